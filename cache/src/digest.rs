@@ -1,0 +1,82 @@
+//! BLAKE3 digests, the names of everything in the store.
+
+use std::fmt;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// A BLAKE3 digest. It is hexadecimal in text formats and 32 bytes in binary ones.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Digest([u8; 32]);
+
+impl Digest {
+    /// The digest of some bytes.
+    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+        Self(blake3::hash(bytes.as_ref()).into())
+    }
+
+    /// The digest of a file's content, read in pieces.
+    pub fn of_file(path: &Path) -> io::Result<Self> {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update_reader(File::open(path)?)?;
+        Ok(Self(hasher.finalize().into()))
+    }
+
+    /// The digest of a value's binary serialisation, in which fields cannot run into each other.
+    ///
+    /// # Panics
+    /// If the type needs a self-describing format, as `#[serde(flatten)]` does.
+    pub fn of_value(value: &(impl Serialize + ?Sized)) -> Self {
+        Self::of(postcard::to_stdvec(value).expect("hashed types have a binary form"))
+    }
+
+    /// The raw bytes.
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+}
+
+impl fmt::Display for Digest {
+    /// A precision shortens it: `{digest:.8}`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&blake3::Hash::from(self.0).to_hex())
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self:.12}")
+    }
+}
+
+impl FromStr for Digest {
+    type Err = anyhow::Error;
+
+    fn from_str(hex: &str) -> anyhow::Result<Self> {
+        Ok(Self(blake3::Hash::from_hex(hex)?.into()))
+    }
+}
+
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            serializer.serialize_bytes(&self.0)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Digest {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        use serde::de::Error;
+        if deserializer.is_human_readable() {
+            String::deserialize(deserializer)?.parse().map_err(Error::custom)
+        } else {
+            <&[u8]>::deserialize(deserializer)?.try_into().map(Self).map_err(Error::custom)
+        }
+    }
+}

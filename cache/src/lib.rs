@@ -1,0 +1,5 @@
+//! graphrun's content-addressed store.
+
+mod digest;
+
+pub use digest::Digest;

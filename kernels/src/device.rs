@@ -1,0 +1,95 @@
+//! What is known about a device, as plain data that needs no driver.
+
+use serde::{Deserialize, Serialize};
+
+/// The class of a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DeviceKind {
+    /// A graphics processor.
+    Gpu,
+    /// The host's own processor.
+    Cpu,
+    /// Any other accelerator.
+    Other,
+}
+
+impl DeviceKind {
+    /// The word that selects this class: `gpu`, `cpu` or `accelerator`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gpu => "gpu",
+            Self::Cpu => "cpu",
+            Self::Other => "accelerator",
+        }
+    }
+}
+
+/// A device's identity and limits. Equal devices run the same binaries at the same speed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Device {
+    /// The product name.
+    pub name: String,
+    /// The device's vendor.
+    pub vendor: String,
+    /// Its class.
+    pub kind: DeviceKind,
+    /// The platform's name and version.
+    pub platform: String,
+    /// The driver's version.
+    pub driver: String,
+    /// Environment variables that change what the driver compiles, as `NAME=value`.
+    pub driver_settings: Vec<String>,
+    /// The OpenCL C version times 100: 120 for 1.2.
+    pub opencl_c: u32,
+    /// The supported extensions.
+    pub extensions: Vec<String>,
+    /// Cores or multiprocessors.
+    pub compute_units: u32,
+    /// The most work-items in a group.
+    pub max_work_group_size: usize,
+    /// The most work-items in a group along each axis.
+    pub max_work_item_sizes: Vec<usize>,
+    /// Bytes of local memory for one group.
+    pub local_memory: u64,
+    /// Bytes of global memory. Not part of the identity: PoCL reports a share of free memory.
+    pub global_memory: u64,
+    /// Bytes in the largest buffer. Not part of the identity either.
+    pub max_allocation: u64,
+    /// Bytes of the global memory's cache.
+    pub cache_size: u64,
+    /// How many `float`s the device's vector unit holds.
+    pub vector_width: u32,
+    /// NVIDIA's compute capability times 10: 90 for Hopper. Zero on other devices.
+    pub compute_capability: u32,
+}
+
+impl Device {
+    /// A typical GPU, which stands in where a space is counted without a device.
+    pub fn typical_gpu() -> Self {
+        Self {
+            name: "a typical GPU".into(),
+            vendor: String::new(),
+            kind: DeviceKind::Gpu,
+            platform: String::new(),
+            driver: String::new(),
+            driver_settings: Vec::new(),
+            opencl_c: 120,
+            extensions: vec!["cl_khr_fp64".into()],
+            compute_units: 64,
+            max_work_group_size: 1024,
+            max_work_item_sizes: vec![1024, 1024, 64],
+            local_memory: 48 << 10,
+            global_memory: 16 << 30,
+            max_allocation: 4 << 30,
+            cache_size: 4 << 20,
+            vector_width: 1,
+            compute_capability: 0,
+        }
+    }
+
+    /// Whether the device supports an extension, such as `cl_khr_fp64`.
+    pub fn has_extension(&self, name: &str) -> bool {
+        self.extensions.iter().any(|extension| extension == name)
+    }
+}

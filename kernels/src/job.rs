@@ -1,0 +1,112 @@
+//! What a worker is asked to do, as plain data.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Scalar;
+
+/// How kernels use a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Access {
+    /// Read only.
+    In,
+    /// Written in full. It starts poisoned, so that an unwritten element is noticed.
+    Out,
+    /// Read and written. Its content is restored before every timed launch.
+    InOut,
+    /// Passes values between the launches of a sequence. It starts poisoned and is not published.
+    Scratch,
+}
+
+/// One argument of a kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Argument {
+    /// A number.
+    Scalar(Scalar),
+    /// The buffer of this name.
+    Buffer(String),
+    /// This many bytes of local memory.
+    Local(usize),
+}
+
+/// One launch of one kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Launch {
+    /// The kernel's name.
+    pub entry: String,
+    /// Work-items along each of one to three axes. With a zero, nothing is launched.
+    pub global: Vec<usize>,
+    /// The work-group's size; the driver chooses if there is none.
+    pub local: Option<Vec<usize>>,
+    /// The arguments, in order.
+    pub arguments: Vec<Argument>,
+}
+
+/// Where an array's elements lie in a buffer that has gaps, as a matrix with a leading dimension has.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    /// The position of the first element.
+    pub offset: usize,
+    /// The extent and stride of each axis, in elements, slowest axis first.
+    pub axes: Vec<(usize, usize)>,
+}
+
+impl Layout {
+    /// A row-major array without gaps.
+    pub fn dense(shape: &[usize]) -> Self {
+        let stride = |axis: usize| shape[axis + 1..].iter().product();
+        let axes = shape.iter().enumerate().map(|(axis, &extent)| (extent, stride(axis))).collect();
+        Self { offset: 0, axes }
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> Vec<usize> {
+        self.axes.iter().map(|&(extent, _)| extent).collect()
+    }
+
+    /// The number of elements.
+    pub fn count(&self) -> usize {
+        self.axes.iter().map(|&(extent, _)| extent).product()
+    }
+
+    /// The length of the shortest buffer that holds every element.
+    pub fn span(&self) -> usize {
+        match self.count() {
+            0 => self.offset,
+            count => self.position(count - 1) + 1,
+        }
+    }
+
+    /// Whether the elements fill the buffer in order.
+    pub fn is_dense(&self) -> bool {
+        let dense = Self::dense(&self.shape());
+        self.offset == 0
+            && self.axes.iter().zip(dense.axes).all(|(own, axis)| own.0 <= 1 || *own == axis)
+    }
+
+    /// The position in the buffer of element `index`, counting in row-major order.
+    pub fn position(&self, mut index: usize) -> usize {
+        let mut position = self.offset;
+        for &(extent, stride) in self.axes.iter().rev() {
+            position += index % extent * stride;
+            index /= extent;
+        }
+        position
+    }
+}
+
+/// How far an element may lie from its reference. NaN never passes; equal infinities do.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Tolerance {
+    /// `|got - want| <= atol + rtol * |want|`.
+    Close {
+        /// The absolute part.
+        atol: f64,
+        /// The relative part.
+        rtol: f64,
+    },
+    /// `|got - want| / (|got| + |want| + 1) < limit`.
+    Symmetric(f64),
+    /// The sum of `|got - want|` over all elements is at most this.
+    Summed(f64),
+}

@@ -1,0 +1,1 @@
+//! Expressions, spaces and search.
