@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::str::FromStr;
 
@@ -20,9 +20,28 @@ impl Digest {
 
     /// The digest of a file's content, read in pieces.
     pub fn of_file(path: &Path) -> io::Result<Self> {
+        Ok(Self::of_copy(&mut File::open(path)?, &mut io::sink())?.0)
+    }
+
+    /// Copies a stream, and gives the digest and the number of the bytes that passed.
+    pub(crate) fn of_copy(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<(Self, u64)> {
         let mut hasher = blake3::Hasher::new();
-        hasher.update_reader(File::open(path)?)?;
-        Ok(Self(hasher.finalize().into()))
+        let mut buffer = [0; 32 * 1024];
+        loop {
+            match from.read(&mut buffer) {
+                Ok(0) => return Ok((Self(hasher.finalize().into()), hasher.count())),
+                Ok(count) => {
+                    hasher.update(&buffer[..count]);
+                    to.write_all(&buffer[..count])?;
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    pub(crate) fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(bytes)
     }
 
     /// The digest of a value's binary serialisation, in which fields cannot run into each other.
