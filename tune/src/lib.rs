@@ -1,1 +1,13 @@
-//! Expressions, spaces and search.
+//! Expressions in a subset of Python, constrained spaces of parameters, and searches over them.
+
+mod error;
+mod expr;
+mod search;
+mod space;
+mod value;
+
+pub use error::Error;
+pub use expr::Expr;
+pub use search::{Search, Strategy};
+pub use space::{Parameter, Space};
+pub use value::Value;

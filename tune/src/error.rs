@@ -1,0 +1,56 @@
+//! The crate's one error type.
+
+use std::fmt;
+use std::ops::Range;
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// Why an expression or a space was refused.
+#[derive(Clone, Debug)]
+pub struct Error(Box<Details>);
+
+// Boxed, so that the result of evaluating a node is no larger than its value.
+#[derive(Clone, Debug)]
+struct Details {
+    message: String,
+    span: Option<Range<usize>>,
+    constraint: Option<usize>,
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self(Box::new(Details { message: message.into(), span: None, constraint: None }))
+    }
+
+    /// Gives the error a place, unless it has a more exact one already.
+    #[cold]
+    pub(crate) fn at(mut self, span: &Range<usize>) -> Self {
+        self.0.span.get_or_insert_with(|| span.clone());
+        self
+    }
+
+    pub(crate) fn in_constraint(mut self, position: usize, context: &str) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self.0.constraint = Some(position);
+        self
+    }
+
+    /// The bytes of the expression's text that are at fault.
+    pub fn span(&self) -> Option<Range<usize>> {
+        self.0.span.clone()
+    }
+
+    /// The position, among those given to [`Space::new`](crate::Space::new), of the constraint at fault.
+    pub fn constraint(&self) -> Option<usize> {
+        self.0.constraint
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {}

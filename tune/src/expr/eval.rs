@@ -1,0 +1,177 @@
+//! Evaluates a tree, within limits on work and memory.
+
+use super::functions::{integer, items};
+use super::tree::{Clause, Kind, Node};
+use crate::error::{Error, Result};
+use crate::value::Value;
+
+/// The most elements of a list, those of nested lists included, or bytes of a string.
+const MAX_SIZE: usize = 1_000_000;
+/// The most steps of one evaluation. A step is a node, or an element made or compared.
+const MAX_STEPS: usize = 10_000_000;
+
+pub(super) fn check_size(size: usize) -> Result<()> {
+    if size > MAX_SIZE {
+        return Err(Error::new(format!(
+            "a list, range or string may hold at most {MAX_SIZE} elements"
+        )));
+    }
+    Ok(())
+}
+
+/// One evaluation, with `lookup` giving the value of a free name by its slot.
+pub(crate) struct Evaluator<L> {
+    lookup: L,
+    locals: Vec<Value>,
+    pub steps: usize,
+}
+
+impl<L: Fn(usize) -> Result<Value>> Evaluator<L> {
+    pub fn new(lookup: L) -> Self {
+        Self { lookup, locals: Vec::new(), steps: 0 }
+    }
+
+    /// Leaves are most of a tree, so they are answered without a call.
+    #[inline(always)]
+    pub fn eval(&mut self, node: &Node) -> Result<Value> {
+        self.steps += 1;
+        match &node.kind {
+            Kind::Constant(value) => Ok(value.clone()),
+            Kind::Name(slot) => (self.lookup)(*slot),
+            _ => self.operation(node).map_err(|error| error.at(&node.span)),
+        }
+    }
+
+    fn operation(&mut self, node: &Node) -> Result<Value> {
+        let children = &node.children[..];
+        match &node.kind {
+            Kind::Constant(_) | Kind::Name(_) => self.eval(node),
+            Kind::Local(depth) => Ok(self.locals[*depth].clone()),
+            Kind::Unary(operator) => operator.apply(&self.eval(&children[0])?),
+            Kind::Binary(operator) => {
+                let (left, right) = (self.operand(&children[0])?, self.operand(&children[1])?);
+                let result = operator.apply(&left, &right)?;
+                self.charge(&result).map(|()| result)
+            }
+            Kind::Compare(chain) => {
+                let mut left = self.operand(&children[0])?;
+                for (comparison, child) in chain.iter().zip(&children[1..]) {
+                    let right = self.operand(child)?;
+                    if !comparison.holds(&left, &right)? {
+                        return Ok(Value::Bool(false));
+                    }
+                    left = right;
+                }
+                Ok(Value::Bool(true))
+            }
+            Kind::And | Kind::Or => {
+                let decisive = matches!(node.kind, Kind::Or);
+                let mut value = Value::Bool(!decisive);
+                for child in children {
+                    value = self.eval(child)?;
+                    if value.is_true() == decisive {
+                        break;
+                    }
+                }
+                Ok(value)
+            }
+            Kind::Conditional => {
+                let branch = if self.eval(&children[1])?.is_true() { 0 } else { 2 };
+                self.eval(&children[branch])
+            }
+            Kind::List => self.operands(children).map(Value::from),
+            Kind::Index => self.index(&children[0], &children[1]),
+            Kind::Call(function) => {
+                let result = function.call(&self.operands(children)?)?;
+                self.charge(&result).map(|()| result)
+            }
+            Kind::Comprehension(clauses) => {
+                let mut list = Growing::default();
+                self.comprehend(clauses, children, &mut list)?;
+                Ok(list.items.into())
+            }
+        }
+    }
+
+    /// Counts the work of going through `value` once.
+    #[inline]
+    fn charge(&mut self, value: &Value) -> Result<()> {
+        if matches!(value, Value::Str(_) | Value::List(_)) {
+            self.steps += value.weight();
+            self.check_steps()?;
+        }
+        Ok(())
+    }
+
+    fn check_steps(&self) -> Result<()> {
+        if self.steps > MAX_STEPS {
+            return Err(Error::new(format!("the expression takes more than {MAX_STEPS} steps")));
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn operand(&mut self, node: &Node) -> Result<Value> {
+        let value = self.eval(node)?;
+        self.charge(&value).map(|()| value)
+    }
+
+    fn operands(&mut self, nodes: &[Node]) -> Result<Vec<Value>> {
+        let mut list = Growing::default();
+        for node in nodes {
+            list.push(self.operand(node)?)?;
+        }
+        Ok(list.items)
+    }
+
+    fn index(&mut self, sequence: &Node, index: &Node) -> Result<Value> {
+        let (sequence, index) = (self.eval(sequence)?, integer(&self.eval(index)?)?);
+        let position = |length: usize| {
+            let from_start = if index < 0 { index + length as i64 } else { index };
+            usize::try_from(from_start).ok().filter(|&position| position < length).ok_or_else(
+                || Error::new(format!("index {index} is out of range for a length of {length}")),
+            )
+        };
+        if let Value::Str(text) = &sequence {
+            self.charge(&sequence)?;
+            let letter: String =
+                text.chars().skip(position(text.chars().count())?).take(1).collect();
+            return Ok(letter.as_str().into());
+        }
+        let items = items(&sequence)?;
+        Ok(items[position(items.len())?].clone())
+    }
+
+    fn comprehend(&mut self, clauses: &[Clause], nodes: &[Node], list: &mut Growing) -> Result<()> {
+        self.check_steps()?;
+        let value = self.operand(&nodes[0])?;
+        match clauses.split_first() {
+            None => list.push(value),
+            Some((Clause::If, rest)) if value.is_true() => self.comprehend(rest, &nodes[1..], list),
+            Some((Clause::If, _)) => Ok(()),
+            Some((Clause::For { .. }, rest)) => {
+                for item in items(&value).map_err(|error| error.at(&nodes[0].span))? {
+                    self.locals.push(item.clone());
+                    self.comprehend(rest, &nodes[1..], list)?;
+                    self.locals.pop();
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+/// A list that refuses to grow past the limit.
+#[derive(Default)]
+struct Growing {
+    items: Vec<Value>,
+    size: usize,
+}
+
+impl Growing {
+    fn push(&mut self, item: Value) -> Result<()> {
+        self.size += item.weight();
+        self.items.push(item);
+        check_size(self.size)
+    }
+}

@@ -1,0 +1,80 @@
+//! Expressions: a subset of Python, parsed once into a tree and never run as code.
+
+mod eval;
+mod functions;
+mod lexer;
+mod operators;
+mod parser;
+mod tree;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub(crate) use eval::Evaluator;
+pub(crate) use operators::equal;
+pub(crate) use tree::{Kind, Node};
+
+use crate::error::{Error, Result};
+use crate::value::Value;
+
+/// A parsed expression. Cloning one is cheap.
+#[derive(Clone)]
+pub struct Expr(Arc<Parsed>);
+
+struct Parsed {
+    text: String,
+    root: Node,
+    /// Each free name with its first use; `Kind::Name` indexes this.
+    names: Vec<(String, Range<usize>)>,
+}
+
+impl Expr {
+    /// Parses `text`.
+    pub fn parse(text: &str) -> Result<Self> {
+        parser::parse(text).map(|parsed| Self(Arc::new(parsed)))
+    }
+
+    /// The text that was parsed.
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    /// The free names, each once. Functions and comprehension variables are not free.
+    pub fn names(&self) -> Vec<&str> {
+        self.0.names.iter().map(|(name, _)| name.as_str()).collect()
+    }
+
+    /// Evaluates with `lookup` giving the value of each name that is reached.
+    pub fn eval(&self, lookup: &dyn Fn(&str) -> Option<Value>) -> Result<Value> {
+        let by_slot =
+            |slot: usize| lookup(&self.0.names[slot].0).ok_or_else(|| self.unknown_name(slot, &[]));
+        Evaluator::new(by_slot).eval(&self.0.root)
+    }
+
+    pub(crate) fn root(&self) -> &Node {
+        &self.0.root
+    }
+
+    pub(crate) fn unknown_name(&self, slot: usize, known: &[&str]) -> Error {
+        let (name, span) = &self.0.names[slot];
+        let hint = suggestion(name, known.iter().copied().chain(["True", "False"]));
+        Error::new(format!("unknown name `{name}`{hint}")).at(span)
+    }
+}
+
+/// The end of a message that offers the candidate nearest to `word`; empty if none is near.
+fn suggestion<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> String {
+    let lower = word.to_lowercase();
+    candidates
+        .map(|candidate| (strsim::osa_distance(&lower, &candidate.to_lowercase()), candidate))
+        .filter(|(distance, _)| *distance <= word.len().div_ceil(4).min(word.len() - 1))
+        .min()
+        .map_or_else(String::new, |(_, nearest)| format!("; did you mean `{nearest}`?"))
+}
+
+impl fmt::Debug for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Expr").field(&self.text()).finish()
+    }
+}

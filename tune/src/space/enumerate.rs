@@ -1,0 +1,207 @@
+//! Builds a space's diagrams by backtracking. A condition prunes as soon as its last parameter is
+//! chosen, and prefixes that look alike to all later conditions share one state.
+
+use std::collections::HashMap;
+
+use super::Parameter;
+use super::conditions::{Condition, conditions, settled_parts};
+use super::diagram::{ACCEPT, Diagram, REJECT};
+use crate::error::{Error, Result};
+use crate::expr::{Evaluator, Expr, Node};
+use crate::value::Value;
+
+/// The most work for one space, in steps of an evaluation: between one and two seconds.
+const MAX_STEPS: usize = 150_000_000;
+/// Work that is not evaluation, in steps. Counting what is kept by its bytes bounds memory too.
+const LOOKUP_STEPS: usize = 8;
+const EDGE_STEPS: usize = 4;
+const STATE_STEPS: usize = 64;
+const ERROR_STEPS: usize = 16;
+
+/// Each parameter's group, and each group's diagram.
+pub(super) fn diagrams(
+    params: &[Parameter],
+    constraints: &[Expr],
+    constants: &dyn Fn(&str) -> Option<Value>,
+) -> Result<(Vec<usize>, Vec<Diagram>)> {
+    let conditions = conditions(params, constraints, constants)?;
+    let group_of = groups(params.len(), &conditions);
+    let mut builder = Builder {
+        params,
+        constraints,
+        chosen: vec![Value::Int(0); params.len()],
+        diagram: Diagram::new(),
+        steps: 0,
+        error: None,
+    };
+    let mut diagrams = Vec::new();
+    for group in 0..group_of.iter().max().map_or(0, |last| last + 1) {
+        let members = (0..params.len()).filter(|&param| group_of[param] == group);
+        let own: Vec<_> = conditions
+            .iter()
+            .filter(|condition| {
+                condition.params.first().is_some_and(|&param| group_of[param] == group)
+            })
+            .collect();
+        let mut levels =
+            members.map(|param| builder.level(param, &own)).collect::<Result<Vec<_>>>()?;
+        builder.diagram.root = builder.state(&mut levels)?;
+        diagrams.push(std::mem::replace(&mut builder.diagram, Diagram::new()));
+    }
+    // Conditions on constants alone are a group without parameters: one point or none.
+    let fixed: Vec<_> = conditions.iter().filter(|condition| condition.params.is_empty()).collect();
+    match builder.judge(&fixed)? {
+        Verdict::Valid => {}
+        Verdict::Invalid => builder.diagram.root = REJECT,
+        Verdict::Unknown(condition, error) => builder.fail(condition, error),
+    }
+    diagrams.push(builder.diagram);
+    match builder.error {
+        Some(error) if diagrams.iter().all(|diagram| diagram.root != REJECT) => Err(error),
+        _ => Ok((group_of, diagrams)),
+    }
+}
+
+/// Numbers the groups of parameters that conditions link.
+fn groups(count: usize, conditions: &[Condition]) -> Vec<usize> {
+    let mut labels: Vec<_> = (0..count).collect();
+    for pair in conditions.iter().flat_map(|condition| condition.params.windows(2)) {
+        let (kept, merged) = (labels[pair[0]], labels[pair[1]]);
+        labels.iter_mut().filter(|label| **label == merged).for_each(|label| *label = kept);
+    }
+    let mut numbers = HashMap::new();
+    let number = |label| {
+        let next = numbers.len();
+        *numbers.entry(label).or_insert(next)
+    };
+    labels.into_iter().map(number).collect()
+}
+
+struct Level<'a> {
+    param: usize,
+    /// The conditions whose last parameter this is.
+    due: Vec<&'a Condition>,
+    /// What this level and the later ones depend on; their values are the key of `states`.
+    settled: Vec<&'a Node>,
+    states: HashMap<Box<[u8]>, u32>,
+    key: Vec<u8>,
+}
+
+enum Verdict<'a> {
+    Valid,
+    Invalid,
+    /// No condition is false, but this one has no value.
+    Unknown(&'a Condition, Error),
+}
+
+struct Builder<'a> {
+    params: &'a [Parameter],
+    constraints: &'a [Expr],
+    chosen: Vec<Value>,
+    diagram: Diagram,
+    steps: usize,
+    /// The first failed evaluation at a point that no condition of its group excludes.
+    error: Option<Error>,
+}
+
+impl<'a> Builder<'a> {
+    fn level(&mut self, param: usize, conditions: &[&'a Condition]) -> Result<Level<'a>> {
+        let (mut due, mut settled) = (Vec::new(), Vec::new());
+        for &condition in conditions {
+            if condition.params.last() == Some(&param) {
+                due.push(condition);
+            }
+            if condition.params.last() >= Some(&param) && condition.params[0] < param {
+                settled_parts(&condition.node, param, &mut settled);
+                self.spend(condition.node.span.len() * condition.params.len())?;
+            }
+        }
+        Ok(Level { param, due, settled, states: HashMap::new(), key: Vec::new() })
+    }
+
+    /// The state that follows the choices made so far.
+    fn state(&mut self, levels: &mut [Level<'a>]) -> Result<u32> {
+        let Some((level, deeper)) = levels.split_first_mut() else { return Ok(ACCEPT) };
+        level.key.clear();
+        for part in &level.settled {
+            match self.eval(part)? {
+                Ok(value) => value.encode(&mut level.key),
+                Err(_) => level.key.push(u8::MAX),
+            }
+        }
+        self.spend(LOOKUP_STEPS + level.key.len() / 8)?;
+        if let Some(&state) = level.states.get(&level.key[..]) {
+            return Ok(state);
+        }
+        let mut branches = Vec::new();
+        for (choice, value) in self.params[level.param].values.iter().enumerate() {
+            self.chosen[level.param] = value.clone();
+            let verdict = self.judge(&level.due)?;
+            if matches!(verdict, Verdict::Invalid) {
+                continue;
+            }
+            let target = self.state(deeper)?;
+            if target != REJECT {
+                branches.push((choice as u32, target));
+                if let Verdict::Unknown(condition, error) = verdict {
+                    self.fail(condition, error);
+                }
+            }
+        }
+        self.spend(STATE_STEPS + level.key.len() + EDGE_STEPS * branches.len())?;
+        let state = self.diagram.add(&branches);
+        level.states.insert(level.key[..].into(), state);
+        Ok(state)
+    }
+
+    fn judge(&mut self, conditions: &[&'a Condition]) -> Result<Verdict<'a>> {
+        let mut verdict = Verdict::Valid;
+        for &condition in conditions {
+            match self.eval(&condition.node)? {
+                Ok(value) if !value.is_true() => return Ok(Verdict::Invalid),
+                Err(error) if matches!(verdict, Verdict::Valid) => {
+                    verdict = Verdict::Unknown(condition, error);
+                }
+                _ => {}
+            }
+        }
+        Ok(verdict)
+    }
+
+    /// The outer error ends the enumeration; the inner one belongs to the node.
+    #[inline]
+    fn eval(&mut self, node: &Node) -> Result<Result<Value>> {
+        let mut evaluator = Evaluator::new(|param: usize| Ok(self.chosen[param].clone()));
+        let result = evaluator.eval(node);
+        let steps = evaluator.steps + if result.is_err() { ERROR_STEPS } else { 0 };
+        self.spend(steps).map(|()| result)
+    }
+
+    #[inline]
+    fn spend(&mut self, steps: usize) -> Result<()> {
+        self.steps += steps;
+        if self.steps <= MAX_STEPS {
+            return Ok(());
+        }
+        Err(self.error.take().unwrap_or_else(|| {
+            Error::new(format!(
+                "the constraints link too many combinations to count in {MAX_STEPS} steps; use \
+                 fewer values, or declare the parameters of the strictest constraints first"
+            ))
+        }))
+    }
+
+    fn fail(&mut self, condition: &Condition, error: Error) {
+        if self.error.is_some() {
+            return;
+        }
+        let setting =
+            |&param: &usize| format!("{} = {}", self.params[param].name, self.chosen[param].repr());
+        let settings: Vec<_> = condition.params.iter().map(setting).collect();
+        let mut context = format!("constraint `{}`", self.constraints[condition.origin].text());
+        if !settings.is_empty() {
+            context += &format!(" with {}", settings.join(", "));
+        }
+        self.error = Some(error.in_constraint(condition.origin, &context));
+    }
+}
