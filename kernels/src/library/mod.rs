@@ -1,8 +1,14 @@
 //! The bundled operations: for each, a kernel source, a tuning space and a host reference.
 
+pub mod gemm;
+mod parameters;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 
 use crate::{Access, Device, Element, Launch, Layout, Tolerance};
+pub use gemm::{Gemm, Strides};
 
 /// The values of an operation's tuning parameters. One that is absent takes its default.
 pub type Params = BTreeMap<String, i64>;
@@ -71,5 +77,12 @@ pub struct Plan {
     pub launches: Vec<Launch>,
 }
 
+macro_rules! embed {
+    ($($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!("../../cl/", $name)))),*]
+    };
+}
+
 /// The bundled `.cl` files and their headers: name and text.
-pub const SOURCES: &[(&str, &str)] = &[];
+pub const SOURCES: &[(&str, &str)] =
+    embed!["gemm.cl", "gemm_operand.h", "gemm_scalar.h", "gemm_tile.h", "vector.h"];

@@ -1,0 +1,178 @@
+// How one operand of GEMM travels from global memory into slabs.
+//
+// Included once for A and once for B: OF(NAME) and of(name) append the operand's letter. Both are
+// seen alike here, as rows (along M or N) by K.
+
+#define ROWS_A MACRO_M
+#define ROWS_B MACRO_N
+#define ALONG_K_A TRANSPOSE_A
+#define ALONG_K_B !TRANSPOSE_B
+#define ROWS OF(ROWS)
+
+INLINE Source of(open)(const __global Operand *matrix, long down, long across, int row, int rows,
+                       Tile tile) {
+#if OF(PACK)
+    // `down` is the length of a padded row, so this finds the panel that starts at `row`.
+    const Source source = {matrix + row * down + (long)tile.start * ROWS, 1, ROWS, ROWS, tile.depth};
+#else
+    const Source source = {matrix + row * down + tile.start * across, down, across, rows - row,
+                           tile.depth};
+#endif
+    return source;
+}
+
+#if OF(PACK)
+// Copies the operand into panels of ROWS rows by `padded_k`, in which neighbours run down the rows.
+// A work-item moves DEPTH columns: of a whole panel for a CPU's sake, else of one row.
+__kernel void of(gemm_pack)(int rows, int k, int padded_k, long count, MATRIX(const Input, from),
+                            __global Operand *restrict panels) {
+    const int height = DIRECT ? ROWS : 1;
+    const long index = get_global_id(0), padded_rows = ROUND_UP(rows, ROWS);
+    if (index >= count) return;
+    const long strips = padded_rows / height, slabs = padded_k / DEPTH;
+    const long product = index / (strips * slabs), within = index % (strips * slabs);
+    const bool slabs_first = DIRECT && OF(ALONG_K);
+    const int row = (slabs_first ? within / slabs : within % strips) * height;
+    const int start = (slabs_first ? within % slabs : within / strips) * DEPTH;
+    const __global Input *restrict corner = ELEMENT(from, product, row, start);
+    panels += (product * padded_rows + row / ROWS * ROWS) * padded_k + (long)start * ROWS + row % ROWS;
+
+#if INPUT_BITS != 16
+#define MOVE(to, at) panels[to] = corner[at]
+#define CLEAR(to) panels[to] = 0
+#elif DIRECT
+#define MOVE(to, at) panels[to] = vload_half(0, corner + (at))
+#define CLEAR(to) panels[to] = 0
+#else
+#define MOVE(to, at) ((__global ushort *)panels)[to] = ((const __global ushort *)corner)[at]
+#define CLEAR(to) ((__global ushort *)panels)[to] = 0
+#endif
+    if (row + height <= rows && start + DEPTH <= k && (OF(ALONG_K) ? from_across : from_down) == 1) {
+        for (int j = 0; j < DEPTH; j++) UNROLLED for (int i = 0; i < height; i++)
+            MOVE(j * ROWS + i, OF(ALONG_K) ? i * from_down + j : i + j * from_across);
+        return;
+    }
+    UNROLL_BY(1) for (int j = 0; j < DEPTH; j++) UNROLL_BY(1) for (int i = 0; i < height; i++) {
+        if (row + i < rows && start + j < k) MOVE(j * ROWS + i, i * from_down + j * from_across);
+        else CLEAR(j * ROWS + i);
+    }
+#undef MOVE
+#undef CLEAR
+}
+#endif
+
+#if !DIRECT
+// In global memory a slab is LINES lines of RUN neighbours, which are moved in chunks of WIDTH.
+#define BY_K (OF(ALONG_K) && !OF(PACK))
+#define RUN (BY_K ? DEPTH : ROWS)
+#define LINES (BY_K ? ROWS : DEPTH)
+#define TURNED BY_K // a chunk's elements are not neighbours in local memory
+#define WIDEST (ASYNC && TURNED ? 1 : LOAD)
+#if WIDEST >= 8 && RUN % 8 == 0
+#define WIDTH 8
+#elif WIDEST >= 4 && RUN % 4 == 0
+#define WIDTH 4
+#elif WIDEST >= 2 && RUN % 2 == 0
+#define WIDTH 2
+#else
+#define WIDTH 1
+#endif
+#define CHUNKS (ROWS * DEPTH / WIDTH)
+#define PASSES CEIL_DIV(CHUNKS, ITEMS)
+
+// Chunks are dealt out strip by strip. Narrow strips spread turned chunks over the banks.
+#define STRIP (TURNED && RUN % 8 == 0 ? 8 : RUN)
+#define ABREAST (STRIP / WIDTH)
+
+typedef struct { LANES_OF(STAGED, WIDTH) chunks[PASSES]; } of(Fetched);
+
+// The row and K of a chunk's first element.
+INLINE int2 of(chunk)(uint index) {
+    const uint strip = STRIP == RUN ? 0 : index / (ABREAST * LINES);
+    const int line = index / ABREAST - strip * LINES, at = strip * STRIP + index % ABREAST * WIDTH;
+    return BY_K ? (int2)(line, at) : (int2)(at, line);
+}
+
+// How far the chunk of a later pass lies from the work-item's first: if possible, as a constant.
+INLINE int2 of(hop)(int pass) {
+    const uint item = get_local_id(0), per_strip = ABREAST * LINES;
+    if (ITEMS % ABREAST == 0 && (STRIP == RUN || per_strip % ITEMS == 0 || ITEMS % per_strip == 0))
+        return of(chunk)(pass * ITEMS);
+    return of(chunk)(item + pass * ITEMS) - of(chunk)(item);
+}
+
+#define EACH_PASS(loop)                            \
+    loop for (int pass = 0; pass < PASSES; pass++) \
+        if ((pass + 1) * ITEMS <= CHUNKS || pass * ITEMS + get_local_id(0) < CHUNKS)
+#define OWN_CHUNK of(chunk)(get_local_id(0))
+#define LANE(lane) (BY_K ? (int2)(0, lane) : (int2)(lane, 0))
+
+// Whether every full slab can be moved in aligned chunks, with no test.
+INLINE bool of(is_whole)(const Source *from) {
+    const long along = BY_K ? from->across : from->down, between = BY_K ? from->down : from->across;
+    return (EDGE == 0 || from->rows >= ROWS) && along == 1 && between % WIDTH == 0 &&
+           IS_ALIGNED(from->at, WIDTH * sizeof(Operand));
+}
+
+INLINE long of(distance)(const Source *from, int2 hop, bool whole) {
+    return hop.x * (whole && !BY_K ? 1 : from->down) + hop.y * (whole && BY_K ? 1 : from->across);
+}
+
+INLINE bool of(holds)(const Source *from, int2 place) {
+    return (EDGE == 0 || place.x < from->rows) && (LOOP_TAIL ? place.y : 0) < from->depth;
+}
+
+INLINE void of(step)(Source *from, bool whole) {
+    from->at += of(distance)(from, (int2)(0, DEPTH), whole);
+    from->depth -= DEPTH;
+}
+
+// Reads the next slab into registers, with zeros for what lies outside the matrix.
+INLINE void of(fetch)(of(Fetched) *to, Source *from, bool whole) {
+    const __global Operand *own = from->at + of(distance)(from, OWN_CHUNK, whole);
+    if (whole) {
+        EACH_PASS(HOT_LOOP)
+            to->chunks[pass].all = LOAD_OPERAND(WIDTH, own + of(distance)(from, of(hop)(pass), true));
+    } else {
+        EACH_PASS(HOT_LOOP) HOT_LOOP for (int lane = 0; lane < WIDTH; lane++) {
+            const int2 hop = of(hop)(pass) + LANE(lane);
+            to->chunks[pass].at[lane] = of(holds)(from, OWN_CHUNK + hop)
+                ? LOAD_OPERAND(1, own + of(distance)(from, hop, false)) : 0;
+        }
+    }
+    of(step)(from, whole);
+}
+
+INLINE void of(stash)(const of(Fetched) *from, __local Staged *slab) {
+    EACH_PASS(HOT_LOOP) {
+        const int2 chunk = OWN_CHUNK + of(hop)(pass);
+        if (UNROLL && !TURNED && OF(PITCH) % WIDTH == 0) {
+            *(__local VECTOR_OF(STAGED, WIDTH) *)(slab + OF(PLACE)(chunk.x, chunk.y)) =
+                from->chunks[pass].all;
+        } else {
+            HOT_LOOP for (int lane = 0; lane < WIDTH; lane++) {
+                const int2 place = chunk + LANE(lane);
+                slab[OF(PLACE)(place.x, place.y)] = from->chunks[pass].at[lane];
+            }
+        }
+    }
+}
+
+#undef BY_K
+#undef RUN
+#undef LINES
+#undef TURNED
+#undef WIDEST
+#undef WIDTH
+#undef CHUNKS
+#undef PASSES
+#undef STRIP
+#undef ABREAST
+#undef EACH_PASS
+#undef OWN_CHUNK
+#undef LANE
+#endif
+
+#undef ROWS
+#undef OF
+#undef of

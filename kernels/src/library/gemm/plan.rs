@@ -1,0 +1,115 @@
+//! The launches of a GEMM variant: packing, the product, and the sum of its shares.
+
+use super::{Gemm, Strides, Variant};
+use crate::library::Plan;
+use crate::library::parameters::{buffer, define, int, largest_group, launch, long};
+use crate::{Argument, Device, Element, Scalar};
+
+pub(super) fn plan(gemm: &Gemm, device: &Device, variant: &Variant) -> Result<Plan, String> {
+    let mut defines = vec![
+        define("INPUT_BITS", 8 * gemm.input.size()),
+        define("OUTPUT_BITS", 8 * gemm.output.size()),
+        define("TRANSPOSE_A", u8::from(gemm.transpose_a)),
+        define("TRANSPOSE_B", u8::from(gemm.transpose_b)),
+    ];
+    defines.extend(variant.defines());
+    let plan = Plan { source: "gemm.cl", defines, scratch: Vec::new(), launches: Vec::new() };
+    let mut planner = Planner { gemm, device, variant, plan };
+    planner.multiply()?;
+    Ok(planner.plan)
+}
+
+struct Planner<'a> {
+    gemm: &'a Gemm,
+    device: &'a Device,
+    variant: &'a Variant,
+    plan: Plan,
+}
+
+impl Planner<'_> {
+    fn multiply(&mut self) -> Result<(), String> {
+        let (gemm, variant) = (self.gemm, self.variant);
+        let Gemm { m, n, batch, .. } = *gemm;
+        let [rows, columns] = variant.macro_tile();
+        let [a, b] = gemm.factors();
+        let (mut a, mut b) = (matrix("a", a), matrix("b", b));
+        if variant.pack_a {
+            a = self.pack("gemm_pack_a", "panels_a", a, m, rows)?;
+        }
+        if variant.pack_b {
+            b = self.pack("gemm_pack_b", "panels_b", b, n, columns)?;
+        }
+
+        let real = |value| Argument::Scalar(Scalar::new(gemm.real(), value));
+        let scales = vec![real(gemm.alpha), real(gemm.beta)];
+        let (addend, at) = gemm.addend();
+        let results = [matrix(addend, at), matrix("d", gemm.d)].concat();
+        let groups = product(&[m.div_ceil(rows), n.div_ceil(columns), batch, variant.global_split]);
+        let main = |scales, results| {
+            let arguments = [vec![int(m), int(n), int(gemm.terms())], scales, a, b, results];
+            launch("gemm", groups, variant.items(), arguments.concat())
+        };
+        if variant.global_split == 1 {
+            self.plan.launches.push(main(scales, results)?);
+            return Ok(());
+        }
+
+        let count = product(&[m, n, batch]);
+        self.reserve("shares", gemm.real(), product(&[count, variant.global_split]))?;
+        let shares = matrix("shares", Strides::dense(m, n));
+        let unscaled = vec![real(1.0), real(0.0)];
+        self.plan.launches.push(main(unscaled, [shares.clone(), shares].concat())?);
+        let sizes = vec![int(m), int(n), long(count)];
+        self.for_each(
+            "gemm_reduce",
+            count,
+            [sizes, scales, vec![buffer("shares")], results].concat(),
+        )
+    }
+
+    /// Copies `rows` by K elements into panels of `height` rows, and returns those as a matrix.
+    fn pack(
+        &mut self,
+        entry: &str,
+        panels: &'static str,
+        from: Vec<Argument>,
+        rows: usize,
+        height: usize,
+    ) -> Result<Vec<Argument>, String> {
+        let (gemm, Variant { depth, direct, .. }) = (self.gemm, *self.variant);
+        let padded_k = gemm.terms().next_multiple_of(depth);
+        let area = rows.next_multiple_of(height) * padded_k;
+        let length = product(&[area, gemm.batch]);
+        self.reserve(panels, if direct { gemm.real() } else { gemm.input }, length)?;
+        let count = length / (depth * if direct { height } else { 1 });
+        let sizes = vec![int(rows), int(gemm.terms()), int(padded_k), long(count)];
+        self.for_each(entry, count, [sizes, from, vec![buffer(panels)]].concat())?;
+        Ok(matrix(panels, Strides { offset: 0, element: padded_k, leading: 0, batch: area }))
+    }
+
+    fn reserve(&mut self, name: &'static str, of: Element, length: usize) -> Result<(), String> {
+        let (bytes, most) = (product(&[length, of.size()]), self.device.max_allocation);
+        if bytes as u64 > most {
+            return Err(format!("its workspace of {bytes} bytes is over the device's {most}"));
+        }
+        self.plan.scratch.push((name, of, length.max(1)));
+        Ok(())
+    }
+
+    /// Adds a launch of at least `count` work-items that do not cooperate.
+    fn for_each(&mut self, entry: &str, count: usize, with: Vec<Argument>) -> Result<(), String> {
+        let items = if self.variant.direct { 16 } else { 128 }.min(largest_group(self.device));
+        self.plan.launches.push(launch(entry, count.div_ceil(items), items, with)?);
+        Ok(())
+    }
+}
+
+/// The arguments that the source's `MATRIX` declares.
+fn matrix(name: &str, at: Strides) -> Vec<Argument> {
+    vec![buffer(name), long(at.offset), long(at.element), long(at.leading), long(at.batch)]
+}
+
+/// Saturates, so that an absurd size meets a limit instead of wrapping around.
+fn product(factors: &[usize]) -> usize {
+    factors.iter().fold(1, |product, &factor| product.saturating_mul(factor))
+}

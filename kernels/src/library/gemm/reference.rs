@@ -1,0 +1,141 @@
+//! GEMM on the host in `f64`, and how far a right kernel may lie from it.
+
+use std::thread;
+
+use half::f16;
+
+use super::{Gemm, Strides};
+use crate::{Element, Tolerance};
+
+/// Multiply-adds that are worth a thread of their own.
+const THREAD_WORK: usize = 1 << 26;
+/// From this step on, separate dot products cost less than the whole blocked product.
+const SPARSE_STEP: usize = 64;
+
+/// Every `step`-th element of D, counting rows fastest, then columns, then the batch.
+pub(super) fn product(gemm: &Gemm, inputs: &[&[u8]], step: usize) -> Vec<f64> {
+    let Gemm { m, n, batch, .. } = *gemm;
+    let step = step.max(1);
+    let place = |index: usize| (index / (m * n), index % m, index / m % n);
+    let places = (0..m * n * batch).step_by(step).map(place);
+    let mut sums: Vec<f64> = if step < SPARSE_STEP {
+        (0..batch).flat_map(|matrix| all_sums(gemm, inputs, matrix)).step_by(step).collect()
+    } else {
+        places.clone().map(|place| one_sum(gemm, inputs, place)).collect()
+    };
+    let (_, c) = gemm.addend();
+    for (sum, (matrix, row, column)) in sums.iter_mut().zip(places) {
+        *sum *= gemm.alpha;
+        if gemm.beta != 0.0 {
+            *sum += gemm.beta * gemm.output.get(inputs[2], c.position(matrix, row, column));
+        }
+        if gemm.output == Element::F16 && f16::from_f64(*sum).is_infinite() {
+            *sum *= f64::INFINITY;
+        }
+    }
+    sums
+}
+
+fn one_sum(gemm: &Gemm, inputs: &[&[u8]], (matrix, row, column): (usize, usize, usize)) -> f64 {
+    let [a, b] = gemm.factors();
+    let term = |k| {
+        gemm.input.get(inputs[0], a.position(matrix, row, k))
+            * gemm.input.get(inputs[1], b.position(matrix, column, k))
+    };
+    (0..gemm.terms()).map(term).sum()
+}
+
+/// `op(A) op(B)` for one matrix of the batch, column-major.
+fn all_sums(gemm: &Gemm, inputs: &[&[u8]], matrix: usize) -> Vec<f64> {
+    let (m, n, k) = (gemm.m, gemm.n, gemm.terms());
+    let mut sums = vec![0.0; m * n];
+    if sums.is_empty() || k == 0 {
+        return sums;
+    }
+    let [a, b] = gemm.factors();
+    let a = &Dense::gather(gemm.input, inputs[0], a, matrix, m, k);
+    let b = &Dense::gather(gemm.input, inputs[1], b, matrix, n, k);
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let width = n.div_ceil(((m * n).saturating_mul(k) / THREAD_WORK).clamp(1, cores));
+    thread::scope(|scope| {
+        let (own, rest) = sums.split_at_mut(m * width);
+        for (index, sums) in rest.chunks_mut(m * width).enumerate() {
+            scope.spawn(move || multiply(a, b, (index + 1) * width, sums));
+        }
+        multiply(a, b, 0, own);
+    });
+    sums
+}
+
+/// A factor as `rows` by `k` without gaps, in whichever order its source has.
+struct Dense {
+    values: Vec<f64>,
+    rows: usize,
+    k: usize,
+    at: Strides,
+}
+
+impl Dense {
+    fn gather(
+        of: Element,
+        bytes: &[u8],
+        at: Strides,
+        matrix: usize,
+        rows: usize,
+        k: usize,
+    ) -> Self {
+        let by_k = at.leading < at.element;
+        let (from, run, lines) =
+            if by_k { (at.transposed_if(true), k, rows) } else { (at, rows, k) };
+        let mut values = Vec::with_capacity(rows * k);
+        for line in 0..lines {
+            values.extend((0..run).map(|index| of.get(bytes, from.position(matrix, index, line))));
+        }
+        Self { values, rows, k, at: Strides::dense(run, lines).transposed_if(by_k) }
+    }
+}
+
+/// Fills `sums` with the columns of the product from `first` on.
+#[expect(unsafe_code, reason = "matrixmultiply takes raw pointers")]
+fn multiply(a: &Dense, b: &Dense, first: usize, sums: &mut [f64]) {
+    let columns = sums.len() / a.rows;
+    assert!(a.k == b.k && first + columns <= b.rows);
+    let strides = |of: &Dense| (of.at.element as isize, of.at.leading as isize);
+    let ((a_row, a_k), (b_row, b_k)) = (strides(a), strides(b));
+    let (m, from_a, from_b) = (a.rows, a.values.as_ptr(), &b.values[first * b.at.element..]);
+    let (from_b, to) = (from_b.as_ptr(), sums.as_mut_ptr());
+    // SAFETY: a `Dense` holds all `rows` by `k` values at its strides, the assertion keeps the
+    // columns within B, and `sums` is borrowed exclusively and holds `m` by `columns` values.
+    unsafe {
+        matrixmultiply::dgemm(
+            m, a.k, columns, 1.0, from_a, a_row, a_k, from_b, b_k, b_row, 0.0, to, 1, m as isize,
+        );
+    }
+}
+
+/// Rounding grows with the partial sums. Where the terms share a sign, those are as large as the
+/// result, and the relative part covers them. Where signs are mixed, the result may be near zero,
+/// and the absolute part does. That part stays far below one term, so that a dropped one shows.
+pub(super) fn tolerance(gemm: &Gemm, magnitudes: &[f64]) -> Tolerance {
+    let magnitude = |input: usize| magnitudes.get(input).copied().unwrap_or(0.0);
+    // In `f64` the reference errs as much as the kernel does.
+    let unit = match gemm.real() {
+        Element::F64 => f64::EPSILON,
+        _ => f64::from(f32::EPSILON) / 2.0,
+    };
+    let k = gemm.terms() as f64;
+    let term = gemm.alpha.abs() * magnitude(0) * magnitude(1);
+    let addend = if gemm.beta == 0.0 { 0.0 } else { gemm.beta.abs() * magnitude(2) };
+    let one_sign = unit * (k / 2.0 + 4.0);
+    let random_signs = 4.0 * unit * k;
+    let runs_of_signs = (unit * k * k.sqrt() / 4.0).min(1.0 / 64.0);
+    let (last_place, least) = match gemm.output {
+        Element::F16 => (f16::EPSILON.to_f64(), f16::MIN_POSITIVE_SUBNORMAL.to_f64()),
+        Element::F32 => (0.0, f32::MIN_POSITIVE.into()),
+        _ => (0.0, f64::MIN_POSITIVE),
+    };
+    Tolerance::Close {
+        atol: term * random_signs.max(runs_of_signs) + addend * one_sign + least,
+        rtol: one_sign + last_place,
+    }
+}

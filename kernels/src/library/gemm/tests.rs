@@ -1,0 +1,124 @@
+//! Plans, references and tolerances of GEMM, without a device.
+
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::*;
+use crate::DeviceKind;
+use crate::library::tests::{params, passes};
+
+fn random_inputs(gemm: &Gemm, least: f64) -> Vec<Vec<u8>> {
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(7);
+    let read = gemm.operands().into_iter().filter(|operand| operand.access != Access::Out);
+    read.map(|Operand { element, layout, .. }| {
+        element.encode((0..layout.span()).map(|_| random.random_range(least..1.0)))
+    })
+    .collect()
+}
+
+fn reference(gemm: &Gemm, inputs: &[Vec<u8>], step: usize) -> Vec<f64> {
+    let inputs: Vec<_> = inputs.iter().map(Vec::as_slice).collect();
+    let (element, bytes) = gemm.reference(&inputs, step);
+    element.decode(&bytes).collect()
+}
+
+fn square(size: usize) -> Gemm {
+    Gemm::new(Element::F32, size, size, size, false, false)
+}
+
+#[test]
+fn the_reference_is_column_major() {
+    let inputs = [[1., 2., 3., 4.], [5., 6., 7., 8.], [1., 0., 0., 1.]];
+    let inputs = inputs.map(|values| Element::F32.encode(values));
+    let gemm = Gemm { alpha: 2.0, beta: 100.0, ..square(2) };
+    assert_eq!(reference(&gemm, &inputs, 1), [146., 68., 62., 192.]);
+    let transposed = Gemm::new(Element::F32, 2, 2, 2, true, false);
+    assert_eq!(reference(&transposed, &inputs, 1), [17., 39., 23., 53.]);
+}
+
+#[test]
+fn a_zero_factor_hides_its_operand() {
+    let [one, nan] = [1.0, f64::NAN].map(|value| Element::F32.encode([value]));
+    assert_eq!(reference(&square(1), &[one.clone(), one.clone(), nan.clone()], 1), [1.0]);
+    let scaling = Gemm { alpha: 0.0, beta: 3.0, ..square(1) };
+    assert_eq!(reference(&scaling, &[nan.clone(), nan, one], 1), [3.0]);
+}
+
+#[test]
+fn sampled_dot_products_agree_with_the_blocked_product() {
+    for (transpose_a, transpose_b) in [(false, false), (false, true), (true, false), (true, true)] {
+        let gemm = Gemm {
+            batch: 3,
+            beta: -0.5,
+            a: Strides { offset: 5, element: 2, leading: 70, batch: 0 },
+            in_place: transpose_a,
+            ..Gemm::new(Element::F64, 31, 23, 17, transpose_a, transpose_b)
+        };
+        let inputs = random_inputs(&gemm, -1.0);
+        let all = reference(&gemm, &inputs, 1);
+        for step in [3, 67] {
+            let some = reference(&gemm, &inputs, step);
+            assert_eq!(some.len(), all.len().div_ceil(step));
+            assert!(all.iter().step_by(step).zip(some).all(|(a, b)| (a - b).abs() < 1e-13));
+        }
+    }
+}
+
+#[test]
+fn the_tolerance_passes_rounding_and_catches_a_dropped_term() {
+    for (k, least) in [(1, -1.0), (100, 0.0), (4096, -1.0), (4096, 0.0), (100_000, -1.0)] {
+        let gemm = Gemm::new(Element::F32, 4, 4, k, true, false);
+        let inputs = random_inputs(&gemm, least);
+        let value = |input: usize, index| Element::F32.get(&inputs[input], index) as f32;
+        let summed = |terms: usize| {
+            let sum = move |at: usize| -> f32 {
+                (0..terms).map(|i| value(0, at % 4 * k + i) * value(1, at / 4 * k + i)).sum()
+            };
+            (0..16).map(sum).map(f64::from).collect::<Vec<_>>()
+        };
+        let (want, tolerance) = (reference(&gemm, &inputs, 1), gemm.tolerance(&[1.0; 3]));
+        assert!(passes(tolerance, &summed(k), &want), "k {k}");
+        assert!(!passes(tolerance, &summed(k - 1), &want), "k {k}");
+    }
+}
+
+#[test]
+fn sizes_and_factors_stay_out_of_the_program() {
+    let (device, variant) = (Device::typical_gpu(), params(&[("GLOBAL_SPLIT", 2), ("PACK_B", 1)]));
+    let other = Gemm { alpha: 3.0, beta: 1.0, batch: 2, in_place: true, ..square(77) };
+    let [first, second] = [square(64), other].map(|gemm| gemm.plan(&device, &variant).unwrap());
+    assert_eq!(first.defines, second.defines);
+    let entries: Vec<_> = second.launches.iter().map(|launch| launch.entry.as_str()).collect();
+    assert_eq!(entries, ["gemm_pack_b", "gemm", "gemm_reduce"]);
+    assert_eq!(second.scratch[1], ("shares", Element::F32, 77 * 77 * 2 * 2));
+}
+
+#[test]
+fn what_cannot_run_is_refused_with_a_reason() {
+    let gpu = Device::typical_gpu();
+    let cpu = Device { kind: DeviceKind::Cpu, local_memory: 1 << 20, ..gpu.clone() };
+    let large = [("WG_M", 32), ("WG_N", 32), ("TILE_M", 16), ("TILE_N", 16)];
+    for (device, variant, reason) in [
+        (&gpu, &[("DEPTH", 256)][..], "131072 bytes of local memory"),
+        (&gpu, &[("WG_M", 256), ("DEPTH", 1)], "a work-group of 2048"),
+        (&gpu, &[("EDGE", 0)], "do not fill 100 by 100"),
+        (&gpu, &[("LOOP_TAIL", 0)], "does not divide K"),
+        (&gpu, &[("VECTOR", 8)], "does not divide TILE_M"),
+        (&gpu, &[("LOCAL_SPLIT", 3)], "does not divide DEPTH"),
+        (&gpu, &[("TILE_M", 0)], "must be from 1 to 256"),
+        (&gpu, &[("TILE", 4)], "no parameter TILE"),
+        (&cpu, &large, "private memory"),
+    ] {
+        let refusal = square(100).plan(device, &params(variant)).unwrap_err();
+        assert!(refusal.contains(reason), "{refusal}");
+    }
+    assert!(square(usize::MAX).plan(&gpu, &Params::new()).unwrap_err().contains("limit"));
+}
+
+#[test]
+fn problems_that_differ_are_described_differently() {
+    let plain = square(8);
+    let gapped = Gemm { b: Strides { leading: 9, ..plain.b }, ..square(8) };
+    let others = [gapped, Gemm { beta: 1e-30, ..square(8) }, Gemm { in_place: true, ..square(8) }];
+    assert!(others.iter().all(|other| other.describe() != plain.describe()));
+}

@@ -1,0 +1,149 @@
+//! What the operations share: typed tuning parameters, and the parts of a launch.
+
+use crate::{Argument, Device, Element, Launch, Scalar};
+
+use super::Params;
+
+/// Declares a struct of tuning parameters, as `field: type = default, range;`.
+/// A parameter's name, in `Params` and in the source, is its field's in capitals.
+macro_rules! parameters {
+    ($name:ident { $($field:ident: $type:ty = $default:expr, $range:expr;)* }) => {
+        #[derive(Clone, Copy, Debug)]
+        pub(super) struct $name { $(pub $field: $type,)* }
+
+        impl $name {
+            /// Fills in defaults, and refuses unknown names and values out of range.
+            pub fn resolve(params: &$crate::library::Params) -> Result<Self, String> {
+                use $crate::library::parameters::{check_names, look_up};
+                check_names(params, &[$(stringify!($field)),*])?;
+                Ok(Self { $($field: look_up(params, stringify!($field), $default, $range)?,)* })
+            }
+
+            /// Every parameter as a macro.
+            pub fn defines(&self) -> Vec<(String, String)> {
+                use $crate::library::parameters::define;
+                vec![$(define(&stringify!($field).to_uppercase(), self.$field as i64)),*]
+            }
+        }
+    };
+}
+pub(super) use parameters;
+
+/// Leaves a function with the reason for a refusal, unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($reason:tt)*) => {
+        if !$condition {
+            return Err(format!($($reason)*));
+        }
+    };
+}
+pub(super) use require;
+
+/// The type of a parameter.
+pub(super) trait Value {
+    /// Converts a number that lies in the parameter's range.
+    fn from_number(number: i64) -> Self;
+}
+
+impl Value for i64 {
+    fn from_number(number: i64) -> Self {
+        number
+    }
+}
+
+impl Value for usize {
+    fn from_number(number: i64) -> Self {
+        number as usize
+    }
+}
+
+impl Value for bool {
+    fn from_number(number: i64) -> Self {
+        number != 0
+    }
+}
+
+pub(super) fn check_names(params: &Params, fields: &[&str]) -> Result<(), String> {
+    let known: Vec<_> = fields.iter().map(|field| field.to_uppercase()).collect();
+    match params.keys().find(|name| !known.contains(name)) {
+        Some(name) => Err(format!("there is no parameter {name}; there are {}", known.join(", "))),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn look_up<T: Value>(
+    params: &Params,
+    field: &str,
+    default: i64,
+    range: std::ops::RangeInclusive<i64>,
+) -> Result<T, String> {
+    let name = field.to_uppercase();
+    let value = params.get(&name).copied().unwrap_or(default);
+    let (least, most) = (range.start(), range.end());
+    require!(range.contains(&value), "{name} is {value}, and must be from {least} to {most}");
+    Ok(T::from_number(value))
+}
+
+pub(super) fn define(name: &str, value: impl ToString) -> (String, String) {
+    (name.into(), value.to_string())
+}
+
+/// Points of a space, written as a table with one column for each of its parameters.
+pub(super) fn points<const N: usize>(
+    params: &[(&str, Vec<i64>); N],
+    rows: &[[i64; N]],
+) -> Vec<Params> {
+    let names = || params.iter().map(|(name, _)| name.to_string());
+    rows.iter().map(|&row| names().zip(row).collect()).collect()
+}
+
+/// Refuses a work-group that the device cannot hold.
+pub(super) fn check_group(device: &Device, items: usize, local_memory: u64) -> Result<(), String> {
+    let most = largest_group(device);
+    require!(items <= most, "a work-group of {items} is larger than the device's limit of {most}");
+    require!(
+        local_memory <= device.local_memory,
+        "it needs {local_memory} bytes of local memory, and the device has {}",
+        device.local_memory
+    );
+    Ok(())
+}
+
+/// The most work-items in a one-dimensional group.
+pub(super) fn largest_group(device: &Device) -> usize {
+    let along_first = device.max_work_item_sizes.first().copied().unwrap_or(usize::MAX);
+    device.max_work_group_size.min(along_first)
+}
+
+/// Refuses an extent that would overflow the kernels' 32-bit coordinates.
+pub(super) fn check_extent(name: &str, extent: usize) -> Result<(), String> {
+    const MOST: usize = 2_000_000_000;
+    require!(extent <= MOST, "{name} is {extent}, and the limit is {MOST}");
+    Ok(())
+}
+
+/// A one-dimensional launch of whole groups.
+pub(super) fn launch(
+    entry: &str,
+    groups: usize,
+    items: usize,
+    arguments: Vec<Argument>,
+) -> Result<Launch, String> {
+    check_extent("the number of work-groups", groups)?;
+    let (global, local) = (vec![groups * items], Some(vec![items]));
+    Ok(Launch { entry: entry.into(), global, local, arguments })
+}
+
+/// An `int` argument, for an extent that `check_extent` has passed.
+pub(super) fn int(value: usize) -> Argument {
+    Argument::Scalar(Scalar::new(Element::I32, value as f64))
+}
+
+/// A `long` argument. Positions in a buffer are far below 2^53, so the conversion is exact.
+pub(super) fn long(value: usize) -> Argument {
+    Argument::Scalar(Scalar::new(Element::I64, value as f64))
+}
+
+pub(super) fn buffer(name: &str) -> Argument {
+    Argument::Buffer(name.into())
+}

@@ -1,0 +1,58 @@
+//! What holds for every bundled operation, and helpers for their own tests.
+
+use super::*;
+use crate::DeviceKind;
+
+pub(super) fn params(values: &[(&str, i64)]) -> Params {
+    values.iter().map(|&(name, value)| (name.into(), value)).collect()
+}
+
+pub(super) fn passes(tolerance: Tolerance, got: &[f64], want: &[f64]) -> bool {
+    let Tolerance::Close { atol, rtol } = tolerance else { panic!("{tolerance:?}") };
+    got.iter().zip(want).all(|(got, want)| (got - want).abs() <= atol + rtol * want.abs())
+}
+
+fn operations() -> Vec<Box<dyn Operation>> {
+    let mut operations: Vec<Box<dyn Operation>> = Vec::new();
+    for element in [Element::F16, Element::F32, Element::F64] {
+        for (a, b) in [(false, false), (false, true), (true, false), (true, true)] {
+            operations.push(Box::new(Gemm::new(element, 1000, 999, 777, a, b)));
+        }
+    }
+    operations
+}
+
+#[test]
+fn every_start_lies_in_its_space_and_can_run() {
+    let gpu = Device::typical_gpu();
+    let small = Device { local_memory: 32 << 10, max_work_group_size: 256, ..gpu.clone() };
+    let hopper = Device { compute_capability: 90, ..gpu.clone() };
+    let cpu = |vector_width| Device { kind: DeviceKind::Cpu, vector_width, ..gpu.clone() };
+    for device in [cpu(1), cpu(8), cpu(16), small, hopper, gpu.clone()] {
+        for operation in operations() {
+            let tuning = operation.tuning(&device);
+            assert!((1..=tuning.budget).contains(&tuning.starts.len()));
+            for start in &tuning.starts {
+                let context = format!("{}: {start:?}", operation.describe());
+                assert_eq!(start.len(), tuning.params.len(), "{context}");
+                for (name, values) in &tuning.params {
+                    assert!(values.contains(&start[*name]), "{name} in {context}");
+                }
+                assert_eq!(operation.plan(&device, start).err(), None, "{context}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_sources_have_the_same_defaults() {
+    for operation in operations() {
+        let plan = operation.plan(&Device::typical_gpu(), &Params::new()).unwrap();
+        let (_, source) = SOURCES.iter().find(|(name, _)| *name == plan.source).unwrap();
+        let of_the_problem = |name: &str| name.ends_with("_BITS") || name.starts_with("TRANSPOSE");
+        for (name, value) in plan.defines.iter().filter(|(name, _)| !of_the_problem(name)) {
+            let guarded = format!("#ifndef {name}\n#define {name} {value} //");
+            assert!(source.replace('\r', "").contains(&guarded), "{guarded}");
+        }
+    }
+}
