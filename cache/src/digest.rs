@@ -24,7 +24,7 @@ impl Digest {
     }
 
     /// Copies a stream, and gives the digest and the number of the bytes that passed.
-    pub(crate) fn of_copy(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<(Self, u64)> {
+    pub(crate) fn of_copy(from: &mut dyn Read, to: &mut dyn Write) -> Result<(Self, u64), CopyError> {
         let mut hasher = blake3::Hasher::new();
         let mut buffer = [0; 32 * 1024];
         loop {
@@ -32,10 +32,10 @@ impl Digest {
                 Ok(0) => return Ok((Self(hasher.finalize().into()), hasher.count())),
                 Ok(count) => {
                     hasher.update(&buffer[..count]);
-                    to.write_all(&buffer[..count])?;
+                    to.write_all(&buffer[..count]).map_err(CopyError::Write)?;
                 }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
+                Err(error) => return Err(CopyError::Read(error)),
             }
         }
     }
@@ -55,6 +55,18 @@ impl Digest {
     /// The raw bytes.
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
+    }
+}
+
+/// Which end of a copy failed.
+pub(crate) enum CopyError {
+    Read(io::Error),
+    Write(io::Error),
+}
+
+impl From<CopyError> for io::Error {
+    fn from((CopyError::Read(error) | CopyError::Write(error)): CopyError) -> Self {
+        error
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::env;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -12,6 +12,7 @@ use bytesize::ByteSize;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
+use crate::digest::CopyError;
 use crate::format::{self, Marks};
 use crate::index::{self, Index};
 use crate::journal::Use;
@@ -115,20 +116,24 @@ impl Store {
     /// the file is changing.
     pub fn put_file(&self, path: &Path) -> Result<Digest> {
         let cannot = || format!("cannot read {}", path.display());
-        let mut file = File::open(path).with_context(cannot)?;
-        if file.metadata().with_context(cannot)?.is_dir() {
-            return Err(io::Error::from(ErrorKind::IsADirectory)).with_context(cannot);
-        }
-        let digest = self.writing(|run| {
+        self.put_stream(&mut File::open(path).with_context(cannot)?)?.with_context(cannot)
+    }
+
+    /// Stores all that a reader gives. The outer error is the store's, the inner one the reader's.
+    pub fn put_stream(&self, reader: &mut dyn Read) -> Result<io::Result<Digest>> {
+        self.writing(|run| {
             let mut aside = run.aside()?;
-            let (digest, added) = Digest::of_copy(&mut file, &mut aside.file)?;
+            let (digest, added) = match Digest::of_copy(reader, &mut aside.file) {
+                Ok(copied) => copied,
+                Err(CopyError::Read(error)) => return Ok(Err(error)),
+                Err(CopyError::Write(error)) => return Err(error),
+            };
             if !self.holds(digest) {
                 aside.admit(Use { sort: Sort::Blob, digest, added })?;
+                self.sound.lock().insert(digest);
             }
-            Ok(digest)
-        })?;
-        self.sound.lock().insert(digest);
-        Ok(digest)
+            Ok(Ok(digest))
+        })
     }
 
     /// A blob's content, if it is there and intact.

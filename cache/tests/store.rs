@@ -154,7 +154,7 @@ fn claims_let_each_key_be_computed_once() {
     };
     thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(|| run(folder.path(), work)))));
     assert_eq!(computed.into_inner(), 50);
-    assert_eq!(files(&folder.path().join("claims")), [Path::new(""); 0]);
+    assert!(files(&folder.path().join("claims")).is_empty());
     assert_eq!(run(folder.path(), Store::stats).kinds["build"].hits, 7 * 50);
 }
 
