@@ -24,7 +24,10 @@ impl Digest {
     }
 
     /// Copies a stream, and gives the digest and the number of the bytes that passed.
-    pub(crate) fn of_copy(from: &mut dyn Read, to: &mut dyn Write) -> Result<(Self, u64), CopyError> {
+    pub(crate) fn of_copy(
+        from: &mut dyn Read,
+        to: &mut dyn Write,
+    ) -> Result<(Self, u64), CopyError> {
         let mut hasher = blake3::Hasher::new();
         let mut buffer = [0; 32 * 1024];
         loop {

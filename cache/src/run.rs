@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 
 use crate::journal::{self, Use};
 use crate::lock::{self, Claim, Lock};
-use crate::shelf::{Shelf, Sort, children, is_read_only, with_parent};
+use crate::shelf::{Shelf, Sort, children, if_present, is_read_only, with_parent};
 use crate::{Digest, index};
 
 const PREFIX: &str = "run-";
@@ -148,7 +148,7 @@ pub(crate) fn sweep(shelf: &Shelf, _gate: &Lock) -> io::Result<HashSet<(Sort, Di
     let mut kept = HashSet::new();
     for folder in children(&shelf.runs(), PREFIX) {
         let path = folder.join(JOURNAL);
-        let entries = crate::shelf::if_present(fs::read(&path))?.unwrap_or_default();
+        let entries = if_present(fs::read(&path))?.unwrap_or_default();
         if File::open(&path).is_ok_and(|journal| journal.try_lock().is_err()) {
             kept.extend(journal::uses(&entries).map(|entry| (entry.sort, entry.digest)));
         } else {

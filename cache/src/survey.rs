@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::index::{self, Index};
 use crate::lock::Lock;
-use crate::shelf::{Found, Shelf, Sort};
+use crate::shelf::{Found, Shelf, Sort, if_present};
 use crate::{Digest, Record, format, run};
 
 /// What a store holds.
@@ -118,7 +118,7 @@ pub(crate) fn verify(shelf: &Shelf) -> Result<Verified> {
                 Some(lost) => {
                     // If it is gone already, a collection took it, and then its blobs.
                     let removal = fs::remove_file(shelf.path(Sort::Record, key));
-                    if !matches!(crate::shelf::if_present(removal), Ok(None)) {
+                    if !matches!(if_present(removal), Ok(None)) {
                         condemn(Sort::Record, key, format!("has lost its blob {lost:.12}"));
                     }
                 }
@@ -137,7 +137,8 @@ pub(crate) fn verify(shelf: &Shelf) -> Result<Verified> {
             let (file, problem) = (index::FOLDER.into(), "does not match its seal".into());
             verified.damaged.push(Damage { file, problem, mended: true });
         }
-        index.catch_up()?;
+        // On a full disk this waits for a later run, and what was found must still be told.
+        let _ = index.catch_up();
     }
     Ok(verified)
 }

@@ -201,3 +201,20 @@ fn what_a_killed_run_left_is_swept() {
     run(folder.path(), |store| put(store, "a"));
     assert!(!left.exists());
 }
+
+#[test]
+fn a_store_of_the_first_release_still_opens() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1");
+    let folder = TempDir::new().unwrap();
+    for file in files(&fixture) {
+        let copy = folder.path().join(file.strip_prefix(&fixture).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::copy(file, copy).unwrap();
+    }
+    run(folder.path(), |store| {
+        assert!(store.verify().unwrap().damaged.is_empty());
+        let record = store.record(Digest::of("0 16")).unwrap();
+        assert_eq!((record.kind.as_str(), record.payload), ("post", vec![0; 200]));
+        assert_eq!(store.blob(record.blobs[0]).unwrap(), [[0; 8], [1; 8]].concat());
+    });
+}

@@ -113,7 +113,8 @@ impl Shared {
         let arrived = self.attempt(warnings, || {
             if let Some(mut body) = self.backend.get(&Sort::Blob.name(digest))? {
                 let mut aside = run.aside()?;
-                let (found, added) = Digest::of_copy(&mut body, &mut aside.file).map_err(io::Error::from)?;
+                let (found, added) =
+                    Digest::of_copy(&mut body, &mut aside.file).map_err(io::Error::from)?;
                 if found == digest {
                     aside.admit(Use { sort: Sort::Blob, digest, added })?;
                     return Ok(true);
@@ -253,7 +254,8 @@ impl Upload<'_> {
         if self.damaged.contains(&digest) || !self.backend.has(&name)? {
             let open = |shelf: &&Shelf| File::open(shelf.path(Sort::Blob, digest)).ok();
             let Some(mut file) = self.shelves.iter().find_map(open) else { return Ok(false) };
-            if !Digest::of_copy(&mut file, &mut io::sink()).is_ok_and(|(found, _)| found == digest) {
+            if !Digest::of_copy(&mut file, &mut io::sink()).is_ok_and(|(found, _)| found == digest)
+            {
                 return Ok(false);
             }
             file.rewind()?;
