@@ -1,1 +1,20 @@
-//! The incremental engine.
+//! graphrun's incremental engine. It knows nothing of OpenCL or of file formats.
+//!
+//! Work is decided at two levels. A [`Snapshot`] remembers what each target looked at, so that an
+//! untouched target costs a few `stat` calls. Any other target demands its nodes from the
+//! [`Engine`], which runs only those whose [`Key`] is not in the store. A [`Schedule`] orders the
+//! targets.
+
+mod engine;
+mod facts;
+mod history;
+mod key;
+mod schedule;
+mod snapshot;
+
+pub use engine::{Engine, Node, Observer, Outcome, Pending, Policy, Scope};
+pub use facts::{Content, FactId, Facts, Subject};
+pub use history::{Count, History, State, Tally, Visit};
+pub use key::{Key, Kind};
+pub use schedule::Schedule;
+pub use snapshot::{Memo, Note, Snapshot};

@@ -1,0 +1,388 @@
+//! Answers a node from the store, or runs it once and stores the outcome.
+//!
+//! A target's recipe is ordinary code that demands nodes and looks at their outcomes. That is how
+//! a graph grows: a search demands its next trials once it has seen the last ones.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+
+use anyhow::Result;
+use graphrun_cache::{Digest, Record, Store};
+use parking_lot::Mutex;
+use rayon::prelude::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{History, Key, Kind, State, Visit};
+
+/// A piece of work that can be remembered.
+#[derive(Clone, Debug)]
+pub struct Node {
+    name: String,
+    key: Key,
+    digest: Digest,
+    after: Vec<Digest>,
+}
+
+impl Node {
+    /// `name` should survive edits: a rerun is explained against the last node of that name and kind.
+    pub fn new(name: impl Into<String>, key: Key) -> Self {
+        Self { name: name.into(), digest: key.digest(), key, after: Vec::new() }
+    }
+
+    /// Records, for drawings of the graph, the keys of the nodes that this one follows.
+    #[must_use]
+    pub fn after(mut self, keys: impl IntoIterator<Item = Digest>) -> Self {
+        self.after.extend(keys);
+        self
+    }
+
+    /// What the node is, in words.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> Kind {
+        self.key.kind()
+    }
+
+    /// The digest of its key.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+}
+
+/// What a node leaves in the store. It is stored in a binary form that does not describe itself,
+/// so it cannot use serde's `flatten`, `untagged` or `skip_serializing_if`.
+pub trait Outcome: Serialize + DeserializeOwned + Send {
+    /// The blobs that the outcome refers to. If one is lost, the node runs again.
+    fn blobs(&self) -> Vec<Digest> {
+        Vec::new()
+    }
+
+    /// Whether this is a failure of the work's own, which is remembered like a success.
+    fn failed(&self) -> bool {
+        false
+    }
+}
+
+/// Is told of nodes as they are answered, from any thread.
+pub trait Observer: Send + Sync {
+    /// A node begins to execute on this thread.
+    fn started(&self, target: &str, node: &Node);
+    /// A node has been answered, on the thread that executed it if it ran.
+    fn finished(&self, target: &str, visit: &Visit);
+}
+
+/// Which stored outcomes a run accepts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Policy {
+    /// Execute nothing: a node that is out of date gives [`Pending`].
+    pub dry_run: bool,
+    /// Execute every run node again.
+    pub remeasure: bool,
+    /// Execute again the nodes whose stored outcome is a failure.
+    pub retry_failed: bool,
+}
+
+/// The error with which a dry run stops at a node that would be executed.
+#[derive(Debug)]
+pub struct Pending;
+
+impl fmt::Display for Pending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("out of date")
+    }
+}
+
+impl std::error::Error for Pending {}
+
+/// Runs nodes over a store, a bounded number at a time.
+pub struct Engine<'a> {
+    store: &'a Store,
+    observer: &'a dyn Observer,
+    policy: Policy,
+    threads: rayon::ThreadPool,
+    /// Nodes executed by this run, which no policy asks for a second time.
+    executed: Mutex<HashSet<Digest>>,
+}
+
+impl<'a> Engine<'a> {
+    /// An engine that executes at most `jobs` nodes at once.
+    pub fn new(
+        store: &'a Store,
+        observer: &'a dyn Observer,
+        policy: Policy,
+        jobs: usize,
+    ) -> Result<Self> {
+        let threads = rayon::ThreadPoolBuilder::new().num_threads(jobs).build()?;
+        Ok(Self { store, observer, policy, threads, executed: Mutex::default() })
+    }
+
+    /// The scope in which one target demands its nodes. `earlier` is its last history.
+    pub fn scope(&'a self, target: &'a str, earlier: History) -> Scope<'a> {
+        let earlier = earlier.visits.into_iter().map(|v| ((v.kind, v.name.clone()), v)).collect();
+        Scope { engine: self, target, earlier, visited: Mutex::default() }
+    }
+}
+
+/// One target's access to the engine.
+pub struct Scope<'a> {
+    engine: &'a Engine<'a>,
+    target: &'a str,
+    earlier: HashMap<(Kind, String), Visit>,
+    visited: Mutex<Visited>,
+}
+
+#[derive(Default)]
+struct Visited {
+    visits: Vec<Visit>,
+    positions: HashMap<Digest, usize>,
+}
+
+enum Lookup<T> {
+    Hit(T),
+    Miss,
+    Refused(&'static str),
+}
+
+impl Scope<'_> {
+    /// The node's stored outcome, or else that of `compute`, which is then stored. An error is
+    /// never stored. Runs that share a store wait for each other instead of repeating the work.
+    pub fn demand<T: Outcome>(
+        &self,
+        node: &Node,
+        compute: impl FnOnce() -> Result<T> + Send,
+    ) -> Result<T> {
+        let reasons = match self.look_up(node) {
+            Lookup::Hit(outcome) => return Ok(self.hit(node, outcome)),
+            Lookup::Miss => self.explain(node),
+            Lookup::Refused(reason) => vec![reason.into()],
+        };
+        if self.engine.policy.dry_run {
+            self.visit(node, State::WouldRun, false, reasons);
+            return Err(Pending.into());
+        }
+        self.engine.threads.install(|| {
+            let _claim = self.engine.store.claim(node.digest)?;
+            match self.look_up(node) {
+                Lookup::Hit(outcome) => Ok(self.hit(node, outcome)),
+                _ => self.execute(node, reasons, compute),
+            }
+        })
+    }
+
+    /// Executes a node whose stored outcome has proved unusable.
+    pub fn redo<T: Outcome>(
+        &self,
+        node: &Node,
+        reason: &str,
+        compute: impl FnOnce() -> Result<T> + Send,
+    ) -> Result<T> {
+        self.engine.threads.install(|| self.execute(node, vec![reason.into()], compute))
+    }
+
+    /// Stores an outcome for a node: an equivalent but better one, or one that came from elsewhere.
+    pub fn keep<T: Outcome>(&self, node: &Node, outcome: &T) -> Result<()> {
+        let payload = postcard::to_stdvec(&(&node.key, outcome))?;
+        let record = Record { kind: node.kind().name().into(), payload, blobs: outcome.blobs() };
+        self.engine.store.put_record(node.digest, &record)
+    }
+
+    /// Applies `work` to every item, at most `width` at once, starting them in order. All of them
+    /// are attempted in a dry run; otherwise no more are started after an error.
+    ///
+    /// Not for use inside a node's computation: a waiting thread could take up work that needs
+    /// the very node that it is in.
+    pub fn map<I: Sync, T: Send>(
+        &self,
+        items: &[I],
+        width: usize,
+        work: impl Fn(&I) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let queue = Mutex::new(items.iter().enumerate());
+        let next = || queue.lock().next();
+        let lane = |_| {
+            let mut results = Vec::new();
+            while let Some((position, item)) = next() {
+                let result = work(item);
+                if result.is_err() && !self.engine.policy.dry_run {
+                    queue.lock().by_ref().for_each(drop);
+                }
+                results.push((position, result));
+            }
+            results
+        };
+        let threads = &self.engine.threads;
+        let lanes = width.max(1).min(items.len()).min(threads.current_num_threads());
+        let mut results: Vec<_> = threads
+            .install(|| (0..lanes).into_par_iter().with_max_len(1).flat_map_iter(lane).collect());
+        results.sort_by_key(|(position, _)| *position);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    /// The nodes demanded. A target that did not finish keeps the rest of its earlier history.
+    pub fn into_history(mut self, finished: bool) -> History {
+        let mut visits = self.visited.into_inner().visits;
+        if !finished {
+            for visit in &visits {
+                self.earlier.remove(&(visit.kind, visit.name.clone()));
+            }
+            visits.extend(
+                self.earlier.into_values().map(|v| Visit { state: State::NotReached, ..v }),
+            );
+        }
+        History { visits }
+    }
+
+    fn look_up<T: Outcome>(&self, node: &Node) -> Lookup<T> {
+        let Engine { store, policy, executed, .. } = self.engine;
+        let fresh = || executed.lock().contains(&node.digest);
+        if policy.remeasure && node.kind() == Kind::Run && !fresh() {
+            return Lookup::Refused("--remeasure");
+        }
+        let stored = store.record(node.digest);
+        match stored.and_then(|record| postcard::from_bytes::<(Key, T)>(&record.payload).ok()) {
+            Some((_, outcome)) if policy.retry_failed && outcome.failed() && !fresh() => {
+                Lookup::Refused("--retry-failed")
+            }
+            Some((_, outcome)) => Lookup::Hit(outcome),
+            None => Lookup::Miss,
+        }
+    }
+
+    fn hit<T: Outcome>(&self, node: &Node, outcome: T) -> T {
+        self.visit(node, State::Cached, outcome.failed(), Vec::new());
+        outcome
+    }
+
+    fn execute<T: Outcome>(
+        &self,
+        node: &Node,
+        reasons: Vec<String>,
+        compute: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.engine.observer.started(self.target, node);
+        let result = compute().and_then(|outcome| self.keep(node, &outcome).map(|()| outcome));
+        self.engine.executed.lock().insert(node.digest);
+        self.visit(node, State::Ran, result.as_ref().map_or(true, T::failed), reasons);
+        result
+    }
+
+    fn explain(&self, node: &Node) -> Vec<String> {
+        let reason = match self.earlier.get(&(node.kind(), node.name.clone())) {
+            None => "new",
+            Some(visit) if visit.key == node.digest && visit.failed => "it failed last time",
+            Some(visit) if visit.key == node.digest => "its outcome is not in the store",
+            Some(visit) => {
+                let record = self.engine.store.record(visit.key);
+                match record.and_then(|record| postcard::from_bytes::<Key>(&record.payload).ok()) {
+                    Some(earlier) => return node.key.changes_since(&earlier),
+                    None => "its inputs changed",
+                }
+            }
+        };
+        vec![reason.into()]
+    }
+
+    fn visit(&self, node: &Node, state: State, failed: bool, reasons: Vec<String>) {
+        let Node { name, digest: key, after, .. } = node;
+        let (name, after) = (name.clone(), after.clone());
+        let visit = Visit { name, kind: node.kind(), key: *key, after, state, failed, reasons };
+        let mut visited = self.visited.lock();
+        let Visited { visits, positions } = &mut *visited;
+        let position = *positions.entry(*key).or_insert(visits.len());
+        if position < visits.len() && state != State::Ran {
+            return;
+        }
+        self.engine.observer.finished(self.target, &visit);
+        match visits.get_mut(position) {
+            Some(first) => *first = visit,
+            None => visits.push(visit),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use serde::Deserialize;
+
+    use super::*;
+
+    struct Silent;
+
+    impl Observer for Silent {
+        fn started(&self, _: &str, _: &Node) {}
+        fn finished(&self, _: &str, _: &Visit) {}
+    }
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Number(i32);
+
+    impl Outcome for Number {
+        fn failed(&self) -> bool {
+            self.0 < 0
+        }
+    }
+
+    fn node(input: &str) -> Node {
+        Node::new("n", Key::new(Kind::Run, "test 1").text("input", input))
+    }
+
+    /// One run that demands one node.
+    fn run(
+        store: &Store,
+        policy: Policy,
+        earlier: History,
+        input: &str,
+        value: Result<i32>,
+    ) -> (Option<i32>, History) {
+        let engine = Engine::new(store, &Silent, policy, 2).unwrap();
+        let scope = engine.scope("t", earlier);
+        let outcome = scope.demand(&node(input), || value.map(Number));
+        (outcome.ok().map(|number| number.0), scope.into_history(true))
+    }
+
+    #[test]
+    fn outcomes_are_remembered_and_errors_are_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path()).unwrap();
+        let once = |policy, value| run(&store, policy, History::default(), "a", value).0;
+        let plain = Policy::default();
+        assert_eq!(once(plain, Err(anyhow::anyhow!("disk full"))), None);
+        assert_eq!(once(plain, Ok(-1)), Some(-1));
+        assert_eq!(once(plain, Ok(2)), Some(-1));
+        assert_eq!(once(Policy { retry_failed: true, ..plain }, Ok(3)), Some(3));
+        assert_eq!(once(Policy { retry_failed: true, ..plain }, Ok(4)), Some(3));
+        assert_eq!(once(Policy { remeasure: true, ..plain }, Ok(5)), Some(5));
+    }
+
+    #[test]
+    fn a_dry_run_explains_without_executing() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path()).unwrap();
+        let (_, first) = run(&store, Policy::default(), History::default(), "a", Ok(1));
+        let dry = Policy { dry_run: true, ..Policy::default() };
+        let (outcome, second) = run(&store, dry, first, "b", Ok(2));
+        assert_eq!(outcome, None);
+        assert_eq!(second.visits[0].reasons, ["input a -> b"]);
+        assert!(store.record(node("b").digest()).is_none());
+    }
+
+    #[test]
+    fn a_node_demanded_by_many_threads_runs_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path()).unwrap();
+        let engine = Engine::new(&store, &Silent, Policy::default(), 8).unwrap();
+        let scope = engine.scope("t", History::default());
+        let runs = AtomicU32::new(0);
+        let compute = || Ok(Number(runs.fetch_add(1, Ordering::SeqCst) as i32));
+        let outcomes = scope.map(&[(); 32], usize::MAX, |()| scope.demand(&node("a"), compute));
+        assert!(outcomes.unwrap().iter().all(|outcome| *outcome == Number(0)));
+        let count = scope.into_history(true).tally(false)[Kind::Run];
+        assert_eq!((count.ran, count.cached), (1, 0));
+    }
+}

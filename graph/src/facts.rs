@@ -1,0 +1,327 @@
+//! Facts about files and the environment, and whether they still hold.
+
+use std::collections::HashMap;
+use std::fs::{self, Metadata};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use graphrun_cache::Digest;
+use parking_lot::Mutex;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+/// Something outside the store that work can depend on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Subject {
+    /// A regular file's content, through links.
+    File(PathBuf),
+    /// A file's identity on disk alone, for one that is too large to read, such as a driver.
+    Stat(PathBuf),
+    /// The names in a folder.
+    Folder(PathBuf),
+    /// An environment variable.
+    Variable(String),
+    /// All environment variables whose names start with this.
+    Variables(String),
+}
+
+/// What was found. An absent subject has none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Content {
+    /// The digest of a file's bytes, or of whatever else the subject is.
+    pub digest: Digest,
+    /// Whether a file may be executed.
+    pub executable: bool,
+}
+
+impl From<Digest> for Content {
+    fn from(digest: Digest) -> Self {
+        Self { digest, executable: false }
+    }
+}
+
+/// Names a fact among [`Facts`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FactId(pub(crate) u32);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Fact {
+    subject: Subject,
+    content: Option<Content>,
+    /// While the file has this stamp, it need not be read again.
+    stamp: Option<Stamp>,
+    #[serde(skip)]
+    standing: Standing,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Standing {
+    #[default]
+    Unchecked,
+    Due,
+    Holds,
+    Broken,
+}
+
+/// The change time is here because no program can set it: it shows an edit that keeps size and mtime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Stamp {
+    inode: u64,
+    size: u64,
+    modified: (i64, i64),
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    fn of(metadata: &Metadata) -> Self {
+        Self {
+            inode: metadata.ino(),
+            size: metadata.size(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+
+    /// The stamp, unless the file changed so recently that another edit could leave it the same.
+    fn settled(metadata: &Metadata) -> Option<Self> {
+        let stamp = Self::of(metadata);
+        let (seconds, nanoseconds) = stamp.changed;
+        // Whole seconds suggest a file system that counts in ones or twos.
+        let granularity = if nanoseconds == 0 { 2.1 } else { 0.025 };
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs_f64();
+        (now - (seconds as f64 + nanoseconds as f64 * 1e-9) > granularity).then_some(stamp)
+    }
+}
+
+/// A path's metadata, or `None` if nothing is there.
+fn stat(path: &Path) -> io::Result<Option<Metadata>> {
+    match fs::metadata(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+impl Fact {
+    fn new(subject: Subject, content: Option<Content>, stamp: Option<Stamp>) -> Self {
+        Self { subject, content, stamp, standing: Standing::Holds }
+    }
+
+    /// `metadata` and `stamp` date from before the content was read, so an edit in between is noticed next time.
+    fn of_file(path: &Path, metadata: &Metadata, stamp: Option<Stamp>, digest: Digest) -> Self {
+        let content = Content { digest, executable: metadata.mode() & 0o100 != 0 };
+        Self::new(Subject::File(path.into()), Some(content), stamp)
+    }
+
+    fn observe(subject: Subject) -> io::Result<Self> {
+        let digest = match &subject {
+            Subject::File(path) => match stat(path)?.filter(Metadata::is_file) {
+                Some(metadata) => {
+                    let stamp = Stamp::settled(&metadata);
+                    return Ok(Self::of_file(path, &metadata, stamp, Digest::of_file(path)?));
+                }
+                None => None,
+            },
+            Subject::Stat(path) => {
+                stat(path)?.map(|metadata| Digest::of_value(&Stamp::of(&metadata)))
+            }
+            Subject::Folder(path) => match stat(path)?.filter(Metadata::is_dir) {
+                Some(_) => {
+                    let entries = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name()));
+                    let mut names = entries.collect::<io::Result<Vec<_>>>()?;
+                    names.sort();
+                    Some(Digest::of_value(&names))
+                }
+                None => None,
+            },
+            Subject::Variable(name) => {
+                std::env::var_os(name).map(|value| Digest::of(value.as_bytes()))
+            }
+            Subject::Variables(prefix) => {
+                let mut all: Vec<_> = std::env::vars_os().collect();
+                all.retain(|(name, _)| name.as_bytes().starts_with(prefix.as_bytes()));
+                all.sort();
+                Some(Digest::of_value(&all))
+            }
+        };
+        Ok(Self::new(subject, digest.map(Content::from), None))
+    }
+
+    /// Looks again. Returns whether the fact holds under a new stamp, which is worth saving.
+    fn check(&mut self) -> bool {
+        if let (Subject::File(path), Some(stamp)) = (&self.subject, self.stamp)
+            && fs::metadata(path).is_ok_and(|metadata| Stamp::of(&metadata) == stamp)
+        {
+            self.standing = Standing::Holds;
+            return false;
+        }
+        match Self::observe(self.subject.clone()) {
+            Ok(now) if now.content == self.content => {
+                let restamped = now.stamp != self.stamp;
+                *self = now;
+                restamped
+            }
+            _ => {
+                self.standing = Standing::Broken;
+                false
+            }
+        }
+    }
+}
+
+/// The facts of earlier runs and of this one.
+#[derive(Default)]
+pub struct Facts {
+    table: Mutex<Table>,
+}
+
+#[derive(Default)]
+struct Table {
+    facts: Vec<Fact>,
+    /// The facts that hold, by subject. A run with nothing to do never builds it.
+    index: Option<HashMap<Subject, FactId>>,
+}
+
+impl Table {
+    fn index(&mut self) -> &mut HashMap<Subject, FactId> {
+        self.index.get_or_insert_with(|| {
+            let holding =
+                self.facts.iter().zip(0..).filter(|(fact, _)| fact.standing == Standing::Holds);
+            holding.map(|(fact, id)| (fact.subject.clone(), FactId(id))).collect()
+        })
+    }
+
+    fn find(&mut self, subject: &Subject) -> Option<(FactId, Option<Content>)> {
+        let id = *self.index().get(subject)?;
+        Some((id, self.facts[id.0 as usize].content))
+    }
+
+    fn add(&mut self, fact: Fact) -> FactId {
+        if let Some((id, content)) = self.find(&fact.subject)
+            && content == fact.content
+        {
+            return id;
+        }
+        let id = FactId(self.facts.len() as u32);
+        self.index().insert(fact.subject.clone(), id);
+        self.facts.push(fact);
+        id
+    }
+}
+
+impl Facts {
+    pub(crate) fn from_stored(facts: Vec<Fact>) -> Self {
+        Self { table: Mutex::new(Table { facts, index: None }) }
+    }
+
+    pub(crate) fn stored(&mut self) -> &mut Vec<Fact> {
+        let table = self.table.get_mut();
+        table.index = None;
+        &mut table.facts
+    }
+
+    /// Checks remembered facts, in parallel. Returns whether any holds under a new stamp.
+    pub fn check(&mut self, ids: impl IntoIterator<Item = FactId>) -> bool {
+        let facts = self.stored();
+        let mut due = 0;
+        for id in ids {
+            let standing = &mut facts[id.0 as usize].standing;
+            if *standing == Standing::Unchecked {
+                *standing = Standing::Due;
+                due += 1;
+            }
+        }
+        let check = |fact: &mut Fact| fact.standing == Standing::Due && fact.check();
+        // Starting threads costs more than a few hundred `stat` calls.
+        if due < 500 {
+            facts.iter_mut().map(check).fold(false, |any, one| any | one)
+        } else {
+            facts.par_iter_mut().map(check).reduce(|| false, |any, one| any | one)
+        }
+    }
+
+    /// Whether all these facts were checked or made in this run, and hold.
+    pub fn hold(&self, ids: &[FactId]) -> bool {
+        let table = self.table.lock();
+        ids.iter().all(|id| table.facts[id.0 as usize].standing == Standing::Holds)
+    }
+
+    /// What a fact says.
+    pub fn get(&self, id: FactId) -> (Subject, Option<Content>) {
+        let fact = &self.table.lock().facts[id.0 as usize];
+        (fact.subject.clone(), fact.content)
+    }
+
+    /// The state of a subject, which is looked at once in a run.
+    pub fn observe(&self, subject: Subject) -> io::Result<(FactId, Option<Content>)> {
+        if let Some(known) = self.table.lock().find(&subject) {
+            return Ok(known);
+        }
+        let fact = Fact::observe(subject)?;
+        let content = fact.content;
+        Ok((self.table.lock().add(fact), content))
+    }
+
+    /// Reads a file of at most `limit` bytes. The fact describes the very bytes that are returned.
+    pub fn read(&self, path: &Path, limit: u64) -> io::Result<(FactId, Option<Vec<u8>>)> {
+        let Some(metadata) = stat(path)?.filter(Metadata::is_file) else {
+            let absent = Fact::new(Subject::File(path.into()), None, None);
+            return Ok((self.table.lock().add(absent), None));
+        };
+        if metadata.len() > limit {
+            let message = format!("it has {} bytes, and the limit is {limit}", metadata.len());
+            return Err(io::Error::new(ErrorKind::FileTooLarge, message));
+        }
+        let stamp = Stamp::settled(&metadata);
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(metadata.len() as usize)?;
+        fs::File::open(path)?.take(limit).read_to_end(&mut bytes)?;
+        let fact = Fact::of_file(path, &metadata, stamp, Digest::of(&bytes));
+        Ok((self.table.lock().add(fact), Some(bytes)))
+    }
+
+    /// Records that a file has just been written with this content.
+    pub fn written(&self, path: PathBuf, content: Content) -> FactId {
+        self.table.lock().add(Fact::new(Subject::File(path), Some(content), None))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    /// Whether a fact about a file survives `change`, made after the file has been left alone for `rest`.
+    fn survives(rest: Duration, change: impl Fn(&Path)) -> bool {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a.h");
+        fs::write(&path, "one").unwrap();
+        std::thread::sleep(rest);
+        let mut fact = Fact::observe(Subject::File(path.clone())).unwrap();
+        change(&path);
+        fact.check();
+        fact.standing == Standing::Holds
+    }
+
+    #[test]
+    fn an_edit_that_keeps_size_and_mtime_is_noticed() {
+        let disguised_edit = |path: &Path| {
+            let modified = fs::metadata(path).unwrap().modified().unwrap();
+            fs::write(path, "two").unwrap();
+            fs::File::open(path).unwrap().set_modified(modified).unwrap();
+        };
+        assert!(!survives(Duration::ZERO, disguised_edit));
+        assert!(!survives(Duration::from_millis(60), disguised_edit));
+    }
+
+    #[test]
+    fn rewriting_the_same_content_is_no_change() {
+        assert!(survives(Duration::from_millis(60), |path| fs::write(path, "one").unwrap()));
+        assert!(!survives(Duration::ZERO, |path| fs::remove_file(path).unwrap()));
+    }
+}

@@ -1,0 +1,135 @@
+//! Keys: one list of labelled ingredients both names a node and explains why it reran.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use graphrun_cache::Digest;
+use serde::{Deserialize, Serialize};
+
+/// The five kinds of work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// A download.
+    Fetch,
+    /// A compilation from source.
+    Build,
+    /// A launch or a measurement.
+    Run,
+    /// A comparison with a reference, or the computing of one.
+    Validate,
+    /// A command over other nodes' files.
+    Post,
+}
+
+impl Kind {
+    /// Every kind, in the order of a pipeline.
+    pub const ALL: [Self; 5] = [Self::Fetch, Self::Build, Self::Run, Self::Validate, Self::Post];
+
+    /// The kind's name in output.
+    pub fn name(self) -> &'static str {
+        ["fetch", "build", "run", "validate", "post"][self as usize]
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Everything that a node's outcome depends on. No absolute path, time or host name belongs here.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Key {
+    kind: Kind,
+    ingredients: Vec<(String, Ingredient)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Ingredient {
+    Text(String),
+    Content(Digest),
+}
+
+impl Key {
+    /// Starts a key. `action` names what is done and the version of its stored outcome, such as
+    /// `step 1`: raise the number whenever the same ingredients would give another outcome.
+    pub fn new(kind: Kind, action: &str) -> Self {
+        Self { kind, ingredients: Vec::new() }.text("action", action)
+    }
+
+    /// Adds a short value, whose change reads "driver 580.1 -> 580.2".
+    #[must_use]
+    pub fn text(mut self, label: impl Into<String>, value: impl fmt::Display) -> Self {
+        self.ingredients.push((label.into(), Ingredient::Text(value.to_string())));
+        self
+    }
+
+    /// Adds content by its digest, whose change reads "inc/tile.h changed".
+    #[must_use]
+    pub fn content(mut self, label: impl Into<String>, digest: Digest) -> Self {
+        self.ingredients.push((label.into(), Ingredient::Content(digest)));
+        self
+    }
+
+    /// The node's kind.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// The node's name in the store.
+    pub fn digest(&self) -> Digest {
+        Digest::of_value(self)
+    }
+
+    /// How this key differs from an earlier one, an ingredient at a time.
+    pub(crate) fn changes_since(&self, earlier: &Self) -> Vec<String> {
+        let mut before: HashMap<_, _> = earlier.ingredients.iter().map(|(l, i)| (l, i)).collect();
+        let mut changes = Vec::new();
+        for (label, now) in &self.ingredients {
+            match (before.remove(label), now) {
+                (Some(old), _) if old == now => {}
+                (Some(Ingredient::Text(old)), Ingredient::Text(new)) => {
+                    changes.push(format!("{label} {} -> {}", visible(old), visible(new)));
+                }
+                (Some(_), _) => changes.push(format!("{label} changed")),
+                (None, _) => changes.push(format!("{label} added")),
+            }
+        }
+        let removed = earlier.ingredients.iter().filter(|(label, _)| before.contains_key(label));
+        changes.extend(removed.map(|(label, _)| format!("{label} removed")));
+        if changes.is_empty() {
+            changes.push("the order of its inputs changed".into());
+        }
+        changes
+    }
+}
+
+fn visible(text: &str) -> &str {
+    if text.is_empty() { "(none)" } else { text }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn build() -> Key {
+        Key::new(Kind::Build, "test 1")
+    }
+
+    #[test]
+    fn a_change_is_named_by_its_ingredient() {
+        let old = build().content("a.h", Digest::of("1")).text("driver", "580.1").text("gone", 1);
+        let new = build().content("a.h", Digest::of("2")).text("driver", "580.2").text("new", 1);
+        assert_eq!(
+            new.changes_since(&old),
+            ["a.h changed", "driver 580.1 -> 580.2", "new added", "gone removed"]
+        );
+    }
+
+    #[test]
+    fn neighbouring_ingredients_do_not_run_together() {
+        assert_ne!(build().text("ab", "c").digest(), build().text("a", "bc").digest());
+        assert_ne!(build().digest(), Key::new(Kind::Run, "test 1").digest());
+    }
+}
