@@ -1,6 +1,10 @@
 //! What is known about a device, as plain data that needs no driver.
 
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+
+const NO_DEVICE: &str = "no OpenCL device was found. Install your GPU's OpenCL driver, or PoCL to use \
+    the CPU: `apt install pocl-opencl-icd` on Debian and Ubuntu, `dnf install pocl` on Fedora";
 
 /// The class of a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,6 +90,50 @@ impl Device {
             vector_width: 1,
             compute_capability: 0,
         }
+    }
+
+    /// The position of the device that a selector means: `gpu`, `cpu`, an index or part of a name.
+    /// Without one, the first GPU is preferred.
+    pub fn select(devices: &[Self], selector: Option<&str>) -> Result<usize> {
+        let of_kind = |name: &str| devices.iter().position(|device| device.kind.name() == name);
+        let Some(selector) = selector.map(str::to_lowercase) else {
+            return of_kind("gpu").or((!devices.is_empty()).then_some(0)).context(NO_DEVICE);
+        };
+        let by_name =
+            || devices.iter().position(|device| device.name.to_lowercase().contains(&selector));
+        let found = match selector.parse::<usize>() {
+            Ok(index) if index < devices.len() => Some(index),
+            // A larger number may be part of a name, as in "4090".
+            Ok(0..100) => None,
+            _ if matches!(&*selector, "gpu" | "cpu" | "accelerator") => of_kind(&selector),
+            _ => by_name(),
+        };
+        found.with_context(|| {
+            let line = |(index, device): (usize, &Self)| {
+                format!("\n  {index}: {} ({})", device.name, device.kind.name())
+            };
+            match devices.iter().enumerate().map(line).collect::<String>() {
+                list if list.is_empty() => NO_DEVICE.into(),
+                list => format!(
+                    "no OpenCL device matches `{selector}`; give --device one of these:{list}"
+                ),
+            }
+        })
+    }
+
+    /// What a compiled program or a measurement depends on, by label.
+    pub fn identity(&self) -> [(&'static str, String); 5] {
+        [
+            ("device", self.name.clone()),
+            ("compute units", self.compute_units.to_string()),
+            ("platform", self.platform.clone()),
+            ("driver", self.driver.clone()),
+            ("driver settings", self.driver_settings.join(" ")),
+        ]
+    }
+
+    pub(crate) fn is_pocl(&self) -> bool {
+        self.platform.contains("Portable Computing Language")
     }
 
     /// Whether the device supports an extension, such as `cl_khr_fp64`.

@@ -1,8 +1,77 @@
 //! What a worker is asked to do, as plain data.
 
+use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 
-use crate::Scalar;
+use crate::{Element, Scalar};
+
+/// One variant's launches on one problem.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    /// The name of a program that the worker holds.
+    pub program: Digest,
+    /// The buffers that the launches share.
+    pub buffers: Vec<Buffer>,
+    /// The launches, in order.
+    pub launches: Vec<Launch>,
+    /// The seconds that one launch may take.
+    pub timeout: f64,
+}
+
+impl Job {
+    /// The buffer of this name.
+    pub fn buffer(&self, name: &str) -> Option<&Buffer> {
+        self.buffers.iter().find(|buffer| buffer.name == name)
+    }
+}
+
+/// An array in the device's global memory.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Buffer {
+    /// Its name in launches.
+    pub name: String,
+    /// The type of its elements.
+    pub element: Element,
+    /// Where they lie. A write to a gap counts as out of bounds.
+    pub layout: Layout,
+    /// How it is used.
+    pub access: Access,
+    /// The name of data that the worker holds; without any, it starts poisoned.
+    pub content: Option<Digest>,
+}
+
+impl Buffer {
+    /// Its bytes, gaps included.
+    pub fn size(&self) -> usize {
+        self.layout.span().saturating_mul(self.element.size())
+    }
+
+    /// Whether it holds a result.
+    pub fn is_output(&self) -> bool {
+        matches!(self.access, Access::Out | Access::InOut)
+    }
+}
+
+/// How a job is timed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    /// Untimed runs before the first sample; by default, as many as fit in a few milliseconds.
+    pub warmup: Option<u32>,
+    /// The number of samples; by default, as many as the noise calls for.
+    pub repeats: Option<u32>,
+    /// Runs enqueued back to back for each sample, which is their mean.
+    pub enqueues: u32,
+    /// Use the host's clock around the launches instead of the device's events.
+    pub host_clock: bool,
+    /// Overwrite the device's cache before each sample.
+    pub flush_cache: bool,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        Self { warmup: None, repeats: None, enqueues: 1, host_clock: false, flush_cache: false }
+    }
+}
 
 /// How kernels use a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +151,24 @@ impl Layout {
         let dense = Self::dense(&self.shape());
         self.offset == 0
             && self.axes.iter().zip(dense.axes).all(|(own, axis)| own.0 <= 1 || *own == axis)
+    }
+
+    /// The position of every element, in row-major order.
+    pub fn positions(&self) -> impl Iterator<Item = usize> {
+        let (extent, stride) = self.axes.last().copied().unwrap_or((1, 1));
+        let rows = (0..self.count()).step_by(extent.max(1)).map(|index| self.position(index));
+        rows.flat_map(move |row| (0..extent).map(move |column| row + column * stride))
+    }
+
+    /// The elements of a buffer of this layout, in row-major order and without the gaps.
+    pub fn gather(&self, element: Element, bytes: Vec<u8>) -> Vec<u8> {
+        if self.is_dense() {
+            return bytes;
+        }
+        let size = element.size();
+        let mut dense = Vec::with_capacity(self.count() * size);
+        self.positions().for_each(|position| dense.extend(&bytes[position * size..][..size]));
+        dense
     }
 
     /// The position in the buffer of element `index`, counting in row-major order.

@@ -1,0 +1,119 @@
+//! The calls into OpenCL. A kernel can corrupt the process that launches it, so graphrun makes
+//! them in workers only.
+#![allow(unsafe_code)]
+
+mod compile;
+mod launch;
+mod memory;
+mod nvidia;
+
+use anyhow::{Context as _, Result, anyhow};
+use graphrun_cache::Digest;
+use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
+use opencl3::context::Context;
+use opencl3::device::{
+    CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device as ClDevice,
+};
+use opencl3::error_codes::ClError;
+use opencl3::platform::{Platform, get_platforms};
+
+pub(crate) use launch::Bound;
+pub(crate) use memory::Memory;
+pub(crate) use nvidia::PRIVATE_CACHE;
+
+use crate::{Device, DeviceKind, Trouble};
+
+/// Variables that change what a driver compiles or how it runs it.
+const SETTINGS: [&str; 9] = [
+    "POCL_AFFINITY",
+    "POCL_EXTRA_BUILD_FLAGS",
+    "POCL_FORCE_PARALLEL_OUTER_LOOP",
+    "POCL_FULL_REPLICATION_THRESHOLD",
+    "POCL_LLVM_CPU_NAME",
+    "POCL_WORK_GROUP_METHOD",
+    "POCL_WORK_GROUP_SPECIALIZATION",
+    "AMD_OCL_BUILD_OPTIONS",
+    "AMD_OCL_BUILD_OPTIONS_APPEND",
+];
+
+/// Every usable device of every platform. No loader and no driver both mean none.
+pub(crate) fn devices() -> Vec<(Device, ClDevice)> {
+    let of_platform = |platform: Platform| {
+        let ids = platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default();
+        let usable =
+            ids.into_iter().map(ClDevice::new).filter(|device| device.available().unwrap_or(false));
+        usable.filter_map(move |device| Some((describe(&platform, &device).ok()?, device)))
+    };
+    get_platforms().unwrap_or_default().into_iter().flat_map(of_platform).collect()
+}
+
+fn describe(platform: &Platform, device: &ClDevice) -> Result<Device, ClError> {
+    let kind = match device.dev_type()? {
+        bits if bits & CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Cpu,
+        bits if bits & CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
+        _ => DeviceKind::Other,
+    };
+    let extensions: Vec<String> = device.extensions()?.split_whitespace().map(Into::into).collect();
+    let compute_capability =
+        match extensions.iter().any(|name| name == "cl_nv_device_attribute_query") {
+            true => {
+                device.compute_capability_major_nv()? * 10 + device.compute_capability_minor_nv()?
+            }
+            false => 0,
+        };
+    // The text is "OpenCL C <major>.<minor> <anything>".
+    let version =
+        device.opencl_c_version()?.split_whitespace().nth(2).and_then(|v| v.parse::<f64>().ok());
+    let setting = |name: &&str| Some(format!("{name}={}", std::env::var(name).ok()?));
+    let platform_version = platform.version()?.split_whitespace().collect::<Vec<_>>().join(" ");
+    Ok(Device {
+        name: device.name()?.trim().into(),
+        vendor: device.vendor()?.trim().into(),
+        kind,
+        platform: format!("{}, {platform_version}", platform.name()?),
+        driver: device.driver_version()?.trim().into(),
+        driver_settings: SETTINGS.iter().filter_map(setting).collect(),
+        opencl_c: (version.unwrap_or(1.0) * 100.0).round() as u32,
+        extensions,
+        compute_units: device.max_compute_units()?,
+        max_work_group_size: device.max_work_group_size()?,
+        max_work_item_sizes: device.max_work_item_sizes()?,
+        local_memory: device.local_mem_size()?,
+        global_memory: device.global_mem_size()?,
+        max_allocation: device.max_mem_alloc_size()?,
+        cache_size: device.global_mem_cache_size()?,
+        vector_width: device.native_vector_width_float()?,
+        compute_capability,
+    })
+}
+
+/// An open device. One device to a context, because cl3 crashes on binaries for several.
+pub(crate) struct Session {
+    pub device: Device,
+    /// The name of the device's lock.
+    pub lock: String,
+    handle: ClDevice,
+    queue: CommandQueue,
+    context: Context,
+}
+
+impl Session {
+    pub fn open(device: Device, handle: ClDevice) -> Result<Self> {
+        let open = || {
+            let context = Context::from_device(&handle)?;
+            let queue = CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE)?;
+            Ok::<_, ClError>((context, queue))
+        };
+        let (context, queue) = open().with_context(|| format!("cannot open {}", device.name))?;
+        let lock = match device.kind {
+            DeviceKind::Cpu => crate::quiet::HOST.into(),
+            _ => format!("{:.16}", Digest::of_value(&(&device.name, handle.uuid_khr().ok()))),
+        };
+        Ok(Self { device, lock, handle, queue, context })
+    }
+}
+
+/// For a call that no variant can make fail.
+fn driver_trouble(doing: &str) -> impl Fn(ClError) -> Trouble {
+    move |error| Trouble::Environment(anyhow!("the driver failed to {doing}: {error}"))
+}

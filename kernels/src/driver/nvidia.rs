@@ -1,0 +1,82 @@
+//! Gets machine code from NVIDIA's driver, whose own program binary is PTX that compiles again.
+//!
+//! A build leaves a cubin in the driver's cache folder, and the driver accepts a cubin as a program
+//! binary. Neither is documented, so the PTX is always kept to fall back on.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use walkdir::WalkDir;
+
+use crate::{Device, Signature};
+
+/// Set, beside `CUDA_CACHE_PATH`, by a process that has that folder to itself.
+pub(crate) const PRIVATE_CACHE: &str = "GRAPHRUN_PRIVATE_CUDA_CACHE";
+
+/// The state of the driver's cache before a build.
+pub(super) struct Harvest {
+    folder: PathBuf,
+    before: HashSet<PathBuf>,
+}
+
+impl Harvest {
+    pub fn begin(device: &Device) -> Option<Self> {
+        let folder = PathBuf::from(
+            std::env::var_os(PRIVATE_CACHE).filter(|_| device.compute_capability > 0)?,
+        );
+        let mut harvest = Self { folder, before: HashSet::new() };
+        harvest.before = harvest.new_files().collect();
+        Some(harvest)
+    }
+
+    fn new_files(&self) -> impl Iterator<Item = PathBuf> {
+        let files = WalkDir::new(&self.folder)
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.file_type().is_file());
+        files.map(walkdir::DirEntry::into_path).filter(|path| !self.before.contains(path))
+    }
+
+    /// The cubin that the build has added, if there is exactly one with these kernels.
+    pub fn finish(self, kernels: &[Signature]) -> Option<Vec<u8>> {
+        let entries = self.new_files().filter_map(|path| std::fs::read(path).ok());
+        let mut cubins: Vec<_> =
+            entries.filter_map(|entry| Some(embedded_elf(&entry)?.to_vec())).collect();
+        cubins.retain(|cubin| {
+            kernels
+                .iter()
+                .all(|kernel| find(cubin, format!(".text.{}\0", kernel.name).as_bytes()).is_some())
+        });
+        cubins.pop().filter(|_| cubins.is_empty())
+    }
+}
+
+fn find(bytes: &[u8], part: &[u8]) -> Option<usize> {
+    bytes.windows(part.len()).position(|window| window == part)
+}
+
+/// The 64-bit ELF file inside a cache entry. It ends with the later of its two header tables.
+fn embedded_elf(entry: &[u8]) -> Option<&[u8]> {
+    let elf = &entry[find(entry, b"\x7fELF\x02\x01")?..];
+    let number = |at: usize, size: usize| {
+        Some(elf.get(at..at + size)?.iter().rfold(0usize, |n, byte| n << 8 | usize::from(*byte)))
+    };
+    let table_end =
+        |offset, sizes| number(offset, 8)?.checked_add(number(sizes, 2)? * number(sizes + 2, 2)?);
+    elf.get(..table_end(0x20, 0x36)?.max(table_end(0x28, 0x3a)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_elf_file_is_cut_from_its_surroundings_unless_it_is_torn() {
+        let mut elf = vec![0; 200];
+        elf[..6].copy_from_slice(b"\x7fELF\x02\x01");
+        (elf[0x28], elf[0x3a], elf[0x3c]) = (72, 64, 2);
+        let entry = [b"the PTX".as_slice(), &elf, b"trailer"].concat();
+        assert_eq!(embedded_elf(&entry), Some(elf.as_slice()));
+        assert_eq!(embedded_elf(&entry[..150]), None);
+    }
+}

@@ -1,0 +1,213 @@
+//! A program to compile, what compiling it gives, and whether a launch fits the result.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use graphrun_cache::Digest;
+use serde::{Deserialize, Serialize};
+
+use crate::{Argument, Device, Element, Fault, Job, Launch, Source, Status};
+
+/// A source with the options and defines of one variant.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Program {
+    /// The text.
+    pub source: Arc<Source>,
+    /// The compiler's options, in order.
+    pub options: Vec<String>,
+    /// Macros and their values.
+    pub defines: Vec<(String, String)>,
+}
+
+impl Program {
+    /// The text for the driver. Defines go here, where a space or a quote needs no escaping.
+    pub(crate) fn text(&self) -> String {
+        // A driver that caches on this text alone must see a header's edit too.
+        let headers = Digest::of_value(&self.source.staged);
+        let mut text = format!("#define GRAPHRUN_HEADERS_{headers:.32}\n#line 1 \"<defines>\"\n");
+        for (name, value) in &self.defines {
+            let _ = writeln!(text, "#define {name} {}", value.replace('\n', " "));
+        }
+        text + &self.source.main
+    }
+}
+
+/// A compiled program, for one device and driver.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Binary {
+    /// What the driver hands out. NVIDIA's is PTX, which it compiles again on loading.
+    #[serde(with = "serde_bytes")]
+    pub(crate) official: Vec<u8>,
+    /// Machine code that loads without compiling, where we could get it; else empty.
+    #[serde(with = "serde_bytes")]
+    pub(crate) native: Vec<u8>,
+}
+
+impl Binary {
+    /// The form that is stored.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).expect("a binary is plain data")
+    }
+
+    /// The binary that [`Binary::to_bytes`] wrote. Verify a digest first: damaged code crashes drivers.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        postcard::from_bytes(bytes).ok()
+    }
+}
+
+/// A successful compilation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Built {
+    /// The code.
+    pub binary: Binary,
+    /// The compiler's warnings.
+    pub log: String,
+    /// The program's kernels. Only a build from source can tell, so they are stored with it.
+    pub kernels: Vec<Signature>,
+}
+
+/// A kernel's name and needs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Signature {
+    pub(crate) name: String,
+    /// `None` for one that the driver does not describe.
+    pub(crate) parameters: Vec<Option<Parameter>>,
+    pub(crate) local_memory: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Parameter {
+    pub name: String,
+    pub type_name: String,
+    pub passing: Passing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Passing {
+    Value,
+    Buffer,
+    Local,
+}
+
+impl Job {
+    /// Refuses launches that the device's limits rule out, which needs no build.
+    pub fn check_limits(&self, device: &Device) -> Result<(), Fault> {
+        let skip = |reason| Err(Fault::new(Status::Skipped, reason));
+        for launch in &self.launches {
+            let local = launch.local.as_deref().unwrap_or_default();
+            let items = local.iter().fold(1, |all: usize, side| all.saturating_mul(*side));
+            if items > device.max_work_group_size {
+                let most = device.max_work_group_size;
+                return skip(format!(
+                    "a work-group of {items} exceeds the device's {most} work-items"
+                ));
+            }
+            if local.iter().zip(&device.max_work_item_sizes).any(|(side, most)| side > most) {
+                let most = &device.max_work_item_sizes;
+                return skip(format!("a work-group of {local:?} exceeds the device's {most:?}"));
+            }
+            check_local_memory(launch, 0, device)?;
+        }
+        for buffer in &self.buffers {
+            if buffer.size() as u64 > device.max_allocation {
+                let (name, size, most) = (&buffer.name, buffer.size(), device.max_allocation);
+                return skip(format!(
+                    "{name} has {size} bytes, and the device's largest buffer {most}"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses launches that do not fit the built kernels. A driver would crash on some of them.
+    pub fn check_signatures(&self, kernels: &[Signature], device: &Device) -> Result<(), Fault> {
+        let refuse = |reason| Err(Fault::new(Status::Launch, reason));
+        for launch in &self.launches {
+            let entry = &launch.entry;
+            let Some(kernel) = kernels.iter().find(|kernel| kernel.name == *entry) else {
+                let names: Vec<_> = kernels.iter().map(|kernel| kernel.name.as_str()).collect();
+                let names = if names.is_empty() { "none".into() } else { names.join(", ") };
+                return refuse(format!(
+                    "the program has no kernel `{entry}` (it has: {names}); set `entry`"
+                ));
+            };
+            let (takes, given) = (kernel.parameters.len(), launch.arguments.len());
+            if takes != given {
+                let list: Vec<_> = kernel
+                    .parameters
+                    .iter()
+                    .flatten()
+                    .map(|p| format!("{} {}", p.type_name, p.name))
+                    .collect();
+                let list = list.join(", ");
+                return refuse(format!(
+                    "kernel `{entry}({list})` takes {takes} arguments, but `args` gives {given}"
+                ));
+            }
+            for (position, (parameter, argument)) in
+                kernel.parameters.iter().zip(&launch.arguments).enumerate()
+            {
+                if let Some(parameter) = parameter
+                    && let Err(given) = self.fits(parameter, argument)
+                {
+                    let Parameter { name, type_name, passing } = parameter;
+                    let space = if *passing == Passing::Local { "__local " } else { "" };
+                    let number = position + 1;
+                    return refuse(format!(
+                        "argument {number} of kernel `{entry}` is `{space}{type_name} {name}`, but `args` gives {given}"
+                    ));
+                }
+            }
+            check_local_memory(launch, kernel.local_memory, device)?;
+        }
+        Ok(())
+    }
+
+    /// The error describes the argument.
+    fn fits(&self, parameter: &Parameter, argument: &Argument) -> Result<(), String> {
+        let (passing, element, what) = match argument {
+            Argument::Scalar(scalar) => (Passing::Value, Some(scalar.element()), "a scalar"),
+            Argument::Buffer(name) => {
+                (Passing::Buffer, self.buffer(name).map(|b| b.element), "a buffer")
+            }
+            Argument::Local(_) => (Passing::Local, None, "local memory"),
+        };
+        let declared = declared_element(&parameter.type_name);
+        let types_agree = element.zip(declared).is_none_or(|(given, declared)| {
+            let same_bits =
+                given.size() == declared.size() && given.is_float() == declared.is_float();
+            // Kernels take halves as `ushort` where there is no fp16, and address any buffer by bytes.
+            let halves = given == Element::F16 && declared.size() == 2;
+            same_bits || halves || (passing == Passing::Buffer && declared.size() == 1)
+        });
+        match (passing == parameter.passing && types_agree, element) {
+            (true, _) => Ok(()),
+            (false, Some(element)) => Err(format!("{what} of type {element}")),
+            (false, None) => Err(what.into()),
+        }
+    }
+}
+
+/// The number type in `float`, `uint4*` and the like; `None` for a typedef or a structure.
+fn declared_element(type_name: &str) -> Option<Element> {
+    use Element::*;
+    let name =
+        type_name.trim_end_matches(['*', ' ']).trim_end_matches(|c: char| c.is_ascii_digit());
+    let name = name.replace("unsigned ", "u");
+    [I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64]
+        .into_iter()
+        .find(|element| element.opencl_name() == name)
+}
+
+fn check_local_memory(launch: &Launch, declared: u64, device: &Device) -> Result<(), Fault> {
+    let passed = launch.arguments.iter().map(|argument| match argument {
+        Argument::Local(bytes) => *bytes as u64,
+        _ => 0,
+    });
+    let (needed, most) = (passed.fold(declared, u64::saturating_add), device.local_memory);
+    if needed > most {
+        let reason = format!("it needs {needed} bytes of local memory, and the device has {most}");
+        return Err(Fault::new(Status::Skipped, reason));
+    }
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! The few system calls that the standard library lacks or calls unsafe.
+#![allow(unsafe_code)]
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+
+pub(crate) fn user_id() -> u32 {
+    // SAFETY: `getuid` takes nothing and cannot fail.
+    unsafe { libc::getuid() }
+}
+
+/// Points standard output at `file`, and returns what it pointed at before.
+pub(crate) fn divert_stdout(file: &File) -> io::Result<File> {
+    let before = io::stdout().as_fd().try_clone_to_owned()?;
+    // SAFETY: both descriptors are open, and descriptor 1 stays open for those who write to it.
+    if unsafe { libc::dup2(file.as_raw_fd(), libc::STDOUT_FILENO) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(before.into())
+}
+
+/// Flushes what a driver has printed through C's streams.
+pub(crate) fn flush_c_streams() {
+    // SAFETY: a null stream means all of them.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+}
+
+/// Ends the process without running the exit handlers of a driver, which would wait for its kernel.
+pub(crate) fn exit_at_once() -> ! {
+    // SAFETY: `_exit` touches no state of the process.
+    unsafe { libc::_exit(0) }
+}
+
+/// Keeps a crashing kernel from writing gigabytes of core dump.
+pub(crate) fn forbid_core_dumps() {
+    // SAFETY: the pointer is to a valid structure that outlives the call.
+    unsafe { libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 }) };
+}
+
+/// # Safety
+/// No other thread may exist.
+pub(crate) unsafe fn set_variables(variables: &[(&str, &OsStr)]) {
+    for (name, value) in variables {
+        // SAFETY: the caller promises that no other thread can be reading the environment.
+        unsafe { std::env::set_var(name, value) };
+    }
+}

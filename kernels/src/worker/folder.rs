@@ -1,0 +1,72 @@
+//! A worker's private folder: its working directory, and the home of its driver's caches.
+//!
+//! A crash can poison PoCL's cache, and PoCL searches the working directory for headers, so
+//! neither may be shared with anything else.
+
+use std::fs::{self, File};
+use std::io::{Read, Seek};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::quiet::user_folder;
+use crate::system;
+
+const PREFIX: &str = "worker-";
+/// More than this of a kernel's `printf` output is dropped.
+const MOST_PRINTED: u64 = 64 << 10;
+
+pub(super) struct Folder {
+    pub path: PathBuf,
+    /// Standard output, where drivers print for kernels. Its lock shows that the worker lives.
+    printed: File,
+}
+
+impl Folder {
+    /// Creates and enters the folder. Also returns the former standard output.
+    pub fn enter() -> Result<(Self, File)> {
+        let parent = user_folder()?;
+        sweep(&parent);
+        let path = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)?.keep();
+        let printed =
+            File::options().read(true).append(true).create(true).open(path.join("printed"))?;
+        printed.lock()?;
+        let stdout = system::divert_stdout(&printed)?;
+        std::env::set_current_dir(&path)?;
+        Ok((Self { path, printed }, stdout))
+    }
+
+    /// What has been printed since the last call.
+    pub fn take_printed(&self) -> Result<String> {
+        system::flush_c_streams();
+        let (mut file, mut bytes) = (&self.printed, Vec::new());
+        file.rewind()?;
+        file.take(MOST_PRINTED).read_to_end(&mut bytes)?;
+        let more = file.metadata()?.len() - bytes.len() as u64;
+        file.set_len(0)?;
+        let text = String::from_utf8_lossy(&bytes);
+        Ok(if more > 0 { format!("{text}\n[{more} more bytes]\n") } else { text.into_owned() })
+    }
+}
+
+/// Removes the folders of workers that have died.
+fn sweep(parent: &Path) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        // A folder this young may belong to a worker that has not taken its lock yet.
+        let age = entry
+            .metadata()
+            .and_then(|metadata| metadata.modified())
+            .ok()
+            .and_then(|time| time.elapsed().ok());
+        let abandoned = || {
+            File::open(entry.path().join("printed")).map_or(true, |file| file.try_lock().is_ok())
+        };
+        if entry.file_name().to_string_lossy().starts_with(PREFIX)
+            && age > Some(Duration::from_secs(30))
+            && abandoned()
+        {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}

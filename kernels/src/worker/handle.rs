@@ -1,0 +1,256 @@
+//! The scheduler's end of one worker process.
+
+use std::collections::{HashSet, VecDeque};
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use graphrun_cache::Digest;
+use parking_lot::Mutex;
+
+use super::protocol::{self, Inventory, Launched, Reply, Request, Samples};
+use crate::{Binary, Built, Element, Expectation, Job, Program, Timing, Trouble, Verdict};
+
+/// The signals with which a process ends itself.
+const CRASHES: [(i32, &str); 6] = [
+    (libc::SIGSEGV, "SIGSEGV (an invalid memory access)"),
+    (libc::SIGBUS, "SIGBUS (an invalid memory access)"),
+    (libc::SIGABRT, "SIGABRT"),
+    (libc::SIGILL, "SIGILL"),
+    (libc::SIGFPE, "SIGFPE"),
+    (libc::SIGTRAP, "SIGTRAP"),
+];
+const STDERR_LINES: usize = 12;
+
+/// How to start a worker.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Launcher {
+    /// The program and arguments of a process that calls [`serve`](super::serve).
+    pub command: Vec<OsString>,
+    /// Variables to add to its environment.
+    pub variables: Vec<(OsString, OsString)>,
+    /// Whether the command only relays to a worker elsewhere, as `srun` and `ssh` do.
+    pub remote: bool,
+}
+
+/// A running worker. Dropping it ends the process.
+pub struct Worker {
+    process: Child,
+    requests: Option<ChildStdin>,
+    replies: BufReader<ChildStdout>,
+    stderr: Arc<Mutex<VecDeque<String>>>,
+    remote: bool,
+    /// The programs and data that it has.
+    held: HashSet<Digest>,
+    /// The job whose outputs it has.
+    launched: Option<Job>,
+    /// How many jobs have had the chance to corrupt it.
+    pub(super) jobs_run: usize,
+}
+
+/// Sends a request and takes the one kind of reply that answers it.
+macro_rules! ask {
+    ($worker:expr, $request:expr, $reply:pat => $value:expr) => {
+        match $worker.call(&$request, None)? {
+            $reply => Ok($value),
+            _ => Err(Trouble::from(anyhow!("a worker gave a reply that was not asked for"))),
+        }
+    };
+}
+
+impl Worker {
+    /// Starts one, with no device open.
+    pub fn start(launcher: &Launcher) -> Result<Self> {
+        let (program, arguments) =
+            launcher.command.split_first().context("the worker's command is empty")?;
+        let mut command = Command::new(program);
+        command.args(arguments).envs(launcher.variables.iter().cloned());
+        // Out of reach of Ctrl-C, which would look like a fault. It leaves when its input closes.
+        command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut process = command
+            .spawn()
+            .with_context(|| format!("cannot start a worker with {}", program.display()))?;
+        let pipes = process.stdout.take().zip(process.stderr.take());
+        let (stdout, stderr) = pipes.context("a worker has no pipes")?;
+        let lines = Arc::new(Mutex::new(VecDeque::new()));
+        let kept = Arc::clone(&lines);
+        std::thread::spawn(move || {
+            for line in BufReader::new(stderr).split(b'\n').map_while(Result::ok) {
+                let mut kept = kept.lock();
+                if kept.len() == STDERR_LINES {
+                    kept.pop_front();
+                }
+                kept.push_back(String::from_utf8_lossy(&line).into_owned());
+            }
+        });
+        Ok(Self {
+            requests: process.stdin.take(),
+            process,
+            replies: BufReader::new(stdout),
+            stderr: lines,
+            remote: launcher.remote,
+            held: HashSet::new(),
+            launched: None,
+            jobs_run: 0,
+        })
+    }
+
+    /// The devices of its machine.
+    pub fn inventory(&mut self) -> Result<Inventory, Trouble> {
+        ask!(self, Request::Inventory, Reply::Inventory(inventory) => inventory)
+    }
+
+    pub(super) fn open(&mut self, index: usize) -> Result<(), Trouble> {
+        ask!(self, Request::Open(index), Reply::Done => ())
+    }
+
+    /// Whether it has the program or data of this name.
+    pub fn holds(&self, name: Digest) -> bool {
+        self.held.contains(&name)
+    }
+
+    /// Compiles a program, and holds it under `name`.
+    pub fn build(&mut self, name: Digest, program: &Program) -> Result<Built, Trouble> {
+        let built =
+            ask!(self, Request::Build(name, program.clone()), Reply::Built(built) => built)?;
+        self.held.insert(name);
+        Ok(built)
+    }
+
+    /// Holds the program in a binary under `name`; `false` if the driver refuses it.
+    pub fn load(&mut self, name: Digest, binary: Binary) -> Result<bool, Trouble> {
+        let loaded = ask!(self, Request::Load(name, binary), Reply::Loaded(loaded) => loaded)?;
+        self.held.extend(loaded.then_some(name));
+        Ok(loaded)
+    }
+
+    /// A better binary than the build gave, if a launch has compiled more of the program.
+    pub fn refine(&mut self, name: Digest) -> Result<Option<Binary>, Trouble> {
+        ask!(self, Request::Refine(name), Reply::Refined(binary) => binary)
+    }
+
+    /// Gives it data to hold under `name`.
+    pub fn hold(&mut self, name: Digest, element: Element, bytes: &[u8]) -> Result<(), Trouble> {
+        self.call(&Request::Hold(name, element), Some(bytes))?;
+        self.held.insert(name);
+        Ok(())
+    }
+
+    /// Makes it drop everything else that it holds.
+    pub fn keep_only(&mut self, names: Vec<Digest>) -> Result<(), Trouble> {
+        self.held.retain(|name| names.contains(name));
+        self.launched = None;
+        ask!(self, Request::KeepOnly(names), Reply::Done => ())
+    }
+
+    /// Runs a job once on fresh inputs and poisoned outputs, and checks the guard zones.
+    pub fn launch(&mut self, job: &Job) -> Result<Launched, Trouble> {
+        self.jobs_run += 1;
+        self.launched = None;
+        let launched =
+            ask!(self, Request::Launch(job.clone()), Reply::Launched(launched) => launched)?;
+        self.launched = Some(job.clone());
+        Ok(launched)
+    }
+
+    /// Whether it still has the outputs of a launch of this job.
+    pub fn has_launched(&self, job: &Job) -> bool {
+        self.launched.as_ref() == Some(job)
+    }
+
+    /// Times the job that was launched last, with the device to itself. Sampling may stop early if
+    /// the job takes more than `slow_ms`.
+    pub fn time(&mut self, timing: &Timing, slow_ms: Option<f64>) -> Result<Samples, Trouble> {
+        ask!(self, Request::Time(timing.clone(), slow_ms), Reply::Timed(samples) => samples)
+    }
+
+    /// Compares an output of the last launch with a reference that it holds.
+    pub fn judge(&mut self, expectation: &Expectation) -> Result<Verdict, Trouble> {
+        ask!(self, Request::Judge(expectation.clone()), Reply::Judged(verdict) => verdict)
+    }
+
+    /// An output of the last launch, in row-major order without gaps.
+    pub fn output(&mut self, name: &str) -> Result<Vec<u8>, Trouble> {
+        ask!(self, Request::Output(name.into()), Reply::Output(bytes) => bytes.into_vec())
+    }
+
+    /// Times several jobs, interleaved.
+    pub fn race(&mut self, jobs: &[Job], timing: &Timing) -> Result<Vec<Samples>, Trouble> {
+        self.jobs_run += jobs.len();
+        self.launched = None;
+        ask!(self, Request::Race(jobs.to_vec(), timing.clone()), Reply::Raced(all) => all)
+    }
+
+    fn call(&mut self, request: &Request, bytes: Option<&[u8]>) -> Result<Reply, Trouble> {
+        self.stderr.lock().clear();
+        let mut exchange = || {
+            let requests = self.requests.as_mut().ok_or(ErrorKind::BrokenPipe)?;
+            protocol::send(requests, request)?;
+            bytes.map(|bytes| protocol::send_bytes(requests, bytes)).transpose()?;
+            protocol::receive(&mut self.replies)
+        };
+        match exchange() {
+            Ok(Reply::Fault(fault)) => Err(fault.into()),
+            Ok(Reply::Crashed(log)) => Err(Trouble::Crashed(log)),
+            Ok(Reply::Environment(message)) => Err(anyhow!(message).into()),
+            Ok(reply) => Ok(reply),
+            Err(error) => Err(self.post_mortem(&error)),
+        }
+    }
+
+    fn post_mortem(&mut self, error: &io::Error) -> Trouble {
+        let status = self.stop();
+        // The thread that reads its last words lets go of them when it has them all.
+        wait_for(Duration::from_millis(500), || Arc::strong_count(&self.stderr) == 1);
+        let said: String = self.stderr.lock().iter().map(|line| format!("\n{line}")).collect();
+        let Some(status) = status.filter(|_| error.kind() != ErrorKind::InvalidData) else {
+            return Trouble::Lost(format!("a worker stopped making sense: {error}{said}"));
+        };
+        // A relay reports its child's signal as a shell does.
+        let signal = status.signal().or(status.code().map(|code| code - 128));
+        match CRASHES.iter().find(|(number, _)| Some(*number) == signal) {
+            Some((_, name)) => Trouble::Crashed(format!("the process ended with {name}{said}")),
+            None if !self.remote && status.code().is_some() => {
+                Trouble::Crashed(format!("the process ended with {status}{said}"))
+            }
+            None => Trouble::Lost(format!("a worker was lost ({status}){said}")),
+        }
+    }
+
+    /// Closes its input, which tells it to leave.
+    pub(super) fn dismiss(&mut self) {
+        self.requests = None;
+    }
+
+    /// Ends the process. Gives its status, unless it had to be killed.
+    fn stop(&mut self) -> Option<ExitStatus> {
+        self.dismiss();
+        wait_for(Duration::from_secs(10), || !matches!(self.process.try_wait(), Ok(None)));
+        let status = self.process.try_wait().ok().flatten();
+        if status.is_none() {
+            let _ = self.process.kill().and_then(|()| self.process.wait());
+        }
+        status
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn wait_for(patience: Duration, mut done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !done() && start.elapsed() < patience {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
