@@ -1,6 +1,9 @@
 //! Chooses which points of a space to evaluate, in batches.
 
+mod candidates;
+mod features;
 mod guided;
+mod model;
 
 use std::collections::{HashMap, HashSet};
 

@@ -1,6 +1,6 @@
 //! Searches cover a space once, repeatably.
 
-use graphrun_tune::{Search, Space, Strategy};
+use graphrun_tune::{Search, Space, Strategy, Value};
 
 use crate::space;
 
@@ -59,4 +59,50 @@ fn a_larger_budget_replays_a_smaller_one_and_another_seed_does_not() {
         assert_eq!(order(5, 70)[..29], order(5, 29));
         assert_ne!(order(5, 29), order(6, 29));
     }
+}
+
+/// Ten parameters and 5 * 10^8 points: a bowl with an interaction, a category, failures and noise.
+#[test]
+fn the_guided_search_finds_what_random_sampling_cannot() {
+    let names: Vec<_> = (0..9).map(|i| format!("p{i}")).collect();
+    let mut params: Vec<_> = names.iter().map(|name| (name.as_str(), "range(1, 9)")).collect();
+    params.push(("layout", "['a', 'b', 'c', 'd']"));
+    let space = space(&params, &["p0 * p1 <= 48"]).unwrap();
+    let truth = |index| {
+        let point = space.point(index);
+        let p: Vec<_> = point.iter().filter_map(Value::as_f64).collect();
+        let bowl: f64 =
+            p[2..].iter().zip(2..).map(|(x, ideal)| (x / f64::from(ideal)).ln().powi(2)).sum();
+        let layout = if point[9] == "c".into() { 1.0 } else { 1.5 };
+        (p[2] + p[3] < 13.0).then_some((1.0 + bowl + (p[0] * p[1] / 12.0).ln().abs()) * layout)
+    };
+    let noisy = |index: u64| {
+        Some(truth(index)? * (1.0 + (index.wrapping_mul(2654435761) % 101) as f64 / 2000.0))
+    };
+    let best = |strategy, sign: f64| {
+        // Maximising a speed must work as well as minimising a time.
+        let order = run(Search::new(&space, strategy, 0, &[]), 150, |index| {
+            Some(sign * noisy(index)?.powf(sign))
+        });
+        order.into_iter().filter_map(truth).fold(f64::INFINITY, f64::min)
+    };
+    let (time, speed, random) =
+        (best(Strategy::Guided, 1.0), best(Strategy::Guided, -1.0), best(Strategy::Random, 1.0));
+    assert!(time < 1.2 && speed < 1.2 && random > 1.8, "{time} {speed} {random}");
+}
+
+#[test]
+fn batches_grow_and_ignore_the_order_of_their_results() {
+    let space = space(&[("A", "range(5000)"), ("B", "[0.5, 'x', True]")], &[]).unwrap();
+    let [mut forwards, mut backwards] =
+        [0, 0].map(|seed| Search::new(&space, Strategy::Guided, seed, &[]));
+    let mut sizes = Vec::new();
+    while sizes.iter().sum::<usize>() < 330 {
+        let batch = forwards.propose();
+        assert_eq!(batch, backwards.propose());
+        batch.iter().for_each(|&index| forwards.observe(index, Some((index / 50) as f64)));
+        batch.iter().rev().for_each(|&index| backwards.observe(index, Some((index / 50) as f64)));
+        sizes.push(batch.len());
+    }
+    assert!(sizes[0] == 8 && sizes[sizes.len() - 1] >= 32, "{sizes:?}");
 }

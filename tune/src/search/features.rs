@@ -1,0 +1,74 @@
+//! The ways in which two values of a parameter can differ. The model learns how much each matters.
+
+use crate::space::{Parameter, ascending};
+
+/// One view of one parameter.
+pub(super) struct Feature {
+    pub param: usize,
+    /// A number for each of the parameter's values.
+    pub of_choice: Vec<f32>,
+    /// Whether near numbers mean similar values, or only equal ones do.
+    ordered: bool,
+    /// The weight before any evidence.
+    pub prior: f32,
+}
+
+impl Feature {
+    /// Adds to each of the `sums` the weighted distance between `from` and its partner in `to`.
+    pub fn add_distances(&self, weight: f32, from: f32, to: &[f32], sums: &mut [f32]) {
+        let pairs = sums.iter_mut().zip(to);
+        if self.ordered {
+            pairs.for_each(|(sum, &to)| *sum += weight * (from - to) * (from - to));
+        } else {
+            pairs.for_each(|(sum, &to)| *sum += if from == to { 0.0 } else { weight });
+        }
+    }
+}
+
+/// The views of every parameter that has a choice: which value it is and, among three or more
+/// numbers, how large, and whether a power of two, as the widths of hardware are.
+pub(super) fn features(params: &[Parameter]) -> Vec<Feature> {
+    let mut features = Vec::new();
+    for (position, param) in params.iter().enumerate().filter(|(_, param)| param.values.len() > 1) {
+        let mut add = |of_choice, ordered, prior| {
+            features.push(Feature { param: position, of_choice, ordered, prior });
+        };
+        let identity = (0..param.values.len()).map(|choice| choice as f32).collect();
+        let Some(sizes) = sizes(param) else {
+            add(identity, false, 1.2);
+            continue;
+        };
+        add(identity, false, 0.3);
+        add(sizes, true, 2.0);
+        let is_round = |value: &crate::Value| value.as_i64().is_some_and(|n| n.count_ones() <= 1);
+        let round: Vec<_> = param.values.iter().map(|value| f32::from(is_round(value))).collect();
+        if round.iter().any(|&flag| flag != round[0]) {
+            add(round, false, 0.6);
+        }
+    }
+    features
+}
+
+/// The positions of a parameter's values, from the least value to the greatest.
+pub(super) fn ascending_choices(param: &Parameter) -> Vec<u32> {
+    let mut choices: Vec<_> = (0..param.values.len() as u32).collect();
+    choices.sort_by(|&a, &b| ascending(&param.values[a as usize], &param.values[b as usize]));
+    choices
+}
+
+/// Each value's size from 0 to 1: its rank, averaged with its logarithm where all have one.
+fn sizes(param: &Parameter) -> Option<Vec<f32>> {
+    let numbers: Vec<_> = param.values.iter().map(|value| value.as_f64()).collect::<Option<_>>()?;
+    let order = ascending_choices(param);
+    let [least, _, .., greatest] = order[..] else { return None };
+    let logarithm = |choice: u32| libm::log(numbers[choice as usize] / numbers[least as usize]);
+    let logarithmic = numbers[least as usize] > 0.0 && logarithm(greatest).is_normal();
+    let mut sizes = vec![0.0; order.len()];
+    for (rank, &choice) in order.iter().enumerate() {
+        let rank = rank as f64 / (order.len() - 1) as f64;
+        let size =
+            if logarithmic { rank.midpoint(logarithm(choice) / logarithm(greatest)) } else { rank };
+        sizes[choice as usize] = size as f32;
+    }
+    Some(sizes)
+}

@@ -1,0 +1,241 @@
+//! A Gaussian process that predicts a point's merit from the points evaluated so far.
+//!
+//! It uses only IEEE arithmetic in a fixed order and `libm`, never the platform's mathematics or a
+//! threaded matrix library: a search must replay bit for bit on any machine.
+
+use super::features::{Feature, features};
+use crate::space::Parameter;
+
+/// The prior of the noise's variance, as a share of the signal's, and its floor.
+const NOISE: f32 = 0.02;
+const MIN_NOISE: f32 = 0.001;
+/// The precision of each weight's log-normal prior.
+const PRIOR_PRECISION: f32 = 0.5;
+/// Steps of learning for each batch. The weights carry over, so a few are enough.
+const LEARNING_STEPS: usize = 8;
+/// By how many standard deviations a point still in flight is assumed to disappoint. This
+/// spreads a batch over several ideas.
+const PESSIMISM: f32 = 0.7;
+
+/// Points as the model sees them: a column for each feature.
+struct Points {
+    columns: Vec<Vec<f32>>,
+    len: usize,
+}
+
+/// The features, and what has been learnt of their importance.
+pub(super) struct Model {
+    features: Vec<Feature>,
+    /// A weight for each feature, then the noise.
+    weights: Vec<f32>,
+    priors: Vec<f32>,
+}
+
+impl Model {
+    pub fn new(params: &[Parameter]) -> Self {
+        let features = features(params);
+        let varying = params.iter().filter(|param| param.values.len() > 1).count() as f32;
+        let priors: Vec<_> =
+            features.iter().map(|feature| feature.prior / varying).chain([NOISE]).collect();
+        Self { features, weights: priors.clone(), priors }
+    }
+
+    /// Moves the weights towards the most probable ones, by resilient propagation, and conditions
+    /// on the `merits` of the points with these coordinates.
+    pub fn fit(&mut self, known: &[&[u32]], merits: &[f32]) -> Fit<'_> {
+        let mut steps = vec![0.5; self.weights.len()];
+        let mut previous = vec![0.0; self.weights.len()];
+        for _ in 0..LEARNING_STEPS {
+            let gradient = Fit::new(self, known, merits).gradient();
+            for (at, weight) in self.weights.iter_mut().enumerate() {
+                let slope = gradient[at] * *weight
+                    - PRIOR_PRECISION * libm::logf(*weight / self.priors[at]);
+                if slope * previous[at] < 0.0 {
+                    steps[at] /= 2.0;
+                }
+                previous[at] = slope;
+                *weight *= if slope > 0.0 { 1.0 + steps[at] } else { 1.0 / (1.0 + steps[at]) };
+            }
+        }
+        Fit::new(self, known, merits)
+    }
+
+    fn noise(&self) -> f32 {
+        self.weights[self.features.len()] + MIN_NOISE
+    }
+
+    fn points(&self, coordinates: &[&[u32]]) -> Points {
+        let column = |feature: &Feature| {
+            coordinates
+                .iter()
+                .map(|point| feature.of_choice[point[feature.param] as usize])
+                .collect()
+        };
+        Points { columns: self.features.iter().map(column).collect(), len: coordinates.len() }
+    }
+
+    /// The correlations of one point of `from` with the first `len` of `to`: a rational quadratic
+    /// kernel, which mixes short and long ranges.
+    fn correlations(&self, from: &Points, point: usize, to: &Points, len: usize) -> Vec<f32> {
+        let mut row = vec![0.0; len];
+        for (at, feature) in self.features.iter().enumerate() {
+            feature.add_distances(
+                self.weights[at],
+                from.columns[at][point],
+                &to.columns[at],
+                &mut row,
+            );
+        }
+        for entry in &mut row {
+            let root = 1.0 / (1.0 + *entry / 2.0);
+            *entry = root * root;
+        }
+        row
+    }
+}
+
+/// The model conditioned on some points.
+pub(super) struct Fit<'a> {
+    model: &'a Model,
+    known: Points,
+    /// The known points' correlations, below the diagonal.
+    correlations: Vec<Vec<f32>>,
+    /// The rows of the inverse of their Cholesky factor.
+    whitener: Vec<Vec<f32>>,
+    /// The merits less `mean`, whitened.
+    residuals: Vec<f32>,
+    mean: f32,
+    variance: f32,
+}
+
+impl<'a> Fit<'a> {
+    fn new(model: &'a Model, known: &[&[u32]], merits: &[f32]) -> Self {
+        let known = model.points(known);
+        let correlations: Vec<_> =
+            (0..known.len).map(|i| model.correlations(&known, i, &known, i)).collect();
+        let mut whitener: Vec<Vec<f32>> = Vec::new();
+        for correlation in &correlations {
+            let factor: Vec<_> = whitener.iter().map(|row| dot(row, correlation)).collect();
+            let pivot = 1.0 / ((1.0 - dot(&factor, &factor)).max(0.0) + model.noise()).sqrt();
+            let mut row =
+                combination(factor.iter().map(|entry| -entry * pivot), &whitener, factor.len());
+            row.push(pivot);
+            whitener.push(row);
+        }
+        let ones: Vec<f32> = whitener.iter().map(|row| row.iter().sum()).collect();
+        let mut residuals: Vec<_> = whitener.iter().map(|row| dot(row, merits)).collect();
+        let mean = dot(&ones, &residuals) / dot(&ones, &ones);
+        add_scaled(&mut residuals, -mean, &ones);
+        let variance = (dot(&residuals, &residuals) / known.len as f32).max(1e-9);
+        Self { model, known, correlations, whitener, residuals, mean, variance }
+    }
+
+    /// The derivative of the log-likelihood by each weight.
+    fn gradient(&self) -> Vec<f32> {
+        let features = &self.model.features;
+        let dual = combination(self.residuals.iter().copied(), &self.whitener, self.known.len);
+        let mut gradient = vec![0.0; features.len() + 1];
+        let mut distances = Vec::new();
+        for (i, correlations) in self.correlations.iter().enumerate() {
+            // The derivative by each correlation in row i, and then by each distance.
+            let below = &self.whitener[i..];
+            let mut slopes = combination(below.iter().map(|row| -row[i]), below, i + 1);
+            add_scaled(&mut slopes, dual[i] / self.variance, &dual);
+            gradient[features.len()] += slopes[i] / 2.0;
+            slopes.iter_mut().zip(correlations).for_each(|(slope, k)| *slope *= -k * k.sqrt());
+            for ((feature, column), sum) in
+                features.iter().zip(&self.known.columns).zip(&mut gradient)
+            {
+                distances.clear();
+                distances.resize(i, 0.0);
+                feature.add_distances(1.0, column[i], column, &mut distances);
+                *sum += dot(&slopes, &distances);
+            }
+        }
+        gradient
+    }
+
+    pub fn forecast(&self, candidates: &[&[u32]]) -> Forecast<'a> {
+        let (model, points) = (self.model, self.model.points(candidates));
+        let len = points.len;
+        let correlations: Vec<_> =
+            (0..self.known.len).map(|i| model.correlations(&self.known, i, &points, len)).collect();
+        let mut forecast = Forecast {
+            model,
+            points,
+            means: vec![self.mean; len],
+            unexplained: vec![1.0; len],
+            factors: Vec::new(),
+            deviation: self.variance.sqrt(),
+        };
+        for (row, &residual) in self.whitener.iter().zip(&self.residuals) {
+            forecast.condition(combination(row.iter().copied(), &correlations, len), residual);
+        }
+        forecast
+    }
+}
+
+/// The joint prediction for some candidates.
+pub(super) struct Forecast<'a> {
+    model: &'a Model,
+    points: Points,
+    means: Vec<f32>,
+    /// The share of each candidate's variance that is left.
+    unexplained: Vec<f32>,
+    /// For each point conditioned on, what it explains of each candidate.
+    factors: Vec<Vec<f32>>,
+    deviation: f32,
+}
+
+impl Forecast<'_> {
+    fn condition(&mut self, factor: Vec<f32>, residual: f32) {
+        add_scaled(&mut self.means, residual, &factor);
+        self.unexplained.iter_mut().zip(&factor).for_each(|(share, entry)| *share -= entry * entry);
+        self.factors.push(factor);
+    }
+
+    /// Takes into account that a candidate is about to be evaluated.
+    pub fn assume_evaluated(&mut self, candidate: usize) {
+        let mut factor =
+            self.model.correlations(&self.points, candidate, &self.points, self.points.len);
+        self.factors
+            .iter()
+            .for_each(|earlier| add_scaled(&mut factor, -earlier[candidate], earlier));
+        let pivot = 1.0 / (self.unexplained[candidate].max(0.0) + self.model.noise()).sqrt();
+        factor.iter_mut().for_each(|entry| *entry *= pivot);
+        self.condition(factor, -PESSIMISM * self.deviation);
+    }
+
+    /// Proportional to a candidate's expected improvement on `best`. The errors are taken to be
+    /// logistic, for tails heavier than a normal's: kernels are full of surprises.
+    pub fn promise(&self, candidate: usize, best: f32) -> f32 {
+        /// A logistic distribution's scale for a standard deviation of 1.
+        const SCALE: f32 = 0.55;
+        let scale =
+            (SCALE * self.deviation * self.unexplained[candidate].max(0.0).sqrt()).max(1e-9);
+        let gain = self.means[candidate] - best;
+        gain.max(0.0) + scale * libm::log1pf(libm::expf(-gain.abs() / scale))
+    }
+}
+
+fn add_scaled(sum: &mut [f32], scale: f32, row: &[f32]) {
+    sum.iter_mut().zip(row).for_each(|(sum, entry)| *sum += scale * entry);
+}
+
+/// The first `len` entries of a weighted sum of rows.
+fn combination(scales: impl Iterator<Item = f32>, rows: &[Vec<f32>], len: usize) -> Vec<f32> {
+    let mut sum = vec![0.0; len];
+    scales.zip(rows).for_each(|(scale, row)| add_scaled(&mut sum, scale, row));
+    sum
+}
+
+/// Over the shorter of the two, in eight lanes so that it vectorises.
+fn dot(a: &[f32], b: &[f32]) -> f32 {
+    let len = a.len().min(b.len());
+    let ((a, a_rest), (b, b_rest)) = (a[..len].as_chunks::<8>(), b[..len].as_chunks::<8>());
+    let mut lanes = [0.0; 8];
+    for (a, b) in a.iter().zip(b) {
+        (0..8).for_each(|lane| lanes[lane] += a[lane] * b[lane]);
+    }
+    lanes.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| a * b)).sum()
+}
