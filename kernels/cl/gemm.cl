@@ -67,6 +67,12 @@
 #ifndef PAD_B
 #define PAD_B 0 // the same for B
 #endif
+#ifndef KEEP_A
+#define KEEP_A 0 // 1: where A's neighbours run along K, they still do in local memory
+#endif
+#ifndef KEEP_B
+#define KEEP_B 0 // the same for B
+#endif
 #ifndef PACK_A
 #define PACK_A 0 // 1: gemm_pack_a first copies A into aligned, zero-padded panels
 #endif
@@ -76,8 +82,14 @@
 #ifndef DIRECT
 #define DIRECT 0 // 1: no local memory; packed panels are read through the cache, as suits a CPU
 #endif
-#ifndef ASYNC
-#define ASYNC 0 // 2 or more: a ring of this many slabs, filled by NVIDIA's asynchronous copies
+#ifndef TENSOR
+#define TENSOR 0 // 1: multiply halves or doubles on NVIDIA's tensor cores; needs VECTOR 2
+#endif
+#ifndef STAGES
+#define STAGES 0 // 2 or more: a ring of this many slabs, filled by NVIDIA's asynchronous copies
+#endif
+#ifndef COPY_AFTER
+#define COPY_AFTER 0 // steps of a slab that are taken before the next of those copies starts
 #endif
 
 // Edges and loops.
@@ -87,12 +99,23 @@
 #ifndef LOOP_TAIL
 #define LOOP_TAIL 1 // 0: DEPTH divides K
 #endif
+#ifndef ORDER
+#define ORDER 0 // of the multiply-adds: 0 down each column, 2 along each row; 1 and 3 in a zigzag
+#endif
 #ifndef UNROLL
 #define UNROLL 1 // 1: unroll a slab, and add a loop without tests for whole, aligned tiles
 #endif
 
 #include "gemm_tile.h"
+#if STAGES || TENSOR
+#include "ptx.h"
+#endif
+#if TENSOR
+#include "gemm_tensor.h"
+#else
 #include "gemm_scalar.h"
+#endif
+#include "gemm_store.h"
 
 #define OF(name) name##_A
 #define of(name) name##_a
@@ -118,19 +141,25 @@ INLINE void multiply_next(Work *work) {
     UNROLLED for (int i = 0; i < PREFETCH_LOCAL; i++) work->queue[i] = work->queue[i + 1];
 }
 
-// The queue starts with zeros and runs on from slab to slab, so reading ahead hides barriers too.
-INLINE void multiply_slab(Work *work, const SLAB_SPACE Staged *a, const SLAB_SPACE Staged *b) {
-    HOT_LOOP for (int step = 0; step < STEPS; step++) {
-        read_fragments(&work->queue[PREFETCH_LOCAL], a, b, step);
+// Takes some steps of a slab. The queue starts with zeros and runs on from slab to slab, so reading
+// ahead hides barriers too. Only the loop over whole slabs is unrolled, to save time in compiling.
+INLINE void take_steps(Work *work, SLAB_SPACE Staged *a, SLAB_SPACE Staged *b, int first, int end,
+                       bool whole) {
+    if (UNROLL && (whole || TENSOR)) UNROLLED for (int step = 0; step < STEPS; step++) {
+        if (step < first || step >= end) continue;
+        read_fragments(&work->queue[PREFETCH_LOCAL], a, b, step, true);
+        multiply_next(work);
+    } else UNROLL_BY(1) for (int step = first; step < end; step++) {
+        read_fragments(&work->queue[PREFETCH_LOCAL], a, b, step, false);
         multiply_next(work);
     }
 }
 
 #if !DIRECT
-#define BUFFERS (ASYNC ? ASYNC : PREFETCH_GLOBAL ? 2 : 1)
-#define AHEAD (ASYNC ? ASYNC - 1 : PREFETCH_GLOBAL == 2 ? 2 : 1)
+#define BUFFERS (STAGES ? STAGES : PREFETCH_GLOBAL ? 2 : 1)
+#define AHEAD (STAGES ? STAGES - 1 : PREFETCH_GLOBAL == 2 ? 2 : 1)
 #define BUFFER (SLAB_A + SLAB_B)
-#define TEAM_SUMS (LOCAL_SPLIT > 1 ? MACRO_M * MACRO_N : 0)
+#define TEAM_SUMS (LOCAL_SPLIT > 1 ? MACRO_M * MACRO_N * sizeof(Real) / sizeof(Staged) : 0)
 
 // Global memory to registers. `whole` promises a slab that needs no test.
 INLINE void fetch(Work *work, bool whole) {
@@ -144,20 +173,20 @@ INLINE void stash(const Work *work, __local Staged *buffer) {
     stash_b(&work->fetched_b, buffer + SLAB_A);
 }
 
-#if ASYNC
+#if STAGES
 // Global to local memory, in the background.
 INLINE void start_copy(Work *work, __local Staged *buffer, bool whole) {
     copy_a(&work->a, buffer, whole);
     copy_b(&work->b, buffer + SLAB_A, whole);
-    commit_copies();
+    COMMIT_COPIES();
 }
 #endif
 
 // Stages the first slab, and sends for those that are fetched ahead of it.
 INLINE void fill_pipeline(Work *work, __local Staged *memory) {
-#if ASYNC
+#if STAGES
     UNROLL_BY(1) for (int i = 0; i < AHEAD; i++) start_copy(work, memory + i * BUFFER, false);
-    await_copies_but(ASYNC - 2);
+    AWAIT_COPIES_BUT(STAGES - 2);
 #else
     fetch(work, false);
     stash(work, memory);
@@ -166,27 +195,32 @@ INLINE void fill_pipeline(Work *work, __local Staged *memory) {
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-// Multiplies the slab at offset `current`, stages another, and returns the offset of the next.
+// Multiplies the slab that starts `current` bytes in, stages another, and returns where the next
+// one starts. In bytes, the offset needs no scaling before each read.
 INLINE int advance(Work *work, __local Staged *memory, int current, bool whole) {
-    const int next = current == (BUFFERS - 1) * BUFFER ? 0 : current + BUFFER;
-    const __local Staged *a = memory + current, *b = a + SLAB_A;
-#if ASYNC
-    start_copy(work, memory + (current == 0 ? (BUFFERS - 1) * BUFFER : current - BUFFER), whole);
-    multiply_slab(work, a, b);
-    await_copies_but(ASYNC - 2);
+    const int size = BUFFER * sizeof(Staged), last = (BUFFERS - 1) * size;
+    const int next = current == last ? 0 : current + size;
+#define AT(bytes) ((__local Staged *)((__local char *)memory + (bytes)))
+    __local Staged *a = AT(current), *b = a + SLAB_A;
+#if STAGES
+    const int early = whole ? COPY_AFTER : 0;
+    take_steps(work, a, b, 0, early, whole);
+    start_copy(work, AT(BUFFERS == 2 ? next : current == 0 ? last : current - size), whole);
+    take_steps(work, a, b, early, STEPS, whole);
+    AWAIT_COPIES_BUT(STAGES - 2);
 #elif PREFETCH_GLOBAL == 0
-    multiply_slab(work, a, b);
+    take_steps(work, a, b, 0, STEPS, whole);
     barrier(CLK_LOCAL_MEM_FENCE);
     fetch(work, whole);
-    stash(work, memory + next);
+    stash(work, AT(next));
 #elif PREFETCH_GLOBAL == 1
     fetch(work, whole);
-    multiply_slab(work, a, b);
-    stash(work, memory + next);
+    take_steps(work, a, b, 0, STEPS, whole);
+    stash(work, AT(next));
 #else
-    stash(work, memory + next);
+    stash(work, AT(next));
     fetch(work, whole);
-    multiply_slab(work, a, b);
+    take_steps(work, a, b, 0, STEPS, whole);
 #endif
     barrier(CLK_LOCAL_MEM_FENCE);
     return next;
@@ -207,11 +241,13 @@ void gemm(int m, int n, int k, Real alpha, Real beta, MATRIX(const Operand, a),
 
 #if DIRECT
     for (long slab = 0; slab < slabs; slab++)
-        multiply_slab(&work, work.a.at + slab * SLAB_A, work.b.at + slab * SLAB_B);
+        take_steps(&work, work.a.at + slab * SLAB_A, work.b.at + slab * SLAB_B, 0, STEPS, true);
 #else
     __local Staged memory[BUFFERS * BUFFER > TEAM_SUMS ? BUFFERS * BUFFER : TEAM_SUMS]
         __attribute__((aligned(128)));
     int slab = 0, current = 0;
+    enter_a(&work.a);
+    enter_b(&work.b);
     fill_pipeline(&work, memory);
 #if UNROLL
     const int whole = is_whole_a(&work.a) && is_whole_b(&work.b) ? tile.depth / DEPTH - AHEAD : 0;
@@ -222,7 +258,7 @@ void gemm(int m, int n, int k, Real alpha, Real beta, MATRIX(const Operand, a),
     HOT_LOOP for (int i = 0; i < PREFETCH_LOCAL; i++) multiply_next(&work);
 
 #if LOCAL_SPLIT > 1
-    add_up_teams(&work.sums, memory);
+    add_up_teams(&work.sums, (__local Real *)memory);
 #endif
     const Target target = {m, n, alpha, beta, VIEW(c, tile.product), VIEW(d, tile.matrix)};
     store_sums(&work.sums, &target, tile);

@@ -5,8 +5,6 @@
 
 #define ROWS_A MACRO_M
 #define ROWS_B MACRO_N
-#define ALONG_K_A TRANSPOSE_A
-#define ALONG_K_B !TRANSPOSE_B
 #define ROWS OF(ROWS)
 
 INLINE Source of(open)(const __global Operand *matrix, long down, long across, int row, int rows,
@@ -31,7 +29,7 @@ __kernel void of(gemm_pack)(int rows, int k, int padded_k, long count, MATRIX(co
     if (index >= count) return;
     const long strips = padded_rows / height, slabs = padded_k / DEPTH;
     const long product = index / (strips * slabs), within = index % (strips * slabs);
-    const bool slabs_first = DIRECT && OF(ALONG_K);
+    const bool slabs_first = DIRECT && OF(GIVEN_BY_K);
     const int row = (slabs_first ? within / slabs : within % strips) * height;
     const int start = (slabs_first ? within % slabs : within / strips) * DEPTH;
     const __global Input *restrict corner = ELEMENT(from, product, row, start);
@@ -47,9 +45,9 @@ __kernel void of(gemm_pack)(int rows, int k, int padded_k, long count, MATRIX(co
 #define MOVE(to, at) ((__global ushort *)panels)[to] = ((const __global ushort *)corner)[at]
 #define CLEAR(to) ((__global ushort *)panels)[to] = 0
 #endif
-    if (row + height <= rows && start + DEPTH <= k && (OF(ALONG_K) ? from_across : from_down) == 1) {
+    if (row + height <= rows && start + DEPTH <= k && (OF(GIVEN_BY_K) ? from_across : from_down) == 1) {
         for (int j = 0; j < DEPTH; j++) UNROLLED for (int i = 0; i < height; i++)
-            MOVE(j * ROWS + i, OF(ALONG_K) ? i * from_down + j : i + j * from_across);
+            MOVE(j * ROWS + i, OF(GIVEN_BY_K) ? i * from_down + j : i + j * from_across);
         return;
     }
     UNROLL_BY(1) for (int j = 0; j < DEPTH; j++) UNROLL_BY(1) for (int i = 0; i < height; i++) {
@@ -63,16 +61,17 @@ __kernel void of(gemm_pack)(int rows, int k, int padded_k, long count, MATRIX(co
 
 #if !DIRECT
 // In global memory a slab is LINES lines of RUN neighbours, which are moved in chunks of WIDTH.
-#define BY_K (OF(ALONG_K) && !OF(PACK))
-#define RUN (BY_K ? DEPTH : ROWS)
-#define LINES (BY_K ? ROWS : DEPTH)
-#define TURNED BY_K // a chunk's elements are not neighbours in local memory
-#define WIDEST (ASYNC && TURNED ? 1 : LOAD)
-#if WIDEST >= 8 && RUN % 8 == 0
+#define LENGTHWISE OF(BY_K)
+#define RUN (LENGTHWISE ? DEPTH : ROWS)
+#define LINES (LENGTHWISE ? ROWS : DEPTH)
+#define TURNED (LENGTHWISE && !TENSOR && !OF(KEEP)) // a chunk's elements are not neighbours in local memory
+#define WIDEST (!STAGES && !TENSOR ? LOAD : TURNED ? 1 : LOAD * INPUT_BITS > 128 ? 128 / INPUT_BITS : LOAD)
+#define FITS(width) (WIDEST >= width && RUN % width == 0 && (!STAGES || OF(PAD) % width == 0))
+#if FITS(8)
 #define WIDTH 8
-#elif WIDEST >= 4 && RUN % 4 == 0
+#elif FITS(4)
 #define WIDTH 4
-#elif WIDEST >= 2 && RUN % 2 == 0
+#elif FITS(2)
 #define WIDTH 2
 #else
 #define WIDTH 1
@@ -90,7 +89,7 @@ typedef struct { LANES_OF(STAGED, WIDTH) chunks[PASSES]; } of(Fetched);
 INLINE int2 of(chunk)(uint index) {
     const uint strip = STRIP == RUN ? 0 : index / (ABREAST * LINES);
     const int line = index / ABREAST - strip * LINES, at = strip * STRIP + index % ABREAST * WIDTH;
-    return BY_K ? (int2)(line, at) : (int2)(at, line);
+    return LENGTHWISE ? (int2)(line, at) : (int2)(at, line);
 }
 
 // How far the chunk of a later pass lies from the work-item's first: if possible, as a constant.
@@ -105,21 +104,32 @@ INLINE int2 of(hop)(int pass) {
     loop for (int pass = 0; pass < PASSES; pass++) \
         if ((pass + 1) * ITEMS <= CHUNKS || pass * ITEMS + get_local_id(0) < CHUNKS)
 #define OWN_CHUNK of(chunk)(get_local_id(0))
-#define LANE(lane) (BY_K ? (int2)(0, lane) : (int2)(lane, 0))
+#define LANE(lane) (LENGTHWISE ? (int2)(0, lane) : (int2)(lane, 0))
 
-// Whether every full slab can be moved in aligned chunks, with no test.
+// Moves a source from the slab's corner to the work-item's first chunk.
+INLINE void of(enter)(Source *from) {
+    const long along = LENGTHWISE ? from->across : from->down;
+    const long between = LENGTHWISE ? from->down : from->across;
+    from->aligned = along == 1 && between % WIDTH == 0 && IS_ALIGNED(from->at, WIDTH * sizeof(Operand));
+    from->at += OWN_CHUNK.x * from->down + OWN_CHUNK.y * from->across;
+}
+
+// Whether every full slab can be moved with no test.
 INLINE bool of(is_whole)(const Source *from) {
-    const long along = BY_K ? from->across : from->down, between = BY_K ? from->down : from->across;
-    return (EDGE == 0 || from->rows >= ROWS) && along == 1 && between % WIDTH == 0 &&
-           IS_ALIGNED(from->at, WIDTH * sizeof(Operand));
+    return (EDGE == 0 || from->rows >= ROWS) && from->aligned;
 }
 
 INLINE long of(distance)(const Source *from, int2 hop, bool whole) {
-    return hop.x * (whole && !BY_K ? 1 : from->down) + hop.y * (whole && BY_K ? 1 : from->across);
+    return hop.x * (whole && !LENGTHWISE ? 1 : from->down) + hop.y * (whole && LENGTHWISE ? 1 : from->across);
 }
 
-INLINE bool of(holds)(const Source *from, int2 place) {
-    return (EDGE == 0 || place.x < from->rows) && (LOOP_TAIL ? place.y : 0) < from->depth;
+INLINE bool of(holds)(const Source *from, int2 at) {
+    return (EDGE == 0 || at.x < from->rows) && (LOOP_TAIL ? at.y : 0) < from->depth;
+}
+
+// The element that lies `hop` from the work-item's first, or zero outside the matrix.
+INLINE Staged of(element)(const Source *from, int2 hop) {
+    return of(holds)(from, OWN_CHUNK + hop) ? LOAD_OPERAND(1, from->at + of(distance)(from, hop, false)) : 0;
 }
 
 INLINE void of(step)(Source *from, bool whole) {
@@ -127,42 +137,55 @@ INLINE void of(step)(Source *from, bool whole) {
     from->depth -= DEPTH;
 }
 
-// Reads the next slab into registers, with zeros for what lies outside the matrix.
+// Reads the next slab into registers.
 INLINE void of(fetch)(of(Fetched) *to, Source *from, bool whole) {
-    const __global Operand *own = from->at + of(distance)(from, OWN_CHUNK, whole);
     if (whole) {
         EACH_PASS(HOT_LOOP)
-            to->chunks[pass].all = LOAD_OPERAND(WIDTH, own + of(distance)(from, of(hop)(pass), true));
+            to->chunks[pass].all = LOAD_OPERAND(WIDTH, from->at + of(distance)(from, of(hop)(pass), true));
     } else {
-        EACH_PASS(HOT_LOOP) HOT_LOOP for (int lane = 0; lane < WIDTH; lane++) {
-            const int2 hop = of(hop)(pass) + LANE(lane);
-            to->chunks[pass].at[lane] = of(holds)(from, OWN_CHUNK + hop)
-                ? LOAD_OPERAND(1, own + of(distance)(from, hop, false)) : 0;
-        }
+        EACH_PASS(HOT_LOOP) HOT_LOOP for (int lane = 0; lane < WIDTH; lane++)
+            to->chunks[pass].at[lane] = of(element)(from, of(hop)(pass) + LANE(lane));
     }
     of(step)(from, whole);
 }
 
 INLINE void of(stash)(const of(Fetched) *from, __local Staged *slab) {
     EACH_PASS(HOT_LOOP) {
-        const int2 chunk = OWN_CHUNK + of(hop)(pass);
-        if (UNROLL && !TURNED && OF(PITCH) % WIDTH == 0) {
-            *(__local VECTOR_OF(STAGED, WIDTH) *)(slab + OF(PLACE)(chunk.x, chunk.y)) =
-                from->chunks[pass].all;
-        } else {
-            HOT_LOOP for (int lane = 0; lane < WIDTH; lane++) {
-                const int2 place = chunk + LANE(lane);
-                slab[OF(PLACE)(place.x, place.y)] = from->chunks[pass].at[lane];
-            }
-        }
+        __local Staged *to = place(slab, OWN_CHUNK, of(hop)(pass), OF(LAYOUT));
+        if (UNROLL && !TURNED && OF(PAD) % WIDTH == 0)
+            *(__local VECTOR_OF(STAGED, WIDTH) *)to = from->chunks[pass].all;
+        else HOT_LOOP for (int lane = 0; lane < WIDTH; lane++)
+            to[lane * (TURNED ? ROWS + OF(PAD) : 1)] = from->chunks[pass].at[lane];
     }
 }
 
-#undef BY_K
+#if STAGES
+// Starts to copy the next slab. Only chunks that are cut off or unaligned go through registers.
+INLINE void of(copy)(Source *from, __local Staged *slab, bool whole) {
+    if (whole) {
+        EACH_PASS(UNROLLED)
+            start_copying(place(slab, OWN_CHUNK, of(hop)(pass), OF(LAYOUT)),
+                          from->at + of(distance)(from, of(hop)(pass), true), WIDTH * sizeof(Staged));
+    } else if (from->depth > 0) {
+        EACH_PASS(UNROLL_BY(1)) {
+            const int2 hop = of(hop)(pass);
+            __local Staged *to = place(slab, OWN_CHUNK, hop, OF(LAYOUT));
+            if (from->aligned && of(holds)(from, OWN_CHUNK + hop + LANE(WIDTH - 1)))
+                start_copying(to, from->at + of(distance)(from, hop, false), WIDTH * sizeof(Staged));
+            else UNROLLED for (int lane = 0; lane < WIDTH; lane++)
+                to[lane] = of(element)(from, hop + LANE(lane));
+        }
+    }
+    of(step)(from, whole);
+}
+#endif
+
+#undef LENGTHWISE
 #undef RUN
 #undef LINES
 #undef TURNED
 #undef WIDEST
+#undef FITS
 #undef WIDTH
 #undef CHUNKS
 #undef PASSES

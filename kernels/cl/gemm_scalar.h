@@ -2,21 +2,6 @@
 
 #define STEPS (DEPTH / LOCAL_SPLIT)
 
-// A slab is DEPTH lines, each one side of the macro tile long.
-#if DIRECT
-#define SLAB_SPACE __global
-#define SLAB_A (DEPTH * MACRO_M)
-#define SLAB_B (DEPTH * MACRO_N)
-#else
-#define SLAB_SPACE __local
-#define SLAB_A ROUND_UP(DEPTH * PITCH_A, 16)
-#define SLAB_B ROUND_UP(DEPTH * PITCH_B, 16)
-#endif
-#define PITCH_A (MACRO_M + PAD_A)
-#define PITCH_B (MACRO_N + PAD_B)
-#define PLACE_A(row, k) ((k) * PITCH_A + (row))
-#define PLACE_B(row, k) ((k) * PITCH_B + (row))
-
 // A CPU broadcasts single elements of B straight from memory.
 #if DIRECT || VECTOR == 1 || TILE_N % 2
 #define VECTOR_N 1
@@ -25,12 +10,28 @@
 #else
 #define VECTOR_N 4
 #endif
-#define VECTORS_M (TILE_M / VECTOR)
-#define VECTORS_N (TILE_N / VECTOR_N)
 
-typedef VECTOR_OF(REAL, VECTOR) Column;
-typedef struct { Column at[TILE_N][VECTORS_M]; } Sums;
-typedef struct { Column a[VECTORS_M]; Real b[TILE_N]; } Fragments;
+// A slab is DEPTH padded lines, each a side of the macro tile long. One that is kept as it came is
+// a line for each row instead, with padding after each vector's rows.
+#define LAYOUT_A ((Layout){MACRO_M, PAD_A, VECTOR, KEEP_A})
+#define LAYOUT_B ((Layout){MACRO_N, PAD_B, VECTOR_N, KEEP_B})
+#define SLAB_OF(rows, pad, vector, kept) \
+    ROUND_UP(DEPTH * (rows) + (pad) * (kept ? (rows) / (vector) : DEPTH), DIRECT ? 1 : 16)
+#define SLAB_A SLAB_OF(MACRO_M, PAD_A, VECTOR, KEEP_A)
+#define SLAB_B SLAB_OF(MACRO_N, PAD_B, VECTOR_N, KEEP_B)
+
+typedef struct { int rows, pad, vector; bool kept; } Layout;
+
+// Where the element with this row and K lies in a slab.
+INLINE int offset_of(int2 at, Layout in) {
+    return in.kept ? at.x * DEPTH + at.x / in.vector * in.pad + at.y : at.y * (in.rows + in.pad) + at.x;
+}
+
+// The element at `own + hop`, where `hop` is mostly a constant.
+INLINE SLAB_SPACE Real *place(SLAB_SPACE Real *slab, int2 own, int2 hop, Layout in) {
+    if (in.kept && hop.x % in.vector) return slab + offset_of(own + hop, in);
+    return slab + opaque(offset_of(own, in)) + offset_of(hop, in);
+}
 
 // A work-item's first row and column in the macro tile. Its vectors interleave with the others'.
 INLINE int2 own_corner(void) {
@@ -46,75 +47,63 @@ INLINE int2 own_corner(void) {
 #endif
     return (int2)(down * VECTOR, across * VECTOR_N);
 }
-#define ROW_OF(i) ((i) * WG_M * VECTOR)
+
+// How far its i-th row and j-th column lie from there.
+#define ROW_OF(i) ((i) / VECTOR * WG_M * VECTOR + (i) % VECTOR)
 #define COLUMN_OF(j) ((j) / VECTOR_N * WG_N * VECTOR_N + (j) % VECTOR_N)
 
-INLINE int own_team(void) {
-    return LOCAL_SPLIT > 1 ? (uint)get_local_id(0) / (WG_M * WG_N) : 0;
-}
-
-#define EACH_SUM(loop) \
-    loop for (int j = 0; j < TILE_N; j++) loop for (int i = 0; i < VECTORS_M; i++)
-
-INLINE void clear_sums(Sums *sums) {
-    EACH_SUM(HOT_LOOP) sums->at[j][i] = 0;
-}
+// A work-item's elements of A and B for one step.
+typedef struct { Simd a[TILE_M / SIMD]; Real b[TILE_N]; } Fragments;
 
 INLINE void clear_fragments(Fragments *fragments) {
-    UNROLLED for (int i = 0; i < VECTORS_M; i++) fragments->a[i] = 0;
+    UNROLLED for (int i = 0; i < TILE_M / SIMD; i++) fragments->a[i] = 0;
     UNROLLED for (int j = 0; j < TILE_N; j++) fragments->b[j] = 0;
 }
 
-// Padding may leave a line unaligned.
-#define READ_SLAB(width, pitch, from)                                            \
-    ((pitch) % width == 0 ? *(const SLAB_SPACE VECTOR_OF(REAL, width) *)(from) \
-                          : VLOAD(width, from))
+// Reads a vector, which padding may have left unaligned.
+#define READ(width, pad, from) \
+    ((pad) % width == 0 ? *(SLAB_SPACE VECTOR_OF(REAL, width) *)(from) : VLOAD(width, from))
 
-INLINE void read_fragments(Fragments *to, const SLAB_SPACE Real *a, const SLAB_SPACE Real *b,
-                           int step) {
-    const int2 corner = own_corner();
-    a += PLACE_A(corner.x, own_team() * STEPS);
-    b += PLACE_B(corner.y, own_team() * STEPS);
-    UNROLLED for (int i = 0; i < VECTORS_M; i++)
-        to->a[i] = READ_SLAB(VECTOR, PITCH_A, a + PLACE_A(ROW_OF(i), step));
+// Reads one element of a kept slab. In an unrolled loop, neighbouring steps share one wide read.
+INLINE Real read_kept(SLAB_SPACE Real *row, int step, bool unrolled) {
+    if (!unrolled) return row[step];
+    const LANES_OF(REAL, WIDE) read = {READ(WIDE, 0, row + step / WIDE * WIDE)};
+    return read.at[step % WIDE];
+}
+
+INLINE void read_fragments(Fragments *to, SLAB_SPACE Real *a, SLAB_SPACE Real *b, int step,
+                           bool unrolled) {
+    a += opaque(offset_of((int2)(own_corner().x, own_team() * STEPS), LAYOUT_A));
+    b += opaque(offset_of((int2)(own_corner().y, own_team() * STEPS), LAYOUT_B));
+#if KEEP_A
+    UNROLLED for (int i = 0; i < TILE_M; i++)
+        to->a[i] = read_kept(a + offset_of((int2)(ROW_OF(i), 0), LAYOUT_A), step, unrolled);
+#else
+    UNROLLED for (int i = 0; i < TILE_M; i += VECTOR) {
+        const union { Column all; Simd at[VECTOR / SIMD]; } read = {
+            READ(VECTOR, PAD_A, a + offset_of((int2)(ROW_OF(i), step), LAYOUT_A))};
+        UNROLLED for (int lane = 0; lane < VECTOR / SIMD; lane++) to->a[i / SIMD + lane] = read.at[lane];
+    }
+#endif
+#if KEEP_B
+    UNROLLED for (int j = 0; j < TILE_N; j++)
+        to->b[j] = read_kept(b + offset_of((int2)(COLUMN_OF(j), 0), LAYOUT_B), step, unrolled);
+#else
     UNROLLED for (int j = 0; j < TILE_N; j += VECTOR_N) {
-        LANES_OF(REAL, VECTOR_N) read;
-        read.all = READ_SLAB(VECTOR_N, PITCH_B, b + PLACE_B(COLUMN_OF(j), step));
+        const LANES_OF(REAL, VECTOR_N) read = {
+            READ(VECTOR_N, PAD_B, b + offset_of((int2)(COLUMN_OF(j), step), LAYOUT_B))};
         UNROLLED for (int lane = 0; lane < VECTOR_N; lane++) to->b[j + lane] = read.at[lane];
     }
-}
-
-INLINE void multiply(Sums *sums, const Fragments *from) {
-    EACH_SUM(UNROLLED) sums->at[j][i] += from->a[i] * from->b[j];
-}
-
-#if LOCAL_SPLIT > 1
-// Leaves the total of all teams with the first.
-INLINE void add_up_teams(Sums *sums, __local Real *memory) {
-    __local Column *own = (__local Column *)memory + get_local_id(0) % (WG_M * WG_N);
-    UNROLL_BY(1) for (int team = 1; team < LOCAL_SPLIT; team++) {
-        if (own_team() == team)
-            EACH_SUM(HOT_LOOP) own[(j * VECTORS_M + i) * WG_M * WG_N] = sums->at[j][i];
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (own_team() == 0)
-            EACH_SUM(HOT_LOOP) sums->at[j][i] += own[(j * VECTORS_M + i) * WG_M * WG_N];
-        barrier(CLK_LOCAL_MEM_FENCE);
-    }
-}
 #endif
+}
 
-INLINE void store_sums(const Sums *sums, const Target *to, Tile tile) {
-    const int2 corner = own_corner();
-    if (own_team() != 0) return;
-    if (UNROLL && stores_vectors(to, tile, VECTOR)) {
-        EACH_SUM(HOT_LOOP) STORE_SCALED(VECTOR, sums->at[j][i], to, tile, corner.x + ROW_OF(i),
-                                        corner.y + COLUMN_OF(j));
-        return;
+// In a zigzag each multiply-add shares a factor with the last, which spares a GPU's register banks.
+INLINE void multiply(Sums *sums, const Fragments *from) {
+    const bool by_rows = ORDER >= 2, zigzag = ORDER % 2;
+    const int lines = by_rows ? TILE_M / SIMD : TILE_N, length = by_rows ? TILE_N : TILE_M / SIMD;
+    UNROLLED for (int line = 0; line < lines; line++) UNROLLED for (int n = 0; n < length; n++) {
+        const int at = zigzag && line % 2 ? length - 1 - n : n;
+        const int i = by_rows ? line : at, j = by_rows ? at : line;
+        sums->at[j][i] += from->a[i] * from->b[j];
     }
-    // A copy that a short loop can index: the sums themselves must stay in registers.
-    LANES_OF(REAL, VECTOR) copy[TILE_N][VECTORS_M];
-    EACH_SUM(HOT_LOOP) copy[j][i].all = sums->at[j][i];
-    EACH_SUM(UNROLL_BY(1)) HOT_LOOP for (int lane = 0; lane < VECTOR; lane++)
-        store_element(copy[j][i].at[lane], to, tile, corner.x + ROW_OF(i) + lane,
-                      corner.y + COLUMN_OF(j));
 }

@@ -1,4 +1,4 @@
-// GEMM's number types, which tile a work-group computes, and how results are stored.
+// GEMM's number types, and which part of the problem a work-group and a work-item hold.
 #include "vector.h"
 
 #define MACRO_M (WG_M * TILE_M)
@@ -15,8 +15,10 @@
 #if INPUT_BITS == 64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #define REAL double
+#define WIDE 2 // how many of them fill 16 bytes
 #else
 #define REAL float
+#define WIDE 4
 #endif
 typedef REAL Real;
 
@@ -52,15 +54,32 @@ typedef REAL Real;
 #else
 #define Input Real
 #endif
-#if INPUT_BITS == 16 && !DIRECT
+#if INPUT_BITS == 16 && TENSOR
+#define Operand ushort
+#define STAGED ushort
+#define LOAD_OPERAND(width, from) (*(const __global VECTOR_OF(ushort, width) *)(from))
+#elif INPUT_BITS == 16 && !DIRECT
 #define Operand half
+#define STAGED REAL
 #define LOAD_OPERAND VLOAD_HALF
 #else
 #define Operand Real
+#define STAGED REAL
 #define LOAD_OPERAND LOAD_REAL
 #endif
-#define STAGED REAL
 typedef STAGED Staged;
+
+#if DIRECT
+#define SLAB_SPACE const __global
+#else
+#define SLAB_SPACE __local
+#endif
+
+// Whether neighbours in an operand run along K: as given, and as the main kernel reads it.
+#define GIVEN_BY_K_A TRANSPOSE_A
+#define GIVEN_BY_K_B (!TRANSPOSE_B)
+#define BY_K_A (GIVEN_BY_K_A && !PACK_A)
+#define BY_K_B (GIVEN_BY_K_B && !PACK_B)
 
 // A matrix as kernel arguments. For A and B, `down` is the stride along M or N, and `across` along K.
 #define MATRIX(type, name) \
@@ -104,48 +123,38 @@ INLINE Tile locate_tile(int m, int n, int k) {
     return tile;
 }
 
-// A work-group's cursor in A or B.
+// A cursor in A or B.
 typedef struct {
-    const __global Operand *at; // the corner of the next slab
+    const __global Operand *at; // in the next slab
     long down, across;
-    int rows, depth; // how much of the matrix lies beyond that corner
+    int rows, depth; // how much of the matrix lies beyond that slab's corner
+    bool aligned;    // whether each chunk is one aligned vector
 } Source;
 
-// Where and how results are written.
-typedef struct {
-    int m, n;
-    Real alpha, beta;
-    const __global Result *c;
-    long c_down, c_across;
-    __global Result *d;
-    long d_down, d_across;
-} Target;
+// A work-item's sums, column by column. CPU compilers need them as vectors, while GPU compilers
+// take several times longer over vectors, only to split them.
+#if UNROLL && !DIRECT
+#define SIMD 1
+#else
+#define SIMD VECTOR
+#endif
+typedef VECTOR_OF(REAL, SIMD) Simd;
+typedef VECTOR_OF(REAL, VECTOR) Column;
+typedef struct { Simd at[TILE_N][TILE_M / SIMD]; } Sums;
 
-// Whether the tile is whole, and each run of `width` rows in it is one aligned vector of C and D.
-INLINE bool stores_vectors(const Target *to, Tile tile, int width) {
-    const size_t bytes = width * sizeof(Result);
-    const bool whole = tile.own_row + MACRO_M <= to->m && tile.own_column + MACRO_N <= to->n;
-    const bool c_fits = to->c_down == 1 && to->c_across % width == 0 && IS_ALIGNED(to->c, bytes);
-    const bool d_fits = to->d_down == 1 && to->d_across % width == 0 && IS_ALIGNED(to->d, bytes);
-    return (EDGE == 0 || whole) && d_fits && (to->beta == 0 || c_fits);
+// Hides an index's bits behind a zero that the compiler cannot know. It would otherwise turn the
+// constants added to it into `or`, and keep an address in a register for each of them.
+INLINE int opaque(int index) {
+    return UNROLL && !DIRECT ? index + (int)get_group_id(1) : index;
 }
 
-// Stores `width` adjacent sums, counted from the tile's corner. With beta 0, C may hold NaN.
-#define STORE_SCALED(width, sums, to, tile, down, across)                                  \
-    do {                                                                                   \
-        const long row_ = (tile).row + (down), column_ = (tile).column + (across);         \
-        const long c_row = width > 1 ? row_ : row_ * (to)->c_down;                         \
-        const long d_row = width > 1 ? row_ : row_ * (to)->d_down;                         \
-        VECTOR_OF(REAL, width) value = (to)->alpha * (sums);                               \
-        if ((to)->beta != 0)                                                               \
-            value += (to)->beta * LOAD_RESULT(width, (to)->c + c_row + column_ * (to)->c_across); \
-        STORE_RESULT(width, value, (to)->d + d_row + column_ * (to)->d_across);            \
-    } while (0)
+INLINE int own_team(void) {
+    return LOCAL_SPLIT > 1 ? (uint)get_local_id(0) / (WG_M * WG_N) : 0;
+}
 
-// Stores one sum, unless it lies outside the matrix or belongs to the tile before a shifted one.
-INLINE void store_element(Real sum, const Target *to, Tile tile, int down, int across) {
-    const int row = tile.row + down, column = tile.column + across;
-    const bool own = EDGE != 2 || (row >= tile.own_row && column >= tile.own_column);
-    if (EDGE == 0 || (own && row < to->m && column < to->n))
-        STORE_SCALED(1, sum, to, tile, down, across);
+#define EACH_SUM(loop) \
+    loop for (int j = 0; j < TILE_N; j++) loop for (int i = 0; i < TILE_M / SIMD; i++)
+
+INLINE void clear_sums(Sums *sums) {
+    EACH_SUM(HOT_LOOP) sums->at[j][i] = 0;
 }

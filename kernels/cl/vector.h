@@ -29,12 +29,15 @@
 
 // The built-in loads and stores. Some drivers define the bare names as macros, so JOIN would not do.
 #define VLOAD(width, from) SIZED_LOAD(width, from)
+#define VSTORE(width, value, to) SIZED_STORE(width, value, to)
 #define VLOAD_HALF(width, from) SIZED_LOAD_HALF(width, from)
 #define VSTORE_HALF(width, value, to) SIZED_STORE_HALF(width, value, to)
 #define SIZED_LOAD(width, from) vload##width(0, from)
+#define SIZED_STORE(width, value, to) vstore##width(value, 0, to)
 #define SIZED_LOAD_HALF(width, from) vload_half##width(0, from)
 #define SIZED_STORE_HALF(width, value, to) vstore_half##width(value, 0, to)
 #define vload1(index, from) ((from)[index])
+#define vstore1(value, index, to) ((to)[index] = (value))
 #define vload_half1 vload_half
 #define vstore_half1 vstore_half
 

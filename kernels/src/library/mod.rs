@@ -1,14 +1,18 @@
 //! The bundled operations: for each, a kernel source, a tuning space and a host reference.
 
+mod dilate;
 pub mod gemm;
 mod parameters;
+mod softmax;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
 use crate::{Access, Device, Element, Launch, Layout, Tolerance};
+pub use dilate::{Dilate, Shape};
 pub use gemm::{Gemm, Strides};
+pub use softmax::Softmax;
 
 /// The values of an operation's tuning parameters. One that is absent takes its default.
 pub type Params = BTreeMap<String, i64>;
@@ -77,6 +81,12 @@ pub struct Plan {
     pub launches: Vec<Launch>,
 }
 
+impl Plan {
+    fn new(source: &'static str, defines: Vec<(String, String)>) -> Self {
+        Self { source, defines, scratch: Vec::new(), launches: Vec::new() }
+    }
+}
+
 macro_rules! embed {
     ($($name:literal),* $(,)?) => {
         &[$(($name, include_str!(concat!("../../cl/", $name)))),*]
@@ -84,5 +94,16 @@ macro_rules! embed {
 }
 
 /// The bundled `.cl` files and their headers: name and text.
-pub const SOURCES: &[(&str, &str)] =
-    embed!["gemm.cl", "gemm_operand.h", "gemm_scalar.h", "gemm_tile.h", "vector.h"];
+pub const SOURCES: &[(&str, &str)] = embed![
+    "dilate.cl",
+    "dilate_strip.h",
+    "gemm.cl",
+    "gemm_operand.h",
+    "gemm_scalar.h",
+    "gemm_store.h",
+    "gemm_tensor.h",
+    "gemm_tile.h",
+    "ptx.h",
+    "softmax.cl",
+    "vector.h"
+];

@@ -2,7 +2,7 @@
 
 use crate::{Argument, Device, Element, Launch, Scalar};
 
-use super::Params;
+use super::{Params, Plan};
 
 /// Declares a struct of tuning parameters, as `field: type = default, range;`.
 /// A parameter's name, in `Params` and in the source, is its field's in capitals.
@@ -119,6 +119,20 @@ pub(super) fn largest_group(device: &Device) -> usize {
 pub(super) fn check_extent(name: &str, extent: usize) -> Result<(), String> {
     const MOST: usize = 2_000_000_000;
     require!(extent <= MOST, "{name} is {extent}, and the limit is {MOST}");
+    Ok(())
+}
+
+/// Adds a scratch buffer, if the device can hold it.
+pub(super) fn reserve(
+    plan: &mut Plan,
+    device: &Device,
+    name: &'static str,
+    of: Element,
+    length: usize,
+) -> Result<(), String> {
+    let (bytes, most) = (length.saturating_mul(of.size()), device.max_allocation);
+    require!(bytes as u64 <= most, "its workspace of {bytes} bytes is over the device's {most}");
+    plan.scratch.push((name, of, length.max(1)));
     Ok(())
 }
 

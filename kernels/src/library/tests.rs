@@ -19,6 +19,12 @@ fn operations() -> Vec<Box<dyn Operation>> {
             operations.push(Box::new(Gemm::new(element, 1000, 999, 777, a, b)));
         }
     }
+    for width in [0, 1, 32, 1000, 1 << 20] {
+        operations.push(Box::new(Softmax { rows: 100, width }));
+    }
+    for size in [1, 5, 101] {
+        operations.push(Box::new(Dilate { width: 99, height: 7, shape: Shape::Cross, size }));
+    }
     operations
 }
 
@@ -49,7 +55,8 @@ fn the_sources_have_the_same_defaults() {
     for operation in operations() {
         let plan = operation.plan(&Device::typical_gpu(), &Params::new()).unwrap();
         let (_, source) = SOURCES.iter().find(|(name, _)| *name == plan.source).unwrap();
-        let of_the_problem = |name: &str| name.ends_with("_BITS") || name.starts_with("TRANSPOSE");
+        let kinds = ["_BITS", "TRANSPOSE", "SHAPE", "RADIUS", "TABLES"];
+        let of_the_problem = |name: &str| kinds.iter().any(|kind| name.contains(kind));
         for (name, value) in plan.defines.iter().filter(|(name, _)| !of_the_problem(name)) {
             let guarded = format!("#ifndef {name}\n#define {name} {value} //");
             assert!(source.replace('\r', "").contains(&guarded), "{guarded}");

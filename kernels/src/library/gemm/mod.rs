@@ -16,27 +16,8 @@ use variant::Variant;
 /// The operands are `a`, `b`, `c` and `d`, each with the axes batch, column and row as stored.
 /// With `beta` 0, C is never read; with `alpha` 0, neither are A and B.
 ///
-/// Only the types and the transposes reach the program. These parameters shape it:
-///
-/// | Parameter | Default | Meaning |
-/// |---|---|---|
-/// | `WG_M`, `WG_N` | 8, 8 | Work-items of a group along M and N. |
-/// | `TILE_M`, `TILE_N` | 4, 4 | Elements of D for one work-item. |
-/// | `DEPTH` | 16 | The extent along K of a slab, which is staged in local memory. |
-/// | `LOCAL_SPLIT` | 1 | Teams of `WG_M * WG_N` work-items that share each slab. Divides `DEPTH`. |
-/// | `GLOBAL_SPLIT` | 1 | Work-groups that share a tile's slabs. A second launch adds their sums. |
-/// | `MAPPING` | 1 | Groups sweep along M in bands of this many tiles; negative swaps the axes. |
-/// | `WARP_M` | 0 | Each 32 work-items form a block with this many along M; 0 is plain order. |
-/// | `VECTOR` | 1 | Adjacent elements of a work-item: 1, 2, 4, 8 or 16. Divides `TILE_M`. |
-/// | `LOAD` | 4 | The most elements in one load from global memory, up to 8. |
-/// | `PREFETCH_GLOBAL` | 1 | Slabs fetched ahead, 0 to 2. 1 and 2 double the local memory. |
-/// | `PREFETCH_LOCAL` | 0 | Steps that local memory is read ahead; at most one slab's are. |
-/// | `PAD_A`, `PAD_B` | 0, 0 | Elements added to each line of a slab. |
-/// | `PACK_A`, `PACK_B` | 0, 0 | 1: a first launch copies the operand into padded panels. |
-/// | `DIRECT` | 0 | 1: no local memory; both operands are packed, and read through the cache. |
-/// | `EDGE` | 1 | Partial tiles: 0 there are none, 1 test each access, 2 shift the tile inside. |
-/// | `LOOP_TAIL` | 1 | 0: `DEPTH` divides K. |
-/// | `UNROLL` | 1 on a GPU | 1: unroll a slab, and add a loop without tests for whole tiles. |
+/// Only the types and the transposes reach the program. The parameters that shape it are listed
+/// with their defaults at the top of `gemm.cl`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gemm {
     /// The type of A and B: `f16`, `f32` or `f64`. Halves are summed in `f32`.

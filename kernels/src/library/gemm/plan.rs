@@ -2,8 +2,8 @@
 
 use super::{Gemm, Strides, Variant};
 use crate::library::Plan;
-use crate::library::parameters::{buffer, define, int, largest_group, launch, long};
-use crate::{Argument, Device, Element, Scalar};
+use crate::library::parameters::{buffer, define, int, largest_group, launch, long, reserve};
+use crate::{Argument, Device, Scalar};
 
 pub(super) fn plan(gemm: &Gemm, device: &Device, variant: &Variant) -> Result<Plan, String> {
     let mut defines = vec![
@@ -13,7 +13,7 @@ pub(super) fn plan(gemm: &Gemm, device: &Device, variant: &Variant) -> Result<Pl
         define("TRANSPOSE_B", u8::from(gemm.transpose_b)),
     ];
     defines.extend(variant.defines());
-    let plan = Plan { source: "gemm.cl", defines, scratch: Vec::new(), launches: Vec::new() };
+    let plan = Plan::new("gemm.cl", defines);
     let mut planner = Planner { gemm, device, variant, plan };
     planner.multiply()?;
     Ok(planner.plan)
@@ -55,7 +55,13 @@ impl Planner<'_> {
         }
 
         let count = product(&[m, n, batch]);
-        self.reserve("shares", gemm.real(), product(&[count, variant.global_split]))?;
+        reserve(
+            &mut self.plan,
+            self.device,
+            "shares",
+            gemm.real(),
+            product(&[count, variant.global_split]),
+        )?;
         let shares = matrix("shares", Strides::dense(m, n));
         let unscaled = vec![real(1.0), real(0.0)];
         self.plan.launches.push(main(unscaled, [shares.clone(), shares].concat())?);
@@ -80,20 +86,17 @@ impl Planner<'_> {
         let padded_k = gemm.terms().next_multiple_of(depth);
         let area = rows.next_multiple_of(height) * padded_k;
         let length = product(&[area, gemm.batch]);
-        self.reserve(panels, if direct { gemm.real() } else { gemm.input }, length)?;
+        reserve(
+            &mut self.plan,
+            self.device,
+            panels,
+            if direct { gemm.real() } else { gemm.input },
+            length,
+        )?;
         let count = length / (depth * if direct { height } else { 1 });
         let sizes = vec![int(rows), int(gemm.terms()), int(padded_k), long(count)];
         self.for_each(entry, count, [sizes, from, vec![buffer(panels)]].concat())?;
         Ok(matrix(panels, Strides { offset: 0, element: padded_k, leading: 0, batch: area }))
-    }
-
-    fn reserve(&mut self, name: &'static str, of: Element, length: usize) -> Result<(), String> {
-        let (bytes, most) = (product(&[length, of.size()]), self.device.max_allocation);
-        if bytes as u64 > most {
-            return Err(format!("its workspace of {bytes} bytes is over the device's {most}"));
-        }
-        self.plan.scratch.push((name, of, length.max(1)));
-        Ok(())
     }
 
     /// Adds a launch of at least `count` work-items that do not cooperate.

@@ -28,11 +28,17 @@ parameters!(Variant {
     prefetch_local: usize = 0, 0..=128;
     pad_a: usize = 0, 0..=256;
     pad_b: usize = 0, 0..=256;
+    keep_a: bool = 0, 0..=1;
+    keep_b: bool = 0, 0..=1;
     pack_a: bool = 0, 0..=1;
     pack_b: bool = 0, 0..=1;
     direct: bool = 0, 0..=1;
+    tensor: bool = 0, 0..=1;
+    stages: usize = 0, 0..=8;
+    copy_after: usize = 0, 0..=4096;
     edge: usize = 1, 0..=2;
     loop_tail: bool = 1, 0..=1;
+    order: usize = 0, 0..=3;
     unroll: bool = 1, 0..=1;
 });
 
@@ -42,7 +48,7 @@ impl Variant {
         let mut variant = Self::resolve(params)?;
         if !params.contains_key("UNROLL") {
             let pays = variant.direct || device.kind != DeviceKind::Cpu;
-            variant.unroll = pays && variant.slab_work() <= MOST_UNROLLED;
+            variant.unroll = pays && variant.slab_work(gemm) <= MOST_UNROLLED;
         }
         if variant.direct {
             for name in ["PACK_A", "PACK_B"] {
@@ -50,8 +56,14 @@ impl Variant {
             }
             (variant.pack_a, variant.pack_b) = (true, true);
         }
-        variant.prefetch_local = variant.prefetch_local.min(variant.steps());
-        variant.check_shape()?;
+        if variant.tensor && !params.contains_key("VECTOR") {
+            variant.vector = 2;
+        }
+        variant.prefetch_local = variant.prefetch_local.min(variant.steps(gemm));
+        variant.copy_after = variant.copy_after.min(variant.steps(gemm));
+        variant.check_shape(gemm)?;
+        variant.check_kept(gemm)?;
+        variant.check_nvidia(gemm, device)?;
         variant.check_problem(gemm)?;
         variant.check_device(gemm, device)?;
         Ok(variant)
@@ -73,19 +85,34 @@ impl Variant {
             return 0;
         }
         let [rows, columns] = self.macro_tile();
-        let slab = |pitch: usize| (self.depth * pitch).next_multiple_of(16);
-        let buffers = if self.prefetch_global > 0 { 2 } else { 1 };
-        let slabs = buffers * (slab(rows + self.pad_a) + slab(columns + self.pad_b));
+        let slab = |rows: usize, pad: usize, kept: bool, vector: usize| {
+            let lines = if kept { rows / vector } else { self.depth };
+            (self.depth * rows + pad * lines).next_multiple_of(16)
+        };
+        let vector_n = 1 << (self.vector | self.tile_n | 4).trailing_zeros();
+        let buffer = slab(rows, self.pad_a, self.keep_a, self.vector)
+            + slab(columns, self.pad_b, self.keep_b, vector_n);
+        let buffers = if self.stages > 0 { self.stages } else { 1 + self.prefetch_global.min(1) };
+        let staged = if self.tensor { gemm.input } else { gemm.real() };
         let team_sums = if self.local_split > 1 { rows * columns } else { 0 };
-        (slabs.max(team_sums) * gemm.real().size()) as u64
+        (buffers * buffer * staged.size()).max(team_sums * gemm.real().size()) as u64
     }
 
-    fn steps(&self) -> usize {
-        self.depth / self.local_split
+    /// The extent along K of one step.
+    fn stride(&self, gemm: &Gemm) -> usize {
+        match (self.tensor, gemm.input) {
+            (false, _) => 1,
+            (true, Element::F16) => 16,
+            (true, _) => 8,
+        }
     }
 
-    fn slab_work(&self) -> usize {
-        self.steps() * self.tile_m * self.tile_n
+    fn steps(&self, gemm: &Gemm) -> usize {
+        self.depth / self.local_split / self.stride(gemm)
+    }
+
+    fn slab_work(&self, gemm: &Gemm) -> usize {
+        self.steps(gemm) * self.tile_m * self.tile_n
     }
 
     /// A generous estimate of a work-item's private bytes. A CPU driver saves values at each
@@ -99,7 +126,7 @@ impl Variant {
         (values + fetched) * gemm.real().size() + 512
     }
 
-    fn check_shape(&self) -> Result<(), String> {
+    fn check_shape(&self, gemm: &Gemm) -> Result<(), String> {
         let Self { wg_m, wg_n, tile_m, tile_n, depth, local_split, vector, warp_m, .. } = *self;
         require!(vector.is_power_of_two(), "VECTOR is {vector}, and must be 1, 2, 4, 8 or 16");
         require!(self.load.is_power_of_two(), "LOAD is {}, and must be 1, 2, 4 or 8", self.load);
@@ -113,7 +140,7 @@ impl Variant {
             "a work-item's tile of {tile_m} by {tile_n} has more than {MOST_SUMS} elements"
         );
         require!(
-            !self.unroll || self.slab_work() <= MOST_UNROLLED,
+            !self.unroll || self.slab_work(gemm) <= MOST_UNROLLED,
             "UNROLL would write out more than {MOST_UNROLLED} multiply-adds; lower DEPTH"
         );
         if warp_m > 0 {
@@ -130,6 +157,66 @@ impl Variant {
         require!(
             !self.direct || (local_split, self.pad_a, self.pad_b) == (1, 0, 0),
             "DIRECT uses no local memory, so it takes no LOCAL_SPLIT, PAD_A or PAD_B"
+        );
+        Ok(())
+    }
+
+    fn check_kept(&self, gemm: &Gemm) -> Result<(), String> {
+        let wide = 16 / gemm.real().size();
+        for (letter, kept, pad, by_k) in [
+            ('A', self.keep_a, self.pad_a, gemm.transpose_a && !self.pack_a),
+            ('B', self.keep_b, self.pad_b, !gemm.transpose_b && !self.pack_b),
+        ] {
+            require!(!kept || by_k, "KEEP_{letter} is for an operand whose neighbours run along K");
+            require!(
+                !kept || (self.unroll && (self.steps(gemm) | pad).is_multiple_of(wide)),
+                "KEEP_{letter} needs UNROLL, and {wide} must divide PAD_{letter} and a team's DEPTH"
+            );
+        }
+        Ok(())
+    }
+
+    /// The parameters that bring in PTX.
+    fn check_nvidia(&self, gemm: &Gemm, device: &Device) -> Result<(), String> {
+        let Self { wg_m, wg_n, tile_m, tile_n, depth, local_split, stages, tensor, .. } = *self;
+        require!(stages != 1, "STAGES is 1, and must be 0, or from 2 to 8");
+        require!(stages > 0 || self.copy_after == 0, "COPY_AFTER needs STAGES");
+        if stages == 0 && !tensor {
+            return Ok(());
+        }
+        let least = if tensor && gemm.input == Element::F64 { 9 } else { 8 };
+        require!(
+            device.compute_capability >= 10 * least,
+            "{} needs an NVIDIA GPU of compute capability {least}.0 or later",
+            if tensor { "TENSOR" } else { "STAGES" }
+        );
+        require!(self.unroll && !self.direct, "TENSOR and STAGES need UNROLL, and no DIRECT");
+        require!(
+            stages == 0 || gemm.input != Element::F16 || (tensor && self.load > 1),
+            "STAGES cannot widen halves, so it needs TENSOR for them, and a LOAD over 1"
+        );
+        if !tensor {
+            return Ok(());
+        }
+        require!(gemm.input != Element::F32, "TENSOR is for f16 and f64; f32 stays true f32");
+        let deep = self.stride(gemm) * local_split;
+        for (name, value, least) in [
+            ("WG_M", wg_m, 4),
+            ("WG_N", wg_n, 8),
+            ("TILE_M", tile_m, 4),
+            ("TILE_N", tile_n, 2),
+            ("LOCAL_SPLIT", local_split, 1),
+            ("DEPTH", depth, deep),
+        ] {
+            require!(
+                value.is_power_of_two() && value >= least,
+                "{name} is {value}, and TENSOR needs a power of two from {least} on"
+            );
+        }
+        let arranged = self.pad_a + self.pad_b + self.warp_m + self.order > 0;
+        require!(
+            self.vector == 2 && !(arranged || self.keep_a || self.keep_b),
+            "TENSOR needs VECTOR 2, and takes no PAD, KEEP, WARP_M or ORDER"
         );
         Ok(())
     }

@@ -1,0 +1,145 @@
+// Dilation of an 8-bit grey image: each pixel becomes the maximum under a structuring element
+// centred on it. Pixels outside the image do not count.
+//
+// Each row of the element is one centred run. For a small element, a work-item slides down a strip
+// of the image, reading each row once and keeping the unfinished results in registers. For a large
+// one, tables hold the maxima of all runs of 1, 2, 4... pixels, and any run is two look-ups.
+
+// The problem's kind.
+#ifndef SHAPE
+#define SHAPE 0 // 0 ellipse, 1 cross, 2 rectangle
+#endif
+#ifndef RADIUS
+#define RADIUS 2 // half the element's size, rounded down; with TABLES it is an argument
+#endif
+
+#ifndef WG_X
+#define WG_X 32 // work-items of a group along a row
+#endif
+#ifndef WG_Y
+#define WG_Y 2 // and down the image
+#endif
+#ifndef VECTOR
+#define VECTOR 16 // adjacent pixels of a work-item
+#endif
+#ifndef TABLES
+#define TABLES 0 // 1: use tables, on which the parameters below have no bearing
+#endif
+#ifndef ROWS
+#define ROWS 16 // rows that a work-item writes
+#endif
+#ifndef BATCH
+#define BATCH 1 // rows that it reads before it uses any
+#endif
+#ifndef WORDS
+#define WORDS 0 // 0 compares bytes; 1 pairs of pixels in 32-bit words; 2 those with Hopper's instruction
+#endif
+
+#include "vector.h"
+
+typedef VECTOR_OF(uchar, VECTOR) Pixels;
+typedef LANES_OF(uchar, VECTOR) Lanes;
+
+// Whether the element covers a point. The ellipse's half widths are rounded to the nearest pixel.
+INLINE bool covers(long radius, long dx, long dy) {
+    if (SHAPE == 0) return dx == 0 || dx * (dx - 1) < radius * radius - dy * dy;
+    return SHAPE == 2 || dx == 0 || dy == 0;
+}
+
+// The first pixel and the row or strip of a work-item. Groups run along a row first.
+INLINE int2 own_place(int width) {
+    const uint abreast = CEIL_DIV(width, WG_X * VECTOR), group = get_group_id(0), item = get_local_id(0);
+    return (int2)((group % abreast * WG_X + item % WG_X) * VECTOR, group / abreast * WG_Y + item / WG_X);
+}
+
+// Reads pixels, with zeros beyond both ends of the row.
+INLINE Pixels load(const __global uchar *row, int x, int width) {
+    if (x >= 0 && x + VECTOR <= width) return VLOAD(VECTOR, row + x);
+    Lanes read;
+    for (int i = 0; i < VECTOR; i++) read.at[i] = x + i >= 0 && x + i < width ? row[x + i] : 0;
+    return read.all;
+}
+
+INLINE void store(Pixels pixels, __global uchar *row, int x, int width) {
+    const Lanes written = {pixels};
+    if (x + VECTOR <= width) VSTORE(VECTOR, pixels, row + x);
+    else for (int i = 0; x + i < width; i++) row[x + i] = written.at[i];
+}
+
+#define GROUP __attribute__((reqd_work_group_size(WG_X * WG_Y, 1, 1)))
+
+#if TABLES
+// Fills one table, whose rows start `margin` pixels left of the image's. Entry x of table n is the
+// maximum of the 2^n pixels from x on.
+__kernel GROUP void dilate_table(int width, int height, int margin, int pitch, int level,
+                                 const __global uchar *image, __global uchar *tables) {
+    const int2 own = own_place(pitch);
+    if (own.x >= pitch || own.y >= height) return;
+    __global uchar *row = tables + ((long)level * height + own.y) * pitch;
+    Pixels maxima;
+    if (level == 0) {
+        maxima = load(image + (long)own.y * width, own.x - margin, width);
+    } else {
+        const __global uchar *finer = row - (long)height * pitch;
+        maxima = max(load(finer, own.x, pitch), load(finer, own.x + (1 << (level - 1)), pitch));
+    }
+    store(maxima, row, own.x, pitch);
+}
+
+__kernel GROUP void dilate(int width, int height, int margin, int pitch, int radius,
+                           const __global uchar *tables, __global uchar *out) {
+    const int2 own = own_place(width);
+    if (own.x >= width || own.y >= height) return;
+    Pixels maxima = 0;
+    int reach = margin;
+    for (int dy = 0; dy <= min(radius, height - 1); dy++) {
+        while (!covers(radius, reach, dy)) reach--;
+        const int level = 31 - clz(2 * reach + 1);
+        for (int side = dy ? -1 : 1; side <= 1; side += 2) {
+            const long y = own.y + (long)side * dy;
+            if (y < 0 || y >= height) continue;
+            const __global uchar *at = tables + ((long)level * height + y) * pitch + margin + own.x;
+            maxima = max(maxima, VLOAD(VECTOR, at - reach));
+            maxima = max(maxima, VLOAD(VECTOR, at + reach + 1 - (1 << level)));
+        }
+    }
+    store(maxima, out + (long)own.y * width, own.x, width);
+}
+
+#else
+#include "dilate_strip.h"
+
+__kernel GROUP void dilate(int width, int height, const __global uchar *restrict image,
+                           __global uchar *restrict out) {
+    const int2 own = own_place(width);
+    if (own.x >= width || (long)own.y * ROWS >= height) return;
+    const int top = own.y * ROWS, bottom = min(top + ROWS, height);
+
+    // After row y has been read, pending[i] is the maximum so far for row y - RADIUS + i.
+    Strip pending[2 * RADIUS + 1];
+    UNROLLED for (int i = 0; i <= 2 * RADIUS; i++) pending[i] = no_pixels();
+    for (int first = top - RADIUS; first < bottom + RADIUS; first += BATCH) {
+        Window windows[BATCH];
+        UNROLLED for (int i = 0; i < BATCH; i++) {
+            const int y = first + i;
+            const bool inside = y >= 0 && y < min(height, bottom + RADIUS);
+            read_window(&windows[i], image + (long)y * width, own.x, width, inside);
+        }
+        UNROLLED for (int i = 0; i < BATCH; i++) {
+            Strip runs[RADIUS + 1];
+            runs[0] = shifted(&windows[i], 0);
+            UNROLLED for (int dx = 1; dx <= RADIUS; dx++) {
+                const Strip left = shifted(&windows[i], -dx), right = shifted(&windows[i], dx);
+                runs[dx] = brighter(brighter(runs[dx - 1], left), right);
+            }
+            UNROLLED for (int dy = -RADIUS; dy <= RADIUS; dy++) {
+                Strip run = runs[0];
+                UNROLLED for (int dx = 1; dx <= RADIUS; dx++) if (covers(RADIUS, dx, dy)) run = runs[dx];
+                pending[RADIUS + dy] = dy < RADIUS ? brighter(pending[RADIUS + dy + 1], run) : run;
+            }
+            const int y = first + i - RADIUS;
+            if (y >= top && y < bottom) write_strip(pending[0], out + (long)y * width, own.x, width);
+        }
+    }
+}
+#endif

@@ -1,0 +1,242 @@
+//! Dilation of an 8-bit grey image.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::parameters::{
+    buffer, check_extent, check_group, define, int, largest_group, launch, parameters, points,
+    require, reserve,
+};
+use super::{Operand, Operation, Params, Plan, Tuning};
+use crate::{Access, Device, DeviceKind, Element, Layout, Tolerance};
+
+/// The largest element whose unfinished rows fit in registers.
+const LARGEST_STRIP: usize = 15;
+
+/// Each pixel becomes the maximum under a structuring element centred on it, as in OpenCV: pixels
+/// outside the image do not count. The operands are `image` and `out`, both `height` rows of `u8`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dilate {
+    /// The pixels in a row.
+    pub width: usize,
+    /// The number of rows.
+    pub height: usize,
+    /// The element's shape.
+    pub shape: Shape,
+    /// The element's width and height, an odd number.
+    pub size: usize,
+}
+
+/// The shape of a structuring element, as OpenCV's `getStructuringElement` draws it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Shape {
+    /// The inscribed disc, with each row's half width rounded to the nearest pixel.
+    Ellipse,
+    /// The middle row and the middle column.
+    Cross,
+    /// The whole square.
+    Rectangle,
+}
+
+impl Shape {
+    /// How far the element reaches to either side, `dy` rows from its centre.
+    fn reach(self, radius: usize, dy: usize) -> usize {
+        match self {
+            Self::Ellipse => ((radius - dy) as f64 * (radius + dy) as f64).sqrt().round() as usize,
+            Self::Cross if dy > 0 => 0,
+            Self::Cross | Self::Rectangle => radius,
+        }
+    }
+}
+
+impl fmt::Display for Shape {
+    /// The name that manifests use, such as `ellipse`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+parameters!(Variant {
+    wg_x: usize = 32, 1..=1024;
+    wg_y: usize = 2, 1..=1024;
+    vector: usize = 16, 1..=16;
+    tables: bool = 0, 0..=1;
+    rows: usize = 16, 1..=4096;
+    batch: usize = 1, 1..=16;
+    words: usize = 0, 0..=2;
+});
+
+impl Dilate {
+    fn choose(&self, device: &Device, params: &Params) -> Result<Variant, String> {
+        let Self { width, height, size, .. } = *self;
+        require!(size % 2 == 1, "the size is {size}, and must be odd");
+        for (name, extent) in [("the width", width), ("the height", height), ("the size", size)] {
+            check_extent(name, extent)?;
+        }
+        let mut variant = Variant::resolve(params)?;
+        variant.tables |= size > LARGEST_STRIP && !params.contains_key("TABLES");
+        let Variant { vector, words, .. } = variant;
+        require!(
+            variant.tables || size <= LARGEST_STRIP,
+            "a size over {LARGEST_STRIP} needs TABLES"
+        );
+        require!(vector.is_power_of_two(), "VECTOR is {vector}, and must be 1, 2, 4, 8 or 16");
+        require!(words == 0 || vector >= 4, "WORDS needs a VECTOR of at least 4");
+        require!(
+            words < 2 || device.compute_capability >= 90,
+            "WORDS 2 needs an NVIDIA GPU of compute capability 9.0 or later"
+        );
+        check_group(device, variant.wg_x * variant.wg_y, 0)?;
+        Ok(variant)
+    }
+}
+
+impl Operation for Dilate {
+    fn describe(&self) -> String {
+        let Self { width, height, shape, size } = *self;
+        format!("dilate u8, {width} by {height}, {size} by {size} {shape}")
+    }
+
+    fn operands(&self) -> Vec<Operand> {
+        let layout = Layout::dense(&[self.height, self.width]);
+        [("image", Access::In), ("out", Access::Out)]
+            .map(|(name, access)| Operand {
+                name,
+                element: Element::U8,
+                layout: layout.clone(),
+                access,
+            })
+            .into()
+    }
+
+    fn tuning(&self, device: &Device) -> Tuning {
+        let (on_cpu, tables) = (device.kind == DeviceKind::Cpu, self.size > LARGEST_STRIP);
+        let words = if device.compute_capability >= 90 { 2 } else { i64::from(!on_cpu) };
+        let for_strips =
+            |values: Vec<i64>, otherwise| if tables { vec![otherwise] } else { values };
+        let params = [
+            ("WG_X", if on_cpu { vec![16, 64] } else { vec![32, 64, 128] }),
+            ("WG_Y", if on_cpu { vec![1] } else { vec![1, 2, 4] }),
+            ("VECTOR", if on_cpu { vec![16] } else { vec![4, 8, 16] }),
+            ("TABLES", vec![tables.into()]),
+            ("ROWS", for_strips(vec![8, 16, 32, 64], 16)),
+            ("BATCH", for_strips(if on_cpu { vec![1] } else { vec![1, 2, 4] }, 1)),
+            ("WORDS", for_strips(vec![words], 0)),
+        ];
+        let mut starts = match (on_cpu, tables) {
+            (true, true) => points(&params, &[[64, 1, 16, 1, 16, 1, 0]]),
+            (true, false) => points(&params, &[[64, 1, 16, 0, 16, 1, 0], [64, 1, 16, 0, 8, 1, 0]]),
+            (false, true) => points(&params, &[[64, 2, 4, 1, 16, 1, 0]]),
+            (false, false) => points(
+                &params,
+                &[
+                    [128, 1, 16, 0, 32, 4, words],
+                    [32, 2, 8, 0, 16, 2, words],
+                    [32, 2, 4, 0, 8, 1, words],
+                ],
+            ),
+        };
+        starts.retain(|start| self.choose(device, start).is_ok());
+        let constraints = vec![format!("WG_X * WG_Y <= {}", largest_group(device))];
+        Tuning { params: params.into(), constraints, starts, budget: if on_cpu { 4 } else { 16 } }
+    }
+
+    fn plan(&self, device: &Device, params: &Params) -> Result<Plan, String> {
+        let variant = self.choose(device, params)?;
+        let (Self { width, height, .. }, radius) = (*self, self.size / 2);
+        let cover = |entry, columns: usize, rows: usize, arguments: &[&[_]]| {
+            let abreast = columns.div_ceil(variant.wg_x * variant.vector);
+            let groups = abreast * rows.div_ceil(variant.wg_y);
+            launch(entry, groups, variant.wg_x * variant.wg_y, arguments.concat())
+        };
+        let mut plan = Plan::new("dilate.cl", variant.defines());
+        plan.defines.push(define("SHAPE", self.shape as u8));
+        let sizes = [int(width), int(height)];
+        if !variant.tables {
+            plan.defines.push(define("RADIUS", radius));
+            let (strips, buffers) = (height.div_ceil(variant.rows), ["image", "out"].map(buffer));
+            plan.launches.push(cover("dilate", width, strips, &[&sizes, &buffers])?);
+            return Ok(plan);
+        }
+
+        let margin = radius.min(width.saturating_sub(1));
+        let pitch = (width + 2 * margin + variant.vector).next_multiple_of(16);
+        check_extent("the width with both margins", pitch)?;
+        let levels = (2 * margin + 1).ilog2() as usize + 1;
+        reserve(&mut plan, device, "tables", Element::U8, levels.saturating_mul(height * pitch))?;
+        let table = [int(margin), int(pitch)];
+        for level in 0..levels {
+            let rest = [int(level), buffer("image"), buffer("tables")];
+            plan.launches.push(cover("dilate_table", pitch, height, &[&sizes, &table, &rest])?);
+        }
+        let rest = [int(radius), buffer("tables"), buffer("out")];
+        plan.launches.push(cover("dilate", width, height, &[&sizes, &table, &rest])?);
+        Ok(plan)
+    }
+
+    /// Smears each row ever wider, and lays it over the rows that the element reaches from there.
+    fn reference(&self, inputs: &[&[u8]], step: usize) -> (Element, Vec<u8>) {
+        let (Self { width, height, .. }, radius) = (*self, self.size / 2);
+        let mut out = vec![0; width * height];
+        for (y, row) in inputs[0].chunks_exact(width.max(1)).enumerate() {
+            let (mut smeared, mut reach) = (row.to_vec(), 0);
+            for dy in (0..=radius.min(height)).rev() {
+                while reach < self.shape.reach(radius, dy).min(width) {
+                    reach += 1;
+                    brighten(&mut smeared[reach..], row);
+                    brighten(&mut smeared, &row[reach..]);
+                }
+                for to in y.checked_sub(dy).into_iter().chain([y + dy]).filter(|&to| to < height) {
+                    brighten(&mut out[to * width..], &smeared);
+                }
+            }
+        }
+        (Element::U8, if step > 1 { out.into_iter().step_by(step).collect() } else { out })
+    }
+
+    fn tolerance(&self, _: &[f64]) -> Tolerance {
+        Tolerance::Close { atol: 0.0, rtol: 0.0 }
+    }
+
+    fn rate(&self) -> (&'static str, f64) {
+        ("GB/s", 2e-9 * self.width as f64 * self.height as f64)
+    }
+}
+
+fn brighten(pixels: &mut [u8], others: &[u8]) {
+    pixels.iter_mut().zip(others).for_each(|(pixel, other)| *pixel = (*pixel).max(*other));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The dilation of one bright pixel is the element itself.
+    fn element(shape: Shape, size: usize) -> String {
+        let mut image = vec![b'.'; size * size];
+        image[size * size / 2] = b'x';
+        let (_, out) = Dilate { width: size, height: size, shape, size }.reference(&[&image], 1);
+        String::from_utf8(out.chunks(size).collect::<Vec<_>>().join(&b' ')).unwrap()
+    }
+
+    #[test]
+    fn the_elements_are_those_of_opencv() {
+        assert_eq!(element(Shape::Ellipse, 1), "x");
+        assert_eq!(element(Shape::Ellipse, 3), ".x. xxx .x.");
+        assert_eq!(element(Shape::Ellipse, 5), "..x.. xxxxx xxxxx xxxxx ..x..");
+        assert_eq!(
+            element(Shape::Ellipse, 7),
+            "...x... .xxxxx. xxxxxxx xxxxxxx xxxxxxx .xxxxx. ...x..."
+        );
+        assert_eq!(element(Shape::Cross, 5), "..x.. ..x.. xxxxx ..x.. ..x..");
+        assert_eq!(element(Shape::Rectangle, 3), "xxx xxx xxx");
+    }
+
+    #[test]
+    fn an_even_size_is_refused() {
+        let dilate = Dilate { width: 9, height: 9, shape: Shape::Cross, size: 4 };
+        assert!(dilate.plan(&Device::typical_gpu(), &Params::new()).unwrap_err().contains("odd"));
+    }
+}
