@@ -22,7 +22,7 @@ const CLIMBERS: usize = 8;
 const SHORTLIST: usize = 400;
 /// The merit of the best evaluation, and of the one at the upper quartile of cost.
 const BEST: f32 = 1.0;
-const POOR: f32 = 1.0 / 3.0;
+const POOR: f32 = 2.0 / 3.0;
 
 pub(super) struct Guided<'a> {
     space: &'a Space,
@@ -74,7 +74,7 @@ impl<'a> Guided<'a> {
         for place in batch.len()..size {
             // A model smooths over the lone spikes that real kernels have; a neighbour can hit one.
             let local = open.partition_point(|&at| at < near_best);
-            let eligible = if place % 4 == 1 && local > 0 { local } else { open.len() };
+            let eligible = if place < size / 4 && local > 0 { local } else { open.len() };
             let promises =
                 open[..eligible].iter().map(|&at| forecast.promise(at, BEST)).enumerate();
             let Some((chosen, _)) = promises.max_by(|a, b| a.1.total_cmp(&b.1)) else { break };

@@ -10,12 +10,12 @@ use crate::space::Parameter;
 const NOISE: f32 = 0.02;
 const MIN_NOISE: f32 = 0.001;
 /// The precision of each weight's log-normal prior.
-const PRIOR_PRECISION: f32 = 0.5;
+const PRIOR_PRECISION: f32 = 1.0;
 /// Steps of learning for each batch. The weights carry over, so a few are enough.
 const LEARNING_STEPS: usize = 8;
 /// By how many standard deviations a point still in flight is assumed to disappoint. This
 /// spreads a batch over several ideas.
-const PESSIMISM: f32 = 0.7;
+const PESSIMISM: f32 = 0.5;
 
 /// Points as the model sees them: a column for each feature.
 struct Points {
