@@ -90,8 +90,21 @@ impl Value {
     pub(crate) fn weight(&self) -> usize {
         match self {
             Self::Str(text) => text.len().max(1),
-            Self::List(items) => items.iter().map(Self::weight).sum::<usize>().max(1),
+            Self::List(items) => items.iter().map(Self::weight_as_item).sum::<usize>().max(1),
             _ => 1,
+        }
+    }
+
+    /// A list inside another is an element too.
+    fn weight_as_item(&self) -> usize {
+        self.weight() + usize::from(matches!(self, Self::List(_)))
+    }
+
+    /// How many lists lie inside one another.
+    pub(crate) fn depth(&self) -> usize {
+        match self {
+            Self::List(items) => 1 + items.iter().map(Self::depth).max().unwrap_or(0),
+            _ => 0,
         }
     }
 

@@ -7,6 +7,9 @@ use crate::value::Value;
 
 /// The most elements of a list, those of nested lists included, or bytes of a string.
 const MAX_SIZE: usize = 1_000_000;
+/// Bounds the recursion of all that walks a value. Comprehensions can nest lists far deeper than
+/// brackets can.
+const MAX_LIST_DEPTH: usize = 32;
 /// The most steps of one evaluation. A step is a node, or an element made or compared.
 const MAX_STEPS: usize = 10_000_000;
 
@@ -170,6 +173,9 @@ struct Growing {
 
 impl Growing {
     fn push(&mut self, item: Value) -> Result<()> {
+        if item.depth() >= MAX_LIST_DEPTH {
+            return Err(Error::new(format!("lists are nested more than {MAX_LIST_DEPTH} deep")));
+        }
         self.size += item.weight();
         self.items.push(item);
         check_size(self.size)

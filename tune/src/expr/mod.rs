@@ -65,8 +65,11 @@ impl Expr {
 
 /// The end of a message that offers the candidate nearest to `word`; empty if none is near.
 fn suggestion<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> String {
+    /// The distance takes time in the product of the two lengths.
+    const MAX_LENGTH: usize = 100;
     let lower = word.to_lowercase();
     candidates
+        .filter(|candidate| candidate.len().max(word.len()) <= MAX_LENGTH)
         .map(|candidate| (strsim::osa_distance(&lower, &candidate.to_lowercase()), candidate))
         .filter(|(distance, _)| *distance <= word.len().div_ceil(4).min(word.len() - 1))
         .min()

@@ -1,14 +1,11 @@
 //! Expressions mean what they mean in Python, and bad ones are refused with their place.
 
 use graphrun_tune::{Expr, Value};
-use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
-use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::eval;
 
 /// Each with what CPython prints for it, with tuples as lists.
-const PYTHON: &[(&str, &str)] = &[
+pub const PYTHON: &[(&str, &str)] = &[
     ("1 + 2 * 3 - 4", "3"),
     ("7 / 2", "3.5"),
     ("8 / 2", "4.0"),
@@ -71,6 +68,15 @@ fn free_names_exclude_functions_and_loop_variables() {
 }
 
 #[test]
+fn a_dotted_name_is_one_name() {
+    let text = "device.type == 'gpu' and 'cl_khr_fp16' in device.extensions";
+    assert_eq!(eval(text).unwrap(), Value::Bool(true));
+    assert_eq!(eval("'cl_khr' in device.extensions").unwrap(), Value::Bool(false));
+    let space = crate::space(&[("A", "[1, 2]")], &["A * 32768 <= device.local_memory", text]);
+    assert_eq!(space.unwrap().len(), 1);
+}
+
+#[test]
 fn errors_give_the_cause_and_the_place() {
     for (text, cause, place) in [
         ("n > 1 && n < 4", "write `and`", "&&"),
@@ -111,43 +117,11 @@ fn what_would_take_too_long_or_too_much_is_refused() {
         ("1".to_owned() + &"+1".repeat(5000), "in a row"),
         (format!("[0 {}]", "for a in [1] ".repeat(5000)), "in a row"),
         (" ".repeat(200_000), "limit"),
+        (format!("[a for a in [0] {}]", "for a in [[[a]]] ".repeat(100)), "nested"),
+        (format!("{}0{} * 500000", "[".repeat(30), "]".repeat(30)), "at most"),
     ] {
         let error = eval(&text).unwrap_err().to_string();
         assert!(error.contains(cause), "{}: {error}", &text[..12]);
     }
     assert_eq!(eval(&("1".to_owned() + &"+1".repeat(250))).unwrap(), Value::Int(251));
-}
-
-/// Set `GRAPHRUN_FUZZ_CASES` for a longer run.
-#[test]
-fn mutated_text_never_panics_and_values_read_back() {
-    let cases = std::env::var("GRAPHRUN_FUZZ_CASES").map_or(20_000, |n| n.parse().unwrap());
-    let pieces: Vec<_> =
-        "( ) [ ] , ** // % << - ~ . ' \\ é 0 1e 9223372036854775807 n i for in if else not"
-            .split(' ')
-            .collect();
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
-    let mut evaluated = 0u64;
-    for _ in 0..cases {
-        let mut text = PYTHON.choose(&mut random).unwrap().0.to_owned();
-        for _ in 0..random.random_range(1..4) {
-            let start = text.floor_char_boundary(random.random_range(0..=text.len()));
-            let end = text.floor_char_boundary(start + random.random_range(0..3));
-            let whole = PYTHON.choose(&mut random).unwrap().0;
-            let piece =
-                if random.random_bool(0.2) { whole } else { pieces.choose(&mut random).unwrap() };
-            text.replace_range(start..end, piece);
-        }
-        match eval(&text) {
-            Ok(value) => {
-                evaluated += 1;
-                // Infinity, the least integer and very long lists have no literal.
-                if let Ok(again) = eval(&value.repr()) {
-                    assert_eq!(again, value, "{text}");
-                }
-            }
-            Err(error) => assert!(text.get(error.span().unwrap()).is_some(), "{text}"),
-        }
-    }
-    assert!(evaluated > cases / 50, "only {evaluated} mutants were valid");
 }

@@ -1,6 +1,7 @@
 //! The crate's public behaviour, in one binary.
 
 mod expressions;
+mod fuzz;
 mod search;
 mod spaces;
 
@@ -14,6 +15,8 @@ fn constant(name: &str) -> Option<Value> {
     match name {
         "n" => Some(Value::Int(12)),
         "device.local_memory" => Some(Value::Int(49152)),
+        "device.type" => Some("gpu".into()),
+        "device.extensions" => Some(vec!["cl_khr_fp16".into(), "cl_khr_fp64".into()].into()),
         _ => None,
     }
 }

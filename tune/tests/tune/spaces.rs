@@ -73,6 +73,20 @@ fn huge_spaces_are_counted_without_being_listed() {
 }
 
 #[test]
+fn what_is_too_large_to_count_is_refused() {
+    let names: Vec<_> = (0..257).map(|i| format!("p{i}")).collect();
+    let refusal = |count: usize, values, constraints: &[&str]| {
+        let params: Vec<_> = names[..count].iter().map(|name| (name.as_str(), values)).collect();
+        space(&params, constraints).unwrap_err().to_string()
+    };
+    assert!(refusal(257, "[1]", &[]).contains("the limit is 256"));
+    assert!(refusal(65, "[1, 2]", &[]).contains("2^64"));
+    assert!(refusal(129, "[1, 2]", &[]).contains("2^128"));
+    let endless = "len('x' * 900000 + p0 + p1 + p2) > 0";
+    assert!(refusal(3, "['a' * i for i in range(99)]", &[endless]).contains("steps"));
+}
+
+#[test]
 fn a_guard_prevents_a_false_error_and_its_absence_names_the_point() {
     let params = [("A", "range(5)"), ("B", "range(3)")];
     assert_eq!(space(&params, &["A * B > 0", "n % A == 0"]).unwrap().len(), 8);
