@@ -23,6 +23,8 @@ const SHORTLIST: usize = 400;
 /// The merit of the best evaluation, and of the one at the upper quartile of cost.
 const BEST: f32 = 1.0;
 const POOR: f32 = 2.0 / 3.0;
+/// The share of a merit that comes from its rank, which keeps near costs apart.
+const BY_RANK: f32 = 0.3;
 
 pub(super) struct Guided<'a> {
     space: &'a Space,
@@ -74,7 +76,7 @@ impl<'a> Guided<'a> {
         for place in batch.len()..size {
             // A model smooths over the lone spikes that real kernels have; a neighbour can hit one.
             let local = open.partition_point(|&at| at < near_best);
-            let eligible = if place < size / 4 && local > 0 { local } else { open.len() };
+            let eligible = if place < size / 8 && local > 0 { local } else { open.len() };
             let promises =
                 open[..eligible].iter().map(|&at| forecast.promise(at, BEST)).enumerate();
             let Some((chosen, _)) = promises.max_by(|a, b| a.1.total_cmp(&b.1)) else { break };
@@ -94,7 +96,12 @@ impl<'a> Guided<'a> {
         // Halved, so that the difference of two finite costs is finite.
         let excess = |rank: usize| ranked[rank].1 / 2.0 - ranked[0].1 / 2.0;
         let unit = excess(successes * 3 / 4).max(f64::MIN_POSITIVE);
-        let merit = |rank| BEST / (1.0 + (BEST / POOR - 1.0) * (excess(rank) / unit) as f32);
+        let merit = |rank: usize| {
+            let by_cost = BEST / (1.0 + (BEST / POOR - 1.0) * (excess(rank) / unit) as f32);
+            let better = ranked.partition_point(|(_, cost)| *cost < ranked[rank].1);
+            let by_rank = BEST * (1.0 - 0.5 * better as f32 / successes as f32);
+            by_cost + BY_RANK * (by_rank - by_cost)
+        };
         let failure = merit(successes - 1).min(POOR);
         // Past the limit: the best half of the places, and an even sample of the rest.
         let (count, half) = (ranked.len().min(MAX_KNOWN), MAX_KNOWN / 2);

@@ -15,7 +15,7 @@ const PRIOR_PRECISION: f32 = 1.0;
 const LEARNING_STEPS: usize = 8;
 /// By how many standard deviations a point still in flight is assumed to disappoint. This
 /// spreads a batch over several ideas.
-const PESSIMISM: f32 = 0.5;
+const PESSIMISM: f32 = 1.0;
 
 /// Points as the model sees them: a column for each feature.
 struct Points {
@@ -209,8 +209,9 @@ impl Forecast<'_> {
     /// Proportional to a candidate's expected improvement on `best`. The errors are taken to be
     /// logistic, for tails heavier than a normal's: kernels are full of surprises.
     pub fn promise(&self, candidate: usize, best: f32) -> f32 {
-        /// A logistic distribution's scale for a standard deviation of 1.
-        const SCALE: f32 = 0.55;
+        /// The scale for a standard deviation of 1. It would be 0.55, but a model that is fitted to
+        /// the points of its own choosing is too sure of itself.
+        const SCALE: f32 = 0.9;
         let scale =
             (SCALE * self.deviation * self.unexplained[candidate].max(0.0).sqrt()).max(1e-9);
         let gain = self.means[candidate] - best;
