@@ -1,1 +1,32 @@
-fn main() {}
+//! graphrun builds, runs, validates and tunes OpenCL kernels, incrementally.
+
+mod array;
+mod choices;
+mod command;
+mod commands;
+mod context;
+mod devices;
+mod document;
+mod error;
+mod files;
+mod formula;
+mod kernel;
+mod make;
+mod manifest;
+mod output;
+mod paths;
+mod progress;
+mod project;
+mod provenance;
+mod results;
+mod step;
+mod target;
+mod trace;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    commands::Cli::parse().run().into()
+}

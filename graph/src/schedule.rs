@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::panic::{self, AssertUnwindSafe};
 
 use parking_lot::{Condvar, Mutex};
-use petgraph::Direction::{Incoming, Outgoing};
+use petgraph::Direction::{self, Incoming, Outgoing};
 use petgraph::algo::{astar, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::visit::{Dfs, Reversed};
+use petgraph::visit::Reversed;
 
 /// Targets, by number, and their dependencies. It has no cycle.
 pub struct Schedule {
@@ -45,13 +45,23 @@ impl Schedule {
 
     /// These targets and all that they need, in ascending order.
     pub fn closure(&self, targets: impl IntoIterator<Item = usize>) -> Vec<usize> {
-        let needs = Reversed(&self.graph);
-        let mut walk = Dfs::empty(needs);
-        walk.stack.extend(targets.into_iter().map(NodeIndex::new));
-        let mut found: Vec<_> =
-            std::iter::from_fn(|| walk.next(needs)).map(NodeIndex::index).collect();
-        found.sort_unstable();
-        found
+        self.reachable(targets, Incoming)
+    }
+
+    /// These targets and all that need them, in ascending order.
+    pub fn dependants(&self, targets: impl IntoIterator<Item = usize>) -> Vec<usize> {
+        self.reachable(targets, Outgoing)
+    }
+
+    fn reachable(&self, from: impl IntoIterator<Item = usize>, direction: Direction) -> Vec<usize> {
+        let mut found = vec![false; self.graph.node_count()];
+        let mut open: Vec<_> = from.into_iter().map(NodeIndex::new).collect();
+        while let Some(target) = open.pop() {
+            if !std::mem::replace(&mut found[target.index()], true) {
+                open.extend(self.graph.neighbors_directed(target, direction));
+            }
+        }
+        (0..found.len()).filter(|&target| found[target]).collect()
     }
 
     /// Calls `make` for each of `targets`, on up to `threads` threads, after the calls for those of

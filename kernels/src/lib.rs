@@ -20,4 +20,5 @@ pub use fault::{Fault, Status, Trouble};
 pub use job::{Access, Argument, Buffer, Job, Launch, Layout, Timing, Tolerance};
 pub use program::{Binary, Built, Program, Signature};
 pub use quiet::Quiet;
-pub use source::{Source, SourceFiles};
+pub use source::{Source, SourceFiles, tidy_path};
+pub use system::run_attached;

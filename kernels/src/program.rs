@@ -75,6 +75,18 @@ pub struct Signature {
     pub(crate) local_memory: u64,
 }
 
+impl Signature {
+    /// The kernel's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The name of the parameter at this position, if the driver tells.
+    pub fn parameter_name(&self, position: usize) -> Option<&str> {
+        Some(&self.parameters.get(position)?.as_ref()?.name)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Parameter {
     pub name: String,

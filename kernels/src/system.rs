@@ -5,6 +5,23 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
+use std::process::{Command, ExitStatus};
+
+/// Runs a command to its end. On Linux it is killed if this process dies first.
+pub fn run_attached(command: &mut Command) -> io::Result<ExitStatus> {
+    #[cfg(target_os = "linux")]
+    {
+        use std::os::unix::process::CommandExt;
+        let attach = || {
+            // SAFETY: `prctl` is safe to call between fork and exec, and touches no memory of ours.
+            unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+            Ok(())
+        };
+        // SAFETY: the closure neither allocates nor takes a lock.
+        unsafe { command.pre_exec(attach) };
+    }
+    command.status()
+}
 
 pub(crate) fn user_id() -> u32 {
     // SAFETY: `getuid` takes nothing and cannot fail.

@@ -12,11 +12,13 @@ use opencl3::program::Program as ClProgram;
 
 use super::{Session, driver_trouble, nvidia};
 use crate::program::{Parameter, Passing};
-use crate::source::tidy;
+use crate::source::tidy_path;
 use crate::{Binary, Built, Fault, Program, Signature, Status, Trouble};
 
 /// Headers lie this deep in the staging folder, which leaves room for names that start with `..`.
 const NESTING: &str = "1/2/3/4";
+/// What PoCL says of every failed build, and NVIDIA of every kernel.
+const BOILERPLATE: [&str; 2] = ["failed to build the program", "so overriding noinline attribute"];
 
 impl Session {
     /// Compiles. `stage` is a folder for headers, which is emptied; its path must have no space.
@@ -95,7 +97,7 @@ fn write_headers(program: &Program, stage: &Path) -> std::io::Result<()> {
         fs::remove_dir_all(stage)?;
     }
     for (name, text) in &program.source.staged {
-        let inside = tidy(&Path::new(NESTING).join(name));
+        let inside = tidy_path(&Path::new(NESTING).join(name));
         if inside.is_relative() && !inside.starts_with("..") {
             let path = stage.join(inside);
             fs::create_dir_all(path.parent().unwrap_or(stage))?;
@@ -137,8 +139,8 @@ fn blame(error: ClError, log: String, options: &str) -> Trouble {
 /// The log without what names the driver's temporary files, which differ from run to run.
 fn tidy_log(log: &str) -> String {
     let temporary = regex::Regex::new(r"\S*tempfile\S*?\.cl").expect("the pattern is valid");
-    let lines = log
-        .lines()
-        .filter(|line| !line.trim().is_empty() && !line.contains("failed to build the program"));
+    let lines = log.lines().filter(|line| {
+        !line.trim().is_empty() && !BOILERPLATE.iter().any(|words| line.contains(words))
+    });
     temporary.replace_all(&lines.collect::<Vec<_>>().join("\n"), "<program>").into_owned()
 }

@@ -123,7 +123,7 @@ struct Gatherer<'a> {
 impl Gatherer<'_> {
     fn open(&mut self, path: PathBuf, mut label: String) -> Result<Option<usize>> {
         let Some(bytes) = self.files.read(&path)? else { return Ok(None) };
-        let identity = path.canonicalize().unwrap_or_else(|_| tidy(&path));
+        let identity = path.canonicalize().unwrap_or_else(|_| tidy_path(&path));
         if let Some(&index) = self.known.get(&identity) {
             return Ok(Some(index));
         }
@@ -257,11 +257,11 @@ fn marked(label: &str, text: &str) -> String {
 
 /// A file's name in keys and messages. A folder outside the project stays out of it.
 fn label(path: &Path, spelled: &Path) -> String {
-    tidy(if path.is_relative() { path } else { spelled }).to_string_lossy().into_owned()
+    tidy_path(if path.is_relative() { path } else { spelled }).to_string_lossy().into_owned()
 }
 
 /// The path without `.` and with each `..` cancelled against the name before it.
-pub(crate) fn tidy(path: &Path) -> PathBuf {
+pub fn tidy_path(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();
     for part in path.components() {
         match (part, tidy.components().next_back()) {

@@ -83,7 +83,7 @@ pub(super) fn race(
 ) -> Result<Vec<Samples>, Trouble> {
     let mut all = vec![Samples::default(); jobs];
     let mut spent = 0.0;
-    for round in 0..RACE_ROUNDS.1 {
+    for round in 0..timing.repeats.map_or(RACE_ROUNDS.1, |repeats| repeats.max(1) as usize) {
         for turn in 0..jobs {
             // Rotating the order keeps any job from always following the same one.
             let job =
@@ -99,7 +99,7 @@ pub(super) fn race(
         let least = if spent / (((round + 1) * jobs) as f64) < LONG_MS { RACE_ROUNDS.0 } else { 5 };
         let steady =
             round + 1 >= 2 * least && all.iter().all(|samples| is_steady(&samples.times_ms));
-        if round + 1 >= least && (spent > RACE_MS || steady) {
+        if timing.repeats.is_none() && round + 1 >= least && (spent > RACE_MS || steady) {
             break;
         }
     }

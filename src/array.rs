@@ -1,0 +1,193 @@
+//! Arrays as files: NumPy's `.npy`, and grey images.
+
+use std::io::Cursor;
+
+use anyhow::{Context, Result, bail, ensure};
+use graphrun_kernels::{Element, Layout, Values};
+use image::codecs::png::{CompressionType, FilterType, PngEncoder};
+use image::{ExtendedColorType, ImageEncoder, ImageReader};
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
+
+const NPY_MAGIC: &[u8] = b"\x93NUMPY";
+/// The most memory that decoding an image may take.
+const MOST_IMAGE_BYTES: u64 = 2 << 30;
+
+/// Little-endian elements in row-major order, without gaps.
+#[derive(Debug, PartialEq)]
+pub struct Array {
+    pub element: Element,
+    pub shape: Vec<usize>,
+    pub bytes: Vec<u8>,
+}
+
+/// The kind of file that an array is written as.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Npy,
+    /// For two axes of `u8`.
+    Png,
+}
+
+impl Format {
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Npy => "npy",
+            Self::Png => "png",
+        }
+    }
+}
+
+impl Array {
+    pub fn values(&self) -> Values<'_> {
+        Values { element: self.element, bytes: &self.bytes }
+    }
+
+    /// "f32 [3, 4]".
+    pub fn describe(&self) -> String {
+        format!("{} {:?}", self.element, self.shape)
+    }
+
+    /// Reads a `.npy` file, or an image as 8-bit grey.
+    pub fn decode(file: Vec<u8>) -> Result<Self> {
+        if file.starts_with(NPY_MAGIC) { Self::decode_npy(file) } else { Self::decode_image(&file) }
+    }
+
+    fn decode_npy(mut bytes: Vec<u8>) -> Result<Self> {
+        let mut rest = &bytes[..];
+        let header = NpyHeader::from_reader(&mut rest).context("its .npy header is damaged")?;
+        let unsupported = || {
+            format!(
+                "it holds {}; save it as integers or floats of 8 to 64 bits",
+                header.dtype().descr()
+            )
+        };
+        let DType::Plain(kind) = header.dtype() else { bail!(unsupported()) };
+        let letter = match kind.type_char() {
+            TypeChar::Int => 'i',
+            TypeChar::Uint | TypeChar::Bool => 'u',
+            TypeChar::Float => 'f',
+            _ => bail!(unsupported()),
+        };
+        let name = format!("{letter}{}", kind.size_field().saturating_mul(8));
+        let element: Element =
+            serde_json::from_value(name.into()).ok().with_context(unsupported)?;
+        let shape: Vec<_> = header.shape().iter().map(|&extent| extent as usize).collect();
+        let size = shape.iter().fold(element.size(), |size, &extent| size.saturating_mul(extent));
+        ensure!(
+            size == rest.len(),
+            "its header announces {element} {shape:?}, which is {size} bytes, but {} follow",
+            rest.len()
+        );
+        bytes.drain(..bytes.len() - size);
+        if kind.endianness() == Endianness::Big {
+            bytes.chunks_mut(element.size()).for_each(<[u8]>::reverse);
+        }
+        if header.order() == Order::Fortran {
+            let strides = header.strides().iter().map(|&stride| stride as usize);
+            bytes = Layout { offset: 0, axes: shape.iter().copied().zip(strides).collect() }
+                .gather(element, bytes);
+        }
+        Ok(Self { element, shape, bytes })
+    }
+
+    fn decode_image(file: &[u8]) -> Result<Self> {
+        let mut reader = ImageReader::new(Cursor::new(file)).with_guessed_format()?;
+        ensure!(
+            reader.format().is_some(),
+            "it is neither a .npy file nor a JPEG, PNG or PNM image; numpy.save writes the former"
+        );
+        let mut limits = image::Limits::default();
+        limits.max_alloc = Some(MOST_IMAGE_BYTES);
+        reader.limits(limits);
+        let image = reader.decode()?;
+        let shape = vec![image.height() as usize, image.width() as usize];
+        let bytes = match image.color().has_color() {
+            // BT.601's weights, as in OpenCV and JPEG; the image crate's own are BT.709's.
+            true => {
+                let grey = |&[r, g, b]: &[u8; 3]| {
+                    ((9798 * u32::from(r) + 19235 * u32::from(g) + 3735 * u32::from(b) + (1 << 14))
+                        >> 15) as u8
+                };
+                image.into_rgb8().as_chunks().0.iter().map(grey).collect()
+            }
+            false => image.into_luma8().into_raw(),
+        };
+        Ok(Self { element: Element::U8, shape, bytes })
+    }
+
+    pub fn encode(&self, format: Format) -> Result<Vec<u8>> {
+        let mut file = Vec::new();
+        match (format, &self.shape[..]) {
+            (Format::Npy, shape) => {
+                let size = self.element.size();
+                let name = format!(
+                    "{}{:.1}{size}",
+                    if size == 1 { '|' } else { '<' },
+                    self.element.to_string()
+                );
+                let shape: Vec<_> = shape.iter().map(|&extent| extent as u64).collect();
+                let options = WriteOptions::new_header_only().dtype(DType::Plain(name.parse()?));
+                options.shape(&shape).writer(&mut file).write_header_only()?;
+                file.extend(&self.bytes);
+            }
+            (Format::Png, &[height, width]) if self.element == Element::U8 => {
+                let encoder =
+                    PngEncoder::new_with_quality(&mut file, CompressionType::Fast, FilterType::Sub);
+                encoder.write_image(
+                    &self.bytes,
+                    width.try_into()?,
+                    height.try_into()?,
+                    ExtendedColorType::L8,
+                )?;
+            }
+            (Format::Png, _) => bail!("{} cannot be written as an image", self.describe()),
+        }
+        Ok(file)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn npy(header: &str, body: &[u8]) -> Vec<u8> {
+        [NPY_MAGIC, &[1, 0, header.len() as u8 + 1, 0], header.as_bytes(), b"\n", body].concat()
+    }
+
+    #[test]
+    fn both_formats_give_back_what_was_written() {
+        let array =
+            Array { element: Element::U8, shape: vec![2, 3], bytes: vec![1, 2, 3, 4, 5, 250] };
+        for format in [Format::Npy, Format::Png] {
+            assert_eq!(Array::decode(array.encode(format).unwrap()).unwrap(), array);
+        }
+    }
+
+    #[test]
+    fn fortran_order_and_big_endian_are_converted() {
+        let file = npy(
+            "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }",
+            &[0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 1, 0],
+        );
+        let array = Array::decode(file).unwrap();
+        assert_eq!(
+            Vec::from_iter(array.element.decode(&array.bytes)),
+            [1.0, 2.0, 3.0, 4.0, 5.0, 256.0]
+        );
+    }
+
+    #[test]
+    fn a_short_or_foreign_file_is_refused() {
+        let error = |file| format!("{:#}", Array::decode(file).unwrap_err());
+        assert!(
+            error(npy("{'descr': '<f4', 'fortran_order': False, 'shape': (2,), }", &[0; 7]))
+                .contains("8 bytes, but 7 follow")
+        );
+        assert!(
+            error(npy("{'descr': '<c8', 'fortran_order': False, 'shape': (1,), }", &[0; 8]))
+                .contains("<c8")
+        );
+        assert!(error(b"1,2,3".to_vec()).contains("neither"));
+    }
+}

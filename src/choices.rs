@@ -1,0 +1,83 @@
+//! The command-line choices that can change what a target gives.
+
+use std::str::FromStr;
+
+use graphrun_tune::{Strategy, Value};
+use serde::{Deserialize, Serialize};
+
+/// A change in any of them makes every target look at its nodes again.
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Choices {
+    /// Gives a variable another value; may be repeated
+    #[arg(long, value_name = "VAR=VALUE", value_parser = assignment)]
+    pub set: Vec<(String, String)>,
+
+    /// The device: gpu, cpu, an index or part of a name [default: a GPU if there is one]
+    #[arg(long, env = "GRAPHRUN_DEVICE", value_name = "SELECTOR")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
+
+    /// Evaluations for each problem, or seconds for each target, as in 90s
+    #[arg(long, value_name = "N|SECONDSs", help_heading = "Tuning")]
+    pub budget: Option<Budget>,
+
+    /// The search: guided, random or exhaustive
+    #[arg(long, value_parser = strategy, help_heading = "Tuning")]
+    pub strategy: Option<Strategy>,
+
+    /// The seed of the search
+    #[arg(long, help_heading = "Tuning")]
+    pub seed: Option<u64>,
+
+    /// Tries the earlier winners first, as after an edit to the kernel
+    #[arg(long, help_heading = "Tuning")]
+    pub warm_start: bool,
+
+    /// Overwrites the device's cache before every timed launch
+    #[arg(long, help_heading = "Tuning")]
+    pub flush_cache: bool,
+}
+
+impl Choices {
+    /// The `--set` values: numbers, booleans and lists as in JSON, and anything else as a string.
+    pub fn values(&self) -> impl Iterator<Item = (&str, Value)> {
+        let value = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| text.into());
+        self.set.iter().map(move |(name, text)| (name.as_str(), value(text)))
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as VAR=VALUE")?;
+    Ok((name.trim().into(), value.into()))
+}
+
+pub fn strategy(name: &str) -> Result<Strategy, serde_json::Error> {
+    serde_json::from_value(name.into())
+}
+
+/// How long a search may go on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Budget {
+    Evaluations(u64),
+    Seconds(f64),
+}
+
+impl FromStr for Budget {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let budget = match text.strip_suffix('s') {
+            Some(seconds) => seconds
+                .parse()
+                .ok()
+                .filter(|seconds: &f64| *seconds > 0.0 && seconds.is_finite())
+                .map(Self::Seconds),
+            None => text.parse().ok().filter(|count| *count > 0).map(Self::Evaluations),
+        };
+        budget.ok_or(
+            "a budget is a positive number of evaluations, such as 100, or of seconds, such as 90s",
+        )
+    }
+}

@@ -1,0 +1,135 @@
+//! `graphrun make`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Result;
+use graphrun_graph::{Facts, Policy};
+
+use crate::choices::Choices;
+use crate::error::Exit;
+use crate::files::Files;
+use crate::make::{Report, Request, make};
+use crate::output::{say, say_json, tell};
+use crate::progress::Progress;
+use crate::project::{Goals, Project};
+use crate::trace::Trace;
+
+/// Which targets a command is about, and how they are to be made.
+#[derive(clap::Args)]
+pub struct Selection {
+    /// results/NAME for a target, or a Tensile, CK or T1 file [default: all targets]
+    #[arg(value_name = "TARGET|FILE")]
+    goals: Vec<String>,
+
+    #[command(flatten)]
+    choices: Choices,
+}
+
+impl Selection {
+    /// A plain request for these targets.
+    pub fn request(&self) -> Result<Request> {
+        Ok(Request {
+            goals: Goals::parse(&self.goals)?,
+            choices: self.choices.clone(),
+            policy: Policy::default(),
+            jobs: std::thread::available_parallelism().map_or(1, usize::from),
+            keep_going: false,
+            offline: false,
+            histories: false,
+        })
+    }
+
+    /// What a run would do, node by node.
+    pub fn dry_run(&self) -> Result<Report> {
+        let policy = Policy { dry_run: true, ..Policy::default() };
+        make(
+            &Request { policy, keep_going: true, histories: true, ..self.request()? },
+            &Progress::new(true, None),
+        )
+    }
+
+    /// The project, and the positions of the wanted targets in it.
+    pub fn load(&self) -> Result<(Project, Vec<usize>)> {
+        let goals = Goals::parse(&self.goals)?;
+        let project =
+            Project::load(&Files::new(&Facts::default()), &goals.origin()?, &self.choices)?;
+        let wanted = project.wanted(&goals.targets)?;
+        Ok((project, wanted))
+    }
+}
+
+/// Brings targets up to date
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  graphrun make results/gemm\n  graphrun make results/gemm --set m=4096 --budget 100\n  graphrun make config.yaml"
+)]
+pub struct Make {
+    /// Executes at most this many nodes at once [default: the number of cores]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+
+    /// Goes on with other targets after one has failed
+    #[arg(short, long)]
+    keep_going: bool,
+
+    /// Says what is out of date, and executes nothing
+    #[arg(short = 'n', long)]
+    dry_run: bool,
+
+    /// Prints no line for each node
+    #[arg(short, long)]
+    quiet: bool,
+
+    /// Launches and times again, keeping the builds
+    #[arg(long)]
+    remeasure: bool,
+
+    /// Tries again the variants whose failure is remembered
+    #[arg(long)]
+    retry_failed: bool,
+
+    /// Forbids the network
+    #[arg(long)]
+    offline: bool,
+
+    /// Writes a Chrome trace of the run
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Make {
+    pub fn run(&self, json: bool) -> Result<Exit> {
+        /// More threads than any machine or cluster of ours could use.
+        const MOST_JOBS: usize = 1024;
+        let start = Instant::now();
+        let Self { dry_run, remeasure, retry_failed, keep_going, offline, .. } = *self;
+        let plain = self.selection.request()?;
+        let jobs = self.jobs.map_or(plain.jobs, usize::from).min(MOST_JOBS);
+        let request = Request {
+            policy: Policy { dry_run, remeasure, retry_failed },
+            jobs,
+            keep_going,
+            offline,
+            ..plain
+        };
+        let progress = Progress::new(self.quiet, self.trace.is_some().then(Trace::start));
+        let report = make(&request, &progress);
+        progress.finish();
+        if let Some((trace, path)) = progress.trace.as_ref().zip(self.trace.as_ref()) {
+            trace.write(path)?;
+        }
+        let report = report?;
+        if json {
+            tell(report.text(start.elapsed()));
+            say_json(&report.json())?;
+        } else {
+            say(report.text(start.elapsed()));
+        }
+        Ok(report.exit())
+    }
+}

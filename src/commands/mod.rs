@@ -1,0 +1,87 @@
+//! The command line: one module for each command.
+
+mod devices;
+mod explain;
+mod graph;
+mod init;
+mod list;
+mod make;
+mod plan;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use crate::error::Exit;
+use crate::output::{say, tell};
+
+/// Builds, runs, validates and tunes OpenCL kernels, and does only what is out of date
+#[derive(clap::Parser)]
+#[command(
+    version,
+    max_term_width = 100,
+    after_help = "Example:\n  graphrun init demo && graphrun make -C demo"
+)]
+pub struct Cli {
+    /// Works in this folder instead of the current one
+    #[arg(short = 'C', long = "directory", global = true, value_name = "DIR", display_order = 100)]
+    folder: Option<PathBuf>,
+
+    /// Prints one JSON object on standard output, and nothing else
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Make(make::Make),
+    Plan(plan::Plan),
+    Explain(explain::Explain),
+    List(list::List),
+    Graph(graph::Graph),
+    Devices(devices::Devices),
+    Init(init::Init),
+    /// Serves a scheduler on standard input and output
+    #[command(hide = true)]
+    Worker,
+}
+
+impl Cli {
+    pub fn run(self) -> Exit {
+        self.dispatch().unwrap_or_else(|error| {
+            tell(format!("error: {error:#}"));
+            if self.json {
+                let mut object = match self.command {
+                    Command::Make(_) => crate::make::Report::default().json(),
+                    _ => json!({}),
+                };
+                object["ok"] = false.into();
+                object["error"] = format!("{error:#}").into();
+                say(object);
+            }
+            Exit::Refused
+        })
+    }
+
+    fn dispatch(&self) -> Result<Exit> {
+        if let Some(folder) = &self.folder {
+            std::env::set_current_dir(folder)
+                .with_context(|| format!("cannot enter {}", folder.display()))?;
+        }
+        let json = self.json;
+        match &self.command {
+            Command::Make(command) => command.run(json),
+            Command::Plan(command) => command.run(json),
+            Command::Explain(command) => command.run(json),
+            Command::List(command) => command.run(json),
+            Command::Graph(command) => command.run(json),
+            Command::Devices(command) => command.run(json),
+            Command::Init(command) => command.run(json),
+            Command::Worker => graphrun_kernels::worker::serve().map(|()| Exit::Done),
+        }
+    }
+}

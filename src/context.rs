@@ -1,0 +1,72 @@
+//! What a recipe has at hand while it makes its target.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use anyhow::Result;
+use graphrun_cache::{Digest, Store};
+use graphrun_graph::{Node, Outcome, Policy, Scope};
+use graphrun_kernels::Quiet;
+use graphrun_kernels::worker::Pool;
+
+use crate::choices::Choices;
+use crate::devices::Devices;
+use crate::files::Files;
+use crate::progress::Progress;
+
+/// What all targets of a run share.
+pub struct Run<'a> {
+    pub store: &'a Store,
+    pub progress: &'a Progress,
+    pub choices: &'a Choices,
+    pub policy: Policy,
+    pub devices: &'a Devices,
+    /// How many nodes may execute at once.
+    pub jobs: usize,
+    /// The manifest or other file that defines the targets.
+    pub origin: &'a str,
+    /// The files that the front end read, with their digests.
+    pub manifests: BTreeMap<String, Digest>,
+    /// Whether any target of the run takes timings.
+    pub measures: bool,
+    /// Whether the network is forbidden.
+    #[allow(dead_code)]
+    pub offline: bool,
+}
+
+pub struct Context<'a> {
+    /// The target's name.
+    pub name: &'a str,
+    pub run: &'a Run<'a>,
+    pub files: Files<'a>,
+    pub scope: Scope<'a>,
+}
+
+impl Context<'_> {
+    pub fn store(&self) -> &Store {
+        self.run.store
+    }
+
+    /// The node's outcome, from the store if it is there.
+    pub fn demand<T: Outcome>(
+        &self,
+        node: &Node,
+        compute: impl FnOnce() -> Result<T> + Send,
+    ) -> Result<T> {
+        self.scope.demand(node, compute)
+    }
+
+    /// The chosen device's workers. The target then depends on the device and its driver.
+    pub fn pool(&self) -> Result<&Pool> {
+        self.run.devices.pool(&self.files)
+    }
+
+    /// To be held during heavy work on the host. Never hold two: a timing may queue between them.
+    pub fn busy(&self) -> Result<Option<Quiet>> {
+        self.run.measures.then(Quiet::busy_host).transpose()
+    }
+
+    pub fn warn(&self, message: impl Display) {
+        self.run.progress.warn(format!("{}: {message}", self.name));
+    }
+}

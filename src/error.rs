@@ -1,0 +1,58 @@
+//! Exit statuses, and the errors that mean "the request is at fault" rather than "the work failed".
+
+use std::fmt;
+use std::process::ExitCode;
+
+/// How a command ended. A later variant outranks an earlier one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    #[default]
+    Done = 0,
+    /// A target failed, or a comparison found a regression.
+    Failed = 1,
+    /// Bad usage, a bad manifest, or something missing from the environment.
+    Refused = 2,
+}
+
+impl Exit {
+    /// The status for an error that arose while making a target.
+    pub fn of(error: &anyhow::Error) -> Self {
+        if error.is::<Refusal>() { Self::Refused } else { Self::Failed }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+#[derive(Debug)]
+struct Refusal(String);
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+/// An error with status 2.
+pub fn refusal(message: impl fmt::Display) -> anyhow::Error {
+    Refusal(format!("{message:#}")).into()
+}
+
+/// "; did you mean `x`?" for the candidate nearest to a misspelt word, or nothing.
+pub fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    let distance = |candidate: &str| {
+        strsim::damerau_levenshtein(&word.to_lowercase(), &candidate.to_lowercase())
+    };
+    let nearest = candidates.into_iter().min_by_key(|candidate| distance(candidate));
+    let close = nearest.filter(|candidate| {
+        distance(candidate) <= word.len().max(candidate.len()).div_ceil(3)
+            || word.starts_with(candidate)
+            || candidate.starts_with(word)
+    });
+    close.map(|candidate| format!("; did you mean `{candidate}`?")).unwrap_or_default()
+}

@@ -1,0 +1,130 @@
+//! What a user may say of any kernel, their own or the library's: problems, options, space and metrics.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use graphrun_kernels::{Device, Program, Source, SourceFiles};
+use graphrun_tune::{Parameter, Space, Value};
+
+use super::FileName;
+use crate::document::Place;
+use crate::files::Files;
+use crate::formula::{Formula, Scope};
+use crate::results::{Metrics, TIME, Values};
+
+pub struct Common {
+    pub name: String,
+    /// Each problem's label and all its variables; never empty.
+    pub problems: Vec<(String, Values)>,
+    pub program: ProgramSpec,
+    pub params: Vec<Parameter>,
+    /// Where the parameters are given.
+    pub params_place: Place,
+    pub constraints: Vec<Formula>,
+    pub metrics: Vec<(String, Formula)>,
+    pub timeout: f64,
+}
+
+#[derive(Default)]
+pub struct ProgramSpec {
+    pub include: Vec<PathBuf>,
+    pub options: Vec<String>,
+    pub defines: Values,
+    pub conditionals: Vec<Conditional>,
+}
+
+/// Options and defines that apply where a condition holds.
+pub struct Conditional {
+    pub condition: Formula,
+    pub options: Vec<String>,
+    pub defines: Values,
+}
+
+/// A value as the preprocessor should see it.
+fn macro_text(value: &Value) -> String {
+    match value {
+        Value::Bool(truth) => u8::from(*truth).to_string(),
+        Value::List(items) => items.iter().map(macro_text).collect::<Vec<_>>().join(", "),
+        _ => value.to_string(),
+    }
+}
+
+impl Common {
+    pub fn scope(&self, device: &Device, vars: &Values) -> Scope {
+        Scope::of_device(device).with(&self.program.defines).with(vars)
+    }
+
+    pub fn space(&self, scope: &Scope) -> Result<Space> {
+        scope.space(self.params.clone(), &self.constraints, &self.params_place)
+    }
+
+    /// Reads the source through `from`, searching `further` folders after the user's.
+    pub fn gather(
+        &self,
+        files: &Files,
+        source: &FileName,
+        further: &[PathBuf],
+        from: &dyn SourceFiles,
+    ) -> Result<Arc<Source>> {
+        let main = Path::new(&source.path);
+        files.content(main)?.ok_or_else(|| source.place.error(files.missing(main)))?;
+        let ProgramSpec { include, options, defines, conditionals } = &self.program;
+        let defines = conditionals
+            .iter()
+            .flat_map(|conditional| conditional.defines.values())
+            .chain(defines.values());
+        let options =
+            conditionals.iter().flat_map(|conditional| &conditional.options).chain(options);
+        let values =
+            defines.chain(self.params.iter().flat_map(|param| &param.values)).map(macro_text);
+        let values: Vec<_> = values
+            .chain(options.filter_map(|option| Some(option.split_once('=')?.1.replace('\\', ""))))
+            .collect();
+        Ok(Arc::new(Source::gather(main, &[include, further].concat(), &values, from)?))
+    }
+
+    /// The program with the user's options and defines, and then `last`. The conditional defines
+    /// that apply are added to the scope.
+    pub fn program(
+        &self,
+        source: &Arc<Source>,
+        scope: &mut Scope,
+        last: &Values,
+    ) -> Result<Program> {
+        let (mut options, mut defines) =
+            (self.program.options.clone(), self.program.defines.clone());
+        for conditional in &self.program.conditionals {
+            if conditional.condition.value(scope)?.is_true() {
+                options.extend_from_slice(&conditional.options);
+                defines.extend(conditional.defines.clone());
+                scope.fixed.extend(conditional.defines.clone());
+            }
+        }
+        defines.extend(last.clone());
+        Ok(Program {
+            source: Arc::clone(source),
+            options,
+            defines: defines.into_iter().map(|(name, value)| (name, macro_text(&value))).collect(),
+        })
+    }
+
+    /// Those that are finite.
+    pub fn metrics(&self, scope: &Scope, params: &Values, time_ms: f64) -> Result<Metrics> {
+        let (mut scope, mut metrics) = (scope.for_variant(params), Metrics::new());
+        for conditional in &self.program.conditionals {
+            if conditional.condition.value(&scope)?.is_true() {
+                scope.fixed.extend(conditional.defines.clone());
+            }
+        }
+        scope.fixed.insert(TIME.into(), time_ms.into());
+        for (name, formula) in &self.metrics {
+            metrics.extend(
+                Some(formula.number(&scope)?)
+                    .filter(|value| value.is_finite())
+                    .map(|value| (name.clone(), value)),
+            );
+        }
+        Ok(metrics)
+    }
+}

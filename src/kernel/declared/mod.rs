@@ -1,0 +1,161 @@
+//! A user's own kernel, whose sizes and arguments are formulas.
+
+mod common;
+mod variants;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use graphrun_kernels::{Access, Device, Element, Tolerance};
+use parking_lot::Mutex;
+
+pub use common::{Common, Conditional, ProgramSpec};
+
+use super::{Data, Problem, Problems, Workload};
+use crate::array::Array;
+use crate::context::Context;
+use crate::document::Place;
+use crate::files::Files;
+use crate::formula::Formula;
+use crate::results::Values;
+use crate::target::{Outline, Plan};
+use variants::DeclaredVariants;
+
+pub struct Declared {
+    pub common: Common,
+    pub source: FileName,
+    pub args: Vec<Arg>,
+    pub launches: Vec<LaunchSpec>,
+    pub checks: Vec<CheckSpec>,
+}
+
+pub struct Arg {
+    pub name: String,
+    pub element: Element,
+    pub kind: ArgKind,
+}
+
+pub enum ArgKind {
+    Scalar(Formula),
+    /// Local memory of this shape.
+    Local(Vec<Formula>),
+    /// Without a shape, it has that of its file.
+    Buffer {
+        shape: Option<Vec<Formula>>,
+        initial: Initial,
+        access: Access,
+    },
+}
+
+pub enum Initial {
+    Poison,
+    /// Seeded by the variable `seed` and the argument's name.
+    Random,
+    Constant(Formula),
+    File(FileName),
+}
+
+pub struct LaunchSpec {
+    pub entry: String,
+    pub global: Vec<Formula>,
+    pub local: Option<Vec<Formula>>,
+    /// Positions among the target's arguments.
+    pub args: Vec<usize>,
+}
+
+pub struct CheckSpec {
+    /// The name of an output among the arguments.
+    pub buffer: String,
+    pub file: FileName,
+    pub tolerance: Tolerance,
+}
+
+/// A path in which `{VAR}` stands for a variable's value.
+#[derive(Clone)]
+pub struct FileName {
+    pub path: String,
+    pub place: Place,
+}
+
+impl FileName {
+    pub fn resolve(&self, vars: &Values) -> PathBuf {
+        vars.iter()
+            .fold(self.path.clone(), |path, (name, value)| {
+                path.replace(&format!("{{{name}}}"), &value.to_string())
+            })
+            .into()
+    }
+
+    pub fn read(&self, cx: &Context, vars: &Values) -> Result<Arc<Data>> {
+        let path = self.resolve(vars);
+        let _busy = cx.busy()?;
+        let bytes =
+            cx.files.read(&path)?.ok_or_else(|| self.place.error(cx.files.missing(&path)))?;
+        Array::decode(bytes)
+            .map(Data::given)
+            .map_err(|error| self.place.error(format!("cannot read {}: {error:#}", path.display())))
+    }
+}
+
+impl Declared {
+    /// The arrays that it reads.
+    pub fn arrays(&self) -> impl Iterator<Item = &FileName> {
+        let inputs = self.args.iter().filter_map(|arg| match &arg.kind {
+            ArgKind::Buffer { initial: Initial::File(file), .. } => Some(file),
+            _ => None,
+        });
+        inputs.chain(self.checks.iter().map(|check| &check.file))
+    }
+}
+
+impl Workload for Declared {
+    fn outline(&self, _files: &Files, plan: &mut Plan) -> Result<()> {
+        let Common { name, problems, .. } = &self.common;
+        let mut outline = Outline {
+            name: name.clone(),
+            permutations: 0,
+            valid: 0,
+            problems: problems.len() as u64,
+        };
+        for (_, vars) in problems {
+            let space = self.common.space(&self.common.scope(&Device::typical_gpu(), vars))?;
+            (outline.permutations, outline.valid) =
+                (space.permutations(), outline.valid.max(space.len()));
+        }
+        plan.sweeps.push(outline);
+        Ok(())
+    }
+
+    fn problems<'a>(&'a self, cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>> {
+        let source = self.common.gather(&cx.files, &self.source, &[], &cx.files)?;
+        let each = self.common.problems.iter().map(move |(label, vars)| {
+            let scope = self.common.scope(device, vars);
+            let space = Arc::new(self.common.space(&scope)?);
+            let mut arrays = HashMap::new();
+            for file in self.arrays() {
+                if !arrays.contains_key(file.path.as_str()) {
+                    arrays.insert(file.path.as_str(), file.read(cx, vars)?);
+                }
+            }
+            let variants = Box::new(DeclaredVariants {
+                declared: self,
+                source: Arc::clone(&source),
+                scope,
+                arrays,
+                fills: Mutex::default(),
+            });
+            Ok(Problem {
+                sweep: None,
+                label: label.clone(),
+                values: vars.clone(),
+                space,
+                starts: Vec::new(),
+                budget: None,
+                variants,
+            })
+        });
+        Ok(Problems { count: self.common.problems.len() as u64, each: Box::new(each) })
+    }
+}

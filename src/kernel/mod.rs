@@ -1,0 +1,86 @@
+//! Kernel targets: the build, run and validate nodes, the search over them, and the results.
+
+mod build;
+mod data;
+pub mod declared;
+mod finals;
+mod model;
+pub mod operation;
+mod publish;
+mod run;
+mod search;
+pub mod stats;
+mod sweep;
+mod validate;
+
+use anyhow::{Result, bail};
+use graphrun_kernels::Status;
+use parking_lot::Mutex;
+
+pub use data::Data;
+pub use model::{
+    Check, KernelTarget, Problem, Problems, Settings, Slot, Strictness, TIMEOUT, Variant, Variants,
+    Work, Workload,
+};
+
+use crate::context::Context;
+use crate::files::Files;
+use crate::target::{Plan, Product, Recipe};
+use publish::Harvest;
+use sweep::Sweep;
+
+impl Recipe for KernelTarget {
+    fn kind(&self) -> &'static str {
+        "kernel"
+    }
+
+    fn make(&self, cx: &Context) -> Result<Product> {
+        let pool = cx.pool()?;
+        let mut settings = self.settings.clone();
+        settings.timing.flush_cache |= cx.run.choices.flush_cache;
+        let Problems { count, each } = self.workload.problems(cx, pool.device())?;
+        let mut harvest = Harvest::new(cx, pool.device(), &settings);
+        for problem in each {
+            let problem = problem?;
+            let sweep = Sweep {
+                cx,
+                pool,
+                settings: &settings,
+                problem: &problem,
+                fastest_ms: Mutex::default(),
+            };
+            let mut trials = sweep.search(1.0 / count as f64)?;
+            let winner = sweep.choose(&mut trials)?;
+            if winner.is_none() && settings.strictness == Strictness::NeedsWinner {
+                bail!(publish::no_winner(&self.place.line(), &problem, &trials));
+            }
+            harvest.add(&problem, trials, winner);
+        }
+        let mut failed = harvest
+            .results
+            .trials
+            .iter()
+            .filter(|trial| !matches!(trial.status, Status::Ok | Status::Skipped));
+        if matches!(settings.strictness, Strictness::AnyFailure | Strictness::FirstFailure)
+            && let Some(first) = failed.next()
+        {
+            bail!(
+                "{} of {} trials failed ({}); the first:\n{}",
+                failed.count() + 1,
+                harvest.results.trials.len(),
+                self.place.line(),
+                publish::failure(first)
+            );
+        }
+        let reports = self.workload.reports(&harvest.results)?;
+        harvest.publish(reports)
+    }
+
+    fn plan(&self, files: &Files, plan: &mut Plan) -> Result<()> {
+        self.workload.outline(files, plan)
+    }
+
+    fn measures(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,72 @@
+//! `results.csv`: a row for each trial.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use graphrun_tune::Value;
+use indexmap::IndexSet;
+
+use crate::results::{Results, TIME};
+
+/// `winners` are positions among the trials.
+pub fn table(results: &Results, winners: impl Iterator<Item = usize>) -> Result<Vec<u8>> {
+    let (trials, winners) = (&results.trials, HashSet::<_>::from_iter(winners));
+    let swept = trials.iter().any(|trial| trial.sweep.is_some());
+    let problem: IndexSet<_> = trials.iter().flat_map(|trial| trial.problem.keys()).collect();
+    let params: IndexSet<_> = trials.iter().flat_map(|trial| trial.params.keys()).collect();
+    let metrics: IndexSet<_> = trials.iter().flat_map(|trial| trial.metrics.keys()).collect();
+
+    let mut table = ::csv::Writer::from_writer(Vec::new());
+    let names = swept
+        .then_some("sweep")
+        .into_iter()
+        .chain(problem.iter().chain(&params).map(|name| name.as_str()));
+    table.write_record(
+        names
+            .chain(["status", TIME])
+            .chain(metrics.iter().map(|name| name.as_str()))
+            .chain(["winner"])
+            .map(inert),
+    )?;
+    let number = |number: Option<&f64>| number.map(f64::to_string).unwrap_or_default();
+    for (position, trial) in trials.iter().enumerate() {
+        let mut row =
+            Vec::from_iter(swept.then(|| inert(trial.sweep.as_deref().unwrap_or_default())));
+        row.extend(problem.iter().map(|name| cell(trial.problem.get(*name))));
+        row.extend(params.iter().map(|name| cell(trial.params.get(*name))));
+        row.extend([trial.status.to_string(), number(trial.time_ms.as_ref())]);
+        row.extend(metrics.iter().map(|name| number(trial.metrics.get(*name))));
+        row.push(winners.contains(&position).to_string());
+        table.write_record(row)?;
+    }
+    Ok(table.into_inner()?)
+}
+
+fn cell(value: Option<&Value>) -> String {
+    match value {
+        Some(Value::Str(text)) => inert(text),
+        value => value.map(Value::to_string).unwrap_or_default(),
+    }
+}
+
+/// Text that a spreadsheet will not take for a formula.
+pub fn inert(text: &str) -> String {
+    let guard = if text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n'])
+    {
+        "'"
+    } else {
+        ""
+    };
+    format!("{guard}{text}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_never_a_formula_and_a_number_stays_one() {
+        assert_eq!(cell(Some(&"=1+1".into())), "'=1+1");
+        assert_eq!(cell(Some(&Value::Int(-1))), "-1");
+    }
+}

@@ -1,0 +1,96 @@
+//! Gathers a kernel target's trials and winners into the files that it publishes.
+
+mod csv;
+mod header;
+mod summary;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use graphrun_kernels::Device;
+
+pub use summary::{failure, no_winner};
+
+use super::finals::Winner;
+use super::sweep::Evaluated;
+use super::{Problem, Settings};
+use crate::context::Context;
+use crate::provenance::{BuiltWith, Provenance};
+use crate::results::{self, Results};
+use crate::target::{Artifact, Product};
+
+pub struct Harvest<'a> {
+    cx: &'a Context<'a>,
+    pub results: Results,
+    outputs: BTreeMap<String, Artifact>,
+    programs: Vec<BuiltWith>,
+    /// For each winner, its problem's label and its position among the trials.
+    winners: Vec<(String, usize)>,
+}
+
+impl<'a> Harvest<'a> {
+    pub fn new(cx: &'a Context<'a>, device: &Device, settings: &Settings) -> Self {
+        let (target, objective) = (cx.name.into(), settings.objective.clone());
+        let results = Results {
+            format: results::FORMAT,
+            target,
+            device: device.into(),
+            checked: true,
+            objective,
+            trials: Vec::new(),
+            best: Vec::new(),
+        };
+        Self { cx, results, outputs: BTreeMap::new(), programs: Vec::new(), winners: Vec::new() }
+    }
+
+    pub fn add(&mut self, problem: &Problem, trials: Vec<Evaluated>, winner: Option<Winner>) {
+        if let Some(Winner { best, work, files, trial }) = winner {
+            for sentence in &trials[trial].unwritten {
+                self.cx.warn(format!("{sentence}; give the argument a `fill` if that is meant"));
+            }
+            let folder = problem
+                .label
+                .replace(' ', ",")
+                .replace(|c: char| c.is_control() || matches!(c, '/' | '\\'), "_");
+            for file in files {
+                let path =
+                    if folder.is_empty() { file.name } else { format!("{folder}/{}", file.name) };
+                self.outputs.insert(path, Artifact::Stored(file.blob.into()));
+            }
+            self.programs.push(BuiltWith {
+                problem: best.problem.clone(),
+                params: best.winner.params.clone(),
+                options: work.program.options,
+                defines: work.program.defines.into_iter().collect(),
+                sources: work.program.source.files().iter().cloned().collect(),
+            });
+            self.winners.push((problem.label.clone(), self.results.trials.len() + trial));
+            self.results.checked &= best.checked;
+            self.results.best.push(best);
+        }
+        self.results.trials.extend(trials.into_iter().map(|evaluated| evaluated.trial));
+    }
+
+    /// `reports` are further files that hold timings.
+    pub fn publish(mut self, mut reports: BTreeMap<String, Artifact>) -> Result<Product> {
+        self.results.checked &= !self.results.best.is_empty();
+        let results = &self.results;
+        reports.insert(results::FILE.into(), Artifact::json(results)?);
+        reports.insert(
+            "results.csv".into(),
+            Artifact::Bytes(csv::table(results, self.winners.iter().map(|(_, trial)| *trial))?),
+        );
+        if self.programs.iter().any(|program| !program.params.is_empty()) {
+            reports.insert(
+                "best.h".into(),
+                Artifact::Bytes(header::defines(results, &self.programs).into()),
+            );
+        }
+        let summary = summary::of_target(results, &self.winners);
+        Provenance::new(self.cx, Some(self.results.device), self.programs).publish(
+            self.outputs,
+            reports,
+            summary,
+        )
+    }
+}

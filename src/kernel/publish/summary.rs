@@ -1,0 +1,144 @@
+//! What the user is told about a kernel target, whether it succeeded or failed.
+
+use std::collections::BTreeMap;
+
+use graphrun_kernels::Status;
+
+use crate::kernel::Problem;
+use crate::kernel::sweep::Evaluated;
+use crate::output::{counted, figure, indented, table};
+use crate::results::{Best, Results, Trial, describe};
+
+const MOST_WINNERS: usize = 24;
+const MOST_FAILURES: usize = 5;
+const MOST_LOG_LINES: usize = 40;
+
+/// `winners` has, for each best, its problem's label and its position among the trials.
+pub fn of_target(results: &Results, winners: &[(String, usize)]) -> String {
+    let Results { target, device, trials, best, .. } = results;
+    let mut lines = vec![format!("results/{target} on {} ({})", device.name, device.kind)];
+    if trials.len() != 1 || best.is_empty() {
+        lines.push(format!("  {}", census(trials.iter())));
+    }
+    let failed: Vec<_> = trials
+        .iter()
+        .filter(|trial| !matches!(trial.status, Status::Ok | Status::Skipped))
+        .collect();
+    for trial in failed.iter().take(MOST_FAILURES) {
+        let line =
+            trial.log.lines().find(|line| line.contains("error")).or(trial.log.lines().next());
+        lines.push(format!(
+            "  {}: {}: {}",
+            trial.status,
+            describe(&trial.params),
+            line.unwrap_or_default()
+        ));
+    }
+    if failed.len() > MOST_FAILURES {
+        lines.push(format!(
+            "  and {} more, with their logs in results.json",
+            failed.len() - MOST_FAILURES
+        ));
+    }
+    let shown = || best.iter().zip(winners).take(MOST_WINNERS);
+    let rows: Vec<_> =
+        shown().map(|(best, (label, trial))| row(label, best, &trials[*trial])).collect();
+    lines.extend((!rows.is_empty()).then(|| table("  ", &rows)));
+    if best.len() > MOST_WINNERS {
+        lines.push(format!("  and {} more in results.json", best.len() - MOST_WINNERS));
+    }
+    if let Some((_, first)) = winners.first().filter(|(_, trial)| !trials[*trial].log.is_empty()) {
+        lines.push(format!("  the compiler said:\n{}", excerpt("    ", &trials[*first].log)));
+    }
+    for (_, (label, trial)) in shown().filter(|(_, (_, trial))| !trials[*trial].printed.is_empty())
+    {
+        lines.push(format!(
+            "  {} printed:\n{}",
+            if label.is_empty() { "it" } else { label },
+            excerpt("    ", &trials[*trial].printed)
+        ));
+    }
+    lines.join("\n")
+}
+
+fn row(label: &str, best: &Best, trial: &Trial) -> Vec<String> {
+    let winner = &best.winner;
+    let [low, high] = winner.interval_ms.map(figure);
+    let mut row = Vec::from_iter((!label.is_empty()).then(|| label.to_owned()));
+    row.push(format!("{} ms [{low}, {high}]", figure(winner.time_ms)));
+    row.extend(best.metrics.iter().map(|(name, value)| format!("{} {name}", figure(*value))));
+    row.push(match (best.checked, trial.worst_error) {
+        (false, _) => "not validated".into(),
+        (true, Some(error)) if error > 0.0 => format!("validated (worst error {error:.1e})"),
+        (true, _) => "validated".into(),
+    });
+    if !winner.params.is_empty() {
+        let ties = if best.ties.len() > 1 {
+            format!(" (tied with {})", counted(best.ties.len() as u64 - 1, "other"))
+        } else {
+            String::new()
+        };
+        row.push(format!("winner: {}{ties}", describe(&winner.params)));
+    }
+    row
+}
+
+/// "24 trials: 21 ok, 2 crash, 1 wrong".
+fn census<'a>(trials: impl Iterator<Item = &'a Trial>) -> String {
+    let mut counts = BTreeMap::new();
+    trials.for_each(|trial| *counts.entry(trial.status).or_insert(0_u64) += 1);
+    let parts: Vec<_> = counts.iter().map(|(status, count)| format!("{count} {status}")).collect();
+    format!("{}: {}", counted(counts.values().sum::<u64>(), "trial"), parts.join(", "))
+}
+
+fn excerpt(indent: &str, log: &str) -> String {
+    let lines: Vec<_> = log.lines().collect();
+    let more = lines.len().saturating_sub(MOST_LOG_LINES);
+    let text = indented(indent, &lines[..lines.len() - more].join("\n"));
+    if more > 0 {
+        format!("{text}\n{indent}and {}", counted(more as u64, "more line"))
+    } else {
+        text
+    }
+}
+
+/// A failed trial, with its log.
+pub fn failure(trial: &Trial) -> String {
+    let what = match trial.status {
+        Status::Ok => "ran",
+        Status::Compile => "does not compile",
+        Status::Launch => "cannot be launched",
+        Status::Crash => "crashed",
+        Status::Timeout => "ran out of time",
+        Status::Bounds => "wrote out of bounds",
+        Status::Wrong => "gave a wrong answer",
+        Status::Skipped => "was skipped",
+    };
+    let who = match (trial.params.is_empty(), &trial.sweep) {
+        (true, _) => "the kernel".into(),
+        (false, None) => describe(&trial.params),
+        (false, Some(sweep)) => {
+            format!("{} on {} in {sweep}", describe(&trial.params), describe(&trial.problem))
+        }
+    };
+    let printed = if trial.printed.is_empty() {
+        String::new()
+    } else {
+        format!("\nit printed:\n{}", excerpt("  ", &trial.printed))
+    };
+    format!("{who} {what} ({}):\n{}{printed}", trial.status, excerpt("  ", &trial.log))
+}
+
+/// Why a problem has no valid variant: the first failure of each class.
+pub fn no_winner(place: &str, problem: &Problem, trials: &[Evaluated]) -> String {
+    let trials = || trials.iter().map(|evaluated| &evaluated.trial);
+    let on =
+        if problem.label.is_empty() { String::new() } else { format!("on {}, ", problem.label) };
+    let firsts: BTreeMap<_, _> = trials().rev().map(|trial| (trial.status, trial)).collect();
+    let failures = firsts.into_values().map(failure).collect::<Vec<_>>().join("\n");
+    match trials().count() {
+        0 => format!("{place}: {on}the constraints leave no variant"),
+        1 => format!("{place}: {on}{failures}"),
+        _ => format!("{place}: {on}no variant is valid ({})\n{failures}", census(trials())),
+    }
+}

@@ -1,0 +1,34 @@
+//! What a handful of noisy samples says. Noise only adds time, so nothing assumes a bell curve.
+
+fn sorted(samples: &[f64]) -> Vec<f64> {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted
+}
+
+/// `None` without samples.
+pub fn median(samples: &[f64]) -> Option<f64> {
+    let (sorted, last) = (sorted(samples), samples.len().checked_sub(1)?);
+    Some(sorted[last / 2].midpoint(sorted[last.div_ceil(2)]))
+}
+
+/// A 95% confidence interval of the median, from the samples' ranks. Below nine samples, their range.
+pub fn interval(samples: &[f64]) -> Option<[f64; 2]> {
+    let (sorted, last) = (sorted(samples), samples.len().checked_sub(1)?);
+    let outside = ((last as f64 - 1.96 * (samples.len() as f64).sqrt()) / 2.0) as usize;
+    Some([sorted[outside], sorted[last - outside]])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_median_and_its_interval() {
+        assert_eq!(median(&[]), None);
+        assert_eq!(median(&[4.0, 1.0, 2.0, 9.0]), Some(3.0));
+        assert_eq!(interval(&[4.0, 1.0, 2.0]), Some([1.0, 4.0]));
+        // Binomial tables give ranks 40 and 61 of 100.
+        assert_eq!(interval(&Vec::from_iter((1..=100).map(f64::from))), Some([40.0, 61.0]));
+    }
+}

@@ -1,0 +1,122 @@
+//! Brings targets up to date.
+
+mod freshness;
+mod publish;
+mod report;
+mod targets;
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use anyhow::{Context as _, Result};
+use graphrun_cache::Store;
+use graphrun_graph::{Engine, Policy, Snapshot};
+
+pub use report::{Report, Standing, TargetReport};
+
+use crate::choices::Choices;
+use crate::context::Run;
+use crate::devices::{self, Devices};
+use crate::files::Files;
+use crate::paths::STATE;
+use crate::progress::Progress;
+use crate::project::{Goals, Project};
+use freshness::Loading;
+use targets::Maker;
+
+pub struct Request {
+    pub goals: Goals,
+    pub choices: Choices,
+    pub policy: Policy,
+    pub jobs: usize,
+    pub keep_going: bool,
+    pub offline: bool,
+    /// Whether the report should carry each target's nodes.
+    pub histories: bool,
+}
+
+/// An error means that nothing could be attempted. The failures of targets are in the report.
+pub fn make(request: &Request, progress: &Progress) -> Result<Report> {
+    let origin = request.goals.origin()?;
+    let store = Store::from_env(request.offline)?;
+    let _lock = (!request.policy.dry_run).then(|| lock_project(progress)).transpose()?;
+    let path = Path::new(STATE).join("snapshot");
+    let mut snapshot = Snapshot::load(&path);
+    let loading = Loading::new(&origin, request, &store);
+
+    let (report, changed) = match loading.nothing_to_do(&mut snapshot, request) {
+        Some(answer) => answer,
+        None => {
+            let report = bring_up_to_date(request, &loading, &store, &mut snapshot, progress);
+            store.finish();
+            (report?, true)
+        }
+    };
+    store.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
+    if changed && !request.policy.dry_run {
+        snapshot.save(&path).unwrap_or_else(|error| {
+            progress.warn(format!("{error:#}; the next run will take longer"))
+        });
+    }
+    // Freeing a large project's memos one by one would take longer than checking them did.
+    std::thread::spawn(move || drop(snapshot));
+    Ok(report)
+}
+
+fn bring_up_to_date(
+    request: &Request,
+    loading: &Loading,
+    store: &Store,
+    snapshot: &mut Snapshot,
+    progress: &Progress,
+) -> Result<Report> {
+    let Request { choices, policy, jobs, offline, .. } = request;
+    let files = Files::new(&snapshot.facts);
+    let project = Project::load(&files, Path::new(&loading.origin), choices)?;
+    let wanted = project.wanted(&request.goals.targets)?;
+    let (setting, note) = loading.loaded(&files, project.targets.len())?;
+    let manifests = files.inputs();
+    snapshot.set_note(note);
+
+    let devices = Devices::new(devices::local_launcher()?, choices.device.clone(), snapshot);
+    let measures = wanted.iter().any(|&index| project.targets[index].recipe.measures());
+    let origin = &loading.origin;
+    let run = Run {
+        store,
+        progress,
+        choices,
+        policy: *policy,
+        devices: &devices,
+        jobs: *jobs,
+        origin,
+        manifests,
+        measures,
+        offline: *offline,
+    };
+    let engine = Engine::new(store, progress, *policy, *jobs)?;
+    let report = Maker { request, project: &project, run: &run, engine: &engine, setting }
+        .make_all(&wanted, snapshot);
+    devices.note().into_iter().for_each(|note| snapshot.set_note(note));
+    std::thread::spawn(move || drop(project));
+    Ok(report)
+}
+
+/// Two runs in one project take turns, since both would publish the same files.
+fn lock_project(progress: &Progress) -> Result<File> {
+    let folder = Path::new(STATE);
+    let lock = || {
+        if !folder.join(".gitignore").exists() {
+            fs::create_dir_all(folder)?;
+            fs::write(folder.join(".gitignore"), "*\n")?;
+        }
+        let file = File::create(folder.join("lock"))?;
+        if file.try_lock().is_err() {
+            progress.note("waiting for another graphrun in this project");
+            file.lock()?;
+        }
+        Ok::<_, std::io::Error>(file)
+    };
+    lock().with_context(|| {
+        format!("cannot write to {STATE}/; graphrun needs a folder that it may write results to")
+    })
+}

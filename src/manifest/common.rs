@@ -1,0 +1,276 @@
+//! The keys of `[kernel.NAME]` that serve a user's kernel and the library's alike.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use graphrun_kernels::{Device, Timing, Tolerance};
+use graphrun_tune::{Parameter, Value};
+
+use super::schema::{CheckTable, KernelTable};
+use crate::choices::{Budget, Choices};
+use crate::document::Place;
+use crate::error::suggestion;
+use crate::formula::{Formula, Scope};
+use crate::kernel::declared::{Common, Conditional, ProgramSpec};
+use crate::kernel::{Settings, TIMEOUT};
+use crate::results::{Goal, Objective, TIME, Values, describe};
+
+/// Options with which a compiler would read files that no key covers.
+const UNTRACKED: [&str; 6] =
+    ["-include", "--include", "-imacros", "-isystem", "-iquote", "-idirafter"];
+const MOST_REPEATS: u32 = 1_000_000;
+
+fn variables(table: &KernelTable) -> impl Iterator<Item = String> {
+    let own =
+        table.vars.keys().chain(table.problems.iter().flatten().flat_map(Values::keys)).cloned();
+    own.chain(table.usage.iter().flat_map(|usage| usage.variables()).map(String::from))
+}
+
+/// The names that `--set` can change in a target.
+pub fn settable(table: &KernelTable) -> impl Iterator<Item = String> {
+    variables(table).chain(table.defines.keys().chain(table.tune.params.keys()).cloned())
+}
+
+/// The names that a target's formulas may use.
+pub fn known_names(table: &KernelTable) -> Vec<String> {
+    let conditional = table.when.iter().flat_map(|when| when.defines.keys().cloned());
+    settable(table)
+        .chain(conditional)
+        .chain(Scope::of_device(&Device::typical_gpu()).fixed.into_keys())
+        .collect()
+}
+
+pub fn lower(name: &str, table: &KernelTable, place: &Place, choices: &Choices) -> Result<Common> {
+    check_names(table, place)?;
+    let set = |names: &dyn Fn(&str) -> bool| -> Values {
+        choices
+            .values()
+            .filter(|(name, _)| names(name))
+            .map(|(name, value)| (name.into(), value))
+            .collect()
+    };
+    let problems =
+        problems(table, &set(&|name| variables(table).any(|variable| variable == name)), place)?;
+    let mut program = ProgramSpec {
+        include: table.include.iter().map(PathBuf::from).collect(),
+        defines: table.defines.clone(),
+        ..ProgramSpec::default()
+    };
+    program.defines.extend(set(&|name| table.defines.contains_key(name)));
+    program.options = options(&table.options, &place.at("options"), Some(&mut program.include))?;
+
+    // The bundled parameters depend on the device, so formulas over them are checked later.
+    let (mut known, checked) =
+        (known_names(table), table.usage.is_none() || !table.tune.params.is_empty());
+    let formula = |text: &str, place, known: &[String]| {
+        Formula::parse(text, place)
+            .and_then(|formula| if checked { formula.knowing(known) } else { Ok(formula) })
+    };
+    for (index, when) in table.when.iter().enumerate() {
+        let place = place.at("when").at(index);
+        let (condition, options) = (
+            formula(&when.condition, place.at("if"), &known)?,
+            options(&when.options, &place.at("options"), None)?,
+        );
+        program.conditionals.push(Conditional {
+            condition,
+            options,
+            defines: when.defines.clone(),
+        });
+    }
+    let (tune, constraints) = (place.at("tune"), table.tune.constraints.iter().enumerate());
+    let constraints = constraints
+        .map(|(index, text)| formula(text, tune.at("constraints").at(index), &known))
+        .collect::<Result<_>>()?;
+    known.push(TIME.into());
+    let metrics = table.metrics.iter().map(|(name, text)| {
+        Ok((name.clone(), formula(&text.to_string(), place.at("metrics").at(name), &known)?))
+    });
+
+    let mut params = table.tune.params.clone();
+    params.extend(set(&|name| table.tune.params.contains_key(name)).into_iter().map(
+        |(name, value)| match value {
+            Value::List(_) => (name, value),
+            _ => (name, vec![value].into()),
+        },
+    ));
+    let scope = Scope::default().with(&program.defines).with(&problems[0].1);
+    let params = params
+        .iter()
+        .map(|(name, values)| parameter(name, values, &scope, tune.at("params").at(name)))
+        .collect::<Result<_>>()?;
+    let timeout = seconds(table.timeout.unwrap_or(TIMEOUT), place.at("timeout"))?;
+    Ok(Common {
+        name: name.into(),
+        problems,
+        program,
+        params,
+        params_place: tune.at("params"),
+        constraints,
+        metrics: metrics.collect::<Result<_>>()?,
+        timeout,
+    })
+}
+
+fn check_names(table: &KernelTable, place: &Place) -> Result<()> {
+    let conditional = table
+        .when
+        .iter()
+        .enumerate()
+        .map(|(index, when)| (place.at("when").at(index).at("defines"), &when.defines));
+    for (place, macros) in
+        [(place.at("defines"), &table.defines), (place.at("tune").at("params"), &table.tune.params)]
+            .into_iter()
+            .chain(conditional)
+    {
+        for name in macros.keys() {
+            let word = name.split_once('(').map_or(name.as_str(), |(word, _)| word);
+            if word.is_empty()
+                || word.starts_with(|c: char| c.is_ascii_digit())
+                || !word.chars().all(|c| c.is_alphanumeric() || c == '_')
+                || name.contains(char::is_control)
+            {
+                return Err(place.at(name).error(format!(
+                    "{name:?} cannot be a macro's name; use letters, digits and `_`"
+                )));
+            }
+            if variables(table).any(|variable| variable == *name) {
+                return Err(place.at(name).error(format!("`{name}` is a variable too; expressions see defines and parameters, so drop the variable")));
+            }
+        }
+    }
+    match table.tune.params.keys().find(|name| table.defines.contains_key(*name)) {
+        Some(name) => Err(place.at("defines").at(name).error(format!(
+            "`{name}` is a tuning parameter too, which defines it; drop one of them"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Each problem's label and variables.
+fn problems(table: &KernelTable, set: &Values, place: &Place) -> Result<Vec<(String, Values)>> {
+    let mut problems = indexmap::IndexMap::new();
+    for own in table.problems.as_deref().unwrap_or(&[Values::new()]) {
+        let vars: Values =
+            table.vars.clone().into_iter().chain(own.clone()).chain(set.clone()).collect();
+        if let Some(seed) = vars.get("seed").filter(|seed| seed.as_i64().is_none()) {
+            return Err(place.at("vars").at("seed").error(format!(
+                "`seed` seeds random data, so it must be a whole number, and not {}",
+                seed.repr()
+            )));
+        }
+        problems.insert(
+            describe(&own.keys().map(|name| (name.clone(), vars[name].clone())).collect()),
+            vars,
+        );
+    }
+    if problems.is_empty() {
+        return Err(place
+            .at("problems")
+            .error("list at least one problem, as in [{ n = 1024 }], or leave `problems` out"));
+    }
+    Ok(problems.into_iter().collect())
+}
+
+/// Moves `-I` folders to `include`, since graphrun resolves every include itself.
+fn options(
+    options: &[String],
+    place: &Place,
+    mut include: Option<&mut Vec<PathBuf>>,
+) -> Result<Vec<String>> {
+    let mut words = options.iter().flat_map(|option| option.split_whitespace());
+    let mut kept = Vec::new();
+    while let Some(word) = words.next() {
+        match (word.strip_prefix("-I"), &mut include) {
+            (Some(folder), Some(include)) => include.extend(Some(folder).filter(|folder| !folder.is_empty()).or_else(|| words.next()).map(PathBuf::from)),
+            (None, _) if !UNTRACKED.iter().any(|option| word.starts_with(option)) => kept.push(word.to_owned()),
+            _ => return Err(place.error(format!("with `{word}` here, a header's edit would go unnoticed; name the folder in `include`, and #include the file"))),
+        }
+    }
+    Ok(kept)
+}
+
+fn parameter(name: &str, values: &Value, scope: &Scope, place: Place) -> Result<Parameter> {
+    let values = match values {
+        Value::Str(text) => Formula::parse(text, place.clone())?.value(scope)?,
+        _ => values.clone(),
+    };
+    match values {
+        Value::List(values) if !values.is_empty() => {
+            Ok(Parameter { name: name.into(), values: values.to_vec() })
+        }
+        _ => Err(place.error(
+            "a parameter has a list of at least one value, as in [32, 64] or \"range(1, 9)\"",
+        )),
+    }
+}
+
+fn seconds(seconds: f64, place: Place) -> Result<f64> {
+    /// A year.
+    const MOST: f64 = 3.2e7;
+    if seconds > 0.0 && seconds <= MOST {
+        Ok(seconds)
+    } else {
+        Err(place.error("this is a number of seconds, above 0 and at most a year"))
+    }
+}
+
+/// `None` if the table gives no tolerance. Where it gives one part, the other is 0.
+pub fn tolerance(check: &CheckTable, place: &Place) -> Result<Option<Tolerance>> {
+    let part = |key, value: Option<f64>| {
+        Some(value.unwrap_or(0.0))
+            .filter(|value| *value >= 0.0 && value.is_finite())
+            .ok_or_else(|| place.at(key).error("a tolerance is a finite number, 0 or more"))
+    };
+    let tolerance =
+        Tolerance::Close { atol: part("atol", check.atol)?, rtol: part("rtol", check.rtol)? };
+    Ok(check.atol.or(check.rtol).map(|_| tolerance))
+}
+
+/// `rate` is the name of the metric that an operation brings.
+pub fn settings(table: &KernelTable, place: &Place, rate: Option<&str>) -> Result<Settings> {
+    let (tune, timing, at) = (&table.tune, &table.timing, place.at("tune"));
+    let budget = match (tune.budget, tune.seconds) {
+        (Some(_), Some(_)) => {
+            return Err(at.at("seconds").error("give `budget` or `seconds`, and not both"));
+        }
+        (Some(0), _) => return Err(at.at("budget").error("a budget is at least 1 evaluation")),
+        (Some(count), _) => Some(Budget::Evaluations(count)),
+        (_, time) => {
+            time.map(|time| seconds(time, at.at("seconds"))).transpose()?.map(Budget::Seconds)
+        }
+    };
+    if timing.repeats.is_some_and(|repeats| !(1..=MOST_REPEATS).contains(&repeats))
+        || timing.warmup > Some(MOST_REPEATS)
+    {
+        return Err(place
+            .at("timing")
+            .error(format!("`repeats` is 1 to {MOST_REPEATS}, and `warmup` at most that")));
+    }
+    let name = tune.objective.as_deref().unwrap_or(TIME);
+    let objectives = || table.metrics.keys().map(String::as_str).chain(rate).chain([TIME]);
+    if !objectives().any(|objective| objective == name) {
+        return Err(at.at("objective").error(format!(
+            "the objective is `{TIME}` or a name in `metrics`{}",
+            suggestion(name, objectives())
+        )));
+    }
+    let objective = Objective {
+        name: name.into(),
+        goal: tune.goal.unwrap_or(if name == TIME { Goal::Min } else { Goal::Max }),
+    };
+    let timing = Timing {
+        warmup: timing.warmup,
+        repeats: timing.repeats,
+        flush_cache: timing.flush_cache,
+        ..Timing::default()
+    };
+    Ok(Settings {
+        strategy: tune.strategy,
+        budget,
+        seed: tune.seed,
+        timing,
+        objective,
+        ..Settings::default()
+    })
+}

@@ -1,0 +1,63 @@
+//! The native manifest, `graphrun.toml` or `graphrun.json`, lowered to targets.
+
+mod common;
+mod kernel;
+mod library;
+mod schema;
+mod step;
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::choices::Choices;
+use crate::document::{Document, Place};
+use crate::error::{refusal, suggestion};
+use crate::paths::check_target_name;
+use crate::target::Target;
+use schema::Manifest;
+
+/// The manifest of the current folder.
+pub fn find() -> Option<PathBuf> {
+    ["graphrun.toml", "graphrun.json"].into_iter().map(PathBuf::from).find(|path| path.exists())
+}
+
+pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {
+    let (manifest, root): (Manifest, _) = (document.parse()?, document.root());
+    if let Some(folder) = document.path.parent().filter(|folder| *folder != Path::new("")) {
+        return Err(refusal(format!(
+            "a manifest's paths are relative to its folder, so work there: graphrun -C {} ...",
+            folder.display()
+        )));
+    }
+    let mut names = HashSet::new();
+    let mut place_of = |kind: &str, name: &String| -> Result<Place> {
+        let place = root.at(kind).at(name);
+        check_target_name(name).map_err(|cause| place.error(cause))?;
+        match names.insert(name.clone()) {
+            true => Ok(place),
+            false => Err(place.error(format!(
+                "another target is named `{name}` too, and only one can publish results/{name}"
+            ))),
+        }
+    };
+    let (mut targets, mut settable) = (Vec::new(), BTreeSet::new());
+    for (name, table) in manifest.kernel {
+        settable.extend(common::settable(&table));
+        let place = place_of("kernel", &name)?;
+        targets.push(kernel::lower(name, table, &place, choices)?);
+    }
+    for (name, table) in manifest.step {
+        let place = place_of("step", &name)?;
+        targets.push(step::lower(name, table, place)?);
+    }
+    if let Some((name, _)) = choices.set.iter().find(|(name, _)| !settable.contains(name)) {
+        return Err(refusal(format!(
+            "--set {name}: no target has such a variable{}",
+            suggestion(name, settable.iter().map(String::as_str))
+        )));
+    }
+    Ok(targets)
+}

@@ -1,0 +1,62 @@
+//! The rules for names and paths under `results/`.
+
+use std::path::{Component, Path, PathBuf};
+
+pub const RESULTS: &str = "results";
+/// The project's own folder, for its snapshot and its lock.
+pub const STATE: &str = ".graphrun";
+
+/// The folder that a target publishes.
+pub fn results_of(target: &str) -> PathBuf {
+    Path::new(RESULTS).join(target)
+}
+
+/// The target that a path under `results/` belongs to, and the rest of the path.
+pub fn owner(path: &Path) -> Option<(String, PathBuf)> {
+    let path = graphrun_kernels::tidy_path(path);
+    let mut parts = path.strip_prefix(RESULTS).ok()?.components();
+    Some((parts.next()?.as_os_str().to_str()?.into(), parts.as_path().into()))
+}
+
+/// A path in its plain form, if it names something inside the folder that it is relative to.
+pub fn confined(path: &str) -> Option<String> {
+    let tidy = graphrun_kernels::tidy_path(Path::new(path));
+    let inside =
+        matches!(tidy.components().next(), Some(Component::Normal(_))) && !path.contains('\0');
+    inside.then(|| tidy.to_string_lossy().into_owned())
+}
+
+/// Why a name cannot be a target's, if it cannot.
+pub fn check_target_name(name: &str) -> Result<(), String> {
+    let odd = |c: char| c.is_control() || matches!(c, '/' | '\\');
+    if name.is_empty()
+        || name.len() > 200
+        || name.starts_with('.')
+        || name.contains(odd)
+        || name == "report.html"
+    {
+        return Err(format!(
+            "{name:?} cannot name a folder of its own under results/; use letters, digits, `-` and `_`"
+        ));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_confined_path_cannot_leave_its_folder() {
+        assert_eq!(confined("./a/../b/c.txt").as_deref(), Some("b/c.txt"));
+        for path in ["", ".", "..", "../a", "a/../../b", "/a", "a/.."] {
+            assert_eq!(confined(path), None, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_path_under_results_has_an_owner_however_it_is_spelt() {
+        assert_eq!(owner(Path::new("./x/../results/a/b/c")), Some(("a".into(), "b/c".into())));
+        assert_eq!(owner(Path::new("resultsx/a")), None);
+    }
+}

@@ -1,0 +1,134 @@
+//! Picks the front end for a file, and links the targets that it gives.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use graphrun_graph::Schedule;
+
+use crate::choices::Choices;
+use crate::document::Document;
+use crate::error::{refusal, suggestion};
+use crate::files::Files;
+use crate::manifest;
+use crate::paths::{self, RESULTS};
+use crate::target::Target;
+
+/// What the words after a command mean.
+#[derive(Clone, Debug, Default)]
+pub struct Goals {
+    /// A file of another format; without one, the manifest in the current folder.
+    pub file: Option<PathBuf>,
+    /// Names of targets; without any, all.
+    pub targets: Vec<String>,
+}
+
+impl Goals {
+    /// Each word is `results/NAME`, a path below that, a file, or a bare `NAME`.
+    pub fn parse(words: &[String]) -> Result<Self> {
+        let mut goals = Self::default();
+        for word in words {
+            let path = graphrun_kernels::tidy_path(Path::new(word));
+            match paths::owner(&path) {
+                Some((target, _)) => goals.targets.push(target),
+                None if path == Path::new(RESULTS) => {}
+                None if path.is_file() || word.contains('/') || is_document(&path) => {
+                    if goals.file.replace(path).is_some() {
+                        return Err(refusal("give one file at a time"));
+                    }
+                }
+                None => goals.targets.push(word.clone()),
+            }
+        }
+        Ok(goals)
+    }
+
+    /// The file that defines the targets.
+    pub fn origin(&self) -> Result<PathBuf> {
+        let absent = || {
+            refusal(
+                "there is no graphrun.toml here; `graphrun init` writes one, and `-C DIR` looks in another folder",
+            )
+        };
+        self.file.clone().or_else(manifest::find).ok_or_else(absent)
+    }
+}
+
+fn is_document(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| {
+        ["toml", "json", "yaml", "yml"].iter().any(|known| extension == *known)
+    })
+}
+
+pub struct Project {
+    pub targets: Vec<Target>,
+    pub schedule: Schedule,
+    positions: HashMap<String, usize>,
+}
+
+impl Project {
+    pub fn load(files: &Files, origin: &Path, choices: &Choices) -> Result<Self> {
+        Self::link(lower(files, origin, choices)?)
+    }
+
+    fn link(targets: Vec<Target>) -> Result<Self> {
+        let positions: HashMap<_, _> = targets
+            .iter()
+            .enumerate()
+            .map(|(index, target)| (target.name.clone(), index))
+            .collect();
+        let mut edges = Vec::new();
+        for (index, target) in targets.iter().enumerate() {
+            for (name, place) in &target.needs {
+                edges.push((
+                    index,
+                    *positions
+                        .get(name)
+                        .ok_or_else(|| place.error(no_such_target(name, &targets)))?,
+                ));
+            }
+        }
+        let schedule = Schedule::new(targets.len(), edges).map_err(|cycle| {
+            let names: Vec<_> = cycle
+                .iter()
+                .chain(&cycle[..1])
+                .map(|&index| targets[index].name.as_str())
+                .collect();
+            let message =
+                format!("these targets need each other in a cycle: {}", names.join(" -> "));
+            let closing = targets[cycle[0]].needs.iter().find(|(name, _)| name == names[1]);
+            closing.map_or_else(|| refusal(&message), |(_, place)| place.error(&message))
+        })?;
+        Ok(Self { targets, schedule, positions })
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.positions.get(name).copied()
+    }
+
+    /// The named targets, or all, with those that they need.
+    pub fn wanted(&self, names: &[String]) -> Result<Vec<usize>> {
+        if names.is_empty() {
+            return Ok((0..self.targets.len()).collect());
+        }
+        let position = |name: &String| {
+            self.position(name).ok_or_else(|| refusal(no_such_target(name, &self.targets)))
+        };
+        Ok(self.schedule.closure(names.iter().map(position).collect::<Result<Vec<_>>>()?))
+    }
+}
+
+fn no_such_target(name: &str, targets: &[Target]) -> String {
+    match suggestion(name, targets.iter().map(|target| target.name.as_str())) {
+        hint if hint.is_empty() => {
+            format!("there is no target `{name}`; `graphrun list` shows the targets")
+        }
+        hint => format!("there is no target `{name}`{hint}"),
+    }
+}
+
+/// The targets that a file describes, whatever its format.
+fn lower(files: &Files, path: &Path, choices: &Choices) -> Result<Vec<Target>> {
+    let document = Document::read(files, path)?;
+    manifest::lower(&document, choices)
+}

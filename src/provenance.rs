@@ -1,0 +1,92 @@
+//! `provenance.json`: what a target's results were made from.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use graphrun_cache::Digest;
+use serde::{Deserialize, Serialize};
+
+use crate::choices::Choices;
+use crate::context::Context;
+use crate::results::{DeviceInfo, Values};
+use crate::target::{Artifact, Product};
+
+pub const FILE: &str = "provenance.json";
+const FORMAT: u32 = 1;
+
+/// It holds no time and no path of the machine, so equal work gives an equal file. Digests are BLAKE3.
+#[derive(Serialize, Deserialize)]
+pub struct Provenance {
+    pub format: u32,
+    /// The version that wrote it.
+    pub graphrun: String,
+    pub target: String,
+    /// The manifest or other file that defines the target.
+    pub manifest: String,
+    /// The command line's choices.
+    pub choices: Choices,
+    pub device: Option<DeviceInfo>,
+    /// How each problem's winner was built.
+    pub programs: Vec<BuiltWith>,
+    /// Every file that was read, by its path from the project's folder.
+    pub inputs: BTreeMap<String, Digest>,
+    /// The published files that a rerun should reproduce.
+    pub outputs: BTreeMap<String, Digest>,
+    /// The published files that hold timings, which no rerun reproduces.
+    pub measurements: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct BuiltWith {
+    pub problem: Values,
+    pub params: Values,
+    pub options: Vec<String>,
+    pub defines: indexmap::IndexMap<String, String>,
+    /// The main file and its headers, by the digest of their text.
+    pub sources: BTreeMap<String, Digest>,
+}
+
+impl Provenance {
+    /// Of a target that has read all its inputs.
+    pub fn new(cx: &Context, device: Option<DeviceInfo>, programs: Vec<BuiltWith>) -> Self {
+        let mut inputs = cx.run.manifests.clone();
+        inputs.extend(cx.files.inputs());
+        Self {
+            format: FORMAT,
+            graphrun: env!("CARGO_PKG_VERSION").into(),
+            target: cx.name.into(),
+            manifest: cx.run.origin.into(),
+            // The device is recorded by what it is, not by how it was asked for.
+            choices: Choices { device: None, ..cx.run.choices.clone() },
+            device,
+            programs,
+            inputs,
+            outputs: BTreeMap::new(),
+            measurements: Vec::new(),
+        }
+    }
+
+    /// Publishes `outputs`, `measurements` and their provenance.
+    pub fn publish(
+        mut self,
+        outputs: BTreeMap<String, Artifact>,
+        measurements: BTreeMap<String, Artifact>,
+        summary: String,
+    ) -> Result<Product> {
+        self.outputs = outputs
+            .iter()
+            .map(|(name, artifact)| (name.clone(), artifact.content().digest))
+            .collect();
+        self.measurements = measurements.keys().cloned().collect();
+        let mut files = outputs;
+        files.extend(measurements);
+        files.insert(FILE.into(), Artifact::json(&self)?);
+        Ok(Product { files, summary })
+    }
+
+    /// The provenance in a target's folder.
+    pub fn read(folder: &Path) -> Result<Self> {
+        crate::results::read_versioned(&folder.join(FILE), FORMAT)
+    }
+}

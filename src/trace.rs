@@ -1,0 +1,41 @@
+//! A Chrome trace of a run: one slice for each executed node, on the thread that waited for it.
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use graphrun_graph::Visit;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+pub struct Trace {
+    start: Instant,
+    events: Mutex<Vec<Value>>,
+}
+
+impl Trace {
+    pub fn start() -> Self {
+        Self { start: Instant::now(), events: Mutex::default() }
+    }
+
+    /// Adds a node that began at `start` and has just finished on this thread.
+    pub fn add(&self, name: &str, visit: &Visit, start: Instant) {
+        self.events.lock().push(json!({
+            "name": name,
+            "cat": visit.kind,
+            "ph": "X",
+            "ts": (start - self.start).as_micros() as u64,
+            "dur": start.elapsed().as_micros() as u64,
+            "pid": 1,
+            "tid": rayon::current_thread_index().map_or(0, |index| index + 1),
+            "args": { "failed": visit.failed, "why": visit.reasons },
+        }));
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let whole = json!({ "name": "make", "ph": "X", "ts": 0, "dur": self.start.elapsed().as_micros() as u64, "pid": 1, "tid": 0 });
+        let events = [vec![whole], self.events.lock().clone()].concat();
+        let text = json!({ "traceEvents": events, "displayTimeUnit": "ms" }).to_string();
+        std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+    }
+}
