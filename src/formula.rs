@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use anyhow::Result;
-use graphrun_kernels::Device;
+use graphrun_kernels::{Device, Element, Scalar};
 use graphrun_tune::{Expr, Parameter, Space, Value};
 
 use crate::document::Place;
@@ -74,6 +74,22 @@ impl Scope {
         self.params.get(name).or_else(|| self.fixed.get(name)).cloned()
     }
 
+    /// A parameter whose `values` are a list, or an expression that gives one.
+    pub fn parameter(&self, name: &str, values: &Value, place: Place) -> Result<Parameter> {
+        let values = match values {
+            Value::Str(text) => Formula::parse(text, place.clone())?.value(self)?,
+            _ => values.clone(),
+        };
+        match values {
+            Value::List(values) if !values.is_empty() => {
+                Ok(Parameter { name: name.into(), values: values.to_vec() })
+            }
+            _ => Err(place.error(
+                "a parameter has a list of at least one value, as in [32, 64] or \"range(1, 9)\"",
+            )),
+        }
+    }
+
     /// The points of `params` that meet the constraints. `place` is where the parameters are given.
     pub fn space(
         &self,
@@ -87,6 +103,48 @@ impl Scope {
             error.constraint().map_or(place, |index| &constraints[index].place).error(error)
         })
     }
+}
+
+/// Collects a space's parameters, and stops before their values fill the memory.
+pub fn parameters(
+    each: impl Iterator<Item = Result<Parameter>>,
+    place: &Place,
+) -> Result<Vec<Parameter>> {
+    const MOST_VALUES: usize = 1_000_000;
+    fn count(value: &Value) -> usize {
+        match value {
+            Value::List(items) => 1 + items.iter().map(count).sum::<usize>(),
+            Value::Str(text) => 1 + text.len() / size_of::<Value>(),
+            _ => 1,
+        }
+    }
+    let (mut params, mut total) = (Vec::new(), 0);
+    for param in each {
+        let param = param?;
+        total += param.values.iter().map(count).sum::<usize>();
+        if total > MOST_VALUES {
+            return Err(place.error(format!(
+                "the parameters have more than {MOST_VALUES} values between them; use coarser steps"
+            )));
+        }
+        params.push(param);
+    }
+    Ok(params)
+}
+
+/// Defines and parameters become macros.
+pub fn check_macro_name(name: &str, place: &Place) -> Result<()> {
+    let word = name.split_once('(').map_or(name, |(word, _)| word);
+    if word.is_empty()
+        || word.starts_with(|c: char| c.is_ascii_digit())
+        || !word.chars().all(|c| c.is_alphanumeric() || c == '_')
+        || name.contains(char::is_control)
+    {
+        return Err(
+            place.error(format!("{name:?} cannot be a macro's name; use letters, digits and `_`"))
+        );
+    }
+    Ok(())
 }
 
 /// The error of a formula that fails for one variant's parameters, so that the variant is skipped.
@@ -161,6 +219,18 @@ impl Formula {
         let value = self.value(scope)?;
         value.as_f64().ok_or_else(|| {
             self.error(scope, format!("expected a number, but this is {}", value.repr()))
+        })
+    }
+
+    /// Rounded to a floating-point type; an integer type must hold it exactly.
+    pub fn scalar(&self, element: Element, scope: &Scope) -> Result<Scalar> {
+        if element.is_float() {
+            return Ok(Scalar::new(element, self.number(scope)?));
+        }
+        let value = self.value(scope)?;
+        let scalar = value.as_i64().and_then(|value| Scalar::integer(element, value.into()));
+        scalar.ok_or_else(|| {
+            self.error(scope, format!("the type {element} cannot hold {}", value.repr()))
         })
     }
 

@@ -18,8 +18,11 @@ mod paths;
 mod progress;
 mod project;
 mod provenance;
+mod recording;
 mod results;
 mod step;
+mod t1;
+mod t4;
 mod target;
 mod trace;
 

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 use graphrun_graph::Content;
+use graphrun_tune::Space;
 use serde::Serialize;
 
 use crate::context::Context;
@@ -82,6 +84,9 @@ impl Artifact {
 pub struct Plan {
     pub sweeps: Vec<Outline>,
     pub needs: Vec<Dependency>,
+    /// The spaces that `graphrun export` can list.
+    #[serde(skip)]
+    pub spaces: Vec<Arc<Space>>,
 }
 
 /// The size of a sweep.

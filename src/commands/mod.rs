@@ -2,11 +2,13 @@
 
 mod devices;
 mod explain;
+mod export;
 mod graph;
 mod init;
 mod list;
 mod make;
 mod plan;
+mod replay;
 
 use std::path::PathBuf;
 
@@ -40,6 +42,8 @@ pub struct Cli {
 enum Command {
     Make(make::Make),
     Plan(plan::Plan),
+    Export(export::Export),
+    Replay(replay::Replay),
     Explain(explain::Explain),
     List(list::List),
     Graph(graph::Graph),
@@ -76,6 +80,8 @@ impl Cli {
         match &self.command {
             Command::Make(command) => command.run(json),
             Command::Plan(command) => command.run(json),
+            Command::Export(command) => command.run(json),
+            Command::Replay(command) => command.run(json),
             Command::Explain(command) => command.run(json),
             Command::List(command) => command.run(json),
             Command::Graph(command) => command.run(json),

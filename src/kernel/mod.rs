@@ -22,6 +22,7 @@ pub use model::{
     Check, KernelTarget, Problem, Problems, Settings, Slot, Strictness, TIMEOUT, Variant, Variants,
     Work, Workload,
 };
+pub use publish::csv;
 
 use crate::context::Context;
 use crate::files::Files;
@@ -35,6 +36,7 @@ impl Recipe for KernelTarget {
     }
 
     fn make(&self, cx: &Context) -> Result<Product> {
+        self.workload.check()?;
         let pool = cx.pool()?;
         let mut settings = self.settings.clone();
         settings.timing.flush_cache |= cx.run.choices.flush_cache;

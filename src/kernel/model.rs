@@ -60,6 +60,11 @@ pub trait Workload: Send + Sync {
     /// Adds its sweeps to the answer of `graphrun plan`, with no device.
     fn outline(&self, files: &Files, plan: &mut Plan) -> Result<()>;
 
+    /// Refuses what no device could run, before one is looked for.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Reads the sources. The problems are then made one at a time, so that there may be millions.
     fn problems<'a>(&'a self, cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>>;
 

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use graphrun_kernels::{Device, Timing, Tolerance};
-use graphrun_tune::{Parameter, Value};
+use graphrun_tune::Value;
 
 use super::schema::{CheckTable, KernelTable};
 use crate::choices::{Budget, Choices};
 use crate::document::Place;
 use crate::error::suggestion;
-use crate::formula::{Formula, Scope};
+use crate::formula::{Formula, Scope, check_macro_name, parameters};
 use crate::kernel::declared::{Common, Conditional, ProgramSpec};
 use crate::kernel::{Settings, TIMEOUT};
 use crate::results::{Goal, Objective, TIME, Values, describe};
@@ -97,8 +97,8 @@ pub fn lower(name: &str, table: &KernelTable, place: &Place, choices: &Choices) 
     let scope = Scope::default().with(&program.defines).with(&problems[0].1);
     let params = params
         .iter()
-        .map(|(name, values)| parameter(name, values, &scope, tune.at("params").at(name)))
-        .collect::<Result<_>>()?;
+        .map(|(name, values)| scope.parameter(name, values, tune.at("params").at(name)));
+    let params = parameters(params, &tune.at("params"))?;
     let timeout = seconds(table.timeout.unwrap_or(TIMEOUT), place.at("timeout"))?;
     Ok(Common {
         name: name.into(),
@@ -124,16 +124,7 @@ fn check_names(table: &KernelTable, place: &Place) -> Result<()> {
             .chain(conditional)
     {
         for name in macros.keys() {
-            let word = name.split_once('(').map_or(name.as_str(), |(word, _)| word);
-            if word.is_empty()
-                || word.starts_with(|c: char| c.is_ascii_digit())
-                || !word.chars().all(|c| c.is_alphanumeric() || c == '_')
-                || name.contains(char::is_control)
-            {
-                return Err(place.at(name).error(format!(
-                    "{name:?} cannot be a macro's name; use letters, digits and `_`"
-                )));
-            }
+            check_macro_name(name, &place.at(name))?;
             if variables(table).any(|variable| variable == *name) {
                 return Err(place.at(name).error(format!("`{name}` is a variable too; expressions see defines and parameters, so drop the variable")));
             }
@@ -173,7 +164,7 @@ fn problems(table: &KernelTable, set: &Values, place: &Place) -> Result<Vec<(Str
 }
 
 /// Moves `-I` folders to `include`, since graphrun resolves every include itself.
-fn options(
+pub fn options(
     options: &[String],
     place: &Place,
     mut include: Option<&mut Vec<PathBuf>>,
@@ -188,21 +179,6 @@ fn options(
         }
     }
     Ok(kept)
-}
-
-fn parameter(name: &str, values: &Value, scope: &Scope, place: Place) -> Result<Parameter> {
-    let values = match values {
-        Value::Str(text) => Formula::parse(text, place.clone())?.value(scope)?,
-        _ => values.clone(),
-    };
-    match values {
-        Value::List(values) if !values.is_empty() => {
-            Ok(Parameter { name: name.into(), values: values.to_vec() })
-        }
-        _ => Err(place.error(
-            "a parameter has a list of at least one value, as in [32, 64] or \"range(1, 9)\"",
-        )),
-    }
 }
 
 fn seconds(seconds: f64, place: Place) -> Result<f64> {

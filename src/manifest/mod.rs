@@ -17,6 +17,7 @@ use crate::document::{Document, Place};
 use crate::error::{refusal, suggestion};
 use crate::paths::check_target_name;
 use crate::target::Target;
+pub use common::options as compiler_options;
 use schema::Manifest;
 
 /// The manifest of the current folder.

@@ -3,3 +3,5 @@
 mod fixture;
 
 mod commands;
+mod replay;
+mod t1;

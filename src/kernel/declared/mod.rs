@@ -123,6 +123,7 @@ impl Workload for Declared {
             let space = self.common.space(&self.common.scope(&Device::typical_gpu(), vars))?;
             (outline.permutations, outline.valid) =
                 (space.permutations(), outline.valid.max(space.len()));
+            plan.spaces.extend((problems.len() == 1).then(|| Arc::new(space)));
         }
         plan.sweeps.push(outline);
         Ok(())

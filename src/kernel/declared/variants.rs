@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Argument, Buffer, Element, Launch, Layout, Scalar, Source};
+use graphrun_kernels::{Argument, Buffer, Element, Launch, Layout, Source};
 use parking_lot::Mutex;
 
 use super::{Arg, ArgKind, Declared, FileName, Initial};
@@ -54,7 +54,7 @@ impl<'a> DeclaredVariants<'a> {
         let mut arguments = Vec::new();
         for arg in args {
             arguments.push(match &arg.kind {
-                ArgKind::Scalar(value) => Argument::Scalar(scalar(arg.element, value, &scope)?),
+                ArgKind::Scalar(value) => Argument::Scalar(value.scalar(arg.element, &scope)?),
                 ArgKind::Local(shape) => Argument::Local(
                     positive_sizes(shape, &scope)?.iter().product::<usize>() * arg.element.size(),
                 ),
@@ -125,7 +125,7 @@ impl<'a> DeclaredVariants<'a> {
                 &arg.name,
             ),
             Initial::Constant(value) => {
-                scalar(arg.element, value, scope)?;
+                value.scalar(arg.element, scope)?;
                 Data::constant(arg.element, count, value.number(scope)?)
             }
         };
@@ -165,17 +165,6 @@ impl<'a> DeclaredVariants<'a> {
             file.place.error(cause)
         })
     }
-}
-
-fn scalar(element: Element, formula: &Formula, scope: &Scope) -> Result<Scalar> {
-    if element.is_float() {
-        return Ok(Scalar::new(element, formula.number(scope)?));
-    }
-    let value = formula.value(scope)?;
-    let scalar = value.as_i64().and_then(|value| Scalar::integer(element, value.into()));
-    scalar.ok_or_else(|| {
-        formula.error(scope, format!("the type {element} cannot hold {}", value.repr()))
-    })
 }
 
 fn sizes(formulas: &[Formula], scope: &Scope) -> Result<Vec<usize>> {

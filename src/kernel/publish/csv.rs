@@ -42,7 +42,7 @@ pub fn table(results: &Results, winners: impl Iterator<Item = usize>) -> Result<
     Ok(table.into_inner()?)
 }
 
-fn cell(value: Option<&Value>) -> String {
+pub fn cell(value: Option<&Value>) -> String {
     match value {
         Some(Value::Str(text)) => inert(text),
         value => value.map(Value::to_string).unwrap_or_default(),

@@ -1,6 +1,6 @@
 //! Gathers a kernel target's trials and winners into the files that it publishes.
 
-mod csv;
+pub mod csv;
 mod header;
 mod summary;
 
@@ -17,6 +17,7 @@ use super::{Problem, Settings};
 use crate::context::Context;
 use crate::provenance::{BuiltWith, Provenance};
 use crate::results::{self, Results};
+use crate::t4;
 use crate::target::{Artifact, Product};
 
 pub struct Harvest<'a> {
@@ -85,6 +86,9 @@ impl<'a> Harvest<'a> {
                 "best.h".into(),
                 Artifact::Bytes(header::defines(results, &self.programs).into()),
             );
+        }
+        if results.trials.iter().any(|trial| !trial.params.is_empty()) {
+            reports.insert(t4::FILE.into(), Artifact::Bytes(t4::render(results)));
         }
         let summary = summary::of_target(results, &self.winners);
         Provenance::new(self.cx, Some(self.results.device), self.programs).publish(

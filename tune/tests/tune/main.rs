@@ -2,6 +2,7 @@
 
 mod expressions;
 mod fuzz;
+mod recorded;
 mod search;
 mod spaces;
 
