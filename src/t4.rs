@@ -1,6 +1,7 @@
 //! A target's trials in T4, the format in which autotuners exchange results.
 
 use graphrun_kernels::Status;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::results::{Results, TIME, Trial};
@@ -36,7 +37,7 @@ fn row(trial: &Trial, objective: &str) -> Value {
         trial.metrics.iter().map(|(name, value)| json!({"name": name, "value": value, "unit": ""}));
     let mut row = json!({
         "configuration": trial.params,
-        "invalidity": invalidity(trial.status),
+        "invalidity": Invalidity::from(trial.status),
         "correctness": u8::from(trial.status == Status::Ok),
         "times": {"runtimes": trial.samples_ms},
         "measurements": time.into_iter().chain(metrics).collect::<Vec<_>>(),
@@ -50,13 +51,28 @@ fn row(trial: &Trial, objective: &str) -> Value {
     row
 }
 
-fn invalidity(status: Status) -> &'static str {
-    match status {
-        Status::Ok => "correct",
-        Status::Compile => "compile",
-        Status::Launch | Status::Crash | Status::Bounds => "runtime",
-        Status::Timeout => "timeout",
-        Status::Wrong => "correctness",
-        Status::Skipped => "constraints",
+/// How an evaluation ended.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Invalidity {
+    Correct,
+    Compile,
+    Runtime,
+    Timeout,
+    /// The answer was wrong.
+    Correctness,
+    Constraints,
+}
+
+impl From<Status> for Invalidity {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Ok => Self::Correct,
+            Status::Compile => Self::Compile,
+            Status::Launch | Status::Crash | Status::Bounds => Self::Runtime,
+            Status::Timeout => Self::Timeout,
+            Status::Wrong => Self::Correctness,
+            Status::Skipped => Self::Constraints,
+        }
     }
 }

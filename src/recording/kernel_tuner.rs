@@ -19,12 +19,6 @@ struct Cache {
 }
 
 pub(super) fn read(mut document: Document) -> Result<Evaluations> {
-    // Python writes these for a metric that has no value, though JSON has no such words.
-    for word in [": NaN", ": Infinity", ": -Infinity"] {
-        if document.text.contains(word) {
-            document.text = document.text.replace(word, ": null");
-        }
-    }
     if let Some(closed) = closed(&document.text) {
         document.text = closed;
     }
@@ -39,7 +33,7 @@ pub(super) fn read(mut document: Document) -> Result<Evaluations> {
         let time = entry.get("time").filter(|_| !entry.contains_key("__error__"));
         Ok((
             names.iter().map(value).collect::<Result<_>>()?,
-            time.and_then(|time| time.get().parse().ok()),
+            time.and_then(|time| time.get().trim_matches('"').parse().ok()),
         ))
     };
     let rows = cache.iter().map(|(key, entry)| {

@@ -33,8 +33,14 @@ pub struct Recording {
 impl Recording {
     /// Reads a table, T4 results or a Kernel Tuner cache. `problem` counts from 1.
     pub fn read(path: &Path, problem: Option<usize>) -> Result<Self> {
-        let document = Document { path: path.into(), text: text(path)? };
+        let mut document = Document { path: path.into(), text: text(path)? };
         let is_json = document.text.trim_start().starts_with('{');
+        // Python writes these for a metric that has no value, though JSON has no such words.
+        for word in [": NaN", ": Infinity", ": -Infinity"] {
+            if is_json && document.text.contains(word) {
+                document.text = document.text.replace(word, ": null");
+            }
+        }
         let is_cache = is_json && document.text.contains("\"tune_params_keys\"");
         let evaluations = if is_json && !is_cache {
             t4::read(&document, problem)?

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::Evaluations;
 use crate::document::Document;
 use crate::results::{Values, describe};
+use crate::t4::Invalidity;
 
 #[derive(Deserialize)]
 struct File {
@@ -23,7 +24,7 @@ struct Metadata {
 #[derive(Deserialize)]
 struct Row {
     configuration: Values,
-    invalidity: String,
+    invalidity: Invalidity,
     #[serde(default)]
     times: Times,
     #[serde(default)]
@@ -56,7 +57,7 @@ impl Row {
 
     /// The measurement called `time`, or else the mean of the samples.
     fn time_ms(&self, file_unit: &str) -> Result<Option<f64>> {
-        if self.invalidity != "correct" {
+        if self.invalidity != Invalidity::Correct {
             return Ok(None);
         }
         let measured = self
@@ -71,7 +72,9 @@ impl Row {
             None => (&self.times.runtimes[..], None),
         };
         let scale = milliseconds_in(unit.filter(|unit| !unit.is_empty()).unwrap_or(file_unit))?;
-        let sum: Option<f64> = values.iter().map(serde_json::Value::as_f64).sum();
+        let number =
+            |value: &serde_json::Value| value.as_f64().or_else(|| value.as_str()?.parse().ok());
+        let sum: Option<f64> = values.iter().map(number).sum();
         Ok(sum.filter(|_| !values.is_empty()).map(|sum| sum / values.len() as f64 * scale))
     }
 }
@@ -124,7 +127,7 @@ pub(super) fn read(document: &Document, problem: Option<usize>) -> Result<Evalua
         ))
     };
     // Other tuners leave out what their constraints exclude, and it costs them no evaluation.
-    let evaluated = wanted.iter().filter(|(row, _)| row.invalidity != "constraints");
+    let evaluated = wanted.iter().filter(|(row, _)| row.invalidity != Invalidity::Constraints);
     let rows = evaluated.map(|(row, number)| {
         evaluation(row).with_context(|| format!("cannot read result {number} of {path}"))
     });

@@ -1,6 +1,6 @@
 //! A recording as a table: a column for each parameter, then the time.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
 use anyhow::Result;
 use csv::{ReaderBuilder, StringRecord, Trim};
@@ -36,53 +36,58 @@ pub(super) fn read(document: &Document) -> Result<Evaluations> {
     };
     // Where semicolons part the cells, a comma is the decimal mark.
     let plain = |cell: &str| if delimiter == b';' { cell.replace(',', ".") } else { cell.into() };
-    // A column without a name is a margin or a row number, and our own tables have a status.
-    let params: Vec<_> =
-        (0..time).filter(|&column| !matches!(&header[column], "" | "status")).collect();
-    let has_later_columns = header.iter().skip(time + 1).any(|name| !name.is_empty());
-
-    let (mut rows, mut lines) = (Vec::new(), HashMap::new());
-    for row in records.filter(|row| row.iter().any(|cell| !cell.is_empty()) && *row != header) {
+    let mut rows: Vec<_> =
+        records.filter(|row| row.iter().any(|cell| !cell.is_empty()) && *row != header).collect();
+    if rows
+        .first()
+        .and_then(|row| row.get(time))
+        .is_some_and(|cell| cell.trim_matches(['(', ')', '[', ']']) == "ms")
+    {
+        rows.remove(0);
+    }
+    let columns = parameter_columns(&header, time, &rows);
+    let evaluation = |row: &StringRecord| {
         if row.len() < time || row.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
             return Err(error(
-                &row,
+                row,
                 format!("this row has {} cells, and the header has {}", row.len(), header.len()),
             ));
         }
-        if let Some(&column) = params.iter().find(|&&column| row[column].is_empty()) {
-            return Err(error(&row, format!("this row has no value for `{}`", &header[column])));
-        }
-        let cells: Vec<_> = params.iter().map(|&column| row[column].to_owned()).collect();
+        let value = |&column: &usize| match row.get(column).unwrap_or_default() {
+            "" => Err(error(row, format!("this row has no value for `{}`", &header[column]))),
+            cell => Ok(number(&plain(cell)).unwrap_or_else(|| cell.into())),
+        };
         let cell = row.get(time).unwrap_or_default();
         let time_ms = plain(cell).parse().ok();
-        if time_ms.is_none() && cell.contains(|c: char| c.is_numeric()) {
+        if time_ms.is_none() && cell.contains(char::is_numeric) {
+            let advice = "leave the time empty for a failure";
             return Err(error(
-                &row,
-                format!(
-                    "`{cell}` is not a plain number of milliseconds; leave the time empty for a failure"
-                ),
+                row,
+                format!("`{cell}` is not a plain number of milliseconds; {advice}"),
             ));
         }
-        rows.push((
-            cells
-                .iter()
-                .map(|cell| number(&plain(cell)).unwrap_or_else(|| cell.as_str().into()))
-                .collect(),
-            time_ms,
-        ));
-        if has_later_columns
-            && let Some(line) = lines.insert(cells, row.position().map_or(0, csv::Position::line))
-        {
-            return Err(error(
-                &row,
-                format!(
-                    "this row has the parameters of line {line}; only the columns before `{}` are parameters",
-                    &header[time]
-                ),
-            ));
-        }
+        Ok((columns.iter().map(value).collect::<Result<_>>()?, time_ms))
+    };
+    let names = columns.iter().map(|&column| header[column].into()).collect();
+    Ok(Evaluations { names, rows: rows.iter().map(evaluation).collect::<Result<_>>()? })
+}
+
+/// Columns after the time are measurements, which would give the answer away, unless the rows
+/// cannot be told apart without them.
+fn parameter_columns(header: &StringRecord, time: usize, rows: &[StringRecord]) -> Vec<usize> {
+    // A column without a name is a margin or a row number, and our own tables have a status.
+    let named = (0..header.len())
+        .filter(|&column| column != time && !matches!(&header[column], "" | "status"));
+    let (mut columns, later): (Vec<_>, Vec<_>) = named.partition(|&column| column < time);
+    let mut seen = HashSet::new();
+    let is_repeat = |row: &'_ StringRecord| {
+        !seen
+            .insert(Vec::from_iter(columns.iter().map(|&column| row.get(column).map(String::from))))
+    };
+    if !later.is_empty() && rows.iter().any(is_repeat) {
+        columns.extend(later);
     }
-    Ok(Evaluations { names: params.iter().map(|&column| header[column].into()).collect(), rows })
+    columns
 }
 
 fn time_column(row: &StringRecord) -> Option<usize> {

@@ -31,10 +31,15 @@ use workload::Tuning;
 const PROBLEM_SIZE: &str = "ProblemSize";
 
 pub fn recognises(document: &Document) -> bool {
-    let keys = serde_json::from_str::<HashMap<String, IgnoredAny>>(&document.text);
-    keys.is_ok_and(|keys| {
-        keys.contains_key("ConfigurationSpace") || keys.contains_key("KernelSpecification")
-    })
+    const KEYS: [&str; 2] = ["ConfigurationSpace", "KernelSpecification"];
+    match serde_json::from_str::<HashMap<String, IgnoredAny>>(&document.text) {
+        Ok(keys) => KEYS.iter().any(|key| keys.contains_key(*key)),
+        // So that a slip of syntax is reported as one, and not as a manifest's unknown key.
+        Err(_) => {
+            document.text.trim_start().starts_with('{')
+                && KEYS.iter().all(|key| document.text.contains(key))
+        }
+    }
 }
 
 /// Resolves the space alone. Published files often describe their kernel wrongly, or one that is
@@ -117,7 +122,7 @@ fn unused_keys(file: &File) -> Vec<String> {
     let keys = [
         (kernel.device.is_some(), "`Device` is not used; --device chooses one"),
         (
-            kernel.shared_memory > Some(0),
+            kernel.shared_memory > Some(0.0),
             "`SharedMemory` is not used; OpenCL takes local memory as an argument",
         ),
         (kernel.profiling == Some(true), "`Profiling` is not used"),

@@ -61,7 +61,7 @@ pub struct Kernel {
     #[serde(default)]
     pub reference_arguments: Vec<Reference>,
     pub device: Option<IgnoredAny>,
-    pub shared_memory: Option<u64>,
+    pub shared_memory: Option<f64>,
     pub profiling: Option<bool>,
     pub simulation_input: Option<IgnoredAny>,
 }

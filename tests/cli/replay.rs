@@ -19,6 +19,10 @@ fn table() -> String {
     "x,y,time_ms\n".to_owned() + &points().map(row).collect::<String>()
 }
 
+fn rearranged(row: fn([&str; 3]) -> String) -> String {
+    table().lines().map(|line| row(Vec::from_iter(line.split(',')).try_into().unwrap())).collect()
+}
+
 /// As a run leaves it before closing it, with both ways of marking a failure.
 fn open_cache() -> String {
     let entry = |(x, y, time): (i32, i32, Option<f64>)| {
@@ -77,6 +81,9 @@ fn every_form_of_a_recording_gives_the_same_search() {
             .into(),
         ),
         ("tabs.tsv", table().replace(',', "\t").into()),
+        ("units.csv", table().replace("time_ms\n", "time_ms\n,,(ms)\n").into()),
+        ("moved.csv", rearranged(|[x, y, time]| format!("{x},{time},{y}\n")).into()),
+        ("more.csv", rearranged(|[x, y, time]| format!("{x},{y},{time},1{time}\n")).into()),
         ("zero.csv", table().replace(",\n", ",0\n").into()),
         ("t4.json", t4("miliseconds", 1.0).into()),
         ("ktt.json", t4("microseconds", 1000.0).into()),
@@ -99,7 +106,7 @@ fn a_bad_recording_is_refused_with_its_cause() {
         ("x,time_ms\n", "no evaluation"),
         ("x,y,time_ms\n1,2,3\n4\n", "s.csv:3"),
         ("x,time_ms\n1,3 ms\n", "`3 ms` is not a plain number"),
-        ("x,time_ms,y\n1,3,1\n1,4,2\n", "only the columns before"),
+        (&t4("ms", 1.0).replace("\"correct\"", "\"corect\""), "did you mean `correct`"),
         ("{\"results\": 3}", "expected a sequence"),
         (&t4("days", 1.0), "no unit of time"),
     ] {

@@ -165,6 +165,8 @@ fn a_bad_file_is_refused_with_its_place() {
         *problem.pointer_mut(pointer).unwrap() = value;
         project(&problem).run("make in/p.json").exits(2).says(cause).says("in/p.json:");
     }
+    let slip = problem().to_string().replace("]}}", "],}}");
+    Project::new(&[("p.json", &slip)]).run("plan p.json").exits(2).says("trailing comma");
 }
 
 #[test]
