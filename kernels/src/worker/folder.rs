@@ -8,7 +8,7 @@ use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::quiet::user_folder;
 use crate::system;
@@ -16,6 +16,8 @@ use crate::system;
 const PREFIX: &str = "worker-";
 /// More than this of a kernel's `printf` output is dropped.
 const MOST_PRINTED: u64 = 64 << 10;
+/// More than a compiler writes in any one file.
+const ROOM_NEEDED: usize = 4 << 20;
 
 pub(super) struct Folder {
     pub path: PathBuf,
@@ -35,6 +37,18 @@ impl Folder {
         let stdout = system::divert_stdout(&printed)?;
         std::env::set_current_dir(&path)?;
         Ok((Self { path, printed }, stdout))
+    }
+
+    /// Fails if the disk is full. A driver that cannot write its files reports a compile error,
+    /// aborts or exports half a binary, and any of those would be held against the variant for good.
+    pub fn check_room(&self) -> Result<()> {
+        let probe = self.path.join("probe");
+        let written = fs::write(&probe, vec![0; ROOM_NEEDED]);
+        let _ = fs::remove_file(probe);
+        written.with_context(|| {
+            let folder = self.path.parent().unwrap_or(&self.path).display();
+            format!("the driver needs room in {folder}; free some, or set TMPDIR to another disk")
+        })
     }
 
     /// What has been printed since the last call.

@@ -42,7 +42,7 @@ pub fn serve() -> Result<()> {
     let mut server =
         Server { folder, replies, stock: None, unrefined: HashSet::new(), launched: None };
     for (request, bytes) in requests {
-        let reply = server.answer(request, bytes).unwrap_or_else(|trouble| match trouble {
+        let reply = server.answer_if_room(request, bytes).unwrap_or_else(|trouble| match trouble {
             Trouble::Variant(fault) => Reply::Fault(fault),
             Trouble::Crashed(log) | Trouble::Lost(log) => Reply::Crashed(log),
             Trouble::Environment(error) => Reply::Environment(format!("{error:#}")),
@@ -91,6 +91,16 @@ struct Current {
 }
 
 impl Server {
+    /// No binary and no fault is believed if it came about on a full disk.
+    fn answer_if_room(&mut self, request: Request, bytes: Vec<u8>) -> Result<Reply, Trouble> {
+        let opens = matches!(request, Request::Open(_));
+        let reply = self.answer(request, bytes);
+        if opens || matches!(reply, Err(_) | Ok(Reply::Built(_) | Reply::Refined(Some(_)))) {
+            self.folder.check_room()?;
+        }
+        reply
+    }
+
     fn answer(&mut self, request: Request, bytes: Vec<u8>) -> Result<Reply, Trouble> {
         let stock = match (&request, &mut self.stock) {
             (Request::Inventory, _) => return Ok(Reply::Inventory(inventory())),
