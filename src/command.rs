@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
@@ -65,12 +65,19 @@ impl<'a> Sandbox<'a> {
         // A file rather than a pipe, which a child left in the background would hold open.
         let mut log = tempfile::tempfile_in(self.root.path())?;
         command.stdout(log.try_clone()?).stderr(log.try_clone()?);
-        let status = graphrun_kernels::run_attached(command)
+        let status = crate::guardian::guard(command)?
+            .status()
             .with_context(|| format!("cannot run {}", command.get_program().display()))?;
         let mut bytes = Vec::new();
         let length = log.stream_position()?;
+        if !status.success() {
+            // On a full disk the command's own complaint is lost too.
+            let store = self.cx.store().folder().display();
+            let failure = || format!("the command ended with {status}, and {store} has no room");
+            log.write_all(&[0; 64 << 10]).with_context(failure)?;
+        }
         log.seek(SeekFrom::Start(length.saturating_sub(MOST_LOG)))?;
-        log.take(MOST_LOG).read_to_end(&mut bytes)?;
+        log.take(length.min(MOST_LOG)).read_to_end(&mut bytes)?;
         Ok(Finished { status, log: String::from_utf8_lossy(&bytes).trim_end().into() })
     }
 

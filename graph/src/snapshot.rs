@@ -41,6 +41,24 @@ pub struct Memo {
     pub history: Vec<u8>,
 }
 
+impl Memo {
+    /// The memo of a target that is not up to date and has published nothing.
+    pub fn unfinished(name: &str, origin: &str) -> Self {
+        Self {
+            name: name.into(),
+            origin: origin.into(),
+            setting: None,
+            needs: Vec::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            product: Digest::of(""),
+            nodes: [0; 5],
+            summary: String::new(),
+            history: Vec::new(),
+        }
+    }
+}
+
 /// An answer that stands as long as some facts hold, such as the list of devices.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Note {

@@ -21,4 +21,4 @@ pub use job::{Access, Argument, Buffer, Job, Launch, Layout, Timing, Tolerance};
 pub use program::{Binary, Built, Program, Signature};
 pub use quiet::Quiet;
 pub use source::{Source, SourceFiles, tidy_path};
-pub use system::run_attached;
+pub use system::{end_when_interrupted, end_with_parent};

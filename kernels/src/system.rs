@@ -5,10 +5,10 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 
-/// Runs a command to its end. On Linux it is killed if this process dies first.
-pub fn run_attached(command: &mut Command) -> io::Result<ExitStatus> {
+/// On Linux, has a command killed when the thread that starts it ends.
+pub fn end_with_parent(command: &mut Command) {
     #[cfg(target_os = "linux")]
     {
         use std::os::unix::process::CommandExt;
@@ -20,7 +20,30 @@ pub fn run_attached(command: &mut Command) -> io::Result<ExitStatus> {
         // SAFETY: the closure neither allocates nor takes a lock.
         unsafe { command.pre_exec(attach) };
     }
-    command.status()
+}
+
+/// Has SIGINT and SIGTERM end the process at once, after a line that says how to go on. Without a
+/// handler, a container's first process would ignore both.
+pub fn end_when_interrupted() {
+    extern "C" fn end(signal: libc::c_int) {
+        const LINE: &str = "\ninterrupted; finished work is kept, and the same command resumes\n";
+        // SAFETY: each call is allowed in a signal handler, and the pointer is to a constant.
+        unsafe {
+            libc::write(libc::STDERR_FILENO, LINE.as_ptr().cast(), LINE.len());
+            // A shell stops its script only if the signal itself has ended us.
+            libc::raise(signal);
+            libc::_exit(128 + signal)
+        }
+    }
+    for signal in [libc::SIGINT, libc::SIGTERM] {
+        // SAFETY: all zeros are a valid `sigaction`, and it outlives the call.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            action.sa_sigaction = end as extern "C" fn(libc::c_int) as libc::sighandler_t;
+            action.sa_flags = libc::SA_RESETHAND | libc::SA_NODEFER;
+            libc::sigaction(signal, &action, std::ptr::null_mut());
+        }
+    }
 }
 
 pub(crate) fn user_id() -> u32 {

@@ -107,6 +107,7 @@ impl Make {
         /// More threads than any machine or cluster of ours could use.
         const MOST_JOBS: usize = 1024;
         let start = Instant::now();
+        graphrun_kernels::end_when_interrupted();
         let Self { dry_run, remeasure, retry_failed, keep_going, offline, .. } = *self;
         let plain = self.selection.request()?;
         let jobs = self.jobs.map_or(plain.jobs, usize::from).min(MOST_JOBS);

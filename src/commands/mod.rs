@@ -1,5 +1,6 @@
 //! The command line: one module for each command.
 
+mod cache;
 mod devices;
 mod explain;
 mod export;
@@ -48,6 +49,7 @@ enum Command {
     List(list::List),
     Graph(graph::Graph),
     Devices(devices::Devices),
+    Cache(cache::Cache),
     Init(init::Init),
     /// Serves a scheduler on standard input and output
     #[command(hide = true)]
@@ -86,6 +88,7 @@ impl Cli {
             Command::List(command) => command.run(json),
             Command::Graph(command) => command.run(json),
             Command::Devices(command) => command.run(json),
+            Command::Cache(command) => command.run(json),
             Command::Init(command) => command.run(json),
             Command::Worker => graphrun_kernels::worker::serve().map(|()| Exit::Done),
         }

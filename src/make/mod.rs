@@ -1,8 +1,10 @@
 //! Brings targets up to date.
 
 mod freshness;
+mod ledger;
 mod publish;
 mod report;
+mod staging;
 mod targets;
 
 use std::fs::{self, File};
@@ -42,6 +44,7 @@ pub fn make(request: &Request, progress: &Progress) -> Result<Report> {
     let _lock = (!request.policy.dry_run).then(|| lock_project(progress)).transpose()?;
     let path = Path::new(STATE).join("snapshot");
     let mut snapshot = Snapshot::load(&path);
+    ledger::recover(&mut snapshot, request.policy.dry_run);
     let loading = Loading::new(&origin, request, &store);
 
     let (report, changed) = match loading.nothing_to_do(&mut snapshot, request) {
@@ -54,9 +57,10 @@ pub fn make(request: &Request, progress: &Progress) -> Result<Report> {
     };
     store.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
     if changed && !request.policy.dry_run {
-        snapshot.save(&path).unwrap_or_else(|error| {
-            progress.warn(format!("{error:#}; the next run will take longer"))
-        });
+        match snapshot.save(&path) {
+            Ok(()) => ledger::clear(),
+            Err(error) => progress.warn(format!("{error:#}; the next run will take longer")),
+        }
     }
     // Freeing a large project's memos one by one would take longer than checking them did.
     std::thread::spawn(move || drop(snapshot));

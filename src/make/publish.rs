@@ -1,20 +1,18 @@
 //! Puts a target's files under `results/`, and takes them away. It removes only what it published.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use graphrun_cache::{Digest, Store};
 use graphrun_graph::{FactId, Facts, Memo, Subject};
 
+use super::ledger;
+use super::staging::Staged;
 use crate::files::Listing;
 use crate::paths::{confined, results_of};
 use crate::provenance::{self, Provenance};
 use crate::target::{Artifact, Product};
-
-/// A file is written under this name and then renamed. The next write replaces any that a kill left.
-const PARTIAL: &str = ".graphrun-partial";
 
 /// The files that a memo says were published.
 pub fn listing(memo: &Memo, facts: &Facts) -> Listing {
@@ -67,7 +65,7 @@ impl<'a> Changes<'a> {
         }
         let mut dropped = earlier.unwrap_or_default();
         if !outdated.is_empty() {
-            // It covers what a killed run published before it could save the snapshot.
+            // It covers what was published before the snapshot was lost.
             let recorded = Provenance::read(&results_of(target))
                 .map(|provenance| provenance.outputs)
                 .unwrap_or_default();
@@ -99,47 +97,36 @@ impl<'a> Changes<'a> {
         Ok(())
     }
 
-    pub fn apply(&self, store: &Store) -> Result<()> {
+    /// A full disk changes nothing. A kill leaves no partial file, and no mix of old and new ones.
+    pub fn apply(&self, origin: &str, store: &Store) -> Result<()> {
+        if !self.any() {
+            return Ok(());
+        }
         let folder = results_of(self.target);
+        let cannot = |name: &str| format!("cannot write {}", folder.join(name).display());
         let mut names = self.outdated.clone();
         // The provenance goes first and comes last, so that a folder that has one is complete.
-        if !names.is_empty() && self.listing.contains_key(provenance::FILE) {
-            let _ = fs::remove_file(folder.join(provenance::FILE));
+        if self.listing.contains_key(provenance::FILE) {
             names.retain(|name| *name != provenance::FILE);
             names.push(provenance::FILE);
         }
+        ledger::enter(origin, self.target, &self.listing).with_context(|| cannot(""))?;
+        let stage = |name: &&str| {
+            Staged::write(&self.product.files[*name], store).with_context(|| cannot(name))
+        };
+        let staged = names.iter().map(stage).collect::<Result<Vec<_>>>()?;
+
+        if names.len() > 1 {
+            names.iter().rev().for_each(|name| _ = fs::remove_file(folder.join(name)));
+        }
         remove_unaltered(self.target, &self.dropped);
-        for name in names {
-            let (path, partial) = (folder.join(name), folder.join(PARTIAL));
-            let written = write(&self.product.files[name], &partial, &path, store);
-            written
-                .inspect_err(|_| drop(fs::remove_file(&partial)))
-                .with_context(|| format!("cannot write {}", path.display()))?;
+        for (file, name) in staged.into_iter().zip(names) {
+            file.publish(self.target, name)
+                .inspect_err(|_| remove_unaltered(self.target, &self.listing))
+                .with_context(|| cannot(name))?;
         }
         Ok(())
     }
-}
-
-fn write(artifact: &Artifact, partial: &Path, path: &Path, store: &Store) -> Result<()> {
-    fs::create_dir_all(path.parent().unwrap_or(path))?;
-    let _ = fs::remove_file(partial);
-    match artifact {
-        Artifact::Bytes(bytes) => fs::write(partial, bytes)?,
-        Artifact::Stored(content) => {
-            ensure!(
-                store.copy_blob(content.digest, partial)?,
-                "its content has just gone from the store; run again"
-            );
-            if content.executable {
-                let mode = fs::metadata(partial)?.permissions().mode();
-                fs::set_permissions(
-                    partial,
-                    fs::Permissions::from_mode(mode | (mode & 0o444) >> 2),
-                )?;
-            }
-        }
-    }
-    Ok(fs::rename(partial, path)?)
 }
 
 /// Removes those of a target's published files that nobody has changed since.
@@ -151,14 +138,28 @@ pub fn remove_unaltered(target: &str, published: &Listing) {
     remove(target, published.keys().filter(unaltered));
 }
 
-/// Removes all that could pass for a result of a target that has failed.
-pub fn withdraw(target: &str, published: Option<Listing>, declared: Vec<String>) {
-    // Without a memo, a file that the target would have replaced is taken to be its earlier output.
-    let mut names = published.map_or(declared, |listing| listing.into_keys().collect());
-    if let Ok(Provenance { outputs, measurements, .. }) = Provenance::read(&results_of(target)) {
-        names.extend(outputs.into_keys().chain(measurements).chain([provenance::FILE.into()]));
+/// Takes away all that could pass for a result of a target that has failed. A file that graphrun
+/// cannot show to be its own is renamed instead of removed; the new paths are returned.
+pub fn withdraw(target: &str, published: Option<Listing>, declared: Vec<String>) -> Vec<PathBuf> {
+    let folder = results_of(target);
+    let mut suspects = if published.is_some() { Vec::new() } else { declared };
+    let mut published = published.unwrap_or_default();
+    if let Ok(Provenance { outputs, mut measurements, .. }) = Provenance::read(&folder) {
+        measurements.retain(|name| !published.contains_key(name));
+        remove(target, [provenance::FILE.into()].iter().chain(&measurements));
+        published.extend(outputs.into_iter().map(|(name, digest)| (name, digest.into())));
     }
-    remove(target, &names);
+    remove_unaltered(target, &published);
+    suspects.extend(published.into_keys());
+    suspects.iter().filter_map(|name| set_aside(&folder.join(confined(name)?))).collect()
+}
+
+fn set_aside(path: &Path) -> Option<PathBuf> {
+    let mut aside = path.with_added_extension("stale");
+    while aside.symlink_metadata().is_ok() {
+        aside.add_extension("stale");
+    }
+    fs::rename(path, &aside).ok().map(|()| aside)
 }
 
 /// Removes files, and the folders that this empties.

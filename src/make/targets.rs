@@ -214,7 +214,7 @@ impl Maker<'_> {
         let changes = publish::Changes::new(name, product, earlier, board.facts)?;
         match self.request.policy.dry_run {
             true => changes.store_only(self.run.store)?,
-            false => changes.apply(self.run.store)?,
+            false => changes.apply(self.run.origin, self.run.store)?,
         }
         let facts = changes.facts(board.facts);
         let changed = changes.any();
@@ -232,31 +232,25 @@ impl Maker<'_> {
         let (Target { name, recipe, .. }, earlier) =
             (&self.project.targets[index], board.earlier[index]);
         if !self.request.policy.dry_run {
-            publish::withdraw(
-                name,
-                earlier.map(|memo| publish::listing(memo, board.facts)),
-                recipe.declared_outputs(),
-            );
+            let published = earlier.map(|memo| publish::listing(memo, board.facts));
+            for aside in publish::withdraw(name, published, recipe.declared_outputs()) {
+                let aside = aside.display();
+                self.run.progress.warn(format!(
+                    "a file that graphrun did not write could pass for a result, and is now {aside}"
+                ));
+            }
         }
         let tally = history
             .as_ref()
             .map(|history| history.tally(standing != Standing::OutOfDate))
             .unwrap_or_default();
         let memo = Memo {
-            name: name.clone(),
-            origin: self.run.origin.into(),
-            setting: None,
-            needs: Vec::new(),
-            inputs: Vec::new(),
-            outputs: Vec::new(),
-            product: Digest::of(""),
-            nodes: [0; 5],
-            summary: String::new(),
             history: history
                 .as_ref()
                 .map(History::encode)
                 .or_else(|| Some(earlier?.history.clone()))
                 .unwrap_or_default(),
+            ..Memo::unfinished(name, self.run.origin)
         };
         let report = TargetReport {
             tally,

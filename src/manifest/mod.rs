@@ -45,6 +45,10 @@ pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>>
         }
     };
     let (mut targets, mut settable) = (Vec::new(), BTreeSet::new());
+    for (name, table) in manifest.fetch {
+        let place = place_of("fetch", &name)?;
+        targets.push(table.lower(name, place)?);
+    }
     for (name, table) in manifest.kernel {
         settable.extend(common::settable(&table));
         let place = place_of("kernel", &name)?;

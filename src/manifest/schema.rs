@@ -5,6 +5,7 @@ use graphrun_tune::{Strategy, Value};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+use crate::fetch::FetchTable;
 use crate::kernel::operation::Usage;
 use crate::results::{Goal, Values};
 
@@ -14,6 +15,7 @@ pub struct Manifest {
     /// For editors.
     #[serde(rename = "$schema")]
     _schema: Option<String>,
+    pub fetch: IndexMap<String, FetchTable>,
     pub kernel: IndexMap<String, KernelTable>,
     pub step: IndexMap<String, StepTable>,
 }

@@ -1,0 +1,77 @@
+//! The checksums that pin a download.
+
+use std::fmt;
+
+use anyhow::{Result, ensure};
+use sha2::Digest as _;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    Sha256,
+    Blake3,
+}
+
+impl Algorithm {
+    /// Its key in a manifest.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sha256 => "sha256",
+            Self::Blake3 => "blake3",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Checksum {
+    pub algorithm: Algorithm,
+    /// In lower case.
+    pub hex: String,
+}
+
+impl Checksum {
+    pub fn parse(algorithm: Algorithm, text: &str) -> Result<Self> {
+        ensure!(
+            text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit()),
+            "a {} checksum is 64 hexadecimal digits; leave it out to be told the file's",
+            algorithm.name()
+        );
+        Ok(Self { algorithm, hex: text.to_ascii_lowercase() })
+    }
+}
+
+impl fmt::Display for Checksum {
+    /// As a line of a manifest.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} = \"{}\"", self.algorithm.name(), self.hex)
+    }
+}
+
+/// Computes a checksum a piece at a time.
+pub enum Hasher {
+    Sha256(sha2::Sha256),
+    Blake3(Box<blake3::Hasher>),
+}
+
+impl Hasher {
+    pub fn new(algorithm: Algorithm) -> Self {
+        match algorithm {
+            Algorithm::Sha256 => Self::Sha256(sha2::Sha256::new()),
+            Algorithm::Blake3 => Self::Blake3(Box::default()),
+        }
+    }
+
+    pub fn update(&mut self, bytes: &[u8]) {
+        match self {
+            Self::Sha256(hasher) => hasher.update(bytes),
+            Self::Blake3(hasher) => _ = hasher.update(bytes),
+        }
+    }
+
+    pub fn finish(self) -> Checksum {
+        let (algorithm, bytes): (_, [u8; 32]) = match self {
+            Self::Sha256(hasher) => (Algorithm::Sha256, hasher.finalize().into()),
+            Self::Blake3(hasher) => (Algorithm::Blake3, hasher.finalize().into()),
+        };
+        Checksum { algorithm, hex: bytes.iter().map(|byte| format!("{byte:02x}")).collect() }
+    }
+}

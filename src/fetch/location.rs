@@ -1,0 +1,67 @@
+//! Where a download comes from.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail};
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+/// It is displayed without its secrets.
+pub enum Location {
+    Web(Url),
+    /// Absolute, or relative to the manifest.
+    File(PathBuf),
+}
+
+impl Location {
+    pub fn parse(text: &str) -> Result<Self> {
+        const FORMS: &str = "write https://HOST/PATH, file:///ABSOLUTE/PATH or file:RELATIVE/PATH";
+        if let Some(relative) = text.strip_prefix("file:").filter(|rest| !rest.starts_with('/')) {
+            return Ok(Self::File(percent_decode_str(relative).decode_utf8()?.as_ref().into()));
+        }
+        let url = Url::parse(text).ok().with_context(|| format!("this is not a URL; {FORMS}"))?;
+        match url.scheme() {
+            "https" | "http" => Ok(Self::Web(url)),
+            "file" => (url.to_file_path().map(Self::File))
+                .map_err(|()| anyhow!("this names another machine; {FORMS}")),
+            scheme => bail!("graphrun cannot fetch over {scheme}; {FORMS}"),
+        }
+    }
+
+    pub fn query(&self) -> &str {
+        match self {
+            Self::Web(url) => url.query().unwrap_or_default(),
+            Self::File(_) => "",
+        }
+    }
+
+    /// What follows the last slash of the path.
+    pub fn last_part(&self) -> Option<String> {
+        match self {
+            Self::Web(url) => {
+                let part = url.path_segments()?.next_back()?;
+                Some(percent_decode_str(part).decode_utf8_lossy().into())
+            }
+            Self::File(path) => Some(path.file_name()?.to_string_lossy().into()),
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Web(url) => without_secrets(url).fmt(f),
+            Self::File(path) => path.display().fmt(f),
+        }
+    }
+}
+
+/// A URL as messages show it: passwords and the tokens of signed URLs end up in public CI logs.
+pub fn without_secrets(url: &Url) -> Url {
+    let mut url = url.clone();
+    let _ = url.set_username("");
+    let _ = url.set_password(None);
+    url.set_query(None);
+    url
+}
