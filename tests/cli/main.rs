@@ -1,7 +1,16 @@
 //! The real binary, driven in temporary folders. Kernels run on the CPU's OpenCL device.
 
 mod fixture;
+mod pipeline;
+mod server;
 
+mod cache;
 mod commands;
+mod concurrency;
+mod disk;
+mod fetch;
+mod kills;
+mod publishing;
 mod replay;
+mod shared_cache;
 mod t1;
