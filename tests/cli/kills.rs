@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -51,6 +51,34 @@ fn twenty_kills_repeat_no_finished_node() {
     clean.make("");
     assert_eq!(answers(&project), answers(&clean));
     assert!(files_under(&project.store().join("runs")).is_empty());
+}
+
+#[test]
+#[ignore = "takes minutes; run it with `cargo test --release -- --ignored hundred`"]
+fn a_hundred_sweeps_killed_at_random_moments_agree_with_a_clean_one() {
+    let sweep = || {
+        let project = pipeline::sweep();
+        project.edit("graphrun.toml", "[8, 16, 24]", "[2, 4, 8, 16, 24, 32]");
+        project
+    };
+    let (clean, start) = (sweep(), Instant::now());
+    let nodes = finished(&clean.make("-j2").stderr).len();
+    // A kill follows a random node, so that few come too late however the machine's load changes.
+    let longest_pause = start.elapsed() * 2 / nodes as u32;
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(100);
+    let mut kills = 0;
+    while kills < 100 {
+        let project = sweep();
+        let pause = longest_pause.mul_f64(random.random::<f64>().powi(2));
+        let before = killed_run(&project, random.random_range(0..nodes), pause);
+        kills += usize::from(!project.path(".graphrun/snapshot").exists());
+        let after = finished(&project.make("-j2").stderr);
+        assert!(after.iter().all(|node| !before.contains(node)), "{before:#?} {after:#?}");
+        assert_eq!(answers(&project), answers(&clean));
+        assert_eq!(project.statuses("k"), clean.statuses("k"));
+        assert_store_is_sound(&project);
+        println!("kill {kills}: {} nodes before it, {} after", before.len(), after.len());
+    }
 }
 
 #[test]
