@@ -67,12 +67,6 @@
 #ifndef PAD_B
 #define PAD_B 0 // the same for B
 #endif
-#ifndef KEEP_A
-#define KEEP_A 0 // 1: where A's neighbours run along K, they still do in local memory
-#endif
-#ifndef KEEP_B
-#define KEEP_B 0 // the same for B
-#endif
 #ifndef PACK_A
 #define PACK_A 0 // 1: gemm_pack_a first copies A into aligned, zero-padded panels
 #endif
@@ -116,6 +110,9 @@
 #include "gemm_scalar.h"
 #endif
 #include "gemm_store.h"
+#if PACK_A || PACK_B
+#include "gemm_pack.h"
+#endif
 
 #define OF(name) name##_A
 #define of(name) name##_a
@@ -147,10 +144,10 @@ INLINE void take_steps(Work *work, SLAB_SPACE Staged *a, SLAB_SPACE Staged *b, i
                        bool whole) {
     if (UNROLL && (whole || TENSOR)) UNROLLED for (int step = 0; step < STEPS; step++) {
         if (step < first || step >= end) continue;
-        read_fragments(&work->queue[PREFETCH_LOCAL], a, b, step, true);
+        read_fragments(&work->queue[PREFETCH_LOCAL], a, b, step);
         multiply_next(work);
     } else UNROLL_BY(1) for (int step = first; step < end; step++) {
-        read_fragments(&work->queue[PREFETCH_LOCAL], a, b, step, false);
+        read_fragments(&work->queue[PREFETCH_LOCAL], a, b, step);
         multiply_next(work);
     }
 }
@@ -183,16 +180,22 @@ INLINE void start_copy(Work *work, __local Staged *buffer, bool whole) {
 #endif
 
 // Stages the first slab, and sends for those that are fetched ahead of it.
-INLINE void fill_pipeline(Work *work, __local Staged *memory) {
+INLINE void fill_pipeline(Work *work, __local Staged *memory, bool whole) {
 #if STAGES
-    UNROLL_BY(1) for (int i = 0; i < AHEAD; i++) start_copy(work, memory + i * BUFFER, false);
+    UNROLL_BY(1) for (int i = 0; i < AHEAD; i++) start_copy(work, memory + i * BUFFER, whole);
     AWAIT_COPIES_BUT(STAGES - 2);
 #else
-    fetch(work, false);
+    fetch(work, whole);
     stash(work, memory);
-    if (PREFETCH_GLOBAL == 2) fetch(work, false);
+    if (PREFETCH_GLOBAL == 2) fetch(work, whole);
 #endif
-    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+// How many slabs can be multiplied while only whole ones are fetched. If the last is whole too,
+// all can: that one is then fetched again in place of those beyond it.
+INLINE int whole_slabs(const Work *work, int depth) {
+    if (!UNROLL || !is_whole_a(&work->a) || !is_whole_b(&work->b)) return 0;
+    return depth / DEPTH - (depth % DEPTH ? AHEAD : 0);
 }
 
 // Multiplies the slab that starts `current` bytes in, stages another, and returns where the next
@@ -248,12 +251,18 @@ void gemm(int m, int n, int k, Real alpha, Real beta, MATRIX(const Operand, a),
     int slab = 0, current = 0;
     enter_a(&work.a);
     enter_b(&work.b);
-    fill_pipeline(&work, memory);
+    const int whole = whole_slabs(&work, tile.depth);
+    if (whole > 0) fill_pipeline(&work, memory, true);
+    else fill_pipeline(&work, memory, false);
+    barrier(CLK_LOCAL_MEM_FENCE);
 #if UNROLL
-    const int whole = is_whole_a(&work.a) && is_whole_b(&work.b) ? tile.depth / DEPTH - AHEAD : 0;
     UNROLL_BY(1) for (; slab < whole; slab++) current = advance(&work, memory, current, true);
 #endif
     UNROLL_BY(1) for (; slab < slabs; slab++) current = advance(&work, memory, current, false);
+#endif
+#if STAGES
+    AWAIT_COPIES_BUT(0);
+    if (LOCAL_SPLIT > 1) barrier(CLK_LOCAL_MEM_FENCE);
 #endif
     HOT_LOOP for (int i = 0; i < PREFETCH_LOCAL; i++) multiply_next(&work);
 

@@ -19,52 +19,12 @@ INLINE Source of(open)(const __global Operand *matrix, long down, long across, i
     return source;
 }
 
-#if OF(PACK)
-// Copies the operand into panels of ROWS rows by `padded_k`, in which neighbours run down the rows.
-// A work-item moves DEPTH columns: of a whole panel for a CPU's sake, else of one row.
-__kernel void of(gemm_pack)(int rows, int k, int padded_k, long count, MATRIX(const Input, from),
-                            __global Operand *restrict panels) {
-    const int height = DIRECT ? ROWS : 1;
-    const long index = get_global_id(0), padded_rows = ROUND_UP(rows, ROWS);
-    if (index >= count) return;
-    const long strips = padded_rows / height, slabs = padded_k / DEPTH;
-    const long product = index / (strips * slabs), within = index % (strips * slabs);
-    const bool slabs_first = DIRECT && OF(GIVEN_BY_K);
-    const int row = (slabs_first ? within / slabs : within % strips) * height;
-    const int start = (slabs_first ? within % slabs : within / strips) * DEPTH;
-    const __global Input *restrict corner = ELEMENT(from, product, row, start);
-    panels += (product * padded_rows + row / ROWS * ROWS) * padded_k + (long)start * ROWS + row % ROWS;
-
-#if INPUT_BITS != 16
-#define MOVE(to, at) panels[to] = corner[at]
-#define CLEAR(to) panels[to] = 0
-#elif DIRECT
-#define MOVE(to, at) panels[to] = vload_half(0, corner + (at))
-#define CLEAR(to) panels[to] = 0
-#else
-#define MOVE(to, at) ((__global ushort *)panels)[to] = ((const __global ushort *)corner)[at]
-#define CLEAR(to) ((__global ushort *)panels)[to] = 0
-#endif
-    if (row + height <= rows && start + DEPTH <= k && (OF(GIVEN_BY_K) ? from_across : from_down) == 1) {
-        for (int j = 0; j < DEPTH; j++) UNROLLED for (int i = 0; i < height; i++)
-            MOVE(j * ROWS + i, OF(GIVEN_BY_K) ? i * from_down + j : i + j * from_across);
-        return;
-    }
-    UNROLL_BY(1) for (int j = 0; j < DEPTH; j++) UNROLL_BY(1) for (int i = 0; i < height; i++) {
-        if (row + i < rows && start + j < k) MOVE(j * ROWS + i, i * from_down + j * from_across);
-        else CLEAR(j * ROWS + i);
-    }
-#undef MOVE
-#undef CLEAR
-}
-#endif
-
 #if !DIRECT
 // In global memory a slab is LINES lines of RUN neighbours, which are moved in chunks of WIDTH.
 #define LENGTHWISE OF(BY_K)
 #define RUN (LENGTHWISE ? DEPTH : ROWS)
 #define LINES (LENGTHWISE ? ROWS : DEPTH)
-#define TURNED (LENGTHWISE && !TENSOR && !OF(KEEP)) // a chunk's elements are not neighbours in local memory
+#define TURNED (LENGTHWISE && !TENSOR) // a chunk's elements are not neighbours in local memory
 #define WIDEST (!STAGES && !TENSOR ? LOAD : TURNED ? 1 : LOAD * INPUT_BITS > 128 ? 128 / INPUT_BITS : LOAD)
 #define FITS(width) (WIDEST >= width && RUN % width == 0 && (!STAGES || OF(PAD) % width == 0))
 #if FITS(8)
@@ -133,8 +93,8 @@ INLINE Staged of(element)(const Source *from, int2 hop) {
 }
 
 INLINE void of(step)(Source *from, bool whole) {
-    from->at += of(distance)(from, (int2)(0, DEPTH), whole);
     from->depth -= DEPTH;
+    from->at += whole && from->depth <= 0 ? 0 : of(distance)(from, (int2)(0, DEPTH), whole);
 }
 
 // Reads the next slab into registers.

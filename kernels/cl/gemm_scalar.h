@@ -11,26 +11,15 @@
 #define VECTOR_N 4
 #endif
 
-// A slab is DEPTH padded lines, each a side of the macro tile long. One that is kept as it came is
-// a line for each row instead, with padding after each vector's rows.
-#define LAYOUT_A ((Layout){MACRO_M, PAD_A, VECTOR, KEEP_A})
-#define LAYOUT_B ((Layout){MACRO_N, PAD_B, VECTOR_N, KEEP_B})
-#define SLAB_OF(rows, pad, vector, kept) \
-    ROUND_UP(DEPTH * (rows) + (pad) * (kept ? (rows) / (vector) : DEPTH), DIRECT ? 1 : 16)
-#define SLAB_A SLAB_OF(MACRO_M, PAD_A, VECTOR, KEEP_A)
-#define SLAB_B SLAB_OF(MACRO_N, PAD_B, VECTOR_N, KEEP_B)
+// A slab is DEPTH padded lines, each a side of the macro tile long. Its layout is their pitch.
+#define LAYOUT_A (MACRO_M + PAD_A)
+#define LAYOUT_B (MACRO_N + PAD_B)
+#define SLAB_A ROUND_UP(DEPTH * LAYOUT_A, DIRECT ? 1 : 16)
+#define SLAB_B ROUND_UP(DEPTH * LAYOUT_B, DIRECT ? 1 : 16)
 
-typedef struct { int rows, pad, vector; bool kept; } Layout;
-
-// Where the element with this row and K lies in a slab.
-INLINE int offset_of(int2 at, Layout in) {
-    return in.kept ? at.x * DEPTH + at.x / in.vector * in.pad + at.y : at.y * (in.rows + in.pad) + at.x;
-}
-
-// The element at `own + hop`, where `hop` is mostly a constant.
-INLINE SLAB_SPACE Real *place(SLAB_SPACE Real *slab, int2 own, int2 hop, Layout in) {
-    if (in.kept && hop.x % in.vector) return slab + offset_of(own + hop, in);
-    return slab + opaque(offset_of(own, in)) + offset_of(hop, in);
+// The element whose row and K are `own + hop`, where `hop` is mostly a constant.
+INLINE SLAB_SPACE Real *place(SLAB_SPACE Real *slab, int2 own, int2 hop, int pitch) {
+    return slab + opaque(own.y * pitch + own.x) + (hop.y * pitch + hop.x);
 }
 
 // A work-item's first row and column in the macro tile. Its vectors interleave with the others'.
@@ -64,37 +53,18 @@ INLINE void clear_fragments(Fragments *fragments) {
 #define READ(width, pad, from) \
     ((pad) % width == 0 ? *(SLAB_SPACE VECTOR_OF(REAL, width) *)(from) : VLOAD(width, from))
 
-// Reads one element of a kept slab. In an unrolled loop, neighbouring steps share one wide read.
-INLINE Real read_kept(SLAB_SPACE Real *row, int step, bool unrolled) {
-    if (!unrolled) return row[step];
-    const LANES_OF(REAL, WIDE) read = {READ(WIDE, 0, row + step / WIDE * WIDE)};
-    return read.at[step % WIDE];
-}
-
-INLINE void read_fragments(Fragments *to, SLAB_SPACE Real *a, SLAB_SPACE Real *b, int step,
-                           bool unrolled) {
-    a += opaque(offset_of((int2)(own_corner().x, own_team() * STEPS), LAYOUT_A));
-    b += opaque(offset_of((int2)(own_corner().y, own_team() * STEPS), LAYOUT_B));
-#if KEEP_A
-    UNROLLED for (int i = 0; i < TILE_M; i++)
-        to->a[i] = read_kept(a + offset_of((int2)(ROW_OF(i), 0), LAYOUT_A), step, unrolled);
-#else
+INLINE void read_fragments(Fragments *to, SLAB_SPACE Real *a, SLAB_SPACE Real *b, int step) {
+    const int k = own_team() * STEPS;
     UNROLLED for (int i = 0; i < TILE_M; i += VECTOR) {
-        const union { Column all; Simd at[VECTOR / SIMD]; } read = {
-            READ(VECTOR, PAD_A, a + offset_of((int2)(ROW_OF(i), step), LAYOUT_A))};
+        SLAB_SPACE Real *from = place(a, (int2)(own_corner().x, k), (int2)(ROW_OF(i), step), LAYOUT_A);
+        const union { Column all; Simd at[VECTOR / SIMD]; } read = {READ(VECTOR, PAD_A, from)};
         UNROLLED for (int lane = 0; lane < VECTOR / SIMD; lane++) to->a[i / SIMD + lane] = read.at[lane];
     }
-#endif
-#if KEEP_B
-    UNROLLED for (int j = 0; j < TILE_N; j++)
-        to->b[j] = read_kept(b + offset_of((int2)(COLUMN_OF(j), 0), LAYOUT_B), step, unrolled);
-#else
     UNROLLED for (int j = 0; j < TILE_N; j += VECTOR_N) {
-        const LANES_OF(REAL, VECTOR_N) read = {
-            READ(VECTOR_N, PAD_B, b + offset_of((int2)(COLUMN_OF(j), step), LAYOUT_B))};
+        SLAB_SPACE Real *from = place(b, (int2)(own_corner().y, k), (int2)(COLUMN_OF(j), step), LAYOUT_B);
+        const LANES_OF(REAL, VECTOR_N) read = {READ(VECTOR_N, PAD_B, from)};
         UNROLLED for (int lane = 0; lane < VECTOR_N; lane++) to->b[j + lane] = read.at[lane];
     }
-#endif
 }
 
 // In a zigzag each multiply-add shares a factor with the last, which spares a GPU's register banks.

@@ -82,8 +82,7 @@ INLINE void read_block(Piece (*to)[2], __local Staged *slab, int2 corner, int2 h
 #endif
 }
 
-INLINE void read_fragments(Fragments *to, __local Staged *a, __local Staged *b, int step,
-                           bool unrolled) {
+INLINE void read_fragments(Fragments *to, __local Staged *a, __local Staged *b, int step) {
     const int2 corner = warp_corner();
     const int k = own_team() * STEPS * STEP;
     UNROLLED for (int i = 0; i < TILE_M / 2; i += 2)

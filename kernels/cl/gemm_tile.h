@@ -15,10 +15,8 @@
 #if INPUT_BITS == 64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #define REAL double
-#define WIDE 2 // how many of them fill 16 bytes
 #else
 #define REAL float
-#define WIDE 4
 #endif
 typedef REAL Real;
 

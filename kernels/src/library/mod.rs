@@ -99,6 +99,7 @@ pub const SOURCES: &[(&str, &str)] = embed![
     "dilate_strip.h",
     "gemm.cl",
     "gemm_operand.h",
+    "gemm_pack.h",
     "gemm_scalar.h",
     "gemm_store.h",
     "gemm_tensor.h",

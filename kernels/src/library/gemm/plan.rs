@@ -2,7 +2,9 @@
 
 use super::{Gemm, Strides, Variant};
 use crate::library::Plan;
-use crate::library::parameters::{buffer, define, int, largest_group, launch, long, reserve};
+use crate::library::parameters::{
+    buffer, check_group, define, int, largest_group, launch, long, reserve,
+};
 use crate::{Argument, Device, Scalar};
 
 pub(super) fn plan(gemm: &Gemm, device: &Device, variant: &Variant) -> Result<Plan, String> {
@@ -66,11 +68,10 @@ impl Planner<'_> {
         let unscaled = vec![real(1.0), real(0.0)];
         self.plan.launches.push(main(unscaled, [shares.clone(), shares].concat())?);
         let sizes = vec![int(m), int(n), long(count)];
-        self.for_each(
-            "gemm_reduce",
-            count,
-            [sizes, scales, vec![buffer("shares")], results].concat(),
-        )
+        let arguments = [sizes, scales, vec![buffer("shares")], results].concat();
+        let items = largest_group(self.device).min(128);
+        self.plan.launches.push(launch("gemm_reduce", count.div_ceil(items), items, arguments)?);
+        Ok(())
     }
 
     /// Copies `rows` by K elements into panels of `height` rows, and returns those as a matrix.
@@ -93,17 +94,18 @@ impl Planner<'_> {
             if direct { gemm.real() } else { gemm.input },
             length,
         )?;
-        let count = length / (depth * if direct { height } else { 1 });
+        // A work-item moves a slab for a CPU's sake, or else a work-group moves a square.
+        let (items, count) = if direct {
+            (16, length / (depth * height))
+        } else {
+            let squares = [rows.next_multiple_of(height), padded_k].map(|side| side.div_ceil(32));
+            (64, product(&[squares[0], squares[1], gemm.batch, 64]))
+        };
+        check_group(self.device, items, 0)?;
         let sizes = vec![int(rows), int(gemm.terms()), int(padded_k), long(count)];
-        self.for_each(entry, count, [sizes, from, vec![buffer(panels)]].concat())?;
+        let arguments = [sizes, from, vec![buffer(panels)]].concat();
+        self.plan.launches.push(launch(entry, count.div_ceil(items), items, arguments)?);
         Ok(matrix(panels, Strides { offset: 0, element: padded_k, leading: 0, batch: area }))
-    }
-
-    /// Adds a launch of at least `count` work-items that do not cooperate.
-    fn for_each(&mut self, entry: &str, count: usize, with: Vec<Argument>) -> Result<(), String> {
-        let items = if self.variant.direct { 16 } else { 128 }.min(largest_group(self.device));
-        self.plan.launches.push(launch(entry, count.div_ceil(items), items, with)?);
-        Ok(())
     }
 }
 

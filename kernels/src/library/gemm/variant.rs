@@ -28,8 +28,6 @@ parameters!(Variant {
     prefetch_local: usize = 0, 0..=128;
     pad_a: usize = 0, 0..=256;
     pad_b: usize = 0, 0..=256;
-    keep_a: bool = 0, 0..=1;
-    keep_b: bool = 0, 0..=1;
     pack_a: bool = 0, 0..=1;
     pack_b: bool = 0, 0..=1;
     direct: bool = 0, 0..=1;
@@ -62,7 +60,6 @@ impl Variant {
         variant.prefetch_local = variant.prefetch_local.min(variant.steps(gemm));
         variant.copy_after = variant.copy_after.min(variant.steps(gemm));
         variant.check_shape(gemm)?;
-        variant.check_kept(gemm)?;
         variant.check_nvidia(gemm, device)?;
         variant.check_problem(gemm)?;
         variant.check_device(gemm, device)?;
@@ -85,13 +82,8 @@ impl Variant {
             return 0;
         }
         let [rows, columns] = self.macro_tile();
-        let slab = |rows: usize, pad: usize, kept: bool, vector: usize| {
-            let lines = if kept { rows / vector } else { self.depth };
-            (self.depth * rows + pad * lines).next_multiple_of(16)
-        };
-        let vector_n = 1 << (self.vector | self.tile_n | 4).trailing_zeros();
-        let buffer = slab(rows, self.pad_a, self.keep_a, self.vector)
-            + slab(columns, self.pad_b, self.keep_b, vector_n);
+        let slab = |pitch: usize| (self.depth * pitch).next_multiple_of(16);
+        let buffer = slab(rows + self.pad_a) + slab(columns + self.pad_b);
         let buffers = if self.stages > 0 { self.stages } else { 1 + self.prefetch_global.min(1) };
         let staged = if self.tensor { gemm.input } else { gemm.real() };
         let team_sums = if self.local_split > 1 { rows * columns } else { 0 };
@@ -161,21 +153,6 @@ impl Variant {
         Ok(())
     }
 
-    fn check_kept(&self, gemm: &Gemm) -> Result<(), String> {
-        let wide = 16 / gemm.real().size();
-        for (letter, kept, pad, by_k) in [
-            ('A', self.keep_a, self.pad_a, gemm.transpose_a && !self.pack_a),
-            ('B', self.keep_b, self.pad_b, !gemm.transpose_b && !self.pack_b),
-        ] {
-            require!(!kept || by_k, "KEEP_{letter} is for an operand whose neighbours run along K");
-            require!(
-                !kept || (self.unroll && (self.steps(gemm) | pad).is_multiple_of(wide)),
-                "KEEP_{letter} needs UNROLL, and {wide} must divide PAD_{letter} and a team's DEPTH"
-            );
-        }
-        Ok(())
-    }
-
     /// The parameters that bring in PTX.
     fn check_nvidia(&self, gemm: &Gemm, device: &Device) -> Result<(), String> {
         let Self { wg_m, wg_n, tile_m, tile_n, depth, local_split, stages, tensor, .. } = *self;
@@ -215,8 +192,8 @@ impl Variant {
         }
         let arranged = self.pad_a + self.pad_b + self.warp_m + self.order > 0;
         require!(
-            self.vector == 2 && !(arranged || self.keep_a || self.keep_b),
-            "TENSOR needs VECTOR 2, and takes no PAD, KEEP, WARP_M or ORDER"
+            self.vector == 2 && !arranged,
+            "TENSOR needs VECTOR 2, and takes no PAD, WARP_M or ORDER"
         );
         Ok(())
     }
