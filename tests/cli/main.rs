@@ -10,6 +10,7 @@ mod concurrency;
 mod disk;
 mod fetch;
 mod kills;
+mod library;
 mod publishing;
 mod replay;
 mod shared_cache;

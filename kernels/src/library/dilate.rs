@@ -91,6 +91,51 @@ impl Dilate {
         check_group(device, variant.wg_x * variant.wg_y, 0)?;
         Ok(variant)
     }
+
+    /// Long strips read fewer rows twice, and short ones give a small image enough work-items.
+    fn strips_for_gpu(&self, device: &Device) -> Tuning {
+        let words = if device.compute_capability >= 90 { 2 } else { 1 };
+        let params = [
+            ("WG_X", vec![32, 64, 128]),
+            ("WG_Y", vec![1, 2]),
+            ("VECTOR", vec![4, 8, 16]),
+            ("ROWS", vec![4, 12, 28, 60]),
+            ("BATCH", vec![1, 2, 4, 8]),
+            ("WORDS", vec![words]),
+        ];
+        let batch = if self.size > 7 { 1 } else { 8 };
+        let mut rows = [
+            [32, 2, 8, 28, batch, words],
+            [32, 2, 8, 60, batch, words],
+            [128, 2, 8, 12, batch.min(4), words],
+            [64, 1, 4, 4, batch.min(4), words],
+        ];
+        if self.width.saturating_mul(self.height) < 1 << 23 {
+            rows.rotate_left(2);
+        }
+        let starts = points(&params, &rows);
+        Tuning { params: params.into(), constraints: Vec::new(), starts, budget: 16 }
+    }
+}
+
+fn tables_for_gpu() -> Tuning {
+    let params = [
+        ("TABLES", vec![1]),
+        ("WG_X", vec![32, 64]),
+        ("WG_Y", vec![2, 4]),
+        ("VECTOR", vec![2, 4, 8]),
+    ];
+    let starts = points(&params, &[[1, 64, 2, 4]]);
+    Tuning { params: params.into(), constraints: Vec::new(), starts, budget: 12 }
+}
+
+/// A space that is tried whole.
+fn for_cpu(tables: bool) -> Tuning {
+    let last = if tables { ("TABLES", vec![1]) } else { ("ROWS", vec![8, 32]) };
+    let start = [64, 1, last.1[0]];
+    let params = [("WG_X", vec![16, 64]), ("WG_Y", vec![1]), last];
+    let starts = points(&params, &[start]);
+    Tuning { params: params.into(), constraints: Vec::new(), starts, budget: 4 }
 }
 
 impl Operation for Dilate {
@@ -112,35 +157,14 @@ impl Operation for Dilate {
     }
 
     fn tuning(&self, device: &Device) -> Tuning {
-        let (on_cpu, tables) = (device.kind == DeviceKind::Cpu, self.size > LARGEST_STRIP);
-        let words = if device.compute_capability >= 90 { 2 } else { i64::from(!on_cpu) };
-        let for_strips =
-            |values: Vec<i64>, otherwise| if tables { vec![otherwise] } else { values };
-        let params = [
-            ("WG_X", if on_cpu { vec![16, 64] } else { vec![32, 64, 128] }),
-            ("WG_Y", if on_cpu { vec![1] } else { vec![1, 2, 4] }),
-            ("VECTOR", if on_cpu { vec![16] } else { vec![4, 8, 16] }),
-            ("TABLES", vec![tables.into()]),
-            ("ROWS", for_strips(vec![8, 16, 32, 64], 16)),
-            ("BATCH", for_strips(if on_cpu { vec![1] } else { vec![1, 2, 4] }, 1)),
-            ("WORDS", for_strips(vec![words], 0)),
-        ];
-        let mut starts = match (on_cpu, tables) {
-            (true, true) => points(&params, &[[64, 1, 16, 1, 16, 1, 0]]),
-            (true, false) => points(&params, &[[64, 1, 16, 0, 16, 1, 0], [64, 1, 16, 0, 8, 1, 0]]),
-            (false, true) => points(&params, &[[64, 2, 4, 1, 16, 1, 0]]),
-            (false, false) => points(
-                &params,
-                &[
-                    [128, 1, 16, 0, 32, 4, words],
-                    [32, 2, 8, 0, 16, 2, words],
-                    [32, 2, 4, 0, 8, 1, words],
-                ],
-            ),
+        let mut tuning = match (device.kind, self.size > LARGEST_STRIP) {
+            (DeviceKind::Cpu, tables) => for_cpu(tables),
+            (_, true) => tables_for_gpu(),
+            (_, false) => self.strips_for_gpu(device),
         };
-        starts.retain(|start| self.choose(device, start).is_ok());
-        let constraints = vec![format!("WG_X * WG_Y <= {}", largest_group(device))];
-        Tuning { params: params.into(), constraints, starts, budget: if on_cpu { 4 } else { 16 } }
+        tuning.starts.retain(|start| self.choose(device, start).is_ok());
+        tuning.constraints.push(format!("WG_X * WG_Y <= {}", largest_group(device)));
+        tuning
     }
 
     fn plan(&self, device: &Device, params: &Params) -> Result<Plan, String> {

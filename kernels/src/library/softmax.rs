@@ -34,12 +34,12 @@ impl Softmax {
         let params = [
             ("TEAM", vec![1]),
             ("ROWS", vec![1, 16]),
-            ("VECTOR", vec![vector / 2, vector]),
+            ("VECTOR", vec![vector]),
             ("HOLD", vec![0, 2]),
             ("ONLINE", vec![0]),
         ];
         let starts = points(&params, &[[1, 1, vector, 0, 0], [1, 16, vector, 2, 0]]);
-        Tuning { params: params.into(), constraints: Vec::new(), starts, budget: 6 }
+        Tuning { params: params.into(), constraints: Vec::new(), starts, budget: 4 }
     }
 
     /// The starts are teams whose registers just hold a row.

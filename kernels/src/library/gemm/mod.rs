@@ -3,6 +3,7 @@
 mod plan;
 mod reference;
 mod space;
+mod starts;
 #[cfg(test)]
 mod tests;
 mod variant;
