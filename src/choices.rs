@@ -37,6 +37,11 @@ pub struct Choices {
     /// Overwrites the device's cache before every timed launch
     #[arg(long, help_heading = "Tuning")]
     pub flush_cache: bool,
+
+    /// Whether to leave out the checks, and so the references that they need.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub unchecked: bool,
 }
 
 impl Choices {

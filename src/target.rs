@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::context::Context;
 use crate::document::Place;
+use crate::kernel::KernelTarget;
 use crate::paths;
 
 /// Something that publishes `results/NAME/`.
@@ -37,6 +38,10 @@ pub trait Recipe: Send + Sync {
     /// Adds what the target expands to, with no device and nothing run.
     fn plan(&self, _files: &crate::files::Files, _plan: &mut Plan) -> Result<()> {
         Ok(())
+    }
+
+    fn as_kernel(&self) -> Option<&KernelTarget> {
+        None
     }
 
     /// Whether it takes timings, which other work must not disturb.

@@ -136,6 +136,11 @@ impl Device {
         self.platform.contains("Portable Computing Language")
     }
 
+    /// Whether it is Oclgrind's.
+    pub fn is_simulator(&self) -> bool {
+        self.platform.starts_with("Oclgrind")
+    }
+
     /// Whether the device supports an extension, such as `cl_khr_fp64`.
     pub fn has_extension(&self, name: &str) -> bool {
         self.extensions.iter().any(|extension| extension == name)

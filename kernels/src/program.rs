@@ -30,6 +30,24 @@ impl Program {
         }
         text + &self.source.main
     }
+
+    /// The log of Oclgrind's compiler, which ignores `#line`, with the user's files and lines.
+    pub(crate) fn relocate(&self, log: &str) -> String {
+        let place = regex::Regex::new(r"(\S+?):(\d+):").expect("the pattern is valid");
+        let main = self.text();
+        let relocated = |parts: &regex::Captures| {
+            let mut headers = self.source.staged.iter();
+            let header = headers.find(|(name, _)| parts[1].ends_with(*name)).map(|(_, text)| text);
+            let text = header.or((&parts[1] == "input.cl").then_some(&main))?;
+            let before: Vec<_> = text.lines().take(parts[2].parse().ok()?).collect();
+            before.iter().rev().enumerate().find_map(|(line, text)| {
+                Some(format!("{}:{line}:", text.strip_prefix("#line 1 \"")?.strip_suffix('"')?))
+            })
+        };
+        let replacement =
+            |parts: &regex::Captures| relocated(parts).unwrap_or_else(|| parts[0].to_owned());
+        place.replace_all(log, replacement).into_owned()
+    }
 }
 
 /// A compiled program, for one device and driver.

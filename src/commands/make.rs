@@ -10,7 +10,7 @@ use graphrun_graph::{Facts, Policy};
 use crate::choices::Choices;
 use crate::error::Exit;
 use crate::files::Files;
-use crate::make::{Report, Request, make};
+use crate::make::{Report, Request, make, sanitize};
 use crate::output::{say, say_json, tell};
 use crate::progress::Progress;
 use crate::project::{Goals, Project};
@@ -90,6 +90,10 @@ pub struct Make {
     #[arg(long)]
     retry_failed: bool,
 
+    /// Looks for invalid accesses and races under Oclgrind, at a small size; publishes nothing
+    #[arg(long, conflicts_with_all = ["dry_run", "strategy", "warm_start", "flush_cache"])]
+    sanitize: bool,
+
     /// Forbids the network
     #[arg(long)]
     offline: bool,
@@ -119,7 +123,7 @@ impl Make {
             ..plain
         };
         let progress = Progress::new(self.quiet, self.trace.is_some().then(Trace::start));
-        let report = make(&request, &progress);
+        let report = if self.sanitize { sanitize } else { make }(&request, &progress);
         progress.finish();
         if let Some((trace, path)) = progress.trace.as_ref().zip(self.trace.as_ref()) {
             trace.write(path)?;

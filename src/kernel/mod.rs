@@ -8,6 +8,7 @@ mod model;
 pub mod operation;
 mod publish;
 mod run;
+pub mod sanitize;
 mod search;
 pub mod stats;
 mod sweep;
@@ -80,6 +81,10 @@ impl Recipe for KernelTarget {
 
     fn plan(&self, files: &Files, plan: &mut Plan) -> Result<()> {
         self.workload.outline(files, plan)
+    }
+
+    fn as_kernel(&self) -> Option<&KernelTarget> {
+        Some(self)
     }
 
     fn measures(&self) -> bool {

@@ -1,20 +1,25 @@
 //! Brings targets up to date.
 
+mod aside;
 mod freshness;
 mod ledger;
 mod publish;
 mod report;
+mod sanitize;
 mod staging;
 mod targets;
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
-use graphrun_cache::Store;
+use graphrun_cache::{Digest, Store};
 use graphrun_graph::{Engine, Policy, Snapshot};
 
+pub use aside::Aside;
 pub use report::{Report, Standing, TargetReport};
+pub use sanitize::sanitize;
 
 use crate::choices::Choices;
 use crate::context::Run;
@@ -26,6 +31,7 @@ use crate::project::{Goals, Project};
 use freshness::Loading;
 use targets::Maker;
 
+#[derive(Clone)]
 pub struct Request {
     pub goals: Goals,
     pub choices: Choices,
@@ -35,6 +41,32 @@ pub struct Request {
     pub offline: bool,
     /// Whether the report should carry each target's nodes.
     pub histories: bool,
+}
+
+impl Request {
+    fn run<'a>(
+        &'a self,
+        store: &'a Store,
+        progress: &'a Progress,
+        devices: &'a Devices,
+        origin: &'a str,
+        manifests: BTreeMap<String, Digest>,
+        measures: bool,
+    ) -> Run<'a> {
+        let Self { ref choices, policy, jobs, offline, .. } = *self;
+        Run {
+            store,
+            progress,
+            choices,
+            policy,
+            devices,
+            jobs,
+            origin,
+            manifests,
+            measures,
+            offline,
+        }
+    }
 }
 
 /// An error means that nothing could be attempted. The failures of targets are in the report.
@@ -74,7 +106,7 @@ fn bring_up_to_date(
     snapshot: &mut Snapshot,
     progress: &Progress,
 ) -> Result<Report> {
-    let Request { choices, policy, jobs, offline, .. } = request;
+    let Request { choices, policy, jobs, .. } = request;
     let files = Files::new(&snapshot.facts);
     let project = Project::load(&files, Path::new(&loading.origin), choices)?;
     let wanted = project.wanted(&request.goals.targets)?;
@@ -84,19 +116,7 @@ fn bring_up_to_date(
 
     let devices = Devices::new(devices::local_launcher()?, choices.device.clone(), snapshot);
     let measures = wanted.iter().any(|&index| project.targets[index].recipe.measures());
-    let origin = &loading.origin;
-    let run = Run {
-        store,
-        progress,
-        choices,
-        policy: *policy,
-        devices: &devices,
-        jobs: *jobs,
-        origin,
-        manifests,
-        measures,
-        offline: *offline,
-    };
+    let run = request.run(store, progress, &devices, &loading.origin, manifests, measures);
     let engine = Engine::new(store, progress, *policy, *jobs)?;
     let report = Maker { request, project: &project, run: &run, engine: &engine, setting }
         .make_all(&wanted, snapshot);

@@ -28,6 +28,8 @@ pub enum Standing {
     Waiting,
     /// In a dry run: no node would run, but its files would be written from the store.
     WouldPublish,
+    /// Under `--sanitize`: nothing was found.
+    Clean,
 }
 
 impl Standing {
@@ -41,6 +43,7 @@ impl Standing {
             Self::OutOfDate => "out_of_date",
             Self::Waiting => "waiting",
             Self::WouldPublish => "would_publish",
+            Self::Clean => "clean",
         }
     }
 
@@ -54,6 +57,7 @@ impl Standing {
             Self::OutOfDate => "is out of date",
             Self::Waiting => "may be out of date, because a target that it needs is",
             Self::WouldPublish => "would be written from the store",
+            Self::Clean => "is clean",
         }
     }
 }
@@ -65,6 +69,8 @@ pub struct TargetReport {
     pub summary: String,
     /// Only if the request asked for it.
     pub history: Option<History>,
+    /// Only under `--sanitize`.
+    pub findings: Option<Value>,
 }
 
 impl TargetReport {
@@ -75,6 +81,7 @@ impl TargetReport {
             tally: Tally::default(),
             summary: String::new(),
             history: None,
+            findings: None,
         }
     }
 
@@ -123,6 +130,9 @@ impl Report {
             if let Standing::Failed { message, .. } = &target.standing {
                 object["error"] = message.as_str().into();
             }
+            if let Some(findings) = &target.findings {
+                object["sanitized"] = findings.clone();
+            }
             object
         };
         let (nodes, targets) =
@@ -142,7 +152,9 @@ impl Report {
         let mut unfinished: Vec<_> = self
             .targets
             .iter()
-            .filter(|target| !matches!(target.standing, Standing::UpToDate | Standing::Made))
+            .filter(|target| {
+                !matches!(target.standing, Standing::UpToDate | Standing::Made | Standing::Clean)
+            })
             .collect();
         unfinished.sort_by_key(|target| !matches!(target.standing, Standing::Failed { .. }));
         lines.extend(

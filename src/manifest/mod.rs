@@ -49,7 +49,10 @@ pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>>
         let place = place_of("fetch", &name)?;
         targets.push(table.lower(name, place)?);
     }
-    for (name, table) in manifest.kernel {
+    for (name, mut table) in manifest.kernel {
+        if choices.unchecked {
+            table.check.clear();
+        }
         settable.extend(common::settable(&table));
         let place = place_of("kernel", &name)?;
         targets.push(kernel::lower(name, table, &place, choices)?);

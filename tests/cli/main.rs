@@ -13,5 +13,6 @@ mod kills;
 mod library;
 mod publishing;
 mod replay;
+mod sanitize;
 mod shared_cache;
 mod t1;

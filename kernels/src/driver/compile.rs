@@ -40,7 +40,10 @@ impl Session {
         let mut built = ClProgram::create_from_source(&self.context, &text)
             .map_err(driver_trouble("take a source"))?;
         let result = built.build(&[self.handle.id()], &options);
-        let log = tidy_log(&built.get_build_log(self.handle.id()).unwrap_or_default());
+        let mut log = tidy_log(&built.get_build_log(self.handle.id()).unwrap_or_default());
+        if self.device.is_simulator() {
+            log = program.relocate(&log);
+        }
         result.map_err(|error| blame(error, log.clone(), &options))?;
 
         let kernels = match built.get_num_kernels() {

@@ -47,20 +47,25 @@ impl Session {
     /// `number` tells a job's buffers apart.
     pub fn allocate(&self, spec: &Buffer, number: usize) -> Result<Memory, Trouble> {
         let size = spec.size();
+        // A simulator sees every access outside an allocation, so a guard zone would only blind it.
+        // It times nothing either, and its addresses tell the buffers apart if each is one allocation.
+        let simulated = self.device.is_simulator();
+        let margin = if simulated { 0 } else { GUARD };
         let allocate = || {
             // SAFETY: no host pointer is given.
             let create = |size| unsafe {
                 ClBuffer::create(&self.context, CL_MEM_READ_WRITE, size, std::ptr::null_mut())
             };
-            let mut whole = create(size + 2 * GUARD)?;
+            let mut whole = create((size + 2 * margin).max(1))?;
             let guard =
-                marker(spec.element, 1 + (number % 60) as u8).repeat(GUARD / spec.element.size());
+                marker(spec.element, 1 + (number % 60) as u8).repeat(margin / spec.element.size());
             self.write(&mut whole, 0, &guard)?;
-            self.write(&mut whole, GUARD + size, &guard)?;
+            self.write(&mut whole, margin + size, &guard)?;
             // SAFETY: the region lies within `whole`. OpenCL has no empty buffer, hence the one byte.
-            let inner = unsafe { whole.create_sub_buffer(CL_MEM_READ_WRITE, GUARD, size.max(1))? };
-            let pristine =
-                (spec.access == Access::InOut).then(|| create(size.max(1))).transpose()?;
+            let inner = unsafe { whole.create_sub_buffer(CL_MEM_READ_WRITE, margin, size.max(1))? };
+            let pristine = (spec.access == Access::InOut && !simulated)
+                .then(|| create(size.max(1)))
+                .transpose()?;
             Ok::<_, ClError>(Memory { spec: spec.clone(), inner, whole, guard, pristine })
         };
         allocate().map_err(|error| {
@@ -145,7 +150,7 @@ impl Session {
         let Buffer { name, element, layout, .. } = &memory.spec;
         let size = element.size();
         for offset in [GUARD + memory.spec.size(), 0] {
-            let zone = self.read_part(&memory.whole, offset, GUARD)?;
+            let zone = self.read_part(&memory.whole, offset, memory.guard.len())?;
             if zone == memory.guard {
                 continue;
             }

@@ -85,6 +85,17 @@ impl Source {
         &self.files
     }
 
+    /// A line of one of its files, counting from 1.
+    pub fn line(&self, file: &str, number: usize) -> Option<&str> {
+        let mark = marked(file, "");
+        let mut texts = std::iter::once(&self.main).chain(self.staged.values());
+        texts
+            .find(|text| text.lines().next() == mark.lines().next())?
+            .lines()
+            .nth(number)
+            .filter(|_| number > 0)
+    }
+
     /// The digest of which file each include means.
     pub fn resolution(&self) -> Digest {
         self.resolution

@@ -108,7 +108,8 @@ impl Worker {
         ask!(self, Request::Inventory, Reply::Inventory(inventory) => inventory)
     }
 
-    pub(super) fn open(&mut self, index: usize) -> Result<(), Trouble> {
+    /// Opens the device at this position in its inventory.
+    pub fn open(&mut self, index: usize) -> Result<(), Trouble> {
         ask!(self, Request::Open(index), Reply::Done => ())
     }
 
@@ -206,11 +207,16 @@ impl Worker {
         }
     }
 
-    fn post_mortem(&mut self, error: &io::Error) -> Trouble {
-        let status = self.stop();
-        // The thread that reads its last words lets go of them when it has them all.
+    /// Ends it, and gives what it wrote to standard error during the last request.
+    pub fn last_words(&mut self) -> String {
+        self.stop();
+        // The thread that reads them lets go of them when it has them all.
         wait_for(Duration::from_millis(500), || Arc::strong_count(&self.stderr) == 1);
-        let said: String = self.stderr.lock().iter().map(|line| format!("\n{line}")).collect();
+        self.stderr.lock().iter().map(|line| format!("\n{line}")).collect()
+    }
+
+    fn post_mortem(&mut self, error: &io::Error) -> Trouble {
+        let (status, said) = (self.stop(), self.last_words());
         let Some(status) = status.filter(|_| error.kind() != ErrorKind::InvalidData) else {
             return Trouble::Lost(format!("a worker stopped making sense: {error}{said}"));
         };

@@ -1,0 +1,80 @@
+//! Work that reads what targets have published, and publishes nothing itself.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use anyhow::Result;
+use graphrun_cache::Store;
+use graphrun_graph::{Engine, Facts, History, Snapshot};
+
+use super::{Report, Request, Standing, make, publish};
+use crate::context::{Context, Run};
+use crate::devices::{self, Devices};
+use crate::files::{Files, Listing};
+use crate::paths::STATE;
+use crate::progress::Progress;
+use crate::project::Goals;
+
+pub struct Aside<'a> {
+    /// What became of the targets that were made first.
+    pub made: Report,
+    run: &'a Run<'a>,
+    engine: &'a Engine<'a>,
+    facts: &'a Facts,
+    listings: HashMap<String, Listing>,
+}
+
+impl Aside<'_> {
+    /// Makes the targets `first` as `make` would, and then does `work`.
+    pub fn after<T>(
+        first: Vec<String>,
+        request: &Request,
+        progress: &Progress,
+        work: impl FnOnce(Aside) -> Result<T>,
+    ) -> Result<T> {
+        let made = match first.is_empty() {
+            true => Report::default(),
+            false => {
+                let goals = Goals { targets: first, ..request.goals.clone() };
+                make(&Request { goals, ..request.clone() }, progress)?
+            }
+        };
+        let mut snapshot = Snapshot::load(&Path::new(STATE).join("snapshot"));
+        let is_made = |name: &str| {
+            made.targets.iter().any(|target| {
+                target.name == name
+                    && matches!(target.standing, Standing::UpToDate | Standing::Made)
+            })
+        };
+        let memos = snapshot.memos.iter().filter(|memo| is_made(&memo.name));
+        let listings = memos
+            .map(|memo| (memo.name.clone(), publish::listing(memo, &snapshot.facts)))
+            .collect();
+
+        let store = Store::from_env(request.offline)?;
+        let origin = request.goals.origin()?.to_string_lossy().into_owned();
+        let selector = request.choices.device.clone();
+        let devices = Devices::new(devices::local_launcher()?, selector, &mut snapshot);
+        let run = request.run(&store, progress, &devices, &origin, BTreeMap::new(), true);
+        let engine = Engine::new(&store, progress, request.policy, request.jobs)?;
+        let facts = &snapshot.facts;
+        let result = work(Aside { made, run: &run, engine: &engine, facts, listings });
+        store.finish();
+        store.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
+        result
+    }
+
+    pub fn has(&self, target: &str) -> bool {
+        self.listings.contains_key(target)
+    }
+
+    /// One that may read all that was made.
+    pub fn context<'a>(&'a self, name: &'a str) -> Context<'a> {
+        Context {
+            name,
+            run: self.run,
+            files: Files::with_needs(self.facts, self.listings.clone(), self.run.store),
+            scope: self.engine.scope(name, History::default()),
+        }
+    }
+}
