@@ -1,0 +1,31 @@
+# Four single-precision kernels on five sizes, in Tensile's format: graphrun make sgemm.yaml
+GlobalParameters:
+  MinimumRequiredVersion: 4.2.0
+  NumElementsToValidate: -1   # every element
+  BoundsCheck: True
+  KernelTime: True
+  NumWarmups: 1
+  SyncsPerBenchmark: 5
+
+BenchmarkProblems:
+  - - OperationType: GEMM
+      DataType: s
+      TransposeA: False
+      TransposeB: True
+      Batched: True
+
+    - BenchmarkCommonParameters:
+        - EdgeType: [ShiftPtr]
+        - WorkGroup: [[8, 8, 1]]
+        - DepthU: [-3]        # the least depth at which every load is a whole vector
+      ForkParameters:
+        - ThreadTile: [[3, 5], [4, 4]]
+        - GlobalSplitU: [1, 2]
+      BenchmarkFinalParameters:
+        - ProblemSizes:
+            # M, N, batch, K. The bare 0 means "the same as M".
+            - Range: [[63, 1, 64], 0, [2], [32, 64]]
+            - Exact: [200, 40, 1, 500]
+
+LibraryLogic:
+  ScheduleName: example

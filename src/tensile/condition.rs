@@ -1,0 +1,116 @@
+//! The Assert parameters: conditions on a problem, without which a solution skips it.
+
+use graphrun_kernels::library::{Gemm, Strides};
+
+use super::problem_type::ProblemType;
+use super::sizes;
+use super::yaml::{Node, Result};
+
+/// Tests that must all hold.
+#[derive(Clone, Debug)]
+pub struct Condition(Vec<(Quantity, Relation, f64)>);
+
+#[derive(Clone, Copy, Debug)]
+enum Quantity {
+    /// The size with this index.
+    Size(usize),
+    K,
+    /// The stride of an operand (A is 0) along one of its axes.
+    Stride(usize, usize),
+    Alpha,
+    Beta,
+    InPlace,
+    /// Operations for each byte that is read or written.
+    Intensity,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Relation {
+    Equal,
+    Above,
+    Below,
+    AtLeast,
+    AtMost,
+    Multiple,
+}
+
+impl Condition {
+    /// The condition that a parameter states, if it is one of those that do.
+    pub fn read(name: &str, value: &Node) -> Result<Option<Self>> {
+        use {Quantity::*, Relation::*};
+        // A value of `off` asks for nothing.
+        let one = |quantity, relation, least, off| {
+            let number = value.int(name, least..=1 << 32)?;
+            Ok((number != off).then_some((quantity, relation, number as f64)).into_iter().collect())
+        };
+        let each = |quantity: &dyn Fn(usize) -> Quantity, relation| {
+            let mut tests = Vec::new();
+            for (_, index, number) in value.map(name)?.iter() {
+                let index = index.int(&format!("an index of {name}"), 0..=15)? as usize;
+                let number = number.int(name, -1..=sizes::MOST_STRIDE)?;
+                tests.extend((number != -1).then_some((quantity(index), relation, number as f64)));
+            }
+            Ok(tests)
+        };
+        let tests = match name {
+            "AssertFree0ElementMultiple" => one(Size(0), Multiple, 1, 1),
+            "AssertFree1ElementMultiple" => one(Size(1), Multiple, 1, 1),
+            "AssertSummationElementMultiple" => one(K, Multiple, 1, 1),
+            "AssertAlphaValue" => one(Alpha, Equal, -1, 0),
+            "AssertBetaValue" => one(Beta, Equal, -1, 0),
+            "AssertCEqualsD" => one(InPlace, Equal, 0, 0),
+            "AssertAIGreaterThanEqual" => one(Intensity, AtLeast, -1, -1),
+            "AssertAILessThanEqual" => one(Intensity, AtMost, -1, -1),
+            "AssertSizeEqual" => each(&Size, Equal),
+            "AssertSizeGreaterThan" => each(&Size, Above),
+            "AssertSizeLessThan" => each(&Size, Below),
+            "AssertSizeMultiple" => each(&Size, Multiple),
+            "AssertStrideAEqual" => each(&|axis| Stride(0, axis), Equal),
+            "AssertStrideBEqual" => each(&|axis| Stride(1, axis), Equal),
+            "AssertStrideCEqual" => each(&|axis| Stride(2, axis), Equal),
+            "AssertStrideDEqual" => each(&|axis| Stride(3, axis), Equal),
+            _ => return Ok(None),
+        };
+        tests.map(|tests| Some(Self(tests)))
+    }
+
+    /// The value that breaks the condition, if one does.
+    pub fn breach(&self, gemm: &Gemm, kind: &ProblemType) -> Option<f64> {
+        self.0.iter().find_map(|&(quantity, relation, bound)| {
+            let value = quantity.of(gemm, kind)?;
+            let holds = match relation {
+                Relation::Equal => value == bound,
+                Relation::Above => value > bound,
+                Relation::Below => value < bound,
+                Relation::AtLeast => value >= bound,
+                Relation::AtMost => value <= bound,
+                Relation::Multiple => value % bound == 0.0,
+            };
+            (!holds).then_some(value)
+        })
+    }
+}
+
+impl Quantity {
+    /// `None` for an index that this kind of problem does not have.
+    fn of(self, gemm: &Gemm, kind: &ProblemType) -> Option<f64> {
+        Some(match self {
+            Self::Size(index) => *sizes::tuple(gemm, kind)[..kind.rank()].get(index)? as f64,
+            Self::K => gemm.k as f64,
+            Self::Stride(operand, axis) => {
+                let Strides { element, leading, batch, .. } =
+                    [gemm.a, gemm.b, gemm.c, gemm.d][operand];
+                *[element, leading, batch][..kind.rank() - 1].get(axis)? as f64
+            }
+            Self::Alpha => gemm.alpha,
+            Self::Beta => gemm.beta,
+            Self::InPlace => u8::from(gemm.in_place).into(),
+            Self::Intensity => {
+                let [m, n, k] = [gemm.m, gemm.n, gemm.k].map(|size| size as f64);
+                let results = if gemm.beta == 0.0 { 1.0 } else { 2.0 };
+                let (input, output) = (gemm.input.size() as f64, gemm.output.size() as f64);
+                2.0 * m * n * k / ((m + n) * k * input + results * m * n * output)
+            }
+        })
+    }
+}

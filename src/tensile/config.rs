@@ -1,0 +1,145 @@
+//! A whole config, checked: its global parameters, its size groups and its LibraryLogic.
+
+use std::collections::HashMap;
+
+use serde_json::Value as Json;
+
+use super::fork::{Census, Fork};
+use super::globals::Globals;
+use super::notes::Notes;
+use super::problem_type::ProblemType;
+use super::sizes::Sizes;
+use super::yaml::{self, Map, Node, Result};
+
+const KEYS: &str = "GlobalParameters BenchmarkProblems LibraryLogic LibraryClient TestParameters";
+const STAGED: [&str; 4] = [
+    "InitialSolutionParameters",
+    "BenchmarkForkParameters",
+    "JoinParameters",
+    "BenchmarkJoinParameters",
+];
+const GROUP_KEYS: &str = "InitialSolutionParameters BenchmarkCommonParameters ForkParameters \
+    BenchmarkForkParameters JoinParameters BenchmarkJoinParameters BenchmarkFinalParameters \
+    CustomKernels";
+
+pub struct Config {
+    pub globals: Globals,
+    pub groups: Vec<Group>,
+    pub logic: Option<Logic>,
+}
+
+/// A size group: some solutions, each tried on each of some problems.
+pub struct Group {
+    /// The type's name and the group's number, as Tensile names its CSV.
+    pub name: String,
+    pub kind: ProblemType,
+    pub fork: Fork,
+    pub census: Census,
+    pub sizes: Sizes,
+}
+
+/// What heads a logic file.
+pub struct Logic {
+    pub schedule: String,
+    pub architecture: Json,
+    pub devices: Json,
+}
+
+impl Config {
+    pub fn read(text: &str, notes: &mut Notes) -> Result<Self> {
+        let document = yaml::parse(text)?;
+        let not_ours = || document.flaw("this is no Tensile benchmark config: it has no BenchmarkProblems");
+        let top = document.map("").map_err(|_| not_ours())?;
+        let problems = top.raw("BenchmarkProblems").ok_or_else(not_ours)?;
+        notes.check_keys(&top, "section", KEYS);
+        let globals = top.get("GlobalParameters").map(|node| node.map("GlobalParameters"));
+        let globals = Globals::read(&globals.transpose()?.unwrap_or_default(), notes)?;
+
+        let mut groups = Vec::new();
+        let mut numbers: HashMap<String, usize> = HashMap::new();
+        for problem in top.list("BenchmarkProblems")? {
+            let form = "a list of a ProblemType and its size groups";
+            let items = problem.list("").ok().and_then(<[Node]>::split_first);
+            let (first, rest) = items.ok_or_else(|| problem.flaw(format!("this must be {form}")))?;
+            let kind = ProblemType::read(first, notes)?;
+            let mut bodies = Vec::new();
+            for node in rest {
+                bodies.push((node, node.map("a size group")?));
+            }
+            if bodies.is_empty() {
+                bodies.push((first, Default::default()));
+            }
+            for (node, body) in bodies {
+                let number = numbers.entry(kind.name.clone()).or_default();
+                groups.push(Group::read(node, &body, &kind, *number, notes)?);
+                *number += 1;
+            }
+        }
+        if groups.is_empty() {
+            return Err(problems.flaw("BenchmarkProblems is empty, so there is nothing to run"));
+        }
+        if top.raw("LibraryClient").is_some() {
+            notes.no_effect("entries", "LibraryClient");
+        }
+        let logic = top.raw("LibraryLogic").map(|node| Logic::read(node, notes)).transpose()?;
+        Ok(Self { globals, groups, logic })
+    }
+}
+
+impl Group {
+    fn read(
+        node: &Node,
+        body: &Map,
+        kind: &ProblemType,
+        number: usize,
+        notes: &mut Notes,
+    ) -> Result<Self> {
+        notes.check_keys(body, "list", GROUP_KEYS);
+        if STAGED.iter().any(|stage| body.get(stage).is_some_and(Node::is_set)) {
+            notes.remark(
+                "the old staged form runs as one sweep over the values of all its stages, \
+                 so JoinParameters drops no candidate",
+            );
+        }
+        if body.get("CustomKernels").is_some_and(Node::is_set) {
+            notes.remark("CustomKernels are AMD assembly, and are not run");
+        }
+        let sizes = match body.list("BenchmarkFinalParameters")?.first() {
+            Some(first) => {
+                let first = first.map("an item of BenchmarkFinalParameters")?;
+                notes.check_keys(&first, "final parameter", "ProblemSizes");
+                Sizes::read(first.list("ProblemSizes")?, kind, notes)?
+            }
+            None => Sizes::standard(kind),
+        };
+        let fork = Fork::read(node, body, notes)?;
+        let name = format!("{}_{number:02}", kind.name);
+        let census = fork.census(kind.input.size());
+        for (reason, count) in &census.rejected {
+            let all = fork.len();
+            notes.remark(format!("{name}: {count} of {all} permutations are no solution: {reason}"));
+        }
+        Ok(Self { name, kind: kind.clone(), fork, census, sizes })
+    }
+}
+
+impl Logic {
+    fn read(node: &Node, notes: &mut Notes) -> Result<Self> {
+        let map = node.map("LibraryLogic")?;
+        for (name, ..) in map.iter() {
+            if !["ScheduleName", "ArchitectureName", "DeviceNames"].contains(&name) {
+                notes.no_effect("entries", name);
+            }
+        }
+        let mut schedule = "Tensile".to_string();
+        if let Some(node) = map.get("ScheduleName") {
+            schedule = node.text("ScheduleName")?;
+            if schedule.contains(|c: char| c.is_control() || r#"/\:*?"<>|"#.contains(c)) {
+                return Err(node.flaw("ScheduleName starts a file's name; use letters and digits"));
+            }
+        }
+        let given = |key, default: &str| map.get(key).map_or(default.into(), Node::to_json);
+        let architecture = given("ArchitectureName", "gfx000");
+        Ok(Self { schedule, architecture, devices: given("DeviceNames", "fallback") })
+    }
+}

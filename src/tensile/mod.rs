@@ -1,0 +1,4 @@
+mod condition; pub mod config; mod fill; mod fork; mod globals; pub mod notes; mod problem_type; mod setting; mod shape; mod sizes; mod solution; mod yaml;
+pub fn dump(text: &str) { let mut n = notes::Notes::default();
+ match config::Config::read(text,&mut n) { Err(e)=>println!("{}", serde_json::json!({"error":e.message,"line":text[..e.span.start].lines().count()})),
+ Ok(c)=>{ let g:Vec<_>=c.groups.iter().map(|g| serde_json::json!({"name":g.name,"fork_permutations":g.fork.permutations,"valid":g.census.valid,"problem_count":g.sizes.count(),"first_sizes":g.sizes.problems(&g.kind,&c.globals).iter().take(3).map(|p|sizes::tuple(p,&g.kind)).collect::<Vec<_>>()})).collect(); println!("{}",serde_json::json!({"g":g,"notes":n.sentences().collect::<Vec<_>>(),"w":n.warnings().map(|w|w.message.clone()).collect::<Vec<_>>()})) } } }

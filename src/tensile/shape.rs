@@ -1,0 +1,186 @@
+//! From the parameters that shape a solution to its tiles, widths and depth, with no device in view.
+
+use super::setting::{Instruction, Shaping};
+
+/// The deepest slab that a search tries.
+const MOST_DEPTH: usize = 1024;
+const VECTOR_BYTES: usize = 16;
+
+/// The shaping parameters as a permutation sets them.
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    work_group: [usize; 3],
+    thread_tile: [usize; 2],
+    instruction: Instruction,
+    wavefront: usize,
+    depth: i64,
+    vector: Option<usize>,
+    load: Option<usize>,
+    macro_tile: Option<[usize; 2]>,
+    aspects: [usize; 2],
+}
+
+/// What they come to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    /// Work-items along M and N, and the LocalSplitU.
+    pub work_group: [usize; 3],
+    pub thread_tile: [usize; 2],
+    pub vector: usize,
+    pub load: usize,
+    pub depth: usize,
+    /// Whether the depth was left to a search, and so may be lowered to fit a device.
+    pub searched: bool,
+}
+
+/// Why a permutation is no solution.
+pub type Rejection = &'static str;
+
+impl Default for Request {
+    fn default() -> Self {
+        Self {
+            work_group: [16, 16, 1],
+            thread_tile: [4, 4],
+            instruction: Instruction::None,
+            wavefront: 64,
+            depth: -1,
+            vector: None,
+            load: None,
+            macro_tile: None,
+            aspects: [1, usize::MAX],
+        }
+    }
+}
+
+impl Request {
+    pub fn set(&mut self, shaping: Shaping) {
+        match shaping {
+            Shaping::WorkGroup(sides) => self.work_group = sides,
+            Shaping::ThreadTile(sides) => self.thread_tile = sides,
+            Shaping::Instruction(instruction) => self.instruction = instruction,
+            Shaping::Wavefront(width) => self.wavefront = width,
+            Shaping::Depth(depth) => self.depth = depth,
+            Shaping::Vector(width) => self.vector = width,
+            Shaping::Load(width) => self.load = width,
+            Shaping::MacroTile(sides) => self.macro_tile = Some(sides),
+            Shaping::LeastAspect(ratio) => self.aspects[0] = ratio,
+            Shaping::MostAspect(ratio) => self.aspects[1] = ratio,
+        }
+    }
+
+    /// The shape for inputs of `element_size` bytes.
+    pub fn resolve(&self, element_size: usize) -> Result<Shape, Rejection> {
+        let split = self.work_group[2];
+        let spread = self.instruction_tile()?.map(|(tile, items)| spread(tile, items));
+        let ([w0, w1], [t0, t1]) =
+            spread.unwrap_or(([self.work_group[0], self.work_group[1]], self.thread_tile));
+        let tile = [w0 * t0, w1 * t1];
+        if self.macro_tile.is_some_and(|wanted| wanted != tile) {
+            return Err("WorkGroup and ThreadTile do not give the MacroTile");
+        }
+        let aspect = (tile[0] / tile[1]).max(tile[1] / tile[0]);
+        if aspect < self.aspects[0] || aspect > self.aspects[1] {
+            return Err("the macro tile lies outside MacroTileShapeMin and MacroTileShapeMax");
+        }
+
+        let widest = VECTOR_BYTES / element_size;
+        let asked = self.vector.unwrap_or(widest);
+        // With a matrix instruction the thread tile is our choice, so the width gives way to it.
+        if self.vector.is_some() && spread.is_none() && (t0 % asked, t1 % asked) != (0, 0) {
+            return Err("VectorWidth does not divide the ThreadTile");
+        }
+        let vector = even_part(asked | t0 | t1 | 16);
+        let load = even_part(self.load.unwrap_or(vector) | widest);
+        let depth = match usize::try_from(self.depth) {
+            Ok(depth) if depth.is_multiple_of(split) => depth,
+            Ok(_) => return Err("DepthU is no multiple of LocalSplitU"),
+            Err(_) => search_depth(self.depth, tile, w0 * w1 * split, load, split)?,
+        };
+        let (work_group, searched) = ([w0, w1, split], self.depth < 0);
+        Ok(Shape { work_group, thread_tile: [t0, t1], vector, load, depth, searched })
+    }
+
+    /// The macro tile that a matrix instruction implies, and the work-items that share it.
+    fn instruction_tile(&self) -> Result<Option<([usize; 2], usize)>, Rejection> {
+        let [m, n, _, blocks, blocks_m, tiles_m, tiles_n, waves_m, waves_n] = match self.instruction {
+            Instruction::None => return Ok(None),
+            Instruction::Long(numbers) => numbers,
+            Instruction::Short([m, n, k, blocks]) => {
+                let ([w0, w1, _], [t0, t1]) = (self.work_group, self.thread_tile);
+                let (waves, along_m) = (w0 * w1 / self.wavefront, (w0 / m).max(1));
+                if waves == 0 || !t1.is_multiple_of(n) {
+                    return Err("the WorkGroup or ThreadTile does not suit the MatrixInstruction");
+                }
+                let blocks_m = along_m.min(blocks);
+                let waves_m = (along_m / blocks_m).min(waves);
+                [m, n, k, blocks, blocks_m, t0, t1 / n, waves_m, waves / waves_m]
+            }
+        };
+        let tile = [m * blocks_m * tiles_m * waves_m, n * (blocks / blocks_m) * tiles_n * waves_n];
+        let items = waves_m * waves_n * self.wavefront;
+        if items > 4096 || tile.iter().any(|side| !(1..=1 << 16).contains(side)) {
+            return Err("the MatrixInstruction gives no usable macro tile");
+        }
+        Ok(Some((tile, items)))
+    }
+}
+
+impl Shape {
+    pub fn macro_tile(&self) -> [usize; 2] {
+        [0, 1].map(|axis| self.work_group[axis] * self.thread_tile[axis])
+    }
+}
+
+/// The largest power of two that divides a number; of several numbers, if they are or-ed together.
+fn even_part(number: usize) -> usize {
+    1 << number.trailing_zeros()
+}
+
+/// Deals a macro tile out to at most `items` work-items, as squarely as it divides. Gives the
+/// work-group and the thread tile.
+fn spread(tile: [usize; 2], items: usize) -> ([usize; 2], [usize; 2]) {
+    let (mut group, mut rest, mut left) = ([1, 1], tile, items);
+    let mut factor = 2;
+    while left > 1 {
+        if !left.is_multiple_of(factor) {
+            factor += 1;
+            continue;
+        }
+        left /= factor;
+        let divisible = (0..2).filter(|&axis| rest[axis].is_multiple_of(factor));
+        if let Some(axis) = divisible.max_by_key(|&axis| rest[axis]) {
+            group[axis] *= factor;
+            rest[axis] /= factor;
+        }
+    }
+    (group, rest)
+}
+
+/// The least depth at which `items` work-items load both slabs evenly, by the rule for `code`.
+fn search_depth(
+    code: i64,
+    tile: [usize; 2],
+    items: usize,
+    load: usize,
+    split: usize,
+) -> Result<usize, Rejection> {
+    if code == -1 && tile[0] != tile[1] {
+        return Err("DepthU -1 needs a square macro tile");
+    }
+    // The width at which a side's slab is loaded: `load` if it is full, less if it is narrowed.
+    let width = |side: usize, depth: usize| {
+        let each = Some(side * depth / items).filter(|each| each * items == side * depth)?;
+        (each.is_multiple_of(load) || load.is_multiple_of(each)).then_some(each.min(load))
+    };
+    let suits = |&depth: &usize| match (width(tile[0], depth), width(tile[1], depth)) {
+        (Some(a), Some(b)) if depth.is_multiple_of(split) => match code {
+            -1 => (a, b) == (1, 1),
+            -2 => a == load || b == load,
+            _ => (a, b) == (load, load),
+        },
+        _ => false,
+    };
+    let least = (2..=MOST_DEPTH).step_by(2).find(suits);
+    let depth = least.map(|depth| depth << (-3 - code).max(0));
+    depth.filter(|&depth| depth <= MOST_DEPTH).ok_or("the search finds no DepthU up to 1024")
+}

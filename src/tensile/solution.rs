@@ -1,0 +1,153 @@
+//! One permutation as a variant of the library's GEMM, fitted to a device and a problem.
+
+use graphrun_kernels::Device;
+use graphrun_kernels::library::{Gemm, Params};
+use serde_json::{Map, Value as Json, json};
+
+use super::fork::{Entry, Fork};
+use super::problem_type::ProblemType;
+use super::setting::Setting;
+use super::shape::{Rejection, Request, Shape};
+
+pub struct Solution<'a> {
+    /// The parameters of the library's GEMM.
+    pub params: Params,
+    kind: &'a ProblemType,
+    entries: Vec<&'a Entry>,
+    shape: Shape,
+    /// The depth that the search found, if it had to be halved.
+    halved_from: Option<usize>,
+    /// The least K for each share of a split, where Tensile would need a workspace.
+    least_share: Option<usize>,
+}
+
+impl<'a> Solution<'a> {
+    pub fn resolve(
+        fork: &'a Fork,
+        index: u64,
+        kind: &'a ProblemType,
+        device: &Device,
+    ) -> Result<Self, Rejection> {
+        let entries: Vec<_> = fork.entries(index).into_values().collect();
+        let mut params = Params::new();
+        let mut set = |name: &str, value| params.insert(name.into(), value);
+        for (name, default) in DEFAULTS {
+            set(name, default);
+        }
+        let mut request = Request::default();
+        let (mut workspace, mut least_share) = (kind.compute != kind.output, 256);
+        for entry in &entries {
+            match entry.setting {
+                Setting::Shape(shaping) => request.set(shaping),
+                Setting::Kernel(name, value) => drop(set(name, value)),
+                Setting::Workspace(needed) => workspace |= needed,
+                Setting::LeastShare(k) => least_share = k,
+                Setting::Condition(_) | Setting::NoEffect => {}
+            }
+        }
+        let shape = request.resolve(kind.input.size())?;
+        let Shape { work_group: [w0, w1, split], thread_tile: [t0, t1], .. } = shape;
+        let names = ["WG_M", "WG_N", "LOCAL_SPLIT", "TILE_M", "TILE_N", "VECTOR", "LOAD", "DEPTH"];
+        let values = [w0, w1, split, t0, t1, shape.vector, shape.load, shape.depth];
+        for (name, value) in names.into_iter().zip(values) {
+            set(name, value as i64);
+        }
+        // An automatic pad goes to an operand that is turned on its way into local memory.
+        for (name, turned) in [("PAD_A", kind.transpose_a), ("PAD_B", !kind.transpose_b)] {
+            if params[name] == -1 {
+                params.insert(name.into(), if turned { shape.vector as i64 } else { 0 });
+            }
+        }
+        // Both keep the natural order, and so share a program.
+        if params["MAPPING"] == 0 {
+            params.insert("MAPPING".into(), 1);
+        }
+        let least_share = workspace.then_some(least_share);
+        let mut solution = Self { params, kind, entries, shape, halved_from: None, least_share };
+        solution.fit(device);
+        Ok(solution)
+    }
+
+    /// Halves a searched depth until the slabs fit the device's local memory.
+    fn fit(&mut self, device: &Device) {
+        let gemm = Gemm { output: self.kind.output, ..Gemm::new(self.kind.input, 0, 0, 0, false, false) };
+        let gemm = Gemm { transpose_a: self.kind.transpose_a, transpose_b: self.kind.transpose_b, ..gemm };
+        let split = self.shape.work_group[2];
+        while self.shape.searched
+            && self.shape.depth >= 2 * split
+            && gemm.local_memory(&self.params) > device.local_memory
+        {
+            self.halved_from.get_or_insert(self.shape.depth);
+            self.shape.depth = self.shape.depth / 2 / split * split;
+            self.params.insert("DEPTH".into(), self.shape.depth as i64);
+        }
+    }
+
+    /// Why the file's own conditions keep this solution from a problem, if they do.
+    pub fn exclusion(&self, gemm: &Gemm) -> Option<String> {
+        for Entry { name, value, setting } in &self.entries {
+            if let Setting::Condition(condition) = setting
+                && let Some(found) = condition.breach(gemm, self.kind)
+            {
+                return Some(format!("{name} is {value}, and the problem has {found}"));
+            }
+        }
+        let (&Gemm { m, n, k, .. }, depth) = (gemm, self.shape.depth);
+        let [rows, columns] = self.shape.macro_tile();
+        let shares = self.params["GLOBAL_SPLIT"] as usize;
+        if let Some(least) = self.least_share.filter(|least| shares > 1 && k < least * shares) {
+            Some(format!("K {k} is less than MinKForGSU {least} times GlobalSplitU {shares}"))
+        } else if self.params["LOOP_TAIL"] == 0 && !k.is_multiple_of(depth) {
+            Some(format!("LoopTail is False, and DepthU {depth} does not divide K {k}"))
+        } else if self.params["EDGE"] == 0 && (m % rows, n % columns) != (0, 0) {
+            Some(format!("EdgeType is None, and tiles of {rows} by {columns} do not fill {m} by {n}"))
+        } else {
+            None
+        }
+    }
+
+    /// What the automatic and searched parameters came to, by Tensile's names.
+    pub fn resolved(&self) -> Map<String, Json> {
+        let values = [
+            ("MacroTile", json!(self.shape.macro_tile())),
+            ("WorkGroup", json!(self.shape.work_group)),
+            ("ThreadTile", json!(self.shape.thread_tile)),
+            ("DepthU", json!(self.shape.depth)),
+            ("VectorWidth", json!(self.shape.vector)),
+            ("GlobalReadVectorWidth", json!(self.shape.load)),
+            ("LdsPadA", json!(self.params["PAD_A"])),
+            ("LdsPadB", json!(self.params["PAD_B"])),
+        ];
+        let halved = self.halved_from.map(|depth| ("DepthUHalvedFrom", json!(depth)));
+        values.into_iter().chain(halved).map(|(name, value)| (name.into(), value)).collect()
+    }
+
+    /// A name in Tensile's manner: the type, the macro tile, and the parameters in `forked` by
+    /// their capitals.
+    pub fn name(&self, forked: &dyn Fn(&str) -> bool) -> String {
+        let [rows, columns] = self.shape.macro_tile();
+        let mut name = format!("{}_MT{rows}x{columns}x{}", self.kind.name, self.shape.depth);
+        for entry in self.entries.iter().filter(|entry| forked(&entry.name)) {
+            let value = match &entry.value {
+                Json::Bool(flag) => u8::from(*flag).to_string(),
+                other => other.to_string().replace('-', "n").replace([',', ':', '.'], "_"),
+            };
+            name.push('_');
+            name.extend(entry.name.chars().filter(|c| c.is_ascii_uppercase() || c.is_ascii_digit()));
+            name.extend(value.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '_'));
+        }
+        name
+    }
+}
+
+/// Tensile's defaults, for the parameters that go to the kernel as they stand.
+const DEFAULTS: [(&str, i64); 8] = [
+    ("GLOBAL_SPLIT", 1),
+    ("PREFETCH_GLOBAL", 1),
+    ("PREFETCH_LOCAL", 1),
+    ("MAPPING", 8),
+    ("PAD_A", -1),
+    ("PAD_B", -1),
+    ("LOOP_TAIL", 1),
+    ("EDGE", 1),
+];

@@ -1,0 +1,251 @@
+//! Reading configs and resolving their solutions, without a device.
+
+use graphrun_kernels::library::{Gemm, Strides};
+use graphrun_kernels::{Device, Element, Layout};
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+use serde_json::{Value as Json, json};
+
+use super::config::Config;
+use super::fill::Fill;
+use super::notes::Notes;
+use super::shape::Rejection;
+use super::solution::Solution;
+use super::{sizes, yaml};
+
+const EXAMPLE: &str = include_str!("../../examples/tensile/sgemm.yaml");
+
+fn text(globals: &str, kind: &str, fork: &str, sizes: &str) -> String {
+    format!(
+        "GlobalParameters: {{{globals}}}\nBenchmarkProblems:\n- - {{{kind}}}\n  \
+         - ForkParameters: [{{{fork}}}]\n    BenchmarkFinalParameters: [ProblemSizes: [{sizes}]]\n"
+    )
+}
+
+fn read(text: &str) -> Config {
+    Config::read(text, &mut Notes::default()).unwrap()
+}
+
+fn problems(globals: &str, kind: &str, sizes: &str) -> Vec<Gemm> {
+    let Config { globals, groups, .. } = read(&text(globals, kind, "", sizes));
+    let problems = groups[0].sizes.problems(&groups[0].kind, &globals);
+    assert_eq!(problems.len() as u64, groups[0].sizes.count());
+    problems
+}
+
+fn tuples(kind: &str, sizes: &str) -> Vec<Vec<usize>> {
+    let group = &read(&text("", kind, "", "")).groups[0];
+    problems("", kind, sizes).iter().map(|gemm| sizes::tuple(gemm, &group.kind)).collect()
+}
+
+/// What the first permutation comes to on a GPU with 48 KiB of local memory.
+fn resolved(kind: &str, fork: &str) -> Result<Json, Rejection> {
+    let group = &read(&text("", kind, fork, "")).groups[0];
+    let solution = Solution::resolve(&group.fork, 0, &group.kind, &Device::typical_gpu())?;
+    Ok(json!(solution.resolved()))
+}
+
+#[test]
+fn yaml_is_read_as_version_1_1() {
+    let document = "a: &x {p: 1, q: yes}\nb: {<<: *x, p: 010}\nc: [None, ~, '1', -0x10, 1_000]\na: 2.5";
+    assert_eq!(
+        yaml::parse(document).unwrap().to_json(),
+        json!({"a": 2.5, "b": {"p": 8, "q": true}, "c": ["None", null, "1", -16, 1000]})
+    );
+}
+
+#[test]
+fn aliases_that_multiply_are_refused() {
+    let level = |n: usize| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(", "));
+    let document = "a0: &a0 [1]\n".to_string() + &(1..20).map(level).collect::<String>();
+    assert!(yaml::parse(&document).unwrap_err().message.contains("too large"));
+}
+
+#[test]
+fn damaged_configs_are_read_or_refused_with_a_place() {
+    let words = ["0", "-1", "[]", "{}", "~", "4294967296", "[", "]", "&a ", "*a", "é", ": ", "- ", "\n"];
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+    let mut refused = 0;
+    for _ in 0..1500 {
+        let mut text = EXAMPLE.to_string();
+        for _ in 0..random.random_range(1..3) {
+            let start = text.floor_char_boundary(random.random_range(0..text.len()));
+            let end = text.floor_char_boundary(start + random.random_range(0..4));
+            text.replace_range(start..end, words[random.random_range(0..words.len())]);
+        }
+        match Config::read(&text, &mut Notes::default()) {
+            Ok(Config { groups, .. }) => {
+                for group in groups {
+                    let device = Device::typical_gpu();
+                    let solves = |&index: &u64| {
+                        Solution::resolve(&group.fork, index, &group.kind, &device).is_ok()
+                    };
+                    let valid = (0..group.fork.len()).filter(solves).count();
+                    assert_eq!(valid as u64, group.census.valid, "{text}");
+                }
+            }
+            Err(flaw) => {
+                assert!(text.is_char_boundary(flaw.span.start), "{text}");
+                refused += 1;
+            }
+        }
+    }
+    assert!((300..1400).contains(&refused), "{refused}");
+}
+
+#[test]
+fn each_form_of_range_gives_its_values() {
+    for (descriptor, values) in [
+        ("[7]", &[7][..]),
+        ("[64, 200]", &[64, 128, 192]),
+        ("[127, 1, 129]", &[127, 128, 129]),
+        ("[16, 16, 16, 200]", &[16, 32, 64, 112, 176]),
+        ("[4, 0, 2, 10]", &[4, 4, 6, 10]),
+        ("[9, 1, 3]", &[9]),
+    ] {
+        let sizes = tuples("DataType: s", &format!("Range: [{descriptor}]"));
+        assert_eq!(sizes, values.iter().map(|&value| [value; 7]).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn ranges_come_first_and_leading_dimensions_are_raised() {
+    let kind = "DataType: d, Batched: 1, TransposeA: 1, TransposeB: 0";
+    let sizes = "Exact: [4, 5, 1, 6, 9, -1, 0, 7], Range: [[1, 2], [3, 6], [2], 1, [8]]";
+    let expected = [
+        [1, 3, 2, 3, 8, 1, 3, 3],
+        [2, 3, 2, 3, 8, 2, 3, 3],
+        [1, 6, 2, 6, 8, 1, 6, 6],
+        [2, 6, 2, 6, 8, 2, 6, 6],
+        [4, 5, 1, 6, 9, 4, 6, 7],
+    ];
+    assert_eq!(tuples(kind, sizes), expected);
+    let sorted = problems("SortProblems: True", kind, sizes);
+    assert_eq!(sorted.iter().map(|gemm| gemm.m).collect::<Vec<_>>(), [1, 1, 2, 2, 4]);
+}
+
+#[test]
+fn strides_offsets_and_factors_reach_the_gemm() {
+    let globals = "BufferOffsetA: 3, DataInitTypeAlpha: 17, CEqualD: True";
+    let kind = "DataType: s, Batched: True, SetConstStrideB: [[2, 0]], UseBeta: False";
+    let gemm = &problems(globals, kind, "Exact: {sizes: [4, 5, 2, 6], stridesA: [-1, 8, 4]}")[0];
+    assert_eq!(gemm.a, Strides { offset: 3, element: 1, leading: 8, batch: 4 });
+    assert_eq!(gemm.b, Strides { offset: 0, element: 1, leading: 5, batch: 0 });
+    assert_eq!((gemm.alpha, gemm.beta, gemm.in_place), (-1.0, 0.0, true));
+}
+
+#[test]
+fn types_have_tensiles_names() {
+    for (kind, name) in [
+        ("DataType: D, Batched: 1, TransposeA: 1, TransposeB: 0", "Cijk_Alik_Bljk_DB_00"),
+        ("DataType: single, UseBeta: False", "Cij_Aik_Bjk_S_00"),
+        ("DataType: 4, HighPrecisionAccumulate: True, Batched: 1", "Cijk_Ailk_Bjlk_HHS_BH_00"),
+    ] {
+        assert_eq!(read(&text("", kind, "", "")).groups[0].name, name);
+    }
+}
+
+#[test]
+fn a_negative_depth_is_searched() {
+    for (work_group, tile, code, depth) in [
+        ("32, 4", "4, 8", -3, Ok(8)),
+        ("8, 8", "3, 5", -3, Ok(8)),
+        ("8, 8", "4, 8", -3, Ok(4)),
+        ("8, 8", "4, 8", -5, Ok(16)),
+        ("8, 8", "4, 8", -2, Ok(2)),
+        ("16, 16", "4, 4", -1, Ok(4)),
+        ("8, 8", "4, 8", -1, Err("DepthU -1 needs a square macro tile")),
+        ("8, 8", "4, 8", -16, Err("the search finds no DepthU up to 1024")),
+    ] {
+        let fork = format!("WorkGroup: [[{work_group}, 1]], ThreadTile: [[{tile}]], DepthU: [{code}]");
+        let found = resolved("DataType: d", &fork).map(|solution| solution["DepthU"].clone());
+        assert_eq!(found, depth.map(Json::from), "{fork}");
+    }
+}
+
+#[test]
+fn only_a_searched_depth_is_halved_to_fit() {
+    let fork = |depth| format!("WorkGroup: [[32, 4, 1]], ThreadTile: [[3, 5]], DepthU: [{depth}]");
+    let searched = resolved("DataType: d", &fork(-3)).unwrap();
+    assert_eq!((&searched["DepthU"], &searched["DepthUHalvedFrom"]), (&json!(16), &json!(32)));
+    assert_eq!(searched["VectorWidth"], 1);
+    assert_eq!(resolved("DataType: d", &fork(32)).unwrap()["DepthU"], 32);
+}
+
+#[test]
+fn a_matrix_instruction_gives_its_macro_tile() {
+    for (fork, tile, work_group) in [
+        ("MatrixInstruction: [[16, 16, 4, 1, 1, 2, 3, 2, 2]]", [64, 96], 256),
+        ("MatrixInstruction: [[32, 32, 1, 2, 2, 1, 1, 1, 1]]", [64, 32], 64),
+        ("MatrixInstruction: [[32, 32, 1, 2]], ThreadTile: [[1, 32]]", [32, 256], 256),
+        ("MatrixInstruction: [[32, 32, 1, 2]], ThreadTile: [[2, 64]], WorkGroup: [[64, 4, 1]]", [128, 256], 256),
+    ] {
+        let solution = resolved("DataType: s", &format!("{fork}, DepthU: [8]")).unwrap();
+        assert_eq!(solution["MacroTile"], json!(tile), "{fork}");
+        let side = |axis: usize| solution["WorkGroup"][axis].as_u64().unwrap();
+        assert_eq!(side(0) * side(1), work_group, "{fork}");
+    }
+}
+
+#[test]
+fn forks_count_repeats_and_groups_replace_the_rest() {
+    let fork = "DepthU: [8, 8, 16], VectorWidth: [1, 2], Mystery: [a, b], \
+                Groups: [[{ThreadTile: [3, 3]}, {ThreadTile: [2, 2], DepthU: 4}]]";
+    let group = &read(&text("", "DataType: s", fork, "")).groups[0];
+    assert_eq!((group.fork.permutations, group.fork.len(), group.census.valid), (24, 16, 12));
+    let value = |index, name| group.fork.entries(index)[name].value.clone();
+    assert_eq!([value(1, "VectorWidth"), value(2, "DepthU"), value(10, "DepthU")], [2, 16, 4]);
+}
+
+#[test]
+fn conditions_exclude_the_problems_that_break_them() {
+    for (fork, passes, fails) in [
+        ("AssertFree0ElementMultiple: [4]", "8, 3, 3", "6, 4, 4"),
+        ("AssertFree1ElementMultiple: [4]", "3, 8, 3", "4, 6, 4"),
+        ("AssertSummationElementMultiple: [4]", "3, 3, 8", "4, 4, 6"),
+        ("AssertSizeEqual: [{1: 5, 0: -1}]", "1, 5, 1", "5, 6, 5"),
+        ("AssertSizeGreaterThan: [{2: 5}]", "1, 1, 6", "9, 9, 5"),
+        ("AssertSizeLessThan: [{0: 5}]", "4, 9, 9", "5, 1, 1"),
+        ("AssertSizeMultiple: [{2: 3}]", "1, 1, 6", "3, 3, 4"),
+        ("AssertStrideBEqual: [{1: 7}]", "1, 7, 1", "7, 8, 7"),
+        ("AssertAIGreaterThanEqual: [8]", "64, 64, 64", "64, 64, 63"),
+        ("GlobalSplitU: [2], GlobalSplitUAlgorithm: [MultipleBuffer]", "1, 1, 512", "1, 1, 511"),
+        ("LoopTail: [False], DepthU: [8]", "1, 1, 16", "8, 8, 12"),
+        ("EdgeType: [None]", "64, 128, 1", "64, 65, 64"),
+    ] {
+        let Config { globals, groups, .. } =
+            read(&text("", "DataType: s", fork, &format!("Exact: [{passes}], Exact: [{fails}]")));
+        let group = &groups[0];
+        let solution = Solution::resolve(&group.fork, 0, &group.kind, &Device::typical_gpu()).unwrap();
+        let problems = group.sizes.problems(&group.kind, &globals);
+        let excluded: Vec<_> = problems.iter().map(|gemm| solution.exclusion(gemm).is_some()).collect();
+        assert_eq!(excluded, [false, true], "{fork}");
+    }
+}
+
+#[test]
+fn fills_follow_the_layout_and_leave_nan_in_the_gaps() {
+    let layout = Layout { offset: 1, axes: vec![(1, 0), (2, 3), (2, 1)] };
+    let shown = |fill: Fill| {
+        let bytes = fill.buffer(Element::F32, &layout, 0);
+        format!("{:?}", Element::F32.decode(&bytes).collect::<Vec<_>>())
+    };
+    assert_eq!(shown(Fill::Serial), "[NaN, 0.0, 1.0, NaN, 2.0, 3.0]");
+    assert_eq!(shown(Fill::Column), "[NaN, 0.0, 0.0, NaN, 1.0, 1.0]");
+    assert_eq!(shown(Fill::Identity), "[NaN, 1.0, 0.0, NaN, 0.0, 1.0]");
+    let halves = Fill::Random.buffer(Element::F16, &Layout::dense(&[1, 20, 20]), 0);
+    let mut values: Vec<_> = Element::F16.decode(&halves).collect();
+    values.sort_by(f64::total_cmp);
+    values.dedup();
+    assert_eq!(values, [-3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0]);
+    assert_eq!(Fill::LargestDenormal.factor(Element::F32, 0), f32::from_bits(0x7f_ffff).into());
+}
+
+#[test]
+fn validation_samples_at_a_prime_step() {
+    for (count, step) in [(0, None), (-1, Some(1)), (10_000, Some(1)), (100, Some(101))] {
+        let config = read(&text(&format!("NumElementsToValidate: {count}"), "DataType: s", "", ""));
+        let gemm = Gemm::new(Element::F32, 100, 100, 1, false, false);
+        assert_eq!(config.globals.validation_step(&gemm), step);
+    }
+}

@@ -1,0 +1,267 @@
+//! YAML as Tensile reads it (1.1, and the last of repeated keys wins), as a tree that keeps places.
+
+use std::collections::HashMap;
+use std::ops::{Range, RangeInclusive};
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use serde_json::Value as Json;
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
+
+/// The most values in a file, with its aliases written out.
+const MOST_NODES: usize = 4_000_000;
+const MOST_DEPTH: usize = 32;
+
+/// Something wrong with a file, and where.
+#[derive(Debug)]
+pub struct Flaw {
+    pub span: Range<usize>,
+    pub message: String,
+}
+
+pub type Result<T> = std::result::Result<T, Flaw>;
+
+/// A value and its place. An alias shares its anchor's content.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub span: Range<usize>,
+    pub content: Content,
+    /// The values in it, and how deep they nest.
+    weight: usize,
+    depth: usize,
+}
+
+#[derive(Clone, Debug)]
+pub enum Content {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Text(Rc<str>),
+    List(Rc<[Node]>),
+    Map(Rc<Map>),
+}
+
+/// Keys as text, each with its own node and its value.
+#[derive(Clone, Debug, Default)]
+pub struct Map(IndexMap<String, (Node, Node)>);
+
+impl Map {
+    /// The value of a key, unless it is absent or null.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.raw(key).filter(|value| !value.is_null())
+    }
+
+    pub fn raw(&self, key: &str) -> Option<&Node> {
+        self.0.get(key).map(|(_, value)| value)
+    }
+
+    /// Each key's text and node, and its value.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Node, &Node)> {
+        self.0.iter().map(|(name, (key, value))| (name.as_str(), key, value))
+    }
+
+    pub fn flag(&self, key: &str, default: bool) -> Result<bool> {
+        self.get(key).map_or(Ok(default), |node| node.flag(key))
+    }
+
+    pub fn int(&self, key: &str, default: i64, range: RangeInclusive<i64>) -> Result<i64> {
+        self.get(key).map_or(Ok(default), |node| node.int(key, range))
+    }
+
+    /// The items under a key; none if it is absent or null.
+    pub fn list(&self, key: &str) -> Result<&[Node]> {
+        self.get(key).map_or(Ok(&[]), |node| node.list(key))
+    }
+}
+
+impl Node {
+    pub fn flaw(&self, message: impl Into<String>) -> Flaw {
+        Flaw { span: self.span.clone(), message: message.into() }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.content, Content::Null)
+    }
+
+    /// Python's truth.
+    pub fn is_set(&self) -> bool {
+        match &self.content {
+            Content::Null | Content::Bool(false) | Content::Int(0) => false,
+            Content::List(items) => !items.is_empty(),
+            _ => true,
+        }
+    }
+
+    /// A whole number; `True` and `False` are 1 and 0. `what` names the value in the error.
+    pub fn int(&self, what: &str, range: RangeInclusive<i64>) -> Result<i64> {
+        let number = match self.content {
+            Content::Bool(flag) => Some(flag.into()),
+            Content::Int(number) => Some(number),
+            _ => None,
+        };
+        number.filter(|number| range.contains(number)).ok_or_else(|| {
+            let (least, most) = range.into_inner();
+            self.flaw(format!("{what} must be a whole number from {least} to {most}"))
+        })
+    }
+
+    pub fn ints(&self, what: &str, range: RangeInclusive<i64>) -> Result<Vec<i64>> {
+        let each = format!("each number of {what}");
+        self.list(what)?.iter().map(|item| item.int(&each, range.clone())).collect()
+    }
+
+    pub fn flag(&self, what: &str) -> Result<bool> {
+        let flag = self.int(what, 0..=1).map(|number| number == 1);
+        flag.map_err(|_| self.flaw(format!("{what} must be True or False")))
+    }
+
+    /// A scalar as text.
+    pub fn text(&self, what: &str) -> Result<String> {
+        match &self.content {
+            Content::Text(text) => Ok(text.to_string()),
+            Content::Null | Content::Bool(_) | Content::Int(_) => Ok(self.to_json().to_string()),
+            _ => Err(self.flaw(format!("{what} must be a word, not a list or a map"))),
+        }
+    }
+
+    pub fn list(&self, what: &str) -> Result<&[Node]> {
+        match &self.content {
+            Content::List(items) => Ok(items),
+            _ => Err(self.flaw(format!("{what} must be a list"))),
+        }
+    }
+
+    /// A map; an empty one for null.
+    pub fn map(&self, what: &str) -> Result<Rc<Map>> {
+        match &self.content {
+            Content::Map(map) => Ok(Rc::clone(map)),
+            Content::Null => Ok(Rc::default()),
+            _ => Err(self.flaw(format!("{what} must be a map of `Name: value`"))),
+        }
+    }
+
+    pub fn to_json(&self) -> Json {
+        match &self.content {
+            Content::Null => Json::Null,
+            Content::Bool(flag) => (*flag).into(),
+            Content::Int(number) => (*number).into(),
+            Content::Text(text) => match text.parse::<f64>() {
+                Ok(real) if real.is_finite() && text.contains('.') => real.into(),
+                _ => (**text).into(),
+            },
+            Content::List(items) => items.iter().map(Self::to_json).collect(),
+            Content::Map(map) => map.iter().map(|(key, _, value)| (key, value.to_json())).collect(),
+        }
+    }
+}
+
+/// A collection whose end has not been read yet.
+struct Open {
+    start: usize,
+    anchor: usize,
+    items: Vec<Node>,
+}
+
+/// Reads the one document of a file.
+pub fn parse(text: &str) -> Result<Node> {
+    let mut open = vec![Open { start: 0, anchor: 0, items: Vec::new() }];
+    let mut anchors: HashMap<usize, Node> = HashMap::new();
+    let mut nodes = 0;
+    for event in Parser::new_from_str(text) {
+        let (event, span) = event.map_err(|error| {
+            let at = error.marker().byte_offset().unwrap_or(0);
+            Flaw { span: at..at, message: format!("this is not valid YAML: {}", error.info()) }
+        })?;
+        let span = span.byte_range().unwrap_or(0..0);
+        let flaw = |message: String| Flaw { span: span.clone(), message };
+        nodes += 1;
+        let (node, anchor) = match event {
+            Event::Scalar { value, style, anchor_id, .. } => {
+                let plain = matches!(style, ScalarStyle::Plain { .. });
+                let content = if plain { scalar(&value) } else { Content::Text(value.into()) };
+                (Node { span: span.clone(), content, weight: 1, depth: 0 }, anchor_id)
+            }
+            Event::Alias { anchor_id, .. } => {
+                let node = anchors.get(&anchor_id).cloned();
+                let node = node.ok_or_else(|| flaw("this alias lies inside its anchor".into()))?;
+                nodes += node.weight;
+                (node, 0)
+            }
+            Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
+                open.push(Open { start: span.start, anchor: anchor_id, items: Vec::new() });
+                continue;
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+                let done = open.pop().expect("the parser ends only what it started");
+                let anchor = done.anchor;
+                (close(done, matches!(event, Event::MappingEnd { .. }))?, anchor)
+            }
+            _ => continue,
+        };
+        if nodes > MOST_NODES || node.depth > MOST_DEPTH {
+            return Err(flaw(format!(
+                "the file is too large: the limit is {MOST_NODES} values, nested {MOST_DEPTH} deep, \
+                 with its aliases written out"
+            )));
+        }
+        if anchor != 0 {
+            anchors.insert(anchor, node.clone());
+        }
+        open.last_mut().expect("the documents' list stays open").items.push(node);
+    }
+    let mut documents = open.swap_remove(0).items.into_iter().filter(|node| !node.is_null());
+    match (documents.next(), documents.next()) {
+        (_, Some(second)) => Err(second.flaw("a second YAML document; give it a file of its own")),
+        (Some(document), None) => Ok(document),
+        (None, None) => Err(Flaw { span: 0..0, message: "the file is empty".into() }),
+    }
+}
+
+fn close(Open { start, items, .. }: Open, is_map: bool) -> Result<Node> {
+    let weight = 1 + items.iter().map(|item| item.weight).sum::<usize>();
+    let depth = 1 + items.iter().map(|item| item.depth).max().unwrap_or(0);
+    // The start is enough to point at, and a block collection may span pages.
+    let span = start..start;
+    if !is_map {
+        return Ok(Node { span, content: Content::List(items.into()), weight, depth });
+    }
+    let mut map = Map::default();
+    for [key, value] in items.as_chunks().0 {
+        let name = key.text("a key")?;
+        if name != "<<" {
+            map.0.insert(name, (key.clone(), value.clone()));
+            continue;
+        }
+        for merged in value.list("").unwrap_or(std::slice::from_ref(value)) {
+            for (name, entry) in &merged.map("what `<<` merges")?.0 {
+                map.0.entry(name.clone()).or_insert_with(|| entry.clone());
+            }
+        }
+    }
+    Ok(Node { span, content: Content::Map(map.into()), weight, depth })
+}
+
+fn scalar(text: &str) -> Content {
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Content::Null,
+        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Content::Bool(true),
+        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => {
+            Content::Bool(false)
+        }
+        _ => integer(text).map_or_else(|| Content::Text(text.into()), Content::Int),
+    }
+}
+
+fn integer(text: &str) -> Option<i64> {
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let digits = Some(unsigned.replace('_', ""))
+        .filter(|_| unsigned.starts_with(|first: char| first.is_ascii_digit()))?;
+    let size = match digits.as_bytes() {
+        [b'0', b'x', ..] => u64::from_str_radix(&digits[2..], 16),
+        [b'0', b'b', ..] => u64::from_str_radix(&digits[2..], 2),
+        [b'0', ..] => u64::from_str_radix(&digits, 8),
+        _ => digits.parse(),
+    };
+    let size = i64::try_from(size.ok()?).ok()?;
+    Some(if text.starts_with('-') { -size } else { size })
+}
