@@ -26,6 +26,7 @@ mod step;
 mod t1;
 mod t4;
 mod target;
+mod tensile;
 mod trace;
 
 use std::process::ExitCode;

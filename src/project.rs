@@ -130,6 +130,9 @@ fn no_such_target(name: &str, targets: &[Target]) -> String {
 /// The targets that a file describes, whatever its format.
 fn lower(files: &Files, path: &Path, choices: &Choices) -> Result<Vec<Target>> {
     let document = Document::read(files, path)?;
+    if crate::tensile::is_config(path) {
+        return crate::tensile::lower(&document, choices);
+    }
     if crate::t1::recognises(&document) {
         return crate::t1::lower(&document, choices);
     }

@@ -106,6 +106,13 @@ impl Sweep<'_> {
         for (position, Evaluated { trial, .. }) in trials.iter().enumerate() {
             valid.extend(self.rank(position, trial, &trial.samples_ms)?);
         }
+        if self.settings.no_finals {
+            valid.sort_by(|a, b| {
+                a.cost.total_cmp(&b.cost).then(trials[a.trial].point.cmp(&trials[b.trial].point))
+            });
+            let rest = valid.split_off(valid.len().min(1));
+            return Ok((valid, rest));
+        }
         valid.sort_by(|a, b| a.costs[0].total_cmp(&b.costs[0]));
         let caught = |(most, share)| {
             valid

@@ -37,7 +37,7 @@ impl Recipe for KernelTarget {
     }
 
     fn make(&self, cx: &Context) -> Result<Product> {
-        self.workload.check()?;
+        self.workload.check(cx)?;
         let pool = cx.pool()?;
         let mut settings = self.settings.clone();
         settings.timing.flush_cache |= cx.run.choices.flush_cache;

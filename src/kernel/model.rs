@@ -14,7 +14,7 @@ use crate::choices::Budget;
 use crate::context::Context;
 use crate::document::Place;
 use crate::files::Files;
-use crate::results::{Metrics, Objective, Results, Values};
+use crate::results::{Metrics, Objective, Results, Values, describe};
 use crate::target::{Artifact, Plan};
 
 /// The seconds that one launch may take unless the user says otherwise.
@@ -40,11 +40,12 @@ pub struct Settings {
     pub strictness: Strictness,
     /// Whether to publish the measurements alone, and no output of the winners.
     pub timings_only: bool,
+    /// Whether the best trial wins as it stands, without the best being timed again.
+    pub no_finals: bool,
 }
 
 /// When a sweep fails. Under all but the first, a problem whose variants are all skipped is no failure.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-#[allow(dead_code)]
 pub enum Strictness {
     /// If a problem has no valid variant.
     #[default]
@@ -60,8 +61,8 @@ pub trait Workload: Send + Sync {
     /// Adds its sweeps to the answer of `graphrun plan`, with no device.
     fn outline(&self, files: &Files, plan: &mut Plan) -> Result<()>;
 
-    /// Refuses what no device could run, before one is looked for.
-    fn check(&self) -> Result<()> {
+    /// Refuses what no device could run, or says what lies ahead, before a device is looked for.
+    fn check(&self, _cx: &Context) -> Result<()> {
         Ok(())
     }
 
@@ -118,6 +119,11 @@ pub trait Variants: Sync {
 
     /// The figures that follow from a variant's time.
     fn metrics(&self, params: &Values, time_ms: f64) -> Result<Metrics>;
+
+    /// What messages call a variant; empty for a problem's only one.
+    fn name(&self, params: &Values) -> String {
+        describe(params)
+    }
 }
 
 pub struct Variant {

@@ -11,7 +11,6 @@ use super::build::{self, Build};
 use super::{Data, Work};
 use crate::array::Array;
 use crate::context::Context;
-use crate::results::{Values, describe};
 
 /// What a run is for.
 #[derive(Clone, Copy)]
@@ -69,12 +68,12 @@ impl<'a> Runnable<'a> {
         device: &Device,
         lease: &mut Lease,
         problem: &str,
-        params: &Values,
+        variant: String,
         work: &'a Work,
     ) -> Result<Result<Self, Fault>> {
         let variant = match work.program.source.files().first() {
-            Some((main, _)) if params.is_empty() => main.clone(),
-            _ => describe(params),
+            Some((main, _)) if variant.is_empty() => main.clone(),
+            _ => variant,
         };
         let node = build::node(&variant, &work.program, device);
         let job = work.job(node.digest());

@@ -55,7 +55,7 @@ impl Sweep<'_> {
                 self.pool.device(),
                 lease,
                 &self.problem.label,
-                &variant.params,
+                self.problem.variants.name(&variant.params),
                 work,
             ),
             Err(reason) => Ok(Err(Fault::new(Status::Skipped, reason))),

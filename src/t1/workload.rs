@@ -52,7 +52,7 @@ impl Workload for Tuning {
         Ok(())
     }
 
-    fn check(&self) -> Result<()> {
+    fn check(&self, _cx: &Context) -> Result<()> {
         let language = &self.kernel.language;
         if language.eq_ignore_ascii_case("OpenCL") {
             return Ok(());

@@ -11,6 +11,11 @@ use super::problem_type::ProblemType;
 use super::sizes::Sizes;
 use super::yaml::{self, Map, Node, Result};
 
+const MOST_GROUPS: usize = 5000;
+/// The most combinations, in all groups, of the parameters that decide whether a solution exists.
+/// Each is resolved to count the solutions.
+const MOST_SHAPES: u64 = 2_000_000;
+
 const KEYS: &str = "GlobalParameters BenchmarkProblems LibraryLogic LibraryClient TestParameters";
 const STAGED: [&str; 4] = [
     "InitialSolutionParameters",
@@ -46,21 +51,25 @@ pub struct Logic {
 }
 
 impl Config {
-    pub fn read(text: &str, notes: &mut Notes) -> Result<Self> {
+    /// `overrides` replace global parameters.
+    pub fn read(text: &str, overrides: &Map, notes: &mut Notes) -> Result<Self> {
         let document = yaml::parse(text)?;
-        let not_ours = || document.flaw("this is no Tensile benchmark config: it has no BenchmarkProblems");
+        let not_ours =
+            || document.flaw("this is no Tensile benchmark config: it has no BenchmarkProblems");
         let top = document.map("").map_err(|_| not_ours())?;
         let problems = top.raw("BenchmarkProblems").ok_or_else(not_ours)?;
         notes.check_keys(&top, "section", KEYS);
         let globals = top.get("GlobalParameters").map(|node| node.map("GlobalParameters"));
-        let globals = Globals::read(&globals.transpose()?.unwrap_or_default(), notes)?;
+        let globals =
+            Globals::read(&globals.transpose()?.unwrap_or_default().overlaid(overrides), notes)?;
 
-        let mut groups = Vec::new();
+        let (mut groups, mut shapes) = (Vec::new(), 0);
         let mut numbers: HashMap<String, usize> = HashMap::new();
         for problem in top.list("BenchmarkProblems")? {
             let form = "a list of a ProblemType and its size groups";
             let items = problem.list("").ok().and_then(<[Node]>::split_first);
-            let (first, rest) = items.ok_or_else(|| problem.flaw(format!("this must be {form}")))?;
+            let (first, rest) =
+                items.ok_or_else(|| problem.flaw(format!("this must be {form}")))?;
             let kind = ProblemType::read(first, notes)?;
             let mut bodies = Vec::new();
             for node in rest {
@@ -70,8 +79,13 @@ impl Config {
                 bodies.push((first, Default::default()));
             }
             for (node, body) in bodies {
+                if groups.len() == MOST_GROUPS {
+                    return Err(
+                        node.flaw(format!("a file may have {MOST_GROUPS} size groups; split it"))
+                    );
+                }
                 let number = numbers.entry(kind.name.clone()).or_default();
-                groups.push(Group::read(node, &body, &kind, *number, notes)?);
+                groups.push(Group::read(node, &body, &kind, *number, &mut shapes, notes)?);
                 *number += 1;
             }
         }
@@ -87,11 +101,13 @@ impl Config {
 }
 
 impl Group {
+    /// `shapes` counts those of all groups so far.
     fn read(
         node: &Node,
         body: &Map,
         kind: &ProblemType,
         number: usize,
+        shapes: &mut u64,
         notes: &mut Notes,
     ) -> Result<Self> {
         notes.check_keys(body, "list", GROUP_KEYS);
@@ -112,12 +128,24 @@ impl Group {
             }
             None => Sizes::standard(kind),
         };
+        if sizes.count() >= 1 << 63 {
+            return Err(
+                node.flaw("this group has 2^63 problems or more; give its Ranges larger steps")
+            );
+        }
         let fork = Fork::read(node, body, notes)?;
+        *shapes += fork.shapes();
+        if *shapes > MOST_SHAPES {
+            return Err(node.flaw(format!(
+                "with this group, the file combines more than {MOST_SHAPES} tiles, depths and widths; split it"
+            )));
+        }
         let name = format!("{}_{number:02}", kind.name);
         let census = fork.census(kind.input.size());
         for (reason, count) in &census.rejected {
             let all = fork.len();
-            notes.remark(format!("{name}: {count} of {all} permutations are no solution: {reason}"));
+            notes
+                .remark(format!("{name}: {count} of {all} permutations are no solution: {reason}"));
         }
         Ok(Self { name, kind: kind.clone(), fork, census, sizes })
     }
@@ -134,8 +162,11 @@ impl Logic {
         let mut schedule = "Tensile".to_string();
         if let Some(node) = map.get("ScheduleName") {
             schedule = node.text("ScheduleName")?;
-            if schedule.contains(|c: char| c.is_control() || r#"/\:*?"<>|"#.contains(c)) {
-                return Err(node.flaw("ScheduleName starts a file's name; use letters and digits"));
+            if schedule.len() > 100
+                || schedule.contains(|c: char| c.is_control() || r#"/\:*?"<>|"#.contains(c))
+            {
+                return Err(node
+                    .flaw("ScheduleName starts a file's name; use up to 100 letters and digits"));
             }
         }
         let given = |key, default: &str| map.get(key).map_or(default.into(), Node::to_json);

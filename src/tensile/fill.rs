@@ -1,11 +1,16 @@
 //! Tensile's DataInitType codes: what the matrices, alpha and beta hold.
 
+use std::sync::Arc;
+
+use graphrun_cache::Digest;
 use graphrun_kernels::{Element, Layout};
 use half::f16;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::yaml::{Map, Result};
+use crate::array::Array;
+use crate::kernel::Data;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fill {
@@ -66,13 +71,33 @@ impl Fill {
         element.get(&element.encode([value]), 0)
     }
 
+    /// The content of an operand, which is made only if a node needs it.
+    pub fn data(self, element: Element, layout: Layout, seed: u64) -> Arc<Data> {
+        let id = Digest::of_value(&("tensile fill 1", format!("{self:?}"), element, &layout, seed));
+        // The magnitude serves only the library's own tolerance, which Tensile's replaces.
+        Data::made(id, f64::INFINITY, move |cx| {
+            let _busy = cx.busy()?;
+            Ok(Array {
+                element,
+                shape: vec![layout.span()],
+                bytes: self.buffer(element, &layout, seed),
+            })
+        })
+    }
+
     /// A whole buffer, whose axes are batch, column and row. Its gaps hold NaN, so that a read of
     /// one spoils the answer.
     pub fn buffer(self, element: Element, layout: &Layout, seed: u64) -> Vec<u8> {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        // What a stride of 0 repeats is written once.
+        let once =
+            |&(extent, stride)| (if stride == 0 { usize::min(extent, 1) } else { extent }, stride);
+        let layout =
+            &Layout { offset: layout.offset, axes: layout.axes.iter().map(once).collect() };
         let (columns, rows) = (layout.axes[1].0, layout.axes[2].0);
         let mut values = |line: usize| {
-            let value = |row| self.value(element, &mut random, line * rows + row, row, line % columns);
+            let value =
+                |row| self.value(element, &mut random, line * rows + row, row, line % columns);
             element.encode((0..rows).map(value))
         };
         let (size, stride) = (element.size(), layout.axes[2].1);

@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use graphrun_tune::{Parameter, Space, Value};
 use indexmap::IndexMap;
-use serde_json::Value as Json;
 
 use super::notes::Notes;
-use super::setting::{NAMES, Setting};
+use super::setting::{NAMES, Setting, Shaping};
 use super::shape::{Rejection, Request};
 use super::yaml::{Content, Map, Node, Result};
+use crate::results::Values;
 
-/// The most combinations of the parameters that decide whether a solution exists. Each is resolved.
-const MOST_SHAPES: u64 = 4_000_000;
-const MOST_AXES: usize = 200;
+const MOST_PARAMETERS: usize = 230;
+const MOST_GROUPS: usize = 16;
 
 /// The lists of a group; a later one replaces what an earlier one gave.
 const STAGES: [&str; 5] = [
@@ -27,22 +27,23 @@ const STAGES: [&str; 5] = [
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub name: String,
-    pub value: Json,
+    pub value: Value,
     pub setting: Setting,
 }
 
 /// A parameter, or one of the Groups, whose choices each set several parameters.
 #[derive(Clone, Debug)]
-pub struct Axis {
-    pub name: String,
-    /// Without repeats.
-    pub choices: Vec<Vec<Entry>>,
+struct Axis {
+    name: String,
+    /// Each by its value in the space, as text, so that there are no repeats.
+    choices: IndexMap<String, (Value, Vec<Entry>)>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Fork {
     /// The first varies fastest.
-    pub axes: Vec<Axis>,
+    axes: Vec<Axis>,
+    varying: HashSet<String>,
     /// The raw cross product, in which repeated values count.
     pub permutations: u64,
 }
@@ -78,74 +79,91 @@ impl Fork {
         }
         let groups = lists.shift_remove("Groups").map(|(_, groups)| groups).unwrap_or_default();
         lists.retain(|_, (_, values)| !values.is_empty());
-        if lists.len() + groups.len() > MOST_AXES {
-            return Err(node.flaw(format!("this group has more than {MOST_AXES} parameters")));
-        }
-        let order = |name: &str| NAMES.split_whitespace().position(|known| known == name);
-        lists.sort_by_cached_key(|name, _| order(name).unwrap_or(usize::MAX));
-
-        let mut axes = Vec::new();
-        for (name, (key, values)) in lists {
-            let choices = values.iter().map(|value| Ok(vec![Entry::read(&name, value)?]));
-            let choices = choices.collect::<Result<Vec<_>>>()?;
-            choices[0][0].note(&key, notes);
-            axes.push(Axis { name, choices });
-        }
-        for (number, group) in groups.iter().enumerate() {
-            let choices = group.list("each of the Groups")?.iter().map(|item| read_choice(item, notes));
-            let choices = choices.collect::<Result<Vec<_>>>()?;
-            if choices.is_empty() {
-                return Err(group.flaw("this one of the Groups is empty"));
-            }
-            axes.push(Axis { name: format!("Groups{number}"), choices });
-        }
-
-        let permutations = product(&axes).filter(|&count| count < 1 << 63).ok_or_else(|| {
-            node.flaw("this group has more than 2^63 permutations; fork fewer parameters")
-        })?;
-        axes.iter_mut().for_each(Axis::drop_repeats);
-        if product(axes.iter().filter(|axis| axis.shapes())) > Some(MOST_SHAPES) {
+        if lists.len() > MOST_PARAMETERS || groups.len() > MOST_GROUPS {
             return Err(node.flaw(format!(
-                "this group combines more than {MOST_SHAPES} tiles, depths and widths; split it"
+                "a size group may have {MOST_PARAMETERS} parameters and {MOST_GROUPS} Groups"
             )));
         }
-        Ok(Self { axes, permutations })
+        let order = |name: &str| NAMES.split(' ').position(|known| known == name);
+        lists.sort_by_cached_key(|name, _| order(name).unwrap_or(usize::MAX));
+
+        let lengths = lists.values().map(|(_, values)| values.len());
+        let mut lengths = Vec::from_iter(lengths);
+        let mut axes = Vec::new();
+        for (name, (key, values)) in lists {
+            let entries = values.iter().map(|value| Entry::read(&name, value));
+            let entries = entries.collect::<Result<Vec<_>>>()?;
+            entries[0].note(&key, notes);
+            let choices = entries.into_iter().map(|entry| (entry.value.clone(), vec![entry]));
+            axes.push(Axis::new(name, choices));
+        }
+        for (number, group) in groups.iter().enumerate() {
+            let items = group.list("each of the Groups")?;
+            if items.is_empty() {
+                return Err(group.flaw("this one of the Groups is empty"));
+            }
+            let choices = items.iter().map(|item| Ok((item.to_value(), read_choice(item, notes)?)));
+            axes.push(Axis::new(format!("Groups[{number}]"), choices.collect::<Result<Vec<_>>>()?));
+            lengths.push(items.len());
+        }
+        let permutations =
+            lengths.iter().fold(1, |all: u64, &each| all.saturating_mul(each as u64));
+        if permutations >= 1 << 63 {
+            return Err(
+                node.flaw("this group has 2^63 permutations or more; fork fewer parameters")
+            );
+        }
+        let forked = axes.iter().filter(|axis| axis.choices.len() > 1);
+        let entries =
+            forked.flat_map(|axis| axis.choices.values()).flat_map(|(_, entries)| entries);
+        let varying = entries.map(|entry| entry.name.clone()).collect();
+        Ok(Self { axes, varying, permutations })
     }
 
     /// The number of distinct permutations.
     pub fn len(&self) -> u64 {
-        product(&self.axes).expect("it is at most the number of permutations")
+        product(&self.axes)
     }
 
-    /// The parameters of a permutation. Those of a group replace the others.
-    pub fn entries(&self, mut index: u64) -> IndexMap<&str, &Entry> {
-        let mut entries = IndexMap::new();
-        for Axis { choices, .. } in &self.axes {
-            let count = choices.len() as u64;
-            let choice = &choices[(index % count) as usize];
-            entries.extend(choice.iter().map(|entry| (entry.name.as_str(), entry)));
-            index /= count;
-        }
-        entries
+    /// How many of them [`Self::census`] resolves.
+    pub fn shapes(&self) -> u64 {
+        product(self.axes.iter().filter(|axis| axis.shapes()))
+    }
+
+    /// The distinct permutations, numbered in Tensile's order.
+    pub fn space(&self) -> anyhow::Result<Space> {
+        let params = self.axes.iter().rev().map(|Axis { name, choices }| Parameter {
+            name: name.clone(),
+            values: choices.values().map(|(value, _)| value.clone()).collect(),
+        });
+        Ok(Space::new(params.collect(), &[], &|_| None)?)
+    }
+
+    /// The parameters at a point of that space. Those of a group replace the others.
+    pub fn entries(&self, point: &Values) -> Vec<&Entry> {
+        let chosen = self.axes.iter().flat_map(|axis| &axis.choices[&point[&axis.name].repr()].1);
+        let by_name: IndexMap<_, _> = chosen.map(|entry| (&entry.name, entry)).collect();
+        by_name.into_values().collect()
+    }
+
+    /// Whether permutations may differ in this parameter.
+    pub fn varies(&self, name: &str) -> bool {
+        self.varying.contains(name)
     }
 
     /// Counts the solutions, by resolving only the axes that have a say.
     pub fn census(&self, element_size: usize) -> Census {
-        fn visit(axes: &[&Axis], request: Request, count: &mut dyn FnMut(&Request)) {
-            let Some((axis, rest)) = axes.split_first() else { return count(&request) };
-            for choice in &axis.choices {
+        fn visit(axes: &[Vec<Vec<Shaping>>], request: Request, count: &mut dyn FnMut(&Request)) {
+            let Some((choices, rest)) = axes.split_first() else { return count(&request) };
+            for choice in choices {
                 let mut request = request;
-                for entry in choice {
-                    if let Setting::Shape(shaping) = entry.setting {
-                        request.set(shaping);
-                    }
-                }
+                choice.iter().for_each(|&shaping| request.set(shaping));
                 visit(rest, request, count);
             }
         }
         let (shaping, others): (Vec<_>, Vec<_>) = self.axes.iter().partition(|axis| axis.shapes());
-        let each = product(others).expect("it is at most the number of permutations");
-        let mut census = Census::default();
+        let shaping: Vec<_> = shaping.into_iter().map(|axis| axis.shapings().collect()).collect();
+        let (each, mut census) = (product(others), Census::default());
         visit(&shaping, Request::default(), &mut |request| match request.resolve(element_size) {
             Ok(_) => census.valid += each,
             Err(rejection) => *census.rejected.entry(rejection).or_default() += each,
@@ -155,27 +173,34 @@ impl Fork {
 }
 
 impl Axis {
-    /// Whether its choices can differ in what runs.
-    pub fn has_effect(&self) -> bool {
-        self.choices.iter().flatten().any(|entry| !matches!(entry.setting, Setting::NoEffect))
+    fn new(name: String, choices: impl IntoIterator<Item = (Value, Vec<Entry>)>) -> Self {
+        Self {
+            name,
+            choices: choices.into_iter().map(|choice| (choice.0.repr(), choice)).collect(),
+        }
+    }
+
+    /// For each choice, its settings that have a say in whether a solution exists.
+    fn shapings(&self) -> impl Iterator<Item = Vec<Shaping>> {
+        let shaping = |entry: &Entry| match entry.setting {
+            Setting::Shape(shaping) => Some(shaping),
+            _ => None,
+        };
+        self.choices.values().map(move |(_, entries)| entries.iter().filter_map(shaping).collect())
     }
 
     fn shapes(&self) -> bool {
-        self.choices.iter().flatten().any(|entry| matches!(entry.setting, Setting::Shape(_)))
-    }
-
-    fn drop_repeats(&mut self) {
-        let mut seen = HashSet::new();
-        self.choices.retain(|choice| {
-            let key = choice.iter().map(|entry| (entry.name.clone(), entry.value.to_string()));
-            seen.insert(key.collect::<Vec<_>>())
-        });
+        self.shapings().any(|choice| !choice.is_empty())
     }
 }
 
 impl Entry {
     fn read(name: &str, value: &Node) -> Result<Self> {
-        Ok(Self { name: name.into(), value: value.to_json(), setting: Setting::read(name, value)? })
+        Ok(Self {
+            name: name.into(),
+            value: value.to_value(),
+            setting: Setting::read(name, value)?,
+        })
     }
 
     fn note(&self, key: &Node, notes: &mut Notes) {
@@ -188,10 +213,12 @@ impl Entry {
 }
 
 fn read_choice(item: &Node, notes: &mut Notes) -> Result<Vec<Entry>> {
-    let read = |(name, key, value)| Entry::read(name, value).inspect(|entry| entry.note(key, notes));
+    let read =
+        |(name, key, value)| Entry::read(name, value).inspect(|entry| entry.note(key, notes));
     item.map("an item of a group")?.iter().map(read).collect()
 }
 
-fn product<'a>(axes: impl IntoIterator<Item = &'a Axis>) -> Option<u64> {
-    axes.into_iter().try_fold(1, |all: u64, axis| all.checked_mul(axis.choices.len() as u64))
+/// It is at most the number of permutations, so it fits.
+fn product<'a>(axes: impl IntoIterator<Item = &'a Axis>) -> u64 {
+    axes.into_iter().map(|axis| axis.choices.len() as u64).product()
 }

@@ -4,8 +4,10 @@ use graphrun_kernels::library::Gemm;
 use graphrun_kernels::{Element, Timing, Tolerance};
 
 use super::fill::Fill;
-use super::notes::Notes;
+use super::notes::{Notes, has_word};
 use super::yaml::{Map, Node, Result};
+use crate::error::suggestion;
+use crate::kernel::Strictness;
 
 /// The version of Tensile whose format we read.
 pub const VERSION: [u32; 3] = [4, 44, 0];
@@ -32,7 +34,7 @@ const INERT: &str = "ForceRedoBenchmarkProblems ForceRedoLibraryLogic ForceRedoL
     SleepPercent SolutionSelectionAlg UnrollLoopEfficiencyEnable ValidationPrintValids \
     WavefrontWidth";
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Globals {
     /// What A, B and C hold.
     pub fills: [Fill; 3],
@@ -45,7 +47,7 @@ pub struct Globals {
     /// The rows of a problem in the CSV, among which its samples are divided.
     pub rows: usize,
     pub mismatches_listed: usize,
-    pub exit_on_fails: i64,
+    pub strictness: Strictness,
     pub sort_problems: bool,
     pub export_winner: bool,
     /// -1 for all.
@@ -53,6 +55,23 @@ pub struct Globals {
 }
 
 impl Globals {
+    /// The command line's `--set` values, which replace the file's.
+    pub fn overrides(set: &[(String, String)]) -> std::result::Result<Map, String> {
+        let mut map = Map::default();
+        for (name, value) in set {
+            if !has_word(EFFECTIVE, name) {
+                let hint = suggestion(name, EFFECTIVE.split(' '));
+                return Err(format!(
+                    "--set {name}: no global parameter of that name has an effect{hint}"
+                ));
+            }
+            map.set(name, value);
+        }
+        Self::read(&map, &mut Notes::default())
+            .map_err(|flaw| format!("--set: {}", flaw.message))?;
+        Ok(map)
+    }
+
     pub fn read(map: &Map, notes: &mut Notes) -> Result<Self> {
         map.get("MinimumRequiredVersion").map_or(Ok(()), check_version)?;
         let known = format!("{EFFECTIVE} {INERT}");
@@ -63,7 +82,7 @@ impl Globals {
                      --remeasure takes their place",
                 );
             } else if notes.check_name(key, name, "global parameter", &known)
-                && !EFFECTIVE.split_whitespace().any(|word| word == name)
+                && !has_word(EFFECTIVE, name)
             {
                 notes.no_effect("global parameters", name);
             }
@@ -102,7 +121,8 @@ impl Globals {
             rows: if map.flag("CSVMergeSameProblemID", false)? { 1 } else { benchmarks as usize },
             mismatches_listed: map.int("ValidationMaxToPrint", 4, -1..=i64::MAX)?.clamp(0, 1000)
                 as usize,
-            exit_on_fails: map.int("ExitOnFails", 1, 0..=2)?,
+            strictness: [Strictness::Never, Strictness::AnyFailure, Strictness::FirstFailure]
+                [map.int("ExitOnFails", 1, 0..=2)? as usize],
             sort_problems: map.flag("SortProblems", false)?,
             export_winner: map.flag("CSVExportWinner", false)?,
             elements_to_validate: map.int("NumElementsToValidate", 128, -1..=i64::MAX)?,

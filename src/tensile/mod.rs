@@ -1,4 +1,60 @@
-mod condition; pub mod config; mod fill; mod fork; mod globals; pub mod notes; mod problem_type; mod setting; mod shape; mod sizes; mod solution; mod yaml;
-pub fn dump(text: &str) { let mut n = notes::Notes::default();
- match config::Config::read(text,&mut n) { Err(e)=>println!("{}", serde_json::json!({"error":e.message,"line":text[..e.span.start].lines().count()})),
- Ok(c)=>{ let g:Vec<_>=c.groups.iter().map(|g| serde_json::json!({"name":g.name,"fork_permutations":g.fork.permutations,"valid":g.census.valid,"problem_count":g.sizes.count(),"first_sizes":g.sizes.problems(&g.kind,&c.globals).iter().take(3).map(|p|sizes::tuple(p,&g.kind)).collect::<Vec<_>>()})).collect(); println!("{}",serde_json::json!({"g":g,"notes":n.sentences().collect::<Vec<_>>(),"w":n.warnings().map(|w|w.message.clone()).collect::<Vec<_>>()})) } } }
+//! The front end for Tensile's benchmark configs: one kernel target, on the library's GEMM.
+
+mod condition;
+mod config;
+mod fill;
+mod fork;
+mod globals;
+mod notes;
+mod problem;
+mod problem_type;
+mod reports;
+mod setting;
+mod shape;
+mod sizes;
+mod solution;
+#[cfg(test)]
+mod tests;
+mod workload;
+mod yaml;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::choices::Choices;
+use crate::document::Document;
+use crate::error::refusal;
+use crate::kernel::{KernelTarget, Settings};
+use crate::paths::check_target_name;
+use crate::target::Target;
+use config::Config;
+use globals::Globals;
+use notes::Notes;
+use workload::Benchmark;
+
+/// Tensile's is the only YAML that graphrun reads.
+pub fn is_config(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {
+    let name = document.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    check_target_name(&name).map_err(|cause| refusal(format!("rename the file: {cause}")))?;
+    let overrides = Globals::overrides(&choices.set).map_err(refusal)?;
+    let mut notes = Notes::default();
+    let config = Config::read(&document.text, &overrides, &mut notes)
+        .map_err(|flaw| document.error(flaw.span, flaw.message))?;
+    let settings = Settings {
+        timing: config.globals.timing.clone(),
+        strictness: config.globals.strictness,
+        timings_only: true,
+        no_finals: true,
+        ..Settings::default()
+    };
+    let workload = Box::new(Benchmark { config, notes: notes.lines(document) });
+    let recipe = Box::new(KernelTarget { place: document.root(), workload, settings });
+    Ok(vec![Target { name, needs: Vec::new(), recipe }])
+}

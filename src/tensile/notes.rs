@@ -2,15 +2,21 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::yaml::{Flaw, Map, Node};
+use super::yaml::{Map, Node};
+use crate::document::Document;
+use crate::error::suggestion;
+
+/// So many unknown names get a warning of their own; the rest are counted.
+const MOST_WARNINGS: usize = 50;
 
 #[derive(Default)]
 pub struct Notes {
     /// Tensile's names that have no effect, under the words for their kind.
     inert: IndexMap<&'static str, IndexSet<String>>,
     remarks: IndexSet<String>,
-    /// Names that we do not know, each at its first place.
-    unknown: IndexMap<String, Flaw>,
+    unknown: IndexSet<String>,
+    /// Each with the first place of its unknown name.
+    warnings: Vec<(usize, String)>,
 }
 
 impl Notes {
@@ -24,11 +30,12 @@ impl Notes {
 
     /// Whether `name` is among the `known` words. If not, it gets a warning.
     pub fn check_name(&mut self, key: &Node, name: &str, kind: &str, known: &str) -> bool {
-        let is_known = known.split_whitespace().any(|word| word == name);
-        if !is_known && !self.unknown.contains_key(name) {
-            let hint = crate::diagnostic::suggestion(name, known.split_whitespace());
-            let warning = key.flaw(format!("the {kind} `{name}` is unknown and has no effect{hint}"));
-            self.unknown.insert(name.into(), warning);
+        let is_known = has_word(known, name);
+        if !is_known && self.unknown.insert(name.into()) && self.warnings.len() < MOST_WARNINGS {
+            let hint = suggestion(name, known.split(' '));
+            let name = name.escape_debug();
+            let warning = format!("the {kind} `{name}` is unknown and has no effect{hint}");
+            self.warnings.push((key.span.start, warning));
         }
         is_known
     }
@@ -39,15 +46,25 @@ impl Notes {
         }
     }
 
-    pub fn warnings(&self) -> impl Iterator<Item = &Flaw> {
-        self.unknown.values()
-    }
-
-    pub fn sentences(&self) -> impl Iterator<Item = String> {
-        let lists = self.inert.iter().map(|(kind, names)| {
+    /// The warnings, then the notes.
+    pub fn lines(&self, document: &Document) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (start, warning) in &self.warnings {
+            let line = document.text[..*start].matches('\n').count() + 1;
+            lines.push(format!("warning: {}:{line}: {warning}", document.path.display()));
+        }
+        let more = self.unknown.len() - self.warnings.len();
+        lines.extend((more > 0).then(|| format!("warning: and {more} more unknown names")));
+        for (kind, names) in &self.inert {
             let names: Vec<_> = names.iter().map(String::as_str).collect();
-            format!("{kind} with no effect here: {}", names.join(", "))
-        });
-        lists.chain(self.remarks.iter().cloned())
+            lines.push(format!("note: {kind} with no effect here: {}", names.join(", ")));
+        }
+        lines.extend(self.remarks.iter().map(|remark| format!("note: {remark}")));
+        lines
     }
+}
+
+/// Whether a list of words with single spaces between them has this one.
+pub fn has_word(words: &str, word: &str) -> bool {
+    words.split(' ').any(|own| own == word)
 }

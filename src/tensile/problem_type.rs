@@ -135,7 +135,8 @@ impl ProblemType {
 
     /// The map that a logic file holds, with types as Tensile's numbers.
     pub fn to_json(&self) -> Json {
-        let number = |of| TYPES.iter().position(|kind| kind.0.to_uppercase() == letter(of).to_string());
+        let number =
+            |of| TYPES.iter().position(|kind| kind.0.to_uppercase() == letter(of).to_string());
         json!({
             "OperationType": "GEMM",
             "DataType": number(self.input),

@@ -84,7 +84,8 @@ impl Setting {
         let word = |words: &[&str]| {
             let text = value.text(name)?;
             let position = words.iter().position(|word| *word == text);
-            position.ok_or_else(|| value.flaw(format!("{name} must be one of {}", words.join(", "))))
+            position
+                .ok_or_else(|| value.flaw(format!("{name} must be one of {}", words.join(", "))))
         };
         let nonzero = |range| match value.int(name, range)? {
             0 => Err(value.flaw(format!("{name} cannot be 0; -1 chooses it automatically"))),

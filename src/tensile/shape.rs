@@ -102,7 +102,8 @@ impl Request {
 
     /// The macro tile that a matrix instruction implies, and the work-items that share it.
     fn instruction_tile(&self) -> Result<Option<([usize; 2], usize)>, Rejection> {
-        let [m, n, _, blocks, blocks_m, tiles_m, tiles_n, waves_m, waves_n] = match self.instruction {
+        let [m, n, _, blocks, blocks_m, tiles_m, tiles_n, waves_m, waves_n] = match self.instruction
+        {
             Instruction::None => return Ok(None),
             Instruction::Long(numbers) => numbers,
             Instruction::Short([m, n, k, blocks]) => {
@@ -136,6 +137,10 @@ fn even_part(number: usize) -> usize {
     1 << number.trailing_zeros()
 }
 
+fn gcd(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
 /// Deals a macro tile out to at most `items` work-items, as squarely as it divides. Gives the
 /// work-group and the thread tile.
 fn spread(tile: [usize; 2], items: usize) -> ([usize; 2], [usize; 2]) {
@@ -143,7 +148,7 @@ fn spread(tile: [usize; 2], items: usize) -> ([usize; 2], [usize; 2]) {
     let mut factor = 2;
     while left > 1 {
         if !left.is_multiple_of(factor) {
-            factor += 1;
+            factor = if factor * factor > left { left } else { factor + 1 };
             continue;
         }
         left /= factor;
@@ -180,7 +185,11 @@ fn search_depth(
         },
         _ => false,
     };
-    let least = (2..=MOST_DEPTH).step_by(2).find(suits);
+    // Only multiples of `step` give each work-item a whole share, and by the `load`-th both are full.
+    let step = [items / gcd(items, tile[0]), items / gcd(items, tile[1]), split]
+        .into_iter()
+        .fold(2, |step, factor| (step / gcd(step, factor) * factor).min(MOST_DEPTH + 1));
+    let least = (step..=MOST_DEPTH).step_by(step).take(load).find(suits);
     let depth = least.map(|depth| depth << (-3 - code).max(0));
     depth.filter(|&depth| depth <= MOST_DEPTH).ok_or("the search finds no DepthU up to 1024")
 }

@@ -68,7 +68,8 @@ impl Sizes {
 
     /// Every problem, in Tensile's order.
     pub fn problems(&self, kind: &ProblemType, globals: &Globals) -> Vec<Gemm> {
-        let expand = |range| (0..combinations(range)).map(move |index| point(range, index as usize));
+        let expand =
+            |range| (0..combinations(range)).map(move |index| point(range, index as usize));
         let sizes = self.ranges.iter().map(Vec::as_slice).flat_map(expand);
         let mut problems: Vec<_> =
             sizes.chain(self.exacts.iter().cloned()).map(|size| size.gemm(kind, globals)).collect();
@@ -121,10 +122,13 @@ impl Descriptor {
     /// The first value is produced even if it lies above `last`.
     fn steps(first: usize, step: usize, growth: usize, last: usize) -> Self {
         let room = last.saturating_sub(first);
-        let count = match growth {
-            0 => room / step.max(1) + 1,
-            _ => (1..).take_while(|&uses| distance(step, growth, uses) <= room).count() + 1,
-        };
+        // A bisection, since there may be billions of values.
+        let (mut within, mut count) = (0, room + 2);
+        while count - within > 1 {
+            let uses = within.midpoint(count);
+            *(if distance(step, growth, uses) <= room { &mut within } else { &mut count }) = uses;
+        }
+        let count = if first > last { 1 } else { count };
         Self::Steps { first, step, growth, count }
     }
 
@@ -138,7 +142,8 @@ impl Descriptor {
 
 /// How far a growing step has gone after some uses.
 fn distance(step: usize, growth: usize, uses: usize) -> usize {
-    uses * step + uses * uses.saturating_sub(1) / 2 * growth
+    let growths = uses.saturating_mul(uses.saturating_sub(1)) / 2;
+    uses.saturating_mul(step).saturating_add(growths.saturating_mul(growth))
 }
 
 fn combinations(range: &[Descriptor]) -> u64 {
@@ -191,7 +196,8 @@ fn read_range(node: &Node, kind: &ProblemType) -> Result<Vec<Descriptor>> {
             [first, step, last] => [first, step, 0, last],
             [first, step, growth, last] => [first, step, growth, last],
             _ => {
-                let forms = "[size], [first, last], [first, step, last] or [first, step, growth, last]";
+                let forms =
+                    "[size], [first, last], [first, step, last] or [first, step, growth, last]";
                 return Err(node.flaw(format!("an index of a Range is {forms}")));
             }
         };
@@ -238,7 +244,8 @@ fn read_map(node: &Node, map: &Map, kind: &ProblemType) -> Result<Size> {
         } else if name.starts_with("padStart") || name.starts_with("padEnd") {
             return Err(key.flaw(format!("{name} (a convolution feature) is not supported")));
         } else if name != "sizes" && name != "count" {
-            let message = format!("an Exact size has no `{name}`; it takes sizes, {}", keys.join(", "));
+            let message =
+                format!("an Exact size has no `{name}`; it takes sizes, {}", keys.join(", "));
             return Err(key.flaw(message));
         }
     }

@@ -2,12 +2,14 @@
 
 use graphrun_kernels::Device;
 use graphrun_kernels::library::{Gemm, Params};
-use serde_json::{Map, Value as Json, json};
+use graphrun_tune::Value;
 
-use super::fork::{Entry, Fork};
+use super::config::Group;
+use super::fork::Entry;
 use super::problem_type::ProblemType;
 use super::setting::Setting;
 use super::shape::{Rejection, Request, Shape};
+use crate::results::Values;
 
 pub struct Solution<'a> {
     /// The parameters of the library's GEMM.
@@ -23,12 +25,10 @@ pub struct Solution<'a> {
 
 impl<'a> Solution<'a> {
     pub fn resolve(
-        fork: &'a Fork,
-        index: u64,
+        entries: Vec<&'a Entry>,
         kind: &'a ProblemType,
         device: &Device,
     ) -> Result<Self, Rejection> {
-        let entries: Vec<_> = fork.entries(index).into_values().collect();
         let mut params = Params::new();
         let mut set = |name: &str, value| params.insert(name.into(), value);
         for (name, default) in DEFAULTS {
@@ -70,8 +70,8 @@ impl<'a> Solution<'a> {
 
     /// Halves a searched depth until the slabs fit the device's local memory.
     fn fit(&mut self, device: &Device) {
-        let gemm = Gemm { output: self.kind.output, ..Gemm::new(self.kind.input, 0, 0, 0, false, false) };
-        let gemm = Gemm { transpose_a: self.kind.transpose_a, transpose_b: self.kind.transpose_b, ..gemm };
+        let ProblemType { input, output, transpose_a, transpose_b, .. } = *self.kind;
+        let gemm = Gemm { output, ..Gemm::new(input, 0, 0, 0, transpose_a, transpose_b) };
         let split = self.shape.work_group[2];
         while self.shape.searched
             && self.shape.depth >= 2 * split
@@ -100,44 +100,55 @@ impl<'a> Solution<'a> {
         } else if self.params["LOOP_TAIL"] == 0 && !k.is_multiple_of(depth) {
             Some(format!("LoopTail is False, and DepthU {depth} does not divide K {k}"))
         } else if self.params["EDGE"] == 0 && (m % rows, n % columns) != (0, 0) {
-            Some(format!("EdgeType is None, and tiles of {rows} by {columns} do not fill {m} by {n}"))
+            Some(format!(
+                "EdgeType is None, and tiles of {rows} by {columns} do not fill {m} by {n}"
+            ))
         } else {
             None
         }
     }
 
     /// What the automatic and searched parameters came to, by Tensile's names.
-    pub fn resolved(&self) -> Map<String, Json> {
+    pub fn resolved(&self) -> Values {
+        let number = |number: usize| Value::Int(number as i64);
         let values = [
-            ("MacroTile", json!(self.shape.macro_tile())),
-            ("WorkGroup", json!(self.shape.work_group)),
-            ("ThreadTile", json!(self.shape.thread_tile)),
-            ("DepthU", json!(self.shape.depth)),
-            ("VectorWidth", json!(self.shape.vector)),
-            ("GlobalReadVectorWidth", json!(self.shape.load)),
-            ("LdsPadA", json!(self.params["PAD_A"])),
-            ("LdsPadB", json!(self.params["PAD_B"])),
+            ("MacroTile", Vec::from(self.shape.macro_tile().map(number)).into()),
+            ("DepthU", number(self.shape.depth)),
+            ("VectorWidth", number(self.shape.vector)),
+            ("GlobalReadVectorWidth", number(self.shape.load)),
+            ("LdsPadA", self.params["PAD_A"].into()),
+            ("LdsPadB", self.params["PAD_B"].into()),
+            ("LocalSplitU", number(self.shape.work_group[2])),
         ];
-        let halved = self.halved_from.map(|depth| ("DepthUHalvedFrom", json!(depth)));
+        let halved = self.halved_from.map(|depth| ("DepthUHalvedFrom", number(depth)));
         values.into_iter().chain(halved).map(|(name, value)| (name.into(), value)).collect()
     }
+}
 
-    /// A name in Tensile's manner: the type, the macro tile, and the parameters in `forked` by
-    /// their capitals.
-    pub fn name(&self, forked: &dyn Fn(&str) -> bool) -> String {
-        let [rows, columns] = self.shape.macro_tile();
-        let mut name = format!("{}_MT{rows}x{columns}x{}", self.kind.name, self.shape.depth);
-        for entry in self.entries.iter().filter(|entry| forked(&entry.name)) {
-            let value = match &entry.value {
-                Json::Bool(flag) => u8::from(*flag).to_string(),
-                other => other.to_string().replace('-', "n").replace([',', ':', '.'], "_"),
-            };
-            name.push('_');
-            name.extend(entry.name.chars().filter(|c| c.is_ascii_uppercase() || c.is_ascii_digit()));
-            name.extend(value.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '_'));
+/// Whether a trial's parameters were resolved into a solution. No file can set LocalSplitU by name.
+pub fn exists(params: &Values) -> bool {
+    params.contains_key("LocalSplitU")
+}
+
+/// A name in Tensile's manner for a trial's parameters: the type, the macro tile and the depth, and
+/// then the others that vary in the group, by their capitals.
+pub fn name(group: &Group, params: &Values) -> String {
+    let word = |name: &str, separator: &str| match params.get(name) {
+        Some(Value::Bool(flag)) => u8::from(*flag).to_string(),
+        value => {
+            let text = value.map(Value::to_string).unwrap_or_default().replace('-', "n");
+            let parts = text.split(|c: char| !c.is_ascii_alphanumeric());
+            Vec::from_iter(parts.filter(|part| !part.is_empty())).join(separator)
         }
-        name
+    };
+    let mut name =
+        format!("{}_MT{}x{}", group.kind.name, word("MacroTile", "x"), word("DepthU", ""));
+    for key in params.keys().filter(|key| group.fork.varies(key) && *key != "DepthU") {
+        name.push('_');
+        name.extend(key.chars().filter(|c| c.is_ascii_uppercase() || c.is_ascii_digit()));
+        name += &word(key, "_");
     }
+    name
 }
 
 /// Tensile's defaults, for the parameters that go to the kernel as they stand.

@@ -6,8 +6,9 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::{Value as Json, json};
 
-use super::config::Config;
+use super::config::{Config, Group};
 use super::fill::Fill;
+use super::fork::Entry;
 use super::notes::Notes;
 use super::shape::Rejection;
 use super::solution::Solution;
@@ -23,7 +24,7 @@ fn text(globals: &str, kind: &str, fork: &str, sizes: &str) -> String {
 }
 
 fn read(text: &str) -> Config {
-    Config::read(text, &mut Notes::default()).unwrap()
+    Config::read(text, &Default::default(), &mut Notes::default()).unwrap()
 }
 
 fn problems(globals: &str, kind: &str, sizes: &str) -> Vec<Gemm> {
@@ -38,16 +39,30 @@ fn tuples(kind: &str, sizes: &str) -> Vec<Vec<usize>> {
     problems("", kind, sizes).iter().map(|gemm| sizes::tuple(gemm, &group.kind)).collect()
 }
 
-/// What the first permutation comes to on a GPU with 48 KiB of local memory.
+fn entries(group: &Group, index: u64) -> Vec<&Entry> {
+    let space = group.fork.space().unwrap();
+    let names = space.params().iter().map(|param| param.name.clone());
+    group.fork.entries(&names.zip(space.point(index)).collect())
+}
+
+/// A permutation on a GPU with 48 KiB of local memory.
+fn solve(group: &Group, index: u64) -> Result<Solution<'_>, Rejection> {
+    Solution::resolve(entries(group, index), &group.kind, &Device::typical_gpu())
+}
+
+/// What the first permutation comes to, by Tensile's names and the kernel's.
 fn resolved(kind: &str, fork: &str) -> Result<Json, Rejection> {
     let group = &read(&text("", kind, fork, "")).groups[0];
-    let solution = Solution::resolve(&group.fork, 0, &group.kind, &Device::typical_gpu())?;
-    Ok(json!(solution.resolved()))
+    let solution = solve(group, 0)?;
+    let mut values = solution.resolved();
+    values.extend(solution.params.into_iter().map(|(name, value)| (name, value.into())));
+    Ok(json!(values))
 }
 
 #[test]
 fn yaml_is_read_as_version_1_1() {
-    let document = "a: &x {p: 1, q: yes}\nb: {<<: *x, p: 010}\nc: [None, ~, '1', -0x10, 1_000]\na: 2.5";
+    let document =
+        "a: &x {p: 1, q: yes}\nb: {<<: *x, p: 010}\nc: [None, ~, '1', -0x10, 1_000]\na: 2.5";
     assert_eq!(
         yaml::parse(document).unwrap().to_json(),
         json!({"a": 2.5, "b": {"p": 8, "q": true}, "c": ["None", null, "1", -16, 1000]})
@@ -56,14 +71,16 @@ fn yaml_is_read_as_version_1_1() {
 
 #[test]
 fn aliases_that_multiply_are_refused() {
-    let level = |n: usize| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(", "));
+    let level =
+        |n: usize| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(", "));
     let document = "a0: &a0 [1]\n".to_string() + &(1..20).map(level).collect::<String>();
     assert!(yaml::parse(&document).unwrap_err().message.contains("too large"));
 }
 
 #[test]
 fn damaged_configs_are_read_or_refused_with_a_place() {
-    let words = ["0", "-1", "[]", "{}", "~", "4294967296", "[", "]", "&a ", "*a", "é", ": ", "- ", "\n"];
+    let words =
+        ["0", "-1", "[]", "{}", "~", "4294967296", "[", "]", "&a ", "*a", "é", ": ", "- ", "\n"];
     let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
     let mut refused = 0;
     for _ in 0..1500 {
@@ -73,14 +90,11 @@ fn damaged_configs_are_read_or_refused_with_a_place() {
             let end = text.floor_char_boundary(start + random.random_range(0..4));
             text.replace_range(start..end, words[random.random_range(0..words.len())]);
         }
-        match Config::read(&text, &mut Notes::default()) {
+        match Config::read(&text, &Default::default(), &mut Notes::default()) {
             Ok(Config { groups, .. }) => {
                 for group in groups {
-                    let device = Device::typical_gpu();
-                    let solves = |&index: &u64| {
-                        Solution::resolve(&group.fork, index, &group.kind, &device).is_ok()
-                    };
-                    let valid = (0..group.fork.len()).filter(solves).count();
+                    let valid =
+                        (0..group.fork.len()).filter(|&at| solve(&group, at).is_ok()).count();
                     assert_eq!(valid as u64, group.census.valid, "{text}");
                 }
             }
@@ -157,7 +171,8 @@ fn a_negative_depth_is_searched() {
         ("8, 8", "4, 8", -1, Err("DepthU -1 needs a square macro tile")),
         ("8, 8", "4, 8", -16, Err("the search finds no DepthU up to 1024")),
     ] {
-        let fork = format!("WorkGroup: [[{work_group}, 1]], ThreadTile: [[{tile}]], DepthU: [{code}]");
+        let fork =
+            format!("WorkGroup: [[{work_group}, 1]], ThreadTile: [[{tile}]], DepthU: [{code}]");
         let found = resolved("DataType: d", &fork).map(|solution| solution["DepthU"].clone());
         assert_eq!(found, depth.map(Json::from), "{fork}");
     }
@@ -178,12 +193,16 @@ fn a_matrix_instruction_gives_its_macro_tile() {
         ("MatrixInstruction: [[16, 16, 4, 1, 1, 2, 3, 2, 2]]", [64, 96], 256),
         ("MatrixInstruction: [[32, 32, 1, 2, 2, 1, 1, 1, 1]]", [64, 32], 64),
         ("MatrixInstruction: [[32, 32, 1, 2]], ThreadTile: [[1, 32]]", [32, 256], 256),
-        ("MatrixInstruction: [[32, 32, 1, 2]], ThreadTile: [[2, 64]], WorkGroup: [[64, 4, 1]]", [128, 256], 256),
+        (
+            "MatrixInstruction: [[32, 32, 1, 2]], ThreadTile: [[2, 64]], WorkGroup: [[64, 4, 1]]",
+            [128, 256],
+            256,
+        ),
     ] {
         let solution = resolved("DataType: s", &format!("{fork}, DepthU: [8]")).unwrap();
         assert_eq!(solution["MacroTile"], json!(tile), "{fork}");
-        let side = |axis: usize| solution["WorkGroup"][axis].as_u64().unwrap();
-        assert_eq!(side(0) * side(1), work_group, "{fork}");
+        let side = |name: &str| solution[name].as_u64().unwrap();
+        assert_eq!(side("WG_M") * side("WG_N"), work_group, "{fork}");
     }
 }
 
@@ -193,7 +212,9 @@ fn forks_count_repeats_and_groups_replace_the_rest() {
                 Groups: [[{ThreadTile: [3, 3]}, {ThreadTile: [2, 2], DepthU: 4}]]";
     let group = &read(&text("", "DataType: s", fork, "")).groups[0];
     assert_eq!((group.fork.permutations, group.fork.len(), group.census.valid), (24, 16, 12));
-    let value = |index, name| group.fork.entries(index)[name].value.clone();
+    let value = |index, name| {
+        json!(entries(group, index).iter().find(|entry| entry.name == name).unwrap().value)
+    };
     assert_eq!([value(1, "VectorWidth"), value(2, "DepthU"), value(10, "DepthU")], [2, 16, 4]);
 }
 
@@ -216,9 +237,10 @@ fn conditions_exclude_the_problems_that_break_them() {
         let Config { globals, groups, .. } =
             read(&text("", "DataType: s", fork, &format!("Exact: [{passes}], Exact: [{fails}]")));
         let group = &groups[0];
-        let solution = Solution::resolve(&group.fork, 0, &group.kind, &Device::typical_gpu()).unwrap();
+        let solution = solve(group, 0).unwrap();
         let problems = group.sizes.problems(&group.kind, &globals);
-        let excluded: Vec<_> = problems.iter().map(|gemm| solution.exclusion(gemm).is_some()).collect();
+        let excluded: Vec<_> =
+            problems.iter().map(|gemm| solution.exclusion(gemm).is_some()).collect();
         assert_eq!(excluded, [false, true], "{fork}");
     }
 }
@@ -238,7 +260,7 @@ fn fills_follow_the_layout_and_leave_nan_in_the_gaps() {
     values.sort_by(f64::total_cmp);
     values.dedup();
     assert_eq!(values, [-3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0]);
-    assert_eq!(Fill::LargestDenormal.factor(Element::F32, 0), f32::from_bits(0x7f_ffff).into());
+    assert_eq!(Fill::LargestDenormal.factor(Element::F32, 0), f64::from(f32::from_bits(0x7f_ffff)));
 }
 
 #[test]

@@ -4,12 +4,16 @@ use std::collections::HashMap;
 use std::ops::{Range, RangeInclusive};
 use std::rc::Rc;
 
+use graphrun_tune::Value;
 use indexmap::IndexMap;
 use serde_json::Value as Json;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
 /// The most values in a file, with its aliases written out.
-const MOST_NODES: usize = 4_000_000;
+const MOST_NODES: usize = 1_000_000;
+/// A long scalar counts as one more value for each so many bytes.
+const NODE_BYTES: usize = 32;
+const MOST_KEY_BYTES: usize = 200;
 const MOST_DEPTH: usize = 32;
 
 /// Something wrong with a file, and where.
@@ -58,6 +62,17 @@ impl Map {
     /// Each key's text and node, and its value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Node, &Node)> {
         self.0.iter().map(|(name, (key, value))| (name.as_str(), key, value))
+    }
+
+    /// Adds a scalar that has no place in the file.
+    pub fn set(&mut self, key: &str, value: &str) {
+        let node = |content| Node { span: 0..0, content, weight: 1, depth: 0 };
+        self.0.insert(key.into(), (node(Content::Text(key.into())), node(scalar(value))));
+    }
+
+    /// This map with the entries of another in place of its own.
+    pub fn overlaid(&self, other: &Self) -> Self {
+        Self(self.0.clone().into_iter().chain(other.0.clone()).collect())
     }
 
     pub fn flag(&self, key: &str, default: bool) -> Result<bool> {
@@ -140,6 +155,12 @@ impl Node {
         }
     }
 
+    /// As a trial records it. What has no such form becomes its JSON.
+    pub fn to_value(&self) -> Value {
+        let json = self.to_json();
+        serde::Deserialize::deserialize(&json).unwrap_or_else(|_| json.to_string().as_str().into())
+    }
+
     pub fn to_json(&self) -> Json {
         match &self.content {
             Content::Null => Json::Null,
@@ -174,12 +195,14 @@ pub fn parse(text: &str) -> Result<Node> {
         })?;
         let span = span.byte_range().unwrap_or(0..0);
         let flaw = |message: String| Flaw { span: span.clone(), message };
-        nodes += 1;
+        let too_deep = || flaw(format!("this nests too deeply: the limit is {MOST_DEPTH} levels"));
         let (node, anchor) = match event {
             Event::Scalar { value, style, anchor_id, .. } => {
                 let plain = matches!(style, ScalarStyle::Plain { .. });
+                let weight = 1 + value.len() / NODE_BYTES;
+                nodes += weight;
                 let content = if plain { scalar(&value) } else { Content::Text(value.into()) };
-                (Node { span: span.clone(), content, weight: 1, depth: 0 }, anchor_id)
+                (Node { span: span.clone(), content, weight, depth: 0 }, anchor_id)
             }
             Event::Alias { anchor_id, .. } => {
                 let node = anchors.get(&anchor_id).cloned();
@@ -188,6 +211,10 @@ pub fn parse(text: &str) -> Result<Node> {
                 (node, 0)
             }
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
+                if open.len() > MOST_DEPTH {
+                    return Err(too_deep());
+                }
+                nodes += 1;
                 open.push(Open { start: span.start, anchor: anchor_id, items: Vec::new() });
                 continue;
             }
@@ -198,10 +225,12 @@ pub fn parse(text: &str) -> Result<Node> {
             }
             _ => continue,
         };
-        if nodes > MOST_NODES || node.depth > MOST_DEPTH {
+        if node.depth > MOST_DEPTH {
+            return Err(too_deep());
+        }
+        if nodes > MOST_NODES {
             return Err(flaw(format!(
-                "the file is too large: the limit is {MOST_NODES} values, nested {MOST_DEPTH} deep, \
-                 with its aliases written out"
+                "the file is too large: the limit is {MOST_NODES} values, with its aliases written out"
             )));
         }
         if anchor != 0 {
@@ -228,6 +257,11 @@ fn close(Open { start, items, .. }: Open, is_map: bool) -> Result<Node> {
     let mut map = Map::default();
     for [key, value] in items.as_chunks().0 {
         let name = key.text("a key")?;
+        if name.len() > MOST_KEY_BYTES {
+            return Err(
+                key.flaw(format!("this key is too long: the limit is {MOST_KEY_BYTES} bytes"))
+            );
+        }
         if name != "<<" {
             map.0.insert(name, (key.clone(), value.clone()));
             continue;
@@ -244,7 +278,9 @@ fn close(Open { start, items, .. }: Open, is_map: bool) -> Result<Node> {
 fn scalar(text: &str) -> Content {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Content::Null,
-        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Content::Bool(true),
+        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => {
+            Content::Bool(true)
+        }
         "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => {
             Content::Bool(false)
         }

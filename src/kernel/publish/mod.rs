@@ -25,8 +25,16 @@ pub struct Harvest<'a> {
     pub results: Results,
     outputs: BTreeMap<String, Artifact>,
     programs: Vec<BuiltWith>,
-    /// For each winner, its problem's label and its position among the trials.
-    winners: Vec<(String, usize)>,
+    winners: Vec<Crowned>,
+}
+
+/// What messages need of a winner beyond its entry in the results.
+struct Crowned {
+    /// Its problem's label.
+    label: String,
+    name: String,
+    /// Its position among all trials.
+    trial: usize,
 }
 
 impl<'a> Harvest<'a> {
@@ -65,7 +73,11 @@ impl<'a> Harvest<'a> {
                 defines: work.program.defines.into_iter().collect(),
                 sources: work.program.source.files().iter().cloned().collect(),
             });
-            self.winners.push((problem.label.clone(), self.results.trials.len() + trial));
+            self.winners.push(Crowned {
+                label: problem.label.clone(),
+                name: problem.variants.name(&best.winner.params),
+                trial: self.results.trials.len() + trial,
+            });
             self.results.checked &= best.checked;
             self.results.best.push(best);
         }
@@ -79,7 +91,7 @@ impl<'a> Harvest<'a> {
         reports.insert(results::FILE.into(), Artifact::json(results)?);
         reports.insert(
             "results.csv".into(),
-            Artifact::Bytes(csv::table(results, self.winners.iter().map(|(_, trial)| *trial))?),
+            Artifact::Bytes(csv::table(results, self.winners.iter().map(|winner| winner.trial))?),
         );
         if self.programs.iter().any(|program| !program.params.is_empty()) {
             reports.insert(

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use graphrun_kernels::Status;
 
+use super::Crowned;
 use crate::kernel::Problem;
 use crate::kernel::sweep::Evaluated;
 use crate::output::{counted, figure, indented, table};
@@ -13,8 +14,8 @@ const MOST_WINNERS: usize = 24;
 const MOST_FAILURES: usize = 5;
 const MOST_LOG_LINES: usize = 40;
 
-/// `winners` has, for each best, its problem's label and its position among the trials.
-pub fn of_target(results: &Results, winners: &[(String, usize)]) -> String {
+/// `winners` has one for each best.
+pub(super) fn of_target(results: &Results, winners: &[Crowned]) -> String {
     let Results { target, device, trials, best, .. } = results;
     let mut lines = vec![format!("results/{target} on {} ({})", device.name, device.kind)];
     if trials.len() != 1 || best.is_empty() {
@@ -42,15 +43,16 @@ pub fn of_target(results: &Results, winners: &[(String, usize)]) -> String {
     }
     let shown = || best.iter().zip(winners).take(MOST_WINNERS);
     let rows: Vec<_> =
-        shown().map(|(best, (label, trial))| row(label, best, &trials[*trial])).collect();
+        shown().map(|(best, winner)| row(winner, best, &trials[winner.trial])).collect();
     lines.extend((!rows.is_empty()).then(|| table("  ", &rows)));
     if best.len() > MOST_WINNERS {
         lines.push(format!("  and {} more in results.json", best.len() - MOST_WINNERS));
     }
-    if let Some((_, first)) = winners.first().filter(|(_, trial)| !trials[*trial].log.is_empty()) {
-        lines.push(format!("  the compiler said:\n{}", excerpt("    ", &trials[*first].log)));
+    if let Some(first) = winners.first().filter(|first| !trials[first.trial].log.is_empty()) {
+        lines.push(format!("  the compiler said:\n{}", excerpt("    ", &trials[first.trial].log)));
     }
-    for (_, (label, trial)) in shown().filter(|(_, (_, trial))| !trials[*trial].printed.is_empty())
+    for (_, Crowned { label, trial, .. }) in
+        shown().filter(|(_, winner)| !trials[winner.trial].printed.is_empty())
     {
         lines.push(format!(
             "  {} printed:\n{}",
@@ -61,7 +63,7 @@ pub fn of_target(results: &Results, winners: &[(String, usize)]) -> String {
     lines.join("\n")
 }
 
-fn row(label: &str, best: &Best, trial: &Trial) -> Vec<String> {
+fn row(Crowned { label, name, .. }: &Crowned, best: &Best, trial: &Trial) -> Vec<String> {
     let winner = &best.winner;
     let [low, high] = winner.interval_ms.map(figure);
     let mut row = Vec::from_iter((!label.is_empty()).then(|| label.to_owned()));
@@ -78,7 +80,7 @@ fn row(label: &str, best: &Best, trial: &Trial) -> Vec<String> {
         } else {
             String::new()
         };
-        row.push(format!("winner: {}{ties}", describe(&winner.params)));
+        row.push(format!("winner: {name}{ties}"));
     }
     row
 }
