@@ -13,11 +13,11 @@ use tar::EntryType;
 
 use super::Fetched;
 use super::download::LARGEST_DOWNLOAD;
-use super::tree::{Allowance, Builder, LONGEST_NAME, OutwardLinks};
+use super::tree::{Allowance, Builder, LONGEST_NAME, OutwardLinks, too_large};
 use crate::files::Listing;
 
 /// Any archive may expand to this size, and a large one to `MOST_EXPANSION` times its own.
-const ALWAYS_ALLOWED: ByteSize = ByteSize::gib(1);
+const ALWAYS_ALLOWED: ByteSize = ByteSize::mib(256);
 const MOST_EXPANSION: u64 = 100;
 /// The tar reader holds an entry's long names and attributes in memory.
 const LARGEST_TAR_HEADER: u64 = 1 << 20;
@@ -59,7 +59,7 @@ fn read_decompressed(mut stream: impl Read, store: &Store, limit: ByteSize) -> R
         return read_tar(stream, store, limit, OutwardLinks::Refuse).map(Fetched::Tree);
     }
     let ration = Cell::new(limit.as_u64());
-    let excess = format!("it expands to more than its limit of {limit}");
+    let excess = too_large(limit);
     Ok(Fetched::File(store.put_stream(&mut Rationed { stream, ration: &ration, excess })??))
 }
 

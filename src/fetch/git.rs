@@ -83,6 +83,15 @@ impl Remote<'_> {
             Revision::Name(name) => bare.refuse_name(name),
         }
     }
+
+    /// git quotes the address in its messages, and also its user alone, who may be a token.
+    fn censor(&self, message: &str) -> String {
+        let message = message.replace(self.address, &self.to_string());
+        match Url::parse(self.address) {
+            Ok(url) => message.replace(&format!("//{}@", url.username()), "//"),
+            Err(_) => message,
+        }
+    }
 }
 
 impl fmt::Display for Remote<'_> {
@@ -178,10 +187,7 @@ impl Bare<'_> {
             _ => anyhow!("cannot run git: {error}"),
         })?;
         let complaint = String::from_utf8_lossy(&output.stderr);
-        ensure!(
-            output.status.success(),
-            complaint.trim().replace(self.remote.address, &self.remote.to_string())
-        );
+        ensure!(output.status.success(), self.remote.censor(complaint.trim()));
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 

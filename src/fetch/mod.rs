@@ -188,7 +188,12 @@ impl Recipe for Checkout {
             tree.map(Fetched::Tree).with_context(|| format!("cannot fetch {remote} ({})", place()))
         };
         match cx.demand(&Node::new("", key), fetch)? {
-            Fetched::Tree(tree) => Ok(product(tree)),
+            Fetched::Tree(tree) => {
+                if tree.contains_key(".gitmodules") {
+                    cx.warn("submodules are left out; give each a fetch of its own");
+                }
+                Ok(product(tree))
+            }
             Fetched::File(_) => bail!("the stored commit is not a tree"),
         }
     }

@@ -12,7 +12,7 @@ use super::location::Location;
 use super::{Checkout, Download};
 use crate::document::Place;
 use crate::paths;
-use crate::target::{Recipe, Target};
+use crate::target::{Recipe, Target, need};
 
 /// A file, an archive or a commit from elsewhere.
 #[derive(Deserialize, JsonSchema)]
@@ -38,12 +38,19 @@ pub struct FetchTable {
 
 impl FetchTable {
     pub fn lower(self, name: String, place: Place) -> Result<Target> {
+        let mut needs = Vec::new();
         let recipe: Box<dyn Recipe> = match (&self.url, &self.git) {
-            (Some(url), None) => Box::new(self.download(&name, url, place)?),
+            (Some(url), None) => {
+                let download = self.download(&name, url, place)?;
+                if let Location::File(path) = &download.location {
+                    needs.extend(need(path, || download.place.at("url")));
+                }
+                Box::new(download)
+            }
             (None, Some(address)) => Box::new(self.checkout(address, place)?),
             _ => return Err(place.error("a fetch needs either `url` or `git`")),
         };
-        Ok(Target { name, needs: Vec::new(), recipe })
+        Ok(Target { name, needs, recipe })
     }
 
     fn download(&self, target: &str, url: &str, place: Place) -> Result<Download> {

@@ -55,12 +55,15 @@ impl Allowance {
     /// Accounts for one entry.
     pub fn spend(&mut self, size: u64) -> Result<()> {
         let limit = self.limit;
-        self.bytes = (self.bytes.checked_sub(size))
-            .with_context(|| format!("it expands to more than its limit of {limit}"))?;
+        self.bytes = (self.bytes.checked_sub(size)).with_context(|| too_large(limit))?;
         self.entries = (self.entries.checked_sub(1))
             .with_context(|| format!("it has more than the limit of {MOST_ENTRIES} entries"))?;
         Ok(())
     }
+}
+
+pub fn too_large(limit: ByteSize) -> String {
+    format!("it expands to more than its limit of {limit}; if you trust it, unpack it in a step")
 }
 
 /// Collects entries into a [`Listing`]. A later entry replaces an earlier one of its name, as in tar.

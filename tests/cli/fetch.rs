@@ -246,7 +246,7 @@ fn an_archive_that_is_broken_or_expands_too_far_is_refused() {
     huge.set_path("zeros").unwrap();
     huge.set_size(2 << 30);
     huge.set_cksum();
-    unpacking(&gzip(huge.as_bytes())).run("make").exits(1).says("limit of 1.0 GiB");
+    unpacking(&gzip(huge.as_bytes())).run("make").exits(1).says("limit of 256.0 MiB");
     let whole = tar(&[(EntryType::Regular, "a", &"x".repeat(2000))]);
     unpacking(&whole[..1000]).run("make").exits(1).says("cannot unpack");
     unpacking(b"plain text").run("make").exits(1).says("remove `unpack = true`");
@@ -279,11 +279,26 @@ fn a_commit_is_fetched_as_it_was_committed() {
     forget(&project);
     project.make("").executed("");
     assert_eq!(project.read("results/f/inc/a.h"), "one\n");
+}
 
-    let server = Server::start(|_, _| response("404 Not Found", b""));
-    project.edit("graphrun.toml", "\"repo\"", &format!("\"{}\"", server.url));
+#[test]
+fn git_obeys_offline_and_its_complaints_show_no_token() {
+    let server = Server::start(|_, _| response("401 Who\r\nWWW-Authenticate: Basic", b""));
+    let mut project = fetching(&format!("git = \"{}/r\"", server.url.replace("//", "//hush@")));
+    let no_helpers =
+        [("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_ASKPASS", "")];
+    project.env.extend(no_helpers.map(|(name, value)| (name.into(), value.into())));
     project.run("make --offline").exits(2).says("--offline");
     assert_eq!(server.requests(), 0);
+    let log = project.run("make").exits(1).stderr;
+    assert!(server.requests() > 0 && !log.contains("hush"), "{log}");
+}
+
+#[test]
+fn a_file_under_results_is_made_first() {
+    let step = "[step.s]\nrun = ['sh', '-c', 'printf abc > a']\noutputs = ['a']";
+    let project = fetching(&format!("url = 'file:results/s/a'\n{ABC}\n{step}"));
+    project.make("f").executed("1 fetch, 1 post");
 }
 
 #[test]

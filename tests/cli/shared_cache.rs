@@ -79,6 +79,9 @@ fn from_empty_stores_only_the_measurements_differ() {
     let [first, second] = [(); 2].map(|()| {
         let project = pipeline::single();
         project.make("");
+        for file in ["results/k/results.json", "results/k/provenance.json"] {
+            assert_eq!(project.json(file)["format"], 1);
+        }
         let mut files = results(&project);
         files.retain(|name, _| !["k/results.json", "k/results.csv"].contains(&name.as_str()));
         files
