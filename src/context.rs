@@ -32,6 +32,8 @@ pub struct Run<'a> {
     /// Whether the network is forbidden.
     #[allow(dead_code)]
     pub offline: bool,
+    /// In a verification, the recorded winners, which stand in for the search.
+    pub winners: Option<&'a [crate::provenance::BuiltWith]>,
 }
 
 pub struct Context<'a> {

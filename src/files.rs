@@ -29,6 +29,8 @@ pub struct Files<'a> {
     /// The targets that may be read under `results/`, and the store that has their files too.
     needs: HashMap<String, Listing>,
     store: Option<&'a Store>,
+    /// Whether the project is an unpacked bundle, which has its own copies of files outside it.
+    bundled: bool,
     seen: Mutex<BTreeSet<FactId>>,
     inputs: Mutex<BTreeMap<String, Digest>>,
 }
@@ -40,6 +42,7 @@ impl<'a> Files<'a> {
             facts,
             needs: HashMap::new(),
             store: None,
+            bundled: false,
             seen: Mutex::default(),
             inputs: Mutex::default(),
         }
@@ -48,6 +51,16 @@ impl<'a> Files<'a> {
     /// For a recipe.
     pub fn with_needs(facts: &'a Facts, needs: HashMap<String, Listing>, store: &'a Store) -> Self {
         Self { needs, store: Some(store), ..Self::new(facts) }
+    }
+
+    pub fn in_bundle(self, bundled: bool) -> Self {
+        Self { bundled, ..self }
+    }
+
+    /// Where a path leads on this machine.
+    fn locate(&self, path: &Path) -> PathBuf {
+        let copy = self.bundled.then(|| crate::paths::in_bundle(path));
+        copy.filter(|copy| copy.exists()).unwrap_or_else(|| path.into())
     }
 
     pub fn facts(&self) -> &'a Facts {
@@ -122,7 +135,7 @@ impl<'a> Files<'a> {
     pub fn content(&self, path: &Path) -> Result<Option<Content>> {
         let content = match self.published(path)? {
             Some((listing, rest)) => listing.get(&*rest.to_string_lossy()).copied(),
-            None => self.watch(Subject::File(path.into()))?,
+            None => self.watch(Subject::File(self.locate(path)))?,
         };
         content.inspect(|content| self.note_input(path, content.digest));
         Ok(content)
@@ -148,7 +161,8 @@ impl<'a> Files<'a> {
                 .map(Some)
                 .with_context(|| changed(path));
         }
-        let (id, bytes) = self.facts.read(path, limit).map_err(|error| unreadable(path, &error))?;
+        let (id, bytes) =
+            self.facts.read(&self.locate(path), limit).map_err(|error| unreadable(path, &error))?;
         self.depend_on(&[id]);
         self.facts.get(id).1.inspect(|content| self.note_input(path, content.digest));
         Ok(bytes)
@@ -158,7 +172,8 @@ impl<'a> Files<'a> {
     pub fn stage(&self, path: &Path, content: Content, to: &Path) -> Result<()> {
         let copy = || {
             fs::create_dir_all(to.parent().unwrap_or(to))?;
-            let intact = fs::copy(path, to).is_ok() && Digest::of_file(to)? == content.digest;
+            let intact =
+                fs::copy(self.locate(path), to).is_ok() && Digest::of_file(to)? == content.digest;
             if !intact {
                 let _ = fs::remove_file(to);
                 if !self.store.map_or(Ok(false), |store| store.copy_blob(content.digest, to))? {
@@ -186,6 +201,7 @@ impl<'a> Files<'a> {
                 .then(|| names.into_iter().collect()));
         }
         let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
+        let folder = &self.locate(folder);
         if self.watch(Subject::Folder(folder.into()))?.is_none() {
             return Ok(None);
         }

@@ -4,6 +4,7 @@ mod array;
 mod choices;
 mod command;
 mod commands;
+mod compare;
 mod context;
 mod devices;
 mod document;
@@ -28,6 +29,7 @@ mod t4;
 mod target;
 mod tensile;
 mod trace;
+mod verify;
 
 use std::process::ExitCode;
 

@@ -1,8 +1,12 @@
-//! Writes to the terminal. A closed pipe, as after `| head`, is no error.
+//! Writes to the terminal, and to files that the user names. A closed pipe, as after `| head`, is no error.
 
 use std::fmt::Display;
+use std::fs::{File, Permissions};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
+use anyhow::Context;
 use serde::Serialize;
 
 /// A line on standard output.
@@ -19,6 +23,27 @@ pub fn tell(text: impl Display) {
 pub fn say_json(value: &impl Serialize) -> anyhow::Result<()> {
     say(serde_json::to_string(value)?);
     Ok(())
+}
+
+/// Writes a file beside its place and then renames it, so that a failure leaves the earlier one.
+pub fn replace_file(
+    path: &Path,
+    write: impl FnOnce(&mut File) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let replace = || {
+        // Renaming would replace a device or a pipe.
+        if path.exists() && !path.is_file() {
+            return write(&mut File::create(path)?);
+        }
+        let folder = path.parent().unwrap_or(path);
+        std::fs::create_dir_all(folder)?;
+        let mut aside = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
+        write(aside.as_file_mut())?;
+        Ok(aside.persist(path).map(drop)?)
+    };
+    replace().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Rows as columns that line up, each line starting with `indent`.

@@ -26,6 +26,18 @@ pub fn confined(path: &str) -> Option<String> {
     inside.then(|| tidy.to_string_lossy().into_owned())
 }
 
+/// Where a bundle keeps a file: in its place or, for one outside the project, under `outside/`.
+pub fn in_bundle(path: &Path) -> PathBuf {
+    let tidy = graphrun_kernels::tidy_path(path);
+    let rest =
+        PathBuf::from_iter(tidy.components().filter(|part| matches!(part, Component::Normal(_))));
+    match tidy.components().filter(|part| *part == Component::ParentDir).count() {
+        _ if tidy.is_absolute() => Path::new("outside/root").join(rest),
+        0 => tidy,
+        levels => Path::new(&format!("outside/up-{levels}")).join(rest),
+    }
+}
+
 /// Why a name cannot be a target's, if it cannot.
 pub fn check_target_name(name: &str) -> Result<(), String> {
     let odd = |c: char| c.is_control() || matches!(c, '/' | '\\');

@@ -29,6 +29,10 @@ impl Goals {
         let mut goals = Self::default();
         for word in words {
             let path = graphrun_kernels::tidy_path(Path::new(word));
+            // The project's own place must stay out of its results.
+            let here = path.is_absolute().then(std::env::current_dir).transpose()?;
+            let path =
+                here.and_then(|here| Some(path.strip_prefix(here).ok()?.into())).unwrap_or(path);
             match paths::owner(&path) {
                 Some((target, _)) => goals.targets.push(target),
                 None if path == Path::new(RESULTS) => {}

@@ -39,12 +39,23 @@ pub struct Provenance {
 
 #[derive(Serialize, Deserialize)]
 pub struct BuiltWith {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<String>,
     pub problem: Values,
     pub params: Values,
+    /// Its place in the search space, where the parameters do not say that as they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub point: Option<Values>,
     pub options: Vec<String>,
     pub defines: indexmap::IndexMap<String, String>,
     /// The main file and its headers, by the digest of their text.
     pub sources: BTreeMap<String, Digest>,
+}
+
+impl BuiltWith {
+    pub fn is_for(&self, sweep: &Option<String>, problem: &Values) -> bool {
+        self.sweep == *sweep && self.problem == *problem
+    }
 }
 
 impl Provenance {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use graphrun_kernels::worker::ProcessorTime;
 use graphrun_kernels::{Device, Fault, Status};
 use graphrun_tune::Value;
 use indexmap::IndexMap;
@@ -36,6 +37,35 @@ pub struct Results {
     pub trials: Vec<Trial>,
     /// One for each problem.
     pub best: Vec<Best>,
+}
+
+impl Results {
+    pub fn read(path: &Path) -> Result<Self> {
+        read_versioned(path, FORMAT)
+    }
+
+    /// `None` for a target that is no kernel, though it may publish any file under this name.
+    pub fn of_target(folder: &Path) -> Result<Option<Self>> {
+        let path = folder.join(FILE);
+        let is_ours =
+            |text: String| text.contains("\"compute_units\":") && text.contains("\"trials\":");
+        match Self::read(&path) {
+            Ok(results) => Ok(folder.ends_with(&results.target).then_some(results)),
+            Err(_) if !path.exists() => Ok(None),
+            Err(error) if folder.join(crate::provenance::FILE).exists() => Err(error),
+            Err(error) if std::fs::read_to_string(&path).is_ok_and(is_ours) => Err(error),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// Those of every kernel target in a `results/` folder, in order of their names.
+    pub fn all_in(folder: &Path) -> Result<Vec<Self>> {
+        let entries = std::fs::read_dir(folder)
+            .with_context(|| format!("cannot read {}", folder.display()))?;
+        let mut folders = Vec::from_iter(entries.flatten().map(|entry| entry.path()));
+        folders.sort();
+        folders.iter().filter_map(|folder| Self::of_target(folder).transpose()).collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -146,6 +176,9 @@ pub struct Best {
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub metrics: Metrics,
     pub checked: bool,
+    /// On a CPU device, what the winner's samples cost in processor time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub processor: Option<ProcessorTime>,
     /// The variants that the timings cannot tell from the winner, the winner first.
     pub ties: Vec<Values>,
     /// The variants that were measured again, interleaved, the best first.

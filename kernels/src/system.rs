@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::process::Command;
+use std::time::Duration;
 
 /// On Linux, has a command killed when the thread that starts it ends.
 pub fn end_with_parent(command: &mut Command) {
@@ -49,6 +50,16 @@ pub fn end_when_interrupted() {
 pub(crate) fn user_id() -> u32 {
     // SAFETY: `getuid` takes nothing and cannot fail.
     unsafe { libc::getuid() }
+}
+
+/// The processor time that this thread has used, and that of the whole process.
+pub(crate) fn processor_clocks() -> [Duration; 2] {
+    [libc::CLOCK_THREAD_CPUTIME_ID, libc::CLOCK_PROCESS_CPUTIME_ID].map(|clock| {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the pointer is to a valid structure that outlives the call.
+        unsafe { libc::clock_gettime(clock, &mut time) };
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    })
 }
 
 /// Points standard output at `file`, and returns what it pointed at before.

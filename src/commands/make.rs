@@ -102,6 +102,10 @@ pub struct Make {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
 
+    /// Writes the outcome as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+
     #[command(flatten)]
     selection: Selection,
 }
@@ -128,6 +132,7 @@ impl Make {
         if let Some((trace, path)) = progress.trace.as_ref().zip(self.trace.as_ref()) {
             trace.write(path)?;
         }
+        self.junit.as_ref().map(|path| crate::make::junit::write(path, &report)).transpose()?;
         let report = report?;
         if json {
             tell(report.text(start.elapsed()));

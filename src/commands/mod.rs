@@ -1,6 +1,7 @@
 //! The command line: one module for each command.
 
 mod cache;
+mod compare;
 mod devices;
 mod explain;
 mod export;
@@ -10,6 +11,7 @@ mod list;
 mod make;
 mod plan;
 mod replay;
+mod verify;
 
 use std::path::PathBuf;
 
@@ -48,6 +50,9 @@ enum Command {
     Explain(explain::Explain),
     List(list::List),
     Graph(graph::Graph),
+    Compare(compare::Compare),
+    Verify(verify::Verify),
+    Bundle(verify::Bundle),
     Devices(devices::Devices),
     Cache(cache::Cache),
     Init(init::Init),
@@ -87,6 +92,9 @@ impl Cli {
             Command::Explain(command) => command.run(json),
             Command::List(command) => command.run(json),
             Command::Graph(command) => command.run(json),
+            Command::Compare(command) => command.run(json),
+            Command::Verify(command) => command.run(json),
+            Command::Bundle(command) => command.run(json),
             Command::Devices(command) => command.run(json),
             Command::Cache(command) => command.run(json),
             Command::Init(command) => command.run(json),

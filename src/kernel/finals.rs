@@ -178,6 +178,10 @@ impl Sweep<'_> {
                 order.iter().take(NETS[1].0).map(|(again, ..)| trials[again.trial].point),
             ))?;
         }
+        let processor = match race.as_ref().and_then(|race| race.0.get(&runnable.identity())) {
+            Some(Ok(samples)) => samples.processor.clone(),
+            _ => trials[winner.trial].processor.take(),
+        };
         let best = Best {
             sweep: self.problem.sweep.clone(),
             problem: self.problem.values.clone(),
@@ -187,6 +191,7 @@ impl Sweep<'_> {
                 .metrics(&winner.measured.params, winner.measured.time_ms)?,
             winner: winner.measured.clone(),
             checked: !runnable.work.checks.is_empty(),
+            processor,
             ties: ties.iter().map(|ranked| ranked.measured.params.clone()).collect(),
             finalists: order.iter().map(|(again, ..)| again.measured.clone()).collect(),
         };

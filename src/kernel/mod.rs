@@ -41,10 +41,13 @@ impl Recipe for KernelTarget {
         let pool = cx.pool()?;
         let mut settings = self.settings.clone();
         settings.timing.flush_cache |= cx.run.choices.flush_cache;
+        if cx.run.winners.is_some() {
+            search::settle_for_answers(&mut settings);
+        }
         let Problems { count, each } = self.workload.problems(cx, pool.device())?;
         let mut harvest = Harvest::new(cx, pool.device(), &settings);
         for problem in each {
-            let problem = problem?;
+            let Some(problem) = search::narrowed(problem?, cx.run.winners)? else { continue };
             let sweep = Sweep {
                 cx,
                 pool,

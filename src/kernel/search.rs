@@ -1,18 +1,20 @@
 //! Spends a problem's budget on the points that a search proposes.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use graphrun_cache::{Digest, Record};
-use graphrun_kernels::Status;
-use graphrun_tune::{Search, Strategy};
+use graphrun_kernels::{Status, Timing};
+use graphrun_tune::{Search, Space, Strategy};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::build;
 use super::sweep::{Evaluated, Sweep};
+use super::{Problem, Settings, Strictness, build};
 use crate::choices::Budget;
+use crate::provenance::BuiltWith;
 use crate::results::Values;
 
 /// Without a budget, a space of up to this many points is covered, and a larger one gets `USUAL_BUDGET`.
@@ -22,6 +24,32 @@ const USUAL_BUDGET: u64 = 200;
 const MOST_SKIPS: u64 = 100;
 /// How far ahead a search that does not learn is asked, so that workers seldom wait for each other.
 const BLIND_AHEAD: usize = 1024;
+
+/// For a verification, which compares no time and needs every recorded winner to be valid.
+pub fn settle_for_answers(settings: &mut Settings) {
+    settings.timing = Timing { warmup: Some(0), repeats: Some(1), ..Timing::default() };
+    settings.strictness = Strictness::NeedsWinner;
+}
+
+/// Given recorded winners, the problem with its own as its only variant; `None` if it had none.
+pub fn narrowed<'a>(
+    problem: Problem<'a>,
+    winners: Option<&[BuiltWith]>,
+) -> Result<Option<Problem<'a>>> {
+    let Some(winners) = winners else { return Ok(Some(problem)) };
+    let Some(winner) = winners.iter().find(|winner| winner.is_for(&problem.sweep, &problem.values))
+    else {
+        return Ok(None);
+    };
+    if problem.space.params().is_empty() {
+        return Ok(Some(problem));
+    }
+    // Not looked up in the problem's space, which may be another on another device.
+    let (names, point): (Vec<_>, Vec<_>) =
+        winner.point.as_ref().unwrap_or(&winner.params).clone().into_iter().unzip();
+    let space = Arc::new(Space::from_points(&names, &[point])?);
+    Ok(Some(Problem { space, starts: Vec::new(), ..problem }))
+}
 
 impl Sweep<'_> {
     /// The trials, in the order proposed. `share` is this problem's part of a budget in seconds.

@@ -19,6 +19,15 @@ pub fn interval(samples: &[f64]) -> Option<[f64; 2]> {
     Some([sorted[outside], sorted[last - outside]])
 }
 
+/// The sample that this share of them lies below, with a 95% confidence interval from their ranks.
+pub fn quantile(samples: &[f64], share: f64) -> Option<(f64, [f64; 2])> {
+    let (sorted, last) = (sorted(samples), samples.len().checked_sub(1)?);
+    let rank = last as f64 * share;
+    let reach = 1.96 * (samples.len() as f64 * share * (1.0 - share)).sqrt();
+    let at = |rank: f64| sorted[(rank as usize).min(last)];
+    Some((at(rank.round()), [at(rank - reach), at((rank + reach).ceil())]))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

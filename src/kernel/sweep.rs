@@ -1,7 +1,7 @@
 //! One problem's trials: builds, times and validates variants, several at once.
 
 use anyhow::{Result, ensure};
-use graphrun_kernels::worker::{Lease, Pool};
+use graphrun_kernels::worker::{Lease, Pool, ProcessorTime};
 use graphrun_kernels::{DeviceKind, Fault, Status};
 use parking_lot::Mutex;
 
@@ -33,6 +33,7 @@ pub struct Evaluated {
     pub files: Vec<OutputFile>,
     /// Sentences on the outputs that it left partly unwritten.
     pub unwritten: Vec<String>,
+    pub processor: Option<ProcessorTime>,
 }
 
 impl Sweep<'_> {
@@ -120,7 +121,8 @@ impl Sweep<'_> {
             variant.params.clone(),
             self.problem.values.clone(),
         );
-        let mut evaluated = Evaluated { point, trial, files: Vec::new(), unwritten: Vec::new() };
+        let mut evaluated =
+            Evaluated { point, trial, files: Vec::new(), unwritten: Vec::new(), processor: None };
         if let Some(fault) = self.measure(variant, &mut evaluated)? {
             evaluated.trial.fail(fault);
         }
@@ -157,7 +159,7 @@ impl Sweep<'_> {
             (trial.time_ms, trial.samples_ms, trial.cut_short) =
                 (Some(time_ms), ran.samples.times_ms, ran.samples.cut_short);
             trial.log = runnable.build.warnings();
-            evaluated.files = ran.files;
+            (evaluated.files, evaluated.processor) = (ran.files, ran.samples.processor);
             evaluated.unwritten = ran.unwritten.into_iter().map(|(_, sentence)| sentence).collect();
             let mut fastest = self.fastest_ms.lock();
             *fastest = Some(fastest.map_or(time_ms, |fastest| fastest.min(time_ms)));

@@ -37,7 +37,7 @@ impl Loading {
     }
 
     fn note_name(&self) -> String {
-        format!("targets of {}", self.origin)
+        note_on_targets(&self.origin)
     }
 
     /// After the front end has read `files`: the setting that all its targets share, and a note of it.
@@ -84,6 +84,11 @@ impl Loading {
             .map(|memo| TargetReport::of_memo(memo, Standing::UpToDate, request.histories));
         Some((Report { targets: targets.collect() }, restamped))
     }
+}
+
+/// The name of the note whose facts are the files that a front end read.
+pub fn note_on_targets(origin: &str) -> String {
+    format!("targets of {origin}")
 }
 
 /// The memos of these targets and of all that they need, each after its needs.

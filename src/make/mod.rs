@@ -2,6 +2,7 @@
 
 mod aside;
 mod freshness;
+pub mod junit;
 mod ledger;
 mod publish;
 mod report;
@@ -18,6 +19,7 @@ use graphrun_cache::{Digest, Store};
 use graphrun_graph::{Engine, Policy, Snapshot};
 
 pub use aside::Aside;
+pub use freshness::note_on_targets;
 pub use report::{Report, Standing, TargetReport};
 pub use sanitize::sanitize;
 
@@ -65,6 +67,7 @@ impl Request {
             manifests,
             measures,
             offline,
+            winners: None,
         }
     }
 }
@@ -74,7 +77,7 @@ pub fn make(request: &Request, progress: &Progress) -> Result<Report> {
     let origin = request.goals.origin()?;
     let store = Store::from_env(request.offline)?;
     let _lock = (!request.policy.dry_run).then(|| lock_project(progress)).transpose()?;
-    let path = Path::new(STATE).join("snapshot");
+    let path = snapshot_path();
     let mut snapshot = Snapshot::load(&path);
     ledger::recover(&mut snapshot, request.policy.dry_run);
     let loading = Loading::new(&origin, request, &store);
@@ -97,6 +100,17 @@ pub fn make(request: &Request, progress: &Progress) -> Result<Report> {
     // Freeing a large project's memos one by one would take longer than checking them did.
     std::thread::spawn(move || drop(snapshot));
     Ok(report)
+}
+
+fn snapshot_path() -> std::path::PathBuf {
+    Path::new(STATE).join("snapshot")
+}
+
+/// What the project remembers of its runs, for a command that only reads.
+pub fn last_snapshot() -> Snapshot {
+    let mut snapshot = Snapshot::load(&snapshot_path());
+    ledger::recover(&mut snapshot, true);
+    snapshot
 }
 
 fn bring_up_to_date(

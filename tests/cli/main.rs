@@ -6,6 +6,7 @@ mod server;
 
 mod cache;
 mod commands;
+mod compare;
 mod concurrency;
 mod disk;
 mod fetch;
@@ -16,3 +17,4 @@ mod replay;
 mod sanitize;
 mod shared_cache;
 mod t1;
+mod verify;

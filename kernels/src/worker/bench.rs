@@ -8,6 +8,7 @@ use anyhow::Context;
 use graphrun_cache::Digest;
 use opencl3::program::Program as ClProgram;
 
+use super::processor::Meter;
 use super::watchdog::Watchdog;
 use crate::compare::coordinates;
 use crate::driver::{Bound, Memory, Session};
@@ -151,14 +152,22 @@ impl Bench {
     }
 
     /// One sample of a job, in milliseconds.
-    pub fn sample(&mut self, stock: &Stock, job: usize, timing: &Timing) -> Result<f64, Trouble> {
+    pub fn sample(
+        &mut self,
+        stock: &Stock,
+        job: usize,
+        timing: &Timing,
+        meter: &mut Meter,
+    ) -> Result<f64, Trouble> {
         self.memories.iter_mut().try_for_each(|memory| stock.session.restore(memory))?;
         if timing.flush_cache {
             self.flush_cache(stock)?;
         }
         stock.session.finish()?;
         let (times, start) = (timing.enqueues.max(1), Instant::now());
-        let on_device = self.run(stock, job, times)?.filter(|_| !timing.host_clock);
+        let on_device = meter
+            .charge(job, times, || self.run(stock, job, times))?
+            .filter(|_| !timing.host_clock);
         Ok(on_device.unwrap_or_else(|| start.elapsed().as_secs_f64() * 1e3) / f64::from(times))
     }
 

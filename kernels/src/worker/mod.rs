@@ -7,6 +7,7 @@ mod bench;
 mod folder;
 mod handle;
 mod pool;
+mod processor;
 mod protocol;
 mod sampling;
 mod serve;
@@ -14,5 +15,6 @@ mod watchdog;
 
 pub use handle::{Launcher, Worker};
 pub use pool::{Lease, Pool};
+pub use processor::ProcessorTime;
 pub use protocol::{Inventory, Launched, Samples};
 pub use serve::serve;

@@ -79,6 +79,8 @@ pub struct Samples {
     pub times_ms: Vec<f64>,
     /// Whether sampling stopped early because the job was clearly slow.
     pub cut_short: bool,
+    /// On a CPU device, what the samples cost in processor time.
+    pub processor: Option<super::ProcessorTime>,
 }
 
 pub(super) fn send_bytes(stream: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
@@ -124,7 +126,7 @@ mod tests {
 
     #[test]
     fn a_frame_survives_the_trip_and_a_damaged_one_never_panics() {
-        let samples = Samples { times_ms: vec![0.0004, 2.5], cut_short: true };
+        let samples = Samples { times_ms: vec![0.0004, 2.5], cut_short: true, processor: None };
         let mut frame = Vec::new();
         send(&mut frame, &Reply::Raced(vec![samples.clone()])).unwrap();
         assert!(matches!(receive(&mut &frame[..]), Ok(Reply::Raced(all)) if all == [samples]));

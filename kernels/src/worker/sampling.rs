@@ -70,7 +70,7 @@ pub(super) fn trial(
         let margin = if count < 3 { 2.0 } else { 1.0 };
         let slow = timing.repeats.is_none() && slow_ms.is_some_and(|slow| fastest > margin * slow);
         if enough || slow {
-            return Ok(Samples { times_ms, cut_short: !enough });
+            return Ok(Samples { times_ms, cut_short: !enough, processor: None });
         }
     }
 }
@@ -125,7 +125,7 @@ mod tests {
     fn a_clearly_slow_job_is_cut_short_but_one_hiccup_is_forgiven() {
         assert_eq!(
             sampled(&[9.0], Some(2.0)).unwrap(),
-            Samples { times_ms: vec![9.0], cut_short: true }
+            Samples { times_ms: vec![9.0], cut_short: true, processor: None }
         );
         assert!(!sampled(&[3.5, 1.0, 1.0, 1.0], Some(2.0)).unwrap().cut_short);
     }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::bench::{Bench, Output, Stock};
 use super::folder::Folder;
+use super::processor::Meter;
 use super::protocol::{self, Inventory, Launched, Reply, Request};
 use super::sampling;
 use super::watchdog::Watchdog;
@@ -154,16 +155,22 @@ impl Server {
             Request::Time(timing, slow_ms) => {
                 let current = self.launched.as_mut().context("nothing was launched")?;
                 let mut bench = current.bench.take().context("the job was timed already")?;
-                Reply::Timed(sampling::trial(&timing, current.time_ms, slow_ms, &mut |job| {
-                    bench.sample(stock, job, &timing)
-                })?)
+                let mut meter = Meter::new(1, on_host);
+                let mut samples = sampling::trial(&timing, current.time_ms, slow_ms, &mut |job| {
+                    bench.sample(stock, job, &timing, &mut meter)
+                })?;
+                meter.annotate(std::slice::from_mut(&mut samples));
+                Reply::Timed(samples)
             }
             Request::Race(jobs, timing) => {
                 self.launched = None;
                 let mut bench = Bench::set_up(stock, &jobs)?;
-                Reply::Raced(sampling::race(jobs.len(), &timing, &mut |job| {
-                    bench.sample(stock, job, &timing)
-                })?)
+                let mut meter = Meter::new(jobs.len(), on_host);
+                let mut all = sampling::race(jobs.len(), &timing, &mut |job| {
+                    bench.sample(stock, job, &timing, &mut meter)
+                })?;
+                meter.annotate(&mut all);
+                Reply::Raced(all)
             }
             Request::Judge(expectation) => {
                 let Output { spec, bytes, .. } = output(&self.launched, &expectation.buffer)?;

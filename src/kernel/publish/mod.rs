@@ -67,8 +67,11 @@ impl<'a> Harvest<'a> {
                 self.outputs.insert(path, Artifact::Stored(file.blob.into()));
             }
             self.programs.push(BuiltWith {
+                sweep: best.sweep.clone(),
                 problem: best.problem.clone(),
                 params: best.winner.params.clone(),
+                point: Some(problem.params(trials[trial].point))
+                    .filter(|point| *point != best.winner.params),
                 options: work.program.options,
                 defines: work.program.defines.into_iter().collect(),
                 sources: work.program.source.files().iter().cloned().collect(),

@@ -1,0 +1,142 @@
+//! How much a winner's time has changed between two runs, and how much of that may be noise.
+//!
+//! Samples show only the noise within a run. The allowances here cover what changes between runs.
+
+use graphrun_kernels::worker::ProcessorTime;
+use serde::Serialize;
+
+use crate::kernel::stats;
+use crate::results::{Best, DeviceInfo};
+
+/// What a new process alone changes, through the placing of buffers and the clock.
+const DRIFT: f64 = 0.03;
+/// The same on a CPU, whose caches and memory other programs use too.
+const CPU_DRIFT: f64 = 0.08;
+/// The same where nothing is known of the CPU's load.
+const BLIND_CPU_DRIFT: f64 = 0.25;
+/// What it may cost a CPU driver to wake one of its threads, or not to.
+const WAKE_MS: f64 = 0.005;
+/// If the driver's threads waited for more than this share of their time, the clock timed others too.
+const DISTURBED: f64 = 0.05;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Basis {
+    /// The medians of the elapsed times.
+    Elapsed,
+    /// The lower quartiles of the processor times.
+    Processor,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Change {
+    /// Positive for a longer time.
+    pub percent: f64,
+    pub interval_percent: [f64; 2],
+    pub basis: Basis,
+}
+
+/// A figure with the ends of its 95% confidence interval.
+#[derive(Clone, Copy)]
+struct Estimate(f64, [f64; 2]);
+
+/// What one run knows of a winner's time.
+#[derive(Clone, Copy)]
+pub struct Timed<'a> {
+    elapsed: Estimate,
+    processor: Option<&'a ProcessorTime>,
+}
+
+impl<'a> From<&'a Best> for Timed<'a> {
+    fn from(Best { winner, processor, .. }: &'a Best) -> Self {
+        Self {
+            elapsed: Estimate(winner.time_ms, winner.interval_ms),
+            processor: processor.as_ref(),
+        }
+    }
+}
+
+impl Change {
+    /// `None` if a time is not positive. `alike` says whether the old device was like `device`.
+    pub fn between(old: Timed, new: Timed, device: &DeviceInfo, alike: bool) -> Option<Self> {
+        let accounts = old.processor.zip(new.processor).filter(|_| alike);
+        let (drift, wake_ms) = match (accounts, device.kind == "cpu") {
+            (Some(_), _) => (CPU_DRIFT, WAKE_MS * f64::from(device.compute_units)),
+            (None, true) => (BLIND_CPU_DRIFT, 0.0),
+            (None, false) => (DRIFT, 0.0),
+        };
+        let quartile = |account: &ProcessorTime| {
+            let (quartile, interval) = stats::quantile(&account.samples_ms, 0.25)?;
+            Some(Estimate(quartile, interval))
+        };
+        let (basis, Estimate(before, [before_low, before_high]), Estimate(now, [low, high]), slack) =
+            match accounts.filter(|(old, new)| old.waited.max(new.waited) > DISTURBED) {
+                Some((old, new)) => (Basis::Processor, quartile(old)?, quartile(new)?, wake_ms),
+                None => (Basis::Elapsed, old.elapsed, new.elapsed, WAKE_MS.min(wake_ms)),
+            };
+        // A kernel may follow a change in the processor's pace in full, in part or not at all.
+        let pace = accounts.map_or(1.0, |(old, new)| new.probe_ms / old.probe_ms);
+        let ratios = [
+            now / before,
+            low / (before_high + slack) / pace.max(1.0) / (1.0 + drift),
+            (high + slack) / before_low / pace.min(1.0) * (1.0 + drift),
+        ];
+        let [percent, low, high] = ratios.map(|ratio| 100.0 * (ratio - 1.0));
+        let sound = ratios.iter().all(|ratio| ratio.is_finite() && *ratio > 0.0);
+        sound.then_some(Self { percent, interval_percent: [low, high], basis })
+    }
+
+    pub fn is_slowdown(&self, threshold: f64) -> bool {
+        self.percent > threshold && self.interval_percent[0] > 0.0
+    }
+
+    pub fn is_speedup(&self, threshold: f64) -> bool {
+        self.percent < -threshold && self.interval_percent[1] < 0.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each run is its elapsed time, its processor time, the share waited and the probe's time.
+    fn is_slower(kind: &str, runs: [[f64; 4]; 2]) -> bool {
+        let device = DeviceInfo {
+            name: "a device".into(),
+            kind: kind.into(),
+            vendor: String::new(),
+            platform: String::new(),
+            driver: String::new(),
+            compute_units: 2,
+        };
+        let accounts = runs.map(|[_, used, waited, probe_ms]| ProcessorTime {
+            samples_ms: vec![used; 9],
+            waited,
+            probe_ms,
+        });
+        let [old, new] = [0, 1].map(|run| Timed {
+            elapsed: Estimate(runs[run][0], [0.99 * runs[run][0], 1.01 * runs[run][0]]),
+            processor: (kind == "cpu").then_some(&accounts[run]),
+        });
+        Change::between(old, new, &device, true).unwrap().is_slowdown(5.0)
+    }
+
+    #[test]
+    fn a_busy_or_slow_processor_is_no_regression_and_hides_none() {
+        let quiet = [10.0, 20.0, 0.0, 1.0];
+        assert!(!is_slower("cpu", [quiet, [50.0, 20.5, 0.8, 1.0]]));
+        assert!(!is_slower("cpu", [quiet, [15.0, 30.0, 0.0, 1.5]]));
+        assert!(is_slower("cpu", [[75.0, 30.0, 0.8, 1.5], [20.0, 40.0, 0.0, 1.0]]));
+    }
+
+    #[test]
+    fn lost_parallelism_shows_on_a_quiet_processor() {
+        assert!(is_slower("cpu", [[10.0, 20.0, 0.0, 1.0], [20.0, 20.0, 0.0, 1.0]]));
+    }
+
+    #[test]
+    fn a_steady_device_shows_a_small_slowdown() {
+        assert!(is_slower("gpu", [[10.0; 4], [10.7; 4]]));
+        assert!(!is_slower("gpu", [[10.0; 4], [10.4; 4]]));
+    }
+}

@@ -1,0 +1,137 @@
+//! A run as JUnit XML: a suite for each target, with a case for making it and one for each winner.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::Result;
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesText, Event};
+
+use super::{Report, Standing, TargetReport};
+use crate::error::Exit;
+use crate::output::{figure, replace_file};
+use crate::paths::results_of;
+use crate::results::{Best, Results, describe};
+
+struct Suite {
+    name: String,
+    cases: Vec<Case>,
+}
+
+struct Case {
+    name: String,
+    /// `failure`, `error` or `skipped`, with its message.
+    trouble: Option<(&'static str, String)>,
+    seconds: f64,
+    output: String,
+}
+
+/// A run that could not start is one error, so that no earlier file passes for its result.
+pub fn write(path: &Path, run: &Result<Report>) -> Result<()> {
+    let suites = match run {
+        Ok(report) => report.targets.iter().map(suite).collect(),
+        Err(error) => {
+            let cases = vec![Case::of_making(Some(("error", format!("{error:#}"))), "")];
+            vec![Suite { name: "graphrun".into(), cases }]
+        }
+    };
+    replace_file(path, |file| Ok(file.write_all(&document(&suites)?)?))
+}
+
+fn suite(TargetReport { name, standing, summary, .. }: &TargetReport) -> Suite {
+    let trouble = match standing {
+        Standing::UpToDate | Standing::Made => None,
+        Standing::Failed { message, exit: Exit::Refused } => Some(("error", message.clone())),
+        Standing::Failed { message, .. } => Some(("failure", message.clone())),
+        other => Some(("skipped", format!("results/{name} {}", other.in_words()))),
+    };
+    let results = trouble.is_none().then(|| Results::of_target(&results_of(name)).ok()?).flatten();
+    let mut cases = vec![Case::of_making(trouble, summary)];
+    cases.extend(results.iter().flat_map(|results| &results.best).map(Case::of_winner));
+    Suite { name: name.clone(), cases }
+}
+
+impl Case {
+    fn of_making(trouble: Option<(&'static str, String)>, summary: &str) -> Self {
+        Self { name: "make".into(), trouble, seconds: 0.0, output: summary.into() }
+    }
+
+    fn of_winner(Best { sweep, problem, winner, checked, .. }: &Best) -> Self {
+        let name =
+            format!("validate {} {}", sweep.as_deref().unwrap_or_default(), describe(problem));
+        let [time, low, high] =
+            [winner.time_ms, winner.interval_ms[0], winner.interval_ms[1]].map(figure);
+        Self {
+            name: Vec::from_iter(name.split_whitespace()).join(" "),
+            trouble: (!checked).then(|| ("skipped", "unchecked: the target has no check".into())),
+            seconds: winner.time_ms / 1e3,
+            output: format!("{time} ms [{low}, {high}] {}", describe(&winner.params)),
+        }
+    }
+
+    fn write(&self, xml: &mut Writer<Vec<u8>>, suite: &str) -> io::Result<()> {
+        let (name, time) = (legal(&self.name), format!("{:.9}", self.seconds));
+        let attributes = [("classname", suite), ("name", &name), ("time", &time)];
+        xml.create_element("testcase").with_attributes(attributes).write_inner_content(|xml| {
+            if let Some((element, message)) = &self.trouble {
+                let message = legal(message);
+                xml.create_element(*element)
+                    .with_attribute(("message", message.lines().next().unwrap_or_default()))
+                    .write_text_content(BytesText::new(&message))?;
+            }
+            if !self.output.is_empty() {
+                let output = legal(self.output.trim_end());
+                xml.create_element("system-out").write_text_content(BytesText::new(&output))?;
+            }
+            Ok(())
+        })?;
+        Ok(())
+    }
+}
+
+fn counts(suites: &[Suite]) -> [(&'static str, String); 4] {
+    let cases = || suites.iter().flat_map(|suite| &suite.cases);
+    let count = |wanted| {
+        cases()
+            .filter(|case| case.trouble.as_ref().is_some_and(|(element, _)| *element == wanted))
+            .count()
+    };
+    [
+        ("tests", cases().count()),
+        ("failures", count("failure")),
+        ("errors", count("error")),
+        ("skipped", count("skipped")),
+    ]
+    .map(|(name, count)| (name, count.to_string()))
+}
+
+fn document(suites: &[Suite]) -> io::Result<Vec<u8>> {
+    fn group(
+        xml: &mut Writer<Vec<u8>>,
+        (element, name): (&str, &str),
+        suites: &[Suite],
+        content: impl FnOnce(&mut Writer<Vec<u8>>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let counts = counts(suites);
+        let counts = counts.iter().map(|(name, count)| (*name, count.as_str()));
+        let start = xml.create_element(element).with_attribute(("name", name));
+        start.with_attributes(counts).write_inner_content(content).map(drop)
+    }
+    let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    group(&mut xml, ("testsuites", "graphrun"), suites, |xml| {
+        suites.iter().try_for_each(|suite| {
+            let name = legal(&suite.name);
+            group(xml, ("testsuite", &name), std::slice::from_ref(suite), |xml| {
+                suite.cases.iter().try_for_each(|case| case.write(xml, &name))
+            })
+        })
+    })?;
+    Ok([xml.into_inner(), b"\n".into()].concat())
+}
+
+/// XML 1.0 has no way to write most control characters, such as those of a coloured log.
+fn legal(text: &str) -> String {
+    let illegal = |c| matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}');
+    text.replace(illegal, "\u{fffd}")
+}
