@@ -1,0 +1,98 @@
+"""Counts the false alarms and the misses of `graphrun compare` on the CPU."""
+
+import argparse
+import json
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness import Bench
+
+SOURCE = """
+kernel void iterate(global const float *x, global float *y) {
+    for (int part = 0; part < WORK; part++) {
+        size_t i = get_global_id(0) + part * get_global_size(0);
+        float v = x[i];
+        for (int round = 0; round < ROUNDS; round++) v = v * v * 0.25f + 0.5f;
+        y[i] = v;
+    }
+}
+"""
+# Work-items, and rounds for each.
+KERNELS = {"copy": (1 << 20, 0), "short": (1 << 16, 32), "long": (1 << 18, 64)}
+
+
+def project(graphrun: Path, folder: Path, work: int) -> Bench:
+    folder.mkdir()
+    (folder / "iterate.cl").write_text(SOURCE)
+    kernels = {
+        name: {
+            "source": "iterate.cl",
+            "entry": "iterate",
+            "defines": {"WORK": work, "ROUNDS": rounds},
+            "global": [items],
+            "local": [64],
+            "args": [
+                {"name": "x", "type": "f32", "shape": [items * work], "fill": 0.5},
+                {"name": "y", "type": "f32", "shape": [items * work], "access": "out"},
+            ],
+        }
+        for name, (items, rounds) in KERNELS.items()
+    }
+    bench = Bench(graphrun, folder, 0)
+    bench.write_manifest({"kernel": kernels})
+    return bench
+
+
+@contextmanager
+def busy_processes(count: int) -> Iterator[None]:
+    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("graphrun", type=Path, help="the binary to measure")
+    parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--busy", type=int, default=4, help="at most so many competing processes")
+    arguments = parser.parse_args()
+    graphrun, chance = arguments.graphrun.resolve(), random.Random(1)
+
+    def measure(bench: Bench) -> Path:
+        with busy_processes(chance.randint(0, arguments.busy)):
+            bench.run("make", "--remeasure", "--device", "cpu")
+        return bench.folder / "results"
+
+    alarms: Counter[tuple[str, int]] = Counter()
+    times: dict[str, list[float]] = {name: [] for name in KERNELS}
+    with tempfile.TemporaryDirectory(prefix="graphrun-gate-") as root:
+        projects = {work: project(graphrun, Path(root, str(work)), work) for work in (1, 2)}
+        baseline = Path(root, "baseline")
+        measure(projects[1])
+        for _ in range(arguments.rounds):
+            shutil.copytree(projects[1].folder / "results", baseline, dirs_exist_ok=True)
+            for work, bench in projects.items():
+                command = [graphrun, "compare", baseline, measure(bench), "--json"]
+                printed = subprocess.run(command, capture_output=True, check=False).stdout
+                for row in json.loads(printed)["problems"]:
+                    alarms[row["target"], work] += row["verdict"] == "slower"
+                    times[row["target"]].append(row["old"]["time_ms"])
+    print("| Kernel | Its medians, ms | False alarms | Twice the work caught |\n|---|---|---|---|")
+    for name, medians in times.items():
+        false, caught = (f"{alarms[name, work]} of {arguments.rounds}" for work in (1, 2))
+        print(f"| {name} | {min(medians):.2f} to {max(medians):.2f} | {false} | {caught} |")
+
+
+if __name__ == "__main__":
+    main()
