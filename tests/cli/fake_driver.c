@@ -1,0 +1,71 @@
+/* An OpenCL loader that passes every call on to the real one, but misbehaves as variables ask:
+ *
+ *   OCL_FAKE_LOG     a file that gets a line when it is loaded, and the text of every program
+ *   OCL_FAKE_DRIVER  the driver's version
+ *   OCL_FAKE_REFUSE  refuse every binary
+ *   OCL_FAKE_SWAP    a file to which FILE.next is renamed just before a build
+ *   OCL_FAKE_TIMER   a launch of 1 work-item takes no time, of 2 ends before it starts, of N takes N ns
+ */
+#include <dlfcn.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DRIVER_VERSION = 0x102D, COMMAND_START = 0x1282, INVALID_BINARY = -42 };
+
+#define REAL(name) ((__typeof__(&name))dlsym(dlopen("libOpenCL.so.1", RTLD_NOW), #name))
+
+static size_t last_items;
+
+static void note(const char *text, size_t length) {
+    FILE *log = getenv("OCL_FAKE_LOG") ? fopen(getenv("OCL_FAKE_LOG"), "a") : NULL;
+    if (log) {
+        fwrite(text, 1, length, log);
+        fclose(log);
+    }
+}
+
+__attribute__((constructor)) static void loaded(void) { note("loaded\n", 7); }
+
+int clGetDeviceInfo(void *device, unsigned what, size_t size, void *value, size_t *needed) {
+    const char *version = getenv("OCL_FAKE_DRIVER");
+    if (what != DRIVER_VERSION || !version)
+        return REAL(clGetDeviceInfo)(device, what, size, value, needed);
+    if (needed) *needed = strlen(version) + 1;
+    if (value) snprintf(value, size, "%s", version);
+    return 0;
+}
+
+void *clCreateProgramWithSource(void *context, unsigned count, const char **texts,
+                                const size_t *lengths, int *error) {
+    const char *swapped = getenv("OCL_FAKE_SWAP");
+    char next[4096];
+    if (swapped && snprintf(next, sizeof next, "%s.next", swapped) > 0) rename(next, swapped);
+    note(texts[0], lengths ? lengths[0] : strlen(texts[0]));
+    return REAL(clCreateProgramWithSource)(context, count, texts, lengths, error);
+}
+
+void *clCreateProgramWithBinary(void *context, unsigned count, void **devices, const size_t *lengths,
+                                const unsigned char **binaries, int *statuses, int *error) {
+    if (!getenv("OCL_FAKE_REFUSE"))
+        return REAL(clCreateProgramWithBinary)(context, count, devices, lengths, binaries, statuses, error);
+    *error = INVALID_BINARY;
+    return NULL;
+}
+
+int clEnqueueNDRangeKernel(void *queue, void *kernel, unsigned axes, const size_t *offset,
+                           const size_t *global, const size_t *local, unsigned waits, void **list,
+                           void **event) {
+    last_items = global[0];
+    return REAL(clEnqueueNDRangeKernel)(queue, kernel, axes, offset, global, local, waits, list, event);
+}
+
+int clGetEventProfilingInfo(void *event, unsigned what, size_t size, void *value, size_t *needed) {
+    int status = REAL(clGetEventProfilingInfo)(event, what, size, value, needed);
+    if (getenv("OCL_FAKE_TIMER") && value) {
+        int64_t taken = last_items == 1 ? 0 : last_items == 2 ? -5 : (int64_t)last_items;
+        *(uint64_t *)value = 1000000 + (what == COMMAND_START ? 0 : taken);
+    }
+    return status;
+}
