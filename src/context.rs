@@ -68,6 +68,13 @@ impl Context<'_> {
         self.run.measures.then(Quiet::busy_host).transpose()
     }
 
+    /// Does a part of a node's work, under this name in the trace.
+    pub fn phase<T>(&self, name: &str, work: impl FnOnce() -> T) -> T {
+        let (start, result) = (std::time::Instant::now(), work());
+        self.run.progress.trace.as_ref().inspect(|trace| trace.add_phase(name, start));
+        result
+    }
+
     pub fn warn(&self, message: impl Display) {
         self.run.progress.warn(format!("{}: {message}", self.name));
     }

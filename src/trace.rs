@@ -20,15 +20,29 @@ impl Trace {
 
     /// Adds a node that began at `start` and has just finished on this thread.
     pub fn add(&self, name: &str, visit: &Visit, start: Instant) {
+        self.slice(
+            name,
+            visit.kind.name(),
+            json!({ "failed": visit.failed, "why": visit.reasons }),
+            start,
+        );
+    }
+
+    /// Adds a part of a node's work. What lies between the parts is waiting, as for a worker to start.
+    pub fn add_phase(&self, name: &str, start: Instant) {
+        self.slice(name, "phase", json!({}), start);
+    }
+
+    fn slice(&self, name: &str, category: &str, details: Value, start: Instant) {
         self.events.lock().push(json!({
             "name": name,
-            "cat": visit.kind,
+            "cat": category,
             "ph": "X",
             "ts": (start - self.start).as_micros() as u64,
             "dur": start.elapsed().as_micros() as u64,
             "pid": 1,
             "tid": rayon::current_thread_index().map_or(0, |index| index + 1),
-            "args": { "failed": visit.failed, "why": visit.reasons },
+            "args": details,
         }));
     }
 

@@ -6,7 +6,7 @@ use half::f16;
 use serde::{Deserialize, Serialize};
 
 /// The type of a scalar or of a buffer's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[expect(missing_docs, reason = "the names are Rust's own")]
 pub enum Element {

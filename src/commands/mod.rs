@@ -5,6 +5,7 @@ mod compare;
 mod devices;
 mod explain;
 mod export;
+mod generate;
 mod graph;
 mod init;
 mod list;
@@ -56,6 +57,7 @@ enum Command {
     Devices(devices::Devices),
     Cache(cache::Cache),
     Init(init::Init),
+    Generate(generate::Generate),
     /// Serves a scheduler on standard input and output
     #[command(hide = true)]
     Worker,
@@ -98,6 +100,7 @@ impl Cli {
             Command::Devices(command) => command.run(json),
             Command::Cache(command) => command.run(json),
             Command::Init(command) => command.run(json),
+            Command::Generate(command) => command.run(json),
             Command::Worker => graphrun_kernels::worker::serve().map(|()| Exit::Done),
         }
     }

@@ -119,12 +119,14 @@ impl<'a> Build<'a> {
         if worker.holds(self.name()) {
             return Ok(true);
         }
-        let stored = self
-            .cx
-            .store()
-            .blob(self.compiled.lock().binary)
-            .and_then(|bytes| Binary::from_bytes(&bytes));
-        stored.map_or(Ok(false), |binary| worker.load(self.name(), binary))
+        self.cx.phase("load", || {
+            let stored = self
+                .cx
+                .store()
+                .blob(self.compiled.lock().binary)
+                .and_then(|bytes| Binary::from_bytes(&bytes));
+            stored.map_or(Ok(false), |binary| worker.load(self.name(), binary))
+        })
     }
 }
 
@@ -137,7 +139,7 @@ fn compile(
 ) -> Result<Compilation> {
     let built = lease.attempt(|worker| {
         keep.map(|names| worker.keep_only(names.to_vec())).transpose()?;
-        worker.build(name, program)
+        cx.phase("compile", || worker.build(name, program))
     })?;
     Ok(Compilation(match built {
         Ok(built) => Ok(Compiled {

@@ -184,13 +184,17 @@ impl<'a> Runnable<'a> {
             }
         }
         ran.samples = match purpose {
-            Purpose::Trial { timing, slow_ms } => worker.time(timing, slow_ms)?,
-            Purpose::Outputs => Samples::default(),
-            Purpose::Both(timing) => {
-                worker.race(std::slice::from_ref(&self.job), timing)?.pop().unwrap_or_default()
+            Purpose::Trial { timing, slow_ms } => {
+                self.cx.phase("time", || worker.time(timing, slow_ms))?
             }
+            Purpose::Outputs => Samples::default(),
+            Purpose::Both(timing) => self
+                .cx
+                .phase("time", || worker.race(std::slice::from_ref(&self.job), timing))?
+                .pop()
+                .unwrap_or_default(),
         };
-        self.build.refine(worker)?;
+        self.cx.phase("store the binary", || self.build.refine(worker))?;
         Ok(ran)
     }
 
@@ -198,7 +202,7 @@ impl<'a> Runnable<'a> {
     pub fn launch(&self, worker: &mut Worker) -> Result<Launched, Trouble> {
         worker.keep_only(self.work.data_names().chain([self.job.program]).collect())?;
         self.install(worker)?;
-        worker.launch(&self.job)
+        self.cx.phase("launch", || worker.launch(&self.job))
     }
 
     /// Gives a worker the program and the inputs.
@@ -214,7 +218,7 @@ impl<'a> Runnable<'a> {
     pub fn send(&self, worker: &mut Worker, data: &Data) -> Result<(), Trouble> {
         if !worker.holds(data.id()) {
             let array = data.load(self.cx)?;
-            worker.hold(data.id(), array.element, &array.bytes)?;
+            self.cx.phase("send data", || worker.hold(data.id(), array.element, &array.bytes))?;
         }
         Ok(())
     }

@@ -20,6 +20,13 @@ use crate::target::Target;
 pub use common::options as compiler_options;
 use schema::Manifest;
 
+/// The JSON Schema of a manifest. Editors' TOML support reads no draft later than 7.
+pub fn json_schema() -> schemars::Schema {
+    schemars::generate::SchemaSettings::draft07()
+        .into_generator()
+        .into_root_schema_for::<Manifest>()
+}
+
 /// The manifest of the current folder.
 pub fn find() -> Option<PathBuf> {
     ["graphrun.toml", "graphrun.json"].into_iter().map(PathBuf::from).find(|path| path.exists())

@@ -45,3 +45,32 @@ fn devices_are_listed_and_a_wrong_choice_shows_them() {
         .says("`abacus`")
         .says(device["name"].as_str().unwrap());
 }
+
+#[test]
+fn generated_files_know_the_commands_and_keys() {
+    let project = Project::new(&[]);
+    for what in ["bash", "zsh", "fish"] {
+        project.run(&format!("generate {what}")).exits(0).says("remeasure");
+    }
+    project.run("generate man").exits(0).says(".TH").says("GRAPHRUN CACHE GC");
+    let kernel = &project.run("generate schema").exits(0).json()["definitions"]["KernelTable"];
+    assert_eq!(kernel["additionalProperties"], false);
+    assert!(kernel["properties"]["use"]["description"].is_string());
+}
+
+#[test]
+fn a_trace_has_a_slice_for_each_node_that_ran() {
+    let project = initialised();
+    project.make("reference --trace trace.json").executed("1 build, 1 run");
+    let trace = project.json("trace.json");
+    let names: Vec<_> = trace["traceEvents"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|event| event["name"].as_str().unwrap())
+        .collect();
+    for name in ["reference: build blur.cl", "compile", "reference: run blur.cl", "launch", "time"]
+    {
+        assert!(names.contains(&name), "{names:?}");
+    }
+}

@@ -37,7 +37,11 @@ fn a_transposed_factor_is_stored_the_other_way_round() {
 fn a_broken_copy_of_the_source_fails_the_host_reference() {
     let project = product("source = 'mine.cl'");
     project.write("mine.cl", "#define get_group_id(axis) 0\n#include <gemm.cl>\n");
-    project.edit(MANIFEST, "inputs = { a = 'a.npy', b = 'b.npy' }", "vars = { m = 300, n = 300, k = 8 }");
+    project.edit(
+        MANIFEST,
+        "inputs = { a = 'a.npy', b = 'b.npy' }",
+        "vars = { m = 300, n = 300, k = 8 }",
+    );
     project.run("make").exits(1).says("elements of d differ from the reference");
 }
 

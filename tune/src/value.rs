@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// A Python value. It displays as Python's `str` does. `==` tells types apart, as a compiler that
 /// is handed `1`, `1.0` and `True` would; the `==` inside an expression is Python's.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(untagged, expecting = "expected a number, a boolean, a string or a list of them")]
 pub enum Value {
     /// `True` or `False`.

@@ -20,7 +20,9 @@ const MOST_EXTENT: usize = i32::MAX as usize;
 /// Products of extents below this cannot overflow.
 const MOST_ELEMENTS: f64 = 1e15;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Usage {
     Gemm,

@@ -20,7 +20,9 @@ const BLIND_BATCH: usize = 64;
 type Random = Xoshiro256PlusPlus;
 
 /// How a [`Search`] chooses.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Strategy {
     /// Every point, in order.
