@@ -12,11 +12,15 @@ from pathlib import Path
 
 import kernels_cpu
 import kernels_gpu
+import scheduler
+import sweeps
 from harness import Bench, Failed, Missing, Result, Row
 
 GROUPS: dict[str, list[Row]] = {
     "gpu": kernels_gpu.ROWS,
     "cpu": kernels_cpu.ROWS,
+    "sweeps": sweeps.ROWS,
+    "scheduler": scheduler.ROWS,
 }
 
 

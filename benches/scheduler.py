@@ -1,0 +1,117 @@
+"""What graphrun itself costs, beside ninja on a graph of the same size and shape."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from harness import Bench, Failed, Missing, Result, Row
+
+SOURCES_IN_A_FOLDER = 500
+ROUNDS = 11
+
+
+def source(index: int) -> str:
+    return f"src/{index // SOURCES_IN_A_FOLDER}/{index}.txt"
+
+
+def write_graphs(folder: Path, nodes: int) -> None:
+    """Chains of two copies from each source, in both tools' words."""
+    manifest, rules = [], ["rule cp\n  command = cp $in $out\n"]
+    for index in range(nodes // 2):
+        path = folder / source(index)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{index}\n")
+        for name, given in (f"a{index}", source(index)), (f"b{index}", f"results/a{index}/o"):
+            manifest.append(
+                f'[step.{name}]\nrun = ["cp", "{given}", "o"]\n'
+                f'inputs = ["{given}"]\noutputs = ["o"]\n'
+            )
+            rules.append(f"build built/{name}/o: cp {given.replace('results/', 'built/')}\n")
+    (folder / "graphrun.toml").write_text("".join(manifest))
+    (folder / "build.ninja").write_text("".join(rules))
+
+
+def timed(bench: Bench, *command: str) -> tuple[float, float]:
+    """The milliseconds and the peak megabytes of a whole process."""
+    environment = {**os.environ, "GRAPHRUN_CACHE": str(bench.folder / "store")}
+    environment.pop("GRAPHRUN_SHARED_CACHE", None)
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        command, cwd=bench.folder, env=environment, stdout=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    elapsed = time.perf_counter() - start
+    process.returncode = status
+    if status != 0:
+        raise Failed(f"{' '.join(command)} ended with status {status}")
+    return elapsed * 1e3, usage.ru_maxrss / 1e3
+
+
+def in_turns(
+    bench: Bench, commands: list[list[str]], before: Callable[[int], object] = int
+) -> list[tuple[float, float]]:
+    """Each command's median time and its largest memory, interleaved."""
+    rounds = []
+    for number in range(ROUNDS):
+        before(number)
+        rounds.append([timed(bench, *command) for command in commands])
+    return [
+        (statistics.median(ms for ms, _ in runs), max(mb for _, mb in runs))
+        for runs in zip(*rounds, strict=True)
+    ]
+
+
+def nodes_run(bench: Bench, *arguments: str) -> int:
+    kinds = bench.run("make", "--quiet", *arguments)["nodes"].values()
+    return sum(int(kind["ran"]) for kind in kinds)
+
+
+def chains(nodes: int, bench: Bench) -> Iterator[Result]:
+    if not shutil.which("ninja"):
+        raise Missing("ninja")
+    write_graphs(bench.folder, nodes)
+    commands = [[str(bench.graphrun), "make", "--quiet"], ["ninja"]]
+    for command in commands:
+        timed(bench, *command)
+    # A file is trusted by its times only once it is older than the clock's granularity.
+    time.sleep(3)
+    if nodes_run(bench) != 0:
+        raise Failed("a second run executed nodes")
+    (ours, memory), (theirs, _) = in_turns(bench, commands)
+    yield Result("ninja, nothing to do", ours, theirs, "ms", 0.5, lower_is_better=True)
+
+    changed = bench.folder / source(7)
+    edit = lambda number: changed.write_text(f"edit {number}\n")  # noqa: E731
+    (ours, most), (theirs, _) = in_turns(bench, commands, edit)
+    for tool in "results", "built":
+        if (bench.folder / tool / "b7" / "o").read_text() != changed.read_text():
+            raise Failed(f"{tool}/b7/o is stale")
+    yield Result("ninja, one input changed", ours, theirs, "ms", 1.5, lower_is_better=True)
+    yield Result("a cap on memory in both", max(memory, most), 300, "MB", 1, lower_is_better=True)
+
+
+def idle_gemm(bench: Bench) -> Iterator[Result]:
+    checkout = Path(__file__).parent.parent
+    shutil.copy(checkout / "graphrun.toml", bench.folder)
+    shutil.copytree(checkout / "kernels" / "cl", bench.folder / "kernels" / "cl")
+    nodes_run(bench, "results/gemm")
+    time.sleep(3)
+    if nodes_run(bench, "results/gemm") != 0:
+        raise Failed("a second run executed nodes")
+    commands = [
+        [str(bench.graphrun), *words] for words in (["make", "results/gemm"], ["--version"])
+    ]
+    (ours, _), (floor, _) = in_turns(bench, commands)
+    yield Result("`graphrun --version` plus 10 ms", ours, floor + 10, "ms", 1, lower_is_better=True)
+
+
+ROWS = [
+    Row("10,000 nodes", partial(chains, 10_000)),
+    Row("100,000 nodes", partial(chains, 100_000)),
+    Row("Nothing to do for `results/gemm`", idle_gemm),
+]
