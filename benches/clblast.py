@@ -8,6 +8,7 @@ from ctypes import byref, c_float, c_size_t, c_uint, c_uint64, c_void_p
 from pathlib import Path
 
 import numpy as np
+
 from harness import Failed, Missing
 from operations import Array
 

@@ -4,8 +4,9 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 
-import clblast
 import numpy as np
+
+import clblast
 from harness import Bench, Missing, Result, Row
 from operations import Tuned, check_close, tune, uniform
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import clblast
 import numpy as np
+
+import clblast
 from harness import Bench, Failed, Missing, Result, Row, peer_module
 from operations import check_close, tune, uniform
 

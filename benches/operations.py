@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from harness import Bench, Failed
 from numpy.typing import NDArray
+
+from harness import Bench, Failed
 
 Array = NDArray[Any]
 

@@ -86,8 +86,7 @@ def chains(nodes: int, bench: Bench) -> Iterator[Result]:
     yield Result("ninja, nothing to do", ours, theirs, "ms", 0.5, lower_is_better=True)
 
     changed = bench.folder / source(7)
-    edit = lambda number: changed.write_text(f"edit {number}\n")  # noqa: E731
-    (ours, most), (theirs, _) = in_turns(bench, commands, edit)
+    (ours, most), (theirs, _) = in_turns(bench, commands, lambda n: changed.write_text(f"{n}!"))
     for tool in "results", "built":
         if (bench.folder / tool / "b7" / "o").read_text() != changed.read_text():
             raise Failed(f"{tool}/b7/o is stale")

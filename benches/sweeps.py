@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+
 from harness import Bench, Failed, Result, Row, peer_module
 from operations import uniform
 
