@@ -132,6 +132,17 @@ pub fn parameters(
     Ok(params)
 }
 
+/// Refuses constraints whose parsed form would fill the memory.
+pub fn check_constraints<'a>(texts: impl Iterator<Item = &'a String>, place: &Place) -> Result<()> {
+    const MOST_BYTES: usize = 1_000_000;
+    match texts.map(String::len).sum::<usize>() {
+        0..=MOST_BYTES => Ok(()),
+        bytes => Err(place.error(format!(
+            "the constraints have {bytes} bytes between them; the limit is {MOST_BYTES}"
+        ))),
+    }
+}
+
 /// Defines and parameters become macros.
 pub fn check_macro_name(name: &str, place: &Place) -> Result<()> {
     let word = name.split_once('(').map_or(name, |(word, _)| word);

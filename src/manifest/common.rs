@@ -10,7 +10,7 @@ use super::schema::{CheckTable, KernelTable};
 use crate::choices::{Budget, Choices};
 use crate::document::Place;
 use crate::error::suggestion;
-use crate::formula::{Formula, Scope, check_macro_name, parameters};
+use crate::formula::{Formula, Scope, check_constraints, check_macro_name, parameters};
 use crate::kernel::declared::{Common, Conditional, ProgramSpec};
 use crate::kernel::{Settings, TIMEOUT};
 use crate::results::{Goal, Objective, TIME, Values, describe};
@@ -79,6 +79,7 @@ pub fn lower(name: &str, table: &KernelTable, place: &Place, choices: &Choices) 
         });
     }
     let (tune, constraints) = (place.at("tune"), table.tune.constraints.iter().enumerate());
+    check_constraints(table.tune.constraints.iter(), &tune.at("constraints"))?;
     let constraints = constraints
         .map(|(index, text)| formula(text, tune.at("constraints").at(index), &known))
         .collect::<Result<_>>()?;

@@ -20,7 +20,7 @@ use crate::choices::Choices;
 use crate::document::{Document, Place};
 use crate::error::{refusal, suggestion};
 use crate::files::Files;
-use crate::formula::{Formula, Scope, check_macro_name, parameters};
+use crate::formula::{Formula, Scope, check_constraints, check_macro_name, parameters};
 use crate::kernel::KernelTarget;
 use crate::paths::check_target_name;
 use crate::results::Values;
@@ -110,6 +110,10 @@ fn space(stated: &ConfigurationSpace, set: &Values, scope: &Scope, place: &Place
         }
     });
     let params = parameters(params, &list)?;
+    check_constraints(
+        stated.conditions.iter().map(|condition| &condition.expression),
+        &place.at("Conditions"),
+    )?;
     let conditions = stated.conditions.iter().enumerate();
     let conditions = conditions.map(|(index, condition)| {
         Formula::parse(&condition.expression, place.at("Conditions").at(index).at("Expression"))

@@ -154,6 +154,11 @@ fn a_bad_file_is_refused_with_its_place() {
         ("/ConfigurationSpace/TuningParameters/0/Name", json!("a\n#b"), "macro's name"),
         ("/ConfigurationSpace/TuningParameters", many, "values between them"),
         ("/ConfigurationSpace/Conditions/0/Expression", json!("WTP > 1"), "did you mean `WPT`"),
+        (
+            "/ConfigurationSpace/Conditions",
+            json!(vec![json!({"Expression": " ".repeat(90_000) + "1"}); 12]),
+            "bytes between them",
+        ),
         ("/KernelSpecification/KernelFile", json!("absent.cl"), "absent.cl is not in"),
         ("/KernelSpecification/LocalSize/X", json!("block_size_x"), "unknown name"),
         ("/KernelSpecification/Arguments/1/Size", json!("WG * 4"), "as in max(NAME)"),

@@ -12,6 +12,8 @@ const MAX_SIZE: usize = 1_000_000;
 const MAX_LIST_DEPTH: usize = 32;
 /// The most steps of one evaluation. A step is a node, or an element made or compared.
 const MAX_STEPS: usize = 10_000_000;
+/// Making a list takes about as long as this many other steps.
+const ALLOCATION_STEPS: usize = 12;
 
 pub(super) fn check_size(size: usize) -> Result<()> {
     if size > MAX_SIZE {
@@ -120,6 +122,7 @@ impl<L: Fn(usize) -> Result<Value>> Evaluator<L> {
     }
 
     fn operands(&mut self, nodes: &[Node]) -> Result<Vec<Value>> {
+        self.steps += ALLOCATION_STEPS;
         let mut list = Growing::default();
         for node in nodes {
             list.push(self.operand(node)?)?;

@@ -99,8 +99,8 @@ impl Binary {
         })
     }
 
-    #[inline]
-    fn on_integers(self, a: i64, b: i64) -> Result<Value> {
+    #[inline(always)]
+    pub fn on_integers(self, a: i64, b: i64) -> Result<Value> {
         fitting(match self {
             Self::Add => a.checked_add(b),
             Self::Subtract => a.checked_sub(b),
@@ -212,6 +212,20 @@ impl Comparison {
             "in" => Self::In,
             "not" => Self::NotIn,
             _ => return None,
+        })
+    }
+
+    /// `None` for the comparisons that do not apply to integers.
+    #[inline(always)]
+    pub fn on_integers(self, a: i64, b: i64) -> Option<bool> {
+        Some(match self {
+            Self::Equal => a == b,
+            Self::NotEqual => a != b,
+            Self::Less => a < b,
+            Self::AtMost => a <= b,
+            Self::Greater => a > b,
+            Self::AtLeast => a >= b,
+            Self::In | Self::NotIn => return None,
         })
     }
 

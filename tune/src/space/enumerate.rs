@@ -4,19 +4,23 @@
 use std::collections::HashMap;
 
 use super::Parameter;
+use super::column::Columns;
 use super::conditions::{Condition, conditions, settled_parts};
 use super::diagram::{ACCEPT, Diagram, REJECT};
 use crate::error::{Error, Result};
 use crate::expr::{Evaluator, Expr, Node};
 use crate::value::Value;
 
-/// The most work for one space, in steps of an evaluation: between one and two seconds.
-const MAX_STEPS: usize = 150_000_000;
+/// The most work for one space, in steps of an evaluation: about one second.
+const MAX_STEPS: usize = 90_000_000;
 /// Work that is not evaluation, in steps. Counting what is kept by its bytes bounds memory too.
 const LOOKUP_STEPS: usize = 8;
-const EDGE_STEPS: usize = 4;
+const EDGE_STEPS: usize = 3;
 const STATE_STEPS: usize = 64;
 const ERROR_STEPS: usize = 16;
+const COLUMN_OPERATIONS_IN_A_STEP: usize = 4;
+/// With fewer values than this, a column costs more than it saves.
+const MIN_COLUMN: usize = 6;
 
 /// Each parameter's group, and each group's diagram.
 pub(super) fn diagrams(
@@ -81,6 +85,8 @@ struct Level<'a> {
     param: usize,
     /// The conditions whose last parameter this is.
     due: Vec<&'a Condition>,
+    /// Its values, if they suit [`Columns`].
+    integers: Option<Vec<i64>>,
     /// What this level and the later ones depend on; their values are the key of `states`.
     settled: Vec<&'a Node>,
     states: HashMap<Box<[u8]>, u32>,
@@ -116,7 +122,13 @@ impl<'a> Builder<'a> {
                 self.spend(condition.node.span.len() * condition.params.len())?;
             }
         }
-        Ok(Level { param, due, settled, states: HashMap::new(), key: Vec::new() })
+        let values = &self.params[param].values;
+        let integers = values
+            .iter()
+            .map(Value::integer)
+            .collect::<Option<_>>()
+            .filter(|_| values.len() >= MIN_COLUMN);
+        Ok(Level { param, due, integers, settled, states: HashMap::new(), key: Vec::new() })
     }
 
     /// The state that follows the choices made so far.
@@ -134,9 +146,11 @@ impl<'a> Builder<'a> {
             return Ok(state);
         }
         let mut branches = Vec::new();
-        for (choice, value) in self.params[level.param].values.iter().enumerate() {
+        let (open, undecided) = self.sift(level)?;
+        let values = self.params[level.param].values.iter().enumerate();
+        for (choice, value) in values.filter(|(choice, _)| open[*choice]) {
             self.chosen[level.param] = value.clone();
-            let verdict = self.judge(&level.due)?;
+            let verdict = self.judge(&undecided)?;
             if matches!(verdict, Verdict::Invalid) {
                 continue;
             }
@@ -152,6 +166,27 @@ impl<'a> Builder<'a> {
         let state = self.diagram.add(&branches);
         level.states.insert(level.key[..].into(), state);
         Ok(state)
+    }
+
+    /// Which values the level's integer conditions leave, and its other conditions.
+    fn sift(&mut self, level: &Level<'a>) -> Result<(Vec<bool>, Vec<&'a Condition>)> {
+        let mut open = vec![true; self.params[level.param].values.len()];
+        let Some(values) = &level.integers else { return Ok((open, level.due.clone())) };
+        let mut undecided = Vec::new();
+        for &condition in &level.due {
+            let mut columns = Columns {
+                chosen: &self.chosen,
+                param: level.param,
+                values,
+                nodes: 0,
+                operations: values.len(),
+            };
+            if columns.sift(&condition.node, &mut open).is_none() {
+                undecided.push(condition);
+            }
+            self.spend(columns.nodes + columns.operations / COLUMN_OPERATIONS_IN_A_STEP)?;
+        }
+        Ok((open, undecided))
     }
 
     fn judge(&mut self, conditions: &[&'a Condition]) -> Result<Verdict<'a>> {

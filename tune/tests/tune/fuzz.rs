@@ -86,7 +86,8 @@ fn well_formed_text() {
 
 #[test]
 fn constraints_keep_the_points_at_which_they_are_true() {
-    const PARAMS: [(&str, &str); 3] = [("a", "[0, 1, 5]"), ("b", "[2, -1.5]"), ("c", "[True, 3]")];
+    const PARAMS: [(&str, &str); 3] =
+        [("a", "[0, 1, 5]"), ("b", "[2, -1.5]"), ("c", "[True, 3, 0, -2, 2 ** 62, 64]")];
     let check = |text: &str| {
         let Ok(kept) = space(&PARAMS, &[text]) else { return false };
         let (all, constraint) = (space(&PARAMS, &[]).unwrap(), Expr::parse(text).unwrap());

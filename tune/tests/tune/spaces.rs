@@ -25,10 +25,12 @@ fn random_spaces_agree_with_filtering() {
         "X > 0",
     ];
     let names = ["a", "b", "c", "d", "e"];
-    let params: Vec<_> =
-        names.into_iter().zip(["range(4)", "[4, 2, 1]", "[2]", "range(3)", "[1, 3, 0]"]).collect();
+    let params: Vec<_> = names
+        .into_iter()
+        .zip(["range(4)", "[4, 2, 1]", "[2]", "range(3)", "[1, 3, 0, 8, -2, 6]"])
+        .collect();
     let all = points(&space(&params, &[]).unwrap());
-    assert_eq!(all.len(), 108);
+    assert_eq!(all.len(), 216);
     let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
     for _ in 0..500 {
         let texts: Vec<String> = (0..random.random_range(1..4))
@@ -70,6 +72,16 @@ fn huge_spaces_are_counted_without_being_listed() {
     // Twelve ones, and each way to add one or two.
     let linked = space(&params, &[&format!("{} <= 14", names.join(" + "))]).unwrap();
     assert_eq!(linked.len(), 1 + 12 + 78);
+}
+
+#[test]
+fn ten_million_points_that_do_not_merge_are_counted() {
+    let params = ["a", "b", "c", "d"].map(|name| (name, "range(1, 57)"));
+    let space = space(&params, &["(a * b + c * d) % 7 != a % 5", "a * d != b * c"]).unwrap();
+    let all = (0..56i32.pow(4))
+        .map(|index| [1, 56, 56 * 56, 56 * 56 * 56].map(|unit| 1 + index / unit % 56));
+    let valid = all.filter(|[a, b, c, d]| (a * b + c * d) % 7 != a % 5 && a * d != b * c);
+    assert_eq!(space.len(), valid.count() as u64);
 }
 
 #[test]

@@ -1,0 +1,117 @@
+"""Counting and searching published spaces, beside Kernel Tuner. GRAPHRUN_CORPUS holds them."""
+
+import contextlib
+import csv
+import json
+import math
+import os
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from harness import Bench, Failed, Missing, Result, Row, peer_module
+
+ROUNDS = 5
+SEEDS = range(20)
+BUDGETS = (100, 200)
+MAX_THREADS = 1024
+# Kernel Tuner's cost for a failure is finite too.
+FAILURE = 1e20
+
+Times = dict[tuple[int, ...], float]
+
+
+def corpus(part: str) -> Path:
+    folder = os.environ.get("GRAPHRUN_CORPUS")
+    if not folder or not (Path(folder) / part).exists():
+        raise Missing(f"{part} under GRAPHRUN_CORPUS")
+    return Path(folder).resolve() / part
+
+
+def searchspace(*arguments: object, **options: object) -> Any:
+    module = peer_module("kernel_tuner.searchspace", "kernel_tuner")
+    return module.Searchspace(*arguments, **options)
+
+
+def timed(count: Callable[[], int]) -> tuple[int, float]:
+    start = time.perf_counter()
+    return count(), (time.perf_counter() - start) * 1000
+
+
+def count_space(name: str, bench: Bench) -> Iterator[Result]:
+    """Our whole process, against Kernel Tuner's construction alone."""
+    path = corpus(f"t1/{name}.json")
+    space = json.loads(path.read_text())["ConfigurationSpace"]
+    # As Kernel Tuner reads them.
+    params = {param["Name"]: eval(param["Values"]) for param in space["TuningParameters"]}
+    conditions = [condition["Expression"] for condition in space["Conditions"]]
+    ours, theirs = [], []
+    for _ in range(ROUNDS):
+        valid, our_ms = timed(lambda: bench.run("plan", str(path))["sweeps"][0]["valid"])
+        size, their_ms = timed(lambda: searchspace(params, conditions, MAX_THREADS).size)
+        if valid != size:
+            raise Failed(f"graphrun counts {valid} configurations, and Kernel Tuner {size}")
+        ours.append(our_ms)
+        theirs.append(their_ms)
+    medians = statistics.median(ours), statistics.median(theirs)
+    yield Result("Kernel Tuner", *medians, "ms", 0.2, lower_is_better=True)
+
+
+class Spent(Exception):
+    """Ends the peer's search."""
+
+
+def grey_wolf(space: Any, times: Times, seed: int) -> list[float]:
+    """The times that Kernel Tuner's best strategy on these spaces meets. Repeats are free."""
+    module = peer_module("kernel_tuner.strategies.gen_adaptive_tabu_greywolf", "kernel_tuner")
+    seen: Times = {}
+
+    def cost(point: Sequence[int], **_: object) -> float:
+        seen[tuple(point)] = times[tuple(point)]
+        if len(seen) == max(BUDGETS):
+            raise Spent
+        return seen[tuple(point)]
+
+    random.seed(seed)
+    np.random.seed(seed)
+    defaults = [default for _, default in module._options.values()]
+    with contextlib.suppress(Spent):
+        module.AdaptiveTabuGreyWolf(space, cost, *defaults, False).run()
+    return list(seen.values())
+
+
+def search_spaces(bench: Bench) -> Iterator[Result]:
+    """The mean of optimum over best found, over the recorded spaces and the seeds."""
+    ours: dict[int, list[float]] = {budget: [] for budget in BUDGETS}
+    theirs: dict[int, list[float]] = {budget: [] for budget in BUDGETS}
+    for path in sorted(corpus("spaces").glob("*.csv")):
+        (*names, _), *rows = csv.reader(path.read_text().splitlines())
+        times = {tuple(map(int, row[:-1])): float(row[-1] or FAILURE) for row in rows}
+        optimum = min(times.values())
+        params = {name: sorted({point[at] for point in times}) for at, name in enumerate(names)}
+        entries = {point: dict(zip(names, point, strict=True)) for point in times}
+        space = searchspace(None, None, None, from_cache={"tune_params": params, "cache": entries})
+        for seed in SEEDS:
+            met = grey_wolf(space, times, seed)
+            for budget in BUDGETS:
+                found = bench.run("replay", str(path), f"--budget={budget}", f"--seed={seed}")
+                recorded = times[tuple(found["params"].values())]
+                if found["evaluations"] != budget or not math.isclose(found["best_ms"], recorded):
+                    raise Failed(f"{path.name} does not bear out {found}")
+                ours[budget].append(optimum / recorded)
+                theirs[budget].append(optimum / min(met[:budget]))
+    for budget in BUDGETS:
+        means = statistics.mean(ours[budget]), statistics.mean(theirs[budget])
+        yield Result("Kernel Tuner's grey wolf", *means, f"of the optimum at {budget}", 1)
+
+
+ROWS = [
+    Row("Count the T1 GEMM space", partial(count_space, "gemm_milo")),
+    Row("Count the T1 hotspot space", partial(count_space, "hotspot_milo")),
+    Row("Search the recorded spaces", search_spaces),
+]
