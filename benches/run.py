@@ -13,6 +13,7 @@ from pathlib import Path
 import kernels_cpu
 import kernels_gpu
 import scheduler
+import spaces
 import sweeps
 from harness import Bench, Failed, Missing, Result, Row
 
@@ -20,6 +21,7 @@ GROUPS: dict[str, list[Row]] = {
     "gpu": kernels_gpu.ROWS,
     "cpu": kernels_cpu.ROWS,
     "sweeps": sweeps.ROWS,
+    "spaces": spaces.ROWS,
     "scheduler": scheduler.ROWS,
 }
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from harness import Bench, Failed, Missing, Result, Row, peer_module
 
 ROUNDS = 5
