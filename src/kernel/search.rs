@@ -1,6 +1,6 @@
 //! Spends a problem's budget on the points that a search proposes.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,7 +20,7 @@ use crate::results::Values;
 /// Without a budget, a space of up to this many points is covered, and a larger one gets `USUAL_BUDGET`.
 const SMALL_SPACE: u64 = 256;
 const USUAL_BUDGET: u64 = 200;
-/// A skipped variant costs no budget, up to this many for each evaluation.
+/// A variant that is skipped, or repeats the work of another, costs no budget, up to this many for each evaluation.
 const MOST_SKIPS: u64 = 100;
 /// How far ahead a search that does not learn is asked, so that workers seldom wait for each other.
 const BLIND_AHEAD: usize = 1024;
@@ -105,12 +105,11 @@ impl Sweep<'_> {
         deadline: Option<Instant>,
     ) -> Result<Vec<Evaluated>> {
         let (mut trials, mut proposed, mut spent) = (Vec::new(), VecDeque::new(), 0);
+        let (mut runs, mut tried) = (HashSet::new(), 0);
+        let covers_all = budget >= self.problem.space.len() && deadline.is_none();
         let in_time =
             |spent| spent == 0 || deadline.is_none_or(|deadline| Instant::now() < deadline);
-        while spent < budget
-            && (trials.len() as u64) < budget.saturating_mul(MOST_SKIPS)
-            && in_time(spent)
-        {
+        while spent < budget && tried < budget.saturating_mul(MOST_SKIPS) && in_time(spent) {
             while proposed.is_empty() || (blind && proposed.len() < BLIND_AHEAD) {
                 let batch = search.propose();
                 if batch.is_empty() {
@@ -130,6 +129,10 @@ impl Sweep<'_> {
                     evaluated.point,
                     trial.time_ms.map(|time_ms| self.cost(&trial.params, time_ms)).transpose()?,
                 );
+                tried += 1;
+                if evaluated.run.is_some_and(|run| !runs.insert(run)) && !covers_all {
+                    continue;
+                }
                 spent += u64::from(trial.status != Status::Skipped);
                 trials.push(evaluated);
             }

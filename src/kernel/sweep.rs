@@ -1,6 +1,7 @@
 //! One problem's trials: builds, times and validates variants, several at once.
 
 use anyhow::{Result, ensure};
+use graphrun_cache::Digest;
 use graphrun_kernels::worker::{Lease, Pool, ProcessorTime};
 use graphrun_kernels::{DeviceKind, Fault, Status};
 use parking_lot::Mutex;
@@ -29,6 +30,8 @@ pub struct Sweep<'a> {
 pub struct Evaluated {
     pub point: u64,
     pub trial: Trial,
+    /// Its run node, if it got that far. Variants with equal work have the same.
+    pub run: Option<Digest>,
     /// Its outputs, if the problem has no variants.
     pub files: Vec<OutputFile>,
     /// Sentences on the outputs that it left partly unwritten.
@@ -121,8 +124,14 @@ impl Sweep<'_> {
             variant.params.clone(),
             self.problem.values.clone(),
         );
-        let mut evaluated =
-            Evaluated { point, trial, files: Vec::new(), unwritten: Vec::new(), processor: None };
+        let mut evaluated = Evaluated {
+            point,
+            trial,
+            run: None,
+            files: Vec::new(),
+            unwritten: Vec::new(),
+            processor: None,
+        };
         if let Some(fault) = self.measure(variant, &mut evaluated)? {
             evaluated.trial.fail(fault);
         }
@@ -146,9 +155,11 @@ impl Sweep<'_> {
         } else {
             Purpose::Both(timing)
         };
-        let (node, ran) = match runnable.run(&mut lease, purpose)? {
-            (node, Ok(ran)) => (node, ran),
-            (_, Err(fault)) => return Ok(Some(fault)),
+        let (node, ran) = runnable.run(&mut lease, purpose)?;
+        evaluated.run = Some(node);
+        let ran = match ran {
+            Ok(ran) => ran,
+            Err(fault) => return Ok(Some(fault)),
         };
         let findings = validate(&runnable, &mut lease, node, &ran)?;
         let trial = &mut evaluated.trial;

@@ -26,6 +26,7 @@ pub struct Harvest<'a> {
     outputs: BTreeMap<String, Artifact>,
     programs: Vec<BuiltWith>,
     winners: Vec<Crowned>,
+    problems: usize,
 }
 
 /// What messages need of a winner beyond its entry in the results.
@@ -49,10 +50,18 @@ impl<'a> Harvest<'a> {
             trials: Vec::new(),
             best: Vec::new(),
         };
-        Self { cx, results, outputs: BTreeMap::new(), programs: Vec::new(), winners: Vec::new() }
+        Self {
+            cx,
+            results,
+            outputs: BTreeMap::new(),
+            programs: Vec::new(),
+            winners: Vec::new(),
+            problems: 0,
+        }
     }
 
     pub fn add(&mut self, problem: &Problem, trials: Vec<Evaluated>, winner: Option<Winner>) {
+        self.problems += 1;
         if let Some(Winner { best, work, files, trial }) = winner {
             for sentence in &trials[trial].unwritten {
                 self.cx.warn(format!("{sentence}; give the argument a `fill` if that is meant"));
@@ -105,7 +114,7 @@ impl<'a> Harvest<'a> {
         if results.trials.iter().any(|trial| !trial.params.is_empty()) {
             reports.insert(t4::FILE.into(), Artifact::Bytes(t4::render(results)));
         }
-        let summary = summary::of_target(results, &self.winners);
+        let summary = summary::of_target(results, &self.winners, self.problems);
         Provenance::new(self.cx, Some(self.results.device), self.programs).publish(
             self.outputs,
             reports,

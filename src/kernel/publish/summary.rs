@@ -12,10 +12,11 @@ use crate::results::{Best, Results, Trial, describe};
 
 const MOST_WINNERS: usize = 24;
 const MOST_FAILURES: usize = 5;
+const MOST_SKIP_REASONS: usize = 3;
 const MOST_LOG_LINES: usize = 40;
 
 /// `winners` has one for each best.
-pub(super) fn of_target(results: &Results, winners: &[Crowned]) -> String {
+pub(super) fn of_target(results: &Results, winners: &[Crowned], problems: usize) -> String {
     let Results { target, device, trials, best, .. } = results;
     let mut lines = vec![format!("results/{target} on {} ({})", device.name, device.kind)];
     if trials.len() != 1 || best.is_empty() {
@@ -41,6 +42,12 @@ pub(super) fn of_target(results: &Results, winners: &[Crowned]) -> String {
             failed.len() - MOST_FAILURES
         ));
     }
+    lines.extend(skips(trials));
+    match problems - best.len() {
+        0 => {}
+        1 => lines.push("  1 problem has no winner".into()),
+        count => lines.push(format!("  {count} problems have no winner")),
+    }
     let shown = || best.iter().zip(winners).take(MOST_WINNERS);
     let rows: Vec<_> =
         shown().map(|(best, winner)| row(winner, best, &trials[winner.trial])).collect();
@@ -63,11 +70,25 @@ pub(super) fn of_target(results: &Results, winners: &[Crowned]) -> String {
     lines.join("\n")
 }
 
+/// The commonest reasons for which trials were skipped.
+fn skips(trials: &[Trial]) -> impl Iterator<Item = String> {
+    let mut counts = BTreeMap::new();
+    for trial in trials.iter().filter(|trial| trial.status == Status::Skipped) {
+        *counts.entry(&trial.log).or_insert(0_u64) += 1;
+    }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    let line = |(reason, count)| format!("  {count} skipped: {reason}");
+    counts.into_iter().take(MOST_SKIP_REASONS).map(line)
+}
+
 fn row(Crowned { label, name, .. }: &Crowned, best: &Best, trial: &Trial) -> Vec<String> {
     let winner = &best.winner;
     let [low, high] = winner.interval_ms.map(figure);
     let mut row = Vec::from_iter((!label.is_empty()).then(|| label.to_owned()));
-    row.push(format!("{} ms [{low}, {high}]", figure(winner.time_ms)));
+    let interval =
+        if winner.samples_ms.len() > 1 { format!(" [{low}, {high}]") } else { String::new() };
+    row.push(format!("{} ms{interval}", figure(winner.time_ms)));
     row.extend(best.metrics.iter().map(|(name, value)| format!("{} {name}", figure(*value))));
     row.push(match (best.checked, trial.worst_error) {
         (false, _) => "not validated".into(),
