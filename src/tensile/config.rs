@@ -120,8 +120,11 @@ impl Group {
         if body.get("CustomKernels").is_some_and(Node::is_set) {
             notes.remark("CustomKernels are AMD assembly, and are not run");
         }
-        let sizes = match body.list("BenchmarkFinalParameters")?.first() {
-            Some(first) => {
+        let sizes = match body.list("BenchmarkFinalParameters")?.split_first() {
+            Some((first, later)) => {
+                if later.iter().any(Node::is_set) {
+                    notes.no_effect("entries", "BenchmarkFinalParameters after the first");
+                }
                 let first = first.map("an item of BenchmarkFinalParameters")?;
                 notes.check_keys(&first, "final parameter", "ProblemSizes");
                 Sizes::read(first.list("ProblemSizes")?, kind, notes)?

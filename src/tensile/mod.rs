@@ -4,6 +4,8 @@ mod condition;
 mod config;
 mod fill;
 mod fork;
+#[cfg(test)]
+mod fuzz;
 mod globals;
 mod notes;
 mod problem;

@@ -31,7 +31,7 @@ const KEYS: &str = "OperationType DataType DestDataType ComputeDataType HighPrec
     ComplexConjugateA ComplexConjugateB UseInitialStridesAB UseInitialStridesCD SetConstStrideA \
     SetConstStrideB ZeroPadA ZeroPadB MirrorDimsA MirrorDimsB IndexAssignmentsA IndexAssignmentsB \
     IndexAssignmentsLD NumIndicesC NumIndicesLD ConvolutionConfig F32XdlMathOp TileAwareSelection \
-    Fp16AltImpl Fp16AltImplRound";
+    Fp16AltImpl Fp16AltImplRound DataTypeA DataTypeB";
 
 /// A kind of GEMM.
 #[derive(Clone, Debug)]
@@ -58,6 +58,13 @@ impl ProblemType {
         notes.check_keys(map, "ProblemType key", KEYS);
         let input = element(map, "DataType")?
             .ok_or_else(|| node.flaw("this ProblemType has no DataType; add `DataType: s`"))?;
+        for key in ["DataTypeA", "DataTypeB"] {
+            if let Some(node) = map.get(key)
+                && element(map, key)? != Some(input)
+            {
+                return Err(node.flaw(format!("a {key} other than the DataType is not supported")));
+            }
+        }
         let output = element(map, "DestDataType")?.unwrap_or(input);
         let mut compute = element(map, "ComputeDataType")?.unwrap_or(output);
         let high_precision = map.flag("HighPrecisionAccumulate", false)?;
@@ -169,9 +176,17 @@ fn refuse_other_operations(map: &Map) -> Result<()> {
             return Err(node.flaw(message));
         }
     }
-    let of_convolutions = ["ZeroPadA", "ZeroPadB", "MirrorDimsA", "MirrorDimsB"];
-    let features = of_convolutions.map(|key| (key, "a convolution feature"));
-    for (key, words) in features.into_iter().chain([("F32XdlMathOp", "xfloat32 arithmetic")]) {
+    for (key, words) in [
+        ("ZeroPadA", "a convolution feature"),
+        ("ZeroPadB", "a convolution feature"),
+        ("MirrorDimsA", "a convolution feature"),
+        ("MirrorDimsB", "a convolution feature"),
+        ("F32XdlMathOp", "xfloat32 arithmetic"),
+        ("Activation", "a fused activation"),
+        ("UseBias", "a fused bias"),
+        ("GroupedGemm", "a grouped GEMM"),
+        ("Sparse", "a sparse operand"),
+    ] {
         if let Some(node) = map.get(key).filter(|node| node.is_set()) {
             return Err(node.flaw(format!("{key} ({words}) is not supported: {SUPPORTED}")));
         }

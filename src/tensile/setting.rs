@@ -98,6 +98,7 @@ impl Setting {
             "MacroTile" => Shaping::MacroTile(sides(value, name, "[M, N]")?),
             "MatrixInstruction" => Shaping::Instruction(match value.list(name)?.len() {
                 0 => Instruction::None,
+                1 if value.ints(name, -1..=-1).is_ok() => Instruction::None,
                 4 => Instruction::Short(sides(value, name, "")?),
                 _ => Instruction::Long(sides(value, name, "[], or has 4 or 9 numbers")?),
             }),

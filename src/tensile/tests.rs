@@ -1,9 +1,7 @@
 //! Reading configs and resolving their solutions, without a device.
 
-use graphrun_kernels::library::{Gemm, Strides};
+use graphrun_kernels::library::{Gemm, Operation, Strides};
 use graphrun_kernels::{Device, Element, Layout};
-use rand::{RngExt, SeedableRng};
-use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::{Value as Json, json};
 
 use super::config::{Config, Group};
@@ -12,11 +10,9 @@ use super::fork::Entry;
 use super::notes::Notes;
 use super::shape::Rejection;
 use super::solution::Solution;
-use super::{sizes, yaml};
+use super::{problem, sizes, yaml};
 
-const EXAMPLE: &str = include_str!("../../examples/tensile/sgemm.yaml");
-
-fn text(globals: &str, kind: &str, fork: &str, sizes: &str) -> String {
+pub fn text(globals: &str, kind: &str, fork: &str, sizes: &str) -> String {
     format!(
         "GlobalParameters: {{{globals}}}\nBenchmarkProblems:\n- - {{{kind}}}\n  \
          - ForkParameters: [{{{fork}}}]\n    BenchmarkFinalParameters: [ProblemSizes: [{sizes}]]\n"
@@ -46,7 +42,7 @@ fn entries(group: &Group, index: u64) -> Vec<&Entry> {
 }
 
 /// A permutation on a GPU with 48 KiB of local memory.
-fn solve(group: &Group, index: u64) -> Result<Solution<'_>, Rejection> {
+pub fn solve(group: &Group, index: u64) -> Result<Solution<'_>, Rejection> {
     Solution::resolve(entries(group, index), &group.kind, &Device::typical_gpu())
 }
 
@@ -70,41 +66,41 @@ fn yaml_is_read_as_version_1_1() {
 }
 
 #[test]
+fn a_comment_needs_no_space_before_it() {
+    let document = "a: [1]#[1, 2] it's\nb: [2,#é\n 3]\nc: 'x]#y'#z\nd: e#f # [g]#h\n";
+    assert_eq!(
+        yaml::parse(document).unwrap().to_json(),
+        json!({"a": [1], "b": [2, 3], "c": "x]#y", "d": "e#f"})
+    );
+}
+
+#[test]
+fn each_limit_is_a_refusal_that_names_it() {
+    let list = |count: usize| format!("{:?}", Vec::from_iter(1..=count));
+    let inert: Vec<_> = (0..7).map(|number| format!("P{number}: {}", list(1000))).collect();
+    let shapes = format!("DepthU: {0}, MacroTileShapeMax: {0}", list(2000));
+    let vast = "Range: [[1, 4294967296], [1, 4294967296]]";
+    for (text, limit) in [
+        ("[".repeat(40) + &"]".repeat(40), "nests too deeply"),
+        (format!("? {}\n: 1", "k".repeat(201)), "key is too long"),
+        (format!("- &a {}\n{}", "x".repeat(64_000), "- *a\n".repeat(500)), "too large"),
+        (format!("BenchmarkProblems: [[DataType: s{}]]", ", ~".repeat(5001)), "5000 size groups"),
+        (text("", "DataType: s", &inert.join(", "), ""), "2^63 permutations"),
+        (text("", "DataType: s", &shapes, ""), "2000000 tiles"),
+        (text("", "DataType: s", "", vast), "2^63 problems"),
+        (text("", "DataType: s", "", "Range: [[1, 0, 9]]"), "never end"),
+    ] {
+        let flaw = Config::read(&text, &Default::default(), &mut Notes::default()).err().unwrap();
+        assert!(flaw.message.contains(limit), "{}", flaw.message);
+    }
+}
+
+#[test]
 fn aliases_that_multiply_are_refused() {
     let level =
         |n: usize| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(", "));
     let document = "a0: &a0 [1]\n".to_string() + &(1..20).map(level).collect::<String>();
     assert!(yaml::parse(&document).unwrap_err().message.contains("too large"));
-}
-
-#[test]
-fn damaged_configs_are_read_or_refused_with_a_place() {
-    let words =
-        ["0", "-1", "[]", "{}", "~", "4294967296", "[", "]", "&a ", "*a", "é", ": ", "- ", "\n"];
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
-    let mut refused = 0;
-    for _ in 0..1500 {
-        let mut text = EXAMPLE.to_string();
-        for _ in 0..random.random_range(1..3) {
-            let start = text.floor_char_boundary(random.random_range(0..text.len()));
-            let end = text.floor_char_boundary(start + random.random_range(0..4));
-            text.replace_range(start..end, words[random.random_range(0..words.len())]);
-        }
-        match Config::read(&text, &Default::default(), &mut Notes::default()) {
-            Ok(Config { groups, .. }) => {
-                for group in groups {
-                    let valid =
-                        (0..group.fork.len()).filter(|&at| solve(&group, at).is_ok()).count();
-                    assert_eq!(valid as u64, group.census.valid, "{text}");
-                }
-            }
-            Err(flaw) => {
-                assert!(text.is_char_boundary(flaw.span.start), "{text}");
-                refused += 1;
-            }
-        }
-    }
-    assert!((300..1400).contains(&refused), "{refused}");
 }
 
 #[test]
@@ -185,6 +181,28 @@ fn only_a_searched_depth_is_halved_to_fit() {
     assert_eq!((&searched["DepthU"], &searched["DepthUHalvedFrom"]), (&json!(16), &json!(32)));
     assert_eq!(searched["VectorWidth"], 1);
     assert_eq!(resolved("DataType: d", &fork(32)).unwrap()["DepthU"], 32);
+}
+
+#[test]
+fn the_corpus_dgemm_config_fits_a_gpu_of_48_kib() {
+    let Some(corpus) = std::env::var_os("GRAPHRUN_CORPUS") else {
+        return eprintln!("NOT RUN: GRAPHRUN_CORPUS is not set");
+    };
+    let path = std::path::Path::new(&corpus).join("tensile/dgemm_asm_seed.yaml");
+    let Config { globals, groups, .. } = read(&std::fs::read_to_string(path).unwrap());
+    let (device, mut planned, mut halved) = (Device::typical_gpu(), 0, 0);
+    for group in &groups {
+        for solution in (0..group.fork.len()).map(|index| solve(group, index).unwrap()) {
+            halved += usize::from(solution.resolved().contains_key("DepthUHalvedFrom"));
+            for gemm in group.sizes.problems(&group.kind, &globals) {
+                assert_eq!(solution.exclusion(&gemm).or(problem::obstacle(&gemm, &device)), None);
+                assert!((1..=48 << 10).contains(&gemm.local_memory(&solution.params)));
+                gemm.plan(&device, &solution.params).unwrap();
+                planned += 1;
+            }
+        }
+    }
+    assert!(planned == 168 && halved > 0, "{planned} planned, {halved} halved");
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! YAML as Tensile reads it (1.1, and the last of repeated keys wins), as a tree that keeps places.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::{Range, RangeInclusive};
 use std::rc::Rc;
 
 use graphrun_tune::Value;
 use indexmap::IndexMap;
+use regex::{Captures, Regex};
 use serde_json::Value as Json;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
@@ -188,7 +190,7 @@ pub fn parse(text: &str) -> Result<Node> {
     let mut open = vec![Open { start: 0, anchor: 0, items: Vec::new() }];
     let mut anchors: HashMap<usize, Node> = HashMap::new();
     let mut nodes = 0;
-    for event in Parser::new_from_str(text) {
+    for event in Parser::new_from_str(&without_tight_comments(text)) {
         let (event, span) = event.map_err(|error| {
             let at = error.marker().byte_offset().unwrap_or(0);
             Flaw { span: at..at, message: format!("this is not valid YAML: {}", error.info()) }
@@ -243,6 +245,18 @@ pub fn parse(text: &str) -> Result<Node> {
         (_, Some(second)) => Err(second.flaw("a second YAML document; give it a file of its own")),
         (Some(document), None) => Ok(document),
         (None, None) => Err(Flaw { span: 0..0, message: "the file is empty".into() }),
+    }
+}
+
+/// Blanks a comment that follows a bracket, comma or quote without a space, as in `[1]#[1, 2]`.
+/// Tensile's reader allows these and its configs have many, but the standard does not.
+fn without_tight_comments(text: &str) -> Cow<'_, str> {
+    let code = r#"(?:[^"'#\n]|"[^"\n]*"|'[^'\n]*')*"#;
+    let pattern = format!(r#"(?m)^({code}(?:[\[\]{{}},]|"[^"\n]*"|'[^'\n]*'))(#.*)"#);
+    let blanked = |line: &Captures| format!("{}{}", &line[1], " ".repeat(line[2].len()));
+    match ["]#", "[#", "}#", "{#", ",#", "\"#", "'#"].iter().any(|pair| text.contains(pair)) {
+        true => Regex::new(&pattern).expect("the pattern is valid").replace_all(text, blanked),
+        false => text.into(),
     }
 }
 

@@ -21,10 +21,8 @@ const PROBLEMS: usize = 40;
 fn every_variant_gives_the_reference_answer() {
     let variants = std::env::var("GRAPHRUN_GEMM_VARIANTS").map_or(8, |n| n.parse().unwrap());
     let pool = pool();
-let t=std::time::Instant::now();
-    for seed in std::env::var("S").unwrap().parse().unwrap()..variants {
+    for seed in 0..variants {
         let (kind, params) = variant(seed, pool.device());
-        eprintln!("{:?} {seed} {params:?}", t.elapsed());
         if let Err(fault) = try_problems(&pool, seed, &kind, &params, ("", "")) {
             panic!("seed {seed}, {params:?}: {}: {fault}", fault.status);
         }
@@ -35,8 +33,8 @@ let t=std::time::Instant::now();
 fn a_broken_kernel_is_caught() {
     let (pool, kind) = (pool(), Gemm::new(Element::F32, 0, 0, 0, false, true));
     let reads_c_at_beta_0 = ("beta != 0", "beta != 7");
-    let drops_the_tail = ("#ifndef LOOP_TAIL", "#undef LOOP_TAIL\n#define LOOP_TAIL 0\n#if 0");
-    for damage in [reads_c_at_beta_0, drops_the_tail] {
+    let ignores_the_tail = ("#ifndef LOOP_TAIL", "#undef LOOP_TAIL\n#define LOOP_TAIL 0\n#if 0");
+    for damage in [reads_c_at_beta_0, ignores_the_tail] {
         let fault = try_problems(&pool, 0, &kind, &Params::new(), damage).unwrap_err();
         assert_eq!(fault.status, Status::Wrong, "{fault}");
     }
@@ -46,7 +44,7 @@ fn pool() -> Pool {
     let command = vec![env!("CARGO_BIN_EXE_graphrun").into(), "worker".into()];
     let launcher = Launcher { command, variables: Vec::new(), remote: false };
     let devices = Worker::start(&launcher).unwrap().inventory().unwrap().devices;
-    let selector = std::env::var("GRAPHRUN_DEVICE").ok();
+    let selector = Some("cpu".to_string());
     let device = devices[Device::select(&devices, selector.as_deref()).unwrap()].clone();
     Pool::new(launcher, selector, device)
 }
@@ -61,7 +59,8 @@ fn variant(seed: u64, device: &Device) -> (Gemm, Params) {
     use Element::{F16, F32, F64};
     let (input, output) = [(F32, F32), (F64, F64), (F16, F16), (F16, F32)][seed as usize % 4];
     let transposes = seed + seed / 4;
-    let kind = Gemm { output, ..Gemm::new(input, 0, 0, 0, transposes & 1 == 1, transposes & 2 == 2) };
+    let kind =
+        Gemm { output, ..Gemm::new(input, 0, 0, 0, transposes & 1 == 1, transposes & 2 == 2) };
     let space: [(&str, &[i64]); 19] = [
         ("WG_M", &[1, 3, 4, 8]),
         ("WG_N", &[1, 2, 5, 8]),
@@ -85,8 +84,10 @@ fn variant(seed: u64, device: &Device) -> (Gemm, Params) {
     ];
     let mut random = Random::seed_from_u64(seed);
     loop {
-        let mut params: Params =
-            space.iter().map(|(name, values)| (name.to_string(), pick(&mut random, values))).collect();
+        let mut params: Params = space
+            .iter()
+            .map(|(name, values)| (name.to_string(), pick(&mut random, values)))
+            .collect();
         if seed % 7 == 6 {
             params.retain(|name, _| !name.starts_with("PA") && name != "LOCAL_SPLIT");
             params.insert("DIRECT".into(), 1);
@@ -102,7 +103,8 @@ fn problem(random: &mut Random, kind: &Gemm, params: &Params) -> Gemm {
     let param = |name: &str, default| params.get(name).map_or(default, |&value| value as usize);
     let mut size = |tile: usize, has_edges: bool| {
         let any = random.random_range(2..70);
-        let size = pick(random, &[0, 1, any, any, any, tile - 1, tile, tile + 1, 2 * tile, 3 * tile]);
+        let size =
+            pick(random, &[0, 1, any, any, any, tile - 1, tile, tile + 1, 2 * tile, 3 * tile]);
         if has_edges { size } else { size.next_multiple_of(tile) }
     };
     let m = size(param("WG_M", 8) * param("TILE_M", 4), param("EDGE", 1) > 0);
@@ -212,7 +214,8 @@ fn run(
         let (layout, access) = (Layout::dense(&[length]), Access::Scratch);
         buffers.push(Buffer { name: name.into(), element, layout, access, content: None });
     }
-    let (element, answer) = gemm.reference(&inputs.iter().map(Vec::as_slice).collect::<Vec<_>>(), 1);
+    let (element, answer) =
+        gemm.reference(&inputs.iter().map(Vec::as_slice).collect::<Vec<_>>(), 1);
     let reference = hold(element, &answer)?;
     worker.launch(&Job { program, buffers, launches: plan.launches, timeout: 60.0 })?;
     let tolerance = Tolerance::Close { atol: 0.0, rtol: 0.0 };

@@ -26,3 +26,5 @@ mod shared_cache;
 mod sweeps;
 mod t1;
 mod verify;
+mod tensile;
+mod tensile_corpus;
