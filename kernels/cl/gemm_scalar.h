@@ -53,14 +53,17 @@ INLINE void clear_fragments(Fragments *fragments) {
 #define READ(width, pad, from) \
     ((pad) % width == 0 ? *(SLAB_SPACE VECTOR_OF(REAL, width) *)(from) : VLOAD(width, from))
 
+// The loops count by one: NVIDIA's compiler does not unroll a single turn with a longer stride.
 INLINE void read_fragments(Fragments *to, SLAB_SPACE Real *a, SLAB_SPACE Real *b, int step) {
     const int k = own_team() * STEPS;
-    UNROLLED for (int i = 0; i < TILE_M; i += VECTOR) {
+    UNROLLED for (int vector = 0; vector < TILE_M / VECTOR; vector++) {
+        const int i = vector * VECTOR;
         SLAB_SPACE Real *from = place(a, (int2)(own_corner().x, k), (int2)(ROW_OF(i), step), LAYOUT_A);
         const union { Column all; Simd at[VECTOR / SIMD]; } read = {READ(VECTOR, PAD_A, from)};
         UNROLLED for (int lane = 0; lane < VECTOR / SIMD; lane++) to->a[i / SIMD + lane] = read.at[lane];
     }
-    UNROLLED for (int j = 0; j < TILE_N; j += VECTOR_N) {
+    UNROLLED for (int vector = 0; vector < TILE_N / VECTOR_N; vector++) {
+        const int j = vector * VECTOR_N;
         SLAB_SPACE Real *from = place(b, (int2)(own_corner().y, k), (int2)(COLUMN_OF(j), step), LAYOUT_B);
         const LANES_OF(REAL, VECTOR_N) read = {READ(VECTOR_N, PAD_B, from)};
         UNROLLED for (int lane = 0; lane < VECTOR_N; lane++) to->b[j + lane] = read.at[lane];

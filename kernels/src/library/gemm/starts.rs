@@ -95,7 +95,7 @@ impl Known {
     /// The parameters for this problem, and a guess at their speed.
     fn adapt(&self, gpu: &Gpu) -> (f64, Params) {
         let (&Self(peak, route, row), gemm) = (self, gpu.gemm);
-        let [wg_m, wg_n, tile_m, tile_n, .., stages, copy_after] = row;
+        let [wg_m, wg_n, tile_m, tile_n, _, teams, .., stages, copy_after] = row;
         let extents = [gemm.m, gemm.n].map(|extent| extent.max(1) as f64);
         let sides = [wg_m * tile_m, wg_n * tile_n].map(|side| side as f64);
         let tiles = (extents[0] / sides[0]).ceil() * (extents[1] / sides[1]).ceil();
@@ -128,7 +128,9 @@ impl Known {
         let moved = f64::from(packs[0]) / extents[1]
             + f64::from(packs[1]) / extents[0]
             + if split > 1 { 2.0 * split as f64 / gemm.k as f64 } else { 0.0 };
-        let busy = split as f64 / (waves * sides[0] * sides[1]);
+        // A unit needs about 256 work-items to hide its latencies.
+        let occupied = (waves * (wg_m * wg_n * teams) as f64 / 256.0).min(1.0).sqrt();
+        let busy = occupied * split as f64 / (waves * sides[0] * sides[1]);
         let speed = peak * busy / (1.0 + MOVE * moved);
         (speed, named.map(|(name, value)| (name.into(), value as i64)).collect())
     }

@@ -116,6 +116,21 @@ fn what_cannot_run_is_refused_with_a_reason() {
 }
 
 #[test]
+fn the_first_start_suits_the_size() {
+    let device = Device { compute_units: 132, compute_capability: 90, ..Device::typical_gpu() };
+    let first = |gemm: Gemm| {
+        let start = gemm.tuning(&device).starts.swap_remove(0);
+        let value = |name| start.get(name).copied().unwrap_or(0);
+        (value("TILE_M") * value("TILE_N"), value("PACK_A"), value("GLOBAL_SPLIT") > 1)
+    };
+    assert_eq!(first(square(4096)), (128, 0, false));
+    assert_eq!(first(square(4095)), (128, 1, false));
+    assert_eq!(first(square(1024)), (64, 0, false));
+    assert_eq!(first(square(200)), (16, 0, false));
+    assert!(first(Gemm::new(Element::F32, 128, 128, 32768, false, false)).2);
+}
+
+#[test]
 fn problems_that_differ_are_described_differently() {
     let plain = square(8);
     let gapped = Gemm { b: Strides { leading: 9, ..plain.b }, ..square(8) };
