@@ -5,6 +5,8 @@ use std::str::FromStr;
 use graphrun_tune::{Strategy, Value};
 use serde::{Deserialize, Serialize};
 
+use crate::kernel::operation::Usage;
+
 /// A change in any of them makes every target look at its nodes again.
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 #[serde(default)]
@@ -38,6 +40,22 @@ pub struct Choices {
     #[arg(long, help_heading = "Tuning")]
     pub flush_cache: bool,
 
+    /// Which of the program's commands to run
+    #[arg(long, value_name = "NAME", help_heading = "CK programs")]
+    pub command: Option<String>,
+
+    /// A dataset entry, one of its files, or any file
+    #[arg(long, value_name = "ENTRY[:FILE]|FILE", help_heading = "CK programs")]
+    pub dataset: Option<String>,
+
+    /// Runs the workload on an operation of the library, in place of the program
+    #[arg(long, value_name = "OPERATION", help_heading = "CK programs")]
+    pub with: Option<Usage>,
+
+    /// Makes this run's output the reference for later ones
+    #[arg(long, conflicts_with = "with", help_heading = "CK programs")]
+    pub record: bool,
+
     /// Whether to leave out the checks, and so the references that they need.
     #[arg(skip)]
     #[serde(skip)]
@@ -50,6 +68,31 @@ impl Choices {
         let value = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| text.into());
         self.set.iter().map(move |(name, text)| (name.as_str(), value(text)))
     }
+
+    /// An option that was given and that only a CK program takes.
+    pub fn ck_option(&self) -> Option<&'static str> {
+        first_given(&[
+            ("--command", self.command.is_some()),
+            ("--dataset", self.dataset.is_some()),
+            ("--with", self.with.is_some()),
+            ("--record", self.record),
+        ])
+    }
+
+    /// An option that was given and that only a kernel takes.
+    pub fn tuning_option(&self) -> Option<&'static str> {
+        first_given(&[
+            ("--budget", self.budget.is_some()),
+            ("--strategy", self.strategy.is_some()),
+            ("--seed", self.seed.is_some()),
+            ("--warm-start", self.warm_start),
+            ("--flush-cache", self.flush_cache),
+        ])
+    }
+}
+
+fn first_given(options: &[(&'static str, bool)]) -> Option<&'static str> {
+    options.iter().find(|(_, given)| *given).map(|(name, _)| *name)
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

@@ -2,6 +2,7 @@
 
 mod array;
 mod choices;
+mod ck;
 mod command;
 mod commands;
 mod compare;

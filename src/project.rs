@@ -134,6 +134,15 @@ fn no_such_target(name: &str, targets: &[Target]) -> String {
 /// The targets that a file describes, whatever its format.
 fn lower(files: &Files, path: &Path, choices: &Choices) -> Result<Vec<Target>> {
     let document = Document::read(files, path)?;
+    if crate::ck::recognises(&document) {
+        return crate::ck::lower(files, &document, choices);
+    }
+    if let Some(option) = choices.ck_option() {
+        return Err(refusal(format!(
+            "{option} is for CK programs, and {} is none",
+            path.display()
+        )));
+    }
     if crate::tensile::is_config(path) {
         return crate::tensile::lower(&document, choices);
     }

@@ -15,10 +15,14 @@ use anyhow::Result;
 use crate::choices::Choices;
 use crate::document::{Document, Place};
 use crate::error::{refusal, suggestion};
+use crate::files::Files;
 use crate::paths::check_target_name;
 use crate::target::Target;
 pub use common::options as compiler_options;
 use schema::Manifest;
+pub use schema::{CkTable, ProviderTable};
+
+const NAMES: [&str; 2] = ["graphrun.toml", "graphrun.json"];
 
 /// The JSON Schema of a manifest. Editors' TOML support reads no draft later than 7.
 pub fn json_schema() -> schemars::Schema {
@@ -29,7 +33,21 @@ pub fn json_schema() -> schemars::Schema {
 
 /// The manifest of the current folder.
 pub fn find() -> Option<PathBuf> {
-    ["graphrun.toml", "graphrun.json"].into_iter().map(PathBuf::from).find(|path| path.exists())
+    NAMES.into_iter().map(PathBuf::from).find(|path| path.exists())
+}
+
+/// The manifest of the current folder, for a front end that can do without one.
+pub fn read(files: &Files) -> Result<Option<Arc<Document>>> {
+    for path in NAMES.map(Path::new) {
+        if files.content(path)?.is_some() {
+            return Document::read(files, path).map(Some);
+        }
+    }
+    Ok(None)
+}
+
+pub fn ck_table(document: &Document) -> Result<CkTable> {
+    Ok(document.parse::<Manifest>()?.ck)
 }
 
 pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {

@@ -22,6 +22,55 @@ pub struct Manifest {
     pub kernel: IndexMap<String, KernelTable>,
     /// Commands over declared inputs.
     pub step: IndexMap<String, StepTable>,
+    pub ck: CkTable,
+}
+
+/// What CK programs that are run from this folder may use.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CkTable {
+    /// Folders of CK repositories, for datasets and scripts.
+    pub repositories: Vec<String>,
+    /// Further flags for compiling, such as `-O3`.
+    pub flags: String,
+    /// Further flags for linking.
+    pub link_flags: String,
+    /// What answers the programs' dependencies.
+    pub provider: IndexMap<String, ProviderTable>,
+}
+
+/// A library, tool or other thing that CK programs ask for by its tags.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProviderTable {
+    /// Separated by commas.
+    pub tags: String,
+    /// Numbers separated by dots.
+    #[serde(default)]
+    pub version: String,
+    /// How the names of its variables start.
+    pub prefix: Option<String>,
+    /// Where it is installed, or where its sources are.
+    pub folder: Option<String>,
+    /// Folders of headers, inside `folder`.
+    #[serde(default)]
+    pub include: Vec<String>,
+    /// Files inside `folder` to compile into a static library.
+    #[serde(default)]
+    pub sources: Vec<String>,
+    /// Flags for compiling `sources`.
+    #[serde(default)]
+    pub flags: String,
+    /// Libraries to link, as after `-l`.
+    pub libs: Option<Vec<String>>,
+    /// A package that pkg-config knows.
+    pub pkg_config: Option<String>,
+    /// Programs that must be on `PATH`.
+    #[serde(default)]
+    pub programs: Vec<String>,
+    /// Further variables.
+    #[serde(default)]
+    pub env: IndexMap<String, String>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,0 +1,2 @@
+/* How a sample is printed. Only samples.c includes this. */
+#define SAMPLE_FORMAT "%.5f\n"

@@ -1,0 +1,198 @@
+//! A dependency is a query by tags and version. This decides whether it applies and what it matches.
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::meta::{Flag, Meta, Variables, text};
+
+/// What a program asks of one dependency.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Query {
+    /// A label for people.
+    pub name: String,
+    tags: String,
+    no_tags: String,
+    or_tags: String,
+    version_from: Vec<Value>,
+    version_to: Vec<Value>,
+    sort: Value,
+    only_for_target_os_tags: Vec<String>,
+    only_for_host_os_tags: Vec<String>,
+    only_for_cmd: Vec<String>,
+    enable_if_env: Option<Condition>,
+    disable_if_env: Option<Condition>,
+    update_tags_if_env: IndexMap<String, Condition>,
+    update_tags_by_target_platform2: IndexMap<String, String>,
+    pub skip_linking: Flag,
+    pub extra_libs: Vec<String>,
+    pub extra_ld_vars: String,
+}
+
+/// A test of variables.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "an object of variables and their values, or a list of such objects")]
+enum Condition {
+    All(Variables),
+    Any(Vec<Variables>),
+}
+
+impl Condition {
+    fn holds(&self, variables: &Variables) -> bool {
+        let has = |(name, wanted): (&String, &Value)| {
+            let value = variables.get(name).map(text).unwrap_or_default();
+            let choices = wanted.as_array().map_or(std::slice::from_ref(wanted), Vec::as_slice);
+            choices.iter().any(|choice| text(choice) == value)
+        };
+        match self {
+            Self::All(all) => all.iter().all(has),
+            Self::Any(any) => any.iter().any(|all| all.iter().all(has)),
+        }
+    }
+}
+
+/// A dependency that applies, under its name in the manifest.
+#[derive(Clone, Debug)]
+pub struct Dependency {
+    pub name: String,
+    pub query: Query,
+    /// Whether the build sees it. The run sees all.
+    pub for_build: bool,
+}
+
+/// Whether a list of operating-system tags admits this one.
+pub fn admits_linux(tags: &[String]) -> bool {
+    tags.is_empty() || tags.iter().any(|tag| matches!(&**tag, "os" | "linux" | "standard"))
+}
+
+/// The dependencies of one command, in the order in which they set variables and flags.
+pub fn dependencies(meta: &Meta, command: &str, variables: &Variables) -> Vec<Dependency> {
+    let none = Variables::new();
+    let visible = if meta.pass_env_to_resolve.0 { variables } else { &none };
+    let compile = if meta.compile_deps.is_empty() { &meta.deps } else { &meta.compile_deps };
+    let mut run = meta.run_deps.clone();
+    run.extend(meta.run_cmds.get(command).into_iter().flat_map(|command| command.run_deps.clone()));
+    let applying = |queries: &IndexMap<String, Query>, for_build| {
+        let dependency = |(name, query): (&String, &Query)| {
+            Some(Dependency {
+                name: name.clone(),
+                query: query.for_run(command, visible)?,
+                for_build,
+            })
+        };
+        let mut all: Vec<_> = queries.iter().filter_map(dependency).collect();
+        all.sort_by_key(|dependency| number(&dependency.query.sort));
+        all
+    };
+    [applying(compile, true), applying(&run, false)].concat()
+}
+
+fn number(value: &Value) -> i64 {
+    text(value).parse().unwrap_or(0)
+}
+
+/// The items of a comma-separated list.
+pub fn split(tags: &str) -> impl Iterator<Item = &str> {
+    tags.split(',').map(str::trim).filter(|tag| !tag.is_empty())
+}
+
+impl Query {
+    /// The query with its conditional tags added, unless it does not apply.
+    fn for_run(&self, command: &str, variables: &Variables) -> Option<Self> {
+        let holds = |condition: &Condition| condition.holds(variables);
+        let applies = admits_linux(&self.only_for_target_os_tags)
+            && admits_linux(&self.only_for_host_os_tags)
+            && (self.only_for_cmd.is_empty()
+                || self.only_for_cmd.iter().any(|name| name == command))
+            && self.enable_if_env.as_ref().is_none_or(holds)
+            && !self.disable_if_env.as_ref().is_some_and(holds);
+        let conditional = self.update_tags_if_env.iter().filter(|(_, condition)| holds(condition));
+        let mut tags = vec![&*self.tags];
+        tags.extend(conditional.map(|(tag, _)| &**tag));
+        tags.extend(self.update_tags_by_target_platform2.get("linux").map(String::as_str));
+        applies.then(|| Self { tags: tags.join(","), ..self.clone() })
+    }
+
+    /// Whether something with these tags and this dotted version answers the query.
+    pub fn matches(&self, tags: &[String], version: &str) -> bool {
+        self.has_tags(tags) && self.admits_version(version)
+    }
+
+    pub fn has_tags(&self, tags: &[String]) -> bool {
+        let has = |tag: &str| tags.iter().any(|own| own == tag);
+        let satisfies =
+            |all| split(all).all(|tag| tag.strip_prefix('~').map_or(has(tag), |tag| !has(tag)));
+        satisfies(&self.tags)
+            && !split(&self.no_tags).any(has)
+            && self.or_tags.split(';').any(satisfies)
+    }
+
+    pub fn admits_version(&self, version: &str) -> bool {
+        let version: Vec<i64> = version.split('.').map(|part| part.parse().unwrap_or(0)).collect();
+        let compared = |bound: &[Value]| {
+            let own = version.iter().copied().chain(std::iter::repeat(0)).take(bound.len());
+            own.cmp(bound.iter().map(number))
+        };
+        compared(&self.version_from).is_ge() && compared(&self.version_to).is_le()
+    }
+
+    /// Tags that would answer the query.
+    pub fn sufficient_tags(&self) -> Vec<&str> {
+        let alternative = self.or_tags.split(';').next().unwrap_or_default();
+        let all = split(&self.tags).chain(split(alternative)).filter(|tag| !tag.starts_with('~'));
+        all.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    }
+
+    /// A version that would answer the query, if it asks for one.
+    pub fn sufficient_version(&self) -> Option<String> {
+        let bound =
+            [&self.version_from, &self.version_to].into_iter().find(|bound| !bound.is_empty())?;
+        Some(bound.iter().map(text).collect::<Vec<_>>().join("."))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn matches(query: Value, tags: &str, version: &str) -> bool {
+        let tags: Vec<String> = split(tags).map(Into::into).collect();
+        Query::deserialize(query).unwrap().matches(&tags, version)
+    }
+
+    #[test]
+    fn tags_and_versions_select() {
+        assert!(matches(json!({"tags": "lib, blas"}), "blas,lib,fast", ""));
+        assert!(!matches(json!({"tags": "lib,blas"}), "lib", ""));
+        assert!(!matches(json!({"tags": "lib", "no_tags": "slow,old"}), "lib,old", ""));
+        let either = json!({"tags": "lib", "or_tags": "a,~b;c"});
+        assert!(matches(either.clone(), "lib,a", "") && matches(either.clone(), "lib,b,c", ""));
+        assert!(!matches(either, "lib,a,b", ""));
+        let range = json!({"version_from": [1, 9], "version_to": [2]});
+        assert!(matches(range.clone(), "", "1.10.3") && matches(range.clone(), "", "2.5"));
+        assert!(!matches(range.clone(), "", "1.8") && !matches(range, "", "3"));
+    }
+
+    #[test]
+    fn conditions_drop_dependencies_and_sort_orders_the_rest() {
+        let meta = Meta::deserialize(json!({
+            "pass_env_to_resolve": "yes",
+            "compile_deps": {
+                "late": {"sort": 5, "tags": "x", "update_tags_if_env": {"fast": [{"FAST": [1, "on"]}]}},
+                "early": {"sort": -5},
+                "phone": {"only_for_target_os_tags": ["android"]},
+                "enabled": {"enable_if_env": {"FAST": "1"}},
+                "disabled": {"disable_if_env": [{"FAST": ["0"]}, {"FAST": ["1"]}]},
+            },
+            "run_deps": {"other": {"only_for_cmd": ["other"]}},
+            "run_cmds": {"main": {"run_deps": {"own": {}}}},
+        }));
+        let found = dependencies(&meta.unwrap(), "main", &[("FAST".into(), json!(1))].into());
+        let names: Vec<_> = found.iter().map(|dependency| &dependency.name).collect();
+        assert_eq!(names, ["early", "enabled", "late", "own"]);
+        assert_eq!(found[2].query.sufficient_tags(), ["x", "fast"]);
+    }
+}
