@@ -23,6 +23,7 @@ mod progress;
 mod project;
 mod provenance;
 mod recording;
+mod report;
 mod results;
 mod step;
 mod t1;

@@ -12,6 +12,7 @@ mod list;
 mod make;
 mod plan;
 mod replay;
+mod report;
 mod verify;
 
 use std::path::PathBuf;
@@ -51,6 +52,7 @@ enum Command {
     Explain(explain::Explain),
     List(list::List),
     Graph(graph::Graph),
+    Report(report::Report),
     Compare(compare::Compare),
     Verify(verify::Verify),
     Bundle(verify::Bundle),
@@ -94,6 +96,7 @@ impl Cli {
             Command::Explain(command) => command.run(json),
             Command::List(command) => command.run(json),
             Command::Graph(command) => command.run(json),
+            Command::Report(command) => command.run(json),
             Command::Compare(command) => command.run(json),
             Command::Verify(command) => command.run(json),
             Command::Bundle(command) => command.run(json),

@@ -12,10 +12,13 @@ use crate::results::{Best, DeviceInfo};
 const DRIFT: f64 = 0.03;
 /// The same on a CPU, whose caches and memory other programs use too.
 const CPU_DRIFT: f64 = 0.08;
+const BUSY_CPU_DRIFT: f64 = 0.12;
 /// The same where nothing is known of the CPU's load.
 const BLIND_CPU_DRIFT: f64 = 0.25;
 /// What it may cost a CPU driver to wake one of its threads, or not to.
 const WAKE_MS: f64 = 0.005;
+/// A kernel's time follows the probe's to a power between these: less if it waits for memory.
+const PACE_POWERS: [f64; 2] = [0.5, 1.25];
 /// If the driver's threads waited for more than this share of their time, the clock timed others too.
 const DISTURBED: f64 = 0.05;
 
@@ -24,7 +27,7 @@ const DISTURBED: f64 = 0.05;
 pub enum Basis {
     /// The medians of the elapsed times.
     Elapsed,
-    /// The lower quartiles of the processor times.
+    /// The lower quartiles of the processor times, over the change in the processor's pace.
     Processor,
 }
 
@@ -60,27 +63,27 @@ impl Change {
     /// `None` if a time is not positive. `alike` says whether the old device was like `device`.
     pub fn between(old: Timed, new: Timed, device: &DeviceInfo, alike: bool) -> Option<Self> {
         let accounts = old.processor.zip(new.processor).filter(|_| alike);
-        let (drift, wake_ms) = match (accounts, device.kind == "cpu") {
-            (Some(_), _) => (CPU_DRIFT, WAKE_MS * f64::from(device.compute_units)),
-            (None, true) => (BLIND_CPU_DRIFT, 0.0),
-            (None, false) => (DRIFT, 0.0),
-        };
-        let quartile = |account: &ProcessorTime| {
-            let (quartile, interval) = stats::quantile(&account.samples_ms, 0.25)?;
-            Some(Estimate(quartile, interval))
-        };
-        let (basis, Estimate(before, [before_low, before_high]), Estimate(now, [low, high]), slack) =
-            match accounts.filter(|(old, new)| old.waited.max(new.waited) > DISTURBED) {
-                Some((old, new)) => (Basis::Processor, quartile(old)?, quartile(new)?, wake_ms),
-                None => (Basis::Elapsed, old.elapsed, new.elapsed, WAKE_MS.min(wake_ms)),
-            };
-        // A kernel may follow a change in the processor's pace in full, in part or not at all.
         let pace = accounts.map_or(1.0, |(old, new)| new.probe_ms / old.probe_ms);
-        let ratios = [
-            now / before,
-            low / (before_high + slack) / pace.max(1.0) / (1.0 + drift),
-            (high + slack) / before_low / pace.min(1.0) * (1.0 + drift),
-        ];
+        let disturbed = |(old, new): &(&ProcessorTime, &ProcessorTime)| {
+            old.waited.max(new.waited) > DISTURBED || pace.max(pace.recip()) > 1.0 + CPU_DRIFT
+        };
+        let (basis, ratios) = match accounts.filter(disturbed) {
+            Some((old, new)) => {
+                let wake_ms = WAKE_MS * f64::from(device.compute_units);
+                let [ratio, low, high] =
+                    ratio(quartile(old)?, quartile(new)?, wake_ms, BUSY_CPU_DRIFT);
+                let [one, other] = PACE_POWERS.map(|power| pace.powf(power));
+                (Basis::Processor, [ratio / pace, low / one.max(other), high / one.min(other)])
+            }
+            None => {
+                let (slack_ms, drift) = match (accounts, device.kind == "cpu") {
+                    (Some(_), _) => (WAKE_MS, CPU_DRIFT),
+                    (None, true) => (WAKE_MS, BLIND_CPU_DRIFT),
+                    (None, false) => (0.0, DRIFT),
+                };
+                (Basis::Elapsed, ratio(old.elapsed, new.elapsed, slack_ms, drift))
+            }
+        };
         let [percent, low, high] = ratios.map(|ratio| 100.0 * (ratio - 1.0));
         let sound = ratios.iter().all(|ratio| ratio.is_finite() && *ratio > 0.0);
         sound.then_some(Self { percent, interval_percent: [low, high], basis })
@@ -93,6 +96,21 @@ impl Change {
     pub fn is_speedup(&self, threshold: f64) -> bool {
         self.percent < -threshold && self.interval_percent[1] < 0.0
     }
+}
+
+fn quartile(account: &ProcessorTime) -> Option<Estimate> {
+    stats::quantile(&account.samples_ms, 0.25).map(|(quartile, ends)| Estimate(quartile, ends))
+}
+
+/// The new time over the old, and the least and the most that this could be.
+fn ratio(
+    Estimate(old, old_ends): Estimate,
+    Estimate(new, ends): Estimate,
+    slack_ms: f64,
+    drift: f64,
+) -> [f64; 3] {
+    let low = ends[0] / (old_ends[1] + slack_ms) / (1.0 + drift);
+    [new / old, low, (ends[1] + slack_ms) / old_ends[0] * (1.0 + drift)]
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ const HEADINGS: [&str; 7] =
 const MOST_MARKDOWN: usize = 50_000;
 const MOST_NOTES: usize = 20;
 const BY_PROCESSOR: &str =
-    "Other programs competed for the CPU, so this is the change in processor time.";
+    "The CPU was not equally quiet, so this is the change in processor time at an equal pace.";
 
 impl Verdict {
     fn in_words(self) -> &'static str {

@@ -229,7 +229,7 @@ impl Maker<'_> {
         standing: Standing,
         history: Option<History>,
     ) -> Attempt {
-        let (Target { name, recipe, .. }, earlier) =
+        let (Target { name, needs, recipe }, earlier) =
             (&self.project.targets[index], board.earlier[index]);
         if !self.request.policy.dry_run {
             let published = earlier.map(|memo| publish::listing(memo, board.facts));
@@ -250,6 +250,11 @@ impl Maker<'_> {
                 .map(History::encode)
                 .or_else(|| Some(earlier?.history.clone()))
                 .unwrap_or_default(),
+            needs: needs.iter().map(|(name, _)| (name.clone(), Digest::of(""))).collect(),
+            summary: match &standing {
+                Standing::Failed { message, .. } => message.clone(),
+                other => format!("it {}", other.in_words()),
+            },
             ..Memo::unfinished(name, self.run.origin)
         };
         let report = TargetReport {

@@ -83,7 +83,7 @@ impl Findings {
 /// Works on the project in the current folder, and writes nothing there.
 pub fn verify(request: &Request, progress: &Progress) -> Result<Verification> {
     let mut verification = Verification::default();
-    let bundled = Path::new(index::FILE).exists();
+    let bundled = is_bundle();
     let mut rerun = Rerun::new(request, bundled, progress)?;
     let names = match &request.targets[..] {
         [] => published_targets()?,
@@ -129,6 +129,11 @@ pub fn verify(request: &Request, progress: &Progress) -> Result<Verification> {
     }
     verification.ok = verification.exit == Exit::Done;
     Ok(verification)
+}
+
+/// Whether the current folder is an unpacked bundle.
+pub fn is_bundle() -> bool {
+    Path::new(index::FILE).exists()
 }
 
 /// The names of the folders under `results/`.

@@ -1,5 +1,6 @@
 //! The real binary, driven in temporary folders. Kernels run on the CPU's OpenCL device.
 
+mod browser;
 mod fixture;
 mod pipeline;
 mod server;
@@ -20,11 +21,12 @@ mod library;
 mod operations;
 mod publishing;
 mod replay;
+mod report;
 mod samples;
 mod sanitize;
 mod shared_cache;
 mod sweeps;
 mod t1;
-mod verify;
 mod tensile;
 mod tensile_corpus;
+mod verify;

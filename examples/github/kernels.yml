@@ -1,0 +1,66 @@
+# Copy to .github/workflows/, and set the repository variable GRAPHRUN_GIT to graphrun's git address.
+name: kernels
+on:
+  push:
+    branches: [main]
+  pull_request:
+permissions:
+  contents: read
+
+jobs:
+  kernels:
+    runs-on: ubuntu-latest # or a self-hosted runner with a GPU, which needs no PoCL
+    env:
+      GRAPHRUN_GIT: ${{ vars.GRAPHRUN_GIT }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 2 # a pull request is checked out as a merge, whose first parent is the base
+
+      - name: Install graphrun and an OpenCL driver
+        run: |
+          sudo apt-get update && sudo apt-get install -y pocl-opencl-icd
+          cargo install --locked --git "$GRAPHRUN_GIT" graphrun
+
+      - uses: actions/cache/restore@v4
+        with:
+          path: ~/.cache/graphrun
+          key: graphrun-${{ github.sha }}
+          restore-keys: graphrun-
+
+      - name: Time the base on this runner
+        if: github.event_name == 'pull_request'
+        continue-on-error: true # a pull request may be what mends it
+        run: |
+          git worktree add --detach "$RUNNER_TEMP/base" HEAD^1
+          graphrun make -C "$RUNNER_TEMP/base" --keep-going --remeasure
+
+      - name: Make
+        run: graphrun make --keep-going --junit junit.xml
+
+      - name: Compare
+        if: github.event_name == 'pull_request'
+        run: |
+          if ls "$RUNNER_TEMP"/base/results/*/results.json; then
+            graphrun compare "$RUNNER_TEMP/base/results" results --allow-missing --markdown >> "$GITHUB_STEP_SUMMARY"
+          fi
+
+      - name: Report and bundle
+        if: ${{ !cancelled() }}
+        run: graphrun report && graphrun bundle
+
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: kernels
+          path: |
+            results/report.html
+            graphrun-bundle.tar.gz
+            junit.xml
+
+      # Only from main, so that no pull request is judged by timings from another runner.
+      - uses: actions/cache/save@v4
+        if: github.event_name == 'push'
+        with:
+          path: ~/.cache/graphrun
+          key: graphrun-${{ github.sha }}

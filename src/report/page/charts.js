@@ -1,0 +1,115 @@
+// The plots, drawn by Chart.js.
+"use strict";
+
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const painted = (paint) => ({ backgroundColor: paint, borderColor: paint });
+const SERIES = ["#e07b1a", "#2aa876", "#b563d6", "#d6557a", "#8a9a2b", "#2aa3b8"];
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const exact = new Intl.NumberFormat("en", { maximumSignificantDigits: 6 });
+
+/** A box that gets its chart once it is on the page, and frees it once it no longer is. */
+function plot(label, configuration) {
+  const canvas = element("canvas", { role: "img", "aria-label": label });
+  queueMicrotask(() => {
+    Object.values(Chart.instances).filter((chart) => !chart.canvas.isConnected).forEach((chart) => chart.destroy());
+    Object.assign(Chart.defaults, { color: colour("faint"), borderColor: colour("line"), animation: false, maintainAspectRatio: false });
+    Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
+    Object.assign(Chart.defaults.plugins.legend.labels, { usePointStyle: true, boxWidth: 7, boxHeight: 7 });
+    if (canvas.isConnected) new Chart(canvas, configuration);
+  });
+  return element("div", { class: "plot" }, canvas);
+}
+
+/** Logarithmic where the values span a wide range, and then marked at round numbers only. */
+function axis(title, values) {
+  const [least, most] = [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b), values[0]));
+  const callback = (value) => (Math.abs(value) >= 1e5 ? compact : exact).format(value);
+  const common = { title: { display: Boolean(title), text: title }, ticks: { callback, maxTicksLimit: 7, maxRotation: 0 } };
+  if (!(least > 0 && most / least > 10)) return { type: "linear", grace: "4%", ...common };
+  const round = most / least > 1000 ? /^1e/ : /^[125]e/;
+  const afterBuildTicks = (scale) => {
+    scale.ticks = scale.ticks.filter((tick) => round.test(Number(tick.value.toPrecision(6)).toExponential()));
+  };
+  return { type: "logarithmic", min: least / 1.25, max: most * 1.25, afterBuildTicks, ...common };
+}
+
+const tooltip = { callbacks: { title: () => "", label: ({ raw }) => raw.text?.() ?? "" } };
+
+/** A segment for each interval, in one dataset. */
+function whiskers(segments, paint) {
+  const data = segments.flatMap(([from, to]) => [from, to, { x: NaN, y: NaN }]);
+  return { data, showLine: true, pointRadius: 0, pointHitRadius: 0, borderWidth: 2, order: 1, ...painted(paint) };
+}
+
+/** The winners' `measure` against the problems' `size`, a series for each sweep. */
+function speedPlot(problems, size, measure) {
+  const sweeps = [...groupBy(problems, (problem) => problem.sweep ?? "")];
+  const datasets = sweeps.flatMap(([label, own], index) => {
+    const paint = index ? SERIES[(index - 1) % SERIES.length] : colour("accent");
+    const point = (problem) => {
+      const y = measure.value(problem.winner);
+      const text = () => [problem.label, `${figure(y)} ${measure.name}${problem.best.checked ? "" : ", unchecked"}`];
+      return { x: size.value(problem), y, text, ends: measure.interval?.(problem.winner) };
+    };
+    const data = own.map(point).filter(({ x, y }) => x != null && y != null).sort((a, b) => a.x - b.x);
+    const showLine = new Set(data.map(({ x }) => x)).size === data.length;
+    const intervals = data.filter(({ ends }) => ends).map(({ x, ends }) => ends.map((y) => ({ x, y })));
+    return [{ label, data, showLine, borderWidth: 1.5, pointRadius: 3.5, ...painted(paint) }, whiskers(intervals, paint)];
+  });
+  const all = (key) => datasets.flatMap(({ data }) => data.map((point) => point[key])).filter(Number.isFinite);
+  const legend = { display: sweeps.length > 1 && sweeps.length <= SERIES.length + 1, labels: { filter: (item) => item.text } };
+  const scales = { x: axis(size.name, all("x")), y: { ...axis(measure.name, all("y")), beginAtZero: true } };
+  return plot("Speed against problem size", { type: "scatter", data: { datasets }, options: { scales, plugins: { legend, tooltip } } });
+}
+
+/** Each trial in its turn, and the best so far. */
+function progressPlot(trials, objective) {
+  const [tried, failed, records] = [[], [], []];
+  trials.filter((trial) => trial.status !== "skipped").forEach((trial, index) => {
+    const [x, y] = [index + 1, objective.value(trial)];
+    const text = () => [y == null ? trial.status : `${figure(y)} ${objective.name}`, ...trial.label().match(/.{1,48}(\s|$)|\S+/g)];
+    (y == null ? failed : tried).push({ x, y: y ?? 1, text });
+    if (y != null && (!records.length || objective.order(y, records.at(-1).y) < 0)) records.push({ x, y, text });
+  });
+  const count = tried.length + failed.length;
+  if (records.length) records.push({ ...records.at(-1), x: count });
+  const datasets = [
+    { label: "best so far", data: records, showLine: true, stepped: true, pointRadius: 0, borderWidth: 2, ...painted(colour("accent")) },
+    { label: "trial", data: tried, pointRadius: count > 1000 ? 1 : 3, ...painted(colour("soft")) },
+    { label: "failed", data: failed, yAxisID: "failed", pointStyle: "crossRot", pointRadius: 4, ...painted(colour("bad")) },
+  ].filter(({ data }) => data.length);
+  const scales = {
+    x: { title: { display: true, text: "evaluation" }, min: 0, max: count + 1, ticks: { precision: 0, includeBounds: false } },
+    y: axis(objective.name, tried.map(({ y }) => y)),
+    failed: { axis: "y", display: false, min: 0, max: 1.02 },
+  };
+  return plot("Search progress", { type: "scatter", data: { datasets }, options: { parsing: false, scales, plugins: { tooltip } } });
+}
+
+/** For each value of a parameter, its trials' scores, the best first. */
+function scoresByValue(trials, param, objective) {
+  const valid = trials.filter((trial) => objective.value(trial) != null && trial.params[param] != null);
+  const groups = [...groupBy(valid, (trial) => trial.params[param])].sort(([a], [b]) => ascending(a, b));
+  return groups.map(([value, own]) => [value, own.map(objective.value).sort(objective.order)]);
+}
+
+function effectPlot(name, groups, objective) {
+  const at = (share) => groups.map(([, scores]) => {
+    const rank = share * (scores.length - 1);
+    return scores[Math.floor(rank)] * (1 - (rank % 1)) + scores[Math.ceil(rank)] * (rank % 1);
+  });
+  const [best, lower, median, upper] = [0, 0.25, 0.5, 0.75].map(at);
+  const datasets = [
+    { type: "line", data: best, borderWidth: 1.5, ...painted(colour("accent")) },
+    { type: "line", data: median, showLine: false, pointStyle: "line", pointRadius: Math.min(9, 50 / groups.length), borderWidth: 2, ...painted(colour("faint")) },
+    { data: lower.map((score, index) => [score, upper[index]]), maxBarThickness: 18, ...painted(colour("soft")) },
+  ];
+  const label = ({ dataIndex: index }) =>
+    `best ${figure(best[index])}, median ${figure(median[index])} of ${groups[index][1].length}`;
+  const options = {
+    interaction: { mode: "index", intersect: false },
+    scales: { x: { grid: { display: false } }, y: { ...axis(objective.name, [...best, ...upper]), beginAtZero: false } },
+    plugins: { legend: { display: false }, tooltip: { displayColors: false, filter: (item) => !item.datasetIndex, callbacks: { label } } },
+  };
+  return plot(`The effect of ${name}`, { type: "bar", data: { labels: groups.map(([value]) => String(value)), datasets }, options });
+}

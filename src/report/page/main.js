@@ -1,0 +1,30 @@
+// The list of targets, and the page that the address names.
+"use strict";
+
+const { version, targets } = JSON.parse(document.getElementById("data").textContent);
+const MOST_LISTED = 200;
+
+// Failures come first, then the target with the most to show.
+const weight = (target) => (target.error ? Infinity : target.kernel?.trials.length ?? 0);
+const byWeight = [...targets].sort((a, b) => weight(b) - weight(a) || 0);
+const listed = new Set(byWeight.slice(0, MOST_LISTED));
+const links = new Map([
+  [undefined, element("a", { href: "#all" }, "All targets", element("small", { class: "faint" }, "and their graph"))],
+  ...targets.filter((target) => listed.has(target)).map((target) =>
+    [target, element("a", { href: linkTo(target) }, target.name, element("small", {}, badge(target)))]),
+]);
+document.querySelector("nav").append(element("header", {}, "graphrun ", element("small", {}, version)), ...links.values());
+
+function show() {
+  const name = new URLSearchParams(location.hash.slice(1)).get("target");
+  const target = location.hash ? targets.find((one) => one.name === name) : byWeight.find(weight);
+  links.forEach((link) => link.removeAttribute("aria-current"));
+  links.get(target)?.setAttribute("aria-current", "page");
+  document.title = `${target?.name ?? "All targets"} · graphrun report`;
+  document.querySelector("main").replaceChildren(element("div", {}, target ? targetPage(target) : overview(targets)));
+}
+
+addEventListener("hashchange", () => { show(); scrollTo(0, 0); });
+// The charts have the colours painted in.
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", show);
+show();
