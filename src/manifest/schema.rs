@@ -26,7 +26,7 @@ pub struct Manifest {
 }
 
 /// What CK programs that are run from this folder may use.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CkTable {
     /// Folders of CK repositories, for datasets and scripts.
