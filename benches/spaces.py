@@ -34,9 +34,9 @@ def corpus(part: str) -> Path:
     return Path(folder).resolve() / part
 
 
-def searchspace(*arguments: object, **options: object) -> Any:
+def searchspace(*arguments: object) -> Any:
     module = peer_module("kernel_tuner.searchspace", "kernel_tuner")
-    return module.Searchspace(*arguments, **options)
+    return module.Searchspace(*arguments)
 
 
 def timed(count: Callable[[], int]) -> tuple[int, float]:
@@ -61,6 +61,17 @@ def count_space(name: str, bench: Bench) -> Iterator[Result]:
         theirs.append(their_ms)
     medians = statistics.median(ours), statistics.median(theirs)
     yield Result("Kernel Tuner", *medians, "ms", 0.2, lower_is_better=True)
+
+
+def recorded_space(names: Sequence[str], times: Times) -> Any:
+    """Built by Kernel Tuner's solver, as in a real run; a table's order hurts its search."""
+
+    def is_recorded(*values: Any) -> bool:
+        by_name = isinstance(values[0], dict)
+        return (tuple(values[0][name] for name in names) if by_name else values) in times
+
+    params = {name: sorted({point[at] for point in times}) for at, name in enumerate(names)}
+    return searchspace(params, is_recorded, MAX_THREADS)
 
 
 class Spent(Exception):
@@ -94,9 +105,7 @@ def search_spaces(bench: Bench) -> Iterator[Result]:
         (*names, _), *rows = csv.reader(path.read_text().splitlines())
         times = {tuple(map(int, row[:-1])): float(row[-1] or FAILURE) for row in rows}
         optimum = min(times.values())
-        params = {name: sorted({point[at] for point in times}) for at, name in enumerate(names)}
-        entries = {point: dict(zip(names, point, strict=True)) for point in times}
-        space = searchspace(None, None, None, from_cache={"tune_params": params, "cache": entries})
+        space = recorded_space(names, times)
         for seed in SEEDS:
             met = grey_wolf(space, times, seed)
             for budget in BUDGETS:
