@@ -40,7 +40,7 @@ pub struct CkTable {
 }
 
 /// A library, tool or other thing that CK programs ask for by its tags.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ProviderTable {
     /// Separated by commas.
