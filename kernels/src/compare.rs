@@ -1,11 +1,15 @@
 //! Compares an output with its reference.
 
 use std::fmt::Write;
+use std::ops::Range;
 
 use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 
 use crate::{Element, Tolerance};
+
+/// Elements whose bytes are compared at once.
+const BLOCK: usize = 4096;
 
 /// What one output must equal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,7 +61,11 @@ impl Expectation {
         }
         let integers = !got.element.is_float() && !want.element.is_float();
         let (mut wrong, mut sum, mut worst, mut first) = (0, 0.0, (0.0, 0), Vec::new());
-        for sample in 0..checked {
+        // Integers with equal bytes are equal, which spares decoding most of an image.
+        let by_bytes = integers && got.element == want.element && self.step == 1;
+        let blocks = (0..checked).step_by(BLOCK).map(|start| start..checked.min(start + BLOCK));
+        let suspects = blocks.filter(|block| !by_bytes || got.part(block) != want.part(block));
+        for sample in suspects.flatten() {
             let index = sample * self.step;
             let (x, y) = (got.element.get(got.bytes, index), want.element.get(want.bytes, sample));
             let error = if integers {
@@ -113,6 +121,10 @@ impl Expectation {
 }
 
 impl Values<'_> {
+    fn part(&self, elements: &Range<usize>) -> &[u8] {
+        &self.bytes[elements.start * self.element.size()..elements.end * self.element.size()]
+    }
+
     fn show(self, index: usize) -> String {
         match self.element {
             Element::F64 => format!("{:?}", self.element.get(self.bytes, index)),
@@ -170,6 +182,17 @@ mod tests {
         let (nan, inf) = (f64::NAN, f64::INFINITY);
         assert_eq!(floats([inf, -inf, 0.0, 1.5], [inf, -inf, -0.0, 1.0]), None);
         assert!(floats([nan, 1.0, inf, nan], [nan, inf, -inf, 1.0]).unwrap().starts_with("4 of 4"));
+    }
+
+    #[test]
+    fn one_wrong_integer_is_found_in_any_block() {
+        let (want, exact) = (vec![7; 4 * BLOCK + 6], Tolerance::Close { atol: 0.0, rtol: 0.0 });
+        assert_eq!(mismatch(Element::U16, &want, &want, exact), None);
+        for byte in [0, 2 * BLOCK - 1, 2 * BLOCK, want.len() - 1] {
+            let mut got = want.clone();
+            got[byte] = 8;
+            assert!(mismatch(Element::U16, &got, &want, exact).unwrap().starts_with("1 of 8195"));
+        }
     }
 
     #[test]
