@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import os
 import shutil
 import subprocess
 from ctypes import byref, c_float, c_size_t, c_uint, c_uint64, c_void_p
@@ -96,8 +97,15 @@ def tune(device_name: str, size: int, folder: Path, seconds: float) -> tuple[flo
         command += [f"-{name}", str(value)]
     log = folder / "tuner.log"
     with log.open("w") as output, contextlib.suppress(subprocess.TimeoutExpired):
+        # Python's copy of the environment: a loader cuts OCL_ICD_FILENAMES short in the real one.
         subprocess.run(
-            command, cwd=folder, stdout=output, stderr=output, timeout=seconds, check=False
+            command,
+            cwd=folder,
+            env=os.environ,
+            stdout=output,
+            stderr=output,
+            timeout=seconds,
+            check=False,
         )
     text = log.read_text()
     rates = [float(line.split("|")[-3]) for line in text.splitlines() if "results match" in line]

@@ -12,7 +12,6 @@ from operations import Tuned, check_close, tune, uniform
 
 SIZE = 1024
 GIGAFLOP = 2e-9 * SIZE**3
-ROUNDS = 5
 TOLERANCE = 2e-5
 
 
@@ -26,10 +25,12 @@ def seconds(call: Callable[[], object], repeats: int) -> float:
     return statistics.median(times[1:])
 
 
-def in_turns(ours: Tuned, call: Callable[[], object], repeats: int) -> tuple[float, float]:
+def in_turns(
+    ours: Tuned, call: Callable[[], object], turns: int, repeats: int
+) -> tuple[float, float]:
     """Our GFLOP/s and the peer's, each from its best round: other work only ever adds time."""
     rounds = []
-    for _ in range(ROUNDS):
+    for _ in range(turns):
         rounds.append((ours.again().seconds, seconds(call, repeats)))
         # OpenBLAS's threads spin for a while before they sleep.
         time.sleep(0.3)
@@ -47,12 +48,12 @@ def gemm(bench: Bench) -> Iterator[Result]:
     if "openblas" not in blas["name"]:
         raise Missing(f"OpenBLAS (this NumPy uses {blas['name']})")
     d = np.full_like(a, np.nan)
-    own, theirs = in_turns(ours, lambda: np.matmul(a, b, out=d), 15)
+    own, theirs = in_turns(ours, lambda: np.matmul(a, b, out=d), turns=5, repeats=15)
     check_close("OpenBLAS", d, want, TOLERANCE)
     yield Result(f"OpenBLAS {blas['version']}", own, theirs, "GFLOP/s", 0.7)
 
     product = clblast.Product(bench.device("cpu")["name"], a, b)
-    own, theirs = in_turns(ours, product.run, 3)
+    own, theirs = in_turns(ours, product.run, turns=2, repeats=3)
     check_close("CLBlast", product.result(), want, TOLERANCE)
     yield Result("CLBlast as shipped", own, theirs, "GFLOP/s", 3)
 
