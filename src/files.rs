@@ -57,6 +57,24 @@ impl<'a> Files<'a> {
         Self { bundled, ..self }
     }
 
+    /// Sees the same files, but keeps its own record of them.
+    pub fn aside(&self) -> Self {
+        Self::new(self.facts).in_bundle(self.bundled)
+    }
+
+    /// In a bundle, the files and folders that it has from outside the project, by their first paths.
+    pub fn brought_along(&self) -> Option<Vec<PathBuf>> {
+        let entries =
+            self.bundled.then(|| walkdir::WalkDir::new(paths::OUTSIDE).sort_by_file_name())?;
+        Some(
+            entries
+                .into_iter()
+                .flatten()
+                .filter_map(|entry| paths::before_bundling(entry.path()))
+                .collect(),
+        )
+    }
+
     /// Where a path leads on this machine.
     fn locate(&self, path: &Path) -> PathBuf {
         let copy = self.bundled.then(|| crate::paths::in_bundle(path));

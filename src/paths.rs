@@ -6,6 +6,9 @@ pub const RESULTS: &str = "results";
 /// The project's own folder, for its snapshot and its lock.
 pub const STATE: &str = ".graphrun";
 
+/// Where a bundle keeps the files that are not in the project's folder.
+pub const OUTSIDE: &str = "outside";
+
 /// The folder that a target publishes.
 pub fn results_of(target: &str) -> PathBuf {
     Path::new(RESULTS).join(target)
@@ -32,10 +35,20 @@ pub fn in_bundle(path: &Path) -> PathBuf {
     let rest =
         PathBuf::from_iter(tidy.components().filter(|part| matches!(part, Component::Normal(_))));
     match tidy.components().filter(|part| *part == Component::ParentDir).count() {
-        _ if tidy.is_absolute() => Path::new("outside/root").join(rest),
+        _ if tidy.is_absolute() => Path::new(OUTSIDE).join("root").join(rest),
         0 => tidy,
-        levels => Path::new(&format!("outside/up-{levels}")).join(rest),
+        levels => Path::new(OUTSIDE).join(format!("up-{levels}")).join(rest),
     }
+}
+
+/// The path that a bundle keeps at this place under `outside/`.
+pub fn before_bundling(path: &Path) -> Option<PathBuf> {
+    let mut parts = path.strip_prefix(OUTSIDE).ok()?.iter();
+    let start = match parts.next()?.to_str()? {
+        "root" => "/".into(),
+        up => "../".repeat(up.strip_prefix("up-")?.parse::<u8>().ok()?.into()),
+    };
+    Some(Path::new(&start).join(parts.as_path()))
 }
 
 /// Why a name cannot be a target's, if it cannot.

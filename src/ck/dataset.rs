@@ -140,7 +140,7 @@ impl Dataset {
 
 fn only_match(files: &Files, repositories: &Repositories, tags: &[String]) -> Result<Entry> {
     // The datasets that are passed over are no inputs in the provenance.
-    let aside = Files::new(files.facts());
+    let aside = files.aside();
     let mut matches = Vec::new();
     for entry in repositories.all("dataset")? {
         let reader = if crate::paths::owner(&entry.folder).is_some() { files } else { &aside };

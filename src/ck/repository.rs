@@ -83,7 +83,14 @@ impl<'a> Repositories<'a> {
             }
         }
         roots.extend_from_slice(declared);
-        roots.extend(installed(files)?);
+        // A bundle has what it needs of the installation on the machine that made it.
+        let Some(brought) = files.brought_along() else {
+            roots.extend(installed(files)?);
+            return Ok(Self { files, roots });
+        };
+        let modules = || MODULES.iter().map(|(name, _)| *name).chain(["program.output"]);
+        let folders = brought.iter().filter(|path| modules().any(|name| path.ends_with(name)));
+        roots.extend(folders.filter_map(|folder| Some(folder.parent()?.into())));
         Ok(Self { files, roots })
     }
 
@@ -161,7 +168,7 @@ fn installed(files: &Files) -> Result<Vec<PathBuf>> {
     }
     let register = folder.join("local/.ck.cache_repo_info.json");
     if files.watch(graphrun_graph::Subject::File(register.clone()))?.is_some() {
-        let aside = Files::new(files.facts());
+        let aside = files.aside();
         let all: IndexMap<String, Registration> = Document::read(&aside, &register)?.parse()?;
         roots.extend(all.into_values().filter_map(|registration| registration.dict.path));
     }

@@ -15,6 +15,9 @@ const CPU_DRIFT: f64 = 0.08;
 const BUSY_CPU_DRIFT: f64 = 0.12;
 /// The same where nothing is known of the CPU's load.
 const BLIND_CPU_DRIFT: f64 = 0.25;
+/// Fewer samples than this say little of their own noise, and get a further allowance.
+const ENOUGH_SAMPLES: usize = 5;
+const UNSAMPLED: f64 = 0.25;
 /// What it may cost a CPU driver to wake one of its threads, or not to.
 const WAKE_MS: f64 = 0.005;
 /// A kernel's time follows the probe's to a power between these: less if it waits for memory.
@@ -47,6 +50,7 @@ struct Estimate(f64, [f64; 2]);
 #[derive(Clone, Copy)]
 pub struct Timed<'a> {
     elapsed: Estimate,
+    samples: usize,
     processor: Option<&'a ProcessorTime>,
 }
 
@@ -54,6 +58,7 @@ impl<'a> From<&'a Best> for Timed<'a> {
     fn from(Best { winner, processor, .. }: &'a Best) -> Self {
         Self {
             elapsed: Estimate(winner.time_ms, winner.interval_ms),
+            samples: winner.samples_ms.len(),
             processor: processor.as_ref(),
         }
     }
@@ -67,7 +72,7 @@ impl Change {
         let disturbed = |(old, new): &(&ProcessorTime, &ProcessorTime)| {
             old.waited.max(new.waited) > DISTURBED || pace.max(pace.recip()) > 1.0 + CPU_DRIFT
         };
-        let (basis, ratios) = match accounts.filter(disturbed) {
+        let (basis, [ratio, low, high]) = match accounts.filter(disturbed) {
             Some((old, new)) => {
                 let wake_ms = WAKE_MS * f64::from(device.compute_units);
                 let [ratio, low, high] =
@@ -84,6 +89,9 @@ impl Change {
                 (Basis::Elapsed, ratio(old.elapsed, new.elapsed, slack_ms, drift))
             }
         };
+        let doubt =
+            if old.samples.min(new.samples) < ENOUGH_SAMPLES { 1.0 + UNSAMPLED } else { 1.0 };
+        let ratios = [ratio, low / doubt, high * doubt];
         let [percent, low, high] = ratios.map(|ratio| 100.0 * (ratio - 1.0));
         let sound = ratios.iter().all(|ratio| ratio.is_finite() && *ratio > 0.0);
         sound.then_some(Self { percent, interval_percent: [low, high], basis })
@@ -134,6 +142,7 @@ mod tests {
         });
         let [old, new] = [0, 1].map(|run| Timed {
             elapsed: Estimate(runs[run][0], [0.99 * runs[run][0], 1.01 * runs[run][0]]),
+            samples: 9,
             processor: (kind == "cpu").then_some(&accounts[run]),
         });
         Change::between(old, new, &device, true).unwrap().is_slowdown(5.0)

@@ -19,7 +19,7 @@ use super::{alteration, own_provenance, published_targets};
 use crate::paths::{self, RESULTS, results_of};
 use crate::{make, provenance};
 
-/// The archive's one folder.
+/// The usual name of the archive's one folder.
 const ROOT: &str = "bundle";
 
 /// The files to pack: by their paths in the bundle, where each is and its digest.
@@ -86,9 +86,18 @@ impl Contents {
         Ok(fs::metadata(path)?.len())
     }
 
+    /// A CK program that was made from inside its entry is named after the project's folder.
+    fn root(&self) -> &str {
+        let is_entry = |name: &&String| {
+            own_provenance(name).ok().flatten().is_some_and(|own| own.manifest == ".cm/meta.json")
+        };
+        self.targets.iter().find(is_entry).map_or(ROOT, String::as_str)
+    }
+
     fn pack(&self, file: &mut File) -> Result<()> {
         let mut archive =
             tar::Builder::new(GzEncoder::new(BufWriter::new(file), flate2::Compression::fast()));
+        let root = Path::new(self.root());
         let mut append = |name: &str, size, executable, data: &mut dyn Read| {
             let mut header = tar::Header::new_gnu();
             header.set_size(size);
@@ -97,7 +106,7 @@ impl Contents {
             header.set_gid(0);
             // Some tools take a time of zero for a fault.
             header.set_mtime(946_684_800);
-            archive.append_data(&mut header, Path::new(ROOT).join(name), data)
+            archive.append_data(&mut header, root.join(name), data)
         };
         let digests = self.files.iter().map(|(name, (_, digest))| (name.clone(), *digest));
         let index = Index::render(&digests.collect())?;
@@ -164,9 +173,10 @@ pub fn unpack(path: &Path) -> Result<(TempDir, PathBuf)> {
         archive.unpack(folder.path())?;
         // gzip's checksum comes after the last entry.
         io::copy(&mut archive.into_inner(), &mut io::sink())?;
-        let root = folder.path().join(ROOT);
-        ensure!(root.join(index::FILE).is_file(), "it has no {ROOT}/{}", index::FILE);
-        Ok((folder, root))
+        let mut roots = fs::read_dir(folder.path())?.flatten().map(|entry| entry.path());
+        let root = roots.find(|root| root.join(index::FILE).is_file());
+        let root = root.with_context(|| format!("it has no {}", index::FILE))?;
+        anyhow::Ok((folder, root))
     };
     unpack().with_context(|| format!("cannot read {} as a bundle", path.display()))
 }

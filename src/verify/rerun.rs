@@ -62,8 +62,9 @@ impl<'a> Rerun<'a> {
     ) -> Result<Status> {
         let Self { request, bundled, progress, facts, projects, devices, store, .. } = self;
         let own_manifest = || Some((manifest::find()?.display().to_string(), Choices::default()));
-        let definition =
-            recorded.map(|recorded| (recorded.manifest.clone(), recorded.choices.clone()));
+        let definition = recorded.map(|recorded| {
+            (recorded.manifest.clone(), Choices { record: false, ..recorded.choices.clone() })
+        });
         let Some((origin, choices)) = definition.or_else(own_manifest) else {
             return Ok(unknown(name, findings));
         };
@@ -153,7 +154,9 @@ fn unknown(name: &str, findings: &mut Findings) -> Status {
         true => {
             findings.differs(folder.join(provenance::FILE), "it is missing, or not this target's")
         }
-        false => findings.notes.push("no target of the manifest publishes it".into()),
+        false => findings
+            .notes
+            .push("it has no provenance, and is no step or fetch of the manifest".into()),
     }
     Status::NotRerun
 }

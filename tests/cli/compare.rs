@@ -66,6 +66,10 @@ fn only_a_slowdown_beyond_both_noise_and_threshold_fails() {
     let row = "| <code>a&#124;&#60;b&#62;&#38;&#96;c&#96;</code> |  | 5.000 | 10.00 | +100.0% | +88.5% to +112.3% | **slower** |";
     assert!(markdown.contains(row), "{markdown}");
     project.run("compare old results --threshold 0.1").exits(2).says("0.1% or 10%");
+
+    time(&project, "results", 12.0, 0.0);
+    change(&project, "results", |results| results["best"][0]["samples_ms"] = json!([12.0]));
+    project.run("compare old results").exits(0);
 }
 
 #[test]

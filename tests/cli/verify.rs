@@ -184,3 +184,36 @@ fn files_of_other_formats_are_bundled_from_wherever_they_are() {
         json!(["reproduced", "reproduced"])
     );
 }
+
+#[test]
+fn empty_stores_in_two_folders_give_the_same_but_for_the_measurements() {
+    let [first, second] = [(); 2].map(|()| {
+        let project = Project::new(&[]);
+        project.run("init").exits(0);
+        project.make(&format!("{} reference", project.path("graphrun.toml").display()));
+        let mut files = files_under(&project.path("results/reference"));
+        let measurements = project.json("results/reference/provenance.json")["measurements"].take();
+        files.retain(|name, _| !measurements.as_array().unwrap().contains(&json!(name)));
+        files
+    });
+    assert_eq!(Vec::from_iter(first.keys()), ["provenance.json", "y.npy"]);
+    assert!(first == second);
+}
+
+#[test]
+fn a_ck_workload_is_bundled_with_what_it_needs_of_an_installed_repository() {
+    let meta = json!({ "run_cmds": { "default": { "dataset_tags": ["image"], "run_time": { "run_cmd_main": "dilate" } } } });
+    let dataset = json!({ "tags": ["image"], "dataset_files": ["dots.pgm"] });
+    let mut project = Project::new(&[
+        ("own/program/grow/.cm/meta.json", &meta.to_string()),
+        ("../CK/data/.ckr.json", "{}"),
+        ("../CK/data/dataset/dots/.cm/meta.json", &dataset.to_string()),
+        ("../CK/data/dataset/dots/dots.pgm", "P2 4 2 255 0 0 9 0 0 0 0 0\n"),
+    ]);
+    project.env.insert("CK_REPOS".into(), project.root.path().join("CK").display().to_string());
+    project.make("-C own/program/grow .cm/meta.json --with dilate --budget 1");
+    project.run("bundle -C own/program/grow -o ../../../inside.tar.gz").exits(0);
+    assert_eq!(statuses(project.run("verify inside.tar.gz --json")), json!(["reproduced"]));
+    project.make("own/program/grow/.cm/meta.json --with dilate --budget 1");
+    assert_eq!(statuses(elsewhere(project).run("verify --json")), json!(["reproduced"]));
+}
