@@ -151,7 +151,7 @@ def stored_program(kind: str, bench: Bench) -> Iterator[Result]:
     bench.write_manifest({"kernel": {"g": {"use": "gemm", "vars": sizes, "tune": {"budget": 1}}}})
     built, loaded = [], []
     for _ in range(3):
-        shutil.rmtree(bench.folder / "store")
+        shutil.rmtree(bench.folder / "store", ignore_errors=True)
         built.append(phases_ms(bench, kind, "compile"))
         loaded.append(phases_ms(bench, kind, "load", "--remeasure"))
     ours, theirs = statistics.median(loaded), statistics.median(built)
