@@ -30,7 +30,7 @@ impl Document {
         Ok(Arc::new(Self { path: path.into(), text }))
     }
 
-    fn is_toml(&self) -> bool {
+    pub fn is_toml(&self) -> bool {
         self.path.extension().is_some_and(|extension| extension == "toml")
     }
 

@@ -1,6 +1,6 @@
 //! Picks the front end for a file, and links the targets that it gives.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -72,7 +72,19 @@ pub struct Project {
 
 impl Project {
     pub fn load(files: &Files, origin: &Path, choices: &Choices) -> Result<Self> {
-        Self::link(lower(files, origin, choices)?)
+        Self::link(lower(files, origin, choices, None)?)
+    }
+
+    /// Only these targets, which must include all that they need.
+    pub fn load_part(
+        files: &Files,
+        origin: &Path,
+        choices: &Choices,
+        only: &HashSet<String>,
+    ) -> Result<Self> {
+        let mut targets = lower(files, origin, choices, Some(only))?;
+        targets.retain(|target| only.contains(&target.name));
+        Self::link(targets)
     }
 
     fn link(targets: Vec<Target>) -> Result<Self> {
@@ -132,7 +144,12 @@ fn no_such_target(name: &str, targets: &[Target]) -> String {
 }
 
 /// The targets that a file describes, whatever its format.
-fn lower(files: &Files, path: &Path, choices: &Choices) -> Result<Vec<Target>> {
+fn lower(
+    files: &Files,
+    path: &Path,
+    choices: &Choices,
+    only: Option<&HashSet<String>>,
+) -> Result<Vec<Target>> {
     let document = Document::read(files, path)?;
     if crate::ck::recognises(&document) {
         return crate::ck::lower(files, &document, choices);
@@ -149,5 +166,5 @@ fn lower(files: &Files, path: &Path, choices: &Choices) -> Result<Vec<Target>> {
     if crate::t1::recognises(&document) {
         return crate::t1::lower(&document, choices);
     }
-    manifest::lower(&document, choices)
+    manifest::lower(&document, choices, only)
 }

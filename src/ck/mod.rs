@@ -44,7 +44,7 @@ pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Resu
 
     let needs = program.needed_targets();
     let mut spare = match own_manifest.filter(|_| !needs.is_empty()) {
-        Some(own_manifest) => manifest::lower(&own_manifest, &Choices::default())?,
+        Some(own_manifest) => manifest::lower(&own_manifest, &Choices::default(), None)?,
         None => Vec::new(),
     };
     let recipe = match choices.with {

@@ -1,12 +1,12 @@
 //! Decides from the snapshot alone whether targets are up to date: no manifest is parsed, no record
 //! read and no driver loaded.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::Result;
 use graphrun_cache::{Digest, Store};
-use graphrun_graph::{FactId, Facts, Memo, Note, Policy, Snapshot, Subject};
+use graphrun_graph::{FactId, Facts, Memo, Note, Policy, Schedule, Snapshot, Subject};
 use serde::{Deserialize, Serialize};
 
 use super::{Report, Request, Standing, TargetReport};
@@ -17,6 +17,17 @@ pub struct Loading {
     pub origin: String,
     /// What matters besides files.
     circumstances: Digest,
+}
+
+/// What the snapshot says of the wanted targets, if they were all made from the manifest as it is.
+pub struct Review {
+    /// As if all were up to date.
+    pub report: Report,
+    /// Those that may not be, with all that they need.
+    pub suspects: HashSet<String>,
+    pub setting: Digest,
+    /// Whether the snapshot has improved.
+    pub restamped: bool,
 }
 
 /// What a loading is remembered by.
@@ -53,12 +64,7 @@ impl Loading {
         Ok((setting, Note { name: self.note_name(), facts, answer }))
     }
 
-    /// The report, if every wanted target is up to date, and whether the snapshot has improved.
-    pub fn nothing_to_do(
-        &self,
-        snapshot: &mut Snapshot,
-        request: &Request,
-    ) -> Option<(Report, bool)> {
+    pub fn review(&self, snapshot: &mut Snapshot, request: &Request) -> Option<Review> {
         let note = snapshot.note(&self.note_name())?.clone();
         let Loaded { circumstances, setting, targets } = serde_json::from_str(&note.answer).ok()?;
         let Snapshot { facts, memos, .. } = snapshot;
@@ -74,21 +80,40 @@ impl Loading {
         };
         restamped |= facts.check(wanted.iter().flat_map(|memo| facts_of(memo)));
         let product = |name: &str| by_name.get(name).map(|memo| memo.product);
-        if !wanted.iter().all(|memo| {
+        let stands = |memo: &Memo| {
             is_intact(memo, setting, request.policy, facts) && needs_are_unchanged(memo, product)
-        }) {
+        };
+        let changed: Vec<_> = (0..wanted.len()).filter(|&index| !stands(wanted[index])).collect();
+        // The memo of a target that failed does not say what it needs.
+        if changed.iter().any(|&index| wanted[index].setting != Some(setting)) {
             return None;
         }
+        let suspects = if changed.is_empty() { HashSet::new() } else { around(&wanted, changed)? };
         let targets = wanted
             .iter()
             .map(|memo| TargetReport::of_memo(memo, Standing::UpToDate, request.histories));
-        Some((Report { targets: targets.collect() }, restamped))
+        Some(Review { report: Report { targets: targets.collect() }, suspects, setting, restamped })
     }
 }
 
-/// The name of the note whose facts are the files that a front end read.
-pub fn note_on_targets(origin: &str) -> String {
-    format!("targets of {origin}")
+/// The names of the targets at these positions, of their dependants, and of all that those need.
+fn around(memos: &[&Memo], positions: Vec<usize>) -> Option<HashSet<String>> {
+    let position: HashMap<&str, usize> =
+        memos.iter().zip(0..).map(|(memo, index)| (memo.name.as_str(), index)).collect();
+    let needs = memos
+        .iter()
+        .zip(0..)
+        .flat_map(|(memo, index)| memo.needs.iter().map(move |(name, _)| (index, name)));
+    let edges: Option<Vec<_>> =
+        needs.map(|(index, name)| Some((index, *position.get(name.as_str())?))).collect();
+    let schedule = Schedule::new(memos.len(), edges?).ok()?;
+    Some(
+        schedule
+            .closure(schedule.dependants(positions))
+            .into_iter()
+            .map(|index| memos[index].name.clone())
+            .collect(),
+    )
 }
 
 /// The memos of these targets and of all that they need, each after its needs.
@@ -119,4 +144,9 @@ pub fn is_intact(memo: &Memo, setting: Digest, policy: Policy, facts: &Facts) ->
 
 pub fn needs_are_unchanged(memo: &Memo, product: impl Fn(&str) -> Option<Digest>) -> bool {
     memo.needs.iter().all(|(name, then)| product(name) == Some(*then))
+}
+
+/// The name of the note whose facts are the files that a front end read.
+pub fn note_on_targets(origin: &str) -> String {
+    format!("targets of {origin}")
 }

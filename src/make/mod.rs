@@ -30,7 +30,7 @@ use crate::files::Files;
 use crate::paths::STATE;
 use crate::progress::Progress;
 use crate::project::{Goals, Project};
-use freshness::Loading;
+use freshness::{Loading, Review};
 use targets::Maker;
 
 #[derive(Clone)]
@@ -82,10 +82,11 @@ pub fn make(request: &Request, progress: &Progress) -> Result<Report> {
     ledger::recover(&mut snapshot, request.policy.dry_run);
     let loading = Loading::new(&origin, request, &store);
 
-    let (report, changed) = match loading.nothing_to_do(&mut snapshot, request) {
-        Some(answer) => answer,
-        None => {
-            let report = bring_up_to_date(request, &loading, &store, &mut snapshot, progress);
+    let (report, changed) = match loading.review(&mut snapshot, request) {
+        Some(review) if review.suspects.is_empty() => (review.report, review.restamped),
+        review => {
+            let report =
+                bring_up_to_date(request, &loading, review, &store, &mut snapshot, progress);
             store.finish();
             (report?, true)
         }
@@ -116,17 +117,29 @@ pub fn last_snapshot() -> Snapshot {
 fn bring_up_to_date(
     request: &Request,
     loading: &Loading,
+    review: Option<Review>,
     store: &Store,
     snapshot: &mut Snapshot,
     progress: &Progress,
 ) -> Result<Report> {
     let Request { choices, policy, jobs, .. } = request;
     let files = Files::new(&snapshot.facts);
-    let project = Project::load(&files, Path::new(&loading.origin), choices)?;
-    let wanted = project.wanted(&request.goals.targets)?;
-    let (setting, note) = loading.loaded(&files, project.targets.len())?;
-    let manifests = files.inputs();
-    snapshot.set_note(note);
+    let origin = Path::new(&loading.origin);
+    let project = match &review {
+        Some(review) => Project::load_part(&files, origin, choices, &review.suspects),
+        None => Project::load(&files, origin, choices),
+    };
+    let (setting, note) =
+        loading.loaded(&files, project.as_ref().map_or(0, |project| project.targets.len()))?;
+    // The manifest may have been saved since the review.
+    if review.as_ref().is_some_and(|review| review.setting != setting) {
+        return bring_up_to_date(request, loading, None, store, snapshot, progress);
+    }
+    let (project, manifests, whole) = (project?, files.inputs(), review.is_none());
+    let wanted = project.wanted(if whole { &request.goals.targets } else { &[] })?;
+    if whole {
+        snapshot.set_note(note);
+    }
 
     let devices = Devices::new(devices::local_launcher()?, choices.device.clone(), snapshot);
     let measures = wanted.iter().any(|&index| project.targets[index].recipe.measures());
@@ -134,9 +147,15 @@ fn bring_up_to_date(
     let engine = Engine::new(store, progress, *policy, *jobs)?;
     let report = Maker { request, project: &project, run: &run, engine: &engine, setting }
         .make_all(&wanted, snapshot);
+    if whole && request.goals.targets.is_empty() && !policy.dry_run {
+        targets::withdraw_removed(&project, &loading.origin, snapshot);
+    }
     devices.note().into_iter().for_each(|note| snapshot.set_note(note));
     std::thread::spawn(move || drop(project));
-    Ok(report)
+    Ok(match review {
+        Some(review) => review.report.updated(report),
+        None => report,
+    })
 }
 
 /// Two runs in one project take turns, since both would publish the same files.

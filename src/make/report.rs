@@ -110,6 +110,18 @@ impl Report {
         self.targets.iter().map(exit).max().unwrap_or_default()
     }
 
+    /// With the later word on some of its targets.
+    pub(super) fn updated(mut self, later: Self) -> Self {
+        let mut later: std::collections::HashMap<_, _> =
+            later.targets.into_iter().map(|target| (target.name.clone(), target)).collect();
+        for target in &mut self.targets {
+            if let Some(report) = later.remove(&target.name) {
+                *target = report;
+            }
+        }
+        self
+    }
+
     fn tally(&self) -> Tally {
         let mut tally = Tally::default();
         self.targets.iter().for_each(|target| tally += target.tally);

@@ -106,13 +106,6 @@ impl Maker<'_> {
                 None => memos.push(memo),
             }
         }
-        if request.goals.targets.is_empty() && !request.policy.dry_run {
-            for removed in memos.extract_if(.., |memo| {
-                memo.origin == self.run.origin && project.position(&memo.name).is_none()
-            }) {
-                publish::remove_unaltered(&removed.name, &publish::listing(&removed, facts));
-            }
-        }
         report
     }
 
@@ -263,5 +256,15 @@ impl Maker<'_> {
             ..TargetReport::new(name, standing)
         };
         Attempt { report, memo: Some(memo) }
+    }
+}
+
+/// Takes away what was published by targets that `origin` no longer defines.
+pub fn withdraw_removed(project: &Project, origin: &str, snapshot: &mut Snapshot) {
+    let Snapshot { facts, memos, .. } = snapshot;
+    for removed in
+        memos.extract_if(.., |memo| memo.origin == origin && project.position(&memo.name).is_none())
+    {
+        publish::remove_unaltered(&removed.name, &publish::listing(&removed, facts));
     }
 }

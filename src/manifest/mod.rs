@@ -4,6 +4,7 @@ mod common;
 mod kernel;
 mod library;
 mod schema;
+mod sections;
 mod step;
 
 use std::collections::{BTreeSet, HashSet};
@@ -50,8 +51,14 @@ pub fn ck_table(document: &Document) -> Result<CkTable> {
     Ok(document.parse::<Manifest>()?.ck)
 }
 
-pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {
-    let (manifest, root): (Manifest, _) = (document.parse()?, document.root());
+/// With `only`, other targets may be left out.
+pub fn lower(
+    document: &Arc<Document>,
+    choices: &Choices,
+    only: Option<&HashSet<String>>,
+) -> Result<Vec<Target>> {
+    let in_pieces = document.is_toml().then(|| sections::parse(&document.text, only)).flatten();
+    let (manifest, root) = (in_pieces.map_or_else(|| document.parse(), Ok)?, document.root());
     if let Some(folder) = document.path.parent().filter(|folder| *folder != Path::new("")) {
         return Err(refusal(format!(
             "a manifest's paths are relative to its folder, so work there: graphrun -C {} ...",

@@ -140,3 +140,30 @@ fn after_any_series_of_edits_an_incremental_run_equals_a_cold_one() {
         assert!(answers(&project) == answers(&Project::copy_of(project.path(""))), "round {round}");
     }
 }
+
+#[test]
+fn one_change_among_many_steps_runs_its_chain_and_keeps_the_rest() {
+    let padding = format!("# {}\n", "x".repeat(2000));
+    let step = |name: String, input: String| {
+        format!(
+            "[step.{name}]\nrun = ['cp', '{input}', 'o']\ninputs = ['{input}']\noutputs = ['o']\n{padding}"
+        )
+    };
+    let chain = |n| {
+        step(format!("a{n}"), format!("{n}.txt"))
+            + &step(format!("b{n}"), format!("results/a{n}/o"))
+    };
+    let project = Project::new(&[(MANIFEST, &String::from_iter((0..10).map(chain)))]);
+    (0..10).for_each(|n| project.write(&format!("{n}.txt"), n.to_string()));
+    project.make("").executed("20 post");
+    project.write("3.txt", "three");
+    project.make("").executed("2 post").says("20 targets").says("18 cached");
+    assert_eq!(
+        (project.read("results/b3/o"), project.read("results/b4/o")),
+        ("three".into(), "4".into())
+    );
+    fs::remove_file(project.path("9.txt")).unwrap();
+    project.run("make").exits(2).says("graphrun.toml:93");
+    project.write("9.txt", "9");
+    project.make("").executed("").says("20 cached");
+}
