@@ -62,8 +62,12 @@ impl Document {
         let start = self.text.floor_char_boundary(span.start);
         let end_of_line =
             self.text[start..].find('\n').map_or(self.text.len(), |length| start + length);
-        let span = start..self.text.ceil_char_boundary(span.end.clamp(start, end_of_line));
-        let snippet = Snippet::source(&self.text)
+        let end = self.text.ceil_char_boundary(span.end.clamp(start, end_of_line));
+        // The renderer's time and memory grow with what it is given, so it gets the one line.
+        let line = self.text[..start].rfind('\n').map_or(0, |newline| newline + 1);
+        let span = start - line..end - line;
+        let snippet = Snippet::source(&self.text[line..end_of_line])
+            .line_start(self.text[..line].matches('\n').count() + 1)
             .path(self.path.to_string_lossy())
             .annotation(AnnotationKind::Primary.span(span));
         let report =
