@@ -14,6 +14,7 @@ mod drivers;
 mod errors;
 mod examples;
 mod fetch;
+mod gemm_property;
 mod incremental;
 mod keys;
 mod kills;

@@ -24,11 +24,10 @@ pub(crate) use nvidia::PRIVATE_CACHE;
 use crate::{Device, DeviceKind, Trouble};
 
 /// Variables that change what a driver compiles or how it runs it.
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 8] = [
     "POCL_AFFINITY",
     "POCL_EXTRA_BUILD_FLAGS",
     "POCL_FORCE_PARALLEL_OUTER_LOOP",
-    "POCL_FULL_REPLICATION_THRESHOLD",
     "POCL_LLVM_CPU_NAME",
     "POCL_WORK_GROUP_METHOD",
     "POCL_WORK_GROUP_SPECIALIZATION",

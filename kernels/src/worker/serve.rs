@@ -23,7 +23,7 @@ use crate::{DeviceKind, Job, Quiet, Trouble, Values, system};
 pub fn serve() -> Result<()> {
     system::forbid_core_dumps();
     let (folder, stdout) = Folder::enter()?;
-    keep_driver_caches_in(&folder.path);
+    configure_drivers(&folder.path);
     let replies = Arc::new(Mutex::new(stdout));
 
     let (sender, requests) = mpsc::channel();
@@ -55,12 +55,15 @@ pub fn serve() -> Result<()> {
     leave(&server.folder.path)
 }
 
+/// Among other things, keeps their caches in `folder`.
 #[allow(unsafe_code)]
-fn keep_driver_caches_in(folder: &Path) {
+fn configure_drivers(folder: &Path) {
     let (pocl, cuda) = (folder.join("pocl"), folder.join("cuda"));
     let variables = [
         ("POCL_CACHE_DIR", pocl.as_os_str()),
         ("POCL_KERNEL_CACHE", "1".as_ref()),
+        // PoCL writes out a group of two work-items in full, and then aborts on some barriers.
+        ("POCL_FULL_REPLICATION_THRESHOLD", "1".as_ref()),
         ("CUDA_CACHE_PATH", cuda.as_os_str()),
         ("CUDA_CACHE_DISABLE", "0".as_ref()),
         (driver::PRIVATE_CACHE, cuda.as_os_str()),
