@@ -142,8 +142,9 @@ fn a_damaged_config_is_read_or_refused_with_a_place() {
                 problem::label(gemm, &group.kind);
                 if problem::obstacle(gemm, &device).is_none() {
                     problem::instance(gemm, &globals).unwrap();
-                    for solution in
-                        solutions.iter().filter(|solution| solution.exclusion(gemm).is_none())
+                    for solution in solutions
+                        .iter()
+                        .filter(|solution| solution.exclusion(gemm, &globals).is_none())
                     {
                         let _ = gemm.plan(&device, &solution.params);
                     }

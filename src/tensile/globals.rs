@@ -16,7 +16,7 @@ const EFFECTIVE: &str = "MinimumRequiredVersion NumElementsToValidate Validation
     BoundsCheck NumWarmups SyncsPerBenchmark EnqueuesPerSync NumBenchmarks KernelTime FlushCount \
     FlushMemorySize ExitOnFails CEqualD BufferOffsetA BufferOffsetB BufferOffsetC BufferOffsetD \
     DataInitTypeAB DataInitTypeA DataInitTypeB DataInitTypeC DataInitTypeAlpha DataInitTypeBeta \
-    SortProblems CSVExportWinner CSVMergeSameProblemID";
+    SortProblems CSVExportWinner CSVMergeSameProblemID MinKForGSU";
 
 /// Settings of Tensile's own build, client and output.
 const INERT: &str = "ForceRedoBenchmarkProblems ForceRedoLibraryLogic ForceRedoLibraryClient \
@@ -48,6 +48,8 @@ pub struct Globals {
     pub rows: usize,
     pub mismatches_listed: usize,
     pub strictness: Strictness,
+    /// MinKForGSU, for the solutions that do not set it.
+    pub least_share: usize,
     pub sort_problems: bool,
     pub export_winner: bool,
     /// -1 for all.
@@ -123,6 +125,7 @@ impl Globals {
                 as usize,
             strictness: [Strictness::Never, Strictness::AnyFailure, Strictness::FirstFailure]
                 [map.int("ExitOnFails", 1, 0..=2)? as usize],
+            least_share: map.int("MinKForGSU", 256, 0..=1 << 20)? as usize,
             sort_problems: map.flag("SortProblems", false)?,
             export_winner: map.flag("CSVExportWinner", false)?,
             elements_to_validate: map.int("NumElementsToValidate", 128, -1..=i64::MAX)?,

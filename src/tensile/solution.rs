@@ -6,6 +6,7 @@ use graphrun_tune::Value;
 
 use super::config::Group;
 use super::fork::Entry;
+use super::globals::Globals;
 use super::problem_type::ProblemType;
 use super::setting::Setting;
 use super::shape::{Rejection, Request, Shape};
@@ -19,7 +20,8 @@ pub struct Solution<'a> {
     shape: Shape,
     /// The depth that the search found, if it had to be halved.
     halved_from: Option<usize>,
-    /// The least K for each share of a split, where Tensile would need a workspace.
+    /// Whether Tensile would need a workspace for a split, and the least K for each share then.
+    workspace: bool,
     least_share: Option<usize>,
 }
 
@@ -35,13 +37,13 @@ impl<'a> Solution<'a> {
             set(name, default);
         }
         let mut request = Request::default();
-        let (mut workspace, mut least_share) = (kind.compute != kind.output, 256);
+        let (mut workspace, mut least_share) = (kind.compute != kind.output, None);
         for entry in &entries {
             match entry.setting {
                 Setting::Shape(shaping) => request.set(shaping),
                 Setting::Kernel(name, value) => drop(set(name, value)),
                 Setting::Workspace(needed) => workspace |= needed,
-                Setting::LeastShare(k) => least_share = k,
+                Setting::LeastShare(k) => least_share = Some(k),
                 Setting::Condition(_) | Setting::NoEffect => {}
             }
         }
@@ -62,8 +64,8 @@ impl<'a> Solution<'a> {
         if params["MAPPING"] == 0 {
             params.insert("MAPPING".into(), 1);
         }
-        let least_share = workspace.then_some(least_share);
-        let mut solution = Self { params, kind, entries, shape, halved_from: None, least_share };
+        let mut solution =
+            Self { params, kind, entries, shape, halved_from: None, workspace, least_share };
         solution.fit(device);
         Ok(solution)
     }
@@ -84,7 +86,7 @@ impl<'a> Solution<'a> {
     }
 
     /// Why the file's own conditions keep this solution from a problem, if they do.
-    pub fn exclusion(&self, gemm: &Gemm) -> Option<String> {
+    pub fn exclusion(&self, gemm: &Gemm, globals: &Globals) -> Option<String> {
         for Entry { name, value, setting } in &self.entries {
             if let Setting::Condition(condition) = setting
                 && let Some(found) = condition.breach(gemm, self.kind)
@@ -95,14 +97,13 @@ impl<'a> Solution<'a> {
         let (&Gemm { m, n, k, .. }, depth) = (gemm, self.shape.depth);
         let [rows, columns] = self.shape.macro_tile();
         let shares = self.params["GLOBAL_SPLIT"] as usize;
-        if let Some(least) = self.least_share.filter(|least| shares > 1 && k < least * shares) {
-            Some(format!("K {k} is less than MinKForGSU {least} times GlobalSplitU {shares}"))
+        let least = self.least_share.unwrap_or(globals.least_share);
+        if self.workspace && shares > 1 && k < least * shares {
+            Some(format!("K is less than MinKForGSU {least} times GlobalSplitU {shares}"))
         } else if self.params["LOOP_TAIL"] == 0 && !k.is_multiple_of(depth) {
-            Some(format!("LoopTail is False, and DepthU {depth} does not divide K {k}"))
+            Some(format!("LoopTail is False, and DepthU {depth} does not divide K"))
         } else if self.params["EDGE"] == 0 && (m % rows, n % columns) != (0, 0) {
-            Some(format!(
-                "EdgeType is None, and tiles of {rows} by {columns} do not fill {m} by {n}"
-            ))
+            Some(format!("EdgeType is None, and tiles of {rows} by {columns} do not fill D"))
         } else {
             None
         }

@@ -81,6 +81,7 @@ fn each_limit_is_a_refusal_that_names_it() {
     let shapes = format!("DepthU: {0}, MacroTileShapeMax: {0}", list(2000));
     let vast = "Range: [[1, 4294967296], [1, 4294967296]]";
     for (text, limit) in [
+        ("#\n".repeat(2 << 20), "2 MiB"),
         ("[".repeat(40) + &"]".repeat(40), "nests too deeply"),
         (format!("? {}\n: 1", "k".repeat(201)), "key is too long"),
         (format!("- &a {}\n{}", "x".repeat(64_000), "- *a\n".repeat(500)), "too large"),
@@ -195,7 +196,10 @@ fn the_corpus_dgemm_config_fits_a_gpu_of_48_kib() {
         for solution in (0..group.fork.len()).map(|index| solve(group, index).unwrap()) {
             halved += usize::from(solution.resolved().contains_key("DepthUHalvedFrom"));
             for gemm in group.sizes.problems(&group.kind, &globals) {
-                assert_eq!(solution.exclusion(&gemm).or(problem::obstacle(&gemm, &device)), None);
+                assert_eq!(
+                    solution.exclusion(&gemm, &globals).or(problem::obstacle(&gemm, &device)),
+                    None
+                );
                 assert!((1..=48 << 10).contains(&gemm.local_memory(&solution.params)));
                 gemm.plan(&device, &solution.params).unwrap();
                 planned += 1;
@@ -249,6 +253,11 @@ fn conditions_exclude_the_problems_that_break_them() {
         ("AssertStrideBEqual: [{1: 7}]", "1, 7, 1", "7, 8, 7"),
         ("AssertAIGreaterThanEqual: [8]", "64, 64, 64", "64, 64, 63"),
         ("GlobalSplitU: [2], GlobalSplitUAlgorithm: [MultipleBuffer]", "1, 1, 512", "1, 1, 511"),
+        (
+            "GlobalSplitU: [2], GlobalSplitUAlgorithm: [MultipleBuffer], MinKForGSU: [8]",
+            "1, 1, 16",
+            "1, 1, 15",
+        ),
         ("LoopTail: [False], DepthU: [8]", "1, 1, 16", "8, 8, 12"),
         ("EdgeType: [None]", "64, 128, 1", "64, 65, 64"),
     ] {
@@ -258,8 +267,19 @@ fn conditions_exclude_the_problems_that_break_them() {
         let solution = solve(group, 0).unwrap();
         let problems = group.sizes.problems(&group.kind, &globals);
         let excluded: Vec<_> =
-            problems.iter().map(|gemm| solution.exclusion(gemm).is_some()).collect();
+            problems.iter().map(|gemm| solution.exclusion(gemm, &globals).is_some()).collect();
         assert_eq!(excluded, [false, true], "{fork}");
+    }
+}
+
+#[test]
+fn the_least_share_of_a_split_may_be_global() {
+    let kind = "DataType: h, HighPrecisionAccumulate: True";
+    for (globals, runs) in [("", false), ("MinKForGSU: 8", true)] {
+        let config = read(&text(globals, kind, "GlobalSplitU: [2]", ""));
+        let gemm = Gemm::new(Element::F16, 1, 1, 16, false, true);
+        let exclusion = solve(&config.groups[0], 0).unwrap().exclusion(&gemm, &config.globals);
+        assert_eq!(exclusion.is_none(), runs);
     }
 }
 

@@ -8,6 +8,7 @@ use graphrun_kernels::Device;
 use graphrun_kernels::library::Gemm;
 
 use super::config::{Config, Group};
+use super::globals::Globals;
 use super::solution::{self, Solution};
 use super::{problem, reports};
 use crate::context::Context;
@@ -99,7 +100,7 @@ impl Workload for Benchmark {
                     space: Arc::clone(&space),
                     starts: Vec::new(),
                     budget: Some(space.len()),
-                    variants: Box::new(Solutions { group, device, gemm, instance }),
+                    variants: Box::new(Solutions { globals, group, device, gemm, instance }),
                 })
             })
         });
@@ -114,6 +115,7 @@ impl Workload for Benchmark {
 
 /// A group's solutions on one of its problems.
 struct Solutions<'a> {
+    globals: &'a Globals,
     group: &'a Group,
     device: &'a Device,
     gemm: Gemm,
@@ -131,7 +133,7 @@ impl Variants for Solutions<'_> {
             Err(rejection) => return Ok(Variant { params, work: Err(rejection.into()) }),
         };
         params.extend(solution.resolved());
-        let work = match (solution.exclusion(&self.gemm), &self.instance) {
+        let work = match (solution.exclusion(&self.gemm, self.globals), &self.instance) {
             (Some(reason), _) => Err(reason),
             (None, Err(reason)) => Err(reason.clone()),
             (None, Ok(instance)) => instance.work(self.device, &solution.params)?,

@@ -11,6 +11,8 @@ use regex::{Captures, Regex};
 use serde_json::Value as Json;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
+/// The parser holds all tokens of a bracketed list at once, so this bounds its memory.
+const MOST_BYTES: usize = 2 << 20;
 /// The most values in a file, with its aliases written out.
 const MOST_NODES: usize = 1_000_000;
 /// A long scalar counts as one more value for each so many bytes.
@@ -187,6 +189,11 @@ struct Open {
 
 /// Reads the one document of a file.
 pub fn parse(text: &str) -> Result<Node> {
+    if text.len() > MOST_BYTES {
+        let message =
+            format!("the file is too large: the limit is {} MiB; split it", MOST_BYTES >> 20);
+        return Err(Flaw { span: 0..0, message });
+    }
     let mut open = vec![Open { start: 0, anchor: 0, items: Vec::new() }];
     let mut anchors: HashMap<usize, Node> = HashMap::new();
     let mut nodes = 0;

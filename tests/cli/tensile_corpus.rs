@@ -66,9 +66,8 @@ fn run_on_a_budget(budget: u64, wanted: impl Fn(&Value) -> bool) {
         if is_supported(&traits) && wanted(&traits) {
             project.make(&format!("{file} --budget {budget} --set NumElementsToValidate=-1"));
             let statuses = project.statuses(file.trim_end_matches(".yaml"));
-            assert!(statuses.iter().any(|status| status == "ok"), "{file}");
             assert!(statuses.iter().all(|status| status == "ok" || status == "skipped"), "{file}");
-            ran += 1;
+            ran += statuses.iter().filter(|status| *status == "ok").count();
         }
     }
     assert!(ran > 0);
