@@ -213,6 +213,14 @@ fn global_parameters_set_the_data_the_timing_and_the_exit() {
 }
 
 #[test]
+fn a_worker_does_not_load_a_program_again_for_each_problem() {
+    let project = project("", "DataType: s", &group("LdsPadA: [0, 1]", "Range: [[1, 20]]"));
+    project.make("c.yaml -j 1 --trace trace.json").executed("2 build, 40 run, 60 validate");
+    let trace = project.read("trace.json");
+    assert!(trace.matches("\"launch\"").count() == 40 && !trace.contains("\"load"), "{trace}");
+}
+
+#[test]
 fn unsupported_features_are_refused_with_their_line() {
     for (globals, kind, line, feature) in [
         ("", "DataType: z", 3, "complex double"),

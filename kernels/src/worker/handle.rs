@@ -25,6 +25,8 @@ const CRASHES: [(i32, &str); 6] = [
     (libc::SIGTRAP, "SIGTRAP"),
 ];
 const STDERR_LINES: usize = 12;
+/// A sweep tries the same programs on problem after problem, and loading one can take longer than a trial.
+const KEPT_PROGRAMS: usize = 128;
 
 /// How to start a worker.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,6 +48,8 @@ pub struct Worker {
     remote: bool,
     /// The programs and data that it has.
     held: HashSet<Digest>,
+    /// The programs among them, the latest last.
+    programs: Vec<Digest>,
     /// The job whose outputs it has.
     launched: Option<Job>,
     /// How many jobs have had the chance to corrupt it.
@@ -98,6 +102,7 @@ impl Worker {
             stderr: lines,
             remote: launcher.remote,
             held: HashSet::new(),
+            programs: Vec::new(),
             launched: None,
             jobs_run: 0,
         })
@@ -123,6 +128,7 @@ impl Worker {
         let built =
             ask!(self, Request::Build(name, program.clone()), Reply::Built(built) => built)?;
         self.held.insert(name);
+        self.programs.push(name);
         Ok(built)
     }
 
@@ -130,6 +136,7 @@ impl Worker {
     pub fn load(&mut self, name: Digest, binary: Binary) -> Result<bool, Trouble> {
         let loaded = ask!(self, Request::Load(name, binary), Reply::Loaded(loaded) => loaded)?;
         self.held.extend(loaded.then_some(name));
+        self.programs.extend(loaded.then_some(name));
         Ok(loaded)
     }
 
@@ -145,8 +152,10 @@ impl Worker {
         Ok(())
     }
 
-    /// Makes it drop everything else that it holds.
-    pub fn keep_only(&mut self, names: Vec<Digest>) -> Result<(), Trouble> {
+    /// Makes it drop everything else that it holds, but for its latest programs.
+    pub fn keep_only(&mut self, mut names: Vec<Digest>) -> Result<(), Trouble> {
+        self.programs.drain(..self.programs.len().saturating_sub(KEPT_PROGRAMS));
+        names.extend(&self.programs);
         self.held.retain(|name| names.contains(name));
         self.launched = None;
         ask!(self, Request::KeepOnly(names), Reply::Done => ())
