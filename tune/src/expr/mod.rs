@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use eval::Evaluator;
-pub(crate) use operators::equal;
+pub(crate) use operators::{Binary, equal};
 pub(crate) use tree::{Kind, Node};
 
 use crate::error::{Error, Result};

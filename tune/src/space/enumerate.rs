@@ -1,12 +1,12 @@
 //! Builds a space's diagrams by backtracking. A condition prunes as soon as its last parameter is
 //! chosen, and prefixes that look alike to all later conditions share one state.
 
-use std::collections::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::Parameter;
-use super::column::Columns;
 use super::conditions::{Condition, conditions, settled_parts};
 use super::diagram::{ACCEPT, Diagram, REJECT};
+use super::integers::{Columns, at_point};
 use crate::error::{Error, Result};
 use crate::expr::{Evaluator, Expr, Node};
 use crate::value::Value;
@@ -206,6 +206,9 @@ impl<'a> Builder<'a> {
     /// The outer error ends the enumeration; the inner one belongs to the node.
     #[inline]
     fn eval(&mut self, node: &Node) -> Result<Result<Value>> {
+        if let Some(value) = at_point(node, &self.chosen, &mut self.steps) {
+            return self.spend(1).map(|()| Ok(value));
+        }
         let mut evaluator = Evaluator::new(|param: usize| Ok(self.chosen[param].clone()));
         let result = evaluator.eval(node);
         let steps = evaluator.steps + if result.is_err() { ERROR_STEPS } else { 0 };

@@ -3,10 +3,10 @@
 //! Parameters that no constraint links fall into separate groups, and each group is one decision
 //! diagram. A point's number is its place in the order of nested loops over the parameters.
 
-mod column;
 mod conditions;
 mod diagram;
 mod enumerate;
+mod integers;
 
 use std::collections::HashSet;
 

@@ -1,13 +1,45 @@
-//! Evaluates a condition for all the values of one parameter at once, where it needs only integers.
-//!
-//! The parts that do not name the parameter are evaluated once, and the others without walking the
-//! tree for each value. Anything else, an error too, is left to the general evaluator.
+//! Fast ways to evaluate what needs only integers: at one point, or for all the values of one
+//! parameter at once. Anything else, an error too, is left to the general evaluator.
 
-use crate::expr::{Kind, Node};
+use crate::expr::{Binary, Kind, Node};
 use crate::value::Value;
 
 /// Bounds the time and memory of one condition; the general evaluator has limits of its own.
 const MAX_OPERATIONS: usize = 1 << 22;
+
+/// The value of arithmetic, or of one comparison, at the `chosen` values. `nodes` counts the work.
+pub(super) fn at_point(node: &Node, chosen: &[Value], nodes: &mut usize) -> Option<Value> {
+    match (&node.kind, &node.children[..]) {
+        (Kind::Compare(chain), [left, right]) => chain[0]
+            .on_integers(operand(left, chosen, nodes)?, operand(right, chosen, nodes)?)
+            .map(Value::Bool),
+        _ => operand(node, chosen, nodes).map(Value::Int),
+    }
+}
+
+/// Leaves are most of a tree, so they are answered without a call.
+#[inline(always)]
+fn operand(node: &Node, chosen: &[Value], nodes: &mut usize) -> Option<i64> {
+    let value = match &node.kind {
+        Kind::Constant(value) => value,
+        Kind::Name(param) => &chosen[*param],
+        _ => return arithmetic(node, chosen, nodes),
+    };
+    if let Value::Int(number) = value { Some(*number) } else { None }
+}
+
+fn arithmetic(node: &Node, chosen: &[Value], nodes: &mut usize) -> Option<i64> {
+    let (Kind::Binary(operator), [left, right]) = (&node.kind, &node.children[..]) else {
+        return None;
+    };
+    *nodes += 1;
+    let (a, b) = (operand(left, chosen, nodes)?, operand(right, chosen, nodes)?);
+    match operator {
+        Binary::Add => a.checked_add(b),
+        Binary::Multiply => a.checked_mul(b),
+        _ => operator.on_integers(a, b).ok()?.integer(),
+    }
+}
 
 /// A node's result, with booleans as 0 and 1.
 enum Column {
@@ -15,6 +47,7 @@ enum Column {
     Each(Vec<i64>),
 }
 
+/// Evaluates the parts that do not name `param` once, and walks the tree once for all its values.
 pub(super) struct Columns<'a> {
     /// The values of the parameters before `param`.
     pub chosen: &'a [Value],
