@@ -213,11 +213,15 @@ fn global_parameters_set_the_data_the_timing_and_the_exit() {
 }
 
 #[test]
-fn a_worker_does_not_load_a_program_again_for_each_problem() {
+fn a_program_is_loaded_and_specialised_only_once() {
     let project = project("", "DataType: s", &group("LdsPadA: [0, 1]", "Range: [[1, 20]]"));
     project.make("c.yaml -j 1 --trace trace.json").executed("2 build, 40 run, 60 validate");
     let trace = project.read("trace.json");
     assert!(trace.matches("\"launch\"").count() == 40 && !trace.contains("\"load"), "{trace}");
+    // Nor will a later run compile: the stored binaries have PoCL's code for this work-group size.
+    let blobs = files_under(&project.store().join("blobs"));
+    let is_specialised = |blob: &&Vec<u8>| String::from_utf8_lossy(blob).contains("/gemm/16-1-1");
+    assert_eq!(blobs.values().filter(is_specialised).count(), 2);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The worker's main loop.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -16,7 +16,7 @@ use super::protocol::{self, Inventory, Launched, Reply, Request};
 use super::sampling;
 use super::watchdog::Watchdog;
 use crate::driver::{self, Session};
-use crate::{DeviceKind, Job, Quiet, Trouble, Values, system};
+use crate::{DeviceKind, Job, Program, Quiet, Trouble, Values, system};
 
 /// Answers requests on standard input and output until the input closes, then ends the process.
 /// Call it before any thread has been started.
@@ -41,7 +41,7 @@ pub fn serve() -> Result<()> {
     });
 
     let mut server =
-        Server { folder, replies, stock: None, unrefined: HashSet::new(), launched: None };
+        Server { folder, replies, stock: None, unrefined: HashMap::new(), launched: None };
     for (request, bytes) in requests {
         let reply = server.answer_if_room(request, bytes).unwrap_or_else(|trouble| match trouble {
             Trouble::Variant(fault) => Reply::Fault(fault),
@@ -82,7 +82,7 @@ struct Server {
     replies: Arc<Mutex<File>>,
     stock: Option<Stock>,
     /// Programs whose binary will gain the code that their first launch compiles.
-    unrefined: HashSet<Digest>,
+    unrefined: HashMap<Digest, Program>,
     launched: Option<Current>,
 }
 
@@ -120,13 +120,13 @@ impl Server {
         };
         Ok(match request {
             Request::Inventory | Request::Open(_) => Reply::Done,
-            Request::Build(name, program) => {
+            Request::Build(name, source) => {
                 let (program, built) = stock
                     .watchdog
-                    .compiling(|| stock.session.build(&program, Path::new("headers")))?;
+                    .compiling(|| stock.session.build(&source, Path::new("headers")))?;
                 stock.programs.insert(name, program);
                 if stock.session.device.is_pocl() {
-                    self.unrefined.insert(name);
+                    self.unrefined.insert(name, source);
                 }
                 Reply::Built(built)
             }
@@ -135,8 +135,15 @@ impl Server {
                 Reply::Loaded(program.map(|program| stock.programs.insert(name, program)).is_some())
             }
             Request::Refine(name) => {
-                let program = stock.programs.get(&name).filter(|_| self.unrefined.remove(&name));
-                Reply::Refined(program.map(|program| stock.session.export(program)).transpose()?)
+                // A program's binary is fixed by the first query, so it takes a second program to get
+                // the new code. PoCL answers that build from its cache, without compiling.
+                let again = self.unrefined.remove(&name).and_then(|source| {
+                    stock
+                        .watchdog
+                        .compiling(|| stock.session.build(&source, Path::new("headers")))
+                        .ok()
+                });
+                Reply::Refined(again.map(|(_, built)| built.binary))
             }
             Request::Hold(name, element) => {
                 stock.data.insert(name, (element, bytes));
@@ -146,7 +153,7 @@ impl Server {
                 self.launched = None;
                 stock.programs.retain(|name, _| names.contains(name));
                 stock.data.retain(|name, _| names.contains(name));
-                self.unrefined.retain(|name| names.contains(name));
+                self.unrefined.retain(|name, _| names.contains(name));
                 Reply::Done
             }
             Request::Launch(job) => {
