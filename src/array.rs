@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use graphrun_kernels::{Element, Layout, Values};
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::{ExtendedColorType, ImageEncoder, ImageReader};
+use libjpeg_turbo_rs::PixelFormat;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 
 const NPY_MAGIC: &[u8] = b"\x93NUMPY";
@@ -97,23 +98,37 @@ impl Array {
             reader.format().is_some(),
             "it is neither a .npy file nor a JPEG, PNG or PNM image; numpy.save writes the former"
         );
+        if reader.format() == Some(image::ImageFormat::Jpeg) {
+            return Self::decode_jpeg(file);
+        }
         let mut limits = image::Limits::default();
         limits.max_alloc = Some(MOST_IMAGE_BYTES);
         reader.limits(limits);
         let image = reader.decode()?;
         let shape = vec![image.height() as usize, image.width() as usize];
         let bytes = match image.color().has_color() {
-            // BT.601's weights, as in OpenCV and JPEG; the image crate's own are BT.709's.
-            true => {
-                let grey = |&[r, g, b]: &[u8; 3]| {
-                    ((9798 * u32::from(r) + 19235 * u32::from(g) + 3735 * u32::from(b) + (1 << 14))
-                        >> 15) as u8
-                };
-                image.into_rgb8().as_chunks().0.iter().map(grey).collect()
-            }
+            true => image.into_rgb8().as_chunks().0.iter().map(grey).collect(),
             false => image.into_luma8().into_raw(),
         };
         Ok(Self { element: Element::U8, shape, bytes })
+    }
+
+    /// The luma plane with libjpeg's rounding, turned upright: to the bit what OpenCV reads as grey.
+    fn decode_jpeg(file: &[u8]) -> Result<Self> {
+        let mut decoder = libjpeg_turbo_rs::Decoder::new(file)?;
+        decoder.set_max_memory(MOST_IMAGE_BYTES as usize);
+        let is_inks = decoder.header().components.len() == 4;
+        decoder.set_output_format(if is_inks { PixelFormat::Cmyk } else { PixelFormat::Grayscale });
+        let mut image = decoder.decode_image()?.apply_orientation();
+        if is_inks {
+            // JPEG stores inks inverted, so black scales the other three.
+            let lit = |ink: u8, black: u8| {
+                black - (((255 - u16::from(ink)) * u16::from(black)) >> 8) as u8
+            };
+            let of_inks = |&[c, m, y, k]: &[u8; 4]| grey(&[lit(c, k), lit(m, k), lit(y, k)]);
+            image.data = image.data.as_chunks().0.iter().map(of_inks).collect();
+        }
+        Ok(Self { element: Element::U8, shape: vec![image.height, image.width], bytes: image.data })
     }
 
     pub fn encode(&self, format: Format) -> Result<Vec<u8>> {
@@ -145,6 +160,11 @@ impl Array {
         }
         Ok(file)
     }
+}
+
+/// By BT.601's weights, as in OpenCV and JPEG; the image crate's own are BT.709's.
+fn grey(&[r, g, b]: &[u8; 3]) -> u8 {
+    ((9798 * u32::from(r) + 19235 * u32::from(g) + 3735 * u32::from(b) + (1 << 14)) >> 15) as u8
 }
 
 #[cfg(test)]

@@ -29,6 +29,12 @@ const VARIABLES: [&str; 13] = [
     "LD_PRELOAD",
 ];
 
+/// Those of our variables that loaders and drivers read, for a program that must find what we found.
+pub fn driver_variables() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
+    let is_read = |name: &str| VARIABLES.iter().any(|start| name.starts_with(start));
+    std::env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(is_read))
+}
+
 /// Starts workers on this machine.
 pub fn local_launcher() -> Result<Launcher> {
     let program = std::env::current_exe().context("cannot find graphrun's own executable")?;

@@ -76,7 +76,7 @@ impl<'a> Files<'a> {
     }
 
     /// Where a path leads on this machine.
-    fn locate(&self, path: &Path) -> PathBuf {
+    pub fn locate(&self, path: &Path) -> PathBuf {
         let copy = self.bundled.then(|| crate::paths::in_bundle(path));
         copy.filter(|copy| copy.exists()).unwrap_or_else(|| path.into())
     }

@@ -5,7 +5,6 @@ use std::fmt::Display;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
-use graphrun_cache::Digest;
 use graphrun_graph::{Node, Observer, State, Visit};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
@@ -25,7 +24,7 @@ pub struct Progress {
 struct Live {
     /// Made when the first node starts, so that a run with nothing to do draws nothing.
     line: Option<ProgressBar>,
-    running: Vec<(Digest, String, Instant)>,
+    running: Vec<(std::thread::ThreadId, String, Instant)>,
     ran: usize,
     cached: usize,
     warned: HashSet<String>,
@@ -82,7 +81,7 @@ impl Observer for Progress {
     fn started(&self, target: &str, node: &Node) {
         let mut live = self.state.lock();
         live.running.push((
-            node.digest(),
+            std::thread::current().id(),
             format!("{target}: {} {}", node.kind(), node.name()),
             Instant::now(),
         ));
@@ -98,7 +97,9 @@ impl Observer for Progress {
 
     fn finished(&self, _: &str, visit: &Visit) {
         let mut live = self.state.lock();
-        let position = live.running.iter().position(|(key, ..)| *key == visit.key);
+        // By thread, since a node may end under another key than it began with.
+        let here = std::thread::current().id();
+        let position = live.running.iter().rposition(|(thread, ..)| *thread == here);
         let Some(position) = position.filter(|_| visit.state == State::Ran) else {
             live.cached += 1;
             return;

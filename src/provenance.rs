@@ -68,8 +68,9 @@ impl Provenance {
             graphrun: env!("CARGO_PKG_VERSION").into(),
             target: cx.name.into(),
             manifest: cx.run.origin.into(),
-            // The device is recorded by what it is, not by how it was asked for.
-            choices: Choices { device: None, ..cx.run.choices.clone() },
+            // The device is recorded by what it is, not by how it was asked for, and a rerun
+            // must compare with a reference rather than record it again.
+            choices: Choices { device: None, record: false, ..cx.run.choices.clone() },
             device,
             programs,
             inputs,

@@ -155,6 +155,16 @@ impl Scope<'_> {
         node: &Node,
         compute: impl FnOnce() -> Result<T> + Send,
     ) -> Result<T> {
+        self.discover(node, || Ok((node.clone(), compute()?)))
+    }
+
+    /// The same for work that learns only as it runs what it depends on, as a compiler learns its
+    /// headers. `node` is the best guess, and `compute` gives the node to store the outcome under.
+    pub fn discover<T: Outcome>(
+        &self,
+        node: &Node,
+        compute: impl FnOnce() -> Result<(Node, T)> + Send,
+    ) -> Result<T> {
         let reasons = match self.look_up(node) {
             Lookup::Hit(outcome) => return Ok(self.hit(node, outcome)),
             Lookup::Miss => self.explain(node),
@@ -180,6 +190,7 @@ impl Scope<'_> {
         reason: &str,
         compute: impl FnOnce() -> Result<T> + Send,
     ) -> Result<T> {
+        let compute = || Ok((node.clone(), compute()?));
         self.engine.threads.install(|| self.execute(node, vec![reason.into()], compute))
     }
 
@@ -261,10 +272,13 @@ impl Scope<'_> {
         &self,
         node: &Node,
         reasons: Vec<String>,
-        compute: impl FnOnce() -> Result<T>,
+        compute: impl FnOnce() -> Result<(Node, T)>,
     ) -> Result<T> {
         self.engine.observer.started(self.target, node);
-        let result = compute().and_then(|outcome| self.keep(node, &outcome).map(|()| outcome));
+        let mut found = None;
+        let result = compute()
+            .and_then(|(node, outcome)| self.keep(found.insert(node), &outcome).map(|()| outcome));
+        let node = found.as_ref().unwrap_or(node);
         self.engine.executed.lock().insert(node.digest);
         self.visit(node, State::Ran, result.as_ref().map_or(true, T::failed), reasons);
         result
@@ -370,6 +384,18 @@ mod tests {
         assert_eq!(outcome, None);
         assert_eq!(second.visits[0].reasons, ["input a -> b"]);
         assert!(store.record(node("b").digest()).is_none());
+    }
+
+    #[test]
+    fn a_discovery_is_stored_under_what_was_found_and_not_under_the_guess() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path()).unwrap();
+        let engine = Engine::new(&store, &Silent, Policy::default(), 1).unwrap();
+        let scope = engine.scope("t", History::default());
+        scope.discover(&node("guess"), || Ok((node("found"), Number(1)))).unwrap();
+        assert!(store.record(node("guess").digest()).is_none());
+        assert_eq!(scope.into_history(true).visits[0].key, node("found").digest());
+        assert_eq!(run(&store, Policy::default(), History::default(), "found", Ok(2)).0, Some(1));
     }
 
     #[test]

@@ -66,6 +66,10 @@ pub struct Device {
     pub vector_width: u32,
     /// NVIDIA's compute capability times 10: 90 for Hopper. Zero on other devices.
     pub compute_capability: u32,
+    /// The index of its platform, and its own among all devices there. Not part of the identity.
+    pub position: [u32; 2],
+    /// The name of the lock that keeps it quiet.
+    pub(crate) lock: String,
 }
 
 impl Device {
@@ -89,6 +93,8 @@ impl Device {
             cache_size: 4 << 20,
             vector_width: 1,
             compute_capability: 0,
+            position: [0, 0],
+            lock: "typical".into(),
         }
     }
 

@@ -20,9 +20,10 @@ impl Quiet {
         Self::busy(HOST)
     }
 
-    /// Waits until none of our work runs on the host's processors, and keeps it so.
-    pub fn whole_host() -> Result<Self> {
-        Self::alone(HOST)
+    /// Waits until none of our work runs on the host's processors or on a device, and keeps it so.
+    pub fn whole_machine(device: Option<&crate::Device>) -> Result<Vec<Self>> {
+        let own = device.map(|device| &*device.lock).filter(|lock| *lock != HOST);
+        own.into_iter().chain([HOST]).map(Self::alone).collect()
     }
 
     pub(crate) fn busy(device: &str) -> Result<Self> {

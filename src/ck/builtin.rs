@@ -13,7 +13,11 @@ use super::query::{Query, split};
 use crate::files::Files;
 
 /// What CK's description of gcc exports, which manifests build their command lines from.
-const TOOLCHAIN: [(&str, &str); 19] = [
+const TOOLCHAIN: [(&str, &str); 23] = [
+    ("CK_MAKE", "make"),
+    ("CK_OBJDUMP", "objdump -d"),
+    ("CK_LIB_EXT", ".a"),
+    ("CK_DLL_EXT", ".so"),
     ("CK_AR", "ar"),
     ("CK_OBJ_EXT", ".o"),
     ("CK_FLAGS_CREATE_OBJ", "-c"),

@@ -1,16 +1,30 @@
 //! Collective Knowledge programs: a `.cm/meta.json` lowered to a target. docs/ck.md is the manual.
-#![allow(dead_code)]
 
+mod build;
 mod builtin;
+mod compare;
 mod dataset;
+mod environment;
+mod hook;
+mod library;
 mod meta;
 mod program;
 mod provider;
+mod publish;
 mod query;
 mod random;
 mod recipe;
 mod repository;
+mod run;
+mod site;
+mod stage;
 mod stand_in;
+mod template;
+mod tree;
+mod usage;
+mod validate;
+mod watch;
+mod workshop;
 
 use std::sync::Arc;
 

@@ -57,7 +57,7 @@ impl Entry {
     }
 }
 
-fn is_uid(name: &str) -> bool {
+pub fn is_uid(name: &str) -> bool {
     name.len() == 16 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 

@@ -15,11 +15,13 @@ impl Watch {
         use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
         // Linking to a file or moving it uses its content without opening it under this name.
         let uses = WatchFlags::OPEN | WatchFlags::ATTRIB | WatchFlags::MOVE_SELF;
-        let watching = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok().map(|queue| {
-            let watch = |file| inotify::add_watch(&queue, file, uses | WatchFlags::ONESHOT).ok();
-            let watches = files.iter().map(watch).collect();
-            (queue, watches)
-        });
+        let watching =
+            inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok().map(|queue| {
+                let watch =
+                    |file| inotify::add_watch(&queue, file, uses | WatchFlags::ONESHOT).ok();
+                let watches = files.iter().map(watch).collect();
+                (queue, watches)
+            });
         Self { count: files.len(), watching }
     }
 

@@ -6,6 +6,8 @@ mod pipeline;
 mod server;
 
 mod cache;
+mod ck;
+mod ck_with;
 mod commands;
 mod compare;
 mod concurrency;

@@ -37,16 +37,21 @@ const SETTINGS: [&str; 8] = [
 
 /// Every usable device of every platform. No loader and no driver both mean none.
 pub(crate) fn devices() -> Vec<(Device, ClDevice)> {
-    let of_platform = |platform: Platform| {
+    let of_platform = |(platform, platform_index): (Platform, u32)| {
         let ids = platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default();
-        let usable =
-            ids.into_iter().map(ClDevice::new).filter(|device| device.available().unwrap_or(false));
-        usable.filter_map(move |device| Some((describe(&platform, &device).ok()?, device)))
+        let usable = ids
+            .into_iter()
+            .map(ClDevice::new)
+            .zip(0..)
+            .filter(|(device, _)| device.available().unwrap_or(false));
+        usable.filter_map(move |(device, index)| {
+            Some((describe(&platform, &device, [platform_index, index]).ok()?, device))
+        })
     };
-    get_platforms().unwrap_or_default().into_iter().flat_map(of_platform).collect()
+    get_platforms().unwrap_or_default().into_iter().zip(0..).flat_map(of_platform).collect()
 }
 
-fn describe(platform: &Platform, device: &ClDevice) -> Result<Device, ClError> {
+fn describe(platform: &Platform, device: &ClDevice, position: [u32; 2]) -> Result<Device, ClError> {
     let kind = match device.dev_type()? {
         bits if bits & CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Cpu,
         bits if bits & CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
@@ -65,8 +70,13 @@ fn describe(platform: &Platform, device: &ClDevice) -> Result<Device, ClError> {
         device.opencl_c_version()?.split_whitespace().nth(2).and_then(|v| v.parse::<f64>().ok());
     let setting = |name: &&str| Some(format!("{name}={}", std::env::var(name).ok()?));
     let platform_version = platform.version()?.split_whitespace().collect::<Vec<_>>().join(" ");
+    let name: String = device.name()?.trim().into();
+    let lock = match kind {
+        DeviceKind::Cpu => crate::quiet::HOST.into(),
+        _ => format!("{:.16}", Digest::of_value(&(&name, device.uuid_khr().ok()))),
+    };
     Ok(Device {
-        name: device.name()?.trim().into(),
+        name,
         vendor: device.vendor()?.trim().into(),
         kind,
         platform: format!("{}, {platform_version}", platform.name()?),
@@ -83,6 +93,8 @@ fn describe(platform: &Platform, device: &ClDevice) -> Result<Device, ClError> {
         cache_size: device.global_mem_cache_size()?,
         vector_width: device.native_vector_width_float()?,
         compute_capability,
+        position,
+        lock,
     })
 }
 
@@ -104,10 +116,7 @@ impl Session {
             Ok::<_, ClError>((context, queue))
         };
         let (context, queue) = open().with_context(|| format!("cannot open {}", device.name))?;
-        let lock = match device.kind {
-            DeviceKind::Cpu => crate::quiet::HOST.into(),
-            _ => format!("{:.16}", Digest::of_value(&(&device.name, handle.uuid_khr().ok()))),
-        };
+        let lock = device.lock.clone();
         Ok(Self { device, lock, handle, queue, context })
     }
 }

@@ -11,6 +11,9 @@ import sys
 import types
 from typing import Any
 
+# graphrun takes this status to mean that something must be installed.
+NO_CK = 86
+
 
 def load(name: str, path: str) -> types.ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
@@ -49,7 +52,11 @@ def main(request_path: str, answer_path: str) -> None:
         request = json.load(file)
     if sys.version_info >= (3, 12):
         supply_imp()
-    kernel = importlib.import_module("ck.kernel")
+    try:
+        kernel = importlib.import_module("ck.kernel")
+    except ModuleNotFoundError as error:
+        print(f"the program's hooks need CK in {sys.executable} ({error}): pip install ck")
+        sys.exit(NO_CK)
     started = kernel.init({})
     if started["return"] > 0:
         sys.exit(f"CK did not start: {started['error']}")
