@@ -21,7 +21,7 @@ const UNSAMPLED: f64 = 0.25;
 /// What it may cost a CPU driver to wake one of its threads, or not to.
 const WAKE_MS: f64 = 0.005;
 /// A kernel's time follows the probe's to a power between these: less if it waits for memory.
-const PACE_POWERS: [f64; 2] = [0.5, 1.25];
+const PACE_POWERS: [f64; 2] = [0.5, 1.5];
 /// If the driver's threads waited for more than this share of their time, the clock timed others too.
 const DISTURBED: f64 = 0.05;
 

@@ -52,21 +52,32 @@ impl Meter {
         result
     }
 
-    /// Adds the account to each job's samples. There is none if the calling thread did most of the
-    /// work: then the kernel is tiny, or the driver has no threads of its own.
-    pub fn annotate(&self, all: &mut [Samples]) {
-        let Some(start) = self.start.filter(|_| self.totals[1] > self.totals[0]) else { return };
-        let Some(end) = Schedule::of_other_threads() else { return };
+    /// The share of their time that the driver's threads have waited. There is none if the calling
+    /// thread did most of the work: then the kernel is tiny, or the driver has no threads of its own.
+    fn waited(&self) -> Option<f64> {
+        let start = self.start.filter(|_| self.totals[1] > self.totals[0])?;
+        let end = Schedule::of_other_threads()?;
         let (ran, waited) = (end.ran - start.ran, end.waited - start.waited);
+        (ran > 0.0).then(|| (waited / (ran + waited)).clamp(0.0, 1.0))
+    }
+
+    /// Whether other programs have clearly competed for the processors.
+    pub fn is_busy(&self) -> bool {
+        self.waited().is_some_and(|share| share > 0.25)
+    }
+
+    /// Adds the account to each job's samples.
+    pub fn annotate(&self, all: &mut [Samples]) {
+        let Some(waited) = self.waited() else { return };
         for (samples, runs) in all.iter_mut().zip(&self.runs) {
             // Warm-ups come first.
             let timed = &runs[runs.len().saturating_sub(samples.times_ms.len())..];
             let mut probes = Vec::from_iter(timed.iter().map(|run| run.1));
             probes.sort_by(f64::total_cmp);
-            samples.processor = (ran > 0.0 && !timed.is_empty()).then(|| ProcessorTime {
+            samples.processor = (!timed.is_empty()).then(|| ProcessorTime {
                 samples_ms: timed.iter().map(|run| run.0).collect(),
                 probe_ms: probes[probes.len() / 4],
-                waited: (waited / (ran + waited)).clamp(0.0, 1.0),
+                waited,
             });
         }
     }

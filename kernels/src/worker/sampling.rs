@@ -1,5 +1,7 @@
 //! How many times to run a job: until the median is steady, it is clearly slow, or time is up.
 
+use std::time::{Duration, Instant};
+
 use super::Samples;
 use crate::{Fault, Status, Timing, Trouble};
 
@@ -9,6 +11,9 @@ const TRIAL_SAMPLES: (usize, usize) = (5, 30);
 const TRIAL_MS: f64 = 150.0;
 const RACE_ROUNDS: (usize, usize) = (9, 60);
 const RACE_MS: f64 = 2000.0;
+const PROLONGED_MS: f64 = 150.0;
+const PROLONGED_ROUNDS: usize = 400;
+const MOST_PROLONGING: Duration = Duration::from_millis(500);
 /// Launches this long need no warm-up, and get three samples.
 const LONG_MS: f64 = 250.0;
 const WARMUP_MS: f64 = 5.0;
@@ -106,6 +111,23 @@ pub(super) fn race(
     Ok(all)
 }
 
+/// Adds rounds to a race that was over so soon that one burst of noise could have covered it all.
+pub(super) fn prolong(all: &mut [Samples], sample: &mut Sample) -> Result<(), Trouble> {
+    let start = Instant::now();
+    let mut spent: f64 = all.iter().flat_map(|samples| &samples.times_ms).sum();
+    while spent < PROLONGED_MS
+        && start.elapsed() < MOST_PROLONGING
+        && all.first().is_some_and(|samples| samples.times_ms.len() < PROLONGED_ROUNDS)
+    {
+        for (job, samples) in all.iter_mut().enumerate() {
+            let time = valid(sample, job)?;
+            samples.times_ms.push(time);
+            spent += time;
+        }
+    }
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -134,6 +156,15 @@ mod tests {
     fn nonsense_from_the_timer_is_never_a_sample() {
         assert!(matches!(sampled(&[0.0], None), Err(Trouble::Variant(_))));
         assert_eq!(sampled(&[-1.0, 0.0004], None).unwrap().times_ms, [0.0004; 5]);
+    }
+
+    #[test]
+    fn only_a_short_race_is_prolonged() {
+        for (time, count) in [(0.01, 400), (1.0, 150), (20.0, 18)] {
+            let mut all = race(1, &Timing::default(), &mut |_| Ok(time)).unwrap();
+            prolong(&mut all, &mut |_| Ok(time)).unwrap();
+            assert_eq!(all[0].times_ms.len(), count);
+        }
     }
 
     #[test]

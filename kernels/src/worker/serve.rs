@@ -179,6 +179,11 @@ impl Server {
                 let mut all = sampling::race(jobs.len(), &timing, &mut |job| {
                     bench.sample(stock, job, &timing, &mut meter)
                 })?;
+                if timing.repeats.is_none() && meter.is_busy() {
+                    sampling::prolong(&mut all, &mut |job| {
+                        bench.sample(stock, job, &timing, &mut meter)
+                    })?;
+                }
                 meter.annotate(&mut all);
                 Reply::Raced(all)
             }
