@@ -16,12 +16,10 @@ from harness import Bench
 
 SOURCE = """
 kernel void iterate(global const float *x, global float *y) {
-    for (int part = 0; part < WORK; part++) {
-        size_t i = get_global_id(0) + part * get_global_size(0);
-        float v = x[i];
-        for (int round = 0; round < ROUNDS; round++) v = v * v * 0.25f + 0.5f;
-        y[i] = v;
-    }
+    size_t i = get_global_id(0);
+    float v = x[i];
+    for (int round = 0; round < ROUNDS; round++) v = v * v * 0.25f + 0.5f;
+    y[i] = v;
 }
 """
 # Work-items, and rounds for each.
@@ -35,8 +33,8 @@ def project(graphrun: Path, folder: Path, work: int) -> Bench:
         name: {
             "source": "iterate.cl",
             "entry": "iterate",
-            "defines": {"WORK": work, "ROUNDS": rounds},
-            "global": [items],
+            "defines": {"ROUNDS": rounds},
+            "global": [items * work],
             "local": [64],
             "args": [
                 {"name": "x", "type": "f32", "shape": [items * work], "fill": 0.5},
