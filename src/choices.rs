@@ -1,5 +1,6 @@
 //! The command-line choices that can change what a target gives.
 
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use graphrun_tune::{Strategy, Value};
@@ -19,6 +20,11 @@ pub struct Choices {
     #[arg(long, env = "GRAPHRUN_DEVICE", value_name = "SELECTOR")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub device: Option<String>,
+
+    /// Loads programs from a file that `graphrun pack` wrote; may be repeated
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    pub pack: Vec<PathBuf>,
 
     /// Evaluations for each problem, or seconds for each target, as in 90s
     #[arg(long, value_name = "N|SECONDSs", help_heading = "Tuning")]

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use graphrun_cache::{Digest, Store};
 use graphrun_graph::{Node, Outcome, Policy, Scope};
-use graphrun_kernels::Quiet;
 use graphrun_kernels::worker::Pool;
+use graphrun_kernels::{Packs, Quiet};
 
 use crate::choices::Choices;
 use crate::devices::Devices;
@@ -21,6 +22,8 @@ pub struct Run<'a> {
     pub choices: &'a Choices,
     pub policy: Policy,
     pub devices: &'a Devices,
+    /// Opened by the first kernel target.
+    pub packs: OnceLock<Packs>,
     /// How many nodes may execute at once.
     pub jobs: usize,
     /// The manifest or other file that defines the targets.

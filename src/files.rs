@@ -75,10 +75,24 @@ impl<'a> Files<'a> {
         )
     }
 
+    pub fn is_in_bundle(&self) -> bool {
+        self.bundled
+    }
+
     /// Where a path leads on this machine.
     pub fn locate(&self, path: &Path) -> PathBuf {
         let copy = self.bundled.then(|| crate::paths::in_bundle(path));
         copy.filter(|copy| copy.exists()).unwrap_or_else(|| path.into())
+    }
+
+    /// One that may read the same, and whose looks count for nothing unless they are passed on.
+    pub fn apart(&self) -> Self {
+        Self {
+            needs: self.needs.clone(),
+            store: self.store,
+            bundled: self.bundled,
+            ..Self::new(self.facts)
+        }
     }
 
     pub fn facts(&self) -> &'a Facts {
@@ -179,8 +193,11 @@ impl<'a> Files<'a> {
                 .map(Some)
                 .with_context(|| changed(path));
         }
-        let (id, bytes) =
-            self.facts.read(&self.locate(path), limit).map_err(|error| unreadable(path, &error))?;
+        let (id, bytes) = self.facts.read(&self.locate(path), limit).map_err(|error| {
+            // A header that cannot be read is an error only in the variants that include it.
+            let _ = self.watch(Subject::Stat(path.into()));
+            unreadable(path, &error)
+        })?;
         self.depend_on(&[id]);
         self.facts.get(id).1.inspect(|content| self.note_input(path, content.digest));
         Ok(bytes)

@@ -67,6 +67,19 @@ pub trait Outcome: Serialize + DeserializeOwned + Send {
     }
 }
 
+/// The outcome that is stored under a node's digest.
+pub fn recall<T: Outcome>(store: &Store, node: Digest) -> Option<T> {
+    let (_, outcome) = postcard::from_bytes::<(Key, T)>(&store.record(node)?.payload).ok()?;
+    Some(outcome)
+}
+
+/// Stores a node's outcome, in place of any earlier one.
+pub fn remember<T: Outcome>(store: &Store, node: &Node, outcome: &T) -> Result<()> {
+    let payload = postcard::to_stdvec(&(&node.key, outcome))?;
+    let record = Record { kind: node.kind().name().into(), payload, blobs: outcome.blobs() };
+    store.put_record(node.digest, &record)
+}
+
 /// Is told of nodes as they are answered, from any thread.
 pub trait Observer: Send + Sync {
     /// A node begins to execute on this thread.
@@ -196,9 +209,7 @@ impl Scope<'_> {
 
     /// Stores an outcome for a node: an equivalent but better one, or one that came from elsewhere.
     pub fn keep<T: Outcome>(&self, node: &Node, outcome: &T) -> Result<()> {
-        let payload = postcard::to_stdvec(&(&node.key, outcome))?;
-        let record = Record { kind: node.kind().name().into(), payload, blobs: outcome.blobs() };
-        self.engine.store.put_record(node.digest, &record)
+        remember(self.engine.store, node, outcome)
     }
 
     /// Applies `work` to every item, at most `width` at once, starting them in order. All of them
@@ -253,12 +264,11 @@ impl Scope<'_> {
         if policy.remeasure && node.kind() == Kind::Run && !fresh() {
             return Lookup::Refused("--remeasure");
         }
-        let stored = store.record(node.digest);
-        match stored.and_then(|record| postcard::from_bytes::<(Key, T)>(&record.payload).ok()) {
-            Some((_, outcome)) if policy.retry_failed && outcome.failed() && !fresh() => {
+        match recall::<T>(store, node.digest) {
+            Some(outcome) if policy.retry_failed && outcome.failed() && !fresh() => {
                 Lookup::Refused("--retry-failed")
             }
-            Some((_, outcome)) => Lookup::Hit(outcome),
+            Some(outcome) => Lookup::Hit(outcome),
             None => Lookup::Miss,
         }
     }

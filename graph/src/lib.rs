@@ -12,7 +12,7 @@ mod key;
 mod schedule;
 mod snapshot;
 
-pub use engine::{Engine, Node, Observer, Outcome, Pending, Policy, Scope};
+pub use engine::{Engine, Node, Observer, Outcome, Pending, Policy, Scope, recall, remember};
 pub use facts::{Content, FactId, Facts, Subject};
 pub use history::{Count, History, State, Tally, Visit};
 pub use key::{Key, Kind};

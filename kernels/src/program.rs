@@ -19,7 +19,21 @@ pub struct Program {
     pub defines: Vec<(String, String)>,
 }
 
+/// Whether an option makes the compiler read files that no key would cover.
+pub fn reads_files(option: &str) -> bool {
+    let starts = ["-I", "-include", "--include", "-imacros", "-isystem", "-iquote", "-idirafter"];
+    starts.iter().any(|start| option.starts_with(start))
+}
+
 impl Program {
+    /// Names what is compiled, wherever its files lie and in whatever order its macros are given.
+    pub(crate) fn fingerprint(&self) -> Digest {
+        let texts: Vec<_> = self.source.files().iter().map(|(_, digest)| digest).collect();
+        let mut defines: Vec<_> = self.defines.iter().collect();
+        defines.sort_by_key(|(name, _)| name);
+        Digest::of_value(&(texts, self.source.resolution(), &self.options, defines))
+    }
+
     /// The text for the driver. Defines go here, where a space or a quote needs no escaping.
     pub(crate) fn text(&self) -> String {
         // A driver that caches on this text alone must see a header's edit too.

@@ -17,7 +17,7 @@ use crate::project::{Goals, Project};
 use crate::trace::Trace;
 
 /// Which targets a command is about, and how they are to be made.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Selection {
     /// results/NAME for a target, or a Tensile, CK or T1 file [default: all targets]
     #[arg(value_name = "TARGET|FILE")]
@@ -38,6 +38,7 @@ impl Selection {
             keep_going: false,
             offline: false,
             histories: false,
+            thorough: false,
         })
     }
 

@@ -8,8 +8,10 @@ mod export;
 mod generate;
 mod graph;
 mod init;
+mod kernels;
 mod list;
 mod make;
+mod pack;
 mod plan;
 mod replay;
 mod report;
@@ -51,6 +53,8 @@ enum Command {
     Replay(replay::Replay),
     Explain(explain::Explain),
     List(list::List),
+    Kernels(kernels::Kernels),
+    Pack(pack::Pack),
     Graph(graph::Graph),
     Report(report::Report),
     Compare(compare::Compare),
@@ -95,6 +99,8 @@ impl Cli {
             Command::Replay(command) => command.run(json),
             Command::Explain(command) => command.run(json),
             Command::List(command) => command.run(json),
+            Command::Kernels(command) => command.run(json),
+            Command::Pack(command) => command.run(json),
             Command::Graph(command) => command.run(json),
             Command::Report(command) => command.run(json),
             Command::Compare(command) => command.run(json),

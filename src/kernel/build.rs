@@ -1,51 +1,27 @@
 //! The build node: a program's binary, compiled once and then loaded from the store.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, anyhow};
 use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind, Node, Outcome};
+use graphrun_graph::{Node, recall};
+pub use graphrun_kernels::build_node as node;
 use graphrun_kernels::worker::{Lease, Worker};
-use graphrun_kernels::{Binary, Device, Fault, Program, Signature, Trouble};
+use graphrun_kernels::{Compilation, Compiled, Device, Fault, Packs, Program, Signature, Trouble};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
 
-#[derive(Clone, Serialize, Deserialize)]
-struct Compiled {
-    binary: Digest,
-    warnings: String,
-    kernels: Vec<Signature>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Compilation(Result<Compiled, Fault>);
-
-impl Outcome for Compilation {
-    fn blobs(&self) -> Vec<Digest> {
-        self.0.iter().map(|compiled| compiled.binary).collect()
-    }
-
-    fn failed(&self) -> bool {
-        self.0.is_err()
-    }
-}
-
-/// The node that compiles a program. Its digest names the program, as a binary is not deterministic.
-pub fn node(name: &str, program: &Program, device: &Device) -> Node {
-    let mut key = Key::new(Kind::Build, "build 1");
-    for (file, digest) in program.source.files() {
-        key = key.content(file, *digest);
-    }
-    key = key
-        .content("the include search", program.source.resolution())
-        .text("options", program.options.join(" "));
-    for (name, value) in &program.defines {
-        key = key.text(format!("define {name}"), value);
-    }
-    Node::new(
-        name,
-        device.identity().into_iter().fold(key, |key, (label, value)| key.text(label, value)),
-    )
+/// Opens the command line's packs and these, which are the same for all targets of a run.
+pub fn open_packs(cx: &Context, paths: &[PathBuf], device: &Device) {
+    cx.run.packs.get_or_init(|| {
+        // A pack saves time and changes no result, so nothing depends on it.
+        let (files, paths) = (cx.files.apart(), cx.run.choices.pack.iter().chain(paths));
+        let (packs, warnings) =
+            Packs::open(paths.map(PathBuf::as_path), |path| files.read(path), device);
+        warnings.into_iter().for_each(|warning| cx.run.progress.warn(warning));
+        packs
+    });
 }
 
 /// A program that has compiled.
@@ -65,6 +41,12 @@ impl<'a> Build<'a> {
         program: &'a Program,
         keep: &[Digest],
     ) -> Result<Result<Self, Fault>> {
+        if let Some(built) = cx.run.packs.get().and_then(|packs| packs.find(program))
+            && recall::<Compilation>(cx.store(), node.digest()).is_none()
+        {
+            let compiled = Compiled::new(cx.store(), program, built.clone())?;
+            cx.scope.keep(&node, &Compilation(Ok(compiled)))?;
+        }
         let Compilation(compiled) =
             cx.demand(&node, || compile(cx, lease, node.digest(), program, Some(keep)))?;
         Ok(compiled.map(|compiled| Self { cx, node, program, compiled: Mutex::new(compiled) }))
@@ -120,11 +102,7 @@ impl<'a> Build<'a> {
             return Ok(true);
         }
         self.cx.phase("load", || {
-            let stored = self
-                .cx
-                .store()
-                .blob(self.compiled.lock().binary)
-                .and_then(|bytes| Binary::from_bytes(&bytes));
+            let stored = self.compiled.lock().load(self.cx.store());
             stored.map_or(Ok(false), |binary| worker.load(self.name(), binary))
         })
     }
@@ -142,11 +120,7 @@ fn compile(
         cx.phase("compile", || worker.build(name, program))
     })?;
     Ok(Compilation(match built {
-        Ok(built) => Ok(Compiled {
-            binary: cx.store().put_blob(&built.binary.to_bytes())?,
-            warnings: built.log,
-            kernels: built.kernels,
-        }),
+        Ok(built) => Ok(Compiled::new(cx.store(), program, built)?),
         Err(fault) => Err(fault),
     }))
 }

@@ -39,6 +39,7 @@ impl Recipe for KernelTarget {
     fn make(&self, cx: &Context) -> Result<Product> {
         self.workload.check(cx)?;
         let pool = cx.pool()?;
+        build::open_packs(cx, &self.settings.packs, pool.device());
         let mut settings = self.settings.clone();
         settings.timing.flush_cache |= cx.run.choices.flush_cache;
         if cx.run.winners.is_some() {

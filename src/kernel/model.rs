@@ -1,6 +1,7 @@
 //! What a front end says about a kernel target: its problems, and each variant's work on them.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -40,6 +41,8 @@ pub struct Settings {
     pub strictness: Strictness,
     /// Whether to publish the measurements alone, and no output of the winners.
     pub timings_only: bool,
+    /// Files of programs that are built already.
+    pub packs: Vec<PathBuf>,
     /// Whether the best trial wins as it stands, without the best being timed again.
     pub no_finals: bool,
 }

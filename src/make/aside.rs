@@ -1,17 +1,15 @@
 //! Work that reads what targets have published, and publishes nothing itself.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use graphrun_cache::Store;
-use graphrun_graph::{Engine, Facts, History, Snapshot};
+use graphrun_graph::{Engine, Facts, History};
 
-use super::{Report, Request, Standing, make, publish};
+use super::{Report, Request, Standing, last_snapshot, make, publish};
 use crate::context::{Context, Run};
 use crate::devices::{self, Devices};
 use crate::files::{Files, Listing};
-use crate::paths::STATE;
 use crate::progress::Progress;
 use crate::project::Goals;
 
@@ -39,7 +37,7 @@ impl Aside<'_> {
                 make(&Request { goals, ..request.clone() }, progress)?
             }
         };
-        let mut snapshot = Snapshot::load(&Path::new(STATE).join("snapshot"));
+        let mut snapshot = last_snapshot();
         let is_made = |name: &str| {
             made.targets.iter().any(|target| {
                 target.name == name
@@ -66,6 +64,14 @@ impl Aside<'_> {
 
     pub fn has(&self, target: &str) -> bool {
         self.listings.contains_key(target)
+    }
+
+    /// Fails unless all were made.
+    pub fn require_all(&self) -> Result<()> {
+        match self.made.targets.iter().find(|target| !self.has(&target.name)) {
+            Some(target) => bail!("results/{} {}", target.name, target.standing.in_words()),
+            None => Ok(()),
+        }
     }
 
     /// One that may read all that was made.

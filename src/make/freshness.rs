@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use graphrun_cache::{Digest, Store};
@@ -42,8 +43,9 @@ impl Loading {
     pub fn new(origin: &Path, request: &Request, store: &Store) -> Self {
         // A CPU device has as many compute units as the process may use.
         let cores = std::thread::available_parallelism().ok();
-        let circumstances =
-            Digest::of_value(&(&request.choices, store.id(), cores, std::env::current_exe().ok()));
+        let (program, once) =
+            (std::env::current_exe().ok(), request.thorough.then(SystemTime::now));
+        let circumstances = Digest::of_value(&(&request.choices, store.id(), cores, program, once));
         Self { origin: origin.to_string_lossy().into_owned(), circumstances }
     }
 

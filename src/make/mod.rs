@@ -13,6 +13,7 @@ mod targets;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use anyhow::{Context as _, Result};
 use graphrun_cache::{Digest, Store};
@@ -43,6 +44,8 @@ pub struct Request {
     pub offline: bool,
     /// Whether the report should carry each target's nodes.
     pub histories: bool,
+    /// Whether every node must be looked up, even where the snapshot vouches for its target.
+    pub thorough: bool,
 }
 
 impl Request {
@@ -62,6 +65,7 @@ impl Request {
             choices,
             policy,
             devices,
+            packs: OnceLock::new(),
             jobs,
             origin,
             manifests,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use graphrun_kernels::{Device, Timing, Tolerance};
+use graphrun_kernels::{Device, Timing, Tolerance, reads_files};
 use graphrun_tune::Value;
 
 use super::schema::{CheckTable, KernelTable};
@@ -15,9 +15,6 @@ use crate::kernel::declared::{Common, Conditional, ProgramSpec};
 use crate::kernel::{Settings, TIMEOUT};
 use crate::results::{Goal, Objective, TIME, Values, describe};
 
-/// Options with which a compiler would read files that no key covers.
-const UNTRACKED: [&str; 6] =
-    ["-include", "--include", "-imacros", "-isystem", "-iquote", "-idirafter"];
 const MOST_REPEATS: u32 = 1_000_000;
 
 fn variables(table: &KernelTable) -> impl Iterator<Item = String> {
@@ -36,6 +33,7 @@ pub fn known_names(table: &KernelTable) -> Vec<String> {
     let conditional = table.when.iter().flat_map(|when| when.defines.keys().cloned());
     settable(table)
         .chain(conditional)
+        .chain(table.computed.keys().cloned())
         .chain(Scope::of_device(&Device::typical_gpu()).fixed.into_keys())
         .collect()
 }
@@ -78,6 +76,10 @@ pub fn lower(name: &str, table: &KernelTable, place: &Place, choices: &Choices) 
             defines: when.defines.clone(),
         });
     }
+    for (name, text) in &table.computed {
+        let computed = formula(&text.to_string(), place.at("computed").at(name), &known)?;
+        program.computed.push((name.clone(), computed));
+    }
     let (tune, constraints) = (place.at("tune"), table.tune.constraints.iter().enumerate());
     check_constraints(table.tune.constraints.iter(), &tune.at("constraints"))?;
     let constraints = constraints
@@ -95,7 +97,11 @@ pub fn lower(name: &str, table: &KernelTable, place: &Place, choices: &Choices) 
             _ => (name, vec![value].into()),
         },
     ));
-    let scope = Scope::default().with(&program.defines).with(&problems[0].1);
+    let mut device_params = params.clone();
+    device_params
+        .retain(|_, values| matches!(values, Value::Str(text) if text.contains("device.")));
+    let scope =
+        Scope::of_device(&Device::typical_gpu()).with(&program.defines).with(&problems[0].1);
     let params = params
         .iter()
         .map(|(name, values)| scope.parameter(name, values, tune.at("params").at(name)));
@@ -106,6 +112,7 @@ pub fn lower(name: &str, table: &KernelTable, place: &Place, choices: &Choices) 
         problems,
         program,
         params,
+        device_params,
         params_place: tune.at("params"),
         constraints,
         metrics: metrics.collect::<Result<_>>()?,
@@ -119,10 +126,13 @@ fn check_names(table: &KernelTable, place: &Place) -> Result<()> {
         .iter()
         .enumerate()
         .map(|(index, when)| (place.at("when").at(index).at("defines"), &when.defines));
-    for (place, macros) in
-        [(place.at("defines"), &table.defines), (place.at("tune").at("params"), &table.tune.params)]
-            .into_iter()
-            .chain(conditional)
+    for (place, macros) in [
+        (place.at("defines"), &table.defines),
+        (place.at("tune").at("params"), &table.tune.params),
+        (place.at("computed"), &table.computed),
+    ]
+    .into_iter()
+    .chain(conditional)
     {
         for name in macros.keys() {
             check_macro_name(name, &place.at(name))?;
@@ -130,6 +140,14 @@ fn check_names(table: &KernelTable, place: &Place) -> Result<()> {
                 return Err(place.at(name).error(format!("`{name}` is a variable too; expressions see defines and parameters, so drop the variable")));
             }
         }
+    }
+    let is_given =
+        |name: &&String| table.defines.contains_key(*name) || table.tune.params.contains_key(*name);
+    if let Some(name) = table.computed.keys().find(is_given) {
+        return Err(place
+            .at("computed")
+            .at(name)
+            .error(format!("`{name}` is a define or a tuning parameter too; drop one of them")));
     }
     match table.tune.params.keys().find(|name| table.defines.contains_key(*name)) {
         Some(name) => Err(place.at("defines").at(name).error(format!(
@@ -175,7 +193,7 @@ pub fn options(
     while let Some(word) = words.next() {
         match (word.strip_prefix("-I"), &mut include) {
             (Some(folder), Some(include)) => include.extend(Some(folder).filter(|folder| !folder.is_empty()).or_else(|| words.next()).map(PathBuf::from)),
-            (None, _) if !UNTRACKED.iter().any(|option| word.starts_with(option)) => kept.push(word.to_owned()),
+            (None, _) if !reads_files(word) => kept.push(word.to_owned()),
             _ => return Err(place.error(format!("with `{word}` here, a header's edit would go unnoticed; name the folder in `include`, and #include the file"))),
         }
     }

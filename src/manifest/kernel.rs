@@ -1,5 +1,7 @@
 //! `[kernel.NAME]`, and the keys that describe a user's own kernel.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use graphrun_kernels::{Access, Element, Tolerance};
 use graphrun_tune::Value;
@@ -11,14 +13,22 @@ use crate::document::Place;
 use crate::error::suggestion;
 use crate::formula::Formula;
 use crate::kernel::declared::{
-    Arg, ArgKind, CheckSpec, Common, Declared, FileName, Initial, LaunchSpec,
+    Arg, ArgKind, CheckSpec, Common, Declared, FileName, Initial, LaunchSpec, Library, Origin,
 };
 use crate::kernel::{KernelTarget, Workload};
 use crate::target::{Target, need};
 
-pub fn lower(name: String, table: KernelTable, place: &Place, choices: &Choices) -> Result<Target> {
+pub fn lower(
+    name: String,
+    table: KernelTable,
+    place: &Place,
+    choices: &Choices,
+    library: &Arc<Library>,
+    packs: &[FileName],
+) -> Result<Target> {
     let common = common::lower(&name, &table, place, choices)?;
-    let settings = common::settings(&table, place, table.usage.map(|usage| usage.rate()))?;
+    let mut settings = common::settings(&table, place, table.usage.map(|usage| usage.rate()))?;
+    settings.packs = packs.iter().map(|pack| pack.path.clone().into()).collect();
     let source = table.source.clone().map(|path| FileName { path, place: place.at("source") });
     let mut needs: Vec<_> = common
         .program
@@ -26,7 +36,12 @@ pub fn lower(name: String, table: KernelTable, place: &Place, choices: &Choices)
         .iter()
         .filter_map(|folder| need(folder, || place.at("include")))
         .collect();
-    needs.extend(source.iter().filter_map(|source| need(&source.path, || source.place.clone())));
+    needs.extend(
+        source.iter().chain(packs).filter_map(|file| need(&file.path, || file.place.clone())),
+    );
+    if source.is_none() && table.usage.is_none() {
+        needs.extend(library.needs());
+    }
     let mut read = |common: &Common, file: &FileName| {
         needs.extend(
             common
@@ -46,16 +61,17 @@ pub fn lower(name: String, table: KernelTable, place: &Place, choices: &Choices)
                 .for_each(|file| read(&kernel.common, file));
             Box::new(kernel)
         }
-        (None, Some(source)) => {
+        (None, None) if table.global.is_none() && table.launches.is_empty() => {
+            return Err(place.error(
+                "a kernel needs `source`, its .cl file, or `use`, an operation of the library; one that is found by name needs `global` and `args`",
+            ));
+        }
+        (None, source) => {
+            let by_name = || Origin::Library(Arc::clone(library), place.at("entry"));
             let kernel = Lowering { table: &table, place, known: common::known_names(&table) }
-                .declared(common, source)?;
+                .declared(common, source.map_or_else(by_name, Origin::File))?;
             kernel.arrays().for_each(|file| read(&kernel.common, file));
             Box::new(kernel)
-        }
-        (None, None) => {
-            return Err(place.error(
-                "a kernel needs `source`, its .cl file, or `use`, an operation of the library",
-            ));
         }
     };
     Ok(Target {
@@ -72,7 +88,7 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
-    fn declared(&self, common: Common, source: FileName) -> Result<Declared> {
+    fn declared(&self, common: Common, source: Origin) -> Result<Declared> {
         let Self { table, place, .. } = self;
         if !table.inputs.is_empty() {
             return Err(place

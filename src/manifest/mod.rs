@@ -17,6 +17,7 @@ use crate::choices::Choices;
 use crate::document::{Document, Place};
 use crate::error::{refusal, suggestion};
 use crate::files::Files;
+use crate::kernel::declared::{FileName, Library};
 use crate::paths::check_target_name;
 use crate::target::Target;
 pub use common::options as compiler_options;
@@ -51,6 +52,19 @@ pub fn ck_table(document: &Document) -> Result<CkTable> {
     Ok(document.parse::<Manifest>()?.ck)
 }
 
+/// The folders in which its kernels are found by name.
+pub fn library(document: &Arc<Document>) -> Result<Library> {
+    let manifest: Manifest = document.parse()?;
+    Ok(Library::new(in_library(&manifest.library.folders, &document.root(), "folders")))
+}
+
+fn in_library(paths: &[String], root: &Place, key: &str) -> Vec<FileName> {
+    let place = root.at("library").at(key);
+    let named =
+        |(path, index): (&String, usize)| FileName { path: path.clone(), place: place.at(index) };
+    paths.iter().zip(0..).map(named).collect()
+}
+
 /// With `only`, other targets may be left out.
 pub fn lower(
     document: &Arc<Document>,
@@ -81,13 +95,15 @@ pub fn lower(
         let place = place_of("fetch", &name)?;
         targets.push(table.lower(name, place)?);
     }
+    let library = Arc::new(Library::new(in_library(&manifest.library.folders, &root, "folders")));
+    let packs = in_library(&manifest.library.packs, &root, "packs");
     for (name, mut table) in manifest.kernel {
         if choices.unchecked {
             table.check.clear();
         }
         settable.extend(common::settable(&table));
         let place = place_of("kernel", &name)?;
-        targets.push(kernel::lower(name, table, &place, choices)?);
+        targets.push(kernel::lower(name, table, &place, choices, &library, &packs)?);
     }
     for (name, table) in manifest.step {
         let place = place_of("step", &name)?;

@@ -16,6 +16,8 @@ pub struct Manifest {
     /// For editors.
     #[serde(rename = "$schema")]
     _schema: Option<String>,
+    /// Where kernels are found by name, and programs that are built already.
+    pub library: LibraryTable,
     /// Downloads, by the names of their folders under `results/`.
     pub fetch: IndexMap<String, FetchTable>,
     /// Kernels to build, time, validate and tune.
@@ -73,6 +75,15 @@ pub struct ProviderTable {
     pub env: IndexMap<String, String>,
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct LibraryTable {
+    /// Folders whose `.cl` files offer their kernels by name.
+    pub folders: Vec<String>,
+    /// Files that `graphrun pack` wrote.
+    pub packs: Vec<String>,
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StepTable {
@@ -97,7 +108,7 @@ pub struct KernelTable {
     pub usage: Option<Usage>,
     /// The files of the operation's inputs.
     pub inputs: IndexMap<String, String>,
-    /// The `.cl` file.
+    /// The `.cl` file. By default, the one in the library that has the kernel.
     pub source: Option<String>,
     /// The kernel's name. By default, the target's.
     pub entry: Option<String>,
@@ -107,6 +118,8 @@ pub struct KernelTable {
     pub options: Vec<String>,
     /// Macros.
     pub defines: Values,
+    /// Macros whose values are expressions.
+    pub computed: Values,
     /// Options and defines that apply where a condition holds.
     pub when: Vec<WhenTable>,
     /// Values for expressions. They are no macros.

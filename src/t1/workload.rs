@@ -133,6 +133,7 @@ impl Tuning {
             problems: vec![(String::new(), self.problem.clone())],
             program: ProgramSpec { include, options, ..ProgramSpec::default() },
             params: self.space.params().to_vec(),
+            device_params: Values::new(),
             params_place: self.place.clone(),
             constraints: Vec::new(),
             metrics: Vec::new(),

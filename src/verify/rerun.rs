@@ -97,6 +97,7 @@ impl<'a> Rerun<'a> {
             devices.insert(device_name.clone(), nearest(device, request, facts)?);
         }
         let run = Run {
+            packs: Default::default(),
             store,
             progress,
             choices: &choices,

@@ -1,31 +1,37 @@
 //! Builds programs from source and from binaries.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
+use opencl3::context::Context as ClContext;
+use opencl3::device::Device as ClDevice;
 use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS, ClError};
 use opencl3::kernel::{
     CL_KERNEL_ARG_ADDRESS_LOCAL, CL_KERNEL_ARG_ADDRESS_PRIVATE, Kernel, create_program_kernels,
 };
 use opencl3::program::Program as ClProgram;
 
-use super::{Session, driver_trouble, nvidia};
+use super::{driver_trouble, nvidia};
 use crate::program::{Parameter, Passing};
-use crate::source::tidy_path;
-use crate::{Binary, Built, Fault, Program, Signature, Status, Trouble};
+use crate::source::NESTING;
+use crate::{Binary, Built, Device, Fault, Program, Signature, Status, Trouble};
 
-/// Headers lie this deep in the staging folder, which leaves room for names that start with `..`.
-const NESTING: &str = "1/2/3/4";
 /// What PoCL says of every failed build, and NVIDIA of every kernel.
 const BOILERPLATE: [&str; 2] = ["failed to build the program", "so overriding noinline attribute"];
 
-impl Session {
+/// A context and its one device.
+pub(crate) struct Compiler<'a> {
+    pub context: &'a ClContext,
+    pub handle: ClDevice,
+    pub device: &'a Device,
+}
+
+impl Compiler<'_> {
     /// Compiles. `stage` is a folder for headers, which is emptied; its path must have no space.
     pub fn build(&self, program: &Program, stage: &Path) -> Result<(ClProgram, Built), Trouble> {
         let mut options = program.options.join(" ") + " -cl-kernel-arg-info";
         if !program.source.staged.is_empty() {
-            write_headers(program, stage).context("cannot write headers for the compiler")?;
+            program.source.stage(stage).context("cannot write headers for the compiler")?;
             options += &format!(" -I {}", stage.join(NESTING).display());
         }
         let text = program.text();
@@ -36,8 +42,8 @@ impl Session {
             )
             .into());
         }
-        let machine_code = nvidia::Harvest::begin(&self.device);
-        let mut built = ClProgram::create_from_source(&self.context, &text)
+        let machine_code = nvidia::Harvest::begin(self.device);
+        let mut built = ClProgram::create_from_source(self.context, &text)
             .map_err(driver_trouble("take a source"))?;
         let result = built.build(&[self.handle.id()], &options);
         let mut log = tidy_log(&built.get_build_log(self.handle.id()).unwrap_or_default());
@@ -59,7 +65,7 @@ impl Session {
         Ok((built, Built { binary, log, kernels }))
     }
 
-    pub fn export(&self, program: &ClProgram) -> Result<Binary, Trouble> {
+    fn export(&self, program: &ClProgram) -> Result<Binary, Trouble> {
         let binaries = program.get_binaries().map_err(driver_trouble("export a program"))?;
         Ok(Binary { official: binaries.into_iter().next().unwrap_or_default(), native: Vec::new() })
     }
@@ -69,7 +75,7 @@ impl Session {
         let mut forms =
             [&binary.native, &binary.official].into_iter().filter(|code| !code.is_empty());
         forms.find_map(|code| {
-            ClProgram::create_and_build_from_binary(&self.context, &[code], "").ok()
+            ClProgram::create_and_build_from_binary(self.context, &[code], "").ok()
         })
     }
 
@@ -93,21 +99,6 @@ impl Session {
             local_memory: kernel.get_local_mem_size(self.handle.id())?.min(most),
         })
     }
-}
-
-fn write_headers(program: &Program, stage: &Path) -> std::io::Result<()> {
-    if stage.exists() {
-        fs::remove_dir_all(stage)?;
-    }
-    for (name, text) in &program.source.staged {
-        let inside = tidy_path(&Path::new(NESTING).join(name));
-        if inside.is_relative() && !inside.starts_with("..") {
-            let path = stage.join(inside);
-            fs::create_dir_all(path.parent().unwrap_or(stage))?;
-            fs::write(path, text)?;
-        }
-    }
-    Ok(())
 }
 
 /// A failed build is the variant's fault only if the compiler says what is wrong with it.

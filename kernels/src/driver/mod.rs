@@ -1,5 +1,5 @@
-//! The calls into OpenCL. A kernel can corrupt the process that launches it, so graphrun makes
-//! them in workers only.
+//! The calls into OpenCL. A kernel can corrupt the process that launches it, so the command
+//! makes them in workers only.
 #![allow(unsafe_code)]
 
 mod compile;
@@ -17,6 +17,7 @@ use opencl3::device::{
 use opencl3::error_codes::ClError;
 use opencl3::platform::{Platform, get_platforms};
 
+pub(crate) use compile::Compiler;
 pub(crate) use launch::Bound;
 pub(crate) use memory::Memory;
 pub(crate) use nvidia::PRIVATE_CACHE;
@@ -45,13 +46,14 @@ pub(crate) fn devices() -> Vec<(Device, ClDevice)> {
             .zip(0..)
             .filter(|(device, _)| device.available().unwrap_or(false));
         usable.filter_map(move |(device, index)| {
-            Some((describe(&platform, &device, [platform_index, index]).ok()?, device))
+            Some((describe(&device, [platform_index, index]).ok()?, device))
         })
     };
     get_platforms().unwrap_or_default().into_iter().zip(0..).flat_map(of_platform).collect()
 }
 
-fn describe(platform: &Platform, device: &ClDevice, position: [u32; 2]) -> Result<Device, ClError> {
+pub(crate) fn describe(device: &ClDevice, position: [u32; 2]) -> Result<Device, ClError> {
+    let platform = Platform::new(device.platform()?);
     let kind = match device.dev_type()? {
         bits if bits & CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Cpu,
         bits if bits & CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
@@ -118,6 +120,10 @@ impl Session {
         let (context, queue) = open().with_context(|| format!("cannot open {}", device.name))?;
         let lock = device.lock.clone();
         Ok(Self { device, lock, handle, queue, context })
+    }
+
+    pub fn compiler(&self) -> Compiler<'_> {
+        Compiler { context: &self.context, handle: self.handle, device: &self.device }
     }
 }
 

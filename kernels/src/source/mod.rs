@@ -3,21 +3,24 @@
 //! We resolve the includes and hand the driver copies under names of our own, so that its search
 //! path and its cache cannot disagree with what was hashed.
 
+mod bundled;
+mod gather;
 pub(crate) mod scan;
+#[cfg(test)]
+mod tests;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 
-use scan::{Mentions, Spelled};
+pub use bundled::{BUNDLED, WithLibrary};
 
-const MOST_FILES: usize = 10_000;
-/// What may be included under a name that a macro assembles from tokens.
-const HEADER_EXTENSIONS: [&str; 10] =
-    ["h", "hh", "hpp", "cl", "clh", "hcl", "inc", "inl", "def", "opencl"];
+/// Headers lie this deep in a staging folder, which leaves room for names that start with `..`.
+pub(crate) const NESTING: &str = "1/2/3/4";
 
 /// Where source files come from.
 pub trait SourceFiles {
@@ -47,26 +50,7 @@ impl Source {
         macro_values: &[String],
         files: &dyn SourceFiles,
     ) -> Result<Self> {
-        let mut gatherer = Gatherer {
-            include,
-            files,
-            found: Vec::new(),
-            known: HashMap::new(),
-            aliases: BTreeMap::new(),
-        };
-        let label = label(main, Path::new(main.file_name().unwrap_or_default()));
-        gatherer
-            .open(main.into(), label)?
-            .with_context(|| format!("{} does not exist", main.display()))?;
-        let mut followed = 0;
-        while followed < gatherer.found.len() {
-            while followed < gatherer.found.len() {
-                gatherer.follow_includes(followed)?;
-                followed += 1;
-            }
-            gatherer.follow_macros(macro_values)?;
-        }
-        Ok(gatherer.finish())
+        gather::gather(main, include, macro_values, files)
     }
 
     /// A source that includes nothing.
@@ -96,179 +80,46 @@ impl Source {
             .filter(|_| number > 0)
     }
 
+    /// Writes the headers into an emptied folder, whose subfolder [`NESTING`] is to be searched.
+    pub(crate) fn stage(&self, folder: &Path) -> io::Result<()> {
+        if folder.exists() {
+            fs::remove_dir_all(folder)?;
+        }
+        for (name, text) in &self.staged {
+            let inside = Path::new(NESTING).join(name);
+            let stays = |path: &Path| path.is_relative() && !tidy_path(path).starts_with("..");
+            if inside.ancestors().all(stays) {
+                let path = folder.join(inside);
+                fs::create_dir_all(path.parent().unwrap_or(folder))?;
+                // A name with a detour, such as `a/../b.h`, must not take the place of `b.h`.
+                if !path.exists() || tidy_path(Path::new(name)) == Path::new(name) {
+                    fs::write(path, text)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// The digest of which file each include means.
     pub fn resolution(&self) -> Digest {
         self.resolution
     }
 }
 
-struct File {
-    path: PathBuf,
-    label: String,
-    text: String,
-    mentions: Mentions,
-    /// For each literal include, the file that it means.
-    resolved: Vec<Option<usize>>,
+/// A file's text, without a byte-order mark and with Unix line ends.
+pub(crate) fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }
 
-impl File {
-    fn folder(&self) -> &Path {
-        self.path.parent().unwrap_or(Path::new(""))
-    }
-
-    fn staged_name(&self) -> String {
-        format!("graphrun-{:.16}.h", Digest::of(&self.label))
-    }
-}
-
-struct Gatherer<'a> {
-    include: &'a [PathBuf],
-    files: &'a dyn SourceFiles,
-    found: Vec<File>,
-    /// By real path, so that `#pragma once` and circular includes see one file however it is reached.
-    known: HashMap<PathBuf, usize>,
-    /// Files that the driver may ask for under the user's own name.
-    aliases: BTreeMap<String, usize>,
-}
-
-impl Gatherer<'_> {
-    fn open(&mut self, path: PathBuf, mut label: String) -> Result<Option<usize>> {
-        let Some(bytes) = self.files.read(&path)? else { return Ok(None) };
-        let identity = path.canonicalize().unwrap_or_else(|_| tidy_path(&path));
-        if let Some(&index) = self.known.get(&identity) {
-            return Ok(Some(index));
-        }
-        ensure!(
-            self.found.len() < MOST_FILES,
-            "{label}: a program may include at most {MOST_FILES} files"
-        );
-        while self.found.iter().any(|file| file.label == label) {
-            label.insert_str(0, "./");
-        }
-        let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
-        self.known.insert(identity, self.found.len());
-        self.found.push(File {
-            path,
-            label,
-            mentions: scan::scan(&text),
-            text,
-            resolved: Vec::new(),
-        });
-        Ok(Some(self.found.len() - 1))
-    }
-
-    fn resolve(&mut self, includer: usize, spelled: &Spelled) -> Result<Option<usize>> {
-        // The limits of a path; longer text in a macro is no file name.
-        if spelled.name.len() > 255 || spelled.name.contains('\0') {
-            return Ok(None);
-        }
-        let own_folder = spelled.quoted.then(|| self.found[includer].folder().to_owned());
-        for folder in own_folder.iter().chain(self.include) {
-            let path = folder.join(&spelled.name);
-            let label = label(&path, Path::new(&spelled.name));
-            if let Some(index) = self.open(path, label)? {
-                return Ok(Some(index));
-            }
-        }
-        Ok(None)
-    }
-
-    fn alias(&mut self, includer: usize, spelled: Spelled) -> Result<()> {
-        if !self.aliases.contains_key(&spelled.name)
-            && let Some(index) = self.resolve(includer, &spelled)?
-        {
-            self.aliases.insert(spelled.name, index);
-        }
-        Ok(())
-    }
-
-    fn follow_includes(&mut self, index: usize) -> Result<()> {
-        for (spelled, _) in self.found[index].mentions.includes.clone() {
-            let resolved = self.resolve(index, &spelled)?;
-            self.found[index].resolved.push(resolved);
-        }
-        self.found[index]
-            .mentions
-            .probed
-            .clone()
-            .into_iter()
-            .try_for_each(|name| self.alias(index, name))
-    }
-
-    /// Offers the driver every file that a computed include could name.
-    fn follow_macros(&mut self, macro_values: &[String]) -> Result<()> {
-        let computing: Vec<_> =
-            (0..self.found.len()).filter(|&i| self.found[i].mentions.computes).collect();
-        for includer in computing {
-            let mut names: Vec<_> =
-                self.found.iter().flat_map(|file| file.mentions.in_macros.clone()).collect();
-            names.extend(macro_values.iter().flat_map(|value| scan::names_in(value.as_bytes())));
-            if self.found.iter().any(|file| file.mentions.stringifies) {
-                let mut paths: Vec<_> = macro_values.iter().map(PathBuf::from).collect();
-                for folder in std::iter::once(self.found[includer].folder())
-                    .chain(self.include.iter().map(PathBuf::as_path))
-                {
-                    let is_header = |path: &PathBuf| {
-                        path.extension()
-                            .is_some_and(|end| HEADER_EXTENSIONS.iter().any(|known| end == *known))
-                    };
-                    paths.extend(self.files.nearby(folder)?.into_iter().filter(is_header));
-                }
-                names.extend(
-                    paths
-                        .iter()
-                        .map(|path| Spelled { name: path.to_string_lossy().into(), quoted: true }),
-                );
-            }
-            names.into_iter().try_for_each(|name| self.alias(includer, name))?;
-        }
-        Ok(())
-    }
-
-    fn finish(self) -> Source {
-        let rewritten = |file: &File| {
-            let mut text = file.text.clone();
-            for ((_, place), resolved) in file.mentions.includes.iter().zip(&file.resolved).rev() {
-                if let Some(header) = resolved {
-                    text.replace_range(
-                        place.clone(),
-                        &format!("\"{}\"", self.found[*header].staged_name()),
-                    );
-                }
-            }
-            marked(&file.label, &text)
-        };
-        let mut staged = BTreeMap::new();
-        if self.found.len() > 1 || self.found[0].resolved.contains(&Some(0)) {
-            staged.extend(self.found.iter().map(|file| (file.staged_name(), rewritten(file))));
-        }
-        let relative = self.aliases.iter().filter(|(name, _)| Path::new(name).is_relative());
-        staged.extend(relative.map(|(name, &index)| {
-            (name.clone(), format!("#include <{}>\n", self.found[index].staged_name()))
-        }));
-        let includes: Vec<Vec<_>> = self.found.iter().map(|file| file.resolved.clone()).collect();
-        Source {
-            main: rewritten(&self.found[0]),
-            staged,
-            files: self
-                .found
-                .iter()
-                .map(|file| (file.label.clone(), Digest::of(&file.text)))
-                .collect(),
-            resolution: Digest::of_value(&(includes, &self.aliases)),
-        }
-    }
+/// What stands for a file however it is reached.
+pub(crate) fn identity(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| tidy_path(path))
 }
 
 /// The text under a mark that makes the compiler's messages name the user's file and line.
 fn marked(label: &str, text: &str) -> String {
     let label = label.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', " ");
     format!("#line 1 \"{label}\"\n{text}\n")
-}
-
-/// A file's name in keys and messages. A folder outside the project stays out of it.
-fn label(path: &Path, spelled: &Path) -> String {
-    tidy_path(if path.is_relative() { path } else { spelled }).to_string_lossy().into_owned()
 }
 
 /// The path without `.` and with each `..` cancelled against the name before it.

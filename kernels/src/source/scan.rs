@@ -1,6 +1,7 @@
-//! Finds the files that a C source mentions, without running the preprocessor.
+//! Finds the files that a C source mentions and the kernels that it defines, without running the
+//! preprocessor.
 //!
-//! Conditions are ignored, so the result is a superset: good for a key, never a reason for an error.
+//! Conditions are ignored, so the files are a superset: good for a key, never a reason for an error.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -8,7 +9,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 /// A file name as a directive spells it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Spelled {
     pub name: String,
     /// `"name"` rather than `<name>`.
@@ -23,39 +24,69 @@ pub(crate) struct Mentions {
     pub probed: Vec<Spelled>,
     /// Whether a macro gives the name of an include.
     pub computes: bool,
-    /// Whatever looks like a file name in a macro's body.
+    /// Whether a macro stands for `__has_include`, so that any condition may name a file.
+    pub wraps_probe: bool,
+    /// The text of each `#if` and `#elif`.
+    pub conditions: Vec<Vec<u8>>,
+    /// The strings and `<names>` in macros.
     pub in_macros: Vec<Spelled>,
-    /// Whether a macro turns tokens into a string, and so could spell any name.
-    pub stringifies: bool,
+    /// Whether a macro puts a name together from tokens, and so could spell any.
+    pub assembles: bool,
+    /// The runs of tokens in macros that look like a path.
+    pub paths: Vec<String>,
 }
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(&format!("(?-u){pattern}")).expect("the pattern is valid")
 }
 
+static SPLICE: LazyLock<Regex> = LazyLock::new(|| regex(r"\\[ \t]*\n"));
 static COMMENT_OR_LITERAL: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r#"//(?:\\\n|[^\n])*|/\*(?s:.*?)(?:\*/|\z)|\\\n|"(?:\\(?s:.)|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?"#,
+        r#"//.*|/\*(?s:.*?)(?:\*/|\z)|"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?|include[ \t]*<[^<>\s]*>"#,
     )
 });
 static DIRECTIVE: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"(?m)^[ \t\x0c]*#[ \t]*(include|define|if|elif)\b[ \t]*(.*)"));
+    LazyLock::new(|| regex(r"(?m)^[ \t\x0b\x0c]*(?:#|%:)[ \t]*(\w*)[ \t]*(.*)"));
 static NAME: LazyLock<Regex> = LazyLock::new(|| regex(r#""[^"]+"|<[^<>]+>"#));
-static STRINGIFY: LazyLock<Regex> = LazyLock::new(|| regex(r"(?:^|[^#])#[ \t]*\w"));
+static ASSEMBLY: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?:^|[^#])#[ \t]*\w|%:|<[^<>\s]*[./][^<>\s]*>|[ )]<\w+>"));
+static PATH: LazyLock<Regex> = LazyLock::new(|| regex(r"[\w./\x80-\xff-]+\.[A-Za-z]\w*"));
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| regex(r#""(?:\\.|[^"\\\n])*"?|\w+|\S"#));
 
-/// The text with comments and line continuations blanked, so that positions stay.
-pub(crate) fn without_comments(text: &str) -> Vec<u8> {
-    let mut bare = text.as_bytes().to_vec();
-    for found in COMMENT_OR_LITERAL.find_iter(text.as_bytes()) {
-        if matches!(found.as_bytes()[0], b'/' | b'\\') {
-            bare[found.range()].fill(b' ');
-        }
-    }
-    bare
+/// A text as the preprocessor sees it: continued lines joined, and comments blanked.
+struct Bare {
+    bytes: Vec<u8>,
+    /// Where a line was joined, and how many bytes are gone up to there.
+    joints: Vec<(usize, usize)>,
 }
 
-/// Every `"name"` and `<name>` in some text.
-pub(crate) fn names_in(text: &[u8]) -> impl Iterator<Item = Spelled> {
+impl Bare {
+    fn of(text: &str) -> Self {
+        let (mut joined, mut joints, mut copied) = (Vec::new(), Vec::new(), 0);
+        for splice in SPLICE.find_iter(text.as_bytes()) {
+            joined.extend(&text.as_bytes()[copied..splice.start()]);
+            copied = splice.end();
+            joints.push((joined.len(), copied - joined.len()));
+        }
+        joined.extend(&text.as_bytes()[copied..]);
+        let mut bytes = joined.clone();
+        for found in COMMENT_OR_LITERAL.find_iter(&joined) {
+            if found.as_bytes()[0] == b'/' {
+                bytes[found.range()].fill(b' ');
+            }
+        }
+        Self { bytes, joints }
+    }
+
+    /// Where a byte lies in the original text.
+    fn origin(&self, position: usize) -> usize {
+        let before = &self.joints[..self.joints.partition_point(|(at, _)| *at <= position)];
+        position + before.last().map_or(0, |(_, gone)| *gone)
+    }
+}
+
+fn names_in(text: &[u8]) -> impl Iterator<Item = Spelled> {
     NAME.find_iter(text).map(|found| spelled(found.as_bytes()))
 }
 
@@ -64,44 +95,134 @@ fn spelled(delimited: &[u8]) -> Spelled {
     Spelled { name, quoted: delimited[0] == b'"' }
 }
 
+impl Mentions {
+    /// Notes what a macro's text could contribute to a file's name.
+    pub fn add_macro(&mut self, text: &[u8]) {
+        const PROBE: &[u8] = b"__has_include";
+        // A source may define the word itself, for compilers that lack it.
+        self.wraps_probe |= text.windows(PROBE.len()).skip(1).any(|word| word == PROBE);
+        self.in_macros.extend(names_in(text));
+        self.assembles |= ASSEMBLY.is_match(text);
+        let paths = PATH.find_iter(text).map(|path| String::from_utf8_lossy(path.as_bytes()));
+        self.paths.extend(paths.map(String::from));
+    }
+}
+
 pub(crate) fn scan(text: &str) -> Mentions {
-    let bare = without_comments(text);
+    let bare = Bare::of(text);
     let mut mentions = Mentions::default();
-    for directive in DIRECTIVE.captures_iter(&bare) {
+    for directive in DIRECTIVE.captures_iter(&bare.bytes) {
         let Some(rest) = directive.get(2) else { continue };
         match &directive[1] {
-            b"include" => match NAME.find(rest.as_bytes()).filter(|name| name.start() == 0) {
-                Some(name) => {
-                    let place = rest.start()..rest.start() + name.end();
-                    mentions.includes.push((spelled(name.as_bytes()), place));
+            b"include" | b"import" => {
+                match NAME.find(rest.as_bytes()).filter(|name| name.start() == 0) {
+                    Some(name) => {
+                        let (first, last) = (rest.start(), rest.start() + name.end() - 1);
+                        let place = bare.origin(first)..bare.origin(last) + 1;
+                        mentions.includes.push((spelled(name.as_bytes()), place));
+                    }
+                    None => {
+                        mentions.computes = true;
+                        mentions.add_macro(rest.as_bytes());
+                    }
                 }
-                None => {
-                    mentions.computes = true;
-                    mentions.in_macros.extend(names_in(rest.as_bytes()));
-                }
-            },
+            }
             b"define" => {
-                mentions.in_macros.extend(names_in(rest.as_bytes()));
-                mentions.stringifies |= STRINGIFY.is_match(rest.as_bytes());
+                mentions.add_macro(rest.as_bytes());
             }
-            _ => {
-                let condition = String::from_utf8_lossy(rest.as_bytes());
-                for operand in condition.split("__has_include").skip(1) {
-                    let operand = operand.trim_start_matches([' ', '\t', '(']);
-                    mentions.computes |= !operand.starts_with(['"', '<']);
-                    mentions.probed.extend(names_in(operand.as_bytes()).take(1));
+            b"if" | b"elif" => {
+                mentions.conditions.push(rest.as_bytes().into());
+                for operand in after_probes(rest.as_bytes()) {
+                    if operand.starts_with(['"', '<']) {
+                        mentions.probed.extend(names_in(operand.as_bytes()).take(1));
+                    } else {
+                        mentions.computes = true;
+                        mentions.add_macro(operand.as_bytes());
+                    }
                 }
             }
+            _ => {}
         }
     }
     mentions
 }
 
+/// What follows each `__has_include(`.
+fn after_probes(text: &[u8]) -> impl Iterator<Item = &str> {
+    let pieces = str::from_utf8(text).unwrap_or_default().split("__has_include").skip(1);
+    pieces.filter_map(|piece| Some(piece.trim_start().strip_prefix('(')?.trim_start()))
+}
+
+/// Each kernel that a text defines under a literal name outside `#if 0`, and its line.
+pub(crate) fn kernels(text: &str) -> Vec<(String, usize)> {
+    let bare = Bare::of(text);
+    let code = live_code(&bare.bytes);
+    let (mut found, mut depth, mut line, mut counted) = (Vec::new(), 0_usize, 1, 0);
+    // A kernel's name is the last word before a parenthesis between its keyword and its body,
+    // attributes aside.
+    let (mut in_head, mut previous, mut name) = (false, None::<regex::bytes::Match>, None);
+    for token in TOKEN.find_iter(&code) {
+        match token.as_bytes() {
+            b"kernel" | b"__kernel" => (in_head, depth, name) = (true, 0, None),
+            b"(" => {
+                let is_name =
+                    |word: &regex::bytes::Match| !word.as_bytes().starts_with(b"__attribute");
+                if depth == 0 {
+                    name = previous.filter(is_name).or(name);
+                }
+                depth += 1;
+            }
+            b")" => depth = depth.saturating_sub(1),
+            b";" | b"=" if depth == 0 => in_head = false,
+            // Branches of a condition may each open the list of parameters, so depth is no guide.
+            b"{" if std::mem::take(&mut in_head) => found.extend(name.take()),
+            _ => {}
+        }
+        previous = Some(token);
+    }
+    let is_word =
+        |name: &regex::bytes::Match| matches!(name.as_bytes()[0], b'_' | b'a'..=b'z' | b'A'..=b'Z');
+    let with_line = |name: regex::bytes::Match| {
+        let start = bare.origin(name.start());
+        line += text.as_bytes()[counted..start].iter().filter(|byte| **byte == b'\n').count();
+        counted = start;
+        (String::from_utf8_lossy(name.as_bytes()).into_owned(), line)
+    };
+    found.into_iter().filter(is_word).map(with_line).collect()
+}
+
+/// The text with its directives, and whatever is under `#if 0`, blanked.
+fn live_code(bare: &[u8]) -> Vec<u8> {
+    let mut code = bare.to_vec();
+    // Where a dead part began, and how many conditions are open inside it.
+    let mut dead: Option<(usize, usize)> = None;
+    for directive in DIRECTIVE.captures_iter(bare) {
+        let whole = directive.get_match().range();
+        code[whole.clone()].fill(b' ');
+        if let Some((start, open)) = &mut dead {
+            match (&directive[1], *open) {
+                (b"if" | b"ifdef" | b"ifndef", _) => *open += 1,
+                (b"endif", 1..) => *open -= 1,
+                (b"endif" | b"else" | b"elif", 0) => {
+                    code[*start..whole.start].fill(b' ');
+                    dead = None;
+                }
+                _ => {}
+            }
+        }
+        if matches!(&directive[1], b"if" | b"elif") && directive[2].trim_ascii() == b"0" {
+            dead = dead.or(Some((whole.end, 0)));
+        }
+    }
+    code
+}
+
 #[cfg(test)]
 mod tests {
-    use rand::{RngExt, SeedableRng};
+    use rand::seq::IndexedRandom;
 
     use super::*;
+    use crate::fuzz::fuzz;
 
     fn included(text: &str) -> Vec<String> {
         scan(text).includes.into_iter().map(|(_, place)| text[place].to_owned()).collect()
@@ -117,37 +238,55 @@ mod tests {
     #[test]
     fn computed_includes_are_noticed() {
         let mentions = scan("#define H \"a.h\"\n#define J(a, b) a##b\n#include H\n");
-        assert!(mentions.computes && !mentions.stringifies);
+        assert!(mentions.computes && !mentions.assembles);
         assert_eq!(mentions.in_macros, [Spelled { name: "a.h".into(), quoted: true }]);
-        assert!(scan("#define S(x) #x").stringifies);
+        assert!(scan("#define S(x) #x").assembles);
         assert_eq!(scan("#if A < 2 && __has_include(<b.h>)").probed[0].name, "b.h");
+        assert!(!scan("#if defined(__has_include)").computes);
+    }
+
+    #[test]
+    fn kernels_are_found_however_they_are_declared() {
+        let text = r#"__kernel void plain(int a) {}
+kernel __attribute__((reqd_work_group_size(1, 1, 1))) void
+before(IMAGE(src)) {}
+__kernel void __attribute__((vec_type_hint(float))) between() { printf("__kernel void no() {"); }
+__kernel GROUP(64) void by_macro() __attribute__((noinline)) {}
+__kernel void declared(int a);
+void helper() {} // __kernel void commented() {}
+#define MAKE(name) __kernel void name() \
+    {}
+#if 0
+#ifdef A
+#endif
+__kernel void dead() {}
+#else
+__kernel void live(int a
+#ifdef B
+    , int b)
+#else
+    )
+#endif
+{}
+#endif"#;
+        let expected = [("plain", 1), ("before", 3), ("between", 4), ("by_macro", 5), ("live", 15)];
+        assert_eq!(kernels(text), expected.map(|(name, line)| (name.to_owned(), line)));
     }
 
     #[test]
     fn any_text_gives_places_that_can_be_cut() {
-        let pieces = [
-            "#include ",
-            "#define ",
-            "#if __has_include(",
-            "\"",
-            "<",
-            ">",
-            "é",
-            "\n",
-            "\\",
-            "/*",
-            "*/",
-            "//",
-            "'",
-            "a",
-        ];
-        let mut random = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(1);
-        for _ in 0..3000 {
-            let text: String =
-                (0..24).map(|_| pieces[random.random_range(0..pieces.len())]).collect();
+        let pieces = "#include |#define |#if __has_include(|#if 0\n|\n#endif|\n#else|%:|\"|<|>|é|\n|\n#|\\|\\\n|/*|*/|//|'|a|.h| |kernel |(|)|{|;|\0";
+        let pieces: Vec<_> = pieces.split('|').collect();
+        fuzz(3000, |random| {
+            let text: String = (0..32).map(|_| *pieces.choose(random).unwrap()).collect();
+            let places: Vec<_> = scan(&text).includes.into_iter().map(|(_, place)| place).collect();
+            assert!(places.windows(2).all(|pair| pair[0].end <= pair[1].start), "{text:?}");
             for name in included(&text) {
                 assert!(name.starts_with(['"', '<']) && name.ends_with(['"', '>']), "{text:?}");
             }
-        }
+            for (name, line) in kernels(&text) {
+                assert!(text.split('\n').nth(line - 1).unwrap().contains(&name[..1]), "{text:?}");
+            }
+        });
     }
 }

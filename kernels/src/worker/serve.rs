@@ -123,7 +123,7 @@ impl Server {
             Request::Build(name, source) => {
                 let (program, built) = stock
                     .watchdog
-                    .compiling(|| stock.session.build(&source, Path::new("headers")))?;
+                    .compiling(|| stock.session.compiler().build(&source, Path::new("headers")))?;
                 stock.programs.insert(name, program);
                 if stock.session.device.is_pocl() {
                     self.unrefined.insert(name, source);
@@ -131,7 +131,7 @@ impl Server {
                 Reply::Built(built)
             }
             Request::Load(name, binary) => {
-                let program = stock.watchdog.compiling(|| stock.session.load(&binary));
+                let program = stock.watchdog.compiling(|| stock.session.compiler().load(&binary));
                 Reply::Loaded(program.map(|program| stock.programs.insert(name, program)).is_some())
             }
             Request::Refine(name) => {
@@ -140,7 +140,7 @@ impl Server {
                 let again = self.unrefined.remove(&name).and_then(|source| {
                     stock
                         .watchdog
-                        .compiling(|| stock.session.build(&source, Path::new("headers")))
+                        .compiling(|| stock.session.compiler().build(&source, Path::new("headers")))
                         .ok()
                 });
                 Reply::Refined(again.map(|(_, built)| built.binary))

@@ -10,7 +10,7 @@ use graphrun_tune::{Parameter, Space, Value};
 use super::FileName;
 use crate::document::Place;
 use crate::files::Files;
-use crate::formula::{Formula, Scope};
+use crate::formula::{Formula, Scope, parameters};
 use crate::results::{Metrics, TIME, Values};
 
 pub struct Common {
@@ -19,6 +19,8 @@ pub struct Common {
     pub problems: Vec<(String, Values)>,
     pub program: ProgramSpec,
     pub params: Vec<Parameter>,
+    /// The formulas of the parameters whose values depend on the device.
+    pub device_params: Values,
     /// Where the parameters are given.
     pub params_place: Place,
     pub constraints: Vec<Formula>,
@@ -32,6 +34,8 @@ pub struct ProgramSpec {
     pub options: Vec<String>,
     pub defines: Values,
     pub conditionals: Vec<Conditional>,
+    /// Defines whose values are formulas.
+    pub computed: Vec<(String, Formula)>,
 }
 
 /// Options and defines that apply where a condition holds.
@@ -56,7 +60,12 @@ impl Common {
     }
 
     pub fn space(&self, scope: &Scope) -> Result<Space> {
-        scope.space(self.params.clone(), &self.constraints, &self.params_place)
+        let place = &self.params_place;
+        let params = self.params.iter().map(|param| match self.device_params.get(&param.name) {
+            Some(formula) => scope.parameter(&param.name, formula, place.at(&param.name)),
+            None => Ok(param.clone()),
+        });
+        scope.space(parameters(params, place)?, &self.constraints, place)
     }
 
     /// Reads the source through `from`, searching `further` folders after the user's.
@@ -68,8 +77,8 @@ impl Common {
         from: &dyn SourceFiles,
     ) -> Result<Arc<Source>> {
         let main = Path::new(&source.path);
-        files.content(main)?.ok_or_else(|| source.place.error(files.missing(main)))?;
-        let ProgramSpec { include, options, defines, conditionals } = &self.program;
+        from.read(main)?.ok_or_else(|| source.place.error(files.missing(main)))?;
+        let ProgramSpec { include, options, defines, conditionals, .. } = &self.program;
         let defines = conditionals
             .iter()
             .flat_map(|conditional| conditional.defines.values())
@@ -84,14 +93,8 @@ impl Common {
         Ok(Arc::new(Source::gather(main, &[include, further].concat(), &values, from)?))
     }
 
-    /// The program with the user's options and defines, and then `last`. The conditional defines
-    /// that apply are added to the scope.
-    pub fn program(
-        &self,
-        source: &Arc<Source>,
-        scope: &mut Scope,
-        last: &Values,
-    ) -> Result<Program> {
+    /// The user's options and defines. Those that are conditional or computed are added to the scope.
+    fn settle(&self, scope: &mut Scope) -> Result<(Vec<String>, Values)> {
         let (mut options, mut defines) =
             (self.program.options.clone(), self.program.defines.clone());
         for conditional in &self.program.conditionals {
@@ -101,6 +104,23 @@ impl Common {
                 scope.fixed.extend(conditional.defines.clone());
             }
         }
+        for (name, formula) in &self.program.computed {
+            let value = formula.value(scope)?;
+            defines.insert(name.clone(), value.clone());
+            let names = if formula.varies(scope) { &mut scope.params } else { &mut scope.fixed };
+            names.insert(name.clone(), value);
+        }
+        Ok((options, defines))
+    }
+
+    /// The program with the user's options and defines, which join the scope, and then `last`.
+    pub fn program(
+        &self,
+        source: &Arc<Source>,
+        scope: &mut Scope,
+        last: &Values,
+    ) -> Result<Program> {
+        let (options, mut defines) = self.settle(scope)?;
         defines.extend(last.clone());
         Ok(Program {
             source: Arc::clone(source),
@@ -112,11 +132,7 @@ impl Common {
     /// Those that are finite.
     pub fn metrics(&self, scope: &Scope, params: &Values, time_ms: f64) -> Result<Metrics> {
         let (mut scope, mut metrics) = (scope.for_variant(params), Metrics::new());
-        for conditional in &self.program.conditionals {
-            if conditional.condition.value(&scope)?.is_true() {
-                scope.fixed.extend(conditional.defines.clone());
-            }
-        }
+        self.settle(&mut scope)?;
         scope.fixed.insert(TIME.into(), time_ms.into());
         for (name, formula) in &self.metrics {
             metrics.extend(

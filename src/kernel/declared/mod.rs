@@ -1,6 +1,7 @@
 //! A user's own kernel, whose sizes and arguments are formulas.
 
 mod common;
+mod library;
 mod variants;
 
 use std::collections::HashMap;
@@ -8,10 +9,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Access, Device, Element, Tolerance};
+use graphrun_kernels::{Access, Device, Element, Source, Tolerance, WithLibrary};
 use parking_lot::Mutex;
 
 pub use common::{Common, Conditional, ProgramSpec};
+pub use library::Library;
 
 use super::{Data, Problem, Problems, Workload};
 use crate::array::Array;
@@ -25,10 +27,16 @@ use variants::DeclaredVariants;
 
 pub struct Declared {
     pub common: Common,
-    pub source: FileName,
+    pub source: Origin,
     pub args: Vec<Arg>,
     pub launches: Vec<LaunchSpec>,
     pub checks: Vec<CheckSpec>,
+}
+
+pub enum Origin {
+    File(FileName),
+    /// The file that offers its kernels.
+    Library(Arc<Library>, Place),
 }
 
 pub struct Arg {
@@ -100,6 +108,17 @@ impl FileName {
 }
 
 impl Declared {
+    fn gather(&self, files: &Files) -> Result<Arc<Source>> {
+        match &self.source {
+            Origin::File(file) => self.common.gather(files, file, &[], files),
+            Origin::Library(library, place) => {
+                let names = self.launches.iter().map(|launch| launch.entry.as_str());
+                let (file, include) = library.program(files, names, place)?;
+                self.common.gather(files, &file, &include, &WithLibrary(Some(files)))
+            }
+        }
+    }
+
     /// The arrays that it reads.
     pub fn arrays(&self) -> impl Iterator<Item = &FileName> {
         let inputs = self.args.iter().filter_map(|arg| match &arg.kind {
@@ -130,7 +149,7 @@ impl Workload for Declared {
     }
 
     fn problems<'a>(&'a self, cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>> {
-        let source = self.common.gather(&cx.files, &self.source, &[], &cx.files)?;
+        let source = self.gather(&cx.files)?;
         let each = self.common.problems.iter().map(move |(label, vars)| {
             let scope = self.common.scope(device, vars);
             let space = Arc::new(self.common.space(&scope)?);

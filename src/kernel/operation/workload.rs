@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Device, Tolerance};
+use graphrun_kernels::{BUNDLED, Device, Tolerance, WithLibrary};
 use graphrun_tune::{Space, Value};
 
-use super::sources::{FOLDER, WithLibrary};
 use super::usage::Inputs;
 use super::{Instance, Usage, library_params};
 use crate::context::Context;
@@ -113,7 +112,7 @@ impl Workload for LibraryKernel {
 
     fn problems<'a>(&'a self, cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>> {
         let gather = |source| {
-            self.common.gather(&cx.files, source, &[FOLDER.into()], &WithLibrary(Some(&cx.files)))
+            self.common.gather(&cx.files, source, &[BUNDLED.into()], &WithLibrary(Some(&cx.files)))
         };
         let source = self.source.as_ref().map(gather).transpose()?;
         let each = self.common.problems.iter().map(move |(label, vars)| {

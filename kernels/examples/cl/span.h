@@ -1,0 +1,5 @@
+#pragma once
+
+static size_t first_element(void) {
+    return get_global_id(0) * UNROLL;
+}

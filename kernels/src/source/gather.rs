@@ -1,0 +1,251 @@
+//! Follows a file's includes.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use graphrun_cache::Digest;
+
+use super::scan::{self, Mentions, Spelled};
+use super::{NESTING, Source, SourceFiles, decode, identity, marked, tidy_path};
+
+const MOST_FILES: usize = 10_000;
+/// What may be included under a name that a macro assembles from tokens.
+const HEADER_EXTENSIONS: [&str; 10] =
+    ["h", "hh", "hpp", "cl", "clh", "hcl", "inc", "inl", "def", "opencl"];
+
+pub(super) fn gather(
+    main: &Path,
+    include: &[PathBuf],
+    macro_values: &[String],
+    files: &dyn SourceFiles,
+) -> Result<Source> {
+    let mut defines = Mentions::default();
+    macro_values.iter().for_each(|value| defines.add_macro(value.as_bytes()));
+    let mut gatherer = Gatherer {
+        include,
+        files,
+        defines,
+        found: Vec::new(),
+        known: HashMap::new(),
+        labels: HashSet::new(),
+        opened: HashMap::new(),
+        aliases: BTreeMap::new(),
+    };
+    let bytes = files.read(main)?.with_context(|| format!("{} does not exist", main.display()))?;
+    gatherer.add(main, Path::new(main.file_name().unwrap_or_default()), decode(&bytes))?;
+    let mut followed = 0;
+    while followed < gatherer.found.len() {
+        while followed < gatherer.found.len() {
+            gatherer.follow_includes(followed)?;
+            followed += 1;
+        }
+        gatherer.follow_macros()?;
+    }
+    Ok(gatherer.finish())
+}
+
+struct File {
+    path: PathBuf,
+    label: String,
+    text: String,
+    mentions: Mentions,
+    /// For each literal include, the file that it means.
+    resolved: Vec<Option<usize>>,
+}
+
+impl File {
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// A file that leaves names for the driver to look up is staged in a folder of its own, since
+    /// a quoted name means another file to another includer.
+    fn own_folder(&self) -> Option<String> {
+        let looks_up = self.mentions.computes || !self.mentions.probed.is_empty();
+        looks_up.then(|| format!("graphrun-{:.16}/{NESTING}/", Digest::of(&self.label)))
+    }
+
+    fn staged_name(&self) -> String {
+        let folder = self.own_folder().unwrap_or_default();
+        format!("{folder}graphrun-{:.16}.h", Digest::of(&self.label))
+    }
+}
+
+struct Gatherer<'a> {
+    include: &'a [PathBuf],
+    files: &'a dyn SourceFiles,
+    /// What the macros from outside the source mention.
+    defines: Mentions,
+    found: Vec<File>,
+    /// By real path, so that `#pragma once` and circular includes see one file however it is reached.
+    known: HashMap<PathBuf, usize>,
+    labels: HashSet<String>,
+    /// Every path that has been tried.
+    opened: HashMap<PathBuf, Option<usize>>,
+    /// Files that the driver may ask for under the user's own name, with the includer if it is quoted.
+    aliases: BTreeMap<(Option<usize>, String), usize>,
+}
+
+impl Gatherer<'_> {
+    fn add(&mut self, path: &Path, spelled: &Path, text: String) -> Result<usize> {
+        let (identity, index) = (identity(path), self.found.len());
+        if let Some(&earlier) = self.known.get(&identity) {
+            return Ok(earlier);
+        }
+        let mut label = label(path, spelled);
+        ensure!(index < MOST_FILES, "{label}: a program may include at most {MOST_FILES} files");
+        while !self.labels.insert(label.clone()) {
+            label.insert_str(0, "./");
+        }
+        self.known.insert(identity, index);
+        let (path, mentions) = (path.into(), scan::scan(&text));
+        self.found.push(File { path, label, text, mentions, resolved: Vec::new() });
+        Ok(index)
+    }
+
+    fn open(&mut self, path: PathBuf, spelled: &Path) -> Result<Option<usize>> {
+        if let Some(&outcome) = self.opened.get(&path) {
+            return Ok(outcome);
+        }
+        let text = match self.files.read(&path) {
+            Ok(bytes) => bytes.as_deref().map(decode),
+            // Only the compiler knows whether the include counts.
+            Err(error) => Some(format!("#error {:?}", format!("{error:#}"))),
+        };
+        let index = text.map(|text| self.add(&path, spelled, text)).transpose()?;
+        self.opened.insert(path, index);
+        Ok(index)
+    }
+
+    fn resolve(&mut self, includer: usize, spelled: &Spelled) -> Result<Option<usize>> {
+        // The limits of a path; longer text in a macro is no file name.
+        let is_too_long = spelled.name.split('/').any(|part| part.len() > 255);
+        if is_too_long || spelled.name.len() > 1024 || spelled.name.contains('\0') {
+            return Ok(None);
+        }
+        let own_folder = spelled.quoted.then(|| self.found[includer].folder().to_owned());
+        for folder in own_folder.iter().chain(self.include) {
+            if let Some(index) = self.open(folder.join(&spelled.name), Path::new(&spelled.name))? {
+                return Ok(Some(index));
+            }
+        }
+        Ok(None)
+    }
+
+    fn alias(&mut self, includer: usize, spelled: &Spelled) -> Result<()> {
+        if let Some(index) = self.resolve(includer, spelled)? {
+            self.aliases.insert((spelled.quoted.then_some(includer), spelled.name.clone()), index);
+        }
+        Ok(())
+    }
+
+    fn follow_includes(&mut self, index: usize) -> Result<()> {
+        for (spelled, _) in self.found[index].mentions.includes.clone() {
+            let resolved = self.resolve(index, &spelled)?;
+            self.found[index].resolved.push(resolved);
+        }
+        self.found[index]
+            .mentions
+            .probed
+            .clone()
+            .iter()
+            .try_for_each(|name| self.alias(index, name))
+    }
+
+    /// Offers the driver every file that a computed include could name.
+    fn follow_macros(&mut self) -> Result<()> {
+        if self.found.iter().any(|file| file.mentions.wraps_probe) {
+            for File { mentions, .. } in &mut self.found {
+                for condition in std::mem::take(&mut mentions.conditions) {
+                    mentions.computes = true;
+                    mentions.add_macro(&condition);
+                }
+            }
+        }
+        let all = || self.found.iter().map(|file| &file.mentions).chain([&self.defines]);
+        let names: Vec<_> = all().flat_map(|mentions| mentions.in_macros.clone()).collect();
+        let paths: Option<BTreeSet<_>> = all()
+            .any(|mentions| mentions.assembles)
+            .then(|| all().flat_map(|mentions| mentions.paths.clone()).collect());
+        for includer in 0..self.found.len() {
+            if !self.found[includer].mentions.computes {
+                continue;
+            }
+            names.iter().try_for_each(|name| self.alias(includer, name))?;
+            let Some(mut paths) = paths.clone() else { continue };
+            // Any part of such a path may be a macro itself.
+            let parents = paths
+                .iter()
+                .filter(|path| Path::new(path).is_relative())
+                .flat_map(|path| Path::new(path).ancestors().skip(1));
+            let folders: BTreeSet<PathBuf> =
+                parents.map(PathBuf::from).chain([PathBuf::new()]).collect();
+            paths.extend(folders.iter().flat_map(|folder| self.headers_near(includer, folder)));
+            for name in paths {
+                self.alias(includer, &Spelled { name: name.clone(), quoted: true })?;
+                self.alias(includer, &Spelled { name, quoted: false })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The names that lead an includer to the headers in `below` and its direct subfolders.
+    fn headers_near(&self, includer: usize, below: &Path) -> Vec<String> {
+        let include = self.include.iter().map(PathBuf::as_path);
+        let folders = std::iter::once(self.found[includer].folder()).chain(include);
+        let is_header = |path: &PathBuf| {
+            path.extension().is_some_and(|end| HEADER_EXTENSIONS.iter().any(|known| end == *known))
+        };
+        let nearby =
+            folders.flat_map(|folder| self.files.nearby(&folder.join(below)).unwrap_or_default());
+        nearby
+            .filter(is_header)
+            .map(|path| below.join(path).to_string_lossy().into_owned())
+            .collect()
+    }
+
+    fn rewritten(&self, file: &File) -> String {
+        let (mut text, mut copied) = (String::new(), 0);
+        for ((_, place), resolved) in file.mentions.includes.iter().zip(&file.resolved) {
+            if let Some(header) = resolved {
+                text += &file.text[copied..place.start];
+                text += &"\\\n".repeat(file.text[place.clone()].matches('\n').count());
+                text += &format!("\"{}\"", self.found[*header].staged_name());
+                copied = place.end;
+            }
+        }
+        marked(&file.label, &(text + &file.text[copied..]))
+    }
+
+    fn finish(self) -> Source {
+        let including = |index: usize| format!("#include <{}>\n", self.found[index].staged_name());
+        let first = &self.found[0];
+        // As a file among the others, the main one has a folder and obeys `#pragma once`.
+        let is_staged = first.own_folder().is_some()
+            || self.found.iter().any(|file| file.resolved.contains(&Some(0)))
+            || self.aliases.values().any(|&index| index == 0);
+        let files = self.found.iter().skip(usize::from(!is_staged));
+        let mut staged: BTreeMap<_, _> =
+            files.map(|file| (file.staged_name(), self.rewritten(file))).collect();
+        for ((includer, name), &index) in &self.aliases {
+            if Path::new(name).is_relative() {
+                let folder = includer.and_then(|includer| self.found[includer].own_folder());
+                staged.insert(folder.unwrap_or_default() + name, including(index));
+            }
+        }
+        let includes: Vec<_> = self.found.iter().map(|file| &file.resolved).collect();
+        let files = self.found.iter().map(|file| (file.label.clone(), Digest::of(&file.text)));
+        Source {
+            main: if is_staged { including(0) } else { self.rewritten(first) },
+            staged,
+            files: files.collect(),
+            resolution: Digest::of_value(&(includes, &self.aliases)),
+        }
+    }
+}
+
+/// A file's name in keys and messages. A folder outside the project stays out of it.
+fn label(path: &Path, spelled: &Path) -> String {
+    tidy_path(if path.is_relative() { path } else { spelled }).to_string_lossy().into_owned()
+}
