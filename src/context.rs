@@ -63,7 +63,17 @@ impl Context<'_> {
 
     /// The chosen device's workers. The target then depends on the device and its driver.
     pub fn pool(&self) -> Result<&Pool> {
-        self.run.devices.pool(&self.files)
+        self.run.devices.pool(&self.files, self.run.progress)
+    }
+
+    /// The same, for a program that will itself open the device on this machine.
+    pub fn local_pool(&self) -> Result<&Pool> {
+        if self.run.devices.are_remote() {
+            return Err(crate::error::refusal(
+                "a host program runs on this machine, so drop --executor, or add --with",
+            ));
+        }
+        self.pool()
     }
 
     /// To be held during heavy work on the host. Never hold two: a timing may queue between them.

@@ -59,7 +59,12 @@ impl<'a> Files<'a> {
 
     /// Sees the same files, but keeps its own record of them.
     pub fn aside(&self) -> Self {
-        Self::new(self.facts).in_bundle(self.bundled)
+        Self {
+            needs: self.needs.clone(),
+            store: self.store,
+            bundled: self.bundled,
+            ..Self::new(self.facts)
+        }
     }
 
     /// In a bundle, the files and folders that it has from outside the project, by their first paths.
@@ -83,16 +88,6 @@ impl<'a> Files<'a> {
     pub fn locate(&self, path: &Path) -> PathBuf {
         let copy = self.bundled.then(|| crate::paths::in_bundle(path));
         copy.filter(|copy| copy.exists()).unwrap_or_else(|| path.into())
-    }
-
-    /// One that may read the same, and whose looks count for nothing unless they are passed on.
-    pub fn apart(&self) -> Self {
-        Self {
-            needs: self.needs.clone(),
-            store: self.store,
-            bundled: self.bundled,
-            ..Self::new(self.facts)
-        }
     }
 
     pub fn facts(&self) -> &'a Facts {

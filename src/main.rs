@@ -10,6 +10,7 @@ mod context;
 mod devices;
 mod document;
 mod error;
+mod executor;
 mod fetch;
 mod files;
 mod formula;

@@ -28,6 +28,15 @@ pub enum Subject {
     Variables(String),
 }
 
+impl Subject {
+    fn path(&self) -> Option<&Path> {
+        match self {
+            Self::File(path) | Self::Stat(path) | Self::Folder(path) => Some(path),
+            Self::Variable(_) | Self::Variables(_) => None,
+        }
+    }
+}
+
 /// What was found. An absent subject has none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Content {
@@ -248,6 +257,29 @@ impl Facts {
     pub fn hold(&self, ids: &[FactId]) -> bool {
         let table = self.table.lock();
         ids.iter().all(|id| table.facts[id.0 as usize].standing == Standing::Holds)
+    }
+
+    /// A copy of what this run knows of the files and folders that `wanted` accepts.
+    pub fn of_paths(&self, wanted: impl Fn(&Path) -> bool) -> Self {
+        let is_wanted = |fact: &&Fact| {
+            fact.standing == Standing::Holds && fact.subject.path().is_some_and(&wanted)
+        };
+        Self::from_stored(self.table.lock().facts.iter().filter(is_wanted).cloned().collect())
+    }
+
+    /// Brings every fact up to date, and gives the paths that have changed.
+    pub fn refresh(&mut self) -> Vec<PathBuf> {
+        let refresh = |fact: &mut Fact| {
+            fact.check();
+            if fact.standing == Standing::Holds {
+                return None;
+            }
+            let unreadable = Fact::new(fact.subject.clone(), None, None);
+            let before =
+                std::mem::replace(fact, Fact::observe(fact.subject.clone()).unwrap_or(unreadable));
+            before.subject.path().filter(|_| before.content != fact.content).map(PathBuf::from)
+        };
+        self.stored().iter_mut().filter_map(refresh).collect()
     }
 
     /// What a fact says.

@@ -10,12 +10,16 @@ use std::time::Duration;
 
 /// On Linux, has a command killed when the thread that starts it ends.
 pub fn end_with_parent(command: &mut Command) {
+    signal_with_parent(command, libc::SIGKILL);
+}
+
+pub(crate) fn signal_with_parent(command: &mut Command, signal: libc::c_int) {
     #[cfg(target_os = "linux")]
     {
         use std::os::unix::process::CommandExt;
-        let attach = || {
+        let attach = move || {
             // SAFETY: `prctl` is safe to call between fork and exec, and touches no memory of ours.
-            unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+            unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, signal) };
             Ok(())
         };
         // SAFETY: the closure neither allocates nor takes a lock.

@@ -64,7 +64,7 @@ impl<'a> Workshop<'a> {
             .iter()
             .any(|each| each.dependency.query.sufficient_tags().contains(&"opencl"));
         let device = (needed == "opencl" || links_opencl)
-            .then(|| self.cx.pool())
+            .then(|| self.cx.local_pool())
             .transpose()?
             .map(|pool| pool.device());
         let indices =

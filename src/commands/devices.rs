@@ -6,8 +6,8 @@ use graphrun_kernels::Device;
 use graphrun_kernels::worker::Worker;
 use serde_json::json;
 
-use crate::devices::local_launcher;
 use crate::error::Exit;
+use crate::executor::Executor;
 use crate::formula::device_values;
 use crate::output::{say, say_json, table};
 
@@ -18,11 +18,14 @@ pub struct Devices {
     /// The device to mark: gpu, cpu, an index or part of a name
     #[arg(long, env = "GRAPHRUN_DEVICE", value_name = "SELECTOR")]
     device: Option<String>,
+
+    #[command(flatten)]
+    executor: Executor,
 }
 
 impl Devices {
     pub fn run(&self, json: bool) -> Result<Exit> {
-        let devices = Worker::start(&local_launcher()?)?.inventory()?.devices;
+        let devices = Worker::start(&self.executor.launcher()?)?.inventory()?.devices;
         let chosen = Device::select(
             &devices,
             self.device.as_deref().filter(|selector| !selector.is_empty()),

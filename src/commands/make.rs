@@ -6,11 +6,13 @@ use std::time::Instant;
 
 use anyhow::Result;
 use graphrun_graph::{Facts, Policy};
+use graphrun_kernels::tidy_path;
 
 use crate::choices::Choices;
 use crate::error::Exit;
+use crate::executor::Executor;
 use crate::files::Files;
-use crate::make::{Report, Request, make, sanitize};
+use crate::make::{Report, Request, Watch, make, make_watching, sanitize};
 use crate::output::{say, say_json, tell};
 use crate::progress::Progress;
 use crate::project::{Goals, Project};
@@ -33,6 +35,7 @@ impl Selection {
         Ok(Request {
             goals: Goals::parse(&self.goals)?,
             choices: self.choices.clone(),
+            executor: Executor::default(),
             policy: Policy::default(),
             jobs: std::thread::available_parallelism().map_or(1, usize::from),
             keep_going: false,
@@ -95,6 +98,10 @@ pub struct Make {
     #[arg(long, conflicts_with_all = ["dry_run", "strategy", "warm_start", "flush_cache"])]
     sanitize: bool,
 
+    /// Runs again whenever a file that matters is saved, and shows the change in time
+    #[arg(short, long, conflicts_with_all = ["dry_run", "sanitize"])]
+    watch: bool,
+
     /// Forbids the network
     #[arg(long)]
     offline: bool,
@@ -109,16 +116,18 @@ pub struct Make {
 
     #[command(flatten)]
     selection: Selection,
+
+    #[command(flatten)]
+    executor: Executor,
 }
 
 impl Make {
     pub fn run(&self, json: bool) -> Result<Exit> {
         /// More threads than any machine or cluster of ours could use.
         const MOST_JOBS: usize = 1024;
-        let start = Instant::now();
         graphrun_kernels::end_when_interrupted();
         let Self { dry_run, remeasure, retry_failed, keep_going, offline, .. } = *self;
-        let plain = self.selection.request()?;
+        let plain = self.selection.request()?.on(&self.executor)?;
         let jobs = self.jobs.map_or(plain.jobs, usize::from).min(MOST_JOBS);
         let request = Request {
             policy: Policy { dry_run, remeasure, retry_failed },
@@ -127,19 +136,50 @@ impl Make {
             offline,
             ..plain
         };
+        if self.watch { self.watch(request, json) } else { self.once(&request, json, None) }
+    }
+
+    /// Ends only if there is nothing to watch.
+    fn watch(&self, mut request: Request, json: bool) -> Result<Exit> {
+        let mut watch = Watch::new();
+        let mut outcome = self.once(&request, json, Some(&mut watch));
+        // These are about what was there at the start.
+        request.policy = Policy::default();
+        while watch.has_files() {
+            if let Err(error) = &outcome {
+                tell(format!("error: {error:#}"));
+                json.then(|| say(super::failure(Report::default().json(), error)));
+            }
+            tell("watching for changes; Ctrl-C ends it");
+            let changed = watch.wait();
+            let names = changed.iter().take(5).map(|path| tidy_path(path).display().to_string());
+            let names = names.map(|name| if name.is_empty() { ".".into() } else { name });
+            tell(format!("\nchanged: {}", Vec::from_iter(names).join(", ")));
+            outcome = self.once(&request, json, Some(&mut watch));
+        }
+        outcome
+    }
+
+    fn once(&self, request: &Request, json: bool, mut watch: Option<&mut Watch>) -> Result<Exit> {
+        let start = Instant::now();
         let progress = Progress::new(self.quiet, self.trace.is_some().then(Trace::start));
-        let report = if self.sanitize { sanitize } else { make }(&request, &progress);
+        let report = match self.sanitize {
+            true => sanitize(request, &progress),
+            false => make_watching(request, &progress, watch.as_deref_mut()),
+        };
         progress.finish();
         if let Some((trace, path)) = progress.trace.as_ref().zip(self.trace.as_ref()) {
             trace.write(path)?;
         }
         self.junit.as_ref().map(|path| crate::make::junit::write(path, &report)).transpose()?;
         let report = report?;
+        let changes = watch.into_iter().flat_map(|watch| watch.compare(&report));
+        let text = changes.fold(report.text(start.elapsed()), |text, line| text + "\n" + &line);
         if json {
-            tell(report.text(start.elapsed()));
+            tell(text);
             say_json(&report.json())?;
         } else {
-            say(report.text(start.elapsed()));
+            say(text);
         }
         Ok(report.exit())
     }

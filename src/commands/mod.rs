@@ -67,6 +67,16 @@ enum Command {
     /// Serves a scheduler on standard input and output
     #[command(hide = true)]
     Worker,
+    /// Does the same on another machine, through a worker that it can replace
+    #[command(hide = true)]
+    Relay,
+}
+
+/// A command's JSON after an error.
+fn failure(mut object: serde_json::Value, error: &anyhow::Error) -> serde_json::Value {
+    object["ok"] = false.into();
+    object["error"] = format!("{error:#}").into();
+    object
 }
 
 impl Cli {
@@ -74,13 +84,11 @@ impl Cli {
         self.dispatch().unwrap_or_else(|error| {
             tell(format!("error: {error:#}"));
             if self.json {
-                let mut object = match self.command {
+                let object = match self.command {
                     Command::Make(_) => crate::make::Report::default().json(),
                     _ => json!({}),
                 };
-                object["ok"] = false.into();
-                object["error"] = format!("{error:#}").into();
-                say(object);
+                say(failure(object, &error));
             }
             Exit::Refused
         })
@@ -110,6 +118,7 @@ impl Cli {
             Command::Cache(command) => command.run(json),
             Command::Init(command) => command.run(json),
             Command::Generate(command) => command.run(json),
+            Command::Relay => graphrun_kernels::worker::relay().map(|()| Exit::Done),
             Command::Worker => graphrun_kernels::worker::serve().map(|()| Exit::Done),
         }
     }

@@ -13,6 +13,7 @@ use serde_json::json;
 
 use super::make::Selection;
 use crate::error::{Exit, refusal};
+use crate::executor::Executor;
 use crate::make::{Aside, Request, TargetReport};
 use crate::output::{counted, say, say_json};
 use crate::paths::results_of;
@@ -35,11 +36,18 @@ pub struct Pack {
 
     #[command(flatten)]
     selection: Selection,
+
+    #[command(flatten)]
+    executor: Executor,
 }
 
 impl Pack {
     pub fn run(&self, json: bool) -> Result<Exit> {
-        let request = Request { histories: true, thorough: true, ..self.selection.request()? };
+        let request = Request {
+            histories: true,
+            thorough: true,
+            ..self.selection.request()?.on(&self.executor)?
+        };
         let (project, wanted) = self.selection.load()?;
         let named = &request.goals.targets;
         let kernels: Vec<_> = wanted

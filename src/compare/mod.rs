@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::output::counted;
 use crate::results::{self, Best, DeviceInfo, Results, Trial, Values, describe};
-use change::Change;
+pub use change::Change;
 
 pub struct Rules {
     /// The least slowdown that counts, in percent.

@@ -8,7 +8,7 @@ use graphrun_graph::{Engine, Facts, History};
 
 use super::{Report, Request, Standing, last_snapshot, make, publish};
 use crate::context::{Context, Run};
-use crate::devices::{self, Devices};
+use crate::devices::Devices;
 use crate::files::{Files, Listing};
 use crate::progress::Progress;
 use crate::project::Goals;
@@ -52,7 +52,7 @@ impl Aside<'_> {
         let store = Store::from_env(request.offline)?;
         let origin = request.goals.origin()?.to_string_lossy().into_owned();
         let selector = request.choices.device.clone();
-        let devices = Devices::new(devices::local_launcher()?, selector, &mut snapshot);
+        let devices = Devices::new(&request.executor, selector, &mut snapshot)?;
         let run = request.run(&store, progress, &devices, &origin, BTreeMap::new(), true);
         let engine = Engine::new(&store, progress, request.policy, request.jobs)?;
         let facts = &snapshot.facts;

@@ -43,8 +43,10 @@ impl Loading {
     pub fn new(origin: &Path, request: &Request, store: &Store) -> Self {
         // A CPU device has as many compute units as the process may use.
         let cores = std::thread::available_parallelism().ok();
-        let (program, once) =
-            (std::env::current_exe().ok(), request.thorough.then(SystemTime::now));
+        let (program, once) = (
+            std::env::current_exe().ok(),
+            (request.thorough || request.executor.is_remote()).then(SystemTime::now),
+        );
         let circumstances = Digest::of_value(&(&request.choices, store.id(), cores, program, once));
         Self { origin: origin.to_string_lossy().into_owned(), circumstances }
     }

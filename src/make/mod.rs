@@ -9,6 +9,7 @@ mod report;
 mod sanitize;
 mod staging;
 mod targets;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -23,10 +24,12 @@ pub use aside::Aside;
 pub use freshness::note_on_targets;
 pub use report::{Report, Standing, TargetReport};
 pub use sanitize::sanitize;
+pub use watch::Watch;
 
 use crate::choices::Choices;
 use crate::context::Run;
-use crate::devices::{self, Devices};
+use crate::devices::Devices;
+use crate::executor::Executor;
 use crate::files::Files;
 use crate::paths::STATE;
 use crate::progress::Progress;
@@ -38,6 +41,7 @@ use targets::Maker;
 pub struct Request {
     pub goals: Goals,
     pub choices: Choices,
+    pub executor: Executor,
     pub policy: Policy,
     pub jobs: usize,
     pub keep_going: bool,
@@ -49,6 +53,12 @@ pub struct Request {
 }
 
 impl Request {
+    /// With its workers there, and enough jobs to keep them busy.
+    pub fn on(self, executor: &Executor) -> Result<Self> {
+        executor.launcher()?;
+        Ok(Self { executor: executor.clone(), jobs: self.jobs.max(executor.workers()), ..self })
+    }
+
     fn run<'a>(
         &'a self,
         store: &'a Store,
@@ -78,6 +88,15 @@ impl Request {
 
 /// An error means that nothing could be attempted. The failures of targets are in the report.
 pub fn make(request: &Request, progress: &Progress) -> Result<Report> {
+    make_watching(request, progress, None)
+}
+
+/// The same, as one of a series of runs.
+pub fn make_watching(
+    request: &Request,
+    progress: &Progress,
+    mut watch: Option<&mut Watch>,
+) -> Result<Report> {
     let origin = request.goals.origin()?;
     let store = Store::from_env(request.offline)?;
     let _lock = (!request.policy.dry_run).then(|| lock_project(progress)).transpose()?;
@@ -87,14 +106,17 @@ pub fn make(request: &Request, progress: &Progress) -> Result<Report> {
     let loading = Loading::new(&origin, request, &store);
 
     let (report, changed) = match loading.review(&mut snapshot, request) {
-        Some(review) if review.suspects.is_empty() => (review.report, review.restamped),
+        Some(review) if review.suspects.is_empty() => (Ok(review.report), review.restamped),
         review => {
+            let watch = watch.as_deref_mut();
             let report =
-                bring_up_to_date(request, &loading, review, &store, &mut snapshot, progress);
+                bring_up_to_date(request, &loading, review, &store, &mut snapshot, progress, watch);
             store.finish();
-            (report?, true)
+            (report, true)
         }
     };
+    watch.into_iter().for_each(|watch| watch.observe(&snapshot.facts));
+    let report = report?;
     store.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
     if changed && !request.policy.dry_run {
         match snapshot.save(&path) {
@@ -125,6 +147,7 @@ fn bring_up_to_date(
     store: &Store,
     snapshot: &mut Snapshot,
     progress: &Progress,
+    watch: Option<&mut Watch>,
 ) -> Result<Report> {
     let Request { choices, policy, jobs, .. } = request;
     let files = Files::new(&snapshot.facts);
@@ -137,7 +160,7 @@ fn bring_up_to_date(
         loading.loaded(&files, project.as_ref().map_or(0, |project| project.targets.len()))?;
     // The manifest may have been saved since the review.
     if review.as_ref().is_some_and(|review| review.setting != setting) {
-        return bring_up_to_date(request, loading, None, store, snapshot, progress);
+        return bring_up_to_date(request, loading, None, store, snapshot, progress, watch);
     }
     let (project, manifests, whole) = (project?, files.inputs(), review.is_none());
     let wanted = project.wanted(if whole { &request.goals.targets } else { &[] })?;
@@ -145,7 +168,8 @@ fn bring_up_to_date(
         snapshot.set_note(note);
     }
 
-    let devices = Devices::new(devices::local_launcher()?, choices.device.clone(), snapshot);
+    let devices = Devices::new(&request.executor, choices.device.clone(), snapshot)?
+        .resuming(watch.as_ref().and_then(|watch| watch.pool.clone()));
     let measures = wanted.iter().any(|&index| project.targets[index].recipe.measures());
     let run = request.run(store, progress, &devices, &loading.origin, manifests, measures);
     let engine = Engine::new(store, progress, *policy, *jobs)?;
@@ -155,6 +179,8 @@ fn bring_up_to_date(
         targets::withdraw_removed(&project, &loading.origin, snapshot);
     }
     devices.note().into_iter().for_each(|note| snapshot.set_note(note));
+    devices.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
+    watch.into_iter().for_each(|watch| watch.pool = devices.standby());
     std::thread::spawn(move || drop(project));
     Ok(match review {
         Some(review) => review.report.updated(report),

@@ -15,7 +15,8 @@ use super::{Findings, Request, Status, files_of};
 use crate::array::Array;
 use crate::choices::Choices;
 use crate::context::{Context, Run};
-use crate::devices::{self, Devices};
+use crate::devices::Devices;
+use crate::executor::Executor;
 use crate::files::Files;
 use crate::manifest;
 use crate::paths::results_of;
@@ -94,7 +95,7 @@ impl<'a> Rerun<'a> {
         let device = recorded.and_then(|recorded| recorded.device.as_ref());
         let device_name = device.map(|device| device.name.clone());
         if !devices.contains_key(&device_name) {
-            devices.insert(device_name.clone(), nearest(device, request, facts)?);
+            devices.insert(device_name.clone(), nearest(device, request, facts, progress)?);
         }
         let run = Run {
             packs: Default::default(),
@@ -163,14 +164,18 @@ fn unknown(name: &str, findings: &mut Findings) -> Status {
 }
 
 /// The device that the user chose; else the recorded one, one of its type, or the default.
-fn nearest(recorded: Option<&DeviceInfo>, request: &Request, facts: &Facts) -> Result<Devices> {
-    let select =
-        |selector| Ok(Devices::new(devices::local_launcher()?, selector, &mut Snapshot::default()));
+fn nearest(
+    recorded: Option<&DeviceInfo>,
+    request: &Request,
+    facts: &Facts,
+    progress: &Progress,
+) -> Result<Devices> {
+    let select = |selector| Devices::new(&Executor::default(), selector, &mut Snapshot::default());
     let wishes =
         recorded.filter(|_| request.device.is_none()).map(|device| [&device.name, &device.kind]);
     for wish in wishes.into_iter().flatten() {
         let devices = select(Some(wish.clone()))?;
-        if devices.pool(&Files::new(facts)).is_ok() {
+        if devices.pool(&Files::new(facts), progress).is_ok() {
             return Ok(devices);
         }
     }

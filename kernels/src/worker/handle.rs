@@ -5,15 +5,16 @@ use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use graphrun_cache::Digest;
 use parking_lot::Mutex;
 
 use super::protocol::{self, Inventory, Launched, Reply, Request, Samples};
-use crate::{Binary, Built, Element, Expectation, Job, Program, Timing, Trouble, Verdict};
+use super::relay;
+use crate::{Binary, Built, Element, Expectation, Job, Program, Timing, Trouble, Verdict, system};
 
 /// The signals with which a process ends itself.
 const CRASHES: [(i32, &str); 6] = [
@@ -35,8 +36,20 @@ pub struct Launcher {
     pub command: Vec<OsString>,
     /// Variables to add to its environment.
     pub variables: Vec<(OsString, OsString)>,
-    /// Whether the command only relays to a worker elsewhere, as `srun` and `ssh` do.
+    /// Whether the command instead gives a shell on another machine, as `ssh board sh` does.
     pub remote: bool,
+}
+
+impl Launcher {
+    /// Runs this very executable, with the argument `worker`.
+    pub fn local() -> Result<Self> {
+        let program = std::env::current_exe().context("cannot find graphrun's own executable")?;
+        Ok(Self {
+            command: vec![program.into(), "worker".into()],
+            variables: Vec::new(),
+            remote: false,
+        })
+    }
 }
 
 /// A running worker. Dropping it ends the process.
@@ -54,6 +67,8 @@ pub struct Worker {
     launched: Option<Job>,
     /// How many jobs have had the chance to corrupt it.
     pub(super) jobs_run: usize,
+    /// Counts it among the remote workers.
+    pub(super) seat: Option<Arc<()>>,
 }
 
 /// Sends a request and takes the one kind of reply that answers it.
@@ -79,33 +94,43 @@ impl Worker {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let mut process = command
-            .spawn()
+        if launcher.remote {
+            // `srun` reads no input while it waits in the queue, and withdraws its job on this signal.
+            system::signal_with_parent(&mut command, libc::SIGTERM);
+        }
+        let stderr = Arc::new(Mutex::new(VecDeque::new()));
+        let mut process = spawn(command, Arc::clone(&stderr))
             .with_context(|| format!("cannot start a worker with {}", program.display()))?;
-        let pipes = process.stdout.take().zip(process.stderr.take());
-        let (stdout, stderr) = pipes.context("a worker has no pipes")?;
-        let lines = Arc::new(Mutex::new(VecDeque::new()));
-        let kept = Arc::clone(&lines);
-        std::thread::spawn(move || {
-            for line in BufReader::new(stderr).split(b'\n').map_while(Result::ok) {
-                let mut kept = kept.lock();
-                if kept.len() == STDERR_LINES {
-                    kept.pop_front();
-                }
-                kept.push_back(String::from_utf8_lossy(&line).into_owned());
-            }
-        });
-        Ok(Self {
-            requests: process.stdin.take(),
+        let pipes = process.stdin.take().zip(process.stdout.take());
+        let (mut requests, replies) = pipes.context("a worker has no pipes")?;
+        let mut replies = BufReader::new(replies);
+        let shipped = launcher.remote.then(|| relay::ship(&mut requests, &mut replies));
+        let mut worker = Self {
+            requests: Some(requests),
             process,
-            replies: BufReader::new(stdout),
-            stderr: lines,
+            replies,
+            stderr,
             remote: launcher.remote,
             held: HashSet::new(),
             programs: Vec::new(),
             launched: None,
             jobs_run: 0,
-        })
+            seat: None,
+        };
+        match shipped {
+            Some(Err(error)) => {
+                let said = Some(worker.last_words()).filter(|said| !said.is_empty());
+                let said = said.unwrap_or_else(|| format!(" {error}"));
+                bail!("cannot start a worker with {}:{said}", program.display())
+            }
+            _ => Ok(worker),
+        }
+    }
+
+    /// Has a relay put a new worker in its place, with no device open.
+    pub(super) fn renew(&mut self) -> Result<(), Trouble> {
+        (self.held, self.launched, self.jobs_run) = (HashSet::new(), None, 0);
+        ask!(self, Request::Renew, Reply::Done => ())
     }
 
     /// The devices of its machine.
@@ -199,7 +224,11 @@ impl Worker {
         ask!(self, Request::Race(jobs.to_vec(), timing.clone()), Reply::Raced(all) => all)
     }
 
-    fn call(&mut self, request: &Request, bytes: Option<&[u8]>) -> Result<Reply, Trouble> {
+    pub(super) fn call(
+        &mut self,
+        request: &Request,
+        bytes: Option<&[u8]>,
+    ) -> Result<Reply, Trouble> {
         self.stderr.lock().clear();
         let mut exchange = || {
             let requests = self.requests.as_mut().ok_or(ErrorKind::BrokenPipe)?;
@@ -210,6 +239,7 @@ impl Worker {
         match exchange() {
             Ok(Reply::Fault(fault)) => Err(fault.into()),
             Ok(Reply::Crashed(log)) => Err(Trouble::Crashed(log)),
+            Ok(Reply::Lost(log)) => Err(Trouble::Lost(log)),
             Ok(Reply::Environment(message)) => Err(anyhow!(message).into()),
             Ok(reply) => Ok(reply),
             Err(error) => Err(self.post_mortem(&error)),
@@ -229,13 +259,12 @@ impl Worker {
         let Some(status) = status.filter(|_| error.kind() != ErrorKind::InvalidData) else {
             return Trouble::Lost(format!("a worker stopped making sense: {error}{said}"));
         };
-        // A relay reports its child's signal as a shell does.
-        let signal = status.signal().or(status.code().map(|code| code - 128));
-        match CRASHES.iter().find(|(number, _)| Some(*number) == signal) {
-            Some((_, name)) => Trouble::Crashed(format!("the process ended with {name}{said}")),
-            None if !self.remote && status.code().is_some() => {
-                Trouble::Crashed(format!("the process ended with {status}{said}"))
-            }
+        let signal = CRASHES.iter().find(|(number, _)| Some(*number) == status.signal());
+        let crash =
+            signal.map(|(_, name)| name.to_string()).or(status.code().map(|_| status.to_string()));
+        // A relay reports its worker's crash, so its own end is never a variant's doing.
+        match crash.filter(|_| !self.remote) {
+            Some(cause) => Trouble::Crashed(format!("the process ended with {cause}{said}")),
             None => Trouble::Lost(format!("a worker was lost ({status}){said}")),
         }
     }
@@ -261,6 +290,26 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.stop();
     }
+}
+
+/// Starts a process, and keeps its last lines of standard error. The thread that reads them is also
+/// the parent, because it lives exactly as long as the process.
+fn spawn(mut command: Command, kept: Arc<Mutex<VecDeque<String>>>) -> io::Result<Child> {
+    let (sender, spawned) = mpsc::channel();
+    std::thread::spawn(move || {
+        let mut process = command.spawn();
+        let stderr = process.as_mut().ok().and_then(|process| process.stderr.take());
+        let _ = sender.send(process);
+        let lines = stderr.into_iter().flat_map(|stderr| BufReader::new(stderr).split(b'\n'));
+        for line in lines.map_while(Result::ok) {
+            let mut kept = kept.lock();
+            if kept.len() == STDERR_LINES {
+                kept.pop_front();
+            }
+            kept.push_back(String::from_utf8_lossy(&line).into_owned());
+        }
+    });
+    spawned.recv().map_err(io::Error::other)?
 }
 
 fn wait_for(patience: Duration, mut done: impl FnMut() -> bool) {

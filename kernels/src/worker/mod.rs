@@ -4,11 +4,13 @@
 //! byte stream, so a worker can be on another machine.
 
 mod bench;
+mod crew;
 mod folder;
 mod handle;
 mod pool;
 mod processor;
 mod protocol;
+mod relay;
 mod sampling;
 mod serve;
 mod watchdog;
@@ -17,4 +19,5 @@ pub use handle::{Launcher, Worker};
 pub use pool::{Lease, Pool};
 pub use processor::ProcessorTime;
 pub use protocol::{Inventory, Launched, Samples};
+pub use relay::relay;
 pub use serve::serve;

@@ -1,11 +1,13 @@
 //! Workers on one kind of device: started when needed, reused while sound, replaced when not.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use graphrun_cache::Digest;
 use parking_lot::Mutex;
 
+use super::crew::Crew;
 use super::{Launcher, Worker};
 use crate::{
     Access, Argument, Buffer, Device, Element, Fault, Job, Launch, Layout, Program, Source, Status,
@@ -19,31 +21,71 @@ const MOST_JOBS: usize = 500;
 
 /// The workers of one device.
 pub struct Pool {
+    post: Arc<Post>,
+    /// The local workers that no lease has.
+    idle: Mutex<Vec<Worker>>,
+    crew: Option<Arc<Crew>>,
+    leases: AtomicUsize,
+}
+
+/// What a worker is wanted for.
+struct Post {
     launcher: Launcher,
     selector: Option<String>,
     device: Device,
-    idle: Mutex<Vec<Worker>>,
 }
 
 impl Pool {
     /// A pool whose workers all open a device like `device`, preferably the one that `selector` means.
     pub fn new(launcher: Launcher, selector: Option<String>, device: Device) -> Self {
-        Self { launcher, selector, device, idle: Mutex::default() }
+        Self::of_at_most(usize::MAX, launcher, selector, device)
+    }
+
+    /// The same, with a limit on remote workers. Local ones are as many as the leases in use.
+    pub fn of_at_most(
+        workers: usize,
+        launcher: Launcher,
+        selector: Option<String>,
+        device: Device,
+    ) -> Self {
+        let crew = launcher.remote.then(|| Crew::new(workers));
+        let post = Arc::new(Post { launcher, selector, device });
+        Self { post, idle: Mutex::default(), crew, leases: AtomicUsize::new(0) }
     }
 
     /// The device.
     pub fn device(&self) -> &Device {
-        &self.device
+        &self.post.device
     }
 
     /// Takes in a worker that has been started already, if it can open the device.
     pub fn adopt(&self, worker: Worker) {
-        self.idle.lock().extend(self.open(worker));
+        match (self.post.open(worker), &self.crew) {
+            (Ok(worker), Some(crew)) => crew.put(worker, None),
+            (opened, _) => self.idle.lock().extend(opened),
+        }
     }
 
     /// The right to one worker, which is found or started on first use.
     pub fn lease(&self) -> Lease<'_> {
-        Lease { pool: self, worker: None }
+        Lease { pool: self, number: self.leases.fetch_add(1, Ordering::Relaxed), worker: None }
+    }
+
+    /// What has gone wrong with remote workers since the last call.
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.crew.iter().flat_map(|crew| crew.take_warnings()).collect()
+    }
+}
+
+impl Post {
+    fn start(&self) -> Result<Worker, Trouble> {
+        self.open(Worker::start(&self.launcher)?)
+    }
+
+    /// Puts a new process behind a remote worker's relay.
+    fn renew(&self, mut worker: Worker) -> Result<Worker, Trouble> {
+        worker.renew()?;
+        self.open(worker)
     }
 
     fn open(&self, mut worker: Worker) -> Result<Worker, Trouble> {
@@ -52,9 +94,16 @@ impl Pool {
             let alike = |index: &usize| devices[*index].identity() == self.device.identity();
             let selected = Device::select(&devices, self.selector.as_deref()).ok();
             let Some(index) = selected.into_iter().chain(0..devices.len()).find(alike) else {
-                let Device { name, driver, .. } = &self.device;
+                let offered = selected.map(|index| devices[index].identity());
+                let mut parts = offered.into_iter().flatten().zip(self.device.identity());
+                let difference = match parts.find(|(its, ours)| its != ours) {
+                    Some(((label, its), (_, ours))) => {
+                        format!("the {label} `{its}`, and not `{ours}`")
+                    }
+                    None => format!("no {}", self.device.name),
+                };
                 return Err(Trouble::Lost(format!(
-                    "a worker has no {name} with driver {driver}, and timings of unlike devices are never pooled"
+                    "a worker has {difference}; timings of unlike devices are never pooled"
                 )));
             };
             worker.open(index)
@@ -79,6 +128,7 @@ impl Drop for Pool {
 /// The use of one worker at a time.
 pub struct Lease<'a> {
     pool: &'a Pool,
+    number: usize,
     worker: Option<Worker>,
 }
 
@@ -86,6 +136,18 @@ impl Lease<'_> {
     /// Does `work`, which must be safe to repeat, and decides who is to blame if it fails. The
     /// inner error is the variant's own fault; the outer one says nothing about the variant.
     pub fn attempt<T>(
+        &mut self,
+        work: impl FnMut(&mut Worker) -> Result<T, Trouble>,
+    ) -> Result<Result<T, Fault>> {
+        let result = self.persist(work);
+        // Remote workers may be fewer than the leases, so none is held between pieces of work.
+        if let Some(crew) = &self.pool.crew {
+            self.worker.take().into_iter().for_each(|worker| crew.put(worker, Some(self.number)));
+        }
+        result
+    }
+
+    fn persist<T>(
         &mut self,
         mut work: impl FnMut(&mut Worker) -> Result<T, Trouble>,
     ) -> Result<Result<T, Fault>> {
@@ -104,34 +166,66 @@ impl Lease<'_> {
                 }
                 Err(trouble) => trouble,
             };
-            self.worker = None;
+            self.discard();
             match trouble {
                 Trouble::Variant(fault) => return Ok(Err(fault)),
                 Trouble::Environment(error) => return Err(error),
                 // An earlier variant may have left the damage.
                 Trouble::Crashed(_) if !pristine => needs_new_worker = true,
                 Trouble::Crashed(log) => {
-                    let sound = self.worker(true).and_then(run_canary).map_err(anyhow::Error::from);
-                    sound.context("the driver cannot even run a trivial kernel")?;
-                    return Ok(Err(Fault::new(Status::Crash, log)));
+                    let Err(trouble) = self.worker(true).and_then(run_canary) else {
+                        return Ok(Err(Fault::new(Status::Crash, log)));
+                    };
+                    self.discard();
+                    losses += 1;
+                    if !matches!(trouble, Trouble::Lost(_)) || losses > MOST_LOSSES {
+                        return Err(anyhow::Error::from(trouble)
+                            .context("the driver cannot even run a trivial kernel"));
+                    }
                 }
-                Trouble::Lost(_) if losses < MOST_LOSSES => losses += 1,
+                Trouble::Lost(log) if losses < MOST_LOSSES => {
+                    losses += 1;
+                    self.pool
+                        .crew
+                        .iter()
+                        .for_each(|crew| crew.warn(format!("work is done again, since {log}")));
+                }
                 Trouble::Lost(log) => return Err(anyhow!(log)),
             }
         }
     }
 
+    /// Gives up a process that may be damaged. A remote worker keeps its place if its relay lives.
+    fn discard(&mut self) {
+        let remote = self.worker.take().filter(|_| self.pool.crew.is_some());
+        self.worker = remote.and_then(|worker| self.pool.post.renew(worker).ok());
+    }
+
     fn worker(&mut self, new: bool) -> Result<&mut Worker, Trouble> {
-        let pool = self.pool;
-        let at_hand =
-            self.worker.take().or_else(|| if new { None } else { pool.idle.lock().pop() });
-        let worker = at_hand.map_or_else(|| pool.open(Worker::start(&pool.launcher)?), Ok)?;
+        let Pool { post, idle, crew, .. } = self.pool;
+        let worker = match (self.worker.take(), crew) {
+            (Some(worker), _) => worker,
+            (None, None) if new => post.start()?,
+            (None, None) => {
+                let at_hand = idle.lock().pop();
+                at_hand.map_or_else(|| post.start(), Ok)?
+            }
+            (None, Some(crew)) => {
+                let shared = Arc::clone(post);
+                let worker = crew.take(self.number, move || Ok(shared.start()?))?;
+                let most = if new { 1 } else { MOST_JOBS };
+                if worker.jobs_run < most { worker } else { post.renew(worker)? }
+            }
+        };
         Ok(self.worker.insert(worker))
     }
 }
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
+        if let Some(crew) = &self.pool.crew {
+            crew.release(self.number);
+        }
         if let Some(worker) = self.worker.take().filter(|worker| worker.jobs_run < MOST_JOBS) {
             self.pool.idle.lock().push(worker);
         }

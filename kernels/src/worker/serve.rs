@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use graphrun_cache::Digest;
@@ -26,28 +26,14 @@ pub fn serve() -> Result<()> {
     configure_drivers(&folder.path);
     let replies = Arc::new(Mutex::new(stdout));
 
-    let (sender, requests) = mpsc::channel();
     let path = folder.path.clone();
-    // A thread of its own sees the scheduler go even while a kernel hangs.
-    std::thread::spawn(move || {
-        let mut stdin = std::io::stdin().lock();
-        while let Ok(request) = protocol::receive(&mut stdin) {
-            let bytes =
-                matches!(request, Request::Hold(..)).then(|| protocol::receive_bytes(&mut stdin));
-            let Ok(bytes) = bytes.transpose() else { break };
-            let _ = sender.send((request, bytes.unwrap_or_default()));
-        }
-        leave(&path)
-    });
+    let requests = protocol::listen(move || leave(&path));
 
     let mut server =
         Server { folder, replies, stock: None, unrefined: HashMap::new(), launched: None };
     for (request, bytes) in requests {
-        let reply = server.answer_if_room(request, bytes).unwrap_or_else(|trouble| match trouble {
-            Trouble::Variant(fault) => Reply::Fault(fault),
-            Trouble::Crashed(log) | Trouble::Lost(log) => Reply::Crashed(log),
-            Trouble::Environment(error) => Reply::Environment(format!("{error:#}")),
-        });
+        let reply =
+            server.answer_if_room(request, bytes.unwrap_or_default()).unwrap_or_else(Reply::from);
         if protocol::send(&mut *server.replies.lock(), &reply).is_err() {
             break;
         }
@@ -119,7 +105,7 @@ impl Server {
             _ => on_host.then(|| Quiet::busy(&lock)).transpose()?,
         };
         Ok(match request {
-            Request::Inventory | Request::Open(_) => Reply::Done,
+            Request::Inventory | Request::Open(_) | Request::Renew => Reply::Done,
             Request::Build(name, source) => {
                 let (program, built) = stock
                     .watchdog

@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 use super::log::{self, Finding, OFFSET_BITS};
 use super::size::Coverage;
 use crate::context::Context;
-use crate::devices::local_launcher;
 use crate::error::refusal;
 use crate::kernel::{Variant, Work, build};
 use crate::results::describe;
@@ -159,7 +158,7 @@ impl Simulator {
 /// `oclgrind` puts its library on the search path, but its preloading does not reach a program
 /// that loads OpenCL by name.
 fn launcher(oclgrind: &Path, options: &[String]) -> Result<Launcher> {
-    let mut launcher = local_launcher()?;
+    let mut launcher = Launcher::local()?;
     let prefix = std::iter::once(oclgrind.into()).chain(options.iter().map(Into::into));
     launcher.command.splice(..0, prefix);
     launcher.variables.push(("OPENCL_DYLIB_PATH".into(), "liboclgrind-rt.so".into()));
