@@ -37,6 +37,8 @@ impl Goals {
                 Some((target, _)) => goals.targets.push(target),
                 None if path == Path::new(RESULTS) => {}
                 None if path.is_file() || word.contains('/') || is_document(&path) => {
+                    // A folder stands for the CK entry that it is.
+                    let path = if path.is_dir() { path.join(".cm/meta.json") } else { path };
                     if goals.file.replace(path).is_some() {
                         return Err(refusal("give one file at a time"));
                     }

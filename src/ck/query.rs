@@ -89,7 +89,7 @@ pub fn dependencies(meta: &Meta, command: &str, variables: &Variables) -> Vec<De
 }
 
 fn number(value: &Value) -> i64 {
-    text(value).parse().unwrap_or(0)
+    text(value).trim().parse::<f64>().map_or(0, |number| number as i64)
 }
 
 /// The items of a comma-separated list.
@@ -182,9 +182,9 @@ mod tests {
             "pass_env_to_resolve": "yes",
             "compile_deps": {
                 "late": {"sort": 5, "tags": "x", "update_tags_if_env": {"fast": [{"FAST": [1, "on"]}]}},
-                "early": {"sort": -5},
                 "phone": {"only_for_target_os_tags": ["android"]},
                 "enabled": {"enable_if_env": {"FAST": "1"}},
+                "early": {"sort": -5.0},
                 "disabled": {"disable_if_env": [{"FAST": ["0"]}, {"FAST": ["1"]}]},
             },
             "run_deps": {"other": {"only_for_cmd": ["other"]}},

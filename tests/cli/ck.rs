@@ -162,7 +162,7 @@ fn a_program_is_made_from_its_own_folder_and_after_a_move() {
     assert_eq!(project.read("repo/program/p/results/p/out"), "7");
     fs::remove_dir_all(project.path("repo/program/p/results")).unwrap();
     fs::rename(project.path("repo"), project.path("moved")).unwrap();
-    project.make("moved/program/p/.cm/meta.json").executed("");
+    project.make("moved/program/p").executed("");
     assert_eq!(project.read("results/p/out"), "1");
 }
 

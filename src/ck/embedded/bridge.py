@@ -34,7 +34,9 @@ def supply_imp() -> None:
             raise ImportError(f"No module named {name!r}")
         return open(path, "rb"), path, None
 
-    def load_module(name: str, _file: Any, path: str, _details: None) -> types.ModuleType:
+    def load_module(
+        name: str, _file: Any, path: str, _details: None
+    ) -> types.ModuleType:
         return load(name, path)
 
     imp = types.ModuleType("imp")
@@ -55,7 +57,9 @@ def main(request_path: str, answer_path: str) -> None:
     try:
         kernel = importlib.import_module("ck.kernel")
     except ModuleNotFoundError as error:
-        print(f"the program's hooks need CK in {sys.executable} ({error}): pip install ck")
+        print(
+            f"the program's hooks need CK in {sys.executable} ({error}): pip install ck"
+        )
         sys.exit(NO_CK)
     started = kernel.init({})
     if started["return"] > 0:
@@ -75,9 +79,15 @@ def main(request_path: str, answer_path: str) -> None:
     if not isinstance(result, dict) or "return" not in result:
         sys.exit(f"{name} must return a dict with the key 'return', not {result!r}")
     if result["return"] != 0:
-        sys.exit(f"{name} returned {result['return']}: {result.get('error', 'no error text')}")
+        sys.exit(
+            f"{name} returned {result['return']}: {result.get('error', 'no error text')}"
+        )
 
-    answer = {"result": result, "env": argument["env"], "checks": hasattr(hook, "ck_check_output")}
+    answer = {
+        "result": result,
+        "env": argument["env"],
+        "checks": hasattr(hook, "ck_check_output"),
+    }
     with open(answer_path, "w", encoding="utf-8") as file:
         json.dump(finite(answer), file)
 
