@@ -217,3 +217,23 @@ fn a_ck_workload_is_bundled_with_what_it_needs_of_an_installed_repository() {
     project.make("own/program/grow/.cm/meta.json --with dilate --budget 1");
     assert_eq!(statuses(elsewhere(project).run("verify --json")), json!(["reproduced"]));
 }
+
+#[test]
+fn a_ck_program_is_rebuilt_from_a_bundle_against_its_recorded_reference() {
+    let project = Project::copy_of("examples/ck");
+    // Without its hook, which needs CK's Python package.
+    let manifest = "program/smooth/.cm/meta.json";
+    let mut meta = project.json(manifest);
+    let run_time = meta["run_cmds"]["default"]["run_time"].as_object_mut().unwrap();
+    run_time.remove("post_process_via_ck");
+    run_time["run_correctness_output_files"] = json!(["smoothed.txt"]);
+    meta["run_vars"].as_object_mut().unwrap().remove("CK_ABS_DIFF_THRESHOLD");
+    project.write(manifest, meta.to_string());
+    project.make(&format!("{manifest} --record"));
+    project.run("compare results results").exits(0).says("smooth");
+    project.run("report").exits(0);
+    let other = elsewhere(project);
+    assert_eq!(statuses(other.run("verify --json")), json!(["reproduced"]));
+    other.write("program/smooth/main.c", other.read("program/smooth/main.c") + "\n");
+    assert_eq!(named(other.run("verify --json")), ["program/smooth/main.c"]);
+}
