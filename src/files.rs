@@ -132,7 +132,7 @@ impl<'a> Files<'a> {
         let Some((target, rest)) = paths::owner(path) else { return Ok(None) };
         let listing = self.needs.get(&target).ok_or_else(|| {
             refusal(format!(
-                "{} is read, but the target does not name results/{target} among its paths",
+                "{} is read, but the target does not name results/{target} among its paths; add that to a kernel's `include` or a step's `inputs`",
                 path.display()
             ))
         })?;
@@ -148,6 +148,13 @@ impl<'a> Files<'a> {
                     "{} does not exist; `{target}` publishes: {}",
                     path.display(),
                     names.join(", ")
+                )
+            }
+            _ if path.is_dir() => format!("{} is a folder; name a file in it", path.display()),
+            _ if path.to_string_lossy().contains('*') => {
+                format!(
+                    "{} does not exist; there are no wildcards, so name each file, or a step's whole folder",
+                    path.display()
                 )
             }
             _ => format!("{} does not exist; paths are relative to the manifest", path.display()),
@@ -271,7 +278,12 @@ impl<'a> Files<'a> {
 
     /// Where a command name leads along `PATH`, and what is there. An absolute path leads to itself.
     pub fn program(&self, name: &str) -> Result<Option<(PathBuf, Content)>> {
-        for folder in std::env::split_paths(&self.variable("PATH")?.unwrap_or_default()) {
+        self.program_in(&self.variable("PATH")?.unwrap_or_default(), name)
+    }
+
+    /// The same along other folders, separated by colons.
+    pub fn program_in(&self, folders: &str, name: &str) -> Result<Option<(PathBuf, Content)>> {
+        for folder in std::env::split_paths(folders) {
             let path = std::path::absolute(folder.join(name))?;
             if let Some(content) = self
                 .watch(Subject::File(path.clone()))

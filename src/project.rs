@@ -21,6 +21,8 @@ pub struct Goals {
     pub file: Option<PathBuf>,
     /// Names of targets; without any, all.
     pub targets: Vec<String>,
+    /// The paths that were asked for inside the targets' folders.
+    pub inside: Vec<PathBuf>,
 }
 
 impl Goals {
@@ -34,7 +36,10 @@ impl Goals {
             let path =
                 here.and_then(|here| Some(path.strip_prefix(here).ok()?.into())).unwrap_or(path);
             match paths::owner(&path) {
-                Some((target, _)) => goals.targets.push(target),
+                Some((target, rest)) => {
+                    goals.targets.push(target);
+                    goals.inside.extend((rest != Path::new("")).then_some(path));
+                }
                 None if path == Path::new(RESULTS) => {}
                 None if path.is_file() || word.contains('/') || is_document(&path) => {
                     // A folder stands for the CK entry that it is.
@@ -47,6 +52,25 @@ impl Goals {
             }
         }
         Ok(goals)
+    }
+
+    /// Once the targets are made: refuses a path that was asked for and that none has published.
+    pub fn check_published(&self) -> Result<()> {
+        let Some(path) = self.inside.iter().find(|path| !path.exists()) else { return Ok(()) };
+        let entries = path.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten();
+        let mut names: Vec<_> =
+            entries.flatten().map(|entry| entry.file_name().display().to_string()).collect();
+        names.sort();
+        names.truncate(12);
+        let beside = if names.is_empty() {
+            String::new()
+        } else {
+            format!("; its folder has: {}", names.join(", "))
+        };
+        Err(refusal(format!(
+            "the target is up to date, but publishes no {}{beside}",
+            path.display()
+        )))
     }
 
     /// The file that defines the targets.

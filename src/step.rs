@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind, Node, Outcome};
+use graphrun_graph::{Content, Key, Kind, Node, Outcome};
 use serde::{Deserialize, Serialize};
 
 use crate::command::{Finished, Sandbox};
@@ -13,6 +13,7 @@ use crate::context::Context;
 use crate::document::Place;
 use crate::files::{Files, Listing};
 use crate::output::indented;
+use crate::paths::{confined, owner};
 use crate::target::{Artifact, Dependency, Plan, Product, Recipe};
 
 pub struct Step {
@@ -49,7 +50,10 @@ impl Step {
                 listing.insert(input.clone(), content);
                 continue;
             }
-            let missing = || self.place.at(list).at(index).error(files.missing(Path::new(input)));
+            let missing = || match (list, files.missing(Path::new(input))) {
+                ("run", cause) => self.no_program(cause, "a name without `/` is looked up on PATH"),
+                (_, cause) => self.place.at(list).at(index).error(cause),
+            };
             for name in files.files_under(Path::new(input))?.ok_or_else(missing)? {
                 let path = Path::new(input).join(name);
                 listing.extend(
@@ -62,6 +66,22 @@ impl Step {
         Ok(listing)
     }
 
+    fn no_program(&self, cause: String, way_out: &str) -> anyhow::Error {
+        let words = Vec::from_iter(self.run.iter().flat_map(|word| word.split_whitespace()));
+        self.place.at("run").at(0).error(match self.run[0].contains(' ') {
+            true => format!("{cause}; there is no shell, so give each word apart: {words:?}"),
+            false => format!("{cause}; {way_out}"),
+        })
+    }
+
+    /// Along the `PATH` that the command will have.
+    fn find_program(&self, files: &Files) -> Result<Option<(PathBuf, Content)>> {
+        match self.env.get("PATH") {
+            Some(folders) => files.program_in(folders, &self.run[0]),
+            None => files.program(&self.run[0]),
+        }
+    }
+
     fn execute(&self, cx: &Context, program: &Path, inputs: &Listing) -> Result<Outputs> {
         let sandbox = Sandbox::new(cx)?;
         for (path, content) in inputs {
@@ -72,22 +92,27 @@ impl Step {
         }
         let busy = cx.busy()?;
         let mut command = sandbox.command(&sandbox.folder().join(program));
-        let Finished { status, log } = sandbox.run(command.args(&self.run[1..]).envs(&self.env))?;
+        let Finished { status, log } =
+            sandbox.run(command.args(&self.run[1..]).envs(&self.env)).with_context(|| {
+                format!("`{}` ({}) did not run", self.command_line(), self.place.line())
+            })?;
         drop(busy);
         let said = if log.is_empty() { log } else { format!("\n{}", indented("  ", &log)) };
         ensure!(
             status.success(),
-            "`{}` ({}) ended with {status}{said}",
+            "`{}` ({}) ended with {status}{said}{}",
             self.command_line(),
-            self.place.line()
+            self.place.line(),
+            self.advice(inputs)
         );
         let mut outputs = Listing::new();
         for output in &self.outputs {
             let unwritten = || {
                 format!(
-                    "`{}` did not write its output {output} ({}){said}",
+                    "`{}` did not write its output {output} ({}){said}{}",
                     self.command_line(),
-                    self.place.at("outputs").line()
+                    self.place.at("outputs").line(),
+                    self.advice(inputs)
                 )
             };
             outputs.extend(sandbox.collect(output)?.with_context(unwritten)?);
@@ -96,6 +121,25 @@ impl Step {
             cx.run.progress.note(format!("{} printed:{said}", cx.name));
         }
         Ok(Outputs(outputs))
+    }
+
+    /// Lines on the usual mistakes that a failed command shows. It looks at the project directly,
+    /// since a failure is never remembered.
+    fn advice(&self, inputs: &Listing) -> String {
+        let is_among = |path: &String| {
+            inputs.keys().chain(&self.outputs).any(|known| Path::new(known).starts_with(path))
+        };
+        let advise = |word: &String| {
+            if ["<", ">", ">>", "|", "&&"].contains(&word.as_str()) {
+                return Some(format!(
+                    "\nthere is no shell to give `{word}` a meaning; for one, write run = [\"sh\", \"-c\", \"...\"]"
+                ));
+            }
+            let path = confined(word).filter(|path| !is_among(path))?;
+            (Path::new(&path).exists() || owner(Path::new(&path)).is_some())
+                .then(|| format!("\na step sees only its `inputs`; add {path} to them"))
+        };
+        self.run[1..].iter().filter_map(advise).collect()
     }
 
     fn command_line(&self) -> String {
@@ -118,9 +162,12 @@ impl Recipe for Step {
             Some(path) => PathBuf::from(path),
             None => {
                 let missing = || {
-                    self.place.at("run").at(0).error(format!("there is no program `{name}` on PATH; install it, or write ./{name} for a file of the project"))
+                    self.no_program(
+                        format!("there is no program `{name}` on PATH"),
+                        &format!("install it, or write ./{name} for a file of the project"),
+                    )
                 };
-                let (path, content) = cx.files.program(name)?.ok_or_else(missing)?;
+                let (path, content) = self.find_program(&cx.files)?.ok_or_else(missing)?;
                 key = key.content(format!("program {name}"), content.digest);
                 path
             }
@@ -129,6 +176,13 @@ impl Recipe for Step {
             key = key.text(format!("variable {variable}"), value);
         }
         let inputs = self.gather_inputs(&cx.files)?;
+        if let Some(path) = &self.own_program
+            && !inputs.get(path).is_some_and(|content| content.executable)
+        {
+            return Err(self.place.at("run").at(0).error(format!(
+                "{path} is no executable file; `chmod +x` it, or put its interpreter first"
+            )));
+        }
         for (path, content) in &inputs {
             key = key.content(path, Digest::of_value(content));
         }
@@ -142,8 +196,10 @@ impl Recipe for Step {
     fn plan(&self, files: &Files, plan: &mut Plan) -> Result<()> {
         let name = &self.run[0];
         if self.own_program.is_none() && !plan.needs.iter().any(|need| need.name == *name) {
-            plan.needs
-                .push(Dependency { name: name.clone(), found: files.program(name)?.is_some() });
+            plan.needs.push(Dependency {
+                name: name.clone(),
+                found: self.find_program(files)?.is_some(),
+            });
         }
         Ok(())
     }

@@ -173,6 +173,9 @@ impl Make {
         }
         self.junit.as_ref().map(|path| crate::make::junit::write(path, &report)).transpose()?;
         let report = report?;
+        if report.exit() == Exit::Done && !dry_run && !self.sanitize {
+            request.goals.check_published()?;
+        }
         let changes = watch.into_iter().flat_map(|watch| watch.compare(&report));
         let text = changes.fold(report.text(start.elapsed()), |text, line| text + "\n" + &line);
         if json {

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::schema::StepTable;
 use crate::document::Place;
-use crate::paths::confined;
+use crate::paths::{RESULTS, confined};
 use crate::step::Step;
 use crate::target::{Target, need};
 
@@ -22,6 +22,17 @@ pub fn lower(name: String, table: StepTable, place: Place) -> Result<Target> {
     };
     let (inputs, outputs) =
         (all_inside("inputs", &table.inputs)?, all_inside("outputs", &table.outputs)?);
+    if let Some(index) = inputs.iter().position(|input| input == RESULTS) {
+        return Err(place.at("inputs").at(index).error(
+            "name the targets that the step reads, as in results/NAME, so that they are made first",
+        ));
+    }
+    let is_odd = |name: &&String| name.is_empty() || name.contains(['=', '\0']);
+    if let Some(name) = table.env.keys().find(is_odd) {
+        return Err(place.at("env").at(name).error(format!(
+            "{name:?} cannot be a variable's name; write env = {{ NAME = \"value\" }}"
+        )));
+    }
     let own_program = match table.run.first() {
         None => {
             return Err(place.at("run").error(

@@ -33,6 +33,7 @@ mod report;
 mod samples;
 mod sanitize;
 mod shared_cache;
+mod steps;
 mod sweeps;
 mod t1;
 mod tensile;
