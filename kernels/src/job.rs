@@ -85,6 +85,8 @@ pub enum Access {
     InOut,
     /// Passes values between the launches of a sequence. It starts poisoned and is not published.
     Scratch,
+    /// An input that a kernel is free to write to. If one does, it is restored before every timed launch.
+    Writable,
 }
 
 /// One argument of a kernel.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 
-use crate::{Argument, Device, Element, Fault, Job, Launch, Source, Status};
+use crate::{Access, Argument, Device, Element, Fault, Job, Launch, Source, Status};
 
 /// A source with the options and defines of one variant.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -131,9 +131,28 @@ pub(crate) enum Passing {
     Value,
     Buffer,
     Local,
+    ConstBuffer,
 }
 
 impl Job {
+    /// Marks the inputs that some kernel takes without `const` as [`Access::Writable`].
+    pub fn mark_writable(&mut self, kernels: &[Signature]) {
+        for launch in &self.launches {
+            let Some(kernel) = kernels.iter().find(|kernel| kernel.name == launch.entry) else {
+                continue;
+            };
+            for (parameter, argument) in kernel.parameters.iter().zip(&launch.arguments) {
+                if let Argument::Buffer(name) = argument
+                    && parameter.as_ref().is_none_or(|own| own.passing != Passing::ConstBuffer)
+                    && let Some(buffer) = self.buffers.iter_mut().find(|own| own.name == *name)
+                    && buffer.access == Access::In
+                {
+                    buffer.access = Access::Writable;
+                }
+            }
+        }
+    }
+
     /// Refuses launches that the device's limits rule out, which needs no build.
     pub fn check_limits(&self, device: &Device) -> Result<(), Fault> {
         let skip = |reason| Err(Fault::new(Status::Skipped, reason));
@@ -224,7 +243,9 @@ impl Job {
             let halves = given == Element::F16 && declared.size() == 2;
             same_bits || halves || (passing == Passing::Buffer && declared.size() == 1)
         });
-        match (passing == parameter.passing && types_agree, element) {
+        let passed_alike = passing == parameter.passing
+            || (passing, parameter.passing) == (Passing::Buffer, Passing::ConstBuffer);
+        match (passed_alike && types_agree, element) {
             (true, _) => Ok(()),
             (false, Some(element)) => Err(format!("{what} of type {element}")),
             (false, None) => Err(what.into()),

@@ -8,7 +8,7 @@ use graphrun_kernels::{Argument, Device, Fault, Job, Timing, Trouble};
 use serde::{Deserialize, Serialize};
 
 use super::build::{self, Build};
-use super::{Data, Work};
+use super::{Data, Slot, Work};
 use crate::array::Array;
 use crate::context::Context;
 
@@ -76,7 +76,7 @@ impl<'a> Runnable<'a> {
             _ => variant,
         };
         let node = build::node(&variant, &work.program, device);
-        let job = work.job(node.digest());
+        let mut job = work.job(node.digest());
         if let Err(fault) = job.check_limits(device) {
             return Ok(Err(fault));
         }
@@ -84,6 +84,7 @@ impl<'a> Runnable<'a> {
             Build::demand(cx, lease, node, &work.program, &Vec::from_iter(work.data_names()))?;
         Ok(build.and_then(|build| {
             job.check_signatures(&build.kernels(), device)?;
+            job.mark_writable(&build.kernels());
             Ok(Self { cx, name: format!("{problem} {variant}").trim().into(), work, build, job })
         }))
     }
@@ -117,7 +118,7 @@ impl<'a> Runnable<'a> {
                 key = key.text(format!("{prefix}argument {name}"), value);
             }
         }
-        for buffer in &self.job.buffers {
+        for Slot { buffer, .. } in &self.work.buffers {
             let (name, layout) = (&buffer.name, &buffer.layout);
             let gaps = if layout.is_dense() {
                 String::new()

@@ -7,7 +7,8 @@ use opencl3::context::Context as ClContext;
 use opencl3::device::Device as ClDevice;
 use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS, ClError};
 use opencl3::kernel::{
-    CL_KERNEL_ARG_ADDRESS_LOCAL, CL_KERNEL_ARG_ADDRESS_PRIVATE, Kernel, create_program_kernels,
+    CL_KERNEL_ARG_ADDRESS_CONSTANT, CL_KERNEL_ARG_ADDRESS_LOCAL, CL_KERNEL_ARG_ADDRESS_PRIVATE,
+    CL_KERNEL_ARG_TYPE_CONST, Kernel, create_program_kernels,
 };
 use opencl3::program::Program as ClProgram;
 
@@ -80,10 +81,16 @@ impl Compiler<'_> {
     }
 
     fn signature(&self, kernel: &Kernel) -> Result<Signature, ClError> {
+        let is_const = |index| {
+            let qualifiers = kernel.get_arg_type_qualifier(index);
+            qualifiers.is_ok_and(|bits| bits & u64::from(CL_KERNEL_ARG_TYPE_CONST) != 0)
+        };
         let parameter = |index| {
             let passing = match kernel.get_arg_address_qualifier(index).ok()? {
                 CL_KERNEL_ARG_ADDRESS_PRIVATE => Passing::Value,
                 CL_KERNEL_ARG_ADDRESS_LOCAL => Passing::Local,
+                CL_KERNEL_ARG_ADDRESS_CONSTANT => Passing::ConstBuffer,
+                _ if is_const(index) => Passing::ConstBuffer,
                 _ => Passing::Buffer,
             };
             let (name, type_name) =

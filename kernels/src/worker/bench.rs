@@ -1,6 +1,6 @@
 //! Jobs set up on the device: launches them on fresh inputs, inspects what they did, and times them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -36,6 +36,7 @@ pub(super) struct Output {
     pub unwritten: Option<String>,
 }
 
+#[derive(Default)]
 pub(super) struct Bench {
     /// For each job, its kernels and the time limit of each.
     jobs: Vec<(Vec<Bound>, f64)>,
@@ -43,12 +44,16 @@ pub(super) struct Bench {
     memories: Vec<Memory>,
     /// Written over to push everything else out of the cache.
     flusher: Option<Memory>,
+    /// The jobs after which the inputs have been looked at.
+    examined: HashSet<usize>,
+    /// The inputs that a job has written to, with their proper content.
+    overwritten: HashMap<usize, Digest>,
 }
 
 impl Bench {
     /// Allocates, fills and binds.
     pub fn set_up(stock: &Stock, jobs: &[Job]) -> Result<Self, Trouble> {
-        let mut bench = Self { jobs: Vec::new(), memories: Vec::new(), flusher: None };
+        let mut bench = Self::default();
         for job in jobs {
             for spec in &job.buffers {
                 if !bench.memories.iter().any(|memory| memory.spec == *spec) {
@@ -105,11 +110,29 @@ impl Bench {
         let time = self.run(stock, 0, 1)?.unwrap_or(0.0);
         stock.session.finish()?;
         self.memories.iter().try_for_each(|memory| stock.session.check_guards(memory))?;
+        self.examine_inputs(stock, 0)?;
         let outputs = self.memories.iter().filter(|memory| memory.spec.is_output()).map(|memory| {
             let bytes = dense_output(stock, memory, false)?;
             Ok(Output { spec: memory.spec.clone(), bytes, unwritten: None })
         });
         Ok((time, outputs.collect::<Result<_, Trouble>>()?))
+    }
+
+    /// After a job's first run, notes the inputs that it wrote to. Else its later runs, and its
+    /// rivals', would be timed on other data than was validated. Restoring all inputs regardless
+    /// would disturb the caches.
+    fn examine_inputs(&mut self, stock: &Stock, job: usize) -> Result<(), Trouble> {
+        if !self.examined.insert(job) {
+            return Ok(());
+        }
+        for (index, memory) in self.memories.iter().enumerate() {
+            if let (Access::Writable, Some(content)) = (memory.spec.access, memory.spec.content)
+                && stock.session.download(memory)? != stock.data(content)?.1
+            {
+                self.overwritten.insert(index, content);
+            }
+        }
+        Ok(())
     }
 
     /// Finds the elements that still hold poison. An integer may do so by right, so the job runs
@@ -160,6 +183,9 @@ impl Bench {
         meter: &mut Meter,
     ) -> Result<f64, Trouble> {
         self.memories.iter_mut().try_for_each(|memory| stock.session.restore(memory))?;
+        for (&index, &content) in &self.overwritten {
+            stock.session.upload(&mut self.memories[index], &stock.data(content)?.1)?;
+        }
         if timing.flush_cache {
             self.flush_cache(stock)?;
         }
@@ -168,7 +194,9 @@ impl Bench {
         let on_device = meter
             .charge(job, times, || self.run(stock, job, times))?
             .filter(|_| !timing.host_clock);
-        Ok(on_device.unwrap_or_else(|| start.elapsed().as_secs_f64() * 1e3) / f64::from(times))
+        let time_ms = on_device.unwrap_or_else(|| start.elapsed().as_secs_f64() * 1e3);
+        self.examine_inputs(stock, job)?;
+        Ok(time_ms / f64::from(times))
     }
 
     fn flush_cache(&mut self, stock: &Stock) -> Result<(), Trouble> {
