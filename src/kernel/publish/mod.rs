@@ -27,6 +27,8 @@ pub struct Harvest<'a> {
     programs: Vec<BuiltWith>,
     winners: Vec<Crowned>,
     problems: usize,
+    /// The points of all the problems' spaces.
+    points: u64,
 }
 
 /// What messages need of a winner beyond its entry in the results.
@@ -36,6 +38,8 @@ struct Crowned {
     name: String,
     /// Its position among all trials.
     trial: usize,
+    /// Its outputs that no check covers.
+    unchecked: Vec<String>,
 }
 
 impl<'a> Harvest<'a> {
@@ -57,11 +61,13 @@ impl<'a> Harvest<'a> {
             programs: Vec::new(),
             winners: Vec::new(),
             problems: 0,
+            points: 0,
         }
     }
 
     pub fn add(&mut self, problem: &Problem, trials: Vec<Evaluated>, winner: Option<Winner>) {
         self.problems += 1;
+        self.points = self.points.saturating_add(problem.space.len());
         if let Some(Winner { best, work, files, trial }) = winner {
             for sentence in &trials[trial].unwritten {
                 self.cx.warn(format!("{sentence}; give the argument a `fill` if that is meant"));
@@ -75,6 +81,11 @@ impl<'a> Harvest<'a> {
                     if folder.is_empty() { file.name } else { format!("{folder}/{}", file.name) };
                 self.outputs.insert(path, Artifact::Stored(file.blob.into()));
             }
+            let outputs = work.buffers.iter().filter(|slot| slot.buffer.is_output());
+            let unchecked = outputs
+                .map(|slot| slot.buffer.name.clone())
+                .filter(|name| work.checks.iter().all(|check| check.buffer != *name))
+                .collect();
             self.programs.push(BuiltWith {
                 sweep: best.sweep.clone(),
                 problem: best.problem.clone(),
@@ -89,6 +100,7 @@ impl<'a> Harvest<'a> {
                 label: problem.label.clone(),
                 name: problem.variants.name(&best.winner.params),
                 trial: self.results.trials.len() + trial,
+                unchecked,
             });
             self.results.checked &= best.checked;
             self.results.best.push(best);
@@ -114,7 +126,7 @@ impl<'a> Harvest<'a> {
         if results.trials.iter().any(|trial| !trial.params.is_empty()) {
             reports.insert(t4::FILE.into(), Artifact::Bytes(t4::render(results)));
         }
-        let summary = summary::of_target(results, &self.winners, self.problems);
+        let summary = summary::of_target(results, &self.winners, self.problems, self.points);
         Provenance::new(self.cx, Some(self.results.device), self.programs).publish(
             self.outputs,
             reports,

@@ -16,10 +16,17 @@ const MOST_SKIP_REASONS: usize = 3;
 const MOST_LOG_LINES: usize = 40;
 
 /// `winners` has one for each best.
-pub(super) fn of_target(results: &Results, winners: &[Crowned], problems: usize) -> String {
+pub(super) fn of_target(
+    results: &Results,
+    winners: &[Crowned],
+    problems: usize,
+    points: u64,
+) -> String {
     let Results { target, device, trials, best, .. } = results;
     let mut lines = vec![format!("results/{target} on {} ({})", device.name, device.kind)];
-    if trials.len() != 1 || best.is_empty() {
+    if (trials.len() as u64) < points {
+        lines.push(format!("  {}, out of {points} possible", census(trials.iter())));
+    } else if trials.len() != 1 || best.is_empty() {
         lines.push(format!("  {}", census(trials.iter())));
     }
     let failed: Vec<_> = trials
@@ -82,7 +89,11 @@ fn skips(trials: &[Trial]) -> impl Iterator<Item = String> {
     counts.into_iter().take(MOST_SKIP_REASONS).map(line)
 }
 
-fn row(Crowned { label, name, .. }: &Crowned, best: &Best, trial: &Trial) -> Vec<String> {
+fn row(
+    Crowned { label, name, unchecked, .. }: &Crowned,
+    best: &Best,
+    trial: &Trial,
+) -> Vec<String> {
     let winner = &best.winner;
     let [low, high] = winner.interval_ms.map(figure);
     let mut row = Vec::from_iter((!label.is_empty()).then(|| label.to_owned()));
@@ -90,10 +101,17 @@ fn row(Crowned { label, name, .. }: &Crowned, best: &Best, trial: &Trial) -> Vec
         if winner.samples_ms.len() > 1 { format!(" [{low}, {high}]") } else { String::new() };
     row.push(format!("{} ms{interval}", figure(winner.time_ms)));
     row.extend(best.metrics.iter().map(|(name, value)| format!("{} {name}", figure(*value))));
+    let except = if unchecked.is_empty() {
+        String::new()
+    } else {
+        format!(" except for {}", unchecked.join(", "))
+    };
     row.push(match (best.checked, trial.worst_error) {
         (false, _) => "not validated".into(),
-        (true, Some(error)) if error > 0.0 => format!("validated (worst error {error:.1e})"),
-        (true, _) => "validated".into(),
+        (true, Some(error)) if error > 0.0 => {
+            format!("validated{except} (worst error {error:.1e})")
+        }
+        (true, _) => format!("validated{except}"),
     });
     if !winner.params.is_empty() {
         let ties = if best.ties.len() > 1 {
@@ -160,7 +178,9 @@ pub fn no_winner(place: &str, problem: &Problem, trials: &[Evaluated]) -> String
     let firsts: BTreeMap<_, _> = trials().rev().map(|trial| (trial.status, trial)).collect();
     let failures = firsts.into_values().map(failure).collect::<Vec<_>>().join("\n");
     match trials().count() {
-        0 => format!("{place}: {on}the constraints leave no variant"),
+        0 => format!(
+            "{place}: {on}the constraints leave no variant; loosen them, or give the parameters more values"
+        ),
         1 => format!("{place}: {on}{failures}"),
         _ => format!("{place}: {on}no variant is valid ({})\n{failures}", census(trials())),
     }
