@@ -69,9 +69,13 @@ pub struct Choices {
 }
 
 impl Choices {
-    /// The `--set` values: numbers, booleans and lists as in JSON, and anything else as a string.
+    /// The `--set` values: numbers, booleans and lists as in JSON, Python's booleans, and anything
+    /// else as a string.
     pub fn values(&self) -> impl Iterator<Item = (&str, Value)> {
-        let value = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| text.into());
+        let value = |text: &str| match text {
+            "True" | "False" => (text == "True").into(),
+            _ => serde_json::from_str(text).unwrap_or_else(|_| text.into()),
+        };
         self.set.iter().map(move |(name, text)| (name.as_str(), value(text)))
     }
 

@@ -86,7 +86,7 @@ fn helpful(message: &str) -> String {
     let Some((unknown, expected)) =
         message.split_once(", expected").filter(|_| message.starts_with("unknown "))
     else {
-        return message.into();
+        return message.replace("expected a sequence", "expected a list, as in [\"a\", \"b\"]");
     };
     let word = unknown.split('`').nth(1).unwrap_or_default();
     let unknown =

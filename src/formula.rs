@@ -80,6 +80,11 @@ impl Scope {
             Value::Str(text) => Formula::parse(text, place.clone())?.value(self)?,
             _ => values.clone(),
         };
+        Self::listed(name, values, &place)
+    }
+
+    /// A parameter whose `values` must be a list.
+    pub fn listed(name: &str, values: Value, place: &Place) -> Result<Parameter> {
         match values {
             Value::List(values) if !values.is_empty() => {
                 Ok(Parameter { name: name.into(), values: values.to_vec() })
@@ -233,10 +238,18 @@ impl Formula {
         })
     }
 
-    /// Rounded to a floating-point type; an integer type must hold it exactly.
+    /// Rounded to a floating-point type, but not to infinity; an integer type must hold it exactly.
     pub fn scalar(&self, element: Element, scope: &Scope) -> Result<Scalar> {
         if element.is_float() {
-            return Ok(Scalar::new(element, self.number(scope)?));
+            let number = self.number(scope)?;
+            let scalar = Scalar::new(element, number);
+            return match number.is_finite() && element.get(scalar.bytes(), 0).is_infinite() {
+                true => Err(self.error(
+                    scope,
+                    format!("the type {element} cannot hold {number:?}; write inf for infinity"),
+                )),
+                false => Ok(scalar),
+            };
         }
         let value = self.value(scope)?;
         let scalar = value.as_i64().and_then(|value| Scalar::integer(element, value.into()));
@@ -248,10 +261,12 @@ impl Formula {
     /// A whole number that is not negative.
     pub fn size(&self, scope: &Scope) -> Result<usize> {
         let value = self.value(scope)?;
-        let hint = if value.as_f64().is_some_and(|number| number > 0.0) {
-            "; `//` divides to a whole number"
-        } else {
-            ""
+        let hint = match &value {
+            Value::Str(_) => "; text in `vars` is no expression, so give the number there",
+            _ if value.as_f64().is_some_and(|number| number > 0.0) => {
+                "; `//` divides to a whole number"
+            }
+            _ => "",
         };
         let size = value.as_i64().and_then(|size| size.try_into().ok());
         size.ok_or_else(|| {

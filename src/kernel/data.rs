@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use graphrun_cache::Digest;
-use graphrun_kernels::Element;
+use graphrun_kernels::{Element, Scalar};
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -63,6 +63,16 @@ impl Data {
     pub fn constant(element: Element, count: usize, value: f64) -> Arc<Self> {
         Self::generated(&format!("constant {value:?}"), element, count, value.abs(), move || {
             std::iter::repeat(value)
+        })
+    }
+
+    /// Exact, also for integers that a float cannot hold.
+    pub fn repeated(value: Scalar, count: usize) -> Arc<Self> {
+        let element = value.element();
+        let magnitude = element.get(value.bytes(), 0).abs();
+        Self::made(Digest::of_value(&("repeated", &value, count)), magnitude, move |cx| {
+            let _busy = cx.busy()?;
+            Ok(Array { element, shape: vec![count], bytes: value.bytes().repeat(count) })
         })
     }
 

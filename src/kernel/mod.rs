@@ -27,6 +27,7 @@ pub use publish::csv;
 
 use crate::context::Context;
 use crate::files::Files;
+use crate::results::TIME;
 use crate::target::{Plan, Product, Recipe};
 use publish::Harvest;
 use sweep::Sweep;
@@ -60,6 +61,14 @@ impl Recipe for KernelTarget {
             let winner = sweep.choose(&mut trials)?;
             if winner.is_none() && settings.strictness == Strictness::NeedsWinner {
                 bail!(publish::no_winner(&self.place.line(), &problem, &trials));
+            }
+            let objective = &settings.objective.name;
+            if winner.as_ref().is_some_and(|winner| {
+                objective != TIME && !winner.best.metrics.contains_key(objective)
+            }) {
+                return Err(self.place.at("metrics").at(objective).error(format!(
+                    "the objective `{objective}` is a finite number for no valid variant, so none can win; does it divide by zero?"
+                )));
             }
             harvest.add(&problem, trials, winner);
         }

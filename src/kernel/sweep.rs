@@ -14,6 +14,8 @@ use crate::results::{Goal, TIME, Trial, Values};
 
 /// A variant this much slower than the best valid one gets few samples.
 const SLOW: f64 = 1.5;
+/// The cost of a maximised objective of 0, above that of any positive one.
+const NOT_POSITIVE: f64 = 1e100;
 /// The most memory that the copies of a problem's data in all workers should take.
 const MOST_HELD: u64 = 16 << 30;
 
@@ -73,12 +75,11 @@ impl Sweep<'_> {
             TIME => Some(time_ms),
             name => self.problem.variants.metrics(params, time_ms)?.get(name).copied(),
         };
-        // A reciprocal keeps ratios, which margins and the search's model go by.
-        let cost = value.filter(|value| objective.goal == Goal::Min || *value > 0.0).map(|value| {
-            match objective.goal {
-                Goal::Min => value,
-                Goal::Max => value.recip(),
-            }
+        // A reciprocal keeps ratios, which margins and the search's model go by. So does a scale.
+        let cost = value.map(|value| match objective.goal {
+            Goal::Min => value,
+            Goal::Max if value > 0.0 => value.recip().min(NOT_POSITIVE / 2.0),
+            Goal::Max => (NOT_POSITIVE - value * NOT_POSITIVE * 1e30).min(f64::MAX / 2.0),
         });
         Ok(cost.unwrap_or(f64::MAX))
     }

@@ -1,17 +1,18 @@
 //! The keys of `[kernel.NAME]` that serve a user's kernel and the library's alike.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use graphrun_kernels::{Device, Timing, Tolerance, reads_files};
-use graphrun_tune::Value;
+use graphrun_tune::{Parameter, Value};
 
-use super::schema::{CheckTable, KernelTable};
+use super::schema::{ArgTable, CheckTable, KernelTable};
 use crate::choices::{Budget, Choices};
 use crate::document::Place;
 use crate::error::suggestion;
 use crate::formula::{Formula, Scope, check_constraints, check_macro_name, parameters};
-use crate::kernel::declared::{Common, Conditional, ProgramSpec};
+use crate::kernel::declared::{Common, Conditional, ProgramSpec, SEED};
 use crate::kernel::{Settings, TIMEOUT};
 use crate::results::{Goal, Objective, TIME, Values, describe};
 
@@ -20,7 +21,12 @@ const MOST_REPEATS: u32 = 1_000_000;
 fn variables(table: &KernelTable) -> impl Iterator<Item = String> {
     let own =
         table.vars.keys().chain(table.problems.iter().flatten().flat_map(Values::keys)).cloned();
-    own.chain(table.usage.iter().flat_map(|usage| usage.variables()).map(String::from))
+    // Random data has a seed whether or not the manifest names it, unless a macro takes its place.
+    let seeded = table.args.iter().any(ArgTable::is_random)
+        && !table.defines.contains_key(SEED)
+        && !table.tune.params.contains_key(SEED);
+    own.chain(seeded.then(|| SEED.into()))
+        .chain(table.usage.iter().flat_map(|usage| usage.variables()).map(String::from))
 }
 
 /// The names that `--set` can change in a target.
@@ -40,6 +46,7 @@ pub fn known_names(table: &KernelTable) -> Vec<String> {
 
 pub fn lower(name: &str, table: &KernelTable, place: &Place, choices: &Choices) -> Result<Common> {
     check_names(table, place)?;
+    check_set(table, choices, place)?;
     let set = |names: &dyn Fn(&str) -> bool| -> Values {
         choices
             .values()
@@ -85,39 +92,89 @@ pub fn lower(name: &str, table: &KernelTable, place: &Place, choices: &Choices) 
     let constraints = constraints
         .map(|(index, text)| formula(text, tune.at("constraints").at(index), &known))
         .collect::<Result<_>>()?;
+    let (params, computed_params) = params(table, &set(&|_| true), &known, &tune.at("params"))?;
     known.push(TIME.into());
+    if table.metrics.contains_key(TIME) {
+        return Err(place
+            .at("metrics")
+            .at(TIME)
+            .error(format!("`{TIME}` is the measured time; give this metric another name")));
+    }
     let metrics = table.metrics.iter().map(|(name, text)| {
         Ok((name.clone(), formula(&text.to_string(), place.at("metrics").at(name), &known)?))
     });
-
-    let mut params = table.tune.params.clone();
-    params.extend(set(&|name| table.tune.params.contains_key(name)).into_iter().map(
-        |(name, value)| match value {
-            Value::List(_) => (name, value),
-            _ => (name, vec![value].into()),
-        },
-    ));
-    let mut device_params = params.clone();
-    device_params
-        .retain(|_, values| matches!(values, Value::Str(text) if text.contains("device.")));
-    let scope =
-        Scope::of_device(&Device::typical_gpu()).with(&program.defines).with(&problems[0].1);
-    let params = params
-        .iter()
-        .map(|(name, values)| scope.parameter(name, values, tune.at("params").at(name)));
-    let params = parameters(params, &tune.at("params"))?;
     let timeout = seconds(table.timeout.unwrap_or(TIMEOUT), place.at("timeout"))?;
     Ok(Common {
         name: name.into(),
         problems,
         program,
         params,
-        device_params,
+        computed_params,
         params_place: tune.at("params"),
         constraints,
         metrics: metrics.collect::<Result<_>>()?,
         timeout,
     })
+}
+
+/// The parameters, and the formulas of those that have no values before a problem is chosen.
+fn params(
+    table: &KernelTable,
+    set: &Values,
+    known: &[String],
+    place: &Place,
+) -> Result<(Vec<Parameter>, BTreeMap<usize, Formula>)> {
+    let mut computed = BTreeMap::new();
+    let each = table.tune.params.iter().enumerate().map(|(position, (name, values))| {
+        let place = place.at(name);
+        let values = match (set.get(name), values) {
+            (Some(list @ Value::List(_)), _) | (None, list @ Value::List(_)) => list.clone(),
+            (Some(value), _) => vec![value.clone()].into(),
+            (None, _) => {
+                let formula = Formula::of(values, place.clone())?.knowing(known)?;
+                if let Some(other) = formula.names().iter().find(|other| table.tune.params.contains_key(**other)) {
+                    return Err(place.error(format!("a parameter's values cannot depend on the parameter `{other}`; list them all, and relate the two in `constraints`")));
+                }
+                if !formula.names().is_empty() {
+                    computed.insert(position, formula);
+                    return Ok(Parameter { name: name.clone(), values: Vec::new() });
+                }
+                formula.value(&Scope::default())?
+            }
+        };
+        Scope::listed(name, values, &place)
+    });
+    Ok((parameters(each, place)?, computed))
+}
+
+/// A `--set` value that was meant as a number must not pass for text, which is always true.
+fn check_set(table: &KernelTable, choices: &Choices, place: &Place) -> Result<()> {
+    let is_number = |value: &Value| value.as_f64().is_some();
+    for (name, value) in choices.values() {
+        let Value::Str(text) = value else { continue };
+        let mut variables = table
+            .problems
+            .iter()
+            .flatten()
+            .chain([&table.vars])
+            .filter_map(|vars| vars.get(name))
+            .peekable();
+        if variables.peek().is_some() && variables.all(is_number) {
+            return Err(place.at("vars").at(name).error(format!(
+                "--set {name}={text} gives text in place of a number; write it as in 4096, 0.5, 1e6 or true"
+            )));
+        }
+        let lists_numbers =
+            text.contains(',') && text.split(',').all(|part| part.trim().parse::<f64>().is_ok());
+        if lists_numbers && table.tune.params.contains_key(name) {
+            return Err(place
+                .at("tune")
+                .at("params")
+                .at(name)
+                .error(format!("several values go in brackets: --set '{name}=[{text}]'")));
+        }
+    }
+    Ok(())
 }
 
 fn check_names(table: &KernelTable, place: &Place) -> Result<()> {
@@ -132,7 +189,7 @@ fn check_names(table: &KernelTable, place: &Place) -> Result<()> {
         (place.at("computed"), &table.computed),
     ]
     .into_iter()
-    .chain(conditional)
+    .chain(conditional.clone())
     {
         for name in macros.keys() {
             check_macro_name(name, &place.at(name))?;
@@ -149,12 +206,14 @@ fn check_names(table: &KernelTable, place: &Place) -> Result<()> {
             .at(name)
             .error(format!("`{name}` is a define or a tuning parameter too; drop one of them")));
     }
-    match table.tune.params.keys().find(|name| table.defines.contains_key(*name)) {
-        Some(name) => Err(place.at("defines").at(name).error(format!(
-            "`{name}` is a tuning parameter too, which defines it; drop one of them"
-        ))),
-        None => Ok(()),
+    for (place, macros) in conditional.chain([(place.at("defines"), &table.defines)]) {
+        if let Some(name) = macros.keys().find(|name| table.tune.params.contains_key(*name)) {
+            return Err(place.at(name).error(format!(
+                "`{name}` is a tuning parameter too, which defines it; drop one of them"
+            )));
+        }
     }
+    Ok(())
 }
 
 /// Each problem's label and variables.
@@ -192,7 +251,8 @@ pub fn options(
     let mut kept = Vec::new();
     while let Some(word) = words.next() {
         match (word.strip_prefix("-I"), &mut include) {
-            (Some(folder), Some(include)) => include.extend(Some(folder).filter(|folder| !folder.is_empty()).or_else(|| words.next()).map(PathBuf::from)),
+            (Some(""), Some(include)) => include.push(words.next().ok_or_else(|| place.error("`-I` needs a folder after it"))?.into()),
+            (Some(folder), Some(include)) => include.push(folder.into()),
             (None, _) if !reads_files(word) => kept.push(word.to_owned()),
             _ => return Err(place.error(format!("with `{word}` here, a header's edit would go unnoticed; name the folder in `include`, and #include the file"))),
         }

@@ -13,7 +13,7 @@ use crate::document::Place;
 use crate::error::suggestion;
 use crate::formula::Formula;
 use crate::kernel::declared::{
-    Arg, ArgKind, CheckSpec, Common, Declared, FileName, Initial, LaunchSpec, Library, Origin,
+    Arg, ArgKind, CheckSpec, Common, Declared, FileName, Initial, LaunchSpec, Library, Origin, SEED,
 };
 use crate::kernel::{KernelTarget, Workload};
 use crate::target::{Target, need};
@@ -70,6 +70,7 @@ pub fn lower(
             let by_name = || Origin::Library(Arc::clone(library), place.at("entry"));
             let kernel = Lowering { table: &table, place, known: common::known_names(&table) }
                 .declared(common, source.map_or_else(by_name, Origin::File))?;
+            check_problems(&table, &kernel, place)?;
             kernel.arrays().for_each(|file| read(&kernel.common, file));
             Box::new(kernel)
         }
@@ -79,6 +80,26 @@ pub fn lower(
         needs,
         recipe: Box::new(KernelTarget { place: place.clone(), workload, settings }),
     })
+}
+
+/// A problem's variable that nothing reads would have one problem measured under many names.
+fn check_problems(table: &KernelTable, kernel: &Declared, place: &Place) -> Result<()> {
+    let mut read = kernel.names();
+    read.extend(table.args.iter().any(ArgTable::is_random).then_some(SEED));
+    let in_path =
+        |name: &str| kernel.arrays().any(|file| file.path.contains(&format!("{{{name}}}")));
+    for (index, problem) in table.problems.iter().flatten().enumerate() {
+        if let Some(name) =
+            problem.keys().find(|name| !read.contains(name.as_str()) && !in_path(name))
+        {
+            let hint = suggestion(name, read.iter().copied());
+            return Err(place.at("problems").at(index).at(name).error(format!(
+                "no expression or path reads `{name}`, and a variable is no macro, so it changes nothing{}",
+                if hint.is_empty() { "; use it in a size or an argument, or drop it" } else { &hint }
+            )));
+        }
+    }
+    Ok(())
 }
 
 struct Lowering<'a> {
@@ -151,7 +172,7 @@ impl Lowering<'_> {
             (Some(path), None) => {
                 Initial::File(FileName { path: path.clone(), place: place.at("file") })
             }
-            (None, Some(Value::Str(word))) if &**word == "random" => Initial::Random,
+            (None, _) if arg.is_random() => Initial::Random,
             (None, Some(value)) => Initial::Constant(
                 Formula::of(value, place.at("fill"))?
                     .knowing(&[&self.known[..], &["random".into()]].concat())?,

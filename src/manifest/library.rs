@@ -57,14 +57,8 @@ pub fn lower(
 
 /// A variable that nothing reads is a misspelling, unless it is there for a path.
 fn check_variables(usage: Usage, common: &Common, place: &Place) -> Result<()> {
-    let conditions = common.program.conditionals.iter().map(|conditional| &conditional.condition);
-    let formulas = common
-        .constraints
-        .iter()
-        .chain(common.metrics.iter().map(|(_, formula)| formula))
-        .chain(conditions);
     let (own, named): (_, Vec<_>) =
-        (usage.variables(), formulas.flat_map(|formula| formula.names()).collect());
+        (usage.variables(), common.formulas().flat_map(|formula| formula.names()).collect());
     let mut given = common.problems.iter().flat_map(|(_, vars)| vars.keys()).map(String::as_str);
     match given.find(|name| {
         !own.contains(name)

@@ -86,6 +86,7 @@ pub struct LibraryTable {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[serde(expecting = "a table of its own for each step, as in [step.NAME]")]
 pub struct StepTable {
     /// The program and its arguments. There is no shell.
     pub run: Vec<String>,
@@ -102,6 +103,7 @@ pub struct StepTable {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[serde(expecting = "a table of its own for each kernel, as in [kernel.NAME]")]
 pub struct KernelTable {
     /// An operation of the bundled library.
     #[serde(rename = "use")]
@@ -146,6 +148,7 @@ pub struct KernelTable {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[serde(expecting = "a table, as in { if = \"device.fp64\", defines = { WIDE = 1 } }")]
 pub struct WhenTable {
     /// An expression, such as `device.fp64`.
     #[serde(rename = "if")]
@@ -158,6 +161,7 @@ pub struct WhenTable {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[serde(expecting = "a table, as in { entry = \"sum\", global = [64] }")]
 pub struct LaunchTable {
     pub entry: String,
     pub global: Value,
@@ -168,6 +172,7 @@ pub struct LaunchTable {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[serde(expecting = "a table, as in { name = \"n\", type = \"i32\", value = 64 }")]
 pub struct ArgTable {
     pub name: String,
     #[serde(rename = "type")]
@@ -183,6 +188,12 @@ pub struct ArgTable {
     pub access: Option<AccessWord>,
 }
 
+impl ArgTable {
+    pub fn is_random(&self) -> bool {
+        matches!(&self.fill, Some(Value::Str(word)) if &**word == "random")
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum AccessWord {
@@ -195,6 +206,7 @@ pub enum AccessWord {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[serde(expecting = "a table for each output, as in check.y = { file = \"want.npy\" }")]
 pub struct CheckTable {
     /// The array that the output must equal.
     pub file: Option<String>,
@@ -205,6 +217,7 @@ pub struct CheckTable {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[serde(expecting = "a table, as in { repeats = 20 }")]
 pub struct TimingTable {
     /// Untimed launches before the first sample.
     pub warmup: Option<u32>,
@@ -216,6 +229,7 @@ pub struct TimingTable {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[serde(expecting = "a table, as in { params = { WG = [32, 64] } }")]
 pub struct TuneTable {
     /// Each parameter's values: a list, or an expression that gives one.
     pub params: Values,

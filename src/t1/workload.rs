@@ -87,6 +87,7 @@ impl Tuning {
         let source = common.gather(
             files,
             &FileName { path: path.to_string_lossy().into(), place: at },
+            &common.params,
             &[],
             files,
         )?;
@@ -133,7 +134,7 @@ impl Tuning {
             problems: vec![(String::new(), self.problem.clone())],
             program: ProgramSpec { include, options, ..ProgramSpec::default() },
             params: self.space.params().to_vec(),
-            device_params: Values::new(),
+            computed_params: Default::default(),
             params_place: self.place.clone(),
             constraints: Vec::new(),
             metrics: Vec::new(),

@@ -1,7 +1,7 @@
 //! Bad input gives the cause and the place.
 
 use crate::fixture::Project;
-use crate::samples::{MANIFEST, multiples, scale};
+use crate::samples::{MANIFEST, multiples, scale, sweep};
 
 macro_rules! mistakes {
     ($($name:ident: $file:expr, $from:literal => $to:literal, $status:literal, $($said:literal),+;)*) => {$(
@@ -35,6 +35,16 @@ mistakes! {
     array_shape: MANIFEST, "n = 8" => "n = 6", 2, "graphrun.toml:14", "x.npy holds f32 [8]", "f32 [6]";
     error_in_a_header: "inc/deep/b.h", "float times" => "\nflaot times", 1, "inc/deep/b.h:2:", "flaot";
     failing_step: MANIFEST, "\"cp\"," => "\"cp\", \"--no-such-option\",", 1, "graphrun.toml:25", "no-such-option";
+    folder_as_source: MANIFEST, "scale.cl" => "inc", 2, "graphrun.toml:3", "inc is a folder";
+    bare_include_option: MANIFEST, "-cl-mad-enable" => "-I", 2, "graphrun.toml:5", "needs a folder";
+    options_as_text: MANIFEST, "[\"-cl-mad-enable\"]" => "'-w'", 2, "graphrun.toml:5", "expected a list";
+    check_as_text: MANIFEST, "{ file = \"want.npy\", atol = 100.0 }" => "'want.npy'", 2, "graphrun.toml:17", "check.y = { file";
+    expression_as_variable: MANIFEST, "n = 8" => "n = '2 * 4'", 2, "no expression";
+    overflowing_scalar: MANIFEST, "shift = 0.0" => "shift = 1e39", 2, "graphrun.toml:13", "f32 cannot hold 1e39";
+    misspelt_problem: MANIFEST, "timeout = 30" => "problems = [{ N = 4 }, { N = 8 }]", 2, "graphrun.toml:10", "did you mean `n`?";
+    metric_named_time: MANIFEST, "timeout = 30" => "metrics.time_ms = '2 * time_ms'", 2, "graphrun.toml:10", "another name";
+    dependent_parameter: MANIFEST, "timeout = 30" => "tune.params = { A = [1], B = '[A]' }", 2, "graphrun.toml:10", "`constraints`";
+    conditional_parameter: MANIFEST, "timeout = 30" => "when = [{ if = 'True', defines.A = 2 }]\ntune.params.A = [1]", 2, "graphrun.toml:10", "drop one";
     nan: "scale.cl", "+ shift" => "+ shift / shift", 1, "8 of 8 elements of y", "got NaN";
 }
 
@@ -53,6 +63,16 @@ fn a_mismatch_shows_the_count_the_worst_error_and_the_first_places() {
 #[test]
 fn a_variable_that_nothing_has_cannot_be_set() {
     scale().run("make --set shfit=1").exits(2).says("did you mean `shift`?");
+}
+
+#[test]
+fn a_mistyped_number_does_not_pass_for_text() {
+    scale()
+        .run("make --set shift=off")
+        .exits(2)
+        .says("graphrun.toml:7")
+        .says("in place of a number");
+    sweep("", "[1, 2]").run("make --set V=1,2").exits(2).says("--set 'V=[1,2]'");
 }
 
 #[test]

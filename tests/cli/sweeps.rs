@@ -158,3 +158,89 @@ fn each_problem_has_a_winner_and_a_folder_and_they_share_builds() {
             .contains("#if GRAPHRUN_PROBLEM == 0 /* n=12 */\n#define V 4\n")
     );
 }
+
+#[test]
+fn no_launch_is_timed_on_an_input_that_an_earlier_one_overwrote() {
+    let project = sweep("if (x[i] != 5) y[(long)1 << 44] = 1;\nif (V == 1) x[i] = 6;", "[1, 2]");
+    project.edit("k.cl", "*y)", "*y, __global int *x)");
+    project.edit(MANIFEST, "}]", "}, { name = 'x', type = 'i32', shape = [16], fill = 5 }]");
+    // An equal objective makes both finalists, which share their inputs.
+    project.edit(
+        MANIFEST,
+        "[kernel.k.tune]",
+        "metrics.one = 1\n[kernel.k.tune]\nobjective = 'one'",
+    );
+    project.make("");
+    assert_eq!(project.statuses("k"), ["ok", "ok"]);
+}
+
+#[test]
+fn an_objective_may_be_negative_or_undefined_for_a_variant() {
+    let project = sweep("", "[1, 2, 3]");
+    project.edit(MANIFEST, "[kernel.k.tune]", "metrics.m = 'M'\n[kernel.k.tune]\nobjective = 'm'");
+    let manifest = project.read(MANIFEST);
+    let with = |metric: &str| project.write(MANIFEST, manifest.replace("'M'", metric));
+    for (metric, winner) in [("'V - 5'", 3), ("'-abs(V - 2)'", 2), ("'-1 / (V - 1)'", 3)] {
+        with(metric);
+        project.make("");
+        let best = &project.json("results/k/results.json")["best"][0];
+        assert_eq!(best["ties"], json!([{ "V": winner }]), "{metric}");
+    }
+    with("'1 / (V - V)'");
+    project.run("make").exits(2).says("graphrun.toml:10").says("none can win");
+}
+
+#[test]
+fn a_parameters_values_follow_the_problem_and_the_device() {
+    let project = sweep("", "'[n, min(device.compute_units, 1)]'");
+    project.edit(MANIFEST, "timeout", "problems = [{ n = 1 }, { n = 2 }]\ntimeout");
+    project.make("");
+    let results = project.json("results/k/results.json");
+    let trials = results["trials"].as_array().unwrap().iter();
+    let mut pairs: Vec<_> =
+        trials.map(|trial| format!("{} {}", trial["problem"]["n"], trial["params"]["V"])).collect();
+    pairs.sort();
+    assert_eq!(pairs, ["1 1", "2 1", "2 2"]);
+}
+
+#[test]
+fn a_variant_that_launches_nothing_cannot_win_and_an_idle_parameter_is_named() {
+    let project = sweep("", "[1, 32], W = [0]");
+    project.edit(MANIFEST, "global = [16]", "global = ['16 // V']");
+    project.edit(MANIFEST, "check.y.file = \"want.npy\"", "");
+    let outcome = project.make("").says("names the parameter `W`").says("nothing is launched");
+    assert!(!outcome.stderr.contains("parameter `V`"));
+    assert_eq!(project.statuses("k"), ["ok", "skipped"]);
+}
+
+#[test]
+fn fills_are_exact_and_follow_the_command_line() {
+    let manifest = "[kernel.k]
+source = 'k.cl'
+vars.on = true
+global = [1]
+timing.repeats = 1
+args = [
+  { name = 'most', type = 'i64', shape = [1], fill = '9223372036854775807 if on else 0', access = 'inout' },
+  { name = 'any', type = 'i32', shape = [8], fill = 'random', access = 'inout' },
+]";
+    let kernel = "kernel void k(global long *most, global int *any) {}";
+    let project = Project::new(&[(MANIFEST, manifest), ("k.cl", kernel)]);
+    project.make("");
+    assert_eq!(project.array::<i64>("results/k/most.npy"), [i64::MAX]);
+    let first = project.array::<i32>("results/k/any.npy");
+    project.make("--set seed=1 --set on=False");
+    assert_ne!(project.array::<i32>("results/k/any.npy"), first);
+    assert_eq!(project.array::<i64>("results/k/most.npy"), [0]);
+}
+
+#[test]
+fn the_summary_says_what_was_not_tried_and_not_checked() {
+    let project = sweep("*z = V;", "[1, 2, 3]");
+    project.edit("k.cl", "*y)", "*y, __global int *z)");
+    project.edit(MANIFEST, "}]", "}, { name = 'z', type = 'i32', shape = [1], access = 'out' }]");
+    project
+        .make("--budget 1")
+        .says("1 trial: 1 ok, out of 3 possible")
+        .says("validated except for z");
+}

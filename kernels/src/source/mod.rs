@@ -100,6 +100,13 @@ impl Source {
         Ok(())
     }
 
+    /// Whether one of its files has this identifier, if only in a comment.
+    pub fn mentions(&self, identifier: &str) -> bool {
+        let mut texts = std::iter::once(&self.main).chain(self.staged.values());
+        let is_gap = |c: char| !c.is_alphanumeric() && c != '_';
+        texts.any(|text| text.split(is_gap).any(|word| word == identifier))
+    }
+
     /// The digest of which file each include means.
     pub fn resolution(&self) -> Digest {
         self.resolution

@@ -1,5 +1,6 @@
 //! What a user may say of any kernel, their own or the library's: problems, options, space and metrics.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use graphrun_tune::{Parameter, Space, Value};
 use super::FileName;
 use crate::document::Place;
 use crate::files::Files;
-use crate::formula::{Formula, Scope, parameters};
+use crate::formula::{Formula, Misfit, Scope, parameters};
 use crate::results::{Metrics, TIME, Values};
 
 pub struct Common {
@@ -19,8 +20,8 @@ pub struct Common {
     pub problems: Vec<(String, Values)>,
     pub program: ProgramSpec,
     pub params: Vec<Parameter>,
-    /// The formulas of the parameters whose values depend on the device.
-    pub device_params: Values,
+    /// The formulas that give some parameters their values anew for each problem, by position.
+    pub computed_params: BTreeMap<usize, Formula>,
     /// Where the parameters are given.
     pub params_place: Place,
     pub constraints: Vec<Formula>,
@@ -59,20 +60,39 @@ impl Common {
         Scope::of_device(device).with(&self.program.defines).with(vars)
     }
 
-    pub fn space(&self, scope: &Scope) -> Result<Space> {
-        let place = &self.params_place;
-        let params = self.params.iter().map(|param| match self.device_params.get(&param.name) {
-            Some(formula) => scope.parameter(&param.name, formula, place.at(&param.name)),
-            None => Ok(param.clone()),
+    /// The parameters, with their values for one problem on one device.
+    pub fn params_in(&self, scope: &Scope) -> Result<Vec<Parameter>> {
+        let each = self.params.iter().enumerate().map(|(position, param)| {
+            let Some(formula) = self.computed_params.get(&position) else {
+                return Ok(param.clone());
+            };
+            Scope::listed(&param.name, formula.value(scope)?, &self.params_place.at(&param.name))
         });
-        scope.space(parameters(params, place)?, &self.constraints, place)
+        parameters(each, &self.params_place)
     }
 
-    /// Reads the source through `from`, searching `further` folders after the user's.
+    pub fn space(&self, scope: &Scope) -> Result<Space> {
+        scope.space(self.params_in(scope)?, &self.constraints, &self.params_place)
+    }
+
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        let conditions = self.program.conditionals.iter().map(|conditional| &conditional.condition);
+        let metrics = self.metrics.iter().map(|(_, formula)| formula);
+        self.constraints
+            .iter()
+            .chain(metrics)
+            .chain(conditions)
+            .chain(self.program.computed.iter().map(|(_, formula)| formula))
+            .chain(self.computed_params.values())
+    }
+
+    /// Reads the source through `from`, searching `further` folders after the user's. `params` are
+    /// those that become macros, which may name headers.
     pub fn gather(
         &self,
         files: &Files,
         source: &FileName,
+        params: &[Parameter],
         further: &[PathBuf],
         from: &dyn SourceFiles,
     ) -> Result<Arc<Source>> {
@@ -85,8 +105,7 @@ impl Common {
             .chain(defines.values());
         let options =
             conditionals.iter().flat_map(|conditional| &conditional.options).chain(options);
-        let values =
-            defines.chain(self.params.iter().flat_map(|param| &param.values)).map(macro_text);
+        let values = defines.chain(params.iter().flat_map(|param| &param.values)).map(macro_text);
         let values: Vec<_> = values
             .chain(options.filter_map(|option| Some(option.split_once('=')?.1.replace('\\', ""))))
             .collect();
@@ -129,17 +148,17 @@ impl Common {
         })
     }
 
-    /// Those that are finite.
+    /// Those that have a finite value for this variant.
     pub fn metrics(&self, scope: &Scope, params: &Values, time_ms: f64) -> Result<Metrics> {
         let (mut scope, mut metrics) = (scope.for_variant(params), Metrics::new());
         self.settle(&mut scope)?;
         scope.fixed.insert(TIME.into(), time_ms.into());
         for (name, formula) in &self.metrics {
-            metrics.extend(
-                Some(formula.number(&scope)?)
-                    .filter(|value| value.is_finite())
-                    .map(|value| (name.clone(), value)),
-            );
+            match formula.number(&scope) {
+                Ok(value) if value.is_finite() => _ = metrics.insert(name.clone(), value),
+                Err(error) if !error.is::<Misfit>() => return Err(error),
+                _ => {}
+            }
         }
         Ok(metrics)
     }

@@ -4,12 +4,13 @@ mod common;
 mod library;
 mod variants;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use graphrun_kernels::{Access, Device, Element, Source, Tolerance, WithLibrary};
+use graphrun_tune::Parameter;
 use parking_lot::Mutex;
 
 pub use common::{Common, Conditional, ProgramSpec};
@@ -24,6 +25,9 @@ use crate::formula::Formula;
 use crate::results::Values;
 use crate::target::{Outline, Plan};
 use variants::DeclaredVariants;
+
+/// The variable that seeds random data.
+pub const SEED: &str = "seed";
 
 pub struct Declared {
     pub common: Common,
@@ -108,13 +112,13 @@ impl FileName {
 }
 
 impl Declared {
-    fn gather(&self, files: &Files) -> Result<Arc<Source>> {
+    fn gather(&self, files: &Files, params: &[Parameter]) -> Result<Arc<Source>> {
         match &self.source {
-            Origin::File(file) => self.common.gather(files, file, &[], files),
+            Origin::File(file) => self.common.gather(files, file, params, &[], files),
             Origin::Library(library, place) => {
                 let names = self.launches.iter().map(|launch| launch.entry.as_str());
                 let (file, include) = library.program(files, names, place)?;
-                self.common.gather(files, &file, &include, &WithLibrary(Some(files)))
+                self.common.gather(files, &file, params, &include, &WithLibrary(Some(files)))
             }
         }
     }
@@ -126,6 +130,59 @@ impl Declared {
             _ => None,
         });
         inputs.chain(self.checks.iter().map(|check| &check.file))
+    }
+
+    /// The formulas that say what is launched.
+    fn launch_formulas(&self) -> impl Iterator<Item = &Formula> {
+        let mut formulas = Vec::new();
+        for arg in &self.args {
+            match &arg.kind {
+                ArgKind::Scalar(value) => formulas.push(value),
+                ArgKind::Local(shape) => formulas.extend(shape),
+                ArgKind::Buffer { shape, initial, .. } => {
+                    formulas.extend(shape.iter().flatten());
+                    if let Initial::Constant(value) = initial {
+                        formulas.push(value);
+                    }
+                }
+            }
+        }
+        let sizes = self
+            .launches
+            .iter()
+            .flat_map(|launch| launch.global.iter().chain(launch.local.iter().flatten()));
+        formulas.into_iter().chain(sizes)
+    }
+
+    /// The names that its formulas read.
+    pub fn names(&self) -> BTreeSet<&str> {
+        self.launch_formulas().chain(self.common.formulas()).flat_map(Formula::names).collect()
+    }
+
+    /// A misspelt parameter would be swept in full, over variants that are all the same.
+    fn warn_of_idle_params(&self, cx: &Context, source: &Source) {
+        let Common { params, params_place, program, .. } = &self.common;
+        let conditions = program.conditionals.iter().map(|conditional| &conditional.condition);
+        let computed = program.computed.iter().map(|(_, formula)| formula);
+        let read: Vec<_> = self
+            .launch_formulas()
+            .chain(conditions)
+            .chain(computed)
+            .flat_map(Formula::names)
+            .collect();
+        let conditional = program.conditionals.iter().map(|when| (&when.options, &when.defines));
+        let macros = format!(
+            "{:?}",
+            Vec::from_iter(conditional.chain([(&program.options, &program.defines)]))
+        );
+        for name in params.iter().map(|param| param.name.as_str()) {
+            if !read.contains(&name) && !source.mentions(name) && !macros.contains(name) {
+                cx.warn(format!(
+                    "{}: no source, size or argument names the parameter `{name}`; is it misspelt?",
+                    params_place.at(name).line()
+                ));
+            }
+        }
     }
 }
 
@@ -149,7 +206,17 @@ impl Workload for Declared {
     }
 
     fn problems<'a>(&'a self, cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>> {
-        let source = self.gather(&cx.files)?;
+        let mut params = self.common.params.clone();
+        for (_, vars) in
+            self.common.problems.iter().filter(|_| !self.common.computed_params.is_empty())
+        {
+            // Only text can name a header.
+            let mut own = self.common.params_in(&self.common.scope(device, vars))?;
+            own.iter_mut().for_each(|param| param.values.retain(|value| value.as_f64().is_none()));
+            params.extend(own);
+        }
+        let source = self.gather(&cx.files, &params)?;
+        self.warn_of_idle_params(cx, &source);
         let each = self.common.problems.iter().map(move |(label, vars)| {
             let scope = self.common.scope(device, vars);
             let space = Arc::new(self.common.space(&scope)?);

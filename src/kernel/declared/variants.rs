@@ -7,7 +7,7 @@ use anyhow::Result;
 use graphrun_kernels::{Argument, Buffer, Element, Launch, Layout, Source};
 use parking_lot::Mutex;
 
-use super::{Arg, ArgKind, Declared, FileName, Initial};
+use super::{Arg, ArgKind, Declared, FileName, Initial, SEED};
 use crate::formula::{Formula, Misfit, Scope};
 use crate::kernel::{Check, Data, Slot, Variant, Variants, Work};
 use crate::results::{Metrics, Values};
@@ -84,6 +84,16 @@ impl<'a> DeclaredVariants<'a> {
                 arguments,
             });
         }
+        // Doing nothing takes no time, and would win any sweep that has no check.
+        if work.launches.iter().all(|launch| launch.global.contains(&0))
+            && work.buffers.iter().any(|slot| slot.buffer.is_output() && slot.buffer.size() > 0)
+        {
+            let mut sizes = launches[0].global.iter().zip(&work.launches[0].global);
+            if let Some((zero, _)) = sizes.find(|(size, value)| **value == 0 && size.varies(&scope))
+            {
+                return Err(zero.error(&scope, "this global size is 0, so nothing is launched"));
+            }
+        }
         for (arg, slot) in
             args.iter().filter(|arg| matches!(arg.kind, ArgKind::Buffer { .. })).zip(&work.buffers)
         {
@@ -121,13 +131,10 @@ impl<'a> DeclaredVariants<'a> {
             Initial::Random => Data::random(
                 arg.element,
                 count,
-                scope.get("seed").and_then(|seed| seed.as_i64()).unwrap_or(0),
+                scope.get(SEED).and_then(|seed| seed.as_i64()).unwrap_or(0),
                 &arg.name,
             ),
-            Initial::Constant(value) => {
-                value.scalar(arg.element, scope)?;
-                Data::constant(arg.element, count, value.number(scope)?)
-            }
+            Initial::Constant(value) => Data::repeated(value.scalar(arg.element, scope)?, count),
         };
         let mut fills = self.fills.lock();
         let latest = fills.entry(&arg.name).or_insert_with(|| Arc::clone(&fill));

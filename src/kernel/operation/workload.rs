@@ -112,7 +112,13 @@ impl Workload for LibraryKernel {
 
     fn problems<'a>(&'a self, cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>> {
         let gather = |source| {
-            self.common.gather(&cx.files, source, &[BUNDLED.into()], &WithLibrary(Some(&cx.files)))
+            self.common.gather(
+                &cx.files,
+                source,
+                &[],
+                &[BUNDLED.into()],
+                &WithLibrary(Some(&cx.files)),
+            )
         };
         let source = self.source.as_ref().map(gather).transpose()?;
         let each = self.common.problems.iter().map(move |(label, vars)| {
