@@ -3,15 +3,18 @@
 use std::io::Cursor;
 
 use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
 use graphrun_kernels::{Element, Layout, Values};
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
-use image::{ExtendedColorType, ImageEncoder, ImageReader};
+use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageEncoder, ImageReader};
 use libjpeg_turbo_rs::PixelFormat;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 
 const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 /// The most memory that decoding an image may take.
 const MOST_IMAGE_BYTES: u64 = 2 << 30;
+/// NumPy's own limit.
+const LONGEST_NPY_HEADER: usize = 10_000;
 
 /// Little-endian elements in row-major order, without gaps.
 #[derive(Debug, PartialEq)]
@@ -55,6 +58,7 @@ impl Array {
     }
 
     fn decode_npy(mut bytes: Vec<u8>) -> Result<Self> {
+        check_npy_header(&bytes)?;
         let mut rest = &bytes[..];
         let header = NpyHeader::from_reader(&mut rest).context("its .npy header is damaged")?;
         let unsupported = || {
@@ -84,7 +88,7 @@ impl Array {
         if kind.endianness() == Endianness::Big {
             bytes.chunks_mut(element.size()).for_each(<[u8]>::reverse);
         }
-        if header.order() == Order::Fortran {
+        if header.order() == Order::Fortran && size > 0 {
             let strides = header.strides().iter().map(|&stride| stride as usize);
             bytes = Layout { offset: 0, axes: shape.iter().copied().zip(strides).collect() }
                 .gather(element, bytes);
@@ -104,7 +108,14 @@ impl Array {
         let mut limits = image::Limits::default();
         limits.max_alloc = Some(MOST_IMAGE_BYTES);
         reader.limits(limits);
-        let image = reader.decode()?;
+        let decoder = reader.into_decoder()?;
+        let (width, height) = decoder.dimensions();
+        check_image_size(
+            width.into(),
+            height.into(),
+            decoder.color_type().bytes_per_pixel().into(),
+        )?;
+        let image = DynamicImage::from_decoder(decoder)?;
         let shape = vec![image.height() as usize, image.width() as usize];
         let bytes = match image.color().has_color() {
             true => image.into_rgb8().as_chunks().0.iter().map(grey).collect(),
@@ -118,6 +129,8 @@ impl Array {
         let mut decoder = libjpeg_turbo_rs::Decoder::new(file)?;
         decoder.set_max_memory(MOST_IMAGE_BYTES as usize);
         let is_inks = decoder.header().components.len() == 4;
+        let frame = decoder.header();
+        check_image_size(frame.width as u64, frame.height as u64, frame.components.len() as u64)?;
         decoder.set_output_format(if is_inks { PixelFormat::Cmyk } else { PixelFormat::Grayscale });
         let mut image = decoder.decode_image()?.apply_orientation();
         if is_inks {
@@ -165,6 +178,42 @@ impl Array {
 /// By BT.601's weights, as in OpenCV and JPEG; the image crate's own are BT.709's.
 fn grey(&[r, g, b]: &[u8; 3]) -> u8 {
     ((9798 * u32::from(r) + 19235 * u32::from(g) + 3735 * u32::from(b) + (1 << 14)) >> 15) as u8
+}
+
+fn check_image_size(width: u64, height: u64, pixel_bytes: u64) -> Result<()> {
+    let size = (width * height).saturating_mul(pixel_bytes);
+    let announced = format!("its {width} by {height} pixels take {}", ByteSize(size));
+    ensure!(
+        size <= MOST_IMAGE_BYTES,
+        "{announced}, and the limit is {}",
+        ByteSize(MOST_IMAGE_BYTES)
+    );
+    // A decoder would abort where it cannot allocate.
+    std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(size as usize).context(announced)
+}
+
+/// The header's parser allocates what is announced, backtracks in brackets and multiplies unchecked.
+fn check_npy_header(file: &[u8]) -> Result<()> {
+    let (length, rest) = match file[NPY_MAGIC.len()..] {
+        [1, _, a, b, ref rest @ ..] => (u32::from_le_bytes([a, b, 0, 0]) as usize, rest),
+        [_, _, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]) as usize, rest),
+        _ => bail!("its .npy header is damaged"),
+    };
+    ensure!(
+        length <= LONGEST_NPY_HEADER,
+        "its .npy header has {length} bytes, and the limit is {LONGEST_NPY_HEADER}"
+    );
+    let header = String::from_utf8_lossy(&rest[..length.min(rest.len())]);
+    ensure!(
+        header.matches(['(', '[', '{']).count() <= 4,
+        "it holds records, or its header is damaged; save it as integers or floats of 8 to 64 bits"
+    );
+    let numbers = header.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse::<f64>);
+    ensure!(
+        numbers.map(|number| number.max(1.0)).product::<f64>() <= 2f64.powi(56),
+        "its header announces more than 2^56 bytes, which is the limit"
+    );
+    Ok(())
 }
 
 #[cfg(test)]

@@ -12,10 +12,13 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use toml::de::{DeTable, DeValue};
 
+use crate::bulk;
 use crate::error::{refusal, suggestion};
 use crate::files::Files;
 
 const SEPARATOR: char = '\0';
+/// The longest line, and the longest message, that an error shows.
+const MOST_SHOWN: usize = 1 << 16;
 
 pub struct Document {
     pub path: PathBuf,
@@ -27,7 +30,17 @@ impl Document {
         let text = files
             .text(path)?
             .ok_or_else(|| refusal(format!("{} does not exist", path.display())))?;
-        Ok(Arc::new(Self { path: path.into(), text }))
+        let document = Self { path: path.into(), text };
+        // TOML is checked when it is parsed, which a manifest of many steps does in pieces.
+        if !document.is_toml() {
+            document.check_bulk()?;
+        }
+        Ok(Arc::new(document))
+    }
+
+    fn check_bulk(&self) -> Result<()> {
+        bulk::check(&self.text)
+            .map_err(|cause| refusal(format!("cannot read {}: {cause}", self.path.display())))
     }
 
     pub fn is_toml(&self) -> bool {
@@ -37,6 +50,7 @@ impl Document {
     /// Parses it as TOML if its name says so, else as JSON.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         if self.is_toml() {
+            self.check_bulk()?;
             return toml::from_str(&self.text).map_err(|error| {
                 self.error(error.span().unwrap_or(0..0), helpful(error.message()))
             });
@@ -65,13 +79,19 @@ impl Document {
         let end = self.text.ceil_char_boundary(span.end.clamp(start, end_of_line));
         // The renderer's time and memory grow with what it is given, so it gets the one line.
         let line = self.text[..start].rfind('\n').map_or(0, |newline| newline + 1);
+        let number = self.text[..line].matches('\n').count() + 1;
+        let mut message = format!("{message:#}");
+        message.truncate(message.floor_char_boundary(MOST_SHOWN));
+        if end_of_line - line > MOST_SHOWN {
+            let column = self.text[line..start].chars().count() + 1;
+            return refusal(format!("{message}\n --> {}:{number}:{column}", self.path.display()));
+        }
         let span = start - line..end - line;
         let snippet = Snippet::source(&self.text[line..end_of_line])
-            .line_start(self.text[..line].matches('\n').count() + 1)
+            .line_start(number)
             .path(self.path.to_string_lossy())
             .annotation(AnnotationKind::Primary.span(span));
-        let report =
-            [Level::ERROR.no_name().primary_title(format!("{message:#}")).element(snippet)];
+        let report = [Level::ERROR.no_name().primary_title(message).element(snippet)];
         refusal(Renderer::plain().render(&report))
     }
 
@@ -135,6 +155,7 @@ impl Place {
 }
 
 fn toml_span<'a>(text: &str, keys: impl Iterator<Item = &'a str>) -> Option<Range<usize>> {
+    bulk::check(text).ok()?;
     let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
     let (mut value, mut span) = (&root, None);
     for key in keys {

@@ -45,10 +45,14 @@ pub fn refusal(message: impl fmt::Display) -> anyhow::Error {
 
 /// "; did you mean `x`?" for the candidate nearest to a misspelt word, or nothing.
 pub fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    // The distance takes time and memory for each pair of letters.
+    const LONGEST: usize = 256;
+    let is_short = |candidate: &&str| word.len().max(candidate.len()) <= LONGEST;
     let distance = |candidate: &str| {
         strsim::damerau_levenshtein(&word.to_lowercase(), &candidate.to_lowercase())
     };
-    let nearest = candidates.into_iter().min_by_key(|candidate| distance(candidate));
+    let nearest =
+        candidates.into_iter().filter(is_short).min_by_key(|candidate| distance(candidate));
     let close = nearest.filter(|candidate| {
         distance(candidate) <= word.len().max(candidate.len()).div_ceil(3)
             || word.starts_with(candidate)

@@ -1,6 +1,7 @@
 //! graphrun builds, runs, validates and tunes OpenCL kernels, incrementally.
 
 mod array;
+mod bulk;
 mod choices;
 mod ck;
 mod command;

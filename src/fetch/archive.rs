@@ -78,21 +78,16 @@ pub fn read_tar(
     limit: ByteSize,
     outward: OutwardLinks,
 ) -> Result<Listing> {
-    let ration = Cell::new(LARGEST_TAR_HEADER);
-    let excess = format!("a header in it is larger than {}", ByteSize(LARGEST_TAR_HEADER));
-    let mut archive = tar::Archive::new(Rationed { stream, ration: &ration, excess });
     let mut tree = Builder::new(store, limit);
-    for entry in archive.entries()? {
-        let mut entry = entry?;
+    each_tar_entry(stream, |entry| {
         let size = entry.size();
-        ration.set(size.saturating_add(LARGEST_TAR_HEADER));
         let name = text(&entry.path_bytes());
         let target = text(&entry.link_name_bytes().unwrap_or_default());
         match entry.header().entry_type() {
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse
                 if !name.ends_with('/') =>
             {
-                tree.file(&name, entry.header().mode().unwrap_or(0), size, &mut entry)?;
+                tree.file(&name, entry.header().mode().unwrap_or(0), size, entry)?;
             }
             EntryType::Symlink if size == 0 => tree.symbolic_link(&name, &target)?,
             EntryType::Link => tree.hard_link(&name, &target)?,
@@ -100,9 +95,36 @@ pub fn read_tar(
             EntryType::XGlobalHeader => tree.other("", size)?,
             _ => tree.other(&name, size)?,
         }
+        Ok(())
+    })?;
+    tree.finish(outward)
+}
+
+/// Unpacks a tar archive as it is, within the limits of the largest download. Results such as an
+/// array of zeros shrink too well for a limit on the ratio.
+pub fn unpack_tar_in(stream: impl Read, folder: &Path) -> Result<()> {
+    let mut allowance = Allowance::new(LARGEST_DOWNLOAD);
+    each_tar_entry(stream, |entry| {
+        allowance.spend(entry.size())?;
+        entry.unpack_in(folder)?;
+        Ok(())
+    })
+}
+
+fn each_tar_entry<R: Read>(
+    stream: R,
+    mut visit: impl FnMut(&mut tar::Entry<Rationed<R>>) -> Result<()>,
+) -> Result<()> {
+    let ration = Cell::new(LARGEST_TAR_HEADER);
+    let excess = format!("a header in it is larger than {}", ByteSize(LARGEST_TAR_HEADER));
+    let mut archive = tar::Archive::new(Rationed { stream, ration: &ration, excess });
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        ration.set(entry.size().saturating_add(LARGEST_TAR_HEADER));
+        visit(&mut entry)?;
         ration.set(ration.get().min(LARGEST_TAR_HEADER));
     }
-    tree.finish(outward)
+    Ok(())
 }
 
 fn read_zip(file: BufReader<fs::File>, store: &Store, limit: ByteSize) -> Result<Listing> {

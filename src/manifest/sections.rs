@@ -11,6 +11,8 @@ use super::schema::{Manifest, StepTable};
 
 /// How many bytes of steps are parsed together.
 const PIECE: usize = 32 << 10;
+/// A longer text is left to the whole, whose bulk is limited.
+const LONGEST: usize = 16 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,7 +23,7 @@ struct Steps {
 /// With `only`, other steps may be left out.
 pub fn parse(text: &str, only: Option<&HashSet<String>>) -> Option<Manifest> {
     // Only in a string of several lines can a line look like a step's header without being one.
-    if text.len() < PIECE || text.contains("\"\"\"") || text.contains("'''") {
+    if !(PIECE..LONGEST).contains(&text.len()) || text.contains("\"\"\"") || text.contains("'''") {
         return None;
     }
     let (mut rest, mut pieces, mut piece) = (String::new(), Vec::new(), String::new());
@@ -41,6 +43,7 @@ pub fn parse(text: &str, only: Option<&HashSet<String>>) -> Option<Manifest> {
         }
     }
     pieces.extend(Some(piece).filter(|piece| !piece.is_empty()));
+    pieces.iter().chain([&rest]).try_for_each(|part| crate::bulk::check(part)).ok()?;
     let mut manifest: Manifest = toml::from_str(&rest).ok()?;
     let parsed: Option<Vec<Steps>> =
         pieces.par_iter().map(|piece| toml::from_str(piece).ok()).collect();

@@ -169,10 +169,10 @@ fn files_of_target(name: &str, snapshot: &Snapshot) -> Result<Option<Vec<(PathBu
 pub fn unpack(path: &Path) -> Result<(TempDir, PathBuf)> {
     let unpack = || {
         let folder = tempfile::tempdir()?;
-        let mut archive = tar::Archive::new(GzDecoder::new(File::open(path)?));
-        archive.unpack(folder.path())?;
+        let mut stream = GzDecoder::new(File::open(path)?);
+        crate::fetch::unpack_tar_in(&mut stream, folder.path())?;
         // gzip's checksum comes after the last entry.
-        io::copy(&mut archive.into_inner(), &mut io::sink())?;
+        io::copy(&mut stream, &mut io::sink())?;
         let mut roots = fs::read_dir(folder.path())?.flatten().map(|entry| entry.path());
         let root = roots.find(|root| root.join(index::FILE).is_file());
         let root = root.with_context(|| format!("it has no {}", index::FILE))?;

@@ -112,8 +112,15 @@ impl Project {
 
     /// `line` is split as a shell would.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(BINARY);
-        command.args(shlex::split(line).unwrap()).current_dir(self.path(""));
+        let mut command = self.program(BINARY);
+        command.args(shlex::split(line).unwrap());
+        command
+    }
+
+    /// Any program, in the project's folder and with graphrun's variables.
+    pub fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(name);
+        command.current_dir(self.path(""));
         // The device's lock is under TMPDIR, so tests do not wait for each other's timings.
         command.env("GRAPHRUN_CACHE", self.store()).env("TMPDIR", self.root.path().join("tmp"));
         command.env("GRAPHRUN_DEVICE", "cpu").env_remove("GRAPHRUN_SHARED_CACHE").envs(&self.env);

@@ -24,6 +24,7 @@ mod incremental;
 mod keys;
 mod kills;
 mod library;
+mod limits;
 mod operations;
 mod packs;
 mod publishing;
