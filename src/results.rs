@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use graphrun_kernels::worker::ProcessorTime;
 use graphrun_kernels::{Device, Fault, Status};
 use graphrun_tune::Value;
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::error::refusal;
 
 pub const FILE: &str = "results.json";
 pub const FORMAT: u32 = 1;
@@ -194,7 +196,7 @@ pub struct Measured {
     pub samples_ms: Vec<f64>,
 }
 
-/// Reads a JSON file of ours, unless a later release wrote it in a format beyond `known`.
+/// Reads a JSON file of ours. Only a format beyond `known`, from a later release, is a refusal.
 pub fn read_versioned<T: DeserializeOwned>(path: &Path, known: u32) -> Result<T> {
     #[derive(Deserialize)]
     struct Header {
@@ -204,10 +206,11 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Path, known: u32) -> Result<T>
         let bytes = std::fs::read(path)?;
         let text = encoding_rs::UTF_8.decode(&bytes).0;
         let Header { format } = serde_json::from_str(&text)?;
-        ensure!(
-            format <= known,
-            "it has format {format}, and this graphrun reads up to {known}; upgrade graphrun"
-        );
+        if format > known {
+            return Err(refusal(format!(
+                "it has format {format}, and this graphrun reads up to {known}; upgrade graphrun"
+            )));
+        }
         Ok(serde_json::from_str(&text)?)
     };
     read().with_context(|| format!("cannot read {}", path.display()))

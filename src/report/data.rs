@@ -9,6 +9,7 @@ use graphrun_tune::Value;
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
+use crate::error::Exit;
 use crate::make::last_snapshot;
 use crate::paths::{self, results_of};
 use crate::provenance::Provenance;
@@ -108,11 +109,15 @@ impl Page {
         let mut targets = BTreeMap::new();
         for name in published_targets()? {
             let memo = memos.get(&name).copied().filter(|memo| memo.setting.is_some());
-            let target = Target::published(&name, memo).unwrap_or_else(|error| Target {
-                name: name.clone(),
-                error: Some(format!("{error:#}")),
-                ..Target::default()
-            });
+            let target = match Target::published(&name, memo) {
+                Ok(target) => target,
+                Err(error) if Exit::of(&error) == Exit::Refused => return Err(error),
+                Err(error) => Target {
+                    name: name.clone(),
+                    error: Some(format!("{error:#}")),
+                    ..Target::default()
+                },
+            };
             targets.insert(name, target);
         }
         for memo in snapshot.memos.iter().filter(|memo| memo.setting.is_none()) {

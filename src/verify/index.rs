@@ -5,8 +5,10 @@ use std::path::Path;
 
 use anyhow::Result;
 use graphrun_cache::Digest;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use crate::error::Exit;
 use crate::results::read_versioned;
 
 pub const FILE: &str = "graphrun-bundle.json";
@@ -25,6 +27,14 @@ impl Index {
         let seal = Digest::of(serde_json::to_vec(files)?);
         let index = Self { format: FORMAT, files: files.clone(), seal };
         Ok((serde_json::to_string_pretty(&index)? + "\n").into())
+    }
+
+    /// Refuses the unpacked bundle in the current folder if a later release wrote it.
+    pub fn check_format() -> Result<()> {
+        match read_versioned::<IgnoredAny>(Path::new(FILE), FORMAT) {
+            Err(error) if Exit::of(&error) == Exit::Refused => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Each file of the unpacked bundle in the current folder that is not as packed, with the cause.

@@ -84,6 +84,9 @@ impl Findings {
 pub fn verify(request: &Request, progress: &Progress) -> Result<Verification> {
     let mut verification = Verification::default();
     let bundled = is_bundle();
+    if bundled {
+        Index::check_format()?;
+    }
     let mut rerun = Rerun::new(request, bundled, progress)?;
     let names = match &request.targets[..] {
         [] => published_targets()?,

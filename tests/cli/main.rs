@@ -18,6 +18,7 @@ mod drivers;
 mod errors;
 mod examples;
 mod fetch;
+mod formats;
 mod gemm_property;
 mod includes;
 mod incremental;
