@@ -33,8 +33,7 @@ impl Goals {
             let path = graphrun_kernels::tidy_path(Path::new(word));
             // The project's own place must stay out of its results.
             let here = path.is_absolute().then(std::env::current_dir).transpose()?;
-            let path =
-                here.and_then(|here| Some(path.strip_prefix(here).ok()?.into())).unwrap_or(path);
+            let path = here.and_then(|here| below(&here, &path)).unwrap_or(path);
             match paths::owner(&path) {
                 Some((target, rest)) => {
                     goals.targets.push(target);
@@ -82,6 +81,12 @@ impl Goals {
         };
         self.file.clone().or_else(manifest::find).ok_or_else(absent)
     }
+}
+
+/// The rest of a path that leads through a folder, even by way of a link, as a shell's `$PWD` may.
+fn below(folder: &Path, path: &Path) -> Option<PathBuf> {
+    let is_folder = |start: &&Path| start.canonicalize().is_ok_and(|real| real == folder);
+    Some(path.strip_prefix(path.ancestors().find(is_folder)?).ok()?.into())
 }
 
 fn is_document(path: &Path) -> bool {

@@ -30,6 +30,7 @@ mod operations;
 mod packs;
 mod publishing;
 mod registry;
+mod real_files;
 mod replay;
 mod report;
 mod samples;
