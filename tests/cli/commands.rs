@@ -31,6 +31,13 @@ fn plan_list_and_graph_need_no_device() {
     project.run("list").exits(0).says("results/blur");
     assert_eq!(project.run("graph --json").exits(0).json()["edges"], json!([[0, 1]]));
     project.run("make").exits(2).says("no OpenCL device was found").says("pocl-opencl-icd");
+    // Without so much as a loader: the search for one ends at these.
+    project.write("lib/libOpenCL.so", "");
+    project.write("lib/libOpenCL.so.1", "");
+    project.env.remove("OCL_ICD_VENDORS");
+    project.env.insert("LD_LIBRARY_PATH".into(), project.path("lib").display().to_string());
+    project.run("plan").exits(0);
+    project.run("make").exits(2).says("pocl-opencl-icd");
 }
 
 #[test]
