@@ -14,6 +14,7 @@ mod compare;
 mod concurrency;
 mod conditions;
 mod disk;
+mod docs;
 mod drivers;
 mod errors;
 mod examples;

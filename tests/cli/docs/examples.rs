@@ -1,0 +1,285 @@
+//! A test for each fenced block: the project that it speaks of, and what it should do there.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::block;
+use crate::fixture::{BINARY, CHECKOUT, Outcome, Project, files_under};
+use crate::samples::MANIFEST;
+
+const PHOTO: &[u8] = include_bytes!("../images/colour.jpg");
+
+/// Each entry names a test, a page, and words that only one block there has.
+macro_rules! examples {
+    ($($name:ident($page:literal, $words:literal) => $test:expr;)*) => {
+        pub const EXAMPLES: &[(&str, &str)] = &[$(($page, $words)),*];
+        $(#[test]
+        fn $name() {
+            let test: fn(&str) = $test;
+            test(&block($page, $words));
+        })*
+    };
+}
+
+examples! {
+    readme_scripts("README.md", "scripts/run") => |text| {
+        // The real scripts would build a release and run these tests again, on larger problems.
+        let project = small_library();
+        for script in ["scripts/run", "scripts/test"] {
+            let mode = Path::new(CHECKOUT).join(script).metadata().unwrap().permissions().mode();
+            assert!(mode & 0o100 != 0, "{script} is not executable");
+        }
+        write_program(&project, "scripts/run", "exec graphrun \"$@\" --budget 1");
+        write_program(&project, "scripts/test", "");
+        shell(&project, text);
+        assert_eq!(project.statuses("gemm"), ["ok"]);
+    };
+    readme_init("README.md", "graphrun init") => |text| {
+        let project = Project::new(&[]);
+        shell(&project, text);
+        assert!(project.path("demo/results/blur/best.h").exists());
+    };
+    readme_manifest("README.md", "[kernel.saxpy]") => tunes_saxpy;
+    ci("docs/ci.md", "--junit") => |text| {
+        let project = demo();
+        project.make("");
+        for (name, bytes) in files_under(&project.path("results")) {
+            project.write(&format!("base/results/{name}"), bytes);
+        }
+        shell(&project, text);
+        assert!(project.read("junit.xml").contains("blur"));
+    };
+    expressions("docs/expressions.md", "device.max_work_group_size") => |text| {
+        let table = json!({
+            "source": "k.cl", "global": [1], "vars": { "n": 64 },
+            "tune": {
+                "params": { "WG": [8, 32], "WPT": [1], "HALF": [0] },
+                "constraints": Vec::from_iter(text.lines()),
+            },
+        });
+        let project = Project::new(&[("graphrun.json", &json!({ "kernel": { "k": table } }).to_string())]);
+        assert_eq!(project.run("plan --json").exits(0).json()["sweeps"][0]["valid"], 1);
+    };
+    expressions_fuzz("docs/expressions.md", "cargo test") => names_tests;
+    fetch_parses_only("docs/fetch.md", "[fetch.weights]") => |text| {
+        // Its hosts are made up.
+        Project::new(&[(MANIFEST, text)]).run("list").exits(0).says("headers");
+    };
+    library("docs/library.md", "[kernel.thicker]") => |text| {
+        let project = Project::new(&[(MANIFEST, text)]);
+        project.write_array("a.npy", &[2, 3], [1.0f32; 6]);
+        project.write_array("b.npy", &[3, 1], [2.0f32; 3]);
+        project.write("scan.jpg", PHOTO);
+        project.make("--budget 1 --set rows=4");
+        assert_eq!(project.array::<f32>("results/product/d.npy"), [6.0; 2]);
+        assert!(project.path("results/thicker/out.png").exists());
+    };
+    manifest_kernel("docs/manifest.md", "[kernel.saxpy]") => tunes_saxpy;
+    manifest_operation("docs/manifest.md", "[kernel.product]") => |text| {
+        let project = Project::new(&[(MANIFEST, text)]);
+        project.make("");
+        assert_eq!(project.statuses("product"), ["ok"; 2]);
+    };
+    manifest_step("docs/manifest.md", "[step.copy]") => |text| {
+        let project = saxpy(&(block("docs/manifest.md", "[kernel.saxpy]") + text));
+        project.make("--budget 1");
+        assert_eq!(project.array::<f32>("results/copy/answer.npy"), [7.0; 4096]);
+    };
+    report("docs/report.md", "graphrun report") => |text| {
+        let project = demo();
+        shell(&project, text);
+        assert!(project.read("results/report.html").contains("PER_ITEM"));
+    };
+    sanitize("docs/sanitize.md", "$ graphrun") => |text| {
+        let project = Project::new(&[]);
+        project.run("init").exits(0);
+        project.edit("blur.cl", "y[i] = 0.25f * (", "y[i + 1] = 0.25f * (");
+        let (command, shown) = text.strip_prefix("$ graphrun ").unwrap().split_once('\n').unwrap();
+        shown.lines().fold(project.run(command).exits(1), |outcome, line| outcome.says(line.trim()));
+    };
+    replay("docs/search.md", "graphrun replay") => |text| {
+        let project = demo();
+        project.make("");
+        shell(&project, text);
+    };
+    store("docs/store.md", "cache stats") => |text| {
+        let project = demo();
+        project.make("reference");
+        shell(&project, text);
+    };
+    shared_store("docs/store.md", "GRAPHRUN_SHARED_CACHE=") => |text| {
+        let project = demo();
+        shell(&project, text);
+        assert!(!files_under(&project.path("../team-cache")).is_empty());
+    };
+    t1("docs/t1.md", "problem.json") => |text| {
+        let problem = json!({
+            "ConfigurationSpace": {
+                "TuningParameters": [{ "Name": "block_size_x", "Type": "int", "Values": "[16]" }],
+            },
+            "KernelSpecification": {
+                "Language": "OpenCL", "KernelName": "k", "KernelFile": "k.cl", "ProblemSize": [64, 64],
+                "GlobalSize": { "X": "ProblemSize[0]" }, "LocalSize": { "X": "block_size_x" },
+                "Arguments": [{ "Type": "int32", "MemoryType": "Vector", "Size": 512, "FillType": "Constant", "FillValue": 0 }],
+            },
+        });
+        let kernel = "kernel void k(global int *y) { y[get_global_id(0)] = 1; }";
+        let project = Project::new(&[("problem.json", &problem.to_string()), ("k.cl", kernel)]);
+        shell(&project, text);
+        assert_eq!(project.statuses("problem"), ["ok"; 2]);
+    };
+    tensile("docs/tensile.md", "graphrun plan") => |text| {
+        let project = with_example("examples/tensile");
+        shell(&project, text);
+        assert!(project.statuses("sgemm").contains(&"ok".into()));
+    };
+    benchmarks_parse_only("docs/performance.md", "# everything") => |text| {
+        // They take an hour and a GPU. Their groups and options must exist.
+        let script = fs::read_to_string(Path::new(CHECKOUT).join("benches/run.py")).unwrap();
+        for line in text.lines() {
+            let words = shlex::split(line).unwrap();
+            assert!(Path::new(CHECKOUT).join(&words[0]).exists());
+            for pair in words.windows(2).filter(|pair| !pair[0].starts_with("--")) {
+                assert!(script.contains(&format!("\"{}\"", pair[1])), "{line}");
+            }
+        }
+    };
+    ck_program("docs/ck.md", "graphrun plan") => |text| {
+        let project = with_ck();
+        shell(&project, text);
+        assert!(project.path("results/smooth/provenance.json").exists());
+    };
+    ck_table("docs/ck.md", "link_flags") => |text| {
+        let project = with_ck();
+        project.write(MANIFEST, text);
+        project.write("../ctuning-datasets-min/.ckr.json", "{}");
+        project.run("plan examples/ck/program/smooth/.cm/meta.json").exits(0);
+    };
+    ck_providers("docs/ck.md", "[ck.provider.polybench]") => |text| {
+        let meta = json!({
+            "compile_deps": { "rtl": { "tags": "lib,rtl,polybench" } },
+            "run_cmds": { "default": { "run_time": { "run_cmd_main": "true" } } },
+        });
+        let project = Project::new(&[(MANIFEST, text), ("p.json", &meta.to_string()), ("vendor/polybench/polybench.c", "")]);
+        let plan = project.run("plan p.json --json").exits(0).json();
+        let needs = plan["needs"].as_array().unwrap();
+        assert!(needs.iter().any(|need| need["name"].as_str().unwrap().contains("rtl") && need["found"] == true), "{plan}");
+    };
+    ck_stand_ins("docs/ck.md", "--with gemm") => |text| {
+        let meta = json!({
+            "run_vars": { "CK_GEMM_M": 1, "CK_GEMM_N": 2, "CK_GEMM_K": 2, "CK_SEED": 42 },
+            "run_cmds": { "default": {} },
+        });
+        let project = Project::new(&[
+            ("gemm-armcl-opencl.json", &meta.to_string()),
+            ("pencil-benchmark-dilate.json", r#"{"run_cmds": {"default": {"dataset_tags": ["image"]}}}"#),
+        ]);
+        project.write("photo.jpg", PHOTO);
+        shell(&project, &text.replace("--with", "--budget 1 --with"));
+        assert_eq!(project.array::<f32>("results/gemm-armcl-opencl/d.npy").len(), 2048 * 2);
+    };
+    ck_fuzz("docs/ck.md", "cargo test") => names_tests;
+    tensile_long_checks("docs/tensile.md", "cargo test") => names_tests;
+}
+
+/// Runs each line, which must succeed, with `graphrun` and the project's `bin/` on the `PATH`.
+fn shell(project: &Project, text: &str) {
+    let folders = [project.path("bin"), Path::new(BINARY).with_file_name("")];
+    let inherited = std::env::var_os("PATH").unwrap();
+    let path = std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&inherited)));
+    for line in text.lines() {
+        println!("$ {line}");
+        let mut shell = project.program("sh");
+        shell.args(["-ec", line]).env("PATH", path.as_ref().unwrap());
+        Outcome::from(shell.output().unwrap()).exits(0);
+    }
+}
+
+fn write_program(project: &Project, name: &str, script: &str) {
+    project.write(name, format!("#!/bin/sh\n{script}\n"));
+    fs::set_permissions(project.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+/// Lines of `cargo test` take minutes and are not run. The variables and tests in them must exist.
+fn names_tests(text: &str) {
+    let folders = ["src", "tests", "kernels/src", "tune/tests"];
+    let files = folders.iter().flat_map(|folder| files_under(&Path::new(CHECKOUT).join(folder)));
+    let sources: String = files
+        .map(|(name, bytes)| format!("/{name}\n{}", String::from_utf8_lossy(&bytes)))
+        .collect();
+    for line in text.lines() {
+        let words = shlex::split(line).unwrap();
+        let marks = |word: &String| match word.split_once('=') {
+            Some((variable, _)) => vec![format!("\"{variable}\"")],
+            None => vec![
+                format!("/{}.rs\n", word.replace("::", "/")),
+                format!("/{word}/main.rs\n"),
+                format!("fn {word}"),
+            ],
+        };
+        let is_plain = |word: &&String| {
+            !word.starts_with('-') && !["cargo", "test", "graphrun"].contains(&word.as_str())
+        };
+        for word in words.iter().filter(is_plain) {
+            assert!(
+                marks(word).iter().any(|mark| sources.contains(mark)),
+                "no test knows of {word}"
+            );
+        }
+    }
+}
+
+/// The project that `init` writes, on a small problem.
+fn demo() -> Project {
+    let project = Project::new(&[]);
+    project.run("init").exits(0);
+    project.edit(MANIFEST, "1048576", "1024");
+    project.edit(MANIFEST, "GROUP = [64, 256]", "GROUP = [64]");
+    project
+}
+
+/// A folder of the checkout, at the same path.
+fn with_example(folder: &str) -> Project {
+    let project = Project::new(&[]);
+    for (name, bytes) in files_under(&Path::new(CHECKOUT).join(folder)) {
+        project.write(&format!("{folder}/{name}"), bytes);
+    }
+    project
+}
+
+/// The CK example, and the `python3` for its hook that `scripts/test` installs.
+fn with_ck() -> Project {
+    let mut project = with_example("examples/ck");
+    let python = Path::new(BINARY).ancestors().nth(2).unwrap().join("ck-python/bin/python3");
+    write_program(&project, "bin/python3", &format!("exec '{}' \"$@\"", python.display()));
+    project.env.insert("CK_REPOS".into(), project.path("installed").display().to_string());
+    project
+}
+
+/// The checkout's own manifest, on a small product.
+fn small_library() -> Project {
+    let project = with_example("kernels/cl");
+    project.write(MANIFEST, fs::read(Path::new(CHECKOUT).join(MANIFEST)).unwrap());
+    project.edit(MANIFEST, "1024", "32");
+    project
+}
+
+fn saxpy(manifest: &str) -> Project {
+    let kernel = "kernel void saxpy(float a, global const float *x, global float *y) {
+    for (int i = get_global_id(0) * WPT, n = 0; n < WPT; i++, n++) y[i] += a * x[i];
+}";
+    let project = Project::new(&[(MANIFEST, manifest), ("saxpy.cl", kernel)]);
+    project.write_array("x.npy", &[4096], [3.0f32; 4096]);
+    project.write_array("expected.npy", &[4096], [7.0f32; 4096]);
+    project
+}
+
+fn tunes_saxpy(manifest: &str) {
+    let project = saxpy(manifest);
+    project.make("");
+    assert_eq!(project.statuses("saxpy"), ["ok"; 4]);
+    assert!(project.read("results/saxpy/best.h").contains("#define WG"));
+}
