@@ -182,6 +182,31 @@ examples! {
         assert_eq!(project.array::<f32>("results/gemm-armcl-opencl/d.npy").len(), 2048 * 2);
     };
     ck_fuzz("docs/ck.md", "cargo test") => names_tests;
+    registry_by_name("docs/registry.md", "[library]") => |text| {
+        let project = by_name(text);
+        project.make("saxpy");
+        assert_eq!(project.statuses("saxpy"), ["ok"]);
+    };
+    registry_conditions("docs/registry.md", "[kernel.saxpy.computed]") => |text| {
+        let project = by_name(&(block("docs/registry.md", "[library]") + text));
+        project.make("saxpy --budget 1");
+        assert!(project.read("results/saxpy/provenance.json").contains("LOCAL_KIB"));
+    };
+    registry_packs("docs/registry.md", "graphrun pack") => |text| {
+        let project = saxpy(&block("README.md", "[kernel.saxpy]").replace("[32, 64]", "[32]"));
+        shell(&project, text);
+        assert!(project.path("best.pack").exists());
+    };
+    cluster_on_this_machine("docs/cluster.md", "--executor slurm") => |text| {
+        // Each launcher starts its shell here. `.ci/slurm` has the real Slurm for other tests.
+        let project = small_library();
+        for launcher in ["srun", "ssh", "docker"] {
+            write_program(&project, &format!("bin/{launcher}"), "echo \"$@\" >>launched; exec sh");
+        }
+        project.edit(MANIFEST, "[kernel.gemm]", "[kernel.gemm]\ntune.budget = 1");
+        shell(&project, text);
+        assert!(project.read("launched").contains("exec -i builder sh"));
+    };
     tensile_long_checks("docs/tensile.md", "cargo test") => names_tests;
 }
 
@@ -274,6 +299,15 @@ fn saxpy(manifest: &str) -> Project {
     let project = Project::new(&[(MANIFEST, manifest), ("saxpy.cl", kernel)]);
     project.write_array("x.npy", &[4096], [3.0f32; 4096]);
     project.write_array("expected.npy", &[4096], [7.0f32; 4096]);
+    project
+}
+
+/// Has `saxpy` in a folder of the library, and a step in place of the fetch.
+fn by_name(manifest: &str) -> Project {
+    let upstream = "[step.upstream]\nrun = ['cp', '-r', 'theirs', 'kernels']\ninputs = ['theirs']\noutputs = ['kernels']\n";
+    let project = saxpy(&format!("{manifest}\n{upstream}"));
+    project.write("cl/saxpy.cl", project.read("saxpy.cl").replace("WPT", "UNROLL"));
+    project.write("theirs/other.cl", "kernel void other() {}");
     project
 }
 
