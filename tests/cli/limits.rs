@@ -56,6 +56,19 @@ fn an_array_is_not_believed_on_its_header() {
 }
 
 #[test]
+fn headers_are_limited_in_sum() {
+    let project = scale();
+    project.write("inc/a.h", "#include <1.h>\n#include <2.h>\n#include <3.h>\n");
+    for name in ["inc/1.h", "inc/2.h", "inc/3.h"] {
+        project.write(name, format!("//{}", " ".repeat(43 * MIB)));
+    }
+    project
+        .run("make scale")
+        .exits(1)
+        .says("3.h: a program and its headers may have at most 128 MiB");
+}
+
+#[test]
 fn a_buffer_beyond_the_device_is_never_filled() {
     let project = scale();
     project.edit(

@@ -10,6 +10,7 @@ use super::scan::{self, Mentions, Spelled};
 use super::{NESTING, Source, SourceFiles, decode, identity, marked, tidy_path};
 
 const MOST_FILES: usize = 10_000;
+const MOST_MIB: usize = 128;
 /// What may be included under a name that a macro assembles from tokens.
 const HEADER_EXTENSIONS: [&str; 10] =
     ["h", "hh", "hpp", "cl", "clh", "hcl", "inc", "inl", "def", "opencl"];
@@ -27,6 +28,7 @@ pub(super) fn gather(
         files,
         defines,
         found: Vec::new(),
+        bytes: 0,
         known: HashMap::new(),
         labels: HashSet::new(),
         opened: HashMap::new(),
@@ -78,6 +80,7 @@ struct Gatherer<'a> {
     /// What the macros from outside the source mention.
     defines: Mentions,
     found: Vec<File>,
+    bytes: usize,
     /// By real path, so that `#pragma once` and circular includes see one file however it is reached.
     known: HashMap<PathBuf, usize>,
     labels: HashSet<String>,
@@ -95,6 +98,11 @@ impl Gatherer<'_> {
         }
         let mut label = label(path, spelled);
         ensure!(index < MOST_FILES, "{label}: a program may include at most {MOST_FILES} files");
+        self.bytes += text.len();
+        ensure!(
+            self.bytes <= MOST_MIB << 20,
+            "{label}: a program and its headers may have at most {MOST_MIB} MiB"
+        );
         while !self.labels.insert(label.clone()) {
             label.insert_str(0, "./");
         }
