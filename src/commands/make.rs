@@ -173,7 +173,7 @@ impl Make {
         }
         self.junit.as_ref().map(|path| crate::make::junit::write(path, &report)).transpose()?;
         let report = report?;
-        if report.exit() == Exit::Done && !dry_run && !self.sanitize {
+        if report.exit() == Exit::Done && !self.dry_run && !self.sanitize {
             request.goals.check_published()?;
         }
         let changes = watch.into_iter().flat_map(|watch| watch.compare(&report));
