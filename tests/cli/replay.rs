@@ -107,7 +107,7 @@ fn a_bad_recording_is_refused_with_its_cause() {
         ("x,y,time_ms\n1,2,3\n4\n", "s.csv:3"),
         ("x,time_ms\n1,3 ms\n", "`3 ms` is not a plain number"),
         (&t4("ms", 1.0).replace("\"correct\"", "\"corect\""), "did you mean `correct`"),
-        ("{\"results\": 3}", "expected a sequence"),
+        ("{\"results\": 3}", "expected a list"),
         (&t4("days", 1.0), "no unit of time"),
     ] {
         Project::new(&[("s.csv", content)]).run("replay s.csv").exits(2).says(cause);
