@@ -12,7 +12,7 @@ use opencl3::kernel::{
 };
 use opencl3::program::Program as ClProgram;
 
-use super::{driver_trouble, nvidia};
+use super::{driver_trouble, nvidia, pocl};
 use crate::program::{Parameter, Passing};
 use crate::source::NESTING;
 use crate::{Binary, Built, Device, Fault, Program, Signature, Status, Trouble};
@@ -44,6 +44,7 @@ impl Compiler<'_> {
             .into());
         }
         let machine_code = nvidia::Harvest::begin(self.device);
+        let shortcut = pocl::Shortcut::begin(self.device);
         let mut built = ClProgram::create_from_source(self.context, &text)
             .map_err(driver_trouble("take a source"))?;
         let result = built.build(&[self.handle.id()], &options);
@@ -62,13 +63,11 @@ impl Compiler<'_> {
             kernels.iter().map(|kernel| self.signature(kernel)).collect::<Result<Vec<_>, _>>();
         let kernels = kernels.map_err(driver_trouble("describe a kernel"))?;
         let native = machine_code.and_then(|harvest| harvest.finish(&kernels)).unwrap_or_default();
-        let binary = Binary { native, ..self.export(&built)? };
-        Ok((built, Built { binary, log, kernels }))
-    }
-
-    fn export(&self, program: &ClProgram) -> Result<Binary, Trouble> {
-        let binaries = program.get_binaries().map_err(driver_trouble("export a program"))?;
-        Ok(Binary { official: binaries.into_iter().next().unwrap_or_default(), native: Vec::new() })
+        let official = match shortcut {
+            Some(shortcut) => shortcut.export(&kernels, || export(&built)),
+            None => export(&built),
+        }?;
+        Ok((built, Built { binary: Binary { official, native }, log, kernels }))
     }
 
     /// The program in a binary, unless the driver refuses it.
@@ -106,6 +105,11 @@ impl Compiler<'_> {
             local_memory: kernel.get_local_mem_size(self.handle.id())?.min(most),
         })
     }
+}
+
+fn export(program: &ClProgram) -> Result<Vec<u8>, Trouble> {
+    let binaries = program.get_binaries().map_err(driver_trouble("export a program"))?;
+    Ok(binaries.into_iter().next().unwrap_or_default())
 }
 
 /// A failed build is the variant's fault only if the compiler says what is wrong with it.

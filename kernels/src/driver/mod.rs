@@ -6,6 +6,9 @@ mod compile;
 mod launch;
 mod memory;
 mod nvidia;
+mod pocl;
+
+use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, anyhow};
 use graphrun_cache::Digest;
@@ -20,9 +23,15 @@ use opencl3::platform::{Platform, get_platforms};
 pub(crate) use compile::Compiler;
 pub(crate) use launch::Bound;
 pub(crate) use memory::Memory;
-pub(crate) use nvidia::PRIVATE_CACHE;
 
 use crate::{Device, DeviceKind, Trouble};
+
+/// Set by a process that has the drivers' caches to itself, to the folder that holds them.
+pub(crate) const PRIVATE_CACHES: &str = "GRAPHRUN_PRIVATE_DRIVER_CACHES";
+
+fn private_cache(driver: &str) -> Option<PathBuf> {
+    Some(PathBuf::from(std::env::var_os(PRIVATE_CACHES)?).join(driver))
+}
 
 /// Variables that change what a driver compiles or how it runs it.
 const SETTINGS: [&str; 8] = [

@@ -6,12 +6,11 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use memchr::memmem::find;
 use walkdir::WalkDir;
 
+use super::private_cache;
 use crate::{Device, Signature};
-
-/// Set, beside `CUDA_CACHE_PATH`, by a process that has that folder to itself.
-pub(crate) const PRIVATE_CACHE: &str = "GRAPHRUN_PRIVATE_CUDA_CACHE";
 
 /// The state of the driver's cache before a build.
 pub(super) struct Harvest {
@@ -21,9 +20,7 @@ pub(super) struct Harvest {
 
 impl Harvest {
     pub fn begin(device: &Device) -> Option<Self> {
-        let folder = PathBuf::from(
-            std::env::var_os(PRIVATE_CACHE).filter(|_| device.compute_capability > 0)?,
-        );
+        let folder = private_cache("cuda").filter(|_| device.compute_capability > 0)?;
         let mut harvest = Self { folder, before: HashSet::new() };
         harvest.before = harvest.new_files().collect();
         Some(harvest)
@@ -49,10 +46,6 @@ impl Harvest {
         });
         cubins.pop().filter(|_| cubins.is_empty())
     }
-}
-
-fn find(bytes: &[u8], part: &[u8]) -> Option<usize> {
-    bytes.windows(part.len()).position(|window| window == part)
 }
 
 /// The 64-bit ELF file inside a cache entry. It ends with the later of its two header tables.

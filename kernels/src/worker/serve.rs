@@ -52,7 +52,7 @@ fn configure_drivers(folder: &Path) {
         ("POCL_FULL_REPLICATION_THRESHOLD", "1".as_ref()),
         ("CUDA_CACHE_PATH", cuda.as_os_str()),
         ("CUDA_CACHE_DISABLE", "0".as_ref()),
-        (driver::PRIVATE_CACHE, cuda.as_os_str()),
+        (driver::PRIVATE_CACHES, folder.as_os_str()),
     ];
     // SAFETY: `serve` calls this before it starts a thread, and is itself called before any.
     unsafe { system::set_variables(&variables) };
