@@ -3,17 +3,22 @@
 //! It only saves time and remembers which files are ours: a damaged or foreign one is dropped.
 
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use graphrun_cache::Digest;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::facts::Fact;
 use crate::{FactId, Facts};
 
 const MAGIC: &[u8] = b"graphrun snapshot 1\n";
+/// The magic, the length of the facts, and the checksums of those and of the rest, which are read at once.
+const HEADER: usize = MAGIC.len() + 8 + 2 * 32;
 
 /// The last attempt to make one target.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,16 +89,22 @@ pub struct Snapshot {
 impl Snapshot {
     /// The snapshot in a file, or an empty one.
     pub fn load(path: &Path) -> Self {
-        fs::read(path).ok().and_then(|bytes| Self::decode(&bytes)).unwrap_or_default()
+        Self::read(path).unwrap_or_default()
     }
 
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        let (checksum, body) = bytes.strip_prefix(MAGIC)?.split_first_chunk::<32>()?;
-        if Digest::of(body).as_bytes() != checksum {
-            return None;
-        }
-        let (facts, memos, notes) = postcard::from_bytes(body).ok()?;
-        Some(Self { facts: Facts::from_stored(facts), memos, notes })
+    fn read(path: &Path) -> Option<Self> {
+        let mut file = fs::File::open(path).ok()?;
+        let mut header = [0; HEADER];
+        file.read_exact(&mut header).ok()?;
+        let (length, checksums) = header.strip_prefix(MAGIC)?.split_first_chunk::<8>()?;
+        let (of_facts, of_rest) = checksums.split_at(32);
+        let (start, end) = (HEADER as u64, file.metadata().ok()?.len());
+        let middle = start.checked_add(u64::from_le_bytes(*length)).filter(|&at| at <= end)?;
+        std::thread::scope(|scope| {
+            let facts = scope.spawn(|| read_part(&file, start..middle, of_facts));
+            let (memos, notes) = read_part(&file, middle..end, of_rest)?;
+            Some(Self { facts: Facts::from_stored(facts.join().ok()??), memos, notes })
+        })
     }
 
     /// The note on a question.
@@ -110,12 +121,15 @@ impl Snapshot {
     /// Replaces the file. The caller holds the project's lock.
     pub fn save(&mut self, path: &Path) -> Result<()> {
         self.forget_unused_facts();
-        let body = postcard::to_stdvec(&(&*self.facts.stored(), &self.memos, &self.notes))?;
+        let facts = postcard::to_stdvec(self.facts.stored())?;
+        let rest = postcard::to_stdvec(&(&self.memos, &self.notes))?;
+        let length = (facts.len() as u64).to_le_bytes();
+        let header =
+            [MAGIC, &length, Digest::of(&facts).as_bytes(), Digest::of(&rest).as_bytes()].concat();
         let aside = path.with_extension("new");
         let write = || {
             let mut file = fs::File::create(&aside)?;
-            file.write_all(&[MAGIC, Digest::of(&body).as_bytes()].concat())?;
-            file.write_all(&body)?;
+            [header, facts, rest].iter().try_for_each(|part| file.write_all(part))?;
             fs::rename(&aside, path)
         };
         write().with_context(|| format!("cannot write {}", path.display()))
@@ -135,4 +149,10 @@ impl Snapshot {
             *id = renamed[id.0 as usize];
         }
     }
+}
+
+fn read_part<T: DeserializeOwned>(file: &fs::File, at: Range<u64>, checksum: &[u8]) -> Option<T> {
+    let mut bytes = vec![0; usize::try_from(at.end - at.start).ok()?];
+    file.read_exact_at(&mut bytes, at.start).ok()?;
+    (Digest::of(&bytes).as_bytes() == checksum).then(|| postcard::from_bytes(&bytes).ok())?
 }

@@ -1,11 +1,12 @@
 //! Decides from the snapshot alone whether targets are up to date: no manifest is parsed, no record
 //! read and no driver loaded.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::Result;
+use foldhash::{HashMap, HashMapExt};
 use graphrun_cache::{Digest, Store};
 use graphrun_graph::{FactId, Facts, Memo, Note, Policy, Schedule, Snapshot, Subject};
 use serde::{Deserialize, Serialize};
@@ -77,12 +78,22 @@ impl Loading {
             return None;
         }
         let own = || memos.iter().filter(|memo| memo.origin == self.origin);
-        let by_name: HashMap<&str, &Memo> = own().map(|memo| (memo.name.as_str(), memo)).collect();
-        let wanted = match request.goals.targets.as_slice() {
-            [] => (by_name.len() == targets).then(|| own().collect())?,
-            names => with_needs(names, &by_name)?,
+        let by_name = || {
+            let mut by_name = HashMap::with_capacity(memos.len());
+            by_name.extend(own().map(|memo| (memo.name.as_str(), memo)));
+            by_name
         };
-        restamped |= facts.check(wanted.iter().flat_map(|memo| facts_of(memo)));
+        let wanted: Vec<_> = match request.goals.targets.as_slice() {
+            [] => Some(own().collect()).filter(|all: &Vec<_>| all.len() == targets)?,
+            names => with_needs(names, &by_name())?,
+        };
+        let report =
+            |memo: &&Memo| TargetReport::of_memo(memo, Standing::UpToDate, request.histories);
+        // The file system takes longest, so all that needs no answer from it is done meanwhile.
+        let (by_name, report) = std::thread::scope(|scope| {
+            scope.spawn(|| restamped |= facts.check(wanted.iter().flat_map(|memo| facts_of(memo))));
+            (by_name(), Report { targets: wanted.iter().map(report).collect() })
+        });
         let product = |name: &str| by_name.get(name).map(|memo| memo.product);
         let stands = |memo: &Memo| {
             is_intact(memo, setting, request.policy, facts) && needs_are_unchanged(memo, product)
@@ -93,10 +104,7 @@ impl Loading {
             return None;
         }
         let suspects = if changed.is_empty() { HashSet::new() } else { around(&wanted, changed)? };
-        let targets = wanted
-            .iter()
-            .map(|memo| TargetReport::of_memo(memo, Standing::UpToDate, request.histories));
-        Some(Review { report: Report { targets: targets.collect() }, suspects, setting, restamped })
+        Some(Review { report, suspects, setting, restamped })
     }
 }
 
