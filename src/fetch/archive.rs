@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use graphrun_cache::Store;
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
@@ -13,7 +13,7 @@ use tar::EntryType;
 
 use super::Fetched;
 use super::download::LARGEST_DOWNLOAD;
-use super::tree::{Allowance, Builder, LONGEST_NAME, OutwardLinks, too_large};
+use super::tree::{Allowance, Builder, LONGEST_NAME, OutwardLinks, check_count, too_large};
 use crate::files::Listing;
 
 /// Any archive may expand to this size, and a large one to `MOST_EXPANSION` times its own.
@@ -29,16 +29,20 @@ pub fn unpack(archive: &Path, store: &Store) -> Result<Fetched> {
     let size = archive.metadata()?.len();
     let limit =
         ByteSize(size.saturating_mul(MOST_EXPANSION)).clamp(ALWAYS_ALLOWED, LARGEST_DOWNLOAD);
-    let mut file = BufReader::new(fs::File::open(archive)?);
+    let open = || fs::File::open(archive).map(BufReader::new);
+    let mut file = open()?;
     let head = file.fill_buf()?;
-    let stream: Box<dyn Read> = match head {
-        // First, as a tar archive starts with a file's name, which could look like anything.
-        _ if is_tar(head) => {
-            return read_tar(file, store, limit, OutwardLinks::Refuse).map(Fetched::Tree);
-        }
-        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => {
-            return read_zip(file, store, limit).map(Fetched::Tree);
-        }
+    // A tar archive starts with a file's name, which could look like anything.
+    if !is_tar(head) && matches!(head, [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..]) {
+        return read_zip(file, store, limit).map(Fetched::Tree);
+    }
+    refuse_a_swarm(decompressed(file)?)?;
+    read_decompressed(decompressed(open()?)?, store, limit)
+}
+
+fn decompressed(mut file: BufReader<fs::File>) -> Result<Box<dyn Read>> {
+    Ok(match file.fill_buf()? {
+        head if is_tar(head) => Box::new(file),
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
         [b'B', b'Z', b'h', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(file)),
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
@@ -46,8 +50,21 @@ pub fn unpack(archive: &Path, store: &Store) -> Result<Fetched> {
         }
         [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(ZstdFrames(Some(StreamingDecoder::new(file)?))),
         _ => bail!("it is not zip, tar, gzip, bzip2, xz or zstd; remove `unpack = true`"),
-    };
-    read_decompressed(stream, store, limit)
+    })
+}
+
+/// Counts a tar archive's entries for as long as they are tiny, which is far quicker than writing them.
+pub fn refuse_a_swarm(stream: impl Read) -> Result<()> {
+    const TINY: u64 = 4096;
+    let (mut count, mut bytes) = (0, 0_u64);
+    // The reading proper reports whatever is wrong with the archive.
+    let _ = each_tar_entry(stream, |entry| {
+        count += 1;
+        bytes = bytes.saturating_add(entry.size());
+        ensure!(bytes <= TINY * (count as u64).max(1000), "they are not tiny");
+        check_count(count)
+    });
+    check_count(count)
 }
 
 fn read_decompressed(mut stream: impl Read, store: &Store, limit: ByteSize) -> Result<Fetched> {
@@ -130,6 +147,7 @@ fn each_tar_entry<R: Read>(
 fn read_zip(file: BufReader<fs::File>, store: &Store, limit: ByteSize) -> Result<Listing> {
     let mut archive = zip::ZipArchive::new(file)?;
     // A zip states all its sizes at once, so an excess is refused before anything is written.
+    check_count(archive.len())?;
     let stated = archive.decompressed_size().unwrap_or(0);
     Allowance::new(limit).spend(stated.try_into().unwrap_or(u64::MAX))?;
     let mut tree = Builder::new(store, limit);

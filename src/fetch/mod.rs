@@ -16,7 +16,7 @@ use graphrun_graph::{Key, Kind, Node, Outcome};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::{Deserialize, Serialize};
 
-pub use archive::unpack_tar_in;
+pub use archive::{refuse_a_swarm, unpack_tar_in};
 pub use table::FetchTable;
 
 use crate::context::Context;

@@ -49,17 +49,21 @@ pub struct Allowance {
 
 impl Allowance {
     pub fn new(limit: ByteSize) -> Self {
-        Self { limit, bytes: limit.as_u64(), entries: MOST_ENTRIES }
+        Self { limit, bytes: limit.as_u64(), entries: 0 }
     }
 
     /// Accounts for one entry.
     pub fn spend(&mut self, size: u64) -> Result<()> {
         let limit = self.limit;
         self.bytes = (self.bytes.checked_sub(size)).with_context(|| too_large(limit))?;
-        self.entries = (self.entries.checked_sub(1))
-            .with_context(|| format!("it has more than the limit of {MOST_ENTRIES} entries"))?;
-        Ok(())
+        self.entries += 1;
+        check_count(self.entries)
     }
+}
+
+pub fn check_count(entries: usize) -> Result<()> {
+    ensure!(entries <= MOST_ENTRIES, "it has more than the limit of {MOST_ENTRIES} entries");
+    Ok(())
 }
 
 pub fn too_large(limit: ByteSize) -> String {

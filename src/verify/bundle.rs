@@ -168,6 +168,7 @@ fn files_of_target(name: &str, snapshot: &Snapshot) -> Result<Option<Vec<(PathBu
 /// Unpacks an archive into a temporary folder, and gives the project's folder in that.
 pub fn unpack(path: &Path) -> Result<(TempDir, PathBuf)> {
     let unpack = || {
+        crate::fetch::refuse_a_swarm(GzDecoder::new(File::open(path)?))?;
         let folder = tempfile::tempdir()?;
         let mut stream = GzDecoder::new(File::open(path)?);
         crate::fetch::unpack_tar_in(&mut stream, folder.path())?;

@@ -253,6 +253,17 @@ fn an_archive_that_is_broken_or_expands_too_far_is_refused() {
 }
 
 #[test]
+fn too_many_entries_are_refused_before_one_is_stored() {
+    let first = tar(&[(EntryType::Regular, "a", "the first file")]);
+    let folder = tar(&[(EntryType::Directory, "b", "")]);
+    // The members of a gzip file join into one stream.
+    let thousand = gzip(&folder[..512].repeat(1000));
+    let project = unpacking(&[gzip(&first[..1024]), thousand.repeat(250)].concat());
+    project.run("make").exits(1).says("more than the limit of 250000 entries");
+    assert!(!files_under(&project.store()).values().any(|bytes| bytes == b"the first file"));
+}
+
+#[test]
 fn a_commit_is_fetched_as_it_was_committed() {
     let project = fetching("git = \"repo\"\nrev = \"v1\"");
     project.write("repo/inc/a.h", "one\n");

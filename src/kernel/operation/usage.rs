@@ -16,7 +16,7 @@ use crate::kernel::Data;
 use crate::results::Values;
 
 /// The largest extent; the kernels count in 32 bits.
-const MOST_EXTENT: usize = i32::MAX as usize;
+const MOST_EXTENT: usize = 2_000_000_000;
 /// Products of extents below this cannot overflow.
 const MOST_ELEMENTS: f64 = 1e15;
 
