@@ -7,8 +7,7 @@ mod launch;
 mod memory;
 mod nvidia;
 mod pocl;
-
-use std::path::PathBuf;
+mod private_cache;
 
 use anyhow::{Context as _, Result, anyhow};
 use graphrun_cache::Digest;
@@ -23,15 +22,9 @@ use opencl3::platform::{Platform, get_platforms};
 pub(crate) use compile::Compiler;
 pub(crate) use launch::Bound;
 pub(crate) use memory::Memory;
+pub(crate) use private_cache::PRIVATE_CACHES;
 
 use crate::{Device, DeviceKind, Trouble};
-
-/// Set by a process that has the drivers' caches to itself, to the folder that holds them.
-pub(crate) const PRIVATE_CACHES: &str = "GRAPHRUN_PRIVATE_DRIVER_CACHES";
-
-fn private_cache(driver: &str) -> Option<PathBuf> {
-    Some(PathBuf::from(std::env::var_os(PRIVATE_CACHES)?).join(driver))
-}
 
 /// Variables that change what a driver compiles or how it runs it.
 const SETTINGS: [&str; 8] = [

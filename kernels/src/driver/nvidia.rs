@@ -3,40 +3,24 @@
 //! A build leaves a cubin in the driver's cache folder, and the driver accepts a cubin as a program
 //! binary. Neither is documented, so the PTX is always kept to fall back on.
 
-use std::collections::HashSet;
-use std::path::PathBuf;
-
 use memchr::memmem::find;
-use walkdir::WalkDir;
 
-use super::private_cache;
+use super::private_cache::PrivateCache;
 use crate::{Device, Signature};
 
-/// The state of the driver's cache before a build.
-pub(super) struct Harvest {
-    folder: PathBuf,
-    before: HashSet<PathBuf>,
-}
+pub(super) struct Harvest(PrivateCache);
 
 impl Harvest {
     pub fn begin(device: &Device) -> Option<Self> {
-        let folder = private_cache("cuda").filter(|_| device.compute_capability > 0)?;
-        let mut harvest = Self { folder, before: HashSet::new() };
-        harvest.before = harvest.new_files().collect();
-        Some(harvest)
-    }
-
-    fn new_files(&self) -> impl Iterator<Item = PathBuf> {
-        let files = WalkDir::new(&self.folder)
-            .into_iter()
-            .flatten()
-            .filter(|entry| entry.file_type().is_file());
-        files.map(walkdir::DirEntry::into_path).filter(|path| !self.before.contains(path))
+        (device.compute_capability > 0)
+            .then(|| PrivateCache::watch("cuda", 1..=usize::MAX))?
+            .map(Self)
     }
 
     /// The cubin that the build has added, if there is exactly one with these kernels.
     pub fn finish(self, kernels: &[Signature]) -> Option<Vec<u8>> {
-        let entries = self.new_files().filter_map(|path| std::fs::read(path).ok());
+        let files = self.0.added().filter(|entry| entry.file_type().is_file());
+        let entries = files.filter_map(|file| std::fs::read(file.path()).ok());
         let mut cubins: Vec<_> =
             entries.filter_map(|entry| Some(embedded_elf(&entry)?.to_vec())).collect();
         cubins.retain(|cubin| {

@@ -5,13 +5,9 @@
 //! the bitcode that the binary also holds. So a placeholder takes that library's place in the
 //! worker's cache, and is renamed in the binary to where no PoCL looks.
 
-use std::collections::HashSet;
 use std::fs;
-use std::path::PathBuf;
 
-use walkdir::WalkDir;
-
-use super::private_cache;
+use super::private_cache::PrivateCache;
 use crate::{Device, DeviceKind, Signature, Trouble};
 
 /// The folder of a kernel's library for any size, and a name of the same length.
@@ -20,11 +16,7 @@ const UNUSED: &str = "spare";
 /// None of this is documented, so other versions compile as they please.
 const VERSIONS_TRIED: [&str; 4] = ["3.1", "5.0", "6.0", "7.1"];
 
-/// The state of PoCL's cache before a build.
-pub(super) struct Shortcut {
-    folder: PathBuf,
-    before: HashSet<PathBuf>,
-}
+pub(super) struct Shortcut(PrivateCache);
 
 impl Shortcut {
     pub fn begin(device: &Device) -> Option<Self> {
@@ -33,15 +25,8 @@ impl Shortcut {
             && device.kind == DeviceKind::Cpu
             && VERSIONS_TRIED.iter().any(|version| device.driver.starts_with(version))
             && std::env::var_os("POCL_WORK_GROUP_SPECIALIZATION").is_none();
-        let folder = private_cache("pocl").filter(|_| applies)?;
-        let mut shortcut = Self { folder, before: HashSet::new() };
-        shortcut.before = shortcut.new_programs().collect();
-        Some(shortcut)
-    }
-
-    fn new_programs(&self) -> impl Iterator<Item = PathBuf> {
-        let folders = WalkDir::new(&self.folder).min_depth(2).max_depth(2).into_iter().flatten();
-        folders.map(walkdir::DirEntry::into_path).filter(|path| !self.before.contains(path))
+        // Each program has a folder two levels down.
+        applies.then(|| PrivateCache::watch("pocl", 2..=2))?.map(Self)
     }
 
     /// The binary of the program that has just been built, which `query` asks PoCL for.
@@ -58,9 +43,9 @@ impl Shortcut {
     }
 
     fn place(&self, kernels: &[Signature]) -> std::io::Result<()> {
-        for program in self.new_programs().filter(|path| path.join("program.bc").is_file()) {
+        for program in self.0.added().filter(|entry| entry.path().join("program.bc").is_file()) {
             for Signature { name, .. } in kernels {
-                let folder = program.join(name).join(ANY_SIZE);
+                let folder = program.path().join(name).join(ANY_SIZE);
                 fs::create_dir_all(&folder)?;
                 let library = empty_library(&format!("_pocl_kernel_{name}_workgroup"));
                 fs::write(folder.join("part"), library)?;
