@@ -1,6 +1,7 @@
 //! Decides from the snapshot alone whether targets are up to date: no manifest is parsed, no record
 //! read and no driver loaded.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::path::Path;
 use std::time::SystemTime;
@@ -78,21 +79,21 @@ impl Loading {
             return None;
         }
         let own = || memos.iter().filter(|memo| memo.origin == self.origin);
-        let by_name = || {
+        let by_name = LazyCell::new(|| {
             let mut by_name = HashMap::with_capacity(memos.len());
             by_name.extend(own().map(|memo| (memo.name.as_str(), memo)));
             by_name
-        };
+        });
         let wanted: Vec<_> = match request.goals.targets.as_slice() {
             [] => Some(own().collect()).filter(|all: &Vec<_>| all.len() == targets)?,
-            names => with_needs(names, &by_name())?,
+            names => with_needs(names, &by_name)?,
         };
         let report =
             |memo: &&Memo| TargetReport::of_memo(memo, Standing::UpToDate, request.histories);
         // The file system takes longest, so all that needs no answer from it is done meanwhile.
         let (by_name, report) = std::thread::scope(|scope| {
             scope.spawn(|| restamped |= facts.check(wanted.iter().flat_map(|memo| facts_of(memo))));
-            (by_name(), Report { targets: wanted.iter().map(report).collect() })
+            (&*by_name, Report { targets: wanted.iter().map(report).collect() })
         });
         let product = |name: &str| by_name.get(name).map(|memo| memo.product);
         let stands = |memo: &Memo| {
