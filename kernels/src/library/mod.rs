@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use crate::{Access, Device, Element, Launch, Layout, Tolerance};
 pub use dilate::{Dilate, Shape};
 pub use gemm::{Gemm, Strides};
+pub use parameters::MOST_EXTENT;
 pub use softmax::Softmax;
 
 /// The values of an operation's tuning parameters. One that is absent takes its default.

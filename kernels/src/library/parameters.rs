@@ -115,10 +115,12 @@ pub(super) fn largest_group(device: &Device) -> usize {
     device.max_work_group_size.min(along_first)
 }
 
+/// The largest extent of an operation; the kernels count in 32 bits.
+pub const MOST_EXTENT: usize = 2_000_000_000;
+
 /// Refuses an extent that would overflow the kernels' 32-bit coordinates.
 pub(super) fn check_extent(name: &str, extent: usize) -> Result<(), String> {
-    const MOST: usize = 2_000_000_000;
-    require!(extent <= MOST, "{name} is {extent}, and the limit is {MOST}");
+    require!(extent <= MOST_EXTENT, "{name} is {extent}, and the limit is {MOST_EXTENT}");
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use graphrun_kernels::Element;
-use graphrun_kernels::library::{Dilate, Gemm, Operation, Softmax};
+use graphrun_kernels::library::{Dilate, Gemm, MOST_EXTENT, Operation, Softmax};
 use graphrun_tune::Value;
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
@@ -15,8 +15,6 @@ use crate::array::Format;
 use crate::kernel::Data;
 use crate::results::Values;
 
-/// The largest extent; the kernels count in 32 bits.
-const MOST_EXTENT: usize = 2_000_000_000;
 /// Products of extents below this cannot overflow.
 const MOST_ELEMENTS: f64 = 1e15;
 
