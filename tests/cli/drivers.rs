@@ -79,6 +79,17 @@ fn another_driver_version_misses_binaries_and_timings_only() {
 }
 
 #[test]
+fn pocl_without_specialization_gets_a_binary_of_its_own_that_runs() {
+    let mut project = scale();
+    project.make("scale");
+    project.env.insert("POCL_WORK_GROUP_SPECIALIZATION".into(), "0".into());
+    project.make("scale").executed("1 build, 1 run");
+    project.make("scale --set shift=1").executed("1 run, 1 validate");
+    let want = Vec::from_iter(multiples(3.0).iter().map(|y| y + 1.0));
+    assert_eq!(project.array::<f32>("results/scale/y.npy"), want);
+}
+
+#[test]
 fn a_refused_binary_costs_a_warning_and_a_build() {
     let project = faked(scale(), &[("REFUSE", "1")]);
     project.make("scale");
