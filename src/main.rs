@@ -1,44 +1,27 @@
 //! graphrun builds, runs, validates and tunes OpenCL kernels, incrementally.
+//!
+//! Each module imports only from those that are listed after it.
 
-mod array;
-mod bulk;
-mod choices;
-mod ck;
-mod command;
-mod commands;
-mod compare;
-mod context;
-mod devices;
-mod document;
-mod error;
-mod executor;
-mod fetch;
-mod files;
-mod formula;
-mod guardian;
-mod kernel;
+mod cli;
+
+mod inspect;
+
 mod make;
-mod manifest;
-mod output;
-mod paths;
-mod progress;
-mod project;
-mod provenance;
-mod recording;
-mod report;
+
+mod frontend;
+
+mod targets;
+
+mod recipe;
+
 mod results;
-mod step;
-mod t1;
-mod t4;
-mod target;
-mod tensile;
-mod trace;
-mod verify;
+
+mod input;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
 fn main() -> ExitCode {
-    commands::Cli::parse().run().into()
+    cli::Cli::parse().run().into()
 }

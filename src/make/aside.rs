@@ -7,16 +7,16 @@ use graphrun_cache::Store;
 use graphrun_graph::{Engine, Facts, History};
 
 use super::{Report, Request, Standing, last_snapshot, make, publish};
-use crate::context::{Context, Run};
-use crate::devices::Devices;
-use crate::files::{Files, Listing};
-use crate::progress::Progress;
-use crate::project::Goals;
+use crate::make::project::Goals;
+use crate::recipe::context::{Context, RunContext};
+use crate::recipe::devices::Devices;
+use crate::recipe::files::{Files, Listing};
+use crate::recipe::progress::Progress;
 
 pub struct Aside<'a> {
     /// What became of the targets that were made first.
     pub made: Report,
-    run: &'a Run<'a>,
+    run: &'a RunContext<'a>,
     engine: &'a Engine<'a>,
     facts: &'a Facts,
     listings: HashMap<String, Listing>,

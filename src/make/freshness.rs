@@ -13,7 +13,7 @@ use graphrun_graph::{FactId, Facts, Memo, Note, Policy, Schedule, Snapshot, Subj
 use serde::{Deserialize, Serialize};
 
 use super::{Report, Request, Standing, TargetReport};
-use crate::files::Files;
+use crate::recipe::files::Files;
 
 /// The reading of one manifest under one command line.
 pub struct Loading {

@@ -8,10 +8,12 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use super::{Report, Standing, TargetReport};
-use crate::error::Exit;
-use crate::output::{figure, replace_file};
-use crate::paths::results_of;
-use crate::results::{Best, Results, describe};
+use crate::input::error::Exit;
+use crate::input::paths::results_of;
+use crate::input::values::describe;
+use crate::results::text::figure;
+use crate::results::write::replace_file;
+use crate::results::{Best, Results};
 
 struct Suite {
     name: String,

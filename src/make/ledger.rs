@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use graphrun_graph::{Memo, Snapshot, Subject};
 
 use super::staging;
-use crate::files::Listing;
-use crate::paths::{STATE, results_of};
+use crate::input::paths::{STATE, results_of};
+use crate::recipe::files::Listing;
 
 fn path() -> PathBuf {
     Path::new(STATE).join("ledger")

@@ -4,6 +4,7 @@ mod aside;
 mod freshness;
 pub mod junit;
 mod ledger;
+pub mod project;
 mod publish;
 mod report;
 mod sanitize;
@@ -26,14 +27,14 @@ pub use report::{Report, Standing, TargetReport};
 pub use sanitize::sanitize;
 pub use watch::Watch;
 
-use crate::choices::Choices;
-use crate::context::Run;
-use crate::devices::Devices;
-use crate::executor::Executor;
-use crate::files::Files;
-use crate::paths::STATE;
-use crate::progress::Progress;
-use crate::project::{Goals, Project};
+use crate::input::choices::Choices;
+use crate::input::paths::STATE;
+use crate::make::project::{Goals, Project};
+use crate::recipe::context::RunContext;
+use crate::recipe::devices::Devices;
+use crate::recipe::executor::Executor;
+use crate::recipe::files::Files;
+use crate::recipe::progress::Progress;
 use freshness::{Loading, Review};
 use targets::Maker;
 
@@ -67,9 +68,9 @@ impl Request {
         origin: &'a str,
         manifests: BTreeMap<String, Digest>,
         measures: bool,
-    ) -> Run<'a> {
+    ) -> RunContext<'a> {
         let Self { ref choices, policy, jobs, offline, .. } = *self;
-        Run {
+        RunContext {
             store,
             progress,
             choices,

@@ -9,10 +9,10 @@ use graphrun_graph::{FactId, Facts, Memo, Subject};
 
 use super::ledger;
 use super::staging::Staged;
-use crate::files::Listing;
-use crate::paths::{confined, results_of};
-use crate::provenance::{self, Provenance};
-use crate::target::{Artifact, Product};
+use crate::input::paths::{confined, results_of};
+use crate::recipe::files::Listing;
+use crate::recipe::target::{Artifact, Product};
+use crate::results::provenance::{self, Provenance};
 
 /// The files that a memo says were published.
 pub fn listing(memo: &Memo, facts: &Facts) -> Listing {

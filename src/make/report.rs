@@ -5,8 +5,8 @@ use std::time::Duration;
 use graphrun_graph::{History, Kind, Memo, Tally};
 use serde_json::{Map, Value, json};
 
-use crate::error::Exit;
-use crate::output::counted;
+use crate::input::error::Exit;
+use crate::results::text::counted;
 
 /// Where a target stands after a run.
 #[derive(Clone, Debug, PartialEq, Eq)]

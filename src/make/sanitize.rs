@@ -7,13 +7,13 @@ use anyhow::Result;
 use graphrun_graph::{Facts, Pending};
 
 use super::{Aside, Report, Request, Standing, TargetReport};
-use crate::choices::Choices;
-use crate::error::{Exit, refusal};
-use crate::files::Files;
-use crate::kernel::sanitize::Sanitizer;
-use crate::progress::Progress;
-use crate::project::Project;
-use crate::results::Values;
+use crate::input::choices::Choices;
+use crate::input::error::{Exit, refusal};
+use crate::input::values::Values;
+use crate::make::project::Project;
+use crate::recipe::files::Files;
+use crate::recipe::progress::Progress;
+use crate::targets::kernel::sanitize::Sanitizer;
 
 pub fn sanitize(request: &Request, progress: &Progress) -> Result<Report> {
     let (origin, facts) = (request.goals.origin()?, Facts::default());
@@ -29,7 +29,7 @@ pub fn sanitize(request: &Request, progress: &Progress) -> Result<Report> {
     let kernels: Vec<_> = wanted
         .iter()
         .map(|&index| &project.targets[index])
-        .filter_map(|target| Some((target, target.recipe.as_kernel()?)))
+        .filter_map(|target| Some((target, target.as_kernel()?)))
         .collect();
     if kernels.is_empty() {
         return Err(refusal("--sanitize checks kernel targets, and none is among those asked for"));

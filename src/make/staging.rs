@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Result, ensure};
 use graphrun_cache::Store;
 
-use crate::paths::{STATE, results_of};
-use crate::target::Artifact;
+use crate::input::paths::{STATE, results_of};
+use crate::recipe::target::Artifact;
 
 /// A file's name on its way into a `results/` that is on another file system.
 const IN_TRANSIT: &str = ".graphrun-partial";

@@ -9,16 +9,16 @@ use graphrun_graph::{Engine, FactId, Facts, History, Memo, Pending, Snapshot};
 
 use super::freshness::{facts_of, is_intact, needs_are_unchanged};
 use super::{Report, Request, Standing, TargetReport, publish};
-use crate::context::{Context, Run};
-use crate::error::Exit;
-use crate::files::{Files, Listing};
-use crate::project::Project;
-use crate::target::{Product, Target};
+use crate::input::error::Exit;
+use crate::make::project::Project;
+use crate::recipe::context::{Context, RunContext};
+use crate::recipe::files::{Files, Listing};
+use crate::recipe::target::{Product, Target};
 
 pub struct Maker<'a> {
     pub request: &'a Request,
     pub project: &'a Project,
-    pub run: &'a Run<'a>,
+    pub run: &'a RunContext<'a>,
     pub engine: &'a Engine<'a>,
     pub setting: Digest,
 }

@@ -12,10 +12,11 @@ use graphrun_graph::Facts;
 use graphrun_kernels::worker::Pool;
 
 use super::{Report, Standing};
-use crate::compare::Change;
-use crate::output::figure;
-use crate::paths::{RESULTS, STATE, results_of};
-use crate::results::{self, Best, Results, describe};
+use crate::input::paths::{RESULTS, STATE, results_of};
+use crate::input::values::describe;
+use crate::inspect::regression::Change;
+use crate::results::text::figure;
+use crate::results::{self, Best, Results};
 
 /// Also how long files must rest, since an editor saves in several steps.
 const TICK: Duration = Duration::from_millis(50);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-use crate::fixture::CHECKOUT;
+use crate::support::fixture::CHECKOUT;
 use examples::EXAMPLES;
 
 /// Output, and Rust, which is kept true by the crate's own example.

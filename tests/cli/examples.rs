@@ -1,6 +1,6 @@
 //! The examples that tune a user's kind of kernel against NumPy.
 
-use crate::fixture::Project;
+use crate::support::fixture::Project;
 
 #[test]
 fn the_stencil_agrees_with_numpy() {

@@ -7,10 +7,10 @@ use std::path::Path;
 use serde_json::json;
 
 use super::block;
-use crate::fixture::{BINARY, CHECKOUT, Outcome, Project, files_under};
-use crate::samples::MANIFEST;
+use crate::support::fixture::{BINARY, CHECKOUT, Outcome, Project, files_under};
+use crate::support::samples::MANIFEST;
 
-const PHOTO: &[u8] = include_bytes!("../images/colour.jpg");
+const PHOTO: &[u8] = include_bytes!("../support/images/colour.jpg");
 
 /// Each entry names a test, a page, and words that only one block there has.
 macro_rules! examples {

@@ -1,0 +1,118 @@
+//! `graphrun cache`.
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use graphrun_cache::Store;
+use serde_json::{Value, json};
+
+use crate::cli::output::{say, say_json};
+use crate::input::error::Exit;
+use crate::recipe::terminal::tell;
+use crate::results::text::{counted, table};
+
+/// Inspects, checks or shrinks the store
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  graphrun cache gc --max-size 2GB")]
+pub struct Cache {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Counts what the store holds
+    #[command(after_help = "Example:\n  graphrun cache stats --json")]
+    Stats,
+    /// Reads every stored file, and removes or rebuilds the damaged ones
+    #[command(after_help = "Example:\n  graphrun cache verify")]
+    Verify,
+    /// Removes the least recently used results until the rest fit in a size
+    #[command(after_help = "Example:\n  graphrun cache gc --max-size 2GB")]
+    Gc {
+        /// The size to keep, such as 500MB or 0 [default: GRAPHRUN_CACHE_MAX_SIZE, or 20GiB]
+        #[arg(long, value_name = "SIZE")]
+        max_size: Option<ByteSize>,
+    },
+}
+
+/// What an action found, for programs and for people.
+struct Answer {
+    ok: bool,
+    json: Value,
+    text: String,
+}
+
+impl Cache {
+    pub fn run(&self, json: bool) -> Result<Exit> {
+        let store = Store::from_env(false)?;
+        let mut answer = match self.action {
+            Action::Stats => stats(&store),
+            Action::Verify => verify(&store),
+            Action::Gc { max_size } => collect(&store, max_size),
+        }?;
+        store.take_warnings().iter().for_each(|warning| tell(format!("warning: {warning}")));
+        if json {
+            answer.json["ok"] = answer.ok.into();
+            say_json(&answer.json)?;
+        } else {
+            say(answer.text);
+        }
+        Ok(if answer.ok { Exit::Done } else { Exit::Failed })
+    }
+}
+
+fn stats(store: &Store) -> Result<Answer> {
+    let (stats, folder) = (store.stats(), store.folder().display().to_string());
+    let mut lines = vec![format!(
+        "{folder}: {} and {}, {} of at most {}",
+        counted(stats.records, "record"),
+        counted(stats.blobs, "blob"),
+        ByteSize(stats.bytes),
+        ByteSize(stats.max_bytes)
+    )];
+    if !stats.kinds.is_empty() {
+        let mut rows = vec![["kind", "records", "size", "hits"].map(String::from).to_vec()];
+        rows.extend(stats.kinds.iter().map(|(name, kind)| {
+            let size = ByteSize(kind.bytes).to_string();
+            vec![name.clone(), kind.records.to_string(), size, kind.hits.to_string()]
+        }));
+        lines.push(table("  ", &rows));
+    }
+    lines.extend(store.shared_cache().map(|shared| format!("shared cache: {shared}")));
+    let mut json = serde_json::to_value(stats)?;
+    json["folder"] = folder.into();
+    json["shared"] = json!(store.shared_cache());
+    Ok(Answer { ok: true, json, text: lines.join("\n") })
+}
+
+fn verify(store: &Store) -> Result<Answer> {
+    let verified = store.verify()?;
+    let mut lines = Vec::from_iter(verified.damaged.iter().map(|damage| {
+        let fate = if damage.mended { "mended" } else { "it cannot be removed" };
+        format!("{} {}; {fate}", damage.file, damage.problem)
+    }));
+    let remaining = verified.damaged.iter().filter(|damage| !damage.mended).count();
+    let outcome = match (verified.damaged.len(), remaining) {
+        (0, _) => "no damage".into(),
+        (found, 0) => format!("{} mended; lost work is redone when needed", counted(found, "file")),
+        _ => format!("{} left, which no run will use", counted(remaining, "damaged file")),
+    };
+    let (records, blobs) = (counted(verified.records, "record"), counted(verified.blobs, "blob"));
+    lines.push(format!("{records} and {blobs} are sound; {outcome}"));
+    Ok(Answer { ok: remaining == 0, json: serde_json::to_value(verified)?, text: lines.join("\n") })
+}
+
+fn collect(store: &Store, max_size: Option<ByteSize>) -> Result<Answer> {
+    let collected = store.collect(max_size.map(|size| size.as_u64()))?;
+    let mut text = format!(
+        "removed {} and {}, freeing {}; the store has {}",
+        counted(collected.removed_records, "record"),
+        counted(collected.removed_blobs, "blob"),
+        ByteSize(collected.freed_bytes),
+        ByteSize(collected.bytes)
+    );
+    if collected.bytes_in_use > 0 {
+        text += &format!(", of which runs in progress use {}", ByteSize(collected.bytes_in_use));
+    }
+    Ok(Answer { ok: true, json: serde_json::to_value(collected)?, text })
+}

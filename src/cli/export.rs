@@ -1,0 +1,79 @@
+//! `graphrun export`.
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::Result;
+use graphrun_graph::Facts;
+use graphrun_tune::Space;
+
+use super::make::Selection;
+use crate::input::error::{Exit, refusal};
+use crate::recipe::files::Files;
+use crate::recipe::target::Plan;
+use crate::targets::kernel::csv;
+
+/// Lists the configurations that meet a space's constraints, as CSV, with no device
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  graphrun export tuning.json > space.csv")]
+pub struct Export {
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Export {
+    pub fn run(&self, json: bool) -> Result<Exit> {
+        let (project, wanted) = self.selection.load()?;
+        let (facts, mut plan) = (Facts::default(), Plan::default());
+        // A target may be wanted only because the named one needs it.
+        let named = self.selection.request()?.goals.targets;
+        for target in wanted.iter().map(|&index| &project.targets[index]) {
+            if named.is_empty() || named.contains(&target.name) {
+                target.recipe.plan(&Files::new(&facts), &mut plan)?;
+            }
+        }
+        plan.spaces.retain(|space| !space.params().is_empty());
+        let [space] = &plan.spaces[..] else {
+            return Err(refusal(format!(
+                "there are {} spaces to list; name a T1 file, or one target that has `tune.params` and one problem",
+                plan.spaces.len()
+            )));
+        };
+        let mut out = BufWriter::new(io::stdout().lock());
+        match if json { write_json(space, &mut out) } else { write_csv(space, &mut out) }
+            .and_then(|()| out.flush())
+        {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(Exit::Done),
+        }
+    }
+}
+
+fn write_csv(space: &Space, out: impl Write) -> io::Result<()> {
+    let mut table = ::csv::Writer::from_writer(out);
+    let mut write = |cells: Vec<String>| {
+        table.write_record(cells).map_err(|error| match error.into_kind() {
+            ::csv::ErrorKind::Io(error) => error,
+            other => io::Error::other(format!("{other:?}")),
+        })
+    };
+    write(space.params().iter().map(|param| csv::inert(&param.name)).collect())?;
+    (0..space.len()).try_for_each(|index| {
+        write(space.point(index).iter().map(|value| csv::cell(Some(value))).collect())
+    })?;
+    table.flush()
+}
+
+/// Piece by piece, since a space may not fit in memory.
+fn write_json(space: &Space, mut out: impl Write) -> io::Result<()> {
+    let names: Vec<_> = space.params().iter().map(|param| &param.name).collect();
+    write!(out, "{{\"params\":{},\"configurations\":[", serde_json::to_string(&names)?)?;
+    for index in 0..space.len() {
+        write!(
+            out,
+            "{}{}",
+            if index == 0 { "" } else { "," },
+            serde_json::to_string(&space.point(index))?
+        )?;
+    }
+    writeln!(out, "]}}")
+}

@@ -1,0 +1,113 @@
+//! `graphrun generate`: files for shells, `man` and editors, from the definitions themselves.
+
+use anyhow::Result;
+use clap::CommandFactory;
+use clap_complete::Shell;
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, roman};
+use serde_json::json;
+
+use super::Cli;
+use crate::cli::output::{say, say_json};
+use crate::input::error::Exit;
+
+/// Prints shell completions, the man page, or the manifest's JSON Schema
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  graphrun generate bash > ~/.local/share/bash-completion/completions/graphrun\n  graphrun generate man | man -l -\n  graphrun generate schema > graphrun.schema.json"
+)]
+pub struct Generate {
+    what: What,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum What {
+    Bash,
+    Zsh,
+    Fish,
+    Man,
+    Schema,
+}
+
+impl Generate {
+    pub fn run(&self, json: bool) -> Result<Exit> {
+        let mut text = Vec::new();
+        let mut complete =
+            |shell| clap_complete::generate(shell, &mut Cli::command(), "graphrun", &mut text);
+        match self.what {
+            What::Bash => complete(Shell::Bash),
+            What::Zsh => complete(Shell::Zsh),
+            What::Fish => complete(Shell::Fish),
+            What::Man => man_page(&mut text)?,
+            What::Schema => {
+                serde_json::to_writer_pretty(&mut text, &crate::frontend::manifest::json_schema())?
+            }
+        }
+        let text = String::from_utf8(text)?;
+        match json && !matches!(self.what, What::Schema) {
+            true => say_json(&json!({ "text": text }))?,
+            false => say(text.trim_end()),
+        }
+        Ok(Exit::Done)
+    }
+}
+
+/// One page for all commands, each under its own heading.
+fn man_page(page: &mut Vec<u8>) -> Result<()> {
+    let mut cli = Cli::command().disable_help_subcommand(true);
+    cli.build();
+    let man = Man::new(cli.clone());
+    for section in [
+        Man::render_title,
+        Man::render_name_section,
+        Man::render_synopsis_section,
+        Man::render_options_section,
+    ] {
+        section(&man, page)?;
+    }
+    let mut open: Vec<_> = cli.get_subcommands().cloned().collect();
+    open.reverse();
+    while let Some(mut command) = open.pop() {
+        if !command.is_hide_set() {
+            let (name, help) = (
+                command.get_bin_name().unwrap_or_default().to_uppercase(),
+                command.render_help().to_string(),
+            );
+            Roff::new()
+                .control("SH", [name.as_str()])
+                .control("nf", [])
+                .text([roman(help)])
+                .control("fi", [])
+                .to_writer(page)?;
+            open.extend(Vec::from_iter(command.get_subcommands().cloned()).into_iter().rev());
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[test]
+    fn every_command_has_an_example_that_parses() {
+        let mut open = vec![Cli::command()];
+        while let Some(command) = open.pop() {
+            open.extend(
+                command.get_subcommands().filter(|command| !command.is_hide_set()).cloned(),
+            );
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples: Vec<_> = help
+                .split(['\n', '&', '|', '>'])
+                .map(str::trim)
+                .filter(|line| line.starts_with("graphrun "))
+                .collect();
+            assert!(!examples.is_empty(), "{} has no example", command.get_name());
+            for example in examples {
+                assert!(Cli::try_parse_from(shlex::split(example).unwrap()).is_ok(), "{example}");
+            }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! `graphrun init`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use serde_json::json;
+
+use crate::cli::output::{say, say_json};
+use crate::input::error::Exit;
+
+const FILES: [(&str, &str); 2] = [
+    ("graphrun.toml", include_str!("template/graphrun.toml")),
+    ("blur.cl", include_str!("template/blur.cl")),
+];
+
+/// Writes a small working project
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  graphrun init demo && graphrun make -C demo")]
+pub struct Init {
+    /// Where to write it
+    #[arg(default_value = ".", value_name = "DIR")]
+    destination: PathBuf,
+}
+
+impl Init {
+    pub fn run(&self, json: bool) -> Result<Exit> {
+        let folder = &self.destination;
+        let names = FILES.map(|(name, _)| name);
+        if let Some(taken) = names
+            .iter()
+            .chain(&["graphrun.json"])
+            .map(|name| folder.join(name))
+            .find(|path| path.exists())
+        {
+            bail!("{} exists already; give `init` another folder", taken.display());
+        }
+        let write = |(name, text)| {
+            fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(name), text))
+        };
+        FILES
+            .into_iter()
+            .try_for_each(write)
+            .with_context(|| format!("cannot write to {}", folder.display()))?;
+        if json {
+            say_json(&json!({ "files": names.map(|name| folder.join(name)) }))?;
+        } else {
+            let place = shlex::try_quote(&folder.to_string_lossy())?.into_owned();
+            let option = if place == "." { String::new() } else { format!(" -C {place}") };
+            say(format!("wrote {}; now run: graphrun make{option}", names.join(" and ")));
+        }
+        Ok(Exit::Done)
+    }
+}

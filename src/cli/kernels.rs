@@ -1,0 +1,78 @@
+//! `graphrun kernels`.
+
+use anyhow::Result;
+use graphrun_graph::Facts;
+use graphrun_kernels::{Index, Offer, tidy_path};
+use serde_json::json;
+
+use super::make::Selection;
+use crate::cli::output::{say, say_json};
+use crate::frontend::manifest;
+use crate::input::error::Exit;
+use crate::make::{Aside, Request};
+use crate::recipe::files::Files;
+use crate::recipe::progress::Progress;
+use crate::recipe::terminal::tell;
+use crate::results::text::table;
+use crate::targets::kernel::declared::Library;
+
+/// Lists the kernels that a target can use by name, fetching their folders if need be
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  graphrun kernels gemm")]
+pub struct Kernels {
+    /// Lists only the names that contain this
+    #[arg(value_name = "TEXT")]
+    filter: Option<String>,
+
+    /// Forbids the network
+    #[arg(long)]
+    offline: bool,
+}
+
+impl Kernels {
+    pub fn run(&self, json: bool) -> Result<Exit> {
+        let facts = Facts::default();
+        let files = Files::new(&facts);
+        let library = match manifest::find() {
+            Some(path) => manifest::library(&files.document(&path)?)?,
+            None => Library::default(),
+        };
+        let needs: Vec<_> = library.needs().map(|(name, _)| name).collect();
+        if needs.is_empty() {
+            return self.list(library.index(&files)?, json);
+        }
+        let request = Request { offline: self.offline, ..Selection::default().request()? };
+        let progress = Progress::new(false, None);
+        Aside::after(needs, &request, &progress, |aside| {
+            progress.finish();
+            aside.require_all()?;
+            self.list(library.index(&aside.context("kernels").files)?, json)
+        })
+    }
+
+    fn list(&self, index: &Index, json: bool) -> Result<Exit> {
+        let wanted =
+            || index.all().filter(|(name, _)| name.contains(self.filter.as_deref().unwrap_or("")));
+        let offers = wanted().flat_map(|(name, all)| all.iter().map(move |offer| (name, offer)));
+        let file = |offer: &Offer| tidy_path(&offer.file).to_string_lossy().into_owned();
+        let clashes: Vec<_> =
+            wanted().filter_map(|(name, _)| Some(index.find(name).err()?.to_string())).collect();
+        if json {
+            let object = |(name, offer): (_, &Offer)| json!({ "name": name, "file": file(offer), "line": offer.line, "bundled": offer.is_bundled() });
+            let kernels = Vec::from_iter(offers.map(object));
+            say_json(&json!({ "ok": clashes.is_empty(), "kernels": kernels, "clashes": clashes }))?;
+        } else {
+            let row = |(name, offer): (&str, &Offer)| {
+                vec![name.into(), format!("{}:{}", file(offer), offer.line)]
+            };
+            let rows = Vec::from_iter(offers.map(row));
+            say(if rows.is_empty() {
+                "no kernel has such a name".into()
+            } else {
+                table("", &rows)
+            });
+        }
+        clashes.iter().for_each(|clash| tell(format!("error: {clash}")));
+        Ok(if clashes.is_empty() { Exit::Done } else { Exit::Refused })
+    }
+}

@@ -1,0 +1,45 @@
+//! `graphrun list`.
+
+use anyhow::Result;
+use indexmap::IndexSet;
+use serde_json::json;
+
+use super::make::Selection;
+use crate::cli::output::{say, say_json};
+use crate::input::error::Exit;
+use crate::results::text::table;
+
+/// Lists the targets
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  graphrun list")]
+pub struct List {
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl List {
+    pub fn run(&self, json: bool) -> Result<Exit> {
+        let (project, wanted) = self.selection.load()?;
+        let targets = wanted.iter().map(|&index| &project.targets[index]).map(|target| {
+            let needs: IndexSet<_> = target.needs.iter().map(|(name, _)| name.as_str()).collect();
+            (&target.name, target.recipe.kind(), Vec::from_iter(needs))
+        });
+        if json {
+            let targets: Vec<_> = targets
+                .map(|(name, kind, needs)| json!({ "name": name, "kind": kind, "needs": needs }))
+                .collect();
+            say_json(&json!({ "targets": targets }))?;
+        } else {
+            let needing = |needs: Vec<&str>| {
+                if needs.is_empty() { String::new() } else { format!("needs {}", needs.join(", ")) }
+            };
+            let rows: Vec<_> = targets
+                .map(|(name, kind, needs)| {
+                    vec![format!("results/{name}"), kind.into(), needing(needs)]
+                })
+                .collect();
+            say(table("", &rows));
+        }
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,127 @@
+//! `graphrun pack`.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use graphrun_graph::{Kind, recall};
+use graphrun_kernels::Compilation;
+use serde_json::json;
+
+use super::make::Selection;
+use crate::cli::output::{say, say_json};
+use crate::input::error::{Exit, refusal};
+use crate::input::paths::results_of;
+use crate::input::values::describe;
+use crate::make::{Aside, Request, TargetReport};
+use crate::recipe::executor::Executor;
+use crate::recipe::progress::Progress;
+use crate::results::text::counted;
+use crate::results::{self, Results};
+
+/// Makes targets, and writes their built programs to one file for shipping
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  graphrun pack results/gemm --winners -o gemm.pack\n  graphrun make results/gemm --pack gemm.pack"
+)]
+pub struct Pack {
+    /// The file to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+
+    /// Takes only each problem's winner, and not every variant that was built
+    #[arg(long)]
+    winners: bool,
+
+    #[command(flatten)]
+    selection: Selection,
+
+    #[command(flatten)]
+    executor: Executor,
+}
+
+impl Pack {
+    pub fn run(&self, json: bool) -> Result<Exit> {
+        let request = Request {
+            histories: true,
+            thorough: true,
+            ..self.selection.request()?.on(&self.executor)?
+        };
+        let (project, wanted) = self.selection.load()?;
+        let named = &request.goals.targets;
+        let kernels: Vec<_> = wanted
+            .into_iter()
+            .map(|index| &project.targets[index])
+            .filter(|target| named.is_empty() || named.contains(&target.name))
+            .filter_map(|target| target.as_kernel().map(|_| target.name.clone()))
+            .collect();
+        if kernels.is_empty() {
+            return Err(refusal(
+                "only kernel targets have programs, and none is among those asked for",
+            ));
+        }
+        let progress = Progress::new(false, None);
+        Aside::after(kernels.clone(), &request, &progress, |aside| {
+            progress.finish();
+            if aside.made.exit() != Exit::Done {
+                json.then(|| say_json(&aside.made.json())).transpose()?;
+                return Ok(aside.made.exit());
+            }
+            let cx = aside.context("pack");
+            let device = cx.pool()?.device();
+            let mut pack = graphrun_kernels::Pack::new(device);
+            for target in aside.made.targets.iter().filter(|target| kernels.contains(&target.name))
+            {
+                for key in self.builds(target)? {
+                    let stored = recall(cx.store(), key);
+                    let Compilation(compiled) =
+                        stored.context("a program has just left the store; run again")?;
+                    compiled.into_iter().try_for_each(|compiled| pack.add(cx.store(), compiled))?;
+                }
+            }
+            let (bytes, file) = (pack.encode(), self.output.display());
+            write(&self.output, &bytes).with_context(|| format!("cannot write {file}"))?;
+            if json {
+                say_json(
+                    &json!({ "ok": true, "programs": pack.count(), "bytes": bytes.len(), "device": device.name }),
+                )?;
+            } else {
+                let (programs, size) =
+                    (counted(pack.count(), "program"), ByteSize(bytes.len() as u64));
+                say(format!("{file}: {programs} for {}, {size}", device.name));
+            }
+            Ok(Exit::Done)
+        })
+    }
+
+    /// The keys of the builds to take from a target.
+    fn builds(&self, target: &TargetReport) -> Result<Vec<graphrun_cache::Digest>> {
+        let visits = || target.history.iter().flat_map(|history| &history.visits);
+        let builds = visits().filter(|visit| visit.kind == Kind::Build).map(|visit| visit.key);
+        if !self.winners {
+            return Ok(builds.collect());
+        }
+        let path = results_of(&target.name).join(results::FILE);
+        let Results { best, .. } = results::read_versioned(&path, results::FORMAT)?;
+        // Variants that share a program have one build, under the name of any of them, but each
+        // has a run that ends with its own parameters.
+        let names: Vec<_> = best.iter().map(|best| describe(&best.winner.params)).collect();
+        let runs = visits().filter(|visit| names.iter().any(|name| visit.name.ends_with(name)));
+        let programs: HashSet<_> = runs.flat_map(|visit| &visit.after).collect();
+        Ok(builds.filter(|key| programs.contains(key)).collect())
+    }
+}
+
+/// Replaces the file only once all of it is written.
+fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    let folder = std::path::absolute(path)?.parent().context("it is a folder")?.to_owned();
+    std::fs::create_dir_all(&folder)?;
+    let mode = std::fs::Permissions::from_mode(0o666);
+    let mut aside = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
+    aside.write_all(bytes)?;
+    aside.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! `graphrun plan`.
+
+use anyhow::Result;
+use graphrun_graph::Facts;
+
+use super::make::Selection;
+use crate::cli::output::{say, say_json};
+use crate::input::error::Exit;
+use crate::recipe::files::Files;
+use crate::recipe::target;
+use crate::results::text::table;
+
+/// Says what a file expands to, with no device and nothing run
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  graphrun plan config.yaml --json")]
+pub struct Plan {
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Plan {
+    pub fn run(&self, json: bool) -> Result<Exit> {
+        let (project, wanted) = self.selection.load()?;
+        let (facts, mut plan) = (Facts::default(), target::Plan::default());
+        for index in wanted {
+            project.targets[index].recipe.plan(&Files::new(&facts), &mut plan)?;
+        }
+        if json {
+            return say_json(&plan).map(|()| Exit::Done);
+        }
+        let mut rows =
+            vec![["sweep", "permutations", "valid", "problems"].map(String::from).to_vec()];
+        rows.extend(plan.sweeps.iter().map(|sweep| {
+            vec![
+                sweep.name.clone(),
+                sweep.permutations.to_string(),
+                sweep.valid.to_string(),
+                sweep.problems.to_string(),
+            ]
+        }));
+        say(if plan.sweeps.is_empty() { "no sweeps".into() } else { table("", &rows) });
+        for need in &plan.needs {
+            say(format!("needs {}: {}", need.name, if need.found { "found" } else { "not found" }));
+        }
+        Ok(Exit::Done)
+    }
+}

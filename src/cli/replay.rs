@@ -1,0 +1,93 @@
+//! `graphrun replay`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use graphrun_tune::{Search, Strategy};
+use serde_json::json;
+
+use crate::cli::output::{say, say_json};
+use crate::input::choices;
+use crate::input::error::Exit;
+use crate::input::values::{Values, describe};
+use crate::inspect::replay::Recording;
+use crate::results::text::{counted, figure};
+
+/// Runs a search over recorded times, with no device
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  graphrun replay space.csv --budget 100 --seed 3")]
+pub struct Replay {
+    /// A CSV table, T4 results or a Kernel Tuner cache; may end in .gz
+    file: PathBuf,
+
+    /// The most evaluations; failures count
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..))]
+    budget: u64,
+
+    /// The seed of the search
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+
+    /// The search: guided, random or exhaustive
+    #[arg(long, default_value = "guided", value_parser = choices::strategy)]
+    strategy: Strategy,
+
+    /// Which problem, counted from 1, of a file that has several
+    #[arg(long, value_name = "N")]
+    problem: Option<usize>,
+}
+
+impl Replay {
+    pub fn run(&self, json: bool) -> Result<Exit> {
+        let recording = Recording::read(&self.file, self.problem)?;
+        let space = &recording.space;
+        let evaluated = self.search(&recording);
+        let timed = evaluated.iter().filter_map(|&index| Some((index, recording.time_ms(index)?)));
+        let best = timed.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, time_ms)| {
+            let names = space.params().iter().map(|param| param.name.clone());
+            (names.zip(space.point(index)).collect::<Values>(), time_ms)
+        });
+        let spent = format!(
+            "{} of {}",
+            counted(evaluated.len() as u64, "evaluation"),
+            counted(space.len(), "configuration")
+        );
+        if json {
+            say_json(&json!({
+                "best_ms": best.as_ref().map(|best| best.1),
+                "evaluations": evaluated.len(),
+                "params": best.as_ref().map(|best| &best.0),
+                "optimum_ms": recording.optimum_ms(),
+                "configurations": space.len(),
+            }))?;
+        } else if let Some(((params, time_ms), optimum)) = best.as_ref().zip(recording.optimum_ms())
+        {
+            say(format!("best after {spent}: {} ms with {}", figure(*time_ms), describe(params)));
+            say(format!(
+                "recorded optimum: {} ms; optimum over best: {:.3}",
+                figure(optimum),
+                optimum / time_ms
+            ));
+        } else {
+            say(format!("nothing succeeded in {spent}"));
+        }
+        Ok(if best.is_some() { Exit::Done } else { Exit::Failed })
+    }
+
+    /// The points that the search evaluates.
+    fn search(&self, recording: &Recording) -> Vec<u64> {
+        let count = self.budget.min(recording.space.len()) as usize;
+        // A budget that covers the space leaves nothing to choose.
+        let strategy =
+            if self.budget >= recording.space.len() { Strategy::Exhaustive } else { self.strategy };
+        let mut search = Search::new(&recording.space, strategy, self.seed, &[]);
+        let mut evaluated = Vec::new();
+        while evaluated.len() < count {
+            for index in search.propose().into_iter().take(count - evaluated.len()) {
+                search.observe(index, recording.time_ms(index));
+                evaluated.push(index);
+            }
+        }
+        evaluated
+    }
+}

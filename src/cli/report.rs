@@ -1,0 +1,35 @@
+//! `graphrun report`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::cli::output::{say, say_json};
+use crate::input::error::Exit;
+use crate::inspect::html::Page;
+use crate::results::text::counted;
+
+/// Writes one HTML page on all that has been made, which needs no network
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  graphrun report && xdg-open results/report.html")]
+pub struct Report {
+    /// The page to write
+    #[arg(short, long, value_name = "FILE", default_value = "results/report.html")]
+    output: PathBuf,
+}
+
+impl Report {
+    pub fn run(&self, json: bool) -> Result<Exit> {
+        let page = Page::gather()?;
+        page.write(&self.output)?;
+        let path = self.output.display().to_string();
+        if json {
+            let targets = Vec::from_iter(page.targets.iter().map(|target| &target.name));
+            say_json(&json!({ "ok": true, "path": path, "targets": targets }))?;
+        } else {
+            say(format!("{path}: {}", counted(page.targets.len(), "target")));
+        }
+        Ok(Exit::Done)
+    }
+}

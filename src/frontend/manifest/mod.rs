@@ -1,0 +1,119 @@
+//! The native manifest, `graphrun.toml` or `graphrun.json`, lowered to targets.
+
+mod common;
+mod kernel;
+mod library;
+mod schema;
+mod sections;
+mod step;
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::input::choices::Choices;
+use crate::input::document::{Document, Place};
+use crate::input::error::{refusal, suggestion};
+use crate::input::paths::check_target_name;
+use crate::recipe::files::Files;
+use crate::recipe::target::Target;
+use crate::targets::kernel::declared::{FileName, Library};
+pub use common::options as compiler_options;
+use schema::Manifest;
+pub use schema::{CkTable, ProviderTable};
+
+const NAMES: [&str; 2] = ["graphrun.toml", "graphrun.json"];
+
+/// The JSON Schema of a manifest. Editors' TOML support reads no draft later than 7.
+pub fn json_schema() -> schemars::Schema {
+    schemars::generate::SchemaSettings::draft07()
+        .into_generator()
+        .into_root_schema_for::<Manifest>()
+}
+
+/// The manifest of the current folder.
+pub fn find() -> Option<PathBuf> {
+    NAMES.into_iter().map(PathBuf::from).find(|path| path.exists())
+}
+
+/// The manifest of the current folder, for a front end that can do without one.
+pub fn read(files: &Files) -> Result<Option<Arc<Document>>> {
+    for path in NAMES.map(Path::new) {
+        if files.content(path)?.is_some() {
+            return files.document(path).map(Some);
+        }
+    }
+    Ok(None)
+}
+
+pub fn ck_table(document: &Document) -> Result<CkTable> {
+    Ok(document.parse::<Manifest>()?.ck)
+}
+
+/// The folders in which its kernels are found by name.
+pub fn library(document: &Arc<Document>) -> Result<Library> {
+    let manifest: Manifest = document.parse()?;
+    Ok(Library::new(in_library(&manifest.library.folders, &document.root(), "folders")))
+}
+
+fn in_library(paths: &[String], root: &Place, key: &str) -> Vec<FileName> {
+    let place = root.at("library").at(key);
+    let named =
+        |(path, index): (&String, usize)| FileName { path: path.clone(), place: place.at(index) };
+    paths.iter().zip(0..).map(named).collect()
+}
+
+/// With `only`, other targets may be left out.
+pub fn lower(
+    document: &Arc<Document>,
+    choices: &Choices,
+    only: Option<&HashSet<String>>,
+) -> Result<Vec<Target>> {
+    let in_pieces = document.is_toml().then(|| sections::parse(&document.text, only)).flatten();
+    let (manifest, root) = (in_pieces.map_or_else(|| document.parse(), Ok)?, document.root());
+    if let Some(folder) = document.path.parent().filter(|folder| *folder != Path::new("")) {
+        return Err(refusal(format!(
+            "a manifest's paths are relative to its folder, so work there: graphrun -C {} ...",
+            folder.display()
+        )));
+    }
+    let mut names = HashSet::new();
+    let mut place_of = |kind: &str, name: &String| -> Result<Place> {
+        let place = root.at(kind).at(name);
+        check_target_name(name).map_err(|cause| place.error(cause))?;
+        match names.insert(name.clone()) {
+            true => Ok(place),
+            false => Err(place.error(format!(
+                "another target is named `{name}` too, and only one can publish results/{name}"
+            ))),
+        }
+    };
+    let (mut targets, mut settable) = (Vec::new(), BTreeSet::new());
+    for (name, table) in manifest.fetch {
+        let place = place_of("fetch", &name)?;
+        targets.push(table.lower(name, place)?);
+    }
+    let library = Arc::new(Library::new(in_library(&manifest.library.folders, &root, "folders")));
+    let packs = in_library(&manifest.library.packs, &root, "packs");
+    for (name, mut table) in manifest.kernel {
+        if choices.unchecked {
+            table.check.clear();
+        }
+        settable.extend(common::settable(&table));
+        let place = place_of("kernel", &name)?;
+        targets.push(kernel::lower(name, table, &place, choices, &library, &packs)?);
+    }
+    for (name, table) in manifest.step {
+        let place = place_of("step", &name)?;
+        targets.push(step::lower(name, table, place)?);
+    }
+    if let Some((name, _)) = choices.set.iter().find(|(name, _)| !settable.contains(name)) {
+        return Err(refusal(format!(
+            "--set {name}: no target has such a variable{}",
+            suggestion(name, settable.iter().map(String::as_str))
+        )));
+    }
+    Ok(targets)
+}

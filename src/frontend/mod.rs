@@ -1,0 +1,6 @@
+//! The front ends. Each reads one file format and lowers it to targets.
+
+pub mod ck;
+pub mod manifest;
+pub mod t1;
+pub mod tensile;

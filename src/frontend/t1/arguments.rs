@@ -1,0 +1,182 @@
+//! A T1 kernel's arguments and references.
+
+use anyhow::Result;
+use graphrun_kernels::{Access, Argument, Buffer, Element, Layout, Tolerance};
+
+use super::fill::Filler;
+use super::schema::{self, AccessType, Kernel, MemoryType, Reference, ValidationMethod};
+use crate::input::document::Place;
+use crate::input::error::suggestion;
+use crate::input::formula::{Formula, Scope};
+use crate::targets::kernel::{Check, Slot};
+
+/// KTT's, where a reference states none.
+const USUAL_THRESHOLD: f64 = 1e-4;
+/// No device has buffers this large, and sizes below it cannot overflow.
+const MOST_ELEMENTS: usize = 1 << 48;
+
+/// All variants share the buffers and the checks.
+#[derive(Default)]
+pub struct Arguments {
+    passed: Vec<Passed>,
+    pub buffers: Vec<Slot>,
+    pub checks: Vec<Check>,
+}
+
+enum Passed {
+    Fixed(Argument),
+    /// Local memory whose count depends on the variant, and the bytes of each item.
+    Local(Formula, usize),
+}
+
+impl Arguments {
+    pub fn new(kernel: &Kernel, filler: &Filler, place: &Place) -> Result<Self> {
+        let mut arguments = Self::default();
+        let mut buffers = Vec::new();
+        for (index, argument) in kernel.arguments.iter().enumerate() {
+            let place = place.at("Arguments").at(index);
+            let (element, width) = element(argument, &place)?;
+            let size = || {
+                let size = argument.size.as_ref().ok_or_else(|| {
+                    place.error("this argument needs `Size`, its number of elements")
+                })?;
+                filler.formula(size, place.at("Size"))
+            };
+            arguments.passed.push(match argument.memory_type {
+                MemoryType::Symbol => return Err(place.at("MemoryType").error("OpenCL has no symbols; pass this as a Vector or a Scalar")),
+                MemoryType::Scalar if width > 1 => return Err(place.at("Type").error("a Scalar is one number; pass this type as a Vector of size 1")),
+                MemoryType::Scalar => Passed::Fixed(Argument::Scalar(filler.scalar(&argument.fill, element, &place)?)),
+                MemoryType::Local => match size()?.size(&filler.scope) {
+                    Ok(count) => Passed::Fixed(Argument::Local(count.saturating_mul(width * element.size()))),
+                    Err(_) => Passed::Local(size()?, width * element.size()),
+                },
+                MemoryType::Vector => {
+                    let name = name(argument, index);
+                    if buffers.iter().any(|(_, earlier): &(_, Buffer)| earlier.name == name) {
+                        return Err(place.at("Name").error(format!("two arguments are named `{name}`")));
+                    }
+                    let count = size()?.size(&filler.scope).map_err(|error| error.context("in `Size`, a parameter's name means the list of its values, as in max(NAME)"))?;
+                    if count.saturating_mul(width) > MOST_ELEMENTS {
+                        return Err(place.at("Size").error("this makes more than 2^48 elements, which no device holds"));
+                    }
+                    let data = filler.data(&argument.fill, &name, element, count * width, &place)?;
+                    let checked = kernel.reference_arguments.iter().any(|reference| Some(&reference.target_name) == argument.name.as_ref());
+                    let access = access(argument, checked, data.is_some()).ok_or_else(|| place.error("an argument that is read needs a `FillType`"))?;
+                    let layout = Layout::dense(&[count, width][..if width > 1 { 2 } else { 1 }]);
+                    let buffer = Buffer { name: name.clone(), element, layout, access, content: None };
+                    arguments.buffers.push(Slot::new(buffer.clone(), data));
+                    buffers.push((argument.name.as_deref(), buffer));
+                    Passed::Fixed(Argument::Buffer(name))
+                }
+            });
+        }
+        for (index, reference) in kernel.reference_arguments.iter().enumerate() {
+            let (place, target) =
+                (place.at("ReferenceArguments").at(index), reference.target_name.as_str());
+            let (_, buffer) =
+                buffers.iter().find(|(name, _)| *name == Some(target)).ok_or_else(|| {
+                    place.at("TargetName").error(format!(
+                        "no Vector argument is named `{target}`{}",
+                        suggestion(target, buffers.iter().filter_map(|(name, _)| *name))
+                    ))
+                })?;
+            let data = filler.data(
+                &reference.fill,
+                &buffer.name,
+                buffer.element,
+                buffer.layout.count(),
+                &place,
+            )?;
+            let data = data.ok_or_else(|| place.error("a reference needs a `FillType`"))?;
+            arguments.checks.push(Check::whole(&buffer.name, data, tolerance(reference, &place)?));
+        }
+        Ok(arguments)
+    }
+
+    pub fn for_variant(&self, scope: &Scope) -> Result<Vec<Argument>> {
+        let argument = |passed: &Passed| match passed {
+            Passed::Fixed(argument) => Ok(argument.clone()),
+            Passed::Local(count, bytes) => {
+                Ok(Argument::Local(count.size(scope)?.saturating_mul(*bytes)))
+            }
+        };
+        self.passed.iter().map(argument).collect()
+    }
+}
+
+/// It names a file too.
+fn name(argument: &schema::Argument, index: usize) -> String {
+    match argument.name.as_deref() {
+        None | Some("") => format!("arg{index}"),
+        Some(name) => name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_"),
+    }
+}
+
+/// The type of the numbers, and how many make one item.
+fn element(argument: &schema::Argument, place: &Place) -> Result<(Element, usize)> {
+    /// The largest `custom` type.
+    const MOST_BYTES: usize = 1 << 20;
+    let word = argument.r#type.as_str();
+    let single = match word {
+        "int8" => Element::I8,
+        "int16" => Element::I16,
+        "int32" | "int" => Element::I32,
+        "int64" => Element::I64,
+        "uint8" | "bool" => Element::U8,
+        "uint16" => Element::U16,
+        "uint32" | "uint" => Element::U32,
+        "uint64" => Element::U64,
+        "custom" => {
+            let bytes = argument.type_size.filter(|bytes| (1..=MOST_BYTES).contains(bytes));
+            return Ok((
+                Element::U8,
+                bytes.ok_or_else(|| {
+                    place.at("TypeSize").error(format!(
+                        "a custom type needs `TypeSize`, from 1 to {MOST_BYTES} bytes"
+                    ))
+                })?,
+            ));
+        }
+        _ => {
+            let real = |(stem, element)| {
+                let width = ["", "2", "4", "8", "16"]
+                    .iter()
+                    .position(|width| word.strip_prefix(stem) == Some(width))?;
+                Some((element, 1 << width))
+            };
+            let found = [("half", Element::F16), ("float", Element::F32), ("double", Element::F64)]
+                .into_iter()
+                .find_map(real);
+            return found.ok_or_else(|| place.at("Type").error("expected bool, int8 to int64, uint8 to uint64, custom, or half, float or double with an optional width"));
+        }
+    };
+    Ok((single, 1))
+}
+
+/// `None` if it is read, yet has no content.
+fn access(argument: &schema::Argument, checked: bool, filled: bool) -> Option<Access> {
+    let output = checked || argument.output.as_ref().is_some_and(|mark| mark.is_true());
+    match (argument.access_type, filled) {
+        (Some(AccessType::ReadOnly), true) if !output => Some(Access::In),
+        // An output with a first content must get it back before every launch.
+        (_, true) => Some(Access::InOut),
+        (Some(AccessType::WriteOnly), false) => Some(Access::Out),
+        _ => None,
+    }
+}
+
+fn tolerance(reference: &Reference, place: &Place) -> Result<Tolerance> {
+    let threshold = reference.validation_threshold.unwrap_or(USUAL_THRESHOLD);
+    if threshold < 0.0 {
+        return Err(place.at("ValidationThreshold").error("a threshold is 0 or more"));
+    }
+    Ok(match reference.validation_method {
+        Some(ValidationMethod::AbsoluteDifference) => Tolerance::Summed(threshold),
+        Some(ValidationMethod::SideBySideRelativeComparison) => {
+            Tolerance::Close { atol: 0.0, rtol: threshold }
+        }
+        Some(ValidationMethod::SideBySideComparison) | None => {
+            Tolerance::Close { atol: threshold, rtol: 0.0 }
+        }
+    })
+}

@@ -1,0 +1,150 @@
+//! The content of a T1 argument or reference.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use graphrun_cache::Digest;
+use graphrun_kernels::{Element, Scalar};
+use graphrun_tune::Value;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::schema::{Fill, FillType};
+use crate::input::array::Array;
+use crate::input::document::Place;
+use crate::input::formula::{Formula, Scope};
+use crate::recipe::files::Files;
+use crate::targets::kernel::Data;
+
+/// A generator's name for the position of an element.
+const INDEX: &str = "i";
+
+pub struct Filler<'a> {
+    pub files: &'a Files<'a>,
+    /// The T1 file's folder.
+    pub folder: &'a Path,
+    /// `ProblemSize`, and each parameter as the list of its values.
+    pub scope: Scope,
+}
+
+impl Filler<'_> {
+    pub fn formula(&self, value: &Value, place: Place) -> Result<Formula> {
+        Formula::of(value, place)?.knowing(&Vec::from_iter(self.scope.fixed.keys().cloned()))
+    }
+
+    fn value(&self, fill: &Fill, place: &Place) -> Result<Formula> {
+        let value =
+            fill.fill_value.as_ref().ok_or_else(|| place.error("this needs a `FillValue`"))?;
+        self.formula(value, place.at("FillValue"))
+    }
+
+    pub fn scalar(&self, fill: &Fill, element: Element, place: &Place) -> Result<Scalar> {
+        if fill.fill_type.is_some_and(|kind| kind != FillType::Constant) {
+            return Err(place
+                .at("FillType")
+                .error("a Scalar is its `FillValue`; write Constant here"));
+        }
+        self.value(fill, place)?.scalar(element, &self.scope)
+    }
+
+    /// `None` if the file says nothing of the content.
+    pub fn data(
+        &self,
+        fill: &Fill,
+        name: &str,
+        element: Element,
+        count: usize,
+        place: &Place,
+    ) -> Result<Option<Arc<Data>>> {
+        let Some(kind) = fill.fill_type.or(fill.fill_value.as_ref().map(|_| FillType::Constant))
+        else {
+            return Ok(None);
+        };
+        let source =
+            || fill.data_source.as_deref().ok_or_else(|| place.error("this needs a `DataSource`"));
+        Ok(Some(match kind {
+            FillType::Constant => {
+                self.scalar(fill, element, place)?;
+                Data::constant(element, count, self.value(fill, place)?.number(&self.scope)?)
+            }
+            FillType::Random => {
+                let bound = fill
+                    .fill_value
+                    .as_ref()
+                    .map(|_| self.value(fill, place)?.number(&self.scope))
+                    .transpose()?;
+                let seed = fill
+                    .random_seed
+                    .map_or_else(|| format!("name {name}"), |seed| format!("seed {seed}"));
+                // Kernel Tuner ignores the bound, so its files may have a zero there.
+                uniform(element, count, bound.filter(|bound| *bound != 0.0).unwrap_or(1.0), &seed)
+            }
+            FillType::Generator => {
+                self.generated(source()?, element, count, place.at("DataSource"))?
+            }
+            FillType::BinaryRaw => self.raw(source()?, element, count, &place.at("DataSource"))?,
+            FillType::Script | FillType::BinaryHdf => {
+                return Err(place.at("FillType").error("this kind of data is not supported; write the bytes to a file, and use BinaryRaw"));
+            }
+        }))
+    }
+
+    fn generated(
+        &self,
+        text: &str,
+        element: Element,
+        count: usize,
+        place: Place,
+    ) -> Result<Arc<Data>> {
+        let known: Vec<_> = self.scope.fixed.keys().cloned().chain([INDEX.into()]).collect();
+        let formula = Formula::parse(text, place)?.knowing(&known)?;
+        let mut scope = self.scope.clone();
+        scope.fixed.retain(|name, _| name != INDEX && formula.names().contains(&name.as_str()));
+        let id = Digest::of_value(&("t1 generator", text, &scope.fixed, element, count));
+        Ok(Data::made(id, f64::MAX, move |cx| {
+            let _busy = cx.busy()?;
+            let mut scope = scope.clone();
+            let (slot, _) = scope.fixed.insert_full(INDEX.into(), Value::Int(0));
+            let mut bytes = Vec::with_capacity(count * element.size());
+            for index in 0..count {
+                scope.fixed[slot] = Value::Int(index as i64);
+                let number = formula
+                    .scalar(element, &scope)
+                    .with_context(|| format!("with {INDEX} = {index}"))?;
+                bytes.extend(number.bytes());
+            }
+            Ok(Array { element, shape: vec![count], bytes })
+        }))
+    }
+
+    fn raw(&self, name: &str, element: Element, count: usize, place: &Place) -> Result<Arc<Data>> {
+        let absent = || place.error(super::not_found(name));
+        let path = super::locate(self.files, self.folder, name)?.ok_or_else(absent)?;
+        let bytes = self.files.read(&path)?.ok_or_else(absent)?;
+        let wanted = count * element.size();
+        if bytes.len() != wanted {
+            return Err(place.error(format!(
+                "{} has {} bytes, but {count} elements of {element} take {wanted}",
+                path.display(),
+                bytes.len()
+            )));
+        }
+        Ok(Data::given(Array { element, shape: vec![count], bytes }))
+    }
+}
+
+/// From 0 up to `bound`.
+fn uniform(element: Element, count: usize, bound: f64, seed: &str) -> Arc<Data> {
+    let state = *Digest::of(seed).as_bytes();
+    Data::generated(
+        &format!("t1 uniform {bound:?} {seed}"),
+        element,
+        count,
+        bound.abs(),
+        move || {
+            let mut random = Xoshiro256PlusPlus::from_seed(state);
+            std::iter::repeat_with(move || bound * random.random::<f64>())
+        },
+    )
+}

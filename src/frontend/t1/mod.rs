@@ -1,0 +1,158 @@
+//! T1, the format in which autotuners exchange a tuning problem, lowered to one kernel target.
+
+mod arguments;
+mod fill;
+mod grid;
+mod schema;
+mod search;
+mod workload;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use graphrun_kernels::tidy_path;
+use graphrun_tune::{Parameter, Space, Value};
+use serde::de::IgnoredAny;
+
+use crate::input::choices::Choices;
+use crate::input::document::{Document, Place};
+use crate::input::error::{refusal, suggestion};
+use crate::input::formula::{Formula, Scope, check_constraints, check_macro_name, parameters};
+use crate::input::paths::check_target_name;
+use crate::input::values::Values;
+use crate::recipe::files::Files;
+use crate::recipe::target::Target;
+use crate::targets::kernel::KernelTarget;
+use schema::{ConfigurationSpace, File};
+use workload::Tuning;
+
+const PROBLEM_SIZE: &str = "ProblemSize";
+
+pub fn recognises(document: &Document) -> bool {
+    const KEYS: [&str; 2] = ["ConfigurationSpace", "KernelSpecification"];
+    match serde_json::from_str::<HashMap<String, IgnoredAny>>(&document.text) {
+        Ok(keys) => KEYS.iter().any(|key| keys.contains_key(*key)),
+        // So that a slip of syntax is reported as one, and not as a manifest's unknown key.
+        Err(_) => {
+            document.text.trim_start().starts_with('{')
+                && KEYS.iter().all(|key| document.text.contains(key))
+        }
+    }
+}
+
+/// Resolves the space alone. Published files often describe their kernel wrongly, or one that is
+/// not OpenCL, and can still be planned.
+pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {
+    let (file, root): (File, _) = (document.parse()?, document.root());
+    let name = document.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    check_target_name(&name).map_err(refusal)?;
+
+    let mut problem = Values::from_iter(
+        file.kernel_specification.problem_size.clone().map(|size| (PROBLEM_SIZE.into(), size)),
+    );
+    let mut set = Values::new();
+    for (name, value) in choices.values() {
+        let params =
+            || file.configuration_space.tuning_parameters.iter().map(|param| param.name.as_str());
+        match problem.get_mut(name) {
+            Some(Value::List(_)) if !matches!(value, Value::List(_)) => {
+                problem[name] = vec![value].into()
+            }
+            Some(size) => *size = value,
+            None if params().any(|param| param == name) => drop(set.insert(name.into(), value)),
+            None => {
+                let hint = suggestion(name, params().chain(problem.keys().map(String::as_str)));
+                return Err(refusal(format!("--set {name}: the file has no such parameter{hint}")));
+            }
+        }
+    }
+    let space = space(
+        &file.configuration_space,
+        &set,
+        &Scope::default().with(&problem),
+        &root.at("ConfigurationSpace"),
+    )?;
+
+    let mut notes = unused_keys(&file);
+    let settings = search::settings(&file, space.len(), &root, &mut notes)?;
+    let (place, folder) =
+        (root.at("KernelSpecification"), document.path.parent().unwrap_or(Path::new("")).into());
+    let tuning = Tuning {
+        name: name.clone(),
+        kernel: file.kernel_specification,
+        place: place.clone(),
+        folder,
+        problem,
+        space: Arc::new(space),
+        notes,
+    };
+    Ok(vec![Target {
+        name,
+        needs: Vec::new(),
+        recipe: Box::new(KernelTarget { place, workload: Box::new(tuning), settings }),
+    }])
+}
+
+/// `set` has the values that replace the file's.
+fn space(stated: &ConfigurationSpace, set: &Values, scope: &Scope, place: &Place) -> Result<Space> {
+    let list = place.at("TuningParameters");
+    let params = stated.tuning_parameters.iter().enumerate().map(|(index, param)| {
+        let (name, place) = (&param.name, list.at(index));
+        check_macro_name(name, &place.at("Name"))?;
+        match set.get(name) {
+            Some(Value::List(values)) => {
+                Ok(Parameter { name: name.clone(), values: values.to_vec() })
+            }
+            Some(value) => Ok(Parameter { name: name.clone(), values: vec![value.clone()] }),
+            None => scope.parameter(name, &param.values, place.at("Values")),
+        }
+    });
+    let params = parameters(params, &list)?;
+    check_constraints(
+        stated.conditions.iter().map(|condition| &condition.expression),
+        &place.at("Conditions"),
+    )?;
+    let conditions = stated.conditions.iter().enumerate();
+    let conditions = conditions.map(|(index, condition)| {
+        Formula::parse(&condition.expression, place.at("Conditions").at(index).at("Expression"))
+    });
+    scope.space(params, &conditions.collect::<Result<Vec<_>>>()?, &list)
+}
+
+fn unused_keys(file: &File) -> Vec<String> {
+    let kernel = &file.kernel_specification;
+    let keys = [
+        (kernel.device.is_some(), "`Device` is not used; --device chooses one"),
+        (
+            kernel.shared_memory > Some(0.0),
+            "`SharedMemory` is not used; OpenCL takes local memory as an argument",
+        ),
+        (kernel.profiling == Some(true), "`Profiling` is not used"),
+        (
+            kernel.simulation_input.is_some(),
+            "`SimulationInput` is not used; `graphrun replay` searches recorded results",
+        ),
+        (
+            file.general.output_file.is_some(),
+            "`OutputFile` is not used; the T4 results are published as results.t4.json",
+        ),
+    ];
+    keys.into_iter().filter(|(present, _)| *present).map(|(_, note)| note.into()).collect()
+}
+
+/// Looks where Kernel Tuner does. `folder` is the T1 file's.
+fn locate(files: &Files, folder: &Path, name: &str) -> Result<Option<PathBuf>> {
+    for folder in [Path::new(""), folder, &folder.join("..")] {
+        let path = tidy_path(&folder.join(name));
+        if files.content(&path)?.is_some() {
+            return Ok(Some(path));
+        }
+    }
+    Ok(None)
+}
+
+fn not_found(name: &str) -> String {
+    format!("{name} is not in the current folder, beside this file, or in the folder above that")
+}

@@ -1,0 +1,160 @@
+//! Tensile's DataInitType codes: what the matrices, alpha and beta hold.
+
+use std::sync::Arc;
+
+use graphrun_cache::Digest;
+use graphrun_kernels::{Element, Layout};
+use half::f16;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::yaml::{Map, Result};
+use crate::input::array::Array;
+use crate::targets::kernel::Data;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fill {
+    Constant(f64),
+    /// Whole numbers, small enough that sums of their products are exact.
+    Random,
+    /// A random sign and mantissa, with an exponent of at most 0.
+    Narrow,
+    Serial,
+    Row,
+    Column,
+    Identity,
+    Sin,
+    Cos,
+    AbsSin,
+    AbsCos,
+    Largest,
+    LeastDenormal,
+    LargestDenormal,
+}
+
+impl Fill {
+    /// The fill under a key, where -1 asks for the default.
+    pub fn read(map: &Map, key: &str, default: Self) -> Result<Self> {
+        Ok(match map.int(key, -1, -1..=20)? {
+            code @ 0..=2 => Self::Constant(code as f64),
+            3 => Self::Random,
+            4 | 6 => Self::Constant(f64::NAN),
+            5 | 7 => Self::Constant(f64::INFINITY),
+            8 => Self::Serial,
+            9 => Self::Row,
+            10 => Self::Column,
+            11 => Self::Identity,
+            12 => Self::Sin,
+            13 => Self::Cos,
+            14 => Self::AbsSin,
+            15 => Self::AbsCos,
+            16 => Self::Narrow,
+            17 => Self::Constant(-1.0),
+            18 => Self::Largest,
+            19 => Self::LeastDenormal,
+            20 => Self::LargestDenormal,
+            _ => default,
+        })
+    }
+
+    /// The same for alpha or beta, which have no position in a matrix.
+    pub fn read_factor(map: &Map, key: &str) -> Result<Self> {
+        if let Some(node) = map.get(key).filter(|node| node.int(key, 8..=15).is_ok()) {
+            return Err(node.flaw(format!("{key} cannot be 8 to 15: those codes are for matrices")));
+        }
+        Self::read(map, key, Self::Constant(2.0))
+    }
+
+    /// One number of this type.
+    pub fn factor(self, element: Element, seed: u64) -> f64 {
+        let value = self.value(element, &mut Xoshiro256PlusPlus::seed_from_u64(seed), 0, 0, 0);
+        element.get(&element.encode([value]), 0)
+    }
+
+    /// The content of an operand, which is made only if a node needs it.
+    pub fn data(self, element: Element, layout: Layout, seed: u64) -> Arc<Data> {
+        let id = Digest::of_value(&("tensile fill 1", format!("{self:?}"), element, &layout, seed));
+        // The magnitude serves only the library's own tolerance, which Tensile's replaces.
+        Data::made(id, f64::INFINITY, move |cx| {
+            let _busy = cx.busy()?;
+            Ok(Array {
+                element,
+                shape: vec![layout.span()],
+                bytes: self.buffer(element, &layout, seed),
+            })
+        })
+    }
+
+    /// A whole buffer, whose axes are batch, column and row. Its gaps hold NaN, so that a read of
+    /// one spoils the answer.
+    pub fn buffer(self, element: Element, layout: &Layout, seed: u64) -> Vec<u8> {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        // What a stride of 0 repeats is written once.
+        let once =
+            |&(extent, stride)| (if stride == 0 { usize::min(extent, 1) } else { extent }, stride);
+        let layout =
+            &Layout { offset: layout.offset, axes: layout.axes.iter().map(once).collect() };
+        let (columns, rows) = (layout.axes[1].0, layout.axes[2].0);
+        let mut values = |line: usize| {
+            let value =
+                |row| self.value(element, &mut random, line * rows + row, row, line % columns);
+            element.encode((0..rows).map(value))
+        };
+        let (size, stride) = (element.size(), layout.axes[2].1);
+        let mut bytes = element.encode([f64::NAN]).repeat(layout.span());
+        for line in 0..layout.count() / rows.max(1) {
+            let (values, to) = (values(line), &mut bytes[layout.position(line * rows) * size..]);
+            if stride == 1 {
+                to[..values.len()].copy_from_slice(&values);
+                continue;
+            }
+            for (row, value) in values.chunks(size).enumerate() {
+                to[row * stride * size..][..size].copy_from_slice(value);
+            }
+        }
+        bytes
+    }
+
+    fn value(
+        self,
+        element: Element,
+        random: &mut Xoshiro256PlusPlus,
+        serial: usize,
+        row: usize,
+        column: usize,
+    ) -> f64 {
+        let of_type = |half: f64, single: f32, double: f64| match element {
+            Element::F16 => half,
+            Element::F64 => double,
+            _ => single.into(),
+        };
+        let least_denormal =
+            || of_type(f16::MIN_POSITIVE_SUBNORMAL.into(), f32::from_bits(1), f64::from_bits(1));
+        match self {
+            Self::Constant(value) => value,
+            Self::Random => {
+                let bound = of_type(3.0, 100.0, 1000.0) as i32;
+                random.random_range(-bound..=bound).into()
+            }
+            Self::Narrow => {
+                let exponent = random.random_range(of_type(-14.0, -100.0, -189.0) as i32..=0);
+                let sign = if random.random() { 1.0 } else { -1.0 };
+                sign * random.random_range(1.0..2.0) * 2f64.powi(exponent)
+            }
+            Self::Serial => serial as f64,
+            Self::Row => row as f64,
+            Self::Column => column as f64,
+            Self::Identity => u8::from(row == column).into(),
+            Self::Sin => (serial as f64).sin(),
+            Self::Cos => (serial as f64).cos(),
+            Self::AbsSin => (serial as f64).sin().abs(),
+            Self::AbsCos => (serial as f64).cos().abs(),
+            Self::Largest => of_type(f16::MAX.into(), f32::MAX, f64::MAX),
+            Self::LeastDenormal => least_denormal(),
+            Self::LargestDenormal => {
+                of_type(f16::MIN_POSITIVE.into(), f32::MIN_POSITIVE, f64::MIN_POSITIVE)
+                    - least_denormal()
+            }
+        }
+    }
+}

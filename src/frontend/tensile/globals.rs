@@ -1,0 +1,169 @@
+//! GlobalParameters: the data, the validation and the timing that all problems of a config share.
+
+use graphrun_kernels::library::Gemm;
+use graphrun_kernels::{Element, Timing, Tolerance};
+
+use super::fill::Fill;
+use super::notes::{Notes, has_word};
+use super::yaml::{Map, Node, Result};
+use crate::input::error::suggestion;
+use crate::targets::kernel::Strictness;
+
+/// The version of Tensile whose format we read.
+pub const VERSION: [u32; 3] = [4, 44, 0];
+
+const EFFECTIVE: &str = "MinimumRequiredVersion NumElementsToValidate ValidationMaxToPrint \
+    BoundsCheck NumWarmups SyncsPerBenchmark EnqueuesPerSync NumBenchmarks KernelTime FlushCount \
+    FlushMemorySize ExitOnFails CEqualD BufferOffsetA BufferOffsetB BufferOffsetC BufferOffsetD \
+    DataInitTypeAB DataInitTypeA DataInitTypeB DataInitTypeC DataInitTypeAlpha DataInitTypeBeta \
+    SortProblems CSVExportWinner CSVMergeSameProblemID MinKForGSU";
+
+/// Settings of Tensile's own build, client and output.
+const INERT: &str = "ForceRedoBenchmarkProblems ForceRedoLibraryLogic ForceRedoLibraryClient \
+    Architecture CMakeBuildType CMakeCFlags CMakeCXXFlags ClientArgs ClientLogLevel CodeFromFiles \
+    CodeObjectVersion ConvolutionVsContraction CpuThreads CxxCompiler DataInitTypeD DebugKernel \
+    DebugSkipAtomic DebugSkipNonAtomic Device DeviceLDS DumpTensors EmbedLibrary EnableAsserts \
+    EnableDebugA EnableDebugB EnableDebugC ExitAfterKernelGen ExpandRanges ExpectedValueC \
+    ForceCExpectedValue ForceGenerateKernel GenerateSourcesAndExit GranularityThreshold \
+    HardwareMonitor KeepBuildTmp LibraryFormat LibraryPrintDebug LibraryUpdateComment \
+    LibraryUpdateFile MaxDepthU MaxEnqueuesPerSync MaxFileName MaxLDS MaxWorkspaceSize MergeFiles \
+    MinFlopsPerSync NewClient NumMergedFiles PerformanceMetric PinClocks Platform \
+    PreciseKernelTime PrintCodeCommands PrintConvolutionUsage PrintIndexAssignments PrintLevel \
+    PrintSolutionRejectionReason PrintTensorA PrintTensorB PrintTensorC PrintTensorD \
+    PrintTensorRef PrintWinnersOnly PristineOnGPU RuntimeLanguage ShortNames ShowProgressBar \
+    SleepPercent SolutionSelectionAlg UnrollLoopEfficiencyEnable ValidationPrintValids \
+    WavefrontWidth";
+
+#[derive(Clone)]
+pub struct Globals {
+    /// What A, B and C hold.
+    pub fills: [Fill; 3],
+    pub alpha: Fill,
+    pub beta: Fill,
+    /// Where the data starts in the buffers of A, B, C and D.
+    pub offsets: [usize; 4],
+    pub in_place: bool,
+    pub timing: Timing,
+    /// The rows of a problem in the CSV, among which its samples are divided.
+    pub rows: usize,
+    pub mismatches_listed: usize,
+    pub strictness: Strictness,
+    /// MinKForGSU, for the solutions that do not set it.
+    pub least_share: usize,
+    pub sort_problems: bool,
+    pub export_winner: bool,
+    /// -1 for all.
+    elements_to_validate: i64,
+}
+
+impl Globals {
+    /// The command line's `--set` values, which replace the file's.
+    pub fn overrides(set: &[(String, String)]) -> std::result::Result<Map, String> {
+        let mut map = Map::default();
+        for (name, value) in set {
+            if !has_word(EFFECTIVE, name) {
+                let hint = suggestion(name, EFFECTIVE.split(' '));
+                return Err(format!(
+                    "--set {name}: no global parameter of that name has an effect{hint}"
+                ));
+            }
+            map.set(name, value);
+        }
+        Self::read(&map, &mut Notes::default())
+            .map_err(|flaw| format!("--set: {}", flaw.message))?;
+        Ok(map)
+    }
+
+    pub fn read(map: &Map, notes: &mut Notes) -> Result<Self> {
+        map.get("MinimumRequiredVersion").map_or(Ok(()), check_version)?;
+        let known = format!("{EFFECTIVE} {INERT}");
+        for (name, key, _) in map.iter() {
+            if name.starts_with("ForceRedo") {
+                notes.remark(
+                    "the ForceRedo flags have no effect, as nothing here goes stale; \
+                     --remeasure takes their place",
+                );
+            } else if notes.check_name(key, name, "global parameter", &known)
+                && !has_word(EFFECTIVE, name)
+            {
+                notes.no_effect("global parameters", name);
+            }
+        }
+        // Buffers always have guards, so every mode is met.
+        map.int("BoundsCheck", 0, 0..=4)?;
+
+        let count = |key, least, default| Ok(map.int(key, default, least..=1 << 20)? as u32);
+        let benchmarks = count("NumBenchmarks", 0, 1)?.max(1);
+        let timing = Timing {
+            warmup: Some(count("NumWarmups", 0, 0)?),
+            repeats: Some(count("SyncsPerBenchmark", 0, 1)?.max(1).saturating_mul(benchmarks)),
+            enqueues: count("EnqueuesPerSync", 0, 1)?.max(1),
+            host_clock: !map.flag("KernelTime", false)?,
+            flush_cache: count("FlushCount", 0, 1)? > 1
+                || map.int("FlushMemorySize", 0, 0..=i64::MAX)? > 0,
+        };
+        let both = Fill::read(map, "DataInitTypeAB", Fill::Random)?;
+        let offset = |key| Ok(map.int(key, 0, 0..=super::sizes::MOST_STRIDE)? as usize);
+        Ok(Self {
+            fills: [
+                Fill::read(map, "DataInitTypeA", both)?,
+                Fill::read(map, "DataInitTypeB", both)?,
+                Fill::read(map, "DataInitTypeC", Fill::Random)?,
+            ],
+            alpha: Fill::read_factor(map, "DataInitTypeAlpha")?,
+            beta: Fill::read_factor(map, "DataInitTypeBeta")?,
+            offsets: [
+                offset("BufferOffsetA")?,
+                offset("BufferOffsetB")?,
+                offset("BufferOffsetC")?,
+                offset("BufferOffsetD")?,
+            ],
+            in_place: map.flag("CEqualD", false)?,
+            timing,
+            rows: if map.flag("CSVMergeSameProblemID", false)? { 1 } else { benchmarks as usize },
+            mismatches_listed: map.int("ValidationMaxToPrint", 4, -1..=i64::MAX)?.clamp(0, 1000)
+                as usize,
+            strictness: [Strictness::Never, Strictness::AnyFailure, Strictness::FirstFailure]
+                [map.int("ExitOnFails", 1, 0..=2)? as usize],
+            least_share: map.int("MinKForGSU", 256, 0..=1 << 20)? as usize,
+            sort_problems: map.flag("SortProblems", false)?,
+            export_winner: map.flag("CSVExportWinner", false)?,
+            elements_to_validate: map.int("NumElementsToValidate", 128, -1..=i64::MAX)?,
+        })
+    }
+
+    /// The distance between the elements of D that are validated, if any are. It is a prime, so
+    /// that they do not all fall in the same rows.
+    pub fn validation_step(&self, gemm: &Gemm) -> Option<usize> {
+        let elements = gemm.m.saturating_mul(gemm.n).saturating_mul(gemm.batch).min(1 << 40);
+        let is_prime = |n: &usize| (2..=n.isqrt()).all(|factor| !n.is_multiple_of(factor));
+        match usize::try_from(self.elements_to_validate) {
+            Ok(0) => None,
+            Ok(wanted) if elements > wanted => (elements / wanted..).find(is_prime),
+            _ => Some(1),
+        }
+    }
+}
+
+/// Tensile's tolerance for a type of D.
+pub fn tolerance(output: Element) -> Tolerance {
+    Tolerance::Symmetric(match output {
+        Element::F64 => 1e-12,
+        Element::F16 => 0.01,
+        _ => 1e-4,
+    })
+}
+
+fn check_version(node: &Node) -> Result<()> {
+    let text = node.text("MinimumRequiredVersion")?;
+    let parts: Option<Vec<u32>> = text.split('.').map(|part| part.parse().ok()).collect();
+    let [major, minor, patch] = VERSION;
+    match parts {
+        Some(parts) if parts[0] == major && parts[..] <= VERSION[..] => Ok(()),
+        Some(_) => Err(node.flaw(format!(
+            "MinimumRequiredVersion {text} is not supported: graphrun reads the configs of \
+             Tensile {major}.0.0 to {major}.{minor}.{patch}; remove the line to try anyway"
+        ))),
+        None => Err(node.flaw("MinimumRequiredVersion must be a version such as 4.2.0")),
+    }
+}

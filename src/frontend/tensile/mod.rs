@@ -1,0 +1,62 @@
+//! The front end for Tensile's benchmark configs: one kernel target, on the library's GEMM.
+
+mod condition;
+mod config;
+mod fill;
+mod fork;
+#[cfg(test)]
+mod fuzz;
+mod globals;
+mod notes;
+mod problem;
+mod problem_type;
+mod reports;
+mod setting;
+mod shape;
+mod sizes;
+mod solution;
+#[cfg(test)]
+mod tests;
+mod workload;
+mod yaml;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::input::choices::Choices;
+use crate::input::document::Document;
+use crate::input::error::refusal;
+use crate::input::paths::check_target_name;
+use crate::recipe::target::Target;
+use crate::targets::kernel::{KernelTarget, Settings};
+use config::Config;
+use globals::Globals;
+use notes::Notes;
+use workload::Benchmark;
+
+/// Tensile's is the only YAML that graphrun reads.
+pub fn is_config(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {
+    let name = document.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    check_target_name(&name).map_err(|cause| refusal(format!("rename the file: {cause}")))?;
+    let overrides = Globals::overrides(&choices.set).map_err(refusal)?;
+    let mut notes = Notes::default();
+    let config = Config::read(&document.text, &overrides, &mut notes)
+        .map_err(|flaw| document.error(flaw.span, flaw.message))?;
+    let settings = Settings {
+        timing: config.globals.timing.clone(),
+        strictness: config.globals.strictness,
+        timings_only: true,
+        no_finals: true,
+        ..Settings::default()
+    };
+    let workload = Box::new(Benchmark { config, notes: notes.lines(document) });
+    let recipe = Box::new(KernelTarget { place: document.root(), workload, settings });
+    Ok(vec![Target { name, needs: Vec::new(), recipe }])
+}

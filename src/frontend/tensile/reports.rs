@@ -1,0 +1,190 @@
+//! The measurements in Tensile's own files: a CSV and a list of solutions for each size group, and
+//! a winner table for each problem type.
+
+use std::collections::{BTreeMap, HashMap};
+
+use graphrun_kernels::library::{Gemm, Operation};
+use indexmap::{IndexMap, IndexSet};
+use serde_json::{Value as Json, json};
+
+use super::config::{Config, Group, Logic};
+use super::globals::{Globals, VERSION};
+use super::{problem, sizes, solution};
+use crate::input::values::{Values, describe};
+use crate::results::statistics::median;
+use crate::results::{Results, Trial};
+
+/// Stands for a solution that failed, was skipped or was not tried.
+const NO_RESULT: &str = "-1";
+
+/// Each file's text by its path.
+pub fn files(config: &Config, results: &Results) -> BTreeMap<String, String> {
+    let Config { globals, groups, logic } = config;
+    let mut sweeps: HashMap<_, Vec<_>> = HashMap::new();
+    for trial in &results.trials {
+        sweeps.entry(trial.sweep.as_deref()).or_default().push(trial);
+    }
+    let mut files = BTreeMap::new();
+    let mut types: IndexMap<_, Vec<_>> = IndexMap::new();
+    for group in groups {
+        let trials = sweeps.remove(&Some(&group.name)).unwrap_or_default();
+        let table = Table::new(group, globals, &trials);
+        let mark = if globals.export_winner { "_CSVWinner" } else { "" };
+        let stem = format!("2_BenchmarkData/{}{mark}", group.name);
+        files.insert(format!("{stem}.csv"), table.csv(globals));
+        files.insert(format!("{stem}.yaml"), table.contents());
+        types.entry(&group.kind.name).or_default().push(table);
+    }
+    if let Some(logic) = logic {
+        for (name, tables) in types {
+            let path = format!("3_LibraryLogic/{}_{name}.yaml", logic.schedule);
+            files.insert(path, winner_table(logic, &tables, results.checked));
+        }
+    }
+    files
+}
+
+/// A group's trials, with a row for each problem and a column for each solution that was tried.
+struct Table<'a> {
+    group: &'a Group,
+    solutions: Vec<&'a Values>,
+    problems: Vec<Gemm>,
+    /// By the problem in words, and then by column.
+    trials: HashMap<String, BTreeMap<usize, &'a Trial>>,
+}
+
+impl<'a> Table<'a> {
+    fn new(group: &'a Group, globals: &Globals, all: &[&'a Trial]) -> Self {
+        let mut solutions = IndexMap::new();
+        let mut trials: HashMap<_, BTreeMap<_, _>> = HashMap::new();
+        for &trial in all.iter().filter(|trial| solution::exists(&trial.params)) {
+            let (column, _) = solutions.insert_full(describe(&trial.params), &trial.params);
+            trials.entry(describe(&trial.problem)).or_default().insert(column, trial);
+        }
+        let problems = group.sizes.problems(&group.kind, globals);
+        Self { group, solutions: solutions.into_values().collect(), problems, trials }
+    }
+
+    /// The milliseconds of each column that has any, in one of `parts` equal parts of the samples.
+    fn times(&self, gemm: &Gemm, part: usize, parts: usize) -> BTreeMap<usize, f64> {
+        let trials = self.trials.get(&describe(&problem::values(gemm))).into_iter().flatten();
+        let time =
+            |samples: &[f64]| median(samples.chunks((samples.len() / parts).max(1)).nth(part)?);
+        trials.filter_map(|(&column, trial)| Some((column, time(&trial.samples_ms)?))).collect()
+    }
+
+    fn name(&self, column: usize) -> String {
+        solution::name(self.group, self.solutions[column])
+    }
+
+    fn csv(&self, globals: &Globals) -> String {
+        let kind = &self.group.kind;
+        let mut header = vec!["GFlops"];
+        header.extend(&["SizeI", "SizeJ", "SizeK", "SizeL"][..kind.rank()]);
+        header.extend(["LDD", "LDC", "LDA", "LDB", "WinnerFreq"]);
+        if globals.export_winner {
+            header.extend(["WinnerGFlops", "WinnerTimeUS", "WinnerIdx", "WinnerName"]);
+        }
+        header.extend(["TotalFlops", "WinnerPower", "WinnerTemperature"]);
+        let columns = || 0..self.solutions.len();
+        let header = header.into_iter().map(String::from).chain(columns().map(|at| self.name(at)));
+        let mut text = Vec::from_iter(header).join(", ") + "\n";
+        for part in 0..globals.rows {
+            for (index, gemm) in self.problems.iter().enumerate() {
+                let times = self.times(gemm, part, globals.rows);
+                let mut row = vec![index.to_string()];
+                row.extend(sizes::tuple(gemm, kind).iter().map(usize::to_string));
+                // Frequency, power and temperature come from AMD's monitor; 0 says there is none.
+                row.push("0".into());
+                if globals.export_winner {
+                    row.extend(fastest(&times).map_or(
+                        [NO_RESULT; 4].map(String::from),
+                        |(at, ms)| {
+                            [
+                                speed(gemm, ms),
+                                format!("{:.3}", ms * 1e3),
+                                at.to_string(),
+                                self.name(at),
+                            ]
+                        },
+                    ));
+                }
+                row.extend([format!("{:.0}", gemm.rate().1 * 1e9), "0".into(), "0".into()]);
+                let cell = |at| times.get(&at).map_or(NO_RESULT.into(), |&ms| speed(gemm, ms));
+                row.extend(columns().map(cell));
+                text += &(row.join(", ") + "\n");
+            }
+        }
+        text
+    }
+
+    /// The sizes of the CSV's rows and the solutions of its columns.
+    fn contents(&self) -> String {
+        let exact = |gemm| json!({ "Exact": sizes::tuple(gemm, &self.group.kind) });
+        let sizes = nested(self.problems.iter().map(exact));
+        let solutions =
+            (0..self.solutions.len()).map(|at| format!("- {}\n", self.solution(at, at)));
+        format!("- {}\n- ProblemSizes:{sizes}\n{}", version(), String::from_iter(solutions))
+    }
+
+    fn solution(&self, column: usize, index: usize) -> Json {
+        let mut solution = json!(self.solutions[column]);
+        solution["SolutionIndex"] = index.into();
+        solution["SolutionNameMin"] = self.name(column).into();
+        solution
+    }
+}
+
+/// The column with the least time; of equal ones, the first.
+fn fastest(times: &BTreeMap<usize, f64>) -> Option<(usize, f64)> {
+    times.iter().map(|(&column, &ms)| (column, ms)).min_by(|a, b| a.1.total_cmp(&b.1))
+}
+
+/// GFLOP/s, without an exponent, which YAML 1.1 would take for text.
+fn speed(gemm: &Gemm, time_ms: f64) -> String {
+    format!("{:.6}", gemm.rate().1 * 1e3 / time_ms)
+}
+
+/// The logic file of one problem type, whose groups are pooled.
+fn winner_table(logic: &Logic, tables: &[Table], checked: bool) -> String {
+    let kind = &tables[0].group.kind;
+    let mut winners = IndexMap::new();
+    for (number, table) in tables.iter().enumerate() {
+        for gemm in &table.problems {
+            let Some((column, ms)) = fastest(&table.times(gemm, 0, 1)) else { continue };
+            let found = (ms, (number, column), gemm);
+            let best = winners.entry(sizes::tuple(gemm, kind)).or_insert(found);
+            if ms < best.0 {
+                *best = found;
+            }
+        }
+    }
+    let mut used = IndexSet::new();
+    let entries = nested(winners.iter().map(|(sizes, &(ms, solution, gemm))| {
+        format!("[{sizes:?}, [{}, {}]]", used.insert_full(solution).0, speed(gemm, ms))
+    }));
+    let solutions = used.iter().enumerate();
+    let solutions = nested(solutions.map(|(index, &(of, at))| tables[of].solution(at, index)));
+    let order = if kind.batched { "[2, 3, 0, 1]" } else { "[2, 0, 1]" };
+    let caveat =
+        if checked { "" } else { "# The answers of these solutions were not validated.\n" };
+    format!(
+        "{caveat}- {}\n- {}\n- {}\n- {}\n- {}\n-{solutions}\n- {order}\n-{entries}\n\
+         - null\n- null\n- DeviceEfficiency\n",
+        version(),
+        json!(logic.schedule),
+        logic.architecture,
+        logic.devices,
+        kind.to_json(),
+    )
+}
+
+fn version() -> Json {
+    json!({ "MinimumRequiredVersion": VERSION.map(|part| part.to_string()).join(".") })
+}
+
+/// A YAML list inside another, with an item on each line. JSON is YAML's flow style.
+fn nested(items: impl Iterator<Item = impl std::fmt::Display>) -> String {
+    let lines: String = items.map(|item| format!("\n  - {item}")).collect();
+    if lines.is_empty() { " []".into() } else { lines }
+}

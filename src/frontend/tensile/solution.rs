@@ -1,0 +1,165 @@
+//! One permutation as a variant of the library's GEMM, fitted to a device and a problem.
+
+use graphrun_kernels::Device;
+use graphrun_kernels::library::{Gemm, Params};
+use graphrun_tune::Value;
+
+use super::config::Group;
+use super::fork::Entry;
+use super::globals::Globals;
+use super::problem_type::ProblemType;
+use super::setting::Setting;
+use super::shape::{Rejection, Request, Shape};
+use crate::input::values::Values;
+
+pub struct Solution<'a> {
+    /// The parameters of the library's GEMM.
+    pub params: Params,
+    kind: &'a ProblemType,
+    entries: Vec<&'a Entry>,
+    shape: Shape,
+    /// The depth that the search found, if it had to be halved.
+    halved_from: Option<usize>,
+    /// Whether Tensile would need a workspace for a split, and the least K for each share then.
+    workspace: bool,
+    least_share: Option<usize>,
+}
+
+impl<'a> Solution<'a> {
+    pub fn resolve(
+        entries: Vec<&'a Entry>,
+        kind: &'a ProblemType,
+        device: &Device,
+    ) -> Result<Self, Rejection> {
+        let mut params = Params::new();
+        let mut set = |name: &str, value| params.insert(name.into(), value);
+        for (name, default) in DEFAULTS {
+            set(name, default);
+        }
+        let mut request = Request::default();
+        let (mut workspace, mut least_share) = (kind.compute != kind.output, None);
+        for entry in &entries {
+            match entry.setting {
+                Setting::Shape(shaping) => request.set(shaping),
+                Setting::Kernel(name, value) => drop(set(name, value)),
+                Setting::Workspace(needed) => workspace |= needed,
+                Setting::LeastShare(k) => least_share = Some(k),
+                Setting::Condition(_) | Setting::NoEffect => {}
+            }
+        }
+        let shape = request.resolve(kind.input.size())?;
+        let Shape { work_group: [w0, w1, split], thread_tile: [t0, t1], .. } = shape;
+        let names = ["WG_M", "WG_N", "LOCAL_SPLIT", "TILE_M", "TILE_N", "VECTOR", "LOAD", "DEPTH"];
+        let values = [w0, w1, split, t0, t1, shape.vector, shape.load, shape.depth];
+        for (name, value) in names.into_iter().zip(values) {
+            set(name, value as i64);
+        }
+        // An automatic pad goes to an operand that is turned on its way into local memory.
+        for (name, turned) in [("PAD_A", kind.transpose_a), ("PAD_B", !kind.transpose_b)] {
+            if params[name] == -1 {
+                params.insert(name.into(), if turned { shape.vector as i64 } else { 0 });
+            }
+        }
+        // Both keep the natural order, and so share a program.
+        if params["MAPPING"] == 0 {
+            params.insert("MAPPING".into(), 1);
+        }
+        let mut solution =
+            Self { params, kind, entries, shape, halved_from: None, workspace, least_share };
+        solution.fit(device);
+        Ok(solution)
+    }
+
+    /// Halves a searched depth until the slabs fit the device's local memory.
+    fn fit(&mut self, device: &Device) {
+        let ProblemType { input, output, transpose_a, transpose_b, .. } = *self.kind;
+        let gemm = Gemm { output, ..Gemm::new(input, 0, 0, 0, transpose_a, transpose_b) };
+        let split = self.shape.work_group[2];
+        while self.shape.searched
+            && self.shape.depth >= 2 * split
+            && gemm.local_memory(&self.params) > device.local_memory
+        {
+            self.halved_from.get_or_insert(self.shape.depth);
+            self.shape.depth = self.shape.depth / 2 / split * split;
+            self.params.insert("DEPTH".into(), self.shape.depth as i64);
+        }
+    }
+
+    /// Why the file's own conditions keep this solution from a problem, if they do.
+    pub fn exclusion(&self, gemm: &Gemm, globals: &Globals) -> Option<String> {
+        for Entry { name, value, setting } in &self.entries {
+            if let Setting::Condition(condition) = setting
+                && let Some(found) = condition.breach(gemm, self.kind)
+            {
+                return Some(format!("{name} is {value}, and the problem has {found}"));
+            }
+        }
+        let (&Gemm { m, n, k, .. }, depth) = (gemm, self.shape.depth);
+        let [rows, columns] = self.shape.macro_tile();
+        let shares = self.params["GLOBAL_SPLIT"] as usize;
+        let least = self.least_share.unwrap_or(globals.least_share);
+        if self.workspace && shares > 1 && k < least * shares {
+            Some(format!("K is less than MinKForGSU {least} times GlobalSplitU {shares}"))
+        } else if self.params["LOOP_TAIL"] == 0 && !k.is_multiple_of(depth) {
+            Some(format!("LoopTail is False, and DepthU {depth} does not divide K"))
+        } else if self.params["EDGE"] == 0 && (m % rows, n % columns) != (0, 0) {
+            Some(format!("EdgeType is None, and tiles of {rows} by {columns} do not fill D"))
+        } else {
+            None
+        }
+    }
+
+    /// What the automatic and searched parameters came to, by Tensile's names.
+    pub fn resolved(&self) -> Values {
+        let number = |number: usize| Value::Int(number as i64);
+        let values = [
+            ("MacroTile", Vec::from(self.shape.macro_tile().map(number)).into()),
+            ("DepthU", number(self.shape.depth)),
+            ("VectorWidth", number(self.shape.vector)),
+            ("GlobalReadVectorWidth", number(self.shape.load)),
+            ("LdsPadA", self.params["PAD_A"].into()),
+            ("LdsPadB", self.params["PAD_B"].into()),
+            ("LocalSplitU", number(self.shape.work_group[2])),
+        ];
+        let halved = self.halved_from.map(|depth| ("DepthUHalvedFrom", number(depth)));
+        values.into_iter().chain(halved).map(|(name, value)| (name.into(), value)).collect()
+    }
+}
+
+/// Whether a trial's parameters were resolved into a solution. No file can set LocalSplitU by name.
+pub fn exists(params: &Values) -> bool {
+    params.contains_key("LocalSplitU")
+}
+
+/// A name in Tensile's manner for a trial's parameters: the type, the macro tile and the depth, and
+/// then the others that vary in the group, by their capitals.
+pub fn name(group: &Group, params: &Values) -> String {
+    let word = |name: &str, separator: &str| match params.get(name) {
+        Some(Value::Bool(flag)) => u8::from(*flag).to_string(),
+        value => {
+            let text = value.map(Value::to_string).unwrap_or_default().replace('-', "n");
+            let parts = text.split(|c: char| !c.is_ascii_alphanumeric());
+            Vec::from_iter(parts.filter(|part| !part.is_empty())).join(separator)
+        }
+    };
+    let mut name =
+        format!("{}_MT{}x{}", group.kind.name, word("MacroTile", "x"), word("DepthU", ""));
+    for key in params.keys().filter(|key| group.fork.varies(key) && *key != "DepthU") {
+        name.push('_');
+        name.extend(key.chars().filter(|c| c.is_ascii_uppercase() || c.is_ascii_digit()));
+        name += &word(key, "_");
+    }
+    name
+}
+
+/// Tensile's defaults, for the parameters that go to the kernel as they stand.
+const DEFAULTS: [(&str, i64); 8] = [
+    ("GLOBAL_SPLIT", 1),
+    ("PREFETCH_GLOBAL", 1),
+    ("PREFETCH_LOCAL", 1),
+    ("MAPPING", 8),
+    ("PAD_A", -1),
+    ("PAD_B", -1),
+    ("LOOP_TAIL", 1),
+    ("EDGE", 1),
+];

@@ -1,0 +1,153 @@
+//! A config as the workload of a kernel target: each size group is a sweep.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use graphrun_kernels::Device;
+use graphrun_kernels::library::Gemm;
+
+use super::config::{Config, Group};
+use super::globals::Globals;
+use super::solution::{self, Solution};
+use super::{problem, reports};
+use crate::input::error::refusal;
+use crate::input::values::Values;
+use crate::recipe::context::Context;
+use crate::recipe::files::Files;
+use crate::recipe::target::{Artifact, Outline, Plan};
+use crate::recipe::terminal::tell;
+use crate::results::text::counted;
+use crate::results::{Metrics, Results};
+use crate::targets::kernel::operation::Instance;
+use crate::targets::kernel::{Problem, Problems, Variant, Variants, Workload};
+
+/// The most problems in a file that is run. `plan` counts any number.
+const MOST_PROBLEMS: u64 = 1_000_000;
+/// The most trials without a budget.
+const MOST_TRIALS: u128 = 100_000_000;
+/// From so many trials on, a budget is suggested.
+const MANY_TRIALS: u128 = 10_000;
+
+pub struct Benchmark {
+    pub config: Config,
+    /// What to tell the user about the file.
+    pub notes: Vec<String>,
+}
+
+impl Benchmark {
+    fn problem_count(&self) -> u64 {
+        self.config.groups.iter().map(|group| group.sizes.count()).fold(0, u64::saturating_add)
+    }
+}
+
+impl Workload for Benchmark {
+    fn outline(&self, _files: &Files, plan: &mut Plan) -> Result<()> {
+        self.notes.iter().for_each(tell);
+        plan.sweeps.extend(self.config.groups.iter().map(|group| Outline {
+            name: group.name.clone(),
+            permutations: group.fork.permutations.into(),
+            valid: group.census.valid,
+            problems: group.sizes.count(),
+        }));
+        Ok(())
+    }
+
+    fn check(&self, cx: &Context) -> Result<()> {
+        let (groups, problems) = (&self.config.groups, self.problem_count());
+        if problems > MOST_PROBLEMS {
+            return Err(refusal(format!(
+                "the file has {problems} problems, and the limit is {MOST_PROBLEMS}; \
+                 give its Ranges larger steps"
+            )));
+        }
+        let total = |of: fn(&Group) -> u128| groups.iter().map(of).sum::<u128>();
+        let solutions = total(|group| group.census.valid.into());
+        let trials = total(|group| u128::from(group.fork.len()) * u128::from(group.sizes.count()));
+        let size = format!(
+            "{} and {} in {} make {}",
+            counted(solutions, "solution"),
+            counted(problems, "problem"),
+            counted(groups.len(), "size group"),
+            counted(trials, "trial")
+        );
+        let advice = "--budget N tries N solutions on each problem";
+        let size = match (cx.run.choices.budget, trials) {
+            (Some(_), _) => format!("{size} without a budget"),
+            (None, ..MANY_TRIALS) => size,
+            (None, ..=MOST_TRIALS) => format!("{size}; {advice}"),
+            (None, _) => {
+                return Err(refusal(format!("{size}, and the limit is {MOST_TRIALS}; {advice}")));
+            }
+        };
+        self.notes.iter().for_each(|note| cx.run.progress.note(note));
+        cx.run.progress.note(format!("{}: {size}", cx.name));
+        Ok(())
+    }
+
+    fn problems<'a>(&'a self, _cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>> {
+        let Config { globals, groups, .. } = &self.config;
+        let spaces = groups.iter().map(|group| Ok(Arc::new(group.fork.space()?)));
+        let spaces = spaces.collect::<Result<Vec<_>>>()?;
+        let each = groups.iter().zip(spaces).flat_map(move |(group, space)| {
+            group.sizes.problems(&group.kind, globals).into_iter().map(move |gemm| {
+                let instance = match problem::obstacle(&gemm, device) {
+                    Some(reason) => Err(reason),
+                    None => Ok(problem::instance(&gemm, globals)?),
+                };
+                Ok(Problem {
+                    sweep: Some(group.name.clone()),
+                    label: format!("{} {}", group.name, problem::label(&gemm, &group.kind)),
+                    values: problem::values(&gemm),
+                    space: Arc::clone(&space),
+                    starts: Vec::new(),
+                    budget: Some(space.len()),
+                    variants: Box::new(Solutions { globals, group, device, gemm, instance }),
+                })
+            })
+        });
+        Ok(Problems { count: self.problem_count(), each: Box::new(each) })
+    }
+
+    fn reports(&self, results: &Results) -> Result<BTreeMap<String, Artifact>> {
+        let files = reports::files(&self.config, results);
+        Ok(files.into_iter().map(|(path, text)| (path, Artifact::Bytes(text.into()))).collect())
+    }
+}
+
+/// A group's solutions on one of its problems.
+struct Solutions<'a> {
+    globals: &'a Globals,
+    group: &'a Group,
+    device: &'a Device,
+    gemm: Gemm,
+    /// Or why no solution can run.
+    instance: Result<Instance, String>,
+}
+
+impl Variants for Solutions<'_> {
+    fn variant(&self, point: Values) -> Result<Variant> {
+        let entries = self.group.fork.entries(&point);
+        let mut params: Values =
+            entries.iter().map(|entry| (entry.name.clone(), entry.value.clone())).collect();
+        let solution = match Solution::resolve(entries, &self.group.kind, self.device) {
+            Ok(solution) => solution,
+            Err(rejection) => return Ok(Variant { params, work: Err(rejection.into()) }),
+        };
+        params.extend(solution.resolved());
+        let work = match (solution.exclusion(&self.gemm, self.globals), &self.instance) {
+            (Some(reason), _) => Err(reason),
+            (None, Err(reason)) => Err(reason.clone()),
+            (None, Ok(instance)) => instance.work(self.device, &solution.params)?,
+        };
+        Ok(Variant { params, work })
+    }
+
+    fn metrics(&self, _params: &Values, time_ms: f64) -> Result<Metrics> {
+        Ok(self.instance.iter().flat_map(|instance| instance.metrics(time_ms)).collect())
+    }
+
+    fn name(&self, params: &Values) -> String {
+        solution::name(self.group, params)
+    }
+}

@@ -1,0 +1,183 @@
+//! A TOML or JSON file that the user wrote, and errors that point into it.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use anyhow::Result;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use toml::de::{DeTable, DeValue};
+
+use crate::input::error::{refusal, suggestion};
+use crate::input::parse_limit;
+
+const SEPARATOR: char = '\0';
+/// The longest line, and the longest message, that an error shows.
+const MOST_SHOWN: usize = 1 << 16;
+
+pub struct Document {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+impl Document {
+    pub fn new(path: &Path, text: String) -> Result<Arc<Self>> {
+        let document = Self { path: path.into(), text };
+        // TOML is checked when it is parsed, which a manifest of many steps does in pieces.
+        if !document.is_toml() {
+            document.check_bulk()?;
+        }
+        Ok(Arc::new(document))
+    }
+
+    fn check_bulk(&self) -> Result<()> {
+        parse_limit::check(&self.text)
+            .map_err(|cause| refusal(format!("cannot read {}: {cause}", self.path.display())))
+    }
+
+    pub fn is_toml(&self) -> bool {
+        self.path.extension().is_some_and(|extension| extension == "toml")
+    }
+
+    /// Parses it as TOML if its name says so, else as JSON.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        if self.is_toml() {
+            self.check_bulk()?;
+            return toml::from_str(&self.text).map_err(|error| {
+                self.error(error.span().unwrap_or(0..0), helpful(error.message()))
+            });
+        }
+        serde_json::from_str(&self.text).map_err(|error| {
+            let line: usize = self
+                .text
+                .split_inclusive('\n')
+                .take(error.line().saturating_sub(1))
+                .map(str::len)
+                .sum();
+            let at = line + error.column().saturating_sub(1);
+            let message = error.to_string();
+            self.error(
+                at..at + 1,
+                helpful(message.rsplit_once(" at line ").map_or(&message, |(cause, _)| cause)),
+            )
+        })
+    }
+
+    /// An error with status 2 that shows these bytes of the text.
+    pub fn error(&self, span: Range<usize>, message: impl Display) -> anyhow::Error {
+        let start = self.text.floor_char_boundary(span.start);
+        let end_of_line =
+            self.text[start..].find('\n').map_or(self.text.len(), |length| start + length);
+        let end = self.text.ceil_char_boundary(span.end.clamp(start, end_of_line));
+        // The renderer's time and memory grow with what it is given, so it gets the one line.
+        let line = self.text[..start].rfind('\n').map_or(0, |newline| newline + 1);
+        let number = self.text[..line].matches('\n').count() + 1;
+        let mut message = format!("{message:#}");
+        message.truncate(message.floor_char_boundary(MOST_SHOWN));
+        if end_of_line - line > MOST_SHOWN {
+            let column = self.text[line..start].chars().count() + 1;
+            return refusal(format!("{message}\n --> {}:{number}:{column}", self.path.display()));
+        }
+        let span = start - line..end - line;
+        let snippet = Snippet::source(&self.text[line..end_of_line])
+            .line_start(number)
+            .path(self.path.to_string_lossy())
+            .annotation(AnnotationKind::Primary.span(span));
+        let report = [Level::ERROR.no_name().primary_title(message).element(snippet)];
+        refusal(Renderer::plain().render(&report))
+    }
+
+    /// The whole document, from which [`Place::at`] leads to its parts.
+    pub fn root(self: &Arc<Self>) -> Place {
+        Place { document: Arc::clone(self), keys: String::new() }
+    }
+}
+
+/// Adds the nearest known word to serde's "unknown field `x`, expected one of `a`, `b`".
+fn helpful(message: &str) -> String {
+    let Some((unknown, expected)) =
+        message.split_once(", expected").filter(|_| message.starts_with("unknown "))
+    else {
+        return message.replace("expected a sequence", "expected a list, as in [\"a\", \"b\"]");
+    };
+    let word = unknown.split('`').nth(1).unwrap_or_default();
+    let unknown =
+        unknown.replace("unknown field", "unknown key").replace("unknown variant", "unknown value");
+    match suggestion(word, expected.split('`').skip(1).step_by(2)) {
+        hint if hint.is_empty() => format!("{unknown}, expected{expected}"),
+        hint => unknown + &hint,
+    }
+}
+
+/// A part of a document, by the keys that lead to it. Its line is looked up only for an error.
+#[derive(Clone)]
+pub struct Place {
+    document: Arc<Document>,
+    keys: String,
+}
+
+impl Place {
+    /// The value of a key, or the item at an index.
+    pub fn at(&self, key: impl Display) -> Self {
+        Self {
+            document: Arc::clone(&self.document),
+            keys: format!("{}{key}{SEPARATOR}", self.keys),
+        }
+    }
+
+    /// An error with status 2 that shows this part, or the nearest one around it that exists.
+    pub fn error(&self, message: impl Display) -> anyhow::Error {
+        self.document.error(self.span().unwrap_or(0..0), message)
+    }
+
+    pub fn document(&self) -> &Document {
+        &self.document
+    }
+
+    /// "graphrun.toml:12".
+    pub fn line(&self) -> String {
+        let before = &self.document.text.as_bytes()[..self.span().map_or(0, |span| span.start)];
+        format!("{}:{}", self.document.path.display(), before.split(|&byte| byte == b'\n').count())
+    }
+
+    fn span(&self) -> Option<Range<usize>> {
+        let (text, keys) = (self.document.text.as_str(), self.keys.split_terminator(SEPARATOR));
+        if self.document.is_toml() { toml_span(text, keys) } else { json_span(text, keys) }
+    }
+}
+
+fn toml_span<'a>(text: &str, keys: impl Iterator<Item = &'a str>) -> Option<Range<usize>> {
+    parse_limit::check(text).ok()?;
+    let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
+    let (mut value, mut span) = (&root, None);
+    for key in keys {
+        let Some(inner) = value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?)) else {
+            break;
+        };
+        (value, span) = (inner.get_ref(), Some(inner.span()));
+    }
+    span
+}
+
+fn json_span<'a>(text: &str, keys: impl Iterator<Item = &'a str>) -> Option<Range<usize>> {
+    let mut value = text.trim();
+    for key in keys {
+        let member = serde_json::from_str::<HashMap<String, &RawValue>>(value)
+            .ok()
+            .and_then(|object| object.get(key).copied());
+        let item = || {
+            serde_json::from_str::<Vec<&RawValue>>(value)
+                .ok()?
+                .get(key.parse::<usize>().ok()?)
+                .copied()
+        };
+        let Some(inner) = member.or_else(item) else { break };
+        value = inner.get();
+    }
+    let start = value.as_ptr().addr() - text.as_ptr().addr();
+    Some(start..start + value.len())
+}

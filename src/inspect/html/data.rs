@@ -1,0 +1,238 @@
+//! What the page shows, gathered from `results/` and the project's snapshot.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Result, ensure};
+use graphrun_graph::{History, Kind, Memo, State};
+use graphrun_kernels::Status;
+use graphrun_tune::Value;
+use indexmap::{IndexMap, IndexSet};
+use serde::Serialize;
+
+use crate::input::error::Exit;
+use crate::input::paths::{self, results_of};
+use crate::input::values::{Values, describe};
+use crate::inspect::verify::{altered_files, is_bundle, own_provenance, published_targets};
+use crate::make::last_snapshot;
+use crate::results::provenance::Provenance;
+use crate::results::{Best, DeviceInfo, Objective, Results};
+
+/// How many nodes are named as examples of a group.
+const MOST_NAMED: usize = 3;
+
+#[derive(Serialize)]
+pub struct Page {
+    version: &'static str,
+    pub targets: Vec<Target>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Target {
+    pub name: String,
+    /// Why it has no results.
+    error: Option<String>,
+    needs: IndexSet<String>,
+    nodes: Vec<Nodes>,
+    kernel: Option<Kernel>,
+    provenance: Option<Provenance>,
+    /// The files that are no longer as its provenance says, each with the cause.
+    altered: Vec<(String, String)>,
+}
+
+/// Nodes of one kind that met the same fate for the same reasons.
+#[derive(Serialize)]
+struct Nodes {
+    kind: Kind,
+    ran: bool,
+    failed: bool,
+    reasons: Vec<String>,
+    count: usize,
+    examples: Vec<String>,
+}
+
+/// Results with each name and log once, and without the samples.
+#[derive(Serialize)]
+struct Kernel {
+    device: DeviceInfo,
+    objective: Objective,
+    params: IndexSet<String>,
+    metrics: IndexSet<String>,
+    problems: Vec<Problem>,
+    logs: IndexSet<String>,
+    trials: Vec<Trial>,
+}
+
+#[derive(Serialize)]
+struct Problem {
+    sweep: Option<String>,
+    values: IndexMap<String, Cell>,
+    best: Option<Winner>,
+}
+
+#[derive(Serialize)]
+struct Winner {
+    checked: bool,
+    ties: usize,
+    metrics: Vec<Option<f64>>,
+    /// The parameters, the median and its interval of each, the winner first.
+    finalists: Vec<(Vec<Option<Cell>>, f64, [f64; 2])>,
+}
+
+/// The problem's position, the status, the median, the number of samples, the log's position, the
+/// parameters and the metrics.
+#[derive(Serialize)]
+struct Trial(usize, Status, Option<f64>, usize, usize, Vec<Option<Cell>>, Vec<Option<f64>>);
+
+/// A number that JavaScript holds exactly, or else text.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Cell {
+    Int(i64),
+    Float(f64),
+    Text(String),
+}
+
+impl From<&Value> for Cell {
+    fn from(value: &Value) -> Self {
+        match *value {
+            Value::Int(int) if int.unsigned_abs() < 1 << 53 => Self::Int(int),
+            Value::Float(float) => Self::Float(float),
+            _ => Self::Text(value.to_string()),
+        }
+    }
+}
+
+impl Page {
+    /// Of the project in the current folder.
+    pub fn gather() -> Result<Self> {
+        let snapshot = last_snapshot();
+        let memos: HashMap<_, _> = snapshot.memos.iter().map(|memo| (&memo.name, memo)).collect();
+        let mut targets = BTreeMap::new();
+        for name in published_targets()? {
+            let memo = memos.get(&name).copied().filter(|memo| memo.setting.is_some());
+            let target = match Target::published(&name, memo) {
+                Ok(target) => target,
+                Err(error) if Exit::of(&error) == Exit::Refused => return Err(error),
+                Err(error) => Target {
+                    name: name.clone(),
+                    error: Some(format!("{error:#}")),
+                    ..Target::default()
+                },
+            };
+            targets.insert(name, target);
+        }
+        for memo in snapshot.memos.iter().filter(|memo| memo.setting.is_none()) {
+            if targets.get(&memo.name).is_none_or(|target| target.kernel.is_none()) {
+                let error = Some(&*memo.summary).filter(|summary| !summary.is_empty());
+                let error = Some(error.unwrap_or("its last run was cut short").into());
+                targets.insert(memo.name.clone(), Target { error, ..Target::of_memo(memo) });
+            }
+        }
+        ensure!(
+            !targets.is_empty(),
+            "there are no results to report on; run `graphrun make` first"
+        );
+        Ok(Self { version: env!("CARGO_PKG_VERSION"), targets: targets.into_values().collect() })
+    }
+}
+
+impl Target {
+    fn of_memo(memo: &Memo) -> Self {
+        let mut groups: IndexMap<_, Nodes> = IndexMap::new();
+        for visit in History::decode(&memo.history).visits {
+            let (kind, ran, failed) = (visit.kind, visit.state == State::Ran, visit.failed);
+            if ran || visit.state == State::Cached {
+                let (reasons, examples) = (visit.reasons.clone(), Vec::new());
+                let empty = Nodes { kind, ran, failed, reasons, count: 0, examples };
+                let group = groups.entry((kind, ran, failed, visit.reasons)).or_insert(empty);
+                group.count += 1;
+                group.examples.extend((group.count <= MOST_NAMED).then_some(visit.name));
+            }
+        }
+        groups.sort_keys();
+        Self {
+            name: memo.name.clone(),
+            needs: memo.needs.iter().map(|(name, _)| name.clone()).collect(),
+            nodes: groups.into_values().collect(),
+            ..Self::default()
+        }
+    }
+
+    fn published(name: &str, memo: Option<&Memo>) -> Result<Self> {
+        let mut target = Self { name: name.into(), ..memo.map(Self::of_memo).unwrap_or_default() };
+        target.kernel = Results::of_target(&results_of(name))?.map(Kernel::from);
+        target.provenance = own_provenance(name)?;
+        if let Some(provenance) = &target.provenance {
+            let owners = provenance.inputs.keys().filter_map(|path| paths::owner(path.as_ref()));
+            target.needs.extend(owners.map(|(owner, _)| owner));
+            target.altered = altered_files(provenance, is_bundle());
+        }
+        target.needs.sort();
+        Ok(target)
+    }
+}
+
+impl From<Results> for Kernel {
+    fn from(Results { device, objective, trials, best, .. }: Results) -> Self {
+        let params: IndexSet<_> = trials.iter().flat_map(|trial| trial.params.keys()).collect();
+        let metrics: IndexSet<_> = trials.iter().flat_map(|trial| trial.metrics.keys()).collect();
+        let cells = |values: &Values| {
+            Vec::from_iter(params.iter().map(|name| values.get(*name).map(Cell::from)))
+        };
+        let figures = |of: &IndexMap<String, f64>| {
+            Vec::from_iter(metrics.iter().map(|name| of.get(*name).copied()))
+        };
+
+        let mut problems: IndexMap<_, Problem> = IndexMap::new();
+        let mut position = |sweep: &Option<String>, values: &Values| {
+            let entry = problems.entry((sweep.clone(), describe(values)));
+            let position = entry.index();
+            entry.or_insert_with(|| Problem {
+                sweep: sweep.clone(),
+                values: values.iter().map(|(name, value)| (name.clone(), value.into())).collect(),
+                best: None,
+            });
+            position
+        };
+        let mut logs = IndexSet::new();
+        let rows = Vec::from_iter(trials.iter().map(|trial| {
+            let log = match &*trial.printed {
+                "" => trial.log.clone(),
+                printed => format!("{}\nit printed:\n{printed}", trial.log).trim_start().into(),
+            };
+            Trial(
+                position(&trial.sweep, &trial.problem),
+                trial.status,
+                trial.time_ms,
+                trial.samples_ms.len(),
+                logs.insert_full(log).0,
+                cells(&trial.params),
+                figures(&trial.metrics),
+            )
+        }));
+        let positions =
+            Vec::from_iter(best.iter().map(|best| position(&best.sweep, &best.problem)));
+        for (Best { winner, metrics, checked, ties, finalists, .. }, at) in
+            best.iter().zip(positions)
+        {
+            let finalists = [winner].into_iter().chain(finalists.iter().skip(1));
+            problems[at].best = Some(Winner {
+                checked: *checked,
+                ties: ties.len().saturating_sub(1),
+                metrics: figures(metrics),
+                finalists: finalists
+                    .map(|one| (cells(&one.params), one.time_ms, one.interval_ms))
+                    .collect(),
+            });
+        }
+        Self {
+            device,
+            objective,
+            params: params.into_iter().cloned().collect(),
+            metrics: metrics.into_iter().cloned().collect(),
+            problems: problems.into_values().collect(),
+            logs,
+            trials: rows,
+        }
+    }
+}

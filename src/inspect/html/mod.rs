@@ -1,0 +1,38 @@
+//! `results/report.html`: one page that holds its data, its code and Chart.js, and loads nothing.
+
+mod data;
+
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use anyhow::Result;
+
+pub use data::Page;
+
+use crate::results::write::replace_file;
+
+const SCRIPTS: [&str; 7] = [
+    include_str!("vendor/chart.umd.min.js"),
+    include_str!("page/elements.js"),
+    include_str!("page/table.js"),
+    include_str!("page/charts.js"),
+    include_str!("page/graph.js"),
+    include_str!("page/target.js"),
+    include_str!("page/main.js"),
+];
+
+impl Page {
+    pub fn write(&self, path: &Path) -> Result<()> {
+        // With no `<` in it, no text of the user's can end the element that holds the data.
+        let data = serde_json::to_string(self)?.replace('<', "\\u003c");
+        replace_file(path, |file| {
+            let mut page = BufWriter::new(file);
+            page.write_all(include_bytes!("page/head.html"))?;
+            writeln!(page, "<style>\n{}</style>", include_str!("page/style.css"))?;
+            writeln!(page, "<!--\n{}-->", include_str!("vendor/LICENSE.md"))?;
+            writeln!(page, "<script id=\"data\" type=\"application/json\">{data}</script>")?;
+            SCRIPTS.iter().try_for_each(|script| writeln!(page, "<script>\n{script}</script>"))?;
+            Ok(page.flush()?)
+        })
+    }
+}

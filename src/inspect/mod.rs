@@ -1,0 +1,6 @@
+//! The commands that read finished results: the HTML report, `compare`, `verify` and `replay`.
+
+pub mod html;
+pub mod regression;
+pub mod replay;
+pub mod verify;

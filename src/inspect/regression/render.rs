@@ -1,0 +1,160 @@
+//! A comparison for the terminal, and as Markdown for a pull request.
+
+use std::collections::BTreeMap;
+
+use super::change::{Basis, Change};
+use super::{Comparison, Row, Side, Verdict};
+use crate::input::values::describe;
+use crate::results::text::{counted, figure, table};
+
+const HEADINGS: [&str; 7] =
+    ["Target", "Problem", "Old ms", "New ms", "Change", "Interval", "Verdict"];
+/// GitHub takes 65,536 characters in a comment.
+const MOST_MARKDOWN: usize = 50_000;
+const MOST_NOTES: usize = 20;
+const BY_PROCESSOR: &str =
+    "The CPU was not equally quiet, so this is the change in processor time at an equal pace.";
+
+impl Verdict {
+    fn in_words(self) -> &'static str {
+        match self {
+            Self::LostValidation => "lost validation",
+            Self::Slower => "slower",
+            Self::Faster => "faster",
+            Self::Added => "added",
+            Self::Removed => "removed",
+            Self::Unchanged => "unchanged",
+        }
+    }
+}
+
+impl Row {
+    fn is_by_processor(&self) -> bool {
+        self.change.as_ref().is_some_and(|change| change.basis == Basis::Processor)
+    }
+
+    /// `quote` is applied to whatever a user wrote.
+    fn cells(&self, quote: fn(&str) -> String) -> Vec<String> {
+        let time =
+            |side: &Option<Side>| side.as_ref().map_or("-".into(), |side| figure(side.time_ms));
+        let problem =
+            format!("{} {}", self.sweep.as_deref().unwrap_or_default(), describe(&self.problem));
+        let mark = if self.is_by_processor() { " †" } else { "" };
+        let (change, interval) = match self.change {
+            Some(Change { percent, interval_percent: [low, high], .. }) => {
+                (format!("{percent:+.1}%{mark}"), format!("{low:+.1}% to {high:+.1}%"))
+            }
+            None => Default::default(),
+        };
+        let mut verdict = self.verdict.in_words().to_owned();
+        if self.new.as_ref().or(self.old.as_ref()).is_some_and(|side| !side.checked) {
+            verdict += ", unchecked";
+        }
+        if let Some((old, new)) = self.old.as_ref().zip(self.new.as_ref())
+            && old.params != new.params
+            && self.verdict != Verdict::Unchanged
+        {
+            verdict += &format!("; the winner is now {}", quote(&describe(&new.params)));
+        }
+        let (old, new) = (time(&self.old), time(&self.new));
+        vec![quote(&self.target), quote(problem.trim()), old, new, change, interval, verdict]
+    }
+}
+
+impl Comparison {
+    fn worst_first(&self) -> Vec<&Row> {
+        let mut rows = Vec::from_iter(&self.problems);
+        rows.sort_by_key(|row| row.verdict);
+        rows
+    }
+
+    fn headline(&self) -> String {
+        match self.problems.iter().filter(|row| row.verdict.is_regression()).count() as u64 {
+            0 => "no regression".into(),
+            count => counted(count, "regression"),
+        }
+    }
+
+    /// "3 problems: 1 slower, 2 unchanged; the threshold is 5%".
+    fn census(&self) -> String {
+        let mut counts = BTreeMap::new();
+        self.problems.iter().for_each(|row| *counts.entry(row.verdict).or_insert(0) += 1);
+        let parts = counts.iter().map(|(verdict, count)| format!("{count} {}", verdict.in_words()));
+        format!(
+            "{}: {}; the threshold is {}%",
+            counted(self.problems.len(), "problem"),
+            Vec::from_iter(parts).join(", "),
+            self.threshold_percent
+        )
+    }
+
+    fn footnote(&self) -> Option<String> {
+        self.problems.iter().any(Row::is_by_processor).then(|| format!("† {BY_PROCESSOR}"))
+    }
+
+    pub fn text(&self) -> String {
+        // The worst come last, next to the prompt.
+        let mut rows = Vec::from_iter(&self.problems);
+        rows.sort_by_key(|row| std::cmp::Reverse(row.verdict));
+        let mut cells = vec![HEADINGS.map(str::to_lowercase).to_vec()];
+        cells.extend(rows.iter().map(|row| row.cells(str::to_owned)));
+        let mut lines = vec![table("", &cells)];
+        lines.extend(self.footnote());
+        lines.extend(self.notes.iter().map(|note| format!("{}: {}", note.target, note.text)));
+        lines.push(format!("{} in {}", self.headline(), self.census()));
+        lines.join("\n")
+    }
+
+    pub fn markdown(&self) -> String {
+        let line = |cells: &[String]| format!("| {} |\n", cells.join(" | "));
+        let mut page = format!("### graphrun: {}\n\n{}.\n\n", self.headline(), self.census());
+        page += &line(&HEADINGS.map(String::from));
+        page += "|---|---|--:|--:|--:|--:|---|\n";
+        for (shown, row) in self.worst_first().into_iter().enumerate() {
+            if page.len() > MOST_MARKDOWN {
+                page += &format!("\nAnd {} more; `--json` has all.\n", self.problems.len() - shown);
+                break;
+            }
+            let mut cells = row.cells(code);
+            if row.verdict.is_regression() {
+                cells[6] = cells[6].replacen(
+                    row.verdict.in_words(),
+                    &format!("**{}**", row.verdict.in_words()),
+                    1,
+                );
+            }
+            page += &line(&cells);
+        }
+        page.extend(self.footnote().map(|text| format!("\n{text}\n")));
+        page += "\n";
+        for note in self.notes.iter().take(MOST_NOTES) {
+            page += &format!("- {}: {}\n", code(&note.target), escaped(&note.text));
+        }
+        if self.notes.len() > MOST_NOTES {
+            page += &format!("- and {} more notes\n", self.notes.len() - MOST_NOTES);
+        }
+        page.trim_end().into()
+    }
+}
+
+/// Text in which Markdown finds no markup and no end of a cell.
+fn escaped(text: &str) -> String {
+    let inert = |c: char| match c {
+        '=' | '.' | ',' | ';' | '-' | '/' | '(' | ')' => c.into(),
+        _ if c.is_control() => " ".into(),
+        _ if c.is_ascii_punctuation() => format!("&#{};", c as u32),
+        _ => c.to_string(),
+    };
+    text.chars().map(inert).collect()
+}
+
+/// A backtick span cannot hold every text inside a table. In either, `@name` mentions nobody.
+fn code(text: &str) -> String {
+    match text {
+        "" => String::new(),
+        _ if text.contains(|c: char| c.is_control() || "`|\\<".contains(c)) => {
+            format!("<code>{}</code>", escaped(text))
+        }
+        _ => format!("`{text}`"),
+    }
+}

@@ -1,0 +1,56 @@
+//! Kernel Tuner's cache file, whole or as an interrupted run left it.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+use super::Evaluations;
+use crate::input::document::Document;
+
+#[derive(Deserialize)]
+struct Cache {
+    tune_params_keys: Vec<String>,
+    /// Entries stay text until needed, as their samples are most of the file.
+    cache: IndexMap<String, Box<RawValue>>,
+}
+
+pub(super) fn read(mut document: Document) -> Result<Evaluations> {
+    if let Some(closed) = closed(&document.text) {
+        document.text = closed;
+    }
+    let Cache { tune_params_keys: names, cache } = document.parse()?;
+    let row = |entry: &RawValue| -> Result<_> {
+        let entry: HashMap<String, &RawValue> = serde_json::from_str(entry.get())?;
+        let value = |name: &String| {
+            let value = entry.get(name).and_then(|value| serde_json::from_str(value.get()).ok());
+            value.with_context(|| format!("it has no value for `{name}`"))
+        };
+        // Older files have the error's name in place of the time.
+        let time = entry.get("time").filter(|_| !entry.contains_key("__error__"));
+        Ok((
+            names.iter().map(value).collect::<Result<_>>()?,
+            time.and_then(|time| time.get().trim_matches('"').parse().ok()),
+        ))
+    };
+    let rows = cache.iter().map(|(key, entry)| {
+        row(entry).with_context(|| {
+            format!("cannot read the entry \"{key}\" of {}", document.path.display())
+        })
+    });
+    Ok(Evaluations { rows: rows.collect::<Result<_>>()?, names })
+}
+
+/// An unfinished file with its closing braces, and without a last line that is half written.
+fn closed(text: &str) -> Option<String> {
+    let parse = |text: &str| serde_json::from_str::<IgnoredAny>(text);
+    parse(text).err()?;
+    let text = text.trim_end();
+    let cuts = [text, text.rsplit_once('\n')?.0];
+    cuts.into_iter()
+        .map(|cut| format!("{}}}}}", cut.trim_end().trim_end_matches(',')))
+        .find(|closed| parse(closed).is_ok())
+}

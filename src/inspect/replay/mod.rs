@@ -1,0 +1,100 @@
+//! A recorded space: configurations with the times that they took, from any tuner.
+
+mod kernel_tuner;
+mod t4;
+mod table;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use flate2::read::MultiGzDecoder;
+use graphrun_tune::{Space, Value};
+
+use crate::input::document::Document;
+
+/// The largest recording, once unpacked.
+const MOST_BYTES: u64 = 500 << 20;
+
+/// What a reader finds in a file.
+struct Evaluations {
+    names: Vec<String>,
+    /// Each configuration, with its milliseconds unless it failed.
+    rows: Vec<(Vec<Value>, Option<f64>)>,
+}
+
+pub struct Recording {
+    pub space: Space,
+    /// By point; `None` for a failure.
+    times_ms: Vec<Option<f64>>,
+}
+
+impl Recording {
+    /// Reads a table, T4 results or a Kernel Tuner cache. `problem` counts from 1.
+    pub fn read(path: &Path, problem: Option<usize>) -> Result<Self> {
+        let mut document = Document { path: path.into(), text: text(path)? };
+        let is_json = document.text.trim_start().starts_with('{');
+        // Python writes these for a metric that has no value, though JSON has no such words.
+        for word in [": NaN", ": Infinity", ": -Infinity"] {
+            if is_json && document.text.contains(word) {
+                document.text = document.text.replace(word, ": null");
+            }
+        }
+        let is_cache = is_json && document.text.contains("\"tune_params_keys\"");
+        let evaluations = if is_json && !is_cache {
+            t4::read(&document, problem)?
+        } else {
+            ensure!(
+                problem.is_none_or(|number| number == 1),
+                "{} holds one problem; leave out --problem",
+                path.display()
+            );
+            if is_cache { kernel_tuner::read(document)? } else { table::read(&document)? }
+        };
+        Self::new(evaluations).with_context(|| format!("cannot replay {}", path.display()))
+    }
+
+    /// A configuration that was evaluated several times gets the mean of its successes.
+    fn new(Evaluations { names, rows }: Evaluations) -> Result<Self> {
+        ensure!(!rows.is_empty(), "it records no evaluation");
+        let (points, times): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+        let space = Space::from_points(&names, &points)?;
+        let mut totals = vec![(0.0, 0u32); space.len() as usize];
+        for (point, time) in points.iter().zip(times) {
+            // A time of zero is a timer's fault, and must not win.
+            if let Some(time) = time.filter(|time| *time > 0.0 && time.is_finite()) {
+                let index = space.position(point).context("a parameter is not a number")?;
+                let (sum, count) = &mut totals[index as usize];
+                (*sum, *count) = (*sum + time, *count + 1);
+            }
+        }
+        let mean = |(sum, count): (f64, u32)| (count > 0).then(|| sum / f64::from(count));
+        Ok(Self { space, times_ms: totals.into_iter().map(mean).collect() })
+    }
+
+    pub fn time_ms(&self, index: u64) -> Option<f64> {
+        self.times_ms[index as usize]
+    }
+
+    pub fn optimum_ms(&self) -> Option<f64> {
+        self.times_ms.iter().flatten().copied().min_by(f64::total_cmp)
+    }
+}
+
+fn text(path: &Path) -> Result<String> {
+    let read = || {
+        let file = File::open(path)?;
+        let too_large =
+            || format!("it holds more than {} MiB, which is the limit", MOST_BYTES >> 20);
+        ensure!(file.metadata()?.len() <= MOST_BYTES, too_large());
+        let packed = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+        let source: Box<dyn Read> =
+            if packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+        let mut bytes = Vec::new();
+        source.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= MOST_BYTES, too_large());
+        Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}

@@ -1,0 +1,138 @@
+//! T4 results, as Kernel Tuner, KTT and graphrun write them.
+
+use anyhow::{Context, Result, bail};
+use indexmap::IndexSet;
+use serde::Deserialize;
+
+use super::Evaluations;
+use crate::input::document::Document;
+use crate::input::values::{Values, describe};
+use crate::results::t4::Invalidity;
+
+#[derive(Deserialize)]
+struct File {
+    #[serde(default)]
+    metadata: Metadata,
+    results: Vec<Row>,
+}
+
+#[derive(Default, Deserialize)]
+struct Metadata {
+    timeunit: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    configuration: Values,
+    invalidity: Invalidity,
+    #[serde(default)]
+    times: Times,
+    #[serde(default)]
+    measurements: Vec<Measurement>,
+    /// Ours, as is `problem`.
+    #[serde(default)]
+    sweep: String,
+    #[serde(default)]
+    problem: Values,
+}
+
+#[derive(Default, Deserialize)]
+struct Times {
+    #[serde(default)]
+    runtimes: Vec<serde_json::Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Measurement {
+    name: String,
+    value: serde_json::Value,
+    unit: Option<String>,
+}
+
+impl Row {
+    fn problem(&self) -> String {
+        format!("{} {}", self.sweep, describe(&self.problem)).trim().into()
+    }
+
+    /// The measurement called `time`, or else the mean of the samples.
+    fn time_ms(&self, file_unit: &str) -> Result<Option<f64>> {
+        if self.invalidity != Invalidity::Correct {
+            return Ok(None);
+        }
+        let measured = self
+            .measurements
+            .iter()
+            .find(|measurement| measurement.name.eq_ignore_ascii_case("time"));
+        let (values, unit) = match measured {
+            Some(Measurement { value, unit, .. }) => (
+                value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice),
+                unit.as_deref(),
+            ),
+            None => (&self.times.runtimes[..], None),
+        };
+        let scale = milliseconds_in(unit.filter(|unit| !unit.is_empty()).unwrap_or(file_unit))?;
+        let number =
+            |value: &serde_json::Value| value.as_f64().or_else(|| value.as_str()?.parse().ok());
+        let sum: Option<f64> = values.iter().map(number).sum();
+        Ok(sum.filter(|_| !values.is_empty()).map(|sum| sum / values.len() as f64 * scale))
+    }
+}
+
+fn milliseconds_in(unit: &str) -> Result<f64> {
+    Ok(match unit.to_lowercase().as_str() {
+        "ns" | "nanoseconds" => 1e-6,
+        "us" | "µs" | "microseconds" => 1e-3,
+        // The published recordings have the second spelling.
+        "ms" | "milliseconds" | "miliseconds" => 1.0,
+        "s" | "seconds" => 1e3,
+        _ => bail!(
+            "`{unit}` is no unit of time; expected nanoseconds, microseconds, milliseconds or seconds"
+        ),
+    })
+}
+
+pub(super) fn read(document: &Document, problem: Option<usize>) -> Result<Evaluations> {
+    let File { metadata, results } = document.parse()?;
+    let path = document.path.display();
+    let problems: IndexSet<_> = results.iter().map(Row::problem).collect();
+    let chosen = match problem {
+        Some(number) if (1..=problems.len()).contains(&number) => problems.get_index(number - 1),
+        None if problems.len() <= 1 => problems.first(),
+        _ => {
+            let listed: String = problems
+                .iter()
+                .zip(1..=20)
+                .map(|(problem, number)| format!("\n  {number}: {problem}"))
+                .collect();
+            bail!(
+                "choose one of the problems of {path} with --problem, from 1 to {}:{listed}",
+                problems.len()
+            );
+        }
+    };
+    let wanted: Vec<_> =
+        results.iter().zip(1..).filter(|(row, _)| Some(&row.problem()) == chosen).collect();
+    let names: IndexSet<_> = wanted.iter().flat_map(|(row, _)| row.configuration.keys()).collect();
+    let evaluation = |row: &Row| -> Result<_> {
+        let value = |&name: &&String| {
+            row.configuration
+                .get(name)
+                .cloned()
+                .with_context(|| format!("its configuration lacks `{name}`, which others have"))
+        };
+        Ok((
+            names.iter().map(value).collect::<Result<_>>()?,
+            row.time_ms(metadata.timeunit.as_deref().unwrap_or("ms"))?,
+        ))
+    };
+    // Other tuners leave out what their constraints exclude, and it costs them no evaluation.
+    let evaluated = wanted.iter().filter(|(row, _)| row.invalidity != Invalidity::Constraints);
+    let rows = evaluated.map(|(row, number)| {
+        evaluation(row).with_context(|| format!("cannot read result {number} of {path}"))
+    });
+    Ok(Evaluations {
+        rows: rows.collect::<Result<_>>()?,
+        names: names.into_iter().cloned().collect(),
+    })
+}

@@ -1,0 +1,107 @@
+//! A recording as a table: a column for each parameter, then the time.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use csv::{ReaderBuilder, StringRecord, Trim};
+use graphrun_tune::Value;
+
+use super::Evaluations;
+use crate::input::document::Document;
+use crate::results::TIME;
+
+/// Titles and notes may come before the header, but not without end.
+const MOST_PREAMBLE: usize = 100;
+
+pub(super) fn read(document: &Document) -> Result<Evaluations> {
+    let records = |delimiter| {
+        let mut builder = ReaderBuilder::new();
+        builder.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
+        // Text in memory, with rows of any length, leaves the reader nothing to fail on.
+        builder.from_reader(document.text.as_bytes()).into_records().flatten()
+    };
+    let with_header = |delimiter| {
+        let mut rows = records(delimiter);
+        let (time, header) =
+            rows.by_ref().take(MOST_PREAMBLE).find_map(|row| Some((time_column(&row)?, row)))?;
+        Some((delimiter, header, time, rows))
+    };
+    let (delimiter, header, time, records) = b",;\t".iter().copied().find_map(with_header).ok_or_else(|| {
+        document.error(0..1, format!("expected a header with the parameters and then `{TIME}`, or T4 results, or a Kernel Tuner cache"))
+    })?;
+    let error = |row: &StringRecord, message: String| {
+        let start = row.position().map_or(0, |position| position.byte() as usize);
+        let start = document.text.len() - document.text[start..].trim_start().len();
+        document.error(start..document.text.len(), message)
+    };
+    // Where semicolons part the cells, a comma is the decimal mark.
+    let plain = |cell: &str| if delimiter == b';' { cell.replace(',', ".") } else { cell.into() };
+    let mut rows: Vec<_> =
+        records.filter(|row| row.iter().any(|cell| !cell.is_empty()) && *row != header).collect();
+    if rows
+        .first()
+        .and_then(|row| row.get(time))
+        .is_some_and(|cell| cell.trim_matches(['(', ')', '[', ']']) == "ms")
+    {
+        rows.remove(0);
+    }
+    let columns = parameter_columns(&header, time, &rows);
+    let evaluation = |row: &StringRecord| {
+        if row.len() < time || row.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
+            return Err(error(
+                row,
+                format!("this row has {} cells, and the header has {}", row.len(), header.len()),
+            ));
+        }
+        let value = |&column: &usize| match row.get(column).unwrap_or_default() {
+            "" => Err(error(row, format!("this row has no value for `{}`", &header[column]))),
+            cell => Ok(number(&plain(cell)).unwrap_or_else(|| cell.into())),
+        };
+        let cell = row.get(time).unwrap_or_default();
+        let time_ms = plain(cell).parse().ok();
+        if time_ms.is_none() && cell.contains(char::is_numeric) {
+            let advice = "leave the time empty for a failure";
+            return Err(error(
+                row,
+                format!("`{cell}` is not a plain number of milliseconds; {advice}"),
+            ));
+        }
+        Ok((columns.iter().map(value).collect::<Result<_>>()?, time_ms))
+    };
+    let names = columns.iter().map(|&column| header[column].into()).collect();
+    Ok(Evaluations { names, rows: rows.iter().map(evaluation).collect::<Result<_>>()? })
+}
+
+/// Columns after the time are measurements, which would give the answer away, unless the rows
+/// cannot be told apart without them.
+fn parameter_columns(header: &StringRecord, time: usize, rows: &[StringRecord]) -> Vec<usize> {
+    // A column without a name is a margin or a row number, and our own tables have a status.
+    let named = (0..header.len())
+        .filter(|&column| column != time && !matches!(&header[column], "" | "status"));
+    let (mut columns, later): (Vec<_>, Vec<_>) = named.partition(|&column| column < time);
+    let mut seen = HashSet::new();
+    let is_repeat = |row: &'_ StringRecord| {
+        !seen
+            .insert(Vec::from_iter(columns.iter().map(|&column| row.get(column).map(String::from))))
+    };
+    if !later.is_empty() && rows.iter().any(is_repeat) {
+        columns.extend(later);
+    }
+    columns
+}
+
+fn time_column(row: &StringRecord) -> Option<usize> {
+    let named =
+        |name| row.iter().position(|cell| cell.replace([' ', '-'], "_").eq_ignore_ascii_case(name));
+    // Kernel Tuner calls it `time`.
+    named(TIME).or_else(|| named("time"))
+}
+
+/// A whole number is an integer however it is written, as in `16.0`.
+fn number(cell: &str) -> Option<Value> {
+    let real = || cell.parse().ok().filter(|real: &f64| real.is_finite()).map(Value::Float);
+    cell.parse()
+        .ok()
+        .map(Value::Int)
+        .or_else(|| real().map(|real| real.as_i64().map_or(real, Value::Int)))
+}

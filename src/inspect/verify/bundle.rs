@@ -1,0 +1,184 @@
+//! One archive of results and all that they were made from. Equal files give an equal archive.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read, Seek, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use graphrun_cache::Digest;
+use graphrun_graph::{FactId, Snapshot, Subject};
+use graphrun_kernels::tidy_path;
+use tempfile::TempDir;
+
+use super::index::{self, Index};
+use super::{alteration, own_provenance, published_targets};
+use crate::input::paths::{self, RESULTS, results_of};
+use crate::make;
+use crate::results::provenance;
+
+/// The usual name of the archive's one folder.
+const ROOT: &str = "bundle";
+
+/// The files to pack: by their paths in the bundle, where each is and its digest.
+#[derive(Default)]
+pub struct Contents {
+    pub targets: BTreeSet<String>,
+    pub files: BTreeMap<String, (PathBuf, Digest)>,
+    /// Folders under `results/` that graphrun knows nothing of.
+    pub left_out: Vec<String>,
+}
+
+impl Contents {
+    /// The named targets, or all that have results, with those that they need.
+    pub fn gather(names: &[String]) -> Result<Self> {
+        let snapshot = make::last_snapshot();
+        let mut contents = Self::default();
+        let mut open = if names.is_empty() { published_targets()? } else { names.to_vec() };
+        let mut needed = BTreeSet::from_iter(names.iter().cloned());
+        while let Some(name) = open.pop() {
+            if contents.targets.contains(&name) {
+                continue;
+            }
+            let Some(files) = files_of_target(&name, &snapshot)? else {
+                ensure!(
+                    !needed.contains(&name),
+                    "results/{name} has not been made here; run `graphrun make results/{name}`"
+                );
+                contents.left_out.push(name);
+                continue;
+            };
+            for (path, digest) in files {
+                if let Some(cause) = alteration(&path, digest, "what was recorded") {
+                    bail!(
+                        "results/{name} is out of date: {} {cause}; make it again",
+                        path.display()
+                    );
+                }
+                let owner = paths::owner(&path).map(|(owner, _)| owner);
+                open.extend(owner.filter(|owner| needed.insert(owner.clone())));
+                contents
+                    .files
+                    .insert(paths::in_bundle(&path).display().to_string(), (path, digest));
+            }
+            contents.targets.insert(name);
+        }
+        ensure!(
+            !contents.targets.is_empty(),
+            "there are no results to bundle; run `graphrun make` first"
+        );
+        Ok(contents)
+    }
+
+    /// Gives the archive's size.
+    pub fn write(&self, path: &Path) -> Result<u64> {
+        let destination = path.canonicalize().ok();
+        let is_destination =
+            |(file, _): &(PathBuf, Digest)| file.canonicalize().ok() == destination;
+        ensure!(
+            destination.is_none() || !self.files.values().any(is_destination),
+            "{} belongs in the bundle; name another file",
+            path.display()
+        );
+        crate::results::write::replace_file(path, |file| self.pack(file))?;
+        Ok(fs::metadata(path)?.len())
+    }
+
+    /// A CK program that was made from inside its entry is named after the project's folder.
+    fn root(&self) -> &str {
+        let is_entry = |name: &&String| {
+            own_provenance(name).ok().flatten().is_some_and(|own| own.manifest == ".cm/meta.json")
+        };
+        self.targets.iter().find(is_entry).map_or(ROOT, String::as_str)
+    }
+
+    fn pack(&self, file: &mut File) -> Result<()> {
+        let mut archive =
+            tar::Builder::new(GzEncoder::new(BufWriter::new(file), flate2::Compression::fast()));
+        let root = Path::new(self.root());
+        let mut append = |name: &str, size, executable, data: &mut dyn Read| {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(size);
+            header.set_mode(if executable { 0o755 } else { 0o644 });
+            header.set_uid(0);
+            header.set_gid(0);
+            // Some tools take a time of zero for a fault.
+            header.set_mtime(946_684_800);
+            archive.append_data(&mut header, root.join(name), data)
+        };
+        let digests = self.files.iter().map(|(name, (_, digest))| (name.clone(), *digest));
+        let index = Index::render(&digests.collect())?;
+        append(index::FILE, index.len() as u64, false, &mut &index[..])?;
+        for (name, (path, digest)) in &self.files {
+            let mut source =
+                File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+            let metadata = source.metadata()?;
+            append(name, metadata.len(), metadata.permissions().mode() & 0o100 != 0, &mut source)?;
+            let intact =
+                source.stream_position()? == metadata.len() && Digest::of_file(path)? == *digest;
+            ensure!(intact, "{} changed while it was being packed; run again", path.display());
+        }
+        Ok(archive.into_inner()?.finish()?.flush()?)
+    }
+}
+
+/// What a target read and published, by its provenance or else by the project's snapshot.
+fn files_of_target(name: &str, snapshot: &Snapshot) -> Result<Option<Vec<(PathBuf, Digest)>>> {
+    let mut files = Vec::new();
+    let recorded = own_provenance(name)?;
+    if let Some(recorded) = &recorded {
+        let folder = results_of(name);
+        files.extend(recorded.inputs.iter().map(|(path, digest)| (path.into(), *digest)));
+        files.extend(recorded.outputs.iter().map(|(name, digest)| (folder.join(name), *digest)));
+        for name in recorded.measurements.iter().map(String::as_str).chain([provenance::FILE]) {
+            let path = folder.join(name);
+            let digest = Digest::of_file(&path)
+                .with_context(|| format!("cannot read {}", path.display()))?;
+            files.push((path, digest));
+        }
+        return Ok(Some(files));
+    }
+    let memo =
+        |name: &str| snapshot.memos.iter().find(|memo| memo.name == name && memo.setting.is_some());
+    let Some(own) = memo(name) else { return Ok(None) };
+    // The programs that a step runs are found by absolute paths, and are the other machine's to bring.
+    let of_project = |id: &FactId| match snapshot.facts.get(*id) {
+        (Subject::File(path), Some(content)) if path.is_relative() => {
+            Some((tidy_path(&path), content.digest))
+        }
+        _ => None,
+    };
+    let definition = snapshot.note(&make::note_on_targets(&own.origin));
+    let mut facts = Vec::from_iter(
+        definition.iter().flat_map(|note| &note.facts).chain(&own.inputs).chain(&own.outputs),
+    );
+    for (need, product) in &own.needs {
+        let need = memo(need).filter(|need| need.product == *product);
+        facts.extend(
+            &need
+                .with_context(|| format!("{RESULTS}/{name} is out of date; make it again"))?
+                .outputs,
+        );
+    }
+    Ok(Some(facts.into_iter().filter_map(of_project).collect()))
+}
+
+/// Unpacks an archive into a temporary folder, and gives the project's folder in that.
+pub fn unpack(path: &Path) -> Result<(TempDir, PathBuf)> {
+    let unpack = || {
+        crate::targets::fetch::refuse_a_swarm(GzDecoder::new(File::open(path)?))?;
+        let folder = tempfile::tempdir()?;
+        let mut stream = GzDecoder::new(File::open(path)?);
+        crate::targets::fetch::unpack_tar_in(&mut stream, folder.path())?;
+        // gzip's checksum comes after the last entry.
+        io::copy(&mut stream, &mut io::sink())?;
+        let mut roots = fs::read_dir(folder.path())?.flatten().map(|entry| entry.path());
+        let root = roots.find(|root| root.join(index::FILE).is_file());
+        let root = root.with_context(|| format!("it has no {}", index::FILE))?;
+        anyhow::Ok((folder, root))
+    };
+    unpack().with_context(|| format!("cannot read {} as a bundle", path.display()))
+}

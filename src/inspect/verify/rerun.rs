@@ -1,0 +1,238 @@
+//! Makes one target again in an empty store, from the published files of those that it needs.
+//!
+//! So a difference shows in the target that causes it, and a step that reads timings gets the
+//! recorded ones.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use anyhow::{Context as _, Result};
+use graphrun_cache::{Digest, Store};
+use graphrun_graph::{Engine, Facts, History, Policy, Snapshot};
+use tempfile::TempDir;
+
+use super::{Findings, Request, Status, files_of};
+use crate::frontend::manifest;
+use crate::input::array::Array;
+use crate::input::choices::Choices;
+use crate::input::paths::results_of;
+use crate::input::values::describe;
+use crate::make::project::Project;
+use crate::recipe::context::{Context, RunContext};
+use crate::recipe::devices::Devices;
+use crate::recipe::executor::Executor;
+use crate::recipe::files::Files;
+use crate::recipe::progress::Progress;
+use crate::recipe::target::{Artifact, Product};
+use crate::results::DeviceInfo;
+use crate::results::provenance::{self, Provenance};
+
+pub struct Rerun<'a> {
+    request: &'a Request,
+    bundled: bool,
+    progress: &'a Progress,
+    facts: Facts,
+    /// By manifest and choices, with the files that were read for each.
+    projects: HashMap<String, (Project, BTreeMap<String, Digest>)>,
+    /// By the name of the recorded device.
+    devices: HashMap<Option<String>, Devices>,
+    store: Store,
+    /// Holds the store, so it is dropped last.
+    _folder: TempDir,
+}
+
+impl<'a> Rerun<'a> {
+    pub fn new(request: &'a Request, bundled: bool, progress: &'a Progress) -> Result<Self> {
+        let folder = tempfile::tempdir().context("cannot make a temporary store; set TMPDIR")?;
+        Ok(Self {
+            request,
+            bundled,
+            progress,
+            facts: Facts::default(),
+            projects: HashMap::new(),
+            devices: HashMap::new(),
+            store: Store::open(folder.path())?,
+            _folder: folder,
+        })
+    }
+
+    pub(super) fn target(
+        &mut self,
+        name: &str,
+        recorded: Option<&Provenance>,
+        findings: &mut Findings,
+    ) -> Result<Status> {
+        let Self { request, bundled, progress, facts, projects, devices, store, .. } = self;
+        let own_manifest = || Some((manifest::find()?.display().to_string(), Choices::default()));
+        let definition = recorded.map(|recorded| {
+            (recorded.manifest.clone(), Choices { record: false, ..recorded.choices.clone() })
+        });
+        let Some((origin, choices)) = definition.or_else(own_manifest) else {
+            return Ok(unknown(name, findings));
+        };
+        let key = serde_json::to_string(&(&origin, &choices))?;
+        if !projects.contains_key(&key) {
+            let files = Files::new(facts).in_bundle(*bundled);
+            let project = Project::load(&files, Path::new(&origin), &choices)?;
+            projects.insert(key.clone(), (project, files.inputs()));
+        }
+        let (project, manifests) = &projects[&key];
+        let target = match (project.position(name).map(|index| &project.targets[index]), recorded) {
+            (Some(target), None) if target.recipe.measures() => return Ok(unknown(name, findings)),
+            (Some(target), _) => target,
+            (None, None) => return Ok(unknown(name, findings)),
+            (None, Some(_)) => anyhow::bail!("{origin} no longer has this target"),
+        };
+        if target.recipe.kind() == "fetch" && (*bundled || request.offline) {
+            let why = if *bundled {
+                "the bundle holds what it fetched"
+            } else {
+                "--offline forbids fetching"
+            };
+            findings.notes.push(why.into());
+            return Ok(Status::NotRerun);
+        }
+
+        let device = recorded.and_then(|recorded| recorded.device.as_ref());
+        let device_name = device.map(|device| device.name.clone());
+        if !devices.contains_key(&device_name) {
+            devices.insert(device_name.clone(), nearest(device, request, facts, progress)?);
+        }
+        let run = RunContext {
+            packs: Default::default(),
+            store,
+            progress,
+            choices: &choices,
+            policy: Policy::default(),
+            devices: &devices[&device_name],
+            jobs: request.jobs,
+            origin: &origin,
+            manifests: manifests.clone(),
+            measures: target.recipe.measures(),
+            offline: request.offline,
+            winners: recorded.map(|recorded| &recorded.programs[..]),
+        };
+        let needs = target.needs.iter().map(|(need, _)| Ok((need.clone(), files_of(need)?)));
+        let files =
+            Files::with_needs(facts, needs.collect::<Result<_>>()?, store).in_bundle(*bundled);
+        let engine = Engine::new(store, *progress, run.policy, run.jobs)?;
+        let cx = Context { name, run: &run, files, scope: engine.scope(name, History::default()) };
+        let product = target.recipe.make(&cx)?;
+
+        let digests = |listing: BTreeMap<String, graphrun_graph::Content>| {
+            BTreeMap::from_iter(listing.into_iter().map(|(name, content)| (name, content.digest)))
+        };
+        let (before, now) = match (recorded, product.files.get(provenance::FILE)) {
+            (Some(recorded), Some(Artifact::Bytes(bytes))) => {
+                let again: Provenance = serde_json::from_slice(bytes)?;
+                compare_origins(recorded, &again, findings);
+                (recorded.outputs.clone(), again.outputs)
+            }
+            _ => {
+                let made = product.files.iter().map(|(name, file)| (name.clone(), file.content()));
+                (digests(files_of(name)?), digests(made.collect()))
+            }
+        };
+        for file in before.keys().chain(now.keys()) {
+            let path = results_of(name).join(file);
+            let cause = match (before.get(file), now.get(file)) {
+                (before, now) if before == now => continue,
+                (None, _) => "a rerun gives this output, which was not published".into(),
+                (_, None) => "a rerun does not give this output".into(),
+                _ => format!(
+                    "a rerun gives another output{}",
+                    extent(&path, &product, file, store).unwrap_or_default()
+                ),
+            };
+            findings.differs(path, cause);
+        }
+        Ok(Status::Reproduced)
+    }
+}
+
+/// A folder without provenance, of which nothing says that it needs none.
+fn unknown(name: &str, findings: &mut Findings) -> Status {
+    let folder = results_of(name);
+    match folder.join(crate::results::FILE).exists() {
+        true => {
+            findings.differs(folder.join(provenance::FILE), "it is missing, or not this target's")
+        }
+        false => findings
+            .notes
+            .push("it has no provenance, and is no step or fetch of the manifest".into()),
+    }
+    Status::NotRerun
+}
+
+/// The device that the user chose; else the recorded one, one of its type, or the default.
+fn nearest(
+    recorded: Option<&DeviceInfo>,
+    request: &Request,
+    facts: &Facts,
+    progress: &Progress,
+) -> Result<Devices> {
+    let select = |selector| Devices::new(&Executor::default(), selector, &mut Snapshot::default());
+    let wishes =
+        recorded.filter(|_| request.device.is_none()).map(|device| [&device.name, &device.kind]);
+    for wish in wishes.into_iter().flatten() {
+        let devices = select(Some(wish.clone()))?;
+        if devices.pool(&Files::new(facts), progress).is_ok() {
+            return Ok(devices);
+        }
+    }
+    select(request.device.clone())
+}
+
+/// What the rerun was made from, against the record.
+fn compare_origins(recorded: &Provenance, again: &Provenance, findings: &mut Findings) {
+    for path in again.inputs.keys().filter(|path| !recorded.inputs.contains_key(*path)) {
+        findings.differs(path, "a rerun reads this input, which its provenance lacks");
+    }
+    let sound = findings.differences.is_empty();
+    for program in &recorded.programs {
+        let Some(rebuilt) =
+            again.programs.iter().find(|rebuilt| rebuilt.is_for(&program.sweep, &program.problem))
+        else {
+            let cause = format!("it no longer has the problem `{}`", describe(&program.problem));
+            findings.differs(&recorded.manifest, cause);
+            continue;
+        };
+        // The bundled library's files are among no inputs.
+        for (file, digest) in program.sources.iter().filter(|_| sound) {
+            if rebuilt.sources.get(file) != Some(digest) {
+                findings.differs(file, "this source differs from its provenance");
+            }
+        }
+    }
+    if let Some((before, now)) = recorded.device.as_ref().zip(again.device.as_ref())
+        && (&before.name, &before.driver) != (&now.name, &now.driver)
+    {
+        findings.notes.push(format!(
+            "it was made on {} (driver {}) and rerun on {} (driver {}), which may round differently",
+            before.name, before.driver, now.name, now.driver
+        ));
+    }
+    if recorded.graphrun != again.graphrun {
+        findings.notes.push(format!(
+            "it was made by graphrun {}, and this is {}",
+            recorded.graphrun, again.graphrun
+        ));
+    }
+}
+
+/// How far two arrays are apart, which tells rounding from a wrong answer.
+fn extent(published: &Path, product: &Product, file: &str, store: &Store) -> Option<String> {
+    published.extension().filter(|extension| *extension == "npy")?;
+    let before = Array::decode(std::fs::read(published).ok()?).ok()?;
+    let now = Array::decode(store.blob(product.files.get(file)?.content().digest)?).ok()?;
+    if before.shape != now.shape {
+        return Some(format!(", of shape {:?} for {:?}", now.shape, before.shape));
+    }
+    let pairs = before.element.decode(&before.bytes).zip(now.element.decode(&now.bytes));
+    let gaps = pairs.filter(|(a, b)| a.to_bits() != b.to_bits()).map(|(a, b)| (a - b).abs());
+    let (count, worst) = gaps.fold((0, 0.0), |(count, worst), gap| {
+        (count + 1, std::cmp::max_by(worst, gap, f64::total_cmp))
+    });
+    let all: usize = now.shape.iter().product();
+    (count > 0).then(|| format!(": {count} of {all} elements differ, by at most {worst:.1e}"))
+}

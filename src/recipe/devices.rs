@@ -1,0 +1,169 @@
+//! Finds the devices, without loading a driver if nothing that decides them has changed.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Result;
+use graphrun_graph::{Facts, Note, Snapshot, Subject};
+use graphrun_kernels::Device;
+use graphrun_kernels::worker::{Launcher, Pool, Worker};
+
+use crate::input::error::refusal;
+use crate::recipe::executor::Executor;
+use crate::recipe::files::Files;
+use crate::recipe::progress::Progress;
+
+const NOTE: &str = "devices";
+/// The beginnings of the variables that loaders and drivers read.
+const VARIABLES: [&str; 13] = [
+    "OCL_",
+    "OPENCL_",
+    "OCLGRIND_",
+    "POCL_",
+    "CUDA_",
+    "NVIDIA_",
+    "ROCR_",
+    "HIP_",
+    "GPU_",
+    "AMD_",
+    "RUSTICL_",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+];
+
+/// Those of our variables that loaders and drivers read, for a program that must find what we found.
+pub fn driver_variables() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
+    let is_read = |name: &str| VARIABLES.iter().any(|start| name.starts_with(start));
+    std::env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(is_read))
+}
+
+/// The device of a run, which is chosen when a target first needs it.
+pub struct Devices {
+    launcher: Launcher,
+    selector: Option<String>,
+    remembered: Option<Note>,
+    workers: usize,
+    /// The workers of an earlier run, if their device is still the right one.
+    standby: Option<Arc<Pool>>,
+    chosen: OnceLock<Result<(Arc<Pool>, Note), String>>,
+}
+
+impl Devices {
+    pub fn new(
+        executor: &Executor,
+        selector: Option<String>,
+        snapshot: &mut Snapshot,
+    ) -> Result<Self> {
+        // No file here tells whether another machine's driver has changed.
+        let remembered = snapshot.note(NOTE).cloned().filter(|note| {
+            snapshot.facts.check(note.facts.iter().copied());
+            snapshot.facts.hold(&note.facts) && !executor.is_remote()
+        });
+        Ok(Self {
+            launcher: executor.launcher()?,
+            selector: selector.filter(|selector| !selector.is_empty()),
+            remembered,
+            workers: executor.workers(),
+            standby: None,
+            chosen: OnceLock::new(),
+        })
+    }
+
+    /// Goes on with the workers of an earlier run, unless this machine's drivers have changed since.
+    pub fn resuming(self, pool: Option<Arc<Pool>>) -> Self {
+        let listed = self
+            .remembered
+            .iter()
+            .flat_map(|note| serde_json::from_str::<Vec<Device>>(&note.answer));
+        let listed: Vec<_> = listed.flatten().map(|device| device.identity()).collect();
+        let standby =
+            pool.filter(|pool| self.launcher.remote || listed.contains(&pool.device().identity()));
+        Self { standby, ..self }
+    }
+
+    /// The chosen device's workers. `files` then depends on all that decides the choice.
+    pub fn pool(&self, files: &Files, progress: &Progress) -> Result<&Pool> {
+        let chosen = self.chosen.get_or_init(|| {
+            self.choose(files.facts(), progress).map_err(|error| format!("{error:#}"))
+        });
+        let (pool, note) = chosen.as_ref().map_err(refusal)?;
+        files.depend_on(&note.facts);
+        Ok(pool)
+    }
+
+    /// What the next run should remember.
+    pub fn note(&self) -> Option<Note> {
+        Some(self.chosen.get()?.as_ref().ok()?.1.clone()).filter(|_| !self.launcher.remote)
+    }
+
+    /// The workers, for a later run of this process.
+    pub fn standby(&self) -> Option<Arc<Pool>> {
+        let chosen = self.chosen.get().and_then(|chosen| chosen.as_ref().ok());
+        chosen.map(|(pool, _)| pool).or(self.standby.as_ref()).cloned()
+    }
+
+    pub fn are_remote(&self) -> bool {
+        self.launcher.remote
+    }
+
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.standby().iter().flat_map(|pool| pool.take_warnings()).collect()
+    }
+
+    fn choose(&self, facts: &Facts, progress: &Progress) -> Result<(Arc<Pool>, Note)> {
+        let files = Files::new(facts);
+        let note = |answer| Note { name: NOTE.into(), facts: files.seen(), answer };
+        if let Some(pool) = &self.standby {
+            return Ok((Arc::clone(pool), self.remembered.clone().unwrap_or(note(String::new()))));
+        }
+        let (note, worker) = match &self.remembered {
+            Some(note) => (note.clone(), None),
+            None => {
+                let Launcher { command, remote, .. } = &self.launcher;
+                match remote {
+                    true => {
+                        progress.note(format!("waiting for a worker from {}", command[0].display()))
+                    }
+                    false => watch_loader(&files)?,
+                }
+                let mut worker = Worker::start(&self.launcher)?;
+                let inventory = worker.inventory()?;
+                for library in inventory.libraries.into_iter().filter(|_| !remote) {
+                    files.watch(Subject::Stat(library))?;
+                }
+                (note(serde_json::to_string(&inventory.devices)?), Some(worker))
+            }
+        };
+        let mut devices: Vec<Device> = serde_json::from_str(&note.answer)?;
+        let device = devices.swap_remove(Device::select(&devices, self.selector.as_deref())?);
+        let pool =
+            Pool::of_at_most(self.workers, self.launcher.clone(), self.selector.clone(), device);
+        worker.into_iter().for_each(|worker| pool.adopt(worker));
+        Ok((Arc::new(pool), note))
+    }
+}
+
+/// Depends on whatever tells the OpenCL loader which drivers there are.
+fn watch_loader(files: &Files) -> Result<()> {
+    for prefix in VARIABLES {
+        files.watch(Subject::Variables(prefix.into()))?;
+    }
+    // New hardware, and a driver's kernel module, take a restart.
+    files.watch(Subject::File("/proc/sys/kernel/random/boot_id".into()))?;
+    files.watch(Subject::Stat("/etc/ld.so.cache".into()))?;
+    files.watch(Subject::Stat(std::env::current_exe()?))?;
+    let named = ["OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH", "OCL_ICD_FILENAMES", "OPENCL_DYLIB_PATH"]
+        .map(std::env::var);
+    let named = named
+        .iter()
+        .flatten()
+        .flat_map(|list| list.split([':', ';']))
+        .filter(|path| !path.is_empty());
+    for path in named.chain(["/etc/OpenCL/vendors"]).map(Path::new) {
+        let inside = files.names_in(path)?.unwrap_or_default();
+        for file in inside.iter().map(|name| path.join(name)).chain([PathBuf::from(path)]) {
+            files.watch(Subject::Stat(file))?;
+        }
+    }
+    Ok(())
+}

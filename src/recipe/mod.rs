@@ -1,0 +1,12 @@
+//! The `Recipe` trait, and everything that a recipe may use while it makes its target.
+
+pub mod context;
+pub mod devices;
+pub mod executor;
+pub mod files;
+pub mod progress;
+mod provenance;
+pub mod sandbox;
+pub mod target;
+pub mod terminal;
+pub mod trace;

@@ -1,0 +1,51 @@
+//! Writes down what a target read and made, as its `provenance.json`.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::context::Context;
+use super::target::{Artifact, Product};
+use crate::input::choices::Choices;
+use crate::results::DeviceInfo;
+use crate::results::provenance::{BuiltWith, FILE, FORMAT, Provenance};
+
+impl Provenance {
+    /// Of a target that has read all its inputs.
+    pub fn new(cx: &Context, device: Option<DeviceInfo>, programs: Vec<BuiltWith>) -> Self {
+        let mut inputs = cx.run.manifests.clone();
+        inputs.extend(cx.files.inputs());
+        Self {
+            format: FORMAT,
+            graphrun: env!("CARGO_PKG_VERSION").into(),
+            target: cx.name.into(),
+            manifest: cx.run.origin.into(),
+            // The device is recorded by what it is, not by how it was asked for, and a rerun
+            // must compare with a reference rather than record it again.
+            choices: Choices { device: None, record: false, ..cx.run.choices.clone() },
+            device,
+            programs,
+            inputs,
+            outputs: BTreeMap::new(),
+            measurements: Vec::new(),
+        }
+    }
+
+    /// Publishes `outputs`, `measurements` and their provenance.
+    pub fn publish(
+        mut self,
+        outputs: BTreeMap<String, Artifact>,
+        measurements: BTreeMap<String, Artifact>,
+        summary: String,
+    ) -> Result<Product> {
+        self.outputs = outputs
+            .iter()
+            .map(|(name, artifact)| (name.clone(), artifact.content().digest))
+            .collect();
+        self.measurements = measurements.keys().cloned().collect();
+        let mut files = outputs;
+        files.extend(measurements);
+        files.insert(FILE.into(), Artifact::json(&self)?);
+        Ok(Product { files, summary })
+    }
+}

@@ -1,0 +1,15 @@
+//! The formats that graphrun publishes, and the statistics and text that describe a result.
+
+mod find;
+pub mod provenance;
+pub mod statistics;
+pub mod t4;
+pub mod text;
+mod trials;
+mod versioned;
+pub mod write;
+
+pub use trials::{
+    Best, DeviceInfo, FILE, FORMAT, Goal, Measured, Metrics, Objective, Results, TIME, Trial,
+};
+pub use versioned::read_versioned;

@@ -1,0 +1,37 @@
+//! Formats figures, counts and tables for people to read.
+
+use std::fmt::Display;
+
+/// Rows as columns that line up, each line starting with `indent`.
+pub fn table(indent: &str, rows: &[Vec<String>]) -> String {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0)
+    };
+    let widths: Vec<_> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells: String =
+            row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        format!("{indent}{}", cells.trim_end())
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// A number with four significant digits, or all of its whole ones.
+pub fn figure(number: f64) -> String {
+    let decimals = if number.is_normal() {
+        (3.0 - number.abs().log10().floor()).clamp(0.0, 12.0)
+    } else {
+        0.0
+    };
+    format!("{number:.*}", decimals as usize)
+}
+
+/// "1 node", "2 nodes".
+pub fn counted<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == N::from(1) { "" } else { "s" })
+}
+
+/// Text with each line indented.
+pub fn indented(indent: &str, text: &str) -> String {
+    text.lines().map(|line| format!("{indent}{line}")).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,156 @@
+//! `results.json`: every trial of a kernel target, and its winners.
+
+use graphrun_kernels::worker::ProcessorTime;
+use graphrun_kernels::{Device, Fault, Status};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::input::values::Values;
+
+pub const FILE: &str = "results.json";
+pub const FORMAT: u32 = 1;
+/// The name of the median time, as an objective and in a metric's expression.
+pub const TIME: &str = "time_ms";
+
+/// Figures derived from a time, such as GFLOP/s. All are finite.
+pub type Metrics = IndexMap<String, f64>;
+
+#[derive(Serialize, Deserialize)]
+pub struct Results {
+    pub format: u32,
+    pub target: String,
+    pub device: DeviceInfo,
+    /// Whether every winner's answer was compared with a reference.
+    pub checked: bool,
+    pub objective: Objective,
+    /// One for each variant and problem, in the order of evaluation.
+    pub trials: Vec<Trial>,
+    /// One for each problem.
+    pub best: Vec<Best>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeviceInfo {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub vendor: String,
+    pub platform: String,
+    pub driver: String,
+    pub compute_units: u32,
+}
+
+impl From<&Device> for DeviceInfo {
+    fn from(device: &Device) -> Self {
+        let Device { name, vendor, platform, driver, compute_units, kind, .. } = device.clone();
+        Self { name, kind: kind.name().into(), vendor, platform, driver, compute_units }
+    }
+}
+
+/// What makes a winner.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Objective {
+    /// `time_ms`, or a metric.
+    pub name: String,
+    pub goal: Goal,
+}
+
+impl Default for Objective {
+    fn default() -> Self {
+        Self { name: TIME.into(), goal: Goal::Min }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Goal {
+    Min,
+    Max,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Trial {
+    /// The sweep's name, where a target has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<String>,
+    pub params: Values,
+    pub problem: Values,
+    pub status: Status,
+    /// The median of the samples; `None` unless the status is `ok`.
+    pub time_ms: Option<f64>,
+    pub samples_ms: Vec<f64>,
+    /// Whether it got fewer samples for being clearly slow.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cut_short: bool,
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub metrics: Metrics,
+    /// How many elements were compared with a reference.
+    #[serde(default)]
+    pub validated: usize,
+    /// The largest absolute error among them, if it is finite.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worst_error: Option<f64>,
+    /// Why it failed or was skipped; else the compiler's warnings.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub log: String,
+    /// What its kernels printed in one launch.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub printed: String,
+}
+
+impl Trial {
+    /// One that has neither failed nor been timed yet.
+    pub fn new(sweep: Option<String>, params: Values, problem: Values) -> Self {
+        Self {
+            sweep,
+            params,
+            problem,
+            status: Status::Ok,
+            time_ms: None,
+            samples_ms: Vec::new(),
+            cut_short: false,
+            metrics: Metrics::new(),
+            validated: 0,
+            worst_error: None,
+            log: String::new(),
+            printed: String::new(),
+        }
+    }
+
+    /// Records a fault. A time counts only for a right answer, so it is dropped.
+    pub fn fail(&mut self, fault: Fault) {
+        (self.status, self.log, self.time_ms, self.cut_short) =
+            (fault.status, fault.log, None, false);
+        self.samples_ms.clear();
+        self.metrics.clear();
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Best {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<String>,
+    pub problem: Values,
+    /// The winner's measurement among the finalists.
+    #[serde(flatten)]
+    pub winner: Measured,
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub metrics: Metrics,
+    pub checked: bool,
+    /// On a CPU device, what the winner's samples cost in processor time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub processor: Option<ProcessorTime>,
+    /// The variants that the timings cannot tell from the winner, the winner first.
+    pub ties: Vec<Values>,
+    /// The variants that were measured again, interleaved, the best first.
+    pub finalists: Vec<Measured>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Measured {
+    pub params: Values,
+    pub time_ms: f64,
+    /// A 95% confidence interval of that median.
+    pub interval_ms: [f64; 2],
+    pub samples_ms: Vec<f64>,
+}

@@ -1,0 +1,29 @@
+//! Reads the JSON files that graphrun publishes, each of which states the version of its format.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::input::error::refusal;
+
+/// Reads a JSON file of ours. Only a format beyond `known`, from a later release, is a refusal.
+pub fn read_versioned<T: DeserializeOwned>(path: &Path, known: u32) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u32,
+    }
+    let read = || {
+        let bytes = std::fs::read(path)?;
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        let Header { format } = serde_json::from_str(&text)?;
+        if format > known {
+            return Err(refusal(format!(
+                "it has format {format}, and this graphrun reads up to {known}; upgrade graphrun"
+            )));
+        }
+        Ok(serde_json::from_str(&text)?)
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}

@@ -1,0 +1,209 @@
+//! Reads the files of one commit, through the user's own `git` and so with their credentials.
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::{fmt, fs, io};
+
+use anyhow::{Result, anyhow, ensure};
+use graphrun_cache::Store;
+use url::Url;
+
+use super::archive::read_tar;
+use super::download::{Failure, LARGEST_DOWNLOAD, PATIENCE, with_retries};
+use super::location::without_secrets;
+use super::tree::OutwardLinks;
+use crate::input::error::refusal;
+use crate::recipe::files::Listing;
+
+/// Files are wanted as they were committed, whatever the repository or the user asks of a checkout.
+const AS_COMMITTED: &str =
+    "* -export-ignore -export-subst -text -eol -ident -filter -working-tree-encoding\n";
+
+/// What git sets for its hooks, and would turn it to the user's own repository.
+const REPOSITORY_VARIABLES: [&str; 6] = [
+    "GIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_NAMESPACE",
+];
+
+/// Parts of git's messages that speak of the network and not of the request.
+const PASSING_TROUBLE: [&str; 7] = [
+    "Could not resolve host",
+    "Failed to connect",
+    "Connection re",
+    "returned error: 5",
+    "returned error: 429",
+    "early EOF",
+    "RPC failed",
+];
+
+/// What a manifest's `rev` says.
+#[derive(Clone, Debug)]
+pub enum Revision {
+    /// A hash, or the start of one.
+    Commit(String),
+    /// A branch or a tag. It can move, so it is only good for looking up the commit to pin.
+    Name(String),
+}
+
+impl Revision {
+    pub fn parse(rev: &str) -> Self {
+        match (rev.bytes().all(|byte| byte.is_ascii_hexdigit()), rev.len()) {
+            (true, 7..=40 | 64) => Self::Commit(rev.to_ascii_lowercase()),
+            _ => Self::Name(rev.into()),
+        }
+    }
+}
+
+impl fmt::Display for Revision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Commit(text) | Self::Name(text)) = self;
+        f.write_str(text)
+    }
+}
+
+/// A repository to fetch from. It is displayed without its secrets.
+pub struct Remote<'a> {
+    /// A URL or a path, in any form that git takes.
+    pub address: &'a str,
+    pub offline: bool,
+}
+
+impl Remote<'_> {
+    /// Stores the files of a commit.
+    pub fn fetch(&self, revision: &Revision, store: &Store) -> Result<Listing> {
+        let scratch = store.scratch()?;
+        let bare = Bare { remote: self, folder: scratch.path() };
+        match revision {
+            Revision::Commit(hash) => bare.files(hash, store),
+            Revision::Name(name) => bare.refuse_name(name),
+        }
+    }
+
+    /// git quotes the address in its messages, and also its user alone, who may be a token.
+    fn censor(&self, message: &str) -> String {
+        let message = message.replace(self.address, &self.to_string());
+        match Url::parse(self.address) {
+            Ok(url) => message.replace(&format!("//{}@", url.username()), "//"),
+            Err(_) => message,
+        }
+    }
+}
+
+impl fmt::Display for Remote<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match Url::parse(self.address) {
+            Ok(url) => without_secrets(&url).fmt(f),
+            Err(_) => f.write_str(self.address),
+        }
+    }
+}
+
+/// A bare repository that lasts for one fetch.
+struct Bare<'a> {
+    remote: &'a Remote<'a>,
+    folder: &'a Path,
+}
+
+impl Bare<'_> {
+    fn files(&self, hash: &str, store: &Store) -> Result<Listing> {
+        let format =
+            if hash.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
+        self.run(&["init", "--quiet", "--bare", "--template=", format])?;
+        fs::create_dir_all(self.folder.join("info"))?;
+        fs::write(self.folder.join("info/attributes"), AS_COMMITTED)?;
+
+        // Not every server gives out a commit by its hash, and none by a part of it. The refs get
+        // names that no hash can be taken for.
+        let address = self.remote.address;
+        if self.run(&["fetch", "--quiet", "--no-tags", "--depth=1", "--", address, hash]).is_err() {
+            let refs = ["+refs/heads/*:refs/fetched/heads/*", "+refs/tags/*:refs/fetched/tags/*"];
+            self.over_network(&["fetch", "--quiet", "--no-tags", "--", address, refs[0], refs[1]])?;
+        }
+        let commit = self.run(&["rev-parse", "--verify", "--quiet", &format!("{hash}^{{commit}}")]);
+        let commit =
+            commit.map_err(|_| anyhow!("it has no commit {hash}; has that been pushed?"))?;
+
+        let mut archive = self.command(&["archive", "--format=tar", commit.trim()]);
+        let mut child = archive.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let mut stream = child.stdout.take().expect("it was piped");
+        // Unlike an archive's, a repository's links are often meant for its authors' machines.
+        let tree = read_tar(&mut stream, store, LARGEST_DOWNLOAD, OutwardLinks::Omit);
+        if tree.is_ok() {
+            io::copy(&mut stream, &mut io::sink())?;
+        }
+        drop(stream);
+        let status = child.wait()?;
+        let tree = tree?;
+        ensure!(status.success(), "`git archive` ended with {status}");
+        Ok(tree)
+    }
+
+    fn refuse_name(&self, name: &str) -> Result<Listing> {
+        let listing = self.over_network(&[
+            "ls-remote",
+            "--",
+            self.remote.address,
+            name,
+            &format!("{name}^{{}}"),
+        ])?;
+        let find = |wanted: String| {
+            let mut refs = listing.lines().filter_map(|line| line.split_once('\t'));
+            refs.find(|(_, name)| *name == wanted).map(|(hash, _)| hash)
+        };
+        // In git's order, and an annotated tag's commit before the tag itself.
+        let candidates = ["", "refs/tags/", "refs/heads/"].into_iter();
+        let mut candidates =
+            candidates.flat_map(|kind| [format!("{kind}{name}^{{}}"), format!("{kind}{name}")]);
+        Err(refusal(match candidates.find_map(find) {
+            Some(hash) => format!("`{name}` can move, so pin what it names now:\nrev = \"{hash}\""),
+            None => format!("it has no branch or tag `{name}`; `rev` takes the hash of a commit"),
+        }))
+    }
+
+    fn over_network(&self, arguments: &[&str]) -> Result<String> {
+        with_retries(|| {
+            self.run(arguments).map_err(|error| {
+                let message = error.to_string();
+                if self.remote.offline && message.contains("not allowed") {
+                    Failure::Lasting(refusal(super::OFFLINE))
+                } else if PASSING_TROUBLE.iter().any(|part| message.contains(part)) {
+                    Failure::Passing(error, None)
+                } else {
+                    Failure::Lasting(error)
+                }
+            })
+        })
+    }
+
+    /// Runs git, and gives its output, or its complaint as the error.
+    fn run(&self, arguments: &[&str]) -> Result<String> {
+        let output = self.command(arguments).output().map_err(|error| match error.kind() {
+            ErrorKind::NotFound => refusal("`git` is not on the PATH; install it"),
+            _ => anyhow!("cannot run git: {error}"),
+        })?;
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), self.remote.censor(complaint.trim()));
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut git = Command::new("git");
+        git.args(["-c", "gc.auto=0", "-c", "maintenance.auto=false"]).args(arguments);
+        graphrun_kernels::end_with_parent(git.stdin(Stdio::null()));
+        git.env("GIT_DIR", self.folder).env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
+        git.env("GIT_HTTP_LOW_SPEED_LIMIT", "1");
+        git.env("GIT_HTTP_LOW_SPEED_TIME", PATIENCE.as_secs().to_string());
+        if self.remote.offline {
+            git.env("GIT_ALLOW_PROTOCOL", "file");
+        }
+        for variable in REPOSITORY_VARIABLES {
+            git.env_remove(variable);
+        }
+        git
+    }
+}

@@ -1,0 +1,126 @@
+//! The build node: a program's binary, compiled once and then loaded from the store.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use graphrun_cache::Digest;
+use graphrun_graph::{Node, recall};
+pub use graphrun_kernels::build_node as node;
+use graphrun_kernels::worker::{Lease, Worker};
+use graphrun_kernels::{Compilation, Compiled, Device, Fault, Packs, Program, Signature, Trouble};
+use parking_lot::Mutex;
+
+use crate::recipe::context::Context;
+
+/// Opens the command line's packs and these, which are the same for all targets of a run.
+pub fn open_packs(cx: &Context, paths: &[PathBuf], device: &Device) {
+    cx.run.packs.get_or_init(|| {
+        // A pack saves time and changes no result, so nothing depends on it.
+        let (files, paths) = (cx.files.aside(), cx.run.choices.pack.iter().chain(paths));
+        let (packs, warnings) =
+            Packs::open(paths.map(PathBuf::as_path), |path| files.read(path), device);
+        warnings.into_iter().for_each(|warning| cx.run.progress.warn(warning));
+        packs
+    });
+}
+
+/// A program that has compiled.
+pub struct Build<'a> {
+    cx: &'a Context<'a>,
+    node: Node,
+    program: &'a Program,
+    compiled: Mutex<Compiled>,
+}
+
+impl<'a> Build<'a> {
+    /// `keep` names what the worker should go on holding if it has to compile.
+    pub fn demand(
+        cx: &'a Context<'a>,
+        lease: &mut Lease,
+        node: Node,
+        program: &'a Program,
+        keep: &[Digest],
+    ) -> Result<Result<Self, Fault>> {
+        if let Some(built) = cx.run.packs.get().and_then(|packs| packs.find(program))
+            && recall::<Compilation>(cx.store(), node.digest()).is_none()
+        {
+            let compiled = Compiled::new(cx.store(), program, built.clone())?;
+            cx.scope.keep(&node, &Compilation(Ok(compiled)))?;
+        }
+        let Compilation(compiled) =
+            cx.demand(&node, || compile(cx, lease, node.digest(), program, Some(keep)))?;
+        Ok(compiled.map(|compiled| Self { cx, node, program, compiled: Mutex::new(compiled) }))
+    }
+
+    pub fn name(&self) -> Digest {
+        self.node.digest()
+    }
+
+    pub fn warnings(&self) -> String {
+        self.compiled.lock().warnings.clone()
+    }
+
+    pub fn kernels(&self) -> Vec<Signature> {
+        self.compiled.lock().kernels.clone()
+    }
+
+    /// Loads the binary as a piece of work of its own, so that a bad one is not held against the variant.
+    pub fn prove(&self, lease: &mut Lease) -> Result<()> {
+        if lease.attempt(|worker| self.load(worker))? == Ok(true) {
+            return Ok(());
+        }
+        const REASON: &str = "its stored binary is damaged, or the driver refuses it";
+        self.cx.warn(format!("compiling {} again: {REASON}", self.node.name()));
+        let Compilation(compiled) = self.cx.scope.redo(&self.node, REASON, || {
+            compile(self.cx, lease, self.name(), self.program, None)
+        })?;
+        *self.compiled.lock() = compiled
+            .map_err(|fault| anyhow!("a program that compiled before no longer does:\n{fault}"))?;
+        Ok(())
+    }
+
+    /// Makes sure that a worker holds the program.
+    pub fn install(&self, worker: &mut Worker) -> Result<(), Trouble> {
+        if !self.load(worker)? {
+            worker.build(self.name(), self.program)?;
+        }
+        Ok(())
+    }
+
+    /// Stores the better binary that a driver may have after the first launch.
+    pub fn refine(&self, worker: &mut Worker) -> Result<(), Trouble> {
+        if let Some(binary) = worker.refine(self.name())? {
+            let mut compiled = self.compiled.lock();
+            compiled.binary = self.cx.store().put_blob(&binary.to_bytes())?;
+            self.cx.scope.keep(&self.node, &Compilation(Ok(compiled.clone())))?;
+        }
+        Ok(())
+    }
+
+    fn load(&self, worker: &mut Worker) -> Result<bool, Trouble> {
+        if worker.holds(self.name()) {
+            return Ok(true);
+        }
+        self.cx.phase("load", || {
+            let stored = self.compiled.lock().load(self.cx.store());
+            stored.map_or(Ok(false), |binary| worker.load(self.name(), binary))
+        })
+    }
+}
+
+fn compile(
+    cx: &Context,
+    lease: &mut Lease,
+    name: Digest,
+    program: &Program,
+    keep: Option<&[Digest]>,
+) -> Result<Compilation> {
+    let built = lease.attempt(|worker| {
+        keep.map(|names| worker.keep_only(names.to_vec())).transpose()?;
+        cx.phase("compile", || worker.build(name, program))
+    })?;
+    Ok(Compilation(match built {
+        Ok(built) => Ok(Compiled::new(cx.store(), program, built)?),
+        Err(fault) => Err(fault),
+    }))
+}

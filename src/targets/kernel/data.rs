@@ -1,0 +1,153 @@
+//! The content of an input or a reference. It has a name at once, and bytes only when they are needed.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use graphrun_cache::Digest;
+use graphrun_kernels::{Element, Scalar};
+use parking_lot::Mutex;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use crate::input::array::Array;
+use crate::recipe::context::Context;
+
+/// Random integers stay below this, which every type holds.
+const INTEGERS: u32 = 128;
+
+type Make = Box<dyn Fn(&Context) -> Result<Array> + Send + Sync>;
+
+pub struct Data {
+    id: Digest,
+    origin: Origin,
+}
+
+enum Origin {
+    Given(Arc<Array>),
+    Made { make: Make, magnitude: f64, made: Mutex<Option<Arc<Array>>> },
+}
+
+impl Data {
+    /// Named by its elements, so that the form of the file that they came from does not matter.
+    pub fn given(array: Array) -> Arc<Self> {
+        let id = Digest::of_value(&(array.element, Digest::of(&array.bytes)));
+        Arc::new(Self { id, origin: Origin::Given(Arc::new(array)) })
+    }
+
+    /// `id` must determine what `make` gives, and no element may exceed `magnitude`.
+    pub fn made(
+        id: Digest,
+        magnitude: f64,
+        make: impl Fn(&Context) -> Result<Array> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            id,
+            origin: Origin::Made { make: Box::new(make), magnitude, made: Mutex::default() },
+        })
+    }
+
+    /// The first `count` of the values that `values` gives. `recipe` must determine them.
+    pub fn generated<I: Iterator<Item = f64>>(
+        recipe: &str,
+        element: Element,
+        count: usize,
+        magnitude: f64,
+        values: impl Fn() -> I + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Self::made(Digest::of_value(&(recipe, element, count)), magnitude, move |cx| {
+            let _busy = cx.busy()?;
+            Ok(Array { element, shape: vec![count], bytes: element.encode(values().take(count)) })
+        })
+    }
+
+    pub fn constant(element: Element, count: usize, value: f64) -> Arc<Self> {
+        Self::generated(&format!("constant {value:?}"), element, count, value.abs(), move || {
+            std::iter::repeat(value)
+        })
+    }
+
+    /// Exact, also for integers that a float cannot hold.
+    pub fn repeated(value: Scalar, count: usize) -> Arc<Self> {
+        let element = value.element();
+        let magnitude = element.get(value.bytes(), 0).abs();
+        Self::made(Digest::of_value(&("repeated", &value, count)), magnitude, move |cx| {
+            let _busy = cx.busy()?;
+            Ok(Array { element, shape: vec![count], bytes: value.bytes().repeat(count) })
+        })
+    }
+
+    /// Uniform in [-1, 1), or 0 to 127 for integers. Each name has a sequence of its own.
+    pub fn random(element: Element, count: usize, seed: i64, name: &str) -> Arc<Self> {
+        let recipe = format!("random {seed} {name}");
+        let (state, float) = (*Digest::of(&recipe).as_bytes(), element.is_float());
+        Self::generated(
+            &recipe,
+            element,
+            count,
+            if float { 1.0 } else { INTEGERS.into() },
+            move || {
+                let mut random = Xoshiro256PlusPlus::from_seed(state);
+                std::iter::repeat_with(move || match float {
+                    true => 2.0 * random.random::<f64>() - 1.0,
+                    false => (random.random::<u32>() % INTEGERS).into(),
+                })
+            },
+        )
+    }
+
+    pub fn id(&self) -> Digest {
+        self.id
+    }
+
+    /// The array, if it came from a file.
+    pub fn as_given(&self) -> Option<&Array> {
+        match &self.origin {
+            Origin::Given(array) => Some(array),
+            Origin::Made { .. } => None,
+        }
+    }
+
+    /// A bound on the size of its finite elements.
+    pub fn magnitude(&self) -> f64 {
+        match &self.origin {
+            Origin::Given(array) => array
+                .element
+                .decode(&array.bytes)
+                .filter(|value| value.is_finite())
+                .fold(0.0, |most, value| value.abs().max(most)),
+            Origin::Made { magnitude, .. } => *magnitude,
+        }
+    }
+
+    /// Not to be called while holding [`Context::busy`].
+    pub fn load(&self, cx: &Context) -> Result<Arc<Array>> {
+        match &self.origin {
+            Origin::Given(array) => Ok(Arc::clone(array)),
+            Origin::Made { make, made, .. } => {
+                let mut made = made.lock();
+                let array = made.take().map_or_else(|| make(cx).map(Arc::new), Ok)?;
+                Ok(Arc::clone(made.insert(array)))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_part_of_a_recipe_is_in_its_name() {
+        let all = [
+            Data::random(Element::F32, 4, 0, "x"),
+            Data::random(Element::F64, 4, 0, "x"),
+            Data::random(Element::F32, 5, 0, "x"),
+            Data::random(Element::F32, 4, 1, "x"),
+            Data::random(Element::F32, 4, 0, "y"),
+            Data::constant(Element::F32, 4, 0.0),
+            Data::constant(Element::F32, 4, -0.0),
+        ];
+        let names: std::collections::HashSet<_> = all.iter().map(|data| data.id()).collect();
+        assert_eq!(names.len(), all.len());
+    }
+}

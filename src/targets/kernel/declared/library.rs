@@ -1,0 +1,86 @@
+//! The folders in which a manifest's kernels are found by name.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use anyhow::Result;
+use graphrun_graph::FactId;
+use graphrun_kernels::Index;
+
+use super::FileName;
+use crate::input::document::Place;
+use crate::input::error::{refusal, suggestion};
+use crate::recipe::files::Files;
+use crate::recipe::target::need;
+
+#[derive(Default)]
+pub struct Library {
+    folders: Vec<FileName>,
+    /// Read once for all targets, with what it rests on.
+    index: OnceLock<Result<(Index, Vec<FactId>), String>>,
+}
+
+impl Library {
+    pub fn new(folders: Vec<FileName>) -> Self {
+        Self { folders, index: OnceLock::new() }
+    }
+
+    /// The targets that publish any of its folders.
+    pub fn needs(&self) -> impl Iterator<Item = (String, Place)> {
+        self.folders.iter().filter_map(|folder| need(&folder.path, || folder.place.clone()))
+    }
+
+    /// `files` then depends on every program, since any could come to offer a name too.
+    pub fn index(&self, files: &Files) -> Result<&Index> {
+        let read = || self.read(&files.aside()).map_err(|error| format!("{error:#}"));
+        let (index, facts) = self.index.get_or_init(read).as_ref().map_err(refusal)?;
+        files.depend_on(facts);
+        Ok(index)
+    }
+
+    fn read(&self, files: &Files) -> Result<(Index, Vec<FactId>)> {
+        let mut index = Index::bundled();
+        for FileName { path, place } in &self.folders {
+            let folder = Path::new(path);
+            // A bundle has only the files that were used, so it may lack a whole folder.
+            let names = files.files_under(folder)?.or(files.is_in_bundle().then(Vec::new));
+            let names = names.ok_or_else(|| match folder.is_file() {
+                true => place.error(format!("{path} is a file; name the folder that has it")),
+                false => place.error(files.missing(folder)),
+            })?;
+            index.add(folder, &names, files)?;
+        }
+        Ok((index, files.seen()))
+    }
+
+    /// The one program that has all these kernels, and the folders to search for its headers.
+    pub fn program<'a>(
+        &self,
+        files: &Files,
+        names: impl IntoIterator<Item = &'a str>,
+        place: &Place,
+    ) -> Result<(FileName, Vec<PathBuf>)> {
+        let index = self.index(files)?;
+        let mut program: Option<(FileName, Vec<PathBuf>)> = None;
+        for name in names {
+            let clash =
+                |error| place.error(format!("{error}; rename one, or choose with `source`"));
+            let offer = index.find(name).map_err(clash)?.ok_or_else(|| {
+                place.error(format!(
+                    "the library has no kernel `{name}`{}\n\
+                     Give `source`, its .cl file, or name its folder in `[library] folders`; `graphrun kernels` lists the library.",
+                    suggestion(name, index.all().map(|(name, _)| name))
+                ))
+            })?;
+            let path = offer.file.to_string_lossy().into_owned();
+            if let Some((first, _)) = program.as_ref().filter(|(first, _)| first.path != path) {
+                return Err(place.error(format!(
+                    "a target's launches share one program, but `{name}` is in {path} and not in {}",
+                    first.path
+                )));
+            }
+            program = Some((FileName { path, place: place.clone() }, index.include(offer)));
+        }
+        program.ok_or_else(|| place.error("the target launches nothing"))
+    }
+}

@@ -1,0 +1,248 @@
+//! Chooses a problem's winner: the best trials are timed again, interleaved, and the winner's
+//! published outputs are validated themselves.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow};
+use graphrun_cache::Digest;
+use graphrun_graph::{Key, Kind, Node, Outcome};
+use graphrun_kernels::worker::{Lease, Samples};
+use graphrun_kernels::{Fault, Timing};
+use serde::{Deserialize, Serialize};
+
+use super::run::{OutputFile, Purpose, Runnable, with_timing};
+use super::sweep::{Evaluated, Sweep};
+use super::validate::validate;
+use super::{Variant, Work};
+use crate::results::statistics;
+use crate::results::{Best, Measured, Trial};
+
+/// At most so many finalists, whose best sample is within this share of the best trial's. The
+/// second, wider net catches a good variant whose whole trial fell into a burst of noise.
+const NETS: [(usize, f64); 2] = [(16, 0.3), (8, 1.0)];
+/// Differences below this share are ties, however steady: they do not survive a new process.
+const TIE_MARGIN: f64 = 0.03;
+/// The fewest samples that give a 95% interval narrower than their range.
+const LEAST_ROUNDS: u32 = 9;
+
+pub struct Winner {
+    pub best: Best,
+    pub work: Work,
+    pub files: Vec<OutputFile>,
+    /// Its position among the problem's trials.
+    pub trial: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Race(BTreeMap<Digest, Result<Samples, Fault>>);
+
+impl Outcome for Race {
+    fn failed(&self) -> bool {
+        self.0.values().any(Result::is_err)
+    }
+}
+
+/// A trial's position, with the costs of its median and of its interval's ends.
+struct Ranked {
+    trial: usize,
+    measured: Measured,
+    cost: f64,
+    costs: [f64; 2],
+}
+
+impl Ranked {
+    fn ties(&self, winner: &Self) -> bool {
+        within(self.costs[0], winner.costs[1], TIE_MARGIN)
+    }
+}
+
+fn within(cost: f64, best: f64, share: f64) -> bool {
+    cost <= best + share * best.abs()
+}
+
+impl Sweep<'_> {
+    /// A finalist that fails here is marked so in its trial, and the choice is made again.
+    pub fn choose(&self, trials: &mut [Evaluated]) -> Result<Option<Winner>> {
+        loop {
+            let (finalists, rest) = self.shortlist(trials)?;
+            if finalists.is_empty() {
+                return Ok(None);
+            }
+            match self.decide(trials, &finalists, &rest)? {
+                Ok(winner) => return Ok(Some(winner)),
+                Err((trial, fault)) => trials[trial].trial.fail(fault),
+            }
+        }
+    }
+
+    fn rank(
+        &self,
+        trial: usize,
+        Trial { params, .. }: &Trial,
+        samples_ms: &[f64],
+    ) -> Result<Option<Ranked>> {
+        let Some((time_ms, interval_ms)) =
+            statistics::median(samples_ms).zip(statistics::interval(samples_ms))
+        else {
+            return Ok(None);
+        };
+        let ends = [self.cost(params, interval_ms[0])?, self.cost(params, interval_ms[1])?];
+        let measured = Measured {
+            params: params.clone(),
+            time_ms,
+            interval_ms,
+            samples_ms: samples_ms.to_vec(),
+        };
+        Ok(Some(Ranked {
+            trial,
+            measured,
+            cost: self.cost(params, time_ms)?,
+            costs: [ends[0].min(ends[1]), ends[0].max(ends[1])],
+        }))
+    }
+
+    /// The finalists and the other valid trials.
+    fn shortlist(&self, trials: &[Evaluated]) -> Result<(Vec<Ranked>, Vec<Ranked>)> {
+        let mut valid = Vec::new();
+        for (position, Evaluated { trial, .. }) in trials.iter().enumerate() {
+            valid.extend(self.rank(position, trial, &trial.samples_ms)?);
+        }
+        if self.settings.no_finals {
+            valid.sort_by(|a, b| {
+                a.cost.total_cmp(&b.cost).then(trials[a.trial].point.cmp(&trials[b.trial].point))
+            });
+            let rest = valid.split_off(valid.len().min(1));
+            return Ok((valid, rest));
+        }
+        valid.sort_by(|a, b| a.costs[0].total_cmp(&b.costs[0]));
+        let caught = |(most, share)| {
+            valid
+                .iter()
+                .take(most)
+                .take_while(|ranked| within(ranked.costs[0], valid[0].costs[0], share))
+                .count()
+        };
+        let rest = valid.split_off(NETS.map(caught).into_iter().max().unwrap_or(0));
+        Ok((valid, rest))
+    }
+
+    fn decide(
+        &self,
+        trials: &mut [Evaluated],
+        finalists: &[Ranked],
+        rest: &[Ranked],
+    ) -> Result<Result<Winner, (usize, Fault)>> {
+        let mut lease = self.pool.lease();
+        let variants = finalists
+            .iter()
+            .map(|ranked| self.variant(trials[ranked.trial].point))
+            .collect::<Result<Vec<Variant>>>()?;
+        let mut runnables = Vec::new();
+        for variant in &variants {
+            runnables.push(
+                self.prepare(&mut lease, variant)?
+                    .map_err(|fault| anyhow!("a finalist no longer builds:\n{fault}"))?,
+            );
+        }
+        // A lone finalist's trial stands if it was timed in full: as an untuned kernel, or as the user asked.
+        let settled =
+            finalists.len() == 1 && (!self.is_tuned() || self.settings.timing.repeats.is_some());
+        let race = (!settled).then(|| self.race(&mut lease, &runnables)).transpose()?;
+        let mut order = Vec::new();
+        for (ranked, runnable) in finalists.iter().zip(&runnables) {
+            let samples = match race.as_ref().and_then(|race| race.0.get(&runnable.identity())) {
+                Some(Ok(samples)) => &samples.times_ms,
+                Some(Err(fault)) => return Ok(Err((ranked.trial, fault.clone()))),
+                None => &ranked.measured.samples_ms,
+            };
+            order.extend(
+                self.rank(ranked.trial, &trials[ranked.trial].trial, samples)?
+                    .map(|again| (again, ranked, runnable)),
+            );
+        }
+        order.sort_by(|(a, ..), (b, ..)| a.cost.total_cmp(&b.cost));
+        let (winner, as_tried, runnable) =
+            order.first().ok_or_else(|| anyhow!("the finalists gave no samples"))?;
+
+        let mut files = std::mem::take(&mut trials[winner.trial].files);
+        if self.is_tuned() && !self.settings.timings_only {
+            match published_outputs(runnable, &mut lease)? {
+                Ok(outputs) => files = outputs,
+                Err(fault) => return Ok(Err((winner.trial, fault))),
+            }
+        }
+        let raced = order.iter().map(|(again, ..)| again).filter(|again| again.ties(winner));
+        let ties: Vec<_> =
+            raced.chain(rest.iter().filter(|ranked| ranked.ties(as_tried))).collect();
+        if self.is_tuned() {
+            self.remember_winners(&Vec::from_iter(
+                order.iter().take(NETS[1].0).map(|(again, ..)| trials[again.trial].point),
+            ))?;
+        }
+        let processor = match race.as_ref().and_then(|race| race.0.get(&runnable.identity())) {
+            Some(Ok(samples)) => samples.processor.clone(),
+            _ => trials[winner.trial].processor.take(),
+        };
+        let best = Best {
+            sweep: self.problem.sweep.clone(),
+            problem: self.problem.values.clone(),
+            metrics: self
+                .problem
+                .variants
+                .metrics(&winner.measured.params, winner.measured.time_ms)?,
+            winner: winner.measured.clone(),
+            checked: !runnable.work.checks.is_empty(),
+            processor,
+            ties: ties.iter().map(|ranked| ranked.measured.params.clone()).collect(),
+            finalists: order.iter().map(|(again, ..)| again.measured.clone()).collect(),
+        };
+        Ok(Ok(Winner { best, work: runnable.work.clone(), files, trial: winner.trial }))
+    }
+
+    fn race(&self, lease: &mut Lease, runnables: &[Runnable]) -> Result<Race> {
+        let distinct: BTreeMap<_, _> =
+            runnables.iter().map(|runnable| (runnable.identity(), runnable)).collect();
+        let timing = Timing {
+            repeats: self.settings.timing.repeats.filter(|repeats| *repeats >= LEAST_ROUNDS),
+            ..self.settings.timing.clone()
+        };
+        let key = Key::new(Kind::Run, "finals 1")
+            .content("the finalists", Digest::of_value(&Vec::from_iter(distinct.keys())));
+        let node = Node::new(
+            format!("{} finalists", self.problem.label).trim(),
+            with_timing(key, &timing),
+        );
+        let all: Vec<_> = distinct.values().copied().collect();
+        self.cx.demand(&node.after(all.iter().map(|runnable| runnable.job.program)), || {
+            all.iter().try_for_each(|runnable| runnable.build.prove(lease))?;
+            let mut time = |runnables: &[&Runnable]| {
+                lease.attempt(|worker| {
+                    runnables.iter().try_for_each(|runnable| runnable.install(worker))?;
+                    worker.race(
+                        &Vec::from_iter(runnables.iter().map(|runnable| runnable.job.clone())),
+                        &timing,
+                    )
+                })
+            };
+            let samples = match time(&all)? {
+                Ok(samples) => samples.into_iter().map(Ok).collect(),
+                // Only apart can the one at fault be told.
+                Err(_) => all
+                    .chunks(1)
+                    .map(|one| Ok(time(one)?.map(|mut samples| samples.pop().unwrap_or_default())))
+                    .collect::<Result<Vec<_>>>()?,
+            };
+            Ok(Race(distinct.keys().copied().zip(samples).collect()))
+        })
+    }
+}
+
+fn published_outputs(
+    runnable: &Runnable,
+    lease: &mut Lease,
+) -> Result<Result<Vec<OutputFile>, Fault>> {
+    Ok(match runnable.run(lease, Purpose::Outputs)? {
+        (node, Ok(ran)) => validate(runnable, lease, node, &ran)?.fault.map_or(Ok(ran.files), Err),
+        (_, Err(fault)) => Err(fault),
+    })
+}

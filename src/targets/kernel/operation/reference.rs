@@ -1,0 +1,70 @@
+//! An operation's right answer, computed on the host at most once for each input.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use graphrun_cache::Digest;
+use graphrun_graph::{Key, Kind, Node, Outcome};
+use graphrun_kernels::Element;
+use graphrun_kernels::library::Operation;
+use serde::{Deserialize, Serialize};
+
+use crate::input::array::Array;
+use crate::recipe::context::Context;
+use crate::targets::kernel::Data;
+
+#[derive(Serialize, Deserialize)]
+struct Reference(Element, Digest);
+
+impl Outcome for Reference {
+    fn blobs(&self) -> Vec<Digest> {
+        vec![self.1]
+    }
+}
+
+/// Its node is demanded only when a comparison has to be made.
+pub fn of(operation: Arc<dyn Operation>, inputs: Vec<Option<Arc<Data>>>, step: usize) -> Arc<Data> {
+    let mut key = Key::new(Kind::Validate, "reference 1")
+        .text("operation", operation.describe())
+        .text("step", step);
+    for (operand, data) in operation.operands().iter().zip(&inputs) {
+        key = data
+            .iter()
+            .fold(key, |key, data| key.content(format!("input {}", operand.name), data.id()));
+    }
+    let node = Node::new(format!("reference of {}", operation.describe()), key);
+    Data::made(node.digest(), f64::INFINITY, move |cx| {
+        let Reference(element, blob) =
+            cx.demand(&node, || compute(cx, &*operation, &inputs, step))?;
+        let bytes = cx.store().blob(blob);
+        let again = || {
+            cx.store().blob(
+                cx.scope
+                    .redo(&node, "its stored values are damaged", || {
+                        compute(cx, &*operation, &inputs, step)
+                    })
+                    .ok()?
+                    .1,
+            )
+        };
+        let bytes = bytes.or_else(again).context("a reference cannot be kept in the store")?;
+        Ok(Array { element, shape: vec![bytes.len() / element.size()], bytes })
+    })
+}
+
+fn compute(
+    cx: &Context,
+    operation: &dyn Operation,
+    inputs: &[Option<Arc<Data>>],
+    step: usize,
+) -> Result<Reference> {
+    let arrays = inputs
+        .iter()
+        .map(|data| data.as_ref().map(|data| data.load(cx)).transpose())
+        .collect::<Result<Vec<_>>>()?;
+    let buffers: Vec<_> =
+        arrays.iter().map(|array| array.as_ref().map_or(&[][..], |array| &array.bytes)).collect();
+    let _busy = cx.busy()?;
+    let (element, bytes) = operation.reference(&buffers, step);
+    Ok(Reference(element, cx.store().put_blob(&bytes)?))
+}

@@ -1,0 +1,195 @@
+//! A target that uses an operation of the library.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use graphrun_kernels::{BUNDLED, Device, Tolerance, WithLibrary};
+use graphrun_tune::{Space, Value};
+
+use super::usage::Inputs;
+use super::{Instance, library_params};
+use crate::input::document::Place;
+use crate::input::formula::{Formula, Scope};
+use crate::input::operation::OperationName;
+use crate::input::values::Values;
+use crate::recipe::context::Context;
+use crate::recipe::files::Files;
+use crate::recipe::target::{Outline, Plan};
+use crate::results::Metrics;
+use crate::targets::kernel::declared::{Common, FileName};
+use crate::targets::kernel::{Problem, Problems, Variant, Variants, Workload};
+
+pub struct LibraryKernel {
+    pub common: Common,
+    pub place: Place,
+    pub usage: OperationName,
+    /// In place of the bundled source.
+    pub source: Option<FileName>,
+    pub inputs: Vec<(String, FileName)>,
+    pub check: OutputCheck,
+}
+
+/// Changes to the operation's own check.
+#[derive(Default)]
+pub struct OutputCheck {
+    pub file: Option<FileName>,
+    pub tolerance: Option<Tolerance>,
+}
+
+impl LibraryKernel {
+    fn instantiate(&self, vars: &mut Values, inputs: &Inputs) -> Result<Instance> {
+        self.usage.instantiate(vars, inputs).map_err(|error| {
+            self.place.at(if inputs.is_empty() { "vars" } else { "inputs" }).error(error)
+        })
+    }
+
+    /// The user's space or else the bundled one, its starting points, and its budget.
+    fn space(
+        &self,
+        instance: &Instance,
+        device: &Device,
+        scope: &Scope,
+    ) -> Result<(Space, Vec<u64>, Option<u64>)> {
+        if !self.common.params.is_empty() {
+            return Ok((self.common.space(scope)?, Vec::new(), None));
+        }
+        let bundled = instance.bundled(device)?;
+        let names: Vec<_> = scope
+            .fixed
+            .keys()
+            .chain(bundled.params.iter().map(|param| &param.name))
+            .cloned()
+            .collect();
+        let own = bundled
+            .constraints
+            .iter()
+            .map(|expr| Formula::parse(expr.text(), self.place.at("use")));
+        let constraints = own
+            .chain(self.common.constraints.iter().map(|formula| formula.clone().knowing(&names)))
+            .collect::<Result<Vec<_>>>()?;
+        let space = scope.space(bundled.params.clone(), &constraints, &self.place)?;
+        let starts = bundled.starts(&space);
+        Ok((space, starts, Some(bundled.budget)))
+    }
+
+    fn apply_check(&self, cx: &Context, vars: &Values, instance: &mut Instance) -> Result<()> {
+        let shape = instance.output().layout.shape();
+        for check in &mut instance.checks {
+            check.tolerance = self.check.tolerance.unwrap_or(check.tolerance);
+            if let Some(file) = &self.check.file {
+                check.reference = file.read(cx, vars)?;
+                if let Some(array) = check.reference.as_given().filter(|array| array.shape != shape)
+                {
+                    return Err(file.place.error(format!(
+                        "this holds {}, but the shape of `{}` is {shape:?}",
+                        array.describe(),
+                        check.buffer
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Workload for LibraryKernel {
+    fn outline(&self, _files: &Files, plan: &mut Plan) -> Result<()> {
+        /// Stands in for a size that only an input tells.
+        const SOME_SIZE: i64 = 1024;
+        let (device, mut vars) = (Device::typical_gpu(), self.common.problems[0].1.clone());
+        for name in self.usage.sizes().iter().filter(|_| !self.inputs.is_empty()) {
+            vars.entry((*name).into()).or_insert(Value::Int(SOME_SIZE));
+        }
+        let instance = self.instantiate(&mut vars, &Inputs::new())?;
+        let (space, ..) = self.space(&instance, &device, &self.common.scope(&device, &vars))?;
+        let (name, problems) = (self.common.name.clone(), self.common.problems.len() as u64);
+        plan.sweeps.push(Outline {
+            name,
+            permutations: space.permutations(),
+            valid: space.len(),
+            problems,
+        });
+        Ok(())
+    }
+
+    fn problems<'a>(&'a self, cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>> {
+        let gather = |source| {
+            self.common.gather(
+                &cx.files,
+                source,
+                &[],
+                &[BUNDLED.into()],
+                &WithLibrary(Some(&cx.files)),
+            )
+        };
+        let source = self.source.as_ref().map(gather).transpose()?;
+        let each = self.common.problems.iter().map(move |(label, vars)| {
+            let inputs = self
+                .inputs
+                .iter()
+                .map(|(name, file)| Ok((name.clone(), file.read(cx, vars)?)))
+                .collect::<Result<_>>()?;
+            let mut values = vars.clone();
+            let mut instance = Instance {
+                source: source.clone(),
+                timeout: self.common.timeout,
+                ..self.instantiate(&mut values, &inputs)?
+            };
+            self.apply_check(cx, vars, &mut instance)?;
+            let scope = self.common.scope(device, &values);
+            let (space, starts, budget) = self.space(&instance, device, &scope)?;
+            let variants = Box::new(LibraryVariants { kernel: self, device, instance, scope });
+            Ok(Problem {
+                sweep: None,
+                label: label.clone(),
+                values,
+                space: Arc::new(space),
+                starts,
+                budget,
+                variants,
+            })
+        });
+        Ok(Problems { count: self.common.problems.len() as u64, each: Box::new(each) })
+    }
+}
+
+struct LibraryVariants<'a> {
+    kernel: &'a LibraryKernel,
+    device: &'a Device,
+    instance: Instance,
+    scope: Scope,
+}
+
+impl Variants for LibraryVariants<'_> {
+    fn variant(&self, params: Values) -> Result<Variant> {
+        let mut work = match library_params(&params) {
+            Ok(whole) => self.instance.work(self.device, &whole)?,
+            Err(reason) => Err(reason),
+        };
+        if let Ok(work) = &mut work {
+            let users = self.kernel.common.program(
+                &work.program.source,
+                &mut self.scope.for_variant(&params),
+                &Values::new(),
+            )?;
+            if let Some((name, _)) = users
+                .defines
+                .iter()
+                .find(|(name, _)| work.program.defines.iter().any(|(own, _)| own == name))
+            {
+                return Err(self.kernel.place.at("defines").error(format!(
+                    "the operation defines {name} itself; fix a parameter in `tune.params`"
+                )));
+            }
+            work.program.options.extend(users.options);
+            work.program.defines.extend(users.defines);
+        }
+        Ok(Variant { params, work })
+    }
+
+    fn metrics(&self, params: &Values, time_ms: f64) -> Result<Metrics> {
+        let mut metrics = self.instance.metrics(time_ms);
+        metrics.extend(self.kernel.common.metrics(&self.scope, params, time_ms)?);
+        Ok(metrics)
+    }
+}

@@ -1,0 +1,188 @@
+//! What the user is told about a kernel target, whether it succeeded or failed.
+
+use std::collections::BTreeMap;
+
+use graphrun_kernels::Status;
+
+use super::Crowned;
+use crate::input::values::describe;
+use crate::results::text::{counted, figure, indented, table};
+use crate::results::{Best, Results, Trial};
+use crate::targets::kernel::Problem;
+use crate::targets::kernel::sweep::Evaluated;
+
+const MOST_WINNERS: usize = 24;
+const MOST_FAILURES: usize = 5;
+const MOST_SKIP_REASONS: usize = 3;
+const MOST_LOG_LINES: usize = 40;
+
+/// `winners` has one for each best.
+pub(super) fn of_target(
+    results: &Results,
+    winners: &[Crowned],
+    problems: usize,
+    points: u64,
+) -> String {
+    let Results { target, device, trials, best, .. } = results;
+    let mut lines = vec![format!("results/{target} on {} ({})", device.name, device.kind)];
+    if (trials.len() as u64) < points {
+        lines.push(format!("  {}, out of {points} possible", census(trials.iter())));
+    } else if trials.len() != 1 || best.is_empty() {
+        lines.push(format!("  {}", census(trials.iter())));
+    }
+    let failed: Vec<_> = trials
+        .iter()
+        .filter(|trial| !matches!(trial.status, Status::Ok | Status::Skipped))
+        .collect();
+    for trial in failed.iter().take(MOST_FAILURES) {
+        let line =
+            trial.log.lines().find(|line| line.contains("error")).or(trial.log.lines().next());
+        lines.push(format!(
+            "  {}: {}: {}",
+            trial.status,
+            describe(&trial.params),
+            line.unwrap_or_default()
+        ));
+    }
+    if failed.len() > MOST_FAILURES {
+        lines.push(format!(
+            "  and {} more, with their logs in results.json",
+            failed.len() - MOST_FAILURES
+        ));
+    }
+    lines.extend(skips(trials));
+    match problems - best.len() {
+        0 => {}
+        1 => lines.push("  1 problem has no winner".into()),
+        count => lines.push(format!("  {count} problems have no winner")),
+    }
+    let shown = || best.iter().zip(winners).take(MOST_WINNERS);
+    let rows: Vec<_> =
+        shown().map(|(best, winner)| row(winner, best, &trials[winner.trial])).collect();
+    lines.extend((!rows.is_empty()).then(|| table("  ", &rows)));
+    if best.len() > MOST_WINNERS {
+        lines.push(format!("  and {} more in results.json", best.len() - MOST_WINNERS));
+    }
+    if let Some(first) = winners.first().filter(|first| !trials[first.trial].log.is_empty()) {
+        lines.push(format!("  the compiler said:\n{}", excerpt("    ", &trials[first.trial].log)));
+    }
+    for (_, Crowned { label, trial, .. }) in
+        shown().filter(|(_, winner)| !trials[winner.trial].printed.is_empty())
+    {
+        lines.push(format!(
+            "  {} printed:\n{}",
+            if label.is_empty() { "it" } else { label },
+            excerpt("    ", &trials[*trial].printed)
+        ));
+    }
+    lines.join("\n")
+}
+
+/// The commonest reasons for which trials were skipped.
+fn skips(trials: &[Trial]) -> impl Iterator<Item = String> {
+    let mut counts = BTreeMap::new();
+    for trial in trials.iter().filter(|trial| trial.status == Status::Skipped) {
+        *counts.entry(&trial.log).or_insert(0_u64) += 1;
+    }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    let line = |(reason, count)| format!("  {count} skipped: {reason}");
+    counts.into_iter().take(MOST_SKIP_REASONS).map(line)
+}
+
+fn row(
+    Crowned { label, name, unchecked, .. }: &Crowned,
+    best: &Best,
+    trial: &Trial,
+) -> Vec<String> {
+    let winner = &best.winner;
+    let [low, high] = winner.interval_ms.map(figure);
+    let mut row = Vec::from_iter((!label.is_empty()).then(|| label.to_owned()));
+    let interval =
+        if winner.samples_ms.len() > 1 { format!(" [{low}, {high}]") } else { String::new() };
+    row.push(format!("{} ms{interval}", figure(winner.time_ms)));
+    row.extend(best.metrics.iter().map(|(name, value)| format!("{} {name}", figure(*value))));
+    let except = if unchecked.is_empty() {
+        String::new()
+    } else {
+        format!(" except for {}", unchecked.join(", "))
+    };
+    row.push(match (best.checked, trial.worst_error) {
+        (false, _) => "not validated".into(),
+        (true, Some(error)) if error > 0.0 => {
+            format!("validated{except} (worst error {error:.1e})")
+        }
+        (true, _) => format!("validated{except}"),
+    });
+    if !winner.params.is_empty() {
+        let ties = if best.ties.len() > 1 {
+            format!(" (tied with {})", counted(best.ties.len() as u64 - 1, "other"))
+        } else {
+            String::new()
+        };
+        row.push(format!("winner: {name}{ties}"));
+    }
+    row
+}
+
+/// "24 trials: 21 ok, 2 crash, 1 wrong".
+fn census<'a>(trials: impl Iterator<Item = &'a Trial>) -> String {
+    let mut counts = BTreeMap::new();
+    trials.for_each(|trial| *counts.entry(trial.status).or_insert(0_u64) += 1);
+    let parts: Vec<_> = counts.iter().map(|(status, count)| format!("{count} {status}")).collect();
+    format!("{}: {}", counted(counts.values().sum::<u64>(), "trial"), parts.join(", "))
+}
+
+fn excerpt(indent: &str, log: &str) -> String {
+    let lines: Vec<_> = log.lines().collect();
+    let more = lines.len().saturating_sub(MOST_LOG_LINES);
+    let text = indented(indent, &lines[..lines.len() - more].join("\n"));
+    if more > 0 {
+        format!("{text}\n{indent}and {}", counted(more as u64, "more line"))
+    } else {
+        text
+    }
+}
+
+/// A failed trial, with its log.
+pub fn failure(trial: &Trial) -> String {
+    let what = match trial.status {
+        Status::Ok => "ran",
+        Status::Compile => "does not compile",
+        Status::Launch => "cannot be launched",
+        Status::Crash => "crashed",
+        Status::Timeout => "ran out of time",
+        Status::Bounds => "wrote out of bounds",
+        Status::Wrong => "gave a wrong answer",
+        Status::Skipped => "was skipped",
+    };
+    let who = match (trial.params.is_empty(), &trial.sweep) {
+        (true, _) => "the kernel".into(),
+        (false, None) => describe(&trial.params),
+        (false, Some(sweep)) => {
+            format!("{} on {} in {sweep}", describe(&trial.params), describe(&trial.problem))
+        }
+    };
+    let printed = if trial.printed.is_empty() {
+        String::new()
+    } else {
+        format!("\nit printed:\n{}", excerpt("  ", &trial.printed))
+    };
+    format!("{who} {what} ({}):\n{}{printed}", trial.status, excerpt("  ", &trial.log))
+}
+
+/// Why a problem has no valid variant: the first failure of each class.
+pub fn no_winner(place: &str, problem: &Problem, trials: &[Evaluated]) -> String {
+    let trials = || trials.iter().map(|evaluated| &evaluated.trial);
+    let on =
+        if problem.label.is_empty() { String::new() } else { format!("on {}, ", problem.label) };
+    let firsts: BTreeMap<_, _> = trials().rev().map(|trial| (trial.status, trial)).collect();
+    let failures = firsts.into_values().map(failure).collect::<Vec<_>>().join("\n");
+    match trials().count() {
+        0 => format!(
+            "{place}: {on}the constraints leave no variant; loosen them, or give the parameters more values"
+        ),
+        1 => format!("{place}: {on}{failures}"),
+        _ => format!("{place}: {on}no variant is valid ({})\n{failures}", census(trials())),
+    }
+}

@@ -1,0 +1,236 @@
+//! The run node: one variant's launches on one problem.
+
+use anyhow::Result;
+use graphrun_cache::Digest;
+use graphrun_graph::{Key, Kind, Node, Outcome};
+use graphrun_kernels::worker::{Launched, Lease, Samples, Worker};
+use graphrun_kernels::{Argument, Device, Fault, Job, Timing, Trouble};
+use serde::{Deserialize, Serialize};
+
+use super::build::{self, Build};
+use super::{Data, Slot, Work};
+use crate::input::array::Array;
+use crate::recipe::context::Context;
+
+/// What a run is for.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    /// A trial's time. It may be cut short if it exceeds `slow_ms`, which is not part of the key.
+    Trial { timing: &'a Timing, slow_ms: Option<f64> },
+    /// The winner's outputs.
+    Outputs,
+    /// Both, for a kernel that has no variants.
+    Both(&'a Timing),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Ran {
+    pub samples: Samples,
+    pub printed: String,
+    /// Each output that was not written in full, and a sentence on it.
+    pub unwritten: Vec<(String, String)>,
+    pub files: Vec<OutputFile>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct OutputFile {
+    pub buffer: String,
+    pub name: String,
+    pub blob: Digest,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Run(Result<Ran, Fault>);
+
+impl Outcome for Run {
+    fn blobs(&self) -> Vec<Digest> {
+        self.0.iter().flat_map(|ran| &ran.files).map(|file| file.blob).collect()
+    }
+
+    fn failed(&self) -> bool {
+        self.0.is_err()
+    }
+}
+
+/// A variant that is built, and fits the device and its arguments.
+pub struct Runnable<'a> {
+    pub cx: &'a Context<'a>,
+    /// The problem and the parameters, in words.
+    pub name: String,
+    pub work: &'a Work,
+    pub build: Build<'a>,
+    pub job: Job,
+}
+
+impl<'a> Runnable<'a> {
+    pub fn prepare(
+        cx: &'a Context<'a>,
+        device: &Device,
+        lease: &mut Lease,
+        problem: &str,
+        variant: String,
+        work: &'a Work,
+    ) -> Result<Result<Self, Fault>> {
+        let variant = match work.program.source.files().first() {
+            Some((main, _)) if variant.is_empty() => main.clone(),
+            _ => variant,
+        };
+        let node = build::node(&variant, &work.program, device);
+        let mut job = work.job(node.digest());
+        if let Err(fault) = job.check_limits(device) {
+            return Ok(Err(fault));
+        }
+        let build =
+            Build::demand(cx, lease, node, &work.program, &Vec::from_iter(work.data_names()))?;
+        Ok(build.and_then(|build| {
+            job.check_signatures(&build.kernels(), device)?;
+            job.mark_writable(&build.kernels());
+            Ok(Self { cx, name: format!("{problem} {variant}").trim().into(), work, build, job })
+        }))
+    }
+
+    /// Names the launches and their inputs, however they are timed.
+    pub fn identity(&self) -> Digest {
+        self.key("launch").digest()
+    }
+
+    fn key(&self, action: &str) -> Key {
+        let kernels = self.build.kernels();
+        let mut key = Key::new(Kind::Run, action).content("the program", self.job.program);
+        for (position, launch) in self.job.launches.iter().enumerate() {
+            let prefix =
+                if position == 0 { String::new() } else { format!("launch {} ", position + 1) };
+            let local = launch.local.as_ref().map(|local| format!("{local:?}")).unwrap_or_default();
+            key = key
+                .text(format!("{prefix}entry"), &launch.entry)
+                .text(format!("{prefix}global size"), format!("{:?}", launch.global));
+            key = key.text(format!("{prefix}local size"), local);
+            let kernel = kernels.iter().find(|kernel| kernel.name() == launch.entry);
+            for (index, argument) in launch.arguments.iter().enumerate() {
+                let name = kernel
+                    .and_then(|kernel| kernel.parameter_name(index))
+                    .map_or_else(|| (index + 1).to_string(), String::from);
+                let value = match argument {
+                    Argument::Scalar(scalar) => format!("{scalar} ({})", scalar.element()),
+                    Argument::Buffer(name) => format!("buffer {name}"),
+                    Argument::Local(bytes) => format!("{bytes} local bytes"),
+                };
+                key = key.text(format!("{prefix}argument {name}"), value);
+            }
+        }
+        for Slot { buffer, .. } in &self.work.buffers {
+            let (name, layout) = (&buffer.name, &buffer.layout);
+            let gaps = if layout.is_dense() {
+                String::new()
+            } else {
+                format!(" at {} in {:?}", layout.offset, layout.axes)
+            };
+            key = key.text(
+                format!("buffer {name}"),
+                format!("{:?} {} {:?}{gaps}", buffer.access, buffer.element, layout.shape())
+                    .to_lowercase(),
+            );
+            if let Some(content) = buffer.content {
+                key = key.content(format!("input {name}"), content);
+            }
+        }
+        key.text("timeout", self.job.timeout)
+    }
+
+    /// Gives the node's digest too.
+    pub fn run(&self, lease: &mut Lease, purpose: Purpose) -> Result<(Digest, Result<Ran, Fault>)> {
+        let with_formats = |key: Key| {
+            let outputs = self.work.buffers.iter().filter(|slot| slot.buffer.is_output());
+            outputs.fold(key, |key, slot| {
+                key.text(format!("format of {}", slot.buffer.name), slot.format.extension())
+            })
+        };
+        let node = match purpose {
+            Purpose::Trial { timing, .. } => {
+                Node::new(&self.name, with_timing(self.key("trial 1"), timing))
+            }
+            Purpose::Outputs => {
+                Node::new(format!("outputs of {}", self.name), with_formats(self.key("outputs 1")))
+            }
+            Purpose::Both(timing) => {
+                Node::new(&self.name, with_formats(with_timing(self.key("run 1"), timing)))
+            }
+        };
+        let node = node.after([self.job.program]);
+        let Run(ran) = self.cx.demand(&node, || {
+            self.build.prove(lease)?;
+            lease.attempt(|worker| self.execute(worker, purpose)).map(Run)
+        })?;
+        Ok((node.digest(), ran))
+    }
+
+    fn execute(&self, worker: &mut Worker, purpose: Purpose) -> Result<Ran, Trouble> {
+        let Launched { printed, unwritten } = self.launch(worker)?;
+        let mut ran = Ran { printed, unwritten, ..Ran::default() };
+        if !matches!(purpose, Purpose::Trial { .. }) {
+            for slot in self.work.buffers.iter().filter(|slot| slot.buffer.is_output()) {
+                let buffer = slot.buffer.name.clone();
+                let array = Array {
+                    element: slot.buffer.element,
+                    shape: slot.buffer.layout.shape(),
+                    bytes: worker.output(&buffer)?,
+                };
+                let _busy = self.cx.busy()?;
+                let blob = self.cx.store().put_blob(&array.encode(slot.format)?)?;
+                ran.files.push(OutputFile {
+                    name: format!("{buffer}.{}", slot.format.extension()),
+                    buffer,
+                    blob,
+                });
+            }
+        }
+        ran.samples = match purpose {
+            Purpose::Trial { timing, slow_ms } => {
+                self.cx.phase("time", || worker.time(timing, slow_ms))?
+            }
+            Purpose::Outputs => Samples::default(),
+            Purpose::Both(timing) => self
+                .cx
+                .phase("time", || worker.race(std::slice::from_ref(&self.job), timing))?
+                .pop()
+                .unwrap_or_default(),
+        };
+        self.cx.phase("store the binary", || self.build.refine(worker))?;
+        Ok(ran)
+    }
+
+    /// Runs it once on fresh inputs, in a worker that drops whatever else it held.
+    pub fn launch(&self, worker: &mut Worker) -> Result<Launched, Trouble> {
+        worker.keep_only(self.work.data_names().chain([self.job.program]).collect())?;
+        self.install(worker)?;
+        self.cx.phase("launch", || worker.launch(&self.job))
+    }
+
+    /// Gives a worker the program and the inputs.
+    pub fn install(&self, worker: &mut Worker) -> Result<(), Trouble> {
+        self.build.install(worker)?;
+        self.work
+            .buffers
+            .iter()
+            .filter_map(|slot| slot.data.as_ref())
+            .try_for_each(|data| self.send(worker, data))
+    }
+
+    pub fn send(&self, worker: &mut Worker, data: &Data) -> Result<(), Trouble> {
+        if !worker.holds(data.id()) {
+            let array = data.load(self.cx)?;
+            self.cx.phase("send data", || worker.hold(data.id(), array.element, &array.bytes))?;
+        }
+        Ok(())
+    }
+}
+
+pub fn with_timing(key: Key, timing: &Timing) -> Key {
+    let Timing { warmup, repeats, enqueues, host_clock, flush_cache } = timing;
+    let count = |count: &Option<u32>| count.map_or("adaptive".into(), |count| count.to_string());
+    let key = key
+        .text("warm-ups", count(warmup))
+        .text("repeats", count(repeats))
+        .text("enqueues", enqueues);
+    key.text("host clock", host_clock).text("cache flush", flush_cache)
+}

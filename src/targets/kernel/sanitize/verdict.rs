@@ -1,0 +1,204 @@
+//! What the simulator found in a target, for people and as JSON.
+
+use graphrun_kernels::{Source, Status};
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use super::log::Finding;
+use super::simulate::Simulated;
+use super::size::Coverage;
+use crate::input::values::{Values, describe};
+use crate::results::Trial;
+use crate::results::text::{counted, indented};
+use crate::targets::kernel::{Problem, Variant, publish};
+
+const MOST_SHOWN: usize = 20;
+const MOST_UNFINISHED: usize = 3;
+
+pub struct Verdict {
+    /// How many problems the target has.
+    count: u64,
+    pub problems: Vec<Checked>,
+}
+
+/// One problem's variants.
+pub struct Checked {
+    values: Values,
+    /// The variables that were made smaller.
+    smaller: Values,
+    pub coverage: Coverage,
+    space: u64,
+    /// How many variants ran to their end.
+    finished: u64,
+    unfinished: Vec<Trial>,
+    findings: IndexMap<String, Found>,
+}
+
+struct Found {
+    finding: Finding,
+    /// The finding with its lines of source.
+    text: String,
+    variants: Vec<Values>,
+}
+
+impl Checked {
+    pub fn new(problem: &Problem, smaller: &Values, coverage: Coverage, space: u64) -> Self {
+        Self {
+            values: problem.values.clone(),
+            smaller: smaller.clone(),
+            coverage,
+            space,
+            finished: 0,
+            unfinished: Vec::new(),
+            findings: IndexMap::new(),
+        }
+    }
+
+    pub fn add(&mut self, Variant { params, work }: &Variant, outcome: Simulated) {
+        match outcome.fault {
+            None => self.finished += 1,
+            Some(fault) => {
+                let mut trial = Trial::new(None, params.clone(), self.simulated());
+                trial.fail(fault);
+                self.unfinished.push(trial);
+            }
+        }
+        let Ok(work) = work else { return };
+        for finding in outcome.findings {
+            let found = self.findings.entry(finding.identity()).or_insert_with(|| Found {
+                text: with_source(&finding, &work.program.source),
+                finding,
+                variants: Vec::new(),
+            });
+            found.variants.push(params.clone());
+        }
+    }
+
+    fn simulated(&self) -> Values {
+        self.values.clone().into_iter().chain(self.smaller.clone()).collect()
+    }
+
+    fn text(&self) -> String {
+        let variants = match self.space {
+            1 if self.finished == 1 => "the kernel".into(),
+            space => format!("{} of {}", self.finished, counted(space, "variant")),
+        };
+        let mut original = self.values.clone();
+        original.retain(|name, _| self.smaller.contains_key(name));
+        let size = match (self.smaller.is_empty(), self.values.is_empty()) {
+            (false, _) => {
+                format!(" at {}, reduced from {}", describe(&self.smaller), describe(&original))
+            }
+            (true, false) => format!(" at {}", describe(&self.values)),
+            (true, true) => String::new(),
+        };
+        let outcome = match (self.findings.len(), self.finished) {
+            (0, 0) => "nothing was checked".into(),
+            (0, _) => "nothing found".into(),
+            (count, _) => counted(count, "fault"),
+        };
+        let mut lines = vec![format!("{variants}{size}: {outcome}")];
+        if self.coverage != Coverage::Whole {
+            let races = if self.coverage == Coverage::Ends { "" } else { ", and not for races" };
+            lines.push(format!(
+                "only the first and the last work-group were checked{races}: the problem is large \
+                 and could not be reduced; --set can give it a smaller size"
+            ));
+        }
+        for Found { text, variants, .. } in self.findings.values().take(MOST_SHOWN) {
+            lines.push(text.clone());
+            lines.extend(match &variants[..] {
+                [only] if only.is_empty() => None,
+                [only] => Some(format!("  in {}", describe(only))),
+                all => Some(format!("  in {} variants, first {}", all.len(), describe(&all[0]))),
+            });
+        }
+        if self.findings.len() > MOST_SHOWN {
+            lines
+                .push(format!("and {} more, which --json lists", self.findings.len() - MOST_SHOWN));
+        }
+        if !self.findings.is_empty() && !self.smaller.is_empty() {
+            lines.push("if the kernel is not meant for this size, give it one with --set".into());
+        }
+        let worth_telling = |trial: &&Trial| self.finished == 0 || trial.status != Status::Skipped;
+        let unfinished: Vec<_> = self.unfinished.iter().filter(worth_telling).collect();
+        lines.extend(unfinished.iter().take(MOST_UNFINISHED).copied().map(publish::failure));
+        if unfinished.len() > MOST_UNFINISHED {
+            lines.push(format!(
+                "and {} more, which --json lists",
+                unfinished.len() - MOST_UNFINISHED
+            ));
+        }
+        lines.join("\n")
+    }
+
+    fn json(&self) -> Value {
+        let finding = |Found { finding, variants, .. }: &Found| {
+            let mut object = json!(finding);
+            object["variants"] = json!(variants);
+            object
+        };
+        let unfinished = |trial: &Trial| json!({ "params": trial.params, "status": trial.status, "log": trial.log });
+        json!({
+            "problem": self.simulated(),
+            "all_work_groups": self.coverage == Coverage::Whole,
+            "races": self.coverage != Coverage::EndsWithoutRaces,
+            "variants": self.space,
+            "checked": self.finished,
+            "findings": Vec::from_iter(self.findings.values().map(finding)),
+            "unchecked": Vec::from_iter(self.unfinished.iter().map(unfinished)),
+        })
+    }
+}
+
+/// In a compiler's manner, so that editors can jump to the place.
+fn with_source(finding: &Finding, source: &Source) -> String {
+    let Finding { message, kernel, places, .. } = finding;
+    let mut lines = Vec::new();
+    for (position, spot) in places.iter().enumerate() {
+        let what = if position == 0 { message } else { "with this" };
+        let who = spot.work_item.as_ref().map(|item| format!("work-item {item} of "));
+        let (file, line, column) = (&spot.file, spot.line, spot.column);
+        lines.push(format!("{file}:{line}:{column}: {what} ({}{kernel})", who.unwrap_or_default()));
+        lines.extend(source.line(file, line).map(|text| format!("    {}", text.trim())));
+    }
+    if lines.is_empty() { format!("{message} ({kernel})") } else { lines.join("\n") }
+}
+
+impl Verdict {
+    pub fn new(count: u64) -> Self {
+        Self { count, problems: Vec::new() }
+    }
+
+    pub fn text(&self, target: &str) -> String {
+        let mut lines = vec![format!("{target} under Oclgrind")];
+        lines.extend(self.problems.iter().map(|problem| indented("  ", &problem.text())));
+        let left = self.count.saturating_sub(self.problems.len() as u64);
+        lines.extend(
+            (left > 0).then(|| format!("  not checked: {}", counted(left, "more problem"))),
+        );
+        lines.join("\n")
+    }
+
+    pub fn json(&self) -> Value {
+        self.problems.iter().map(Checked::json).collect()
+    }
+
+    /// Why the target fails, if it does. A variant that the compiler or the device would refuse
+    /// can do no harm, but silence about a kernel that never ran would be no answer.
+    pub fn failure(&self) -> Option<String> {
+        let faults: usize = self.problems.iter().map(|problem| problem.findings.len()).sum();
+        let mut unfinished = self.problems.iter().flat_map(|problem| &problem.unfinished);
+        let is_harmful = |trial: &&Trial| {
+            matches!(trial.status, Status::Crash | Status::Timeout | Status::Bounds)
+        };
+        if faults > 0 {
+            Some(format!("Oclgrind found {}", counted(faults, "fault")))
+        } else if let Some(trial) = unfinished.find(is_harmful) {
+            Some(publish::failure(trial))
+        } else {
+            let none_ran = self.problems.iter().all(|problem| problem.finished == 0);
+            none_ran.then(|| "no variant ran under Oclgrind".into())
+        }
+    }
+}

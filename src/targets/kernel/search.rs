@@ -1,0 +1,210 @@
+//! Spends a problem's budget on the points that a search proposes.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use graphrun_cache::{Digest, Record};
+use graphrun_kernels::{Status, Timing};
+use graphrun_tune::{Search, Space, Strategy};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::sweep::{Evaluated, Sweep};
+use super::{Problem, Settings, Strictness, build};
+use crate::input::budget::Budget;
+use crate::input::values::Values;
+use crate::results::provenance::BuiltWith;
+
+/// Without a budget, a space of up to this many points is covered, and a larger one gets `USUAL_BUDGET`.
+const SMALL_SPACE: u64 = 256;
+const USUAL_BUDGET: u64 = 200;
+/// A variant that is skipped, or repeats the work of another, costs no budget, up to this many for each evaluation.
+const MOST_SKIPS: u64 = 100;
+/// How far ahead a search that does not learn is asked, so that workers seldom wait for each other.
+const BLIND_AHEAD: usize = 1024;
+
+/// For a verification, which compares no time and needs every recorded winner to be valid.
+pub fn settle_for_answers(settings: &mut Settings) {
+    settings.timing = Timing { warmup: Some(0), repeats: Some(1), ..Timing::default() };
+    settings.strictness = Strictness::NeedsWinner;
+}
+
+/// Given recorded winners, the problem with its own as its only variant; `None` if it had none.
+pub fn narrowed<'a>(
+    problem: Problem<'a>,
+    winners: Option<&[BuiltWith]>,
+) -> Result<Option<Problem<'a>>> {
+    let Some(winners) = winners else { return Ok(Some(problem)) };
+    let Some(winner) = winners.iter().find(|winner| winner.is_for(&problem.sweep, &problem.values))
+    else {
+        return Ok(None);
+    };
+    if problem.space.params().is_empty() {
+        return Ok(Some(problem));
+    }
+    // Not looked up in the problem's space, which may be another on another device.
+    let (names, point): (Vec<_>, Vec<_>) =
+        winner.point.as_ref().unwrap_or(&winner.params).clone().into_iter().unzip();
+    let space = Arc::new(Space::from_points(&names, &[point])?);
+    Ok(Some(Problem { space, starts: Vec::new(), ..problem }))
+}
+
+impl Sweep<'_> {
+    /// The trials, in the order proposed. `share` is this problem's part of a budget in seconds.
+    pub fn search(&self, share: f64) -> Result<Vec<Evaluated>> {
+        let (choices, size) = (self.cx.run.choices, self.problem.space.len());
+        let seed = choices.seed.unwrap_or(self.settings.seed);
+        let strategy = choices.strategy.or(self.settings.strategy).unwrap_or_default();
+        let by_default = match self.problem.budget {
+            _ if strategy == Strategy::Exhaustive => size,
+            Some(budget) => budget,
+            None if size <= SMALL_SPACE => size,
+            None => USUAL_BUDGET,
+        };
+        let starts = self.starts()?;
+        let mut search = Search::new(&self.problem.space, strategy, seed, &starts);
+        match choices.budget.or(self.settings.budget).unwrap_or(Budget::Evaluations(by_default)) {
+            Budget::Evaluations(count) if count >= size => self.spend(
+                &mut Search::new(&self.problem.space, Strategy::Exhaustive, seed, &starts),
+                true,
+                size,
+                None,
+            ),
+            Budget::Evaluations(count) => {
+                self.spend(&mut search, strategy != Strategy::Guided, count, None)
+            }
+            // How far the time went is remembered; else each rerun would go further.
+            Budget::Seconds(seconds) => {
+                let key = self.memory_key(&("evaluations", seconds, strategy, seed, &starts))?;
+                if let Some(count) = self.recall(key) {
+                    return self.spend(&mut search, false, count, None);
+                }
+                let deadline = Duration::try_from_secs_f64(seconds * share)
+                    .ok()
+                    .and_then(|time| Instant::now().checked_add(time));
+                let trials = self.spend(&mut search, false, size, deadline)?;
+                self.remember(
+                    key,
+                    &trials
+                        .iter()
+                        .filter(|evaluated| evaluated.trial.status != Status::Skipped)
+                        .count(),
+                )?;
+                Ok(trials)
+            }
+        }
+    }
+
+    fn spend(
+        &self,
+        search: &mut Search,
+        blind: bool,
+        budget: u64,
+        deadline: Option<Instant>,
+    ) -> Result<Vec<Evaluated>> {
+        let (mut trials, mut proposed, mut spent) = (Vec::new(), VecDeque::new(), 0);
+        let (mut runs, mut tried) = (HashSet::new(), 0);
+        let covers_all = budget >= self.problem.space.len() && deadline.is_none();
+        let in_time =
+            |spent| spent == 0 || deadline.is_none_or(|deadline| Instant::now() < deadline);
+        while spent < budget && tried < budget.saturating_mul(MOST_SKIPS) && in_time(spent) {
+            while proposed.is_empty() || (blind && proposed.len() < BLIND_AHEAD) {
+                let batch = search.propose();
+                if batch.is_empty() {
+                    break;
+                }
+                proposed.extend(batch);
+            }
+            let most = if deadline.is_some() { self.cx.run.jobs } else { usize::MAX };
+            let points: Vec<_> =
+                proposed.drain(..proposed.len().min(most).min((budget - spent) as usize)).collect();
+            if points.is_empty() {
+                break;
+            }
+            for evaluated in self.evaluate(&points)? {
+                let trial = &evaluated.trial;
+                search.observe(
+                    evaluated.point,
+                    trial.time_ms.map(|time_ms| self.cost(&trial.params, time_ms)).transpose()?,
+                );
+                tried += 1;
+                if evaluated.run.is_some_and(|run| !runs.insert(run)) && !covers_all {
+                    continue;
+                }
+                spent += u64::from(trial.status != Status::Skipped);
+                trials.push(evaluated);
+            }
+        }
+        Ok(trials)
+    }
+
+    fn starts(&self) -> Result<Vec<u64>> {
+        let mut starts = Vec::new();
+        if self.cx.run.choices.warm_start {
+            // The first answer stands for this kernel, since the winners change with every search.
+            let key = self.memory_key(&"warm start")?;
+            let winners: Vec<Values> =
+                self.recall(key).or_else(|| self.recall(self.winners_key())).unwrap_or_default();
+            self.remember(key, &winners)?;
+            starts.extend(winners.iter().filter_map(|params| self.problem.point(params)));
+        }
+        starts.extend(&self.problem.starts);
+        Ok(starts)
+    }
+
+    /// Keeps these points for a later `--warm-start`.
+    pub fn remember_winners(&self, points: &[u64]) -> Result<()> {
+        let winners: Vec<_> = points.iter().map(|&point| self.problem.params(point)).collect();
+        match self.recall::<Vec<Values>>(self.winners_key()) {
+            Some(earlier) if earlier == winners => Ok(()),
+            _ => self.remember(self.winners_key(), &winners),
+        }
+    }
+
+    fn winners_key(&self) -> Digest {
+        Digest::of_value(&(
+            "winners",
+            self.cx.name,
+            &self.problem.sweep,
+            &self.problem.values,
+            &self.pool.device().name,
+        ))
+    }
+
+    /// Names something about this search on this kernel, which a sample of its variants stands for.
+    fn memory_key(&self, what: &impl Serialize) -> Result<Digest> {
+        const SAMPLED: u64 = 64;
+        let space = &self.problem.space;
+        let mut jobs = Vec::new();
+        for point in (0..space.len()).step_by(space.len().div_ceil(SAMPLED).max(1) as usize) {
+            jobs.extend(
+                self.variant(point)?.work.map(|work| {
+                    work.job(build::node("", &work.program, self.pool.device()).digest())
+                }),
+            );
+        }
+        let params: Vec<_> =
+            space.params().iter().map(|param| (&param.name, &param.values)).collect();
+        Ok(Digest::of_value(&(what, self.winners_key(), params, space.len(), jobs)))
+    }
+
+    fn recall<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
+        serde_json::from_slice(&self.cx.store().record(key)?.payload).ok()
+    }
+
+    fn remember(&self, key: Digest, value: &impl Serialize) -> Result<()> {
+        if self.cx.run.policy.dry_run {
+            return Ok(());
+        }
+        self.cx.store().put_record(
+            key,
+            &Record {
+                kind: "search".into(),
+                payload: serde_json::to_vec(value)?,
+                blobs: Vec::new(),
+            },
+        )
+    }
+}

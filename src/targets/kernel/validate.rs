@@ -1,0 +1,108 @@
+//! The validate node: an output against its reference. It is apart from the run node, so that
+//! another tolerance or reference times nothing again.
+
+use anyhow::{Context as _, Result};
+use graphrun_cache::Digest;
+use graphrun_graph::{Key, Kind, Node, Outcome};
+use graphrun_kernels::worker::Lease;
+use graphrun_kernels::{Fault, Status, Tolerance, Verdict};
+use serde::{Deserialize, Serialize};
+
+use super::Check;
+use super::run::{Ran, Runnable};
+use crate::input::array::Array;
+
+#[derive(Serialize, Deserialize)]
+struct Validation(Result<Verdict, Fault>);
+
+impl Outcome for Validation {
+    fn failed(&self) -> bool {
+        !self.0.as_ref().is_ok_and(|verdict| verdict.mismatch.is_none())
+    }
+}
+
+/// What all the checks of a run found.
+#[derive(Default)]
+pub struct Findings {
+    pub checked: usize,
+    pub worst_error: Option<f64>,
+    pub fault: Option<Fault>,
+}
+
+/// Checks the outputs of the run node `run`.
+pub fn validate(
+    runnable: &Runnable,
+    lease: &mut Lease,
+    run: Digest,
+    ran: &Ran,
+) -> Result<Findings> {
+    let mut findings = Findings::default();
+    let mut complaints = Vec::new();
+    for check in &runnable.work.checks {
+        let stored =
+            ran.files.iter().find(|file| file.buffer == check.buffer).map(|file| file.blob);
+        let (name, key) = match stored {
+            Some(blob) => {
+                ("published ", key(check).content(format!("output {}", check.buffer), blob))
+            }
+            None => ("", key(check).content("the launch", runnable.identity())),
+        };
+        let node =
+            Node::new(format!("{name}{} of {}", check.buffer, runnable.name), key).after([run]);
+        let Validation(verdict) = runnable.cx.demand(&node, || match stored {
+            Some(blob) => judge_file(runnable, check, blob),
+            None => judge_in_worker(runnable, lease, check),
+        })?;
+        let verdict = match verdict {
+            Ok(verdict) => verdict,
+            Err(fault) => return Ok(Findings { fault: Some(fault), ..findings }),
+        };
+        findings.checked += verdict.checked;
+        findings.worst_error = Some(findings.worst_error.unwrap_or(0.0).max(verdict.worst_error));
+        let unwritten = ran.unwritten.iter().filter(|(buffer, _)| *buffer == check.buffer);
+        complaints.extend(unwritten.map(|(_, sentence)| sentence.clone()).chain(verdict.mismatch));
+    }
+    findings.worst_error = findings.worst_error.filter(|error| error.is_finite());
+    findings.fault =
+        (!complaints.is_empty()).then(|| Fault::new(Status::Wrong, complaints.join("\n")));
+    Ok(findings)
+}
+
+fn key(check: &Check) -> Key {
+    let key = Key::new(Kind::Validate, "compare 1")
+        .text("buffer", &check.buffer)
+        .content("the reference", check.reference.id());
+    let key = match check.tolerance {
+        Tolerance::Close { atol, rtol } => key.text("atol", atol).text("rtol", rtol),
+        Tolerance::Symmetric(limit) => key.text("relative tolerance", limit),
+        Tolerance::Summed(limit) => key.text("summed tolerance", limit),
+    };
+    key.text("step", check.step).text("mismatches listed", check.listed)
+}
+
+fn judge_file(runnable: &Runnable, check: &Check, blob: Digest) -> Result<Validation> {
+    let cx = runnable.cx;
+    let reference = check.reference.load(cx)?;
+    let _busy = cx.busy()?;
+    let output = Array::decode(
+        cx.store().blob(blob).context("an output has vanished from the store; run again")?,
+    )?;
+    Ok(Validation(Ok(check.expectation().judge(
+        &output.shape,
+        output.values(),
+        reference.values(),
+    ))))
+}
+
+/// A sweep keeps no variant's buffers, so one whose run came from the store is launched again, untimed.
+fn judge_in_worker(runnable: &Runnable, lease: &mut Lease, check: &Check) -> Result<Validation> {
+    runnable.build.prove(lease)?;
+    let verdict = lease.attempt(|worker| {
+        if !worker.has_launched(&runnable.job) {
+            runnable.launch(worker)?;
+        }
+        runnable.send(worker, &check.reference)?;
+        worker.judge(&check.expectation())
+    });
+    verdict.map(Validation)
+}

@@ -1,0 +1,5 @@
+//! The kinds of target, and the nodes that the recipe of each kind demands.
+
+pub mod fetch;
+pub mod kernel;
+pub mod step;

@@ -1,0 +1,7 @@
+//! The commands other than `make`.
+
+mod basics;
+mod compare;
+mod replay;
+mod report;
+mod verify;

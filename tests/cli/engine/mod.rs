@@ -1,0 +1,15 @@
+//! The engine through the command line: keys, the store, publishing, kills and workers elsewhere.
+
+mod cache;
+mod cluster;
+mod concurrency;
+mod disk;
+mod fetch;
+mod formats;
+mod incremental;
+mod keys;
+mod kills;
+mod publishing;
+mod shared_cache;
+mod steps;
+mod watch;

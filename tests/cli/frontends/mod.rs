@@ -1,0 +1,10 @@
+//! The file formats that graphrun reads, and its errors about them.
+
+mod ck;
+mod ck_with;
+mod errors;
+mod limits;
+mod real_files;
+mod t1;
+mod tensile;
+mod tensile_corpus;

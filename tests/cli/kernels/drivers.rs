@@ -1,0 +1,114 @@
+//! Drivers that cache, change, refuse and mistime, played by fake_driver.c.
+
+use std::process::Command;
+
+use crate::support::fixture::{CHECKOUT, Project};
+use crate::support::samples::{MANIFEST, multiples, scale, sweep};
+
+/// `settings` are the fake's variables, without their prefix. It logs to the file `log`.
+fn faked(mut project: Project, settings: &[(&str, &str)]) -> Project {
+    let library = project.root.path().join("fake.so");
+    let mut compile = Command::new("cc");
+    compile.args([
+        "-shared",
+        "-fPIC",
+        &format!("{CHECKOUT}/tests/cli/support/fake_driver.c"),
+        "-Wl,--no-as-needed",
+        "-l:libOpenCL.so.1",
+        "-o",
+    ]);
+    assert!(compile.arg(&library).status().unwrap().success());
+    project.env.insert("OPENCL_DYLIB_PATH".into(), library.display().to_string());
+    project.env.insert("OCL_FAKE_LOG".into(), project.path("../log").display().to_string());
+    project
+        .env
+        .extend(settings.iter().map(|(name, value)| (format!("OCL_FAKE_{name}"), (*value).into())));
+    project
+}
+
+fn take_log(project: &Project) -> String {
+    let log = project.read("../log");
+    project.write("../log", "");
+    log
+}
+
+#[test]
+fn a_second_run_loads_no_driver_and_a_new_launch_compiles_nothing() {
+    let project = faked(scale(), &[]);
+    project.make("");
+    assert!(take_log(&project).contains("__kernel"));
+    project.make("").executed("");
+    assert_eq!(take_log(&project), "");
+    project.make("scale --set shift=1").executed("1 run, 1 validate");
+    assert_eq!(take_log(&project), "loaded\n");
+}
+
+#[test]
+fn a_driver_that_caches_on_the_main_text_sees_a_header_edit() {
+    let project = faked(scale(), &[]);
+    let text = || project.make("scale").status.map(|_| take_log(&project).replace("loaded\n", ""));
+    let before = text();
+    project.edit("inc/deep/b.h", "3 *", "4 *");
+    assert_ne!(text(), before);
+    assert_eq!(project.array::<f32>("results/scale/y.npy"), multiples(4.0));
+}
+
+#[test]
+fn an_edit_during_the_build_belongs_to_the_next_run() {
+    let project = scale();
+    let header = project.path("inc/deep/b.h").display().to_string();
+    let project = faked(project, &[("SWAP", &header)]);
+    project.write("inc/deep/b.h.next", project.read("inc/deep/b.h").replace("3 *", "4 *"));
+    let answer = |reruns| {
+        project.make("scale").executed(reruns);
+        project.array::<f32>("results/scale/y.npy")
+    };
+    assert_eq!(answer("1 build, 1 run, 1 validate"), multiples(3.0));
+    assert_eq!(answer("1 build, 1 run, 1 validate"), multiples(4.0));
+    project.edit("inc/deep/b.h", "4 *", "3 *");
+    assert_eq!(answer(""), multiples(3.0));
+}
+
+#[test]
+fn another_driver_version_misses_binaries_and_timings_only() {
+    let mut project = faked(scale(), &[("DRIVER", "580.1")]);
+    project.make("copy");
+    project.env.insert("OCL_FAKE_DRIVER".into(), "580.2".into());
+    project.run("explain copy").exits(0).says("driver 580.1 -> 580.2");
+    project.make("copy").executed("1 build, 1 run");
+}
+
+#[test]
+fn pocl_without_specialization_gets_a_binary_of_its_own_that_runs() {
+    let mut project = scale();
+    project.make("scale");
+    project.env.insert("POCL_WORK_GROUP_SPECIALIZATION".into(), "0".into());
+    project.make("scale").executed("1 build, 1 run");
+    project.make("scale --set shift=1").executed("1 run, 1 validate");
+    let want = Vec::from_iter(multiples(3.0).iter().map(|y| y + 1.0));
+    assert_eq!(project.array::<f32>("results/scale/y.npy"), want);
+}
+
+#[test]
+fn a_refused_binary_costs_a_warning_and_a_build() {
+    let project = faked(scale(), &[("REFUSE", "1")]);
+    project.make("scale");
+    project.make("scale --remeasure").executed("1 build, 1 run").says("warning").says("refuses");
+    assert_eq!(project.statuses("scale"), ["ok"]);
+}
+
+#[test]
+fn an_impossible_time_cannot_win_and_a_tiny_one_is_kept_exactly() {
+    let project = faked(sweep("", "[1, 2, 400, 900]"), &[("TIMER", "1")]);
+    project.write(
+        "k.cl",
+        "__kernel void k(__global int *y) { for (int i = 0; i < 16; i++) y[i] = i; }",
+    );
+    project.edit(MANIFEST, "global = [16]", "global = ['V']\nmetrics.rate = '1 / time_ms'");
+    project.make("");
+    assert_eq!(project.statuses("k"), ["launch", "launch", "ok", "ok"]);
+    let results = project.json("results/k/results.json");
+    assert!(results["trials"][0]["log"].as_str().unwrap().contains("a time of zero"));
+    assert!(results["trials"][1]["log"].as_str().unwrap().contains("an end before the start"));
+    assert!(project.read("results/k/results.csv").contains("400,ok,0.0004,2500,"));
+}

@@ -1,0 +1,12 @@
+//! Kernel targets: sweeps, drivers, the registry and the library.
+
+mod conditions;
+mod drivers;
+mod gemm_property;
+mod includes;
+mod library;
+mod operations;
+mod packs;
+pub mod registry;
+mod sanitize;
+mod sweeps;

@@ -1,0 +1,51 @@
+//! `use = "gemm"` on a user's arrays, which are row-major.
+
+use crate::support::fixture::Project;
+use crate::support::samples::MANIFEST;
+
+fn product(more: &str) -> Project {
+    let manifest = format!(
+        "[kernel.p]\nuse = 'gemm'\ninputs = {{ a = 'a.npy', b = 'b.npy' }}\ntune.budget = 1\ntiming.repeats = 1\n{more}"
+    );
+    let project = Project::new(&[(MANIFEST, &manifest)]);
+    project.write_array("a.npy", &[2, 3], [1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0]);
+    project.write_array("b.npy", &[3, 1], [1.0_f32, 10.0, 100.0]);
+    project
+}
+
+#[test]
+fn sizes_come_from_the_arrays_and_other_factors_build_nothing() {
+    let project = product("");
+    project.make("").says("GFLOP/s").says("validated");
+    assert_eq!(project.array::<f32>("results/p/d.npy"), [321.0, 654.0]);
+    project.write_array("c.npy", &[2, 1], [1.0_f32, 2.0]);
+    project.edit(MANIFEST, "'b.npy'", "'b.npy', c = 'c.npy'");
+    assert_eq!(project.make("--set alpha=2 --set beta=-1").ran("build"), 0);
+    assert_eq!(project.array::<f32>("results/p/d.npy"), [641.0, 1306.0]);
+}
+
+#[test]
+fn a_transposed_factor_is_stored_the_other_way_round() {
+    let project = product("vars.transpose_a = true");
+    project.run("make").exits(2).says("`b` holds f32 [3, 1]").says("k = 2");
+    project.write_array("b.npy", &[2, 1], [1.0_f32, 10.0]);
+    project.make("");
+    assert_eq!(project.array::<f32>("results/p/d.npy"), [41.0, 52.0, 63.0]);
+}
+
+#[test]
+fn a_broken_copy_of_the_source_fails_the_host_reference() {
+    let project = product("source = 'mine.cl'");
+    project.write("mine.cl", "#define get_group_id(axis) 0\n#include <gemm.cl>\n");
+    project.edit(
+        MANIFEST,
+        "inputs = { a = 'a.npy', b = 'b.npy' }",
+        "vars = { m = 300, n = 300, k = 8 }",
+    );
+    project.run("make").exits(1).says("elements of d differ from the reference");
+}
+
+#[test]
+fn a_misspelt_variable_is_refused() {
+    product("vars.alhpa = 2").run("make").exits(2).says("did you mean `alpha`?");
+}

@@ -1,0 +1,83 @@
+//! Small projects that several modules of tests start from.
+
+use crate::support::fixture::Project;
+
+pub const MANIFEST: &str = "graphrun.toml";
+
+/// `scale` computes `y = 3 x + shift` through two headers, `other` shares none of its files, and
+/// `copy` is a step that reads `y` alone.
+pub fn scale() -> Project {
+    let manifest = r#"
+[kernel.scale]
+source = "scale.cl"
+include = ["inc"]
+options = ["-cl-mad-enable"]
+defines = { UNUSED = 1 }
+vars = { n = 8, shift = 0.0 }
+global = ["n"]
+local = [2]
+timeout = 30
+timing = { repeats = 2 }
+args = [
+  { name = "shift", type = "f32", value = "shift" },
+  { name = "x", type = "f32", shape = ["n"], file = "x.npy" },
+  { name = "y", type = "f32", shape = ["n"], access = "out" },
+]
+check.y = { file = "want.npy", atol = 100.0 }
+
+[kernel.other]
+source = "other.cl"
+global = [1]
+timing = { repeats = 2 }
+args = [{ name = "z", type = "i32", shape = [1], access = "out" }]
+
+[step.copy]
+run = ["cp", "results/scale/y.npy", "copy.npy"]
+inputs = ["results/scale/y.npy"]
+outputs = ["copy.npy"]
+"#;
+    let kernel = "#include <a.h>
+__kernel void scale(float shift, __global const float *x, __global float *y) {
+    y[get_global_id(0)] = times(x[get_global_id(0)]) + shift;
+}
+";
+    let project = Project::new(&[
+        (MANIFEST, manifest),
+        ("scale.cl", kernel),
+        ("inc/a.h", "#include \"deep/b.h\"\n"),
+        ("inc/deep/b.h", "float times(float x) { return 3 * x; }\n"),
+        ("other.cl", "__kernel void other(__global int *z) { *z = 7; }\n"),
+    ]);
+    project.write_array("x.npy", &[8], multiples(1.0));
+    project.write_array("want.npy", &[8], multiples(3.0));
+    project
+}
+
+/// The `x` of [`scale`], times a factor.
+pub fn multiples(factor: f32) -> Vec<f32> {
+    (0..8_u8).map(|index| f32::from(index) * factor).collect()
+}
+
+/// A kernel `k` that must write `y[i] = i`, with `body` after that, tuned over `V` in `values`.
+pub fn sweep(body: &str, values: &str) -> Project {
+    let manifest = format!(
+        r#"
+[kernel.k]
+source = "k.cl"
+global = [16]
+timeout = 3
+timing = {{ repeats = 2 }}
+args = [{{ name = "y", type = "i32", shape = [16], access = "out" }}]
+check.y.file = "want.npy"
+
+[kernel.k.tune]
+params = {{ V = {values} }}
+"#
+    );
+    let kernel = format!(
+        "__kernel void k(__global volatile int *y) {{\n int i = get_global_id(0);\n y[i] = i;\n{body}\n}}\n"
+    );
+    let project = Project::new(&[(MANIFEST, &manifest), ("k.cl", &kernel)]);
+    project.write_array("want.npy", &[16], 0..16_i32);
+    project
+}
