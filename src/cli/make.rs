@@ -8,8 +8,8 @@ use anyhow::Result;
 use graphrun_graph::{Facts, Policy};
 use graphrun_kernels::tidy_path;
 
+use crate::cli::choices::ChoiceArgs;
 use crate::cli::output::{say, say_json};
-use crate::input::choices::Choices;
 use crate::input::error::Exit;
 use crate::make::project::{Goals, Project};
 use crate::make::{Report, Request, Watch, make, make_watching, sanitize};
@@ -27,7 +27,7 @@ pub struct Selection {
     goals: Vec<String>,
 
     #[command(flatten)]
-    choices: Choices,
+    choices: ChoiceArgs,
 }
 
 impl Selection {
@@ -35,7 +35,7 @@ impl Selection {
     pub fn request(&self) -> Result<Request> {
         Ok(Request {
             goals: Goals::parse(&self.goals)?,
-            choices: self.choices.clone(),
+            choices: self.choices.resolve(),
             executor: Executor::default(),
             policy: Policy::default(),
             jobs: std::thread::available_parallelism().map_or(1, usize::from),
@@ -58,8 +58,11 @@ impl Selection {
     /// The project, and the positions of the wanted targets in it.
     pub fn load(&self) -> Result<(Project, Vec<usize>)> {
         let goals = Goals::parse(&self.goals)?;
-        let project =
-            Project::load(&Files::new(&Facts::default()), &goals.origin()?, &self.choices)?;
+        let project = Project::load(
+            &Files::new(&Facts::default()),
+            &goals.origin()?,
+            &self.choices.resolve(),
+        )?;
         let wanted = project.wanted(&goals.targets)?;
         Ok((project, wanted))
     }

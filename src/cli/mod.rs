@@ -1,6 +1,7 @@
 //! The command line: one module for each command.
 
 mod cache;
+mod choices;
 mod compare;
 mod devices;
 mod explain;

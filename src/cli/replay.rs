@@ -6,8 +6,8 @@ use anyhow::Result;
 use graphrun_tune::{Search, Strategy};
 use serde_json::json;
 
+use crate::cli::choices;
 use crate::cli::output::{say, say_json};
-use crate::input::choices;
 use crate::input::error::Exit;
 use crate::input::values::{Values, describe};
 use crate::inspect::replay::Recording;

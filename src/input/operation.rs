@@ -2,12 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OperationName {
     Gemm,
     Softmax,
     Dilate,
+}
+
+impl OperationName {
+    /// Every operation's name, as the user writes it.
+    pub const NAMES: [&str; 3] = ["gemm", "softmax", "dilate"];
 }

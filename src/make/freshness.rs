@@ -49,7 +49,8 @@ impl Loading {
             std::env::current_exe().ok(),
             (request.thorough || request.executor.is_remote()).then(SystemTime::now),
         );
-        let circumstances = Digest::of_value(&(&request.choices, store.id(), cores, program, once));
+        let choices = serde_json::to_string(&request.choices).ok();
+        let circumstances = Digest::of_value(&(choices, store.id(), cores, program, once));
         Self { origin: origin.to_string_lossy().into_owned(), circumstances }
     }
 
@@ -59,7 +60,7 @@ impl Loading {
 
     /// After the front end has read `files`: the setting that all its targets share, and a note of it.
     pub fn loaded(&self, files: &Files, targets: usize) -> Result<(Digest, Note)> {
-        files.watch(Subject::Stat(std::env::current_exe()?))?;
+        files.observe(Subject::Stat(std::env::current_exe()?))?;
         let facts = files.seen();
         let mut findings: Vec<_> =
             facts.iter().map(|&id| Digest::of_value(&files.facts().get(id))).collect();

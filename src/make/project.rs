@@ -184,7 +184,7 @@ fn lower(
     if crate::frontend::ck::recognises(&document) {
         return crate::frontend::ck::lower(files, &document, choices);
     }
-    if let Some(option) = choices.ck_option() {
+    if let Some(option) = choices.ck.first_given() {
         return Err(refusal(format!(
             "{option} is for CK programs, and {} is none",
             path.display()

@@ -20,10 +20,11 @@ pub fn sanitize(request: &Request, progress: &Progress) -> Result<Report> {
     let load = |values: &Values| {
         let mut choices = Choices { unchecked: true, ..request.choices.clone() };
         for (name, value) in values {
-            choices.set.push((name.clone(), serde_json::to_string(value)?));
+            choices.set.push(name.clone(), serde_json::to_string(value)?);
         }
         Project::load(&Files::new(&facts), &origin, &choices)
     };
+    let reload = |values: &Values| load(values).map(|project| project.targets);
     let project = load(&Values::new())?;
     let wanted = project.wanted(&request.goals.targets)?;
     let kernels: Vec<_> = wanted
@@ -52,7 +53,7 @@ pub fn sanitize(request: &Request, progress: &Progress) -> Result<Report> {
             let cx = aside.context(&target.name);
             let mut report = TargetReport::new(&target.name, Standing::Clean);
             let failed = |message: String, exit| Standing::Failed { message, exit };
-            match Sanitizer::new(&cx, &load).and_then(|sanitizer| sanitizer.inspect(kernel)) {
+            match Sanitizer::new(&cx, &reload).and_then(|sanitizer| sanitizer.inspect(kernel)) {
                 Ok(verdict) => {
                     report.summary = verdict.text(&target.name);
                     report.findings = Some(verdict.json());

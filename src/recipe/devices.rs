@@ -129,7 +129,7 @@ impl Devices {
                 let mut worker = Worker::start(&self.launcher)?;
                 let inventory = worker.inventory()?;
                 for library in inventory.libraries.into_iter().filter(|_| !remote) {
-                    files.watch(Subject::Stat(library))?;
+                    files.observe(Subject::Stat(library))?;
                 }
                 (note(serde_json::to_string(&inventory.devices)?), Some(worker))
             }
@@ -146,12 +146,12 @@ impl Devices {
 /// Depends on whatever tells the OpenCL loader which drivers there are.
 fn watch_loader(files: &Files) -> Result<()> {
     for prefix in VARIABLES {
-        files.watch(Subject::Variables(prefix.into()))?;
+        files.observe(Subject::Variables(prefix.into()))?;
     }
     // New hardware, and a driver's kernel module, take a restart.
-    files.watch(Subject::File("/proc/sys/kernel/random/boot_id".into()))?;
-    files.watch(Subject::Stat("/etc/ld.so.cache".into()))?;
-    files.watch(Subject::Stat(std::env::current_exe()?))?;
+    files.observe(Subject::File("/proc/sys/kernel/random/boot_id".into()))?;
+    files.observe(Subject::Stat("/etc/ld.so.cache".into()))?;
+    files.observe(Subject::Stat(std::env::current_exe()?))?;
     let named = ["OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH", "OCL_ICD_FILENAMES", "OPENCL_DYLIB_PATH"]
         .map(std::env::var);
     let named = named
@@ -162,7 +162,7 @@ fn watch_loader(files: &Files) -> Result<()> {
     for path in named.chain(["/etc/OpenCL/vendors"]).map(Path::new) {
         let inside = files.names_in(path)?.unwrap_or_default();
         for file in inside.iter().map(|name| path.join(name)).chain([PathBuf::from(path)]) {
-            files.watch(Subject::Stat(file))?;
+            files.observe(Subject::Stat(file))?;
         }
     }
     Ok(())

@@ -60,7 +60,7 @@ impl<'a> Files<'a> {
     }
 
     /// Sees the same files, but keeps its own record of them.
-    pub fn aside(&self) -> Self {
+    pub fn with_new_record(&self) -> Self {
         Self {
             needs: self.needs.clone(),
             store: self.store,
@@ -70,7 +70,7 @@ impl<'a> Files<'a> {
     }
 
     /// In a bundle, the files and folders that it has from outside the project, by their first paths.
-    pub fn brought_along(&self) -> Option<Vec<PathBuf>> {
+    pub fn bundled_outside_paths(&self) -> Option<Vec<PathBuf>> {
         let entries =
             self.bundled.then(|| walkdir::WalkDir::new(paths::OUTSIDE).sort_by_file_name())?;
         Some(
@@ -112,7 +112,7 @@ impl<'a> Files<'a> {
     }
 
     /// Depends on something without making it an input in the provenance.
-    pub fn watch(&self, subject: Subject) -> Result<Option<Content>> {
+    pub fn observe(&self, subject: Subject) -> Result<Option<Content>> {
         let (id, content) =
             self.facts.observe(subject.clone()).map_err(|error| match &subject {
                 Subject::File(path) | Subject::Stat(path) | Subject::Folder(path) => {
@@ -125,7 +125,7 @@ impl<'a> Files<'a> {
     }
 
     pub fn variable(&self, name: &str) -> Result<Option<String>> {
-        self.watch(Subject::Variable(name.into()))?;
+        self.observe(Subject::Variable(name.into()))?;
         Ok(std::env::var_os(name).map(|value| value.to_string_lossy().into_owned()))
     }
 
@@ -171,7 +171,7 @@ impl<'a> Files<'a> {
     pub fn content(&self, path: &Path) -> Result<Option<Content>> {
         let content = match self.published(path)? {
             Some((listing, rest)) => listing.get(&*rest.to_string_lossy()).copied(),
-            None => self.watch(Subject::File(self.locate(path)))?,
+            None => self.observe(Subject::File(self.locate(path)))?,
         };
         content.inspect(|content| self.note_input(path, content.digest));
         Ok(content)
@@ -205,7 +205,7 @@ impl<'a> Files<'a> {
         }
         let (id, bytes) = self.facts.read(&self.locate(path), limit).map_err(|error| {
             // A header that cannot be read is an error only in the variants that include it.
-            let _ = self.watch(Subject::Stat(path.into()));
+            let _ = self.observe(Subject::Stat(path.into()));
             unreadable(path, &error)
         })?;
         self.depend_on(&[id]);
@@ -247,7 +247,7 @@ impl<'a> Files<'a> {
         }
         let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
         let folder = &self.locate(folder);
-        if self.watch(Subject::Folder(folder.into()))?.is_none() {
+        if self.observe(Subject::Folder(folder.into()))?.is_none() {
             return Ok(None);
         }
         let entries = fs::read_dir(folder).map_err(|error| unreadable(folder, &error))?;
@@ -294,7 +294,7 @@ impl<'a> Files<'a> {
         for folder in std::env::split_paths(folders) {
             let path = std::path::absolute(folder.join(name))?;
             if let Some(content) = self
-                .watch(Subject::File(path.clone()))
+                .observe(Subject::File(path.clone()))
                 .ok()
                 .flatten()
                 .filter(|content| content.executable)

@@ -22,7 +22,7 @@ impl Provenance {
             manifest: cx.run.origin.into(),
             // The device is recorded by what it is, not by how it was asked for, and a rerun
             // must compare with a reference rather than record it again.
-            choices: Choices { device: None, record: false, ..cx.run.choices.clone() },
+            choices: Choices { device: None, ..cx.run.choices.without_recording() },
             device,
             programs,
             inputs,

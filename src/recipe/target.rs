@@ -88,8 +88,8 @@ impl Artifact {
 /// The answer of `graphrun plan`.
 #[derive(Default, Serialize)]
 pub struct Plan {
-    pub sweeps: Vec<Outline>,
-    pub needs: Vec<Dependency>,
+    pub sweeps: Vec<SweepSize>,
+    pub needs: Vec<Prerequisite>,
     /// The spaces that `graphrun export` can list.
     #[serde(skip)]
     pub spaces: Vec<Arc<Space>>,
@@ -97,7 +97,7 @@ pub struct Plan {
 
 /// The size of a sweep.
 #[derive(Serialize)]
-pub struct Outline {
+pub struct SweepSize {
     pub name: String,
     /// The raw cross product.
     pub permutations: u128,
@@ -108,7 +108,7 @@ pub struct Outline {
 
 /// Something that a file needs from its surroundings.
 #[derive(Serialize)]
-pub struct Dependency {
+pub struct Prerequisite {
     pub name: String,
     pub found: bool,
 }

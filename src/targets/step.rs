@@ -12,8 +12,8 @@ use crate::input::document::Place;
 use crate::input::paths::{confined, owner};
 use crate::recipe::context::Context;
 use crate::recipe::files::{Files, Listing};
-use crate::recipe::sandbox::{Finished, Sandbox};
-use crate::recipe::target::{Artifact, Dependency, Plan, Product, Recipe};
+use crate::recipe::sandbox::{CommandOutput, Sandbox};
+use crate::recipe::target::{Artifact, Plan, Prerequisite, Product, Recipe};
 use crate::results::text::indented;
 
 pub struct Step {
@@ -92,7 +92,7 @@ impl Step {
         }
         let busy = cx.busy()?;
         let mut command = sandbox.command(&sandbox.folder().join(program));
-        let Finished { status, log } =
+        let CommandOutput { status, log } =
             sandbox.run(command.args(&self.run[1..]).envs(&self.env)).with_context(|| {
                 format!("`{}` ({}) did not run", self.command_line(), self.place.line())
             })?;
@@ -196,7 +196,7 @@ impl Recipe for Step {
     fn plan(&self, files: &Files, plan: &mut Plan) -> Result<()> {
         let name = &self.run[0];
         if self.own_program.is_none() && !plan.needs.iter().any(|need| need.name == *name) {
-            plan.needs.push(Dependency {
+            plan.needs.push(Prerequisite {
                 name: name.clone(),
                 found: self.find_program(files)?.is_some(),
             });

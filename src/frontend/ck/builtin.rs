@@ -147,7 +147,7 @@ fn opencl(files: &Files) -> Result<Found> {
         ("/usr/local/cuda", Some("lib64")),
         ("/opt/rocm", Some("lib")),
     ] {
-        if files.watch(Subject::File(Path::new(root).join("include/CL/cl.h")))?.is_some() {
+        if files.observe(Subject::File(Path::new(root).join("include/CL/cl.h")))?.is_some() {
             provider.includes.push(format!("{root}/include"));
             provider.library_folders.extend(lib.map(|lib| format!("{root}/{lib}")));
             return Ok(Ok(provider.export("CK_ENV_LIB_OPENCL", root)));

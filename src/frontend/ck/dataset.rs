@@ -139,17 +139,17 @@ impl Dataset {
 
 fn only_match(files: &Files, repositories: &Repositories, tags: &[String]) -> Result<Entry> {
     // The datasets that are passed over are no inputs in the provenance.
-    let aside = files.aside();
+    let separate = files.with_new_record();
     let mut matches = Vec::new();
     for entry in repositories.all("dataset")? {
         let reader =
-            if crate::input::paths::owner(&entry.folder).is_some() { files } else { &aside };
+            if crate::input::paths::owner(&entry.folder).is_some() { files } else { &separate };
         if reader.content(&entry.manifest())?.is_some() {
             let description: Description = reader.document(&entry.manifest())?.parse()?;
             matches.extend(tags.iter().all(|tag| description.tags.contains(tag)).then_some(entry));
         }
     }
-    files.depend_on(&aside.seen());
+    files.depend_on(&separate.seen());
     let tags = tags.join(", ");
     match matches.len() {
         1 => Ok(matches.remove(0)),

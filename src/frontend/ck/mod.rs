@@ -62,7 +62,7 @@ pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Resu
         Some(own_manifest) => manifest::lower(&own_manifest, &Choices::default(), None)?,
         None => Vec::new(),
     };
-    let recipe = match choices.with {
+    let recipe = match choices.ck.with {
         Some(usage) => stand_in::recipe(program, usage)?,
         None => recipe::of(program)?,
     };

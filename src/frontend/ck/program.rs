@@ -56,7 +56,7 @@ impl Program {
             );
         }
         if let Some(name) =
-            choices.command.as_ref().filter(|name| !meta.run_cmds.contains_key(*name))
+            choices.ck.command.as_ref().filter(|name| !meta.run_cmds.contains_key(*name))
         {
             let hint = suggestion(name, meta.run_cmds.keys().map(String::as_str));
             return Err(refusal(format!("there is no command `{name}`{hint}{}", commands(&meta))));
@@ -82,7 +82,7 @@ impl Program {
     /// The command to run, unless that is still open.
     pub fn command_name(&self) -> Option<&str> {
         let only = self.meta.run_cmds.keys().next().filter(|_| self.meta.run_cmds.len() == 1);
-        self.choices.command.as_ref().or(only).map(String::as_str)
+        self.choices.ck.command.as_ref().or(only).map(String::as_str)
     }
 
     /// What the chosen command depends on, or else what any does.
@@ -106,7 +106,7 @@ impl Program {
             })
             .collect();
         for dependency in
-            self.possible_dependencies().iter().filter(|_| self.choices.with.is_none())
+            self.possible_dependencies().iter().filter(|_| self.choices.ck.with.is_none())
         {
             let provider =
                 self.providers.iter().find(|provider| provider.answers(&dependency.query));
@@ -138,7 +138,7 @@ impl Program {
         })?;
         let command = &self.meta.run_cmds[name];
         let dataset =
-            Dataset::choose(files, repositories, command, self.choices.dataset.as_deref())?;
+            Dataset::choose(files, repositories, command, self.choices.ck.dataset.as_deref())?;
         let variables = self.variables(Some(command), dataset.as_ref());
         Ok(Invocation {
             name,

@@ -205,7 +205,7 @@ fn add_package(
     let Some((program, _)) = files.program("pkg-config")? else {
         return Ok(Err("there is no pkg-config on PATH".into()));
     };
-    files.watch(Subject::Variables("PKG_CONFIG_".into()))?;
+    files.observe(Subject::Variables("PKG_CONFIG_".into()))?;
     let ask = |question: &str| {
         let output = Command::new(&program).args([question, "--", package]).output().ok()?;
         output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
@@ -221,7 +221,7 @@ fn add_package(
     let own = words("--variable=pcfiledir").map(|words| PathBuf::from(words.join(" ")));
     for folder in std::env::split_paths(&search).filter(|_| !search.is_empty()).chain(own) {
         for name in files.names_in(&folder)?.unwrap_or_default() {
-            files.watch(Subject::Stat(folder.join(name)))?;
+            files.observe(Subject::Stat(folder.join(name)))?;
         }
     }
     for (words, option, folders, flags) in [

@@ -10,10 +10,10 @@ use super::workshop::Workshop;
 use crate::input::error::{refusal, suggestion};
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
-use crate::recipe::target::{Dependency, Plan, Product, Recipe};
+use crate::recipe::target::{Plan, Prerequisite, Product, Recipe};
 
 pub fn of(program: Program) -> Result<Box<dyn Recipe>> {
-    if let Some(option) = program.choices.tuning_option() {
+    if let Some(option) = program.choices.search.first_given() {
         return Err(refusal(format!(
             "{option} is for kernels, so a CK program takes it only with --with"
         )));
@@ -33,7 +33,7 @@ impl Program {
             .flat_map(|list| list.keys())
             .map(String::as_str)
             .collect();
-        for (name, _) in &self.choices.set {
+        for (name, _) in self.choices.set.iter() {
             if invocation.command.run_time.run_set_env2.contains_key(name) {
                 cx.warn(format!(
                     "--set {name} is outranked by the manifest's `run_set_env2`, as in CK"
@@ -84,7 +84,7 @@ impl Recipe for Program {
             let present = provider::is_present(files, &self.providers, &dependency.query)?;
             *found.entry(dependency.name).or_insert(true) &= present;
         }
-        plan.needs.extend(found.into_iter().map(|(name, found)| Dependency { name, found }));
+        plan.needs.extend(found.into_iter().map(|(name, found)| Prerequisite { name, found }));
         Ok(())
     }
 

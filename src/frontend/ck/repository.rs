@@ -83,7 +83,7 @@ impl<'a> Repositories<'a> {
         }
         roots.extend_from_slice(declared);
         // A bundle has what it needs of the installation on the machine that made it.
-        let Some(brought) = files.brought_along() else {
+        let Some(brought) = files.bundled_outside_paths() else {
             roots.extend(installed(files)?);
             return Ok(Self { files, roots });
         };
@@ -161,14 +161,14 @@ fn installed(files: &Files) -> Result<Vec<PathBuf>> {
     let Some(folder) = named.map(PathBuf::from).or(usual) else { return Ok(Vec::new()) };
     let mut roots = indexmap::IndexSet::new();
     for root in files.names_in(&folder)?.unwrap_or_default().iter().map(|name| folder.join(name)) {
-        if files.watch(graphrun_graph::Subject::File(root.join(MARK)))?.is_some() {
+        if files.observe(graphrun_graph::Subject::File(root.join(MARK)))?.is_some() {
             roots.insert(root);
         }
     }
     let register = folder.join("local/.ck.cache_repo_info.json");
-    if files.watch(graphrun_graph::Subject::File(register.clone()))?.is_some() {
-        let aside = files.aside();
-        let all: IndexMap<String, Registration> = aside.document(&register)?.parse()?;
+    if files.observe(graphrun_graph::Subject::File(register.clone()))?.is_some() {
+        let separate = files.with_new_record();
+        let all: IndexMap<String, Registration> = separate.document(&register)?.parse()?;
         roots.extend(all.into_values().filter_map(|registration| registration.dict.path));
     }
     Ok(roots.into_iter().filter(|root| !root.as_os_str().is_empty()).collect())

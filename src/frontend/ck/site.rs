@@ -14,7 +14,7 @@ use super::ROOT;
 use super::template::is_plain;
 use super::tree::{Changes, Tree};
 use crate::recipe::context::Context;
-use crate::recipe::sandbox::{Finished, Sandbox};
+use crate::recipe::sandbox::{CommandOutput, Sandbox};
 
 /// The sandbox's folder for what is graphrun's own.
 pub const PRIVATE: &str = ".graphrun";
@@ -72,7 +72,7 @@ impl<'a> Site<'a> {
     }
 
     /// Runs a script, which may use the drivers that graphrun's workers would.
-    pub fn run(&self, bash: &Path, script: &Path, folder: &str) -> Result<Finished> {
+    pub fn run(&self, bash: &Path, script: &Path, folder: &str) -> Result<CommandOutput> {
         let folder = Path::new(&self.root).join(folder);
         fs::create_dir_all(&folder)?;
         let mut command: Command = self.sandbox.command(bash);
@@ -87,8 +87,8 @@ impl<'a> Site<'a> {
             .env("CUDA_CACHE_PATH", self.private("cuda"));
         // Python would leave its caches in a provider's folder.
         command.env("PYTHONDONTWRITEBYTECODE", "1");
-        let Finished { status, log } = self.sandbox.run(&mut command)?;
-        Ok(Finished { status, log: self.portable(&log) })
+        let CommandOutput { status, log } = self.sandbox.run(&mut command)?;
+        Ok(CommandOutput { status, log: self.portable(&log) })
     }
 
     /// Stores what is new or altered. Of the tree's files, only the `touched` ones can be. A new link

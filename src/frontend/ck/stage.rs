@@ -19,7 +19,7 @@ use super::usage::{Insight, Usage};
 use super::watch::Watch;
 use crate::input::error::refusal;
 use crate::recipe::context::Context;
-use crate::recipe::sandbox::Finished;
+use crate::recipe::sandbox::CommandOutput;
 use crate::results::text::indented;
 
 /// The private files through which a hook is called.
@@ -176,7 +176,7 @@ impl<'a> Stage<'a> {
             _ => Vec::from_iter(cx.busy()?),
         };
         let start = Instant::now();
-        let Finished { status, log } = site.run(&bash, &main, self.folder)?;
+        let CommandOutput { status, log } = site.run(&bash, &main, self.folder)?;
         let seconds = start.elapsed().as_secs_f64();
         drop(locks);
         let mut opened = watch.opened();

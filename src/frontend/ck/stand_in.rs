@@ -18,7 +18,7 @@ use crate::input::operation::OperationName;
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
-use crate::recipe::target::{Artifact, Outline, Plan, Product, Recipe};
+use crate::recipe::target::{Artifact, Plan, Product, Recipe, SweepSize};
 use crate::results::{self, Metrics, Results};
 use crate::targets::kernel::operation::{Instance, library_params};
 use crate::targets::kernel::{
@@ -212,7 +212,7 @@ impl Workload for StandIn {
         let instance = self.usage.instantiate(&mut values, &Default::default()).map_err(refusal)?;
         let (space, ..) = space(&instance, &Device::typical_gpu())?;
         let (permutations, valid) = (space.permutations(), space.len());
-        plan.sweeps.push(Outline { name: entry.name.clone(), permutations, valid, problems: 1 });
+        plan.sweeps.push(SweepSize { name: entry.name.clone(), permutations, valid, problems: 1 });
         Ok(())
     }
 

@@ -102,7 +102,7 @@ impl Usage {
             let content = match tree.files.get(path) {
                 Some(item) => Some(item.content),
                 None if path.starts_with('/') => {
-                    files.watch(Subject::File(path.into())).ok().flatten()
+                    files.observe(Subject::File(path.into())).ok().flatten()
                 }
                 None => None,
             };

@@ -96,7 +96,7 @@ impl Workshop<'_> {
     }
 
     pub fn validate(&mut self, run: &Run) -> Result<Verdict> {
-        let (cx, record) = (self.cx, self.program.choices.record);
+        let (cx, record) = (self.cx, self.program.choices.ck.record);
         let own = &self.invocation.command.run_time.run_correctness_output_files;
         let names =
             if own.is_empty() { &self.program.meta.run_correctness_output_files } else { own };

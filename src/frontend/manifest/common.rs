@@ -51,6 +51,7 @@ pub fn lower(name: &str, table: &KernelTable, place: &Place, choices: &Choices) 
     check_set(table, choices, place)?;
     let set = |names: &dyn Fn(&str) -> bool| -> Values {
         choices
+            .set
             .values()
             .filter(|(name, _)| names(name))
             .map(|(name, value)| (name.into(), value))
@@ -152,7 +153,7 @@ fn params(
 /// A `--set` value that was meant as a number must not pass for text, which is always true.
 fn check_set(table: &KernelTable, choices: &Choices, place: &Place) -> Result<()> {
     let is_number = |value: &Value| value.as_f64().is_some();
-    for (name, value) in choices.values() {
+    for (name, value) in choices.set.values() {
         let Value::Str(text) = value else { continue };
         let mut variables = table
             .problems

@@ -53,7 +53,7 @@ pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>>
         file.kernel_specification.problem_size.clone().map(|size| (PROBLEM_SIZE.into(), size)),
     );
     let mut set = Values::new();
-    for (name, value) in choices.values() {
+    for (name, value) in choices.set.values() {
         let params =
             || file.configuration_space.tuning_parameters.iter().map(|param| param.name.as_str());
         match problem.get_mut(name) {

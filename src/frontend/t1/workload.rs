@@ -17,7 +17,7 @@ use crate::input::formula::{Misfit, Scope};
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
-use crate::recipe::target::{Dependency, Outline, Plan};
+use crate::recipe::target::{Plan, Prerequisite, SweepSize};
 use crate::results::Metrics;
 use crate::targets::kernel::declared::{Common, FileName, ProgramSpec};
 use crate::targets::kernel::{Problem, Problems, TIMEOUT, Variant, Variants, Work, Workload};
@@ -38,7 +38,7 @@ pub struct Tuning {
 
 impl Workload for Tuning {
     fn outline(&self, files: &Files, plan: &mut Plan) -> Result<()> {
-        plan.sweeps.push(Outline {
+        plan.sweeps.push(SweepSize {
             name: self.name.clone(),
             permutations: self.space.permutations(),
             valid: self.space.len(),
@@ -46,7 +46,7 @@ impl Workload for Tuning {
         });
         plan.spaces.push(Arc::clone(&self.space));
         let name = self.kernel.kernel_file.clone();
-        plan.needs.push(Dependency {
+        plan.needs.push(Prerequisite {
             found: locate(files, &self.folder, &name).is_ok_and(|path| path.is_some()),
             name,
         });

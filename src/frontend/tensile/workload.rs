@@ -15,7 +15,7 @@ use crate::input::error::refusal;
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
-use crate::recipe::target::{Artifact, Outline, Plan};
+use crate::recipe::target::{Artifact, Plan, SweepSize};
 use crate::recipe::terminal::tell;
 use crate::results::text::counted;
 use crate::results::{Metrics, Results};
@@ -44,7 +44,7 @@ impl Benchmark {
 impl Workload for Benchmark {
     fn outline(&self, _files: &Files, plan: &mut Plan) -> Result<()> {
         self.notes.iter().for_each(tell);
-        plan.sweeps.extend(self.config.groups.iter().map(|group| Outline {
+        plan.sweeps.extend(self.config.groups.iter().map(|group| SweepSize {
             name: group.name.clone(),
             permutations: group.fork.permutations.into(),
             valid: group.census.valid,
@@ -72,7 +72,7 @@ impl Workload for Benchmark {
             counted(trials, "trial")
         );
         let advice = "--budget N tries N solutions on each problem";
-        let size = match (cx.run.choices.budget, trials) {
+        let size = match (cx.run.choices.search.budget, trials) {
             (Some(_), _) => format!("{size} without a budget"),
             (None, ..MANY_TRIALS) => size,
             (None, ..=MOST_TRIALS) => format!("{size}; {advice}"),

@@ -64,9 +64,8 @@ impl<'a> Rerun<'a> {
     ) -> Result<Status> {
         let Self { request, bundled, progress, facts, projects, devices, store, .. } = self;
         let own_manifest = || Some((manifest::find()?.display().to_string(), Choices::default()));
-        let definition = recorded.map(|recorded| {
-            (recorded.manifest.clone(), Choices { record: false, ..recorded.choices.clone() })
-        });
+        let definition = recorded
+            .map(|recorded| (recorded.manifest.clone(), recorded.choices.without_recording()));
         let Some((origin, choices)) = definition.or_else(own_manifest) else {
             return Ok(unknown(name, findings));
         };

@@ -25,7 +25,7 @@ pub struct Sandbox<'a> {
     root: tempfile::TempDir,
 }
 
-pub struct Finished {
+pub struct CommandOutput {
     pub status: ExitStatus,
     /// Its standard output and error, interleaved.
     pub log: String,
@@ -63,7 +63,7 @@ impl<'a> Sandbox<'a> {
     }
 
     /// Runs a command to its end.
-    pub fn run(&self, command: &mut Command) -> Result<Finished> {
+    pub fn run(&self, command: &mut Command) -> Result<CommandOutput> {
         // A file rather than a pipe, which a child left in the background would hold open.
         let mut log = tempfile::tempfile_in(self.root.path())?;
         command.stdout(log.try_clone()?).stderr(log.try_clone()?);
@@ -80,7 +80,7 @@ impl<'a> Sandbox<'a> {
         }
         log.seek(SeekFrom::Start(length.saturating_sub(MOST_LOG)))?;
         log.take(length.min(MOST_LOG)).read_to_end(&mut bytes)?;
-        Ok(Finished { status, log: String::from_utf8_lossy(&bytes).trim_end().into() })
+        Ok(CommandOutput { status, log: String::from_utf8_lossy(&bytes).trim_end().into() })
     }
 
     /// Stores the file at a relative path, or all files under it. `None` if nothing is there.

@@ -23,7 +23,7 @@ use crate::input::document::Place;
 use crate::input::error::refusal;
 use crate::recipe::context::Context;
 use crate::recipe::files::{Files, Listing};
-use crate::recipe::target::{Artifact, Dependency, Plan, Product, Recipe};
+use crate::recipe::target::{Artifact, Plan, Prerequisite, Product, Recipe};
 use checksum::{Algorithm, Checksum};
 use git::{Remote, Revision};
 use location::Location;
@@ -202,7 +202,7 @@ impl Recipe for Checkout {
     fn plan(&self, files: &Files, plan: &mut Plan) -> Result<()> {
         if !plan.needs.iter().any(|need| need.name == "git") {
             let found = files.program("git")?.is_some();
-            plan.needs.push(Dependency { name: "git".into(), found });
+            plan.needs.push(Prerequisite { name: "git".into(), found });
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use crate::recipe::context::Context;
 pub fn open_packs(cx: &Context, paths: &[PathBuf], device: &Device) {
     cx.run.packs.get_or_init(|| {
         // A pack saves time and changes no result, so nothing depends on it.
-        let (files, paths) = (cx.files.aside(), cx.run.choices.pack.iter().chain(paths));
+        let (files, paths) = (cx.files.with_new_record(), cx.run.choices.pack.iter().chain(paths));
         let (packs, warnings) =
             Packs::open(paths.map(PathBuf::as_path), |path| files.read(path), device);
         warnings.into_iter().for_each(|warning| cx.run.progress.warn(warning));

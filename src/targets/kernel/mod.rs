@@ -48,7 +48,7 @@ impl Recipe for KernelTarget {
         let pool = cx.pool()?;
         build::open_packs(cx, &self.settings.packs, pool.device());
         let mut settings = self.settings.clone();
-        settings.timing.flush_cache |= cx.run.choices.flush_cache;
+        settings.timing.flush_cache |= cx.run.choices.search.flush_cache;
         if cx.run.winners.is_some() {
             search::settle_for_answers(&mut settings);
         }

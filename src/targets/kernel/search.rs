@@ -55,8 +55,8 @@ impl Sweep<'_> {
     /// The trials, in the order proposed. `share` is this problem's part of a budget in seconds.
     pub fn search(&self, share: f64) -> Result<Vec<Evaluated>> {
         let (choices, size) = (self.cx.run.choices, self.problem.space.len());
-        let seed = choices.seed.unwrap_or(self.settings.seed);
-        let strategy = choices.strategy.or(self.settings.strategy).unwrap_or_default();
+        let seed = choices.search.seed.unwrap_or(self.settings.seed);
+        let strategy = choices.search.strategy.or(self.settings.strategy).unwrap_or_default();
         let by_default = match self.problem.budget {
             _ if strategy == Strategy::Exhaustive => size,
             Some(budget) => budget,
@@ -65,7 +65,12 @@ impl Sweep<'_> {
         };
         let starts = self.starts()?;
         let mut search = Search::new(&self.problem.space, strategy, seed, &starts);
-        match choices.budget.or(self.settings.budget).unwrap_or(Budget::Evaluations(by_default)) {
+        match choices
+            .search
+            .budget
+            .or(self.settings.budget)
+            .unwrap_or(Budget::Evaluations(by_default))
+        {
             Budget::Evaluations(count) if count >= size => self.spend(
                 &mut Search::new(&self.problem.space, Strategy::Exhaustive, seed, &starts),
                 true,
@@ -142,7 +147,7 @@ impl Sweep<'_> {
 
     fn starts(&self) -> Result<Vec<u64>> {
         let mut starts = Vec::new();
-        if self.cx.run.choices.warm_start {
+        if self.cx.run.choices.search.warm_start {
             // The first answer stands for this kernel, since the winners change with every search.
             let key = self.memory_key(&"warm start")?;
             let winners: Vec<Values> =

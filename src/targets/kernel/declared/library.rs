@@ -32,7 +32,7 @@ impl Library {
 
     /// `files` then depends on every program, since any could come to offer a name too.
     pub fn index(&self, files: &Files) -> Result<&Index> {
-        let read = || self.read(&files.aside()).map_err(|error| format!("{error:#}"));
+        let read = || self.read(&files.with_new_record()).map_err(|error| format!("{error:#}"));
         let (index, facts) = self.index.get_or_init(read).as_ref().map_err(refusal)?;
         files.depend_on(facts);
         Ok(index)

@@ -23,7 +23,7 @@ use crate::input::formula::Formula;
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
-use crate::recipe::target::{Outline, Plan};
+use crate::recipe::target::{Plan, SweepSize};
 use variants::DeclaredVariants;
 
 /// The variable that seeds random data.
@@ -189,7 +189,7 @@ impl Declared {
 impl Workload for Declared {
     fn outline(&self, _files: &Files, plan: &mut Plan) -> Result<()> {
         let Common { name, problems, .. } = &self.common;
-        let mut outline = Outline {
+        let mut outline = SweepSize {
             name: name.clone(),
             permutations: 0,
             valid: 0,

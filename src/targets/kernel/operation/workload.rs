@@ -14,7 +14,7 @@ use crate::input::operation::OperationName;
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
-use crate::recipe::target::{Outline, Plan};
+use crate::recipe::target::{Plan, SweepSize};
 use crate::results::Metrics;
 use crate::targets::kernel::declared::{Common, FileName};
 use crate::targets::kernel::{Problem, Problems, Variant, Variants, Workload};
@@ -103,7 +103,7 @@ impl Workload for LibraryKernel {
         let instance = self.instantiate(&mut vars, &Inputs::new())?;
         let (space, ..) = self.space(&instance, &device, &self.common.scope(&device, &vars))?;
         let (name, problems) = (self.common.name.clone(), self.common.problems.len() as u64);
-        plan.sweeps.push(Outline {
+        plan.sweeps.push(SweepSize {
             name,
             permutations: space.permutations(),
             valid: space.len(),

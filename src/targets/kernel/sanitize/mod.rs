@@ -16,8 +16,8 @@ use super::{KernelTarget, Problem, Problems, Variant};
 use crate::input::budget::Budget;
 use crate::input::paths::results_of;
 use crate::input::values::{Values, describe};
-use crate::make::project::Project;
 use crate::recipe::context::Context;
+use crate::recipe::target::Target;
 use crate::results::{self, Results};
 use simulate::Simulator;
 use size::Coverage;
@@ -28,8 +28,8 @@ const MOST_PROBLEMS: usize = 8;
 const SMALL_SPACE: u64 = 64;
 const SAMPLE: u64 = 16;
 
-/// Reads the project again with these variables set.
-type Reload<'a> = &'a dyn Fn(&Values) -> Result<Project>;
+/// Reads the project's targets again with these variables set.
+type Reload<'a> = &'a dyn Fn(&Values) -> Result<Vec<Target>>;
 
 pub struct Sanitizer<'a> {
     cx: &'a Context<'a>,
@@ -89,8 +89,8 @@ impl<'a> Sanitizer<'a> {
         // An error means that the target does not allow this size, as when a file has the true one.
         size::smaller(&free, variants).into_iter().find_map(|smaller| {
             let values = free.clone().into_iter().chain(smaller.clone()).collect();
-            let project = (self.reload)(&values).ok()?;
-            let target = project.targets[project.position(self.cx.name)?].as_kernel()?;
+            let targets = (self.reload)(&values).ok()?;
+            let target = targets.iter().find(|target| target.name == self.cx.name)?.as_kernel()?;
             let Problems { count, mut each } =
                 target.workload.problems(self.cx, self.device()).ok()?;
             let problem = each.next().filter(|_| count == 1)?.ok()?;
@@ -104,7 +104,7 @@ impl<'a> Sanitizer<'a> {
         /// More than any budget in seconds gets through.
         const PLENTY: u64 = 10_000;
         let (choices, size) = (self.cx.run.choices, problem.space.len());
-        let count = match choices.budget {
+        let count = match choices.search.budget {
             Some(Budget::Evaluations(count)) => count,
             Some(Budget::Seconds(_)) => PLENTY,
             None if size <= SMALL_SPACE => size,
@@ -114,7 +114,8 @@ impl<'a> Sanitizer<'a> {
         let winners = self.winners.iter().filter_map(|params| problem.point(params));
         let mut points: IndexSet<_> = winners.chain(problem.starts.iter().copied()).collect();
         let strategy = if count as u64 == size { Strategy::Exhaustive } else { Strategy::Random };
-        let mut search = Search::new(&problem.space, strategy, choices.seed.unwrap_or(0), &[]);
+        let mut search =
+            Search::new(&problem.space, strategy, choices.search.seed.unwrap_or(0), &[]);
         while points.len() < count
             && let batch @ [_, ..] = &search.propose()[..]
         {
@@ -134,7 +135,7 @@ impl<'a> Sanitizer<'a> {
     ) -> Result<()> {
         let (cx, simulator, coverage) = (self.cx, &self.simulator, checked.coverage);
         let start = Instant::now();
-        let is_late = || match cx.run.choices.budget {
+        let is_late = || match cx.run.choices.search.budget {
             Some(Budget::Seconds(seconds)) => start.elapsed().as_secs_f64() > seconds * share,
             _ => false,
         };

@@ -1,0 +1,90 @@
+//! The options that can change what a target gives. They resolve to [`Choices`].
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use graphrun_tune::Strategy;
+
+use crate::input::budget::Budget;
+use crate::input::choices::{Choices, CkOptions, SearchOptions};
+use crate::input::operation::OperationName;
+
+#[derive(Default, clap::Args)]
+pub struct ChoiceArgs {
+    /// Gives a variable another value; may be repeated
+    #[arg(long, value_name = "VAR=VALUE", value_parser = assignment)]
+    set: Vec<(String, String)>,
+
+    /// The device: gpu, cpu, an index or part of a name [default: a GPU if there is one]
+    #[arg(long, env = "GRAPHRUN_DEVICE", value_name = "SELECTOR")]
+    device: Option<String>,
+
+    /// Loads programs from a file that `graphrun pack` wrote; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pack: Vec<PathBuf>,
+
+    /// How many variants to try for each problem, or how long to tune each target, as in 90s
+    #[arg(long, value_name = "N|SECONDSs", help_heading = "Tuning")]
+    budget: Option<Budget>,
+
+    /// The search: guided, random or exhaustive
+    #[arg(long, value_parser = strategy, help_heading = "Tuning")]
+    strategy: Option<Strategy>,
+
+    /// The seed of the search
+    #[arg(long, help_heading = "Tuning")]
+    seed: Option<u64>,
+
+    /// Tries the earlier winners first, which helps after an edit to the kernel
+    #[arg(long, help_heading = "Tuning")]
+    warm_start: bool,
+
+    /// Overwrites the device's cache before every timed launch
+    #[arg(long, help_heading = "Tuning")]
+    flush_cache: bool,
+
+    /// Which of the program's commands to run
+    #[arg(long, value_name = "NAME", help_heading = "CK programs")]
+    command: Option<String>,
+
+    /// A dataset entry, one of its files, or any file
+    #[arg(long, value_name = "ENTRY[:FILE]|FILE", help_heading = "CK programs")]
+    dataset: Option<String>,
+
+    /// Runs the workload on an operation of the library, in place of the program
+    #[arg(long, value_name = "OPERATION", value_parser = operation(), help_heading = "CK programs")]
+    with: Option<OperationName>,
+
+    /// Makes this run's output the reference for later runs
+    #[arg(long, conflicts_with = "with", help_heading = "CK programs")]
+    record: bool,
+}
+
+impl ChoiceArgs {
+    pub fn resolve(&self) -> Choices {
+        let Self { budget, strategy, seed, warm_start, flush_cache, with, record, .. } = *self;
+        let (command, dataset) = (self.command.clone(), self.dataset.clone());
+        Choices {
+            set: self.set.clone().into(),
+            device: self.device.clone(),
+            pack: self.pack.clone(),
+            search: SearchOptions { budget, strategy, seed, warm_start, flush_cache },
+            ck: CkOptions { command, dataset, with, record },
+            unchecked: false,
+        }
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as VAR=VALUE")?;
+    Ok((name.trim().into(), value.into()))
+}
+
+pub fn strategy(name: &str) -> Result<Strategy, serde_json::Error> {
+    serde_json::from_value(name.into())
+}
+
+fn operation() -> impl TypedValueParser<Value = OperationName> {
+    PossibleValuesParser::new(OperationName::NAMES)
+        .try_map(|name| serde_json::from_value::<OperationName>(name.into()))
+}
