@@ -8,6 +8,9 @@
 mod digest;
 mod format;
 mod gc;
+#[cfg(feature = "s3")]
+#[doc(hidden)]
+pub mod http;
 mod index;
 mod journal;
 mod lock;

@@ -2,6 +2,7 @@
 //! trouble with it costs more than a warning.
 
 mod folder;
+#[cfg(feature = "s3")]
 mod s3;
 
 use std::collections::{HashMap, HashSet};
@@ -74,7 +75,13 @@ impl Shared {
         };
         let backend: Box<dyn Backend> = match address.split_once("://") {
             Some(("s3", _)) if offline => return Ok(None),
+            #[cfg(feature = "s3")]
             Some(("s3", place)) => Box::new(s3::S3::from_env(place)?),
+            #[cfg(not(feature = "s3"))]
+            Some(("s3", _)) => bail!(
+                "{VARIABLE} names an S3 bucket, but this program was built without graphrun's \
+                 `s3` feature; turn the feature on, or give a folder"
+            ),
             Some((scheme, _)) => {
                 bail!("{VARIABLE} starts with {scheme}://; give a folder or s3://bucket/prefix")
             }

@@ -11,7 +11,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 use ureq::http::{Response, StatusCode};
-use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
 use super::{Backend, Content};
@@ -71,15 +70,10 @@ impl S3 {
 
     fn agent(&self) -> &Agent {
         self.agent.get_or_init(|| {
-            Agent::config_builder()
-                .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-                .http_status_as_error(false)
+            crate::http::config(PATIENCE)
                 .max_redirects(0)
                 .max_idle_connections(super::UPLOADS_AT_ONCE)
                 .max_idle_connections_per_host(super::UPLOADS_AT_ONCE)
-                .timeout_resolve(Some(PATIENCE))
-                .timeout_connect(Some(PATIENCE))
-                .timeout_per_read(Some(PATIENCE))
                 .timeout_per_write(Some(UPLOAD_PATIENCE))
                 .build()
                 .new_agent()

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use std::ops::{Range, RangeInclusive};
 use std::rc::Rc;
 
+use granit_parser::{Event, Parser, ScalarStyle};
 use graphrun_tune::Value;
 use indexmap::IndexMap;
 use regex::{Captures, Regex};
 use serde_json::Value as Json;
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
 /// The parser holds all tokens of a bracketed list at once, so this bounds its memory.
 const MOST_BYTES: usize = 2 << 20;

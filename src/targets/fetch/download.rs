@@ -12,7 +12,6 @@ use bytesize::ByteSize;
 use graphrun_cache::{Digest, Store};
 use ureq::Agent;
 use ureq::http::{HeaderMap, StatusCode, header};
-use ureq::tls::{RootCerts, TlsConfig};
 use url::Url;
 
 use super::checksum::{Algorithm, Checksum, Hasher};
@@ -27,15 +26,9 @@ const SILENT_ATTEMPTS: u32 = 2;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 
 static AGENT: LazyLock<Agent> = LazyLock::new(|| {
-    Agent::config_builder()
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+    graphrun_cache::http::config(PATIENCE)
         .user_agent(concat!("graphrun/", env!("CARGO_PKG_VERSION")))
         .accept_encoding("identity")
-        .http_status_as_error(false)
-        .timeout_resolve(Some(PATIENCE))
-        .timeout_connect(Some(PATIENCE))
-        .timeout_per_read(Some(PATIENCE))
-        .timeout_per_write(Some(PATIENCE))
         .build()
         .new_agent()
 });

@@ -1,0 +1,206 @@
+//! Arrays as files: NumPy's `.npy`, and grey images.
+
+mod grey;
+mod jpeg;
+mod npy;
+mod png;
+mod pnm;
+
+use anyhow::{Result, bail};
+use graphrun_kernels::{Element, Values};
+
+/// Little-endian elements in row-major order, without gaps.
+#[derive(Debug, PartialEq)]
+pub struct Array {
+    pub element: Element,
+    pub shape: Vec<usize>,
+    pub bytes: Vec<u8>,
+}
+
+/// The kind of file that an array is written as.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Npy,
+    /// A grey image, which can hold only a `u8` array with two axes.
+    Png,
+}
+
+impl Format {
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Npy => "npy",
+            Self::Png => "png",
+        }
+    }
+}
+
+impl Array {
+    pub fn values(&self) -> Values<'_> {
+        Values { element: self.element, bytes: &self.bytes }
+    }
+
+    /// The array's type and shape for a message, such as "f32 [3, 4]".
+    pub fn describe(&self) -> String {
+        format!("{} {:?}", self.element, self.shape)
+    }
+
+    /// Reads a `.npy` file, or an image as 8-bit grey.
+    pub fn decode(file: Vec<u8>) -> Result<Self> {
+        if file.starts_with(npy::MAGIC) {
+            let (element, shape, bytes) = npy::decode(file)?;
+            return Ok(Self { element, shape, bytes });
+        }
+        let image = match file[..] {
+            [0xff, 0xd8, 0xff, ..] => jpeg::decode(&file)?,
+            [0x89, b'P', b'N', b'G', ..] => png::decode(&file)?,
+            [b'P', b'1'..=b'7', ..] => pnm::decode(&file)?,
+            _ => bail!(
+                "it is neither a .npy file nor a JPEG, PNG or PNM image; \
+                 numpy.save writes the former"
+            ),
+        };
+        let shape = vec![image.height, image.width];
+        Ok(Self { element: Element::U8, shape, bytes: image.pixels })
+    }
+
+    pub fn encode(&self, format: Format) -> Result<Vec<u8>> {
+        match (format, &self.shape[..]) {
+            (Format::Npy, shape) => npy::encode(self.element, shape, &self.bytes),
+            (Format::Png, &[height, width]) if self.element == Element::U8 => {
+                png::encode(width, height, &self.bytes)
+            }
+            (Format::Png, _) => bail!("{} cannot be written as an image", self.describe()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+    use rand_xoshiro::Xoshiro256PlusPlus;
+
+    use super::*;
+
+    fn npy(header: &str, body: &[u8]) -> Vec<u8> {
+        [npy::MAGIC, &[1, 0, header.len() as u8 + 1, 0], header.as_bytes(), b"\n", body].concat()
+    }
+
+    #[test]
+    fn both_formats_give_back_what_was_written() {
+        let array =
+            Array { element: Element::U8, shape: vec![2, 3], bytes: vec![1, 2, 3, 4, 5, 250] };
+        for format in [Format::Npy, Format::Png] {
+            assert_eq!(Array::decode(array.encode(format).unwrap()).unwrap(), array);
+        }
+    }
+
+    #[test]
+    fn fortran_order_and_big_endian_are_converted() {
+        let file = npy(
+            "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }",
+            &[0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 1, 0],
+        );
+        let array = Array::decode(file).unwrap();
+        assert_eq!(
+            Vec::from_iter(array.element.decode(&array.bytes)),
+            [1.0, 2.0, 3.0, 4.0, 5.0, 256.0]
+        );
+    }
+
+    #[test]
+    fn a_short_or_foreign_file_is_refused() {
+        let error = |file| format!("{:#}", Array::decode(file).unwrap_err());
+        assert!(
+            error(npy("{'descr': '<f4', 'fortran_order': False, 'shape': (2,), }", &[0; 7]))
+                .contains("8 bytes, but 7 follow")
+        );
+        assert!(
+            error(npy("{'descr': '<c8', 'fortran_order': False, 'shape': (1,), }", &[0; 8]))
+                .contains("<c8")
+        );
+        assert!(error(b"1,2,3".to_vec()).contains("neither"));
+    }
+
+    /// Checks that `file` has the same pixels as the image crate finds in it.
+    fn assert_reads_like_the_image_crate(file: Vec<u8>) {
+        let image = image::load_from_memory(&file).unwrap();
+        let shape = vec![image.height() as usize, image.width() as usize];
+        let bytes = match image.color().has_color() {
+            true => image.into_rgb8().as_chunks().0.iter().map(grey::from_rgb).collect(),
+            false => image.into_luma8().into_raw(),
+        };
+        let start = String::from_utf8_lossy(&file[..file.len().min(70)]).into_owned();
+        let expected = Array { element: Element::U8, shape, bytes };
+        assert_eq!(Array::decode(file).unwrap(), expected, "{start}");
+    }
+
+    #[test]
+    fn every_kind_of_png_is_read() {
+        use ::png::BitDepth::{Eight, Four, One, Sixteen, Two};
+        use ::png::ColorType::{Grayscale, GrayscaleAlpha, Indexed, Rgb, Rgba};
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        let mut noise = |count| Vec::from_iter((0..count).map(|_| random.random::<u8>()));
+        for (color, depths) in [
+            (Grayscale, &[One, Two, Four, Eight, Sixteen][..]),
+            (Indexed, &[One, Two, Four, Eight]),
+            (GrayscaleAlpha, &[Eight, Sixteen]),
+            (Rgb, &[Eight, Sixteen]),
+            (Rgba, &[Eight, Sixteen]),
+        ] {
+            for &depth in depths {
+                let mut file = Vec::new();
+                let mut encoder = ::png::Encoder::new(&mut file, 37, 9);
+                encoder.set_color(color);
+                encoder.set_depth(depth);
+                if color == Indexed {
+                    encoder.set_palette(noise(3 << depth as u8));
+                    encoder.set_trns(noise(2));
+                }
+                let row = (37 * color.samples() * depth as usize).div_ceil(8);
+                encoder.write_header().unwrap().write_image_data(&noise(9 * row)).unwrap();
+                assert_reads_like_the_image_crate(file);
+            }
+        }
+    }
+
+    #[test]
+    fn every_kind_of_pnm_is_read() {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        for max in [1_u16, 15, 100, 255, 256, 1023, 65535] {
+            let mut check = |header: String, channels: usize, is_text: bool| {
+                let mut file = header.into_bytes();
+                for _ in 0..37 * 9 * channels {
+                    let sample = random.random_range(0..=max);
+                    match is_text {
+                        true => file.extend(format!("{sample}\r\n ").bytes()),
+                        false => file.extend(&sample.to_be_bytes()[usize::from(max < 256)..]),
+                    }
+                }
+                assert_reads_like_the_image_crate(file);
+            };
+            for (kind, channels) in [(2, 1), (3, 3), (5, 1), (6, 3)] {
+                check(format!("P{kind}\n# 1 2\n37\t9 #\n{max}\n"), channels, kind < 4);
+            }
+            for (depth, kind) in (1..).zip(["GRAYSCALE", "GRAYSCALE_ALPHA", "RGB", "RGB_ALPHA"]) {
+                let size = format!("HEIGHT 9\nWIDTH 37\nDEPTH {depth}\nMAXVAL {max}");
+                check(format!("P7\n# WIDTH 1\n{size}\nTUPLTYPE {kind}\nENDHDR\n"), depth, false);
+            }
+        }
+        assert_reads_like_the_image_crate(b"P1 3 2\n01 1\n100".into());
+        assert_reads_like_the_image_crate(b"P4 10 2\n\x0a\x80\x23\x7f".into());
+    }
+
+    #[test]
+    fn a_cut_off_image_is_refused() {
+        let array = Array { element: Element::U8, shape: vec![2, 2], bytes: vec![1, 2, 3, 4] };
+        let png = array.encode(Format::Png).unwrap();
+        let pam = b"P7\nWIDTH 1\nHEIGHT 1\nDEPTH 2\nMAXVAL 9\nENDHDR\n12";
+        for file in [&png[..45], b"P1 2 1 01", b"P2 2 1 9 1 2", b"P4 9 1 ab", b"P6 1 1 9 abc", pam]
+        {
+            for length in 0..file.len() {
+                assert!(Array::decode(file[..length].into()).is_err(), "{:?}", &file[..length]);
+            }
+        }
+    }
+}
