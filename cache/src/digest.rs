@@ -23,7 +23,7 @@ impl Digest {
         Ok(Self::of_copy(&mut File::open(path)?, &mut io::sink())?.0)
     }
 
-    /// Copies a stream, and gives the digest and the number of the bytes that passed.
+    /// Copies a stream, and returns the digest and the length of what was copied.
     pub(crate) fn of_copy(
         from: &mut dyn Read,
         to: &mut dyn Write,
@@ -47,7 +47,8 @@ impl Digest {
         Self(bytes)
     }
 
-    /// The digest of a value's binary serialisation, in which fields cannot run into each other.
+    /// The digest of a value's binary serialisation. That form marks where each field ends, so
+    /// `("ab", "c")` and `("a", "bc")` have different digests.
     ///
     /// # Panics
     /// If the type needs a self-describing format, as `#[serde(flatten)]` does.
@@ -74,7 +75,7 @@ impl From<CopyError> for io::Error {
 }
 
 impl fmt::Display for Digest {
-    /// A precision shortens it: `{digest:.8}`.
+    /// Writes hexadecimal. A precision, as in `{digest:.8}`, limits the number of digits.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&blake3::Hash::from(self.0).to_hex())
     }

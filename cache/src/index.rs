@@ -1,8 +1,9 @@
-//! The index in sled: when each record was last used, how often, and the size of the store.
+//! The store's index, a sled database. It says when each record was last used and how often, and
+//! how large the store is.
 //!
-//! It only steers collection and statistics, so it is thrown away and rebuilt at any doubt. Opening
-//! sled costs more than a small run does in all, so runs hand in journals, which are taken in
-//! several at a time.
+//! The index only guides garbage collection and statistics, so it is discarded and rebuilt whenever
+//! it may be damaged. Opening sled takes longer than a whole small run. Each run therefore leaves a
+//! journal in a folder, and the index merges several journals at a time.
 
 use std::collections::HashMap;
 use std::fs;
@@ -14,34 +15,36 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+use crate::files::{children, if_present, with_parent};
+use crate::layout::{FileKind, StoreLayout};
 use crate::lock::Lock;
-use crate::shelf::{Shelf, Sort, children, if_present, with_parent};
 use crate::{Digest, journal};
 
 pub(crate) const FOLDER: &str = "index.sled";
-const SEAL: &str = "index.seal";
+const CHECKSUM: &str = "index.seal";
 const LOCK: &str = "index.lock";
 const SIZE_KEY: &[u8] = b"size";
 const JOURNAL_PREFIX: &str = "added-";
 const MOST_JOURNALS_WAITING: usize = 32;
 
-/// What is known of a record's use.
+/// When a record was last used, and how often.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Usage {
+pub(crate) struct RecordUse {
     pub last: SystemTime,
-    /// The number of runs that it saved work.
+    /// The number of runs that found the record instead of doing the work.
     pub hits: u64,
 }
 
-/// Leaves a journal for the index. Its name says how many bytes its run added.
-pub(crate) fn hand_in(shelf: &Shelf, entries: &[u8]) -> io::Result<()> {
+/// Leaves a run's journal for the index to merge. The file's name says how many bytes the run
+/// added.
+pub(crate) fn submit_journal(layout: &StoreLayout, entries: &[u8]) -> io::Result<()> {
     if entries.is_empty() {
         return Ok(());
     }
-    let folder = shelf.journals();
+    let folder = layout.journals();
     let prefix = format!("{JOURNAL_PREFIX}{}-", journal::added(entries));
-    // Under the lock, or it could be taken in half written.
-    let _lock = Lock::take(&shelf.0.join(LOCK))?;
+    // Without the lock, another process could merge the journal while it is half written.
+    let _lock = Lock::take(&layout.0.join(LOCK))?;
     let create =
         || tempfile::Builder::new().prefix(&prefix).disable_cleanup(true).tempfile_in(&folder);
     let mut file = with_parent(&folder.join(&prefix), create)?;
@@ -50,45 +53,47 @@ pub(crate) fn hand_in(shelf: &Shelf, entries: &[u8]) -> io::Result<()> {
     file.as_file().set_modified(SystemTime::now())
 }
 
-/// Whether the index is missing, or lags by many runs or by more than `slack` bytes.
-pub(crate) fn is_due(shelf: &Shelf, slack: u64) -> bool {
-    let waiting = children(&shelf.journals(), JOURNAL_PREFIX);
+/// Whether the index needs an update: it is missing, many journals are waiting, or the waiting
+/// journals add more than `slack` bytes.
+pub(crate) fn is_due(layout: &StoreLayout, slack: u64) -> bool {
+    let waiting = children(&layout.journals(), JOURNAL_PREFIX);
     let added = |path: &PathBuf| path.file_name()?.to_str()?.split('-').nth(1)?.parse().ok();
     waiting.len() >= MOST_JOURNALS_WAITING
         || waiting.iter().filter_map(added).fold(0, u64::saturating_add) > slack
-        || !shelf.0.join(SEAL).exists()
+        || !layout.0.join(CHECKSUM).exists()
 }
 
 /// The index, locked against other processes.
 pub(crate) struct Index<'a> {
-    shelf: &'a Shelf,
-    /// Whether it did not match its seal, and was discarded.
+    layout: &'a StoreLayout,
+    /// Whether the index did not match its checksum, and was discarded.
     pub was_damaged: bool,
     _lock: Lock,
 }
 
 impl<'a> Index<'a> {
-    pub fn lock(shelf: &'a Shelf) -> Result<Self> {
-        let lock = Lock::take(&shelf.0.join(LOCK))?;
-        let mut index = Self { shelf, was_damaged: false, _lock: lock };
-        // sled notices some damage late or never, so it is given only what it left behind.
-        let seal = if_present(fs::read(shelf.0.join(SEAL)))?;
-        if seal.is_none() || seal != index.seal().ok() {
-            index.was_damaged = seal.is_some();
+    pub fn lock(layout: &'a StoreLayout) -> Result<Self> {
+        let lock = Lock::take(&layout.0.join(LOCK))?;
+        let mut index = Self { layout, was_damaged: false, _lock: lock };
+        // sled notices some damage late or never. It is therefore opened only if its files still
+        // have the checksum that was taken when it was last closed.
+        let checksum = if_present(fs::read(layout.0.join(CHECKSUM)))?;
+        if checksum.is_none() || checksum != index.checksum().ok() {
+            index.was_damaged = checksum.is_some();
             index.discard()?;
         }
         Ok(index)
     }
 
-    /// Takes in the waiting journals, and gives an estimate of the store's size that errs upwards.
-    pub fn catch_up(&self) -> Result<u64> {
-        self.with_database(|database| self.take_in_journals(database))
+    /// Merges the waiting journals. Returns an estimate of the store's size that may be too high.
+    pub fn update(&self) -> Result<u64> {
+        self.with_database(|database| self.merge_journals(database))
     }
 
-    /// The usage of every record that the index knows.
-    pub fn usage(&self) -> Result<HashMap<Digest, Usage>> {
+    /// The last use and the hits of every record that the index knows.
+    pub fn usage(&self) -> Result<HashMap<Digest, RecordUse>> {
         self.with_database(|database| {
-            self.take_in_journals(database)?;
+            self.merge_journals(database)?;
             let mut all = HashMap::new();
             for pair in database.iter() {
                 let (key, usage) = pair?;
@@ -100,8 +105,9 @@ impl<'a> Index<'a> {
         })
     }
 
-    /// Starts afresh with these contents, which is the only way to make sled's files shrink.
-    pub fn replace(&self, usage: &HashMap<Digest, Usage>, size: u64) -> Result<()> {
+    /// Replaces the database by a new one with these contents. Nothing else makes sled's files
+    /// shrink.
+    pub fn replace(&self, usage: &HashMap<Digest, RecordUse>, size: u64) -> Result<()> {
         self.discard()?;
         self.with_database(|database| {
             for (key, usage) in usage {
@@ -112,29 +118,31 @@ impl<'a> Index<'a> {
         })
     }
 
-    fn take_in_journals(&self, database: &sled::Db) -> Result<u64> {
-        let waiting = children(&self.shelf.journals(), JOURNAL_PREFIX);
+    fn merge_journals(&self, database: &sled::Db) -> Result<u64> {
+        let waiting = children(&self.layout.journals(), JOURNAL_PREFIX);
         let mut added = 0u64;
         let mut changed = HashMap::new();
         for path in &waiting {
             let (entries, ended) = (fs::read(path)?, fs::metadata(path)?.modified()?);
             added = added.saturating_add(journal::added(&entries));
-            for entry in journal::uses(&entries).filter(|entry| entry.sort == Sort::Record) {
-                let usage = changed.entry(entry.digest).or_insert(Usage { last: ended, hits: 0 });
+            for entry in journal::uses(&entries).filter(|entry| entry.kind == FileKind::Record) {
+                let usage =
+                    changed.entry(entry.digest).or_insert(RecordUse { last: ended, hits: 0 });
                 usage.last = usage.last.max(ended);
                 usage.hits += u64::from(entry.added == 0);
             }
         }
         for (key, mut usage) in changed {
             if let Some(earlier) = database.get(key.as_bytes())? {
-                usage.hits += postcard::from_bytes::<Usage>(&earlier)?.hits;
+                usage.hits += postcard::from_bytes::<RecordUse>(&earlier)?.hits;
             }
             database.insert(key.as_bytes(), postcard::to_stdvec(&usage)?)?;
         }
         let size = match database.get(SIZE_KEY)? {
             Some(size) => added.saturating_add(postcard::from_bytes(&size)?),
             None => {
-                let files = self.shelf.list(Sort::Record).chain(self.shelf.list(Sort::Blob));
+                let files =
+                    self.layout.list(FileKind::Record).chain(self.layout.list(FileKind::Blob));
                 files.map(|file| file.size).sum()
             }
         };
@@ -143,10 +151,11 @@ impl<'a> Index<'a> {
         Ok(size)
     }
 
-    /// Opens sled for one batch of work. Only an orderly end leaves a seal.
+    /// Opens sled for one batch of work. The checksum is written only if the database closes
+    /// cleanly.
     fn with_database<T>(&self, work: impl FnOnce(&sled::Db) -> Result<T>) -> Result<T> {
-        if_present(fs::remove_file(self.shelf.0.join(SEAL)))?;
-        let folder = self.shelf.0.join(FOLDER);
+        if_present(fs::remove_file(self.layout.0.join(CHECKSUM)))?;
+        let folder = self.layout.0.join(FOLDER);
         let config = sled::Config::new().cache_capacity(64 << 20).flush_every_ms(None);
         let database = config.segment_size(64 << 10).path(&folder).open()?;
         let outcome = work(&database)?;
@@ -154,16 +163,16 @@ impl<'a> Index<'a> {
         drop(database);
         // sled's own lock ends when its background threads have finished writing.
         drop(Lock::take(&folder.join("db"))?);
-        let aside = self.shelf.0.join(format!("{SEAL}.new"));
-        fs::write(&aside, self.seal()?)?;
-        fs::rename(aside, self.shelf.0.join(SEAL))?;
+        let pending = self.layout.0.join(format!("{CHECKSUM}.new"));
+        fs::write(&pending, self.checksum()?)?;
+        fs::rename(pending, self.layout.0.join(CHECKSUM))?;
         Ok(outcome)
     }
 
     /// A digest of all of sled's files.
-    fn seal(&self) -> Result<Vec<u8>> {
+    fn checksum(&self) -> Result<Vec<u8>> {
         let mut files = Vec::new();
-        for entry in WalkDir::new(self.shelf.0.join(FOLDER)).sort_by_file_name() {
+        for entry in WalkDir::new(self.layout.0.join(FOLDER)).sort_by_file_name() {
             let entry = entry?;
             if entry.file_type().is_file() {
                 files.push(Digest::of_file(entry.path())?);
@@ -173,7 +182,7 @@ impl<'a> Index<'a> {
     }
 
     fn discard(&self) -> io::Result<()> {
-        if_present(fs::remove_file(self.shelf.0.join(SEAL)))?;
-        if_present(fs::remove_dir_all(self.shelf.0.join(FOLDER))).map(drop)
+        if_present(fs::remove_file(self.layout.0.join(CHECKSUM)))?;
+        if_present(fs::remove_dir_all(self.layout.0.join(FOLDER))).map(drop)
     }
 }

@@ -1,38 +1,39 @@
-//! The list of what a run has used. While the run lasts, it keeps those files from being
-//! collected; afterwards it is the run's contribution to the index.
+//! A journal lists the records and blobs that one run has used. During the run, it protects those
+//! files from garbage collection. After the run, it is merged into the index.
 
 use crate::Digest;
-use crate::shelf::Sort;
+use crate::layout::FileKind;
 
 /// One use of a record or blob.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Use {
-    pub sort: Sort,
+pub(crate) struct JournalEntry {
+    pub kind: FileKind,
     pub digest: Digest,
-    /// The size of the file if the run wrote it, and 0 if it was there.
+    /// The size of the file if the run wrote it, and 0 if the file already existed.
     pub added: u64,
 }
 
 const ENTRY_SIZE: usize = 1 + 32 + 8;
 
-impl Use {
+impl JournalEntry {
     pub fn append_to(&self, journal: &mut Vec<u8>) {
-        journal.push(if self.sort == Sort::Record { b'r' } else { b'b' });
+        journal.push(if self.kind == FileKind::Record { b'r' } else { b'b' });
         journal.extend_from_slice(self.digest.as_bytes());
         journal.extend_from_slice(&self.added.to_le_bytes());
     }
 }
 
-/// The entries of a journal. A damaged one is at worst a use that never was, or one forgotten.
-pub(crate) fn uses(journal: &[u8]) -> impl Iterator<Item = Use> {
+/// The entries of a journal. They have no checksum, since a damaged entry can only invent or lose
+/// one use of a file.
+pub(crate) fn uses(journal: &[u8]) -> impl Iterator<Item = JournalEntry> {
     journal.as_chunks::<ENTRY_SIZE>().0.iter().filter_map(|entry| {
-        let sort = match entry[0] {
-            b'r' => Sort::Record,
-            b'b' => Sort::Blob,
+        let kind = match entry[0] {
+            b'r' => FileKind::Record,
+            b'b' => FileKind::Blob,
             _ => return None,
         };
         let digest = Digest::from_bytes(*entry[1..].first_chunk()?);
-        Some(Use { sort, digest, added: u64::from_le_bytes(*entry.last_chunk()?) })
+        Some(JournalEntry { kind, digest, added: u64::from_le_bytes(*entry.last_chunk()?) })
     })
 }
 

@@ -6,6 +6,8 @@
 //! threads and processes may use one store at once.
 
 mod digest;
+mod environment;
+mod files;
 mod format;
 mod gc;
 #[cfg(feature = "s3")]
@@ -13,18 +15,18 @@ mod gc;
 pub mod http;
 mod index;
 mod journal;
+mod layout;
 mod lock;
 mod record;
-mod run;
+mod run_folder;
+mod scan;
 mod shared;
-mod shelf;
 mod store;
-mod survey;
 mod warnings;
 
 pub use digest::Digest;
 pub use gc::Collected;
 pub use lock::Claim;
 pub use record::Record;
+pub use scan::{Damage, KindStats, Stats, Verified};
 pub use store::Store;
-pub use survey::{Damage, KindStats, Stats, Verified};

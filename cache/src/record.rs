@@ -5,7 +5,7 @@ use crate::Digest;
 /// The result of one piece of work.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
-    /// What sort of work it was; statistics are grouped by it.
+    /// The kind of work, such as "build". Statistics are grouped by kind.
     pub kind: String,
     /// The result itself, in whatever form its maker chose.
     pub payload: Vec<u8>,
@@ -14,7 +14,7 @@ pub struct Record {
 }
 
 impl Record {
-    /// A checksum, then the kind and the blobs, then the payload.
+    /// The record's form on disk: a checksum, the kind, the list of blobs and the payload.
     pub(crate) fn encode(&self, key: Digest) -> Vec<u8> {
         let mut bytes = postcard::to_extend(&(&self.kind, &self.blobs), vec![0; blake3::OUT_LEN])
             .expect("a vector grows as needed");
@@ -24,7 +24,7 @@ impl Record {
         bytes
     }
 
-    /// `None` unless these are the very bytes that were written for this key.
+    /// Returns `None` unless `bytes` are exactly what was written for this key.
     pub(crate) fn decode(key: Digest, bytes: &[u8]) -> Option<Self> {
         let (sum, body) = bytes.split_first_chunk()?;
         if checksum(key, body).as_bytes() != sum {
@@ -35,7 +35,7 @@ impl Record {
     }
 }
 
-/// Keyed, so that a record filed under another key counts as damaged.
+/// The checksum depends on the key, so that a record stored under the wrong key counts as damaged.
 fn checksum(key: Digest, body: &[u8]) -> blake3::Hash {
     blake3::keyed_hash(key.as_bytes(), body)
 }

@@ -1,8 +1,8 @@
-//! Trouble that did not stop the work, kept for the caller to show.
+//! Problems that did not stop the work, kept for the caller to show.
 
 use parking_lot::Mutex;
 
-/// A badly damaged store would otherwise warn once for every file.
+/// Without this limit, a badly damaged store would give a warning for every file.
 const MOST_SHOWN: usize = 10;
 
 #[derive(Default)]

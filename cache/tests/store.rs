@@ -21,7 +21,7 @@ fn put(store: &Store, name: &str) -> Record {
     record
 }
 
-/// One whole run, by a process of its own as far as the store can tell.
+/// Does one whole run. To the store, it looks like a separate process.
 fn run<T>(folder: &Path, work: impl FnOnce(&Store) -> T) -> T {
     let store = Store::open(folder).unwrap();
     let outcome = work(&store);

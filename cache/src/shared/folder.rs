@@ -6,13 +6,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::{Backend, Content};
+use super::storage::{Content, Storage};
+use crate::files::{if_present, with_parent};
 use crate::format::random_id;
-use crate::shelf::{if_present, with_parent};
 
 pub(super) struct Folder(pub PathBuf);
 
-impl Backend for Folder {
+impl Storage for Folder {
     fn identity(&self) -> String {
         self.0.display().to_string()
     }
@@ -29,19 +29,19 @@ impl Backend for Folder {
 
     fn put(&self, name: &str, content: Content) -> Result<()> {
         let path = self.0.join(name);
-        // Not a `tempfile`, which only its owner could read.
-        let aside = path.with_extension(format!("{:.16}", random_id()));
+        // The `tempfile` crate would make a file that only its owner can read.
+        let pending = path.with_extension(format!("{:.16}", random_id()));
         let write = || {
-            let mut file = with_parent(&aside, || File::create_new(&aside))?;
+            let mut file = with_parent(&pending, || File::create_new(&pending))?;
             match content {
                 Content::Bytes(bytes) => file.write_all(bytes)?,
                 Content::File(mut source) => _ = io::copy(&mut source, &mut file)?,
             }
-            // A network file system passes the content on when the file is closed.
+            // A network file system sends the content to its server when the file is closed.
             drop(file);
-            fs::rename(&aside, &path)
+            fs::rename(&pending, &path)
         };
-        let written = write().inspect_err(|_| _ = fs::remove_file(&aside));
+        let written = write().inspect_err(|_| _ = fs::remove_file(&pending));
         written.with_context(|| format!("cannot write {name}"))
     }
 }

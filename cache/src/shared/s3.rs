@@ -1,7 +1,7 @@
 //! A shared cache in an S3 bucket.
 //!
-//! A signed URL is as good as a credential, so no message here quotes a URL, or any text of the
-//! server's beyond its error code.
+//! Anyone who has a signed URL can use it, so no message here quotes a URL, or any text from the
+//! server except its error code.
 
 use std::io::{Read, Seek};
 use std::sync::OnceLock;
@@ -13,22 +13,22 @@ use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 use ureq::http::{Response, StatusCode};
 use ureq::{Agent, Body};
 
-use super::{Backend, Content};
+use super::storage::{Content, Storage, UPLOADS_AT_ONCE};
+use crate::environment::variable;
 use crate::format::FORMAT_FILE;
-use crate::store::variable;
 
 const SIGNATURE_LIFE: Duration = Duration::from_secs(60 * 60);
-/// How long the server may be silent. Every run pays this once if it has gone away.
-const PATIENCE: Duration = Duration::from_secs(5);
-/// The same during an upload, which a server may take its time to confirm.
-const UPLOAD_PATIENCE: Duration = Duration::from_secs(30);
+/// How long the server may be silent. If the server is down, every run waits this long once.
+const TIMEOUT: Duration = Duration::from_secs(5);
+/// How long the server may be silent during an upload, which can take a while to confirm.
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
 
 pub(super) struct S3 {
     bucket: Bucket,
-    /// Empty, or ending in a slash.
+    /// The start of every object's name. It is empty or ends in a slash.
     prefix: String,
-    /// Without any, requests are anonymous.
+    /// Without credentials, requests are anonymous.
     credentials: Option<Credentials>,
     agent: OnceLock<Agent>,
 }
@@ -70,11 +70,11 @@ impl S3 {
 
     fn agent(&self) -> &Agent {
         self.agent.get_or_init(|| {
-            crate::http::config(PATIENCE)
+            crate::http::config(TIMEOUT)
                 .max_redirects(0)
-                .max_idle_connections(super::UPLOADS_AT_ONCE)
-                .max_idle_connections_per_host(super::UPLOADS_AT_ONCE)
-                .timeout_per_write(Some(UPLOAD_PATIENCE))
+                .max_idle_connections(UPLOADS_AT_ONCE)
+                .max_idle_connections_per_host(UPLOADS_AT_ONCE)
+                .timeout_per_write(Some(UPLOAD_TIMEOUT))
                 .build()
                 .new_agent()
         })
@@ -85,7 +85,7 @@ impl S3 {
     }
 }
 
-impl Backend for S3 {
+impl Storage for S3 {
     fn identity(&self) -> String {
         format!("{}{}", self.bucket.base_url(), self.prefix)
     }
@@ -100,8 +100,8 @@ impl Backend for S3 {
         let refusal = Refusal::from(response);
         match (refusal.status, refusal.code.as_str()) {
             (StatusCode::NOT_FOUND, code) if code != "NoSuchBucket" => Ok(None),
-            // So S3 says "absent" to those who may not list the bucket. The format file is read
-            // first, and shows that they may read at all.
+            // S3 gives this answer for a missing object to a user who may not list the bucket. The
+            // format file was read before, which shows that the user may read objects.
             (StatusCode::FORBIDDEN, "AccessDenied") if name != FORMAT_FILE => Ok(None),
             _ => Err(refusal.into_error("read")),
         }
@@ -123,7 +123,7 @@ impl Backend for S3 {
         let url = self.bucket.put_object(self.credentials.as_ref(), &object).sign(SIGNATURE_LIFE);
         let response = send(|| {
             let request = self.agent().put(url.as_str()).config();
-            let request = request.timeout_per_read(Some(UPLOAD_PATIENCE)).build();
+            let request = request.timeout_per_read(Some(UPLOAD_TIMEOUT)).build();
             match content {
                 Content::Bytes(bytes) => request.send(bytes),
                 Content::File(mut file) => {
@@ -139,7 +139,8 @@ impl Backend for S3 {
     }
 }
 
-/// Makes a request, again if the server is busy or the connection breaks, but not after a silence.
+/// Makes a request, and repeats it if the server is busy or the connection breaks. A request that
+/// timed out is not repeated.
 fn send(request: impl Fn() -> Result<Response<Body>, ureq::Error>) -> Result<Response<Body>> {
     let mut outcome = request();
     for pause in PAUSES {
@@ -164,7 +165,7 @@ fn send(request: impl Fn() -> Result<Response<Body>, ureq::Error>) -> Result<Res
 
 struct Refusal {
     status: StatusCode,
-    /// Such as `NoSuchBucket`, or empty.
+    /// The server's error code, such as `NoSuchBucket`. It is empty if the server gave none.
     code: String,
 }
 

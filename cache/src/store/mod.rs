@@ -1,7 +1,7 @@
 //! The store as a run sees it: opening it, and writing to it.
 
+mod maintenance;
 mod read;
-mod upkeep;
 
 use std::collections::HashSet;
 use std::env;
@@ -16,11 +16,13 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use crate::digest::CopyError;
-use crate::format::{self, Marks};
-use crate::journal::Use;
-use crate::run::Run;
-use crate::shared::Shared;
-use crate::shelf::{Shelf, Sort, is_read_only};
+use crate::environment::variable;
+use crate::files::is_read_only;
+use crate::format::{self, StoreHeader};
+use crate::journal::JournalEntry;
+use crate::layout::{FileKind, StoreLayout};
+use crate::run_folder::RunFolder;
+use crate::shared::SharedCache;
 use crate::warnings::Warnings;
 use crate::{Claim, Digest, Record};
 
@@ -28,15 +30,17 @@ const DEFAULT_MAX_BYTES: u64 = 20 << 30;
 
 /// A folder of results, optionally backed by a shared cache.
 pub struct Store {
-    shelf: Shelf,
+    layout: StoreLayout,
     id: Digest,
     max_bytes: u64,
-    shared: Option<Shared>,
-    /// Started at first use, so that a run with nothing to do writes nothing.
-    run: OnceLock<Run>,
-    /// Blobs that this run keeps and has checked or written.
-    sound: Mutex<HashSet<Digest>>,
-    /// The store's own marks that had to be written anew when it was opened.
+    shared: Option<SharedCache>,
+    /// This process's folder in the store. It is created at first use, so that a run with nothing
+    /// to do writes nothing.
+    run: OnceLock<RunFolder>,
+    /// The blobs that this run has checked or written, and protects from garbage collection.
+    intact_blobs: Mutex<HashSet<Digest>>,
+    /// Which of the `format` and `id` files were damaged and written again when the store was
+    /// opened.
     mended: Vec<&'static str>,
     warnings: Warnings,
 }
@@ -55,31 +59,33 @@ impl Store {
                 anyhow!("GRAPHRUN_CACHE_MAX_SIZE is `{text}`, not a size such as 500MB or 20GiB")
             })?,
         };
-        let shared = Shared::from_env(offline)?;
+        let shared = SharedCache::from_env(offline)?;
         Ok(Self { max_bytes, shared, ..Self::open(&folder)? })
     }
 
-    /// Opens the store in a folder, making it if need be, with no shared cache.
+    /// Opens the store in a folder, with no shared cache. A missing store is created.
     pub fn open(folder: &Path) -> Result<Self> {
         let cannot = || format!("cannot use the store in {}", folder.display());
-        let shelf = Shelf(std::path::absolute(folder).with_context(cannot)?);
-        let marks = Marks::read(&shelf).map_err(|newer| {
+        let layout = StoreLayout(std::path::absolute(folder).with_context(cannot)?);
+        let header = StoreHeader::read(&layout).map_err(|newer| {
             anyhow!("{}: {newer}; upgrade, or set GRAPHRUN_CACHE to another folder (if no newer graphrun has used it, delete its file `format`)", cannot())
         })?;
-        let (id, mended) =
-            match marks.id().map_or_else(|| format::establish(&shelf), |id| Ok((id, vec![]))) {
-                Err(error) if error.downcast_ref().is_some_and(is_read_only) => {
-                    (format::random_id(), vec![])
-                }
-                established => established.with_context(cannot)?,
-            };
+        let (id, mended) = match header
+            .id()
+            .map_or_else(|| format::write_header(&layout), |id| Ok((id, vec![])))
+        {
+            Err(error) if error.downcast_ref().is_some_and(is_read_only) => {
+                (format::random_id(), vec![])
+            }
+            written => written.with_context(cannot)?,
+        };
         Ok(Self {
-            shelf,
+            layout,
             id,
             max_bytes: DEFAULT_MAX_BYTES,
             shared: None,
             run: OnceLock::new(),
-            sound: Mutex::default(),
+            intact_blobs: Mutex::default(),
             mended,
             warnings: Warnings::default(),
         })
@@ -87,10 +93,10 @@ impl Store {
 
     /// The store's folder, as an absolute path.
     pub fn folder(&self) -> &Path {
-        &self.shelf.0
+        &self.layout.0
     }
 
-    /// An identity that differs for another store, and for this one with another shared cache.
+    /// The store's identity. It also changes when the store is used with another shared cache.
     pub fn id(&self) -> Digest {
         match &self.shared {
             None => self.id,
@@ -100,38 +106,39 @@ impl Store {
 
     /// The shared cache's address and mode, in words.
     pub fn shared_cache(&self) -> Option<String> {
-        self.shared.as_ref().map(Shared::to_string)
+        self.shared.as_ref().map(SharedCache::to_string)
     }
 
-    /// Stores bytes.
+    /// Stores bytes as a blob.
     pub fn put_blob(&self, bytes: &[u8]) -> Result<Digest> {
         let digest = Digest::of(bytes);
         if !self.holds(digest) {
-            self.writing(|run| run.write(Sort::Blob, digest, bytes))?;
-            self.sound.lock().insert(digest);
+            self.writing(|run| run.write(FileKind::Blob, digest, bytes))?;
+            self.intact_blobs.lock().insert(digest);
         }
         Ok(digest)
     }
 
-    /// Stores a file's content. It is read once, so the digest is that of what was stored even if
-    /// the file is changing.
+    /// Stores a file's content as a blob. The file is read once, so the digest is that of what was
+    /// stored even if the file is changing.
     pub fn put_file(&self, path: &Path) -> Result<Digest> {
         let cannot = || format!("cannot read {}", path.display());
         self.put_stream(&mut File::open(path).with_context(cannot)?)?.with_context(cannot)
     }
 
-    /// Stores all that a reader gives. The outer error is the store's, the inner one the reader's.
+    /// Stores everything from a reader as a blob. The outer error is a failure of the store, and
+    /// the inner error a failure of the reader.
     pub fn put_stream(&self, reader: &mut dyn Read) -> Result<io::Result<Digest>> {
         self.writing(|run| {
-            let mut aside = run.aside()?;
-            let (digest, added) = match Digest::of_copy(reader, &mut aside.file) {
+            let mut pending = run.create_file()?;
+            let (digest, added) = match Digest::of_copy(reader, &mut pending.file) {
                 Ok(copied) => copied,
                 Err(CopyError::Read(error)) => return Ok(Err(error)),
                 Err(CopyError::Write(error)) => return Err(error),
             };
             if !self.holds(digest) {
-                aside.admit(Use { sort: Sort::Blob, digest, added })?;
-                self.sound.lock().insert(digest);
+                pending.commit(JournalEntry { kind: FileKind::Blob, digest, added })?;
+                self.intact_blobs.lock().insert(digest);
             }
             Ok(Ok(digest))
         })
@@ -148,27 +155,27 @@ impl Store {
 
     /// Waits until no other thread or process is computing a key, and keeps them from starting.
     pub fn claim(&self, key: Digest) -> Result<Claim> {
-        self.in_run(|run| Claim::take(run.shelf.claims().join(key.to_string())))
+        self.in_run(|run| Claim::take(run.layout.claims().join(key.to_string())))
     }
 
     /// A fresh folder on the store's file system. If the process is killed, a later run removes it.
     pub fn scratch(&self) -> Result<TempDir> {
-        self.in_run(Run::scratch)
+        self.in_run(RunFolder::scratch)
     }
 
-    /// The trouble that the store has worked around since the last call.
+    /// The problems that the store has worked around since the last call.
     pub fn take_warnings(&self) -> Vec<String> {
         self.warnings.take()
     }
 
-    fn run(&self) -> io::Result<&Run> {
+    fn run(&self) -> io::Result<&RunFolder> {
         match self.run.get() {
             Some(run) => Ok(run),
-            None => Run::start(&self.shelf).map(|run| self.run.get_or_init(|| run)),
+            None => RunFolder::start(&self.layout).map(|run| self.run.get_or_init(|| run)),
         }
     }
 
-    fn in_run<T>(&self, work: impl FnOnce(&Run) -> io::Result<T>) -> Result<T> {
+    fn in_run<T>(&self, work: impl FnOnce(&RunFolder) -> io::Result<T>) -> Result<T> {
         self.run().and_then(work).map_err(|error| {
             let advice = match error.kind() {
                 ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
@@ -181,7 +188,7 @@ impl Store {
         })
     }
 
-    fn writing<T>(&self, work: impl FnOnce(&Run) -> io::Result<T>) -> Result<T> {
+    fn writing<T>(&self, work: impl FnOnce(&RunFolder) -> io::Result<T>) -> Result<T> {
         self.in_run(|run| {
             if run.is_temporary() {
                 let folder = self.folder().display();
@@ -194,18 +201,12 @@ impl Store {
 
     fn write_record(&self, key: Digest, record: &Record) -> Result<()> {
         self.writing(|run| {
-            run.keep(record.blobs.iter().map(|&blob| reading(Sort::Blob, blob)))?;
-            run.write(Sort::Record, key, &record.encode(key))
+            run.keep(record.blobs.iter().map(|&blob| reading(FileKind::Blob, blob)))?;
+            run.write(FileKind::Record, key, &record.encode(key))
         })
     }
 }
 
-fn reading(sort: Sort, digest: Digest) -> Use {
-    Use { sort, digest, added: 0 }
-}
-
-/// An environment variable, unless it is unset or empty.
-pub(crate) fn variable(name: &str) -> Option<String> {
-    let value = env::var_os(name).filter(|value| !value.is_empty())?;
-    Some(value.to_string_lossy().into_owned())
+fn reading(kind: FileKind, digest: Digest) -> JournalEntry {
+    JournalEntry { kind, digest, added: 0 }
 }

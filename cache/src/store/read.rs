@@ -7,22 +7,24 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::{Store, reading};
-use crate::journal::Use;
-use crate::shelf::{Found, Shelf, Sort, if_present};
+use crate::files::if_present;
+use crate::journal::JournalEntry;
+use crate::layout::{FileKind, Found, StoreLayout};
 use crate::{Digest, Record};
 
 impl Store {
     /// A blob's content, if it is there and intact.
     pub fn blob(&self, digest: Digest) -> Option<Vec<u8>> {
         self.find_blob(digest, || Ok(Vec::new())).unwrap_or_else(|error| {
-            self.warn_unreadable(Sort::Blob, digest, &error);
+            self.warn_unreadable(FileKind::Blob, digest, &error);
             None
         })
     }
 
-    /// Copies a blob to a new file. False, with no file left, if it is absent or damaged.
+    /// Copies a blob to a new file. If the blob is absent or damaged, returns false and leaves no
+    /// file.
     pub fn copy_blob(&self, digest: Digest, to: &Path) -> Result<bool> {
-        // Whatever is in the way may be a link, which must not be written through.
+        // An existing file is removed first, since it may be a link to a file that must not change.
         let create = || match File::create_new(to) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 fs::remove_file(to).and_then(|()| File::create_new(to))
@@ -39,7 +41,7 @@ impl Store {
     /// The record for a key, if it and all its blobs are intact. They are then safe from
     /// collection until [`Store::finish`].
     pub fn record(&self, key: Digest) -> Option<Record> {
-        let local = self.shelves().find_map(|shelf| self.local_record(shelf, key));
+        let local = self.layouts().find_map(|layout| self.local_record(layout, key));
         let Some(shared) = &self.shared else { return local };
         if local.is_some() {
             shared.offer(key);
@@ -50,27 +52,29 @@ impl Store {
         (whole && self.write_record(key, &record).is_ok()).then_some(record)
     }
 
-    /// The local places to look in, the newest first.
-    pub(super) fn shelves(&self) -> impl Iterator<Item = &Shelf> {
-        let stand_in = self.run().ok().filter(|run| run.is_temporary());
-        stand_in.map(|run| &run.shelf).into_iter().chain([&self.shelf])
+    /// The local stores to look in: the temporary one if there is one, then the user's.
+    pub(super) fn layouts(&self) -> impl Iterator<Item = &StoreLayout> {
+        let temporary_store = self.run().ok().filter(|run| run.is_temporary());
+        temporary_store.map(|run| &run.layout).into_iter().chain([&self.layout])
     }
 
-    /// Keeps files that are being read. A full disk can prevent that, but should not prevent a hit.
-    fn keep(&self, uses: impl IntoIterator<Item = Use>) {
+    /// Protects files that are being read from garbage collection. That fails on a full disk, where
+    /// the files should still be found.
+    fn keep(&self, uses: impl IntoIterator<Item = JournalEntry>) {
         let _ = self.run().and_then(|run| run.keep(uses));
     }
 
-    fn local_record(&self, shelf: &Shelf, key: Digest) -> Option<Record> {
-        let found = shelf.record(key).inspect_err(|e| self.warn_unreadable(Sort::Record, key, e));
-        let record = self.intact(found.ok()?, Sort::Record, key)?;
-        let blobs = record.blobs.iter().map(|&blob| reading(Sort::Blob, blob));
-        self.keep(blobs.chain([reading(Sort::Record, key)]));
+    fn local_record(&self, layout: &StoreLayout, key: Digest) -> Option<Record> {
+        let found =
+            layout.record(key).inspect_err(|e| self.warn_unreadable(FileKind::Record, key, e));
+        let record = self.intact(found.ok()?, FileKind::Record, key)?;
+        let blobs = record.blobs.iter().map(|&blob| reading(FileKind::Blob, blob));
+        self.keep(blobs.chain([reading(FileKind::Record, key)]));
         if record.blobs.iter().all(|&blob| self.holds(blob)) {
             return Some(record);
         }
-        // If the record is gone as well, a collection came between, and nothing is wrong.
-        if !matches!(if_present(fs::remove_file(shelf.path(Sort::Record, key))), Ok(None)) {
+        // If the record is gone too, a collection removed it meanwhile, and nothing is wrong.
+        if !matches!(if_present(fs::remove_file(layout.path(FileKind::Record, key))), Ok(None)) {
             let kind = &record.kind;
             self.warnings
                 .add(format!("the stored {kind} {key:.12} has lost a file, and is dropped"));
@@ -78,16 +82,20 @@ impl Store {
         None
     }
 
-    /// Whether a blob is here and intact. It is hashed once a run.
+    /// Whether the local store has a blob intact. Each blob is hashed only once in a run.
     pub(super) fn holds(&self, digest: Digest) -> bool {
-        if self.sound.lock().contains(&digest) {
+        if self.intact_blobs.lock().contains(&digest) {
             return true;
         }
         let found = self.local_blob(digest, &mut || Ok(io::sink()));
-        matches!(found.inspect_err(|e| self.warn_unreadable(Sort::Blob, digest, e)), Ok(Some(_)))
+        matches!(
+            found.inspect_err(|e| self.warn_unreadable(FileKind::Blob, digest, e)),
+            Ok(Some(_))
+        )
     }
 
-    /// Copies a blob into a fresh writer from `create`, and gives that writer if it was intact.
+    /// Copies a blob into a new writer from `create`, and returns that writer if the blob was
+    /// intact.
     fn find_blob<W: Write>(
         &self,
         digest: Digest,
@@ -104,15 +112,15 @@ impl Store {
         digest: Digest,
         create: &mut impl FnMut() -> io::Result<W>,
     ) -> io::Result<Option<W>> {
-        self.keep([reading(Sort::Blob, digest)]);
-        for shelf in self.shelves() {
+        self.keep([reading(FileKind::Blob, digest)]);
+        for layout in self.layouts() {
             let mut to = create()?;
-            if self.intact(shelf.blob(digest, &mut to)?, Sort::Blob, digest).is_some() {
-                self.sound.lock().insert(digest);
+            if self.intact(layout.blob(digest, &mut to)?, FileKind::Blob, digest).is_some() {
+                self.intact_blobs.lock().insert(digest);
                 return Ok(Some(to));
             }
         }
-        self.sound.lock().remove(&digest);
+        self.intact_blobs.lock().remove(&digest);
         Ok(None)
     }
 
@@ -120,25 +128,25 @@ impl Store {
         let (Some(shared), Ok(run)) = (&self.shared, self.run()) else { return false };
         let arrived = shared.blob(digest, run, &self.warnings);
         if arrived {
-            self.sound.lock().insert(digest);
+            self.intact_blobs.lock().insert(digest);
         }
         arrived
     }
 
-    fn intact<T>(&self, found: Found<T>, sort: Sort, digest: Digest) -> Option<T> {
+    fn intact<T>(&self, found: Found<T>, kind: FileKind, digest: Digest) -> Option<T> {
         match found {
             Found::Intact(value) => return Some(value),
             Found::Absent => {}
             Found::Damaged => {
-                let path = self.shelf.path(sort, digest);
+                let path = self.layout.path(kind, digest);
                 self.warnings.add(format!("{} is damaged, and is dropped", path.display()));
             }
         }
         None
     }
 
-    fn warn_unreadable(&self, sort: Sort, digest: Digest, error: &io::Error) {
-        let path = self.shelf.path(sort, digest);
+    fn warn_unreadable(&self, kind: FileKind, digest: Digest, error: &io::Error) {
+        let path = self.layout.path(kind, digest);
         self.warnings.add(format!("cannot read {}: {error}", path.display()));
     }
 }
