@@ -1,4 +1,4 @@
-//! Answers a node from the store, or runs it once and stores the outcome.
+//! The engine takes a node's outcome from the store, or runs the node once and stores the outcome.
 //!
 //! A target's recipe is ordinary code that demands nodes and looks at their outcomes. That is how
 //! a graph grows: a search demands its next trials once it has seen the last ones.
@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{History, Key, Kind, State, Visit};
 
-/// A piece of work that can be remembered.
+/// A piece of work whose outcome can be stored.
 #[derive(Clone, Debug)]
 pub struct Node {
     name: String,
@@ -25,7 +25,8 @@ pub struct Node {
 }
 
 impl Node {
-    /// `name` should survive edits: a rerun is explained against the last node of that name and kind.
+    /// Creates a node. Choose a `name` that edits do not change, since a rerun is explained by
+    /// comparing it with the last node of the same name and kind.
     pub fn new(name: impl Into<String>, key: Key) -> Self {
         Self { name: name.into(), digest: key.digest(), key, after: Vec::new() }
     }
@@ -42,12 +43,12 @@ impl Node {
         &self.name
     }
 
-    /// Its kind.
+    /// The node's kind.
     pub fn kind(&self) -> Kind {
         self.key.kind()
     }
 
-    /// The digest of its key.
+    /// The digest of the node's key.
     pub fn digest(&self) -> Digest {
         self.digest
     }
@@ -61,7 +62,8 @@ pub trait Outcome: Serialize + DeserializeOwned + Send {
         Vec::new()
     }
 
-    /// Whether this is a failure of the work's own, which is remembered like a success.
+    /// Whether the work itself failed, as a program that does not compile does. Such an outcome is
+    /// stored like a success.
     fn failed(&self) -> bool {
         false
     }
@@ -80,11 +82,11 @@ pub fn remember<T: Outcome>(store: &Store, node: &Node, outcome: &T) -> Result<(
     store.put_record(node.digest, &record)
 }
 
-/// Is told of nodes as they are answered, from any thread.
+/// Receives the progress of nodes. It may be called from any thread.
 pub trait Observer: Send + Sync {
     /// A node begins to execute on this thread.
     fn started(&self, target: &str, node: &Node);
-    /// A node has been answered, on the thread that executed it if it ran.
+    /// A node has its outcome. If the node ran, this is called on the thread that executed it.
     fn finished(&self, target: &str, visit: &Visit);
 }
 
@@ -117,7 +119,7 @@ pub struct Engine<'a> {
     observer: &'a dyn Observer,
     policy: Policy,
     threads: rayon::ThreadPool,
-    /// Nodes executed by this run, which no policy asks for a second time.
+    /// The nodes that this run has executed. The policy does not make them run a second time.
     executed: Mutex<HashSet<Digest>>,
 }
 
@@ -171,8 +173,9 @@ impl Scope<'_> {
         self.discover(node, || Ok((node.clone(), compute()?)))
     }
 
-    /// The same for work that learns only as it runs what it depends on, as a compiler learns its
-    /// headers. `node` is the best guess, and `compute` gives the node to store the outcome under.
+    /// Like [`Scope::demand`], for work that finds out what it depends on only while it runs, as a
+    /// compiler finds its headers. `node` is the best guess, and `compute` returns the node to
+    /// store the outcome under.
     pub fn discover<T: Outcome>(
         &self,
         node: &Node,
@@ -207,7 +210,8 @@ impl Scope<'_> {
         self.engine.threads.install(|| self.execute(node, vec![reason.into()], compute))
     }
 
-    /// Stores an outcome for a node: an equivalent but better one, or one that came from elsewhere.
+    /// Stores an outcome without executing the node: an equivalent but better outcome, or one that
+    /// came from elsewhere.
     pub fn keep<T: Outcome>(&self, node: &Node, outcome: &T) -> Result<()> {
         remember(self.engine.store, node, outcome)
     }
@@ -215,8 +219,8 @@ impl Scope<'_> {
     /// Applies `work` to every item, at most `width` at once, starting them in order. All of them
     /// are attempted in a dry run; otherwise no more are started after an error.
     ///
-    /// Not for use inside a node's computation: a waiting thread could take up work that needs
-    /// the very node that it is in.
+    /// Do not call this inside a node's computation. A thread that waits here may take up other
+    /// work, and would deadlock if that work demanded the node that it is computing.
     pub fn map<I: Sync, T: Send>(
         &self,
         items: &[I],
@@ -244,7 +248,8 @@ impl Scope<'_> {
         results.into_iter().map(|(_, result)| result).collect()
     }
 
-    /// The nodes demanded. A target that did not finish keeps the rest of its earlier history.
+    /// The nodes that the target demanded. If the target did not finish, the nodes of its earlier
+    /// history that it did not reach are kept too.
     pub fn into_history(mut self, finished: bool) -> History {
         let mut visits = self.visited.into_inner().visits;
         if !finished {
@@ -356,7 +361,7 @@ mod tests {
         Node::new("n", Key::new(Kind::Run, "test 1").text("input", input))
     }
 
-    /// One run that demands one node.
+    /// Does one run that demands one node.
     fn run(
         store: &Store,
         policy: Policy,

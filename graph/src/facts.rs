@@ -1,4 +1,5 @@
-//! Facts about files and the environment, and whether they still hold.
+//! Facts: what a run saw in files and environment variables, kept so that a later run can check
+//! whether anything has changed.
 
 use std::collections::HashMap;
 use std::fs::{self, Metadata};
@@ -16,15 +17,16 @@ use serde::{Deserialize, Serialize};
 /// Something outside the store that work can depend on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Subject {
-    /// A regular file's content, through links.
+    /// The content of a regular file. Symbolic links are followed.
     File(PathBuf),
-    /// A file's identity on disk alone, for one that is too large to read, such as a driver.
+    /// A file's inode, size and times. This is for a file that is too large to read, such as a
+    /// driver.
     Stat(PathBuf),
     /// The names in a folder.
     Folder(PathBuf),
     /// An environment variable.
     Variable(String),
-    /// All environment variables whose names start with this.
+    /// All environment variables whose names start with this prefix.
     Variables(String),
 }
 
@@ -37,7 +39,7 @@ impl Subject {
     }
 }
 
-/// What was found. An absent subject has none.
+/// The state in which a [`Subject`] was found. A subject that does not exist has no content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Content {
     /// The digest of a file's bytes, or of whatever else the subject is.
@@ -52,7 +54,7 @@ impl From<Digest> for Content {
     }
 }
 
-/// Names a fact among [`Facts`].
+/// Identifies one fact within a [`Facts`] table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FactId(pub(crate) u32);
 
@@ -63,19 +65,20 @@ pub(crate) struct Fact {
     /// While the file has this stamp, it need not be read again.
     stamp: Option<Stamp>,
     #[serde(skip)]
-    standing: Standing,
+    validity: Validity,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Standing {
+enum Validity {
     #[default]
     Unchecked,
-    Due,
+    Queued,
     Holds,
     Broken,
 }
 
-/// The change time is here because no program can set it: it shows an edit that keeps size and mtime.
+/// The metadata that shows whether a file has changed. It includes the change time (ctime), which
+/// no program can set, and which so reveals an edit that keeps the size and the modification time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Stamp {
     inode: u64,
@@ -98,7 +101,7 @@ impl Stamp {
     fn settled(metadata: &Metadata) -> Option<Self> {
         let stamp = Self::of(metadata);
         let (seconds, nanoseconds) = stamp.changed;
-        // Whole seconds suggest a file system that counts in ones or twos.
+        // A time in whole seconds suggests a file system whose clock steps by one or two seconds.
         let granularity = if nanoseconds == 0 { 2.1 } else { 0.025 };
         let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs_f64();
         (now - (seconds as f64 + nanoseconds as f64 * 1e-9) > granularity).then_some(stamp)
@@ -117,10 +120,11 @@ fn stat(path: &Path) -> io::Result<Option<Metadata>> {
 
 impl Fact {
     fn new(subject: Subject, content: Option<Content>, stamp: Option<Stamp>) -> Self {
-        Self { subject, content, stamp, standing: Standing::Holds }
+        Self { subject, content, stamp, validity: Validity::Holds }
     }
 
-    /// `metadata` and `stamp` date from before the content was read, so an edit in between is noticed next time.
+    /// `metadata` and `stamp` must be taken before the content is read, so that the next run
+    /// notices an edit made during the reading.
     fn of_file(path: &Path, metadata: &Metadata, stamp: Option<Stamp>, digest: Digest) -> Self {
         let content = Content { digest, executable: metadata.mode() & 0o100 != 0 };
         Self::new(Subject::File(path.into()), Some(content), stamp)
@@ -160,12 +164,13 @@ impl Fact {
         Ok(Self::new(subject, digest.map(Content::from), None))
     }
 
-    /// Looks again. Returns whether the fact holds under a new stamp, which is worth saving.
+    /// Checks whether the fact still holds. Returns true if it holds with a new stamp, which is
+    /// worth saving.
     fn check(&mut self) -> bool {
         if let (Subject::File(path), Some(stamp)) = (&self.subject, self.stamp)
             && fs::metadata(path).is_ok_and(|metadata| Stamp::of(&metadata) == stamp)
         {
-            self.standing = Standing::Holds;
+            self.validity = Validity::Holds;
             return false;
         }
         match Self::observe(self.subject.clone()) {
@@ -175,7 +180,7 @@ impl Fact {
                 restamped
             }
             _ => {
-                self.standing = Standing::Broken;
+                self.validity = Validity::Broken;
                 false
             }
         }
@@ -191,7 +196,8 @@ pub struct Facts {
 #[derive(Default)]
 struct Table {
     facts: Vec<Fact>,
-    /// The facts that hold, by subject. A run with nothing to do never builds it.
+    /// Finds the facts that hold by their subject. It is built at first use, which a run with
+    /// nothing to do never reaches.
     index: Option<HashMap<Subject, FactId>>,
 }
 
@@ -199,7 +205,7 @@ impl Table {
     fn index(&mut self) -> &mut HashMap<Subject, FactId> {
         self.index.get_or_insert_with(|| {
             let holding =
-                self.facts.iter().zip(0..).filter(|(fact, _)| fact.standing == Standing::Holds);
+                self.facts.iter().zip(0..).filter(|(fact, _)| fact.validity == Validity::Holds);
             holding.map(|(fact, id)| (fact.subject.clone(), FactId(id))).collect()
         })
     }
@@ -233,20 +239,21 @@ impl Facts {
         &mut table.facts
     }
 
-    /// Checks remembered facts, in parallel. Returns whether any holds under a new stamp.
+    /// Checks whether facts from an earlier run still hold, in parallel. Returns true if a file has
+    /// the same content with new metadata, in which case the facts are worth saving again.
     pub fn check(&mut self, ids: impl IntoIterator<Item = FactId>) -> bool {
         let facts = self.stored();
-        let mut due = 0;
+        let mut queued = 0;
         for id in ids {
-            let standing = &mut facts[id.0 as usize].standing;
-            if *standing == Standing::Unchecked {
-                *standing = Standing::Due;
-                due += 1;
+            let validity = &mut facts[id.0 as usize].validity;
+            if *validity == Validity::Unchecked {
+                *validity = Validity::Queued;
+                queued += 1;
             }
         }
-        let check = |fact: &mut Fact| fact.standing == Standing::Due && fact.check();
+        let check = |fact: &mut Fact| fact.validity == Validity::Queued && fact.check();
         // Starting threads costs more than a few hundred `stat` calls.
-        if due < 500 {
+        if queued < 500 {
             facts.iter_mut().map(check).fold(false, |any, one| any | one)
         } else {
             facts.par_iter_mut().map(check).reduce(|| false, |any, one| any | one)
@@ -256,22 +263,22 @@ impl Facts {
     /// Whether all these facts were checked or made in this run, and hold.
     pub fn hold(&self, ids: &[FactId]) -> bool {
         let table = self.table.lock();
-        ids.iter().all(|id| table.facts[id.0 as usize].standing == Standing::Holds)
+        ids.iter().all(|id| table.facts[id.0 as usize].validity == Validity::Holds)
     }
 
     /// A copy of what this run knows of the files and folders that `wanted` accepts.
     pub fn of_paths(&self, wanted: impl Fn(&Path) -> bool) -> Self {
         let is_wanted = |fact: &&Fact| {
-            fact.standing == Standing::Holds && fact.subject.path().is_some_and(&wanted)
+            fact.validity == Validity::Holds && fact.subject.path().is_some_and(&wanted)
         };
         Self::from_stored(self.table.lock().facts.iter().filter(is_wanted).cloned().collect())
     }
 
-    /// Brings every fact up to date, and gives the paths that have changed.
+    /// Brings every fact up to date, and returns the paths that have changed.
     pub fn refresh(&mut self) -> Vec<PathBuf> {
         let refresh = |fact: &mut Fact| {
             fact.check();
-            if fact.standing == Standing::Holds {
+            if fact.validity == Validity::Holds {
                 return None;
             }
             let unreadable = Fact::new(fact.subject.clone(), None, None);
@@ -282,13 +289,13 @@ impl Facts {
         self.stored().iter_mut().filter_map(refresh).collect()
     }
 
-    /// What a fact says.
+    /// The subject of a fact, and the content that it was found with.
     pub fn get(&self, id: FactId) -> (Subject, Option<Content>) {
         let fact = &self.table.lock().facts[id.0 as usize];
         (fact.subject.clone(), fact.content)
     }
 
-    /// The state of a subject, which is looked at once in a run.
+    /// The current state of a subject. Each subject is looked at only once in a run.
     pub fn observe(&self, subject: Subject) -> io::Result<(FactId, Option<Content>)> {
         if let Some(known) = self.table.lock().find(&subject) {
             return Ok(known);
@@ -298,7 +305,8 @@ impl Facts {
         Ok((self.table.lock().add(fact), content))
     }
 
-    /// Reads a file of at most `limit` bytes. The fact describes the very bytes that are returned.
+    /// Reads a file of at most `limit` bytes. The fact describes exactly the bytes that are
+    /// returned.
     pub fn read(&self, path: &Path, limit: u64) -> io::Result<(FactId, Option<Vec<u8>>)> {
         let Some(metadata) = stat(path)?.filter(Metadata::is_file) else {
             let absent = Fact::new(Subject::File(path.into()), None, None);
@@ -328,7 +336,8 @@ mod tests {
 
     use super::*;
 
-    /// Whether a fact about a file survives `change`, made after the file has been left alone for `rest`.
+    /// Whether a fact about a file still holds after `change`. The file is `rest` old when it is
+    /// first observed.
     fn survives(rest: Duration, change: impl Fn(&Path)) -> bool {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("a.h");
@@ -337,7 +346,7 @@ mod tests {
         let mut fact = Fact::observe(Subject::File(path.clone())).unwrap();
         change(&path);
         fact.check();
-        fact.standing == Standing::Holds
+        fact.validity == Validity::Holds
     }
 
     #[test]

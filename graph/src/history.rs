@@ -1,4 +1,5 @@
-//! What became of each node of a target: the material of counts, explanations and drawings.
+//! What happened to each node of a target. Counts, explanations and drawings of the graph are made
+//! from this.
 
 use std::collections::HashMap;
 use std::ops::{AddAssign, Index};
@@ -9,17 +10,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::Kind;
 
-/// How a node was answered.
+/// How a node got its outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
-    /// It was executed.
+    /// The node was executed.
     Ran,
-    /// Its outcome came from the store.
+    /// The outcome came from the store.
     Cached,
-    /// A dry run found that it would be executed.
+    /// A dry run found that the node would be executed.
     WouldRun,
-    /// It belongs to an earlier run, because this one failed before reaching it.
+    /// The node is from an earlier run, and this run failed before reaching it.
     NotReached,
 }
 
@@ -28,39 +29,40 @@ pub enum State {
 pub struct Visit {
     /// What the node is, in words that stay the same across edits.
     pub name: String,
-    /// Its kind.
+    /// The node's kind.
     pub kind: Kind,
-    /// The digest of its key.
+    /// The digest of the node's key.
     pub key: Digest,
-    /// The keys of the nodes that it follows.
+    /// The keys of the nodes that this one follows.
     pub after: Vec<Digest>,
-    /// How it was answered.
+    /// How the node got its outcome.
     pub state: State,
-    /// Whether its outcome is a failure.
+    /// Whether the outcome is a failure.
     pub failed: bool,
-    /// Why it was not in the store.
+    /// Why the node had to run.
     pub reasons: Vec<String>,
 }
 
 /// A target's nodes, in the order in which they finished.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct History {
-    /// Each node once.
+    /// One visit for each node.
     pub visits: Vec<Visit>,
 }
 
 impl History {
-    /// The compact form that a snapshot holds without decoding it.
+    /// Encodes the history, so that a snapshot can be loaded without decoding every history in it.
     pub fn encode(&self) -> Vec<u8> {
         postcard::to_stdvec(self).expect("a history is plain data")
     }
 
-    /// The history that [`History::encode`] wrote, or an empty one.
+    /// Decodes what [`History::encode`] wrote. Any other bytes give an empty history.
     pub fn decode(bytes: &[u8]) -> Self {
         postcard::from_bytes(bytes).unwrap_or_default()
     }
 
-    /// The counts. A remembered failure counts as one only if it made the target fail.
+    /// Counts the nodes. A failure that came from the store counts as failed only if the target
+    /// failed.
     pub fn tally(&self, target_failed: bool) -> Tally {
         let mut tally = Tally::default();
         for visit in &self.visits {
@@ -90,16 +92,16 @@ impl History {
     }
 }
 
-/// How many nodes of one kind met each fate.
+/// How many nodes of one kind ran, were cached, failed or would run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Count {
-    /// Executed, whether or not they succeeded.
+    /// The nodes that were executed, whether or not they succeeded.
     pub ran: u32,
-    /// Answered without executing.
+    /// The nodes whose outcome came from the store.
     pub cached: u32,
-    /// Failed; these are among the other two.
+    /// The nodes that failed. They are also counted in `ran` or `cached`.
     pub failed: u32,
-    /// Found out of date by a dry run.
+    /// The nodes that a dry run found out of date.
     pub would_run: u32,
 }
 
@@ -122,12 +124,12 @@ impl Tally {
         Self(nodes.map(|cached| Count { cached, ..Count::default() }))
     }
 
-    /// How many nodes of each kind were answered.
+    /// How many nodes of each kind ran or were cached.
     pub fn nodes(&self) -> [u32; 5] {
         self.0.map(|count| count.ran + count.cached)
     }
 
-    /// All kinds together.
+    /// The sum over all kinds.
     pub fn total(&self) -> Count {
         let mut total = Count::default();
         self.0.iter().for_each(|count| total += *count);

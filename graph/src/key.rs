@@ -1,4 +1,5 @@
-//! Keys: one list of labelled ingredients both names a node and explains why it reran.
+//! Keys. A key is a list of labelled ingredients. Its digest names a node in the store, and its
+//! labels explain why a node ran again.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -58,14 +59,14 @@ impl Key {
         Self { kind, ingredients: Vec::new() }.text("action", action)
     }
 
-    /// Adds a short value, whose change reads "driver 580.1 -> 580.2".
+    /// Adds a short value. A change of it is explained as "driver 580.1 -> 580.2".
     #[must_use]
     pub fn text(mut self, label: impl Into<String>, value: impl fmt::Display) -> Self {
         self.ingredients.push((label.into(), Ingredient::Text(value.to_string())));
         self
     }
 
-    /// Adds content by its digest, whose change reads "inc/tile.h changed".
+    /// Adds content by its digest. A change of it is explained as "inc/tile.h changed".
     #[must_use]
     pub fn content(mut self, label: impl Into<String>, digest: Digest) -> Self {
         self.ingredients.push((label.into(), Ingredient::Content(digest)));
@@ -82,7 +83,7 @@ impl Key {
         Digest::of_value(self)
     }
 
-    /// How this key differs from an earlier one, an ingredient at a time.
+    /// Describes each ingredient in which this key differs from an earlier one.
     pub(crate) fn changes_since(&self, earlier: &Self) -> Vec<String> {
         let mut before: HashMap<_, _> = earlier.ingredients.iter().map(|(l, i)| (l, i)).collect();
         let mut changes = Vec::new();

@@ -1,4 +1,4 @@
-//! The order of targets: each starts once all that it needs have finished.
+//! Orders targets, so that each starts after all the targets that it needs have finished.
 
 use std::collections::BTreeSet;
 use std::panic::{self, AssertUnwindSafe};
@@ -9,7 +9,7 @@ use petgraph::algo::{astar, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::Reversed;
 
-/// Targets, by number, and their dependencies. It has no cycle.
+/// The dependencies among targets, which are identified by number. A schedule has no cycle.
 pub struct Schedule {
     /// An edge leads from a target to one that needs it.
     graph: DiGraph<(), ()>,
@@ -43,12 +43,12 @@ impl Schedule {
         Err(path.map_or(vec![start], |(_, path)| path).iter().map(|node| node.index()).collect())
     }
 
-    /// These targets and all that they need, in ascending order.
+    /// These targets and every target that they need, in ascending order.
     pub fn closure(&self, targets: impl IntoIterator<Item = usize>) -> Vec<usize> {
         self.reachable(targets, Incoming)
     }
 
-    /// These targets and all that need them, in ascending order.
+    /// These targets and every target that needs them, in ascending order.
     pub fn dependants(&self, targets: impl IntoIterator<Item = usize>) -> Vec<usize> {
         self.reachable(targets, Outgoing)
     }
@@ -64,8 +64,8 @@ impl Schedule {
         (0..found.len()).filter(|&target| found[target]).collect()
     }
 
-    /// Calls `make` for each of `targets`, on up to `threads` threads, after the calls for those of
-    /// them that it needs. No call starts after one has returned `false`.
+    /// Calls `make` for each of `targets`, on up to `threads` threads. A target's call starts after
+    /// the calls for the targets that it needs. No call starts after one has returned `false`.
     pub fn run(&self, targets: &[usize], threads: usize, make: impl Fn(usize) -> bool + Sync) {
         let mut wanted = vec![false; self.graph.node_count()];
         targets.iter().for_each(|&target| wanted[target] = true);
@@ -99,8 +99,8 @@ impl Schedule {
             }
             changed.notify_all();
         };
-        // Plain threads, because a target mostly waits for its nodes, and a waiting rayon thread
-        // would start further targets on its own stack.
+        // These are not rayon's threads. A target mostly waits for its nodes, and a waiting rayon
+        // thread would start further targets on its own stack.
         std::thread::scope(|scope| {
             for _ in 0..threads.min(targets.len()) {
                 scope.spawn(|| {

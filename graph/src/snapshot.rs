@@ -1,6 +1,7 @@
-//! What a project's last runs looked at and published, in one checksummed file.
+//! The snapshot: one checksummed file that says what a project's last runs read and published.
 //!
-//! It only saves time and remembers which files are ours: a damaged or foreign one is dropped.
+//! The snapshot only saves time and remembers which files graphrun wrote. One that is damaged or
+//! has another format is therefore ignored.
 
 use std::fs;
 use std::io::{Read, Write};
@@ -17,7 +18,8 @@ use crate::facts::Fact;
 use crate::{FactId, Facts};
 
 const MAGIC: &[u8] = b"graphrun snapshot 1\n";
-/// The magic, the length of the facts, and the checksums of those and of the rest, which are read at once.
+/// The header holds the magic string, the length of the first part (the facts), and a checksum each
+/// for that part and the second (the memos and notes). Two threads read the two parts.
 const HEADER: usize = MAGIC.len() + 8 + 2 * 32;
 
 /// The last attempt to make one target.
@@ -27,21 +29,22 @@ pub struct Memo {
     pub name: String,
     /// The name of the note about the file that defined the target.
     pub origin: String,
-    /// All that the target depended on besides its facts and needs; `None` if it failed.
+    /// A digest of everything that the target depended on besides its inputs and needs. It is
+    /// `None` if the target failed.
     pub setting: Option<Digest>,
     /// The targets that it needed, each with the `product` that it had then.
     pub needs: Vec<(String, Digest)>,
-    /// What it looked at.
+    /// The files and variables that the target read.
     pub inputs: Vec<FactId>,
-    /// The files that it published.
+    /// The files that the target published.
     pub outputs: Vec<FactId>,
-    /// The digest of all those files.
+    /// One digest of all the published files.
     pub product: Digest,
-    /// How many nodes of each kind it has.
+    /// How many nodes of each kind the target has.
     pub nodes: [u32; 5],
-    /// What to tell the user of it.
+    /// The target's summary, as it is shown to the user.
     pub summary: String,
-    /// Its encoded [`History`](crate::History).
+    /// The target's [`History`](crate::History), encoded.
     #[serde(with = "serde_bytes")]
     pub history: Vec<u8>,
 }
@@ -64,30 +67,30 @@ impl Memo {
     }
 }
 
-/// An answer that stands as long as some facts hold, such as the list of devices.
+/// A remembered answer, such as the list of devices, which is valid as long as some facts hold.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Note {
-    /// The question.
+    /// The name of the question that the note answers.
     pub name: String,
-    /// What the answer rests on.
+    /// The facts that the answer depends on.
     pub facts: Vec<FactId>,
     /// The answer.
     pub answer: String,
 }
 
-/// A project's memory.
+/// What graphrun remembers about a project from one run to the next.
 #[derive(Default)]
 pub struct Snapshot {
-    /// All that the memos and notes refer to.
+    /// The facts that the memos and notes refer to.
     pub facts: Facts,
-    /// One for each target.
+    /// A memo for each target.
     pub memos: Vec<Memo>,
-    /// One for each question.
+    /// A note for each remembered answer.
     pub notes: Vec<Note>,
 }
 
 impl Snapshot {
-    /// The snapshot in a file, or an empty one.
+    /// Reads a snapshot. A missing or damaged file gives an empty one.
     pub fn load(path: &Path) -> Self {
         Self::read(path).unwrap_or_default()
     }
@@ -107,18 +110,18 @@ impl Snapshot {
         })
     }
 
-    /// The note on a question.
+    /// The note with this name.
     pub fn note(&self, name: &str) -> Option<&Note> {
         self.notes.iter().find(|note| note.name == name)
     }
 
-    /// Adds a note, in place of any earlier one on its question.
+    /// Adds a note, in place of any earlier one with its name.
     pub fn set_note(&mut self, note: Note) {
         self.notes.retain(|earlier| earlier.name != note.name);
         self.notes.push(note);
     }
 
-    /// Replaces the file. The caller holds the project's lock.
+    /// Writes the snapshot in place of the old file. The caller must hold the project's lock.
     pub fn save(&mut self, path: &Path) -> Result<()> {
         self.forget_unused_facts();
         let facts = postcard::to_stdvec(self.facts.stored())?;
@@ -126,11 +129,11 @@ impl Snapshot {
         let length = (facts.len() as u64).to_le_bytes();
         let header =
             [MAGIC, &length, Digest::of(&facts).as_bytes(), Digest::of(&rest).as_bytes()].concat();
-        let aside = path.with_extension("new");
+        let temporary = path.with_extension("new");
         let write = || {
-            let mut file = fs::File::create(&aside)?;
+            let mut file = fs::File::create(&temporary)?;
             [header, facts, rest].iter().try_for_each(|part| file.write_all(part))?;
-            fs::rename(&aside, path)
+            fs::rename(&temporary, path)
         };
         write().with_context(|| format!("cannot write {}", path.display()))
     }
