@@ -14,7 +14,7 @@ use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;
 use crate::recipe::terminal::tell;
 use crate::results::text::table;
-use crate::targets::kernel::declared::Library;
+use crate::targets::kernel::declared::RegistryFolders;
 
 /// Lists the kernels that a target can use by name, fetching their folders if need be
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ impl Kernels {
         let files = Files::new(&facts);
         let library = match manifest::find() {
             Some(path) => manifest::library(&files.document(&path)?)?,
-            None => Library::default(),
+            None => RegistryFolders::default(),
         };
         let needs: Vec<_> = library.needs().map(|(name, _)| name).collect();
         if needs.is_empty() {

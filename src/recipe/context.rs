@@ -35,7 +35,7 @@ pub struct RunContext<'a> {
     /// Whether the network is forbidden.
     pub offline: bool,
     /// In a verification, the recorded winners, which stand in for the search.
-    pub winners: Option<&'a [crate::results::provenance::BuiltWith]>,
+    pub winners: Option<&'a [crate::results::provenance::WinnerProgram]>,
 }
 
 pub struct Context<'a> {

@@ -8,11 +8,11 @@ use super::context::Context;
 use super::target::{Artifact, Product};
 use crate::input::choices::Choices;
 use crate::results::DeviceInfo;
-use crate::results::provenance::{BuiltWith, FILE, FORMAT, Provenance};
+use crate::results::provenance::{FILE, FORMAT, Provenance, WinnerProgram};
 
 impl Provenance {
     /// Of a target that has read all its inputs.
-    pub fn new(cx: &Context, device: Option<DeviceInfo>, programs: Vec<BuiltWith>) -> Self {
+    pub fn new(cx: &Context, device: Option<DeviceInfo>, programs: Vec<WinnerProgram>) -> Self {
         let mut inputs = cx.run.manifests.clone();
         inputs.extend(cx.files.inputs());
         Self {

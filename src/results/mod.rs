@@ -1,5 +1,6 @@
 //! The formats that graphrun publishes, and the statistics and text that describe a result.
 
+mod failure;
 mod find;
 pub mod provenance;
 pub mod statistics;
@@ -10,6 +11,6 @@ mod versioned;
 pub mod write;
 
 pub use trials::{
-    Best, DeviceInfo, FILE, FORMAT, Goal, Measured, Metrics, Objective, Results, TIME, Trial,
+    Best, DeviceInfo, FILE, FORMAT, Goal, Metrics, Objective, Results, TIME, Trial, VariantTiming,
 };
 pub use versioned::read_versioned;

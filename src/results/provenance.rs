@@ -27,7 +27,7 @@ pub struct Provenance {
     pub choices: Choices,
     pub device: Option<DeviceInfo>,
     /// How each problem's winner was built.
-    pub programs: Vec<BuiltWith>,
+    pub programs: Vec<WinnerProgram>,
     /// Every file that was read, by its path from the project's folder.
     pub inputs: BTreeMap<String, Digest>,
     /// The published files that a rerun should reproduce.
@@ -37,7 +37,7 @@ pub struct Provenance {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct BuiltWith {
+pub struct WinnerProgram {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sweep: Option<String>,
     pub problem: Values,
@@ -51,7 +51,7 @@ pub struct BuiltWith {
     pub sources: BTreeMap<String, Digest>,
 }
 
-impl BuiltWith {
+impl WinnerProgram {
     pub fn is_for(&self, sweep: &Option<String>, problem: &Values) -> bool {
         self.sweep == *sweep && self.problem == *problem
     }

@@ -35,3 +35,16 @@ pub fn counted<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> Strin
 pub fn indented(indent: &str, text: &str) -> String {
     text.lines().map(|line| format!("{indent}{line}")).collect::<Vec<_>>().join("\n")
 }
+
+/// The beginning of a log, indented, with a count of the lines that are left out.
+pub fn excerpt(indent: &str, log: &str) -> String {
+    const MOST_LOG_LINES: usize = 40;
+    let lines: Vec<_> = log.lines().collect();
+    let more = lines.len().saturating_sub(MOST_LOG_LINES);
+    let text = indented(indent, &lines[..lines.len() - more].join("\n"));
+    if more > 0 {
+        format!("{text}\n{indent}and {}", counted(more as u64, "more line"))
+    } else {
+        text
+    }
+}

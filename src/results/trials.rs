@@ -133,7 +133,7 @@ pub struct Best {
     pub problem: Values,
     /// The winner's measurement among the finalists.
     #[serde(flatten)]
-    pub winner: Measured,
+    pub winner: VariantTiming,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub metrics: Metrics,
     pub checked: bool,
@@ -143,11 +143,11 @@ pub struct Best {
     /// The variants that the timings cannot tell from the winner, the winner first.
     pub ties: Vec<Values>,
     /// The variants that were measured again, interleaved, the best first.
-    pub finalists: Vec<Measured>,
+    pub finalists: Vec<VariantTiming>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Measured {
+pub struct VariantTiming {
     pub params: Values,
     pub time_ms: f64,
     /// A 95% confidence interval of that median.

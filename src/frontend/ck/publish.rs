@@ -17,7 +17,7 @@ use crate::input::values::Values;
 use crate::recipe::target::{Artifact, Product};
 use crate::results::provenance::{self, Provenance};
 use crate::results::text::{figure, indented};
-use crate::results::{self, Best, DeviceInfo, Measured, Results, Trial};
+use crate::results::{self, Best, DeviceInfo, Results, Trial, VariantTiming};
 
 /// All that the commands printed, the compilers' warnings among it.
 const LOG: &str = "graphrun.log";
@@ -110,7 +110,7 @@ impl Workshop<'_> {
             printed: run.printed.clone(),
             ..Trial::new(None, Values::new(), problem.clone())
         };
-        let winner = Measured {
+        let winner = VariantTiming {
             params: Values::new(),
             time_ms,
             interval_ms: [time_ms; 2],

@@ -20,7 +20,7 @@ use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Artifact, Plan, Product, Recipe, SweepSize};
 use crate::results::{self, Metrics, Results};
-use crate::targets::kernel::operation::{Instance, library_params};
+use crate::targets::kernel::operation::{OperationProblem, library_params};
 use crate::targets::kernel::{
     Data, KernelTarget, Problem, Problems, Settings, Variant, Variants, Workload,
 };
@@ -191,8 +191,8 @@ impl StandIn {
 }
 
 /// The operation's own space, its starting points and its budget.
-fn space(instance: &Instance, device: &Device) -> Result<(Space, Vec<u64>, u64)> {
-    let bundled = instance.bundled(device)?;
+fn space(instance: &OperationProblem, device: &Device) -> Result<(Space, Vec<u64>, u64)> {
+    let bundled = instance.space(device)?;
     let space = Space::new(bundled.params.clone(), &bundled.constraints, &|_| None)?;
     let starts = bundled.starts(&space);
     Ok((space, starts, bundled.budget))
@@ -265,7 +265,7 @@ impl Workload for StandIn {
 }
 
 struct OnDevice<'a> {
-    instance: Instance,
+    instance: OperationProblem,
     device: &'a Device,
 }
 

@@ -15,7 +15,7 @@ use crate::input::error::suggestion;
 use crate::input::formula::{Formula, Scope, check_constraints, check_macro_name, parameters};
 use crate::input::values::{Values, describe};
 use crate::results::{Goal, Objective, TIME};
-use crate::targets::kernel::declared::{Common, Conditional, ProgramSpec, SEED};
+use crate::targets::kernel::declared::{Conditional, KernelSpec, ProgramSpec, SEED};
 use crate::targets::kernel::{Settings, TIMEOUT};
 
 const MOST_REPEATS: u32 = 1_000_000;
@@ -46,7 +46,12 @@ pub fn known_names(table: &KernelTable) -> Vec<String> {
         .collect()
 }
 
-pub fn lower(name: &str, table: &KernelTable, place: &Place, choices: &Choices) -> Result<Common> {
+pub fn lower(
+    name: &str,
+    table: &KernelTable,
+    place: &Place,
+    choices: &Choices,
+) -> Result<KernelSpec> {
     check_names(table, place)?;
     check_set(table, choices, place)?;
     let set = |names: &dyn Fn(&str) -> bool| -> Values {
@@ -107,7 +112,7 @@ pub fn lower(name: &str, table: &KernelTable, place: &Place, choices: &Choices) 
         Ok((name.clone(), formula(&text.to_string(), place.at("metrics").at(name), &known)?))
     });
     let timeout = seconds(table.timeout.unwrap_or(TIMEOUT), place.at("timeout"))?;
-    Ok(Common {
+    Ok(KernelSpec {
         name: name.into(),
         problems,
         program,

@@ -14,7 +14,8 @@ use crate::input::error::suggestion;
 use crate::input::formula::Formula;
 use crate::recipe::target::{Target, need};
 use crate::targets::kernel::declared::{
-    Arg, ArgKind, CheckSpec, Common, Declared, FileName, Initial, LaunchSpec, Library, Origin, SEED,
+    Arg, ArgKind, CheckSpec, DeclaredKernel, FileName, Initial, KernelSource, KernelSpec,
+    LaunchSpec, RegistryFolders, SEED,
 };
 use crate::targets::kernel::{KernelTarget, Workload};
 
@@ -23,7 +24,7 @@ pub fn lower(
     table: KernelTable,
     place: &Place,
     choices: &Choices,
-    library: &Arc<Library>,
+    library: &Arc<RegistryFolders>,
     packs: &[FileName],
 ) -> Result<Target> {
     let common = common::lower(&name, &table, place, choices)?;
@@ -42,7 +43,7 @@ pub fn lower(
     if source.is_none() && table.usage.is_none() {
         needs.extend(library.needs());
     }
-    let mut read = |common: &Common, file: &FileName| {
+    let mut read = |common: &KernelSpec, file: &FileName| {
         needs.extend(
             common
                 .problems
@@ -67,9 +68,9 @@ pub fn lower(
             ));
         }
         (None, source) => {
-            let by_name = || Origin::Library(Arc::clone(library), place.at("entry"));
+            let by_name = || KernelSource::Registry(Arc::clone(library), place.at("entry"));
             let kernel = Lowering { table: &table, place, known: common::known_names(&table) }
-                .declared(common, source.map_or_else(by_name, Origin::File))?;
+                .declared(common, source.map_or_else(by_name, KernelSource::File))?;
             check_problems(&table, &kernel, place)?;
             kernel.arrays().for_each(|file| read(&kernel.common, file));
             Box::new(kernel)
@@ -83,7 +84,7 @@ pub fn lower(
 }
 
 /// A problem's variable that nothing reads would have one problem measured under many names.
-fn check_problems(table: &KernelTable, kernel: &Declared, place: &Place) -> Result<()> {
+fn check_problems(table: &KernelTable, kernel: &DeclaredKernel, place: &Place) -> Result<()> {
     let mut read = kernel.names();
     read.extend(table.args.iter().any(ArgTable::is_random).then_some(SEED));
     let in_path =
@@ -109,7 +110,7 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
-    fn declared(&self, common: Common, source: Origin) -> Result<Declared> {
+    fn declared(&self, common: KernelSpec, source: KernelSource) -> Result<DeclaredKernel> {
         let Self { table, place, .. } = self;
         if !table.inputs.is_empty() {
             return Err(place
@@ -137,7 +138,7 @@ impl Lowering<'_> {
                 kind: self.arg_kind(arg, &place)?,
             });
         }
-        Ok(Declared {
+        Ok(DeclaredKernel {
             launches: self.launches(&common.name)?,
             checks: self.checks(&args)?,
             common,

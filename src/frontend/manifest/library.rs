@@ -7,13 +7,13 @@ use super::schema::KernelTable;
 use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::operation::OperationName;
-use crate::targets::kernel::declared::{Common, FileName};
+use crate::targets::kernel::declared::{FileName, KernelSpec};
 use crate::targets::kernel::operation::{LibraryKernel, OutputCheck};
 
 pub fn lower(
     usage: OperationName,
     table: &KernelTable,
-    common: Common,
+    common: KernelSpec,
     source: Option<FileName>,
     place: &Place,
 ) -> Result<LibraryKernel> {
@@ -53,11 +53,11 @@ pub fn lower(
             file: table.file.clone().map(|path| FileName { path, place: place.at("file") }),
         };
     }
-    Ok(LibraryKernel { common, place: place.clone(), usage, source, inputs, check })
+    Ok(LibraryKernel { common, place: place.clone(), operation: usage, source, inputs, check })
 }
 
 /// A variable that nothing reads is a misspelling, unless it is there for a path.
-fn check_variables(usage: OperationName, common: &Common, place: &Place) -> Result<()> {
+fn check_variables(usage: OperationName, common: &KernelSpec, place: &Place) -> Result<()> {
     let (own, named): (_, Vec<_>) =
         (usage.variables(), common.formulas().flat_map(|formula| formula.names()).collect());
     let mut given = common.problems.iter().flat_map(|(_, vars)| vars.keys()).map(String::as_str);

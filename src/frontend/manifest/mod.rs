@@ -19,7 +19,7 @@ use crate::input::error::{refusal, suggestion};
 use crate::input::paths::check_target_name;
 use crate::recipe::files::Files;
 use crate::recipe::target::Target;
-use crate::targets::kernel::declared::{FileName, Library};
+use crate::targets::kernel::declared::{FileName, RegistryFolders};
 pub use common::options as compiler_options;
 use schema::Manifest;
 pub use schema::{CkTable, ProviderTable};
@@ -53,9 +53,9 @@ pub fn ck_table(document: &Document) -> Result<CkTable> {
 }
 
 /// The folders in which its kernels are found by name.
-pub fn library(document: &Arc<Document>) -> Result<Library> {
+pub fn library(document: &Arc<Document>) -> Result<RegistryFolders> {
     let manifest: Manifest = document.parse()?;
-    Ok(Library::new(in_library(&manifest.library.folders, &document.root(), "folders")))
+    Ok(RegistryFolders::new(in_library(&manifest.library.folders, &document.root(), "folders")))
 }
 
 fn in_library(paths: &[String], root: &Place, key: &str) -> Vec<FileName> {
@@ -95,7 +95,8 @@ pub fn lower(
         let place = place_of("fetch", &name)?;
         targets.push(table.lower(name, place)?);
     }
-    let library = Arc::new(Library::new(in_library(&manifest.library.folders, &root, "folders")));
+    let library =
+        Arc::new(RegistryFolders::new(in_library(&manifest.library.folders, &root, "folders")));
     let packs = in_library(&manifest.library.packs, &root, "packs");
     for (name, mut table) in manifest.kernel {
         if choices.unchecked {

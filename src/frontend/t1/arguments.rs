@@ -8,7 +8,7 @@ use super::schema::{self, AccessType, Kernel, MemoryType, Reference, ValidationM
 use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::formula::{Formula, Scope};
-use crate::targets::kernel::{Check, Slot};
+use crate::targets::kernel::{Check, WorkBuffer};
 
 /// KTT's, where a reference states none.
 const USUAL_THRESHOLD: f64 = 1e-4;
@@ -19,7 +19,7 @@ const MOST_ELEMENTS: usize = 1 << 48;
 #[derive(Default)]
 pub struct Arguments {
     passed: Vec<Passed>,
-    pub buffers: Vec<Slot>,
+    pub buffers: Vec<WorkBuffer>,
     pub checks: Vec<Check>,
 }
 
@@ -64,7 +64,7 @@ impl Arguments {
                     let access = access(argument, checked, data.is_some()).ok_or_else(|| place.error("an argument that is read needs a `FillType`"))?;
                     let layout = Layout::dense(&[count, width][..if width > 1 { 2 } else { 1 }]);
                     let buffer = Buffer { name: name.clone(), element, layout, access, content: None };
-                    arguments.buffers.push(Slot::new(buffer.clone(), data));
+                    arguments.buffers.push(WorkBuffer::new(buffer.clone(), data));
                     buffers.push((argument.name.as_deref(), buffer));
                     Passed::Fixed(Argument::Buffer(name))
                 }

@@ -19,7 +19,7 @@ use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Plan, Prerequisite, SweepSize};
 use crate::results::Metrics;
-use crate::targets::kernel::declared::{Common, FileName, ProgramSpec};
+use crate::targets::kernel::declared::{FileName, KernelSpec, ProgramSpec};
 use crate::targets::kernel::{Problem, Problems, TIMEOUT, Variant, Variants, Work, Workload};
 
 pub struct Tuning {
@@ -119,7 +119,7 @@ impl Tuning {
         })
     }
 
-    fn common(&self) -> Result<Common> {
+    fn common(&self) -> Result<KernelSpec> {
         let mut include = Vec::new();
         let options = crate::frontend::manifest::compiler_options(
             &self.kernel.compiler_options,
@@ -130,7 +130,7 @@ impl Tuning {
             .iter()
             .flat_map(|base| include.iter().map(|folder| base.join(folder)))
             .collect();
-        Ok(Common {
+        Ok(KernelSpec {
             name: self.name.clone(),
             problems: vec![(String::new(), self.problem.clone())],
             program: ProgramSpec { include, options, ..ProgramSpec::default() },
@@ -158,7 +158,7 @@ fn implied_macros(sizes: &[(usize, usize)]) -> impl Iterator<Item = (String, Val
 
 struct TunedKernel<'a> {
     entry: &'a str,
-    common: Common,
+    common: KernelSpec,
     source: Arc<Source>,
     scope: Scope,
     grid: Grid,

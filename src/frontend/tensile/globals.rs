@@ -7,7 +7,7 @@ use super::fill::Fill;
 use super::notes::{Notes, has_word};
 use super::yaml::{Map, Node, Result};
 use crate::input::error::suggestion;
-use crate::targets::kernel::Strictness;
+use crate::targets::kernel::FailurePolicy;
 
 /// The version of Tensile whose format we read.
 pub const VERSION: [u32; 3] = [4, 44, 0];
@@ -47,7 +47,7 @@ pub struct Globals {
     /// The rows of a problem in the CSV, among which its samples are divided.
     pub rows: usize,
     pub mismatches_listed: usize,
-    pub strictness: Strictness,
+    pub failure_policy: FailurePolicy,
     /// MinKForGSU, for the solutions that do not set it.
     pub least_share: usize,
     pub sort_problems: bool,
@@ -123,8 +123,11 @@ impl Globals {
             rows: if map.flag("CSVMergeSameProblemID", false)? { 1 } else { benchmarks as usize },
             mismatches_listed: map.int("ValidationMaxToPrint", 4, -1..=i64::MAX)?.clamp(0, 1000)
                 as usize,
-            strictness: [Strictness::Never, Strictness::AnyFailure, Strictness::FirstFailure]
-                [map.int("ExitOnFails", 1, 0..=2)? as usize],
+            failure_policy: [
+                FailurePolicy::Never,
+                FailurePolicy::AnyFailure,
+                FailurePolicy::FirstFailure,
+            ][map.int("ExitOnFails", 1, 0..=2)? as usize],
             least_share: map.int("MinKForGSU", 256, 0..=1 << 20)? as usize,
             sort_problems: map.flag("SortProblems", false)?,
             export_winner: map.flag("CSVExportWinner", false)?,

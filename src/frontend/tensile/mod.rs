@@ -51,7 +51,7 @@ pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>>
         .map_err(|flaw| document.error(flaw.span, flaw.message))?;
     let settings = Settings {
         timing: config.globals.timing.clone(),
-        strictness: config.globals.strictness,
+        failure_policy: config.globals.failure_policy,
         timings_only: true,
         no_finals: true,
         ..Settings::default()

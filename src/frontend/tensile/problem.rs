@@ -12,7 +12,7 @@ use super::problem_type::ProblemType;
 use super::sizes;
 use crate::input::values::{Values, describe};
 use crate::targets::kernel::Check;
-use crate::targets::kernel::operation::Instance;
+use crate::targets::kernel::operation::OperationProblem;
 
 /// The most elements in an operand, counting a matrix that a batch shares each time.
 const MOST_ELEMENTS: f64 = (1u64 << 48) as f64;
@@ -91,8 +91,8 @@ fn overlaps(layout: &Layout) -> bool {
 }
 
 /// The problem with the data and the validation that the global parameters ask for.
-pub fn instance(gemm: &Gemm, globals: &Globals) -> Result<Instance> {
-    let mut instance = Instance::new(Arc::new(gemm.clone()), |operand| {
+pub fn instance(gemm: &Gemm, globals: &Globals) -> Result<OperationProblem> {
+    let mut instance = OperationProblem::new(Arc::new(gemm.clone()), |operand| {
         // D is read only where it stands in for C.
         let which = ["a", "b"].iter().position(|name| *name == operand.name).unwrap_or(2);
         Ok(Some(globals.fills[which].data(operand.element, operand.layout.clone(), which as u64)))

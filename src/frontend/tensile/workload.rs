@@ -19,7 +19,7 @@ use crate::recipe::target::{Artifact, Plan, SweepSize};
 use crate::recipe::terminal::tell;
 use crate::results::text::counted;
 use crate::results::{Metrics, Results};
-use crate::targets::kernel::operation::Instance;
+use crate::targets::kernel::operation::OperationProblem;
 use crate::targets::kernel::{Problem, Problems, Variant, Variants, Workload};
 
 /// The most problems in a file that is run. `plan` counts any number.
@@ -122,7 +122,7 @@ struct Solutions<'a> {
     device: &'a Device,
     gemm: Gemm,
     /// Or why no solution can run.
-    instance: Result<Instance, String>,
+    instance: Result<OperationProblem, String>,
 }
 
 impl Variants for Solutions<'_> {

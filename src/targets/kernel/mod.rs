@@ -1,112 +1,24 @@
-//! Kernel targets: the build, run and validate nodes, the search over them, and the results.
+//! Kernel targets, which search for the fastest correct variant of a kernel.
+//!
+//! - `model` is what a front end says about a target: its problems, and each variant's work.
+//! - `declared` and `operation` are the two workloads that a manifest can describe: the user's own
+//!   kernel, and an operation of the library.
+//! - `nodes` are the cached steps that one variant goes through: build, run and validate.
+//! - `sweep` decides which variants to try on a problem, and which one wins.
+//! - `outputs` turns the trials and the winners into published files and a summary.
+//! - `recipe` joins these parts to make a target. `sanitize` runs the variants in a simulator instead.
 
-mod build;
-mod data;
 pub mod declared;
-mod finals;
 mod model;
+mod nodes;
 pub mod operation;
-mod publish;
-mod run;
+mod outputs;
+mod recipe;
 pub mod sanitize;
-mod search;
 mod sweep;
-mod validate;
 
-use anyhow::{Result, bail};
-use graphrun_kernels::Status;
-use parking_lot::Mutex;
-
-pub use data::Data;
 pub use model::{
-    Check, KernelTarget, Problem, Problems, Settings, Slot, Strictness, TIMEOUT, Variant, Variants,
-    Work, Workload,
+    Check, Data, FailurePolicy, KernelTarget, Problem, Problems, Settings, TIMEOUT, Variant,
+    Variants, Work, WorkBuffer, Workload,
 };
-pub use publish::csv;
-
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
-use crate::recipe::target::{Plan, Product, Recipe, Target};
-use crate::results::TIME;
-use publish::Harvest;
-use sweep::Sweep;
-
-impl Target {
-    /// The kernel that this target tunes, if it is a kernel target.
-    pub fn as_kernel(&self) -> Option<&KernelTarget> {
-        self.recipe.as_any()?.downcast_ref()
-    }
-}
-
-impl Recipe for KernelTarget {
-    fn kind(&self) -> &'static str {
-        "kernel"
-    }
-
-    fn make(&self, cx: &Context) -> Result<Product> {
-        self.workload.check(cx)?;
-        let pool = cx.pool()?;
-        build::open_packs(cx, &self.settings.packs, pool.device());
-        let mut settings = self.settings.clone();
-        settings.timing.flush_cache |= cx.run.choices.search.flush_cache;
-        if cx.run.winners.is_some() {
-            search::settle_for_answers(&mut settings);
-        }
-        let Problems { count, each } = self.workload.problems(cx, pool.device())?;
-        let mut harvest = Harvest::new(cx, pool.device(), &settings);
-        for problem in each {
-            let Some(problem) = search::narrowed(problem?, cx.run.winners)? else { continue };
-            let sweep = Sweep {
-                cx,
-                pool,
-                settings: &settings,
-                problem: &problem,
-                fastest_ms: Mutex::default(),
-            };
-            let mut trials = sweep.search(1.0 / count as f64)?;
-            let winner = sweep.choose(&mut trials)?;
-            if winner.is_none() && settings.strictness == Strictness::NeedsWinner {
-                bail!(publish::no_winner(&self.place.line(), &problem, &trials));
-            }
-            let objective = &settings.objective.name;
-            if winner.as_ref().is_some_and(|winner| {
-                objective != TIME && !winner.best.metrics.contains_key(objective)
-            }) {
-                return Err(self.place.at("metrics").at(objective).error(format!(
-                    "the objective `{objective}` is a finite number for no valid variant, so none can win; does it divide by zero?"
-                )));
-            }
-            harvest.add(&problem, trials, winner);
-        }
-        let mut failed = harvest
-            .results
-            .trials
-            .iter()
-            .filter(|trial| !matches!(trial.status, Status::Ok | Status::Skipped));
-        if matches!(settings.strictness, Strictness::AnyFailure | Strictness::FirstFailure)
-            && let Some(first) = failed.next()
-        {
-            bail!(
-                "{} of {} trials failed ({}); the first:\n{}",
-                failed.count() + 1,
-                harvest.results.trials.len(),
-                self.place.line(),
-                publish::failure(first)
-            );
-        }
-        let reports = self.workload.reports(&harvest.results)?;
-        harvest.publish(reports)
-    }
-
-    fn plan(&self, files: &Files, plan: &mut Plan) -> Result<()> {
-        self.workload.outline(files, plan)
-    }
-
-    fn as_any(&self) -> Option<&dyn std::any::Any> {
-        Some(self)
-    }
-
-    fn measures(&self) -> bool {
-        true
-    }
-}
+pub use outputs::csv;

@@ -7,17 +7,17 @@ use anyhow::Result;
 use graphrun_kernels::{Argument, Buffer, Element, Launch, Layout, Source};
 use parking_lot::Mutex;
 
-use super::{Arg, ArgKind, Declared, FileName, Initial, SEED};
+use super::{Arg, ArgKind, DeclaredKernel, FileName, Initial, SEED};
 use crate::input::formula::{Formula, Misfit, Scope};
 use crate::input::values::Values;
 use crate::results::Metrics;
-use crate::targets::kernel::{Check, Data, Slot, Variant, Variants, Work};
+use crate::targets::kernel::model::{Check, Data, Variant, Variants, Work, WorkBuffer};
 
 /// No device has buffers this large, and sizes below it cannot overflow.
 const MOST_ELEMENTS: usize = 1 << 48;
 
 pub struct DeclaredVariants<'a> {
-    pub declared: &'a Declared,
+    pub declared: &'a DeclaredKernel,
     pub source: Arc<Source>,
     pub scope: Scope,
     /// The files that were read, by their paths as written.
@@ -42,7 +42,7 @@ impl Variants for DeclaredVariants<'_> {
 
 impl<'a> DeclaredVariants<'a> {
     fn work(&self, params: &Values) -> Result<Work> {
-        let Declared { common, args, launches, checks, .. } = self.declared;
+        let DeclaredKernel { common, args, launches, checks, .. } = self.declared;
         let mut scope = self.scope.for_variant(params);
         let program = common.program(&self.source, &mut scope, params)?;
         let mut work = Work {
@@ -68,7 +68,7 @@ impl<'a> DeclaredVariants<'a> {
                         access: *access,
                         content: None,
                     };
-                    work.buffers.push(Slot::new(buffer, data));
+                    work.buffers.push(WorkBuffer::new(buffer, data));
                     Argument::Buffer(arg.name.clone())
                 }
             });

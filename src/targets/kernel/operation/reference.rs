@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::input::array::Array;
 use crate::recipe::context::Context;
-use crate::targets::kernel::Data;
+use crate::targets::kernel::model::Data;
 
 #[derive(Serialize, Deserialize)]
-struct Reference(Element, Digest);
+struct ReferenceOutcome(Element, Digest);
 
-impl Outcome for Reference {
+impl Outcome for ReferenceOutcome {
     fn blobs(&self) -> Vec<Digest> {
         vec![self.1]
     }
@@ -34,7 +34,7 @@ pub fn of(operation: Arc<dyn Operation>, inputs: Vec<Option<Arc<Data>>>, step: u
     }
     let node = Node::new(format!("reference of {}", operation.describe()), key);
     Data::made(node.digest(), f64::INFINITY, move |cx| {
-        let Reference(element, blob) =
+        let ReferenceOutcome(element, blob) =
             cx.demand(&node, || compute(cx, &*operation, &inputs, step))?;
         let bytes = cx.store().blob(blob);
         let again = || {
@@ -57,7 +57,7 @@ fn compute(
     operation: &dyn Operation,
     inputs: &[Option<Arc<Data>>],
     step: usize,
-) -> Result<Reference> {
+) -> Result<ReferenceOutcome> {
     let arrays = inputs
         .iter()
         .map(|data| data.as_ref().map(|data| data.load(cx)).transpose())
@@ -66,5 +66,5 @@ fn compute(
         arrays.iter().map(|array| array.as_ref().map_or(&[][..], |array| &array.bytes)).collect();
     let _busy = cx.busy()?;
     let (element, bytes) = operation.reference(&buffers, step);
-    Ok(Reference(element, cx.store().put_blob(&bytes)?))
+    Ok(ReferenceOutcome(element, cx.store().put_blob(&bytes)?))
 }

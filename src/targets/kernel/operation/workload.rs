@@ -6,8 +6,8 @@ use anyhow::Result;
 use graphrun_kernels::{BUNDLED, Device, Tolerance, WithLibrary};
 use graphrun_tune::{Space, Value};
 
-use super::usage::Inputs;
-use super::{Instance, library_params};
+use super::variables::InputArrays;
+use super::{OperationProblem, library_params};
 use crate::input::document::Place;
 use crate::input::formula::{Formula, Scope};
 use crate::input::operation::OperationName;
@@ -16,13 +16,13 @@ use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Plan, SweepSize};
 use crate::results::Metrics;
-use crate::targets::kernel::declared::{Common, FileName};
-use crate::targets::kernel::{Problem, Problems, Variant, Variants, Workload};
+use crate::targets::kernel::declared::{FileName, KernelSpec};
+use crate::targets::kernel::model::{Problem, Problems, Variant, Variants, Workload};
 
 pub struct LibraryKernel {
-    pub common: Common,
+    pub common: KernelSpec,
     pub place: Place,
-    pub usage: OperationName,
+    pub operation: OperationName,
     /// In place of the bundled source.
     pub source: Option<FileName>,
     pub inputs: Vec<(String, FileName)>,
@@ -37,8 +37,8 @@ pub struct OutputCheck {
 }
 
 impl LibraryKernel {
-    fn instantiate(&self, vars: &mut Values, inputs: &Inputs) -> Result<Instance> {
-        self.usage.instantiate(vars, inputs).map_err(|error| {
+    fn instantiate(&self, vars: &mut Values, inputs: &InputArrays) -> Result<OperationProblem> {
+        self.operation.instantiate(vars, inputs).map_err(|error| {
             self.place.at(if inputs.is_empty() { "vars" } else { "inputs" }).error(error)
         })
     }
@@ -46,14 +46,14 @@ impl LibraryKernel {
     /// The user's space or else the bundled one, its starting points, and its budget.
     fn space(
         &self,
-        instance: &Instance,
+        instance: &OperationProblem,
         device: &Device,
         scope: &Scope,
     ) -> Result<(Space, Vec<u64>, Option<u64>)> {
         if !self.common.params.is_empty() {
             return Ok((self.common.space(scope)?, Vec::new(), None));
         }
-        let bundled = instance.bundled(device)?;
+        let bundled = instance.space(device)?;
         let names: Vec<_> = scope
             .fixed
             .keys()
@@ -72,7 +72,12 @@ impl LibraryKernel {
         Ok((space, starts, Some(bundled.budget)))
     }
 
-    fn apply_check(&self, cx: &Context, vars: &Values, instance: &mut Instance) -> Result<()> {
+    fn apply_check(
+        &self,
+        cx: &Context,
+        vars: &Values,
+        instance: &mut OperationProblem,
+    ) -> Result<()> {
         let shape = instance.output().layout.shape();
         for check in &mut instance.checks {
             check.tolerance = self.check.tolerance.unwrap_or(check.tolerance);
@@ -97,10 +102,10 @@ impl Workload for LibraryKernel {
         /// Stands in for a size that only an input tells.
         const SOME_SIZE: i64 = 1024;
         let (device, mut vars) = (Device::typical_gpu(), self.common.problems[0].1.clone());
-        for name in self.usage.sizes().iter().filter(|_| !self.inputs.is_empty()) {
+        for name in self.operation.sizes().iter().filter(|_| !self.inputs.is_empty()) {
             vars.entry((*name).into()).or_insert(Value::Int(SOME_SIZE));
         }
-        let instance = self.instantiate(&mut vars, &Inputs::new())?;
+        let instance = self.instantiate(&mut vars, &InputArrays::new())?;
         let (space, ..) = self.space(&instance, &device, &self.common.scope(&device, &vars))?;
         let (name, problems) = (self.common.name.clone(), self.common.problems.len() as u64);
         plan.sweeps.push(SweepSize {
@@ -130,7 +135,7 @@ impl Workload for LibraryKernel {
                 .map(|(name, file)| Ok((name.clone(), file.read(cx, vars)?)))
                 .collect::<Result<_>>()?;
             let mut values = vars.clone();
-            let mut instance = Instance {
+            let mut instance = OperationProblem {
                 source: source.clone(),
                 timeout: self.common.timeout,
                 ..self.instantiate(&mut values, &inputs)?
@@ -156,7 +161,7 @@ impl Workload for LibraryKernel {
 struct LibraryVariants<'a> {
     kernel: &'a LibraryKernel,
     device: &'a Device,
-    instance: Instance,
+    instance: OperationProblem,
     scope: Scope,
 }
 

@@ -29,11 +29,11 @@ pub struct Finding {
     pub message: String,
     pub kernel: String,
     /// A race has two.
-    pub places: Vec<Spot>,
+    pub places: Vec<SourceLocation>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Spot {
+pub struct SourceLocation {
     pub file: String,
     pub line: usize,
     pub column: usize,
@@ -73,7 +73,7 @@ pub fn findings(log: &str, buffers: &[Buffer], first: u64) -> Vec<Finding> {
                 line.starts_with("\tAt ").then(|| PLACE.captures(line)).flatten()
             {
                 let number = |at| parts.get(at).and_then(|text| text.as_str().parse().ok());
-                finding.places.push(Spot {
+                finding.places.push(SourceLocation {
                     file: parts[3].into(),
                     line: number(1).unwrap_or(0),
                     column: number(2).unwrap_or(0),

@@ -19,7 +19,8 @@ use super::size::Coverage;
 use crate::input::error::refusal;
 use crate::input::values::describe;
 use crate::recipe::context::Context;
-use crate::targets::kernel::{Variant, Work, build};
+use crate::targets::kernel::model::{Variant, Work};
+use crate::targets::kernel::nodes::build;
 
 /// How much longer than its `timeout` a simulated launch may take.
 const PATIENCE: f64 = 5.0;
@@ -27,13 +28,13 @@ const PATIENCE: f64 = 5.0;
 const MOST_MESSAGES: u32 = 50_000;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Simulated {
+pub struct Simulation {
     pub findings: Vec<Finding>,
     /// Why it did not run to its end.
     pub fault: Option<Fault>,
 }
 
-impl Outcome for Simulated {
+impl Outcome for Simulation {
     fn failed(&self) -> bool {
         !self.findings.is_empty() || self.fault.is_some()
     }
@@ -77,8 +78,8 @@ impl Simulator {
         problem: &str,
         variant: &Variant,
         coverage: Coverage,
-    ) -> Result<Simulated> {
-        let unfit = |fault| Ok(Simulated { findings: Vec::new(), fault: Some(fault) });
+    ) -> Result<Simulation> {
+        let unfit = |fault| Ok(Simulation { findings: Vec::new(), fault: Some(fault) });
         let work = match &variant.work {
             Ok(work) => work,
             Err(reason) => return unfit(Fault::new(Status::Skipped, reason)),
@@ -121,7 +122,7 @@ impl Simulator {
         work: &Work,
         job: &Job,
         mut options: Vec<String>,
-    ) -> Result<Simulated> {
+    ) -> Result<Simulation> {
         let folder = cx.store().scratch()?;
         let path = folder.path().join("log");
         options.extend(["--log".into(), path.to_string_lossy().into_owned()]);
@@ -151,7 +152,7 @@ impl Simulator {
             (None, Some(Trouble::Crashed(log))) => Some(Fault::new(Status::Crash, log)),
             (None, Some(trouble)) => return Err(trouble.into()),
         };
-        Ok(Simulated { findings: log::findings(&text, &job.buffers, first), fault })
+        Ok(Simulation { findings: log::findings(&text, &job.buffers, first), fault })
     }
 }
 

@@ -6,7 +6,7 @@ use graphrun_kernels::{Access, Launch};
 use graphrun_tune::Value;
 
 use crate::input::values::Values;
-use crate::targets::kernel::{Variant, Work};
+use crate::targets::kernel::model::{Variant, Work};
 
 /// The elements of a small buffer: a square of 128 with a border.
 const SMALL: usize = 20_000;

@@ -9,17 +9,17 @@ use graphrun_tune::Value;
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 
-use super::Instance;
+use super::OperationProblem;
 use crate::input::array::Format;
 use crate::input::operation::OperationName;
 use crate::input::values::Values;
-use crate::targets::kernel::Data;
+use crate::targets::kernel::model::Data;
 
 /// Products of extents below this cannot overflow.
 const MOST_ELEMENTS: f64 = 1e15;
 
 /// Arrays by the names of the inputs that they are.
-pub type Inputs = IndexMap<String, Arc<Data>>;
+pub type InputArrays = IndexMap<String, Arc<Data>>;
 
 impl OperationName {
     /// The variables that inputs can stand in for.
@@ -65,8 +65,8 @@ impl OperationName {
 
     /// The problem that variables and inputs describe. Sizes that follow from the inputs are added
     /// to `vars`, and the inputs that are not given are random.
-    pub fn instantiate(self, vars: &mut Values, inputs: &Inputs) -> Result<Instance> {
-        let mut given = Given { vars, inputs };
+    pub fn instantiate(self, vars: &mut Values, inputs: &InputArrays) -> Result<OperationProblem> {
+        let mut given = OperationArguments { vars, inputs };
         let operation: Arc<dyn Operation> = match self {
             Self::Gemm => Arc::new(given.gemm()?),
             Self::Softmax => {
@@ -88,7 +88,7 @@ impl OperationName {
             }
         };
         let (seed, reads_c) = (given.get("seed", 0)?, given.get("beta", 0.0)? != 0.0);
-        let mut instance = Instance::new(operation, |operand| {
+        let mut instance = OperationProblem::new(operation, |operand| {
             let name = match (self, operand.name) {
                 (Self::Gemm, "a") => "b",
                 (Self::Gemm, "b") => "a",
@@ -106,12 +106,12 @@ impl OperationName {
     }
 }
 
-struct Given<'a> {
+struct OperationArguments<'a> {
     vars: &'a mut Values,
-    inputs: &'a Inputs,
+    inputs: &'a InputArrays,
 }
 
-impl Given<'_> {
+impl OperationArguments<'_> {
     fn get<T: DeserializeOwned>(&self, name: &str, default: T) -> Result<T> {
         let Some(value) = self.vars.get(name) else { return Ok(default) };
         serde_json::from_value(serde_json::to_value(value)?)

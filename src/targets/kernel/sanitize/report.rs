@@ -5,24 +5,24 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::log::Finding;
-use super::simulate::Simulated;
+use super::simulate::Simulation;
 use super::size::Coverage;
 use crate::input::values::{Values, describe};
 use crate::results::Trial;
 use crate::results::text::{counted, indented};
-use crate::targets::kernel::{Problem, Variant, publish};
+use crate::targets::kernel::model::{Problem, Variant};
 
 const MOST_SHOWN: usize = 20;
 const MOST_UNFINISHED: usize = 3;
 
-pub struct Verdict {
+pub struct SanitizerReport {
     /// How many problems the target has.
     count: u64,
-    pub problems: Vec<Checked>,
+    pub problems: Vec<ProblemFindings>,
 }
 
 /// One problem's variants.
-pub struct Checked {
+pub struct ProblemFindings {
     values: Values,
     /// The variables that were made smaller.
     smaller: Values,
@@ -31,17 +31,17 @@ pub struct Checked {
     /// How many variants ran to their end.
     finished: u64,
     unfinished: Vec<Trial>,
-    findings: IndexMap<String, Found>,
+    findings: IndexMap<String, FindingInVariants>,
 }
 
-struct Found {
+struct FindingInVariants {
     finding: Finding,
     /// The finding with its lines of source.
     text: String,
     variants: Vec<Values>,
 }
 
-impl Checked {
+impl ProblemFindings {
     pub fn new(problem: &Problem, smaller: &Values, coverage: Coverage, space: u64) -> Self {
         Self {
             values: problem.values.clone(),
@@ -54,7 +54,7 @@ impl Checked {
         }
     }
 
-    pub fn add(&mut self, Variant { params, work }: &Variant, outcome: Simulated) {
+    pub fn add(&mut self, Variant { params, work }: &Variant, outcome: Simulation) {
         match outcome.fault {
             None => self.finished += 1,
             Some(fault) => {
@@ -65,11 +65,12 @@ impl Checked {
         }
         let Ok(work) = work else { return };
         for finding in outcome.findings {
-            let found = self.findings.entry(finding.identity()).or_insert_with(|| Found {
-                text: with_source(&finding, &work.program.source),
-                finding,
-                variants: Vec::new(),
-            });
+            let found =
+                self.findings.entry(finding.identity()).or_insert_with(|| FindingInVariants {
+                    text: with_source(&finding, &work.program.source),
+                    finding,
+                    variants: Vec::new(),
+                });
             found.variants.push(params.clone());
         }
     }
@@ -105,7 +106,7 @@ impl Checked {
                  and could not be reduced; --set can give it a smaller size"
             ));
         }
-        for Found { text, variants, .. } in self.findings.values().take(MOST_SHOWN) {
+        for FindingInVariants { text, variants, .. } in self.findings.values().take(MOST_SHOWN) {
             lines.push(text.clone());
             lines.extend(match &variants[..] {
                 [only] if only.is_empty() => None,
@@ -122,7 +123,7 @@ impl Checked {
         }
         let worth_telling = |trial: &&Trial| self.finished == 0 || trial.status != Status::Skipped;
         let unfinished: Vec<_> = self.unfinished.iter().filter(worth_telling).collect();
-        lines.extend(unfinished.iter().take(MOST_UNFINISHED).copied().map(publish::failure));
+        lines.extend(unfinished.iter().take(MOST_UNFINISHED).copied().map(Trial::describe_failure));
         if unfinished.len() > MOST_UNFINISHED {
             lines.push(format!(
                 "and {} more, which --json lists",
@@ -133,7 +134,7 @@ impl Checked {
     }
 
     fn json(&self) -> Value {
-        let finding = |Found { finding, variants, .. }: &Found| {
+        let finding = |FindingInVariants { finding, variants, .. }: &FindingInVariants| {
             let mut object = json!(finding);
             object["variants"] = json!(variants);
             object
@@ -165,7 +166,7 @@ fn with_source(finding: &Finding, source: &Source) -> String {
     if lines.is_empty() { format!("{message} ({kernel})") } else { lines.join("\n") }
 }
 
-impl Verdict {
+impl SanitizerReport {
     pub fn new(count: u64) -> Self {
         Self { count, problems: Vec::new() }
     }
@@ -181,7 +182,7 @@ impl Verdict {
     }
 
     pub fn json(&self) -> Value {
-        self.problems.iter().map(Checked::json).collect()
+        self.problems.iter().map(ProblemFindings::json).collect()
     }
 
     /// Why the target fails, if it does. A variant that the compiler or the device would refuse
@@ -195,7 +196,7 @@ impl Verdict {
         if faults > 0 {
             Some(format!("Oclgrind found {}", counted(faults, "fault")))
         } else if let Some(trial) = unfinished.find(is_harmful) {
-            Some(publish::failure(trial))
+            Some(trial.describe_failure())
         } else {
             let none_ran = self.problems.iter().all(|problem| problem.finished == 0);
             none_ran.then(|| "no variant ran under Oclgrind".into())

@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use crate::input::values::describe;
 use crate::results::Results;
-use crate::results::provenance::BuiltWith;
+use crate::results::provenance::WinnerProgram;
 
-pub fn defines(results: &Results, programs: &[BuiltWith]) -> String {
+pub fn defines(results: &Results, programs: &[WinnerProgram]) -> String {
     let mut text =
         comment(&format!("Tuned by graphrun for {} on {}.", results.target, results.device.name))
             + "\n";

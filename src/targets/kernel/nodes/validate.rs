@@ -8,14 +8,14 @@ use graphrun_kernels::worker::Lease;
 use graphrun_kernels::{Fault, Status, Tolerance, Verdict};
 use serde::{Deserialize, Serialize};
 
-use super::Check;
-use super::run::{Ran, Runnable};
+use super::run::{RunOutput, Runnable};
 use crate::input::array::Array;
+use crate::targets::kernel::model::Check;
 
 #[derive(Serialize, Deserialize)]
-struct Validation(Result<Verdict, Fault>);
+struct ValidationOutcome(Result<Verdict, Fault>);
 
-impl Outcome for Validation {
+impl Outcome for ValidationOutcome {
     fn failed(&self) -> bool {
         !self.0.as_ref().is_ok_and(|verdict| verdict.mismatch.is_none())
     }
@@ -23,7 +23,7 @@ impl Outcome for Validation {
 
 /// What all the checks of a run found.
 #[derive(Default)]
-pub struct Findings {
+pub struct CheckResults {
     pub checked: usize,
     pub worst_error: Option<f64>,
     pub fault: Option<Fault>,
@@ -34,9 +34,9 @@ pub fn validate(
     runnable: &Runnable,
     lease: &mut Lease,
     run: Digest,
-    ran: &Ran,
-) -> Result<Findings> {
-    let mut findings = Findings::default();
+    ran: &RunOutput,
+) -> Result<CheckResults> {
+    let mut results = CheckResults::default();
     let mut complaints = Vec::new();
     for check in &runnable.work.checks {
         let stored =
@@ -49,23 +49,23 @@ pub fn validate(
         };
         let node =
             Node::new(format!("{name}{} of {}", check.buffer, runnable.name), key).after([run]);
-        let Validation(verdict) = runnable.cx.demand(&node, || match stored {
+        let ValidationOutcome(verdict) = runnable.cx.demand(&node, || match stored {
             Some(blob) => judge_file(runnable, check, blob),
             None => judge_in_worker(runnable, lease, check),
         })?;
         let verdict = match verdict {
             Ok(verdict) => verdict,
-            Err(fault) => return Ok(Findings { fault: Some(fault), ..findings }),
+            Err(fault) => return Ok(CheckResults { fault: Some(fault), ..results }),
         };
-        findings.checked += verdict.checked;
-        findings.worst_error = Some(findings.worst_error.unwrap_or(0.0).max(verdict.worst_error));
+        results.checked += verdict.checked;
+        results.worst_error = Some(results.worst_error.unwrap_or(0.0).max(verdict.worst_error));
         let unwritten = ran.unwritten.iter().filter(|(buffer, _)| *buffer == check.buffer);
         complaints.extend(unwritten.map(|(_, sentence)| sentence.clone()).chain(verdict.mismatch));
     }
-    findings.worst_error = findings.worst_error.filter(|error| error.is_finite());
-    findings.fault =
+    results.worst_error = results.worst_error.filter(|error| error.is_finite());
+    results.fault =
         (!complaints.is_empty()).then(|| Fault::new(Status::Wrong, complaints.join("\n")));
-    Ok(findings)
+    Ok(results)
 }
 
 fn key(check: &Check) -> Key {
@@ -80,14 +80,14 @@ fn key(check: &Check) -> Key {
     key.text("step", check.step).text("mismatches listed", check.listed)
 }
 
-fn judge_file(runnable: &Runnable, check: &Check, blob: Digest) -> Result<Validation> {
+fn judge_file(runnable: &Runnable, check: &Check, blob: Digest) -> Result<ValidationOutcome> {
     let cx = runnable.cx;
     let reference = check.reference.load(cx)?;
     let _busy = cx.busy()?;
     let output = Array::decode(
         cx.store().blob(blob).context("an output has vanished from the store; run again")?,
     )?;
-    Ok(Validation(Ok(check.expectation().judge(
+    Ok(ValidationOutcome(Ok(check.expectation().judge(
         &output.shape,
         output.values(),
         reference.values(),
@@ -95,7 +95,11 @@ fn judge_file(runnable: &Runnable, check: &Check, blob: Digest) -> Result<Valida
 }
 
 /// A sweep keeps no variant's buffers, so one whose run came from the store is launched again, untimed.
-fn judge_in_worker(runnable: &Runnable, lease: &mut Lease, check: &Check) -> Result<Validation> {
+fn judge_in_worker(
+    runnable: &Runnable,
+    lease: &mut Lease,
+    check: &Check,
+) -> Result<ValidationOutcome> {
     runnable.build.prove(lease)?;
     let verdict = lease.attempt(|worker| {
         if !worker.has_launched(&runnable.job) {
@@ -104,5 +108,5 @@ fn judge_in_worker(runnable: &Runnable, lease: &mut Lease, check: &Check) -> Res
         runnable.send(worker, &check.reference)?;
         worker.judge(&check.expectation())
     });
-    verdict.map(Validation)
+    verdict.map(ValidationOutcome)
 }

@@ -15,23 +15,23 @@ use crate::recipe::context::Context;
 /// Random integers stay below this, which every type holds.
 const INTEGERS: u32 = 128;
 
-type Make = Box<dyn Fn(&Context) -> Result<Array> + Send + Sync>;
+type Generator = Box<dyn Fn(&Context) -> Result<Array> + Send + Sync>;
 
 pub struct Data {
     id: Digest,
-    origin: Origin,
+    source: DataSource,
 }
 
-enum Origin {
+enum DataSource {
     Given(Arc<Array>),
-    Made { make: Make, magnitude: f64, made: Mutex<Option<Arc<Array>>> },
+    Made { make: Generator, magnitude: f64, made: Mutex<Option<Arc<Array>>> },
 }
 
 impl Data {
     /// Named by its elements, so that the form of the file that they came from does not matter.
     pub fn given(array: Array) -> Arc<Self> {
         let id = Digest::of_value(&(array.element, Digest::of(&array.bytes)));
-        Arc::new(Self { id, origin: Origin::Given(Arc::new(array)) })
+        Arc::new(Self { id, source: DataSource::Given(Arc::new(array)) })
     }
 
     /// `id` must determine what `make` gives, and no element may exceed `magnitude`.
@@ -42,7 +42,7 @@ impl Data {
     ) -> Arc<Self> {
         Arc::new(Self {
             id,
-            origin: Origin::Made { make: Box::new(make), magnitude, made: Mutex::default() },
+            source: DataSource::Made { make: Box::new(make), magnitude, made: Mutex::default() },
         })
     }
 
@@ -101,29 +101,29 @@ impl Data {
 
     /// The array, if it came from a file.
     pub fn as_given(&self) -> Option<&Array> {
-        match &self.origin {
-            Origin::Given(array) => Some(array),
-            Origin::Made { .. } => None,
+        match &self.source {
+            DataSource::Given(array) => Some(array),
+            DataSource::Made { .. } => None,
         }
     }
 
     /// A bound on the size of its finite elements.
     pub fn magnitude(&self) -> f64 {
-        match &self.origin {
-            Origin::Given(array) => array
+        match &self.source {
+            DataSource::Given(array) => array
                 .element
                 .decode(&array.bytes)
                 .filter(|value| value.is_finite())
                 .fold(0.0, |most, value| value.abs().max(most)),
-            Origin::Made { magnitude, .. } => *magnitude,
+            DataSource::Made { magnitude, .. } => *magnitude,
         }
     }
 
     /// Not to be called while holding [`Context::busy`].
     pub fn load(&self, cx: &Context) -> Result<Arc<Array>> {
-        match &self.origin {
-            Origin::Given(array) => Ok(Arc::clone(array)),
-            Origin::Made { make, made, .. } => {
+        match &self.source {
+            DataSource::Given(array) => Ok(Arc::clone(array)),
+            DataSource::Made { make, made, .. } => {
                 let mut made = made.lock();
                 let array = made.take().map_or_else(|| make(cx).map(Arc::new), Ok)?;
                 Ok(Arc::clone(made.insert(array)))

@@ -4,22 +4,31 @@ use std::collections::BTreeMap;
 
 use graphrun_kernels::Status;
 
-use super::Crowned;
 use crate::input::values::describe;
-use crate::results::text::{counted, figure, indented, table};
+use crate::results::text::{counted, excerpt, figure, table};
 use crate::results::{Best, Results, Trial};
-use crate::targets::kernel::Problem;
-use crate::targets::kernel::sweep::Evaluated;
+use crate::targets::kernel::model::Problem;
+use crate::targets::kernel::sweep::SweepTrial;
 
 const MOST_WINNERS: usize = 24;
 const MOST_FAILURES: usize = 5;
 const MOST_SKIP_REASONS: usize = 3;
-const MOST_LOG_LINES: usize = 40;
+
+/// What messages need of a winner beyond its entry in the results.
+pub struct WinnerDetails {
+    /// Its problem's label.
+    pub label: String,
+    pub name: String,
+    /// Its position among all trials.
+    pub trial: usize,
+    /// Its outputs that no check covers.
+    pub unchecked: Vec<String>,
+}
 
 /// `winners` has one for each best.
 pub(super) fn of_target(
     results: &Results,
-    winners: &[Crowned],
+    winners: &[WinnerDetails],
     problems: usize,
     points: u64,
 ) -> String {
@@ -66,7 +75,7 @@ pub(super) fn of_target(
     if let Some(first) = winners.first().filter(|first| !trials[first.trial].log.is_empty()) {
         lines.push(format!("  the compiler said:\n{}", excerpt("    ", &trials[first.trial].log)));
     }
-    for (_, Crowned { label, trial, .. }) in
+    for (_, WinnerDetails { label, trial, .. }) in
         shown().filter(|(_, winner)| !trials[winner.trial].printed.is_empty())
     {
         lines.push(format!(
@@ -91,7 +100,7 @@ fn skips(trials: &[Trial]) -> impl Iterator<Item = String> {
 }
 
 fn row(
-    Crowned { label, name, unchecked, .. }: &Crowned,
+    WinnerDetails { label, name, unchecked, .. }: &WinnerDetails,
     best: &Best,
     trial: &Trial,
 ) -> Vec<String> {
@@ -133,51 +142,13 @@ fn census<'a>(trials: impl Iterator<Item = &'a Trial>) -> String {
     format!("{}: {}", counted(counts.values().sum::<u64>(), "trial"), parts.join(", "))
 }
 
-fn excerpt(indent: &str, log: &str) -> String {
-    let lines: Vec<_> = log.lines().collect();
-    let more = lines.len().saturating_sub(MOST_LOG_LINES);
-    let text = indented(indent, &lines[..lines.len() - more].join("\n"));
-    if more > 0 {
-        format!("{text}\n{indent}and {}", counted(more as u64, "more line"))
-    } else {
-        text
-    }
-}
-
-/// A failed trial, with its log.
-pub fn failure(trial: &Trial) -> String {
-    let what = match trial.status {
-        Status::Ok => "ran",
-        Status::Compile => "does not compile",
-        Status::Launch => "cannot be launched",
-        Status::Crash => "crashed",
-        Status::Timeout => "ran out of time",
-        Status::Bounds => "wrote out of bounds",
-        Status::Wrong => "gave a wrong answer",
-        Status::Skipped => "was skipped",
-    };
-    let who = match (trial.params.is_empty(), &trial.sweep) {
-        (true, _) => "the kernel".into(),
-        (false, None) => describe(&trial.params),
-        (false, Some(sweep)) => {
-            format!("{} on {} in {sweep}", describe(&trial.params), describe(&trial.problem))
-        }
-    };
-    let printed = if trial.printed.is_empty() {
-        String::new()
-    } else {
-        format!("\nit printed:\n{}", excerpt("  ", &trial.printed))
-    };
-    format!("{who} {what} ({}):\n{}{printed}", trial.status, excerpt("  ", &trial.log))
-}
-
 /// Why a problem has no valid variant: the first failure of each class.
-pub fn no_winner(place: &str, problem: &Problem, trials: &[Evaluated]) -> String {
+pub fn no_winner(place: &str, problem: &Problem, trials: &[SweepTrial]) -> String {
     let trials = || trials.iter().map(|evaluated| &evaluated.trial);
     let on =
         if problem.label.is_empty() { String::new() } else { format!("on {}, ", problem.label) };
     let firsts: BTreeMap<_, _> = trials().rev().map(|trial| (trial.status, trial)).collect();
-    let failures = firsts.into_values().map(failure).collect::<Vec<_>>().join("\n");
+    let failures = firsts.into_values().map(Trial::describe_failure).collect::<Vec<_>>().join("\n");
     match trials().count() {
         0 => format!(
             "{place}: {on}the constraints leave no variant; loosen them, or give the parameters more values"

@@ -7,14 +7,14 @@ use graphrun_kernels::worker::{Launched, Lease, Samples, Worker};
 use graphrun_kernels::{Argument, Device, Fault, Job, Timing, Trouble};
 use serde::{Deserialize, Serialize};
 
-use super::build::{self, Build};
-use super::{Data, Slot, Work};
+use super::build::{self, BuiltProgram};
 use crate::input::array::Array;
 use crate::recipe::context::Context;
+use crate::targets::kernel::model::{Data, Work, WorkBuffer};
 
 /// What a run is for.
 #[derive(Clone, Copy)]
-pub enum Purpose<'a> {
+pub enum RunPurpose<'a> {
     /// A trial's time. It may be cut short if it exceeds `slow_ms`, which is not part of the key.
     Trial { timing: &'a Timing, slow_ms: Option<f64> },
     /// The winner's outputs.
@@ -24,7 +24,7 @@ pub enum Purpose<'a> {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Ran {
+pub struct RunOutput {
     pub samples: Samples,
     pub printed: String,
     /// Each output that was not written in full, and a sentence on it.
@@ -40,9 +40,9 @@ pub struct OutputFile {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Run(Result<Ran, Fault>);
+struct RunOutcome(Result<RunOutput, Fault>);
 
-impl Outcome for Run {
+impl Outcome for RunOutcome {
     fn blobs(&self) -> Vec<Digest> {
         self.0.iter().flat_map(|ran| &ran.files).map(|file| file.blob).collect()
     }
@@ -58,7 +58,7 @@ pub struct Runnable<'a> {
     /// The problem and the parameters, in words.
     pub name: String,
     pub work: &'a Work,
-    pub build: Build<'a>,
+    pub build: BuiltProgram<'a>,
     pub job: Job,
 }
 
@@ -80,8 +80,13 @@ impl<'a> Runnable<'a> {
         if let Err(fault) = job.check_limits(device) {
             return Ok(Err(fault));
         }
-        let build =
-            Build::demand(cx, lease, node, &work.program, &Vec::from_iter(work.data_names()))?;
+        let build = BuiltProgram::demand(
+            cx,
+            lease,
+            node,
+            &work.program,
+            &Vec::from_iter(work.data_names()),
+        )?;
         Ok(build.and_then(|build| {
             job.check_signatures(&build.kernels(), device)?;
             job.mark_writable(&build.kernels());
@@ -118,7 +123,7 @@ impl<'a> Runnable<'a> {
                 key = key.text(format!("{prefix}argument {name}"), value);
             }
         }
-        for Slot { buffer, .. } in &self.work.buffers {
+        for WorkBuffer { buffer, .. } in &self.work.buffers {
             let (name, layout) = (&buffer.name, &buffer.layout);
             let gaps = if layout.is_dense() {
                 String::new()
@@ -138,7 +143,11 @@ impl<'a> Runnable<'a> {
     }
 
     /// Gives the node's digest too.
-    pub fn run(&self, lease: &mut Lease, purpose: Purpose) -> Result<(Digest, Result<Ran, Fault>)> {
+    pub fn run(
+        &self,
+        lease: &mut Lease,
+        purpose: RunPurpose,
+    ) -> Result<(Digest, Result<RunOutput, Fault>)> {
         let with_formats = |key: Key| {
             let outputs = self.work.buffers.iter().filter(|slot| slot.buffer.is_output());
             outputs.fold(key, |key, slot| {
@@ -146,28 +155,28 @@ impl<'a> Runnable<'a> {
             })
         };
         let node = match purpose {
-            Purpose::Trial { timing, .. } => {
+            RunPurpose::Trial { timing, .. } => {
                 Node::new(&self.name, with_timing(self.key("trial 1"), timing))
             }
-            Purpose::Outputs => {
+            RunPurpose::Outputs => {
                 Node::new(format!("outputs of {}", self.name), with_formats(self.key("outputs 1")))
             }
-            Purpose::Both(timing) => {
+            RunPurpose::Both(timing) => {
                 Node::new(&self.name, with_formats(with_timing(self.key("run 1"), timing)))
             }
         };
         let node = node.after([self.job.program]);
-        let Run(ran) = self.cx.demand(&node, || {
+        let RunOutcome(ran) = self.cx.demand(&node, || {
             self.build.prove(lease)?;
-            lease.attempt(|worker| self.execute(worker, purpose)).map(Run)
+            lease.attempt(|worker| self.execute(worker, purpose)).map(RunOutcome)
         })?;
         Ok((node.digest(), ran))
     }
 
-    fn execute(&self, worker: &mut Worker, purpose: Purpose) -> Result<Ran, Trouble> {
+    fn execute(&self, worker: &mut Worker, purpose: RunPurpose) -> Result<RunOutput, Trouble> {
         let Launched { printed, unwritten } = self.launch(worker)?;
-        let mut ran = Ran { printed, unwritten, ..Ran::default() };
-        if !matches!(purpose, Purpose::Trial { .. }) {
+        let mut ran = RunOutput { printed, unwritten, ..RunOutput::default() };
+        if !matches!(purpose, RunPurpose::Trial { .. }) {
             for slot in self.work.buffers.iter().filter(|slot| slot.buffer.is_output()) {
                 let buffer = slot.buffer.name.clone();
                 let array = Array {
@@ -185,11 +194,11 @@ impl<'a> Runnable<'a> {
             }
         }
         ran.samples = match purpose {
-            Purpose::Trial { timing, slow_ms } => {
+            RunPurpose::Trial { timing, slow_ms } => {
                 self.cx.phase("time", || worker.time(timing, slow_ms))?
             }
-            Purpose::Outputs => Samples::default(),
-            Purpose::Both(timing) => self
+            RunPurpose::Outputs => Samples::default(),
+            RunPurpose::Both(timing) => self
                 .cx
                 .phase("time", || worker.race(std::slice::from_ref(&self.job), timing))?
                 .pop()

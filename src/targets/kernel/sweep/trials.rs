@@ -6,13 +6,13 @@ use graphrun_kernels::worker::{Lease, Pool, ProcessorTime};
 use graphrun_kernels::{DeviceKind, Fault, Status};
 use parking_lot::Mutex;
 
-use super::run::{OutputFile, Purpose, Runnable};
-use super::validate::validate;
-use super::{Problem, Settings, Strictness, Variant};
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::results::statistics;
 use crate::results::{Goal, TIME, Trial};
+use crate::targets::kernel::model::{FailurePolicy, Problem, Settings, Variant};
+use crate::targets::kernel::nodes::run::{OutputFile, RunPurpose, Runnable};
+use crate::targets::kernel::nodes::validate::validate;
 
 /// A variant this much slower than the best valid one gets few samples.
 const SLOW: f64 = 1.5;
@@ -31,7 +31,7 @@ pub struct Sweep<'a> {
 }
 
 /// A trial with its place in the space.
-pub struct Evaluated {
+pub struct SweepTrial {
     pub point: u64,
     pub trial: Trial,
     /// Its run node, if it got that far. Variants with equal work have the same.
@@ -86,7 +86,7 @@ impl Sweep<'_> {
         Ok(cost.unwrap_or(f64::MAX))
     }
 
-    pub fn evaluate(&self, points: &[u64]) -> Result<Vec<Evaluated>> {
+    pub fn evaluate(&self, points: &[u64]) -> Result<Vec<SweepTrial>> {
         let variants = points
             .iter()
             .map(|&point| Ok((point, self.variant(point)?)))
@@ -102,8 +102,8 @@ impl Sweep<'_> {
             let evaluated = self.try_variant(*point, variant)?;
             let Trial { status, .. } = evaluated.trial;
             let tolerated = matches!(status, Status::Ok | Status::Skipped)
-                || self.settings.strictness != Strictness::FirstFailure;
-            ensure!(tolerated, "{}", super::publish::failure(&evaluated.trial));
+                || self.settings.failure_policy != FailurePolicy::FirstFailure;
+            ensure!(tolerated, "{}", evaluated.trial.describe_failure());
             Ok(evaluated)
         })
     }
@@ -121,13 +121,13 @@ impl Sweep<'_> {
             .clamp(1, self.cx.run.jobs as u64) as usize
     }
 
-    fn try_variant(&self, point: u64, variant: &Variant) -> Result<Evaluated> {
+    fn try_variant(&self, point: u64, variant: &Variant) -> Result<SweepTrial> {
         let trial = Trial::new(
             self.problem.sweep.clone(),
             variant.params.clone(),
             self.problem.values.clone(),
         );
-        let mut evaluated = Evaluated {
+        let mut evaluated = SweepTrial {
             point,
             trial,
             run: None,
@@ -141,7 +141,7 @@ impl Sweep<'_> {
         Ok(evaluated)
     }
 
-    fn measure(&self, variant: &Variant, evaluated: &mut Evaluated) -> Result<Option<Fault>> {
+    fn measure(&self, variant: &Variant, evaluated: &mut SweepTrial) -> Result<Option<Fault>> {
         let mut lease = self.pool.lease();
         let runnable = match self.prepare(&mut lease, variant)? {
             Ok(runnable) => runnable,
@@ -154,9 +154,9 @@ impl Sweep<'_> {
             .map(|fastest| SLOW * fastest)
             .filter(|_| objective.name == TIME && objective.goal == Goal::Min);
         let purpose = if self.is_tuned() || *timings_only {
-            Purpose::Trial { timing, slow_ms }
+            RunPurpose::Trial { timing, slow_ms }
         } else {
-            Purpose::Both(timing)
+            RunPurpose::Both(timing)
         };
         let (node, ran) = runnable.run(&mut lease, purpose)?;
         evaluated.run = Some(node);

@@ -10,12 +10,12 @@ use graphrun_kernels::worker::{Lease, Samples};
 use graphrun_kernels::{Fault, Timing};
 use serde::{Deserialize, Serialize};
 
-use super::run::{OutputFile, Purpose, Runnable, with_timing};
-use super::sweep::{Evaluated, Sweep};
-use super::validate::validate;
-use super::{Variant, Work};
+use super::trials::{Sweep, SweepTrial};
 use crate::results::statistics;
-use crate::results::{Best, Measured, Trial};
+use crate::results::{Best, Trial, VariantTiming};
+use crate::targets::kernel::model::{Variant, Work};
+use crate::targets::kernel::nodes::run::{OutputFile, RunPurpose, Runnable, with_timing};
+use crate::targets::kernel::nodes::validate::validate;
 
 /// At most so many finalists, whose best sample is within this share of the best trial's. The
 /// second, wider net catches a good variant whose whole trial fell into a burst of noise.
@@ -34,23 +34,23 @@ pub struct Winner {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Race(BTreeMap<Digest, Result<Samples, Fault>>);
+struct RaceOutcome(BTreeMap<Digest, Result<Samples, Fault>>);
 
-impl Outcome for Race {
+impl Outcome for RaceOutcome {
     fn failed(&self) -> bool {
         self.0.values().any(Result::is_err)
     }
 }
 
 /// A trial's position, with the costs of its median and of its interval's ends.
-struct Ranked {
+struct RankedTrial {
     trial: usize,
-    measured: Measured,
+    measured: VariantTiming,
     cost: f64,
     costs: [f64; 2],
 }
 
-impl Ranked {
+impl RankedTrial {
     fn ties(&self, winner: &Self) -> bool {
         within(self.costs[0], winner.costs[1], TIE_MARGIN)
     }
@@ -62,7 +62,7 @@ fn within(cost: f64, best: f64, share: f64) -> bool {
 
 impl Sweep<'_> {
     /// A finalist that fails here is marked so in its trial, and the choice is made again.
-    pub fn choose(&self, trials: &mut [Evaluated]) -> Result<Option<Winner>> {
+    pub fn choose(&self, trials: &mut [SweepTrial]) -> Result<Option<Winner>> {
         loop {
             let (finalists, rest) = self.shortlist(trials)?;
             if finalists.is_empty() {
@@ -80,20 +80,20 @@ impl Sweep<'_> {
         trial: usize,
         Trial { params, .. }: &Trial,
         samples_ms: &[f64],
-    ) -> Result<Option<Ranked>> {
+    ) -> Result<Option<RankedTrial>> {
         let Some((time_ms, interval_ms)) =
             statistics::median(samples_ms).zip(statistics::interval(samples_ms))
         else {
             return Ok(None);
         };
         let ends = [self.cost(params, interval_ms[0])?, self.cost(params, interval_ms[1])?];
-        let measured = Measured {
+        let measured = VariantTiming {
             params: params.clone(),
             time_ms,
             interval_ms,
             samples_ms: samples_ms.to_vec(),
         };
-        Ok(Some(Ranked {
+        Ok(Some(RankedTrial {
             trial,
             measured,
             cost: self.cost(params, time_ms)?,
@@ -102,9 +102,9 @@ impl Sweep<'_> {
     }
 
     /// The finalists and the other valid trials.
-    fn shortlist(&self, trials: &[Evaluated]) -> Result<(Vec<Ranked>, Vec<Ranked>)> {
+    fn shortlist(&self, trials: &[SweepTrial]) -> Result<(Vec<RankedTrial>, Vec<RankedTrial>)> {
         let mut valid = Vec::new();
-        for (position, Evaluated { trial, .. }) in trials.iter().enumerate() {
+        for (position, SweepTrial { trial, .. }) in trials.iter().enumerate() {
             valid.extend(self.rank(position, trial, &trial.samples_ms)?);
         }
         if self.settings.no_finals {
@@ -128,9 +128,9 @@ impl Sweep<'_> {
 
     fn decide(
         &self,
-        trials: &mut [Evaluated],
-        finalists: &[Ranked],
-        rest: &[Ranked],
+        trials: &mut [SweepTrial],
+        finalists: &[RankedTrial],
+        rest: &[RankedTrial],
     ) -> Result<Result<Winner, (usize, Fault)>> {
         let mut lease = self.pool.lease();
         let variants = finalists
@@ -199,7 +199,7 @@ impl Sweep<'_> {
         Ok(Ok(Winner { best, work: runnable.work.clone(), files, trial: winner.trial }))
     }
 
-    fn race(&self, lease: &mut Lease, runnables: &[Runnable]) -> Result<Race> {
+    fn race(&self, lease: &mut Lease, runnables: &[Runnable]) -> Result<RaceOutcome> {
         let distinct: BTreeMap<_, _> =
             runnables.iter().map(|runnable| (runnable.identity(), runnable)).collect();
         let timing = Timing {
@@ -232,7 +232,7 @@ impl Sweep<'_> {
                     .map(|one| Ok(time(one)?.map(|mut samples| samples.pop().unwrap_or_default())))
                     .collect::<Result<Vec<_>>>()?,
             };
-            Ok(Race(distinct.keys().copied().zip(samples).collect()))
+            Ok(RaceOutcome(distinct.keys().copied().zip(samples).collect()))
         })
     }
 }
@@ -241,7 +241,7 @@ fn published_outputs(
     runnable: &Runnable,
     lease: &mut Lease,
 ) -> Result<Result<Vec<OutputFile>, Fault>> {
-    Ok(match runnable.run(lease, Purpose::Outputs)? {
+    Ok(match runnable.run(lease, RunPurpose::Outputs)? {
         (node, Ok(ran)) => validate(runnable, lease, node, &ran)?.fault.map_or(Ok(ran.files), Err),
         (_, Err(fault)) => Err(fault),
     })

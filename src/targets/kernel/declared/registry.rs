@@ -14,13 +14,13 @@ use crate::recipe::files::Files;
 use crate::recipe::target::need;
 
 #[derive(Default)]
-pub struct Library {
+pub struct RegistryFolders {
     folders: Vec<FileName>,
     /// Read once for all targets, with what it rests on.
     index: OnceLock<Result<(Index, Vec<FactId>), String>>,
 }
 
-impl Library {
+impl RegistryFolders {
     pub fn new(folders: Vec<FileName>) -> Self {
         Self { folders, index: OnceLock::new() }
     }

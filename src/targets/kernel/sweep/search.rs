@@ -11,11 +11,12 @@ use graphrun_tune::{Search, Space, Strategy};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::sweep::{Evaluated, Sweep};
-use super::{Problem, Settings, Strictness, build};
+use super::trials::{Sweep, SweepTrial};
 use crate::input::budget::Budget;
 use crate::input::values::Values;
-use crate::results::provenance::BuiltWith;
+use crate::results::provenance::WinnerProgram;
+use crate::targets::kernel::model::{FailurePolicy, Problem, Settings};
+use crate::targets::kernel::nodes::build;
 
 /// Without a budget, a space of up to this many points is covered, and a larger one gets `USUAL_BUDGET`.
 const SMALL_SPACE: u64 = 256;
@@ -28,13 +29,13 @@ const BLIND_AHEAD: usize = 1024;
 /// For a verification, which compares no time and needs every recorded winner to be valid.
 pub fn settle_for_answers(settings: &mut Settings) {
     settings.timing = Timing { warmup: Some(0), repeats: Some(1), ..Timing::default() };
-    settings.strictness = Strictness::NeedsWinner;
+    settings.failure_policy = FailurePolicy::NeedsWinner;
 }
 
 /// Given recorded winners, the problem with its own as its only variant; `None` if it had none.
 pub fn narrowed<'a>(
     problem: Problem<'a>,
-    winners: Option<&[BuiltWith]>,
+    winners: Option<&[WinnerProgram]>,
 ) -> Result<Option<Problem<'a>>> {
     let Some(winners) = winners else { return Ok(Some(problem)) };
     let Some(winner) = winners.iter().find(|winner| winner.is_for(&problem.sweep, &problem.values))
@@ -53,7 +54,7 @@ pub fn narrowed<'a>(
 
 impl Sweep<'_> {
     /// The trials, in the order proposed. `share` is this problem's part of a budget in seconds.
-    pub fn search(&self, share: f64) -> Result<Vec<Evaluated>> {
+    pub fn search(&self, share: f64) -> Result<Vec<SweepTrial>> {
         let (choices, size) = (self.cx.run.choices, self.problem.space.len());
         let seed = choices.search.seed.unwrap_or(self.settings.seed);
         let strategy = choices.search.strategy.or(self.settings.strategy).unwrap_or_default();
@@ -108,7 +109,7 @@ impl Sweep<'_> {
         blind: bool,
         budget: u64,
         deadline: Option<Instant>,
-    ) -> Result<Vec<Evaluated>> {
+    ) -> Result<Vec<SweepTrial>> {
         let (mut trials, mut proposed, mut spent) = (Vec::new(), VecDeque::new(), 0);
         let (mut runs, mut tried) = (HashSet::new(), 0);
         let covers_all = budget >= self.problem.space.len() && deadline.is_none();

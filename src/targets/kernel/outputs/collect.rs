@@ -1,47 +1,31 @@
 //! Gathers a kernel target's trials and winners into the files that it publishes.
 
-pub mod csv;
-mod header;
-mod summary;
-
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 use graphrun_kernels::Device;
 
-pub use summary::{failure, no_winner};
-
-use super::finals::Winner;
-use super::sweep::Evaluated;
-use super::{Problem, Settings};
+use super::summary::{self, WinnerDetails};
+use super::{csv, header};
 use crate::recipe::context::Context;
 use crate::recipe::target::{Artifact, Product};
-use crate::results::provenance::{BuiltWith, Provenance};
+use crate::results::provenance::{Provenance, WinnerProgram};
 use crate::results::{self, Results, t4};
+use crate::targets::kernel::model::{Problem, Settings};
+use crate::targets::kernel::sweep::{SweepTrial, Winner};
 
-pub struct Harvest<'a> {
+pub struct KernelOutputs<'a> {
     cx: &'a Context<'a>,
     pub results: Results,
     outputs: BTreeMap<String, Artifact>,
-    programs: Vec<BuiltWith>,
-    winners: Vec<Crowned>,
+    programs: Vec<WinnerProgram>,
+    winners: Vec<WinnerDetails>,
     problems: usize,
     /// The points of all the problems' spaces.
     points: u64,
 }
 
-/// What messages need of a winner beyond its entry in the results.
-struct Crowned {
-    /// Its problem's label.
-    label: String,
-    name: String,
-    /// Its position among all trials.
-    trial: usize,
-    /// Its outputs that no check covers.
-    unchecked: Vec<String>,
-}
-
-impl<'a> Harvest<'a> {
+impl<'a> KernelOutputs<'a> {
     pub fn new(cx: &'a Context<'a>, device: &Device, settings: &Settings) -> Self {
         let (target, objective) = (cx.name.into(), settings.objective.clone());
         let results = Results {
@@ -64,7 +48,7 @@ impl<'a> Harvest<'a> {
         }
     }
 
-    pub fn add(&mut self, problem: &Problem, trials: Vec<Evaluated>, winner: Option<Winner>) {
+    pub fn add(&mut self, problem: &Problem, trials: Vec<SweepTrial>, winner: Option<Winner>) {
         self.problems += 1;
         self.points = self.points.saturating_add(problem.space.len());
         if let Some(Winner { best, work, files, trial }) = winner {
@@ -85,7 +69,7 @@ impl<'a> Harvest<'a> {
                 .map(|slot| slot.buffer.name.clone())
                 .filter(|name| work.checks.iter().all(|check| check.buffer != *name))
                 .collect();
-            self.programs.push(BuiltWith {
+            self.programs.push(WinnerProgram {
                 sweep: best.sweep.clone(),
                 problem: best.problem.clone(),
                 params: best.winner.params.clone(),
@@ -95,7 +79,7 @@ impl<'a> Harvest<'a> {
                 defines: work.program.defines.into_iter().collect(),
                 sources: work.program.source.files().iter().cloned().collect(),
             });
-            self.winners.push(Crowned {
+            self.winners.push(WinnerDetails {
                 label: problem.label.clone(),
                 name: problem.variants.name(&best.winner.params),
                 trial: self.results.trials.len() + trial,

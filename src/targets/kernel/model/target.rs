@@ -5,12 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_cache::Digest;
-use graphrun_kernels::{Buffer, Device, Expectation, Job, Launch, Program, Timing, Tolerance};
+use graphrun_kernels::{Device, Timing};
 use graphrun_tune::{Space, Strategy, Value};
 
-use super::Data;
-use crate::input::array::Format;
+use super::Work;
 use crate::input::budget::Budget;
 use crate::input::document::Place;
 use crate::input::values::{Values, describe};
@@ -18,11 +16,6 @@ use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Artifact, Plan};
 use crate::results::{Metrics, Objective, Results};
-
-/// The seconds that one launch may take unless the user says otherwise.
-pub const TIMEOUT: f64 = 60.0;
-/// How many mismatches are listed unless the user says otherwise.
-pub const LISTED: usize = 5;
 
 pub struct KernelTarget {
     /// Where it is defined.
@@ -39,7 +32,7 @@ pub struct Settings {
     pub seed: u64,
     pub timing: Timing,
     pub objective: Objective,
-    pub strictness: Strictness,
+    pub failure_policy: FailurePolicy,
     /// Whether to publish the measurements alone, and no output of the winners.
     pub timings_only: bool,
     /// Files of programs that are built already.
@@ -50,7 +43,7 @@ pub struct Settings {
 
 /// When a sweep fails. Under all but the first, a problem whose variants are all skipped is no failure.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Strictness {
+pub enum FailurePolicy {
     /// If a problem has no valid variant.
     #[default]
     NeedsWinner,
@@ -135,76 +128,4 @@ pub struct Variant {
     pub params: Values,
     /// Or why the variant is skipped.
     pub work: Result<Work, String>,
-}
-
-/// Variants with equal work share their nodes.
-#[derive(Clone)]
-pub struct Work {
-    pub program: Program,
-    pub buffers: Vec<Slot>,
-    pub launches: Vec<Launch>,
-    pub timeout: f64,
-    pub checks: Vec<Check>,
-}
-
-impl Work {
-    pub(super) fn job(&self, program: Digest) -> Job {
-        let buffers = self.buffers.iter().map(|slot| slot.buffer.clone()).collect();
-        Job { program, buffers, launches: self.launches.clone(), timeout: self.timeout }
-    }
-
-    /// The names of all the data that a worker may need for it.
-    pub(super) fn data_names(&self) -> impl Iterator<Item = Digest> {
-        self.buffers
-            .iter()
-            .filter_map(|slot| slot.buffer.content)
-            .chain(self.checks.iter().map(|check| check.reference.id()))
-    }
-}
-
-/// A buffer with its first content.
-#[derive(Clone)]
-pub struct Slot {
-    pub(super) buffer: Buffer,
-    pub(super) data: Option<Arc<Data>>,
-    /// How it is published, if it is an output.
-    pub format: Format,
-}
-
-impl Slot {
-    /// `data` fills the whole buffer, gaps too; without it, the buffer starts poisoned.
-    pub fn new(buffer: Buffer, data: Option<Arc<Data>>) -> Self {
-        let content = data.as_ref().map(|data| data.id());
-        Self { buffer: Buffer { content, ..buffer }, data, format: Format::Npy }
-    }
-}
-
-/// What an output must equal.
-#[derive(Clone)]
-pub struct Check {
-    pub buffer: String,
-    /// Every `step`-th element of the right answer, in row-major order.
-    pub reference: Arc<Data>,
-    pub step: usize,
-    pub tolerance: Tolerance,
-    /// How many mismatches to list.
-    pub listed: usize,
-}
-
-impl Check {
-    /// Of every element.
-    pub fn whole(buffer: &str, reference: Arc<Data>, tolerance: Tolerance) -> Self {
-        Self { buffer: buffer.into(), reference, step: 1, tolerance, listed: LISTED }
-    }
-
-    pub(super) fn expectation(&self) -> Expectation {
-        let Self { step, tolerance, listed, .. } = *self;
-        Expectation {
-            buffer: self.buffer.clone(),
-            reference: self.reference.id(),
-            step,
-            tolerance,
-            listed,
-        }
-    }
 }

@@ -15,7 +15,7 @@ use crate::input::values::Values;
 use crate::recipe::files::Files;
 use crate::results::{Metrics, TIME};
 
-pub struct Common {
+pub struct KernelSpec {
     pub name: String,
     /// Each problem's label and all its variables; never empty.
     pub problems: Vec<(String, Values)>,
@@ -56,7 +56,7 @@ fn macro_text(value: &Value) -> String {
     }
 }
 
-impl Common {
+impl KernelSpec {
     pub fn scope(&self, device: &Device, vars: &Values) -> Scope {
         Scope::of_device(device).with(&self.program.defines).with(vars)
     }

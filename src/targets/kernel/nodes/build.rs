@@ -25,14 +25,14 @@ pub fn open_packs(cx: &Context, paths: &[PathBuf], device: &Device) {
 }
 
 /// A program that has compiled.
-pub struct Build<'a> {
+pub struct BuiltProgram<'a> {
     cx: &'a Context<'a>,
     node: Node,
     program: &'a Program,
     compiled: Mutex<Compiled>,
 }
 
-impl<'a> Build<'a> {
+impl<'a> BuiltProgram<'a> {
     /// `keep` names what the worker should go on holding if it has to compile.
     pub fn demand(
         cx: &'a Context<'a>,

@@ -1,0 +1,117 @@
+//! Turns a declared kernel into the problems that a sweep works on.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use graphrun_kernels::{Device, Source, WithLibrary};
+use graphrun_tune::Parameter;
+use parking_lot::Mutex;
+
+use super::variants::DeclaredVariants;
+use super::{DeclaredKernel, KernelSource, KernelSpec};
+use crate::input::formula::Formula;
+use crate::recipe::context::Context;
+use crate::recipe::files::Files;
+use crate::recipe::target::{Plan, SweepSize};
+use crate::targets::kernel::model::{Problem, Problems, Workload};
+
+impl DeclaredKernel {
+    fn gather(&self, files: &Files, params: &[Parameter]) -> Result<Arc<Source>> {
+        match &self.source {
+            KernelSource::File(file) => self.common.gather(files, file, params, &[], files),
+            KernelSource::Registry(folders, place) => {
+                let names = self.launches.iter().map(|launch| launch.entry.as_str());
+                let (file, include) = folders.program(files, names, place)?;
+                self.common.gather(files, &file, params, &include, &WithLibrary(Some(files)))
+            }
+        }
+    }
+
+    /// A misspelt parameter would be swept in full, over variants that are all the same.
+    fn warn_of_idle_params(&self, cx: &Context, source: &Source) {
+        let KernelSpec { params, params_place, program, .. } = &self.common;
+        let conditions = program.conditionals.iter().map(|conditional| &conditional.condition);
+        let computed = program.computed.iter().map(|(_, formula)| formula);
+        let read: Vec<_> = self
+            .launch_formulas()
+            .chain(conditions)
+            .chain(computed)
+            .flat_map(Formula::names)
+            .collect();
+        let conditional = program.conditionals.iter().map(|when| (&when.options, &when.defines));
+        let macros = format!(
+            "{:?}",
+            Vec::from_iter(conditional.chain([(&program.options, &program.defines)]))
+        );
+        for name in params.iter().map(|param| param.name.as_str()) {
+            if !read.contains(&name) && !source.mentions(name) && !macros.contains(name) {
+                cx.warn(format!(
+                    "{}: no source, size or argument names the parameter `{name}`; is it misspelt?",
+                    params_place.at(name).line()
+                ));
+            }
+        }
+    }
+}
+
+impl Workload for DeclaredKernel {
+    fn outline(&self, _files: &Files, plan: &mut Plan) -> Result<()> {
+        let KernelSpec { name, problems, .. } = &self.common;
+        let mut outline = SweepSize {
+            name: name.clone(),
+            permutations: 0,
+            valid: 0,
+            problems: problems.len() as u64,
+        };
+        for (_, vars) in problems {
+            let space = self.common.space(&self.common.scope(&Device::typical_gpu(), vars))?;
+            (outline.permutations, outline.valid) =
+                (space.permutations(), outline.valid.max(space.len()));
+            plan.spaces.extend((problems.len() == 1).then(|| Arc::new(space)));
+        }
+        plan.sweeps.push(outline);
+        Ok(())
+    }
+
+    fn problems<'a>(&'a self, cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>> {
+        let mut params = self.common.params.clone();
+        for (_, vars) in
+            self.common.problems.iter().filter(|_| !self.common.computed_params.is_empty())
+        {
+            // Only text can name a header.
+            let mut own = self.common.params_in(&self.common.scope(device, vars))?;
+            own.iter_mut().for_each(|param| param.values.retain(|value| value.as_f64().is_none()));
+            params.extend(own);
+        }
+        let source = self.gather(&cx.files, &params)?;
+        self.warn_of_idle_params(cx, &source);
+        let each = self.common.problems.iter().map(move |(label, vars)| {
+            let scope = self.common.scope(device, vars);
+            let space = Arc::new(self.common.space(&scope)?);
+            let mut arrays = HashMap::new();
+            for file in self.arrays() {
+                if !arrays.contains_key(file.path.as_str()) {
+                    arrays.insert(file.path.as_str(), file.read(cx, vars)?);
+                }
+            }
+            let variants = Box::new(DeclaredVariants {
+                declared: self,
+                source: Arc::clone(&source),
+                scope,
+                arrays,
+                fills: Mutex::default(),
+            });
+            Ok(Problem {
+                sweep: None,
+                label: label.clone(),
+                values: vars.clone(),
+                space,
+                starts: Vec::new(),
+                budget: None,
+                variants,
+            })
+        });
+        Ok(Problems { count: self.common.problems.len() as u64, each: Box::new(each) })
+    }
+}

@@ -1,0 +1,86 @@
+//! The work of one variant on one problem: its program, buffers, launches and checks.
+
+use std::sync::Arc;
+
+use graphrun_cache::Digest;
+use graphrun_kernels::{Buffer, Expectation, Job, Launch, Program, Tolerance};
+
+use super::Data;
+use crate::input::array::Format;
+
+/// The seconds that one launch may take unless the user says otherwise.
+pub const TIMEOUT: f64 = 60.0;
+/// How many mismatches are listed unless the user says otherwise.
+pub const LISTED: usize = 5;
+
+/// Variants with equal work share their nodes.
+#[derive(Clone)]
+pub struct Work {
+    pub program: Program,
+    pub buffers: Vec<WorkBuffer>,
+    pub launches: Vec<Launch>,
+    pub timeout: f64,
+    pub checks: Vec<Check>,
+}
+
+impl Work {
+    pub fn job(&self, program: Digest) -> Job {
+        let buffers = self.buffers.iter().map(|slot| slot.buffer.clone()).collect();
+        Job { program, buffers, launches: self.launches.clone(), timeout: self.timeout }
+    }
+
+    /// The names of all the data that a worker may need for it.
+    pub fn data_names(&self) -> impl Iterator<Item = Digest> {
+        self.buffers
+            .iter()
+            .filter_map(|slot| slot.buffer.content)
+            .chain(self.checks.iter().map(|check| check.reference.id()))
+    }
+}
+
+/// A buffer with its first content.
+#[derive(Clone)]
+pub struct WorkBuffer {
+    pub buffer: Buffer,
+    pub data: Option<Arc<Data>>,
+    /// How it is published, if it is an output.
+    pub format: Format,
+}
+
+impl WorkBuffer {
+    /// `data` fills the whole buffer, gaps too; without it, the buffer starts poisoned.
+    pub fn new(buffer: Buffer, data: Option<Arc<Data>>) -> Self {
+        let content = data.as_ref().map(|data| data.id());
+        Self { buffer: Buffer { content, ..buffer }, data, format: Format::Npy }
+    }
+}
+
+/// What an output must equal.
+#[derive(Clone)]
+pub struct Check {
+    pub buffer: String,
+    /// Every `step`-th element of the right answer, in row-major order.
+    pub reference: Arc<Data>,
+    pub step: usize,
+    pub tolerance: Tolerance,
+    /// How many mismatches to list.
+    pub listed: usize,
+}
+
+impl Check {
+    /// Of every element.
+    pub fn whole(buffer: &str, reference: Arc<Data>, tolerance: Tolerance) -> Self {
+        Self { buffer: buffer.into(), reference, step: 1, tolerance, listed: LISTED }
+    }
+
+    pub fn expectation(&self) -> Expectation {
+        let Self { step, tolerance, listed, .. } = *self;
+        Expectation {
+            buffer: self.buffer.clone(),
+            reference: self.reference.id(),
+            step,
+            tolerance,
+            listed,
+        }
+    }
+}

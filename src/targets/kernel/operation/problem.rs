@@ -1,0 +1,163 @@
+//! One problem of an operation, and the work that each variant does on it.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use graphrun_kernels::library::{Operand, Operation, Params};
+use graphrun_kernels::{Access, Buffer, Device, Layout, Program, Source};
+use graphrun_tune::{Expr, Parameter, Space, Value};
+
+use super::{reference, sources};
+use crate::input::values::Values;
+use crate::results::Metrics;
+use crate::targets::kernel::model::{Check, Data, TIMEOUT, Work, WorkBuffer};
+
+/// One problem of an operation, with its data.
+pub struct OperationProblem {
+    pub operation: Arc<dyn Operation>,
+    /// One for each operand, so the last is the output.
+    pub slots: Vec<WorkBuffer>,
+    /// In place of the bundled source.
+    pub source: Option<Arc<Source>>,
+    pub timeout: f64,
+    pub checks: Vec<Check>,
+}
+
+/// An operation's own space on a device.
+pub struct OperationSpace {
+    pub params: Vec<Parameter>,
+    pub constraints: Vec<Expr>,
+    starts: Vec<Params>,
+    pub budget: u64,
+}
+
+impl OperationSpace {
+    /// The shipped starting points that are in `space`.
+    pub fn starts(&self, space: &Space) -> Vec<u64> {
+        let point = |start: &Params| {
+            space
+                .params()
+                .iter()
+                .map(|param| start.get(&param.name).map(|&value| Value::Int(value)))
+                .collect::<Option<Vec<_>>>()
+        };
+        self.starts.iter().filter_map(|start| space.position(&point(start)?)).collect()
+    }
+}
+
+impl OperationProblem {
+    /// `data` gives the first content of each operand that is read; one without any starts poisoned.
+    /// Every element of the output is checked against the host's reference.
+    pub fn new(
+        operation: Arc<dyn Operation>,
+        mut data: impl FnMut(&Operand) -> Result<Option<Arc<Data>>>,
+    ) -> Result<Self> {
+        let mut slots = Vec::new();
+        for operand in operation.operands() {
+            let content = if operand.access == Access::Out { None } else { data(&operand)? };
+            let Operand { name, element, mut layout, access } = operand;
+            // A batch of one is a plain matrix, in files and in messages.
+            if let [(1, _), _, _] = layout.axes[..] {
+                layout.axes.remove(0);
+            }
+            slots.push(WorkBuffer::new(
+                Buffer { name: name.into(), element, layout, access, content: None },
+                content,
+            ));
+        }
+        let mut instance =
+            Self { operation, slots, source: None, timeout: TIMEOUT, checks: Vec::new() };
+        let magnitudes: Vec<_> = instance
+            .inputs()
+            .iter()
+            .map(|data| data.as_ref().map_or(0.0, |data| data.magnitude()))
+            .collect();
+        let tolerance = instance.operation.tolerance(&magnitudes);
+        instance.checks =
+            vec![Check::whole(&instance.output().name, instance.reference(1), tolerance)];
+        Ok(instance)
+    }
+
+    pub fn output(&self) -> &Buffer {
+        &self.slots[self.slots.len() - 1].buffer
+    }
+
+    fn inputs(&self) -> Vec<Option<Arc<Data>>> {
+        self.slots
+            .iter()
+            .filter(|slot| slot.buffer.access != Access::Out)
+            .map(|slot| slot.data.clone())
+            .collect()
+    }
+
+    /// Every `step`-th element of the right answer.
+    pub fn reference(&self, step: usize) -> Arc<Data> {
+        reference::of(Arc::clone(&self.operation), self.inputs(), step)
+    }
+
+    pub fn space(&self, device: &Device) -> Result<OperationSpace> {
+        let tuning = self.operation.tuning(device);
+        let params = tuning.params.into_iter().map(|(name, values)| Parameter {
+            name: name.into(),
+            values: values.into_iter().map(Value::Int).collect(),
+        });
+        let constraints =
+            tuning.constraints.iter().map(|text| Expr::parse(text)).collect::<Result<_, _>>()?;
+        Ok(OperationSpace {
+            params: params.collect(),
+            constraints,
+            starts: tuning.starts,
+            budget: tuning.budget as u64,
+        })
+    }
+
+    /// A variant's work, or why it is skipped.
+    pub fn work(&self, device: &Device, params: &Params) -> Result<Result<Work, String>> {
+        let plan = match self.operation.plan(device, params) {
+            Ok(plan) => plan,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        let source = self.source.clone().map_or_else(|| sources::bundled(plan.source), Ok)?;
+        let scratch = plan.scratch.iter().map(|&(name, element, length)| {
+            WorkBuffer::new(
+                Buffer {
+                    name: name.into(),
+                    element,
+                    layout: Layout::dense(&[length]),
+                    access: Access::Scratch,
+                    content: None,
+                },
+                None,
+            )
+        });
+        Ok(Ok(Work {
+            program: Program { source, options: Vec::new(), defines: plan.defines },
+            buffers: self.slots.iter().cloned().chain(scratch).collect(),
+            launches: plan.launches,
+            timeout: self.timeout,
+            checks: self.checks.clone(),
+        }))
+    }
+
+    /// The operation's rate.
+    pub fn metrics(&self, time_ms: f64) -> Metrics {
+        let (name, in_one_second) = self.operation.rate();
+        Some((name.to_owned(), in_one_second * 1e3 / time_ms))
+            .filter(|(_, rate)| rate.is_finite())
+            .into_iter()
+            .collect()
+    }
+}
+
+/// The library's form of these parameters, or why they have none.
+pub fn library_params(values: &Values) -> Result<Params, String> {
+    let whole = |(name, value): (&String, &Value)| {
+        Ok((
+            name.clone(),
+            value
+                .as_i64()
+                .ok_or_else(|| format!("{name} is {}, and must be a whole number", value.repr()))?,
+        ))
+    };
+    values.iter().map(whole).collect()
+}

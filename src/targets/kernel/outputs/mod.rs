@@ -1,0 +1,9 @@
+//! The files that a kernel target publishes, and the summary that the user reads.
+
+mod collect;
+pub mod csv;
+mod header;
+mod summary;
+
+pub use collect::KernelOutputs;
+pub use summary::no_winner;
