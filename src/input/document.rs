@@ -29,12 +29,12 @@ impl Document {
         let document = Self { path: path.into(), text };
         // TOML is checked when it is parsed, which a manifest of many steps does in pieces.
         if !document.is_toml() {
-            document.check_bulk()?;
+            document.check_parse_limit()?;
         }
         Ok(Arc::new(document))
     }
 
-    fn check_bulk(&self) -> Result<()> {
+    fn check_parse_limit(&self) -> Result<()> {
         parse_limit::check(&self.text)
             .map_err(|cause| refusal(format!("cannot read {}: {cause}", self.path.display())))
     }
@@ -43,10 +43,10 @@ impl Document {
         self.path.extension().is_some_and(|extension| extension == "toml")
     }
 
-    /// Parses it as TOML if its name says so, else as JSON.
+    /// Parses the text as TOML if the file's name ends in `.toml`, and otherwise as JSON.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         if self.is_toml() {
-            self.check_bulk()?;
+            self.check_parse_limit()?;
             return toml::from_str(&self.text).map_err(|error| {
                 self.error(error.span().unwrap_or(0..0), helpful(error.message()))
             });
@@ -67,13 +67,13 @@ impl Document {
         })
     }
 
-    /// An error with status 2 that shows these bytes of the text.
+    /// An error with exit status 2 that quotes its line and underlines `span`.
     pub fn error(&self, span: Range<usize>, message: impl Display) -> anyhow::Error {
         let start = self.text.floor_char_boundary(span.start);
         let end_of_line =
             self.text[start..].find('\n').map_or(self.text.len(), |length| start + length);
         let end = self.text.ceil_char_boundary(span.end.clamp(start, end_of_line));
-        // The renderer's time and memory grow with what it is given, so it gets the one line.
+        // The renderer gets only the one line, since its time and memory grow with its input.
         let line = self.text[..start].rfind('\n').map_or(0, |newline| newline + 1);
         let number = self.text[..line].matches('\n').count() + 1;
         let mut message = format!("{message:#}");
@@ -113,7 +113,8 @@ fn helpful(message: &str) -> String {
     }
 }
 
-/// A part of a document, by the keys that lead to it. Its line is looked up only for an error.
+/// A value in a document, identified by the keys that lead to it. Its line is looked up only when
+/// an error needs it.
 #[derive(Clone)]
 pub struct Place {
     document: Arc<Document>,
@@ -121,7 +122,7 @@ pub struct Place {
 }
 
 impl Place {
-    /// The value of a key, or the item at an index.
+    /// The place of a key's value in this table, or of the item at an index in this list.
     pub fn at(&self, key: impl Display) -> Self {
         Self {
             document: Arc::clone(&self.document),
@@ -129,7 +130,8 @@ impl Place {
         }
     }
 
-    /// An error with status 2 that shows this part, or the nearest one around it that exists.
+    /// An error with exit status 2 that points at this value. If the value is missing, the error
+    /// points at the nearest table or list around it.
     pub fn error(&self, message: impl Display) -> anyhow::Error {
         self.document.error(self.span().unwrap_or(0..0), message)
     }
@@ -138,7 +140,7 @@ impl Place {
         &self.document
     }
 
-    /// "graphrun.toml:12".
+    /// The file and line for a message, such as "graphrun.toml:12".
     pub fn line(&self) -> String {
         let before = &self.document.text.as_bytes()[..self.span().map_or(0, |span| span.start)];
         format!("{}:{}", self.document.path.display(), before.split(|&byte| byte == b'\n').count())

@@ -1,9 +1,9 @@
-//! Exit statuses, and the errors that mean "the request is at fault" rather than "the work failed".
+//! Exit statuses, and refusals: errors where the user's request is at fault rather than the work.
 
 use std::fmt;
 use std::process::ExitCode;
 
-/// How a command ended. A later variant outranks an earlier one.
+/// How a command ended. When several statuses apply, the greatest counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     #[default]
@@ -38,14 +38,16 @@ impl fmt::Display for Refusal {
 
 impl std::error::Error for Refusal {}
 
-/// An error with status 2.
+/// An error that ends the command with exit status 2.
 pub fn refusal(message: impl fmt::Display) -> anyhow::Error {
     Refusal(format!("{message:#}")).into()
 }
 
-/// "; did you mean `x`?" for the candidate nearest to a misspelt word, or nothing.
+/// A hint such as "; did you mean `x`?" for the candidate nearest to a misspelt word. It is empty
+/// if no candidate is near.
 pub fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    // The distance takes time and memory for each pair of letters.
+    // Longer words are skipped, since the edit distance takes time and memory for each pair of
+    // letters.
     const LONGEST: usize = 256;
     let is_short = |candidate: &&str| word.len().max(candidate.len()) <= LONGEST;
     let distance = |candidate: &str| {

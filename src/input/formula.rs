@@ -10,7 +10,7 @@ use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::values::Values;
 
-/// What expressions know of a device, without the prefix `device.`.
+/// The properties of a device that expressions can use, without the prefix `device.`.
 pub fn device_values(device: &Device) -> Values {
     let number = |number: u64| Value::Int(number.try_into().unwrap_or(i64::MAX));
     let values = [
@@ -43,10 +43,10 @@ pub fn device_values(device: &Device) -> Values {
     values.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
-/// The values of names.
+/// The values of the names that a formula may use.
 #[derive(Clone, Default)]
 pub struct Scope {
-    /// Those that are the same for all variants.
+    /// The values that are the same for all variants.
     pub fixed: Values,
     pub params: Values,
 }
@@ -59,7 +59,7 @@ impl Scope {
         Self { fixed: fixed.collect(), params: Values::new() }
     }
 
-    /// With further fixed values, which replace any of the same name.
+    /// Adds fixed values, which replace any of the same name.
     #[must_use]
     pub fn with(mut self, values: &Values) -> Self {
         self.fixed.extend(values.clone());
@@ -148,7 +148,7 @@ pub fn check_constraints<'a>(texts: impl Iterator<Item = &'a String>, place: &Pl
     }
 }
 
-/// Defines and parameters become macros.
+/// Checks that a define or a parameter has a name that can be a macro's, as it will become one.
 pub fn check_macro_name(name: &str, place: &Place) -> Result<()> {
     let word = name.split_once('(').map_or(name, |(word, _)| word);
     if word.is_empty()
@@ -163,7 +163,7 @@ pub fn check_macro_name(name: &str, place: &Place) -> Result<()> {
     Ok(())
 }
 
-/// The error of a formula that fails for one variant's parameters, so that the variant is skipped.
+/// The error of a formula that fails for one variant's parameters. That variant is skipped.
 #[derive(Debug)]
 pub struct Misfit(pub String);
 
@@ -186,7 +186,7 @@ impl Formula {
         Ok(Self { expr: Expr::parse(text).map_err(|error| place.error(error))?, place })
     }
 
-    /// A string is an expression, and any other value stands for itself.
+    /// Reads a string as an expression, and any other value as a constant.
     pub fn of(value: &Value, place: Place) -> Result<Self> {
         let text = match value {
             Value::Float(number) if !number.is_finite() => format!("float('{value}')"),
@@ -199,7 +199,8 @@ impl Formula {
         self.expr.names()
     }
 
-    /// Refuses a name that is not among these, before anything has run.
+    /// Refuses a formula that uses a name outside `known`, so that the error comes before anything
+    /// runs.
     pub fn knowing(self, known: &[String]) -> Result<Self> {
         match self.names().into_iter().find(|name| !known.iter().any(|known| known == name)) {
             None => Ok(self),
@@ -214,12 +215,13 @@ impl Formula {
         }
     }
 
-    /// Whether it names a tuning parameter.
+    /// Whether the formula names a tuning parameter.
     pub fn varies(&self, scope: &Scope) -> bool {
         self.names().iter().any(|name| scope.params.contains_key(*name))
     }
 
-    /// A [`Misfit`] if the formula depends on the variant, and else an error in the user's file.
+    /// The error for a failure of this formula: a [`Misfit`] if the formula depends on the variant,
+    /// and otherwise an error that points into the user's file.
     pub fn error(&self, scope: &Scope, cause: impl Display) -> anyhow::Error {
         match self.varies(scope) {
             true => Misfit(format!("`{}`: {cause}", self.expr.text())).into(),
@@ -238,7 +240,8 @@ impl Formula {
         })
     }
 
-    /// Rounded to a floating-point type, but not to infinity; an integer type must hold it exactly.
+    /// The value as a scalar of this type. A float may be rounded, but not to infinity. An integer
+    /// type must hold the value exactly.
     pub fn scalar(&self, element: Element, scope: &Scope) -> Result<Scalar> {
         if element.is_float() {
             let number = self.number(scope)?;
@@ -258,7 +261,7 @@ impl Formula {
         })
     }
 
-    /// A whole number that is not negative.
+    /// The value as a size, which is a whole number that is not negative.
     pub fn size(&self, scope: &Scope) -> Result<usize> {
         let value = self.value(scope)?;
         let hint = match &value {

@@ -9,7 +9,8 @@ use toml_parser::lexer::TokenKind::{
 const MOST_TOKENS: usize = 5_000_000;
 const MOST_TABLES: usize = 400_000;
 
-/// JSON's strings and punctuation are near enough to TOML's for one lexer to count both.
+/// Checks the numbers of tokens and tables. TOML's lexer serves for JSON too, whose strings and
+/// punctuation are similar enough.
 pub fn check(text: &str) -> Result<()> {
     if text.len() <= MOST_TABLES {
         return Ok(());

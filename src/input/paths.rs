@@ -21,7 +21,7 @@ pub fn owner(path: &Path) -> Option<(String, PathBuf)> {
     Some((parts.next()?.as_os_str().to_str()?.into(), parts.as_path().into()))
 }
 
-/// A path in its plain form, if it names something inside the folder that it is relative to.
+/// Normalises a relative path. Returns `None` unless it names something inside its base folder.
 pub fn confined(path: &str) -> Option<String> {
     let tidy = graphrun_kernels::tidy_path(Path::new(path));
     let inside =
@@ -29,7 +29,8 @@ pub fn confined(path: &str) -> Option<String> {
     inside.then(|| tidy.to_string_lossy().into_owned())
 }
 
-/// Where a bundle keeps a file: in its place or, for one outside the project, under `outside/`.
+/// Where a bundle keeps a file: at the same path, or under `outside/` if the file is not in the
+/// project.
 pub fn in_bundle(path: &Path) -> PathBuf {
     let tidy = graphrun_kernels::tidy_path(path);
     let rest =
@@ -41,7 +42,7 @@ pub fn in_bundle(path: &Path) -> PathBuf {
     }
 }
 
-/// The path that a bundle keeps at this place under `outside/`.
+/// The original path of a file that a bundle keeps under `outside/`.
 pub fn before_bundling(path: &Path) -> Option<PathBuf> {
     let mut parts = path.strip_prefix(OUTSIDE).ok()?.iter();
     let start = match parts.next()?.to_str()? {
@@ -51,7 +52,7 @@ pub fn before_bundling(path: &Path) -> Option<PathBuf> {
     Some(Path::new(&start).join(parts.as_path()))
 }
 
-/// Why a name cannot be a target's, if it cannot.
+/// Checks that a name can be a target's. The error says why it cannot.
 pub fn check_target_name(name: &str) -> Result<(), String> {
     let odd = |c: char| c.is_control() || matches!(c, '/' | '\\');
     if name.is_empty()

@@ -9,7 +9,7 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 #[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
 
-// Boxed, so that the result of evaluating a node is no larger than its value.
+// The details are boxed, so that the result of evaluating a node is no larger than a value.
 #[derive(Clone, Debug)]
 struct Details {
     message: String,
@@ -23,7 +23,7 @@ impl Error {
         Self(Box::new(Details { message: message.into(), span: None, constraint: None }))
     }
 
-    /// Gives the error a place, unless it has a more exact one already.
+    /// Gives the error a place in the text, unless it already has a more exact one.
     #[cold]
     pub(crate) fn at(mut self, span: &Range<usize>) -> Self {
         self.0.span.get_or_insert_with(|| span.clone());
@@ -41,7 +41,8 @@ impl Error {
         self.0.span.clone()
     }
 
-    /// The position, among those given to [`Space::new`](crate::Space::new), of the constraint at fault.
+    /// The index of the constraint at fault, among those given to
+    /// [`Space::new`](crate::Space::new).
     pub fn constraint(&self) -> Option<usize> {
         self.0.constraint
     }
@@ -54,3 +55,17 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// A hint that offers the candidate nearest to `word`, to append to a message. It is empty if no
+/// candidate is near.
+pub(crate) fn suggestion<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> String {
+    /// Longer words are skipped, since the edit distance takes time in the product of the lengths.
+    const MAX_LENGTH: usize = 100;
+    let lower = word.to_lowercase();
+    candidates
+        .filter(|candidate| candidate.len().max(word.len()) <= MAX_LENGTH)
+        .map(|candidate| (strsim::osa_distance(&lower, &candidate.to_lowercase()), candidate))
+        .filter(|(distance, _)| *distance <= word.len().div_ceil(4).min(word.len() - 1))
+        .min()
+        .map_or_else(String::new, |(_, nearest)| format!("; did you mean `{nearest}`?"))
+}

@@ -40,7 +40,8 @@ impl Value {
         }
     }
 
-    /// Python's truth: everything but zero and what is empty.
+    /// Whether Python takes the value for true: all values are, except zero, `False` and empty
+    /// ones.
     pub fn is_true(&self) -> bool {
         match self {
             Self::Bool(b) => *b,
@@ -67,7 +68,7 @@ impl Value {
         out
     }
 
-    /// What Python takes for an `int`: floats are not, however whole.
+    /// The value, if Python takes it for an `int`. A float is not one, even if it is whole.
     pub(crate) fn integer(&self) -> Option<i64> {
         match *self {
             Self::Bool(b) => Some(b.into()),
@@ -95,12 +96,12 @@ impl Value {
         }
     }
 
-    /// A list inside another is an element too.
+    /// The value's weight as an element of a list, where a nested list counts as an element too.
     fn weight_as_item(&self) -> usize {
         self.weight() + usize::from(matches!(self, Self::List(_)))
     }
 
-    /// How many lists lie inside one another.
+    /// How deeply lists are nested in the value.
     pub(crate) fn depth(&self) -> usize {
         match self {
             Self::List(items) => 1 + items.iter().map(Self::depth).max().unwrap_or(0),
@@ -108,7 +109,7 @@ impl Value {
         }
     }
 
-    /// Appends bytes that no other value gives, for use as a key.
+    /// Appends bytes that identify the value, for use as a key in a hash table.
     pub(crate) fn encode(&self, key: &mut Vec<u8>) {
         let (tag, word) = match self {
             Self::Bool(b) => (0, u64::from(*b)),

@@ -1,4 +1,4 @@
-//! Reads zip and tar archives into a tree. The format is told by content, never by name.
+//! Reads zip and tar archives into a tree. The format is recognised by content, never by file name.
 
 use std::cell::Cell;
 use std::fs;
@@ -11,9 +11,10 @@ use graphrun_cache::Store;
 use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 use tar::EntryType;
 
-use super::Fetched;
 use super::download::LARGEST_DOWNLOAD;
-use super::tree::{Allowance, Builder, LONGEST_NAME, OutwardLinks, check_count, too_large};
+use super::tree::{
+    Allowance, Builder, Fetched, LONGEST_NAME, OutwardLinks, check_count, too_large,
+};
 use crate::recipe::files::Listing;
 
 /// Any archive may expand to this size, and a large one to `MOST_EXPANSION` times its own.
@@ -53,11 +54,12 @@ fn decompressed(mut file: BufReader<fs::File>) -> Result<Box<dyn Read>> {
     })
 }
 
-/// Counts a tar archive's entries for as long as they are tiny, which is far quicker than writing them.
+/// Refuses a tar archive with too many tiny entries. Counting them is far quicker than storing
+/// them. The count stops early if the entries are not tiny.
 pub fn refuse_a_swarm(stream: impl Read) -> Result<()> {
     const TINY: u64 = 4096;
     let (mut count, mut bytes) = (0, 0_u64);
-    // The reading proper reports whatever is wrong with the archive.
+    // Other errors are ignored here, since unpacking reports them.
     let _ = each_tar_entry(stream, |entry| {
         count += 1;
         bytes = bytes.saturating_add(entry.size());
@@ -75,12 +77,16 @@ fn read_decompressed(mut stream: impl Read, store: &Store, limit: ByteSize) -> R
     if is_tar {
         return read_tar(stream, store, limit, OutwardLinks::Refuse).map(Fetched::Tree);
     }
-    let ration = Cell::new(limit.as_u64());
+    let remaining = Cell::new(limit.as_u64());
     let excess = too_large(limit);
-    Ok(Fetched::File(store.put_stream(&mut Rationed { stream, ration: &ration, excess })??))
+    Ok(Fetched::File(store.put_stream(&mut Limited {
+        stream,
+        remaining: &remaining,
+        excess,
+    })??))
 }
 
-/// By the header's checksum, since old tar formats have no magic number.
+/// Recognises a tar archive by its header's checksum, since old tar formats have no magic number.
 fn is_tar(head: &[u8]) -> bool {
     head.get(..TAR_BLOCK).map(tar::Header::from_byte_slice).is_some_and(|stated| {
         let mut computed = stated.clone();
@@ -108,7 +114,8 @@ pub fn read_tar(
             }
             EntryType::Symlink if size == 0 => tree.symbolic_link(&name, &target)?,
             EntryType::Link => tree.hard_link(&name, &target)?,
-            // Its name means nothing, and GNU tar makes it an absolute one.
+            // A global header's name has no meaning, and GNU tar makes it absolute, so it is not
+            // checked.
             EntryType::XGlobalHeader => tree.other("", size)?,
             _ => tree.other(&name, size)?,
         }
@@ -117,8 +124,8 @@ pub fn read_tar(
     tree.finish(outward)
 }
 
-/// Unpacks a tar archive as it is, within the limits of the largest download. Results such as an
-/// array of zeros shrink too well for a limit on the ratio.
+/// Unpacks a tar archive into a folder, within the limits for the largest download. The compression
+/// ratio is not limited, since results such as an array of zeros compress extremely well.
 pub fn unpack_tar_in(stream: impl Read, folder: &Path) -> Result<()> {
     let mut allowance = Allowance::new(LARGEST_DOWNLOAD);
     each_tar_entry(stream, |entry| {
@@ -130,16 +137,16 @@ pub fn unpack_tar_in(stream: impl Read, folder: &Path) -> Result<()> {
 
 fn each_tar_entry<R: Read>(
     stream: R,
-    mut visit: impl FnMut(&mut tar::Entry<Rationed<R>>) -> Result<()>,
+    mut visit: impl FnMut(&mut tar::Entry<Limited<R>>) -> Result<()>,
 ) -> Result<()> {
-    let ration = Cell::new(LARGEST_TAR_HEADER);
+    let remaining = Cell::new(LARGEST_TAR_HEADER);
     let excess = format!("a header in it is larger than {}", ByteSize(LARGEST_TAR_HEADER));
-    let mut archive = tar::Archive::new(Rationed { stream, ration: &ration, excess });
+    let mut archive = tar::Archive::new(Limited { stream, remaining: &remaining, excess });
     for entry in archive.entries()? {
         let mut entry = entry?;
-        ration.set(entry.size().saturating_add(LARGEST_TAR_HEADER));
+        remaining.set(entry.size().saturating_add(LARGEST_TAR_HEADER));
         visit(&mut entry)?;
-        ration.set(ration.get().min(LARGEST_TAR_HEADER));
+        remaining.set(remaining.get().min(LARGEST_TAR_HEADER));
     }
     Ok(())
 }
@@ -172,28 +179,29 @@ fn read_zip(file: BufReader<fs::File>, store: &Store, limit: ByteSize) -> Result
     tree.finish(OutwardLinks::Refuse)
 }
 
-/// A tar name, which is UTF-8 or else, most likely, Latin-1. Replacement characters would merge names.
+/// Decodes a name in a tar archive as UTF-8, or else as Latin-1. Replacing invalid bytes instead
+/// could give two files the same name.
 fn text(name: &[u8]) -> String {
     str::from_utf8(name).map_or_else(|_| encoding_rs::mem::decode_latin1(name).into(), Into::into)
 }
 
-/// A stream that fails once more than its ration has been read.
-struct Rationed<'a, R> {
+/// A stream that fails once more than `remaining` bytes have been read.
+struct Limited<'a, R> {
     stream: R,
-    ration: &'a Cell<u64>,
+    remaining: &'a Cell<u64>,
     excess: String,
 }
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for Limited<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.stream.read(buffer)?;
-        let left = self.ration.get().checked_sub(count as u64);
-        self.ration.set(left.ok_or_else(|| io::Error::other(self.excess.as_str()))?);
+        let left = self.remaining.get().checked_sub(count as u64);
+        self.remaining.set(left.ok_or_else(|| io::Error::other(self.excess.as_str()))?);
         Ok(count)
     }
 }
 
-/// The frames of a zstd file one after another. The decoder alone ends with the first.
+/// Reads all frames of a zstd file. The decoder by itself stops after the first.
 struct ZstdFrames<R: BufRead>(Option<StreamingDecoder<R, FrameDecoder>>);
 
 impl<R: BufRead> Read for ZstdFrames<R> {

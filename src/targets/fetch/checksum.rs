@@ -12,7 +12,7 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
-    /// Its key in a manifest.
+    /// The algorithm's key in a manifest.
     pub fn name(self) -> &'static str {
         match self {
             Self::Sha256 => "sha256",
@@ -24,7 +24,7 @@ impl Algorithm {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checksum {
     pub algorithm: Algorithm,
-    /// In lower case.
+    /// The checksum in lower-case hexadecimal.
     pub hex: String,
 }
 
@@ -40,7 +40,7 @@ impl Checksum {
 }
 
 impl fmt::Display for Checksum {
-    /// As a line of a manifest.
+    /// Writes the checksum as a line of a manifest.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} = \"{}\"", self.algorithm.name(), self.hex)
     }

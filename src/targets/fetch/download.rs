@@ -17,32 +17,33 @@ use url::Url;
 use super::checksum::{Algorithm, Checksum, Hasher};
 use super::location::Location;
 
+pub const OFFLINE: &str = "it is not in the store, and --offline forbids the network";
 pub const LARGEST_DOWNLOAD: ByteSize = ByteSize::gib(64);
 /// How long a server may be silent.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const TIMEOUT: Duration = Duration::from_secs(20);
 const ATTEMPTS: u32 = 5;
-/// A silent server has used up the user's patience sooner.
-const SILENT_ATTEMPTS: u32 = 2;
+/// A silent server gets fewer attempts, since each one takes so long.
+const TIMEOUT_ATTEMPTS: u32 = 2;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 
 static AGENT: LazyLock<Agent> = LazyLock::new(|| {
-    graphrun_cache::http::config(PATIENCE)
+    graphrun_cache::http::config(TIMEOUT)
         .user_agent(concat!("graphrun/", env!("CARGO_PKG_VERSION")))
         .accept_encoding("identity")
         .build()
         .new_agent()
 });
 
-/// Is told the bytes received so far, and the total if it is known.
+/// A callback that gets the bytes received so far, and the total if it is known.
 pub type Progress<'a> = &'a dyn Fn(u64, Option<u64>);
 
 /// Why one attempt failed.
 pub enum Failure {
     /// Another attempt would fail in the same way.
-    Lasting(anyhow::Error),
+    Permanent(anyhow::Error),
     /// Another attempt may succeed; the server may have said when.
-    Passing(anyhow::Error, Option<Duration>),
-    Silence,
+    Temporary(anyhow::Error, Option<Duration>),
+    Timeout,
 }
 
 /// Stores what is at `location` as a blob.
@@ -59,27 +60,27 @@ pub fn download(
         }?;
         let mut meter =
             Meter { body, hasher: Hasher::new(algorithm), received: 0, total, progress };
-        let stored = store.put_stream(&mut meter).map_err(Failure::Lasting)?;
+        let stored = store.put_stream(&mut meter).map_err(Failure::Permanent)?;
         Ok((stored.map_err(|error| classify(error.into()))?, meter.hasher.finish()))
     })
 }
 
-/// Tries again after trouble that may pass, with ever longer pauses.
+/// Repeats `attempt` after a temporary failure, with growing pauses.
 pub fn with_retries<T>(attempt: impl Fn() -> Result<T, Failure>) -> Result<T> {
     let mut attempts = 1;
     loop {
         let (error, allowed, asked) = match attempt() {
             Ok(value) => return Ok(value),
-            Err(Failure::Lasting(error)) => return Err(error),
-            Err(Failure::Passing(error, asked)) => (error, ATTEMPTS, asked),
-            Err(Failure::Silence) => {
-                (anyhow!("the server was silent for {PATIENCE:?}"), SILENT_ATTEMPTS, None)
+            Err(Failure::Permanent(error)) => return Err(error),
+            Err(Failure::Temporary(error, asked)) => (error, ATTEMPTS, asked),
+            Err(Failure::Timeout) => {
+                (anyhow!("the server was silent for {TIMEOUT:?}"), TIMEOUT_ATTEMPTS, None)
             }
         };
         if attempts >= allowed {
             return Err(error.context(format!("gave up after {attempts} attempts")));
         }
-        thread::sleep(asked.unwrap_or(FIRST_PAUSE * (1 << (attempts - 1))).min(PATIENCE));
+        thread::sleep(asked.unwrap_or(FIRST_PAUSE * (1 << (attempts - 1))).min(TIMEOUT));
         attempts += 1;
     }
 }
@@ -89,12 +90,12 @@ type Opened = (Box<dyn Read>, Option<u64>);
 
 fn open_file(path: &Path) -> Result<Opened, Failure> {
     let open = || {
-        // Looked at first, since opening a pipe would wait for ever.
+        // The file's type is checked first, since opening a pipe could wait for ever.
         let metadata = path.metadata()?;
         anyhow::ensure!(metadata.is_file(), "it is not a regular file");
         Ok((Box::new(File::open(path)?) as _, Some(metadata.len())))
     };
-    open().map_err(Failure::Lasting)
+    open().map_err(Failure::Permanent)
 }
 
 fn open_http(url: &Url) -> Result<Opened, Failure> {
@@ -107,9 +108,9 @@ fn open_http(url: &Url) -> Result<Opened, Failure> {
     let error = anyhow!("the server answered {status}");
     let is_busy = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
     Err(if is_busy || status.is_server_error() {
-        Failure::Passing(error, retry_after(response.headers()))
+        Failure::Temporary(error, retry_after(response.headers()))
     } else {
-        Failure::Lasting(error)
+        Failure::Permanent(error)
     })
 }
 
@@ -119,28 +120,28 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 
 fn classify(error: ureq::Error) -> Failure {
     let untrusted = |error: &dyn std::fmt::Display| {
-        Failure::Lasting(anyhow!(
+        Failure::Permanent(anyhow!(
             "{error}; to trust a private authority, name its certificate in SSL_CERT_FILE"
         ))
     };
     match error {
-        ureq::Error::Timeout(_) => Failure::Silence,
+        ureq::Error::Timeout(_) => Failure::Timeout,
         ureq::Error::Rustls(error) => untrusted(&error),
         ureq::Error::Io(error) => match error.kind() {
             ErrorKind::InvalidData if error.to_string().contains("certificate") => {
                 untrusted(&error)
             }
-            ErrorKind::InvalidData | ErrorKind::FileTooLarge => Failure::Lasting(error.into()),
-            _ => Failure::Passing(error.into(), None),
+            ErrorKind::InvalidData | ErrorKind::FileTooLarge => Failure::Permanent(error.into()),
+            _ => Failure::Temporary(error.into(), None),
         },
         ureq::Error::HostNotFound | ureq::Error::ConnectionFailed | ureq::Error::Protocol(_) => {
-            Failure::Passing(error.into(), None)
+            Failure::Temporary(error.into(), None)
         }
-        // Its text is the URL.
+        // This error's own text quotes the URL, which may hold secrets.
         ureq::Error::BadUri(_) => {
-            Failure::Lasting(anyhow!("it leads to an address that is not HTTP"))
+            Failure::Permanent(anyhow!("it leads to an address that is not HTTP"))
         }
-        _ => Failure::Lasting(error.into()),
+        _ => Failure::Permanent(error.into()),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Reads the files of one commit, through the user's own `git` and so with their credentials.
+//! Reads the files of one commit. It runs the user's own `git`, so their credentials apply.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -10,17 +10,19 @@ use graphrun_cache::Store;
 use url::Url;
 
 use super::archive::read_tar;
-use super::download::{Failure, LARGEST_DOWNLOAD, PATIENCE, with_retries};
+use super::download::{Failure, LARGEST_DOWNLOAD, OFFLINE, TIMEOUT, with_retries};
 use super::location::without_secrets;
 use super::tree::OutwardLinks;
 use crate::input::error::refusal;
 use crate::recipe::files::Listing;
 
-/// Files are wanted as they were committed, whatever the repository or the user asks of a checkout.
+/// Git attributes that turn off every conversion, so that files arrive exactly as they were
+/// committed.
 const AS_COMMITTED: &str =
     "* -export-ignore -export-subst -text -eol -ident -filter -working-tree-encoding\n";
 
-/// What git sets for its hooks, and would turn it to the user's own repository.
+/// Git sets these variables for its hooks. They would point our git commands at the user's own
+/// repository.
 const REPOSITORY_VARIABLES: [&str; 6] = [
     "GIT_WORK_TREE",
     "GIT_COMMON_DIR",
@@ -30,8 +32,8 @@ const REPOSITORY_VARIABLES: [&str; 6] = [
     "GIT_NAMESPACE",
 ];
 
-/// Parts of git's messages that speak of the network and not of the request.
-const PASSING_TROUBLE: [&str; 7] = [
+/// Phrases in git's messages that show a network problem, which a retry may get past.
+const NETWORK_ERRORS: [&str; 7] = [
     "Could not resolve host",
     "Failed to connect",
     "Connection re",
@@ -46,7 +48,8 @@ const PASSING_TROUBLE: [&str; 7] = [
 pub enum Revision {
     /// A hash, or the start of one.
     Commit(String),
-    /// A branch or a tag. It can move, so it is only good for looking up the commit to pin.
+    /// A branch or a tag. It can move, so graphrun only uses it to tell the user which commit to
+    /// pin.
     Name(String),
 }
 
@@ -77,15 +80,16 @@ impl Remote<'_> {
     /// Stores the files of a commit.
     pub fn fetch(&self, revision: &Revision, store: &Store) -> Result<Listing> {
         let scratch = store.scratch()?;
-        let bare = Bare { remote: self, folder: scratch.path() };
+        let bare = BareRepository { remote: self, folder: scratch.path() };
         match revision {
             Revision::Commit(hash) => bare.files(hash, store),
             Revision::Name(name) => bare.refuse_name(name),
         }
     }
 
-    /// git quotes the address in its messages, and also its user alone, who may be a token.
-    fn censor(&self, message: &str) -> String {
+    /// Removes secrets from git's message. Git quotes the whole address, and sometimes only its
+    /// user name, which may be a token.
+    fn redact(&self, message: &str) -> String {
         let message = message.replace(self.address, &self.to_string());
         match Url::parse(self.address) {
             Ok(url) => message.replace(&format!("//{}@", url.username()), "//"),
@@ -104,12 +108,12 @@ impl fmt::Display for Remote<'_> {
 }
 
 /// A bare repository that lasts for one fetch.
-struct Bare<'a> {
+struct BareRepository<'a> {
     remote: &'a Remote<'a>,
     folder: &'a Path,
 }
 
-impl Bare<'_> {
+impl BareRepository<'_> {
     fn files(&self, hash: &str, store: &Store) -> Result<Listing> {
         let format =
             if hash.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
@@ -117,8 +121,8 @@ impl Bare<'_> {
         fs::create_dir_all(self.folder.join("info"))?;
         fs::write(self.folder.join("info/attributes"), AS_COMMITTED)?;
 
-        // Not every server gives out a commit by its hash, and none by a part of it. The refs get
-        // names that no hash can be taken for.
+        // Some servers do not serve a commit by its hash, and none by a short hash, so all branches
+        // and tags are fetched instead. They get names that cannot be mistaken for a hash.
         let address = self.remote.address;
         if self.run(&["fetch", "--quiet", "--no-tags", "--depth=1", "--", address, hash]).is_err() {
             let refs = ["+refs/heads/*:refs/fetched/heads/*", "+refs/tags/*:refs/fetched/tags/*"];
@@ -131,7 +135,8 @@ impl Bare<'_> {
         let mut archive = self.command(&["archive", "--format=tar", commit.trim()]);
         let mut child = archive.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
         let mut stream = child.stdout.take().expect("it was piped");
-        // Unlike an archive's, a repository's links are often meant for its authors' machines.
+        // A link that leads out of a repository is left out rather than refused, since such links
+        // are often meant for the authors' own machines.
         let tree = read_tar(&mut stream, store, LARGEST_DOWNLOAD, OutwardLinks::Omit);
         if tree.is_ok() {
             io::copy(&mut stream, &mut io::sink())?;
@@ -155,7 +160,8 @@ impl Bare<'_> {
             let mut refs = listing.lines().filter_map(|line| line.split_once('\t'));
             refs.find(|(_, name)| *name == wanted).map(|(hash, _)| hash)
         };
-        // In git's order, and an annotated tag's commit before the tag itself.
+        // Names are tried in git's own order. An annotated tag's commit comes before the tag
+        // object.
         let candidates = ["", "refs/tags/", "refs/heads/"].into_iter();
         let mut candidates =
             candidates.flat_map(|kind| [format!("{kind}{name}^{{}}"), format!("{kind}{name}")]);
@@ -170,24 +176,24 @@ impl Bare<'_> {
             self.run(arguments).map_err(|error| {
                 let message = error.to_string();
                 if self.remote.offline && message.contains("not allowed") {
-                    Failure::Lasting(refusal(super::OFFLINE))
-                } else if PASSING_TROUBLE.iter().any(|part| message.contains(part)) {
-                    Failure::Passing(error, None)
+                    Failure::Permanent(refusal(OFFLINE))
+                } else if NETWORK_ERRORS.iter().any(|part| message.contains(part)) {
+                    Failure::Temporary(error, None)
                 } else {
-                    Failure::Lasting(error)
+                    Failure::Permanent(error)
                 }
             })
         })
     }
 
-    /// Runs git, and gives its output, or its complaint as the error.
+    /// Runs git and returns its output. The error is git's own message.
     fn run(&self, arguments: &[&str]) -> Result<String> {
         let output = self.command(arguments).output().map_err(|error| match error.kind() {
             ErrorKind::NotFound => refusal("`git` is not on the PATH; install it"),
             _ => anyhow!("cannot run git: {error}"),
         })?;
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), self.remote.censor(complaint.trim()));
+        let message = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), self.remote.redact(message.trim()));
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 
@@ -197,7 +203,7 @@ impl Bare<'_> {
         graphrun_kernels::end_with_parent(git.stdin(Stdio::null()));
         git.env("GIT_DIR", self.folder).env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
         git.env("GIT_HTTP_LOW_SPEED_LIMIT", "1");
-        git.env("GIT_HTTP_LOW_SPEED_TIME", PATIENCE.as_secs().to_string());
+        git.env("GIT_HTTP_LOW_SPEED_TIME", TIMEOUT.as_secs().to_string());
         if self.remote.offline {
             git.env("GIT_ALLOW_PROTOCOL", "file");
         }

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, anyhow, bail};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-/// It is displayed without its secrets.
+/// A download's address. It is displayed without its secrets.
 pub enum Location {
     Web(Url),
-    /// Absolute, or relative to the manifest.
+    /// A path that is absolute, or relative to the manifest.
     File(PathBuf),
 }
 
@@ -57,7 +57,7 @@ impl fmt::Display for Location {
     }
 }
 
-/// A URL as messages show it: passwords and the tokens of signed URLs end up in public CI logs.
+/// A URL without its user, password and query, which must not reach a public CI log.
 pub fn without_secrets(url: &Url) -> Url {
     let mut url = url.clone();
     let _ = url.set_username("");

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::checksum::{Algorithm, Checksum};
 use super::git::Revision;
 use super::location::Location;
-use super::{Checkout, Download};
+use super::recipes::{Checkout, Download};
 use crate::input::document::Place;
 use crate::input::paths;
 use crate::recipe::target::{Recipe, Target, need};
@@ -75,7 +75,7 @@ impl FetchTable {
             Some(name) => paths::confined(name).ok_or_else(|| {
                 place.at("file_name").error("this must be a path inside the target's folder")
             })?,
-            None => natural_name(&location, unpack).unwrap_or_else(|| target.into()),
+            None => default_name(&location, unpack).unwrap_or_else(|| target.into()),
         };
         let strip_components = self.strip_components.unwrap_or(0);
         let named = self.file_name.is_some();
@@ -98,8 +98,9 @@ impl FetchTable {
     }
 }
 
-/// The last part of the address, less a compressor's extension if the file is to be unpacked.
-fn natural_name(location: &Location, unpack: bool) -> Option<String> {
+/// The default file name: the last part of the address, without a compression extension if the file
+/// is unpacked.
+fn default_name(location: &Location, unpack: bool) -> Option<String> {
     let name = location.last_part()?;
     let path = Path::new(&name);
     let is_compressed = |extension| ["gz", "bz2", "xz", "zst"].iter().any(|e| extension == *e);

@@ -1,7 +1,7 @@
-//! The files of an archive or a commit, as names for blobs.
+//! Collects the files of an archive or a commit into a tree, which maps names to blobs.
 //!
-//! No name from an archive is given to the file system until the whole tree is checked, and links
-//! are followed here, in memory, and become copies. So there is no link to write through.
+//! No name from an archive reaches the file system until the whole tree is checked. Links are
+//! followed here, in memory, and become copies, so an archive cannot write through a link.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -9,15 +9,33 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
-use graphrun_cache::Store;
-use graphrun_graph::Content;
+use graphrun_cache::{Digest, Store};
+use graphrun_graph::{Content, Outcome};
+use serde::{Deserialize, Serialize};
 
 use crate::recipe::files::Listing;
 
 pub const MOST_ENTRIES: usize = 250_000;
 pub const LONGEST_NAME: usize = 1024;
-/// As in Linux. A longer chain is taken for a loop.
+/// A longer chain of links counts as a loop, as it does in Linux.
 const MOST_LINKS_FOLLOWED: usize = 40;
+
+/// What a fetch yields.
+#[derive(Serialize, Deserialize)]
+pub enum Fetched {
+    /// A single file. The manifest gives its name.
+    File(Digest),
+    Tree(Listing),
+}
+
+impl Outcome for Fetched {
+    fn blobs(&self) -> Vec<Digest> {
+        match self {
+            Self::File(digest) => vec![*digest],
+            Self::Tree(tree) => tree.values().map(|content| content.digest).collect(),
+        }
+    }
+}
 
 #[derive(Clone)]
 enum Entry {
@@ -85,7 +103,8 @@ impl<'a> Builder<'a> {
     pub fn file(&mut self, name: &str, mode: u32, size: u64, content: impl Read) -> Result<()> {
         let path = checked(name)?;
         self.allowance.spend(size)?;
-        // One byte more shows a size that was understated, and lets the reader check its checksum.
+        // Reading one more byte reveals an understated size, and lets the reader verify its
+        // checksum.
         let mut content = content.take(size.saturating_add(1));
         let digest = self
             .store
@@ -138,7 +157,7 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// A name in its plain form, if it stays inside the tree on every system.
+/// Normalises a name, and refuses one that could leave the tree on any system.
 fn checked(name: &str) -> Result<String> {
     ensure!(name.len() <= LONGEST_NAME, "a name in it is over {LONGEST_NAME} bytes long");
     let escapes = name.starts_with(['/', '\\'])
@@ -149,7 +168,8 @@ fn checked(name: &str) -> Result<String> {
     Ok(name.split('/').filter(|part| !["", "."].contains(part)).collect::<Vec<_>>().join("/"))
 }
 
-/// False for a link to a folder around itself, and for one that is met again while it is copied.
+/// Whether copying a link ends. It does not if the link leads to a folder around itself, or if it
+/// is met again while it is being copied.
 fn has_finite_copy(link: &str, destination: &str, being_copied: &[&str]) -> bool {
     !Path::new(link).starts_with(destination)
         && !being_copied.contains(&link)
@@ -165,7 +185,8 @@ struct Copier<'a> {
 }
 
 impl<'a> Copier<'a> {
-    /// Makes the file or folder `from` appear at `to`. `links` are those being copied already.
+    /// Copies the file or folder `from` to `to`. `links` are the links that are already being
+    /// copied.
     fn copy(&mut self, from: &str, to: &str, links: &mut Vec<&'a str>) -> Result<()> {
         let folder = if from.is_empty() { String::new() } else { format!("{from}/") };
         let inside =

@@ -1,30 +1,21 @@
-//! Evaluates a tree, within limits on work and memory.
+//! Evaluates a syntax tree, within limits on work and memory.
 
 use super::functions::{integer, items};
+use super::size::check_size;
 use super::tree::{Clause, Kind, Node};
 use crate::error::{Error, Result};
 use crate::value::Value;
 
-/// The most elements of a list, those of nested lists included, or bytes of a string.
-const MAX_SIZE: usize = 1_000_000;
-/// Bounds the recursion of all that walks a value. Comprehensions can nest lists far deeper than
-/// brackets can.
+/// This limits the recursion of every function that walks a value. Comprehensions can nest lists
+/// far deeper than brackets can.
 const MAX_LIST_DEPTH: usize = 32;
-/// The most steps of one evaluation. A step is a node, or an element made or compared.
+/// The most steps in one evaluation. Visiting a node is a step, and so is making or comparing an
+/// element.
 const MAX_STEPS: usize = 10_000_000;
 /// Making a list takes about as long as this many other steps.
 const ALLOCATION_STEPS: usize = 12;
 
-pub(super) fn check_size(size: usize) -> Result<()> {
-    if size > MAX_SIZE {
-        return Err(Error::new(format!(
-            "a list, range or string may hold at most {MAX_SIZE} elements"
-        )));
-    }
-    Ok(())
-}
-
-/// One evaluation, with `lookup` giving the value of a free name by its slot.
+/// The state of one evaluation. `lookup` gives the value of a free name by its slot.
 pub(crate) struct Evaluator<L> {
     lookup: L,
     locals: Vec<Value>,
@@ -36,7 +27,7 @@ impl<L: Fn(usize) -> Result<Value>> Evaluator<L> {
         Self { lookup, locals: Vec::new(), steps: 0 }
     }
 
-    /// Leaves are most of a tree, so they are answered without a call.
+    /// Evaluates a node. Most nodes are leaves, so those are handled inline, without a call.
     #[inline(always)]
     pub fn eval(&mut self, node: &Node) -> Result<Value> {
         self.steps += 1;
@@ -91,7 +82,7 @@ impl<L: Fn(usize) -> Result<Value>> Evaluator<L> {
                 self.charge(&result).map(|()| result)
             }
             Kind::Comprehension(clauses) => {
-                let mut list = Growing::default();
+                let mut list = BoundedList::default();
                 self.comprehend(clauses, children, &mut list)?;
                 Ok(list.items.into())
             }
@@ -123,7 +114,7 @@ impl<L: Fn(usize) -> Result<Value>> Evaluator<L> {
 
     fn operands(&mut self, nodes: &[Node]) -> Result<Vec<Value>> {
         self.steps += ALLOCATION_STEPS;
-        let mut list = Growing::default();
+        let mut list = BoundedList::default();
         for node in nodes {
             list.push(self.operand(node)?)?;
         }
@@ -148,7 +139,12 @@ impl<L: Fn(usize) -> Result<Value>> Evaluator<L> {
         Ok(items[position(items.len())?].clone())
     }
 
-    fn comprehend(&mut self, clauses: &[Clause], nodes: &[Node], list: &mut Growing) -> Result<()> {
+    fn comprehend(
+        &mut self,
+        clauses: &[Clause],
+        nodes: &[Node],
+        list: &mut BoundedList,
+    ) -> Result<()> {
         self.check_steps()?;
         let value = self.operand(&nodes[0])?;
         match clauses.split_first() {
@@ -167,14 +163,14 @@ impl<L: Fn(usize) -> Result<Value>> Evaluator<L> {
     }
 }
 
-/// A list that refuses to grow past the limit.
+/// A list under construction, which refuses to grow past the limits on size and depth.
 #[derive(Default)]
-struct Growing {
+struct BoundedList {
     items: Vec<Value>,
     size: usize,
 }
 
-impl Growing {
+impl BoundedList {
     fn push(&mut self, item: Value) -> Result<()> {
         if item.depth() >= MAX_LIST_DEPTH {
             return Err(Error::new(format!("lists are nested more than {MAX_LIST_DEPTH} deep")));

@@ -3,19 +3,18 @@
 use std::cmp::Ordering;
 use std::ops::RangeInclusive;
 
-use super::eval::check_size;
 use super::operators::{Binary, finite, fitting, order};
-use super::suggestion;
-use crate::error::{Error, Result};
+use super::size::check_size;
+use crate::error::{Error, Result, suggestion};
 use crate::value::Value;
 
-/// A row of [`FUNCTIONS`].
+/// A function, as its index in [`FUNCTIONS`].
 #[derive(Clone, Copy)]
 pub(crate) struct Function(usize);
 
 type Row = (&'static str, RangeInclusive<usize>, fn(&[Value]) -> Result<Value>);
 
-/// Name, number of arguments, meaning.
+/// Each function's name, its allowed numbers of arguments, and its implementation.
 const FUNCTIONS: &[Row] = &[
     ("abs", 1..=1, |args| match args[0].integer() {
         Some(n) => fitting(n.checked_abs()),
@@ -96,7 +95,7 @@ fn number(value: &Value) -> Result<f64> {
     value.as_f64().ok_or_else(|| expected("a number", value))
 }
 
-/// A string read as a `T`; any other value as it is.
+/// Parses a string as a `T`, and returns any other value unchanged.
 fn parsed<T: std::str::FromStr + Into<Value>>(value: &Value) -> Result<Value> {
     let Value::Str(text) = value else { return Ok(value.clone()) };
     let number = text.trim().parse::<T>().map(T::into);

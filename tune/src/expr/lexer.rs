@@ -14,7 +14,7 @@ pub(super) enum Token<'a> {
     End,
 }
 
-/// Longest first, so that `**` is not read as two `*`.
+/// The longer symbols come first, so that `**` is not read as two `*`.
 const SYMBOLS: [&str; 24] = [
     "**", "//", "<<", ">>", "<=", ">=", "==", "!=", "+", "-", "*", "/", "%", "&", "|", "^", "~",
     "<", ">", "(", ")", "[", "]", ",",
@@ -100,7 +100,7 @@ fn number(text: &str) -> Result<Value> {
         return float.map_err(|_| Error::new(format!("`{text}` is not a number")));
     }
     match i64::from_str_radix(digits, radix) {
-        // C would read it as octal, and Python refuses it.
+        // C would read a number with a leading zero as octal, and Python refuses it.
         Ok(n) if radix == 10 && n != 0 && digits.starts_with('0') => {
             Err(Error::new(format!("`{text}` has a leading zero; write `{n}`, or `0o` for octal")))
         }

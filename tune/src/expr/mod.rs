@@ -5,29 +5,23 @@ mod functions;
 mod lexer;
 mod operators;
 mod parser;
+mod size;
 mod tree;
 
 use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use eval::Evaluator;
 pub(crate) use operators::{Binary, equal};
 pub(crate) use tree::{Kind, Node};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, suggestion};
 use crate::value::Value;
+use parser::Parsed;
 
 /// A parsed expression. Cloning one is cheap.
 #[derive(Clone)]
 pub struct Expr(Arc<Parsed>);
-
-struct Parsed {
-    text: String,
-    root: Node,
-    /// Each free name with its first use; `Kind::Name` indexes this.
-    names: Vec<(String, Range<usize>)>,
-}
 
 impl Expr {
     /// Parses `text`.
@@ -45,7 +39,7 @@ impl Expr {
         self.0.names.iter().map(|(name, _)| name.as_str()).collect()
     }
 
-    /// Evaluates with `lookup` giving the value of each name that is reached.
+    /// Evaluates the expression. `lookup` gives the value of each name that the evaluation reaches.
     pub fn eval(&self, lookup: &dyn Fn(&str) -> Option<Value>) -> Result<Value> {
         let by_slot =
             |slot: usize| lookup(&self.0.names[slot].0).ok_or_else(|| self.unknown_name(slot, &[]));
@@ -61,19 +55,6 @@ impl Expr {
         let hint = suggestion(name, known.iter().copied().chain(["True", "False"]));
         Error::new(format!("unknown name `{name}`{hint}")).at(span)
     }
-}
-
-/// The end of a message that offers the candidate nearest to `word`; empty if none is near.
-fn suggestion<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> String {
-    /// The distance takes time in the product of the two lengths.
-    const MAX_LENGTH: usize = 100;
-    let lower = word.to_lowercase();
-    candidates
-        .filter(|candidate| candidate.len().max(word.len()) <= MAX_LENGTH)
-        .map(|candidate| (strsim::osa_distance(&lower, &candidate.to_lowercase()), candidate))
-        .filter(|(distance, _)| *distance <= word.len().div_ceil(4).min(word.len() - 1))
-        .min()
-        .map_or_else(String::new, |(_, nearest)| format!("; did you mean `{nearest}`?"))
 }
 
 impl fmt::Debug for Expr {

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::eval::check_size;
+use super::size::check_size;
 use crate::error::{Error, Result};
 use crate::value::Value;
 
@@ -138,7 +138,7 @@ impl Binary {
             Self::Multiply => a * b,
             Self::Divide | Self::FloorDivide | Self::Remainder if b == 0.0 => return Err(by_zero()),
             Self::Divide => a / b,
-            // Not `floor(a / b)`: that gives 10 for `1 // 0.1`, where Python gives 9.
+            // `floor(a / b)` would give 10 for `1 // 0.1`, where Python gives 9.
             Self::FloorDivide => ((a - remainder()) / b).round().abs().copysign(a / b),
             Self::Remainder => remainder(),
             Self::Power => power(a, b)?,
@@ -215,7 +215,7 @@ impl Comparison {
         })
     }
 
-    /// `None` for the comparisons that do not apply to integers.
+    /// Compares two integers. Returns `None` for a comparison that does not apply to integers.
     #[inline(always)]
     pub fn on_integers(self, a: i64, b: i64) -> Option<bool> {
         Some(match self {
@@ -268,7 +268,7 @@ pub(crate) fn equal(left: &Value, right: &Value) -> bool {
     }
 }
 
-/// Python's order; `None` if a number is NaN.
+/// Orders two values as Python does. Returns `None` if a number is NaN.
 pub(super) fn order(left: &Value, right: &Value) -> Result<Option<Ordering>> {
     match (left, right) {
         (Value::Int(a), Value::Int(b)) => Ok(Some(a.cmp(b))),
@@ -288,7 +288,7 @@ pub(super) fn order(left: &Value, right: &Value) -> Result<Option<Ordering>> {
 
 fn order_numbers(left: &Value, right: &Value) -> Option<Ordering> {
     match (left.as_i64(), right.as_i64()) {
-        // Exact, even where an integer has more digits than a float.
+        // Integers are compared exactly, since they can have more digits than a float holds.
         (Some(a), Some(b)) => Some(a.cmp(&b)),
         _ => left.as_f64()?.partial_cmp(&right.as_f64()?),
     }

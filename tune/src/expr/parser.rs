@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::Parsed;
 use super::functions::Function;
 use super::lexer::{Token, tokens};
 use super::operators::{Binary, Comparison, Unary};
@@ -11,10 +10,19 @@ use super::tree::{Clause, Kind, Node};
 use crate::error::{Error, Result};
 
 const MAX_LENGTH: usize = 100_000;
-/// Bounds the recursion of the parser.
+/// This limits the recursion of the parser.
 const MAX_NESTING: usize = 64;
-/// Bounds the recursion of all that walks a tree: `a + b + c` is as deep as it is long.
+/// This limits the recursion of every function that walks a tree. The tree of `a + b + c + ...` is
+/// as deep as the sum is long.
 const MAX_DEPTH: usize = 256;
+
+/// An expression with its syntax tree.
+pub(super) struct Parsed {
+    pub text: String,
+    pub root: Node,
+    /// Each free name, with the place of its first use. A name's index in this list is its slot.
+    pub names: Vec<(String, Range<usize>)>,
+}
 
 pub(super) fn parse(text: &str) -> Result<Parsed> {
     if text.len() > MAX_LENGTH {
@@ -160,7 +168,7 @@ impl<'a> Parser<'a> {
         self.node(Kind::Compare(chain.into()), operands, start)
     }
 
-    /// The operators that group to the left and bind tighter than `above`.
+    /// Parses the operators that group to the left and have a higher precedence than `above`.
     fn binary(&mut self, above: u8) -> Result<Tree> {
         let start = self.span().start;
         let mut left = self.unary()?;
@@ -210,7 +218,8 @@ impl<'a> Parser<'a> {
                 function.check_arguments(count).map_err(|error| error.at(&call.node.span))?;
                 Ok(call)
             }
-            // Numbered later: a comprehension's element precedes the clauses that bind its names.
+            // The slot is set after parsing, since a comprehension's element comes before the
+            // clauses that bind its names.
             Token::Name(_) => self.node(Kind::Name(0), Vec::new(), span.start),
             Token::Symbol("(") => self.bracketed(")", span.start),
             _ => self.bracketed("]", span.start),
@@ -234,7 +243,7 @@ impl<'a> Parser<'a> {
         if close == ")" { Ok(first) } else { self.node(Kind::List, vec![first], start) }
     }
 
-    /// The rest of a list whose first comma has been taken.
+    /// Parses the rest of a list, after its first comma.
     fn sequence(&mut self, first: Tree, end: &Token, start: usize) -> Result<Tree> {
         let items = self.items(vec![first], end)?;
         self.node(Kind::List, items, start)

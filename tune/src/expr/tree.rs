@@ -22,16 +22,16 @@ pub(crate) enum Kind {
     Local(usize),
     Unary(Unary),
     Binary(Binary),
-    /// A chain, with one comparison between each two children.
+    /// A chain such as `a < b <= c`, with one comparison between each child and the next.
     Compare(Box<[Comparison]>),
     And,
     Or,
-    /// Children: the value if true, the condition, the value if false.
+    /// `a if condition else b`, with its three children in that order.
     Conditional,
     List,
     Index,
     Call(Function),
-    /// One child for each clause, then the element.
+    /// A list comprehension. It has a child for each clause, and a last one for the element.
     Comprehension(Box<[Clause]>),
 }
 
@@ -48,7 +48,7 @@ impl Node {
         self.children.iter().for_each(|child| child.walk(visit));
     }
 
-    /// The slots of the free names, ascending and each once.
+    /// The slots of the free names in this node, ascending and without repeats.
     pub fn slots(&self) -> Vec<usize> {
         let mut slots = Vec::new();
         self.walk(&mut |node| {
@@ -61,7 +61,7 @@ impl Node {
         slots
     }
 
-    /// Whether a comprehension's variable occurs, so that the node may have no value by itself.
+    /// Whether the node uses a comprehension's variable, and so may have no value outside it.
     pub fn has_locals(&self) -> bool {
         matches!(self.kind, Kind::Local(_)) || self.children.iter().any(Self::has_locals)
     }

@@ -1,24 +1,27 @@
-//! Gathers the unevaluated points that are worth asking the model about.
+//! Gathers candidates: the unevaluated points that the model is asked to rate.
 
 use std::collections::HashSet;
 
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 
-use super::Unseen;
 use super::features::ascending_choices;
+use super::unseen::Unseen;
 use crate::space::Space;
 
-/// A parameter with more values than this is sampled: the nearest values, and some from anywhere.
+/// If a parameter has more values than this, only the nearest values and some random ones are
+/// tried.
 const MAX_CHOICES: usize = 48;
 const MAX_NEIGHBOURS: usize = 192;
-/// Tries at changing a second parameter, where changing one breaks a constraint.
+/// If changing one parameter breaks a constraint, a second one is changed at random this many
+/// times.
 const REPAIRS: usize = 6;
 
 /// A parameter with more than one value.
 pub(super) struct Axis {
     param: usize,
-    /// Its choices, ascending by value, and the inverse of that.
+    /// The positions of the parameter's values, from the least value to the greatest. `rank_of` is
+    /// the inverse.
     by_size: Vec<u32>,
     rank_of: Vec<usize>,
 }
@@ -40,7 +43,7 @@ pub(super) struct Candidate {
     pub coordinates: Vec<u32>,
 }
 
-pub(super) struct Pool<'a> {
+pub(super) struct CandidatePool<'a> {
     space: &'a Space,
     axes: &'a [Axis],
     unseen: &'a mut Unseen,
@@ -48,7 +51,7 @@ pub(super) struct Pool<'a> {
     pub candidates: Vec<Candidate>,
 }
 
-impl<'a> Pool<'a> {
+impl<'a> CandidatePool<'a> {
     pub fn new(space: &'a Space, axes: &'a [Axis], unseen: &'a mut Unseen) -> Self {
         Self { space, axes, unseen, offered: HashSet::new(), candidates: Vec::new() }
     }
@@ -86,7 +89,7 @@ impl<'a> Pool<'a> {
         }
     }
 
-    /// Pairs of a parameter and a choice for it.
+    /// The changes to try on `centre`, each a parameter and the position of its new value.
     fn moves(&mut self, centre: &[u32]) -> Vec<(usize, u32)> {
         let mut moves = Vec::new();
         for Axis { param, by_size, rank_of } in self.axes {
@@ -104,7 +107,7 @@ impl<'a> Pool<'a> {
         moves
     }
 
-    /// Adds a point if it is new, and says whether it is valid.
+    /// Adds a point if it is new. Returns whether the point meets the constraints.
     fn offer(&mut self, coordinates: &[u32]) -> bool {
         let Some(index) = self.space.index(coordinates) else { return false };
         if self.is_new(index) {

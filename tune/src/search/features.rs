@@ -2,19 +2,19 @@
 
 use crate::space::{Parameter, ascending};
 
-/// One view of one parameter.
+/// One property of a parameter's values, such as their size.
 pub(super) struct Feature {
     pub param: usize,
     /// A number for each of the parameter's values.
     pub of_choice: Vec<f32>,
-    /// Whether near numbers mean similar values, or only equal ones do.
+    /// Whether close numbers mean similar values. Otherwise only equal numbers do.
     ordered: bool,
-    /// The weight before any evidence.
+    /// The feature's weight before anything has been evaluated.
     pub prior: f32,
 }
 
 impl Feature {
-    /// Adds to each of the `sums` the weighted distance between `from` and its partner in `to`.
+    /// Adds to each of `sums` the weighted distance between `from` and the matching entry of `to`.
     pub fn add_distances(&self, weight: f32, from: f32, to: &[f32], sums: &mut [f32]) {
         let pairs = sums.iter_mut().zip(to);
         if self.ordered {
@@ -25,8 +25,9 @@ impl Feature {
     }
 }
 
-/// The views of every parameter that has a choice: which value it is and, among three or more
-/// numbers, how large, and whether a power of two, as the widths of hardware are.
+/// The features of every parameter that has several values. One feature tells the values apart. A
+/// parameter with three or more numbers also has their size, and whether each is a power of two, as
+/// the widths of hardware are.
 pub(super) fn features(params: &[Parameter]) -> Vec<Feature> {
     let mut features = Vec::new();
     for (position, param) in params.iter().enumerate().filter(|(_, param)| param.values.len() > 1) {
@@ -56,7 +57,8 @@ pub(super) fn ascending_choices(param: &Parameter) -> Vec<u32> {
     choices
 }
 
-/// Each value's size from 0 to 1: its rank, averaged with its logarithm where all have one.
+/// Each value's size, from 0 to 1. It is the value's rank, averaged with its logarithm if all
+/// values are positive.
 fn sizes(param: &Parameter) -> Option<Vec<f32>> {
     let numbers: Vec<_> = param.values.iter().map(|value| value.as_f64()).collect::<Option<_>>()?;
     let order = ascending_choices(param);

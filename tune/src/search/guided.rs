@@ -3,14 +3,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::Unseen;
-use super::candidates::{Axis, Candidate, Pool, axes};
+use super::candidates::{Axis, Candidate, CandidatePool, axes};
 use super::model::{Fit, Model};
+use super::unseen::Unseen;
 use crate::space::Space;
 
-/// Random evaluations before the model is trusted.
-const SURVEY: usize = 16;
-/// The most evaluations that the model is fitted to, as its cost is cubic in them.
+/// How many random points are evaluated before the model is used.
+const RANDOM_START: usize = 16;
+/// The most evaluations that the model is fitted to. Fitting takes time in the cube of their
+/// number.
 const MAX_KNOWN: usize = 256;
 /// Candidates start as the neighbours of the best few points, and many random points.
 const LEADERS: usize = 6;
@@ -18,19 +19,20 @@ const RANDOM_CANDIDATES: usize = 1000;
 /// Then, in each of a few rounds, the neighbours of the most promising candidates join them.
 const CLIMBS: usize = 2;
 const CLIMBERS: usize = 8;
-/// The candidates that compete for the places of a batch.
+/// How many of the most promising candidates compete for the places in a batch.
 const SHORTLIST: usize = 400;
-/// The merit of the best evaluation, and of the one at the upper quartile of cost.
+/// The model predicts merit, where higher is better. These are the merits of the best evaluation,
+/// and of the one at the upper quartile of cost.
 const BEST: f32 = 1.0;
 const POOR: f32 = 2.0 / 3.0;
-/// The share of a merit that comes from its rank, which keeps near costs apart.
+/// The share of a merit that comes from its rank. This keeps nearly equal costs apart.
 const BY_RANK: f32 = 0.3;
 
 pub(super) struct Guided<'a> {
     space: &'a Space,
     axes: Vec<Axis>,
     model: Model,
-    /// Infinite for a failure.
+    /// The cost of each evaluated point. It is infinite for a failure.
     costs: BTreeMap<u64, f64>,
 }
 
@@ -43,10 +45,10 @@ impl<'a> Guided<'a> {
         self.costs.insert(index, cost.unwrap_or(f64::INFINITY));
     }
 
-    /// Fills a batch. Each result teaches less as they add up, so batches can grow.
+    /// Fills a batch. Batches grow as the search goes on, since each further result teaches less.
     pub fn fill(&mut self, batch: &mut Vec<u64>, unseen: &mut Unseen) {
         let size = (self.costs.len() / 9).clamp(8, 64);
-        if self.costs.len() >= SURVEY && self.costs.values().any(|cost| cost.is_finite()) {
+        if self.costs.len() >= RANDOM_START && self.costs.values().any(|cost| cost.is_finite()) {
             self.choose(size, batch, unseen);
         }
         batch.extend((batch.len()..size).map_while(|_| unseen.take_any()));
@@ -61,7 +63,7 @@ impl<'a> Guided<'a> {
         let known: Vec<_> = known.iter().map(Vec::as_slice).collect();
         let fit = self.model.fit(&known, &merits);
 
-        let mut pool = Pool::new(self.space, &self.axes, unseen);
+        let mut pool = CandidatePool::new(self.space, &self.axes, unseen);
         pool.add_neighbours(known[0]);
         let near_best = pool.candidates.len();
         known[1..LEADERS].iter().for_each(|leader| pool.add_neighbours(leader));
@@ -74,12 +76,16 @@ impl<'a> Guided<'a> {
         let mut forecast = fit.forecast(&coordinates(shortlist.iter().copied()));
         let mut open: Vec<_> = (0..shortlist.len()).collect();
         for place in batch.len()..size {
-            // A model smooths over the lone spikes that real kernels have; a neighbour can hit one.
+            // Real kernels have single points that are much faster than those around them, which a
+            // model smooths over. An eighth of each batch therefore goes to neighbours of the best
+            // point.
             let local = open.partition_point(|&at| at < near_best);
             let eligible = if place < size / 8 && local > 0 { local } else { open.len() };
-            let promises =
-                open[..eligible].iter().map(|&at| forecast.promise(at, BEST)).enumerate();
-            let Some((chosen, _)) = promises.max_by(|a, b| a.1.total_cmp(&b.1)) else { break };
+            let improvements = open[..eligible]
+                .iter()
+                .map(|&at| forecast.expected_improvement(at, BEST))
+                .enumerate();
+            let Some((chosen, _)) = improvements.max_by(|a, b| a.1.total_cmp(&b.1)) else { break };
             let chosen = open.remove(chosen);
             forecast.assume_evaluated(chosen);
             unseen.take(shortlist[chosen].index);
@@ -87,13 +93,14 @@ impl<'a> Guided<'a> {
         }
     }
 
-    /// Evaluations with their merits, best first. Merit falls with cost as speed does with time,
-    /// so that the model spends itself on the good points, and it ignores the cost's unit and zero.
+    /// The evaluated points with their merits, best first. Merit falls with cost as speed falls
+    /// with time, so the model concentrates on the good points. Scaling or shifting all costs
+    /// leaves the merits the same.
     fn evidence(&self) -> Vec<(u64, f32)> {
         let mut ranked: Vec<_> = self.costs.iter().map(|(&index, &cost)| (index, cost)).collect();
         ranked.sort_by(|a, b| a.1.total_cmp(&b.1));
         let successes = ranked.partition_point(|(_, cost)| cost.is_finite());
-        // Halved, so that the difference of two finite costs is finite.
+        // The costs are halved, so that the difference of two finite costs is finite.
         let excess = |rank: usize| ranked[rank].1 / 2.0 - ranked[0].1 / 2.0;
         let unit = excess(successes * 3 / 4).max(f64::MIN_POSITIVE);
         let merit = |rank: usize| {
@@ -103,7 +110,8 @@ impl<'a> Guided<'a> {
             by_cost + BY_RANK * (by_rank - by_cost)
         };
         let failure = merit(successes - 1).min(POOR);
-        // Past the limit: the best half of the places, and an even sample of the rest.
+        // With more than `MAX_KNOWN` evaluations, half of the places go to the best ones, and half
+        // to an even sample of the rest.
         let (count, half) = (ranked.len().min(MAX_KNOWN), MAX_KNOWN / 2);
         let rank_at = |place: usize| match place.checked_sub(half) {
             Some(beyond) => half + beyond * (ranked.len() - half) / (count - half),
@@ -115,8 +123,9 @@ impl<'a> Guided<'a> {
     }
 }
 
-/// Grows the pool towards higher promise, and returns its positions, most promising first.
-fn climb(pool: &mut Pool, fit: &Fit) -> Vec<usize> {
+/// Adds the neighbours of the most promising candidates to the pool, in several rounds. Returns the
+/// candidates' positions in the pool, most promising first.
+fn climb(pool: &mut CandidatePool, fit: &Fit) -> Vec<usize> {
     let mut ranking: Vec<(usize, f32)> = Vec::new();
     let mut expanded = HashSet::new();
     for _ in 0..=CLIMBS {
@@ -126,7 +135,9 @@ fn climb(pool: &mut Pool, fit: &Fit) -> Vec<usize> {
         }
         let fresh = ranking.len()..pool.candidates.len();
         let forecast = fit.forecast(&coordinates(pool.candidates[fresh.clone()].iter()));
-        ranking.extend(fresh.enumerate().map(|(offset, at)| (at, forecast.promise(offset, BEST))));
+        ranking.extend(
+            fresh.enumerate().map(|(offset, at)| (at, forecast.expected_improvement(offset, BEST))),
+        );
         ranking.sort_by(|a, b| b.1.total_cmp(&a.1));
     }
     ranking.into_iter().map(|(at, _)| at).collect()

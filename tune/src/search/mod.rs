@@ -4,20 +4,16 @@ mod candidates;
 mod features;
 mod guided;
 mod model;
+mod unseen;
 
-use std::collections::{HashMap, HashSet};
-
-use rand::{RngExt, SeedableRng};
-use rand_xoshiro::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
 
 use crate::space::Space;
 use guided::Guided;
+use unseen::Unseen;
 
-/// The batch of a search that does not learn from its results.
-const BLIND_BATCH: usize = 64;
-
-type Random = Xoshiro256PlusPlus;
+/// The size of a batch, for the strategies that do not learn from their results.
+const FIXED_BATCH: usize = 64;
 
 /// How a [`Search`] chooses.
 #[derive(
@@ -34,8 +30,8 @@ pub enum Strategy {
     Guided,
 }
 
-/// A search in progress. Its proposals depend on the space, the seed, the starts and the costs
-/// observed, and on nothing else, so that a search is resumed or extended by replaying it.
+/// A search in progress. Its proposals depend only on the space, the seed, the starting points and
+/// the observed costs. A search can therefore be resumed or extended by replaying it.
 pub struct Search<'a> {
     space: &'a Space,
     strategy: Strategy,
@@ -56,7 +52,7 @@ impl<'a> Search<'a> {
     pub fn propose(&mut self) -> Vec<u64> {
         let mut batch = std::mem::take(&mut self.starts);
         let unseen = &mut self.unseen;
-        let room = BLIND_BATCH.saturating_sub(batch.len());
+        let room = FIXED_BATCH.saturating_sub(batch.len());
         match self.strategy {
             Strategy::Exhaustive => batch.extend((0..room).map_while(|_| unseen.take_first())),
             Strategy::Random => batch.extend((0..room).map_while(|_| unseen.take_any())),
@@ -72,52 +68,5 @@ impl<'a> Search<'a> {
             self.unseen.take(index);
             self.guided.observe(index, cost.filter(|cost| cost.is_finite()));
         }
-    }
-}
-
-/// The points not yet proposed, in memory proportional to those that were.
-struct Unseen {
-    len: u64,
-    taken: HashSet<u64>,
-    /// No point before this one is left.
-    first: u64,
-    random: Random,
-    /// A Fisher-Yates shuffle of all the indices, stored as its differences from `0..len`.
-    moved: HashMap<u64, u64>,
-    drawn: u64,
-}
-
-impl Unseen {
-    fn new(len: u64, seed: u64) -> Self {
-        let random = Random::seed_from_u64(seed);
-        Self { len, taken: HashSet::new(), first: 0, random, moved: HashMap::new(), drawn: 0 }
-    }
-
-    fn contains(&self, index: u64) -> bool {
-        index < self.len && !self.taken.contains(&index)
-    }
-
-    /// Takes a point, if it is still there.
-    fn take(&mut self, index: u64) -> bool {
-        index < self.len && self.taken.insert(index)
-    }
-
-    fn take_first(&mut self) -> Option<u64> {
-        self.first = (self.first..self.len).find(|&index| self.take(index))?;
-        Some(self.first)
-    }
-
-    fn take_any(&mut self) -> Option<u64> {
-        while self.drawn < self.len {
-            let slot = self.random.random_range(self.drawn..self.len);
-            let displaced = self.moved.get(&self.drawn).copied().unwrap_or(self.drawn);
-            let index = self.moved.insert(slot, displaced).unwrap_or(slot);
-            self.moved.remove(&self.drawn);
-            self.drawn += 1;
-            if self.take(index) {
-                return Some(index);
-            }
-        }
-        None
     }
 }

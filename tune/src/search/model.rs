@@ -6,15 +6,17 @@
 use super::features::{Feature, features};
 use crate::space::Parameter;
 
-/// The prior of the noise's variance, as a share of the signal's, and its floor.
+/// The prior for the variance of the noise, as a share of the signal's variance. `MIN_NOISE` is its
+/// lower limit.
 const NOISE: f32 = 0.02;
 const MIN_NOISE: f32 = 0.001;
 /// The precision of each weight's log-normal prior.
 const PRIOR_PRECISION: f32 = 1.0;
-/// Steps of learning for each batch. The weights carry over, so a few are enough.
+/// The steps of learning for each batch. The weights carry over between batches, so a few steps are
+/// enough.
 const LEARNING_STEPS: usize = 8;
-/// By how many standard deviations a point still in flight is assumed to disappoint. This
-/// spreads a batch over several ideas.
+/// After choosing a candidate, the search pretends that it was this many standard deviations worse
+/// than predicted, so that the next one is chosen somewhere else.
 const PESSIMISM: f32 = 1.0;
 
 /// Points as the model sees them: a column for each feature.
@@ -102,7 +104,7 @@ pub(super) struct Fit<'a> {
     correlations: Vec<Vec<f32>>,
     /// The rows of the inverse of their Cholesky factor.
     whitener: Vec<Vec<f32>>,
-    /// The merits less `mean`, whitened.
+    /// The merits minus `mean`, whitened.
     residuals: Vec<f32>,
     mean: f32,
     variance: f32,
@@ -137,7 +139,8 @@ impl<'a> Fit<'a> {
         let mut gradient = vec![0.0; features.len() + 1];
         let mut distances = Vec::new();
         for (i, correlations) in self.correlations.iter().enumerate() {
-            // The derivative by each correlation in row i, and then by each distance.
+            // `slopes` holds the derivative by each correlation in row i, and then that by each
+            // distance.
             let below = &self.whitener[i..];
             let mut slopes = combination(below.iter().map(|row| -row[i]), below, i + 1);
             add_scaled(&mut slopes, dual[i] / self.variance, &dual);
@@ -180,9 +183,9 @@ pub(super) struct Forecast<'a> {
     model: &'a Model,
     points: Points,
     means: Vec<f32>,
-    /// The share of each candidate's variance that is left.
+    /// The share of each candidate's variance that the known points do not explain.
     unexplained: Vec<f32>,
-    /// For each point conditioned on, what it explains of each candidate.
+    /// For each known point, how much it explains of each candidate.
     factors: Vec<Vec<f32>>,
     deviation: f32,
 }
@@ -206,11 +209,12 @@ impl Forecast<'_> {
         self.condition(factor, -PESSIMISM * self.deviation);
     }
 
-    /// Proportional to a candidate's expected improvement on `best`. The errors are taken to be
-    /// logistic, for tails heavier than a normal's: kernels are full of surprises.
-    pub fn promise(&self, candidate: usize, best: f32) -> f32 {
-        /// The scale for a standard deviation of 1. It would be 0.55, but a model that is fitted to
-        /// the points of its own choosing is too sure of itself.
+    /// A number proportional to a candidate's expected improvement on `best`. The model's errors
+    /// are taken to be logistic, with heavier tails than normal ones, because kernels often
+    /// surprise.
+    pub fn expected_improvement(&self, candidate: usize, best: f32) -> f32 {
+        /// The logistic scale for a standard deviation of 1. The exact value is 0.55, but a model
+        /// that is fitted to points of its own choosing is too confident.
         const SCALE: f32 = 0.9;
         let scale =
             (SCALE * self.deviation * self.unexplained[candidate].max(0.0).sqrt()).max(1e-9);
@@ -230,7 +234,8 @@ fn combination(scales: impl Iterator<Item = f32>, rows: &[Vec<f32>], len: usize)
     sum
 }
 
-/// Over the shorter of the two, in eight lanes so that it vectorises.
+/// The dot product over the length of the shorter slice. It sums in eight lanes, so that it
+/// vectorises.
 fn dot(a: &[f32], b: &[f32]) -> f32 {
     let len = a.len().min(b.len());
     let ((a, a_rest), (b, b_rest)) = (a[..len].as_chunks::<8>(), b[..len].as_chunks::<8>());

@@ -1,11 +1,12 @@
-//! Turns constraints into conditions over parameters alone, each as small as it can be.
+//! Splits constraints into conditions that are as small as possible and name only parameters.
 
 use super::Parameter;
 use crate::error::Result;
 use crate::expr::{Expr, Kind, Node};
 use crate::value::Value;
 
-/// A part of a constraint that must hold by itself. Its names' slots are positions of parameters.
+/// A part of a constraint that must hold by itself. The slot of each name in it is the position of
+/// a parameter.
 pub(super) struct Condition {
     pub node: Node,
     /// The parameters that it reads, ascending.
@@ -24,7 +25,7 @@ pub(super) fn conditions(
     for (origin, constraint) in constraints.iter().enumerate() {
         let meaning =
             |(slot, name): (usize, &str)| match names.iter().position(|other| *other == name) {
-                // A parameter with one value links nothing.
+                // A parameter with one value is treated as a constant, so that it links no others.
                 Some(position) => Ok(match &params[position].values[..] {
                     [only] => Kind::Constant(only.clone()),
                     _ => Kind::Name(position),
@@ -65,9 +66,9 @@ fn split(node: Node, origin: usize, conditions: &mut Vec<Condition>) {
     }
 }
 
-/// Collects the largest parts of `node` that vary, yet are settled by the parameters before
-/// `next`. Their values are all that the rest of the node needs to know of those parameters:
-/// for `a * b * c <= 64` before `c`, just the product `a * b`.
+/// Collects the largest parts of `node` that depend only on parameters before `next`. The rest of
+/// the node needs only the values of these parts, not those of the parameters. For example, when
+/// `c` is next, `a * b * c <= 64` needs only the product `a * b`.
 pub(super) fn settled_parts<'a>(node: &'a Node, next: usize, parts: &mut Vec<&'a Node>) {
     match node.slots()[..] {
         [] => {}

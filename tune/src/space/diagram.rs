@@ -2,7 +2,7 @@
 
 /// The state after the last parameter.
 pub(super) const ACCEPT: u32 = 0;
-/// The state that no valid choice follows. No edge leads to it.
+/// The state from which no valid point can be reached. No edge leads to it.
 pub(super) const REJECT: u32 = 1;
 
 #[derive(Clone, Copy, Debug)]
@@ -10,7 +10,7 @@ pub(super) struct Edge {
     /// The position of the chosen value.
     pub choice: u32,
     pub target: u32,
-    /// The paths through this state's earlier edges.
+    /// The number of paths through the earlier edges of the same state.
     pub before: u64,
 }
 
@@ -18,7 +18,7 @@ pub(super) struct Edge {
 struct State {
     first_edge: u32,
     edge_count: u32,
-    /// The paths from here to the end, saturating.
+    /// The number of paths from this state to the end. It saturates at `u64::MAX`.
     count: u64,
 }
 
@@ -77,7 +77,7 @@ impl Diagram {
         &self.edges[state.first_edge as usize..][..state.edge_count as usize]
     }
 
-    /// The edge that the state's path of this number takes.
+    /// The first edge of the path that has this number among the paths from `state`.
     pub fn edge_holding(&self, state: u32, path: u64) -> Edge {
         let edges = self.edges(state);
         edges[edges.partition_point(|edge| edge.before <= path) - 1]

@@ -1,5 +1,5 @@
 //! Builds a space's diagrams by backtracking. A condition prunes as soon as its last parameter is
-//! chosen, and prefixes that look alike to all later conditions share one state.
+//! chosen. Choices that look the same to all later conditions share one state.
 
 use foldhash::{HashMap, HashMapExt};
 
@@ -13,16 +13,17 @@ use crate::value::Value;
 
 /// The most work for one space, in steps of an evaluation: about one second.
 const MAX_STEPS: usize = 90_000_000;
-/// Work that is not evaluation, in steps. Counting what is kept by its bytes bounds memory too.
+/// The costs of other work, in steps. Stored data is charged by its bytes, so the limit on steps
+/// also limits memory.
 const LOOKUP_STEPS: usize = 8;
 const EDGE_STEPS: usize = 3;
 const STATE_STEPS: usize = 64;
 const ERROR_STEPS: usize = 16;
 const COLUMN_OPERATIONS_IN_A_STEP: usize = 4;
-/// With fewer values than this, a column costs more than it saves.
+/// With fewer values than this, evaluating all of them at once costs more than it saves.
 const MIN_COLUMN: usize = 6;
 
-/// Each parameter's group, and each group's diagram.
+/// Returns the group of each parameter, and the diagram of each group.
 pub(super) fn diagrams(
     params: &[Parameter],
     constraints: &[Expr],
@@ -52,12 +53,12 @@ pub(super) fn diagrams(
         builder.diagram.root = builder.state(&mut levels)?;
         diagrams.push(std::mem::replace(&mut builder.diagram, Diagram::new()));
     }
-    // Conditions on constants alone are a group without parameters: one point or none.
+    // The conditions that name no parameter form a last group, which has one point or none.
     let fixed: Vec<_> = conditions.iter().filter(|condition| condition.params.is_empty()).collect();
-    match builder.judge(&fixed)? {
-        Verdict::Valid => {}
-        Verdict::Invalid => builder.diagram.root = REJECT,
-        Verdict::Unknown(condition, error) => builder.fail(condition, error),
+    match builder.check(&fixed)? {
+        Validity::Valid => {}
+        Validity::Invalid => builder.diagram.root = REJECT,
+        Validity::Unknown(condition, error) => builder.fail(condition, error),
     }
     diagrams.push(builder.diagram);
     match builder.error {
@@ -66,7 +67,7 @@ pub(super) fn diagrams(
     }
 }
 
-/// Numbers the groups of parameters that conditions link.
+/// The group number of each parameter. Parameters that share a condition are in one group.
 fn groups(count: usize, conditions: &[Condition]) -> Vec<usize> {
     let mut labels: Vec<_> = (0..count).collect();
     for pair in conditions.iter().flat_map(|condition| condition.params.windows(2)) {
@@ -83,20 +84,21 @@ fn groups(count: usize, conditions: &[Condition]) -> Vec<usize> {
 
 struct Level<'a> {
     param: usize,
-    /// The conditions whose last parameter this is.
-    due: Vec<&'a Condition>,
-    /// Its values, if they suit [`Columns`].
+    /// The conditions that can be evaluated once this parameter is chosen.
+    complete: Vec<&'a Condition>,
+    /// The parameter's values, if they are integers and numerous enough for [`Columns`].
     integers: Option<Vec<i64>>,
-    /// What this level and the later ones depend on; their values are the key of `states`.
+    /// The parts of conditions through which this level and later ones depend on earlier choices.
+    /// Their values are the key of `states`.
     settled: Vec<&'a Node>,
     states: HashMap<Box<[u8]>, u32>,
     key: Vec<u8>,
 }
 
-enum Verdict<'a> {
+enum Validity<'a> {
     Valid,
     Invalid,
-    /// No condition is false, but this one has no value.
+    /// No condition is false, but this one cannot be evaluated.
     Unknown(&'a Condition, Error),
 }
 
@@ -112,10 +114,10 @@ struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     fn level(&mut self, param: usize, conditions: &[&'a Condition]) -> Result<Level<'a>> {
-        let (mut due, mut settled) = (Vec::new(), Vec::new());
+        let (mut complete, mut settled) = (Vec::new(), Vec::new());
         for &condition in conditions {
             if condition.params.last() == Some(&param) {
-                due.push(condition);
+                complete.push(condition);
             }
             if condition.params.last() >= Some(&param) && condition.params[0] < param {
                 settled_parts(&condition.node, param, &mut settled);
@@ -128,7 +130,7 @@ impl<'a> Builder<'a> {
             .map(Value::integer)
             .collect::<Option<_>>()
             .filter(|_| values.len() >= MIN_COLUMN);
-        Ok(Level { param, due, integers, settled, states: HashMap::new(), key: Vec::new() })
+        Ok(Level { param, complete, integers, settled, states: HashMap::new(), key: Vec::new() })
     }
 
     /// The state that follows the choices made so far.
@@ -146,18 +148,18 @@ impl<'a> Builder<'a> {
             return Ok(state);
         }
         let mut branches = Vec::new();
-        let (open, undecided) = self.sift(level)?;
+        let (open, undecided) = self.filter(level)?;
         let values = self.params[level.param].values.iter().enumerate();
         for (choice, value) in values.filter(|(choice, _)| open[*choice]) {
             self.chosen[level.param] = value.clone();
-            let verdict = self.judge(&undecided)?;
-            if matches!(verdict, Verdict::Invalid) {
+            let validity = self.check(&undecided)?;
+            if matches!(validity, Validity::Invalid) {
                 continue;
             }
             let target = self.state(deeper)?;
             if target != REJECT {
                 branches.push((choice as u32, target));
-                if let Verdict::Unknown(condition, error) = verdict {
+                if let Validity::Unknown(condition, error) = validity {
                     self.fail(condition, error);
                 }
             }
@@ -168,12 +170,13 @@ impl<'a> Builder<'a> {
         Ok(state)
     }
 
-    /// Which values the level's integer conditions leave, and its other conditions.
-    fn sift(&mut self, level: &Level<'a>) -> Result<(Vec<bool>, Vec<&'a Condition>)> {
+    /// Evaluates the level's integer conditions for all its values at once. Returns which values
+    /// pass, and the conditions that must be evaluated one value at a time.
+    fn filter(&mut self, level: &Level<'a>) -> Result<(Vec<bool>, Vec<&'a Condition>)> {
         let mut open = vec![true; self.params[level.param].values.len()];
-        let Some(values) = &level.integers else { return Ok((open, level.due.clone())) };
+        let Some(values) = &level.integers else { return Ok((open, level.complete.clone())) };
         let mut undecided = Vec::new();
-        for &condition in &level.due {
+        for &condition in &level.complete {
             let mut columns = Columns {
                 chosen: &self.chosen,
                 param: level.param,
@@ -181,7 +184,7 @@ impl<'a> Builder<'a> {
                 nodes: 0,
                 operations: values.len(),
             };
-            if columns.sift(&condition.node, &mut open).is_none() {
+            if columns.filter(&condition.node, &mut open).is_none() {
                 undecided.push(condition);
             }
             self.spend(columns.nodes + columns.operations / COLUMN_OPERATIONS_IN_A_STEP)?;
@@ -189,21 +192,21 @@ impl<'a> Builder<'a> {
         Ok((open, undecided))
     }
 
-    fn judge(&mut self, conditions: &[&'a Condition]) -> Result<Verdict<'a>> {
-        let mut verdict = Verdict::Valid;
+    fn check(&mut self, conditions: &[&'a Condition]) -> Result<Validity<'a>> {
+        let mut validity = Validity::Valid;
         for &condition in conditions {
             match self.eval(&condition.node)? {
-                Ok(value) if !value.is_true() => return Ok(Verdict::Invalid),
-                Err(error) if matches!(verdict, Verdict::Valid) => {
-                    verdict = Verdict::Unknown(condition, error);
+                Ok(value) if !value.is_true() => return Ok(Validity::Invalid),
+                Err(error) if matches!(validity, Validity::Valid) => {
+                    validity = Validity::Unknown(condition, error);
                 }
                 _ => {}
             }
         }
-        Ok(verdict)
+        Ok(validity)
     }
 
-    /// The outer error ends the enumeration; the inner one belongs to the node.
+    /// Evaluates a node. The outer error ends the enumeration, and the inner one is the node's own.
     #[inline]
     fn eval(&mut self, node: &Node) -> Result<Result<Value>> {
         if let Some(value) = at_point(node, &self.chosen, &mut self.steps) {

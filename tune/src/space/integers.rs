@@ -1,10 +1,10 @@
-//! Fast ways to evaluate what needs only integers: at one point, or for all the values of one
-//! parameter at once. Anything else, an error too, is left to the general evaluator.
+//! Fast evaluation of expressions that need only integers: at one point, or for all values of one
+//! parameter at once. Other expressions, and those that fail, are left to the general evaluator.
 
 use crate::expr::{Binary, Kind, Node};
 use crate::value::Value;
 
-/// Bounds the time and memory of one condition; the general evaluator has limits of its own.
+/// This limits the time and memory for one condition. The general evaluator has its own limits.
 const MAX_OPERATIONS: usize = 1 << 22;
 
 /// The value of arithmetic, or of one comparison, at the `chosen` values. `nodes` counts the work.
@@ -17,7 +17,7 @@ pub(super) fn at_point(node: &Node, chosen: &[Value], nodes: &mut usize) -> Opti
     }
 }
 
-/// Leaves are most of a tree, so they are answered without a call.
+/// Most nodes are leaves, so those are handled inline, without a call.
 #[inline(always)]
 fn operand(node: &Node, chosen: &[Value], nodes: &mut usize) -> Option<i64> {
     let value = match &node.kind {
@@ -41,26 +41,28 @@ fn arithmetic(node: &Node, chosen: &[Value], nodes: &mut usize) -> Option<i64> {
     }
 }
 
-/// A node's result, with booleans as 0 and 1.
+/// A node's result for all values of a parameter, with booleans as 0 and 1.
 enum Column {
     Same(i64),
     Each(Vec<i64>),
 }
 
-/// Evaluates the parts that do not name `param` once, and walks the tree once for all its values.
+/// Evaluates a condition for all values of `param` in one walk over its tree. A part that does not
+/// name `param` is evaluated only once.
 pub(super) struct Columns<'a> {
     /// The values of the parameters before `param`.
     pub chosen: &'a [Value],
     pub param: usize,
     pub values: &'a [i64],
-    /// Nodes visited, and operations on single values.
+    /// The work done so far: the nodes visited, and the operations on single values.
     pub nodes: usize,
     pub operations: usize,
 }
 
 impl Columns<'_> {
-    /// Clears the flags of the values that make `condition` false, or gives up and changes none.
-    pub fn sift(&mut self, condition: &Node, flags: &mut [bool]) -> Option<()> {
+    /// Clears the flags of the values that make `condition` false. If the condition needs the
+    /// general evaluator, returns `None` and changes no flag.
+    pub fn filter(&mut self, condition: &Node, flags: &mut [bool]) -> Option<()> {
         match self.eval(condition)? {
             Column::Same(0) => flags.fill(false),
             Column::Same(_) => {}

@@ -7,25 +7,18 @@ mod conditions;
 mod diagram;
 mod enumerate;
 mod integers;
+mod parameter;
 
 use std::collections::HashSet;
 
 use diagram::Diagram;
+pub use parameter::Parameter;
 
 use crate::error::{Error, Result};
 use crate::expr::{Expr, equal};
 use crate::value::Value;
 
 const MAX_PARAMETERS: usize = 256;
-
-/// A tunable parameter.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Parameter {
-    /// Its name in constraints.
-    pub name: String,
-    /// The values that it may take.
-    pub values: Vec<Value>,
-}
 
 /// The valid combinations of some parameters' values.
 #[derive(Clone, Debug)]
@@ -161,11 +154,11 @@ impl Space {
     }
 }
 
-/// A descent through all the diagrams at once, in the order of the parameters.
+/// A walk down all the diagrams at once, in the order of the parameters.
 struct Walk<'a> {
     diagrams: &'a [Diagram],
     at: Vec<u32>,
-    /// The points that agree with the choices so far.
+    /// The number of points that agree with the choices so far.
     remaining: u64,
 }
 
@@ -175,7 +168,7 @@ impl<'a> Walk<'a> {
         Self { diagrams: &space.diagrams, at, remaining: space.len }
     }
 
-    /// The ways to complete all groups but this one.
+    /// The number of ways to choose the remaining parameters of all other groups.
     fn others(&self, group: usize) -> u64 {
         self.remaining / self.diagrams[group].count(self.at[group])
     }
@@ -186,14 +179,14 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// Numbers by size, then all other values by their text.
+/// Orders numbers by size, and after them all other values by their text.
 pub(crate) fn ascending(a: &Value, b: &Value) -> std::cmp::Ordering {
     let size = |value: &Value| value.as_f64().unwrap_or(f64::INFINITY);
     let by_text = || if a == b { std::cmp::Ordering::Equal } else { a.repr().cmp(&b.repr()) };
     size(a).total_cmp(&size(b)).then_with(by_text)
 }
 
-/// The parameters without repeated values, and the size of their cross product.
+/// Checks the parameters and removes repeated values. Also returns the size of their cross product.
 fn checked(mut params: Vec<Parameter>) -> Result<(Vec<Parameter>, u128)> {
     if params.len() > MAX_PARAMETERS {
         let count = params.len();

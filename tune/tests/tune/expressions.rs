@@ -4,7 +4,7 @@ use graphrun_tune::{Expr, Value};
 
 use crate::eval;
 
-/// Each with what CPython prints for it, with tuples as lists.
+/// Expressions, each with what CPython prints for it. Tuples are written as lists.
 pub const PYTHON: &[(&str, &str)] = &[
     ("1 + 2 * 3 - 4", "3"),
     ("7 / 2", "3.5"),

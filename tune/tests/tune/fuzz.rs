@@ -12,7 +12,7 @@ use rand_xoshiro::Xoshiro256PlusPlus as Random;
 use crate::expressions::PYTHON;
 use crate::{eval, space};
 
-/// Checks texts from `generate`, and demands that `check` finds one in fifty valid.
+/// Runs `check` on texts from `generate`. At least one text in fifty must be valid.
 fn fuzz(cases: u64, generate: impl Fn(&mut Random) -> String, check: fn(&str) -> bool) {
     let seconds = std::env::var("GRAPHRUN_FUZZ_SECONDS").map_or(0, |text| text.parse().unwrap());
     let end = Instant::now() + Duration::from_secs(seconds);
@@ -27,7 +27,7 @@ fn fuzz(cases: u64, generate: impl Fn(&mut Random) -> String, check: fn(&str) ->
     assert!(valid > seed / 50);
 }
 
-/// A value reads back from its `repr`, and an error points into the text.
+/// Checks that a value reads back from its `repr`, and that an error points into the text.
 fn evaluates(text: &str) -> bool {
     let result = eval(text);
     match &result {

@@ -6,7 +6,7 @@ use std::path::Path;
 use graphrun_tune::{Search, Space, Strategy, Value};
 
 const SEEDS: u64 = 20;
-/// Evaluations, and the least mean of optimum over best found after them.
+/// Numbers of evaluations, each with the least mean score that the search must reach by then.
 const GOALS: [(usize, f64); 2] = [(100, 0.965), (200, 0.985)];
 
 /// A table's space, and the time of each point.
@@ -26,7 +26,7 @@ fn read(path: &Path) -> (Space, Vec<Option<f64>>) {
     (space, costs)
 }
 
-/// Optimum over best found, at each of the goals.
+/// The score at each goal's number of evaluations: the optimal time divided by the best found.
 fn scores(space: &Space, costs: &[Option<f64>], seed: u64) -> [f64; 2] {
     let least =
         |costs: &[Option<f64>]| costs.iter().flatten().copied().fold(f64::INFINITY, f64::min);
@@ -44,7 +44,7 @@ fn scores(space: &Space, costs: &[Option<f64>], seed: u64) -> [f64; 2] {
 #[test]
 fn the_default_search_comes_close_to_the_optimum() {
     let Some(corpus) = std::env::var_os("GRAPHRUN_CORPUS") else {
-        // Past the harness's capture.
+        // Writing to stderr directly gets past the test harness's capture.
         return writeln!(std::io::stderr(), "NOT RUN: recorded spaces: GRAPHRUN_CORPUS is not set")
             .unwrap();
     };
