@@ -1,7 +1,7 @@
 //! Takes a kernel by name and launches it. Only the first run compiles.
 //!
 //!     cargo run -p graphrun-kernels --example by_name -- kernels/examples/cl [PACK ...]
-#![allow(unsafe_code)]
+#![expect(unsafe_code, reason = "opencl3 marks launches and buffers as unsafe")]
 
 use anyhow::{Context, Result, ensure};
 use graphrun_kernels::opencl3::command_queue::CommandQueue;

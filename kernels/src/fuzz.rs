@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use rand::SeedableRng;
 pub use rand_xoshiro::Xoshiro256PlusPlus as Random;
 
-/// Tries so many seeds, and goes on with further ones for as long as the variable says.
+/// Runs `check` with `cases` seeds, and then with further seeds until `GRAPHRUN_FUZZ_SECONDS` have
+/// passed.
 pub fn fuzz(cases: u64, check: impl Fn(&mut Random)) {
     let seconds = std::env::var("GRAPHRUN_FUZZ_SECONDS").map_or(0, |text| text.parse().unwrap());
     let (end, mut seed) = (Instant::now() + Duration::from_secs(seconds), 0);

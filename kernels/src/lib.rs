@@ -1,4 +1,5 @@
-//! OpenCL kernels by name, through graphrun's persistent cache of program binaries.
+//! Gives an application OpenCL kernels by name, through graphrun's persistent cache of program
+//! binaries.
 //!
 //! ```no_run
 //! use graphrun_kernels::{BuildOptions, Registry, default_context};
@@ -9,46 +10,45 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 //!
-//! The example `by_name` is a whole program.
+//! The example `by_name` in this crate is a complete program.
 //!
-//! The interface of this crate is what its documentation shows, and later releases keep it. All
-//! that is marked `#[doc(hidden)]` is the plumbing of the `graphrun` command: it is not an
-//! interface, and changes without notice.
+//! The interface of this crate is what its documentation shows, and later releases keep it. Items
+//! marked `#[doc(hidden)]` are internals of the `graphrun` command, and change without notice.
 
-mod compare;
-mod device;
-mod driver;
-mod element;
-mod fault;
+mod backend;
 #[cfg(test)]
 mod fuzz;
-mod job;
 #[doc(hidden)]
 pub mod library;
-mod program;
-mod quiet;
+mod model;
 mod registry;
 mod source;
-mod stored;
 mod system;
 #[doc(hidden)]
 pub mod worker;
 
-/// The version of the OpenCL bindings whose types this crate takes and gives.
+/// The version of the OpenCL bindings whose types this crate takes and returns.
 pub use opencl3;
-pub use registry::{BuildOptions, Registry, RegistryBuilder, default_context};
+pub use registry::application::{Registry, RegistryBuilder, default_context};
+pub use registry::options::BuildOptions;
 
 #[doc(hidden)]
 pub use {
-    compare::{Expectation, Values, Verdict},
-    device::{Device, DeviceKind},
-    element::{Element, Scalar},
-    fault::{Fault, Status, Trouble},
-    job::{Access, Argument, Buffer, Job, Launch, Layout, Timing, Tolerance},
-    program::{Binary, Built, Program, Signature, reads_files},
-    quiet::Quiet,
-    registry::{Index, Offer, Pack, Packs},
-    source::{BUNDLED, Source, SourceFiles, WithLibrary, tidy_path},
-    stored::{Compilation, Compiled, build_node},
+    model::argument::{Access, Argument, Buffer, Layout},
+    model::compare::{Comparison, Expectation, Tolerance, Values},
+    model::device::{Device, DeviceKind},
+    model::element::{Element, Scalar},
+    model::fault::{DeviceError, Fault, Status},
+    model::job::{Job, Launch, Timing},
+    model::measurement::{Measurements, TIME_MS},
+    model::program::{Binary, Built, Program, reads_files},
+    model::signature::Signature,
+    model::source::Source,
+    registry::index::{Definition, Index},
+    registry::pack::{Pack, Packs},
+    registry::stored::{Compilation, Compiled, build_node},
+    source::bundled::{BUNDLED, WithBundled},
+    source::files::{SourceFiles, tidy_path},
     system::{end_when_interrupted, end_with_parent},
+    worker::timing_lock::TimingLock,
 };

@@ -4,14 +4,18 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::operation::{Operand, Operation, Params, Plan, Tuning};
 use super::parameters::{
     buffer, check_extent, check_group, define, int, largest_group, launch, parameters, points,
     require, reserve,
 };
-use super::{Operand, Operation, Params, Plan, Tuning};
-use crate::{Access, Device, DeviceKind, Element, Layout, Tolerance};
+use crate::model::argument::{Access, Layout};
+use crate::model::compare::Tolerance;
+use crate::model::device::{Device, DeviceKind};
+use crate::model::element::Element;
 
-/// The largest element whose unfinished rows fit in registers.
+/// The largest structuring element that the strip kernel handles. That kernel keeps its unfinished
+/// output rows in registers.
 const LARGEST_STRIP: usize = 15;
 
 /// Each pixel becomes the maximum under a structuring element centred on it, as in OpenCV: pixels
@@ -22,9 +26,9 @@ pub struct Dilate {
     pub width: usize,
     /// The number of rows.
     pub height: usize,
-    /// The element's shape.
+    /// The shape of the structuring element.
     pub shape: Shape,
-    /// The element's width and height, an odd number.
+    /// The width and height of the structuring element, an odd number.
     pub size: usize,
 }
 
@@ -41,7 +45,7 @@ pub enum Shape {
 }
 
 impl Shape {
-    /// How far the element reaches to either side, `dy` rows from its centre.
+    /// How many pixels the structuring element reaches to either side, `dy` rows from its centre.
     fn reach(self, radius: usize, dy: usize) -> usize {
         match self {
             Self::Ellipse => ((radius - dy) as f64 * (radius + dy) as f64).sqrt().round() as usize,
@@ -92,7 +96,8 @@ impl Dilate {
         Ok(variant)
     }
 
-    /// Long strips read fewer rows twice, and short ones give a small image enough work-items.
+    /// Each work-item computes a strip of `ROWS` rows. Long strips read fewer rows twice, and short
+    /// strips give a small image enough work-items.
     fn strips_for_gpu(&self, device: &Device) -> Tuning {
         let words = if device.compute_capability >= 90 { 2 } else { 1 };
         let params = [
@@ -129,7 +134,7 @@ fn tables_for_gpu() -> Tuning {
     Tuning { params: params.into(), constraints: Vec::new(), starts, budget: 12 }
 }
 
-/// A space that is tried whole.
+/// The space for a CPU, which is small enough to try every variant.
 fn for_cpu(tables: bool) -> Tuning {
     let last = if tables { ("TABLES", vec![1]) } else { ("ROWS", vec![8, 32]) };
     let start = [64, 1, last.1[0]];
@@ -200,7 +205,8 @@ impl Operation for Dilate {
         Ok(plan)
     }
 
-    /// Smears each row ever wider, and lays it over the rows that the element reaches from there.
+    /// For each input row, takes running maxima over ever wider windows, and merges each into the
+    /// output rows where the structuring element has that width.
     fn reference(&self, inputs: &[&[u8]], step: usize) -> (Element, Vec<u8>) {
         let (Self { width, height, .. }, radius) = (*self, self.size / 2);
         let mut out = vec![0; width * height];

@@ -1,8 +1,10 @@
 //! What the operations share: typed tuning parameters, and the parts of a launch.
 
-use crate::{Argument, Device, Element, Launch, Scalar};
-
-use super::{Params, Plan};
+use super::operation::{Params, Plan};
+use crate::model::argument::Argument;
+use crate::model::device::Device;
+use crate::model::element::{Element, Scalar};
+use crate::model::job::Launch;
 
 /// Declares a struct of tuning parameters, as `field: type = default, range;`.
 /// A parameter's name, in `Params` and in the source, is its field's in capitals.
@@ -13,7 +15,7 @@ macro_rules! parameters {
 
         impl $name {
             /// Fills in defaults, and refuses unknown names and values out of range.
-            pub fn resolve(params: &$crate::library::Params) -> Result<Self, String> {
+            pub fn resolve(params: &$crate::library::operation::Params) -> Result<Self, String> {
                 use $crate::library::parameters::{check_names, look_up};
                 check_names(params, &[$(stringify!($field)),*])?;
                 Ok(Self { $($field: look_up(params, stringify!($field), $default, $range)?,)* })
@@ -29,7 +31,7 @@ macro_rules! parameters {
 }
 pub(super) use parameters;
 
-/// Leaves a function with the reason for a refusal, unless the condition holds.
+/// Returns an error with the given reason, unless the condition holds.
 macro_rules! require {
     ($condition:expr, $($reason:tt)*) => {
         if !$condition {
@@ -39,7 +41,7 @@ macro_rules! require {
 }
 pub(super) use require;
 
-/// The type of a parameter.
+/// A type that a tuning parameter can have.
 pub(super) trait Value {
     /// Converts a number that lies in the parameter's range.
     fn from_number(number: i64) -> Self;

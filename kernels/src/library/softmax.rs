@@ -1,21 +1,24 @@
 //! Softmax of each row of a matrix.
 
+use super::operation::{Operand, Operation, Params, Plan, Tuning};
 use super::parameters::{
     buffer, check_extent, check_group, int, largest_group, launch, long, parameters, points,
     require,
 };
-use super::{Operand, Operation, Params, Plan, Tuning};
-use crate::{Access, Device, DeviceKind, Element, Layout, Tolerance};
+use crate::model::argument::{Access, Layout};
+use crate::model::compare::Tolerance;
+use crate::model::device::{Device, DeviceKind};
+use crate::model::element::Element;
 
 /// `y = exp(x - max) / sum` along each row of a row-major `f32` matrix. The operands are `x` and `y`.
 ///
 /// An element of `-inf` gives 0, even in a row that holds nothing else. Elements of `+inf` share
-/// the whole weight. A NaN spoils its row.
+/// the whole weight equally. A NaN makes its whole row NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Softmax {
     /// The number of rows.
     pub rows: usize,
-    /// The elements in each.
+    /// The number of elements in each row.
     pub width: usize,
 }
 
@@ -28,7 +31,8 @@ parameters!(Variant {
 });
 
 impl Softmax {
-    /// One work-item to a row, which stays in the cache between its passes.
+    /// On a CPU each work-item takes one row, which stays in the cache between the kernel's passes
+    /// over it.
     fn for_cpu(device: &Device) -> Tuning {
         let vector = i64::from(device.vector_width.clamp(4, 16).next_power_of_two());
         let params = [
@@ -42,7 +46,8 @@ impl Softmax {
         Tuning { params: params.into(), constraints: Vec::new(), starts, budget: 4 }
     }
 
-    /// The starts are teams whose registers just hold a row.
+    /// A team is the work-items that share a row. The search starts with teams that are just large
+    /// enough to hold the row in their registers.
     fn for_gpu(&self, device: &Device) -> Tuning {
         let most = 1 << largest_group(device).clamp(1, 1024).ilog2();
         let up_to = |most: usize| (0..=most.ilog2()).map(|power| 1 << power).collect();
@@ -123,7 +128,8 @@ impl Operation for Softmax {
         (Element::F32, Element::F32.encode(wanted))
     }
 
-    /// The first part of `rtol` is for rounding `x - max`, the second for the sum.
+    /// The first term of `rtol` covers the rounding of `x - max`, and the second covers the
+    /// rounding of the sum.
     fn tolerance(&self, _: &[f64]) -> Tolerance {
         let rtol = 2e-5 + self.width as f64 * f64::from(f32::EPSILON) / 8.0;
         Tolerance::Close { atol: f32::MIN_POSITIVE.into(), rtol }

@@ -1,7 +1,13 @@
-//! What holds for every bundled operation, and helpers for their own tests.
+//! Tests that apply to every bundled operation, and helpers for the operations' own tests.
 
-use super::*;
-use crate::DeviceKind;
+use super::dilate::{Dilate, Shape};
+use super::gemm::problem::Gemm;
+use super::operation::{Operation, Params};
+use super::softmax::Softmax;
+use crate::model::compare::Tolerance;
+use crate::model::device::{Device, DeviceKind};
+use crate::model::element::Element;
+use crate::source::bundled::SOURCES;
 
 pub(super) fn params(values: &[(&str, i64)]) -> Params {
     values.iter().map(|&(name, value)| (name.into(), value)).collect()

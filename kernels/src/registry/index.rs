@@ -1,27 +1,27 @@
-//! Which file offers which kernel.
+//! Finds the file that defines each kernel.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::library::SOURCES;
-use crate::source::{decode, identity, scan};
-use crate::{BUNDLED, SourceFiles, tidy_path};
+use crate::source::bundled::{BUNDLED, SOURCES};
+use crate::source::files::{SourceFiles, decode, identity, tidy_path};
+use crate::source::scan;
 
-/// A kernel's definition.
+/// The place where a kernel is defined.
 #[derive(Clone, Debug)]
-pub struct Offer {
+pub struct Definition {
     /// The program's main file.
     pub file: PathBuf,
     /// The line of the kernel's name.
     pub line: usize,
-    /// The position of the folder that has it; `None` in the bundled library.
+    /// The position of the folder that holds the file, or `None` for a bundled kernel.
     folder: Option<usize>,
 }
 
-impl Offer {
-    /// Whether the bundled library makes it.
+impl Definition {
+    /// Whether the kernel is one of the bundled library's.
     pub fn is_bundled(&self) -> bool {
         self.folder.is_none()
     }
@@ -30,15 +30,17 @@ impl Offer {
 /// The kernels of the bundled library and of some folders.
 pub struct Index {
     folders: Vec<PathBuf>,
-    /// A file that two folders lead to is one file.
+    /// The real paths of the files read so far, so that a file which two folders lead to counts
+    /// once.
     read: HashSet<PathBuf>,
-    offers: BTreeMap<String, Vec<Offer>>,
+    definitions: BTreeMap<String, Vec<Definition>>,
 }
 
 impl Index {
-    /// The bundled library alone.
+    /// An index of the bundled kernels only.
     pub fn bundled() -> Self {
-        let mut index = Self { folders: Vec::new(), read: HashSet::new(), offers: BTreeMap::new() };
+        let mut index =
+            Self { folders: Vec::new(), read: HashSet::new(), definitions: BTreeMap::new() };
         for (name, text) in SOURCES.iter().filter(|(name, _)| is_program(Path::new(name))) {
             index.add_file(Path::new(BUNDLED).join(name), None, text);
         }
@@ -60,36 +62,40 @@ impl Index {
 
     fn add_file(&mut self, file: PathBuf, folder: Option<usize>, text: &str) {
         for (name, line) in scan::kernels(text) {
-            let offers = self.offers.entry(name).or_default();
-            // The user's own kernels win, so that a later release's library breaks no project.
-            offers.retain(|offer| folder.is_none() || !offer.is_bundled());
-            if offers.last().is_none_or(|last| last.file != file) {
-                offers.push(Offer { file: file.clone(), line, folder });
+            let definitions = self.definitions.entry(name).or_default();
+            // The user's own kernel replaces a bundled one of the same name, so that adding to the
+            // library in a later release breaks no project.
+            definitions.retain(|definition| folder.is_none() || !definition.is_bundled());
+            if definitions.last().is_none_or(|last| last.file != file) {
+                definitions.push(Definition { file: file.clone(), line, folder });
             }
         }
     }
 
-    /// Every name, in order, with the files that offer it.
-    pub fn all(&self) -> impl Iterator<Item = (&str, &[Offer])> {
-        self.offers.iter().map(|(name, offers)| (name.as_str(), offers.as_slice()))
+    /// Every kernel name in alphabetical order, with its definitions.
+    pub fn all(&self) -> impl Iterator<Item = (&str, &[Definition])> {
+        self.definitions.iter().map(|(name, definitions)| (name.as_str(), definitions.as_slice()))
     }
 
-    /// The file that offers a name. It is an error if several do.
-    pub fn find(&self, name: &str) -> Result<Option<&Offer>> {
-        let offers = self.offers.get(name).map_or(&[][..], Vec::as_slice);
-        let place = |offer: &Offer| format!("{}:{}", tidy_path(&offer.file).display(), offer.line);
+    /// The definition of a kernel. It is an error if several files define the name.
+    pub fn find(&self, name: &str) -> Result<Option<&Definition>> {
+        let definitions = self.definitions.get(name).map_or(&[][..], Vec::as_slice);
+        let place = |definition: &Definition| {
+            format!("{}:{}", tidy_path(&definition.file).display(), definition.line)
+        };
         ensure!(
-            offers.len() < 2,
+            definitions.len() < 2,
             "the kernel `{name}` is defined in {}",
-            Vec::from_iter(offers.iter().map(place)).join(" and in ")
+            Vec::from_iter(definitions.iter().map(place)).join(" and in ")
         );
-        Ok(offers.first())
+        Ok(definitions.first())
     }
 
-    /// Where a program's includes are searched: its own folder, the others, and the bundled one.
-    pub fn include(&self, offer: &Offer) -> Vec<PathBuf> {
+    /// The folders to search for a program's includes: first its own, then the registry's other
+    /// folders, then the bundled one.
+    pub fn include(&self, definition: &Definition) -> Vec<PathBuf> {
         let mut folders = Vec::new();
-        if let Some(own) = offer.folder {
+        if let Some(own) = definition.folder {
             folders.clone_from(&self.folders);
             folders[..=own].rotate_right(1);
         }
@@ -98,7 +104,8 @@ impl Index {
     }
 }
 
-/// Archives from macOS have a hidden `._NAME` beside each file, and editors keep hidden copies.
+/// Whether a file is a `.cl` file that is not hidden. Archives from macOS have a hidden `._NAME`
+/// beside each file, and editors keep hidden copies.
 fn is_program(name: &Path) -> bool {
     name.extension().is_some_and(|extension| extension == "cl")
         && !name.iter().any(|part| part.as_encoded_bytes().starts_with(b"."))

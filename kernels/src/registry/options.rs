@@ -21,7 +21,7 @@ pub struct BuildOptions {
 }
 
 impl BuildOptions {
-    /// No macros and no flags.
+    /// Options with no macros and no flags.
     pub fn new() -> Self {
         Self::default()
     }
@@ -34,9 +34,10 @@ impl BuildOptions {
         self
     }
 
-    /// Adds a flag for the compiler, such as `-cl-fast-relaxed-math`. One that makes it read files,
-    /// such as `-I`, is an error when the kernel is asked for: name the folder in
-    /// [`RegistryBuilder::folder`](crate::RegistryBuilder::folder), so that edits are noticed.
+    /// Adds a flag for the compiler, such as `-cl-fast-relaxed-math`. A flag that makes the
+    /// compiler read files, such as `-I`, causes an error when the kernel is asked for. Name the
+    /// folder in [`RegistryBuilder::folder`](crate::RegistryBuilder::folder) instead, so that edits
+    /// are noticed.
     #[must_use]
     pub fn flag(mut self, flag: &str) -> Self {
         self.flags.extend(flag.split_whitespace().map(String::from));

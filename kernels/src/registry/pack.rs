@@ -1,4 +1,5 @@
-//! Built programs in one file, for shipping: a first line, a checksum, and the rest in postcard's encoding.
+//! A pack is one file of built programs, for shipping with an application. It consists of a title
+//! line, a checksum, and the programs in postcard's encoding.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,7 +8,9 @@ use anyhow::{Context, Result, ensure};
 use graphrun_cache::{Digest, Store};
 use serde::{Deserialize, Serialize};
 
-use crate::{Built, Compiled, Device, Program};
+use super::stored::Compiled;
+use crate::model::device::Device;
+use crate::model::program::{Built, Program};
 
 const TITLE: &[u8] = b"graphrun pack ";
 const FORMAT: &[u8] = b"1\n";
@@ -20,14 +23,15 @@ pub struct Pack {
     programs: BTreeMap<Digest, Built>,
 }
 
-/// What a binary depends on. Unlike a timing, it does not depend on how many cores may be used.
+/// The facts about a device that a binary depends on. Unlike a timing, a binary does not depend on
+/// the number of cores.
 fn identity(device: &Device) -> Vec<(String, String)> {
     let parts = device.identity().into_iter().filter(|(label, _)| *label != "compute units");
     parts.map(|(label, value)| (label.into(), value)).collect()
 }
 
 impl Pack {
-    /// An empty one.
+    /// An empty pack for this device.
     pub fn new(device: &Device) -> Self {
         Self { device: identity(device), programs: BTreeMap::new() }
     }
@@ -40,12 +44,12 @@ impl Pack {
         Ok(())
     }
 
-    /// How many programs it has.
+    /// How many programs the pack holds.
     pub fn count(&self) -> usize {
         self.programs.len()
     }
 
-    /// The file's content.
+    /// The bytes of the pack's file.
     pub fn encode(&self) -> Vec<u8> {
         let body = postcard::to_stdvec(self).expect("a pack is plain data");
         [TITLE, FORMAT, Digest::of(&body).as_bytes(), &body].concat()
@@ -59,7 +63,7 @@ impl Pack {
         postcard::from_bytes(body).context("it is damaged")
     }
 
-    /// How its device differs from this one, if it does.
+    /// Says how the pack's device differs from this one, if it does.
     fn difference(&self, device: &Device) -> Option<String> {
         let mut parts = self.device.iter().zip(identity(device));
         let ((label, then), (_, now)) = parts.find(|(then, now)| *then != now)?;
@@ -72,8 +76,8 @@ impl Pack {
 pub struct Packs(Vec<Pack>);
 
 impl Packs {
-    /// Also gives a warning for each file that cannot be used. Those for other devices are passed
-    /// over in silence if one fits, since a product may ship a pack for each.
+    /// Opens the packs, and returns a warning for each file that cannot be used. A product may ship
+    /// one pack for each device, so packs for other devices cause a warning only if none fits.
     pub fn open<'a>(
         paths: impl IntoIterator<Item = &'a Path>,
         read: impl Fn(&Path) -> Result<Option<Vec<u8>>>,
@@ -95,7 +99,7 @@ impl Packs {
         (Self(packs), warnings)
     }
 
-    /// The build of this very text with these options.
+    /// The packed build of exactly this source, options and defines.
     pub fn find(&self, program: &Program) -> Option<&Built> {
         self.0.iter().find_map(|pack| pack.programs.get(&program.fingerprint()))
     }

@@ -4,16 +4,37 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::SourceFiles;
-use crate::library::SOURCES;
+use super::files::SourceFiles;
 
-/// The name of that folder, which exists on no disk.
+macro_rules! embed {
+    ($($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!("../../cl/", $name)))),*]
+    };
+}
+
+/// The name and text of each bundled `.cl` file and header.
+pub const SOURCES: &[(&str, &str)] = embed![
+    "dilate.cl",
+    "dilate_strip.h",
+    "gemm.cl",
+    "gemm_operand.h",
+    "gemm_pack.h",
+    "gemm_scalar.h",
+    "gemm_store.h",
+    "gemm_tensor.h",
+    "gemm_tile.h",
+    "ptx.h",
+    "softmax.cl",
+    "vector.h"
+];
+
+/// The name of the folder of bundled files. No such folder exists on disk.
 pub const BUNDLED: &str = "graphrun-library";
 
-/// The bundled files, and others if there are any.
-pub struct WithLibrary<'a>(pub Option<&'a dyn SourceFiles>);
+/// Serves the bundled files, and passes every other path on to the files that it wraps, if any.
+pub struct WithBundled<'a>(pub Option<&'a dyn SourceFiles>);
 
-impl SourceFiles for WithLibrary<'_> {
+impl SourceFiles for WithBundled<'_> {
     fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
         match path.strip_prefix(BUNDLED) {
             Ok(wanted) => Ok(SOURCES

@@ -6,45 +6,54 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use graphrun_cache::Digest;
 
+use super::files::{SourceFiles, decode, identity, tidy_path};
 use super::scan::{self, Mentions, Spelled};
-use super::{NESTING, Source, SourceFiles, decode, identity, marked, tidy_path};
+use super::stage::NESTING;
+use crate::model::source::{Source, marked};
 
 const MOST_FILES: usize = 10_000;
 const MOST_MIB: usize = 128;
-/// What may be included under a name that a macro assembles from tokens.
+/// The extensions of the files that count as possible headers when a macro builds a file name from
+/// tokens.
 const HEADER_EXTENSIONS: [&str; 10] =
     ["h", "hh", "hpp", "cl", "clh", "hcl", "inc", "inl", "def", "opencl"];
 
-pub(super) fn gather(
-    main: &Path,
-    include: &[PathBuf],
-    macro_values: &[String],
-    files: &dyn SourceFiles,
-) -> Result<Source> {
-    let mut defines = Mentions::default();
-    macro_values.iter().for_each(|value| defines.add_macro(value.as_bytes()));
-    let mut gatherer = Gatherer {
-        include,
-        files,
-        defines,
-        found: Vec::new(),
-        bytes: 0,
-        known: HashMap::new(),
-        labels: HashSet::new(),
-        opened: HashMap::new(),
-        aliases: BTreeMap::new(),
-    };
-    let bytes = files.read(main)?.with_context(|| format!("{} does not exist", main.display()))?;
-    gatherer.add(main, Path::new(main.file_name().unwrap_or_default()), decode(&bytes))?;
-    let mut followed = 0;
-    while followed < gatherer.found.len() {
+impl Source {
+    /// Reads `main` and whatever it includes. The folders of `include` are searched in order, but a
+    /// quoted include tries the including file's folder first. `macro_values` are all the values
+    /// that defines may take, since any of them may name a header.
+    pub fn gather(
+        main: &Path,
+        include: &[PathBuf],
+        macro_values: &[String],
+        files: &dyn SourceFiles,
+    ) -> Result<Self> {
+        let mut defines = Mentions::default();
+        macro_values.iter().for_each(|value| defines.add_macro(value.as_bytes()));
+        let mut gatherer = Gatherer {
+            include,
+            files,
+            defines,
+            found: Vec::new(),
+            bytes: 0,
+            known: HashMap::new(),
+            labels: HashSet::new(),
+            opened: HashMap::new(),
+            aliases: BTreeMap::new(),
+        };
+        let bytes =
+            files.read(main)?.with_context(|| format!("{} does not exist", main.display()))?;
+        gatherer.add(main, Path::new(main.file_name().unwrap_or_default()), decode(&bytes))?;
+        let mut followed = 0;
         while followed < gatherer.found.len() {
-            gatherer.follow_includes(followed)?;
-            followed += 1;
+            while followed < gatherer.found.len() {
+                gatherer.follow_includes(followed)?;
+                followed += 1;
+            }
+            gatherer.follow_macros()?;
         }
-        gatherer.follow_macros()?;
+        Ok(gatherer.finish())
     }
-    Ok(gatherer.finish())
 }
 
 struct File {
@@ -52,7 +61,7 @@ struct File {
     label: String,
     text: String,
     mentions: Mentions,
-    /// For each literal include, the file that it means.
+    /// For each literal include, the position of the file that it means, if that file exists.
     resolved: Vec<Option<usize>>,
 }
 
@@ -61,8 +70,9 @@ impl File {
         self.path.parent().unwrap_or(Path::new(""))
     }
 
-    /// A file that leaves names for the driver to look up is staged in a folder of its own, since
-    /// a quoted name means another file to another includer.
+    /// The staging folder of a file whose includes the driver resolves itself, through a macro or
+    /// `__has_include`. Each such file needs a folder of its own, because the same quoted name can
+    /// mean different headers in different files.
     fn own_folder(&self) -> Option<String> {
         let looks_up = self.mentions.computes || !self.mentions.probed.is_empty();
         looks_up.then(|| format!("graphrun-{:.16}/{NESTING}/", Digest::of(&self.label)))
@@ -77,16 +87,18 @@ impl File {
 struct Gatherer<'a> {
     include: &'a [PathBuf],
     files: &'a dyn SourceFiles,
-    /// What the macros from outside the source mention.
+    /// The file names that the values of defines mention.
     defines: Mentions,
     found: Vec<File>,
     bytes: usize,
-    /// By real path, so that `#pragma once` and circular includes see one file however it is reached.
+    /// The files found so far, by their real path. This way `#pragma once` and circular includes
+    /// see one file, however it is reached.
     known: HashMap<PathBuf, usize>,
     labels: HashSet<String>,
-    /// Every path that has been tried.
+    /// Every path that has been tried, with the file that was found there.
     opened: HashMap<PathBuf, Option<usize>>,
-    /// Files that the driver may ask for under the user's own name, with the includer if it is quoted.
+    /// The headers that the driver may ask for under the name that the user wrote. A quoted name is
+    /// paired with the file that includes it.
     aliases: BTreeMap<(Option<usize>, String), usize>,
 }
 
@@ -118,7 +130,8 @@ impl Gatherer<'_> {
         }
         let text = match self.files.read(&path) {
             Ok(bytes) => bytes.as_deref().map(decode),
-            // Only the compiler knows whether the include counts.
+            // An unreadable header is an error only if the include is active, and only the compiler
+            // knows that.
             Err(error) => Some(format!("#error {:?}", format!("{error:#}"))),
         };
         let index = text.map(|text| self.add(&path, spelled, text)).transpose()?;
@@ -127,7 +140,7 @@ impl Gatherer<'_> {
     }
 
     fn resolve(&mut self, includer: usize, spelled: &Spelled) -> Result<Option<usize>> {
-        // The limits of a path; longer text in a macro is no file name.
+        // Text that exceeds the system's limits for a path cannot be a file name.
         let is_too_long = spelled.name.split('/').any(|part| part.len() > 255);
         if is_too_long || spelled.name.len() > 1024 || spelled.name.contains('\0') {
             return Ok(None);
@@ -198,7 +211,8 @@ impl Gatherer<'_> {
         Ok(())
     }
 
-    /// The names that lead an includer to the headers in `below` and its direct subfolders.
+    /// The names by which a file could include the headers in the folder `below` and its direct
+    /// subfolders.
     fn headers_near(&self, includer: usize, below: &Path) -> Vec<String> {
         let include = self.include.iter().map(PathBuf::as_path);
         let folders = std::iter::once(self.found[includer].folder()).chain(include);
@@ -229,7 +243,8 @@ impl Gatherer<'_> {
     fn finish(self) -> Source {
         let including = |index: usize| format!("#include <{}>\n", self.found[index].staged_name());
         let first = &self.found[0];
-        // As a file among the others, the main one has a folder and obeys `#pragma once`.
+        // The main file is staged like a header if it needs a folder of its own, or if it is
+        // included somewhere and so must obey `#pragma once`.
         let is_staged = first.own_folder().is_some()
             || self.found.iter().any(|file| file.resolved.contains(&Some(0)))
             || self.aliases.values().any(|&index| index == 0);
@@ -253,7 +268,8 @@ impl Gatherer<'_> {
     }
 }
 
-/// A file's name in keys and messages. A folder outside the project stays out of it.
+/// A file's name in keys and messages. For a file outside the project it is the name in the
+/// include, so that no key depends on an absolute path.
 fn label(path: &Path, spelled: &Path) -> String {
     tidy_path(if path.is_relative() { path } else { spelled }).to_string_lossy().into_owned()
 }

@@ -1,14 +1,18 @@
-//! A gathered source against the C compiler's own preprocessor, on random trees of headers.
+//! Compares a gathered source with what the C preprocessor makes of the original files, on random
+//! trees of headers.
 
+use std::fs;
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
-use super::*;
+use super::disk::Disk;
+use super::stage::NESTING;
 use crate::fuzz::{Random, fuzz};
-use crate::registry::Disk;
+use crate::model::source::Source;
 
 const FOLDERS: [&str; 5] = ["src", "src/sub", "src/sub/deep", "inc", "other inc"];
 const STEMS: [&str; 3] = ["a", "b", "c"];
@@ -16,7 +20,8 @@ const MACROS: &str = "#define STR_(x) #x\n#define STR(x) STR_(x)\n#define NAMED(
                       #define ANGLED(x) <x.h>\n";
 const PROBE_BY_MACRO: &str = "#define HAS(x) __has_include(x)\n";
 
-/// One way to mention a file. Those that count are mostly guarded, so that most trees compile.
+/// A random way to mention a header. Most active includes are guarded by `__has_include`, so that
+/// most trees compile.
 fn mention(random: &mut Random) -> String {
     let stem = STEMS.choose(random).unwrap();
     let folder = ["", "", "", "sub/", "sub/deep/", "../", "../inc/", "sub//"];
@@ -58,7 +63,7 @@ fn mention(random: &mut Random) -> String {
     }
 }
 
-/// A file that says who it is, and on which line it ends.
+/// A file that expands to its own number, its includes, and the number of its last line.
 fn file(random: &mut Random, number: usize, prelude: &str) -> String {
     let mentions: Vec<_> = (0..random.random_range(0..4)).map(|_| mention(random)).collect();
     let body = format!("{prelude}file_{number}\n{}\n__LINE__\n", mentions.join("\n"));
@@ -69,7 +74,7 @@ fn file(random: &mut Random, number: usize, prelude: &str) -> String {
     if random.random_ratio(1, 4) { format!("\u{feff}{}", text.replace('\n', "\r\n")) } else { text }
 }
 
-/// The tokens that a text comes to, if it is accepted.
+/// The tokens that a text expands to, or `None` if the preprocessor refuses it.
 fn preprocessed(folder: &Path, include: &[PathBuf], text: &str) -> Option<Vec<String>> {
     let mut command = Command::new("cc");
     command.args(["-E", "-P", "-nostdinc", "-DGIVEN=\"b.h\"", "-xc", "-"]).current_dir(folder);

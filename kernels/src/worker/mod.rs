@@ -1,23 +1,17 @@
-//! Worker processes, which compile and launch so that the scheduler never loads a driver.
+//! Worker processes, which compile and launch kernels so that the scheduler never loads a driver.
 //!
-//! [`serve`] is the worker's side; [`Pool`] and [`Worker`] are the scheduler's. They share only a
-//! byte stream, so a worker can be on another machine.
+//! `server` is the worker's side, and `client` is the scheduler's. The two share only a byte
+//! stream, which `protocol` describes, so a worker can run on another machine.
 
-mod bench;
-mod crew;
-mod folder;
-mod handle;
-mod pool;
-mod processor;
+mod client;
 mod protocol;
-mod relay;
-mod sampling;
-mod serve;
-mod watchdog;
+mod server;
+pub(crate) mod timing_lock;
 
-pub use handle::{Launcher, Worker};
-pub use pool::{Lease, Pool};
-pub use processor::ProcessorTime;
-pub use protocol::{Inventory, Launched, Samples};
-pub use relay::relay;
-pub use serve::serve;
+pub use client::handle::{Launcher, Worker};
+pub use client::pool::{Lease, Pool};
+pub use client::relay::relay;
+pub use protocol::{Inventory, Launched};
+pub use server::serve::serve;
+
+pub use crate::model::measurement::{ProcessorTime, Samples, Timed};

@@ -1,7 +1,7 @@
 //! The messages between scheduler and worker. Each request gets one reply.
 //!
-//! A frame is a mark, the length of the message the message in postcard's encoding, and a line
-//! feed, without which `srun` would hold the frame back.
+//! A frame consists of a mark, the message's length, the message in postcard's encoding, and a line
+//! feed. Without the line feed, `srun` would hold the frame back.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::PathBuf;
@@ -12,11 +12,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{
-    Binary, Built, Device, Element, Expectation, Fault, Job, Program, Timing, Trouble, Verdict,
-};
+use crate::model::compare::{Comparison, Expectation};
+use crate::model::device::Device;
+use crate::model::element::Element;
+use crate::model::fault::{DeviceError, Fault};
+use crate::model::job::{Job, Timing};
+use crate::model::measurement::Timed;
+use crate::model::program::{Binary, Built, Program};
 
-/// Tells a frame from a login banner, and this protocol from another release's.
+/// Starts every frame. It tells a frame from a login banner, and this release's protocol from
+/// another's.
 const MARK: &[u8] = concat!("graphrun ", env!("CARGO_PKG_VERSION"), "\0").as_bytes();
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -26,20 +31,24 @@ pub(super) enum Request {
     Open(usize),
     Build(Digest, Program),
     Load(Digest, Binary),
-    /// Asks for a binary that has become better since it was built.
+    /// Asks for a program's binary again, in case a launch has compiled more of it.
     Refine(Digest),
-    /// Followed by a frame of raw bytes.
+    /// Gives the worker data to hold under this name. A frame with the raw bytes follows.
     Hold(Digest, Element),
     /// Drops all programs and data but these.
     KeepOnly(Vec<Digest>),
-    /// Launches on fresh inputs. The job's buffers and outputs stay for the next four requests.
+    /// Launches a job on fresh inputs. The worker keeps its buffers and outputs for `Time`,
+    /// `Compare` and `Output`.
     Launch(Job),
-    /// With the milliseconds past which a variant is clearly slow.
+    /// Times the job that was launched last. Sampling may stop early if it takes more than this
+    /// many milliseconds.
     Time(Timing, Option<f64>),
-    Judge(Expectation),
+    Compare(Expectation),
     Output(String),
     Race(Vec<Job>, Timing),
-    /// Has a relay replace its worker.
+    /// Builds and launches a trivial kernel, to show that the driver works.
+    Canary,
+    /// Makes a relay replace its worker process.
     Renew,
 }
 
@@ -51,23 +60,23 @@ pub(super) enum Reply {
     Loaded(bool),
     Refined(Option<Binary>),
     Launched(Launched),
-    Timed(Samples),
-    Judged(Verdict),
+    Timed(Timed),
+    Compared(Comparison),
     Output(ByteBuf),
-    Raced(Vec<Samples>),
+    Raced(Vec<Timed>),
     Fault(Fault),
     Crashed(String),
     Environment(String),
     Lost(String),
 }
 
-impl From<Trouble> for Reply {
-    fn from(trouble: Trouble) -> Self {
-        match trouble {
-            Trouble::Variant(fault) => Self::Fault(fault),
-            Trouble::Crashed(log) => Self::Crashed(log),
-            Trouble::Lost(log) => Self::Lost(log),
-            Trouble::Environment(error) => Self::Environment(format!("{error:#}")),
+impl From<DeviceError> for Reply {
+    fn from(error: DeviceError) -> Self {
+        match error {
+            DeviceError::Variant(fault) => Self::Fault(fault),
+            DeviceError::Crashed(log) => Self::Crashed(log),
+            DeviceError::Lost(log) => Self::Lost(log),
+            DeviceError::Environment(error) => Self::Environment(format!("{error:#}")),
         }
     }
 }
@@ -77,7 +86,7 @@ impl From<Trouble> for Reply {
 pub struct Inventory {
     /// The devices of every platform.
     pub devices: Vec<Device>,
-    /// The shared libraries that listing them loaded: the drivers among them.
+    /// The shared libraries that were loaded to list the devices. The drivers are among them.
     pub libraries: Vec<PathBuf>,
 }
 
@@ -86,19 +95,9 @@ pub struct Inventory {
 pub struct Launched {
     /// What the kernels printed.
     pub printed: String,
-    /// Each `out` buffer that was not written in full, and a sentence on it.
+    /// The name of each `out` buffer that was not written in full, with a sentence that says which
+    /// elements are missing.
     pub unwritten: Vec<(String, String)>,
-}
-
-/// The times of one job.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Samples {
-    /// Milliseconds, all positive, in the order taken.
-    pub times_ms: Vec<f64>,
-    /// Whether sampling stopped early because the job was clearly slow.
-    pub cut_short: bool,
-    /// On a CPU device, what the samples cost in processor time.
-    pub processor: Option<super::ProcessorTime>,
 }
 
 pub(super) fn send_bytes(stream: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
@@ -124,7 +123,7 @@ pub(super) fn receive_bytes(stream: &mut impl Read) -> io::Result<Vec<u8>> {
     }
     stream.read_exact(&mut length)?;
     let length = u64::from_le_bytes(length);
-    // The length is trusted only as far as bytes really arrive.
+    // The length may be damaged, so large buffers grow only as bytes really arrive.
     let mut bytes = Vec::with_capacity(length.min(1 << 26) as usize);
     if stream.take(length).read_to_end(&mut bytes)? as u64 != length {
         return Err(ErrorKind::UnexpectedEof.into());
@@ -137,7 +136,7 @@ pub(super) fn receive_bytes(stream: &mut impl Read) -> io::Result<Vec<u8>> {
     }
 }
 
-/// A request, with the bytes that follow some.
+/// A request, with the raw bytes that follow it if it is a `Hold`.
 type Incoming = (Request, Option<Vec<u8>>);
 
 fn receive_request(stream: &mut impl Read) -> io::Result<Incoming> {
@@ -146,7 +145,8 @@ fn receive_request(stream: &mut impl Read) -> io::Result<Incoming> {
     Ok((request, bytes))
 }
 
-/// The requests on standard input. A thread of their own sees it close even while a kernel hangs.
+/// Reads requests from standard input, and calls `closed` when it ends. A separate thread does the
+/// reading, so the end is noticed even while a kernel hangs.
 pub(super) fn listen(closed: impl FnOnce() + Send + 'static) -> mpsc::Receiver<Incoming> {
     let (sender, requests) = mpsc::channel();
     std::thread::spawn(move || {
@@ -172,7 +172,12 @@ mod tests {
 
     use super::*;
     use crate::fuzz::{Random, fuzz};
-    use crate::{Access, Argument, Buffer, Launch, Layout, Scalar, Source, Status};
+    use crate::model::argument::{Access, Argument, Buffer, Layout};
+    use crate::model::element::Scalar;
+    use crate::model::fault::Status;
+    use crate::model::job::Launch;
+    use crate::model::measurement::Samples;
+    use crate::model::source::Source;
 
     fn bytes(random: &mut Random) -> Vec<u8> {
         (0..random.random_range(0..40)).map(|_| random.random()).collect()
@@ -197,7 +202,7 @@ mod tests {
             Job { program: name, buffers: vec![buffer], launches: vec![launch], timeout: 1.0 };
         let source = Arc::new(Source::of_text("k.cl", &text(random)));
         let program = Program { source, options: vec![text(random)], defines: Vec::new() };
-        let binary = Binary { official: bytes(random), native: bytes(random) };
+        let binary = Binary([bytes(random).into(), bytes(random).into()]);
         let samples = Samples { times_ms: vec![random.random(); 3], ..Samples::default() };
         let inventory = Inventory { devices: vec![Device::typical_gpu()], libraries: Vec::new() };
         let (request, reply) = match random.random_range(0..6) {
@@ -209,7 +214,9 @@ mod tests {
             2 => (Request::Load(name, binary.clone()), Reply::Refined(Some(binary))),
             3 => (Request::Hold(name, element), Reply::Output(bytes(random).into())),
             4 => (Request::Launch(job), Reply::Crashed(text(random))),
-            _ => (Request::Race(vec![job; 2], Timing::default()), Reply::Raced(vec![samples])),
+            _ => {
+                (Request::Race(vec![job; 2], Timing::default()), Reply::Raced(vec![samples.into()]))
+            }
         };
         let follows = matches!(request, Request::Hold(..)).then(|| bytes(random));
         let mut frames = [encoded(&(request, follows)), Vec::new()];

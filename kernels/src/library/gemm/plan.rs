@@ -1,11 +1,15 @@
-//! The launches of a GEMM variant: packing, the product, and the sum of its shares.
+//! The launches of a GEMM variant: packing the operands, the product, and adding up the partial
+//! products if K is split.
 
-use super::{Gemm, Strides, Variant};
-use crate::library::Plan;
+use super::problem::{Gemm, Strides};
+use super::variant::Variant;
+use crate::library::operation::Plan;
 use crate::library::parameters::{
     buffer, check_group, define, int, largest_group, launch, long, reserve,
 };
-use crate::{Argument, Device, Scalar};
+use crate::model::argument::Argument;
+use crate::model::device::Device;
+use crate::model::element::Scalar;
 
 pub(super) fn plan(gemm: &Gemm, device: &Device, variant: &Variant) -> Result<Plan, String> {
     let mut defines = vec![
@@ -94,7 +98,8 @@ impl Planner<'_> {
             if direct { gemm.real() } else { gemm.input },
             length,
         )?;
-        // A work-item moves a slab for a CPU's sake, or else a work-group moves a square.
+        // With `DIRECT`, which is meant for CPUs, each work-item copies one slab of `DEPTH`
+        // columns. Otherwise each work-group copies a square of 32 by 32.
         let (items, count) = if direct {
             (16, length / (depth * height))
         } else {
@@ -114,7 +119,8 @@ fn matrix(name: &str, at: Strides) -> Vec<Argument> {
     vec![buffer(name), long(at.offset), long(at.element), long(at.leading), long(at.batch)]
 }
 
-/// Saturates, so that an absurd size meets a limit instead of wrapping around.
+/// Multiplies with saturation, so that an absurd size fails a limit check instead of wrapping
+/// around.
 fn product(factors: &[usize]) -> usize {
     factors.iter().fold(1, |product, &factor| product.saturating_mul(factor))
 }

@@ -1,15 +1,18 @@
-//! GEMM on the host in `f64`, and how far a right kernel may lie from it.
+//! Computes GEMM on the host in `f64`, and says how far a correct kernel's answer may lie from
+//! that.
 
 use std::thread;
 
 use half::f16;
 
-use super::{Gemm, Strides};
-use crate::{Element, Tolerance};
+use super::problem::{Gemm, Strides};
+use crate::model::compare::Tolerance;
+use crate::model::element::Element;
 
-/// Multiply-adds that are worth a thread of their own.
+/// The number of multiply-adds that is worth a thread of its own.
 const THREAD_WORK: usize = 1 << 26;
-/// From this step on, separate dot products cost less than the whole blocked product.
+/// If at most one element in this many is checked, separate dot products cost less than the whole
+/// product.
 const SPARSE_STEP: usize = 64;
 
 /// Every `step`-th element of D, counting rows fastest, then columns, then the batch.
@@ -67,7 +70,8 @@ fn all_sums(gemm: &Gemm, inputs: &[&[u8]], matrix: usize) -> Vec<f64> {
     sums
 }
 
-/// A factor as `rows` by `k` without gaps, in whichever order its source has.
+/// A factor of the product as a `rows` by `k` matrix without gaps. It keeps the storage order of
+/// its source.
 struct Dense {
     values: Vec<f64>,
     rows: usize,
@@ -113,9 +117,10 @@ fn multiply(a: &Dense, b: &Dense, first: usize, sums: &mut [f64]) {
     }
 }
 
-/// Rounding grows with the partial sums. Where the terms share a sign, those are as large as the
-/// result, and the relative part covers them. Where signs are mixed, the result may be near zero,
-/// and the absolute part does. That part stays far below one term, so that a dropped one shows.
+/// The rounding error of a sum grows with its partial sums. If the terms have one sign, the partial
+/// sums are as large as the result, and `rtol` covers the error. If the signs are mixed, the result
+/// may be near zero, and `atol` covers it. `atol` stays far below the size of one term, so that a
+/// dropped term is caught.
 pub(super) fn tolerance(gemm: &Gemm, magnitudes: &[f64]) -> Tolerance {
     let magnitude = |input: usize| magnitudes.get(input).copied().unwrap_or(0.0);
     // In `f64` the reference errs as much as the kernel does.

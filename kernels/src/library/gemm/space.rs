@@ -1,22 +1,22 @@
 //! The GEMM variants that suit each class of device.
 
-use super::{Gemm, Strides, starts};
-use crate::library::Tuning;
-use crate::library::parameters::{largest_group, points};
-use crate::{Device, DeviceKind, Element};
-
-/// The values of `GLOBAL_SPLIT`.
-const SPLITS: [usize; 7] = [1, 2, 4, 8, 16, 32, 64];
+use super::gpu::Gpu;
+use super::problem::Gemm;
+use super::starts;
+use crate::library::operation::Tuning;
+use crate::library::parameters::points;
+use crate::model::device::{Device, DeviceKind};
 
 pub(super) fn tuning(gemm: &Gemm, device: &Device) -> Tuning {
     match device.kind {
         DeviceKind::Cpu => for_cpu(gemm, device),
-        _ => Gpu::new(gemm, device).tuning(),
+        _ => for_gpu(&Gpu::new(gemm, device)),
     }
 }
 
-/// Register tiles over packed panels, one to a work-group. The space is tried whole and does not
-/// depend on the sizes, so that another size finds its programs already built.
+/// On a CPU, each work-group is one work-item that computes a tile in registers from packed panels.
+/// The space is small enough to try every variant. It does not depend on the sizes, so another size
+/// finds its programs already built.
 fn for_cpu(gemm: &Gemm, device: &Device) -> Tuning {
     let floats = device.vector_width.clamp(4, 16).next_power_of_two() as usize;
     let vector = (floats * 4 / gemm.real().size()) as i64;
@@ -30,139 +30,19 @@ fn for_cpu(gemm: &Gemm, device: &Device) -> Tuning {
         ("TILE_M", vec![2 * vector, 3 * vector, 4 * vector]),
         ("TILE_N", vec![4, 6, 8]),
     ];
-    // The sums, a column of A and an element of B fill 32 vector registers, or else 16.
+    // These tiles are chosen so that the sums, a column of A and an element of B fill the vector
+    // registers: 16 with AVX2, and 32 otherwise.
     let tiles = if floats == 8 { [(2, 6), (3, 4)] } else { [(4, 6), (4, 4)] };
     let starts = points(&params, &tiles.map(|(m, n)| [1, 1, 1, vector, 16, 16, m * vector, n]));
     let constraints = vec![format!("TILE_M * TILE_N <= {}", 24 * vector)];
     Tuning { params: params.into(), constraints, starts, budget: 8 }
 }
 
-/// What shapes a GPU's space.
-pub(super) struct Gpu<'a> {
-    pub gemm: &'a Gemm,
-    pub device: &'a Device,
-    /// Whether the device copies to local memory in the background.
-    pub copies: bool,
-    /// Whether it has tensor cores for this type.
-    pub tensor: bool,
-    /// The sums that fill 16 bytes.
-    pub vector: usize,
-    /// For A and B, whether neighbours run along K, so that a slab is turned on its way in.
-    pub turned: [bool; 2],
-    /// For A and B, whether 16-byte loads are impossible.
-    pub ragged: [bool; 2],
-}
-
-impl<'a> Gpu<'a> {
-    fn new(gemm: &'a Gemm, device: &'a Device) -> Self {
-        let ragged = |at: Strides| {
-            let batch = if gemm.batch > 1 { at.batch } else { 0 };
-            let starts = at.offset | at.leading | batch;
-            at.element != 1 || !starts.is_multiple_of(16 / gemm.input.size())
-        };
-        Self {
-            gemm,
-            device,
-            copies: device.compute_capability >= 80,
-            tensor: match gemm.input {
-                Element::F16 => device.compute_capability >= 80,
-                Element::F64 => device.compute_capability >= 90,
-                _ => false,
-            },
-            vector: 16 / gemm.real().size(),
-            turned: [gemm.transpose_a, !gemm.transpose_b],
-            ragged: [gemm.a, gemm.b].map(ragged),
-        }
+fn for_gpu(gpu: &Gpu) -> Tuning {
+    let (params, constraints) = (gpu.params(), gpu.constraints());
+    let mut starts = starts::ranked(gpu);
+    for start in &mut starts {
+        start.retain(|name, _| params.iter().any(|(own, _)| own == name));
     }
-
-    /// The splits of K that leave each share long, where the tiles alone cannot fill the device.
-    pub fn splits(&self) -> impl Iterator<Item = usize> {
-        let Gemm { m, n, k, batch, .. } = *self.gemm;
-        let tiles = m.div_ceil(128).saturating_mul(n.div_ceil(128)).saturating_mul(batch);
-        let most = (k / 128).min(2 * self.device.compute_units as usize / tiles.max(1));
-        SPLITS.into_iter().filter(move |&split| split <= most.max(1))
-    }
-
-    fn tuning(&self) -> Tuning {
-        let (params, constraints) = (self.params(), self.constraints());
-        let mut starts = starts::ranked(self);
-        for start in &mut starts {
-            start.retain(|name, _| params.iter().any(|(own, _)| own == name));
-        }
-        Tuning { params, constraints, starts, budget: 48 }
-    }
-
-    /// A parameter that could only take its default is left out.
-    fn params(&self) -> Vec<(&'static str, Vec<i64>)> {
-        let Self { copies, tensor, turned, ragged, .. } = *self;
-        let vector = self.vector as i64;
-        let and_for_tensor = |values: &[i64], extra: i64| {
-            let mut values = Vec::from_iter(values.iter().copied().chain(tensor.then_some(extra)));
-            values.sort_unstable();
-            values.dedup();
-            values
-        };
-        let all = [
-            (tensor, "TENSOR", vec![0, 1]),
-            (true, "WG_M", and_for_tensor(&[8, 16], 4)),
-            (true, "WG_N", vec![8, 16]),
-            (true, "TILE_M", vec![4, 8, 16]),
-            (true, "TILE_N", and_for_tensor(&[4, 8, 16], 2)),
-            (true, "DEPTH", and_for_tensor(&[8, 16, 32], 64)),
-            (true, "LOCAL_SPLIT", vec![1, 2, 4]),
-            (self.splits().count() > 1, "GLOBAL_SPLIT", self.splits().map(|n| n as i64).collect()),
-            (true, "MAPPING", vec![1, 8]),
-            (true, "WARP_M", and_for_tensor(&[4, 8], 0)),
-            (true, "ORDER", vec![0, 1, 2, 3]),
-            (true, "PREFETCH_LOCAL", vec![0, 1]),
-            (copies, "STAGES", vec![0, 2, 3, 4]),
-            (copies, "COPY_AFTER", vec![0, 1, 2]),
-            (turned[0] || ragged[0], "PACK_A", vec![0, 1]),
-            (turned[1] || ragged[1], "PACK_B", vec![0, 1]),
-            (turned[0], "PAD_A", vec![0, vector]),
-            (turned[1], "PAD_B", vec![0, vector]),
-            (true, "VECTOR", and_for_tensor(&[vector], 2)),
-            (self.gemm.input != Element::F32, "LOAD", vec![16 / self.gemm.input.size() as i64]),
-            (true, "EDGE", vec![2]),
-        ];
-        all.into_iter().filter(|(used, ..)| *used).map(|(_, name, values)| (name, values)).collect()
-    }
-
-    /// These leave what can run and is worth a trial.
-    fn constraints(&self) -> Vec<String> {
-        let Self { gemm, device, vector, turned, .. } = *self;
-        let or_zero = |used: bool, name| if used { name } else { "0" };
-        let (tensor, stages) = (or_zero(self.tensor, "TENSOR"), or_zero(self.copies, "STAGES"));
-        let [pad_a, pad_b] = [or_zero(turned[0], "PAD_A"), or_zero(turned[1], "PAD_B")];
-        let (input, real, room) = (gemm.input.size(), gemm.real().size(), device.local_memory);
-        let (items, buffers) = (largest_group(device).min(256), format!("max({stages}, 2)"));
-        let slabs = format!("DEPTH * (WG_M * TILE_M + {pad_a} + WG_N * TILE_N + {pad_b})");
-        let mut constraints = vec![
-            format!("WG_M * WG_N * LOCAL_SPLIT <= {items}"),
-            format!("TILE_M * TILE_N <= {}", 512 / real),
-            format!("{buffers} * {slabs} * ({input} if {tensor} else {real}) <= {room}"),
-            format!("LOCAL_SPLIT == 1 or WG_M * TILE_M * WG_N * TILE_N * {real} <= {room}"),
-            format!("{tensor} or 4 <= DEPTH // LOCAL_SPLIT <= 2048 // (TILE_M * TILE_N)"),
-        ];
-        if self.copies {
-            constraints.push("STAGES or COPY_AFTER == 0".into());
-        }
-        if self.copies && gemm.input == Element::F16 {
-            constraints.push("TENSOR or STAGES == 0".into());
-        }
-        for (letter, _) in ['A', 'B'].into_iter().zip(turned).filter(|(_, turned)| *turned) {
-            constraints
-                .push(format!("PAD_{letter} == (0 if {tensor} or PACK_{letter} else {vector})"));
-        }
-        if self.tensor {
-            let step = if gemm.input == Element::F16 { 16 } else { 8 };
-            constraints.extend([
-                format!("VECTOR == (2 if TENSOR else {vector})"),
-                "(WARP_M == ORDER == 0) if TENSOR else WARP_M > 0".into(),
-                format!("not TENSOR or (STAGES > 0 and DEPTH >= {step} * LOCAL_SPLIT)"),
-                "TENSOR or (WG_M > 4 and TILE_N > 2 and DEPTH < 64)".into(),
-            ]);
-        }
-        constraints
-    }
+    Tuning { params, constraints, starts, budget: 48 }
 }

@@ -1,10 +1,10 @@
 //! The variants that a search on a GPU tries first: the winners of wide sweeps on an NVIDIA H200,
 //! adapted to the device and ranked for the problem.
 
-use super::Variant;
-use super::space::Gpu;
-use crate::Element;
-use crate::library::Params;
+use super::gpu::Gpu;
+use super::variant::Variant;
+use crate::library::operation::Params;
+use crate::model::element::Element;
 
 const MOST_STARTS: usize = 10;
 const COLUMNS: [&str; 11] = [
@@ -24,55 +24,58 @@ const COLUMNS: [&str; 11] = [
 /// How a variant gets its operands to the multipliers.
 #[derive(Clone, Copy, PartialEq)]
 enum Route {
-    /// An operand that runs along K is turned slab by slab.
+    /// An operand that is contiguous along K is transposed slab by slab, as the kernel loads it.
     Turned,
-    /// It is packed first.
+    /// Such an operand is packed by an earlier launch.
     Packed,
+    /// The operands go to the tensor cores as they are.
     Tensor,
 }
 use Route::{Packed, Tensor, Turned};
 
-/// A variant, with its TFLOP/s where the tiles fill the device.
-struct Known(f64, Route, [usize; COLUMNS.len()]);
+/// A good variant: its TFLOP/s on a problem whose tiles fill the device, its route, and its values
+/// for [`COLUMNS`].
+struct KnownVariant(f64, Route, [usize; COLUMNS.len()]);
 
-const FOR_FLOATS: &[Known] = &[
-    Known(54.0, Packed, [8, 8, 16, 8, 8, 1, 8, 3, 1, 2, 2]),
-    Known(54.0, Packed, [8, 16, 16, 8, 8, 1, 8, 3, 1, 2, 0]),
-    Known(54.0, Packed, [16, 16, 16, 8, 16, 1, 8, 3, 0, 2, 1]),
-    Known(53.0, Turned, [16, 16, 16, 8, 8, 1, 8, 3, 0, 2, 1]),
-    Known(52.0, Turned, [16, 8, 8, 16, 8, 1, 8, 0, 1, 0, 0]),
-    Known(52.0, Turned, [16, 8, 8, 16, 8, 1, 8, 1, 1, 0, 0]),
-    Known(51.0, Turned, [16, 16, 8, 8, 16, 1, 8, 1, 0, 2, 2]),
-    Known(46.0, Turned, [16, 8, 8, 8, 16, 2, 4, 2, 1, 2, 2]),
-    Known(46.0, Turned, [16, 8, 8, 8, 16, 2, 4, 3, 1, 3, 0]),
-    Known(45.0, Turned, [16, 8, 8, 8, 16, 2, 8, 0, 1, 0, 0]),
-    Known(45.0, Turned, [8, 16, 8, 8, 16, 2, 8, 3, 1, 0, 0]),
-    Known(43.0, Turned, [8, 8, 8, 8, 16, 2, 8, 0, 1, 0, 0]),
-    Known(27.0, Turned, [8, 8, 4, 4, 16, 2, 8, 0, 1, 0, 0]),
-    Known(26.0, Turned, [8, 8, 4, 4, 32, 4, 4, 0, 1, 2, 0]),
-    Known(25.0, Turned, [8, 8, 4, 4, 16, 1, 8, 0, 1, 0, 0]),
+const FOR_FLOATS: &[KnownVariant] = &[
+    KnownVariant(54.0, Packed, [8, 8, 16, 8, 8, 1, 8, 3, 1, 2, 2]),
+    KnownVariant(54.0, Packed, [8, 16, 16, 8, 8, 1, 8, 3, 1, 2, 0]),
+    KnownVariant(54.0, Packed, [16, 16, 16, 8, 16, 1, 8, 3, 0, 2, 1]),
+    KnownVariant(53.0, Turned, [16, 16, 16, 8, 8, 1, 8, 3, 0, 2, 1]),
+    KnownVariant(52.0, Turned, [16, 8, 8, 16, 8, 1, 8, 0, 1, 0, 0]),
+    KnownVariant(52.0, Turned, [16, 8, 8, 16, 8, 1, 8, 1, 1, 0, 0]),
+    KnownVariant(51.0, Turned, [16, 16, 8, 8, 16, 1, 8, 1, 0, 2, 2]),
+    KnownVariant(46.0, Turned, [16, 8, 8, 8, 16, 2, 4, 2, 1, 2, 2]),
+    KnownVariant(46.0, Turned, [16, 8, 8, 8, 16, 2, 4, 3, 1, 3, 0]),
+    KnownVariant(45.0, Turned, [16, 8, 8, 8, 16, 2, 8, 0, 1, 0, 0]),
+    KnownVariant(45.0, Turned, [8, 16, 8, 8, 16, 2, 8, 3, 1, 0, 0]),
+    KnownVariant(43.0, Turned, [8, 8, 8, 8, 16, 2, 8, 0, 1, 0, 0]),
+    KnownVariant(27.0, Turned, [8, 8, 4, 4, 16, 2, 8, 0, 1, 0, 0]),
+    KnownVariant(26.0, Turned, [8, 8, 4, 4, 32, 4, 4, 0, 1, 2, 0]),
+    KnownVariant(25.0, Turned, [8, 8, 4, 4, 16, 1, 8, 0, 1, 0, 0]),
 ];
 
-/// Beside those for floats, which sum halves too.
-const FOR_HALVES: &[Known] = &[
-    Known(400.0, Tensor, [8, 16, 16, 8, 32, 1, 0, 0, 1, 3, 1]),
-    Known(395.0, Tensor, [8, 16, 16, 8, 32, 1, 0, 0, 1, 3, 0]),
-    Known(350.0, Tensor, [8, 16, 8, 8, 32, 1, 0, 0, 1, 4, 0]),
-    Known(310.0, Tensor, [8, 16, 8, 4, 64, 1, 0, 0, 1, 3, 0]),
+/// These are tried along with the variants for floats, which can sum halves too.
+const FOR_HALVES: &[KnownVariant] = &[
+    KnownVariant(400.0, Tensor, [8, 16, 16, 8, 32, 1, 0, 0, 1, 3, 1]),
+    KnownVariant(395.0, Tensor, [8, 16, 16, 8, 32, 1, 0, 0, 1, 3, 0]),
+    KnownVariant(350.0, Tensor, [8, 16, 8, 8, 32, 1, 0, 0, 1, 4, 0]),
+    KnownVariant(310.0, Tensor, [8, 16, 8, 4, 64, 1, 0, 0, 1, 3, 0]),
 ];
 
-const FOR_DOUBLES: &[Known] = &[
-    Known(59.0, Tensor, [8, 16, 8, 8, 16, 1, 0, 0, 1, 2, 0]),
-    Known(58.0, Tensor, [4, 16, 16, 4, 16, 1, 0, 0, 1, 3, 0]),
-    Known(57.0, Tensor, [8, 16, 8, 4, 16, 1, 0, 0, 1, 3, 1]),
-    Known(39.0, Tensor, [8, 16, 4, 2, 16, 1, 0, 0, 1, 3, 0]),
-    Known(25.0, Turned, [16, 16, 8, 8, 8, 1, 8, 0, 1, 0, 0]),
-    Known(24.0, Turned, [16, 8, 8, 8, 8, 1, 8, 0, 1, 0, 0]),
-    Known(20.0, Turned, [16, 16, 4, 4, 16, 1, 8, 0, 1, 0, 0]),
-    Known(15.0, Turned, [8, 8, 4, 4, 8, 1, 8, 0, 1, 0, 0]),
+const FOR_DOUBLES: &[KnownVariant] = &[
+    KnownVariant(59.0, Tensor, [8, 16, 8, 8, 16, 1, 0, 0, 1, 2, 0]),
+    KnownVariant(58.0, Tensor, [4, 16, 16, 4, 16, 1, 0, 0, 1, 3, 0]),
+    KnownVariant(57.0, Tensor, [8, 16, 8, 4, 16, 1, 0, 0, 1, 3, 1]),
+    KnownVariant(39.0, Tensor, [8, 16, 4, 2, 16, 1, 0, 0, 1, 3, 0]),
+    KnownVariant(25.0, Turned, [16, 16, 8, 8, 8, 1, 8, 0, 1, 0, 0]),
+    KnownVariant(24.0, Turned, [16, 8, 8, 8, 8, 1, 8, 0, 1, 0, 0]),
+    KnownVariant(20.0, Turned, [16, 16, 4, 4, 16, 1, 8, 0, 1, 0, 0]),
+    KnownVariant(15.0, Turned, [8, 8, 4, 4, 8, 1, 8, 0, 1, 0, 0]),
 ];
 
-/// The most promising first. Each names every parameter that some GPU's space has.
+/// The variants to start from, the most promising first. Each one sets every parameter that any
+/// GPU's space has.
 pub(super) fn ranked(gpu: &Gpu) -> Vec<Params> {
     let tables: &[_] = match gpu.gemm.input {
         Element::F16 => &[FOR_HALVES, FOR_FLOATS],
@@ -91,7 +94,7 @@ pub(super) fn ranked(gpu: &Gpu) -> Vec<Params> {
     starts
 }
 
-impl Known {
+impl KnownVariant {
     /// The parameters for this problem, and a guess at their speed.
     fn adapt(&self, gpu: &Gpu) -> (f64, Params) {
         let (&Self(peak, route, row), gemm) = (self, gpu.gemm);
@@ -128,7 +131,7 @@ impl Known {
         let moved = f64::from(packs[0]) / extents[1]
             + f64::from(packs[1]) / extents[0]
             + if split > 1 { 2.0 * split as f64 / gemm.k as f64 } else { 0.0 };
-        // A unit needs about 256 work-items to hide its latencies.
+        // A compute unit needs about 256 work-items to hide its latencies.
         let occupied = (waves * (wg_m * wg_n * teams) as f64 / 256.0).min(1.0).sqrt();
         let busy = occupied * split as f64 / (waves * sides[0] * sides[1]);
         let speed = peak * busy / (1.0 + MOVE * moved);

@@ -3,9 +3,12 @@
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::*;
-use crate::DeviceKind;
+use super::problem::{Gemm, Strides};
+use crate::library::operation::{Operand, Operation, Params};
 use crate::library::tests::{params, passes};
+use crate::model::argument::Access;
+use crate::model::device::{Device, DeviceKind};
+use crate::model::element::Element;
 
 fn random_inputs(gemm: &Gemm, least: f64) -> Vec<Vec<u8>> {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(7);

@@ -1,11 +1,12 @@
 //! GEMM's tuning parameters, and which of their combinations can run.
 
-use super::Gemm;
-use crate::library::Params;
+use super::problem::Gemm;
+use crate::library::operation::Params;
 use crate::library::parameters::{check_extent, check_group, parameters, require};
-use crate::{Device, DeviceKind, Element};
+use crate::model::device::{Device, DeviceKind};
+use crate::model::element::Element;
 
-/// The most sums in one work-item, beyond which compilers take minutes.
+/// The most sums in one work-item. With more, compilers take minutes.
 const MOST_SUMS: usize = 1024;
 /// The most multiply-adds in an unrolled slab, for the same reason.
 const MOST_UNROLLED: usize = 8192;
@@ -76,7 +77,7 @@ impl Variant {
         self.wg_m * self.wg_n * self.local_split
     }
 
-    /// The size of the kernel's array `memory`, in bytes.
+    /// The bytes of local memory that the kernel declares, in its array `memory`.
     pub fn local_memory(&self, gemm: &Gemm) -> u64 {
         if self.direct {
             return 0;
@@ -90,7 +91,7 @@ impl Variant {
         (buffers * buffer * staged.size()).max(team_sums * gemm.real().size()) as u64
     }
 
-    /// The extent along K of one step.
+    /// How far one step of the inner loop advances along K.
     fn stride(&self, gemm: &Gemm) -> usize {
         match (self.tensor, gemm.input) {
             (false, _) => 1,
@@ -153,7 +154,7 @@ impl Variant {
         Ok(())
     }
 
-    /// The parameters that bring in PTX.
+    /// Checks `STAGES` and `TENSOR`, which use inline PTX and so need an NVIDIA GPU.
     fn check_nvidia(&self, gemm: &Gemm, device: &Device) -> Result<(), String> {
         let Self { wg_m, wg_n, tile_m, tile_n, depth, local_split, stages, tensor, .. } = *self;
         require!(stages != 1, "STAGES is 1, and must be 0, or from 2 to 8");

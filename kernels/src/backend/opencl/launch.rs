@@ -1,0 +1,148 @@
+//! Sets a kernel's arguments, enqueues it, and explains a driver's refusal.
+
+use std::collections::HashMap;
+use std::ptr;
+
+use anyhow::anyhow;
+use opencl3::command_queue::CommandQueue;
+use opencl3::device::Device as ClDevice;
+use opencl3::error_codes::{
+    CL_DEVICE_NOT_AVAILABLE, CL_INVALID_WORK_GROUP_SIZE, CL_MEM_OBJECT_ALLOCATION_FAILURE,
+    CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES, ClError,
+};
+use opencl3::event::Event;
+use opencl3::kernel::{Kernel, set_kernel_arg};
+use opencl3::memory::{Buffer as ClBuffer, ClMem};
+use opencl3::program::Program as ClProgram;
+
+use crate::model::argument::Argument;
+use crate::model::fault::{DeviceError, Fault, Status};
+use crate::model::job::Launch;
+use crate::model::measurement::Measurements;
+
+/// A kernel with its arguments set. The buffers must outlive it.
+pub(crate) struct BoundKernel {
+    kernel: Kernel,
+    launch: Launch,
+}
+
+impl BoundKernel {
+    pub(super) fn new(
+        program: &ClProgram,
+        launch: &Launch,
+        buffers: &HashMap<&str, &ClBuffer<u8>>,
+    ) -> Result<Self, DeviceError> {
+        let entry = &launch.entry;
+        let refuse = |reason| DeviceError::from(Fault::new(Status::Launch, reason));
+        let axes = launch.global.len();
+        if !(1..=3).contains(&axes)
+            || launch.local.as_ref().is_some_and(|local| local.len() != axes)
+        {
+            return Err(refuse(format!(
+                "`{entry}` needs one to three global sizes, and as many local ones"
+            )));
+        }
+        let kernel = Kernel::create(program, entry)
+            .map_err(|error| refuse(format!("cannot create kernel `{entry}`: {error}")))?;
+        for (argument, index) in launch.arguments.iter().zip(0..) {
+            let set = match argument {
+                // SAFETY: the pointer is to as many bytes as the size says, which the driver copies.
+                Argument::Scalar(scalar) => unsafe {
+                    set_kernel_arg(
+                        kernel.get(),
+                        index,
+                        scalar.bytes().len(),
+                        scalar.bytes().as_ptr().cast(),
+                    )
+                    .map_err(ClError)
+                },
+                Argument::Buffer(name) => {
+                    let memory = buffers.get(name.as_str());
+                    let memory =
+                        memory.ok_or_else(|| refuse(format!("there is no buffer `{name}`")))?;
+                    // SAFETY: the value is a live buffer's handle.
+                    unsafe { kernel.set_arg(index, &memory.get()) }
+                }
+                // SAFETY: only a size is passed, and no pointer. OpenCL refuses a size of zero.
+                Argument::Local(bytes) => unsafe {
+                    kernel.set_arg_local_buffer(index, (*bytes).max(1))
+                },
+            };
+            set.map_err(|error| {
+                refuse(format!(
+                    "the driver refuses argument {} of kernel `{entry}` ({error}); check its type",
+                    index + 1
+                ))
+            })?;
+        }
+        Ok(Self { kernel, launch: launch.clone() })
+    }
+
+    pub(super) fn resources(&self, device: ClDevice) -> Measurements {
+        let local_bytes = self.kernel.get_local_mem_size(device.id());
+        local_bytes.into_iter().map(|bytes| ("local_bytes".into(), bytes as f64)).collect()
+    }
+
+    pub(super) fn enqueue(
+        &self,
+        queue: &CommandQueue,
+        device: ClDevice,
+    ) -> Result<Event, DeviceError> {
+        let Launch { global, local, .. } = &self.launch;
+        let local = local.as_ref().map_or(ptr::null(), |sizes| sizes.as_ptr());
+        // SAFETY: `new` has checked that both lists have as many sizes as we say. What the kernel
+        // does is beyond checking, which is why this runs in a process of its own.
+        let event = unsafe {
+            queue.enqueue_nd_range_kernel(
+                self.kernel.get(),
+                global.len() as u32,
+                ptr::null(),
+                global.as_ptr(),
+                local,
+                &[],
+            )
+        };
+        event.map_err(|error| self.explain_refusal(device, error))
+    }
+
+    fn explain_refusal(&self, device: ClDevice, error: ClError) -> DeviceError {
+        let Self { kernel, launch } = self;
+        let Launch { entry, global, local, .. } = launch;
+        let local = local.as_deref().unwrap_or_default();
+        let items: usize = local.iter().product();
+        let most = kernel.get_work_group_size(device.id()).unwrap_or(usize::MAX);
+        let required = kernel.get_compile_work_group_size(device.id()).unwrap_or_default();
+        let (status, reason) = match error.0 {
+            CL_OUT_OF_HOST_MEMORY | CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_DEVICE_NOT_AVAILABLE => {
+                return anyhow!("the driver failed to launch `{entry}`: {error}").into();
+            }
+            CL_INVALID_WORK_GROUP_SIZE
+                if global.iter().zip(local).any(|(all, group)| !all.is_multiple_of(*group)) =>
+            {
+                (
+                    Status::Launch,
+                    format!(
+                        "the global size {global:?} is not a multiple of the local size {local:?}"
+                    ),
+                )
+            }
+            CL_INVALID_WORK_GROUP_SIZE
+                if required.iter().any(|&side| side > 0)
+                    && (local.is_empty() || !required.starts_with(local)) =>
+            {
+                (
+                    Status::Launch,
+                    format!("the kernel requires the local size {required:?}, and got {local:?}"),
+                )
+            }
+            // NVIDIA understates this limit, so it is used to explain a refusal but never to skip a
+            // launch.
+            CL_INVALID_WORK_GROUP_SIZE | CL_OUT_OF_RESOURCES if items > most => (
+                Status::Skipped,
+                format!("the device has too few registers for {items} work-items of this kernel"),
+            ),
+            _ => (Status::Launch, format!("global size {global:?}, local size {local:?}")),
+        };
+        Fault::new(status, format!("cannot launch `{entry}` ({error}): {reason}")).into()
+    }
+}

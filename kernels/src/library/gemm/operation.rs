@@ -1,0 +1,76 @@
+//! GEMM as an [`Operation`].
+
+use super::problem::{Gemm, Strides};
+use super::variant::Variant;
+use super::{plan, reference, space};
+use crate::library::operation::{Operand, Operation, Params, Plan, Tuning};
+use crate::model::argument::{Access, Layout};
+use crate::model::compare::Tolerance;
+use crate::model::device::Device;
+use crate::model::element::Element;
+
+impl Gemm {
+    /// The bytes of local memory that a variant needs; 0 if a parameter is unknown or out of range.
+    pub fn local_memory(&self, params: &Params) -> u64 {
+        Variant::resolve(params).map_or(0, |variant| variant.local_memory(self))
+    }
+}
+
+impl Operation for Gemm {
+    fn describe(&self) -> String {
+        let Self { input, output, m, n, k, batch, alpha, beta, .. } = *self;
+        let letter = |transpose| if transpose { 'T' } else { 'N' };
+        let (a, b) = (letter(self.transpose_a), letter(self.transpose_b));
+        let mut words = format!(
+            "gemm {input} to {output}, {a}{b}, m {m}, n {n}, k {k}, batch {batch}, \
+             alpha {alpha:?}, beta {beta:?}"
+        );
+        for Operand { name, layout, .. } in self.operands() {
+            if !layout.is_dense() {
+                let strides: Vec<_> = layout.axes.iter().map(|&(_, stride)| stride).collect();
+                words += &format!(", {name} at {} with strides {strides:?}", layout.offset);
+            }
+        }
+        words + if self.in_place { ", in place" } else { "" }
+    }
+
+    fn operands(&self) -> Vec<Operand> {
+        let Self { input, output, m, n, k, .. } = *self;
+        let operand = |name, element, at: Strides, (rows, columns), access| {
+            let axes = vec![(self.batch, at.batch), (columns, at.leading), (rows, at.element)];
+            Operand { name, element, layout: Layout { offset: at.offset, axes }, access }
+        };
+        let mut operands = vec![
+            operand("a", input, self.a, if self.transpose_a { (k, m) } else { (m, k) }, Access::In),
+            operand("b", input, self.b, if self.transpose_b { (n, k) } else { (k, n) }, Access::In),
+        ];
+        if self.in_place {
+            operands.push(operand("d", output, self.d, (m, n), Access::InOut));
+        } else {
+            operands.push(operand("c", output, self.c, (m, n), Access::In));
+            operands.push(operand("d", output, self.d, (m, n), Access::Out));
+        }
+        operands
+    }
+
+    fn tuning(&self, device: &Device) -> Tuning {
+        space::tuning(self, device)
+    }
+
+    fn plan(&self, device: &Device, params: &Params) -> Result<Plan, String> {
+        plan::plan(self, device, &Variant::choose(self, device, params)?)
+    }
+
+    fn reference(&self, inputs: &[&[u8]], step: usize) -> (Element, Vec<u8>) {
+        (Element::F64, Element::F64.encode(reference::product(self, inputs, step)))
+    }
+
+    fn tolerance(&self, magnitudes: &[f64]) -> Tolerance {
+        reference::tolerance(self, magnitudes)
+    }
+
+    fn rate(&self) -> (&'static str, f64) {
+        let products = [self.m, self.n, self.k, self.batch].map(|extent| extent as f64);
+        ("GFLOP/s", 2e-9 * products.iter().product::<f64>())
+    }
+}

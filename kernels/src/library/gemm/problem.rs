@@ -1,0 +1,123 @@
+//! One GEMM problem: its types, sizes and strides.
+
+use crate::model::element::Element;
+
+/// A batch of matrix products. `op(A)` is `m` by `k`, `op(B)` is `k` by `n`, and C and D are `m` by `n`.
+///
+/// The operands are `a`, `b`, `c` and `d`, each with the axes batch, column and row as stored.
+/// With `beta` 0, C is never read; with `alpha` 0, neither are A and B.
+///
+/// The compiled program depends on the types and the transposes, but not on the sizes. Its tuning
+/// parameters are listed with their defaults at the top of `gemm.cl`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gemm {
+    /// The type of A and B: `f16`, `f32` or `f64`. Halves are summed in `f32`.
+    pub input: Element,
+    /// The type of C and D: the same, or `f32` for `f16` input.
+    pub output: Element,
+    /// The rows of D.
+    pub m: usize,
+    /// The columns of D.
+    pub n: usize,
+    /// The number of terms in each sum.
+    pub k: usize,
+    /// The number of products.
+    pub batch: usize,
+    /// Whether A is stored as `k` by `m`.
+    pub transpose_a: bool,
+    /// Whether B is stored as `n` by `k`.
+    pub transpose_b: bool,
+    /// The factor of the product.
+    pub alpha: f64,
+    /// The factor of C.
+    pub beta: f64,
+    /// Where A lies.
+    pub a: Strides,
+    /// Where B lies.
+    pub b: Strides,
+    /// Where C lies, unless `in_place`.
+    pub c: Strides,
+    /// Where D lies.
+    pub d: Strides,
+    /// Whether D starts out as C. There is then no operand `c`.
+    pub in_place: bool,
+}
+
+/// Where a batch of column-major matrices lies in its buffer, in elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Strides {
+    /// The position of the first element.
+    pub offset: usize,
+    /// The distance from one row to the next.
+    pub element: usize,
+    /// The distance from one column to the next: the leading dimension.
+    pub leading: usize,
+    /// The distance from one matrix to the next. With 0, all products share one matrix.
+    pub batch: usize,
+}
+
+impl Strides {
+    /// Matrices of this shape, without gaps.
+    pub fn dense(rows: usize, columns: usize) -> Self {
+        Self { offset: 0, element: 1, leading: rows, batch: rows.saturating_mul(columns) }
+    }
+
+    pub(super) fn transposed_if(self, transpose: bool) -> Self {
+        if transpose { Self { element: self.leading, leading: self.element, ..self } } else { self }
+    }
+
+    pub(super) fn position(self, matrix: usize, row: usize, column: usize) -> usize {
+        self.offset + matrix * self.batch + row * self.element + column * self.leading
+    }
+}
+
+impl Gemm {
+    /// One product of dense matrices, with `alpha` 1 and `beta` 0.
+    pub fn new(
+        element: Element,
+        m: usize,
+        n: usize,
+        k: usize,
+        transpose_a: bool,
+        transpose_b: bool,
+    ) -> Self {
+        Self {
+            input: element,
+            output: element,
+            m,
+            n,
+            k,
+            batch: 1,
+            transpose_a,
+            transpose_b,
+            alpha: 1.0,
+            beta: 0.0,
+            a: if transpose_a { Strides::dense(k, m) } else { Strides::dense(m, k) },
+            b: if transpose_b { Strides::dense(n, k) } else { Strides::dense(k, n) },
+            c: Strides::dense(m, n),
+            d: Strides::dense(m, n),
+            in_place: false,
+        }
+    }
+
+    /// The type of the sums.
+    pub(super) fn real(&self) -> Element {
+        if self.input == Element::F64 { Element::F64 } else { Element::F32 }
+    }
+
+    /// The number of terms that the kernel sums, which is 0 if `alpha` is.
+    pub(super) fn terms(&self) -> usize {
+        if self.alpha == 0.0 { 0 } else { self.k }
+    }
+
+    /// The strides of A as an `m` by `k` matrix, and of B as an `n` by `k` matrix. In that form the
+    /// kernel can treat both alike.
+    pub(super) fn factors(&self) -> [Strides; 2] {
+        [self.a.transposed_if(self.transpose_a), self.b.transposed_if(!self.transpose_b)]
+    }
+
+    /// The name of the buffer that holds C, and C's strides in it.
+    pub(super) fn addend(&self) -> (&'static str, Strides) {
+        if self.in_place { ("d", self.d) } else { ("c", self.c) }
+    }
+}

@@ -1,0 +1,83 @@
+//! What every bundled operation provides.
+
+use std::collections::BTreeMap;
+
+use crate::model::argument::{Access, Layout};
+use crate::model::compare::Tolerance;
+use crate::model::device::Device;
+use crate::model::element::Element;
+use crate::model::job::Launch;
+
+/// The values of an operation's tuning parameters. A parameter that is absent takes its default.
+pub type Params = BTreeMap<String, i64>;
+
+/// One problem of a bundled operation, such as a GEMM of given sizes and types.
+pub trait Operation: Send + Sync {
+    /// The problem in words. Problems with equal descriptions have equal references on equal inputs.
+    fn describe(&self) -> String;
+
+    /// The inputs, then the one output.
+    fn operands(&self) -> Vec<Operand>;
+
+    /// The variants that suit a device.
+    fn tuning(&self, device: &Device) -> Tuning;
+
+    /// Says how a variant is built and launched, or why it cannot run on this device.
+    fn plan(&self, device: &Device, params: &Params) -> Result<Plan, String>;
+
+    /// Every `step`-th element of the right answer in row-major order, as bytes of the returned type.
+    /// `inputs` holds the whole buffer of each operand that is read, in order.
+    fn reference(&self, inputs: &[&[u8]], step: usize) -> (Element, Vec<u8>);
+
+    /// The rounding error to allow, given the largest finite magnitude in each input.
+    fn tolerance(&self, magnitudes: &[f64]) -> Tolerance;
+
+    /// The name of the operation's rate, such as `GFLOP/s`, and its value for a time of one second.
+    fn rate(&self) -> (&'static str, f64);
+}
+
+/// An input or output array of an operation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Operand {
+    /// The buffer's name in a plan's launches.
+    pub name: &'static str,
+    /// The type of the elements.
+    pub element: Element,
+    /// Where the elements lie in the buffer.
+    pub layout: Layout,
+    /// Whether the operation reads or writes the array.
+    pub access: Access,
+}
+
+/// A tuning space.
+#[derive(Clone, Debug, Default)]
+pub struct Tuning {
+    /// Each parameter and its values.
+    pub params: Vec<(&'static str, Vec<i64>)>,
+    /// Conditions on the parameters, in Python's syntax.
+    pub constraints: Vec<String>,
+    /// Points of the space to try first, the most promising first.
+    pub starts: Vec<Params>,
+    /// How many evaluations a search gets unless the user says otherwise.
+    pub budget: usize,
+}
+
+/// Everything needed to run one variant.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan {
+    /// The name of the bundled source file.
+    pub source: &'static str,
+    /// The macros that select the variant. None of them holds a problem size, so one build serves
+    /// every size.
+    pub defines: Vec<(String, String)>,
+    /// The name, type and length of each scratch buffer.
+    pub scratch: Vec<(&'static str, Element, usize)>,
+    /// The launches, in order. All of them are timed.
+    pub launches: Vec<Launch>,
+}
+
+impl Plan {
+    pub(super) fn new(source: &'static str, defines: Vec<(String, String)>) -> Self {
+        Self { source, defines, scratch: Vec::new(), launches: Vec::new() }
+    }
+}

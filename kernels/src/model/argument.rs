@@ -1,0 +1,135 @@
+//! The arguments of a kernel: scalars, buffers and local memory.
+
+use graphrun_cache::Digest;
+use serde::{Deserialize, Serialize};
+
+use super::element::{Element, Scalar};
+
+/// One argument of a kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Argument {
+    /// A number, passed by value.
+    Scalar(Scalar),
+    /// The buffer of this name.
+    Buffer(String),
+    /// This many bytes of local memory.
+    Local(usize),
+}
+
+/// An array in the device's global memory.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Buffer {
+    /// The name by which launches refer to the buffer.
+    pub name: String,
+    /// The type of the elements.
+    pub element: Element,
+    /// Where the elements lie. A write to a gap between them counts as out of bounds.
+    pub layout: Layout,
+    /// How kernels use the buffer.
+    pub access: Access,
+    /// The name of the initial content, which the worker holds. A buffer without content starts out
+    /// poisoned.
+    pub content: Option<Digest>,
+}
+
+impl Buffer {
+    /// The buffer's size in bytes, including the gaps between its elements.
+    pub fn size(&self) -> usize {
+        self.layout.span().saturating_mul(self.element.size())
+    }
+
+    /// Whether the buffer holds a result after the launches.
+    pub fn is_output(&self) -> bool {
+        matches!(self.access, Access::Out | Access::InOut)
+    }
+}
+
+/// How kernels use a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Access {
+    /// Read only.
+    In,
+    /// Written in full. It starts poisoned, so that an unwritten element is noticed.
+    Out,
+    /// Read and written. Its content is restored before every timed launch.
+    InOut,
+    /// Passes values between the launches of a sequence. It starts poisoned and is not published.
+    Scratch,
+    /// An input that some kernel takes without `const`. If a kernel does write to it, it is
+    /// restored before every timed launch.
+    Writable,
+}
+
+/// Where an array's elements lie in a buffer. There may be gaps between them, as in a matrix whose
+/// leading dimension is longer than its columns.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    /// The position of the first element.
+    pub offset: usize,
+    /// The extent and stride of each axis, in elements, slowest axis first.
+    pub axes: Vec<(usize, usize)>,
+}
+
+impl Layout {
+    /// A row-major array without gaps.
+    pub fn dense(shape: &[usize]) -> Self {
+        let stride = |axis: usize| shape[axis + 1..].iter().product();
+        let axes = shape.iter().enumerate().map(|(axis, &extent)| (extent, stride(axis))).collect();
+        Self { offset: 0, axes }
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> Vec<usize> {
+        self.axes.iter().map(|&(extent, _)| extent).collect()
+    }
+
+    /// The number of elements.
+    pub fn count(&self) -> usize {
+        self.axes.iter().map(|&(extent, _)| extent).product()
+    }
+
+    /// The length of the shortest buffer that holds every element.
+    pub fn span(&self) -> usize {
+        match self.count() {
+            0 => self.offset,
+            count => self.position(count - 1) + 1,
+        }
+    }
+
+    /// Whether the elements fill the buffer in order.
+    pub fn is_dense(&self) -> bool {
+        let dense = Self::dense(&self.shape());
+        self.offset == 0
+            && self.axes.iter().zip(dense.axes).all(|(own, axis)| own.0 <= 1 || *own == axis)
+    }
+
+    /// The position of every element, in row-major order.
+    pub fn positions(&self) -> impl Iterator<Item = usize> {
+        let (extent, stride) = self.axes.last().copied().unwrap_or((1, 1));
+        let rows = (0..self.count()).step_by(extent.max(1)).map(|index| self.position(index));
+        rows.flat_map(move |row| (0..extent).map(move |column| row + column * stride))
+    }
+
+    /// Takes the bytes of a buffer with this layout, and returns its elements in row-major order
+    /// without the gaps.
+    pub fn gather(&self, element: Element, bytes: Vec<u8>) -> Vec<u8> {
+        if self.is_dense() {
+            return bytes;
+        }
+        let size = element.size();
+        let mut dense = Vec::with_capacity(self.count() * size);
+        self.positions().for_each(|position| dense.extend(&bytes[position * size..][..size]));
+        dense
+    }
+
+    /// The position in the buffer of element `index`, counting in row-major order.
+    pub fn position(&self, mut index: usize) -> usize {
+        let mut position = self.offset;
+        for &(extent, stride) in self.axes.iter().rev() {
+            position += index % extent * stride;
+            index /= extent;
+        }
+        position
+    }
+}

@@ -1,0 +1,155 @@
+//! What is known about a device, as plain data that needs no driver.
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+const NO_DEVICE: &str = "no OpenCL device was found. Install your GPU's OpenCL driver, or PoCL to use \
+    the CPU: `apt install pocl-opencl-icd` on Debian and Ubuntu, `dnf install pocl` on Fedora";
+
+/// The name of the timing lock for the host's processors, which a CPU device shares with compilers.
+pub(crate) const HOST_LOCK: &str = "host";
+
+/// The class of a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DeviceKind {
+    /// A graphics processor.
+    Gpu,
+    /// The host's own processor.
+    Cpu,
+    /// Any other accelerator.
+    Other,
+}
+
+impl DeviceKind {
+    /// The word that selects this class: `gpu`, `cpu` or `accelerator`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gpu => "gpu",
+            Self::Cpu => "cpu",
+            Self::Other => "accelerator",
+        }
+    }
+}
+
+/// A device's identity and limits. Equal devices run the same binaries at the same speed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Device {
+    /// The product name.
+    pub name: String,
+    /// The device's vendor.
+    pub vendor: String,
+    /// Whether the device is a GPU, a CPU or something else.
+    pub kind: DeviceKind,
+    /// The platform's name and version.
+    pub platform: String,
+    /// The driver's version.
+    pub driver: String,
+    /// Environment variables that change what the driver compiles, as `NAME=value`.
+    pub driver_settings: Vec<String>,
+    /// Numbers that only the device's back end defines, such as the version of its language.
+    /// Expressions see each as `device.NAME`.
+    pub properties: Vec<(String, u32)>,
+    /// The supported extensions.
+    pub extensions: Vec<String>,
+    /// Cores or multiprocessors.
+    pub compute_units: u32,
+    /// The most work-items in a group.
+    pub max_work_group_size: usize,
+    /// The most work-items in a group along each axis.
+    pub max_work_item_sizes: Vec<usize>,
+    /// Bytes of local memory for one group.
+    pub local_memory: u64,
+    /// Bytes of global memory. This is not part of the identity, because PoCL reports a share of
+    /// the memory that is free at the moment.
+    pub global_memory: u64,
+    /// Bytes in the largest possible buffer. This is not part of the identity either.
+    pub max_allocation: u64,
+    /// Bytes in the cache of the global memory.
+    pub cache_size: u64,
+    /// How many `float`s the device's vector unit holds.
+    pub vector_width: u32,
+    /// NVIDIA's compute capability times 10: 90 for Hopper. Zero on other devices.
+    pub compute_capability: u32,
+    /// The index of the device's platform, and the device's index within that platform. This is not
+    /// part of the identity.
+    pub position: [u32; 2],
+    /// Whether the device is simulated in software, so that its times mean nothing.
+    pub is_simulator: bool,
+    /// The name of the device's timing lock.
+    pub(crate) lock: String,
+}
+
+impl Device {
+    /// A made-up GPU, for counting the variants of a tuning space when no device is open.
+    pub fn typical_gpu() -> Self {
+        Self {
+            name: "a typical GPU".into(),
+            vendor: String::new(),
+            kind: DeviceKind::Gpu,
+            platform: String::new(),
+            driver: String::new(),
+            driver_settings: Vec::new(),
+            properties: vec![("opencl_c".into(), 120)],
+            extensions: vec!["cl_khr_fp64".into()],
+            compute_units: 64,
+            max_work_group_size: 1024,
+            max_work_item_sizes: vec![1024, 1024, 64],
+            local_memory: 48 << 10,
+            global_memory: 16 << 30,
+            max_allocation: 4 << 30,
+            cache_size: 4 << 20,
+            vector_width: 1,
+            compute_capability: 0,
+            position: [0, 0],
+            is_simulator: false,
+            lock: "typical".into(),
+        }
+    }
+
+    /// Finds the device that a selector means: `gpu`, `cpu`, an index or part of a name. Without a
+    /// selector, the first GPU is preferred. Returns the device's position in the list.
+    pub fn select(devices: &[Self], selector: Option<&str>) -> Result<usize> {
+        let of_kind = |name: &str| devices.iter().position(|device| device.kind.name() == name);
+        let Some(selector) = selector.map(str::to_lowercase) else {
+            return of_kind("gpu").or((!devices.is_empty()).then_some(0)).context(NO_DEVICE);
+        };
+        let by_name =
+            || devices.iter().position(|device| device.name.to_lowercase().contains(&selector));
+        let found = match selector.parse::<usize>() {
+            Ok(index) if index < devices.len() => Some(index),
+            // A larger number may be part of a name, as in "4090".
+            Ok(0..100) => None,
+            _ if matches!(&*selector, "gpu" | "cpu" | "accelerator") => of_kind(&selector),
+            _ => by_name(),
+        };
+        found.with_context(|| {
+            let line = |(index, device): (usize, &Self)| {
+                format!("\n  {index}: {} ({})", device.name, device.kind.name())
+            };
+            match devices.iter().enumerate().map(line).collect::<String>() {
+                list if list.is_empty() => NO_DEVICE.into(),
+                list => format!(
+                    "no OpenCL device matches `{selector}`; give --device one of these:{list}"
+                ),
+            }
+        })
+    }
+
+    /// The facts about the device that a compiled program or a measurement depends on, each with
+    /// its label.
+    pub fn identity(&self) -> [(&'static str, String); 5] {
+        [
+            ("device", self.name.clone()),
+            ("compute units", self.compute_units.to_string()),
+            ("platform", self.platform.clone()),
+            ("driver", self.driver.clone()),
+            ("driver settings", self.driver_settings.join(" ")),
+        ]
+    }
+
+    /// Whether the device supports an extension, such as `cl_khr_fp64`.
+    pub fn has_extension(&self, name: &str) -> bool {
+        self.extensions.iter().any(|extension| extension == name)
+    }
+}

@@ -1,0 +1,165 @@
+//! The number types of kernel arguments, and their little-endian bytes.
+
+use std::fmt;
+
+use half::f16;
+use serde::{Deserialize, Serialize};
+
+/// The type of a scalar or of a buffer's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "the names are Rust's own")]
+pub enum Element {
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    F16,
+    F32,
+    F64,
+}
+
+impl Element {
+    /// Bytes in one element.
+    pub fn size(self) -> usize {
+        match self {
+            Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 | Self::F16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 => 8,
+        }
+    }
+
+    /// The least and greatest value of an integer type; `None` for floating point.
+    pub fn integer_range(self) -> Option<(i128, i128)> {
+        let bits = 8 * self.size();
+        match self {
+            Self::I8 | Self::I16 | Self::I32 | Self::I64 => {
+                Some((-(1 << (bits - 1)), (1 << (bits - 1)) - 1))
+            }
+            Self::U8 | Self::U16 | Self::U32 | Self::U64 => Some((0, (1 << bits) - 1)),
+            Self::F16 | Self::F32 | Self::F64 => None,
+        }
+    }
+
+    /// Whether this is a floating-point type.
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::F32 | Self::F64)
+    }
+
+    /// The type's name in OpenCL C.
+    pub fn opencl_name(self) -> &'static str {
+        match self {
+            Self::I8 => "char",
+            Self::I16 => "short",
+            Self::I32 => "int",
+            Self::I64 => "long",
+            Self::U8 => "uchar",
+            Self::U16 => "ushort",
+            Self::U32 => "uint",
+            Self::U64 => "ulong",
+            Self::F16 => "half",
+            Self::F32 => "float",
+            Self::F64 => "double",
+        }
+    }
+
+    /// Rounds each value to this type, and returns their bytes.
+    pub fn encode(self, values: impl IntoIterator<Item = f64>) -> Vec<u8> {
+        let values = values.into_iter();
+        let mut bytes = Vec::with_capacity(values.size_hint().0 * self.size());
+        match self {
+            Self::F16 => values.for_each(|v| bytes.extend(f16::from_f64(v).to_le_bytes())),
+            Self::F32 => values.for_each(|v| bytes.extend((v as f32).to_le_bytes())),
+            Self::F64 => values.for_each(|v| bytes.extend(v.to_le_bytes())),
+            _ => values.for_each(|v| bytes.extend(&(v as i128).to_le_bytes()[..self.size()])),
+        }
+        bytes
+    }
+
+    /// Element `index` of `bytes`. Integers beyond 2^53 are rounded.
+    #[inline]
+    pub fn get(self, bytes: &[u8], index: usize) -> f64 {
+        match self {
+            Self::F16 => f16::from_le_bytes(bytes.as_chunks().0[index]).to_f64(),
+            Self::F32 => f32::from_le_bytes(bytes.as_chunks().0[index]).into(),
+            Self::F64 => f64::from_le_bytes(bytes.as_chunks().0[index]),
+            _ => self.get_integer(bytes, index) as f64,
+        }
+    }
+
+    /// Element `index` of `bytes`, exactly, for an integer type.
+    #[inline]
+    pub(crate) fn get_integer(self, bytes: &[u8], index: usize) -> i128 {
+        match self {
+            Self::I8 => (bytes[index] as i8).into(),
+            Self::U8 => bytes[index].into(),
+            Self::I16 => i16::from_le_bytes(bytes.as_chunks().0[index]).into(),
+            Self::U16 | Self::F16 => u16::from_le_bytes(bytes.as_chunks().0[index]).into(),
+            Self::I32 => i32::from_le_bytes(bytes.as_chunks().0[index]).into(),
+            Self::U32 | Self::F32 => u32::from_le_bytes(bytes.as_chunks().0[index]).into(),
+            Self::I64 => i64::from_le_bytes(bytes.as_chunks().0[index]).into(),
+            Self::U64 | Self::F64 => u64::from_le_bytes(bytes.as_chunks().0[index]).into(),
+        }
+    }
+
+    /// Every element of `bytes`.
+    pub fn decode(self, bytes: &[u8]) -> impl ExactSizeIterator<Item = f64> {
+        (0..bytes.len() / self.size()).map(move |index| self.get(bytes, index))
+    }
+}
+
+impl fmt::Display for Element {
+    /// The name that manifests use, such as `f32`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// A number passed to a kernel by value.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scalar {
+    element: Element,
+    bytes: Vec<u8>,
+}
+
+impl Scalar {
+    /// A scalar that holds `value`, rounded to the type.
+    pub fn new(element: Element, value: f64) -> Self {
+        Self { element, bytes: element.encode([value]) }
+    }
+
+    /// A scalar that holds `value` exactly, or `None` if `element` is an integer type that cannot
+    /// hold it.
+    pub fn integer(element: Element, value: i128) -> Option<Self> {
+        let Some((least, greatest)) = element.integer_range() else {
+            return Some(Self::new(element, value as f64));
+        };
+        let bytes = value.to_le_bytes()[..element.size()].to_vec();
+        (least..=greatest).contains(&value).then_some(Self { element, bytes })
+    }
+
+    /// The number's type.
+    pub fn element(&self) -> Element {
+        self.element
+    }
+
+    /// The number's little-endian bytes.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.element {
+            Element::F32 => write!(f, "{:?}", self.element.get(&self.bytes, 0) as f32),
+            Element::F16 | Element::F64 => write!(f, "{:?}", self.element.get(&self.bytes, 0)),
+            _ => write!(f, "{}", self.element.get_integer(&self.bytes, 0)),
+        }
+    }
+}

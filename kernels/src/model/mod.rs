@@ -1,0 +1,13 @@
+//! Plain data that every other layer shares: devices, programs, jobs and their faults. Nothing here
+//! calls a driver.
+
+pub(crate) mod argument;
+pub(crate) mod compare;
+pub(crate) mod device;
+pub(crate) mod element;
+pub(crate) mod fault;
+pub(crate) mod job;
+pub(crate) mod measurement;
+pub(crate) mod program;
+pub(crate) mod signature;
+pub(crate) mod source;

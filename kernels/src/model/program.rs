@@ -1,0 +1,81 @@
+//! A program to compile, and what compiling it gives.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use graphrun_cache::Digest;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::signature::Signature;
+use super::source::Source;
+
+/// A source with the options and defines of one variant.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Program {
+    /// The main file and its headers.
+    pub source: Arc<Source>,
+    /// The compiler's options, in order.
+    pub options: Vec<String>,
+    /// Macros and their values.
+    pub defines: Vec<(String, String)>,
+}
+
+/// Whether a compiler option makes the compiler read files, which no key would cover.
+pub fn reads_files(option: &str) -> bool {
+    let starts = ["-I", "-include", "--include", "-imacros", "-isystem", "-iquote", "-idirafter"];
+    starts.iter().any(|start| option.starts_with(start))
+}
+
+impl Program {
+    /// A digest of what is compiled. It does not depend on where the files lie, or on the order of
+    /// the defines.
+    pub(crate) fn fingerprint(&self) -> Digest {
+        let texts: Vec<_> = self.source.files().iter().map(|(_, digest)| digest).collect();
+        let mut defines: Vec<_> = self.defines.iter().collect();
+        defines.sort_by_key(|(name, _)| name);
+        Digest::of_value(&(texts, self.source.resolution(), &self.options, defines))
+    }
+
+    /// The text that the driver compiles. The defines go here and not in the options, so a space or
+    /// a quote in a value needs no escaping.
+    pub(crate) fn text(&self) -> String {
+        // A driver may cache programs by this text alone, so an edit to a header must change it.
+        let headers = Digest::of_value(&self.source.staged);
+        let mut text = format!("#define GRAPHRUN_HEADERS_{headers:.32}\n#line 1 \"<defines>\"\n");
+        for (name, value) in &self.defines {
+            let _ = writeln!(text, "#define {name} {}", value.replace('\n', " "));
+        }
+        text + &self.source.main
+    }
+}
+
+/// A compiled program, for one device and driver. Only the back end that made its two parts knows
+/// what they hold.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Binary(pub(crate) [ByteBuf; 2]);
+
+impl Binary {
+    /// The bytes that the store keeps.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).expect("a binary is plain data")
+    }
+
+    /// Reads what [`Binary::to_bytes`] wrote. Check the bytes against a digest first, because
+    /// damaged code crashes drivers.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        postcard::from_bytes(bytes).ok()
+    }
+}
+
+/// A successful compilation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Built {
+    /// The compiled code.
+    pub binary: Binary,
+    /// The compiler's warnings.
+    pub log: String,
+    /// The program's kernels. Drivers describe them only after a build from source, so the
+    /// description is stored with the binary.
+    pub kernels: Vec<Signature>,
+}

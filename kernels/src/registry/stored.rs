@@ -1,0 +1,74 @@
+//! A compilation as the store keeps it. The command line and applications share these records.
+
+use anyhow::Result;
+use graphrun_cache::{Digest, Store};
+use graphrun_graph::{Key, Kind, Node, Outcome};
+use serde::{Deserialize, Serialize};
+
+use crate::model::device::Device;
+use crate::model::fault::Fault;
+use crate::model::program::{Binary, Built, Program};
+use crate::model::signature::Signature;
+
+/// The node that compiles a program. The node's digest also names the program, because two builds
+/// of one program may give different binaries.
+pub fn build_node(name: &str, program: &Program, device: &Device) -> Node {
+    let mut key = Key::new(Kind::Build, "build 2");
+    for (file, digest) in program.source.files() {
+        key = key.content(file, *digest);
+    }
+    key = key
+        .content("the include search", program.source.resolution())
+        .text("options", program.options.join(" "));
+    for (name, value) in &program.defines {
+        key = key.text(format!("define {name}"), value);
+    }
+    Node::new(
+        name,
+        device.identity().into_iter().fold(key, |key, (label, value)| key.text(label, value)),
+    )
+}
+
+/// A program that has compiled.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Compiled {
+    /// The blob that holds the program's [`Binary`].
+    pub binary: Digest,
+    /// What the compiler said.
+    pub warnings: String,
+    /// The program's kernels.
+    pub kernels: Vec<Signature>,
+    /// The key under which a pack keeps the program.
+    pub(crate) fingerprint: Digest,
+}
+
+impl Compiled {
+    /// Puts the binary of a build in the store.
+    pub fn new(store: &Store, program: &Program, built: Built) -> Result<Self> {
+        Ok(Self {
+            binary: store.put_blob(&built.binary.to_bytes())?,
+            warnings: built.log,
+            kernels: built.kernels,
+            fingerprint: program.fingerprint(),
+        })
+    }
+
+    /// Reads the binary from the store. Returns `None` if it is missing or damaged.
+    pub fn load(&self, store: &Store) -> Option<Binary> {
+        Binary::from_bytes(&store.blob(self.binary)?)
+    }
+}
+
+/// The outcome of a build node.
+#[derive(Serialize, Deserialize)]
+pub struct Compilation(pub Result<Compiled, Fault>);
+
+impl Outcome for Compilation {
+    fn blobs(&self) -> Vec<Digest> {
+        self.0.iter().map(|compiled| compiled.binary).collect()
+    }
+
+    fn failed(&self) -> bool {
+        self.0.is_err()
+    }
+}

@@ -1,0 +1,237 @@
+//! A pool of workers for one kind of device. Workers start when they are needed, are reused, and
+//! are replaced when a variant may have damaged them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
+
+use super::handle::{Launcher, Worker};
+use super::remote::RemoteWorkers;
+use crate::model::device::Device;
+use crate::model::fault::{DeviceError, Fault, Status};
+
+/// How many workers one piece of work may lose before the run gives up.
+const MOST_LOSSES: usize = 5;
+/// Drivers leak a little memory with every program, so a worker is replaced after this many jobs.
+const MOST_JOBS: usize = 500;
+
+/// The workers of one device.
+pub struct Pool {
+    starter: Arc<Starter>,
+    /// The local workers that no lease is using.
+    idle: Mutex<Vec<Worker>>,
+    remote: Option<Arc<RemoteWorkers>>,
+    leases: AtomicUsize,
+}
+
+/// Starts workers, and has each open the pool's device.
+struct Starter {
+    launcher: Launcher,
+    selector: Option<String>,
+    device: Device,
+}
+
+impl Pool {
+    /// A pool whose workers all open a device like `device`, preferably the one that `selector` means.
+    pub fn new(launcher: Launcher, selector: Option<String>, device: Device) -> Self {
+        Self::of_at_most(usize::MAX, launcher, selector, device)
+    }
+
+    /// Like [`Pool::new`], with a limit on the number of remote workers. There are always as many
+    /// local workers as leases in use.
+    pub fn of_at_most(
+        workers: usize,
+        launcher: Launcher,
+        selector: Option<String>,
+        device: Device,
+    ) -> Self {
+        let remote = launcher.remote.then(|| RemoteWorkers::new(workers));
+        let starter = Arc::new(Starter { launcher, selector, device });
+        Self { starter, idle: Mutex::default(), remote, leases: AtomicUsize::new(0) }
+    }
+
+    /// The device that the workers open.
+    pub fn device(&self) -> &Device {
+        &self.starter.device
+    }
+
+    /// Adds a worker that is running already, if it can open the device.
+    pub fn adopt(&self, worker: Worker) {
+        match (self.starter.open(worker), &self.remote) {
+            (Ok(worker), Some(remote)) => remote.put(worker, None),
+            (opened, _) => self.idle.lock().extend(opened),
+        }
+    }
+
+    /// Returns a lease. Its worker is found or started when it is first used.
+    pub fn lease(&self) -> Lease<'_> {
+        Lease { pool: self, number: self.leases.fetch_add(1, Ordering::Relaxed), worker: None }
+    }
+
+    /// Returns what has gone wrong with remote workers since the last call.
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.remote.iter().flat_map(|remote| remote.take_warnings()).collect()
+    }
+}
+
+impl Starter {
+    fn start(&self) -> Result<Worker, DeviceError> {
+        self.open(Worker::start(&self.launcher)?)
+    }
+
+    /// Replaces the process behind a remote worker's relay.
+    fn renew(&self, mut worker: Worker) -> Result<Worker, DeviceError> {
+        worker.renew()?;
+        self.open(worker)
+    }
+
+    fn open(&self, mut worker: Worker) -> Result<Worker, DeviceError> {
+        let mut open = || {
+            let devices = worker.inventory()?.devices;
+            let alike = |index: &usize| devices[*index].identity() == self.device.identity();
+            let selected = Device::select(&devices, self.selector.as_deref()).ok();
+            let Some(index) = selected.into_iter().chain(0..devices.len()).find(alike) else {
+                let offered = selected.map(|index| devices[index].identity());
+                let mut parts = offered.into_iter().flatten().zip(self.device.identity());
+                let difference = match parts.find(|(its, ours)| its != ours) {
+                    Some(((label, its), (_, ours))) => {
+                        format!("the {label} `{its}`, and not `{ours}`")
+                    }
+                    None => format!("no {}", self.device.name),
+                };
+                return Err(DeviceError::Lost(format!(
+                    "a worker has {difference}; timings of unlike devices are never pooled"
+                )));
+            };
+            worker.open(index)
+        };
+        match open() {
+            Ok(()) => Ok(worker),
+            Err(DeviceError::Crashed(log)) => {
+                Err(DeviceError::Lost(format!("a worker failed to start: {log}")))
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        // This lets all workers end at the same time. Dropping them would wait for each in turn.
+        self.idle.get_mut().iter_mut().for_each(Worker::close_input);
+    }
+}
+
+/// The right to use one worker at a time.
+pub struct Lease<'a> {
+    pool: &'a Pool,
+    number: usize,
+    worker: Option<Worker>,
+}
+
+impl Lease<'_> {
+    /// Does `work`, which must be safe to repeat, and decides who is to blame if it fails. The
+    /// inner error is the variant's own fault; the outer one says nothing about the variant.
+    pub fn attempt<T>(
+        &mut self,
+        work: impl FnMut(&mut Worker) -> Result<T, DeviceError>,
+    ) -> Result<Result<T, Fault>> {
+        let result = self.retry(work);
+        // There may be fewer remote workers than leases, so a lease gives its worker back after
+        // each piece of work.
+        if let Some(remote) = &self.pool.remote {
+            self.worker.take().into_iter().for_each(|worker| remote.put(worker, Some(self.number)));
+        }
+        result
+    }
+
+    fn retry<T>(
+        &mut self,
+        mut work: impl FnMut(&mut Worker) -> Result<T, DeviceError>,
+    ) -> Result<Result<T, Fault>> {
+        let mut losses = 0;
+        let mut needs_new_worker = false;
+        loop {
+            let mut unused = true;
+            let result = self.worker(needs_new_worker).and_then(|worker| {
+                unused = worker.jobs_run == 0;
+                work(worker)
+            });
+            let error = match result {
+                Ok(value) => return Ok(Ok(value)),
+                Err(DeviceError::Variant(fault)) if fault.status == Status::Compile => {
+                    return Ok(Err(fault));
+                }
+                Err(error) => error,
+            };
+            self.discard();
+            match error {
+                DeviceError::Variant(fault) => return Ok(Err(fault)),
+                DeviceError::Environment(error) => return Err(error),
+                // An earlier variant may have corrupted the worker, so the work is tried again in a
+                // new one.
+                DeviceError::Crashed(_) if !unused => needs_new_worker = true,
+                // PoCL also aborts when its linker is missing or its disk is full. That must not be held
+                // against a variant for good, so a crash counts only if a trivial kernel still runs.
+                DeviceError::Crashed(log) => {
+                    let Err(error) = self.worker(true).and_then(Worker::run_canary) else {
+                        return Ok(Err(Fault::new(Status::Crash, log)));
+                    };
+                    self.discard();
+                    losses += 1;
+                    if !matches!(error, DeviceError::Lost(_)) || losses > MOST_LOSSES {
+                        return Err(anyhow::Error::from(error)
+                            .context("the driver cannot even run a trivial kernel"));
+                    }
+                }
+                DeviceError::Lost(log) if losses < MOST_LOSSES => {
+                    losses += 1;
+                    self.pool
+                        .remote
+                        .iter()
+                        .for_each(|remote| remote.warn(format!("work is done again, since {log}")));
+                }
+                DeviceError::Lost(log) => return Err(anyhow!(log)),
+            }
+        }
+    }
+
+    /// Gives up a process that may be damaged. If a remote worker's relay still runs, the relay
+    /// starts a new process, so the place in the cluster's queue is kept.
+    fn discard(&mut self) {
+        let kept = self.worker.take().filter(|_| self.pool.remote.is_some());
+        self.worker = kept.and_then(|worker| self.pool.starter.renew(worker).ok());
+    }
+
+    fn worker(&mut self, new: bool) -> Result<&mut Worker, DeviceError> {
+        let Pool { starter, idle, remote, .. } = self.pool;
+        let worker = match (self.worker.take(), remote) {
+            (Some(worker), _) => worker,
+            (None, None) if new => starter.start()?,
+            (None, None) => {
+                let at_hand = idle.lock().pop();
+                at_hand.map_or_else(|| starter.start(), Ok)?
+            }
+            (None, Some(remote)) => {
+                let shared = Arc::clone(starter);
+                let worker = remote.take(self.number, move || Ok(shared.start()?))?;
+                let most = if new { 1 } else { MOST_JOBS };
+                if worker.jobs_run < most { worker } else { starter.renew(worker)? }
+            }
+        };
+        Ok(self.worker.insert(worker))
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        if let Some(remote) = &self.pool.remote {
+            remote.release(self.number);
+        }
+        if let Some(worker) = self.worker.take().filter(|worker| worker.jobs_run < MOST_JOBS) {
+            self.pool.idle.lock().push(worker);
+        }
+    }
+}

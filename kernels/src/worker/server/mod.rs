@@ -1,0 +1,10 @@
+//! The worker's side: launches and times jobs on a back end, and checks what they did to memory.
+
+mod folder;
+mod guarded;
+mod open_device;
+mod prepared;
+mod processor;
+mod sampling;
+pub(super) mod serve;
+mod watchdog;

@@ -1,0 +1,183 @@
+//! Decides how many times to run a job: until its median is steady, until it is clearly slow, or
+//! until its time is up.
+
+use std::time::{Duration, Instant};
+
+use crate::model::fault::{DeviceError, Fault, Status};
+use crate::model::job::Timing;
+use crate::model::measurement::Samples;
+
+/// A trial stops once the uncertainty of its median is about this share of the median.
+const PRECISION: f64 = 0.005;
+const TRIAL_SAMPLES: (usize, usize) = (5, 30);
+const TRIAL_MS: f64 = 150.0;
+const RACE_ROUNDS: (usize, usize) = (9, 60);
+const RACE_MS: f64 = 2000.0;
+const PROLONGED_MS: f64 = 150.0;
+const PROLONGED_ROUNDS: usize = 400;
+const MOST_PROLONGING: Duration = Duration::from_millis(500);
+/// Launches this long need no warm-up, and get three samples.
+const LONG_MS: f64 = 250.0;
+const WARMUP_MS: f64 = 5.0;
+/// How many impossible times in a row the timer may report before the launch counts as failed.
+const MOST_NONSENSE: usize = 3;
+
+/// Runs the job with this index once, and returns the milliseconds that the timer reports.
+pub(super) type Sample<'a> = dyn FnMut(usize) -> Result<f64, DeviceError> + 'a;
+
+fn valid(sample: &mut Sample, job: usize) -> Result<f64, DeviceError> {
+    let mut time = 0.0;
+    for _ in 0..MOST_NONSENSE {
+        time = sample(job)?;
+        if time > 0.0 && time.is_finite() {
+            return Ok(time);
+        }
+    }
+    let said = if time == 0.0 { "a time of zero" } else { "an end before the start" };
+    Err(Fault::new(
+        Status::Launch,
+        format!("the device's timer reported {said}, so the launch cannot be measured"),
+    )
+    .into())
+}
+
+fn is_steady(times: &[f64]) -> bool {
+    let mut sorted = times.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let quantile = |quarters: usize| sorted[(sorted.len() - 1) * quarters / 4];
+    (quantile(3) - quantile(1)) / (sorted.len() as f64).sqrt() <= PRECISION * quantile(2)
+}
+
+/// Times the only job of a trial. `first_ms` is how long its checked launch took; that launch also
+/// counts as one warm-up.
+pub(super) fn trial(
+    timing: &Timing,
+    first_ms: f64,
+    slow_ms: Option<f64>,
+    sample: &mut Sample,
+) -> Result<Samples, DeviceError> {
+    let by_default =
+        if first_ms < LONG_MS { (WARMUP_MS / first_ms.max(1e-3)).min(5.0) as u32 } else { 0 };
+    for _ in 0..timing.warmup.unwrap_or(by_default) {
+        sample(0)?;
+    }
+    let mut times_ms = Vec::new();
+    loop {
+        times_ms.push(valid(sample, 0)?);
+        let (count, spent) = (times_ms.len(), times_ms.iter().sum::<f64>());
+        let fastest = times_ms.iter().copied().fold(f64::INFINITY, f64::min);
+        let least = if fastest < LONG_MS { TRIAL_SAMPLES.0 } else { 3 };
+        let enough = match timing.repeats {
+            Some(repeats) => count >= repeats as usize,
+            None => {
+                count >= least
+                    && (count >= TRIAL_SAMPLES.1 || spent > TRIAL_MS || is_steady(&times_ms))
+            }
+        };
+        // Noise only ever adds time, so a job is slow only if even its fastest sample is.
+        let margin = if count < 3 { 2.0 } else { 1.0 };
+        let slow = timing.repeats.is_none() && slow_ms.is_some_and(|slow| fastest > margin * slow);
+        if enough || slow {
+            return Ok(Samples { times_ms, cut_short: !enough, processor: None });
+        }
+    }
+}
+
+/// Times several jobs in turn, so that slowly changing noise affects all of them alike.
+pub(super) fn race(
+    jobs: usize,
+    timing: &Timing,
+    sample: &mut Sample,
+) -> Result<Vec<Samples>, DeviceError> {
+    let mut all = vec![Samples::default(); jobs];
+    let mut spent = 0.0;
+    for round in 0..timing.repeats.map_or(RACE_ROUNDS.1, |repeats| repeats.max(1) as usize) {
+        for turn in 0..jobs {
+            // Rotating the order keeps any job from always following the same one.
+            let job =
+                if round % 2 == 0 { (round + turn) % jobs } else { (round + jobs - turn) % jobs };
+            let warmups = if round == 0 { timing.warmup.unwrap_or(1).max(1) } else { 0 };
+            for _ in 0..warmups {
+                sample(job)?;
+            }
+            let time = valid(sample, job)?;
+            all[job].times_ms.push(time);
+            spent += time;
+        }
+        let least = if spent / (((round + 1) * jobs) as f64) < LONG_MS { RACE_ROUNDS.0 } else { 5 };
+        let steady =
+            round + 1 >= 2 * least && all.iter().all(|samples| is_steady(&samples.times_ms));
+        if timing.repeats.is_none() && round + 1 >= least && (spent > RACE_MS || steady) {
+            break;
+        }
+    }
+    Ok(all)
+}
+
+/// Adds rounds to a race that was over so soon that one burst of noise could have covered it all.
+pub(super) fn prolong(all: &mut [Samples], sample: &mut Sample) -> Result<(), DeviceError> {
+    let start = Instant::now();
+    let mut spent: f64 = all.iter().flat_map(|samples| &samples.times_ms).sum();
+    while spent < PROLONGED_MS
+        && start.elapsed() < MOST_PROLONGING
+        && all.first().is_some_and(|samples| samples.times_ms.len() < PROLONGED_ROUNDS)
+    {
+        for (job, samples) in all.iter_mut().enumerate() {
+            let time = valid(sample, job)?;
+            samples.times_ms.push(time);
+            spent += time;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sampled(times: &[f64], slow_ms: Option<f64>) -> Result<Samples, DeviceError> {
+        let mut times = times.iter().cycle();
+        trial(&Timing::default(), 100.0, slow_ms, &mut |_| Ok(*times.next().unwrap()))
+    }
+
+    #[test]
+    fn noise_gets_more_samples() {
+        assert_eq!(sampled(&[1.0], None).unwrap().times_ms.len(), 5);
+        assert_eq!(sampled(&[1.0, 1.3, 1.6], None).unwrap().times_ms.len(), 30);
+    }
+
+    #[test]
+    fn a_clearly_slow_job_is_cut_short_but_one_hiccup_is_forgiven() {
+        assert_eq!(
+            sampled(&[9.0], Some(2.0)).unwrap(),
+            Samples { times_ms: vec![9.0], cut_short: true, processor: None }
+        );
+        assert!(!sampled(&[3.5, 1.0, 1.0, 1.0], Some(2.0)).unwrap().cut_short);
+    }
+
+    #[test]
+    fn nonsense_from_the_timer_is_never_a_sample() {
+        assert!(matches!(sampled(&[0.0], None), Err(DeviceError::Variant(_))));
+        assert_eq!(sampled(&[-1.0, 0.0004], None).unwrap().times_ms, [0.0004; 5]);
+    }
+
+    #[test]
+    fn only_a_short_race_is_prolonged() {
+        for (time, count) in [(0.01, 400), (1.0, 150), (20.0, 18)] {
+            let mut all = race(1, &Timing::default(), &mut |_| Ok(time)).unwrap();
+            prolong(&mut all, &mut |_| Ok(time)).unwrap();
+            assert_eq!(all[0].times_ms.len(), count);
+        }
+    }
+
+    #[test]
+    fn a_race_interleaves() {
+        let mut order = Vec::new();
+        let all = race(3, &Timing::default(), &mut |job| {
+            order.push(job);
+            Ok(1.0 + job as f64)
+        });
+        assert_eq!(all.unwrap()[2].times_ms, [3.0; 18]);
+        assert!(order[6..].chunks(3).all(|round| (0..3).all(|job| round.contains(&job))));
+    }
+}
