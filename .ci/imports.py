@@ -14,7 +14,7 @@ from pathlib import Path
 # The folders of each layered crate, from the top. Folders in one string are on the same layer.
 LAYERS = {
     "src": ["cli", "inspect", "make", "frontend", "targets", "recipe", "results", "input"],
-    "kernels/src": ["registry library", "worker", "backend", "source", "model"],
+    "kernels/src": ["registry library", "worker", "backend", "source", "model", "system fuzz"],
 }
 
 NOT_CODE = re.compile(r"""//[^\n]*|\br(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.DOTALL)
