@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use graphrun_cache::Digest;
 
 use super::files::{SourceFiles, decode, identity, tidy_path};
-use super::scan::{self, Mentions, Spelled};
+use super::scan::{self, IncludeName, Mentions};
 use super::stage::NESTING;
 use crate::model::source::{Source, marked};
 
@@ -139,7 +139,7 @@ impl Gatherer<'_> {
         Ok(index)
     }
 
-    fn resolve(&mut self, includer: usize, spelled: &Spelled) -> Result<Option<usize>> {
+    fn resolve(&mut self, includer: usize, spelled: &IncludeName) -> Result<Option<usize>> {
         // Text that exceeds the system's limits for a path cannot be a file name.
         let is_too_long = spelled.name.split('/').any(|part| part.len() > 255);
         if is_too_long || spelled.name.len() > 1024 || spelled.name.contains('\0') {
@@ -154,7 +154,7 @@ impl Gatherer<'_> {
         Ok(None)
     }
 
-    fn alias(&mut self, includer: usize, spelled: &Spelled) -> Result<()> {
+    fn alias(&mut self, includer: usize, spelled: &IncludeName) -> Result<()> {
         if let Some(index) = self.resolve(includer, spelled)? {
             self.aliases.insert((spelled.quoted.then_some(includer), spelled.name.clone()), index);
         }
@@ -204,8 +204,8 @@ impl Gatherer<'_> {
                 parents.map(PathBuf::from).chain([PathBuf::new()]).collect();
             paths.extend(folders.iter().flat_map(|folder| self.headers_near(includer, folder)));
             for name in paths {
-                self.alias(includer, &Spelled { name: name.clone(), quoted: true })?;
-                self.alias(includer, &Spelled { name, quoted: false })?;
+                self.alias(includer, &IncludeName { name: name.clone(), quoted: true })?;
+                self.alias(includer, &IncludeName { name, quoted: false })?;
             }
         }
         Ok(())

@@ -1,7 +1,8 @@
 //! Finds the files that a C source mentions and the kernels that it defines, without running the
 //! preprocessor.
 //!
-//! Conditions are ignored, so the files are a superset: good for a key, never a reason for an error.
+//! Conditions are ignored, so the scan may find files that the compiler never reads. That is
+//! harmless in a key, but a missing file must never cause an error.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -10,27 +11,28 @@ use regex::bytes::Regex;
 
 /// A file name as a directive spells it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Spelled {
+pub(crate) struct IncludeName {
     pub name: String,
-    /// `"name"` rather than `<name>`.
+    /// Whether the name is written as `"name"` rather than `<name>`.
     pub quoted: bool,
 }
 
+/// Everything in one source file that may name another file.
 #[derive(Debug, Default)]
 pub(crate) struct Mentions {
-    /// Each literal `#include`, with the place of the name and its delimiters.
-    pub includes: Vec<(Spelled, Range<usize>)>,
-    /// Names asked about with `__has_include`.
-    pub probed: Vec<Spelled>,
-    /// Whether a macro gives the name of an include.
+    /// Each literal `#include`, with the byte range of the name and its delimiters.
+    pub includes: Vec<(IncludeName, Range<usize>)>,
+    /// The names that `__has_include` asks about.
+    pub probed: Vec<IncludeName>,
+    /// Whether some include takes its name from a macro.
     pub computes: bool,
     /// Whether a macro stands for `__has_include`, so that any condition may name a file.
     pub wraps_probe: bool,
     /// The text of each `#if` and `#elif`.
     pub conditions: Vec<Vec<u8>>,
     /// The strings and `<names>` in macros.
-    pub in_macros: Vec<Spelled>,
-    /// Whether a macro puts a name together from tokens, and so could spell any.
+    pub in_macros: Vec<IncludeName>,
+    /// Whether a macro builds a name from tokens, and so could produce any name.
     pub assembles: bool,
     /// The runs of tokens in macros that look like a path.
     pub paths: Vec<String>,
@@ -55,13 +57,14 @@ static PATH: LazyLock<Regex> = LazyLock::new(|| regex(r"[\w./\x80-\xff-]+\.[A-Za
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| regex(r#""(?:\\.|[^"\\\n])*"?|\w+|\S"#));
 
 /// A text as the preprocessor sees it: continued lines joined, and comments blanked.
-struct Bare {
+struct Stripped {
     bytes: Vec<u8>,
-    /// Where a line was joined, and how many bytes are gone up to there.
+    /// For each joined line, its position in `bytes` and how many bytes have been removed up to
+    /// there.
     joints: Vec<(usize, usize)>,
 }
 
-impl Bare {
+impl Stripped {
     fn of(text: &str) -> Self {
         let (mut joined, mut joints, mut copied) = (Vec::new(), Vec::new(), 0);
         for splice in SPLICE.find_iter(text.as_bytes()) {
@@ -86,20 +89,21 @@ impl Bare {
     }
 }
 
-fn names_in(text: &[u8]) -> impl Iterator<Item = Spelled> {
+fn names_in(text: &[u8]) -> impl Iterator<Item = IncludeName> {
     NAME.find_iter(text).map(|found| spelled(found.as_bytes()))
 }
 
-fn spelled(delimited: &[u8]) -> Spelled {
+fn spelled(delimited: &[u8]) -> IncludeName {
     let name = String::from_utf8_lossy(&delimited[1..delimited.len() - 1]).into_owned();
-    Spelled { name, quoted: delimited[0] == b'"' }
+    IncludeName { name, quoted: delimited[0] == b'"' }
 }
 
 impl Mentions {
     /// Notes what a macro's text could contribute to a file's name.
     pub fn add_macro(&mut self, text: &[u8]) {
         const PROBE: &[u8] = b"__has_include";
-        // A source may define the word itself, for compilers that lack it.
+        // A source may define `__has_include` itself, for compilers that lack it. So the word does
+        // not count at the start of a definition.
         self.wraps_probe |= text.windows(PROBE.len()).skip(1).any(|word| word == PROBE);
         self.in_macros.extend(names_in(text));
         self.assembles |= ASSEMBLY.is_match(text);
@@ -109,16 +113,16 @@ impl Mentions {
 }
 
 pub(crate) fn scan(text: &str) -> Mentions {
-    let bare = Bare::of(text);
+    let stripped = Stripped::of(text);
     let mut mentions = Mentions::default();
-    for directive in DIRECTIVE.captures_iter(&bare.bytes) {
+    for directive in DIRECTIVE.captures_iter(&stripped.bytes) {
         let Some(rest) = directive.get(2) else { continue };
         match &directive[1] {
             b"include" | b"import" => {
                 match NAME.find(rest.as_bytes()).filter(|name| name.start() == 0) {
                     Some(name) => {
                         let (first, last) = (rest.start(), rest.start() + name.end() - 1);
-                        let place = bare.origin(first)..bare.origin(last) + 1;
+                        let place = stripped.origin(first)..stripped.origin(last) + 1;
                         mentions.includes.push((spelled(name.as_bytes()), place));
                     }
                     None => {
@@ -153,10 +157,10 @@ fn after_probes(text: &[u8]) -> impl Iterator<Item = &str> {
     pieces.filter_map(|piece| Some(piece.trim_start().strip_prefix('(')?.trim_start()))
 }
 
-/// Each kernel that a text defines under a literal name outside `#if 0`, and its line.
+/// The name and line of each kernel that a text defines under a literal name, except under `#if 0`.
 pub(crate) fn kernels(text: &str) -> Vec<(String, usize)> {
-    let bare = Bare::of(text);
-    let code = live_code(&bare.bytes);
+    let stripped = Stripped::of(text);
+    let code = live_code(&stripped.bytes);
     let (mut found, mut depth, mut line, mut counted) = (Vec::new(), 0_usize, 1, 0);
     // A kernel's name is the last word before a parenthesis between its keyword and its body,
     // attributes aside.
@@ -174,7 +178,8 @@ pub(crate) fn kernels(text: &str) -> Vec<(String, usize)> {
             }
             b")" => depth = depth.saturating_sub(1),
             b";" | b"=" if depth == 0 => in_head = false,
-            // Branches of a condition may each open the list of parameters, so depth is no guide.
+            // Each branch of an `#if` may open the parameter list again, so the depth of
+            // parentheses is not checked here.
             b"{" if std::mem::take(&mut in_head) => found.extend(name.take()),
             _ => {}
         }
@@ -183,7 +188,7 @@ pub(crate) fn kernels(text: &str) -> Vec<(String, usize)> {
     let is_word =
         |name: &regex::bytes::Match| matches!(name.as_bytes()[0], b'_' | b'a'..=b'z' | b'A'..=b'Z');
     let with_line = |name: regex::bytes::Match| {
-        let start = bare.origin(name.start());
+        let start = stripped.origin(name.start());
         line += text.as_bytes()[counted..start].iter().filter(|byte| **byte == b'\n').count();
         counted = start;
         (String::from_utf8_lossy(name.as_bytes()).into_owned(), line)
@@ -191,12 +196,12 @@ pub(crate) fn kernels(text: &str) -> Vec<(String, usize)> {
     found.into_iter().filter(is_word).map(with_line).collect()
 }
 
-/// The text with its directives, and whatever is under `#if 0`, blanked.
-fn live_code(bare: &[u8]) -> Vec<u8> {
-    let mut code = bare.to_vec();
-    // Where a dead part began, and how many conditions are open inside it.
+/// Replaces directives, and whatever is under `#if 0`, with spaces.
+fn live_code(stripped: &[u8]) -> Vec<u8> {
+    let mut code = stripped.to_vec();
+    // Where the current `#if 0` began, and how many conditions are open inside it.
     let mut dead: Option<(usize, usize)> = None;
-    for directive in DIRECTIVE.captures_iter(bare) {
+    for directive in DIRECTIVE.captures_iter(stripped) {
         let whole = directive.get_match().range();
         code[whole.clone()].fill(b' ');
         if let Some((start, open)) = &mut dead {
@@ -239,7 +244,7 @@ mod tests {
     fn computed_includes_are_noticed() {
         let mentions = scan("#define H \"a.h\"\n#define J(a, b) a##b\n#include H\n");
         assert!(mentions.computes && !mentions.assembles);
-        assert_eq!(mentions.in_macros, [Spelled { name: "a.h".into(), quoted: true }]);
+        assert_eq!(mentions.in_macros, [IncludeName { name: "a.h".into(), quoted: true }]);
         assert!(scan("#define S(x) #x").assembles);
         assert_eq!(scan("#if A < 2 && __has_include(<b.h>)").probed[0].name, "b.h");
         assert!(!scan("#if defined(__has_include)").computes);
