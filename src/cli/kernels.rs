@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use graphrun_graph::Facts;
-use graphrun_kernels::{Index, Offer, tidy_path};
+use graphrun_kernels::{Definition, Index, tidy_path};
 use serde_json::json;
 
 use super::make::Selection;
@@ -54,15 +54,15 @@ impl Kernels {
         let wanted =
             || index.all().filter(|(name, _)| name.contains(self.filter.as_deref().unwrap_or("")));
         let offers = wanted().flat_map(|(name, all)| all.iter().map(move |offer| (name, offer)));
-        let file = |offer: &Offer| tidy_path(&offer.file).to_string_lossy().into_owned();
+        let file = |offer: &Definition| tidy_path(&offer.file).to_string_lossy().into_owned();
         let clashes: Vec<_> =
             wanted().filter_map(|(name, _)| Some(index.find(name).err()?.to_string())).collect();
         if json {
-            let object = |(name, offer): (_, &Offer)| json!({ "name": name, "file": file(offer), "line": offer.line, "bundled": offer.is_bundled() });
+            let object = |(name, offer): (_, &Definition)| json!({ "name": name, "file": file(offer), "line": offer.line, "bundled": offer.is_bundled() });
             let kernels = Vec::from_iter(offers.map(object));
             say_json(&json!({ "ok": clashes.is_empty(), "kernels": kernels, "clashes": clashes }))?;
         } else {
-            let row = |(name, offer): (&str, &Offer)| {
+            let row = |(name, offer): (&str, &Definition)| {
                 vec![name.into(), format!("{}:{}", file(offer), offer.line)]
             };
             let rows = Vec::from_iter(offers.map(row));

@@ -13,13 +13,16 @@ use crate::input::values::Values;
 /// The properties of a device that expressions can use, without the prefix `device.`.
 pub fn device_values(device: &Device) -> Values {
     let number = |number: u64| Value::Int(number.try_into().unwrap_or(i64::MAX));
-    let values = [
+    let identity = [
         ("name", device.name.as_str().into()),
         ("type", device.kind.name().into()),
         ("vendor", device.vendor.as_str().into()),
         ("platform", device.platform.as_str().into()),
         ("driver", device.driver.as_str().into()),
-        ("opencl_c", number(device.opencl_c.into())),
+    ];
+    let properties =
+        device.properties.iter().map(|(name, value)| (&**name, number((*value).into())));
+    let abilities = [
         ("fp16", device.has_extension("cl_khr_fp16").into()),
         ("fp64", device.has_extension("cl_khr_fp64").into()),
         (
@@ -40,7 +43,8 @@ pub fn device_values(device: &Device) -> Values {
         ("cache_size", number(device.cache_size)),
         ("vector_width", number(device.vector_width.into())),
     ];
-    values.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    let values = identity.into_iter().chain(properties).chain(abilities);
+    values.map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
 /// The values of the names that a formula may use.

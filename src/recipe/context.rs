@@ -8,7 +8,7 @@ use anyhow::Result;
 use graphrun_cache::{Digest, Store};
 use graphrun_graph::{Node, Outcome, Policy, Scope};
 use graphrun_kernels::worker::Pool;
-use graphrun_kernels::{Packs, Quiet};
+use graphrun_kernels::{Packs, TimingLock};
 
 use crate::input::choices::Choices;
 use crate::recipe::devices::Devices;
@@ -76,8 +76,8 @@ impl Context<'_> {
     }
 
     /// To be held during heavy work on the host. Never hold two: a timing may queue between them.
-    pub fn busy(&self) -> Result<Option<Quiet>> {
-        self.run.measures.then(Quiet::busy_host).transpose()
+    pub fn busy(&self) -> Result<Option<TimingLock>> {
+        self.run.measures.then(TimingLock::shared_host).transpose()
     }
 
     /// Does a part of a node's work, under this name in the trace.

@@ -9,7 +9,7 @@ use std::time::Instant;
 use anyhow::{Result, anyhow};
 use graphrun_cache::{Digest, Record};
 use graphrun_graph::{Key, Kind, Node, Outcome};
-use graphrun_kernels::{Device, Quiet};
+use graphrun_kernels::{Device, TimingLock};
 use serde::{Deserialize, Serialize};
 
 use super::environment::Environment;
@@ -172,7 +172,7 @@ impl<'a> Stage<'a> {
             copied.iter().map(|path| site.real.join(path)).chain([main.clone()]).collect();
         let watch = Watch::start(&watched);
         let locks = match (self.kind, self.device) {
-            (Kind::Run, device) => Quiet::whole_machine(device)?,
+            (Kind::Run, device) => TimingLock::whole_machine(device)?,
             _ => Vec::from_iter(cx.busy()?),
         };
         let start = Instant::now();

@@ -9,8 +9,8 @@ use graphrun_cache::Digest;
 use graphrun_kernels::library::{Gemm, Operand, Operation, Params, Plan, SOURCES, Strides};
 use graphrun_kernels::worker::{Launcher, Pool, Worker};
 use graphrun_kernels::{
-    Access, Buffer, Device, Element, Expectation, Fault, Job, Layout, Program, Source, SourceFiles,
-    Status, Tolerance, Trouble,
+    Access, Buffer, Device, DeviceError, Element, Expectation, Fault, Job, Layout, Program, Source,
+    SourceFiles, Status, Tolerance,
 };
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
@@ -197,7 +197,7 @@ fn run(
     gemm: &Gemm,
     plan: Plan,
     random: &mut Random,
-) -> Result<Option<String>, Trouble> {
+) -> Result<Option<String>, DeviceError> {
     let mut hold = |element: Element, bytes: &[u8]| {
         let name = Digest::of_value(&(element, bytes));
         worker.hold(name, element, bytes).map(|()| name)
@@ -220,5 +220,5 @@ fn run(
     worker.launch(&Job { program, buffers, launches: plan.launches, timeout: 60.0 })?;
     let tolerance = Tolerance::Close { atol: 0.0, rtol: 0.0 };
     let expectation = Expectation { buffer: "d".into(), reference, step: 1, tolerance, listed: 4 };
-    Ok(worker.judge(&expectation)?.mismatch)
+    Ok(worker.compare(&expectation)?.mismatch)
 }

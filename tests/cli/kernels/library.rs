@@ -101,7 +101,7 @@ impl Rig {
             data.iter()
                 .try_for_each(|(name, element, bytes)| worker.hold(*name, *element, bytes))?;
             let unwritten = worker.launch(&job)?.unwritten.pop().map(|(_, sentence)| sentence);
-            Ok(worker.judge(&expectation)?.mismatch.or(unwritten))
+            Ok(worker.compare(&expectation)?.mismatch.or(unwritten))
         });
         let wrong = outcome.unwrap().unwrap_or_else(|fault| Some(fault.to_string()));
         wrong.map_or(Ok(()), |log| Err(format!("{}, {params:?}: {log}", operation.describe())))

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Device, Source, WithLibrary};
+use graphrun_kernels::{Device, Source, WithBundled};
 use graphrun_tune::Parameter;
 use parking_lot::Mutex;
 
@@ -23,7 +23,7 @@ impl DeclaredKernel {
             KernelSource::Registry(folders, place) => {
                 let names = self.launches.iter().map(|launch| launch.entry.as_str());
                 let (file, include) = folders.program(files, names, place)?;
-                self.common.gather(files, &file, params, &include, &WithLibrary(Some(files)))
+                self.common.gather(files, &file, params, &include, &WithBundled(Some(files)))
             }
         }
     }

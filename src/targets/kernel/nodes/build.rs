@@ -7,7 +7,9 @@ use graphrun_cache::Digest;
 use graphrun_graph::{Node, recall};
 pub use graphrun_kernels::build_node as node;
 use graphrun_kernels::worker::{Lease, Worker};
-use graphrun_kernels::{Compilation, Compiled, Device, Fault, Packs, Program, Signature, Trouble};
+use graphrun_kernels::{
+    Compilation, Compiled, Device, DeviceError, Fault, Packs, Program, Signature,
+};
 use parking_lot::Mutex;
 
 use crate::recipe::context::Context;
@@ -80,7 +82,7 @@ impl<'a> BuiltProgram<'a> {
     }
 
     /// Makes sure that a worker holds the program.
-    pub fn install(&self, worker: &mut Worker) -> Result<(), Trouble> {
+    pub fn install(&self, worker: &mut Worker) -> Result<(), DeviceError> {
         if !self.load(worker)? {
             worker.build(self.name(), self.program)?;
         }
@@ -88,7 +90,7 @@ impl<'a> BuiltProgram<'a> {
     }
 
     /// Stores the better binary that a driver may have after the first launch.
-    pub fn refine(&self, worker: &mut Worker) -> Result<(), Trouble> {
+    pub fn refine(&self, worker: &mut Worker) -> Result<(), DeviceError> {
         if let Some(binary) = worker.refine(self.name())? {
             let mut compiled = self.compiled.lock();
             compiled.binary = self.cx.store().put_blob(&binary.to_bytes())?;
@@ -97,7 +99,7 @@ impl<'a> BuiltProgram<'a> {
         Ok(())
     }
 
-    fn load(&self, worker: &mut Worker) -> Result<bool, Trouble> {
+    fn load(&self, worker: &mut Worker) -> Result<bool, DeviceError> {
         if worker.holds(self.name()) {
             return Ok(true);
         }

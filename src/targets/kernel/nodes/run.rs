@@ -4,7 +4,7 @@ use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::worker::{Launched, Lease, Samples, Worker};
-use graphrun_kernels::{Argument, Device, Fault, Job, Timing, Trouble};
+use graphrun_kernels::{Argument, Device, DeviceError, Fault, Job, Timing};
 use serde::{Deserialize, Serialize};
 
 use super::build::{self, BuiltProgram};
@@ -173,7 +173,7 @@ impl<'a> Runnable<'a> {
         Ok((node.digest(), ran))
     }
 
-    fn execute(&self, worker: &mut Worker, purpose: RunPurpose) -> Result<RunOutput, Trouble> {
+    fn execute(&self, worker: &mut Worker, purpose: RunPurpose) -> Result<RunOutput, DeviceError> {
         let Launched { printed, unwritten } = self.launch(worker)?;
         let mut ran = RunOutput { printed, unwritten, ..RunOutput::default() };
         if !matches!(purpose, RunPurpose::Trial { .. }) {
@@ -195,28 +195,30 @@ impl<'a> Runnable<'a> {
         }
         ran.samples = match purpose {
             RunPurpose::Trial { timing, slow_ms } => {
-                self.cx.phase("time", || worker.time(timing, slow_ms))?
+                self.cx.phase("time", || worker.time(timing, slow_ms))?.samples
             }
             RunPurpose::Outputs => Samples::default(),
-            RunPurpose::Both(timing) => self
-                .cx
-                .phase("time", || worker.race(std::slice::from_ref(&self.job), timing))?
-                .pop()
-                .unwrap_or_default(),
+            RunPurpose::Both(timing) => {
+                self.cx
+                    .phase("time", || worker.race(std::slice::from_ref(&self.job), timing))?
+                    .pop()
+                    .unwrap_or_default()
+                    .samples
+            }
         };
         self.cx.phase("store the binary", || self.build.refine(worker))?;
         Ok(ran)
     }
 
     /// Runs it once on fresh inputs, in a worker that drops whatever else it held.
-    pub fn launch(&self, worker: &mut Worker) -> Result<Launched, Trouble> {
+    pub fn launch(&self, worker: &mut Worker) -> Result<Launched, DeviceError> {
         worker.keep_only(self.work.data_names().chain([self.job.program]).collect())?;
         self.install(worker)?;
         self.cx.phase("launch", || worker.launch(&self.job))
     }
 
     /// Gives a worker the program and the inputs.
-    pub fn install(&self, worker: &mut Worker) -> Result<(), Trouble> {
+    pub fn install(&self, worker: &mut Worker) -> Result<(), DeviceError> {
         self.build.install(worker)?;
         self.work
             .buffers
@@ -225,7 +227,7 @@ impl<'a> Runnable<'a> {
             .try_for_each(|data| self.send(worker, data))
     }
 
-    pub fn send(&self, worker: &mut Worker, data: &Data) -> Result<(), Trouble> {
+    pub fn send(&self, worker: &mut Worker, data: &Data) -> Result<(), DeviceError> {
         if !worker.holds(data.id()) {
             let array = data.load(self.cx)?;
             self.cx.phase("send data", || worker.hold(data.id(), array.element, &array.bytes))?;

@@ -5,7 +5,7 @@ use anyhow::{Context as _, Result};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::worker::Lease;
-use graphrun_kernels::{Fault, Status, Tolerance, Verdict};
+use graphrun_kernels::{Comparison, Fault, Status, Tolerance};
 use serde::{Deserialize, Serialize};
 
 use super::run::{RunOutput, Runnable};
@@ -13,11 +13,11 @@ use crate::input::array::Array;
 use crate::targets::kernel::model::Check;
 
 #[derive(Serialize, Deserialize)]
-struct ValidationOutcome(Result<Verdict, Fault>);
+struct ValidationOutcome(Result<Comparison, Fault>);
 
 impl Outcome for ValidationOutcome {
     fn failed(&self) -> bool {
-        !self.0.as_ref().is_ok_and(|verdict| verdict.mismatch.is_none())
+        !self.0.as_ref().is_ok_and(|comparison| comparison.mismatch.is_none())
     }
 }
 
@@ -49,18 +49,19 @@ pub fn validate(
         };
         let node =
             Node::new(format!("{name}{} of {}", check.buffer, runnable.name), key).after([run]);
-        let ValidationOutcome(verdict) = runnable.cx.demand(&node, || match stored {
+        let ValidationOutcome(comparison) = runnable.cx.demand(&node, || match stored {
             Some(blob) => judge_file(runnable, check, blob),
             None => judge_in_worker(runnable, lease, check),
         })?;
-        let verdict = match verdict {
-            Ok(verdict) => verdict,
+        let comparison = match comparison {
+            Ok(comparison) => comparison,
             Err(fault) => return Ok(CheckResults { fault: Some(fault), ..results }),
         };
-        results.checked += verdict.checked;
-        results.worst_error = Some(results.worst_error.unwrap_or(0.0).max(verdict.worst_error));
+        results.checked += comparison.checked;
+        results.worst_error = Some(results.worst_error.unwrap_or(0.0).max(comparison.worst_error));
         let unwritten = ran.unwritten.iter().filter(|(buffer, _)| *buffer == check.buffer);
-        complaints.extend(unwritten.map(|(_, sentence)| sentence.clone()).chain(verdict.mismatch));
+        complaints
+            .extend(unwritten.map(|(_, sentence)| sentence.clone()).chain(comparison.mismatch));
     }
     results.worst_error = results.worst_error.filter(|error| error.is_finite());
     results.fault =
@@ -87,7 +88,7 @@ fn judge_file(runnable: &Runnable, check: &Check, blob: Digest) -> Result<Valida
     let output = Array::decode(
         cx.store().blob(blob).context("an output has vanished from the store; run again")?,
     )?;
-    Ok(ValidationOutcome(Ok(check.expectation().judge(
+    Ok(ValidationOutcome(Ok(check.expectation().compare(
         &output.shape,
         output.values(),
         reference.values(),
@@ -101,12 +102,12 @@ fn judge_in_worker(
     check: &Check,
 ) -> Result<ValidationOutcome> {
     runnable.build.prove(lease)?;
-    let verdict = lease.attempt(|worker| {
+    let comparison = lease.attempt(|worker| {
         if !worker.has_launched(&runnable.job) {
             runnable.launch(worker)?;
         }
         runnable.send(worker, &check.reference)?;
-        worker.judge(&check.expectation())
+        worker.compare(&check.expectation())
     });
-    verdict.map(ValidationOutcome)
+    comparison.map(ValidationOutcome)
 }

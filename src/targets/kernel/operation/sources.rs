@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{BUNDLED, Source, WithLibrary};
+use graphrun_kernels::{BUNDLED, Source, WithBundled};
 use parking_lot::Mutex;
 
 /// A bundled file with its headers.
@@ -13,7 +13,7 @@ pub fn bundled(name: &'static str) -> Result<Arc<Source>> {
     static GATHERED: Mutex<BTreeMap<&str, Arc<Source>>> = Mutex::new(BTreeMap::new());
     let mut gathered = GATHERED.lock();
     let gather = || {
-        Source::gather(&Path::new(BUNDLED).join(name), &[], &[], &WithLibrary(None)).map(Arc::new)
+        Source::gather(&Path::new(BUNDLED).join(name), &[], &[], &WithBundled(None)).map(Arc::new)
     };
     let source = gathered.get(name).cloned().map_or_else(gather, Ok)?;
     Ok(Arc::clone(gathered.entry(name).or_insert(source)))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{BUNDLED, Device, Tolerance, WithLibrary};
+use graphrun_kernels::{BUNDLED, Device, Tolerance, WithBundled};
 use graphrun_tune::{Space, Value};
 
 use super::variables::InputArrays;
@@ -124,7 +124,7 @@ impl Workload for LibraryKernel {
                 source,
                 &[],
                 &[BUNDLED.into()],
-                &WithLibrary(Some(&cx.files)),
+                &WithBundled(Some(&cx.files)),
             )
         };
         let source = self.source.as_ref().map(gather).transpose()?;

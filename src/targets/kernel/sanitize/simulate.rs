@@ -9,8 +9,8 @@ use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::worker::{Launcher, Worker};
 use graphrun_kernels::{
-    Access, Argument, Buffer, Device, Element, Fault, Job, Launch, Layout, Program, Source, Status,
-    Trouble,
+    Access, Argument, Buffer, Device, DeviceError, Element, Fault, Job, Launch, Layout, Program,
+    Source, Status,
 };
 use serde::{Deserialize, Serialize};
 
@@ -54,7 +54,7 @@ impl Simulator {
             refusal("--sanitize needs Oclgrind on the PATH: `apt install oclgrind` on Debian and Ubuntu")
         })?;
         let devices = Worker::start(&launcher(&program, &[])?)?.inventory()?.devices;
-        let itself = devices.into_iter().find(Device::is_simulator).ok_or_else(|| {
+        let itself = devices.into_iter().find(|device| device.is_simulator).ok_or_else(|| {
             refusal(format!(
                 "{} offers no device; is liboclgrind-rt.so missing?",
                 program.display()
@@ -140,7 +140,8 @@ impl Simulator {
             worker.launch(job)
         };
         let trouble = launch().err();
-        let last_words = if trouble.is_some() { worker.last_words() } else { String::new() };
+        let last_words =
+            if trouble.is_some() { worker.stop_and_read_stderr() } else { String::new() };
         let text = fs::read(&path).context("Oclgrind wrote no log")?;
         let text = String::from_utf8_lossy(&text);
         let fault = match (log::fatal(&text).or_else(|| log::fatal(&last_words)), trouble) {
@@ -148,8 +149,8 @@ impl Simulator {
                 Some(Fault::new(Status::Launch, format!("Oclgrind cannot simulate it: {cause}")))
             }
             (None, None) => None,
-            (None, Some(Trouble::Variant(fault))) => Some(fault),
-            (None, Some(Trouble::Crashed(log))) => Some(Fault::new(Status::Crash, log)),
+            (None, Some(DeviceError::Variant(fault))) => Some(fault),
+            (None, Some(DeviceError::Crashed(log))) => Some(Fault::new(Status::Crash, log)),
             (None, Some(trouble)) => return Err(trouble.into()),
         };
         Ok(Simulation { findings: log::findings(&text, &job.buffers, first), fault })
@@ -167,7 +168,7 @@ fn launcher(oclgrind: &Path, options: &[String]) -> Result<Launcher> {
 }
 
 /// The number that the next buffer will get. A program's constants take the first ones.
-fn next_buffer(worker: &mut Worker) -> Result<u64, Trouble> {
+fn next_buffer(worker: &mut Worker) -> Result<u64, DeviceError> {
     let text = "__kernel void address(__global ulong *out) { *out = (ulong)out; }";
     let (name, source) = (Digest::of(text), Arc::new(Source::of_text("address.cl", text)));
     worker.build(name, &Program { source, options: Vec::new(), defines: Vec::new() })?;

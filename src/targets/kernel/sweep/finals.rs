@@ -225,11 +225,11 @@ impl Sweep<'_> {
                 })
             };
             let samples = match time(&all)? {
-                Ok(samples) => samples.into_iter().map(Ok).collect(),
+                Ok(all) => all.into_iter().map(|timed| Ok(timed.samples)).collect(),
                 // Only apart can the one at fault be told.
                 Err(_) => all
                     .chunks(1)
-                    .map(|one| Ok(time(one)?.map(|mut samples| samples.pop().unwrap_or_default())))
+                    .map(|one| Ok(time(one)?.map(|mut all| all.pop().unwrap_or_default().samples)))
                     .collect::<Result<Vec<_>>>()?,
             };
             Ok(RaceOutcome(distinct.keys().copied().zip(samples).collect()))
