@@ -20,8 +20,6 @@ mod input;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
-    cli::Cli::parse().run().into()
+    cli::run().into()
 }

@@ -5,7 +5,7 @@ use bytesize::ByteSize;
 use graphrun_cache::Store;
 use serde_json::{Value, json};
 
-use crate::cli::output::{say, say_json};
+use super::output::{say, say_json};
 use crate::input::error::Exit;
 use crate::recipe::terminal::tell;
 use crate::results::text::{counted, table};
@@ -13,13 +13,13 @@ use crate::results::text::{counted, table};
 /// Inspects, checks or shrinks the store
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun cache gc --max-size 2GB")]
-pub struct Cache {
+pub struct CacheArgs {
     #[command(subcommand)]
-    action: Action,
+    action: CacheAction,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum CacheAction {
     /// Counts what the store holds
     #[command(after_help = "Example:\n  graphrun cache stats --json")]
     Stats,
@@ -36,19 +36,19 @@ enum Action {
 }
 
 /// What an action found, for programs and for people.
-struct Answer {
+struct ActionOutput {
     ok: bool,
     json: Value,
     text: String,
 }
 
-impl Cache {
+impl CacheArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         let store = Store::from_env(false)?;
         let mut answer = match self.action {
-            Action::Stats => stats(&store),
-            Action::Verify => verify(&store),
-            Action::Gc { max_size } => collect(&store, max_size),
+            CacheAction::Stats => stats(&store),
+            CacheAction::Verify => verify(&store),
+            CacheAction::Gc { max_size } => collect(&store, max_size),
         }?;
         store.take_warnings().iter().for_each(|warning| tell(format!("warning: {warning}")));
         if json {
@@ -61,7 +61,7 @@ impl Cache {
     }
 }
 
-fn stats(store: &Store) -> Result<Answer> {
+fn stats(store: &Store) -> Result<ActionOutput> {
     let (stats, folder) = (store.stats(), store.folder().display().to_string());
     let mut lines = vec![format!(
         "{folder}: {} and {}, {} of at most {}",
@@ -82,10 +82,10 @@ fn stats(store: &Store) -> Result<Answer> {
     let mut json = serde_json::to_value(stats)?;
     json["folder"] = folder.into();
     json["shared"] = json!(store.shared_cache());
-    Ok(Answer { ok: true, json, text: lines.join("\n") })
+    Ok(ActionOutput { ok: true, json, text: lines.join("\n") })
 }
 
-fn verify(store: &Store) -> Result<Answer> {
+fn verify(store: &Store) -> Result<ActionOutput> {
     let verified = store.verify()?;
     let mut lines = Vec::from_iter(verified.damaged.iter().map(|damage| {
         let fate = if damage.mended { "mended" } else { "it cannot be removed" };
@@ -99,10 +99,10 @@ fn verify(store: &Store) -> Result<Answer> {
     };
     let (records, blobs) = (counted(verified.records, "record"), counted(verified.blobs, "blob"));
     lines.push(format!("{records} and {blobs} are sound; {outcome}"));
-    Ok(Answer { ok: remaining == 0, json: serde_json::to_value(verified)?, text: lines.join("\n") })
+    Ok(ActionOutput { ok: remaining == 0, json: serde_json::to_value(verified)?, text: lines.join("\n") })
 }
 
-fn collect(store: &Store, max_size: Option<ByteSize>) -> Result<Answer> {
+fn collect(store: &Store, max_size: Option<ByteSize>) -> Result<ActionOutput> {
     let collected = store.collect(max_size.map(|size| size.as_u64()))?;
     let mut text = format!(
         "removed {} and {}, freeing {}; the store has {}",
@@ -114,5 +114,5 @@ fn collect(store: &Store, max_size: Option<ByteSize>) -> Result<Answer> {
     if collected.bytes_in_use > 0 {
         text += &format!(", of which runs in progress use {}", ByteSize(collected.bytes_in_use));
     }
-    Ok(Answer { ok: true, json: serde_json::to_value(collected)?, text })
+    Ok(ActionOutput { ok: true, json: serde_json::to_value(collected)?, text })
 }

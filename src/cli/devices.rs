@@ -6,27 +6,27 @@ use graphrun_kernels::Device;
 use graphrun_kernels::worker::Worker;
 use serde_json::json;
 
-use crate::cli::output::{say, say_json};
+use super::output::{say, say_json};
 use crate::input::error::Exit;
 use crate::input::formula::device_values;
-use crate::recipe::executor::Executor;
+use super::executor::ExecutorArgs;
 use crate::results::text::table;
 
 /// Lists the OpenCL devices, and marks the one that `make` would use
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun devices --json")]
-pub struct Devices {
+pub struct DevicesArgs {
     /// The device to mark: gpu, cpu, an index or part of a name
     #[arg(long, env = "GRAPHRUN_DEVICE", value_name = "SELECTOR")]
     device: Option<String>,
 
     #[command(flatten)]
-    executor: Executor,
+    executor: ExecutorArgs,
 }
 
-impl Devices {
+impl DevicesArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
-        let devices = Worker::start(&self.executor.launcher()?)?.inventory()?.devices;
+        let devices = Worker::start(&self.executor.resolve()?.launcher()?)?.inventory()?.devices;
         let chosen = Device::select(
             &devices,
             self.device.as_deref().filter(|selector| !selector.is_empty()),

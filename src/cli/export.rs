@@ -6,7 +6,7 @@ use anyhow::Result;
 use graphrun_graph::Facts;
 use graphrun_tune::Space;
 
-use super::make::Selection;
+use super::selection::Selection;
 use crate::input::error::{Exit, refusal};
 use crate::recipe::files::Files;
 use crate::recipe::target::Plan;
@@ -15,12 +15,12 @@ use crate::targets::kernel::csv;
 /// Lists the configurations that meet a space's constraints, as CSV, with no device
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun export tuning.json > space.csv")]
-pub struct Export {
+pub struct ExportArgs {
     #[command(flatten)]
     selection: Selection,
 }
 
-impl Export {
+impl ExportArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         let (project, wanted) = self.selection.load()?;
         let (facts, mut plan) = (Facts::default(), Plan::default());

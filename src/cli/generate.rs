@@ -1,14 +1,12 @@
 //! `graphrun generate`: files for shells, `man` and editors, from the definitions themselves.
 
 use anyhow::Result;
-use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 use serde_json::json;
 
-use super::Cli;
-use crate::cli::output::{say, say_json};
+use super::output::{say, say_json};
 use crate::input::error::Exit;
 
 /// Prints shell completions, the man page, or the manifest's JSON Schema
@@ -16,12 +14,12 @@ use crate::input::error::Exit;
 #[command(
     after_help = "Examples:\n  graphrun generate bash > ~/.local/share/bash-completion/completions/graphrun\n  graphrun generate man | man -l -\n  graphrun generate schema > graphrun.schema.json"
 )]
-pub struct Generate {
-    what: What,
+pub struct GenerateArgs {
+    what: GeneratedFile,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum What {
+enum GeneratedFile {
     Bash,
     Zsh,
     Fish,
@@ -29,22 +27,23 @@ enum What {
     Schema,
 }
 
-impl Generate {
-    pub fn run(&self, json: bool) -> Result<Exit> {
+impl GenerateArgs {
+    /// `cli` is the definition of the whole command line.
+    pub fn run(&self, mut cli: clap::Command, json: bool) -> Result<Exit> {
         let mut text = Vec::new();
         let mut complete =
-            |shell| clap_complete::generate(shell, &mut Cli::command(), "graphrun", &mut text);
+            |shell| clap_complete::generate(shell, &mut cli, "graphrun", &mut text);
         match self.what {
-            What::Bash => complete(Shell::Bash),
-            What::Zsh => complete(Shell::Zsh),
-            What::Fish => complete(Shell::Fish),
-            What::Man => man_page(&mut text)?,
-            What::Schema => {
+            GeneratedFile::Bash => complete(Shell::Bash),
+            GeneratedFile::Zsh => complete(Shell::Zsh),
+            GeneratedFile::Fish => complete(Shell::Fish),
+            GeneratedFile::Man => man_page(cli, &mut text)?,
+            GeneratedFile::Schema => {
                 serde_json::to_writer_pretty(&mut text, &crate::frontend::manifest::json_schema())?
             }
         }
         let text = String::from_utf8(text)?;
-        match json && !matches!(self.what, What::Schema) {
+        match json && !matches!(self.what, GeneratedFile::Schema) {
             true => say_json(&json!({ "text": text }))?,
             false => say(text.trim_end()),
         }
@@ -53,8 +52,8 @@ impl Generate {
 }
 
 /// One page for all commands, each under its own heading.
-fn man_page(page: &mut Vec<u8>) -> Result<()> {
-    let mut cli = Cli::command().disable_help_subcommand(true);
+fn man_page(cli: clap::Command, page: &mut Vec<u8>) -> Result<()> {
+    let mut cli = cli.disable_help_subcommand(true);
     cli.build();
     let man = Man::new(cli.clone());
     for section in [
@@ -85,29 +84,3 @@ fn man_page(page: &mut Vec<u8>) -> Result<()> {
     Ok(())
 }
 
-#[cfg(test)]
-mod tests {
-    use clap::Parser;
-
-    use super::*;
-
-    #[test]
-    fn every_command_has_an_example_that_parses() {
-        let mut open = vec![Cli::command()];
-        while let Some(command) = open.pop() {
-            open.extend(
-                command.get_subcommands().filter(|command| !command.is_hide_set()).cloned(),
-            );
-            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-            let examples: Vec<_> = help
-                .split(['\n', '&', '|', '>'])
-                .map(str::trim)
-                .filter(|line| line.starts_with("graphrun "))
-                .collect();
-            assert!(!examples.is_empty(), "{} has no example", command.get_name());
-            for example in examples {
-                assert!(Cli::try_parse_from(shlex::split(example).unwrap()).is_ok(), "{example}");
-            }
-        }
-    }
-}

@@ -9,14 +9,14 @@ use petgraph::graph::DiGraph;
 use petgraph::visit::EdgeRef;
 use serde_json::json;
 
-use super::make::Selection;
-use crate::cli::output::{say, say_json};
+use super::selection::Selection;
+use super::output::{say, say_json};
 use crate::input::error::Exit;
 
 /// Prints the graph of targets in Graphviz's DOT language
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun graph --nodes | dot -Tsvg > graph.svg")]
-pub struct Graph {
+pub struct GraphArgs {
     /// Draws each target's nodes too, as far as they are known without running any
     #[arg(long)]
     nodes: bool,
@@ -25,17 +25,17 @@ pub struct Graph {
     selection: Selection,
 }
 
-struct Shape {
+struct DrawnNode {
     label: String,
     kind: &'static str,
     state: Option<State>,
 }
 
-impl Graph {
+impl GraphArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         let graph = self.draw()?;
         if json {
-            let nodes: Vec<_> = graph.node_weights().map(|Shape { label, kind, state }| json!({ "name": label, "kind": kind, "state": state })).collect();
+            let nodes: Vec<_> = graph.node_weights().map(|DrawnNode { label, kind, state }| json!({ "name": label, "kind": kind, "state": state })).collect();
             let edges: Vec<_> = graph
                 .edge_references()
                 .map(|edge| [edge.source().index(), edge.target().index()])
@@ -44,9 +44,9 @@ impl Graph {
         }
         let labelled = graph.map(|_, shape| format!("{}\n{}", shape.kind, shape.label), |_, ()| "");
         let style = |_, (index, _)| match graph[index] {
-            Shape { state: None, .. } => "shape = folder".into(),
-            Shape { state: Some(State::WouldRun), .. } => "shape = box, style = dashed".into(),
-            Shape { .. } => "shape = box".to_owned(),
+            DrawnNode { state: None, .. } => "shape = folder".into(),
+            DrawnNode { state: Some(State::WouldRun), .. } => "shape = box, style = dashed".into(),
+            DrawnNode { .. } => "shape = box".to_owned(),
         };
         say(Dot::with_attr_getters(
             &labelled,
@@ -59,13 +59,13 @@ impl Graph {
         Ok(Exit::Done)
     }
 
-    fn draw(&self) -> Result<DiGraph<Shape, ()>> {
+    fn draw(&self) -> Result<DiGraph<DrawnNode, ()>> {
         let (project, wanted) = self.selection.load()?;
         let targets = || wanted.iter().map(|&index| &project.targets[index]);
         let mut graph = DiGraph::new();
         let mut folders = HashMap::new();
         for target in targets() {
-            let shape = Shape {
+            let shape = DrawnNode {
                 label: format!("results/{}", target.name),
                 kind: target.recipe.kind(),
                 state: None,
@@ -86,7 +86,7 @@ impl Graph {
                 continue;
             };
             let inner = history.graph();
-            let shapes = inner.node_weights().map(|visit| Shape {
+            let shapes = inner.node_weights().map(|visit| DrawnNode {
                 label: visit.name.clone(),
                 kind: visit.kind.name(),
                 state: Some(visit.state),

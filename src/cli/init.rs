@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 
-use crate::cli::output::{say, say_json};
+use super::output::{say, say_json};
 use crate::input::error::Exit;
 
 const FILES: [(&str, &str); 2] = [
@@ -17,13 +17,13 @@ const FILES: [(&str, &str); 2] = [
 /// Writes a small working project
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun init demo && graphrun make -C demo")]
-pub struct Init {
+pub struct InitArgs {
     /// Where to write it
     #[arg(default_value = ".", value_name = "DIR")]
     destination: PathBuf,
 }
 
-impl Init {
+impl InitArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         let folder = &self.destination;
         let names = FILES.map(|(name, _)| name);

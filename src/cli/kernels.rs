@@ -5,11 +5,11 @@ use graphrun_graph::Facts;
 use graphrun_kernels::{Definition, Index, tidy_path};
 use serde_json::json;
 
-use super::make::Selection;
-use crate::cli::output::{say, say_json};
+use super::selection::Selection;
+use super::output::{say, say_json};
 use crate::frontend::manifest;
 use crate::input::error::Exit;
-use crate::make::{Aside, Request};
+use crate::make::{ReadOnlySession, MakeRequest};
 use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;
 use crate::recipe::terminal::tell;
@@ -19,7 +19,7 @@ use crate::targets::kernel::declared::RegistryFolders;
 /// Lists the kernels that a target can use by name, fetching their folders if need be
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun kernels gemm")]
-pub struct Kernels {
+pub struct KernelsArgs {
     /// Lists only the names that contain this
     #[arg(value_name = "TEXT")]
     filter: Option<String>,
@@ -29,7 +29,7 @@ pub struct Kernels {
     offline: bool,
 }
 
-impl Kernels {
+impl KernelsArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         let facts = Facts::default();
         let files = Files::new(&facts);
@@ -41,12 +41,12 @@ impl Kernels {
         if needs.is_empty() {
             return self.list(library.index(&files)?, json);
         }
-        let request = Request { offline: self.offline, ..Selection::default().request()? };
+        let request = MakeRequest { offline: self.offline, ..Selection::default().request()? };
         let progress = Progress::new(false, None);
-        Aside::after(needs, &request, &progress, |aside| {
+        ReadOnlySession::after(needs, &request, &progress, |session| {
             progress.finish();
-            aside.require_all()?;
-            self.list(library.index(&aside.context("kernels").files)?, json)
+            session.require_all()?;
+            self.list(library.index(&session.context("kernels").files)?, json)
         })
     }
 

@@ -4,20 +4,20 @@ use anyhow::Result;
 use indexmap::IndexSet;
 use serde_json::json;
 
-use super::make::Selection;
-use crate::cli::output::{say, say_json};
+use super::selection::Selection;
+use super::output::{say, say_json};
 use crate::input::error::Exit;
 use crate::results::text::table;
 
 /// Lists the targets
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun list")]
-pub struct List {
+pub struct ListArgs {
     #[command(flatten)]
     selection: Selection,
 }
 
-impl List {
+impl ListArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         let (project, wanted) = self.selection.load()?;
         let targets = wanted.iter().map(|&index| &project.targets[index]).map(|target| {

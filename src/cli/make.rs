@@ -5,75 +5,27 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
-use graphrun_graph::{Facts, Policy};
+use graphrun_graph::Policy;
 use graphrun_kernels::tidy_path;
 
-use crate::cli::choices::ChoiceArgs;
-use crate::cli::output::{say, say_json};
+use super::executor::ExecutorArgs;
+use super::output::{say, say_failure, say_json};
+use super::selection::Selection;
+use super::summary;
+use super::time_changes::PreviousResults;
 use crate::input::error::Exit;
-use crate::make::project::{Goals, Project};
-use crate::make::{Report, Request, Watch, make, make_watching, sanitize};
-use crate::recipe::executor::Executor;
-use crate::recipe::files::Files;
+use crate::inspect::junit;
+use crate::make::{MakeRequest, RunSummary, Watcher, make_watching, sanitize};
 use crate::recipe::progress::Progress;
 use crate::recipe::terminal::tell;
 use crate::recipe::trace::Trace;
-
-/// Which targets a command is about, and how they are to be made.
-#[derive(Default, clap::Args)]
-pub struct Selection {
-    /// results/NAME for a target, or a Tensile, CK or T1 file [default: all targets]
-    #[arg(value_name = "TARGET|FILE")]
-    goals: Vec<String>,
-
-    #[command(flatten)]
-    choices: ChoiceArgs,
-}
-
-impl Selection {
-    /// A plain request for these targets.
-    pub fn request(&self) -> Result<Request> {
-        Ok(Request {
-            goals: Goals::parse(&self.goals)?,
-            choices: self.choices.resolve(),
-            executor: Executor::default(),
-            policy: Policy::default(),
-            jobs: std::thread::available_parallelism().map_or(1, usize::from),
-            keep_going: false,
-            offline: false,
-            histories: false,
-            thorough: false,
-        })
-    }
-
-    /// What a run would do, node by node.
-    pub fn dry_run(&self) -> Result<Report> {
-        let policy = Policy { dry_run: true, ..Policy::default() };
-        make(
-            &Request { policy, keep_going: true, histories: true, ..self.request()? },
-            &Progress::new(true, None),
-        )
-    }
-
-    /// The project, and the positions of the wanted targets in it.
-    pub fn load(&self) -> Result<(Project, Vec<usize>)> {
-        let goals = Goals::parse(&self.goals)?;
-        let project = Project::load(
-            &Files::new(&Facts::default()),
-            &goals.origin()?,
-            &self.choices.resolve(),
-        )?;
-        let wanted = project.wanted(&goals.targets)?;
-        Ok((project, wanted))
-    }
-}
 
 /// Brings targets up to date
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  graphrun make results/gemm\n  graphrun make results/gemm --set m=4096 --budget 100\n  graphrun make config.yaml"
 )]
-pub struct Make {
+pub struct MakeArgs {
     /// Executes at most this many nodes at once [default: the number of cores]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -122,18 +74,24 @@ pub struct Make {
     selection: Selection,
 
     #[command(flatten)]
-    executor: Executor,
+    executor: ExecutorArgs,
 }
 
-impl Make {
+/// What `--watch` keeps from one run to the next.
+struct WatchState {
+    watcher: Watcher,
+    previous: PreviousResults,
+}
+
+impl MakeArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         /// More threads than any machine or cluster of ours could use.
         const MOST_JOBS: usize = 1024;
         graphrun_kernels::end_when_interrupted();
         let Self { dry_run, remeasure, retry_failed, keep_going, offline, .. } = *self;
-        let plain = self.selection.request()?.on(&self.executor)?;
+        let plain = self.selection.request()?.on(self.executor.resolve()?);
         let jobs = self.jobs.map_or(plain.jobs, usize::from).min(MOST_JOBS);
-        let request = Request {
+        let request = MakeRequest {
             policy: Policy { dry_run, remeasure, retry_failed },
             jobs,
             keep_going,
@@ -144,18 +102,18 @@ impl Make {
     }
 
     /// Ends only if there is nothing to watch.
-    fn watch(&self, mut request: Request, json: bool) -> Result<Exit> {
-        let mut watch = Watch::new();
+    fn watch(&self, mut request: MakeRequest, json: bool) -> Result<Exit> {
+        let mut watch = WatchState { watcher: Watcher::default(), previous: PreviousResults::published() };
         let mut outcome = self.once(&request, json, Some(&mut watch));
         // These are about what was there at the start.
         request.policy = Policy::default();
-        while watch.has_files() {
+        while watch.watcher.has_files() {
             if let Err(error) = &outcome {
                 tell(format!("error: {error:#}"));
-                json.then(|| say(super::failure(Report::default().json(), error)));
+                json.then(|| say_failure(summary::json(&RunSummary::default()), error));
             }
             tell("watching for changes; Ctrl-C ends it");
-            let changed = watch.wait();
+            let changed = watch.watcher.wait();
             let names = changed.iter().take(5).map(|path| tidy_path(path).display().to_string());
             let names = names.map(|name| if name.is_empty() { ".".into() } else { name });
             tell(format!("\nchanged: {}", Vec::from_iter(names).join(", ")));
@@ -164,30 +122,30 @@ impl Make {
         outcome
     }
 
-    fn once(&self, request: &Request, json: bool, mut watch: Option<&mut Watch>) -> Result<Exit> {
+    fn once(&self, request: &MakeRequest, json: bool, mut watch: Option<&mut WatchState>) -> Result<Exit> {
         let start = Instant::now();
         let progress = Progress::new(self.quiet, self.trace.is_some().then(Trace::start));
-        let report = match self.sanitize {
+        let summary = match self.sanitize {
             true => sanitize(request, &progress),
-            false => make_watching(request, &progress, watch.as_deref_mut()),
+            false => make_watching(request, &progress, watch.as_mut().map(|watch| &mut watch.watcher)),
         };
         progress.finish();
         if let Some((trace, path)) = progress.trace.as_ref().zip(self.trace.as_ref()) {
             trace.write(path)?;
         }
-        self.junit.as_ref().map(|path| crate::make::junit::write(path, &report)).transpose()?;
-        let report = report?;
-        if report.exit() == Exit::Done && !self.dry_run && !self.sanitize {
+        self.junit.as_ref().map(|path| junit::write(path, &summary)).transpose()?;
+        let summary = summary?;
+        if summary.exit() == Exit::Done && !self.dry_run && !self.sanitize {
             request.goals.check_published()?;
         }
-        let changes = watch.into_iter().flat_map(|watch| watch.compare(&report));
-        let text = changes.fold(report.text(start.elapsed()), |text, line| text + "\n" + &line);
+        let changes = watch.into_iter().flat_map(|watch| watch.previous.compare(&summary));
+        let text = changes.fold(summary::text(&summary, start.elapsed()), |text, line| text + "\n" + &line);
         if json {
             tell(text);
-            say_json(&report.json())?;
+            say_json(&summary::json(&summary))?;
         } else {
             say(text);
         }
-        Ok(report.exit())
+        Ok(summary.exit())
     }
 }

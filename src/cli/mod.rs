@@ -1,6 +1,11 @@
 //! The command line: one module for each command.
 
+mod bundle;
 mod cache;
+mod executor;
+mod selection;
+mod summary;
+mod time_changes;
 mod choices;
 mod compare;
 mod devices;
@@ -22,20 +27,22 @@ mod verify;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser};
 use serde_json::json;
 
-use crate::cli::output::say;
+use self::output::say_failure;
+use crate::make::RunSummary;
 use crate::input::error::Exit;
 use crate::recipe::terminal::tell;
 
 /// Builds, runs, validates and tunes OpenCL kernels, and does only what is out of date
-#[derive(clap::Parser)]
+#[derive(Parser)]
 #[command(
     version,
     max_term_width = 100,
     after_help = "Example:\n  graphrun init demo && graphrun make -C demo"
 )]
-pub struct Cli {
+struct Cli {
     /// Works in this folder instead of the current one
     #[arg(short = 'C', long = "directory", global = true, value_name = "DIR", display_order = 100)]
     folder: Option<PathBuf>,
@@ -45,28 +52,28 @@ pub struct Cli {
     json: bool,
 
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
-    Make(make::Make),
-    Plan(plan::Plan),
-    Export(export::Export),
-    Replay(replay::Replay),
-    Explain(explain::Explain),
-    List(list::List),
-    Kernels(kernels::Kernels),
-    Pack(pack::Pack),
-    Graph(graph::Graph),
-    Report(report::Report),
-    Compare(compare::Compare),
-    Verify(verify::Verify),
-    Bundle(verify::Bundle),
-    Devices(devices::Devices),
-    Cache(cache::Cache),
-    Init(init::Init),
-    Generate(generate::Generate),
+enum CliCommand {
+    Make(make::MakeArgs),
+    Plan(plan::PlanArgs),
+    Export(export::ExportArgs),
+    Replay(replay::ReplayArgs),
+    Explain(explain::ExplainArgs),
+    List(list::ListArgs),
+    Kernels(kernels::KernelsArgs),
+    Pack(pack::PackArgs),
+    Graph(graph::GraphArgs),
+    Report(report::ReportArgs),
+    Compare(compare::CompareArgs),
+    Verify(verify::VerifyArgs),
+    Bundle(bundle::BundleArgs),
+    Devices(devices::DevicesArgs),
+    Cache(cache::CacheArgs),
+    Init(init::InitArgs),
+    Generate(generate::GenerateArgs),
     /// Serves a scheduler on standard input and output
     #[command(hide = true)]
     Worker,
@@ -75,23 +82,21 @@ enum Command {
     Relay,
 }
 
-/// A command's JSON after an error.
-fn failure(mut object: serde_json::Value, error: &anyhow::Error) -> serde_json::Value {
-    object["ok"] = false.into();
-    object["error"] = format!("{error:#}").into();
-    object
+/// Runs the command that this process's arguments name.
+pub fn run() -> Exit {
+    Cli::parse().run()
 }
 
 impl Cli {
-    pub fn run(self) -> Exit {
+    fn run(self) -> Exit {
         self.dispatch().unwrap_or_else(|error| {
             tell(format!("error: {error:#}"));
             if self.json {
                 let object = match self.command {
-                    Command::Make(_) => crate::make::Report::default().json(),
+                    CliCommand::Make(_) => summary::json(&RunSummary::default()),
                     _ => json!({}),
                 };
-                say(failure(object, &error));
+                say_failure(object, &error);
             }
             Exit::Refused
         })
@@ -104,25 +109,50 @@ impl Cli {
         }
         let json = self.json;
         match &self.command {
-            Command::Make(command) => command.run(json),
-            Command::Plan(command) => command.run(json),
-            Command::Export(command) => command.run(json),
-            Command::Replay(command) => command.run(json),
-            Command::Explain(command) => command.run(json),
-            Command::List(command) => command.run(json),
-            Command::Kernels(command) => command.run(json),
-            Command::Pack(command) => command.run(json),
-            Command::Graph(command) => command.run(json),
-            Command::Report(command) => command.run(json),
-            Command::Compare(command) => command.run(json),
-            Command::Verify(command) => command.run(json),
-            Command::Bundle(command) => command.run(json),
-            Command::Devices(command) => command.run(json),
-            Command::Cache(command) => command.run(json),
-            Command::Init(command) => command.run(json),
-            Command::Generate(command) => command.run(json),
-            Command::Relay => graphrun_kernels::worker::relay().map(|()| Exit::Done),
-            Command::Worker => graphrun_kernels::worker::serve().map(|()| Exit::Done),
+            CliCommand::Make(command) => command.run(json),
+            CliCommand::Plan(command) => command.run(json),
+            CliCommand::Export(command) => command.run(json),
+            CliCommand::Replay(command) => command.run(json),
+            CliCommand::Explain(command) => command.run(json),
+            CliCommand::List(command) => command.run(json),
+            CliCommand::Kernels(command) => command.run(json),
+            CliCommand::Pack(command) => command.run(json),
+            CliCommand::Graph(command) => command.run(json),
+            CliCommand::Report(command) => command.run(json),
+            CliCommand::Compare(command) => command.run(json),
+            CliCommand::Verify(command) => command.run(json),
+            CliCommand::Bundle(command) => command.run(json),
+            CliCommand::Devices(command) => command.run(json),
+            CliCommand::Cache(command) => command.run(json),
+            CliCommand::Init(command) => command.run(json),
+            CliCommand::Generate(command) => command.run(Self::command(), json),
+            CliCommand::Relay => graphrun_kernels::worker::relay().map(|()| Exit::Done),
+            CliCommand::Worker => graphrun_kernels::worker::serve().map(|()| Exit::Done),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_an_example_that_parses() {
+        let mut open = vec![Cli::command()];
+        while let Some(command) = open.pop() {
+            open.extend(
+                command.get_subcommands().filter(|command| !command.is_hide_set()).cloned(),
+            );
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples: Vec<_> = help
+                .split(['\n', '&', '|', '>'])
+                .map(str::trim)
+                .filter(|line| line.starts_with("graphrun "))
+                .collect();
+            assert!(!examples.is_empty(), "{} has no example", command.get_name());
+            for example in examples {
+                assert!(Cli::try_parse_from(shlex::split(example).unwrap()).is_ok(), "{example}");
+            }
         }
     }
 }

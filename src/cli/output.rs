@@ -15,3 +15,10 @@ pub fn say_json(value: &impl Serialize) -> anyhow::Result<()> {
     say(serde_json::to_string(value)?);
     Ok(())
 }
+
+/// Prints a command's JSON object, marked as failed and with the error's message.
+pub fn say_failure(mut object: serde_json::Value, error: &anyhow::Error) {
+    object["ok"] = false.into();
+    object["error"] = format!("{error:#}").into();
+    say(object);
+}

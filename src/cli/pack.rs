@@ -11,13 +11,14 @@ use graphrun_graph::{Kind, recall};
 use graphrun_kernels::Compilation;
 use serde_json::json;
 
-use super::make::Selection;
-use crate::cli::output::{say, say_json};
+use super::selection::Selection;
+use super::summary;
+use super::output::{say, say_json};
 use crate::input::error::{Exit, refusal};
 use crate::input::paths::results_of;
 use crate::input::values::describe;
-use crate::make::{Aside, Request, TargetReport};
-use crate::recipe::executor::Executor;
+use crate::make::{ReadOnlySession, MakeRequest, TargetSummary};
+use super::executor::ExecutorArgs;
 use crate::recipe::progress::Progress;
 use crate::results::text::counted;
 use crate::results::{self, Results};
@@ -27,7 +28,7 @@ use crate::results::{self, Results};
 #[command(
     after_help = "Example:\n  graphrun pack results/gemm --winners -o gemm.pack\n  graphrun make results/gemm --pack gemm.pack"
 )]
-pub struct Pack {
+pub struct PackArgs {
     /// The file to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
@@ -40,15 +41,15 @@ pub struct Pack {
     selection: Selection,
 
     #[command(flatten)]
-    executor: Executor,
+    executor: ExecutorArgs,
 }
 
-impl Pack {
+impl PackArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
-        let request = Request {
+        let request = MakeRequest {
             histories: true,
             thorough: true,
-            ..self.selection.request()?.on(&self.executor)?
+            ..self.selection.request()?.on(self.executor.resolve()?)
         };
         let (project, wanted) = self.selection.load()?;
         let named = &request.goals.targets;
@@ -64,16 +65,16 @@ impl Pack {
             ));
         }
         let progress = Progress::new(false, None);
-        Aside::after(kernels.clone(), &request, &progress, |aside| {
+        ReadOnlySession::after(kernels.clone(), &request, &progress, |session| {
             progress.finish();
-            if aside.made.exit() != Exit::Done {
-                json.then(|| say_json(&aside.made.json())).transpose()?;
-                return Ok(aside.made.exit());
+            if session.made.exit() != Exit::Done {
+                json.then(|| say_json(&summary::json(&session.made))).transpose()?;
+                return Ok(session.made.exit());
             }
-            let cx = aside.context("pack");
+            let cx = session.context("pack");
             let device = cx.pool()?.device();
             let mut pack = graphrun_kernels::Pack::new(device);
-            for target in aside.made.targets.iter().filter(|target| kernels.contains(&target.name))
+            for target in session.made.targets.iter().filter(|target| kernels.contains(&target.name))
             {
                 for key in self.builds(target)? {
                     let stored = recall(cx.store(), key);
@@ -98,7 +99,7 @@ impl Pack {
     }
 
     /// The keys of the builds to take from a target.
-    fn builds(&self, target: &TargetReport) -> Result<Vec<graphrun_cache::Digest>> {
+    fn builds(&self, target: &TargetSummary) -> Result<Vec<graphrun_cache::Digest>> {
         let visits = || target.history.iter().flat_map(|history| &history.visits);
         let builds = visits().filter(|visit| visit.kind == Kind::Build).map(|visit| visit.key);
         if !self.winners {
@@ -120,8 +121,8 @@ fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     let folder = std::path::absolute(path)?.parent().context("it is a folder")?.to_owned();
     std::fs::create_dir_all(&folder)?;
     let mode = std::fs::Permissions::from_mode(0o666);
-    let mut aside = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
-    aside.write_all(bytes)?;
-    aside.persist(path)?;
+    let mut temporary = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
+    temporary.write_all(bytes)?;
+    temporary.persist(path)?;
     Ok(())
 }

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use graphrun_graph::Facts;
 
-use super::make::Selection;
-use crate::cli::output::{say, say_json};
+use super::selection::Selection;
+use super::output::{say, say_json};
 use crate::input::error::Exit;
 use crate::recipe::files::Files;
 use crate::recipe::target;
@@ -13,12 +13,12 @@ use crate::results::text::table;
 /// Says what a file expands to, with no device and nothing run
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun plan config.yaml --json")]
-pub struct Plan {
+pub struct PlanArgs {
     #[command(flatten)]
     selection: Selection,
 }
 
-impl Plan {
+impl PlanArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         let (project, wanted) = self.selection.load()?;
         let (facts, mut plan) = (Facts::default(), target::Plan::default());

@@ -6,8 +6,8 @@ use anyhow::Result;
 use graphrun_tune::{Search, Strategy};
 use serde_json::json;
 
-use crate::cli::choices;
-use crate::cli::output::{say, say_json};
+use super::choices;
+use super::output::{say, say_json};
 use crate::input::error::Exit;
 use crate::input::values::{Values, describe};
 use crate::inspect::replay::Recording;
@@ -16,7 +16,7 @@ use crate::results::text::{counted, figure};
 /// Runs a search over recorded times, with no device
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun replay space.csv --budget 100 --seed 3")]
-pub struct Replay {
+pub struct ReplayArgs {
     /// A CSV table, T4 results or a Kernel Tuner cache; may end in .gz
     file: PathBuf,
 
@@ -37,7 +37,7 @@ pub struct Replay {
     problem: Option<usize>,
 }
 
-impl Replay {
+impl ReplayArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         let recording = Recording::read(&self.file, self.problem)?;
         let space = &recording.space;

@@ -5,23 +5,23 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::cli::output::{say, say_json};
+use super::output::{say, say_json};
 use crate::input::error::Exit;
-use crate::inspect::html::Page;
+use crate::inspect::html::ReportPage;
 use crate::results::text::counted;
 
 /// Writes one HTML page on all that has been made, which needs no network
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun report && xdg-open results/report.html")]
-pub struct Report {
+pub struct ReportArgs {
     /// The page to write
     #[arg(short, long, value_name = "FILE", default_value = "results/report.html")]
     output: PathBuf,
 }
 
-impl Report {
+impl ReportArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
-        let page = Page::gather()?;
+        let page = ReportPage::gather()?;
         page.write(&self.output)?;
         let path = self.output.display().to_string();
         if json {

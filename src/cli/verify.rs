@@ -1,26 +1,24 @@
-//! `graphrun verify` and `graphrun bundle`.
+//! `graphrun verify`.
 
+use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use bytesize::ByteSize;
-use serde_json::json;
 
-use crate::cli::output::{say, say_json};
+use super::output::{say, say_json};
 use crate::input::error::Exit;
-use crate::inspect::verify::{Request, bundle, verify};
-use crate::make::project::Goals;
+use super::selection::published_target_names;
+use crate::inspect::verify::{FileDifference, Verification, VerifiedTarget, VerifyRequest, VerifyStatus, bundle, verify};
 use crate::recipe::progress::Progress;
-use crate::recipe::terminal::tell;
-use crate::results::text::counted;
+use crate::results::text::{counted, indented};
 
 /// Reruns targets without the cache, and names each file that differs from its provenance
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  graphrun verify results/gemm\n  graphrun verify graphrun-bundle.tar.gz"
 )]
-pub struct Verify {
+pub struct VerifyArgs {
     /// results/NAME for a target, or a bundle's archive [default: all that have results]
     #[arg(value_name = "TARGET|BUNDLE")]
     goals: Vec<String>,
@@ -42,7 +40,7 @@ pub struct Verify {
     offline: bool,
 }
 
-impl Verify {
+impl VerifyArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         graphrun_kernels::end_when_interrupted();
         let (archives, words): (Vec<_>, Vec<_>) =
@@ -56,8 +54,8 @@ impl Verify {
             std::env::set_current_dir(root)?;
         }
         let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let request = Request {
-            targets: targets(&words)?,
+        let request = VerifyRequest {
+            targets: published_target_names(&words)?,
             device: self.device.clone().filter(|selector| !selector.is_empty()),
             jobs: self.jobs.map_or_else(cores, |jobs| jobs.get().into()),
             offline: self.offline,
@@ -69,9 +67,9 @@ impl Verify {
         if json {
             say_json(&verification)?;
         } else {
-            say(verification.text());
+            say(text(&verification));
         }
-        Ok(verification.exit())
+        Ok(verification.exit)
     }
 }
 
@@ -82,51 +80,41 @@ fn is_archive(word: &str) -> bool {
     word.ends_with(".tar.gz") || (read.is_ok() && magic == [0x1f, 0x8b])
 }
 
-fn targets(words: &[String]) -> Result<Vec<String>> {
-    match Goals::parse(words)? {
-        Goals { file: Some(file), .. } => {
-            bail!("name the results of {}, as in results/NAME, or nothing for all", file.display())
+    /// Lists each target with the files that differ, and ends with the totals.
+fn text(verification: &Verification) -> String {
+        let mut lines = Vec::new();
+        let of = |target: Option<&String>| {
+            let own =
+                verification.differences.iter().filter(|difference| difference.target.as_ref() == target);
+            Vec::from_iter(own.map(|FileDifference { file, cause, .. }| format!("  {file}: {cause}")))
+        };
+        for VerifiedTarget { name, status, notes } in &verification.targets {
+            let words = match status {
+                VerifyStatus::Reproduced => "is reproduced",
+                VerifyStatus::NotRerun => "was not rerun",
+                VerifyStatus::Differs => "differs",
+                VerifyStatus::Failed => "could not be rerun",
+            };
+            lines.push(format!("results/{name} {words}"));
+            lines.extend(of(Some(name)));
+            lines.extend(notes.iter().map(|note| indented("  ", note)));
         }
-        goals => Ok(goals.targets),
+        let of_bundle = of(None);
+        lines.extend((!of_bundle.is_empty()).then(|| "the bundle has been altered".into()));
+        lines.extend(of_bundle);
+        let files = HashSet::<_>::from_iter(
+            verification.differences.iter().map(|difference| &difference.file),
+        );
+        let reproduced = verification.targets.iter().filter(|target| target.status == VerifyStatus::Reproduced);
+        lines.push(format!(
+            "{} of {} reproduced; {}",
+            reproduced.count(),
+            counted(verification.targets.len(), "target"),
+            match files.len() {
+                0 => "no file differs".into(),
+                1 => "1 file differs".into(),
+                count => format!("{count} files differ"),
+            }
+        ));
+        lines.join("\n")
     }
-}
-
-/// Packs results, their provenance and their sources into one archive for `verify`
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  graphrun bundle results/gemm -o gemm.tar.gz")]
-pub struct Bundle {
-    /// results/NAME for a target [default: all that have results]
-    #[arg(value_name = "TARGET")]
-    goals: Vec<String>,
-
-    /// The archive to write
-    #[arg(short, long, value_name = "FILE", default_value = "graphrun-bundle.tar.gz")]
-    output: PathBuf,
-}
-
-impl Bundle {
-    pub fn run(&self, json: bool) -> Result<Exit> {
-        if let Some(archive) = self.goals.iter().find(|word| word.ends_with(".tar.gz")) {
-            bail!("write `-o {archive}` to name the archive");
-        }
-        let contents = bundle::Contents::gather(&targets(&self.goals)?)?;
-        for name in &contents.left_out {
-            tell(format!(
-                "warning: results/{name} is left out, since no run in this folder made it"
-            ));
-        }
-        let bytes = contents.write(&self.output)?;
-        let (path, targets) = (self.output.display().to_string(), &contents.targets);
-        if json {
-            let files = Vec::from_iter(contents.files.keys());
-            say_json(
-                &json!({ "ok": true, "path": path, "bytes": bytes, "targets": targets, "files": files }),
-            )?;
-        } else {
-            let (targets, files) =
-                (counted(targets.len(), "target"), counted(contents.files.len(), "file"));
-            say(format!("{path}: {targets}, {files}, {}", ByteSize(bytes)));
-        }
-        Ok(Exit::Done)
-    }
-}

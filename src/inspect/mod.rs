@@ -1,6 +1,8 @@
 //! The commands that read finished results: the HTML report, `compare`, `verify` and `replay`.
 
 pub mod html;
+pub mod junit;
+mod published;
 pub mod regression;
 pub mod replay;
 pub mod verify;

@@ -12,20 +12,21 @@ use graphrun_cache::{Digest, Store};
 use graphrun_graph::{FactId, Facts, Memo, Note, Policy, Schedule, Snapshot, Subject};
 use serde::{Deserialize, Serialize};
 
-use super::{Report, Request, Standing, TargetReport};
+use super::request::MakeRequest;
+use super::summary::{RunSummary, TargetStatus, TargetSummary};
 use crate::recipe::files::Files;
 
 /// The reading of one manifest under one command line.
-pub struct Loading {
+pub struct ManifestLoad {
     pub origin: String,
     /// What matters besides files.
-    circumstances: Digest,
+    environment: Digest,
 }
 
 /// What the snapshot says of the wanted targets, if they were all made from the manifest as it is.
-pub struct Review {
+pub struct FreshnessReview {
     /// As if all were up to date.
-    pub report: Report,
+    pub summary: RunSummary,
     /// Those that may not be, with all that they need.
     pub suspects: HashSet<String>,
     pub setting: Digest,
@@ -35,14 +36,14 @@ pub struct Review {
 
 /// What a loading is remembered by.
 #[derive(Serialize, Deserialize)]
-struct Loaded {
-    circumstances: Digest,
+struct LoadRecord {
+    environment: Digest,
     setting: Digest,
     targets: usize,
 }
 
-impl Loading {
-    pub fn new(origin: &Path, request: &Request, store: &Store) -> Self {
+impl ManifestLoad {
+    pub fn new(origin: &Path, request: &MakeRequest, store: &Store) -> Self {
         // A CPU device has as many compute units as the process may use.
         let cores = std::thread::available_parallelism().ok();
         let (program, once) = (
@@ -50,8 +51,8 @@ impl Loading {
             (request.thorough || request.executor.is_remote()).then(SystemTime::now),
         );
         let choices = serde_json::to_string(&request.choices).ok();
-        let circumstances = Digest::of_value(&(choices, store.id(), cores, program, once));
-        Self { origin: origin.to_string_lossy().into_owned(), circumstances }
+        let environment = Digest::of_value(&(choices, store.id(), cores, program, once));
+        Self { origin: origin.to_string_lossy().into_owned(), environment }
     }
 
     fn note_name(&self) -> String {
@@ -65,18 +66,18 @@ impl Loading {
         let mut findings: Vec<_> =
             facts.iter().map(|&id| Digest::of_value(&files.facts().get(id))).collect();
         findings.sort();
-        let setting = Digest::of_value(&(self.circumstances, &self.origin, findings));
+        let setting = Digest::of_value(&(self.environment, &self.origin, findings));
         let answer =
-            serde_json::to_string(&Loaded { circumstances: self.circumstances, setting, targets })?;
+            serde_json::to_string(&LoadRecord { environment: self.environment, setting, targets })?;
         Ok((setting, Note { name: self.note_name(), facts, answer }))
     }
 
-    pub fn review(&self, snapshot: &mut Snapshot, request: &Request) -> Option<Review> {
+    pub fn review(&self, snapshot: &mut Snapshot, request: &MakeRequest) -> Option<FreshnessReview> {
         let note = snapshot.note(&self.note_name())?.clone();
-        let Loaded { circumstances, setting, targets } = serde_json::from_str(&note.answer).ok()?;
+        let LoadRecord { environment, setting, targets } = serde_json::from_str(&note.answer).ok()?;
         let Snapshot { facts, memos, .. } = snapshot;
         let mut restamped = facts.check(note.facts.iter().copied());
-        if circumstances != self.circumstances || !facts.hold(&note.facts) {
+        if environment != self.environment || !facts.hold(&note.facts) {
             return None;
         }
         let own = || memos.iter().filter(|memo| memo.origin == self.origin);
@@ -89,29 +90,29 @@ impl Loading {
             [] => Some(own().collect()).filter(|all: &Vec<_>| all.len() == targets)?,
             names => with_needs(names, &by_name)?,
         };
-        let report =
-            |memo: &&Memo| TargetReport::of_memo(memo, Standing::UpToDate, request.histories);
+        let summary =
+            |memo: &&Memo| TargetSummary::of_memo(memo, TargetStatus::UpToDate, request.histories);
         // The file system takes longest, so all that needs no answer from it is done meanwhile.
-        let (by_name, report) = std::thread::scope(|scope| {
+        let (by_name, summary) = std::thread::scope(|scope| {
             scope.spawn(|| restamped |= facts.check(wanted.iter().flat_map(|memo| facts_of(memo))));
-            (&*by_name, Report { targets: wanted.iter().map(report).collect() })
+            (&*by_name, RunSummary { targets: wanted.iter().map(summary).collect() })
         });
         let product = |name: &str| by_name.get(name).map(|memo| memo.product);
-        let stands = |memo: &Memo| {
+        let is_valid = |memo: &Memo| {
             is_intact(memo, setting, request.policy, facts) && needs_are_unchanged(memo, product)
         };
-        let changed: Vec<_> = (0..wanted.len()).filter(|&index| !stands(wanted[index])).collect();
+        let changed: Vec<_> = (0..wanted.len()).filter(|&index| !is_valid(wanted[index])).collect();
         // The memo of a target that failed does not say what it needs.
         if changed.iter().any(|&index| wanted[index].setting != Some(setting)) {
             return None;
         }
-        let suspects = if changed.is_empty() { HashSet::new() } else { around(&wanted, changed)? };
-        Some(Review { report, suspects, setting, restamped })
+        let suspects = if changed.is_empty() { HashSet::new() } else { affected_targets(&wanted, changed)? };
+        Some(FreshnessReview { summary, suspects, setting, restamped })
     }
 }
 
 /// The names of the targets at these positions, of their dependants, and of all that those need.
-fn around(memos: &[&Memo], positions: Vec<usize>) -> Option<HashSet<String>> {
+fn affected_targets(memos: &[&Memo], positions: Vec<usize>) -> Option<HashSet<String>> {
     let position: HashMap<&str, usize> =
         memos.iter().zip(0..).map(|(memo, index)| (memo.name.as_str(), index)).collect();
     let needs = memos

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use graphrun_cache::{Digest, Store};
 use graphrun_graph::{FactId, Facts, Memo, Subject};
 
-use super::ledger;
-use super::staging::Staged;
+use super::journal;
+use super::staging::StagedFile;
 use crate::input::paths::{confined, results_of};
 use crate::recipe::files::Listing;
 use crate::recipe::target::{Artifact, Product};
@@ -27,7 +27,7 @@ pub fn listing(memo: &Memo, facts: &Facts) -> Listing {
 }
 
 /// The difference between a product and what its folder holds.
-pub struct Changes<'a> {
+pub struct PendingChanges<'a> {
     target: &'a str,
     product: &'a Product,
     pub listing: Listing,
@@ -37,7 +37,7 @@ pub struct Changes<'a> {
     dropped: Listing,
 }
 
-impl<'a> Changes<'a> {
+impl<'a> PendingChanges<'a> {
     pub fn new(
         target: &'a str,
         product: &'a Product,
@@ -110,9 +110,9 @@ impl<'a> Changes<'a> {
             names.retain(|name| *name != provenance::FILE);
             names.push(provenance::FILE);
         }
-        ledger::enter(origin, self.target, &self.listing).with_context(|| cannot(""))?;
+        journal::enter(origin, self.target, &self.listing).with_context(|| cannot(""))?;
         let stage = |name: &&str| {
-            Staged::write(&self.product.files[*name], store).with_context(|| cannot(name))
+            StagedFile::write(&self.product.files[*name], store).with_context(|| cannot(name))
         };
         let staged = names.iter().map(stage).collect::<Result<Vec<_>>>()?;
 
@@ -151,15 +151,15 @@ pub fn withdraw(target: &str, published: Option<Listing>, declared: Vec<String>)
     }
     remove_unaltered(target, &published);
     suspects.extend(published.into_keys());
-    suspects.iter().filter_map(|name| set_aside(&folder.join(confined(name)?))).collect()
+    suspects.iter().filter_map(|name| rename_as_stale(&folder.join(confined(name)?))).collect()
 }
 
-fn set_aside(path: &Path) -> Option<PathBuf> {
-    let mut aside = path.with_added_extension("stale");
-    while aside.symlink_metadata().is_ok() {
-        aside.add_extension("stale");
+fn rename_as_stale(path: &Path) -> Option<PathBuf> {
+    let mut renamed = path.with_added_extension("stale");
+    while renamed.symlink_metadata().is_ok() {
+        renamed.add_extension("stale");
     }
-    fs::rename(path, &aside).ok().map(|()| aside)
+    fs::rename(path, &renamed).ok().map(|()| renamed)
 }
 
 /// Removes files, and the folders that this empties.

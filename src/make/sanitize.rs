@@ -6,16 +6,18 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use graphrun_graph::{Facts, Pending};
 
-use super::{Aside, Report, Request, Standing, TargetReport};
+use super::request::MakeRequest;
+use super::summary::{RunSummary, TargetStatus, TargetSummary};
+use super::session::ReadOnlySession;
+use super::project::Project;
 use crate::input::choices::Choices;
 use crate::input::error::{Exit, refusal};
 use crate::input::values::Values;
-use crate::make::project::Project;
 use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;
 use crate::targets::kernel::sanitize::Sanitizer;
 
-pub fn sanitize(request: &Request, progress: &Progress) -> Result<Report> {
+pub fn sanitize(request: &MakeRequest, progress: &Progress) -> Result<RunSummary> {
     let (origin, facts) = (request.goals.origin()?, Facts::default());
     let load = |values: &Values| {
         let mut choices = Choices { unchecked: true, ..request.choices.clone() };
@@ -42,37 +44,37 @@ pub fn sanitize(request: &Request, progress: &Progress) -> Result<Report> {
         .collect();
 
     // A kernel that feeds another may fail on the device for the very fault that we are to find.
-    let request = Request { keep_going: true, ..request.clone() };
-    Aside::after(needs.into_iter().collect(), &request, progress, |aside| {
-        let mut reports = Vec::new();
+    let request = MakeRequest { keep_going: true, ..request.clone() };
+    ReadOnlySession::after(needs.into_iter().collect(), &request, progress, |session| {
+        let mut summaries = Vec::new();
         for (target, kernel) in kernels {
-            if !target.needs.iter().all(|(name, _)| aside.has(name)) {
-                reports.push(TargetReport::new(&target.name, Standing::Blocked));
+            if !target.needs.iter().all(|(name, _)| session.has(name)) {
+                summaries.push(TargetSummary::new(&target.name, TargetStatus::Blocked));
                 continue;
             }
-            let cx = aside.context(&target.name);
-            let mut report = TargetReport::new(&target.name, Standing::Clean);
-            let failed = |message: String, exit| Standing::Failed { message, exit };
+            let cx = session.context(&target.name);
+            let mut summary = TargetSummary::new(&target.name, TargetStatus::Clean);
+            let failed = |message: String, exit| TargetStatus::Failed { message, exit };
             match Sanitizer::new(&cx, &reload).and_then(|sanitizer| sanitizer.inspect(kernel)) {
-                Ok(verdict) => {
-                    report.summary = verdict.text(&target.name);
-                    report.findings = Some(verdict.json());
-                    if let Some(message) = verdict.failure() {
-                        report.standing = failed(message, Exit::Failed);
+                Ok(found) => {
+                    summary.summary = found.text(&target.name);
+                    summary.findings = Some(found.json());
+                    if let Some(message) = found.failure() {
+                        summary.status = failed(message, Exit::Failed);
                     }
                 }
-                Err(error) if error.is::<Pending>() => report.standing = Standing::OutOfDate,
+                Err(error) if error.is::<Pending>() => summary.status = TargetStatus::OutOfDate,
                 Err(error) => {
                     progress.note(format!("error: {}: {error:#}", target.name));
-                    report.standing = failed(format!("{error:#}"), Exit::of(&error));
+                    summary.status = failed(format!("{error:#}"), Exit::of(&error));
                 }
             }
-            let failed = matches!(report.standing, Standing::Failed { .. });
-            report.tally = cx.scope.into_history(true).tally(failed);
-            reports.push(report);
+            let failed = matches!(summary.status, TargetStatus::Failed { .. });
+            summary.tally = cx.scope.into_history(true).tally(failed);
+            summaries.push(summary);
         }
-        let mut report = aside.made;
-        report.targets.extend(reports);
-        Ok(report)
+        let mut summary = session.made;
+        summary.targets.extend(summaries);
+        Ok(summary)
     })
 }

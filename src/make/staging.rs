@@ -20,9 +20,9 @@ fn folder() -> PathBuf {
 }
 
 /// A finished file that has no place yet. It is removed when dropped.
-pub struct Staged(Option<PathBuf>);
+pub struct StagedFile(Option<PathBuf>);
 
-impl Staged {
+impl StagedFile {
     pub fn write(artifact: &Artifact, store: &Store) -> Result<Self> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         fs::create_dir_all(folder())?;
@@ -58,14 +58,14 @@ impl Staged {
     }
 }
 
-impl Drop for Staged {
+impl Drop for StagedFile {
     fn drop(&mut self) {
         self.0.take().map(fs::remove_file);
     }
 }
 
 /// Removes what a killed run left of a target that it was publishing.
-pub fn sweep(target: &str) {
+pub fn clean_up(target: &str) {
     let _ = fs::remove_dir_all(folder());
     let _ = fs::remove_file(results_of(target).join(IN_TRANSIT));
 }

@@ -124,7 +124,7 @@ impl Devices {
                     true => {
                         progress.note(format!("waiting for a worker from {}", command[0].display()))
                     }
-                    false => watch_loader(&files)?,
+                    false => depend_on_loader(&files)?,
                 }
                 let mut worker = Worker::start(&self.launcher)?;
                 let inventory = worker.inventory()?;
@@ -144,7 +144,7 @@ impl Devices {
 }
 
 /// Depends on whatever tells the OpenCL loader which drivers there are.
-fn watch_loader(files: &Files) -> Result<()> {
+fn depend_on_loader(files: &Files) -> Result<()> {
     for prefix in VARIABLES {
         files.observe(Subject::Variables(prefix.into()))?;
     }

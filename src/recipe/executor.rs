@@ -1,72 +1,36 @@
-//! Where workers run: on this machine, in Slurm's jobs, or behind any command.
-
-use std::num::NonZeroUsize;
+//! Where the workers run: on this machine, or behind a command such as `srun` or `ssh`.
 
 use anyhow::Result;
 use graphrun_kernels::worker::Launcher;
 
-use crate::input::error::refusal;
-
-const USUAL_WORKERS: usize = 2;
-/// One task, which inside an allocation leaves room for the next. The project's folder need not
-/// exist on the node.
-const SRUN: [&str; 7] =
-    ["srun", "--job-name=graphrun", "--nodes=1", "--ntasks=1", "--exact", "--chdir=/", "--quiet"];
-
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Other machines")]
-pub struct Executor {
-    /// Where workers run: local; slurm, with any options for srun; or a command such as "ssh board"
-    #[arg(long, value_name = "local|slurm|COMMAND")]
-    executor: Option<String>,
-
-    /// How many workers to start there [default: 2]
-    #[arg(long, value_name = "N")]
-    workers: Option<NonZeroUsize>,
-
-    /// Slurm's partition
-    #[arg(long, value_name = "NAME")]
-    partition: Option<String>,
-
-    /// Slurm's GPUs for each worker, as in 1 or a100:1
-    #[arg(long, value_name = "[TYPE:]N")]
-    gpus: Option<String>,
+#[derive(Clone, Debug, Default)]
+pub enum Executor {
+    #[default]
+    Local,
+    Remote {
+        /// The command that runs its further arguments on the other machine. It is never empty.
+        prefix: Vec<String>,
+        /// How many workers may run at once.
+        workers: usize,
+    },
 }
 
 impl Executor {
     pub fn is_remote(&self) -> bool {
-        self.executor.as_deref().is_some_and(|executor| executor != "local")
+        matches!(self, Self::Remote { .. })
     }
 
-    /// How many remote workers there may be; 0 on this machine.
+    /// Returns how many remote workers may run at once, which is 0 for the local executor.
     pub fn workers(&self) -> usize {
-        if self.is_remote() { self.workers.map_or(USUAL_WORKERS, usize::from) } else { 0 }
+        match self {
+            Self::Local => 0,
+            Self::Remote { workers, .. } => *workers,
+        }
     }
 
     pub fn launcher(&self) -> Result<Launcher> {
-        let mut words = shlex::split(self.executor.as_deref().unwrap_or("local"))
-            .filter(|words| !words.is_empty())
-            .ok_or_else(|| {
-                refusal("--executor is local, slurm or a command with its quotes closed")
-            })?;
-        let for_slurm = [("--partition", &self.partition), ("--gpus", &self.gpus)];
-        let mut for_slurm =
-            for_slurm.into_iter().filter_map(|(flag, value)| Some((flag, value.as_ref()?)));
-        if words[0] == "slurm" {
-            let given = for_slurm.map(|(flag, value)| format!("{flag}={value}"));
-            words.splice(..1, SRUN.map(String::from).into_iter().chain(given));
-        } else if let Some((flag, _)) = for_slurm.next() {
-            return Err(refusal(format!("{flag} goes with --executor slurm")));
-        }
-        match (self.is_remote(), self.workers) {
-            (true, _) => {
-                let command = words.into_iter().chain(["sh".into()]).map(Into::into).collect();
-                Ok(Launcher { command, variables: Vec::new(), remote: true })
-            }
-            (false, Some(_)) => Err(refusal(
-                "--workers goes with --executor; on this machine, -j sets their number",
-            )),
-            (false, None) => Launcher::local(),
-        }
+        let Self::Remote { prefix, .. } = self else { return Launcher::local() };
+        let command = prefix.iter().map(Into::into).chain(["sh".into()]).collect();
+        Ok(Launcher { command, variables: Vec::new(), remote: true })
     }
 }

@@ -17,11 +17,11 @@ pub struct Progress {
     quiet: bool,
     bars: MultiProgress,
     pub trace: Option<Trace>,
-    state: Mutex<Live>,
+    state: Mutex<LiveLine>,
 }
 
 #[derive(Default)]
-struct Live {
+struct LiveLine {
     /// Made when the first node starts, so that a run with nothing to do draws nothing.
     line: Option<ProgressBar>,
     running: Vec<(std::thread::ThreadId, String, Instant)>,
@@ -48,7 +48,6 @@ impl Progress {
     }
 
     /// Shows a bar beside the live line.
-    #[allow(dead_code)]
     pub fn add(&self, bar: ProgressBar) -> ProgressBar {
         if self.quiet { ProgressBar::hidden() } else { self.bars.add(bar) }
     }
@@ -63,7 +62,7 @@ impl Progress {
     }
 }
 
-impl Live {
+impl LiveLine {
     fn redraw(&self) {
         if let Some(line) = &self.line {
             let now = self.running.first().map_or("", |(_, what, _)| what);

@@ -30,9 +30,9 @@ pub struct Step {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Outputs(Listing);
+struct StepOutputs(Listing);
 
-impl Outcome for Outputs {
+impl Outcome for StepOutputs {
     fn blobs(&self) -> Vec<Digest> {
         self.0.values().map(|content| content.digest).collect()
     }
@@ -82,7 +82,7 @@ impl Step {
         }
     }
 
-    fn execute(&self, cx: &Context, program: &Path, inputs: &Listing) -> Result<Outputs> {
+    fn execute(&self, cx: &Context, program: &Path, inputs: &Listing) -> Result<StepOutputs> {
         let sandbox = Sandbox::new(cx)?;
         for (path, content) in inputs {
             sandbox.stage(Path::new(path), *content, Path::new(path))?;
@@ -120,7 +120,7 @@ impl Step {
         if !said.is_empty() {
             cx.run.progress.note(format!("{} printed:{said}", cx.name));
         }
-        Ok(Outputs(outputs))
+        Ok(StepOutputs(outputs))
     }
 
     /// Lines on the usual mistakes that a failed command shows. It looks at the project directly,
@@ -186,7 +186,7 @@ impl Recipe for Step {
         for (path, content) in &inputs {
             key = key.content(path, Digest::of_value(content));
         }
-        let Outputs(outputs) =
+        let StepOutputs(outputs) =
             cx.demand(&Node::new("", key), || self.execute(cx, &program, &inputs))?;
         let files =
             outputs.into_iter().map(|(name, content)| (name, Artifact::Stored(content))).collect();

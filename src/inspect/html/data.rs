@@ -12,7 +12,8 @@ use serde::Serialize;
 use crate::input::error::Exit;
 use crate::input::paths::{self, results_of};
 use crate::input::values::{Values, describe};
-use crate::inspect::verify::{altered_files, is_bundle, own_provenance, published_targets};
+use crate::inspect::published::{altered_files, own_provenance, published_targets};
+use crate::inspect::verify::is_bundle;
 use crate::make::last_snapshot;
 use crate::results::provenance::Provenance;
 use crate::results::{Best, DeviceInfo, Objective, Results};
@@ -21,19 +22,19 @@ use crate::results::{Best, DeviceInfo, Objective, Results};
 const MOST_NAMED: usize = 3;
 
 #[derive(Serialize)]
-pub struct Page {
+pub struct ReportPage {
     version: &'static str,
-    pub targets: Vec<Target>,
+    pub targets: Vec<PageTarget>,
 }
 
 #[derive(Default, Serialize)]
-pub struct Target {
+pub struct PageTarget {
     pub name: String,
     /// Why it has no results.
     error: Option<String>,
     needs: IndexSet<String>,
-    nodes: Vec<Nodes>,
-    kernel: Option<Kernel>,
+    nodes: Vec<NodeGroup>,
+    kernel: Option<PageKernel>,
     provenance: Option<Provenance>,
     /// The files that are no longer as its provenance says, each with the cause.
     altered: Vec<(String, String)>,
@@ -41,7 +42,7 @@ pub struct Target {
 
 /// Nodes of one kind that met the same fate for the same reasons.
 #[derive(Serialize)]
-struct Nodes {
+struct NodeGroup {
     kind: Kind,
     ran: bool,
     failed: bool,
@@ -52,47 +53,47 @@ struct Nodes {
 
 /// Results with each name and log once, and without the samples.
 #[derive(Serialize)]
-struct Kernel {
+struct PageKernel {
     device: DeviceInfo,
     objective: Objective,
     params: IndexSet<String>,
     metrics: IndexSet<String>,
-    problems: Vec<Problem>,
+    problems: Vec<PageProblem>,
     logs: IndexSet<String>,
-    trials: Vec<Trial>,
+    trials: Vec<PageTrial>,
 }
 
 #[derive(Serialize)]
-struct Problem {
+struct PageProblem {
     sweep: Option<String>,
-    values: IndexMap<String, Cell>,
-    best: Option<Winner>,
+    values: IndexMap<String, PageValue>,
+    best: Option<PageWinner>,
 }
 
 #[derive(Serialize)]
-struct Winner {
+struct PageWinner {
     checked: bool,
     ties: usize,
     metrics: Vec<Option<f64>>,
     /// The parameters, the median and its interval of each, the winner first.
-    finalists: Vec<(Vec<Option<Cell>>, f64, [f64; 2])>,
+    finalists: Vec<(Vec<Option<PageValue>>, f64, [f64; 2])>,
 }
 
 /// The problem's position, the status, the median, the number of samples, the log's position, the
 /// parameters and the metrics.
 #[derive(Serialize)]
-struct Trial(usize, Status, Option<f64>, usize, usize, Vec<Option<Cell>>, Vec<Option<f64>>);
+struct PageTrial(usize, Status, Option<f64>, usize, usize, Vec<Option<PageValue>>, Vec<Option<f64>>);
 
 /// A number that JavaScript holds exactly, or else text.
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Cell {
+enum PageValue {
     Int(i64),
     Float(f64),
     Text(String),
 }
 
-impl From<&Value> for Cell {
+impl From<&Value> for PageValue {
     fn from(value: &Value) -> Self {
         match *value {
             Value::Int(int) if int.unsigned_abs() < 1 << 53 => Self::Int(int),
@@ -102,7 +103,7 @@ impl From<&Value> for Cell {
     }
 }
 
-impl Page {
+impl ReportPage {
     /// Of the project in the current folder.
     pub fn gather() -> Result<Self> {
         let snapshot = last_snapshot();
@@ -110,13 +111,13 @@ impl Page {
         let mut targets = BTreeMap::new();
         for name in published_targets()? {
             let memo = memos.get(&name).copied().filter(|memo| memo.setting.is_some());
-            let target = match Target::published(&name, memo) {
+            let target = match PageTarget::published(&name, memo) {
                 Ok(target) => target,
                 Err(error) if Exit::of(&error) == Exit::Refused => return Err(error),
-                Err(error) => Target {
+                Err(error) => PageTarget {
                     name: name.clone(),
                     error: Some(format!("{error:#}")),
-                    ..Target::default()
+                    ..PageTarget::default()
                 },
             };
             targets.insert(name, target);
@@ -125,7 +126,7 @@ impl Page {
             if targets.get(&memo.name).is_none_or(|target| target.kernel.is_none()) {
                 let error = Some(&*memo.summary).filter(|summary| !summary.is_empty());
                 let error = Some(error.unwrap_or("its last run was cut short").into());
-                targets.insert(memo.name.clone(), Target { error, ..Target::of_memo(memo) });
+                targets.insert(memo.name.clone(), PageTarget { error, ..PageTarget::of_memo(memo) });
             }
         }
         ensure!(
@@ -136,14 +137,14 @@ impl Page {
     }
 }
 
-impl Target {
+impl PageTarget {
     fn of_memo(memo: &Memo) -> Self {
-        let mut groups: IndexMap<_, Nodes> = IndexMap::new();
+        let mut groups: IndexMap<_, NodeGroup> = IndexMap::new();
         for visit in History::decode(&memo.history).visits {
             let (kind, ran, failed) = (visit.kind, visit.state == State::Ran, visit.failed);
             if ran || visit.state == State::Cached {
                 let (reasons, examples) = (visit.reasons.clone(), Vec::new());
-                let empty = Nodes { kind, ran, failed, reasons, count: 0, examples };
+                let empty = NodeGroup { kind, ran, failed, reasons, count: 0, examples };
                 let group = groups.entry((kind, ran, failed, visit.reasons)).or_insert(empty);
                 group.count += 1;
                 group.examples.extend((group.count <= MOST_NAMED).then_some(visit.name));
@@ -160,7 +161,7 @@ impl Target {
 
     fn published(name: &str, memo: Option<&Memo>) -> Result<Self> {
         let mut target = Self { name: name.into(), ..memo.map(Self::of_memo).unwrap_or_default() };
-        target.kernel = Results::of_target(&results_of(name))?.map(Kernel::from);
+        target.kernel = Results::of_target(&results_of(name))?.map(PageKernel::from);
         target.provenance = own_provenance(name)?;
         if let Some(provenance) = &target.provenance {
             let owners = provenance.inputs.keys().filter_map(|path| paths::owner(path.as_ref()));
@@ -172,22 +173,22 @@ impl Target {
     }
 }
 
-impl From<Results> for Kernel {
+impl From<Results> for PageKernel {
     fn from(Results { device, objective, trials, best, .. }: Results) -> Self {
         let params: IndexSet<_> = trials.iter().flat_map(|trial| trial.params.keys()).collect();
         let metrics: IndexSet<_> = trials.iter().flat_map(|trial| trial.metrics.keys()).collect();
         let cells = |values: &Values| {
-            Vec::from_iter(params.iter().map(|name| values.get(*name).map(Cell::from)))
+            Vec::from_iter(params.iter().map(|name| values.get(*name).map(PageValue::from)))
         };
         let figures = |of: &IndexMap<String, f64>| {
             Vec::from_iter(metrics.iter().map(|name| of.get(*name).copied()))
         };
 
-        let mut problems: IndexMap<_, Problem> = IndexMap::new();
+        let mut problems: IndexMap<_, PageProblem> = IndexMap::new();
         let mut position = |sweep: &Option<String>, values: &Values| {
             let entry = problems.entry((sweep.clone(), describe(values)));
             let position = entry.index();
-            entry.or_insert_with(|| Problem {
+            entry.or_insert_with(|| PageProblem {
                 sweep: sweep.clone(),
                 values: values.iter().map(|(name, value)| (name.clone(), value.into())).collect(),
                 best: None,
@@ -200,7 +201,7 @@ impl From<Results> for Kernel {
                 "" => trial.log.clone(),
                 printed => format!("{}\nit printed:\n{printed}", trial.log).trim_start().into(),
             };
-            Trial(
+            PageTrial(
                 position(&trial.sweep, &trial.problem),
                 trial.status,
                 trial.time_ms,
@@ -216,7 +217,7 @@ impl From<Results> for Kernel {
             best.iter().zip(positions)
         {
             let finalists = [winner].into_iter().chain(finalists.iter().skip(1));
-            problems[at].best = Some(Winner {
+            problems[at].best = Some(PageWinner {
                 checked: *checked,
                 ties: ties.len().saturating_sub(1),
                 metrics: figures(metrics),

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-pub use data::Page;
+pub use data::ReportPage;
 
 use crate::results::write::replace_file;
 
@@ -21,7 +21,7 @@ const SCRIPTS: [&str; 7] = [
     include_str!("page/main.js"),
 ];
 
-impl Page {
+impl ReportPage {
     pub fn write(&self, path: &Path) -> Result<()> {
         // With no `<` in it, no text of the user's can end the element that holds the data.
         let data = serde_json::to_string(self)?.replace('<', "\\u003c");

@@ -26,7 +26,7 @@ const DISTURBED: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Basis {
+pub enum TimeBasis {
     /// The medians of the elapsed times.
     Elapsed,
     /// The lower quartiles of the processor times, over the change in the processor's pace.
@@ -34,11 +34,11 @@ pub enum Basis {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Change {
+pub struct TimeChange {
     /// Positive for a longer time.
     pub percent: f64,
     pub interval_percent: [f64; 2],
-    pub basis: Basis,
+    pub basis: TimeBasis,
 }
 
 /// A figure with the ends of its 95% confidence interval.
@@ -47,13 +47,13 @@ struct Estimate(f64, [f64; 2]);
 
 /// What one run knows of a winner's time.
 #[derive(Clone, Copy)]
-pub struct Timed<'a> {
+pub struct WinnerTime<'a> {
     elapsed: Estimate,
     samples: usize,
     processor: Option<&'a ProcessorTime>,
 }
 
-impl<'a> From<&'a Best> for Timed<'a> {
+impl<'a> From<&'a Best> for WinnerTime<'a> {
     fn from(Best { winner, processor, .. }: &'a Best) -> Self {
         Self {
             elapsed: Estimate(winner.time_ms, winner.interval_ms),
@@ -63,9 +63,9 @@ impl<'a> From<&'a Best> for Timed<'a> {
     }
 }
 
-impl Change {
+impl TimeChange {
     /// `None` if a time is not positive. `alike` says whether the old device was like `device`.
-    pub fn between(old: Timed, new: Timed, device: &DeviceInfo, alike: bool) -> Option<Self> {
+    pub fn between(old: WinnerTime, new: WinnerTime, device: &DeviceInfo, alike: bool) -> Option<Self> {
         let accounts = old.processor.zip(new.processor).filter(|_| alike);
         let pace = accounts.map_or(1.0, |(old, new)| new.probe_ms / old.probe_ms);
         let disturbed = |(old, new): &(&ProcessorTime, &ProcessorTime)| {
@@ -77,7 +77,7 @@ impl Change {
                 let [ratio, low, high] =
                     ratio(quartile(old)?, quartile(new)?, wake_ms, BUSY_CPU_DRIFT);
                 let [one, other] = PACE_POWERS.map(|power| pace.powf(power));
-                (Basis::Processor, [ratio / pace, low / one.max(other), high / one.min(other)])
+                (TimeBasis::Processor, [ratio / pace, low / one.max(other), high / one.min(other)])
             }
             None => {
                 let (slack_ms, drift) = match (accounts, device.kind == "cpu") {
@@ -85,7 +85,7 @@ impl Change {
                     (None, true) => (WAKE_MS, BLIND_CPU_DRIFT),
                     (None, false) => (0.0, DRIFT),
                 };
-                (Basis::Elapsed, ratio(old.elapsed, new.elapsed, slack_ms, drift))
+                (TimeBasis::Elapsed, ratio(old.elapsed, new.elapsed, slack_ms, drift))
             }
         };
         let doubt =
@@ -139,12 +139,12 @@ mod tests {
             waited,
             probe_ms,
         });
-        let [old, new] = [0, 1].map(|run| Timed {
+        let [old, new] = [0, 1].map(|run| WinnerTime {
             elapsed: Estimate(runs[run][0], [0.99 * runs[run][0], 1.01 * runs[run][0]]),
             samples: 9,
             processor: (kind == "cpu").then_some(&accounts[run]),
         });
-        Change::between(old, new, &device, true).unwrap().is_slowdown(5.0)
+        TimeChange::between(old, new, &device, true).unwrap().is_slowdown(5.0)
     }
 
     #[test]

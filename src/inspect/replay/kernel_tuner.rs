@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::Evaluations;
+use super::evaluations::Evaluations;
 use crate::input::document::Document;
 
 #[derive(Deserialize)]
-struct Cache {
+struct KernelTunerCache {
     tune_params_keys: Vec<String>,
     /// Entries stay text until needed, as their samples are most of the file.
     cache: IndexMap<String, Box<RawValue>>,
@@ -22,7 +22,7 @@ pub(super) fn read(mut document: Document) -> Result<Evaluations> {
     if let Some(closed) = closed(&document.text) {
         document.text = closed;
     }
-    let Cache { tune_params_keys: names, cache } = document.parse()?;
+    let KernelTunerCache { tune_params_keys: names, cache } = document.parse()?;
     let row = |entry: &RawValue| -> Result<_> {
         let entry: HashMap<String, &RawValue> = serde_json::from_str(entry.get())?;
         let value = |name: &String| {

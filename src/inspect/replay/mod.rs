@@ -1,5 +1,6 @@
 //! A recorded space: configurations with the times that they took, from any tuner.
 
+mod evaluations;
 mod kernel_tuner;
 mod t4;
 mod table;
@@ -10,19 +11,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
-use graphrun_tune::{Space, Value};
+use graphrun_tune::Space;
 
+use self::evaluations::Evaluations;
 use crate::input::document::Document;
 
 /// The largest recording, once unpacked.
 const MOST_BYTES: u64 = 500 << 20;
-
-/// What a reader finds in a file.
-struct Evaluations {
-    names: Vec<String>,
-    /// Each configuration, with its milliseconds unless it failed.
-    rows: Vec<(Vec<Value>, Option<f64>)>,
-}
 
 pub struct Recording {
     pub space: Space,

@@ -4,31 +4,31 @@ use anyhow::{Context, Result, bail};
 use indexmap::IndexSet;
 use serde::Deserialize;
 
-use super::Evaluations;
+use super::evaluations::Evaluations;
 use crate::input::document::Document;
 use crate::input::values::{Values, describe};
 use crate::results::t4::Invalidity;
 
 #[derive(Deserialize)]
-struct File {
+struct T4File {
     #[serde(default)]
-    metadata: Metadata,
-    results: Vec<Row>,
+    metadata: T4Metadata,
+    results: Vec<T4Row>,
 }
 
 #[derive(Default, Deserialize)]
-struct Metadata {
+struct T4Metadata {
     timeunit: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Row {
+struct T4Row {
     configuration: Values,
     invalidity: Invalidity,
     #[serde(default)]
-    times: Times,
+    times: T4Times,
     #[serde(default)]
-    measurements: Vec<Measurement>,
+    measurements: Vec<T4Measurement>,
     /// Ours, as is `problem`.
     #[serde(default)]
     sweep: String,
@@ -37,20 +37,20 @@ struct Row {
 }
 
 #[derive(Default, Deserialize)]
-struct Times {
+struct T4Times {
     #[serde(default)]
     runtimes: Vec<serde_json::Value>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Measurement {
+struct T4Measurement {
     name: String,
     value: serde_json::Value,
     unit: Option<String>,
 }
 
-impl Row {
+impl T4Row {
     fn problem(&self) -> String {
         format!("{} {}", self.sweep, describe(&self.problem)).trim().into()
     }
@@ -65,7 +65,7 @@ impl Row {
             .iter()
             .find(|measurement| measurement.name.eq_ignore_ascii_case("time"));
         let (values, unit) = match measured {
-            Some(Measurement { value, unit, .. }) => (
+            Some(T4Measurement { value, unit, .. }) => (
                 value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice),
                 unit.as_deref(),
             ),
@@ -93,9 +93,9 @@ fn milliseconds_in(unit: &str) -> Result<f64> {
 }
 
 pub(super) fn read(document: &Document, problem: Option<usize>) -> Result<Evaluations> {
-    let File { metadata, results } = document.parse()?;
+    let T4File { metadata, results } = document.parse()?;
     let path = document.path.display();
-    let problems: IndexSet<_> = results.iter().map(Row::problem).collect();
+    let problems: IndexSet<_> = results.iter().map(T4Row::problem).collect();
     let chosen = match problem {
         Some(number) if (1..=problems.len()).contains(&number) => problems.get_index(number - 1),
         None if problems.len() <= 1 => problems.first(),
@@ -114,7 +114,7 @@ pub(super) fn read(document: &Document, problem: Option<usize>) -> Result<Evalua
     let wanted: Vec<_> =
         results.iter().zip(1..).filter(|(row, _)| Some(&row.problem()) == chosen).collect();
     let names: IndexSet<_> = wanted.iter().flat_map(|(row, _)| row.configuration.keys()).collect();
-    let evaluation = |row: &Row| -> Result<_> {
+    let evaluation = |row: &T4Row| -> Result<_> {
         let value = |&name: &&String| {
             row.configuration
                 .get(name)

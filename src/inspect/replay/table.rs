@@ -6,7 +6,7 @@ use anyhow::Result;
 use csv::{ReaderBuilder, StringRecord, Trim};
 use graphrun_tune::Value;
 
-use super::Evaluations;
+use super::evaluations::Evaluations;
 use crate::input::document::Document;
 use crate::results::TIME;
 

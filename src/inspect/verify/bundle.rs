@@ -14,8 +14,8 @@ use graphrun_graph::{FactId, Snapshot, Subject};
 use graphrun_kernels::tidy_path;
 use tempfile::TempDir;
 
-use super::index::{self, Index};
-use super::{alteration, own_provenance, published_targets};
+use super::index::{self, BundleIndex};
+use crate::inspect::published::{alteration, own_provenance, published_targets};
 use crate::input::paths::{self, RESULTS, results_of};
 use crate::make;
 use crate::results::provenance;
@@ -25,14 +25,14 @@ const ROOT: &str = "bundle";
 
 /// The files to pack: by their paths in the bundle, where each is and its digest.
 #[derive(Default)]
-pub struct Contents {
+pub struct BundleContents {
     pub targets: BTreeSet<String>,
     pub files: BTreeMap<String, (PathBuf, Digest)>,
     /// Folders under `results/` that graphrun knows nothing of.
     pub left_out: Vec<String>,
 }
 
-impl Contents {
+impl BundleContents {
     /// The named targets, or all that have results, with those that they need.
     pub fn gather(names: &[String]) -> Result<Self> {
         let snapshot = make::last_snapshot();
@@ -110,7 +110,7 @@ impl Contents {
             archive.append_data(&mut header, root.join(name), data)
         };
         let digests = self.files.iter().map(|(name, (_, digest))| (name.clone(), *digest));
-        let index = Index::render(&digests.collect())?;
+        let index = BundleIndex::render(&digests.collect())?;
         append(index::FILE, index.len() as u64, false, &mut &index[..])?;
         for (name, (path, digest)) in &self.files {
             let mut source =

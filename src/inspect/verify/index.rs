@@ -9,20 +9,26 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::input::error::Exit;
+use crate::inspect::published::alteration;
 use crate::results::read_versioned;
 
 pub const FILE: &str = "graphrun-bundle.json";
 const FORMAT: u32 = 1;
 
+/// Whether the current folder is an unpacked bundle.
+pub fn is_bundle() -> bool {
+    Path::new(FILE).exists()
+}
+
 #[derive(Serialize, Deserialize)]
-pub struct Index {
+pub struct BundleIndex {
     format: u32,
     files: BTreeMap<String, Digest>,
     /// The digest of `files`, which tells a damaged index from a damaged file.
     seal: Digest,
 }
 
-impl Index {
+impl BundleIndex {
     pub fn render(files: &BTreeMap<String, Digest>) -> Result<Vec<u8>> {
         let seal = Digest::of(serde_json::to_vec(files)?);
         let index = Self { format: FORMAT, files: files.clone(), seal };
@@ -45,7 +51,7 @@ impl Index {
             Ok(files)
         };
         let altered = |(file, digest): (String, Digest)| {
-            let cause = super::alteration(Path::new(&file), digest, "the bundle's index")?;
+            let cause = alteration(Path::new(&file), digest, "the bundle's index")?;
             Some((file, format!("this file {cause}")))
         };
         match read() {

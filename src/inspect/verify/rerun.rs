@@ -11,13 +11,14 @@ use graphrun_cache::{Digest, Store};
 use graphrun_graph::{Engine, Facts, History, Policy, Snapshot};
 use tempfile::TempDir;
 
-use super::{Findings, Request, Status, files_of};
+use super::outcome::{TargetFindings, VerifyRequest, VerifyStatus};
+use crate::inspect::published::files_of;
 use crate::frontend::manifest;
 use crate::input::array::Array;
 use crate::input::choices::Choices;
 use crate::input::paths::results_of;
 use crate::input::values::describe;
-use crate::make::project::Project;
+use crate::make::Project;
 use crate::recipe::context::{Context, RunContext};
 use crate::recipe::devices::Devices;
 use crate::recipe::executor::Executor;
@@ -28,7 +29,7 @@ use crate::results::DeviceInfo;
 use crate::results::provenance::{self, Provenance};
 
 pub struct Rerun<'a> {
-    request: &'a Request,
+    request: &'a VerifyRequest,
     bundled: bool,
     progress: &'a Progress,
     facts: Facts,
@@ -42,7 +43,7 @@ pub struct Rerun<'a> {
 }
 
 impl<'a> Rerun<'a> {
-    pub fn new(request: &'a Request, bundled: bool, progress: &'a Progress) -> Result<Self> {
+    pub fn new(request: &'a VerifyRequest, bundled: bool, progress: &'a Progress) -> Result<Self> {
         let folder = tempfile::tempdir().context("cannot make a temporary store; set TMPDIR")?;
         Ok(Self {
             request,
@@ -60,14 +61,14 @@ impl<'a> Rerun<'a> {
         &mut self,
         name: &str,
         recorded: Option<&Provenance>,
-        findings: &mut Findings,
-    ) -> Result<Status> {
+        findings: &mut TargetFindings,
+    ) -> Result<VerifyStatus> {
         let Self { request, bundled, progress, facts, projects, devices, store, .. } = self;
         let own_manifest = || Some((manifest::find()?.display().to_string(), Choices::default()));
         let definition = recorded
             .map(|recorded| (recorded.manifest.clone(), recorded.choices.without_recording()));
         let Some((origin, choices)) = definition.or_else(own_manifest) else {
-            return Ok(unknown(name, findings));
+            return Ok(not_rerun(name, findings));
         };
         let key = serde_json::to_string(&(&origin, &choices))?;
         if !projects.contains_key(&key) {
@@ -77,9 +78,9 @@ impl<'a> Rerun<'a> {
         }
         let (project, manifests) = &projects[&key];
         let target = match (project.position(name).map(|index| &project.targets[index]), recorded) {
-            (Some(target), None) if target.recipe.measures() => return Ok(unknown(name, findings)),
+            (Some(target), None) if target.recipe.measures() => return Ok(not_rerun(name, findings)),
             (Some(target), _) => target,
-            (None, None) => return Ok(unknown(name, findings)),
+            (None, None) => return Ok(not_rerun(name, findings)),
             (None, Some(_)) => anyhow::bail!("{origin} no longer has this target"),
         };
         if target.recipe.kind() == "fetch" && (*bundled || request.offline) {
@@ -89,13 +90,13 @@ impl<'a> Rerun<'a> {
                 "--offline forbids fetching"
             };
             findings.notes.push(why.into());
-            return Ok(Status::NotRerun);
+            return Ok(VerifyStatus::NotRerun);
         }
 
         let device = recorded.and_then(|recorded| recorded.device.as_ref());
         let device_name = device.map(|device| device.name.clone());
         if !devices.contains_key(&device_name) {
-            devices.insert(device_name.clone(), nearest(device, request, facts, progress)?);
+            devices.insert(device_name.clone(), choose_device(device, request, facts, progress)?);
         }
         let run = RunContext {
             packs: Default::default(),
@@ -140,17 +141,17 @@ impl<'a> Rerun<'a> {
                 (_, None) => "a rerun does not give this output".into(),
                 _ => format!(
                     "a rerun gives another output{}",
-                    extent(&path, &product, file, store).unwrap_or_default()
+                    array_difference(&path, &product, file, store).unwrap_or_default()
                 ),
             };
             findings.differs(path, cause);
         }
-        Ok(Status::Reproduced)
+        Ok(VerifyStatus::Reproduced)
     }
 }
 
 /// A folder without provenance, of which nothing says that it needs none.
-fn unknown(name: &str, findings: &mut Findings) -> Status {
+fn not_rerun(name: &str, findings: &mut TargetFindings) -> VerifyStatus {
     let folder = results_of(name);
     match folder.join(crate::results::FILE).exists() {
         true => {
@@ -160,13 +161,13 @@ fn unknown(name: &str, findings: &mut Findings) -> Status {
             .notes
             .push("it has no provenance, and is no step or fetch of the manifest".into()),
     }
-    Status::NotRerun
+    VerifyStatus::NotRerun
 }
 
 /// The device that the user chose; else the recorded one, one of its type, or the default.
-fn nearest(
+fn choose_device(
     recorded: Option<&DeviceInfo>,
-    request: &Request,
+    request: &VerifyRequest,
     facts: &Facts,
     progress: &Progress,
 ) -> Result<Devices> {
@@ -183,7 +184,7 @@ fn nearest(
 }
 
 /// What the rerun was made from, against the record.
-fn compare_origins(recorded: &Provenance, again: &Provenance, findings: &mut Findings) {
+fn compare_origins(recorded: &Provenance, again: &Provenance, findings: &mut TargetFindings) {
     for path in again.inputs.keys().filter(|path| !recorded.inputs.contains_key(*path)) {
         findings.differs(path, "a rerun reads this input, which its provenance lacks");
     }
@@ -220,7 +221,7 @@ fn compare_origins(recorded: &Provenance, again: &Provenance, findings: &mut Fin
 }
 
 /// How far two arrays are apart, which tells rounding from a wrong answer.
-fn extent(published: &Path, product: &Product, file: &str, store: &Store) -> Option<String> {
+fn array_difference(published: &Path, product: &Product, file: &str, store: &Store) -> Option<String> {
     published.extension().filter(|extension| *extension == "npy")?;
     let before = Array::decode(std::fs::read(published).ok()?).ok()?;
     let now = Array::decode(store.blob(product.files.get(file)?.content().digest)?).ok()?;

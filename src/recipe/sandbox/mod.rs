@@ -67,7 +67,7 @@ impl<'a> Sandbox<'a> {
         // A file rather than a pipe, which a child left in the background would hold open.
         let mut log = tempfile::tempfile_in(self.root.path())?;
         command.stdout(log.try_clone()?).stderr(log.try_clone()?);
-        let status = process_group::guard(command)?
+        let status = process_group::end_with_graphrun(command)?
             .status()
             .with_context(|| format!("cannot run {}", command.get_program().display()))?;
         let mut bytes = Vec::new();

@@ -12,14 +12,14 @@ use anyhow::{Result, anyhow};
 
 const SCRIPT: &str = "trap '' HUP INT TERM TTIN TTOU; read -r line; kill -s KILL 0";
 
-static GUARDIAN: LazyLock<io::Result<Child>> = LazyLock::new(|| {
+static GROUP_LEADER: LazyLock<io::Result<Child>> = LazyLock::new(|| {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", SCRIPT]).env_clear().current_dir("/").process_group(0);
     shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
 });
 
 /// Keeps a command from outliving this process. It can then no longer read from the terminal.
-pub fn guard(command: &mut Command) -> Result<&mut Command> {
-    let guardian = GUARDIAN.as_ref().map_err(|error| anyhow!("cannot run /bin/sh: {error}"))?;
-    Ok(command.process_group(guardian.id().try_into()?))
+pub fn end_with_graphrun(command: &mut Command) -> Result<&mut Command> {
+    let leader = GROUP_LEADER.as_ref().map_err(|error| anyhow!("cannot run /bin/sh: {error}"))?;
+    Ok(command.process_group(leader.id().try_into()?))
 }

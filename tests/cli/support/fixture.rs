@@ -1,8 +1,5 @@
 //! A project in a temporary folder with a store of its own, and what a command did there.
 
-// Each module of tests uses a part of this.
-#![allow(dead_code)]
-
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};

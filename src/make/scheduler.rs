@@ -8,15 +8,17 @@ use graphrun_cache::Digest;
 use graphrun_graph::{Engine, FactId, Facts, History, Memo, Pending, Snapshot};
 
 use super::freshness::{facts_of, is_intact, needs_are_unchanged};
-use super::{Report, Request, Standing, TargetReport, publish};
+use super::request::MakeRequest;
+use super::summary::{RunSummary, TargetStatus, TargetSummary};
+use super::publish;
+use super::project::Project;
 use crate::input::error::Exit;
-use crate::make::project::Project;
 use crate::recipe::context::{Context, RunContext};
 use crate::recipe::files::{Files, Listing};
 use crate::recipe::target::{Product, Target};
 
-pub struct Maker<'a> {
-    pub request: &'a Request,
+pub struct TargetScheduler<'a> {
+    pub request: &'a MakeRequest,
     pub project: &'a Project,
     pub run: &'a RunContext<'a>,
     pub engine: &'a Engine<'a>,
@@ -25,30 +27,30 @@ pub struct Maker<'a> {
 
 /// The end of an attempt at a target.
 struct Attempt {
-    report: TargetReport,
+    summary: TargetSummary,
     /// `None` where the earlier one stands.
     memo: Option<Memo>,
 }
 
 /// Each target's earlier memo and its attempt in this run, by position in the project.
-struct Board<'a> {
+struct Attempts<'a> {
     facts: &'a Facts,
     earlier: Vec<Option<&'a Memo>>,
-    attempts: Vec<OnceLock<Box<Attempt>>>,
+    current: Vec<OnceLock<Box<Attempt>>>,
 }
 
-impl Board<'_> {
-    fn standing(&self, index: usize) -> Option<&Standing> {
-        self.attempts[index].get().map(|attempt| &attempt.report.standing)
+impl Attempts<'_> {
+    fn status(&self, index: usize) -> Option<&TargetStatus> {
+        self.current[index].get().map(|attempt| &attempt.summary.status)
     }
 
     fn latest(&self, index: usize) -> Option<&Memo> {
-        self.attempts[index].get().and_then(|attempt| attempt.memo.as_ref()).or(self.earlier[index])
+        self.current[index].get().and_then(|attempt| attempt.memo.as_ref()).or(self.earlier[index])
     }
 }
 
-impl Maker<'_> {
-    pub fn make_all(&self, wanted: &[usize], snapshot: &mut Snapshot) -> Report {
+impl TargetScheduler<'_> {
+    pub fn make_all(&self, wanted: &[usize], snapshot: &mut Snapshot) -> RunSummary {
         let Self { request, project, .. } = self;
         let Snapshot { facts, memos, .. } = snapshot;
         let mut slots = vec![None; project.targets.len()];
@@ -61,109 +63,109 @@ impl Maker<'_> {
             .filter_map(|&index| earlier[index])
             .filter(|memo| memo.setting == Some(self.setting));
         facts.check(candidates.flat_map(facts_of));
-        let board =
-            Board { facts, attempts: earlier.iter().map(|_| OnceLock::new()).collect(), earlier };
+        let attempts =
+            Attempts { facts, current: earlier.iter().map(|_| OnceLock::new()).collect(), earlier };
 
         let suspects =
-            wanted.iter().copied().filter(|&index| self.standing_memo(&board, index).is_none());
+            wanted.iter().copied().filter(|&index| self.valid_memo(&attempts, index).is_none());
         let mut affected = project.schedule.dependants(suspects);
         affected.retain(|index| wanted.binary_search(index).is_ok());
         project.schedule.run(&affected, request.jobs, |index| {
             let attempt =
-                board.attempts[index].get_or_init(|| Box::new(self.attempt(&board, index)));
-            request.keep_going || !matches!(attempt.report.standing, Standing::Failed { .. })
+                attempts.current[index].get_or_init(|| Box::new(self.attempt(&attempts, index)));
+            request.keep_going || !matches!(attempt.summary.status, TargetStatus::Failed { .. })
         });
         let failed = affected
             .iter()
             .copied()
-            .filter(|&index| matches!(board.standing(index), Some(Standing::Failed { .. })));
+            .filter(|&index| matches!(attempts.status(index), Some(TargetStatus::Failed { .. })));
         for index in project
             .schedule
             .dependants(failed)
             .into_iter()
             .filter(|index| affected.binary_search(index).is_ok())
         {
-            board.attempts[index]
-                .get_or_init(|| Box::new(self.give_up(&board, index, Standing::Blocked, None)));
+            attempts.current[index]
+                .get_or_init(|| Box::new(self.end_without_product(&attempts, index, TargetStatus::Blocked, None)));
         }
 
-        let Board { mut attempts, earlier, .. } = board;
+        let Attempts { mut current, earlier, .. } = attempts;
         let mut new_memos = Vec::new();
-        let reports = wanted.iter().map(|&index| match (attempts[index].take(), earlier[index]) {
+        let summaries = wanted.iter().map(|&index| match (current[index].take(), earlier[index]) {
             (Some(attempt), _) => {
                 new_memos.extend(attempt.memo.map(|memo| (slots[index], memo)));
-                attempt.report
+                attempt.summary
             }
             (None, Some(memo)) if affected.binary_search(&index).is_err() => {
-                TargetReport::of_memo(memo, Standing::UpToDate, request.histories)
+                TargetSummary::of_memo(memo, TargetStatus::UpToDate, request.histories)
             }
-            (None, _) => TargetReport::new(&project.targets[index].name, Standing::NotStarted),
+            (None, _) => TargetSummary::new(&project.targets[index].name, TargetStatus::NotStarted),
         });
-        let report = Report { targets: reports.collect() };
+        let summary = RunSummary { targets: summaries.collect() };
         for (slot, memo) in new_memos {
             match slot {
                 Some(slot) => memos[slot] = memo,
                 None => memos.push(memo),
             }
         }
-        report
+        summary
     }
 
     /// The target's earlier memo, if it still stands given what is known of its needs.
-    fn standing_memo<'b>(&self, board: &Board<'b>, index: usize) -> Option<&'b Memo> {
-        let product = |name: &str| Some(board.latest(self.project.position(name)?)?.product);
-        board.earlier[index].filter(|memo| {
-            is_intact(memo, self.setting, self.request.policy, board.facts)
+    fn valid_memo<'b>(&self, attempts: &Attempts<'b>, index: usize) -> Option<&'b Memo> {
+        let product = |name: &str| Some(attempts.latest(self.project.position(name)?)?.product);
+        attempts.earlier[index].filter(|memo| {
+            is_intact(memo, self.setting, self.request.policy, attempts.facts)
                 && needs_are_unchanged(memo, product)
         })
     }
 
-    fn attempt(&self, board: &Board, index: usize) -> Attempt {
+    fn attempt(&self, attempts: &Attempts, index: usize) -> Attempt {
         let Target { name, needs, recipe } = &self.project.targets[index];
         let mut needed = HashMap::new();
         for position in needs.iter().filter_map(|(name, _)| self.project.position(name)) {
-            match (board.standing(position), board.latest(position)) {
-                (Some(Standing::OutOfDate | Standing::Waiting), _) => {
-                    return self.give_up(board, index, Standing::Waiting, None);
+            match (attempts.status(position), attempts.latest(position)) {
+                (Some(TargetStatus::OutOfDate | TargetStatus::Waiting), _) => {
+                    return self.end_without_product(attempts, index, TargetStatus::Waiting, None);
                 }
                 (
-                    None | Some(Standing::UpToDate | Standing::Made | Standing::WouldPublish),
+                    None | Some(TargetStatus::UpToDate | TargetStatus::Made | TargetStatus::WouldPublish),
                     Some(memo),
                 ) => needed.insert(&memo.name, memo),
-                _ => return self.give_up(board, index, Standing::Blocked, None),
+                _ => return self.end_without_product(attempts, index, TargetStatus::Blocked, None),
             };
         }
-        if let Some(memo) = self.standing_memo(board, index) {
+        if let Some(memo) = self.valid_memo(attempts, index) {
             return Attempt {
-                report: TargetReport::of_memo(memo, Standing::UpToDate, self.request.histories),
+                summary: TargetSummary::of_memo(memo, TargetStatus::UpToDate, self.request.histories),
                 memo: None,
             };
         }
 
         let listings = needed
             .values()
-            .map(|memo| (memo.name.clone(), publish::listing(memo, board.facts)))
+            .map(|memo| (memo.name.clone(), publish::listing(memo, attempts.facts)))
             .collect();
         let history =
-            board.earlier[index].map(|memo| History::decode(&memo.history)).unwrap_or_default();
-        let files = Files::with_needs(board.facts, listings, self.run.store);
+            attempts.earlier[index].map(|memo| History::decode(&memo.history)).unwrap_or_default();
+        let files = Files::with_needs(attempts.facts, listings, self.run.store);
         let cx = Context { name, run: self.run, files, scope: self.engine.scope(name, history) };
         let result = recipe
             .make(&cx)
-            .and_then(|product| Ok((self.publish(board, index, &product)?, product.summary)));
+            .and_then(|product| Ok((self.publish(attempts, index, &product)?, product.summary)));
         let history = cx.scope.into_history(result.is_ok());
         let ((listing, outputs, changed), summary) = match result {
             Ok(published) => published,
             Err(error) if error.is::<Pending>() => {
-                return self.give_up(board, index, Standing::OutOfDate, Some(history));
+                return self.end_without_product(attempts, index, TargetStatus::OutOfDate, Some(history));
             }
             Err(error) => {
                 let message = format!("{error:#}");
                 self.run.progress.note(format!("error: {name}: {message}"));
-                return self.give_up(
-                    board,
+                return self.end_without_product(
+                    attempts,
                     index,
-                    Standing::Failed { message, exit: Exit::of(&error) },
+                    TargetStatus::Failed { message, exit: Exit::of(&error) },
                     Some(history),
                 );
             }
@@ -181,15 +183,15 @@ impl Maker<'_> {
             summary,
             history: history.encode(),
         };
-        let standing = match (changed || tally.total().ran > 0, self.request.policy.dry_run) {
-            (false, _) => Standing::UpToDate,
-            (true, false) => Standing::Made,
-            (true, true) => Standing::WouldPublish,
+        let status = match (changed || tally.total().ran > 0, self.request.policy.dry_run) {
+            (false, _) => TargetStatus::UpToDate,
+            (true, false) => TargetStatus::Made,
+            (true, true) => TargetStatus::WouldPublish,
         };
         Attempt {
-            report: TargetReport {
+            summary: TargetSummary {
                 tally,
-                ..TargetReport::of_memo(&memo, standing, self.request.histories)
+                ..TargetSummary::of_memo(&memo, status, self.request.histories)
             },
             memo: Some(memo),
         }
@@ -198,44 +200,44 @@ impl Maker<'_> {
     /// Gives the files, the facts that they are in place, and whether any was not.
     fn publish(
         &self,
-        board: &Board,
+        attempts: &Attempts,
         index: usize,
         product: &Product,
     ) -> Result<(Listing, Vec<FactId>, bool)> {
         let name = &self.project.targets[index].name;
-        let earlier = board.earlier[index].map(|memo| publish::listing(memo, board.facts));
-        let changes = publish::Changes::new(name, product, earlier, board.facts)?;
+        let earlier = attempts.earlier[index].map(|memo| publish::listing(memo, attempts.facts));
+        let changes = publish::PendingChanges::new(name, product, earlier, attempts.facts)?;
         match self.request.policy.dry_run {
             true => changes.store_only(self.run.store)?,
             false => changes.apply(self.run.origin, self.run.store)?,
         }
-        let facts = changes.facts(board.facts);
+        let facts = changes.facts(attempts.facts);
         let changed = changes.any();
         Ok((changes.listing, facts, changed))
     }
 
     /// Ends an attempt without a product, and withdraws what the target published before.
-    fn give_up(
+    fn end_without_product(
         &self,
-        board: &Board,
+        attempts: &Attempts,
         index: usize,
-        standing: Standing,
+        status: TargetStatus,
         history: Option<History>,
     ) -> Attempt {
         let (Target { name, needs, recipe }, earlier) =
-            (&self.project.targets[index], board.earlier[index]);
+            (&self.project.targets[index], attempts.earlier[index]);
         if !self.request.policy.dry_run {
-            let published = earlier.map(|memo| publish::listing(memo, board.facts));
-            for aside in publish::withdraw(name, published, recipe.declared_outputs()) {
-                let aside = aside.display();
+            let published = earlier.map(|memo| publish::listing(memo, attempts.facts));
+            for renamed in publish::withdraw(name, published, recipe.declared_outputs()) {
+                let renamed = renamed.display();
                 self.run.progress.warn(format!(
-                    "a file that graphrun did not write could pass for a result, and is now {aside}"
+                    "a file that graphrun did not write could pass for a result, and is now {renamed}"
                 ));
             }
         }
         let tally = history
             .as_ref()
-            .map(|history| history.tally(standing != Standing::OutOfDate))
+            .map(|history| history.tally(status != TargetStatus::OutOfDate))
             .unwrap_or_default();
         let memo = Memo {
             history: history
@@ -244,18 +246,18 @@ impl Maker<'_> {
                 .or_else(|| Some(earlier?.history.clone()))
                 .unwrap_or_default(),
             needs: needs.iter().map(|(name, _)| (name.clone(), Digest::of(""))).collect(),
-            summary: match &standing {
-                Standing::Failed { message, .. } => message.clone(),
+            summary: match &status {
+                TargetStatus::Failed { message, .. } => message.clone(),
                 other => format!("it {}", other.in_words()),
             },
             ..Memo::unfinished(name, self.run.origin)
         };
-        let report = TargetReport {
+        let summary = TargetSummary {
             tally,
             history: history.filter(|_| self.request.histories),
-            ..TargetReport::new(name, standing)
+            ..TargetSummary::new(name, status)
         };
-        Attempt { report, memo: Some(memo) }
+        Attempt { summary, memo: Some(memo) }
     }
 }
 

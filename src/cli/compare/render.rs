@@ -2,20 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::change::{Basis, Change};
-use super::{Comparison, Row, Side, Verdict};
+use crate::inspect::regression::{ComparedProblem, ComparedWinner, ProblemChange, ResultsComparison, TimeBasis, TimeChange};
 use crate::input::values::describe;
 use crate::results::text::{counted, figure, table};
 
 const HEADINGS: [&str; 7] =
-    ["Target", "Problem", "Old ms", "New ms", "Change", "Interval", "Verdict"];
+    ["Target", "Problem", "Old ms", "New ms", "TimeChange", "Interval", "Verdict"];
 /// GitHub takes 65,536 characters in a comment.
 const MOST_MARKDOWN: usize = 50_000;
 const MOST_NOTES: usize = 20;
 const BY_PROCESSOR: &str =
     "The CPU was not equally quiet, so this is the change in processor time at an equal pace.";
 
-impl Verdict {
+impl ProblemChange {
     fn in_words(self) -> &'static str {
         match self {
             Self::LostValidation => "lost validation",
@@ -28,20 +27,20 @@ impl Verdict {
     }
 }
 
-impl Row {
+impl ComparedProblem {
     fn is_by_processor(&self) -> bool {
-        self.change.as_ref().is_some_and(|change| change.basis == Basis::Processor)
+        self.change.as_ref().is_some_and(|change| change.basis == TimeBasis::Processor)
     }
 
     /// `quote` is applied to whatever a user wrote.
     fn cells(&self, quote: fn(&str) -> String) -> Vec<String> {
         let time =
-            |side: &Option<Side>| side.as_ref().map_or("-".into(), |side| figure(side.time_ms));
+            |side: &Option<ComparedWinner>| side.as_ref().map_or("-".into(), |side| figure(side.time_ms));
         let problem =
             format!("{} {}", self.sweep.as_deref().unwrap_or_default(), describe(&self.problem));
         let mark = if self.is_by_processor() { " †" } else { "" };
         let (change, interval) = match self.change {
-            Some(Change { percent, interval_percent: [low, high], .. }) => {
+            Some(TimeChange { percent, interval_percent: [low, high], .. }) => {
                 (format!("{percent:+.1}%{mark}"), format!("{low:+.1}% to {high:+.1}%"))
             }
             None => Default::default(),
@@ -52,7 +51,7 @@ impl Row {
         }
         if let Some((old, new)) = self.old.as_ref().zip(self.new.as_ref())
             && old.params != new.params
-            && self.verdict != Verdict::Unchanged
+            && self.verdict != ProblemChange::Unchanged
         {
             verdict += &format!("; the winner is now {}", quote(&describe(&new.params)));
         }
@@ -61,8 +60,8 @@ impl Row {
     }
 }
 
-impl Comparison {
-    fn worst_first(&self) -> Vec<&Row> {
+impl ResultsComparison {
+    fn worst_first(&self) -> Vec<&ComparedProblem> {
         let mut rows = Vec::from_iter(&self.problems);
         rows.sort_by_key(|row| row.verdict);
         rows
@@ -76,7 +75,7 @@ impl Comparison {
     }
 
     /// "3 problems: 1 slower, 2 unchanged; the threshold is 5%".
-    fn census(&self) -> String {
+    fn totals(&self) -> String {
         let mut counts = BTreeMap::new();
         self.problems.iter().for_each(|row| *counts.entry(row.verdict).or_insert(0) += 1);
         let parts = counts.iter().map(|(verdict, count)| format!("{count} {}", verdict.in_words()));
@@ -89,7 +88,7 @@ impl Comparison {
     }
 
     fn footnote(&self) -> Option<String> {
-        self.problems.iter().any(Row::is_by_processor).then(|| format!("† {BY_PROCESSOR}"))
+        self.problems.iter().any(ComparedProblem::is_by_processor).then(|| format!("† {BY_PROCESSOR}"))
     }
 
     pub fn text(&self) -> String {
@@ -101,13 +100,13 @@ impl Comparison {
         let mut lines = vec![table("", &cells)];
         lines.extend(self.footnote());
         lines.extend(self.notes.iter().map(|note| format!("{}: {}", note.target, note.text)));
-        lines.push(format!("{} in {}", self.headline(), self.census()));
+        lines.push(format!("{} in {}", self.headline(), self.totals()));
         lines.join("\n")
     }
 
     pub fn markdown(&self) -> String {
         let line = |cells: &[String]| format!("| {} |\n", cells.join(" | "));
-        let mut page = format!("### graphrun: {}\n\n{}.\n\n", self.headline(), self.census());
+        let mut page = format!("### graphrun: {}\n\n{}.\n\n", self.headline(), self.totals());
         page += &line(&HEADINGS.map(String::from));
         page += "|---|---|--:|--:|--:|--:|---|\n";
         for (shown, row) in self.worst_first().into_iter().enumerate() {

@@ -6,42 +6,46 @@ use anyhow::{Result, bail};
 use graphrun_cache::Store;
 use graphrun_graph::{Engine, Facts, History};
 
-use super::{Report, Request, Standing, last_snapshot, make, publish};
-use crate::make::project::Goals;
+use super::goals::Goals;
+use super::publish;
+use super::request::MakeRequest;
+use super::run::make;
+use super::state::last_snapshot;
+use super::summary::{RunSummary, TargetStatus};
 use crate::recipe::context::{Context, RunContext};
 use crate::recipe::devices::Devices;
 use crate::recipe::files::{Files, Listing};
 use crate::recipe::progress::Progress;
 
-pub struct Aside<'a> {
+pub struct ReadOnlySession<'a> {
     /// What became of the targets that were made first.
-    pub made: Report,
+    pub made: RunSummary,
     run: &'a RunContext<'a>,
     engine: &'a Engine<'a>,
     facts: &'a Facts,
     listings: HashMap<String, Listing>,
 }
 
-impl Aside<'_> {
+impl ReadOnlySession<'_> {
     /// Makes the targets `first` as `make` would, and then does `work`.
     pub fn after<T>(
         first: Vec<String>,
-        request: &Request,
+        request: &MakeRequest,
         progress: &Progress,
-        work: impl FnOnce(Aside) -> Result<T>,
+        work: impl FnOnce(ReadOnlySession) -> Result<T>,
     ) -> Result<T> {
         let made = match first.is_empty() {
-            true => Report::default(),
+            true => RunSummary::default(),
             false => {
                 let goals = Goals { targets: first, ..request.goals.clone() };
-                make(&Request { goals, ..request.clone() }, progress)?
+                make(&MakeRequest { goals, ..request.clone() }, progress)?
             }
         };
         let mut snapshot = last_snapshot();
         let is_made = |name: &str| {
             made.targets.iter().any(|target| {
                 target.name == name
-                    && matches!(target.standing, Standing::UpToDate | Standing::Made)
+                    && matches!(target.status, TargetStatus::UpToDate | TargetStatus::Made)
             })
         };
         let memos = snapshot.memos.iter().filter(|memo| is_made(&memo.name));
@@ -53,15 +57,16 @@ impl Aside<'_> {
         let origin = request.goals.origin()?.to_string_lossy().into_owned();
         let selector = request.choices.device.clone();
         let devices = Devices::new(&request.executor, selector, &mut snapshot)?;
-        let run = request.run(&store, progress, &devices, &origin, BTreeMap::new(), true);
+        let run = request.run_context(&store, progress, &devices, &origin, BTreeMap::new(), true);
         let engine = Engine::new(&store, progress, request.policy, request.jobs)?;
         let facts = &snapshot.facts;
-        let result = work(Aside { made, run: &run, engine: &engine, facts, listings });
+        let result = work(ReadOnlySession { made, run: &run, engine: &engine, facts, listings });
         store.finish();
         store.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
         result
     }
 
+    /// Whether the target is up to date, so that its files can be read.
     pub fn has(&self, target: &str) -> bool {
         self.listings.contains_key(target)
     }
@@ -69,7 +74,7 @@ impl Aside<'_> {
     /// Fails unless all were made.
     pub fn require_all(&self) -> Result<()> {
         match self.made.targets.iter().find(|target| !self.has(&target.name)) {
-            Some(target) => bail!("results/{} {}", target.name, target.standing.in_words()),
+            Some(target) => bail!("results/{} {}", target.name, target.status.in_words()),
             None => Ok(()),
         }
     }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use super::{Report, Standing, TargetReport};
+use crate::make::{RunSummary, TargetStatus, TargetSummary};
 use crate::input::error::Exit;
 use crate::input::paths::results_of;
 use crate::input::values::describe;
@@ -15,12 +15,12 @@ use crate::results::text::figure;
 use crate::results::write::replace_file;
 use crate::results::{Best, Results};
 
-struct Suite {
+struct TestSuite {
     name: String,
-    cases: Vec<Case>,
+    cases: Vec<TestCase>,
 }
 
-struct Case {
+struct TestCase {
     name: String,
     /// `failure`, `error` or `skipped`, with its message.
     trouble: Option<(&'static str, String)>,
@@ -29,31 +29,31 @@ struct Case {
 }
 
 /// A run that could not start is one error, so that no earlier file passes for its result.
-pub fn write(path: &Path, run: &Result<Report>) -> Result<()> {
+pub fn write(path: &Path, run: &Result<RunSummary>) -> Result<()> {
     let suites = match run {
-        Ok(report) => report.targets.iter().map(suite).collect(),
+        Ok(summary) => summary.targets.iter().map(suite).collect(),
         Err(error) => {
-            let cases = vec![Case::of_making(Some(("error", format!("{error:#}"))), "")];
-            vec![Suite { name: "graphrun".into(), cases }]
+            let cases = vec![TestCase::of_making(Some(("error", format!("{error:#}"))), "")];
+            vec![TestSuite { name: "graphrun".into(), cases }]
         }
     };
     replace_file(path, |file| Ok(file.write_all(&document(&suites)?)?))
 }
 
-fn suite(TargetReport { name, standing, summary, .. }: &TargetReport) -> Suite {
-    let trouble = match standing {
-        Standing::UpToDate | Standing::Made => None,
-        Standing::Failed { message, exit: Exit::Refused } => Some(("error", message.clone())),
-        Standing::Failed { message, .. } => Some(("failure", message.clone())),
+fn suite(TargetSummary { name, status, summary, .. }: &TargetSummary) -> TestSuite {
+    let trouble = match status {
+        TargetStatus::UpToDate | TargetStatus::Made => None,
+        TargetStatus::Failed { message, exit: Exit::Refused } => Some(("error", message.clone())),
+        TargetStatus::Failed { message, .. } => Some(("failure", message.clone())),
         other => Some(("skipped", format!("results/{name} {}", other.in_words()))),
     };
     let results = trouble.is_none().then(|| Results::of_target(&results_of(name)).ok()?).flatten();
-    let mut cases = vec![Case::of_making(trouble, summary)];
-    cases.extend(results.iter().flat_map(|results| &results.best).map(Case::of_winner));
-    Suite { name: name.clone(), cases }
+    let mut cases = vec![TestCase::of_making(trouble, summary)];
+    cases.extend(results.iter().flat_map(|results| &results.best).map(TestCase::of_winner));
+    TestSuite { name: name.clone(), cases }
 }
 
-impl Case {
+impl TestCase {
     fn of_making(trouble: Option<(&'static str, String)>, summary: &str) -> Self {
         Self { name: "make".into(), trouble, seconds: 0.0, output: summary.into() }
     }
@@ -91,7 +91,7 @@ impl Case {
     }
 }
 
-fn counts(suites: &[Suite]) -> [(&'static str, String); 4] {
+fn counts(suites: &[TestSuite]) -> [(&'static str, String); 4] {
     let cases = || suites.iter().flat_map(|suite| &suite.cases);
     let count = |wanted| {
         cases()
@@ -107,11 +107,11 @@ fn counts(suites: &[Suite]) -> [(&'static str, String); 4] {
     .map(|(name, count)| (name, count.to_string()))
 }
 
-fn document(suites: &[Suite]) -> io::Result<Vec<u8>> {
+fn document(suites: &[TestSuite]) -> io::Result<Vec<u8>> {
     fn group(
         xml: &mut Writer<Vec<u8>>,
         (element, name): (&str, &str),
-        suites: &[Suite],
+        suites: &[TestSuite],
         content: impl FnOnce(&mut Writer<Vec<u8>>) -> io::Result<()>,
     ) -> io::Result<()> {
         let counts = counts(suites);

@@ -1,17 +1,19 @@
 //! `graphrun compare`.
 
+mod render;
+
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
 use crate::cli::output::{say, say_json};
 use crate::input::error::Exit;
-use crate::inspect::regression::{Rules, compare};
+use crate::inspect::regression::{CompareRules, compare};
 
 /// Compares two results folders, and fails on a slowdown or a lost validation
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun compare base/results results --markdown")]
-pub struct Compare {
+pub struct CompareArgs {
     /// The baseline: a results folder, or one target's
     old: PathBuf,
 
@@ -46,11 +48,11 @@ fn percent(text: &str) -> Result<f64, String> {
     }
 }
 
-impl Compare {
+impl CompareArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         let Self { threshold, markdown, allow_different_devices, allow_missing, .. } = *self;
         ensure!(!(json && markdown), "give --json or --markdown, not both");
-        let rules = Rules { threshold, allow_different_devices, allow_missing };
+        let rules = CompareRules { threshold, allow_different_devices, allow_missing };
         let comparison = compare(&self.old, &self.new, &rules)?;
         match (json, markdown) {
             (true, _) => say_json(&comparison)?,

@@ -14,6 +14,7 @@ use super::staging;
 use crate::input::paths::{STATE, results_of};
 use crate::recipe::files::Listing;
 
+/// The file keeps the name that the first release gave it, so that its killed runs recover too.
 fn path() -> PathBuf {
     Path::new(STATE).join("ledger")
 }
@@ -46,7 +47,7 @@ pub fn recover(snapshot: &mut Snapshot, dry_run: bool) {
             memo.outputs.extend(found.filter(|(_, now)| *now == Some(content)).map(|(id, _)| id));
         }
         if !dry_run {
-            staging::sweep(&target);
+            staging::clean_up(&target);
         }
     }
 }

@@ -1,0 +1,54 @@
+//! `graphrun bundle`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use bytesize::ByteSize;
+use serde_json::json;
+
+use super::output::{say, say_json};
+use super::selection::published_target_names;
+use crate::input::error::Exit;
+use crate::inspect::verify::bundle;
+use crate::recipe::terminal::tell;
+use crate::results::text::counted;
+
+/// Packs results, their provenance and their sources into one archive for `verify`
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  graphrun bundle results/gemm -o gemm.tar.gz")]
+pub struct BundleArgs {
+    /// results/NAME for a target [default: all that have results]
+    #[arg(value_name = "TARGET")]
+    goals: Vec<String>,
+
+    /// The archive to write
+    #[arg(short, long, value_name = "FILE", default_value = "graphrun-bundle.tar.gz")]
+    output: PathBuf,
+}
+
+impl BundleArgs {
+    pub fn run(&self, json: bool) -> Result<Exit> {
+        if let Some(archive) = self.goals.iter().find(|word| word.ends_with(".tar.gz")) {
+            bail!("write `-o {archive}` to name the archive");
+        }
+        let contents = bundle::BundleContents::gather(&published_target_names(&self.goals)?)?;
+        for name in &contents.left_out {
+            tell(format!(
+                "warning: results/{name} is left out, since no run in this folder made it"
+            ));
+        }
+        let bytes = contents.write(&self.output)?;
+        let (path, targets) = (self.output.display().to_string(), &contents.targets);
+        if json {
+            let files = Vec::from_iter(contents.files.keys());
+            say_json(
+                &json!({ "ok": true, "path": path, "bytes": bytes, "targets": targets, "files": files }),
+            )?;
+        } else {
+            let (targets, files) =
+                (counted(targets.len(), "target"), counted(contents.files.len(), "file"));
+            say(format!("{path}: {targets}, {files}, {}", ByteSize(bytes)));
+        }
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,70 @@
+//! The arguments by which most commands name their targets.
+
+use anyhow::{Result, bail};
+use graphrun_graph::{Facts, Policy};
+
+use super::choices::ChoiceArgs;
+use crate::make::{Goals, MakeRequest, Project, RunSummary, make};
+use crate::recipe::executor::Executor;
+use crate::recipe::files::Files;
+use crate::recipe::progress::Progress;
+
+/// Which targets a command is about, and how they are to be made.
+#[derive(Default, clap::Args)]
+pub struct Selection {
+    /// results/NAME for a target, or a Tensile, CK or T1 file [default: all targets]
+    #[arg(value_name = "TARGET|FILE")]
+    goals: Vec<String>,
+
+    #[command(flatten)]
+    choices: ChoiceArgs,
+}
+
+impl Selection {
+    /// A plain request for these targets.
+    pub fn request(&self) -> Result<MakeRequest> {
+        Ok(MakeRequest {
+            goals: Goals::parse(&self.goals)?,
+            choices: self.choices.resolve(),
+            executor: Executor::default(),
+            policy: Policy::default(),
+            jobs: std::thread::available_parallelism().map_or(1, usize::from),
+            keep_going: false,
+            offline: false,
+            histories: false,
+            thorough: false,
+        })
+    }
+
+    /// What a run would do, node by node.
+    pub fn dry_run(&self) -> Result<RunSummary> {
+        let policy = Policy { dry_run: true, ..Policy::default() };
+        make(
+            &MakeRequest { policy, keep_going: true, histories: true, ..self.request()? },
+            &Progress::new(true, None),
+        )
+    }
+
+    /// The project, and the positions of the wanted targets in it.
+    pub fn load(&self) -> Result<(Project, Vec<usize>)> {
+        let goals = Goals::parse(&self.goals)?;
+        let project = Project::load(
+            &Files::new(&Facts::default()),
+            &goals.origin()?,
+            &self.choices.resolve(),
+        )?;
+        let wanted = project.wanted(&goals.targets)?;
+        Ok((project, wanted))
+    }
+}
+
+/// Reads the words of a command that works on published results, and so takes no file.
+pub fn published_target_names(words: &[String]) -> Result<Vec<String>> {
+    match Goals::parse(words)? {
+        Goals { file: Some(file), .. } => {
+            bail!("name the results of {}, as in results/NAME, or nothing for all", file.display())
+        }
+        goals => Ok(goals.targets),
+    }
+}
+

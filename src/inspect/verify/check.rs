@@ -1,0 +1,66 @@
+//! Checks published results against their provenance, and against a rerun that uses no cache.
+
+use anyhow::Result;
+
+use super::index::{BundleIndex, is_bundle};
+use super::outcome::{FileDifference, TargetFindings, Verification, VerifiedTarget, VerifyRequest, VerifyStatus};
+use super::rerun::Rerun;
+use crate::input::error::{Exit, refusal};
+use crate::input::paths::results_of;
+use crate::inspect::published::{altered_files, own_provenance, published_targets};
+use crate::recipe::progress::Progress;
+
+/// Works on the project in the current folder, and writes nothing there.
+pub fn verify(request: &VerifyRequest, progress: &Progress) -> Result<Verification> {
+    let mut verification = Verification::default();
+    let bundled = is_bundle();
+    if bundled {
+        BundleIndex::check_format()?;
+    }
+    let mut rerun = Rerun::new(request, bundled, progress)?;
+    let names = match &request.targets[..] {
+        [] => published_targets()?,
+        names => names.to_vec(),
+    };
+    if let Some(name) = names.iter().find(|name| !results_of(name).is_dir()) {
+        return Err(refusal(format!("there is no results/{name} to verify; make it first")));
+    }
+    for name in names {
+        let mut findings = TargetFindings::default();
+        let outcome = own_provenance(&name).and_then(|provenance| {
+            findings.differences.extend(
+                provenance.iter().flat_map(|provenance| altered_files(provenance, bundled)),
+            );
+            rerun.target(&name, provenance.as_ref(), &mut findings)
+        });
+        let TargetFindings { differences, mut notes } = findings;
+        let (status, exit) = match outcome {
+            Err(error) => {
+                notes.push(format!("{error:#}"));
+                (VerifyStatus::Failed, Exit::of(&error))
+            }
+            Ok(_) if !differences.is_empty() => (VerifyStatus::Differs, Exit::Failed),
+            Ok(status) => (status, Exit::Done),
+        };
+        verification.exit = verification.exit.max(exit);
+        let difference = |(file, cause)| FileDifference { file, target: Some(name.clone()), cause };
+        verification.differences.extend(differences.into_iter().map(difference));
+        verification.targets.push(VerifiedTarget { name, status, notes });
+    }
+    if bundled {
+        verification.add_from_index(BundleIndex::altered_files());
+    }
+    // A rerun that an altered file has derailed is that file's doing, not the environment's.
+    if !verification.differences.is_empty() {
+        verification.exit = Exit::Failed;
+    } else if verification.targets.iter().all(|target| target.status == VerifyStatus::NotRerun)
+        && !bundled
+    {
+        return Err(refusal(
+            "there is nothing under results/ that can be rerun; run `graphrun make` first",
+        ));
+    }
+    verification.ok = verification.exit == Exit::Done;
+    Ok(verification)
+}
+

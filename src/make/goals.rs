@@ -1,0 +1,91 @@
+//! Turns the words after a command into targets and the file that defines them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::frontend::manifest;
+use crate::input::error::refusal;
+use crate::input::paths::{self, RESULTS};
+
+/// What the words after a command mean.
+#[derive(Clone, Debug, Default)]
+pub struct Goals {
+    /// A file of another format; without one, the manifest in the current folder.
+    pub file: Option<PathBuf>,
+    /// Names of targets; without any, all.
+    pub targets: Vec<String>,
+    /// The paths that were asked for inside the targets' folders.
+    pub inside: Vec<PathBuf>,
+}
+
+impl Goals {
+    /// Each word is `results/NAME`, a path below that, a file, or a bare `NAME`.
+    pub fn parse(words: &[String]) -> Result<Self> {
+        let mut goals = Self::default();
+        for word in words {
+            let path = graphrun_kernels::tidy_path(Path::new(word));
+            // The project's own place must stay out of its results.
+            let here = path.is_absolute().then(std::env::current_dir).transpose()?;
+            let path = here.and_then(|here| below(&here, &path)).unwrap_or(path);
+            match paths::owner(&path) {
+                Some((target, rest)) => {
+                    goals.targets.push(target);
+                    goals.inside.extend((rest != Path::new("")).then_some(path));
+                }
+                None if path == Path::new(RESULTS) => {}
+                None if path.is_file() || word.contains('/') || is_document(&path) => {
+                    // A folder stands for the CK entry that it is.
+                    let path = if path.is_dir() { path.join(".cm/meta.json") } else { path };
+                    if goals.file.replace(path).is_some() {
+                        return Err(refusal("give one file at a time"));
+                    }
+                }
+                None => goals.targets.push(word.clone()),
+            }
+        }
+        Ok(goals)
+    }
+
+    /// Once the targets are made: refuses a path that was asked for and that none has published.
+    pub fn check_published(&self) -> Result<()> {
+        let Some(path) = self.inside.iter().find(|path| !path.exists()) else { return Ok(()) };
+        let entries = path.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten();
+        let mut names: Vec<_> =
+            entries.flatten().map(|entry| entry.file_name().display().to_string()).collect();
+        names.sort();
+        names.truncate(12);
+        let beside = if names.is_empty() {
+            String::new()
+        } else {
+            format!("; its folder has: {}", names.join(", "))
+        };
+        Err(refusal(format!(
+            "the target is up to date, but publishes no {}{beside}",
+            path.display()
+        )))
+    }
+
+    /// The file that defines the targets.
+    pub fn origin(&self) -> Result<PathBuf> {
+        let absent = || {
+            refusal(
+                "there is no graphrun.toml here; `graphrun init` writes one, and `-C DIR` looks in another folder",
+            )
+        };
+        self.file.clone().or_else(manifest::find).ok_or_else(absent)
+    }
+}
+
+/// The rest of a path that leads through a folder, even by way of a link, as a shell's `$PWD` may.
+fn below(folder: &Path, path: &Path) -> Option<PathBuf> {
+    let is_folder = |start: &&Path| start.canonicalize().is_ok_and(|real| real == folder);
+    Some(path.strip_prefix(path.ancestors().find(is_folder)?).ok()?.into())
+}
+
+fn is_document(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| {
+        ["toml", "json", "yaml", "yml"].iter().any(|known| extension == *known)
+    })
+}
+

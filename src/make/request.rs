@@ -1,0 +1,64 @@
+//! What one run of `make` is asked to do.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use graphrun_cache::{Digest, Store};
+use graphrun_graph::Policy;
+
+use super::goals::Goals;
+use crate::input::choices::Choices;
+use crate::recipe::context::RunContext;
+use crate::recipe::devices::Devices;
+use crate::recipe::executor::Executor;
+use crate::recipe::progress::Progress;
+
+#[derive(Clone)]
+pub struct MakeRequest {
+    pub goals: Goals,
+    pub choices: Choices,
+    pub executor: Executor,
+    pub policy: Policy,
+    pub jobs: usize,
+    pub keep_going: bool,
+    pub offline: bool,
+    /// Whether the summary should carry each target's nodes.
+    pub histories: bool,
+    /// Whether every node must be looked up, even where the snapshot vouches for its target.
+    pub thorough: bool,
+}
+
+impl MakeRequest {
+    /// Moves the workers to `executor`, and allows enough jobs to keep all of them busy.
+    pub fn on(self, executor: Executor) -> Self {
+        Self { jobs: self.jobs.max(executor.workers()), executor, ..self }
+    }
+
+    /// Builds the context that the recipes of this run share.
+    pub(super) fn run_context<'a>(
+        &'a self,
+        store: &'a Store,
+        progress: &'a Progress,
+        devices: &'a Devices,
+        origin: &'a str,
+        manifests: BTreeMap<String, Digest>,
+        measures: bool,
+    ) -> RunContext<'a> {
+        let Self { ref choices, policy, jobs, offline, .. } = *self;
+        RunContext {
+            store,
+            progress,
+            choices,
+            policy,
+            devices,
+            packs: OnceLock::new(),
+            jobs,
+            origin,
+            manifests,
+            measures,
+            offline,
+            winners: None,
+        }
+    }
+}
+

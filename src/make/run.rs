@@ -1,0 +1,111 @@
+//! One run of `make`, from loading the snapshot to saving it.
+
+use std::path::Path;
+
+use anyhow::Result;
+use graphrun_cache::Store;
+use graphrun_graph::{Engine, Snapshot};
+
+use super::freshness::{FreshnessReview, ManifestLoad};
+use super::project::Project;
+use super::request::MakeRequest;
+use super::scheduler::{self, TargetScheduler};
+use super::state::{lock_project, snapshot_path};
+use super::summary::RunSummary;
+use super::watch::Watcher;
+use super::journal;
+use crate::recipe::devices::Devices;
+use crate::recipe::files::Files;
+use crate::recipe::progress::Progress;
+
+/// An error means that nothing could be attempted. The failures of targets are in the summary.
+pub fn make(request: &MakeRequest, progress: &Progress) -> Result<RunSummary> {
+    make_watching(request, progress, None)
+}
+
+/// The same, as one of a series of runs.
+pub fn make_watching(
+    request: &MakeRequest,
+    progress: &Progress,
+    mut watch: Option<&mut Watcher>,
+) -> Result<RunSummary> {
+    let origin = request.goals.origin()?;
+    let store = Store::from_env(request.offline)?;
+    let _lock = (!request.policy.dry_run).then(|| lock_project(progress)).transpose()?;
+    let path = snapshot_path();
+    let mut snapshot = Snapshot::load(&path);
+    journal::recover(&mut snapshot, request.policy.dry_run);
+    let loading = ManifestLoad::new(&origin, request, &store);
+
+    let (summary, changed) = match loading.review(&mut snapshot, request) {
+        Some(review) if review.suspects.is_empty() => (Ok(review.summary), review.restamped),
+        review => {
+            let watch = watch.as_deref_mut();
+            let summary =
+                bring_up_to_date(request, &loading, review, &store, &mut snapshot, progress, watch);
+            store.finish();
+            (summary, true)
+        }
+    };
+    watch.into_iter().for_each(|watch| watch.observe(&snapshot.facts));
+    let summary = summary?;
+    store.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
+    if changed && !request.policy.dry_run {
+        match snapshot.save(&path) {
+            Ok(()) => journal::clear(),
+            Err(error) => progress.warn(format!("{error:#}; the next run will take longer")),
+        }
+    }
+    // Freeing a large project's memos one by one would take longer than checking them did.
+    std::thread::spawn(move || drop(snapshot));
+    Ok(summary)
+}
+
+fn bring_up_to_date(
+    request: &MakeRequest,
+    loading: &ManifestLoad,
+    review: Option<FreshnessReview>,
+    store: &Store,
+    snapshot: &mut Snapshot,
+    progress: &Progress,
+    watch: Option<&mut Watcher>,
+) -> Result<RunSummary> {
+    let MakeRequest { choices, policy, jobs, .. } = request;
+    let files = Files::new(&snapshot.facts);
+    let origin = Path::new(&loading.origin);
+    let project = match &review {
+        Some(review) => Project::load_part(&files, origin, choices, &review.suspects),
+        None => Project::load(&files, origin, choices),
+    };
+    let (setting, note) =
+        loading.loaded(&files, project.as_ref().map_or(0, |project| project.targets.len()))?;
+    // The manifest may have been saved since the review.
+    if review.as_ref().is_some_and(|review| review.setting != setting) {
+        return bring_up_to_date(request, loading, None, store, snapshot, progress, watch);
+    }
+    let (project, manifests, whole) = (project?, files.inputs(), review.is_none());
+    let wanted = project.wanted(if whole { &request.goals.targets } else { &[] })?;
+    if whole {
+        snapshot.set_note(note);
+    }
+
+    let devices = Devices::new(&request.executor, choices.device.clone(), snapshot)?
+        .resuming(watch.as_ref().and_then(|watch| watch.pool.clone()));
+    let measures = wanted.iter().any(|&index| project.targets[index].recipe.measures());
+    let run = request.run_context(store, progress, &devices, &loading.origin, manifests, measures);
+    let engine = Engine::new(store, progress, *policy, *jobs)?;
+    let summary = TargetScheduler { request, project: &project, run: &run, engine: &engine, setting }
+        .make_all(&wanted, snapshot);
+    if whole && request.goals.targets.is_empty() && !policy.dry_run {
+        scheduler::withdraw_removed(&project, &loading.origin, snapshot);
+    }
+    devices.note().into_iter().for_each(|note| snapshot.set_note(note));
+    devices.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
+    watch.into_iter().for_each(|watch| watch.pool = devices.standby());
+    std::thread::spawn(move || drop(project));
+    Ok(match review {
+        Some(review) => review.summary.updated(summary),
+        None => summary,
+    })
+}
+

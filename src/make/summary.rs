@@ -1,0 +1,129 @@
+//! What a run did, for the closing summary and for `--json`.
+
+use graphrun_graph::{History, Memo, Tally};
+use serde_json::Value;
+
+use crate::input::error::Exit;
+
+/// Where a target stands after a run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TargetStatus {
+    /// Nothing had to be done.
+    UpToDate,
+    Made,
+    Failed {
+        message: String,
+        exit: Exit,
+    },
+    /// It needs a target that failed.
+    Blocked,
+    /// The run stopped at another target's failure.
+    NotStarted,
+    /// In a dry run: some of its nodes would run.
+    OutOfDate,
+    /// In a dry run: it needs a target that is out of date.
+    Waiting,
+    /// In a dry run: no node would run, but its files would be written from the store.
+    WouldPublish,
+    /// Under `--sanitize`: nothing was found.
+    Clean,
+}
+
+impl TargetStatus {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::UpToDate => "up_to_date",
+            Self::Made => "made",
+            Self::Failed { .. } => "failed",
+            Self::Blocked => "blocked",
+            Self::NotStarted => "not_started",
+            Self::OutOfDate => "out_of_date",
+            Self::Waiting => "waiting",
+            Self::WouldPublish => "would_publish",
+            Self::Clean => "clean",
+        }
+    }
+
+    pub fn in_words(&self) -> &'static str {
+        match self {
+            Self::UpToDate => "is up to date",
+            Self::Made => "was made",
+            Self::Failed { .. } => "failed",
+            Self::Blocked => "was not made, because a target that it needs failed",
+            Self::NotStarted => "was not started; -k goes on after a failure",
+            Self::OutOfDate => "is out of date",
+            Self::Waiting => "may be out of date, because a target that it needs is",
+            Self::WouldPublish => "would be written from the store",
+            Self::Clean => "is clean",
+        }
+    }
+}
+
+pub struct TargetSummary {
+    pub name: String,
+    pub status: TargetStatus,
+    pub tally: Tally,
+    pub summary: String,
+    /// Only if the request asked for it.
+    pub history: Option<History>,
+    /// Only under `--sanitize`.
+    pub findings: Option<Value>,
+}
+
+impl TargetSummary {
+    pub(super) fn new(name: &str, status: TargetStatus) -> Self {
+        Self {
+            name: name.into(),
+            status,
+            tally: Tally::default(),
+            summary: String::new(),
+            history: None,
+            findings: None,
+        }
+    }
+
+    pub(super) fn of_memo(memo: &Memo, status: TargetStatus, with_history: bool) -> Self {
+        let history = with_history.then(|| History::decode(&memo.history));
+        Self {
+            tally: Tally::cached(memo.nodes),
+            summary: memo.summary.clone(),
+            history,
+            ..Self::new(&memo.name, status)
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct RunSummary {
+    pub targets: Vec<TargetSummary>,
+}
+
+impl RunSummary {
+    pub fn exit(&self) -> Exit {
+        let exit = |target: &TargetSummary| match target.status {
+            TargetStatus::Failed { exit, .. } => exit,
+            _ => Exit::Done,
+        };
+        self.targets.iter().map(exit).max().unwrap_or_default()
+    }
+
+    /// With the later word on some of its targets.
+    pub(super) fn updated(mut self, later: Self) -> Self {
+        let mut later: std::collections::HashMap<_, _> =
+            later.targets.into_iter().map(|target| (target.name.clone(), target)).collect();
+        for target in &mut self.targets {
+            if let Some(summary) = later.remove(&target.name) {
+                *target = summary;
+            }
+        }
+        self
+    }
+
+    /// Adds up the nodes of all targets.
+    pub fn tally(&self) -> Tally {
+        let mut tally = Tally::default();
+        self.targets.iter().for_each(|target| tally += target.tally);
+        tally
+    }
+
+}

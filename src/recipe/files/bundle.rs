@@ -1,0 +1,35 @@
+//! Paths in an unpacked bundle, which has its own copy of every file from outside the project.
+
+use std::path::{Path, PathBuf};
+
+use super::record::Files;
+use crate::input::paths;
+
+impl Files<'_> {
+    pub fn in_bundle(self, bundled: bool) -> Self {
+        Self { bundled, ..self }
+    }
+
+    /// In a bundle, the files and folders that it has from outside the project, by their first paths.
+    pub fn bundled_outside_paths(&self) -> Option<Vec<PathBuf>> {
+        let entries =
+            self.bundled.then(|| walkdir::WalkDir::new(paths::OUTSIDE).sort_by_file_name())?;
+        Some(
+            entries
+                .into_iter()
+                .flatten()
+                .filter_map(|entry| paths::before_bundling(entry.path()))
+                .collect(),
+        )
+    }
+
+    pub fn is_in_bundle(&self) -> bool {
+        self.bundled
+    }
+
+    /// Where a path leads on this machine.
+    pub fn locate(&self, path: &Path) -> PathBuf {
+        let copy = self.bundled.then(|| paths::in_bundle(path));
+        copy.filter(|copy| copy.exists()).unwrap_or_else(|| path.into())
+    }
+}
