@@ -99,7 +99,11 @@ fn verify(store: &Store) -> Result<ActionOutput> {
     };
     let (records, blobs) = (counted(verified.records, "record"), counted(verified.blobs, "blob"));
     lines.push(format!("{records} and {blobs} are sound; {outcome}"));
-    Ok(ActionOutput { ok: remaining == 0, json: serde_json::to_value(verified)?, text: lines.join("\n") })
+    Ok(ActionOutput {
+        ok: remaining == 0,
+        json: serde_json::to_value(verified)?,
+        text: lines.join("\n"),
+    })
 }
 
 fn collect(store: &Store, max_size: Option<ByteSize>) -> Result<ActionOutput> {

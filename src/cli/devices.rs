@@ -6,10 +6,10 @@ use graphrun_kernels::Device;
 use graphrun_kernels::worker::Worker;
 use serde_json::json;
 
+use super::executor::ExecutorArgs;
 use super::output::{say, say_json};
 use crate::input::error::Exit;
 use crate::input::formula::device_values;
-use super::executor::ExecutorArgs;
 use crate::results::text::table;
 
 /// Lists the OpenCL devices, and marks the one that `make` would use

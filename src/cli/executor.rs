@@ -36,9 +36,10 @@ pub struct ExecutorArgs {
 impl ExecutorArgs {
     pub fn resolve(&self) -> Result<Executor> {
         let executor = self.executor.as_deref().unwrap_or("local");
-        let mut words = shlex::split(executor).filter(|words| !words.is_empty()).ok_or_else(|| {
-            refusal("--executor is local, slurm or a command with its quotes closed")
-        })?;
+        let mut words =
+            shlex::split(executor).filter(|words| !words.is_empty()).ok_or_else(|| {
+                refusal("--executor is local, slurm or a command with its quotes closed")
+            })?;
         let for_slurm = [("--partition", &self.partition), ("--gpus", &self.gpus)];
         let mut for_slurm =
             for_slurm.into_iter().filter_map(|(flag, value)| Some((flag, value.as_ref()?)));

@@ -5,8 +5,8 @@ use graphrun_graph::{Kind, State, Visit};
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::selection::Selection;
 use super::output::{say, say_json};
+use super::selection::Selection;
 use crate::input::error::Exit;
 use crate::make::{TargetStatus, TargetSummary};
 use crate::results::text::counted;

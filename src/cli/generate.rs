@@ -31,8 +31,7 @@ impl GenerateArgs {
     /// `cli` is the definition of the whole command line.
     pub fn run(&self, mut cli: clap::Command, json: bool) -> Result<Exit> {
         let mut text = Vec::new();
-        let mut complete =
-            |shell| clap_complete::generate(shell, &mut cli, "graphrun", &mut text);
+        let mut complete = |shell| clap_complete::generate(shell, &mut cli, "graphrun", &mut text);
         match self.what {
             GeneratedFile::Bash => complete(Shell::Bash),
             GeneratedFile::Zsh => complete(Shell::Zsh),
@@ -83,4 +82,3 @@ fn man_page(cli: clap::Command, page: &mut Vec<u8>) -> Result<()> {
     }
     Ok(())
 }
-

@@ -9,8 +9,8 @@ use petgraph::graph::DiGraph;
 use petgraph::visit::EdgeRef;
 use serde_json::json;
 
-use super::selection::Selection;
 use super::output::{say, say_json};
+use super::selection::Selection;
 use crate::input::error::Exit;
 
 /// Prints the graph of targets in Graphviz's DOT language

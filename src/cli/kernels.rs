@@ -5,11 +5,11 @@ use graphrun_graph::Facts;
 use graphrun_kernels::{Definition, Index, tidy_path};
 use serde_json::json;
 
-use super::selection::Selection;
 use super::output::{say, say_json};
+use super::selection::Selection;
 use crate::frontend::manifest;
 use crate::input::error::Exit;
-use crate::make::{ReadOnlySession, MakeRequest};
+use crate::make::{MakeRequest, ReadOnlySession};
 use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;
 use crate::recipe::terminal::tell;

@@ -4,8 +4,8 @@ use anyhow::Result;
 use indexmap::IndexSet;
 use serde_json::json;
 
-use super::selection::Selection;
 use super::output::{say, say_json};
+use super::selection::Selection;
 use crate::input::error::Exit;
 use crate::results::text::table;
 

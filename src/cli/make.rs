@@ -103,7 +103,8 @@ impl MakeArgs {
 
     /// Ends only if there is nothing to watch.
     fn watch(&self, mut request: MakeRequest, json: bool) -> Result<Exit> {
-        let mut watch = WatchState { watcher: Watcher::default(), previous: PreviousResults::published() };
+        let mut watch =
+            WatchState { watcher: Watcher::default(), previous: PreviousResults::published() };
         let mut outcome = self.once(&request, json, Some(&mut watch));
         // These are about what was there at the start.
         request.policy = Policy::default();
@@ -122,12 +123,19 @@ impl MakeArgs {
         outcome
     }
 
-    fn once(&self, request: &MakeRequest, json: bool, mut watch: Option<&mut WatchState>) -> Result<Exit> {
+    fn once(
+        &self,
+        request: &MakeRequest,
+        json: bool,
+        mut watch: Option<&mut WatchState>,
+    ) -> Result<Exit> {
         let start = Instant::now();
         let progress = Progress::new(self.quiet, self.trace.is_some().then(Trace::start));
         let summary = match self.sanitize {
             true => sanitize(request, &progress),
-            false => make_watching(request, &progress, watch.as_mut().map(|watch| &mut watch.watcher)),
+            false => {
+                make_watching(request, &progress, watch.as_mut().map(|watch| &mut watch.watcher))
+            }
         };
         progress.finish();
         if let Some((trace, path)) = progress.trace.as_ref().zip(self.trace.as_ref()) {
@@ -139,7 +147,8 @@ impl MakeArgs {
             request.goals.check_published()?;
         }
         let changes = watch.into_iter().flat_map(|watch| watch.previous.compare(&summary));
-        let text = changes.fold(summary::text(&summary, start.elapsed()), |text, line| text + "\n" + &line);
+        let text = changes
+            .fold(summary::text(&summary, start.elapsed()), |text, line| text + "\n" + &line);
         if json {
             tell(text);
             say_json(&summary::json(&summary))?;

@@ -2,13 +2,10 @@
 
 mod bundle;
 mod cache;
-mod executor;
-mod selection;
-mod summary;
-mod time_changes;
 mod choices;
 mod compare;
 mod devices;
+mod executor;
 mod explain;
 mod export;
 mod generate;
@@ -22,6 +19,9 @@ mod pack;
 mod plan;
 mod replay;
 mod report;
+mod selection;
+mod summary;
+mod time_changes;
 mod verify;
 
 use std::path::PathBuf;
@@ -31,8 +31,8 @@ use clap::{CommandFactory, Parser};
 use serde_json::json;
 
 use self::output::say_failure;
-use crate::make::RunSummary;
 use crate::input::error::Exit;
+use crate::make::RunSummary;
 use crate::recipe::terminal::tell;
 
 /// Builds, runs, validates and tunes OpenCL kernels, and does only what is out of date

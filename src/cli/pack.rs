@@ -11,14 +11,14 @@ use graphrun_graph::{Kind, recall};
 use graphrun_kernels::Compilation;
 use serde_json::json;
 
+use super::executor::ExecutorArgs;
+use super::output::{say, say_json};
 use super::selection::Selection;
 use super::summary;
-use super::output::{say, say_json};
 use crate::input::error::{Exit, refusal};
 use crate::input::paths::results_of;
 use crate::input::values::describe;
-use crate::make::{ReadOnlySession, MakeRequest, TargetSummary};
-use super::executor::ExecutorArgs;
+use crate::make::{MakeRequest, ReadOnlySession, TargetSummary};
 use crate::recipe::progress::Progress;
 use crate::results::text::counted;
 use crate::results::{self, Results};
@@ -74,7 +74,8 @@ impl PackArgs {
             let cx = session.context("pack");
             let device = cx.pool()?.device();
             let mut pack = graphrun_kernels::Pack::new(device);
-            for target in session.made.targets.iter().filter(|target| kernels.contains(&target.name))
+            for target in
+                session.made.targets.iter().filter(|target| kernels.contains(&target.name))
             {
                 for key in self.builds(target)? {
                     let stored = recall(cx.store(), key);

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use graphrun_graph::Facts;
 
-use super::selection::Selection;
 use super::output::{say, say_json};
+use super::selection::Selection;
 use crate::input::error::Exit;
 use crate::recipe::files::Files;
 use crate::recipe::target;

@@ -67,4 +67,3 @@ pub fn published_target_names(words: &[String]) -> Result<Vec<String>> {
         goals => Ok(goals.targets),
     }
 }
-

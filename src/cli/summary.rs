@@ -9,80 +9,82 @@ use crate::input::error::Exit;
 use crate::make::{RunSummary, TargetStatus, TargetSummary};
 use crate::results::text::counted;
 
-    /// Builds the object that `make --json` prints.
+/// Builds the object that `make --json` prints.
 pub fn json(summary: &RunSummary) -> Value {
-        let tally = summary.tally();
-        let count = |kind: Kind| {
-            let mut count = json!({ "ran": tally[kind].ran, "cached": tally[kind].cached, "failed": tally[kind].failed });
-            if tally[kind].would_run > 0 {
-                count["would_run"] = tally[kind].would_run.into();
-            }
-            (kind.name().to_owned(), count)
-        };
-        let target = |target: &TargetSummary| {
-            let mut object = json!({ "name": target.name, "status": target.status.name() });
-            if let TargetStatus::Failed { message, .. } = &target.status {
-                object["error"] = message.as_str().into();
-            }
-            if let Some(findings) = &target.findings {
-                object["sanitized"] = findings.clone();
-            }
-            object
-        };
-        let (nodes, targets) =
-            (Map::from_iter(Kind::ALL.map(count)), Vec::from_iter(summary.targets.iter().map(target)));
-        json!({ "ok": summary.exit() == Exit::Done, "nodes": nodes, "targets": targets })
-    }
-
-    /// The closing summary.
-    pub fn text(summary: &RunSummary, elapsed: Duration) -> String {
-        const MOST_LISTED: usize = 20;
-        let mut lines: Vec<_> = summary
-            .targets
-            .iter()
-            .filter(|target| !target.summary.is_empty())
-            .map(|target| target.summary.clone())
-            .collect();
-        let mut unfinished: Vec<_> = summary
-            .targets
-            .iter()
-            .filter(|target| {
-                !matches!(target.status, TargetStatus::UpToDate | TargetStatus::Made | TargetStatus::Clean)
-            })
-            .collect();
-        unfinished.sort_by_key(|target| !matches!(target.status, TargetStatus::Failed { .. }));
-        lines.extend(
-            unfinished
-                .iter()
-                .take(MOST_LISTED)
-                .map(|target| format!("results/{} {}", target.name, target.status.in_words())),
-        );
-        if unfinished.len() > MOST_LISTED {
-            lines.push(format!("and {} more", unfinished.len() - MOST_LISTED));
+    let tally = summary.tally();
+    let count = |kind: Kind| {
+        let mut count = json!({ "ran": tally[kind].ran, "cached": tally[kind].cached, "failed": tally[kind].failed });
+        if tally[kind].would_run > 0 {
+            count["would_run"] = tally[kind].would_run.into();
         }
-        let tally = summary.tally();
-        let total = tally.total();
-        let by_kind = |count: fn(&graphrun_graph::Count) -> u32| {
-            let kinds = Kind::ALL.into_iter().filter(|kind| count(&tally[*kind]) > 0);
-            let parts: Vec<_> =
-                kinds.map(|kind| format!("{} {kind}", count(&tally[kind]))).collect();
-            if parts.is_empty() { String::new() } else { format!(" ({})", parts.join(", ")) }
-        };
-        let done = match total.would_run {
-            0 => format!("{} ran{}", counted(total.ran, "node"), by_kind(|count| count.ran)),
-            nodes => format!(
-                "at least {} would run{}",
-                counted(nodes, "node"),
-                by_kind(|count| count.would_run)
-            ),
-        };
-        let failed =
-            if total.failed > 0 { format!(", {} failed", total.failed) } else { String::new() };
-        lines.push(format!(
-            "{}: {done}, {} cached{failed}, in {:.2} s",
-            counted(summary.targets.len(), "target"),
-            total.cached,
-            elapsed.as_secs_f64()
-        ));
-        lines.join("\n")
+        (kind.name().to_owned(), count)
+    };
+    let target = |target: &TargetSummary| {
+        let mut object = json!({ "name": target.name, "status": target.status.name() });
+        if let TargetStatus::Failed { message, .. } = &target.status {
+            object["error"] = message.as_str().into();
+        }
+        if let Some(findings) = &target.findings {
+            object["sanitized"] = findings.clone();
+        }
+        object
+    };
+    let (nodes, targets) =
+        (Map::from_iter(Kind::ALL.map(count)), Vec::from_iter(summary.targets.iter().map(target)));
+    json!({ "ok": summary.exit() == Exit::Done, "nodes": nodes, "targets": targets })
+}
+
+/// The closing summary.
+pub fn text(summary: &RunSummary, elapsed: Duration) -> String {
+    const MOST_LISTED: usize = 20;
+    let mut lines: Vec<_> = summary
+        .targets
+        .iter()
+        .filter(|target| !target.summary.is_empty())
+        .map(|target| target.summary.clone())
+        .collect();
+    let mut unfinished: Vec<_> = summary
+        .targets
+        .iter()
+        .filter(|target| {
+            !matches!(
+                target.status,
+                TargetStatus::UpToDate | TargetStatus::Made | TargetStatus::Clean
+            )
+        })
+        .collect();
+    unfinished.sort_by_key(|target| !matches!(target.status, TargetStatus::Failed { .. }));
+    lines.extend(
+        unfinished
+            .iter()
+            .take(MOST_LISTED)
+            .map(|target| format!("results/{} {}", target.name, target.status.in_words())),
+    );
+    if unfinished.len() > MOST_LISTED {
+        lines.push(format!("and {} more", unfinished.len() - MOST_LISTED));
     }
+    let tally = summary.tally();
+    let total = tally.total();
+    let by_kind = |count: fn(&graphrun_graph::Count) -> u32| {
+        let kinds = Kind::ALL.into_iter().filter(|kind| count(&tally[*kind]) > 0);
+        let parts: Vec<_> = kinds.map(|kind| format!("{} {kind}", count(&tally[kind]))).collect();
+        if parts.is_empty() { String::new() } else { format!(" ({})", parts.join(", ")) }
+    };
+    let done = match total.would_run {
+        0 => format!("{} ran{}", counted(total.ran, "node"), by_kind(|count| count.ran)),
+        nodes => format!(
+            "at least {} would run{}",
+            counted(nodes, "node"),
+            by_kind(|count| count.would_run)
+        ),
+    };
+    let failed =
+        if total.failed > 0 { format!(", {} failed", total.failed) } else { String::new() };
+    lines.push(format!(
+        "{}: {done}, {} cached{failed}, in {:.2} s",
+        counted(summary.targets.len(), "target"),
+        total.cached,
+        elapsed.as_secs_f64()
+    ));
+    lines.join("\n")
+}

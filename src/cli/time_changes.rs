@@ -29,8 +29,7 @@ impl PreviousResults {
             let Ok(now) = Results::read(&results_of(&target.name).join(results::FILE)) else {
                 continue;
             };
-            let before =
-                self.0.get(&target.name).filter(|before| before.device == now.device);
+            let before = self.0.get(&target.name).filter(|before| before.device == now.device);
             let earlier: HashMap<_, _> = before
                 .iter()
                 .flat_map(|before| &before.best)

@@ -2,14 +2,15 @@
 
 use std::collections::HashSet;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
 use super::output::{say, say_json};
-use crate::input::error::Exit;
 use super::selection::published_target_names;
-use crate::inspect::verify::{FileDifference, Verification, VerifiedTarget, VerifyRequest, VerifyStatus, bundle, verify};
+use crate::input::error::Exit;
+use crate::inspect::verify::{
+    FileDifference, Verification, VerifiedTarget, VerifyRequest, VerifyStatus, bundle, verify,
+};
 use crate::recipe::progress::Progress;
 use crate::results::text::{counted, indented};
 
@@ -80,41 +81,43 @@ fn is_archive(word: &str) -> bool {
     word.ends_with(".tar.gz") || (read.is_ok() && magic == [0x1f, 0x8b])
 }
 
-    /// Lists each target with the files that differ, and ends with the totals.
+/// Lists each target with the files that differ, and ends with the totals.
 fn text(verification: &Verification) -> String {
-        let mut lines = Vec::new();
-        let of = |target: Option<&String>| {
-            let own =
-                verification.differences.iter().filter(|difference| difference.target.as_ref() == target);
-            Vec::from_iter(own.map(|FileDifference { file, cause, .. }| format!("  {file}: {cause}")))
+    let mut lines = Vec::new();
+    let of = |target: Option<&String>| {
+        let own = verification
+            .differences
+            .iter()
+            .filter(|difference| difference.target.as_ref() == target);
+        Vec::from_iter(own.map(|FileDifference { file, cause, .. }| format!("  {file}: {cause}")))
+    };
+    for VerifiedTarget { name, status, notes } in &verification.targets {
+        let words = match status {
+            VerifyStatus::Reproduced => "is reproduced",
+            VerifyStatus::NotRerun => "was not rerun",
+            VerifyStatus::Differs => "differs",
+            VerifyStatus::Failed => "could not be rerun",
         };
-        for VerifiedTarget { name, status, notes } in &verification.targets {
-            let words = match status {
-                VerifyStatus::Reproduced => "is reproduced",
-                VerifyStatus::NotRerun => "was not rerun",
-                VerifyStatus::Differs => "differs",
-                VerifyStatus::Failed => "could not be rerun",
-            };
-            lines.push(format!("results/{name} {words}"));
-            lines.extend(of(Some(name)));
-            lines.extend(notes.iter().map(|note| indented("  ", note)));
-        }
-        let of_bundle = of(None);
-        lines.extend((!of_bundle.is_empty()).then(|| "the bundle has been altered".into()));
-        lines.extend(of_bundle);
-        let files = HashSet::<_>::from_iter(
-            verification.differences.iter().map(|difference| &difference.file),
-        );
-        let reproduced = verification.targets.iter().filter(|target| target.status == VerifyStatus::Reproduced);
-        lines.push(format!(
-            "{} of {} reproduced; {}",
-            reproduced.count(),
-            counted(verification.targets.len(), "target"),
-            match files.len() {
-                0 => "no file differs".into(),
-                1 => "1 file differs".into(),
-                count => format!("{count} files differ"),
-            }
-        ));
-        lines.join("\n")
+        lines.push(format!("results/{name} {words}"));
+        lines.extend(of(Some(name)));
+        lines.extend(notes.iter().map(|note| indented("  ", note)));
     }
+    let of_bundle = of(None);
+    lines.extend((!of_bundle.is_empty()).then(|| "the bundle has been altered".into()));
+    lines.extend(of_bundle);
+    let files =
+        HashSet::<_>::from_iter(verification.differences.iter().map(|difference| &difference.file));
+    let reproduced =
+        verification.targets.iter().filter(|target| target.status == VerifyStatus::Reproduced);
+    lines.push(format!(
+        "{} of {} reproduced; {}",
+        reproduced.count(),
+        counted(verification.targets.len(), "target"),
+        match files.len() {
+            0 => "no file differs".into(),
+            1 => "1 file differs".into(),
+            count => format!("{count} files differ"),
+        }
+    ));
+    lines.join("\n")
+}

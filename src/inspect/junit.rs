@@ -7,10 +7,10 @@ use anyhow::Result;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use crate::make::{RunSummary, TargetStatus, TargetSummary};
 use crate::input::error::Exit;
 use crate::input::paths::results_of;
 use crate::input::values::describe;
+use crate::make::{RunSummary, TargetStatus, TargetSummary};
 use crate::results::text::figure;
 use crate::results::write::replace_file;
 use crate::results::{Best, Results};

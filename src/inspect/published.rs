@@ -95,4 +95,3 @@ pub fn files_of(target: &str) -> Result<Listing> {
     }
     Ok(listing)
 }
-

@@ -72,9 +72,14 @@ impl ManifestLoad {
         Ok((setting, Note { name: self.note_name(), facts, answer }))
     }
 
-    pub fn review(&self, snapshot: &mut Snapshot, request: &MakeRequest) -> Option<FreshnessReview> {
+    pub fn review(
+        &self,
+        snapshot: &mut Snapshot,
+        request: &MakeRequest,
+    ) -> Option<FreshnessReview> {
         let note = snapshot.note(&self.note_name())?.clone();
-        let LoadRecord { environment, setting, targets } = serde_json::from_str(&note.answer).ok()?;
+        let LoadRecord { environment, setting, targets } =
+            serde_json::from_str(&note.answer).ok()?;
         let Snapshot { facts, memos, .. } = snapshot;
         let mut restamped = facts.check(note.facts.iter().copied());
         if environment != self.environment || !facts.hold(&note.facts) {
@@ -106,7 +111,8 @@ impl ManifestLoad {
         if changed.iter().any(|&index| wanted[index].setting != Some(setting)) {
             return None;
         }
-        let suspects = if changed.is_empty() { HashSet::new() } else { affected_targets(&wanted, changed)? };
+        let suspects =
+            if changed.is_empty() { HashSet::new() } else { affected_targets(&wanted, changed)? };
         Some(FreshnessReview { summary, suspects, setting, restamped })
     }
 }

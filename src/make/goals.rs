@@ -88,4 +88,3 @@ fn is_document(path: &Path) -> bool {
         ["toml", "json", "yaml", "yml"].iter().any(|known| extension == *known)
     })
 }
-

@@ -7,13 +7,13 @@ use graphrun_cache::Store;
 use graphrun_graph::{Engine, Snapshot};
 
 use super::freshness::{FreshnessReview, ManifestLoad};
+use super::journal;
 use super::project::Project;
 use super::request::MakeRequest;
 use super::scheduler::{self, TargetScheduler};
 use super::state::{lock_project, snapshot_path};
 use super::summary::RunSummary;
 use super::watch::Watcher;
-use super::journal;
 use crate::recipe::devices::Devices;
 use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;
@@ -94,8 +94,9 @@ fn bring_up_to_date(
     let measures = wanted.iter().any(|&index| project.targets[index].recipe.measures());
     let run = request.run_context(store, progress, &devices, &loading.origin, manifests, measures);
     let engine = Engine::new(store, progress, *policy, *jobs)?;
-    let summary = TargetScheduler { request, project: &project, run: &run, engine: &engine, setting }
-        .make_all(&wanted, snapshot);
+    let summary =
+        TargetScheduler { request, project: &project, run: &run, engine: &engine, setting }
+            .make_all(&wanted, snapshot);
     if whole && request.goals.targets.is_empty() && !policy.dry_run {
         scheduler::withdraw_removed(&project, &loading.origin, snapshot);
     }
@@ -108,4 +109,3 @@ fn bring_up_to_date(
         None => summary,
     })
 }
-

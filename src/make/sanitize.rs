@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use graphrun_graph::{Facts, Pending};
 
-use super::request::MakeRequest;
-use super::summary::{RunSummary, TargetStatus, TargetSummary};
-use super::session::ReadOnlySession;
 use super::project::Project;
+use super::request::MakeRequest;
+use super::session::ReadOnlySession;
+use super::summary::{RunSummary, TargetStatus, TargetSummary};
 use crate::input::choices::Choices;
 use crate::input::error::{Exit, refusal};
 use crate::input::values::Values;

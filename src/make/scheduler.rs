@@ -8,10 +8,10 @@ use graphrun_cache::Digest;
 use graphrun_graph::{Engine, FactId, Facts, History, Memo, Pending, Snapshot};
 
 use super::freshness::{facts_of, is_intact, needs_are_unchanged};
+use super::project::Project;
+use super::publish;
 use super::request::MakeRequest;
 use super::summary::{RunSummary, TargetStatus, TargetSummary};
-use super::publish;
-use super::project::Project;
 use crate::input::error::Exit;
 use crate::recipe::context::{Context, RunContext};
 use crate::recipe::files::{Files, Listing};
@@ -85,8 +85,9 @@ impl TargetScheduler<'_> {
             .into_iter()
             .filter(|index| affected.binary_search(index).is_ok())
         {
-            attempts.current[index]
-                .get_or_init(|| Box::new(self.end_without_product(&attempts, index, TargetStatus::Blocked, None)));
+            attempts.current[index].get_or_init(|| {
+                Box::new(self.end_without_product(&attempts, index, TargetStatus::Blocked, None))
+            });
         }
 
         let Attempts { mut current, earlier, .. } = attempts;
@@ -129,7 +130,8 @@ impl TargetScheduler<'_> {
                     return self.end_without_product(attempts, index, TargetStatus::Waiting, None);
                 }
                 (
-                    None | Some(TargetStatus::UpToDate | TargetStatus::Made | TargetStatus::WouldPublish),
+                    None
+                    | Some(TargetStatus::UpToDate | TargetStatus::Made | TargetStatus::WouldPublish),
                     Some(memo),
                 ) => needed.insert(&memo.name, memo),
                 _ => return self.end_without_product(attempts, index, TargetStatus::Blocked, None),
@@ -137,7 +139,11 @@ impl TargetScheduler<'_> {
         }
         if let Some(memo) = self.valid_memo(attempts, index) {
             return Attempt {
-                summary: TargetSummary::of_memo(memo, TargetStatus::UpToDate, self.request.histories),
+                summary: TargetSummary::of_memo(
+                    memo,
+                    TargetStatus::UpToDate,
+                    self.request.histories,
+                ),
                 memo: None,
             };
         }
@@ -157,7 +163,12 @@ impl TargetScheduler<'_> {
         let ((listing, outputs, changed), summary) = match result {
             Ok(published) => published,
             Err(error) if error.is::<Pending>() => {
-                return self.end_without_product(attempts, index, TargetStatus::OutOfDate, Some(history));
+                return self.end_without_product(
+                    attempts,
+                    index,
+                    TargetStatus::OutOfDate,
+                    Some(history),
+                );
             }
             Err(error) => {
                 let message = format!("{error:#}");

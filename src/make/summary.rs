@@ -125,5 +125,4 @@ impl RunSummary {
         self.targets.iter().for_each(|target| tally += target.tally);
         tally
     }
-
 }

@@ -52,5 +52,4 @@ impl Watcher {
             changed.extend(latest);
         }
     }
-
 }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::inspect::regression::{ComparedProblem, ComparedWinner, ProblemChange, ResultsComparison, TimeBasis, TimeChange};
 use crate::input::values::describe;
+use crate::inspect::regression::{
+    ComparedProblem, ComparedWinner, ProblemChange, ResultsComparison, TimeBasis, TimeChange,
+};
 use crate::results::text::{counted, figure, table};
 
 const HEADINGS: [&str; 7] =
@@ -34,8 +36,9 @@ impl ComparedProblem {
 
     /// `quote` is applied to whatever a user wrote.
     fn cells(&self, quote: fn(&str) -> String) -> Vec<String> {
-        let time =
-            |side: &Option<ComparedWinner>| side.as_ref().map_or("-".into(), |side| figure(side.time_ms));
+        let time = |side: &Option<ComparedWinner>| {
+            side.as_ref().map_or("-".into(), |side| figure(side.time_ms))
+        };
         let problem =
             format!("{} {}", self.sweep.as_deref().unwrap_or_default(), describe(&self.problem));
         let mark = if self.is_by_processor() { " †" } else { "" };
@@ -88,7 +91,10 @@ impl ResultsComparison {
     }
 
     fn footnote(&self) -> Option<String> {
-        self.problems.iter().any(ComparedProblem::is_by_processor).then(|| format!("† {BY_PROCESSOR}"))
+        self.problems
+            .iter()
+            .any(ComparedProblem::is_by_processor)
+            .then(|| format!("† {BY_PROCESSOR}"))
     }
 
     pub fn text(&self) -> String {

@@ -82,7 +82,15 @@ struct PageWinner {
 /// The problem's position, the status, the median, the number of samples, the log's position, the
 /// parameters and the metrics.
 #[derive(Serialize)]
-struct PageTrial(usize, Status, Option<f64>, usize, usize, Vec<Option<PageValue>>, Vec<Option<f64>>);
+struct PageTrial(
+    usize,
+    Status,
+    Option<f64>,
+    usize,
+    usize,
+    Vec<Option<PageValue>>,
+    Vec<Option<f64>>,
+);
 
 /// A number that JavaScript holds exactly, or else text.
 #[derive(Serialize)]
@@ -126,7 +134,8 @@ impl ReportPage {
             if targets.get(&memo.name).is_none_or(|target| target.kernel.is_none()) {
                 let error = Some(&*memo.summary).filter(|summary| !summary.is_empty());
                 let error = Some(error.unwrap_or("its last run was cut short").into());
-                targets.insert(memo.name.clone(), PageTarget { error, ..PageTarget::of_memo(memo) });
+                targets
+                    .insert(memo.name.clone(), PageTarget { error, ..PageTarget::of_memo(memo) });
             }
         }
         ensure!(

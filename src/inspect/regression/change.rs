@@ -65,7 +65,12 @@ impl<'a> From<&'a Best> for WinnerTime<'a> {
 
 impl TimeChange {
     /// `None` if a time is not positive. `alike` says whether the old device was like `device`.
-    pub fn between(old: WinnerTime, new: WinnerTime, device: &DeviceInfo, alike: bool) -> Option<Self> {
+    pub fn between(
+        old: WinnerTime,
+        new: WinnerTime,
+        device: &DeviceInfo,
+        alike: bool,
+    ) -> Option<Self> {
         let accounts = old.processor.zip(new.processor).filter(|_| alike);
         let pace = accounts.map_or(1.0, |(old, new)| new.probe_ms / old.probe_ms);
         let disturbed = |(old, new): &(&ProcessorTime, &ProcessorTime)| {

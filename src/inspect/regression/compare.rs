@@ -8,10 +8,10 @@ use graphrun_kernels::Status;
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::change::TimeChange;
 use crate::input::values::{Values, describe};
 use crate::results::text::counted;
 use crate::results::{self, Best, DeviceInfo, Results, Trial};
-use super::change::TimeChange;
 
 pub struct CompareRules {
     /// The least slowdown that counts, in percent.
@@ -106,7 +106,9 @@ pub fn compare(old: &Path, new: &Path, rules: &CompareRules) -> Result<ResultsCo
             }
             _ => Vec::new(),
         };
-        comparison.notes.extend(notes.into_iter().map(|text| TargetNote { target: target.into(), text }));
+        comparison
+            .notes
+            .extend(notes.into_iter().map(|text| TargetNote { target: target.into(), text }));
         comparison.problems.extend(rows(target, sides, rules));
     }
     comparison.ok = !comparison.problems.iter().any(|row| row.verdict.is_regression());
@@ -158,7 +160,9 @@ fn rows(target: &str, sides: [Option<&Results>; 2], rules: &CompareRules) -> Vec
             (None, ..) => ProblemChange::Added,
             (Some(old), None, _) if old.checked && vanished => ProblemChange::LostValidation,
             (_, None, _) => ProblemChange::Removed,
-            (Some(old), Some(new), _) if old.checked && !new.checked => ProblemChange::LostValidation,
+            (Some(old), Some(new), _) if old.checked && !new.checked => {
+                ProblemChange::LostValidation
+            }
             (.., Some(change)) if change.is_slowdown(rules.threshold) => ProblemChange::Slower,
             (.., Some(change)) if change.is_speedup(rules.threshold) => ProblemChange::Faster,
             _ => ProblemChange::Unchanged,

@@ -4,4 +4,6 @@ mod change;
 mod compare;
 
 pub use change::{TimeBasis, TimeChange};
-pub use compare::{CompareRules, ComparedProblem, ComparedWinner, ProblemChange, ResultsComparison, compare};
+pub use compare::{
+    CompareRules, ComparedProblem, ComparedWinner, ProblemChange, ResultsComparison, compare,
+};

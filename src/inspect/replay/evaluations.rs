@@ -8,4 +8,3 @@ pub struct Evaluations {
     /// Each configuration, with its milliseconds unless it failed.
     pub rows: Vec<(Vec<Value>, Option<f64>)>,
 }
-

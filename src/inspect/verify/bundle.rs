@@ -15,8 +15,8 @@ use graphrun_kernels::tidy_path;
 use tempfile::TempDir;
 
 use super::index::{self, BundleIndex};
-use crate::inspect::published::{alteration, own_provenance, published_targets};
 use crate::input::paths::{self, RESULTS, results_of};
+use crate::inspect::published::{alteration, own_provenance, published_targets};
 use crate::make;
 use crate::results::provenance;
 

@@ -3,7 +3,9 @@
 use anyhow::Result;
 
 use super::index::{BundleIndex, is_bundle};
-use super::outcome::{FileDifference, TargetFindings, Verification, VerifiedTarget, VerifyRequest, VerifyStatus};
+use super::outcome::{
+    FileDifference, TargetFindings, Verification, VerifiedTarget, VerifyRequest, VerifyStatus,
+};
 use super::rerun::Rerun;
 use crate::input::error::{Exit, refusal};
 use crate::input::paths::results_of;
@@ -63,4 +65,3 @@ pub fn verify(request: &VerifyRequest, progress: &Progress) -> Result<Verificati
     verification.ok = verification.exit == Exit::Done;
     Ok(verification)
 }
-

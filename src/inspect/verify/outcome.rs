@@ -71,7 +71,8 @@ impl Verification {
             let owner = paths::owner(Path::new(&file)).map(|(target, _)| target);
             let checked =
                 self.targets.iter_mut().find(|target| Some(&target.name) == owner.as_ref());
-            if let Some(checked) = checked.filter(|checked| checked.status != VerifyStatus::Failed) {
+            if let Some(checked) = checked.filter(|checked| checked.status != VerifyStatus::Failed)
+            {
                 checked.status = VerifyStatus::Differs;
             }
             if !self.differences.iter().any(|difference| difference.file == file) {
@@ -79,5 +80,4 @@ impl Verification {
             }
         }
     }
-
 }

@@ -12,12 +12,12 @@ use graphrun_graph::{Engine, Facts, History, Policy, Snapshot};
 use tempfile::TempDir;
 
 use super::outcome::{TargetFindings, VerifyRequest, VerifyStatus};
-use crate::inspect::published::files_of;
 use crate::frontend::manifest;
 use crate::input::array::Array;
 use crate::input::choices::Choices;
 use crate::input::paths::results_of;
 use crate::input::values::describe;
+use crate::inspect::published::files_of;
 use crate::make::Project;
 use crate::recipe::context::{Context, RunContext};
 use crate::recipe::devices::Devices;
@@ -78,7 +78,9 @@ impl<'a> Rerun<'a> {
         }
         let (project, manifests) = &projects[&key];
         let target = match (project.position(name).map(|index| &project.targets[index]), recorded) {
-            (Some(target), None) if target.recipe.measures() => return Ok(not_rerun(name, findings)),
+            (Some(target), None) if target.recipe.measures() => {
+                return Ok(not_rerun(name, findings));
+            }
             (Some(target), _) => target,
             (None, None) => return Ok(not_rerun(name, findings)),
             (None, Some(_)) => anyhow::bail!("{origin} no longer has this target"),
@@ -221,7 +223,12 @@ fn compare_origins(recorded: &Provenance, again: &Provenance, findings: &mut Tar
 }
 
 /// How far two arrays are apart, which tells rounding from a wrong answer.
-fn array_difference(published: &Path, product: &Product, file: &str, store: &Store) -> Option<String> {
+fn array_difference(
+    published: &Path,
+    product: &Product,
+    file: &str,
+    store: &Store,
+) -> Option<String> {
     published.extension().filter(|extension| *extension == "npy")?;
     let before = Array::decode(std::fs::read(published).ok()?).ok()?;
     let now = Array::decode(store.blob(product.files.get(file)?.content().digest)?).ok()?;

@@ -6,8 +6,9 @@ use super::record::Files;
 use crate::input::paths;
 
 impl Files<'_> {
-    pub fn in_bundle(self, bundled: bool) -> Self {
-        Self { bundled, ..self }
+    pub fn in_bundle(mut self, bundled: bool) -> Self {
+        self.bundled = bundled;
+        self
     }
 
     /// In a bundle, the files and folders that it has from outside the project, by their first paths.

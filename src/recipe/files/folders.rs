@@ -48,7 +48,12 @@ impl Files<'_> {
         self.descend(folder, MOST_DEPTH, true)
     }
 
-    pub(super) fn descend(&self, folder: &Path, depth: usize, must_end: bool) -> Result<Option<Vec<PathBuf>>> {
+    pub(super) fn descend(
+        &self,
+        folder: &Path,
+        depth: usize,
+        must_end: bool,
+    ) -> Result<Option<Vec<PathBuf>>> {
         let Some(names) = self.names_in(folder)? else { return Ok(None) };
         if depth == 0 && must_end {
             return Err(refusal(format!(

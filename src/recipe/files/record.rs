@@ -94,10 +94,8 @@ impl<'a> Files<'a> {
     pub(super) fn note_input(&self, path: &Path, digest: Digest) {
         self.inputs.lock().insert(tidy_path(path).to_string_lossy().into_owned(), digest);
     }
-
 }
 
 pub(super) fn unreadable(path: &Path, error: &std::io::Error) -> anyhow::Error {
     refusal(format!("cannot read {}: {error}", path.display()))
 }
-
