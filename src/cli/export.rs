@@ -56,7 +56,7 @@ fn write_csv(space: &Space, out: impl Write) -> io::Result<()> {
             other => io::Error::other(format!("{other:?}")),
         })
     };
-    write(space.params().iter().map(|param| csv::inert(&param.name)).collect())?;
+    write(space.params().iter().map(|param| csv::escape_formula(&param.name)).collect())?;
     (0..space.len()).try_for_each(|index| {
         write(space.point(index).iter().map(|value| csv::cell(Some(value))).collect())
     })?;

@@ -11,6 +11,6 @@ mod versioned;
 pub mod write;
 
 pub use trials::{
-    Best, DeviceInfo, FILE, FORMAT, Goal, Metrics, Objective, Results, TIME, Trial, VariantTiming,
+    Best, DeviceInfo, FILE, FORMAT, Goal, Metrics, Objective, Results, Trial, VariantTiming,
 };
 pub use versioned::read_versioned;

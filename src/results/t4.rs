@@ -1,10 +1,10 @@
 //! A target's trials in T4, the format in which autotuners exchange results.
 
-use graphrun_kernels::Status;
+use graphrun_kernels::{Status, TIME_MS};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::results::{Results, TIME, Trial};
+use crate::results::{Results, Trial};
 
 pub const FILE: &str = "results.t4.json";
 /// What other tuners call the time.
@@ -21,7 +21,8 @@ pub fn render(results: &Results) -> Vec<u8> {
         "platform": results.device.platform,
         "checked": results.checked,
     });
-    let objective = if results.objective.name == TIME { T4_TIME } else { &results.objective.name };
+    let objective =
+        if results.objective.name == TIME_MS { T4_TIME } else { &results.objective.name };
     let rows: Vec<_> =
         results.trials.iter().map(|trial| row(trial, objective).to_string()).collect();
     format!(

@@ -1,7 +1,7 @@
 //! `results.json`: every trial of a kernel target, and its winners.
 
 use graphrun_kernels::worker::ProcessorTime;
-use graphrun_kernels::{Device, Fault, Status};
+use graphrun_kernels::{Device, Fault, Status, TIME_MS};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
@@ -9,8 +9,6 @@ use crate::input::values::Values;
 
 pub const FILE: &str = "results.json";
 pub const FORMAT: u32 = 1;
-/// The name of the median time, as an objective and in a metric's expression.
-pub const TIME: &str = "time_ms";
 
 /// Figures derived from a time, such as GFLOP/s. All are finite.
 pub type Metrics = IndexMap<String, f64>;
@@ -57,7 +55,7 @@ pub struct Objective {
 
 impl Default for Objective {
     fn default() -> Self {
-        Self { name: TIME.into(), goal: Goal::Min }
+        Self { name: TIME_MS.into(), goal: Goal::Min }
     }
 }
 

@@ -76,6 +76,9 @@ pub struct Device {
     pub position: [u32; 2],
     /// Whether the device is simulated in software, so that its times mean nothing.
     pub is_simulator: bool,
+    /// Whether the driver compiles more of a program at its first launch. The stored binary is then
+    /// complete only if one worker has both built and launched the program.
+    pub compiles_at_launch: bool,
     /// The name of the device's timing lock.
     pub(crate) lock: String,
 }
@@ -103,6 +106,7 @@ impl Device {
             compute_capability: 0,
             position: [0, 0],
             is_simulator: false,
+            compiles_at_launch: false,
             lock: "typical".into(),
         }
     }

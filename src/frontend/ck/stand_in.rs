@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
-use graphrun_kernels::{Device, Element, Tolerance};
+use graphrun_kernels::{Device, Element, Measurements, Tolerance};
 use graphrun_tune::Space;
 use serde_json::{Value, json};
 
@@ -278,7 +278,7 @@ impl Variants for OnDevice<'_> {
         Ok(Variant { params, work })
     }
 
-    fn metrics(&self, _params: &Values, time_ms: f64) -> Result<Metrics> {
-        Ok(self.instance.metrics(time_ms))
+    fn metrics(&self, _params: &Values, measurements: &Measurements) -> Result<Metrics> {
+        Ok(self.instance.metrics(measurements))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use graphrun_kernels::{Device, Timing, Tolerance, reads_files};
+use graphrun_kernels::{Device, TIME_MS, Timing, Tolerance, reads_files};
 use graphrun_tune::{Parameter, Value};
 
 use super::schema::{ArgTable, CheckTable, KernelTable};
@@ -14,7 +14,7 @@ use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::formula::{Formula, Scope, check_constraints, check_macro_name, parameters};
 use crate::input::values::{Values, describe};
-use crate::results::{Goal, Objective, TIME};
+use crate::results::{Goal, Objective};
 use crate::targets::kernel::declared::{Conditional, KernelSpec, ProgramSpec, SEED};
 use crate::targets::kernel::{Settings, TIMEOUT};
 
@@ -101,12 +101,12 @@ pub fn lower(
         .map(|(index, text)| formula(text, tune.at("constraints").at(index), &known))
         .collect::<Result<_>>()?;
     let (params, computed_params) = params(table, &set(&|_| true), &known, &tune.at("params"))?;
-    known.push(TIME.into());
-    if table.metrics.contains_key(TIME) {
+    known.push(TIME_MS.into());
+    if table.metrics.contains_key(TIME_MS) {
         return Err(place
             .at("metrics")
-            .at(TIME)
-            .error(format!("`{TIME}` is the measured time; give this metric another name")));
+            .at(TIME_MS)
+            .error(format!("`{TIME_MS}` is the measured time; give this metric another name")));
     }
     let metrics = table.metrics.iter().map(|(name, text)| {
         Ok((name.clone(), formula(&text.to_string(), place.at("metrics").at(name), &known)?))
@@ -310,17 +310,17 @@ pub fn settings(table: &KernelTable, place: &Place, rate: Option<&str>) -> Resul
             .at("timing")
             .error(format!("`repeats` is 1 to {MOST_REPEATS}, and `warmup` at most that")));
     }
-    let name = tune.objective.as_deref().unwrap_or(TIME);
-    let objectives = || table.metrics.keys().map(String::as_str).chain(rate).chain([TIME]);
+    let name = tune.objective.as_deref().unwrap_or(TIME_MS);
+    let objectives = || table.metrics.keys().map(String::as_str).chain(rate).chain([TIME_MS]);
     if !objectives().any(|objective| objective == name) {
         return Err(at.at("objective").error(format!(
-            "the objective is `{TIME}` or a name in `metrics`{}",
+            "the objective is `{TIME_MS}` or a name in `metrics`{}",
             suggestion(name, objectives())
         )));
     }
     let objective = Objective {
         name: name.into(),
-        goal: tune.goal.unwrap_or(if name == TIME { Goal::Min } else { Goal::Max }),
+        goal: tune.goal.unwrap_or(if name == TIME_MS { Goal::Min } else { Goal::Max }),
     };
     let timing = Timing {
         warmup: timing.warmup,

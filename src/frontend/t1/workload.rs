@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Device, Launch, Source};
+use graphrun_kernels::{Device, Launch, Measurements, Source};
 use graphrun_tune::{Space, Value};
 
 use super::arguments::Arguments;
@@ -206,7 +206,7 @@ impl Variants for TunedKernel<'_> {
         Ok(Variant { params, work })
     }
 
-    fn metrics(&self, _params: &Values, _time_ms: f64) -> Result<Metrics> {
+    fn metrics(&self, _params: &Values, _measurements: &Measurements) -> Result<Metrics> {
         Ok(Metrics::new())
     }
 }

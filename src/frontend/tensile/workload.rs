@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::Device;
 use graphrun_kernels::library::Gemm;
+use graphrun_kernels::{Device, Measurements};
 
 use super::config::{Config, Group};
 use super::globals::Globals;
@@ -143,8 +143,8 @@ impl Variants for Solutions<'_> {
         Ok(Variant { params, work })
     }
 
-    fn metrics(&self, _params: &Values, time_ms: f64) -> Result<Metrics> {
-        Ok(self.instance.iter().flat_map(|instance| instance.metrics(time_ms)).collect())
+    fn metrics(&self, _params: &Values, measurements: &Measurements) -> Result<Metrics> {
+        Ok(self.instance.iter().flat_map(|instance| instance.metrics(measurements)).collect())
     }
 
     fn name(&self, params: &Values) -> String {

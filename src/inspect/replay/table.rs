@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use csv::{ReaderBuilder, StringRecord, Trim};
+use graphrun_kernels::TIME_MS;
 use graphrun_tune::Value;
 
 use super::evaluations::Evaluations;
 use crate::input::document::Document;
-use crate::results::TIME;
 
 /// Titles and notes may come before the header, but not without end.
 const MOST_PREAMBLE: usize = 100;
@@ -27,7 +27,7 @@ pub(super) fn read(document: &Document) -> Result<Evaluations> {
         Some((delimiter, header, time, rows))
     };
     let (delimiter, header, time, records) = b",;\t".iter().copied().find_map(with_header).ok_or_else(|| {
-        document.error(0..1, format!("expected a header with the parameters and then `{TIME}`, or T4 results, or a Kernel Tuner cache"))
+        document.error(0..1, format!("expected a header with the parameters and then `{TIME_MS}`, or T4 results, or a Kernel Tuner cache"))
     })?;
     let error = |row: &StringRecord, message: String| {
         let start = row.position().map_or(0, |position| position.byte() as usize);
@@ -94,7 +94,7 @@ fn time_column(row: &StringRecord) -> Option<usize> {
     let named =
         |name| row.iter().position(|cell| cell.replace([' ', '-'], "_").eq_ignore_ascii_case(name));
     // Kernel Tuner calls it `time`.
-    named(TIME).or_else(|| named("time"))
+    named(TIME_MS).or_else(|| named("time"))
 }
 
 /// A whole number is an integer however it is written, as in `16.0`.

@@ -1,7 +1,7 @@
 //! Makes a kernel target: sweeps each of its problems, and publishes the trials and the winners.
 
 use anyhow::{Result, bail};
-use graphrun_kernels::Status;
+use graphrun_kernels::{Status, TIME_MS};
 use parking_lot::Mutex;
 
 use super::model::{FailurePolicy, KernelTarget, Problems};
@@ -11,7 +11,6 @@ use super::sweep::{self, Sweep};
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Plan, Product, Recipe, Target};
-use crate::results::TIME;
 
 impl Target {
     /// The kernel that this target tunes, if it is a kernel target.
@@ -32,12 +31,14 @@ impl Recipe for KernelTarget {
         let mut settings = self.settings.clone();
         settings.timing.flush_cache |= cx.run.choices.search.flush_cache;
         if cx.run.winners.is_some() {
-            sweep::settle_for_answers(&mut settings);
+            sweep::configure_for_verification(&mut settings);
         }
         let Problems { count, each } = self.workload.problems(cx, pool.device())?;
         let mut outputs = KernelOutputs::new(cx, pool.device(), &settings);
         for problem in each {
-            let Some(problem) = sweep::narrowed(problem?, cx.run.winners)? else { continue };
+            let Some(problem) = sweep::only_recorded_winner(problem?, cx.run.winners)? else {
+                continue;
+            };
             let sweep = Sweep {
                 cx,
                 pool,
@@ -52,7 +53,7 @@ impl Recipe for KernelTarget {
             }
             let objective = &settings.objective.name;
             if winner.as_ref().is_some_and(|winner| {
-                objective != TIME && !winner.best.metrics.contains_key(objective)
+                objective != TIME_MS && !winner.best.metrics.contains_key(objective)
             }) {
                 return Err(self.place.at("metrics").at(objective).error(format!(
                     "the objective `{objective}` is a finite number for no valid variant, so none can win; does it divide by zero?"

@@ -83,8 +83,10 @@ pub(crate) fn describe(device: &ClDevice, position: [u32; 2]) -> Result<Device, 
         compute_capability,
         position,
         is_simulator: false,
+        compiles_at_launch: false,
         lock,
     };
     described.is_simulator = Driver::of(&described) == Driver::Oclgrind;
+    described.compiles_at_launch = Driver::of(&described) == Driver::Pocl;
     Ok(described)
 }

@@ -22,7 +22,7 @@ pub struct DeclaredKernel {
 
 pub enum KernelSource {
     File(FileName),
-    /// The file that offers its kernels.
+    /// The registry finds the file that defines the kernels which the target launches.
     Registry(Arc<RegistryFolders>, Place),
 }
 
@@ -36,7 +36,7 @@ pub enum ArgKind {
     Scalar(Formula),
     /// Local memory of this shape.
     Local(Vec<Formula>),
-    /// Without a shape, it has that of its file.
+    /// A buffer without a shape takes the shape of its file.
     Buffer {
         shape: Option<Vec<Formula>>,
         initial: Initial,
@@ -44,9 +44,10 @@ pub enum ArgKind {
     },
 }
 
+/// What a buffer holds before the first launch.
 pub enum Initial {
     Poison,
-    /// Seeded by the variable `seed` and the argument's name.
+    /// Random data, seeded by the variable `seed` and the argument's name.
     Random,
     Constant(Formula),
     File(FileName),
@@ -56,7 +57,7 @@ pub struct LaunchSpec {
     pub entry: String,
     pub global: Vec<Formula>,
     pub local: Option<Vec<Formula>>,
-    /// Positions among the target's arguments.
+    /// The launch's arguments, as positions among the target's arguments.
     pub args: Vec<usize>,
 }
 
@@ -68,7 +69,7 @@ pub struct CheckSpec {
 }
 
 impl DeclaredKernel {
-    /// The arrays that it reads.
+    /// The files of the kernel's inputs and references.
     pub fn arrays(&self) -> impl Iterator<Item = &FileName> {
         let inputs = self.args.iter().filter_map(|arg| match &arg.kind {
             ArgKind::Buffer { initial: Initial::File(file), .. } => Some(file),
@@ -77,7 +78,7 @@ impl DeclaredKernel {
         inputs.chain(self.checks.iter().map(|check| &check.file))
     }
 
-    /// The formulas that say what is launched.
+    /// The formulas for the arguments and the launch sizes.
     pub(super) fn launch_formulas(&self) -> impl Iterator<Item = &Formula> {
         let mut formulas = Vec::new();
         for arg in &self.args {
@@ -99,7 +100,7 @@ impl DeclaredKernel {
         formulas.into_iter().chain(sizes)
     }
 
-    /// The names that its formulas read.
+    /// The names that any of the kernel's formulas read.
     pub fn names(&self) -> BTreeSet<&str> {
         self.launch_formulas().chain(self.common.formulas()).flat_map(Formula::names).collect()
     }

@@ -16,7 +16,7 @@ use crate::recipe::target::need;
 #[derive(Default)]
 pub struct RegistryFolders {
     folders: Vec<FileName>,
-    /// Read once for all targets, with what it rests on.
+    /// The index is read once for all targets. The facts are the files that it was read from.
     index: OnceLock<Result<(Index, Vec<FactId>), String>>,
 }
 
@@ -30,7 +30,8 @@ impl RegistryFolders {
         self.folders.iter().filter_map(|folder| need(&folder.path, || folder.place.clone()))
     }
 
-    /// `files` then depends on every program, since any could come to offer a name too.
+    /// Returns the index, and records every program in it as an input in `files`. An edit to any of
+    /// them could add a second kernel of the same name.
     pub fn index(&self, files: &Files) -> Result<&Index> {
         let read = || self.read(&files.with_new_record()).map_err(|error| format!("{error:#}"));
         let (index, facts) = self.index.get_or_init(read).as_ref().map_err(refusal)?;
@@ -53,7 +54,8 @@ impl RegistryFolders {
         Ok((index, files.seen()))
     }
 
-    /// The one program that has all these kernels, and the folders to search for its headers.
+    /// Finds the one file that defines all these kernels. Returns it with the folders in which its
+    /// headers are searched for.
     pub fn program<'a>(
         &self,
         files: &Files,

@@ -1,11 +1,12 @@
-//! What a user may say of any kernel, their own or the library's: problems, options, space and metrics.
+//! The settings that a user's own kernel and an operation of the library have in common: problems,
+//! options, space and metrics.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Device, Program, Source, SourceFiles};
+use graphrun_kernels::{Device, Measurements, Program, Source, SourceFiles, TIME_MS};
 use graphrun_tune::{Parameter, Space, Value};
 
 use super::FileName;
@@ -13,17 +14,17 @@ use crate::input::document::Place;
 use crate::input::formula::{Formula, Misfit, Scope, parameters};
 use crate::input::values::Values;
 use crate::recipe::files::Files;
-use crate::results::{Metrics, TIME};
+use crate::results::Metrics;
 
 pub struct KernelSpec {
     pub name: String,
-    /// Each problem's label and all its variables; never empty.
+    /// Each problem's label and variables. There is at least one problem.
     pub problems: Vec<(String, Values)>,
     pub program: ProgramSpec,
     pub params: Vec<Parameter>,
-    /// The formulas that give some parameters their values anew for each problem, by position.
+    /// The parameters whose values depend on the problem: each one's position, and its formula.
     pub computed_params: BTreeMap<usize, Formula>,
-    /// Where the parameters are given.
+    /// Where the user's file lists the parameters.
     pub params_place: Place,
     pub constraints: Vec<Formula>,
     pub metrics: Vec<(String, Formula)>,
@@ -87,8 +88,9 @@ impl KernelSpec {
             .chain(self.computed_params.values())
     }
 
-    /// Reads the source through `from`, searching `further` folders after the user's. `params` are
-    /// those that become macros, which may name headers.
+    /// Reads the source and its headers through `from`. Headers are searched for in the user's
+    /// folders and then in `further`. The values of `params` become macros, so they may name
+    /// headers too.
     pub fn gather(
         &self,
         files: &Files,
@@ -113,8 +115,9 @@ impl KernelSpec {
         Ok(Arc::new(Source::gather(main, &[include, further].concat(), &values, from)?))
     }
 
-    /// The user's options and defines. Those that are conditional or computed are added to the scope.
-    fn settle(&self, scope: &mut Scope) -> Result<(Vec<String>, Values)> {
+    /// Returns the user's options and defines for one variant, and adds the conditional and
+    /// computed defines to the scope.
+    fn resolve_defines(&self, scope: &mut Scope) -> Result<(Vec<String>, Values)> {
         let (mut options, mut defines) =
             (self.program.options.clone(), self.program.defines.clone());
         for conditional in &self.program.conditionals {
@@ -133,14 +136,15 @@ impl KernelSpec {
         Ok((options, defines))
     }
 
-    /// The program with the user's options and defines, which join the scope, and then `last`.
+    /// The program for one variant. It has the user's options and defines, followed by the defines
+    /// in `last`. The conditional and computed defines are added to the scope.
     pub fn program(
         &self,
         source: &Arc<Source>,
         scope: &mut Scope,
         last: &Values,
     ) -> Result<Program> {
-        let (options, mut defines) = self.settle(scope)?;
+        let (options, mut defines) = self.resolve_defines(scope)?;
         defines.extend(last.clone());
         Ok(Program {
             source: Arc::clone(source),
@@ -149,11 +153,22 @@ impl KernelSpec {
         })
     }
 
-    /// Those that have a finite value for this variant.
-    pub fn metrics(&self, scope: &Scope, params: &Values, time_ms: f64) -> Result<Metrics> {
+    /// Evaluates the metrics over a variant's measurements. A metric without a finite value is left
+    /// out.
+    pub fn metrics(
+        &self,
+        scope: &Scope,
+        params: &Values,
+        measurements: &Measurements,
+    ) -> Result<Metrics> {
         let (mut scope, mut metrics) = (scope.for_variant(params), Metrics::new());
-        self.settle(&mut scope)?;
-        scope.fixed.insert(TIME.into(), time_ms.into());
+        self.resolve_defines(&mut scope)?;
+        // A name of the user's own hides a measurement, except for the time.
+        for (name, &value) in measurements {
+            if name == TIME_MS || !scope.fixed.contains_key(name) {
+                scope.fixed.insert(name.clone(), value.into());
+            }
+        }
         for (name, formula) in &self.metrics {
             match formula.number(&scope) {
                 Ok(value) if value.is_finite() => _ = metrics.insert(name.clone(), value),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Argument, Buffer, Element, Launch, Layout, Source};
+use graphrun_kernels::{Argument, Buffer, Element, Launch, Layout, Measurements, Source};
 use parking_lot::Mutex;
 
 use super::{Arg, ArgKind, DeclaredKernel, FileName, Initial, SEED};
@@ -13,7 +13,7 @@ use crate::input::values::Values;
 use crate::results::Metrics;
 use crate::targets::kernel::model::{Check, Data, Variant, Variants, Work, WorkBuffer};
 
-/// No device has buffers this large, and sizes below it cannot overflow.
+/// The most elements in a buffer. No device holds this many, and smaller sizes cannot overflow.
 const MOST_ELEMENTS: usize = 1 << 48;
 
 pub struct DeclaredVariants<'a> {
@@ -22,7 +22,8 @@ pub struct DeclaredVariants<'a> {
     pub scope: Scope,
     /// The files that were read, by their paths as written.
     pub arrays: HashMap<&'a str, Arc<Data>>,
-    /// Each argument's latest fill, which most variants share.
+    /// Each argument's most recent generated content. Most variants need the same, so it is
+    /// generated once.
     pub fills: Mutex<HashMap<&'a str, Arc<Data>>>,
 }
 
@@ -35,8 +36,8 @@ impl Variants for DeclaredVariants<'_> {
         Ok(Variant { params, work })
     }
 
-    fn metrics(&self, params: &Values, time_ms: f64) -> Result<Metrics> {
-        self.declared.common.metrics(&self.scope, params, time_ms)
+    fn metrics(&self, params: &Values, measurements: &Measurements) -> Result<Metrics> {
+        self.declared.common.metrics(&self.scope, params, measurements)
     }
 }
 
@@ -85,7 +86,8 @@ impl<'a> DeclaredVariants<'a> {
                 arguments,
             });
         }
-        // Doing nothing takes no time, and would win any sweep that has no check.
+        // A variant that launches nothing takes no time, so it would win any sweep that has no
+        // check.
         if work.launches.iter().all(|launch| launch.global.contains(&0))
             && work.buffers.iter().any(|slot| slot.buffer.is_output() && slot.buffer.size() > 0)
         {
@@ -107,6 +109,7 @@ impl<'a> DeclaredVariants<'a> {
         Ok(work)
     }
 
+    /// A buffer's shape and initial content.
     fn content(
         &self,
         arg: &'a Arg,
@@ -145,7 +148,7 @@ impl<'a> DeclaredVariants<'a> {
         Ok((shape, Some(Arc::clone(latest))))
     }
 
-    /// A file's array, which must have this shape, and this type if one is given.
+    /// Returns a file's array after checking its shape, and its type if `element` is given.
     fn array(
         &self,
         file: &FileName,

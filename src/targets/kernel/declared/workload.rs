@@ -28,8 +28,9 @@ impl DeclaredKernel {
         }
     }
 
-    /// A misspelt parameter would be swept in full, over variants that are all the same.
-    fn warn_of_idle_params(&self, cx: &Context, source: &Source) {
+    /// Warns about a parameter that nothing uses. It is probably misspelt, and its variants would
+    /// all be the same.
+    fn warn_about_unused_params(&self, cx: &Context, source: &Source) {
         let KernelSpec { params, params_place, program, .. } = &self.common;
         let conditions = program.conditionals.iter().map(|conditional| &conditional.condition);
         let computed = program.computed.iter().map(|(_, formula)| formula);
@@ -79,13 +80,13 @@ impl Workload for DeclaredKernel {
         for (_, vars) in
             self.common.problems.iter().filter(|_| !self.common.computed_params.is_empty())
         {
-            // Only text can name a header.
+            // The values matter here only as possible names of headers, and a number names none.
             let mut own = self.common.params_in(&self.common.scope(device, vars))?;
             own.iter_mut().for_each(|param| param.values.retain(|value| value.as_f64().is_none()));
             params.extend(own);
         }
         let source = self.gather(&cx.files, &params)?;
-        self.warn_of_idle_params(cx, &source);
+        self.warn_about_unused_params(cx, &source);
         let each = self.common.problems.iter().map(move |(label, vars)| {
             let scope = self.common.scope(device, vars);
             let space = Arc::new(self.common.space(&scope)?);

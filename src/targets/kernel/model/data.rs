@@ -1,4 +1,5 @@
-//! The content of an input or a reference. It has a name at once, and bytes only when they are needed.
+//! The content of an input or a reference. Its digest is known at once, so keys can use it. Its
+//! bytes are generated only when a worker needs them.
 
 use std::sync::Arc;
 
@@ -12,8 +13,8 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use crate::input::array::Array;
 use crate::recipe::context::Context;
 
-/// Random integers stay below this, which every type holds.
-const INTEGERS: u32 = 128;
+/// Random integers stay below this limit, so that they fit in every integer type.
+const RANDOM_INTEGER_LIMIT: u32 = 128;
 
 type Generator = Box<dyn Fn(&Context) -> Result<Array> + Send + Sync>;
 
@@ -28,13 +29,15 @@ enum DataSource {
 }
 
 impl Data {
-    /// Named by its elements, so that the form of the file that they came from does not matter.
+    /// Wraps an array that was read from a file. The digest covers only the elements, so the file's
+    /// format does not matter.
     pub fn given(array: Array) -> Arc<Self> {
         let id = Digest::of_value(&(array.element, Digest::of(&array.bytes)));
         Arc::new(Self { id, source: DataSource::Given(Arc::new(array)) })
     }
 
-    /// `id` must determine what `make` gives, and no element may exceed `magnitude`.
+    /// Data that `make` computes when it is first needed. The digest `id` must determine the array,
+    /// and no element may exceed `magnitude`.
     pub fn made(
         id: Digest,
         magnitude: f64,
@@ -46,7 +49,8 @@ impl Data {
         })
     }
 
-    /// The first `count` of the values that `values` gives. `recipe` must determine them.
+    /// The first `count` numbers that `values` yields. The text `recipe` must determine those
+    /// numbers, because the digest is taken from it.
     pub fn generated<I: Iterator<Item = f64>>(
         recipe: &str,
         element: Element,
@@ -66,7 +70,7 @@ impl Data {
         })
     }
 
-    /// Exact, also for integers that a float cannot hold.
+    /// `count` copies of a scalar. Unlike [`Self::constant`], this keeps 64-bit integers exact.
     pub fn repeated(value: Scalar, count: usize) -> Arc<Self> {
         let element = value.element();
         let magnitude = element.get(value.bytes(), 0).abs();
@@ -76,7 +80,8 @@ impl Data {
         })
     }
 
-    /// Uniform in [-1, 1), or 0 to 127 for integers. Each name has a sequence of its own.
+    /// Uniform random numbers: floats in [-1, 1), or integers from 0 to 127. Each argument name
+    /// gets its own sequence.
     pub fn random(element: Element, count: usize, seed: i64, name: &str) -> Arc<Self> {
         let recipe = format!("random {seed} {name}");
         let (state, float) = (*Digest::of(&recipe).as_bytes(), element.is_float());
@@ -84,12 +89,12 @@ impl Data {
             &recipe,
             element,
             count,
-            if float { 1.0 } else { INTEGERS.into() },
+            if float { 1.0 } else { RANDOM_INTEGER_LIMIT.into() },
             move || {
                 let mut random = Xoshiro256PlusPlus::from_seed(state);
                 std::iter::repeat_with(move || match float {
                     true => 2.0 * random.random::<f64>() - 1.0,
-                    false => (random.random::<u32>() % INTEGERS).into(),
+                    false => (random.random::<u32>() % RANDOM_INTEGER_LIMIT).into(),
                 })
             },
         )
@@ -107,7 +112,7 @@ impl Data {
         }
     }
 
-    /// A bound on the size of its finite elements.
+    /// An upper bound on the absolute value of the finite elements.
     pub fn magnitude(&self) -> f64 {
         match &self.source {
             DataSource::Given(array) => array
@@ -119,7 +124,8 @@ impl Data {
         }
     }
 
-    /// Not to be called while holding [`Context::busy`].
+    /// Returns the array, and generates it on the first call. Generating takes [`Context::busy`],
+    /// so the caller must not hold that lock.
     pub fn load(&self, cx: &Context) -> Result<Arc<Array>> {
         match &self.source {
             DataSource::Given(array) => Ok(Arc::clone(array)),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Device, Timing};
+use graphrun_kernels::{Device, Measurements, Timing};
 use graphrun_tune::{Space, Strategy, Value};
 
 use super::Work;
@@ -18,13 +18,14 @@ use crate::recipe::target::{Artifact, Plan};
 use crate::results::{Metrics, Objective, Results};
 
 pub struct KernelTarget {
-    /// Where it is defined.
+    /// Where the user's file defines the target.
     pub place: Place,
     pub workload: Box<dyn Workload>,
     pub settings: Settings,
 }
 
-/// How a target is searched, timed and judged. The command line's choices outrank these.
+/// How a target is searched and timed, and what decides its winner. Options on the command line
+/// override these settings.
 #[derive(Clone, Default)]
 pub struct Settings {
     pub strategy: Option<Strategy>,
@@ -33,40 +34,45 @@ pub struct Settings {
     pub timing: Timing,
     pub objective: Objective,
     pub failure_policy: FailurePolicy,
-    /// Whether to publish the measurements alone, and no output of the winners.
+    /// Whether to publish only the measurements, without the winners' outputs.
     pub timings_only: bool,
-    /// Files of programs that are built already.
+    /// The packs that may already hold the target's compiled programs.
     pub packs: Vec<PathBuf>,
-    /// Whether the best trial wins as it stands, without the best being timed again.
+    /// Whether the best trial wins at once, without the finalists being timed again.
     pub no_finals: bool,
 }
 
-/// When a sweep fails. Under all but the first, a problem whose variants are all skipped is no failure.
+/// Decides when failed variants fail the whole target. A skipped variant has not failed, so only
+/// `NeedsWinner` fails a problem whose variants are all skipped.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum FailurePolicy {
-    /// If a problem has no valid variant.
+    /// The target fails if a problem has no valid variant.
     #[default]
     NeedsWinner,
-    /// At its end, if any variant failed.
+    /// The target fails after its last trial if any variant has failed.
     AnyFailure,
-    /// At the first variant that fails.
+    /// The target fails as soon as a variant fails.
     FirstFailure,
+    /// The target succeeds whatever happens to its variants.
     Never,
 }
 
+/// The kernels and problems of a target. Each front end has its own implementation.
 pub trait Workload: Send + Sync {
-    /// Adds its sweeps to the answer of `graphrun plan`, with no device.
+    /// Adds the sizes of the sweeps to the answer of `graphrun plan`, without opening a device.
     fn outline(&self, files: &Files, plan: &mut Plan) -> Result<()>;
 
-    /// Refuses what no device could run, or says what lies ahead, before a device is looked for.
+    /// Runs before a device is chosen, so that a workload can refuse what no device could run, or
+    /// announce how long it will take.
     fn check(&self, _cx: &Context) -> Result<()> {
         Ok(())
     }
 
-    /// Reads the sources. The problems are then made one at a time, so that there may be millions.
+    /// Reads the sources and returns the problems. Each problem is created only when its turn
+    /// comes, because there may be millions.
     fn problems<'a>(&'a self, cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>>;
 
-    /// Further files to publish, which present the measurements in the front end's own form.
+    /// Extra files to publish, which present the measurements in the front end's own format.
     fn reports(&self, _results: &Results) -> Result<BTreeMap<String, Artifact>> {
         Ok(BTreeMap::new())
     }
@@ -77,22 +83,24 @@ pub struct Problems<'a> {
     pub each: Box<dyn Iterator<Item = Result<Problem<'a>>> + 'a>,
 }
 
+/// One problem size, with the variants that can be tried on it.
 pub struct Problem<'a> {
-    /// The sweep's name, where the target has several.
+    /// The name of the problem's sweep, if the target has several sweeps.
     pub sweep: Option<String>,
-    /// Tells it from the target's other problems, and names its outputs' folder; empty for an only one.
+    /// Distinguishes the problem from the target's others, and names the folder of its outputs. The
+    /// label is empty if the target has only one problem.
     pub label: String,
     pub values: Values,
     pub space: Arc<Space>,
-    /// Points to try first.
+    /// The points of the space that the search tries first.
     pub starts: Vec<u64>,
-    /// How many evaluations it gets unless the user says otherwise.
+    /// The number of trials, unless the user gives a budget.
     pub budget: Option<u64>,
     pub variants: Box<dyn Variants + 'a>,
 }
 
 impl Problem<'_> {
-    /// A point of the space, by name.
+    /// The parameters' names and values at a point of the space.
     pub fn params(&self, point: u64) -> Values {
         self.space
             .params()
@@ -114,18 +122,19 @@ impl Problem<'_> {
 pub trait Variants: Sync {
     fn variant(&self, params: Values) -> Result<Variant>;
 
-    /// The figures that follow from a variant's time.
-    fn metrics(&self, params: &Values, time_ms: f64) -> Result<Metrics>;
+    /// Evaluates the metrics, such as GFLOP/s, over what was measured of a variant.
+    fn metrics(&self, params: &Values, measurements: &Measurements) -> Result<Metrics>;
 
-    /// What messages call a variant; empty for a problem's only one.
+    /// The variant's name in messages. It is empty if the problem has no parameters.
     fn name(&self, params: &Values) -> String {
         describe(params)
     }
 }
 
 pub struct Variant {
-    /// As the trial records them, which may differ from the point's where a value is searched for.
+    /// The parameters that the trial records. They differ from the point's values where the front
+    /// end has worked out a value that the user left open.
     pub params: Values,
-    /// Or why the variant is skipped.
+    /// What the variant does, or the reason why it is skipped.
     pub work: Result<Work, String>,
 }

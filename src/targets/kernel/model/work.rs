@@ -13,7 +13,8 @@ pub const TIMEOUT: f64 = 60.0;
 /// How many mismatches are listed unless the user says otherwise.
 pub const LISTED: usize = 5;
 
-/// Variants with equal work share their nodes.
+/// Everything that is needed to run and check a variant. Variants with equal work share their
+/// nodes.
 #[derive(Clone)]
 pub struct Work {
     pub program: Program,
@@ -29,7 +30,7 @@ impl Work {
         Job { program, buffers, launches: self.launches.clone(), timeout: self.timeout }
     }
 
-    /// The names of all the data that a worker may need for it.
+    /// The digests of the inputs and references that a worker may need for this work.
     pub fn data_names(&self) -> impl Iterator<Item = Digest> {
         self.buffers
             .iter()
@@ -38,17 +39,18 @@ impl Work {
     }
 }
 
-/// A buffer with its first content.
+/// A buffer together with its initial content.
 #[derive(Clone)]
 pub struct WorkBuffer {
     pub buffer: Buffer,
     pub data: Option<Arc<Data>>,
-    /// How it is published, if it is an output.
+    /// The file format in which the buffer is published, if it is an output.
     pub format: Format,
 }
 
 impl WorkBuffer {
-    /// `data` fills the whole buffer, gaps too; without it, the buffer starts poisoned.
+    /// `data` fills the whole buffer, including any gaps in its layout. A buffer without data
+    /// starts out poisoned.
     pub fn new(buffer: Buffer, data: Option<Arc<Data>>) -> Self {
         let content = data.as_ref().map(|data| data.id());
         Self { buffer: Buffer { content, ..buffer }, data, format: Format::Npy }
@@ -68,7 +70,7 @@ pub struct Check {
 }
 
 impl Check {
-    /// Of every element.
+    /// A check that compares every element.
     pub fn whole(buffer: &str, reference: Arc<Data>, tolerance: Tolerance) -> Self {
         Self { buffer: buffer.into(), reference, step: 1, tolerance, listed: LISTED }
     }

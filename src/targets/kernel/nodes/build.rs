@@ -14,10 +14,11 @@ use parking_lot::Mutex;
 
 use crate::recipe::context::Context;
 
-/// Opens the command line's packs and these, which are the same for all targets of a run.
+/// Opens the packs in `paths` and those on the command line. Only the first call opens anything,
+/// because all targets of a run have the same packs.
 pub fn open_packs(cx: &Context, paths: &[PathBuf], device: &Device) {
     cx.run.packs.get_or_init(|| {
-        // A pack saves time and changes no result, so nothing depends on it.
+        // A pack saves time but changes no result, so the target does not record it as an input.
         let (files, paths) = (cx.files.with_new_record(), cx.run.choices.pack.iter().chain(paths));
         let (packs, warnings) =
             Packs::open(paths.map(PathBuf::as_path), |path| files.read(path), device);
@@ -35,7 +36,8 @@ pub struct BuiltProgram<'a> {
 }
 
 impl<'a> BuiltProgram<'a> {
-    /// `keep` names what the worker should go on holding if it has to compile.
+    /// Takes the program from the store or a pack, or else compiles it. A worker that has to
+    /// compile drops all that it holds except the data in `keep`.
     pub fn demand(
         cx: &'a Context<'a>,
         lease: &mut Lease,
@@ -66,8 +68,9 @@ impl<'a> BuiltProgram<'a> {
         self.compiled.lock().kernels.clone()
     }
 
-    /// Loads the binary as a piece of work of its own, so that a bad one is not held against the variant.
-    pub fn prove(&self, lease: &mut Lease) -> Result<()> {
+    /// Loads the stored binary into a worker, and compiles again if the driver refuses it. This is
+    /// a separate step from the launch, so that a damaged binary is not blamed on the variant.
+    pub fn ensure_loads(&self, lease: &mut Lease) -> Result<()> {
         if lease.attempt(|worker| self.load(worker))? == Ok(true) {
             return Ok(());
         }

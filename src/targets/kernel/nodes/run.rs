@@ -3,8 +3,8 @@
 use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Outcome};
-use graphrun_kernels::worker::{Launched, Lease, Samples, Worker};
-use graphrun_kernels::{Argument, Device, DeviceError, Fault, Job, Timing};
+use graphrun_kernels::worker::{Launched, Lease, Samples, Timed, Worker};
+use graphrun_kernels::{Argument, Device, DeviceError, Fault, Job, Measurements, Timing};
 use serde::{Deserialize, Serialize};
 
 use super::build::{self, BuiltProgram};
@@ -15,21 +15,28 @@ use crate::targets::kernel::model::{Data, Work, WorkBuffer};
 /// What a run is for.
 #[derive(Clone, Copy)]
 pub enum RunPurpose<'a> {
-    /// A trial's time. It may be cut short if it exceeds `slow_ms`, which is not part of the key.
+    /// Times a trial. Sampling may stop early if the variant takes longer than `slow_ms`, which is
+    /// not part of the key.
     Trial { timing: &'a Timing, slow_ms: Option<f64> },
-    /// The winner's outputs.
+    /// Stores the winner's outputs, without timing it.
     Outputs,
-    /// Both, for a kernel that has no variants.
+    /// Times the kernel and stores its outputs in one go, because a kernel without parameters is
+    /// its own winner.
     Both(&'a Timing),
 }
 
+/// What a run that did not fail has produced.
 #[derive(Default, Serialize, Deserialize)]
 pub struct RunOutput {
     pub samples: Samples,
     pub printed: String,
-    /// Each output that was not written in full, and a sentence on it.
+    /// The name of each output that was not written in full, with a sentence that says which
+    /// elements are missing.
     pub unwritten: Vec<(String, String)>,
     pub files: Vec<OutputFile>,
+    /// The median time and whatever else the back end measured. [`RunOutcome`] stores this map.
+    #[serde(skip)]
+    pub measurements: Measurements,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,23 +46,54 @@ pub struct OutputFile {
     pub blob: Digest,
 }
 
+/// A run as the store keeps it. Records are positional, so a new form needs a new last variant.
 #[derive(Serialize, Deserialize)]
-struct RunOutcome(Result<RunOutput, Fault>);
+enum RunOutcome {
+    /// The form of release 0.1.0, whose only measurement is the median of the samples.
+    Sampled(RunOutput),
+    Failed(Fault),
+    Measured(RunOutput, Measurements),
+}
 
-impl Outcome for RunOutcome {
-    fn blobs(&self) -> Vec<Digest> {
-        self.0.iter().flat_map(|ran| &ran.files).map(|file| file.blob).collect()
+impl RunOutcome {
+    fn new(result: Result<RunOutput, Fault>) -> Self {
+        result.map_or_else(Self::Failed, |mut ran| {
+            let measurements = std::mem::take(&mut ran.measurements);
+            Self::Measured(ran, measurements)
+        })
     }
 
-    fn failed(&self) -> bool {
-        self.0.is_err()
+    fn into_result(self) -> Result<RunOutput, Fault> {
+        match self {
+            Self::Sampled(ran) => {
+                let Timed { samples, measurements } = ran.samples.into();
+                Ok(RunOutput { samples, measurements, ..ran })
+            }
+            Self::Failed(fault) => Err(fault),
+            Self::Measured(ran, measurements) => Ok(RunOutput { measurements, ..ran }),
+        }
     }
 }
 
-/// A variant that is built, and fits the device and its arguments.
+impl Outcome for RunOutcome {
+    fn blobs(&self) -> Vec<Digest> {
+        match self {
+            Self::Sampled(ran) | Self::Measured(ran, _) => {
+                ran.files.iter().map(|file| file.blob).collect()
+            }
+            Self::Failed(_) => Vec::new(),
+        }
+    }
+
+    fn failed(&self) -> bool {
+        matches!(self, Self::Failed(_))
+    }
+}
+
+/// A variant that has compiled, fits the device's limits, and takes the arguments that it is given.
 pub struct Runnable<'a> {
     pub cx: &'a Context<'a>,
-    /// The problem and the parameters, in words.
+    /// The problem and the parameters, as messages show them.
     pub name: String,
     pub work: &'a Work,
     pub build: BuiltProgram<'a>,
@@ -63,6 +101,7 @@ pub struct Runnable<'a> {
 }
 
 impl<'a> Runnable<'a> {
+    /// Builds a variant and checks that it can be launched. The inner error is the variant's own.
     pub fn prepare(
         cx: &'a Context<'a>,
         device: &Device,
@@ -94,7 +133,7 @@ impl<'a> Runnable<'a> {
         }))
     }
 
-    /// Names the launches and their inputs, however they are timed.
+    /// A digest of the launches and their inputs, which does not depend on how they are timed.
     pub fn identity(&self) -> Digest {
         self.key("launch").digest()
     }
@@ -142,7 +181,7 @@ impl<'a> Runnable<'a> {
         key.text("timeout", self.job.timeout)
     }
 
-    /// Gives the node's digest too.
+    /// Demands the run node, and returns its digest with its outcome.
     pub fn run(
         &self,
         lease: &mut Lease,
@@ -166,11 +205,11 @@ impl<'a> Runnable<'a> {
             }
         };
         let node = node.after([self.job.program]);
-        let RunOutcome(ran) = self.cx.demand(&node, || {
-            self.build.prove(lease)?;
-            lease.attempt(|worker| self.execute(worker, purpose)).map(RunOutcome)
+        let outcome = self.cx.demand(&node, || {
+            self.build.ensure_loads(lease)?;
+            lease.attempt(|worker| self.execute(worker, purpose)).map(RunOutcome::new)
         })?;
-        Ok((node.digest(), ran))
+        Ok((node.digest(), outcome.into_result()))
     }
 
     fn execute(&self, worker: &mut Worker, purpose: RunPurpose) -> Result<RunOutput, DeviceError> {
@@ -193,24 +232,23 @@ impl<'a> Runnable<'a> {
                 });
             }
         }
-        ran.samples = match purpose {
+        let timed = match purpose {
             RunPurpose::Trial { timing, slow_ms } => {
-                self.cx.phase("time", || worker.time(timing, slow_ms))?.samples
+                self.cx.phase("time", || worker.time(timing, slow_ms))?
             }
-            RunPurpose::Outputs => Samples::default(),
+            RunPurpose::Outputs => Timed::default(),
             RunPurpose::Both(timing) => {
-                self.cx
-                    .phase("time", || worker.race(std::slice::from_ref(&self.job), timing))?
-                    .pop()
-                    .unwrap_or_default()
-                    .samples
+                let job = std::slice::from_ref(&self.job);
+                self.cx.phase("time", || worker.race(job, timing))?.pop().unwrap_or_default()
             }
         };
+        (ran.samples, ran.measurements) = (timed.samples, timed.measurements);
         self.cx.phase("store the binary", || self.build.refine(worker))?;
         Ok(ran)
     }
 
-    /// Runs it once on fresh inputs, in a worker that drops whatever else it held.
+    /// Launches the variant once on fresh inputs. The worker first drops the programs and data of
+    /// other variants.
     pub fn launch(&self, worker: &mut Worker) -> Result<Launched, DeviceError> {
         worker.keep_only(self.work.data_names().chain([self.job.program]).collect())?;
         self.install(worker)?;
@@ -236,6 +274,7 @@ impl<'a> Runnable<'a> {
     }
 }
 
+/// Adds the timing settings to a key.
 pub fn with_timing(key: Key, timing: &Timing) -> Key {
     let Timing { warmup, repeats, enqueues, host_clock, flush_cache } = timing;
     let count = |count: &Option<u32>| count.map_or("adaptive".into(), |count| count.to_string());

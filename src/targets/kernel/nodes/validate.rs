@@ -1,5 +1,5 @@
-//! The validate node: an output against its reference. It is apart from the run node, so that
-//! another tolerance or reference times nothing again.
+//! The validate node compares an output with its reference. It is separate from the run node, so
+//! that a new tolerance or reference repeats no timing.
 
 use anyhow::{Context as _, Result};
 use graphrun_cache::Digest;
@@ -24,7 +24,9 @@ impl Outcome for ValidationOutcome {
 /// What all the checks of a run found.
 #[derive(Default)]
 pub struct CheckResults {
+    /// How many elements were compared.
     pub checked: usize,
+    /// The largest absolute error among them, if it is finite.
     pub worst_error: Option<f64>,
     pub fault: Option<Fault>,
 }
@@ -50,8 +52,8 @@ pub fn validate(
         let node =
             Node::new(format!("{name}{} of {}", check.buffer, runnable.name), key).after([run]);
         let ValidationOutcome(comparison) = runnable.cx.demand(&node, || match stored {
-            Some(blob) => judge_file(runnable, check, blob),
-            None => judge_in_worker(runnable, lease, check),
+            Some(blob) => compare_file(runnable, check, blob),
+            None => compare_in_worker(runnable, lease, check),
         })?;
         let comparison = match comparison {
             Ok(comparison) => comparison,
@@ -81,7 +83,7 @@ fn key(check: &Check) -> Key {
     key.text("step", check.step).text("mismatches listed", check.listed)
 }
 
-fn judge_file(runnable: &Runnable, check: &Check, blob: Digest) -> Result<ValidationOutcome> {
+fn compare_file(runnable: &Runnable, check: &Check, blob: Digest) -> Result<ValidationOutcome> {
     let cx = runnable.cx;
     let reference = check.reference.load(cx)?;
     let _busy = cx.busy()?;
@@ -95,13 +97,14 @@ fn judge_file(runnable: &Runnable, check: &Check, blob: Digest) -> Result<Valida
     ))))
 }
 
-/// A sweep keeps no variant's buffers, so one whose run came from the store is launched again, untimed.
-fn judge_in_worker(
+/// Compares the output that a worker still holds. The store keeps no trial's buffers, so a variant
+/// whose run came from the store is first launched again, without timing.
+fn compare_in_worker(
     runnable: &Runnable,
     lease: &mut Lease,
     check: &Check,
 ) -> Result<ValidationOutcome> {
-    runnable.build.prove(lease)?;
+    runnable.build.ensure_loads(lease)?;
     let comparison = lease.attempt(|worker| {
         if !worker.has_launched(&runnable.job) {
             runnable.launch(worker)?;

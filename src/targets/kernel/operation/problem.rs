@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use graphrun_kernels::library::{Operand, Operation, Params};
-use graphrun_kernels::{Access, Buffer, Device, Layout, Program, Source};
+use graphrun_kernels::{Access, Buffer, Device, Layout, Measurements, Program, Source, TIME_MS};
 use graphrun_tune::{Expr, Parameter, Space, Value};
 
 use super::{reference, sources};
@@ -15,9 +15,9 @@ use crate::targets::kernel::model::{Check, Data, TIMEOUT, Work, WorkBuffer};
 /// One problem of an operation, with its data.
 pub struct OperationProblem {
     pub operation: Arc<dyn Operation>,
-    /// One for each operand, so the last is the output.
-    pub slots: Vec<WorkBuffer>,
-    /// In place of the bundled source.
+    /// A buffer for each operand. The last one is the output.
+    pub buffers: Vec<WorkBuffer>,
+    /// The user's own source, if it replaces the bundled one.
     pub source: Option<Arc<Source>>,
     pub timeout: f64,
     pub checks: Vec<Check>,
@@ -32,7 +32,7 @@ pub struct OperationSpace {
 }
 
 impl OperationSpace {
-    /// The shipped starting points that are in `space`.
+    /// The operation's starting points, leaving out those that are not in `space`.
     pub fn starts(&self, space: &Space) -> Vec<u64> {
         let point = |start: &Params| {
             space
@@ -46,27 +46,28 @@ impl OperationSpace {
 }
 
 impl OperationProblem {
-    /// `data` gives the first content of each operand that is read; one without any starts poisoned.
-    /// Every element of the output is checked against the host's reference.
+    /// `data` gives the initial content of each operand that is read, and an operand without
+    /// content starts out poisoned. Every element of the output is checked against a reference that
+    /// the host computes.
     pub fn new(
         operation: Arc<dyn Operation>,
         mut data: impl FnMut(&Operand) -> Result<Option<Arc<Data>>>,
     ) -> Result<Self> {
-        let mut slots = Vec::new();
+        let mut buffers = Vec::new();
         for operand in operation.operands() {
             let content = if operand.access == Access::Out { None } else { data(&operand)? };
             let Operand { name, element, mut layout, access } = operand;
-            // A batch of one is a plain matrix, in files and in messages.
+            // Files and messages show a batch of one as a plain matrix.
             if let [(1, _), _, _] = layout.axes[..] {
                 layout.axes.remove(0);
             }
-            slots.push(WorkBuffer::new(
+            buffers.push(WorkBuffer::new(
                 Buffer { name: name.into(), element, layout, access, content: None },
                 content,
             ));
         }
         let mut instance =
-            Self { operation, slots, source: None, timeout: TIMEOUT, checks: Vec::new() };
+            Self { operation, buffers, source: None, timeout: TIMEOUT, checks: Vec::new() };
         let magnitudes: Vec<_> = instance
             .inputs()
             .iter()
@@ -79,11 +80,11 @@ impl OperationProblem {
     }
 
     pub fn output(&self) -> &Buffer {
-        &self.slots[self.slots.len() - 1].buffer
+        &self.buffers[self.buffers.len() - 1].buffer
     }
 
     fn inputs(&self) -> Vec<Option<Arc<Data>>> {
-        self.slots
+        self.buffers
             .iter()
             .filter(|slot| slot.buffer.access != Access::Out)
             .map(|slot| slot.data.clone())
@@ -132,24 +133,23 @@ impl OperationProblem {
         });
         Ok(Ok(Work {
             program: Program { source, options: Vec::new(), defines: plan.defines },
-            buffers: self.slots.iter().cloned().chain(scratch).collect(),
+            buffers: self.buffers.iter().cloned().chain(scratch).collect(),
             launches: plan.launches,
             timeout: self.timeout,
             checks: self.checks.clone(),
         }))
     }
 
-    /// The operation's rate.
-    pub fn metrics(&self, time_ms: f64) -> Metrics {
+    /// The operation's own metric, which is a rate such as GFLOP/s.
+    pub fn metrics(&self, measurements: &Measurements) -> Metrics {
         let (name, in_one_second) = self.operation.rate();
-        Some((name.to_owned(), in_one_second * 1e3 / time_ms))
-            .filter(|(_, rate)| rate.is_finite())
-            .into_iter()
-            .collect()
+        let rate = measurements.get(TIME_MS).map(|time_ms| in_one_second * 1e3 / time_ms);
+        Metrics::from_iter(rate.filter(|rate| rate.is_finite()).map(|rate| (name.to_owned(), rate)))
     }
 }
 
-/// The library's form of these parameters, or why they have none.
+/// Converts parameters to the whole numbers that an operation takes. The error names a value that
+/// is not one.
 pub fn library_params(values: &Values) -> Result<Params, String> {
     let whole = |(name, value): (&String, &Value)| {
         Ok((

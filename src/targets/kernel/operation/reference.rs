@@ -22,7 +22,8 @@ impl Outcome for ReferenceOutcome {
     }
 }
 
-/// Its node is demanded only when a comparison has to be made.
+/// Every `step`-th element of the operation's right answer. It is computed only when a comparison
+/// needs it.
 pub fn of(operation: Arc<dyn Operation>, inputs: Vec<Option<Arc<Data>>>, step: usize) -> Arc<Data> {
     let mut key = Key::new(Kind::Validate, "reference 1")
         .text("operation", operation.describe())

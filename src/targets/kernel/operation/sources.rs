@@ -1,4 +1,4 @@
-//! The bundled programs.
+//! Reads the sources that are compiled into graphrun.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,7 +8,7 @@ use anyhow::Result;
 use graphrun_kernels::{BUNDLED, Source, WithBundled};
 use parking_lot::Mutex;
 
-/// A bundled file with its headers.
+/// Returns a bundled source with its headers. Each source is gathered only once.
 pub fn bundled(name: &'static str) -> Result<Arc<Source>> {
     static GATHERED: Mutex<BTreeMap<&str, Arc<Source>>> = Mutex::new(BTreeMap::new());
     let mut gathered = GATHERED.lock();

@@ -1,4 +1,4 @@
-//! The operations as users see them: variables and row-major arrays.
+//! Translates a manifest's variables and row-major arrays into an operation of the library.
 
 use std::sync::Arc;
 
@@ -15,14 +15,14 @@ use crate::input::operation::OperationName;
 use crate::input::values::Values;
 use crate::targets::kernel::model::Data;
 
-/// Products of extents below this cannot overflow.
+/// The product of a problem's extents must stay below this limit, so that no size overflows.
 const MOST_ELEMENTS: f64 = 1e15;
 
-/// Arrays by the names of the inputs that they are.
+/// The user's arrays, by the name of the input.
 pub type InputArrays = IndexMap<String, Arc<Data>>;
 
 impl OperationName {
-    /// The variables that inputs can stand in for.
+    /// The variables that can be left out when the inputs' shapes give them.
     pub fn sizes(self) -> &'static [&'static str] {
         match self {
             Self::Gemm => &["m", "n", "k"],
@@ -58,7 +58,7 @@ impl OperationName {
         }
     }
 
-    /// The name of its metric.
+    /// The name of the operation's own metric.
     pub fn rate(self) -> &'static str {
         if self == Self::Gemm { "GFLOP/s" } else { "GB/s" }
     }
@@ -70,12 +70,12 @@ impl OperationName {
         let operation: Arc<dyn Operation> = match self {
             Self::Gemm => Arc::new(given.gemm()?),
             Self::Softmax => {
-                given.learn("x", Element::F32, &["rows", "width"])?;
+                given.take_sizes_from("x", Element::F32, &["rows", "width"])?;
                 let [rows, width] = given.sizes(["rows", "width"])?;
                 Arc::new(Softmax { rows, width })
             }
             Self::Dilate => {
-                given.learn("image", Element::U8, &["height", "width"])?;
+                given.take_sizes_from("image", Element::U8, &["height", "width"])?;
                 let ([height, width], size) =
                     (given.sizes(["height", "width"])?, given.get("size", 5_u32)? as usize);
                 ensure!(size % 2 == 1, "`size` is {size}, and must be odd");
@@ -100,7 +100,7 @@ impl OperationName {
             })))
         })?;
         if self == Self::Dilate {
-            instance.slots.iter_mut().for_each(|slot| slot.format = Format::Png);
+            instance.buffers.iter_mut().for_each(|slot| slot.format = Format::Png);
         }
         Ok(instance)
     }
@@ -138,8 +138,8 @@ impl OperationArguments<'_> {
         Ok(sizes)
     }
 
-    /// Takes the sizes `axes` from an input, if it is given.
-    fn learn(&mut self, input: &str, element: Element, axes: &[&str]) -> Result<()> {
+    /// If the user has given this input, sets the variables named in `axes` from its shape.
+    fn take_sizes_from(&mut self, input: &str, element: Element, axes: &[&str]) -> Result<()> {
         let Some(array) = self.inputs.get(input).and_then(|data| data.as_given()) else {
             return Ok(());
         };
@@ -179,17 +179,17 @@ impl OperationArguments<'_> {
             first(&["a", "b", "c"]).is_none_or(|array| array.shape.len() != 3)
                 && self.get("batch", 1)? == 1,
         );
-        self.learn(
+        self.take_sizes_from(
             "a",
             input,
             &(if transpose_a { ["batch", "k", "m"] } else { ["batch", "m", "k"] })[unbatched..],
         )?;
-        self.learn(
+        self.take_sizes_from(
             "b",
             input,
             &(if transpose_b { ["batch", "n", "k"] } else { ["batch", "k", "n"] })[unbatched..],
         )?;
-        self.learn("c", output, &["batch", "m", "n"][unbatched..])?;
+        self.take_sizes_from("c", output, &["batch", "m", "n"][unbatched..])?;
         let [m, n, k] = self.sizes(["m", "n", "k"])?;
         let batch = if unbatched == 1 { 1 } else { self.sizes(["batch", "m", "n", "k"])?[0] };
         let (alpha, beta) = (self.get("alpha", 1.0)?, self.get("beta", 0.0)?);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{BUNDLED, Device, Tolerance, WithBundled};
+use graphrun_kernels::{BUNDLED, Device, Measurements, Tolerance, WithBundled};
 use graphrun_tune::{Space, Value};
 
 use super::variables::InputArrays;
@@ -23,13 +23,13 @@ pub struct LibraryKernel {
     pub common: KernelSpec,
     pub place: Place,
     pub operation: OperationName,
-    /// In place of the bundled source.
+    /// The user's own source, if it replaces the bundled one.
     pub source: Option<FileName>,
     pub inputs: Vec<(String, FileName)>,
     pub check: OutputCheck,
 }
 
-/// Changes to the operation's own check.
+/// The user's changes to the operation's own check.
 #[derive(Default)]
 pub struct OutputCheck {
     pub file: Option<FileName>,
@@ -43,7 +43,8 @@ impl LibraryKernel {
         })
     }
 
-    /// The user's space or else the bundled one, its starting points, and its budget.
+    /// Returns the space, its starting points and its budget. The user's parameters replace the
+    /// operation's own.
     fn space(
         &self,
         instance: &OperationProblem,
@@ -99,7 +100,7 @@ impl LibraryKernel {
 
 impl Workload for LibraryKernel {
     fn outline(&self, _files: &Files, plan: &mut Plan) -> Result<()> {
-        /// Stands in for a size that only an input tells.
+        /// Planning reads no input, so this stands in for a size that only an input's shape gives.
         const SOME_SIZE: i64 = 1024;
         let (device, mut vars) = (Device::typical_gpu(), self.common.problems[0].1.clone());
         for name in self.operation.sizes().iter().filter(|_| !self.inputs.is_empty()) {
@@ -192,9 +193,9 @@ impl Variants for LibraryVariants<'_> {
         Ok(Variant { params, work })
     }
 
-    fn metrics(&self, params: &Values, time_ms: f64) -> Result<Metrics> {
-        let mut metrics = self.instance.metrics(time_ms);
-        metrics.extend(self.kernel.common.metrics(&self.scope, params, time_ms)?);
+    fn metrics(&self, params: &Values, measurements: &Measurements) -> Result<Metrics> {
+        let mut metrics = self.instance.metrics(measurements);
+        metrics.extend(self.kernel.common.metrics(&self.scope, params, measurements)?);
         Ok(metrics)
     }
 }

@@ -21,7 +21,7 @@ pub struct KernelOutputs<'a> {
     programs: Vec<WinnerProgram>,
     winners: Vec<WinnerDetails>,
     problems: usize,
-    /// The points of all the problems' spaces.
+    /// The number of variants that all the problems have together.
     points: u64,
 }
 
@@ -91,7 +91,8 @@ impl<'a> KernelOutputs<'a> {
         self.results.trials.extend(trials.into_iter().map(|evaluated| evaluated.trial));
     }
 
-    /// `reports` are further files that hold timings.
+    /// Returns every file that the target publishes. `reports` are the front end's own files of
+    /// timings.
     pub fn publish(mut self, mut reports: BTreeMap<String, Artifact>) -> Result<Product> {
         self.results.checked &= !self.results.best.is_empty();
         let results = &self.results;

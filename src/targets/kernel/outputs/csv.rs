@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
+use graphrun_kernels::TIME_MS;
 use graphrun_tune::Value;
 use indexmap::IndexSet;
 
-use crate::results::{Results, TIME};
+use crate::results::Results;
 
-/// `winners` are positions among the trials.
+/// Writes the table. `winners` are the winners' positions among the trials.
 pub fn table(results: &Results, winners: impl Iterator<Item = usize>) -> Result<Vec<u8>> {
     let (trials, winners) = (&results.trials, HashSet::<_>::from_iter(winners));
     let swept = trials.iter().any(|trial| trial.sweep.is_some());
@@ -23,15 +24,16 @@ pub fn table(results: &Results, winners: impl Iterator<Item = usize>) -> Result<
         .chain(problem.iter().chain(&params).map(|name| name.as_str()));
     table.write_record(
         names
-            .chain(["status", TIME])
+            .chain(["status", TIME_MS])
             .chain(metrics.iter().map(|name| name.as_str()))
             .chain(["winner"])
-            .map(inert),
+            .map(escape_formula),
     )?;
     let number = |number: Option<&f64>| number.map(f64::to_string).unwrap_or_default();
     for (position, trial) in trials.iter().enumerate() {
-        let mut row =
-            Vec::from_iter(swept.then(|| inert(trial.sweep.as_deref().unwrap_or_default())));
+        let mut row = Vec::from_iter(
+            swept.then(|| escape_formula(trial.sweep.as_deref().unwrap_or_default())),
+        );
         row.extend(problem.iter().map(|name| cell(trial.problem.get(*name))));
         row.extend(params.iter().map(|name| cell(trial.params.get(*name))));
         row.extend([trial.status.to_string(), number(trial.time_ms.as_ref())]);
@@ -44,13 +46,13 @@ pub fn table(results: &Results, winners: impl Iterator<Item = usize>) -> Result<
 
 pub fn cell(value: Option<&Value>) -> String {
     match value {
-        Some(Value::Str(text)) => inert(text),
+        Some(Value::Str(text)) => escape_formula(text),
         value => value.map(Value::to_string).unwrap_or_default(),
     }
 }
 
-/// Text that a spreadsheet will not take for a formula.
-pub fn inert(text: &str) -> String {
+/// Puts an apostrophe before text that a spreadsheet would otherwise run as a formula.
+pub fn escape_formula(text: &str) -> String {
     let guard = if text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n'])
     {
         "'"

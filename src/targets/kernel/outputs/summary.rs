@@ -14,18 +14,19 @@ const MOST_WINNERS: usize = 24;
 const MOST_FAILURES: usize = 5;
 const MOST_SKIP_REASONS: usize = 3;
 
-/// What messages need of a winner beyond its entry in the results.
+/// What the summary needs to know about a winner, beyond its entry in the results.
 pub struct WinnerDetails {
-    /// Its problem's label.
+    /// The label of the winner's problem.
     pub label: String,
     pub name: String,
-    /// Its position among all trials.
+    /// The winner's position among all of the target's trials.
     pub trial: usize,
-    /// Its outputs that no check covers.
+    /// The names of the outputs that no check covers.
     pub unchecked: Vec<String>,
 }
 
-/// `winners` has one for each best.
+/// The summary of a target that was made. `winners` has an entry for each of `results.best`, and
+/// `points` is the number of variants that could have been tried.
 pub(super) fn of_target(
     results: &Results,
     winners: &[WinnerDetails],
@@ -35,9 +36,9 @@ pub(super) fn of_target(
     let Results { target, device, trials, best, .. } = results;
     let mut lines = vec![format!("results/{target} on {} ({})", device.name, device.kind)];
     if (trials.len() as u64) < points {
-        lines.push(format!("  {}, out of {points} possible", census(trials.iter())));
+        lines.push(format!("  {}, out of {points} possible", status_counts(trials.iter())));
     } else if trials.len() != 1 || best.is_empty() {
-        lines.push(format!("  {}", census(trials.iter())));
+        lines.push(format!("  {}", status_counts(trials.iter())));
     }
     let failed: Vec<_> = trials
         .iter()
@@ -87,7 +88,7 @@ pub(super) fn of_target(
     lines.join("\n")
 }
 
-/// The commonest reasons for which trials were skipped.
+/// A line for each of the most common reasons why trials were skipped.
 fn skips(trials: &[Trial]) -> impl Iterator<Item = String> {
     let mut counts = BTreeMap::new();
     for trial in trials.iter().filter(|trial| trial.status == Status::Skipped) {
@@ -134,15 +135,15 @@ fn row(
     row
 }
 
-/// "24 trials: 21 ok, 2 crash, 1 wrong".
-fn census<'a>(trials: impl Iterator<Item = &'a Trial>) -> String {
+/// Counts the trials by status, as in "24 trials: 21 ok, 2 crash, 1 wrong".
+fn status_counts<'a>(trials: impl Iterator<Item = &'a Trial>) -> String {
     let mut counts = BTreeMap::new();
     trials.for_each(|trial| *counts.entry(trial.status).or_insert(0_u64) += 1);
     let parts: Vec<_> = counts.iter().map(|(status, count)| format!("{count} {status}")).collect();
     format!("{}: {}", counted(counts.values().sum::<u64>(), "trial"), parts.join(", "))
 }
 
-/// Why a problem has no valid variant: the first failure of each class.
+/// Explains why a problem has no valid variant, by showing the first trial of each status.
 pub fn no_winner(place: &str, problem: &Problem, trials: &[SweepTrial]) -> String {
     let trials = || trials.iter().map(|evaluated| &evaluated.trial);
     let on =
@@ -154,6 +155,6 @@ pub fn no_winner(place: &str, problem: &Problem, trials: &[SweepTrial]) -> Strin
             "{place}: {on}the constraints leave no variant; loosen them, or give the parameters more values"
         ),
         1 => format!("{place}: {on}{failures}"),
-        _ => format!("{place}: {on}no variant is valid ({})\n{failures}", census(trials())),
+        _ => format!("{place}: {on}no variant is valid ({})\n{failures}", status_counts(trials())),
     }
 }

@@ -7,7 +7,8 @@ use indexmap::IndexMap;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-/// An address is a buffer's number above this many bits of offset.
+/// The low bits of an address in Oclgrind are an offset, and the high bits are the buffer's number.
+/// The offset has this many bits.
 pub const OFFSET_BITS: u32 = 48;
 const FATAL: &str = "OCLGRIND FATAL ERROR";
 
@@ -21,14 +22,14 @@ static PLACE: LazyLock<Regex> =
     LazyLock::new(|| regex(r"^\tAt line (\d+)(?: \(column (\d+)\))? of (.*):$"));
 static WORK_ITEM: LazyLock<Regex> = LazyLock::new(|| regex(r"ntity: +Global(\([\d,]+\))"));
 
-/// One fault of a kernel, by its first occurrence.
+/// One fault in a kernel, described by its first occurrence.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
-    /// What is the same for all its occurrences, such as "invalid write".
+    /// The kind of fault, such as "invalid write".
     pub kind: String,
     pub message: String,
     pub kernel: String,
-    /// A race has two.
+    /// Where the fault is in the source. A race has two places.
     pub places: Vec<SourceLocation>,
 }
 
@@ -41,7 +42,7 @@ pub struct SourceLocation {
 }
 
 impl Finding {
-    /// Equal for all occurrences of one fault.
+    /// A text that is the same for all occurrences of one fault.
     pub fn identity(&self) -> String {
         let mut places: Vec<_> =
             self.places.iter().map(|spot| (&spot.file, spot.line, spot.column)).collect();
@@ -56,7 +57,8 @@ pub fn fatal(log: &str) -> Option<String> {
     Some(lines.nth(1)?.trim().into())
 }
 
-/// The distinct findings. `buffers` have consecutive numbers, starting from `first`.
+/// Returns the distinct findings in a log. Oclgrind has numbered `buffers` consecutively, starting
+/// from `first`.
 pub fn findings(log: &str, buffers: &[Buffer], first: u64) -> Vec<Finding> {
     let mut found = IndexMap::new();
     let mut lines = log.lines().filter(|line| !line.is_empty()).peekable();
@@ -88,7 +90,8 @@ pub fn findings(log: &str, buffers: &[Buffer], first: u64) -> Vec<Finding> {
     found.into_values().collect()
 }
 
-/// A headline's kind, and the headline with an element of a buffer in place of an address.
+/// Returns the kind of fault in a headline, and the headline with its address rewritten as an
+/// element of a buffer.
 fn explain(headline: &str, buffers: &[Buffer], first: u64) -> (String, String) {
     let headline = headline.to_lowercase();
     let Some(parts) = ADDRESS.captures(&headline) else {
@@ -99,7 +102,7 @@ fn explain(headline: &str, buffers: &[Buffer], first: u64) -> (String, String) {
         Some((kind, size)) => (kind, format!("{kind} of {size} bytes")),
         None => (&parts[1], parts[1].to_owned()),
     };
-    // An access before a buffer's start borrows from its number.
+    // A negative offset borrows from the buffer's number, so the number is rounded to the nearest.
     let address = u64::from_str_radix(&parts[3], 16).unwrap_or(0);
     let number = address.wrapping_add(1 << (OFFSET_BITS - 1)) >> OFFSET_BITS;
     let offset = address.wrapping_sub(number << OFFSET_BITS) as i64;

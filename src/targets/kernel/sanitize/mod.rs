@@ -1,4 +1,5 @@
-//! Runs a target's variants under the simulator Oclgrind, which sees every invalid access and race.
+//! Runs a target's variants under Oclgrind, an OpenCL simulator that sees every invalid access and
+//! race. This folder holds all that kernel targets know about a particular back end.
 
 mod log;
 mod report;

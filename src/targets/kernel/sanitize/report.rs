@@ -21,7 +21,7 @@ pub struct SanitizerReport {
     pub problems: Vec<ProblemFindings>,
 }
 
-/// One problem's variants.
+/// What the simulator found in one problem's variants.
 pub struct ProblemFindings {
     values: Values,
     /// The variables that were made smaller.
@@ -36,7 +36,7 @@ pub struct ProblemFindings {
 
 struct FindingInVariants {
     finding: Finding,
-    /// The finding with its lines of source.
+    /// The finding as the user reads it, with its lines of source.
     text: String,
     variants: Vec<Values>,
 }
@@ -152,7 +152,7 @@ impl ProblemFindings {
     }
 }
 
-/// In a compiler's manner, so that editors can jump to the place.
+/// Formats a finding like a compiler's error, so that editors can jump to its place.
 fn with_source(finding: &Finding, source: &Source) -> String {
     let Finding { message, kernel, places, .. } = finding;
     let mut lines = Vec::new();
@@ -185,8 +185,9 @@ impl SanitizerReport {
         self.problems.iter().map(ProblemFindings::json).collect()
     }
 
-    /// Why the target fails, if it does. A variant that the compiler or the device would refuse
-    /// can do no harm, but silence about a kernel that never ran would be no answer.
+    /// Why the target fails, if it does. A variant that the compiler or the device refuses can do
+    /// no harm, so it is no failure. But if no variant ran at all, nothing was checked, and that is
+    /// one.
     pub fn failure(&self) -> Option<String> {
         let faults: usize = self.problems.iter().map(|problem| problem.findings.len()).sum();
         let mut unfinished = self.problems.iter().flat_map(|problem| &problem.unfinished);

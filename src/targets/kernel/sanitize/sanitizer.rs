@@ -19,7 +19,8 @@ use crate::results::{self, Results};
 use crate::targets::kernel::model::{KernelTarget, Problem, Problems, Variant};
 
 const MOST_PROBLEMS: usize = 8;
-/// Without a budget, a space of up to this many points is covered, and a larger one gets `SAMPLE`.
+/// Without a budget, a space of up to this many points is checked in full. Of a larger one,
+/// `SAMPLE` variants are checked.
 const SMALL_SPACE: u64 = 64;
 const SAMPLE: u64 = 16;
 
@@ -30,7 +31,7 @@ pub struct Sanitizer<'a> {
     cx: &'a Context<'a>,
     reload: ReloadTargets<'a>,
     simulator: Simulator,
-    /// The parameters of the published winners, which matter most.
+    /// The parameters of the published winners, which are checked first.
     winners: Vec<Values>,
 }
 
@@ -43,12 +44,12 @@ impl<'a> Sanitizer<'a> {
         Ok(Self { cx, reload, simulator: Simulator::find(cx)?, winners })
     }
 
-    fn device(&self) -> &Device {
+    fn imitated(&self) -> &Device {
         &self.simulator.imitated
     }
 
     pub fn inspect(&self, target: &KernelTarget) -> Result<SanitizerReport> {
-        let Problems { count, each } = target.workload.problems(self.cx, self.device())?;
+        let Problems { count, each } = target.workload.problems(self.cx, self.imitated())?;
         let mut report = SanitizerReport::new(count);
         let share = 1.0 / count.min(MOST_PROBLEMS as u64) as f64;
         for problem in each.take(MOST_PROBLEMS) {
@@ -72,7 +73,8 @@ impl<'a> Sanitizer<'a> {
         Ok(report)
     }
 
-    /// The variables that make the problem small, its variants then, and the size of its space.
+    /// Looks for variables that make the problem small. Returns them with the smaller problem's
+    /// variants and the size of its space.
     fn shrink(
         &self,
         problem: &Problem,
@@ -81,22 +83,24 @@ impl<'a> Sanitizer<'a> {
         let is_set = |name: &str| self.cx.run.choices.set.iter().any(|(set, _)| set == name);
         let mut free = problem.values.clone();
         free.retain(|name, _| !is_set(name));
-        // An error means that the target does not allow this size, as when a file has the true one.
+        // An error means that the target does not allow this size, for example because an input
+        // file has the full size.
         size::smaller(&free, variants).into_iter().find_map(|smaller| {
             let values = free.clone().into_iter().chain(smaller.clone()).collect();
             let targets = (self.reload)(&values).ok()?;
             let target = targets.iter().find(|target| target.name == self.cx.name)?.as_kernel()?;
             let Problems { count, mut each } =
-                target.workload.problems(self.cx, self.device()).ok()?;
+                target.workload.problems(self.cx, self.imitated()).ok()?;
             let problem = each.next().filter(|_| count == 1)?.ok()?;
             let variants = self.variants(&problem).ok()?;
             size::is_small(&variants).then_some((smaller, variants, problem.space.len()))
         })
     }
 
-    /// The winners, then the points that a search would start from, then others at random.
+    /// Chooses the variants to check: the winners, then the points that a search would start from,
+    /// and then random ones.
     fn variants(&self, problem: &Problem) -> Result<Vec<Variant>> {
-        /// More than any budget in seconds gets through.
+        /// A budget in seconds runs out long before this many variants.
         const PLENTY: u64 = 10_000;
         let (choices, size) = (self.cx.run.choices, problem.space.len());
         let count = match choices.search.budget {
@@ -120,7 +124,8 @@ impl<'a> Sanitizer<'a> {
         points.map(|point| problem.variants.variant(problem.params(point))).collect()
     }
 
-    /// `share` is this problem's part of a budget in seconds.
+    /// Runs the variants and records their findings. `share` is this problem's part of a budget in
+    /// seconds.
     fn simulate(
         &self,
         problem: &str,

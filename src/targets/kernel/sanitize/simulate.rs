@@ -22,15 +22,16 @@ use crate::recipe::context::Context;
 use crate::targets::kernel::model::{Variant, Work};
 use crate::targets::kernel::nodes::build;
 
-/// How much longer than its `timeout` a simulated launch may take.
-const PATIENCE: f64 = 5.0;
-/// Oclgrind's default of 1000 lets one fault hide all later ones.
+/// A simulated launch may take this many times the target's `timeout`.
+const TIMEOUT_FACTOR: f64 = 5.0;
+/// The most messages that Oclgrind prints. With its default of 1000, one fault hides all later
+/// ones.
 const MOST_MESSAGES: u32 = 50_000;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Simulation {
     pub findings: Vec<Finding>,
-    /// Why it did not run to its end.
+    /// Why the variant did not run to its end.
     pub fault: Option<Fault>,
 }
 
@@ -42,9 +43,10 @@ impl Outcome for Simulation {
 
 pub struct Simulator {
     program: PathBuf,
-    itself: Device,
-    /// The chosen device, so that the variants are those that will really run, without the
-    /// features that the simulator lacks.
+    /// The device that Oclgrind offers.
+    device: Device,
+    /// The user's device, less the features that Oclgrind lacks. Variants are made for this device,
+    /// so that they are the ones that will really run.
     pub imitated: Device,
 }
 
@@ -54,7 +56,7 @@ impl Simulator {
             refusal("--sanitize needs Oclgrind on the PATH: `apt install oclgrind` on Debian and Ubuntu")
         })?;
         let devices = Worker::start(&launcher(&program, &[])?)?.inventory()?.devices;
-        let itself = devices.into_iter().find(|device| device.is_simulator).ok_or_else(|| {
+        let device = devices.into_iter().find(|device| device.is_simulator).ok_or_else(|| {
             refusal(format!(
                 "{} offers no device; is liboclgrind-rt.so missing?",
                 program.display()
@@ -65,11 +67,11 @@ impl Simulator {
             Err(error) if cx.run.choices.device.as_ref().is_some_and(|name| !name.is_empty()) => {
                 return Err(error);
             }
-            Err(_) => itself.clone(),
+            Err(_) => device.clone(),
         };
         imitated.compute_capability = 0;
-        imitated.extensions.retain(|name| itself.has_extension(name));
-        Ok(Self { program, itself, imitated })
+        imitated.extensions.retain(|name| device.has_extension(name));
+        Ok(Self { program, device, imitated })
     }
 
     pub fn run(
@@ -84,8 +86,8 @@ impl Simulator {
             Ok(work) => work,
             Err(reason) => return unfit(Fault::new(Status::Skipped, reason)),
         };
-        let mut job = work.job(build::node("", &work.program, &self.itself).digest());
-        job.timeout *= PATIENCE;
+        let mut job = work.job(build::node("", &work.program, &self.device).digest());
+        job.timeout *= TIMEOUT_FACTOR;
         if let Err(fault) = job.check_limits(&self.imitated) {
             return unfit(fault);
         }
@@ -140,11 +142,10 @@ impl Simulator {
             worker.launch(job)
         };
         let trouble = launch().err();
-        let last_words =
-            if trouble.is_some() { worker.stop_and_read_stderr() } else { String::new() };
+        let stderr = if trouble.is_some() { worker.stop_and_read_stderr() } else { String::new() };
         let text = fs::read(&path).context("Oclgrind wrote no log")?;
         let text = String::from_utf8_lossy(&text);
-        let fault = match (log::fatal(&text).or_else(|| log::fatal(&last_words)), trouble) {
+        let fault = match (log::fatal(&text).or_else(|| log::fatal(&stderr)), trouble) {
             (Some(cause), _) => {
                 Some(Fault::new(Status::Launch, format!("Oclgrind cannot simulate it: {cause}")))
             }
@@ -157,8 +158,8 @@ impl Simulator {
     }
 }
 
-/// `oclgrind` puts its library on the search path, but its preloading does not reach a program
-/// that loads OpenCL by name.
+/// Starts workers under `oclgrind`. That program preloads its library, which has no effect on a
+/// worker because workers load OpenCL at run time. So the library is named in a variable too.
 fn launcher(oclgrind: &Path, options: &[String]) -> Result<Launcher> {
     let mut launcher = Launcher::local()?;
     let prefix = std::iter::once(oclgrind.into()).chain(options.iter().map(Into::into));
@@ -167,7 +168,8 @@ fn launcher(oclgrind: &Path, options: &[String]) -> Result<Launcher> {
     Ok(launcher)
 }
 
-/// The number that the next buffer will get. A program's constants take the first ones.
+/// Finds the number that Oclgrind will give the next buffer. It cannot be predicted, because a
+/// program's constants take the first numbers.
 fn next_buffer(worker: &mut Worker) -> Result<u64, DeviceError> {
     let text = "__kernel void address(__global ulong *out) { *out = (ulong)out; }";
     let (name, source) = (Digest::of(text), Arc::new(Source::of_text("address.cl", text)));

@@ -1,4 +1,4 @@
-//! How large a problem the simulator can take, and how to get there from a larger one.
+//! Decides whether a problem is small enough for the simulator, and shrinks one that is not.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,15 +8,16 @@ use graphrun_tune::Value;
 use crate::input::values::Values;
 use crate::targets::kernel::model::{Variant, Work};
 
-/// The elements of a small buffer: a square of 128 with a border.
+/// The most elements in a small buffer. That is enough for a square of 128 by 128 with a border.
 const SMALL: usize = 20_000;
-/// Beyond this many elements or work-items, a problem that will not shrink is only sampled.
-const BEARABLE: usize = 1 << 17;
+/// If a problem has more elements or work-items than this and cannot be shrunk, only two of its
+/// work-groups are checked.
+const MOST_SIMULATED: usize = 1 << 17;
 /// The race detector keeps some 50 bytes for each byte of a buffer.
 const MOST_RACE_BYTES: usize = 16 << 20;
 const MOST_HALVINGS: u32 = 10;
 
-/// How much of a launch is looked at.
+/// How much of a launch the simulator checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Coverage {
     Whole,
@@ -30,7 +31,7 @@ impl Coverage {
         let bytes = |work: &Work| {
             work.buffers.iter().fold(0, |all: usize, slot| all.saturating_add(slot.buffer.size()))
         };
-        if works(variants).all(|work| extent(work).max(work_items(work)) <= BEARABLE) {
+        if works(variants).all(|work| extent(work).max(work_items(work)) <= MOST_SIMULATED) {
             Self::Whole
         } else if works(variants).all(|work| bytes(work) <= MOST_RACE_BYTES) {
             Self::Ends
@@ -53,20 +54,22 @@ fn work_items(work: &Work) -> usize {
     work.launches.iter().map(|launch| launch.global.iter().product()).max().unwrap_or(0)
 }
 
-/// Whether all are small, and at least one has something to launch.
+/// Whether every variant is small, and at least one can be launched.
 pub fn is_small(variants: &[Variant]) -> bool {
     let divides = |Launch { global, local, .. }: &Launch| {
         global.iter().zip(local.iter().flatten()).all(|(all, group)| all.is_multiple_of(*group))
     };
-    works(variants).all(|work| extent(work) <= SMALL && work_items(work) <= BEARABLE)
+    works(variants).all(|work| extent(work) <= SMALL && work_items(work) <= MOST_SIMULATED)
         && works(variants).any(|work| work_items(work) > 0 && work.launches.iter().all(divides))
 }
 
-/// Ever smaller values for the large whole numbers among `values`.
+/// Returns ways to shrink the large whole numbers among `values`, from the mildest to the
+/// strongest.
 pub fn smaller(values: &Values, variants: &[Variant]) -> Vec<Values> {
     let launches = works(variants).flat_map(|work| &work.launches);
     let sides = launches.flat_map(|launch| launch.local.iter().flatten());
-    // Groups of 100 need a modulus that is a multiple of 25.
+    // A shrunk size must stay divisible by the work-group's size. For groups of 100, the modulus
+    // must therefore be a multiple of 25.
     let odd: BTreeSet<_> =
         sides.map(|&side| (side.max(1) >> side.max(1).trailing_zeros()) as i64).collect();
     let odd = odd.iter().try_fold(1_i64, |all, &side| match all % side {
@@ -82,8 +85,8 @@ pub fn smaller(values: &Values, variants: &[Variant]) -> Vec<Values> {
     all
 }
 
-/// Each number keeps its remainder, since faults hide at ragged edges, and its rank, since a
-/// stride must stay at least as large as a width.
+/// Shrinks each number but keeps its remainder, because faults hide at ragged edges. The numbers
+/// also keep their order, because a stride must stay at least as large as a width.
 fn reduced(values: &Values, modulus: i64) -> Values {
     let whole = |value: &Value| if let Value::Int(number) = value { Some(*number) } else { None };
     let (mut reduced, mut previous) = (BTreeMap::new(), 0);

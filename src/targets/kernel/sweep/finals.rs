@@ -1,5 +1,5 @@
-//! Chooses a problem's winner: the best trials are timed again, interleaved, and the winner's
-//! published outputs are validated themselves.
+//! Chooses a problem's winner. The best trials are timed again in turns, and the outputs that the
+//! winner will publish are validated too.
 
 use std::collections::BTreeMap;
 
@@ -7,20 +7,22 @@ use anyhow::{Result, anyhow};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::worker::{Lease, Samples};
-use graphrun_kernels::{Fault, Timing};
+use graphrun_kernels::{Fault, Measurements, TIME_MS, Timing};
 use serde::{Deserialize, Serialize};
 
 use super::trials::{Sweep, SweepTrial};
 use crate::results::statistics;
-use crate::results::{Best, Trial, VariantTiming};
+use crate::results::{Best, VariantTiming};
 use crate::targets::kernel::model::{Variant, Work};
 use crate::targets::kernel::nodes::run::{OutputFile, RunPurpose, Runnable, with_timing};
 use crate::targets::kernel::nodes::validate::validate;
 
-/// At most so many finalists, whose best sample is within this share of the best trial's. The
-/// second, wider net catches a good variant whose whole trial fell into a burst of noise.
-const NETS: [(usize, f64); 2] = [(16, 0.3), (8, 1.0)];
-/// Differences below this share are ties, however steady: they do not survive a new process.
+/// Each rule admits up to a number of finalists, whose best sample must be within a share of the
+/// best trial's. The second, wider rule admits a good variant whose whole trial fell into a burst
+/// of noise.
+const FINALIST_RULES: [(usize, f64); 2] = [(16, 0.3), (8, 1.0)];
+/// Costs that differ by less than this share are tied, however steady their samples are. Such a
+/// small difference does not survive a restart of the process.
 const TIE_MARGIN: f64 = 0.03;
 /// The fewest samples that give a 95% interval narrower than their range.
 const LEAST_ROUNDS: u32 = 9;
@@ -29,10 +31,11 @@ pub struct Winner {
     pub best: Best,
     pub work: Work,
     pub files: Vec<OutputFile>,
-    /// Its position among the problem's trials.
+    /// The winner's position among the problem's trials.
     pub trial: usize,
 }
 
+/// The finalists' samples, by each finalist's [`Runnable::identity`].
 #[derive(Serialize, Deserialize)]
 struct RaceOutcome(BTreeMap<Digest, Result<Samples, Fault>>);
 
@@ -42,11 +45,14 @@ impl Outcome for RaceOutcome {
     }
 }
 
-/// A trial's position, with the costs of its median and of its interval's ends.
+/// A valid trial with its cost.
 struct RankedTrial {
+    /// The trial's position among the problem's trials.
     trial: usize,
     measured: VariantTiming,
+    /// The cost at the median time.
     cost: f64,
+    /// The lower and the higher cost at the ends of the time's interval.
     costs: [f64; 2],
 }
 
@@ -61,7 +67,8 @@ fn within(cost: f64, best: f64, share: f64) -> bool {
 }
 
 impl Sweep<'_> {
-    /// A finalist that fails here is marked so in its trial, and the choice is made again.
+    /// Returns the winner, or `None` if no trial is valid. If a finalist fails on the way, its
+    /// trial is marked as failed and the choice starts again.
     pub fn choose(&self, trials: &mut [SweepTrial]) -> Result<Option<Winner>> {
         loop {
             let (finalists, rest) = self.shortlist(trials)?;
@@ -75,18 +82,21 @@ impl Sweep<'_> {
         }
     }
 
+    /// Computes a trial's cost from these samples. Returns `None` if there are no samples.
     fn rank(
         &self,
-        trial: usize,
-        Trial { params, .. }: &Trial,
+        position: usize,
+        tried: &SweepTrial,
         samples_ms: &[f64],
     ) -> Result<Option<RankedTrial>> {
+        let params = &tried.trial.params;
+        let cost = |time_ms| self.cost(params, &with_time(&tried.measurements, time_ms));
         let Some((time_ms, interval_ms)) =
             statistics::median(samples_ms).zip(statistics::interval(samples_ms))
         else {
             return Ok(None);
         };
-        let ends = [self.cost(params, interval_ms[0])?, self.cost(params, interval_ms[1])?];
+        let ends = [cost(interval_ms[0])?, cost(interval_ms[1])?];
         let measured = VariantTiming {
             params: params.clone(),
             time_ms,
@@ -94,18 +104,18 @@ impl Sweep<'_> {
             samples_ms: samples_ms.to_vec(),
         };
         Ok(Some(RankedTrial {
-            trial,
+            trial: position,
             measured,
-            cost: self.cost(params, time_ms)?,
+            cost: cost(time_ms)?,
             costs: [ends[0].min(ends[1]), ends[0].max(ends[1])],
         }))
     }
 
-    /// The finalists and the other valid trials.
+    /// Splits the valid trials into the finalists and the rest.
     fn shortlist(&self, trials: &[SweepTrial]) -> Result<(Vec<RankedTrial>, Vec<RankedTrial>)> {
         let mut valid = Vec::new();
-        for (position, SweepTrial { trial, .. }) in trials.iter().enumerate() {
-            valid.extend(self.rank(position, trial, &trial.samples_ms)?);
+        for (position, tried) in trials.iter().enumerate() {
+            valid.extend(self.rank(position, tried, &tried.trial.samples_ms)?);
         }
         if self.settings.no_finals {
             valid.sort_by(|a, b| {
@@ -115,17 +125,18 @@ impl Sweep<'_> {
             return Ok((valid, rest));
         }
         valid.sort_by(|a, b| a.costs[0].total_cmp(&b.costs[0]));
-        let caught = |(most, share)| {
+        let admitted = |(most, share)| {
             valid
                 .iter()
                 .take(most)
                 .take_while(|ranked| within(ranked.costs[0], valid[0].costs[0], share))
                 .count()
         };
-        let rest = valid.split_off(NETS.map(caught).into_iter().max().unwrap_or(0));
+        let rest = valid.split_off(FINALIST_RULES.map(admitted).into_iter().max().unwrap_or(0));
         Ok((valid, rest))
     }
 
+    /// Races the finalists. The inner error is the position and the fault of a finalist that failed.
     fn decide(
         &self,
         trials: &mut [SweepTrial],
@@ -144,7 +155,8 @@ impl Sweep<'_> {
                     .map_err(|fault| anyhow!("a finalist no longer builds:\n{fault}"))?,
             );
         }
-        // A lone finalist's trial stands if it was timed in full: as an untuned kernel, or as the user asked.
+        // A single finalist needs no race if its trial was timed in full. That is so for a kernel
+        // without parameters, and when the user has fixed the number of samples.
         let settled =
             finalists.len() == 1 && (!self.is_tuned() || self.settings.timing.repeats.is_some());
         let race = (!settled).then(|| self.race(&mut lease, &runnables)).transpose()?;
@@ -156,7 +168,7 @@ impl Sweep<'_> {
                 None => &ranked.measured.samples_ms,
             };
             order.extend(
-                self.rank(ranked.trial, &trials[ranked.trial].trial, samples)?
+                self.rank(ranked.trial, &trials[ranked.trial], samples)?
                     .map(|again| (again, ranked, runnable)),
             );
         }
@@ -176,20 +188,18 @@ impl Sweep<'_> {
             raced.chain(rest.iter().filter(|ranked| ranked.ties(as_tried))).collect();
         if self.is_tuned() {
             self.remember_winners(&Vec::from_iter(
-                order.iter().take(NETS[1].0).map(|(again, ..)| trials[again.trial].point),
+                order.iter().take(FINALIST_RULES[1].0).map(|(again, ..)| trials[again.trial].point),
             ))?;
         }
         let processor = match race.as_ref().and_then(|race| race.0.get(&runnable.identity())) {
             Some(Ok(samples)) => samples.processor.clone(),
             _ => trials[winner.trial].processor.take(),
         };
+        let measurements = with_time(&trials[winner.trial].measurements, winner.measured.time_ms);
         let best = Best {
             sweep: self.problem.sweep.clone(),
             problem: self.problem.values.clone(),
-            metrics: self
-                .problem
-                .variants
-                .metrics(&winner.measured.params, winner.measured.time_ms)?,
+            metrics: self.problem.variants.metrics(&winner.measured.params, &measurements)?,
             winner: winner.measured.clone(),
             checked: !runnable.work.checks.is_empty(),
             processor,
@@ -199,6 +209,7 @@ impl Sweep<'_> {
         Ok(Ok(Winner { best, work: runnable.work.clone(), files, trial: winner.trial }))
     }
 
+    /// Times the finalists in turns. Finalists with equal work are timed once.
     fn race(&self, lease: &mut Lease, runnables: &[Runnable]) -> Result<RaceOutcome> {
         let distinct: BTreeMap<_, _> =
             runnables.iter().map(|runnable| (runnable.identity(), runnable)).collect();
@@ -214,7 +225,7 @@ impl Sweep<'_> {
         );
         let all: Vec<_> = distinct.values().copied().collect();
         self.cx.demand(&node.after(all.iter().map(|runnable| runnable.job.program)), || {
-            all.iter().try_for_each(|runnable| runnable.build.prove(lease))?;
+            all.iter().try_for_each(|runnable| runnable.build.ensure_loads(lease))?;
             let mut time = |runnables: &[&Runnable]| {
                 lease.attempt(|worker| {
                     runnables.iter().try_for_each(|runnable| runnable.install(worker))?;
@@ -226,7 +237,7 @@ impl Sweep<'_> {
             };
             let samples = match time(&all)? {
                 Ok(all) => all.into_iter().map(|timed| Ok(timed.samples)).collect(),
-                // Only apart can the one at fault be told.
+                // One finalist has failed. Timing each one alone shows which.
                 Err(_) => all
                     .chunks(1)
                     .map(|one| Ok(time(one)?.map(|mut all| all.pop().unwrap_or_default().samples)))
@@ -237,6 +248,12 @@ impl Sweep<'_> {
     }
 }
 
+/// A trial's measurements with another time in place of the trial's own.
+fn with_time(measurements: &Measurements, time_ms: f64) -> Measurements {
+    measurements.clone().into_iter().chain([(TIME_MS.into(), time_ms)]).collect()
+}
+
+/// Launches the winner once more to get its outputs, and validates them.
 fn published_outputs(
     runnable: &Runnable,
     lease: &mut Lease,

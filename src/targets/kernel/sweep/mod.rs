@@ -5,5 +5,5 @@ mod search;
 mod trials;
 
 pub use finals::Winner;
-pub use search::{narrowed, settle_for_answers};
+pub use search::{configure_for_verification, only_recorded_winner};
 pub use trials::{Sweep, SweepTrial};

@@ -18,22 +18,27 @@ use crate::results::provenance::WinnerProgram;
 use crate::targets::kernel::model::{FailurePolicy, Problem, Settings};
 use crate::targets::kernel::nodes::build;
 
-/// Without a budget, a space of up to this many points is covered, and a larger one gets `USUAL_BUDGET`.
+/// Without a budget, a space of up to this many points is tried in full, and a larger one gets
+/// `USUAL_BUDGET` trials.
 const SMALL_SPACE: u64 = 256;
 const USUAL_BUDGET: u64 = 200;
-/// A variant that is skipped, or repeats the work of another, costs no budget, up to this many for each evaluation.
+/// A variant that is skipped, or that repeats another's work, uses up no budget. The search gives
+/// up after this many such variants for each trial of the budget.
 const MOST_SKIPS: u64 = 100;
-/// How far ahead a search that does not learn is asked, so that workers seldom wait for each other.
-const BLIND_AHEAD: usize = 1024;
+/// A search that does not learn from its trials is asked for this many points at once, so that
+/// workers seldom wait for each other.
+const PROPOSED_AHEAD: usize = 1024;
 
-/// For a verification, which compares no time and needs every recorded winner to be valid.
-pub fn settle_for_answers(settings: &mut Settings) {
+/// Changes the settings for `graphrun verify`, which compares no times and needs every recorded
+/// winner to be valid.
+pub fn configure_for_verification(settings: &mut Settings) {
     settings.timing = Timing { warmup: Some(0), repeats: Some(1), ..Timing::default() };
     settings.failure_policy = FailurePolicy::NeedsWinner;
 }
 
-/// Given recorded winners, the problem with its own as its only variant; `None` if it had none.
-pub fn narrowed<'a>(
+/// In a verification, reduces a problem's space to its recorded winner, and returns `None` if the
+/// problem had no winner. Without recorded winners, the problem is returned as it is.
+pub fn only_recorded_winner<'a>(
     problem: Problem<'a>,
     winners: Option<&[WinnerProgram]>,
 ) -> Result<Option<Problem<'a>>> {
@@ -45,7 +50,7 @@ pub fn narrowed<'a>(
     if problem.space.params().is_empty() {
         return Ok(Some(problem));
     }
-    // Not looked up in the problem's space, which may be another on another device.
+    // The winner gets a space of its own, because this device's space may not contain it.
     let (names, point): (Vec<_>, Vec<_>) =
         winner.point.as_ref().unwrap_or(&winner.params).clone().into_iter().unzip();
     let space = Arc::new(Space::from_points(&names, &[point])?);
@@ -53,7 +58,8 @@ pub fn narrowed<'a>(
 }
 
 impl Sweep<'_> {
-    /// The trials, in the order proposed. `share` is this problem's part of a budget in seconds.
+    /// Runs the search, and returns its trials in the order in which they were proposed. `share` is
+    /// this problem's part of a budget in seconds.
     pub fn search(&self, share: f64) -> Result<Vec<SweepTrial>> {
         let (choices, size) = (self.cx.run.choices, self.problem.space.len());
         let seed = choices.search.seed.unwrap_or(self.settings.seed);
@@ -81,7 +87,8 @@ impl Sweep<'_> {
             Budget::Evaluations(count) => {
                 self.spend(&mut search, strategy != Strategy::Guided, count, None)
             }
-            // How far the time went is remembered; else each rerun would go further.
+            // The store remembers how many trials fitted in the time. Otherwise each rerun would
+            // get through the cached trials at once and go further.
             Budget::Seconds(seconds) => {
                 let key = self.memory_key(&("evaluations", seconds, strategy, seed, &starts))?;
                 if let Some(count) = self.recall(key) {
@@ -103,10 +110,11 @@ impl Sweep<'_> {
         }
     }
 
+    /// Runs trials until `budget` of them have counted, or the deadline has passed.
     fn spend(
         &self,
         search: &mut Search,
-        blind: bool,
+        proposes_ahead: bool,
         budget: u64,
         deadline: Option<Instant>,
     ) -> Result<Vec<SweepTrial>> {
@@ -116,7 +124,7 @@ impl Sweep<'_> {
         let in_time =
             |spent| spent == 0 || deadline.is_none_or(|deadline| Instant::now() < deadline);
         while spent < budget && tried < budget.saturating_mul(MOST_SKIPS) && in_time(spent) {
-            while proposed.is_empty() || (blind && proposed.len() < BLIND_AHEAD) {
+            while proposed.is_empty() || (proposes_ahead && proposed.len() < PROPOSED_AHEAD) {
                 let batch = search.propose();
                 if batch.is_empty() {
                     break;
@@ -131,10 +139,8 @@ impl Sweep<'_> {
             }
             for evaluated in self.evaluate(&points)? {
                 let trial = &evaluated.trial;
-                search.observe(
-                    evaluated.point,
-                    trial.time_ms.map(|time_ms| self.cost(&trial.params, time_ms)).transpose()?,
-                );
+                let cost = trial.time_ms.map(|_| self.cost(&trial.params, &evaluated.measurements));
+                search.observe(evaluated.point, cost.transpose()?);
                 tried += 1;
                 if evaluated.run.is_some_and(|run| !runs.insert(run)) && !covers_all {
                     continue;
@@ -146,10 +152,12 @@ impl Sweep<'_> {
         Ok(trials)
     }
 
+    /// The points to try first: earlier winners under `--warm-start`, then the problem's own.
     fn starts(&self) -> Result<Vec<u64>> {
         let mut starts = Vec::new();
         if self.cx.run.choices.search.warm_start {
-            // The first answer stands for this kernel, since the winners change with every search.
+            // Each search changes the winners. A kernel keeps the starting points that it got
+            // first, so that a rerun repeats the same search.
             let key = self.memory_key(&"warm start")?;
             let winners: Vec<Values> =
                 self.recall(key).or_else(|| self.recall(self.winners_key())).unwrap_or_default();
@@ -179,7 +187,8 @@ impl Sweep<'_> {
         ))
     }
 
-    /// Names something about this search on this kernel, which a sample of its variants stands for.
+    /// The key under which the store remembers `what` about this search. A sample of the variants
+    /// stands for the kernel, so an edit to the kernel gives a new key.
     fn memory_key(&self, what: &impl Serialize) -> Result<Digest> {
         const SAMPLED: u64 = 64;
         let space = &self.problem.space;

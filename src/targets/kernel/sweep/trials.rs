@@ -1,44 +1,48 @@
-//! One problem's trials: builds, times and validates variants, several at once.
+//! Runs one problem's trials: builds, times and validates its variants, several at once.
 
 use anyhow::{Result, ensure};
 use graphrun_cache::Digest;
 use graphrun_kernels::worker::{Lease, Pool, ProcessorTime};
-use graphrun_kernels::{DeviceKind, Fault, Status};
+use graphrun_kernels::{Fault, Measurements, Status, TIME_MS};
 use parking_lot::Mutex;
 
 use crate::input::values::Values;
 use crate::recipe::context::Context;
-use crate::results::statistics;
-use crate::results::{Goal, TIME, Trial};
+use crate::results::{Goal, Trial};
 use crate::targets::kernel::model::{FailurePolicy, Problem, Settings, Variant};
 use crate::targets::kernel::nodes::run::{OutputFile, RunPurpose, Runnable};
 use crate::targets::kernel::nodes::validate::validate;
 
-/// A variant this much slower than the best valid one gets few samples.
-const SLOW: f64 = 1.5;
-/// The cost of a maximised objective of 0, above that of any positive one.
+/// The measurement that holds the largest absolute error among a variant's checked elements.
+const WORST_ERROR: &str = "worst_error";
+/// A variant that takes this many times as long as the best valid one gets fewer samples.
+const SLOW_FACTOR: f64 = 1.5;
+/// The cost of a maximised objective whose value is 0. Every positive value costs less.
 const NOT_POSITIVE: f64 = 1e100;
-/// The most memory that the copies of a problem's data in all workers should take.
-const MOST_HELD: u64 = 16 << 30;
+/// The most bytes that all workers together should spend on copies of a problem's data.
+const MOST_HELD_BYTES: u64 = 16 << 30;
 
+/// The search for one problem's winner.
 pub struct Sweep<'a> {
     pub cx: &'a Context<'a>,
     pub pool: &'a Pool,
     pub settings: &'a Settings,
     pub problem: &'a Problem<'a>,
-    /// The least time of a valid variant so far.
+    /// The shortest time of any valid variant so far.
     pub fastest_ms: Mutex<Option<f64>>,
 }
 
-/// A trial with its place in the space.
+/// A trial, with what the sweep needs to know about it beyond its published form.
 pub struct SweepTrial {
     pub point: u64,
     pub trial: Trial,
-    /// Its run node, if it got that far. Variants with equal work have the same.
+    /// The numbers that the metrics and the objective are computed from. A failed trial has none.
+    pub measurements: Measurements,
+    /// The digest of the trial's run node, if it got that far. Variants with equal work share one.
     pub run: Option<Digest>,
-    /// Its outputs, if the problem has no variants.
+    /// The stored outputs. Only the trial of a kernel without parameters has any.
     pub files: Vec<OutputFile>,
-    /// Sentences on the outputs that it left partly unwritten.
+    /// A sentence about each output that the variant left partly unwritten.
     pub unwritten: Vec<String>,
     pub processor: Option<ProcessorTime>,
 }
@@ -70,14 +74,15 @@ impl Sweep<'_> {
         }
     }
 
-    /// What the search minimises.
-    pub fn cost(&self, params: &Values, time_ms: f64) -> Result<f64> {
+    /// The objective as a number that the search minimises.
+    pub fn cost(&self, params: &Values, measurements: &Measurements) -> Result<f64> {
         let objective = &self.settings.objective;
         let value = match objective.name.as_str() {
-            TIME => Some(time_ms),
-            name => self.problem.variants.metrics(params, time_ms)?.get(name).copied(),
+            TIME_MS => measurements.get(TIME_MS).copied(),
+            name => self.problem.variants.metrics(params, measurements)?.get(name).copied(),
         };
-        // A reciprocal keeps ratios, which margins and the search's model go by. So does a scale.
+        // The tie margin and the search's model compare costs by their ratio. A maximised value is
+        // therefore inverted, which keeps ratios, and a negative one is scaled.
         let cost = value.map(|value| match objective.goal {
             Goal::Min => value,
             Goal::Max if value > 0.0 => value.recip().min(NOT_POSITIVE / 2.0),
@@ -86,19 +91,21 @@ impl Sweep<'_> {
         Ok(cost.unwrap_or(f64::MAX))
     }
 
+    /// Runs a trial of the variant at each point, and returns the trials in the same order.
     pub fn evaluate(&self, points: &[u64]) -> Result<Vec<SweepTrial>> {
         let variants = points
             .iter()
             .map(|&point| Ok((point, self.variant(point)?)))
             .collect::<Result<Vec<_>>>()?;
-        let lanes = self.lanes(variants.iter().map(|(_, variant)| variant));
-        // PoCL finishes a binary only in the worker that compiled it, so a CPU builds in its lanes.
-        if lanes < self.cx.run.jobs && self.pool.device().kind != DeviceKind::Cpu {
+        let workers = self.workers_that_fit(variants.iter().map(|(_, variant)| variant));
+        // When memory allows only a few launches at once, every worker can still compile ahead. But
+        // a driver that compiles at the launch must launch in the worker that built the program.
+        if workers < self.cx.run.jobs && !self.pool.device().compiles_at_launch {
             self.cx.scope.map(&variants, usize::MAX, |(_, variant)| {
                 self.prepare(&mut self.pool.lease(), variant).map(drop)
             })?;
         }
-        self.cx.scope.map(&variants, lanes, |(point, variant)| {
+        self.cx.scope.map(&variants, workers, |(point, variant)| {
             let evaluated = self.try_variant(*point, variant)?;
             let Trial { status, .. } = evaluated.trial;
             let tolerated = matches!(status, Status::Ok | Status::Skipped)
@@ -108,16 +115,16 @@ impl Sweep<'_> {
         })
     }
 
-    /// How many workers can have the problem's buffers at once.
-    fn lanes<'v>(&self, variants: impl Iterator<Item = &'v Variant>) -> usize {
+    /// How many workers can hold the problem's buffers at once.
+    fn workers_that_fit<'v>(&self, variants: impl Iterator<Item = &'v Variant>) -> usize {
         let sizes = variants.filter_map(|variant| variant.work.as_ref().ok()).map(|work| {
             work.buffers
                 .iter()
                 .fold(0, |all: u64, slot| all.saturating_add(slot.buffer.size() as u64))
         });
-        // On the device, on the host, and as references.
+        // A worker holds each buffer on the device, on the host, and as a reference.
         let each = sizes.max().unwrap_or(0).saturating_mul(3).max(1);
-        ((self.pool.device().global_memory / 2).min(MOST_HELD) / each)
+        ((self.pool.device().global_memory / 2).min(MOST_HELD_BYTES) / each)
             .clamp(1, self.cx.run.jobs as u64) as usize
     }
 
@@ -130,6 +137,7 @@ impl Sweep<'_> {
         let mut evaluated = SweepTrial {
             point,
             trial,
+            measurements: Measurements::new(),
             run: None,
             files: Vec::new(),
             unwritten: Vec::new(),
@@ -141,6 +149,7 @@ impl Sweep<'_> {
         Ok(evaluated)
     }
 
+    /// Fills in the trial. Returns the variant's fault if it has one.
     fn measure(&self, variant: &Variant, evaluated: &mut SweepTrial) -> Result<Option<Fault>> {
         let mut lease = self.pool.lease();
         let runnable = match self.prepare(&mut lease, variant)? {
@@ -151,8 +160,8 @@ impl Sweep<'_> {
         let slow_ms = self
             .fastest_ms
             .lock()
-            .map(|fastest| SLOW * fastest)
-            .filter(|_| objective.name == TIME && objective.goal == Goal::Min);
+            .map(|fastest| SLOW_FACTOR * fastest)
+            .filter(|_| objective.name == TIME_MS && objective.goal == Goal::Min);
         let purpose = if self.is_tuned() || *timings_only {
             RunPurpose::Trial { timing, slow_ms }
         } else {
@@ -168,9 +177,13 @@ impl Sweep<'_> {
         let trial = &mut evaluated.trial;
         (trial.validated, trial.worst_error, trial.printed) =
             (findings.checked, findings.worst_error, ran.printed);
-        if let (None, Some(time_ms)) = (&findings.fault, statistics::median(&ran.samples.times_ms))
-        {
-            trial.metrics = self.problem.variants.metrics(&trial.params, time_ms)?;
+        if let (None, Some(&time_ms)) = (&findings.fault, ran.measurements.get(TIME_MS)) {
+            evaluated.measurements = ran.measurements;
+            evaluated
+                .measurements
+                .extend(findings.worst_error.map(|error| (WORST_ERROR.into(), error)));
+            trial.metrics =
+                self.problem.variants.metrics(&trial.params, &evaluated.measurements)?;
             (trial.time_ms, trial.samples_ms, trial.cut_short) =
                 (Some(time_ms), ran.samples.times_ms, ran.samples.cut_short);
             trial.log = runnable.build.warnings();
