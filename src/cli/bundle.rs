@@ -17,7 +17,7 @@ use crate::results::text::counted;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun bundle results/gemm -o gemm.tar.gz")]
 pub struct BundleArgs {
-    /// results/NAME for a target [default: all that have results]
+    /// The targets to bundle, each as results/NAME [default: all that have results]
     #[arg(value_name = "TARGET")]
     goals: Vec<String>,
 

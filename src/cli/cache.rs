@@ -20,7 +20,7 @@ pub struct CacheArgs {
 
 #[derive(clap::Subcommand)]
 enum CacheAction {
-    /// Counts what the store holds
+    /// Counts the records and files in the store
     #[command(after_help = "Example:\n  graphrun cache stats --json")]
     Stats,
     /// Reads every stored file, and removes or rebuilds the damaged ones
@@ -29,13 +29,13 @@ enum CacheAction {
     /// Removes the least recently used results until the rest fit in a size
     #[command(after_help = "Example:\n  graphrun cache gc --max-size 2GB")]
     Gc {
-        /// The size to keep, such as 500MB or 0 [default: GRAPHRUN_CACHE_MAX_SIZE, or 20GiB]
+        /// The size to shrink the store to, such as 500MB or 0 [default: GRAPHRUN_CACHE_MAX_SIZE, or 20GiB]
         #[arg(long, value_name = "SIZE")]
         max_size: Option<ByteSize>,
     },
 }
 
-/// What an action found, for programs and for people.
+/// What a `cache` command found, as JSON and as text.
 struct ActionOutput {
     ok: bool,
     json: Value,
@@ -88,8 +88,8 @@ fn stats(store: &Store) -> Result<ActionOutput> {
 fn verify(store: &Store) -> Result<ActionOutput> {
     let verified = store.verify()?;
     let mut lines = Vec::from_iter(verified.damaged.iter().map(|damage| {
-        let fate = if damage.mended { "mended" } else { "it cannot be removed" };
-        format!("{} {}; {fate}", damage.file, damage.problem)
+        let action = if damage.mended { "mended" } else { "it cannot be removed" };
+        format!("{} {}; {action}", damage.file, damage.problem)
     }));
     let remaining = verified.damaged.iter().filter(|damage| !damage.mended).count();
     let outcome = match (verified.damaged.len(), remaining) {

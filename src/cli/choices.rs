@@ -1,4 +1,4 @@
-//! The options that can change what a target gives. They resolve to [`Choices`].
+//! The options that can change a target's results. They resolve to [`Choices`].
 
 use std::path::PathBuf;
 
@@ -11,11 +11,11 @@ use crate::input::operation::OperationName;
 
 #[derive(Default, clap::Args)]
 pub struct ChoiceArgs {
-    /// Gives a variable another value; may be repeated
+    /// Changes a variable or a define, or fixes a parameter; may be repeated
     #[arg(long, value_name = "VAR=VALUE", value_parser = assignment)]
     set: Vec<(String, String)>,
 
-    /// The device: gpu, cpu, an index or part of a name [default: a GPU if there is one]
+    /// The device to use: gpu, cpu, an index or part of a name [default: a GPU if there is one]
     #[arg(long, env = "GRAPHRUN_DEVICE", value_name = "SELECTOR")]
     device: Option<String>,
 
@@ -27,11 +27,11 @@ pub struct ChoiceArgs {
     #[arg(long, value_name = "N|SECONDSs", help_heading = "Tuning")]
     budget: Option<Budget>,
 
-    /// The search: guided, random or exhaustive
+    /// How to choose the variants to try: guided, random or exhaustive
     #[arg(long, value_parser = strategy, help_heading = "Tuning")]
     strategy: Option<Strategy>,
 
-    /// The seed of the search
+    /// The seed for the search's random choices
     #[arg(long, help_heading = "Tuning")]
     seed: Option<u64>,
 
@@ -47,11 +47,11 @@ pub struct ChoiceArgs {
     #[arg(long, value_name = "NAME", help_heading = "CK programs")]
     command: Option<String>,
 
-    /// A dataset entry, one of its files, or any file
+    /// The program's input: a dataset entry, one of its files, or any file
     #[arg(long, value_name = "ENTRY[:FILE]|FILE", help_heading = "CK programs")]
     dataset: Option<String>,
 
-    /// Runs the workload on an operation of the library, in place of the program
+    /// Runs an operation of the library on the program's input, in place of the program
     #[arg(long, value_name = "OPERATION", value_parser = operation(), help_heading = "CK programs")]
     with: Option<OperationName>,
 

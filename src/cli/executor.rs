@@ -8,8 +8,8 @@ use crate::input::error::refusal;
 use crate::recipe::executor::Executor;
 
 const USUAL_WORKERS: usize = 2;
-/// One task, which inside an allocation leaves room for the next. The project's folder need not
-/// exist on the node.
+/// The command that starts one worker under Slurm. `--exact` leaves the rest of an allocation free
+/// for other workers, and `--chdir=/` works on a node that lacks the project's folder.
 const SRUN: [&str; 7] =
     ["srun", "--job-name=graphrun", "--nodes=1", "--ntasks=1", "--exact", "--chdir=/", "--quiet"];
 
@@ -20,15 +20,15 @@ pub struct ExecutorArgs {
     #[arg(long, value_name = "local|slurm|COMMAND")]
     executor: Option<String>,
 
-    /// How many workers to start there [default: 2]
+    /// How many workers the executor starts [default: 2]
     #[arg(long, value_name = "N")]
     workers: Option<NonZeroUsize>,
 
-    /// Slurm's partition
+    /// The Slurm partition to run the workers in
     #[arg(long, value_name = "NAME")]
     partition: Option<String>,
 
-    /// Slurm's GPUs for each worker, as in 1 or a100:1
+    /// The GPUs to ask Slurm for, for each worker, as in 1 or a100:1
     #[arg(long, value_name = "[TYPE:]N")]
     gpus: Option<String>,
 }

@@ -29,7 +29,7 @@ impl ExplainArgs {
         } else {
             summary.targets.iter().for_each(describe);
         }
-        // A failure that is remembered has been explained; only a bad request is an error here.
+        // Explaining why a target failed is a success. Only a bad request is an error here.
         Ok(Some(summary.exit()).filter(|exit| *exit == Exit::Refused).unwrap_or_default())
     }
 }

@@ -12,7 +12,7 @@ use crate::recipe::files::Files;
 use crate::recipe::target::Plan;
 use crate::targets::kernel::csv;
 
-/// Lists the configurations that meet a space's constraints, as CSV, with no device
+/// Lists the variants that meet a space's constraints, as CSV; needs no device
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun export tuning.json > space.csv")]
 pub struct ExportArgs {
@@ -24,7 +24,7 @@ impl ExportArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         let (project, wanted) = self.selection.load()?;
         let (facts, mut plan) = (Facts::default(), Plan::default());
-        // A target may be wanted only because the named one needs it.
+        // `wanted` includes the targets that the named one needs, and their spaces are not meant.
         let named = self.selection.request()?.goals.targets;
         for target in wanted.iter().map(|&index| &project.targets[index]) {
             if named.is_empty() || named.contains(&target.name) {
@@ -63,7 +63,7 @@ fn write_csv(space: &Space, out: impl Write) -> io::Result<()> {
     table.flush()
 }
 
-/// Piece by piece, since a space may not fit in memory.
+/// Writes one variant at a time, since a whole space may not fit in memory.
 fn write_json(space: &Space, mut out: impl Write) -> io::Result<()> {
     let names: Vec<_> = space.params().iter().map(|param| &param.name).collect();
     write!(out, "{{\"params\":{},\"configurations\":[", serde_json::to_string(&names)?)?;

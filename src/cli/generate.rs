@@ -1,4 +1,5 @@
-//! `graphrun generate`: files for shells, `man` and editors, from the definitions themselves.
+//! `graphrun generate`, which derives files for shells, `man` and editors from the code's
+//! definitions.
 
 use anyhow::Result;
 use clap_complete::Shell;
@@ -50,7 +51,7 @@ impl GenerateArgs {
     }
 }
 
-/// One page for all commands, each under its own heading.
+/// Writes one man page for all commands, with a heading for each.
 fn man_page(cli: clap::Command, page: &mut Vec<u8>) -> Result<()> {
     let mut cli = cli.disable_help_subcommand(true);
     cli.build();

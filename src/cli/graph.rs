@@ -17,7 +17,7 @@ use crate::input::error::Exit;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun graph --nodes | dot -Tsvg > graph.svg")]
 pub struct GraphArgs {
-    /// Draws each target's nodes too, as far as they are known without running any
+    /// Also draws each target's nodes, as far as they are known without running anything
     #[arg(long)]
     nodes: bool,
 

@@ -18,7 +18,7 @@ const FILES: [(&str, &str); 2] = [
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun init demo && graphrun make -C demo")]
 pub struct InitArgs {
-    /// Where to write it
+    /// The folder to write the project to
     #[arg(default_value = ".", value_name = "DIR")]
     destination: PathBuf,
 }

@@ -20,11 +20,11 @@ use crate::targets::kernel::declared::RegistryFolders;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun kernels gemm")]
 pub struct KernelsArgs {
-    /// Lists only the names that contain this
+    /// Lists only the kernels whose names contain this text
     #[arg(value_name = "TEXT")]
     filter: Option<String>,
 
-    /// Forbids the network
+    /// Forbids use of the network
     #[arg(long)]
     offline: bool,
 }
@@ -33,39 +33,41 @@ impl KernelsArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         let facts = Facts::default();
         let files = Files::new(&facts);
-        let library = match manifest::find() {
+        let folders = match manifest::find() {
             Some(path) => manifest::library(&files.document(&path)?)?,
             None => RegistryFolders::default(),
         };
-        let needs: Vec<_> = library.needs().map(|(name, _)| name).collect();
+        let needs: Vec<_> = folders.needs().map(|(name, _)| name).collect();
         if needs.is_empty() {
-            return self.list(library.index(&files)?, json);
+            return self.list(folders.index(&files)?, json);
         }
         let request = MakeRequest { offline: self.offline, ..Selection::default().request()? };
         let progress = Progress::new(false, None);
         ReadOnlySession::after(needs, &request, &progress, |session| {
             progress.finish();
             session.require_all()?;
-            self.list(library.index(&session.context("kernels").files)?, json)
+            self.list(folders.index(&session.context("kernels").files)?, json)
         })
     }
 
     fn list(&self, index: &Index, json: bool) -> Result<Exit> {
         let wanted =
             || index.all().filter(|(name, _)| name.contains(self.filter.as_deref().unwrap_or("")));
-        let offers = wanted().flat_map(|(name, all)| all.iter().map(move |offer| (name, offer)));
-        let file = |offer: &Definition| tidy_path(&offer.file).to_string_lossy().into_owned();
+        let definitions =
+            wanted().flat_map(|(name, all)| all.iter().map(move |definition| (name, definition)));
+        let file =
+            |definition: &Definition| tidy_path(&definition.file).to_string_lossy().into_owned();
         let clashes: Vec<_> =
             wanted().filter_map(|(name, _)| Some(index.find(name).err()?.to_string())).collect();
         if json {
-            let object = |(name, offer): (_, &Definition)| json!({ "name": name, "file": file(offer), "line": offer.line, "bundled": offer.is_bundled() });
-            let kernels = Vec::from_iter(offers.map(object));
+            let object = |(name, definition): (_, &Definition)| json!({ "name": name, "file": file(definition), "line": definition.line, "bundled": definition.is_bundled() });
+            let kernels = Vec::from_iter(definitions.map(object));
             say_json(&json!({ "ok": clashes.is_empty(), "kernels": kernels, "clashes": clashes }))?;
         } else {
-            let row = |(name, offer): (&str, &Definition)| {
-                vec![name.into(), format!("{}:{}", file(offer), offer.line)]
+            let row = |(name, definition): (&str, &Definition)| {
+                vec![name.into(), format!("{}:{}", file(definition), definition.line)]
             };
-            let rows = Vec::from_iter(offers.map(row));
+            let rows = Vec::from_iter(definitions.map(row));
             say(if rows.is_empty() {
                 "no kernel has such a name".into()
             } else {

@@ -30,7 +30,7 @@ pub struct MakeArgs {
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
 
-    /// Goes on with other targets after one has failed
+    /// Continues with other targets after one has failed
     #[arg(short, long)]
     keep_going: bool,
 
@@ -38,15 +38,15 @@ pub struct MakeArgs {
     #[arg(short = 'n', long)]
     dry_run: bool,
 
-    /// Prints no line for each node
+    /// Shows no progress
     #[arg(short, long)]
     quiet: bool,
 
-    /// Launches and times again, keeping the builds
+    /// Times the variants again, without compiling them again
     #[arg(long)]
     remeasure: bool,
 
-    /// Tries again the variants whose failure is remembered
+    /// Tries again the variants that failed in an earlier run
     #[arg(long)]
     retry_failed: bool,
 
@@ -54,11 +54,11 @@ pub struct MakeArgs {
     #[arg(long, conflicts_with_all = ["dry_run", "strategy", "warm_start", "flush_cache"])]
     sanitize: bool,
 
-    /// Runs again whenever a file that matters is saved, and shows the change in time
+    /// Runs again whenever a file that a target uses is saved, and shows the change in time
     #[arg(short, long, conflicts_with_all = ["dry_run", "sanitize"])]
     watch: bool,
 
-    /// Forbids the network
+    /// Forbids use of the network
     #[arg(long)]
     offline: bool,
 
@@ -85,7 +85,7 @@ struct WatchState {
 
 impl MakeArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
-        /// More threads than any machine or cluster of ours could use.
+        /// Each job is a thread, so a larger `--jobs` would only waste memory.
         const MOST_JOBS: usize = 1024;
         graphrun_kernels::end_when_interrupted();
         let Self { dry_run, remeasure, retry_failed, keep_going, offline, .. } = *self;
@@ -101,12 +101,12 @@ impl MakeArgs {
         if self.watch { self.watch(request, json) } else { self.once(&request, json, None) }
     }
 
-    /// Ends only if there is nothing to watch.
+    /// Makes the targets after every change. It returns only if there are no files to watch.
     fn watch(&self, mut request: MakeRequest, json: bool) -> Result<Exit> {
         let mut watch =
             WatchState { watcher: Watcher::default(), previous: PreviousResults::published() };
         let mut outcome = self.once(&request, json, Some(&mut watch));
-        // These are about what was there at the start.
+        // `--remeasure` and `--retry-failed` apply only to the first run.
         request.policy = Policy::default();
         while watch.watcher.has_files() {
             if let Err(error) = &outcome {

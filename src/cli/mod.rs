@@ -74,10 +74,10 @@ enum CliCommand {
     Cache(cache::CacheArgs),
     Init(init::InitArgs),
     Generate(generate::GenerateArgs),
-    /// Serves a scheduler on standard input and output
+    /// Compiles and launches kernels for the graphrun on standard input and output
     #[command(hide = true)]
     Worker,
-    /// Does the same on another machine, through a worker that it can replace
+    /// Runs a worker on a remote machine, and restarts it after a crash
     #[command(hide = true)]
     Relay,
 }

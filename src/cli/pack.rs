@@ -33,7 +33,7 @@ pub struct PackArgs {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
 
-    /// Takes only each problem's winner, and not every variant that was built
+    /// Packs only each problem's winner, and not every variant that was built
     #[arg(long)]
     winners: bool,
 
@@ -99,7 +99,7 @@ impl PackArgs {
         })
     }
 
-    /// The keys of the builds to take from a target.
+    /// Returns the keys of the target's builds that belong in the pack.
     fn builds(&self, target: &TargetSummary) -> Result<Vec<graphrun_cache::Digest>> {
         let visits = || target.history.iter().flat_map(|history| &history.visits);
         let builds = visits().filter(|visit| visit.kind == Kind::Build).map(|visit| visit.key);
@@ -108,8 +108,8 @@ impl PackArgs {
         }
         let path = results_of(&target.name).join(results::FILE);
         let Results { best, .. } = results::read_versioned(&path, results::FORMAT)?;
-        // Variants that share a program have one build, under the name of any of them, but each
-        // has a run that ends with its own parameters.
+        // Variants that share a program have one build node, which is named after any one of them.
+        // So a winner is found by its run node, whose name ends with its parameters.
         let names: Vec<_> = best.iter().map(|best| describe(&best.winner.params)).collect();
         let runs = visits().filter(|visit| names.iter().any(|name| visit.name.ends_with(name)));
         let programs: HashSet<_> = runs.flat_map(|visit| &visit.after).collect();

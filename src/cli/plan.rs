@@ -10,7 +10,7 @@ use crate::recipe::files::Files;
 use crate::recipe::target;
 use crate::results::text::table;
 
-/// Says what a file expands to, with no device and nothing run
+/// Counts the variants and problems, and lists what must be installed; runs nothing
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun plan config.yaml --json")]
 pub struct PlanArgs {

@@ -20,19 +20,19 @@ pub struct ReplayArgs {
     /// A CSV table, T4 results or a Kernel Tuner cache; may end in .gz
     file: PathBuf,
 
-    /// The most evaluations; failures count
+    /// How many variants to evaluate at most, including those that fail
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..))]
     budget: u64,
 
-    /// The seed of the search
+    /// The seed for the search's random choices
     #[arg(long, default_value_t = 0)]
     seed: u64,
 
-    /// The search: guided, random or exhaustive
+    /// How to choose the variants to try: guided, random or exhaustive
     #[arg(long, default_value = "guided", value_parser = choices::strategy)]
     strategy: Strategy,
 
-    /// Which problem, counted from 1, of a file that has several
+    /// Which problem to replay, counted from 1, if the file has several
     #[arg(long, value_name = "N")]
     problem: Option<usize>,
 }
@@ -74,7 +74,7 @@ impl ReplayArgs {
         Ok(if best.is_some() { Exit::Done } else { Exit::Failed })
     }
 
-    /// The points that the search evaluates.
+    /// Runs the search, and returns the positions in the space of the variants that it evaluated.
     fn search(&self, recording: &Recording) -> Vec<u64> {
         let count = self.budget.min(recording.space.len()) as usize;
         // A budget that covers the space leaves nothing to choose.

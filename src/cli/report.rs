@@ -10,7 +10,7 @@ use crate::input::error::Exit;
 use crate::inspect::html::ReportPage;
 use crate::results::text::counted;
 
-/// Writes one HTML page on all that has been made, which needs no network
+/// Writes all results as one HTML page, which opens without a network
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun report && xdg-open results/report.html")]
 pub struct ReportArgs {

@@ -21,7 +21,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// A plain request for these targets.
+    /// Builds a request for these targets, with defaults for the options that only `make` has.
     pub fn request(&self) -> Result<MakeRequest> {
         Ok(MakeRequest {
             goals: Goals::parse(&self.goals)?,
@@ -36,7 +36,7 @@ impl Selection {
         })
     }
 
-    /// What a run would do, node by node.
+    /// Finds out what `make` would do, node by node, without doing it.
     pub fn dry_run(&self) -> Result<RunSummary> {
         let policy = Policy { dry_run: true, ..Policy::default() };
         make(
@@ -45,7 +45,8 @@ impl Selection {
         )
     }
 
-    /// The project, and the positions of the wanted targets in it.
+    /// Loads the project, and returns it with the positions of the selected targets and their
+    /// needs.
     pub fn load(&self) -> Result<(Project, Vec<usize>)> {
         let goals = Goals::parse(&self.goals)?;
         let project = Project::load(
@@ -58,7 +59,7 @@ impl Selection {
     }
 }
 
-/// Reads the words of a command that works on published results, and so takes no file.
+/// Reads the target names of a command that works on published results, and so accepts no file.
 pub fn published_target_names(words: &[String]) -> Result<Vec<String>> {
     match Goals::parse(words)? {
         Goals { file: Some(file), .. } => {

@@ -34,7 +34,7 @@ pub fn json(summary: &RunSummary) -> Value {
     json!({ "ok": summary.exit() == Exit::Done, "nodes": nodes, "targets": targets })
 }
 
-/// The closing summary.
+/// Builds the summary that `make` prints at the end of a run.
 pub fn text(summary: &RunSummary, elapsed: Duration) -> String {
     const MOST_LISTED: usize = 20;
     let mut lines: Vec<_> = summary

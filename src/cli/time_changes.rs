@@ -16,13 +16,14 @@ const MOST_LINES: usize = 24;
 pub struct PreviousResults(HashMap<String, Results>);
 
 impl PreviousResults {
-    /// Starts from what is published, so that the first run has something to be compared with.
+    /// Starts from the published results, so that the first run has something to be compared with.
     pub fn published() -> Self {
         let published = Results::all_in(Path::new(RESULTS)).unwrap_or_default();
         Self(published.into_iter().map(|results| (results.target.clone(), results)).collect())
     }
 
-    /// A line for each winner of the targets that were made, with its time against the previous one.
+    /// Returns a line for each winner of the targets that were made, which compares its time with
+    /// the previous one.
     pub fn compare(&mut self, summary: &RunSummary) -> Vec<String> {
         let mut lines = Vec::new();
         for target in summary.targets.iter().filter(|target| target.status == TargetStatus::Made) {

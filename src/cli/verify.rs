@@ -20,11 +20,11 @@ use crate::results::text::{counted, indented};
     after_help = "Examples:\n  graphrun verify results/gemm\n  graphrun verify graphrun-bundle.tar.gz"
 )]
 pub struct VerifyArgs {
-    /// results/NAME for a target, or a bundle's archive [default: all that have results]
+    /// The targets, each as results/NAME, or a bundle's archive [default: all that have results]
     #[arg(value_name = "TARGET|BUNDLE")]
     goals: Vec<String>,
 
-    /// The device: gpu, cpu, an index or part of a name [default: the recorded one, if it is here]
+    /// The device to use: gpu, cpu, an index or part of a name [default: the recorded one, if present]
     #[arg(long, env = "GRAPHRUN_DEVICE", value_name = "SELECTOR")]
     device: Option<String>,
 
@@ -32,11 +32,11 @@ pub struct VerifyArgs {
     #[arg(short, long, value_name = "N")]
     jobs: Option<std::num::NonZeroU8>,
 
-    /// Prints no line for each node
+    /// Shows no progress
     #[arg(short, long)]
     quiet: bool,
 
-    /// Forbids the network
+    /// Forbids use of the network
     #[arg(long)]
     offline: bool,
 }

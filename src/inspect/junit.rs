@@ -22,13 +22,15 @@ struct TestSuite {
 
 struct TestCase {
     name: String,
-    /// `failure`, `error` or `skipped`, with its message.
-    trouble: Option<(&'static str, String)>,
+    /// Unless the case passed, the XML element that says so (`failure`, `error` or `skipped`) and
+    /// its message.
+    not_passed: Option<(&'static str, String)>,
     seconds: f64,
     output: String,
 }
 
-/// A run that could not start is one error, so that no earlier file passes for its result.
+/// Writes the outcome of a run. A run that could not start is written as one error, so that CI does
+/// not take an earlier file for its result.
 pub fn write(path: &Path, run: &Result<RunSummary>) -> Result<()> {
     let suites = match run {
         Ok(summary) => summary.targets.iter().map(suite).collect(),
@@ -41,21 +43,22 @@ pub fn write(path: &Path, run: &Result<RunSummary>) -> Result<()> {
 }
 
 fn suite(TargetSummary { name, status, summary, .. }: &TargetSummary) -> TestSuite {
-    let trouble = match status {
+    let not_passed = match status {
         TargetStatus::UpToDate | TargetStatus::Made => None,
         TargetStatus::Failed { message, exit: Exit::Refused } => Some(("error", message.clone())),
         TargetStatus::Failed { message, .. } => Some(("failure", message.clone())),
         other => Some(("skipped", format!("results/{name} {}", other.in_words()))),
     };
-    let results = trouble.is_none().then(|| Results::of_target(&results_of(name)).ok()?).flatten();
-    let mut cases = vec![TestCase::of_making(trouble, summary)];
+    let results =
+        not_passed.is_none().then(|| Results::of_target(&results_of(name)).ok()?).flatten();
+    let mut cases = vec![TestCase::of_making(not_passed, summary)];
     cases.extend(results.iter().flat_map(|results| &results.best).map(TestCase::of_winner));
     TestSuite { name: name.clone(), cases }
 }
 
 impl TestCase {
-    fn of_making(trouble: Option<(&'static str, String)>, summary: &str) -> Self {
-        Self { name: "make".into(), trouble, seconds: 0.0, output: summary.into() }
+    fn of_making(not_passed: Option<(&'static str, String)>, summary: &str) -> Self {
+        Self { name: "make".into(), not_passed, seconds: 0.0, output: summary.into() }
     }
 
     fn of_winner(Best { sweep, problem, winner, checked, .. }: &Best) -> Self {
@@ -65,24 +68,25 @@ impl TestCase {
             [winner.time_ms, winner.interval_ms[0], winner.interval_ms[1]].map(figure);
         Self {
             name: Vec::from_iter(name.split_whitespace()).join(" "),
-            trouble: (!checked).then(|| ("skipped", "unchecked: the target has no check".into())),
+            not_passed: (!checked)
+                .then(|| ("skipped", "unchecked: the target has no check".into())),
             seconds: winner.time_ms / 1e3,
             output: format!("{time} ms [{low}, {high}] {}", describe(&winner.params)),
         }
     }
 
     fn write(&self, xml: &mut Writer<Vec<u8>>, suite: &str) -> io::Result<()> {
-        let (name, time) = (legal(&self.name), format!("{:.9}", self.seconds));
+        let (name, time) = (xml_text(&self.name), format!("{:.9}", self.seconds));
         let attributes = [("classname", suite), ("name", &name), ("time", &time)];
         xml.create_element("testcase").with_attributes(attributes).write_inner_content(|xml| {
-            if let Some((element, message)) = &self.trouble {
-                let message = legal(message);
+            if let Some((element, message)) = &self.not_passed {
+                let message = xml_text(message);
                 xml.create_element(*element)
                     .with_attribute(("message", message.lines().next().unwrap_or_default()))
                     .write_text_content(BytesText::new(&message))?;
             }
             if !self.output.is_empty() {
-                let output = legal(self.output.trim_end());
+                let output = xml_text(self.output.trim_end());
                 xml.create_element("system-out").write_text_content(BytesText::new(&output))?;
             }
             Ok(())
@@ -95,7 +99,7 @@ fn counts(suites: &[TestSuite]) -> [(&'static str, String); 4] {
     let cases = || suites.iter().flat_map(|suite| &suite.cases);
     let count = |wanted| {
         cases()
-            .filter(|case| case.trouble.as_ref().is_some_and(|(element, _)| *element == wanted))
+            .filter(|case| case.not_passed.as_ref().is_some_and(|(element, _)| *element == wanted))
             .count()
     };
     [
@@ -123,7 +127,7 @@ fn document(suites: &[TestSuite]) -> io::Result<Vec<u8>> {
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     group(&mut xml, ("testsuites", "graphrun"), suites, |xml| {
         suites.iter().try_for_each(|suite| {
-            let name = legal(&suite.name);
+            let name = xml_text(&suite.name);
             group(xml, ("testsuite", &name), std::slice::from_ref(suite), |xml| {
                 suite.cases.iter().try_for_each(|case| case.write(xml, &name))
             })
@@ -132,8 +136,8 @@ fn document(suites: &[TestSuite]) -> io::Result<Vec<u8>> {
     Ok([xml.into_inner(), b"\n".into()].concat())
 }
 
-/// XML 1.0 has no way to write most control characters, such as those of a coloured log.
-fn legal(text: &str) -> String {
+/// Replaces the characters that XML 1.0 cannot hold, such as the escapes in a coloured log.
+fn xml_text(text: &str) -> String {
     let illegal = |c| matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}');
     text.replace(illegal, "\u{fffd}")
 }

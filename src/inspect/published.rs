@@ -13,7 +13,7 @@ use crate::input::paths::{self, RESULTS, results_of};
 use crate::recipe::files::Listing;
 use crate::results::provenance::{self, Provenance};
 
-/// The names of the folders under `results/`.
+/// Returns the names of the targets that have a folder under `results/`.
 pub fn published_targets() -> Result<Vec<String>> {
     let entries = match fs::read_dir(RESULTS) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
@@ -27,7 +27,8 @@ pub fn published_targets() -> Result<Vec<String>> {
     Ok(names)
 }
 
-/// Steps and fetches have none, though they may publish any file under that name.
+/// Reads a target's provenance. Returns `None` for a step or a fetch, which has none even if it
+/// publishes a file named `provenance.json`.
 pub fn own_provenance(target: &str) -> Result<Option<Provenance>> {
     let folder = results_of(target);
     let is_ours =
@@ -40,7 +41,7 @@ pub fn own_provenance(target: &str) -> Result<Option<Provenance>> {
     }
 }
 
-/// Each file that is not as its provenance says, with the cause.
+/// Returns each file that no longer matches the provenance, with the cause.
 pub fn altered_files(provenance: &Provenance, bundled: bool) -> Vec<(String, String)> {
     let folder = results_of(&provenance.target);
     let inputs = provenance
@@ -65,7 +66,8 @@ pub fn altered_files(provenance: &Provenance, bundled: bool) -> Vec<(String, Str
     inputs.chain(outputs).chain(measurements).filter_map(altered).collect()
 }
 
-/// The end of a sentence on a file that does not have the digest that `record` gives it.
+/// Says how a file differs from the digest that `record` gives it, as in "is missing". Returns
+/// `None` if the file has that digest.
 pub fn alteration(path: &Path, digest: Digest, record: &str) -> Option<String> {
     match Digest::of_file(path) {
         Ok(found) => (found != digest).then(|| format!("differs from {record}")),
@@ -74,7 +76,7 @@ pub fn alteration(path: &Path, digest: Digest, record: &str) -> Option<String> {
     }
 }
 
-/// The files that are in a target's folder now.
+/// Lists the files that are in a target's folder now.
 pub fn files_of(target: &str) -> Result<Listing> {
     let folder = results_of(target);
     let mut listing = Listing::new();

@@ -16,25 +16,26 @@ use super::request::MakeRequest;
 use super::summary::{RunSummary, TargetStatus, TargetSummary};
 use crate::recipe::files::Files;
 
-/// The reading of one manifest under one command line.
+/// Identifies one loading of a manifest: the file, and the options that it is loaded with.
 pub struct ManifestLoad {
     pub origin: String,
-    /// What matters besides files.
+    /// A digest of what the targets depend on apart from files, such as the options and the store.
     environment: Digest,
 }
 
-/// What the snapshot says of the wanted targets, if they were all made from the manifest as it is.
+/// What the snapshot says about the wanted targets. There is a review only if the last run made
+/// them all from the manifest as it is now.
 pub struct FreshnessReview {
-    /// As if all were up to date.
+    /// The summary that the run would have if every target were up to date.
     pub summary: RunSummary,
-    /// Those that may not be, with all that they need.
+    /// The targets that may be out of date, with all the targets that they need.
     pub suspects: HashSet<String>,
     pub setting: Digest,
-    /// Whether the snapshot has improved.
+    /// Whether a file has new metadata but the same content, which makes the snapshot worth saving.
     pub restamped: bool,
 }
 
-/// What a loading is remembered by.
+/// What the snapshot remembers about the last loading of a manifest.
 #[derive(Serialize, Deserialize)]
 struct LoadRecord {
     environment: Digest,
@@ -59,7 +60,8 @@ impl ManifestLoad {
         note_on_targets(&self.origin)
     }
 
-    /// After the front end has read `files`: the setting that all its targets share, and a note of it.
+    /// Records that the front end has read `files`. Returns the *setting*, a digest of everything
+    /// that all the manifest's targets depend on, and a note that keeps it in the snapshot.
     pub fn loaded(&self, files: &Files, targets: usize) -> Result<(Digest, Note)> {
         files.observe(Subject::Stat(std::env::current_exe()?))?;
         let facts = files.seen();
@@ -72,6 +74,8 @@ impl ManifestLoad {
         Ok((setting, Note { name: self.note_name(), facts, answer }))
     }
 
+    /// Checks the wanted targets against the snapshot. Returns `None` if the whole manifest must be
+    /// loaded to tell which are out of date.
     pub fn review(
         &self,
         snapshot: &mut Snapshot,
@@ -97,7 +101,7 @@ impl ManifestLoad {
         };
         let summary =
             |memo: &&Memo| TargetSummary::of_memo(memo, TargetStatus::UpToDate, request.histories);
-        // The file system takes longest, so all that needs no answer from it is done meanwhile.
+        // Checking the files takes longest, so the index and the summary are built meanwhile.
         let (by_name, summary) = std::thread::scope(|scope| {
             scope.spawn(|| restamped |= facts.check(wanted.iter().flat_map(|memo| facts_of(memo))));
             (&*by_name, RunSummary { targets: wanted.iter().map(summary).collect() })
@@ -117,7 +121,8 @@ impl ManifestLoad {
     }
 }
 
-/// The names of the targets at these positions, of their dependants, and of all that those need.
+/// Returns the names of the targets at these positions, of the targets that depend on them, and of
+/// everything that either kind needs.
 fn affected_targets(memos: &[&Memo], positions: Vec<usize>) -> Option<HashSet<String>> {
     let position: HashMap<&str, usize> =
         memos.iter().zip(0..).map(|(memo, index)| (memo.name.as_str(), index)).collect();
@@ -137,7 +142,7 @@ fn affected_targets(memos: &[&Memo], positions: Vec<usize>) -> Option<HashSet<St
     )
 }
 
-/// The memos of these targets and of all that they need, each after its needs.
+/// Returns the memos of the named targets and of all that they need, with needs first.
 fn with_needs<'a>(names: &[String], by_name: &HashMap<&str, &'a Memo>) -> Option<Vec<&'a Memo>> {
     let mut found = indexmap::IndexMap::new();
     let mut open: Vec<&str> = names.iter().map(String::as_str).collect();
@@ -154,7 +159,8 @@ pub fn facts_of(memo: &Memo) -> impl Iterator<Item = FactId> {
     memo.inputs.iter().chain(&memo.outputs).copied()
 }
 
-/// Whether a target succeeded in this setting, and all that it read and published is as it was.
+/// Whether a target succeeded in this setting, and the files that it read and published are
+/// unchanged.
 pub fn is_intact(memo: &Memo, setting: Digest, policy: Policy, facts: &Facts) -> bool {
     memo.setting == Some(setting)
         && !policy.remeasure

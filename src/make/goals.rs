@@ -8,12 +8,12 @@ use crate::frontend::manifest;
 use crate::input::error::refusal;
 use crate::input::paths::{self, RESULTS};
 
-/// What the words after a command mean.
+/// The targets that a command line asks for.
 #[derive(Clone, Debug, Default)]
 pub struct Goals {
-    /// A file of another format; without one, the manifest in the current folder.
+    /// A Tensile, CK or T1 file. If there is none, the manifest in the current folder is meant.
     pub file: Option<PathBuf>,
-    /// Names of targets; without any, all.
+    /// The names of the targets. An empty list means all targets.
     pub targets: Vec<String>,
     /// The paths that were asked for inside the targets' folders.
     pub inside: Vec<PathBuf>,
@@ -25,7 +25,7 @@ impl Goals {
         let mut goals = Self::default();
         for word in words {
             let path = graphrun_kernels::tidy_path(Path::new(word));
-            // The project's own place must stay out of its results.
+            // The path is made relative, because results must not record where the project lies.
             let here = path.is_absolute().then(std::env::current_dir).transpose()?;
             let path = here.and_then(|here| below(&here, &path)).unwrap_or(path);
             match paths::owner(&path) {
@@ -47,7 +47,7 @@ impl Goals {
         Ok(goals)
     }
 
-    /// Once the targets are made: refuses a path that was asked for and that none has published.
+    /// Fails if a path that was asked for does not exist. Call this after the targets are made.
     pub fn check_published(&self) -> Result<()> {
         let Some(path) = self.inside.iter().find(|path| !path.exists()) else { return Ok(()) };
         let entries = path.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten();
@@ -77,7 +77,8 @@ impl Goals {
     }
 }
 
-/// The rest of a path that leads through a folder, even by way of a link, as a shell's `$PWD` may.
+/// Returns the part of `path` below `folder`. The path may reach the folder through a symbolic
+/// link, as a shell's `$PWD` may.
 fn below(folder: &Path, path: &Path) -> Option<PathBuf> {
     let is_folder = |start: &&Path| start.canonicalize().is_ok_and(|real| real == folder);
     Some(path.strip_prefix(path.ancestors().find(is_folder)?).ok()?.into())

@@ -1,7 +1,7 @@
 //! Lists what has been published since the snapshot was saved.
 //!
-//! Each target is entered before its files are touched. After a killed run, the next one thus knows
-//! which files are graphrun's to replace or remove, and which memos no longer tell the truth.
+//! Each target is entered before its files are touched. After a killed run, the next run thus knows
+//! which files graphrun wrote, and which memos in the snapshot are out of date.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -21,12 +21,13 @@ fn path() -> PathBuf {
 
 /// Notes that a target is about to publish these files.
 pub fn enter(origin: &str, target: &str, files: &Listing) -> io::Result<()> {
-    // One write, which threads cannot interleave. The line break parts it from any torn entry.
+    // A single write keeps other threads' entries out of this one. The leading line break separates
+    // it from an entry that a kill cut short.
     let entry = format!("\n{}", serde_json::to_string(&(origin, target, files))?);
     File::options().append(true).create(true).open(path())?.write_all(entry.as_bytes())
 }
 
-/// Tells the snapshot what earlier runs published but did not live to record.
+/// Adds to the snapshot the files that earlier runs published before they were killed.
 pub fn recover(snapshot: &mut Snapshot, dry_run: bool) {
     let Ok(bytes) = fs::read(path()) else { return };
     let Snapshot { facts, memos, .. } = snapshot;
@@ -52,7 +53,7 @@ pub fn recover(snapshot: &mut Snapshot, dry_run: bool) {
     }
 }
 
-/// To be called once the snapshot is saved.
+/// Empties the journal. Call this once the snapshot is saved.
 pub fn clear() {
     let _ = fs::remove_file(path());
 }

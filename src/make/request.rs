@@ -24,7 +24,7 @@ pub struct MakeRequest {
     pub offline: bool,
     /// Whether the summary should carry each target's nodes.
     pub histories: bool,
-    /// Whether every node must be looked up, even where the snapshot vouches for its target.
+    /// Whether to look up every node, even for a target that the snapshot shows to be up to date.
     pub thorough: bool,
 }
 

@@ -18,12 +18,13 @@ use crate::recipe::devices::Devices;
 use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;
 
-/// An error means that nothing could be attempted. The failures of targets are in the summary.
+/// Brings the requested targets up to date. An error means that no target could be attempted; the
+/// failures of single targets are in the summary.
 pub fn make(request: &MakeRequest, progress: &Progress) -> Result<RunSummary> {
     make_watching(request, progress, None)
 }
 
-/// The same, as one of a series of runs.
+/// Works like [`make`], but reuses the watcher's workers and tells it which files were used.
 pub fn make_watching(
     request: &MakeRequest,
     progress: &Progress,
@@ -35,14 +36,21 @@ pub fn make_watching(
     let path = snapshot_path();
     let mut snapshot = Snapshot::load(&path);
     journal::recover(&mut snapshot, request.policy.dry_run);
-    let loading = ManifestLoad::new(&origin, request, &store);
+    let manifest = ManifestLoad::new(&origin, request, &store);
 
-    let (summary, changed) = match loading.review(&mut snapshot, request) {
+    let (summary, changed) = match manifest.review(&mut snapshot, request) {
         Some(review) if review.suspects.is_empty() => (Ok(review.summary), review.restamped),
         review => {
             let watch = watch.as_deref_mut();
-            let summary =
-                bring_up_to_date(request, &loading, review, &store, &mut snapshot, progress, watch);
+            let summary = bring_up_to_date(
+                request,
+                &manifest,
+                review,
+                &store,
+                &mut snapshot,
+                progress,
+                watch,
+            );
             store.finish();
             (summary, true)
         }
@@ -63,7 +71,7 @@ pub fn make_watching(
 
 fn bring_up_to_date(
     request: &MakeRequest,
-    loading: &ManifestLoad,
+    manifest: &ManifestLoad,
     review: Option<FreshnessReview>,
     store: &Store,
     snapshot: &mut Snapshot,
@@ -72,16 +80,16 @@ fn bring_up_to_date(
 ) -> Result<RunSummary> {
     let MakeRequest { choices, policy, jobs, .. } = request;
     let files = Files::new(&snapshot.facts);
-    let origin = Path::new(&loading.origin);
+    let origin = Path::new(&manifest.origin);
     let project = match &review {
         Some(review) => Project::load_part(&files, origin, choices, &review.suspects),
         None => Project::load(&files, origin, choices),
     };
     let (setting, note) =
-        loading.loaded(&files, project.as_ref().map_or(0, |project| project.targets.len()))?;
+        manifest.loaded(&files, project.as_ref().map_or(0, |project| project.targets.len()))?;
     // The manifest may have been saved since the review.
     if review.as_ref().is_some_and(|review| review.setting != setting) {
-        return bring_up_to_date(request, loading, None, store, snapshot, progress, watch);
+        return bring_up_to_date(request, manifest, None, store, snapshot, progress, watch);
     }
     let (project, manifests, whole) = (project?, files.inputs(), review.is_none());
     let wanted = project.wanted(if whole { &request.goals.targets } else { &[] })?;
@@ -92,13 +100,13 @@ fn bring_up_to_date(
     let devices = Devices::new(&request.executor, choices.device.clone(), snapshot)?
         .resuming(watch.as_ref().and_then(|watch| watch.pool.clone()));
     let measures = wanted.iter().any(|&index| project.targets[index].recipe.measures());
-    let run = request.run_context(store, progress, &devices, &loading.origin, manifests, measures);
+    let run = request.run_context(store, progress, &devices, &manifest.origin, manifests, measures);
     let engine = Engine::new(store, progress, *policy, *jobs)?;
     let summary =
         TargetScheduler { request, project: &project, run: &run, engine: &engine, setting }
             .make_all(&wanted, snapshot);
     if whole && request.goals.targets.is_empty() && !policy.dry_run {
-        scheduler::withdraw_removed(&project, &loading.origin, snapshot);
+        scheduler::withdraw_removed(&project, &manifest.origin, snapshot);
     }
     devices.note().into_iter().for_each(|note| snapshot.set_note(note));
     devices.take_warnings().into_iter().for_each(|warning| progress.warn(warning));

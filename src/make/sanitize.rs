@@ -1,5 +1,5 @@
-//! `make --sanitize`: the kernels of the wanted targets run under Oclgrind, and nothing of theirs
-//! is published.
+//! `make --sanitize`, which runs the wanted kernel targets under Oclgrind and publishes nothing for
+//! them.
 
 use std::collections::BTreeSet;
 
@@ -43,7 +43,8 @@ pub fn sanitize(request: &MakeRequest, progress: &Progress) -> Result<RunSummary
         .map(|(name, _)| name.clone())
         .collect();
 
-    // A kernel that feeds another may fail on the device for the very fault that we are to find.
+    // A kernel that another one needs may fail on the device because of the very fault that the
+    // user is looking for, so a failure must not stop the run.
     let request = MakeRequest { keep_going: true, ..request.clone() };
     ReadOnlySession::after(needs.into_iter().collect(), &request, progress, |session| {
         let mut summaries = Vec::new();

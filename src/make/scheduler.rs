@@ -1,4 +1,4 @@
-//! Runs the recipes of the targets that the snapshot cannot vouch for, in order of their needs.
+//! Runs the recipes of the targets that may be out of date, each after the targets that it needs.
 
 use std::collections::HashMap;
 use std::sync::OnceLock;
@@ -25,10 +25,10 @@ pub struct TargetScheduler<'a> {
     pub setting: Digest,
 }
 
-/// The end of an attempt at a target.
+/// The outcome of an attempt to make a target.
 struct Attempt {
     summary: TargetSummary,
-    /// `None` where the earlier one stands.
+    /// The target's new memo, or `None` if the earlier memo is still valid.
     memo: Option<Memo>,
 }
 
@@ -112,7 +112,8 @@ impl TargetScheduler<'_> {
         summary
     }
 
-    /// The target's earlier memo, if it still stands given what is known of its needs.
+    /// Returns the target's earlier memo if it is still valid, given what is known so far about the
+    /// targets that it needs.
     fn valid_memo<'b>(&self, attempts: &Attempts<'b>, index: usize) -> Option<&'b Memo> {
         let product = |name: &str| Some(attempts.latest(self.project.position(name)?)?.product);
         attempts.earlier[index].filter(|memo| {
@@ -208,7 +209,8 @@ impl TargetScheduler<'_> {
         }
     }
 
-    /// Gives the files, the facts that they are in place, and whether any was not.
+    /// Publishes a product. Returns its files, the facts that say they are in place, and whether
+    /// any file had to change.
     fn publish(
         &self,
         attempts: &Attempts,

@@ -1,4 +1,5 @@
-//! Work that reads what targets have published, and publishes nothing itself.
+//! Lets a command such as `pack` read what targets have published, without publishing anything
+//! itself.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -71,7 +72,7 @@ impl ReadOnlySession<'_> {
         self.listings.contains_key(target)
     }
 
-    /// Fails unless all were made.
+    /// Fails unless every target was made.
     pub fn require_all(&self) -> Result<()> {
         match self.made.targets.iter().find(|target| !self.has(&target.name)) {
             Some(target) => bail!("results/{} {}", target.name, target.status.in_words()),
@@ -79,7 +80,7 @@ impl ReadOnlySession<'_> {
         }
     }
 
-    /// One that may read all that was made.
+    /// Returns a recipe's context that may read the files of every target that was made.
     pub fn context<'a>(&'a self, name: &'a str) -> Context<'a> {
         Context {
             name,

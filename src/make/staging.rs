@@ -1,4 +1,5 @@
-//! Writes a target's files in full where nobody looks, so that publishing them is only renaming.
+//! Writes a target's files under `.graphrun/` first, so that publishing them takes only a rename
+//! and never leaves half a file.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -12,14 +13,14 @@ use graphrun_cache::Store;
 use crate::input::paths::{STATE, results_of};
 use crate::recipe::target::Artifact;
 
-/// A file's name on its way into a `results/` that is on another file system.
+/// The temporary name of a file that is being copied into a `results/` on another file system.
 const IN_TRANSIT: &str = ".graphrun-partial";
 
 fn folder() -> PathBuf {
     Path::new(STATE).join("staging")
 }
 
-/// A finished file that has no place yet. It is removed when dropped.
+/// A complete file that is not yet published. It is removed when dropped.
 pub struct StagedFile(Option<PathBuf>);
 
 impl StagedFile {
@@ -43,7 +44,7 @@ impl StagedFile {
         Ok(staged)
     }
 
-    /// Makes it the target's file of this name.
+    /// Moves the file to `results/TARGET/NAME`.
     pub fn publish(mut self, target: &str, name: &str) -> io::Result<()> {
         let (from, to) = (self.0.clone().unwrap_or_default(), results_of(target).join(name));
         fs::create_dir_all(to.parent().unwrap_or(&to))?;
@@ -64,7 +65,7 @@ impl Drop for StagedFile {
     }
 }
 
-/// Removes what a killed run left of a target that it was publishing.
+/// Removes the temporary files that a killed run left while it was publishing a target.
 pub fn clean_up(target: &str) {
     let _ = fs::remove_dir_all(folder());
     let _ = fs::remove_file(results_of(target).join(IN_TRANSIT));

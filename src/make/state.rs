@@ -14,14 +14,15 @@ pub fn snapshot_path() -> PathBuf {
     Path::new(STATE).join("snapshot")
 }
 
-/// What the project remembers of its runs, for a command that only reads.
+/// Loads the snapshot for a command that only reads it.
 pub fn last_snapshot() -> Snapshot {
     let mut snapshot = Snapshot::load(&snapshot_path());
     journal::recover(&mut snapshot, true);
     snapshot
 }
 
-/// Two runs in one project take turns, since both would publish the same files.
+/// Locks the project until the returned file is dropped. Two runs in one project must take turns,
+/// since both would publish the same files.
 pub fn lock_project(progress: &Progress) -> Result<File> {
     let folder = Path::new(STATE);
     let lock = || {

@@ -15,17 +15,17 @@ pub enum TargetStatus {
         message: String,
         exit: Exit,
     },
-    /// It needs a target that failed.
+    /// The target needs another target, which failed.
     Blocked,
     /// The run stopped at another target's failure.
     NotStarted,
-    /// In a dry run: some of its nodes would run.
+    /// In a dry run, some of the target's nodes would run.
     OutOfDate,
-    /// In a dry run: it needs a target that is out of date.
+    /// In a dry run, the target needs another target that is out of date.
     Waiting,
-    /// In a dry run: no node would run, but its files would be written from the store.
+    /// In a dry run, no node would run, but the target's files would be written from the store.
     WouldPublish,
-    /// Under `--sanitize`: nothing was found.
+    /// Under `--sanitize`, no fault was found.
     Clean,
 }
 
@@ -64,9 +64,9 @@ pub struct TargetSummary {
     pub status: TargetStatus,
     pub tally: Tally,
     pub summary: String,
-    /// Only if the request asked for it.
+    /// The target's nodes, if the request asked for them.
     pub history: Option<History>,
-    /// Only under `--sanitize`.
+    /// What `--sanitize` found, as JSON.
     pub findings: Option<Value>,
 }
 
@@ -107,7 +107,7 @@ impl RunSummary {
         self.targets.iter().map(exit).max().unwrap_or_default()
     }
 
-    /// With the later word on some of its targets.
+    /// Replaces the summary of each target that is also in `later`.
     pub(super) fn updated(mut self, later: Self) -> Self {
         let mut later: std::collections::HashMap<_, _> =
             later.targets.into_iter().map(|target| (target.name.clone(), target)).collect();

@@ -1,7 +1,8 @@
 //! `make --watch`: makes the targets again whenever something that they looked at has changed.
 //!
-//! It polls the very facts that decide whether a target is up to date. They name paths, absent ones
-//! too, so neither a save by renaming nor a network file system can hide a change.
+//! The watcher polls the same facts that decide whether a target is up to date. Those facts name
+//! paths, including absent ones, so it notices a save by renaming and works on a network file
+//! system.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,16 +13,18 @@ use graphrun_kernels::worker::Pool;
 
 use crate::input::paths::{RESULTS, STATE};
 
-/// Also how long files must rest, since an editor saves in several steps.
+/// The shortest pause between polls. Files must also stay unchanged for this long before a run
+/// starts, since an editor saves in several steps.
 const TICK: Duration = Duration::from_millis(50);
-/// However large the project, polling takes at most one part in so many of a core.
-const LEAST_REST: u32 = 20;
+/// The pause is at least this many times as long as a poll, so that a large project does not keep a
+/// core busy.
+const PAUSE_FACTOR: u32 = 20;
 
-/// What lasts from one run to the next.
+/// The workers and the watched files, which last from one run to the next.
 #[derive(Default)]
 pub struct Watcher {
     pub(super) pool: Option<Arc<Pool>>,
-    /// `None` until a run has got as far as its manifest.
+    /// The files to poll, or `None` until a run has found its manifest.
     watched: Option<Facts>,
 }
 
@@ -36,14 +39,14 @@ impl Watcher {
         self.watched.is_some()
     }
 
-    /// Waits for a change, and gives the paths.
+    /// Waits until files have changed, and returns their paths.
     pub fn wait(&mut self) -> Vec<PathBuf> {
         let (watched, mut changed, mut pause) =
             (self.watched.get_or_insert_default(), Vec::new(), TICK);
         loop {
             std::thread::sleep(pause);
             let (start, latest) = (Instant::now(), watched.refresh());
-            pause = TICK.max(LEAST_REST * start.elapsed()).min(100 * TICK);
+            pause = TICK.max(PAUSE_FACTOR * start.elapsed()).min(100 * TICK);
             if latest.is_empty() && !changed.is_empty() {
                 changed.sort();
                 changed.dedup();

@@ -1,4 +1,4 @@
-//! What a recipe has at hand while it makes its target.
+//! What a recipe may use while it makes its target.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -22,7 +22,7 @@ pub struct RunContext<'a> {
     pub choices: &'a Choices,
     pub policy: Policy,
     pub devices: &'a Devices,
-    /// Opened by the first kernel target.
+    /// The packs of `--pack`, which the first kernel target opens.
     pub packs: OnceLock<Packs>,
     /// How many nodes may execute at once.
     pub jobs: usize,
@@ -34,10 +34,11 @@ pub struct RunContext<'a> {
     pub measures: bool,
     /// Whether the network is forbidden.
     pub offline: bool,
-    /// In a verification, the recorded winners, which stand in for the search.
+    /// Under `verify`, the recorded winners, which are rerun in place of a search.
     pub winners: Option<&'a [crate::results::provenance::WinnerProgram]>,
 }
 
+/// What the recipe of one target may use.
 pub struct Context<'a> {
     /// The target's name.
     pub name: &'a str,
@@ -51,7 +52,7 @@ impl Context<'_> {
         self.run.store
     }
 
-    /// The node's outcome, from the store if it is there.
+    /// Returns the node's outcome from the store, or else computes and stores it.
     pub fn demand<T: Outcome>(
         &self,
         node: &Node,
@@ -60,12 +61,13 @@ impl Context<'_> {
         self.scope.demand(node, compute)
     }
 
-    /// The chosen device's workers. The target then depends on the device and its driver.
+    /// Returns the chosen device's workers. The target then depends on the device and its driver.
     pub fn pool(&self) -> Result<&Pool> {
         self.run.devices.pool(&self.files, self.run.progress)
     }
 
-    /// The same, for a program that will itself open the device on this machine.
+    /// Works like [`Self::pool`], but refuses remote workers. This is for a host program that opens
+    /// the device itself, on this machine.
     pub fn local_pool(&self) -> Result<&Pool> {
         if self.run.devices.are_remote() {
             return Err(crate::input::error::refusal(
@@ -75,12 +77,13 @@ impl Context<'_> {
         self.pool()
     }
 
-    /// To be held during heavy work on the host. Never hold two: a timing may queue between them.
+    /// Returns a lock to hold during heavy work on the host, which keeps timings from running
+    /// meanwhile. Never hold two: a timing that queues between them would wait for ever.
     pub fn busy(&self) -> Result<Option<TimingLock>> {
         self.run.measures.then(TimingLock::shared_host).transpose()
     }
 
-    /// Does a part of a node's work, under this name in the trace.
+    /// Does a part of a node's work, and shows it under this name in the trace.
     pub fn phase<T>(&self, name: &str, work: impl FnOnce() -> T) -> T {
         let (start, result) = (std::time::Instant::now(), work());
         self.run.progress.trace.as_ref().inspect(|trace| trace.add_phase(name, start));

@@ -14,7 +14,7 @@ use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;
 
 const NOTE: &str = "devices";
-/// The beginnings of the variables that loaders and drivers read.
+/// The prefixes of the environment variables that loaders and drivers read.
 const VARIABLES: [&str; 13] = [
     "OCL_",
     "OPENCL_",
@@ -31,7 +31,8 @@ const VARIABLES: [&str; 13] = [
     "LD_PRELOAD",
 ];
 
-/// Those of our variables that loaders and drivers read, for a program that must find what we found.
+/// Returns this process's environment variables that loaders and drivers read. A child program
+/// needs them to find the same devices.
 pub fn driver_variables() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
     let is_read = |name: &str| VARIABLES.iter().any(|start| name.starts_with(start));
     std::env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(is_read))
@@ -69,7 +70,7 @@ impl Devices {
         })
     }
 
-    /// Goes on with the workers of an earlier run, unless this machine's drivers have changed since.
+    /// Reuses the workers of an earlier run, unless this machine's drivers have changed since.
     pub fn resuming(self, pool: Option<Arc<Pool>>) -> Self {
         let listed = self
             .remembered
@@ -81,7 +82,8 @@ impl Devices {
         Self { standby, ..self }
     }
 
-    /// The chosen device's workers. `files` then depends on all that decides the choice.
+    /// Returns the chosen device's workers, and makes `files` depend on everything that decides
+    /// which device is chosen.
     pub fn pool(&self, files: &Files, progress: &Progress) -> Result<&Pool> {
         let chosen = self.chosen.get_or_init(|| {
             self.choose(files.facts(), progress).map_err(|error| format!("{error:#}"))
@@ -91,12 +93,12 @@ impl Devices {
         Ok(pool)
     }
 
-    /// What the next run should remember.
+    /// Returns the list of devices as a note, which saves the next run from asking the drivers.
     pub fn note(&self) -> Option<Note> {
         Some(self.chosen.get()?.as_ref().ok()?.1.clone()).filter(|_| !self.launcher.remote)
     }
 
-    /// The workers, for a later run of this process.
+    /// Returns the workers, so that a later run of this process can reuse them.
     pub fn standby(&self) -> Option<Arc<Pool>> {
         let chosen = self.chosen.get().and_then(|chosen| chosen.as_ref().ok());
         chosen.map(|(pool, _)| pool).or(self.standby.as_ref()).cloned()
@@ -148,7 +150,7 @@ fn depend_on_loader(files: &Files) -> Result<()> {
     for prefix in VARIABLES {
         files.observe(Subject::Variables(prefix.into()))?;
     }
-    // New hardware, and a driver's kernel module, take a restart.
+    // New hardware and a new kernel module for a driver both need a reboot, which changes this id.
     files.observe(Subject::File("/proc/sys/kernel/random/boot_id".into()))?;
     files.observe(Subject::Stat("/etc/ld.so.cache".into()))?;
     files.observe(Subject::Stat(std::env::current_exe()?))?;

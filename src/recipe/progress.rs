@@ -13,7 +13,7 @@ use crate::recipe::terminal::tell;
 use crate::recipe::trace::Trace;
 
 pub struct Progress {
-    /// Whether to say nothing of nodes.
+    /// Whether `--quiet` was given, which hides the nodes but not warnings or errors.
     quiet: bool,
     bars: MultiProgress,
     pub trace: Option<Trace>,
@@ -22,7 +22,8 @@ pub struct Progress {
 
 #[derive(Default)]
 struct LiveLine {
-    /// Made when the first node starts, so that a run with nothing to do draws nothing.
+    /// The line is created when the first node starts, so that a run with nothing to do draws
+    /// nothing.
     line: Option<ProgressBar>,
     running: Vec<(std::thread::ThreadId, String, Instant)>,
     ran: usize,
@@ -96,7 +97,7 @@ impl Observer for Progress {
 
     fn finished(&self, _: &str, visit: &Visit) {
         let mut live = self.state.lock();
-        // By thread, since a node may end under another key than it began with.
+        // The node is found by its thread, since its key may have changed while it ran.
         let here = std::thread::current().id();
         let position = live.running.iter().rposition(|(thread, ..)| *thread == here);
         let Some(position) = position.filter(|_| visit.state == State::Ran) else {

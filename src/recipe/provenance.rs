@@ -11,7 +11,7 @@ use crate::results::DeviceInfo;
 use crate::results::provenance::{FILE, FORMAT, Provenance, WinnerProgram};
 
 impl Provenance {
-    /// Of a target that has read all its inputs.
+    /// Describes what a target was made from. Call this after the recipe has read all its inputs.
     pub fn new(cx: &Context, device: Option<DeviceInfo>, programs: Vec<WinnerProgram>) -> Self {
         let mut inputs = cx.run.manifests.clone();
         inputs.extend(cx.files.inputs());
@@ -31,7 +31,7 @@ impl Provenance {
         }
     }
 
-    /// Publishes `outputs`, `measurements` and their provenance.
+    /// Builds a product of `outputs`, `measurements` and the provenance that lists them.
     pub fn publish(
         mut self,
         outputs: BTreeMap<String, Artifact>,

@@ -1,4 +1,5 @@
-//! What every front end lowers to. Nothing after this asks which format a target came from.
+//! Targets and recipes, which every front end produces. Later stages never ask which format a
+//! target came from.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -14,43 +15,47 @@ use crate::input::document::Place;
 use crate::input::paths;
 use crate::recipe::context::Context;
 
-/// Something that publishes `results/NAME/`.
+/// One named job, which publishes `results/NAME/`.
 pub struct Target {
     pub name: String,
-    /// The targets whose files it reads, each with the place that says so.
+    /// The targets whose files this one reads, each with the place in the manifest that names it.
     pub needs: Vec<(String, Place)>,
     pub recipe: Box<dyn Recipe>,
 }
 
-/// The need that a path expresses, if it is under `results/`.
+/// If a path is under `results/`, returns the target that publishes it, with the path's place.
 pub fn need(path: impl AsRef<Path>, place: impl FnOnce() -> Place) -> Option<(String, Place)> {
     paths::owner(path.as_ref()).map(|(target, _)| (target, place()))
 }
 
 /// How a target is made.
 pub trait Recipe: Send + Sync {
-    /// `fetch`, `kernel` or `step`, for `list`.
+    /// Names the kind of target, such as `kernel` or `step`, for `graphrun list`.
     fn kind(&self) -> &'static str;
 
-    /// Demands the target's nodes. It must look at the world only through `cx`.
+    /// Demands the target's nodes, and returns the files to publish. The recipe must read files and
+    /// environment variables only through `cx`, which records them.
     fn make(&self, cx: &Context) -> Result<Product>;
 
-    /// Adds what the target expands to, with no device and nothing run.
+    /// Adds the target's sweeps and prerequisites to a plan, without using a device or running
+    /// anything.
     fn plan(&self, _files: &crate::recipe::files::Files, _plan: &mut Plan) -> Result<()> {
         Ok(())
     }
 
-    /// The recipe as its own type, for commands that apply to one kind of target only.
+    /// Returns the recipe for downcasting, which commands need that apply to one kind of target
+    /// only.
     fn as_any(&self) -> Option<&dyn Any> {
         None
     }
 
-    /// Whether it takes timings, which other work must not disturb.
+    /// Whether the recipe takes timings, which other work must not disturb.
     fn measures(&self) -> bool {
         false
     }
 
-    /// The files that it publishes, where that is known beforehand and no provenance lists them.
+    /// Returns the files that the target publishes, if they are known beforehand and no provenance
+    /// lists them.
     fn declared_outputs(&self) -> Vec<String> {
         Vec::new()
     }
@@ -59,12 +64,13 @@ pub trait Recipe: Send + Sync {
 /// What a target publishes, and what to tell the user.
 #[derive(Default)]
 pub struct Product {
-    /// By their paths in the target's folder.
+    /// The files to publish, by their paths in the target's folder.
     pub files: BTreeMap<String, Artifact>,
     /// Lines for the closing summary. They are remembered, and shown when there is nothing to do.
     pub summary: String,
 }
 
+/// The content of a file to publish.
 pub enum Artifact {
     /// A blob in the store.
     Stored(Content),
@@ -79,7 +85,7 @@ impl Artifact {
         }
     }
 
-    /// Indented JSON.
+    /// Formats a value as indented JSON.
     pub fn json(value: &impl Serialize) -> Result<Self> {
         Ok(Self::Bytes((serde_json::to_string_pretty(value)? + "\n").into()))
     }
@@ -99,14 +105,14 @@ pub struct Plan {
 #[derive(Serialize)]
 pub struct SweepSize {
     pub name: String,
-    /// The raw cross product.
+    /// The number of combinations of the parameters' values.
     pub permutations: u128,
-    /// What the constraints leave.
+    /// The number of combinations that meet the constraints.
     pub valid: u64,
     pub problems: u64,
 }
 
-/// Something that a file needs from its surroundings.
+/// A program or a library that must be installed before a target can be made.
 #[derive(Serialize)]
 pub struct Prerequisite {
     pub name: String,

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-/// A line on standard error.
+/// Prints a line on standard error. A failure is ignored, since there is nowhere left to report it.
 pub fn tell(text: impl Display) {
     let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
 }

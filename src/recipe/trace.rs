@@ -28,7 +28,8 @@ impl Trace {
         );
     }
 
-    /// Adds a part of a node's work. What lies between the parts is waiting, as for a worker to start.
+    /// Adds one phase of a node's work. A gap between phases is time spent waiting, as for a worker
+    /// to start.
     pub fn add_phase(&self, name: &str, start: Instant) {
         self.slice(name, "phase", json!({}), start);
     }

@@ -11,7 +11,8 @@ impl Results {
         read_versioned(path, FORMAT)
     }
 
-    /// `None` for a target that is no kernel, though it may publish any file under this name.
+    /// Reads the results in a target's folder. Returns `None` if the target is not a kernel, even
+    /// if it publishes a `results.json` of its own.
     pub fn of_target(folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(FILE);
         let is_ours =
@@ -25,7 +26,7 @@ impl Results {
         }
     }
 
-    /// Those of every kernel target in a `results/` folder, in order of their names.
+    /// Reads the results of every kernel target in a `results/` folder, in order of their names.
     pub fn all_in(folder: &Path) -> Result<Vec<Self>> {
         let entries = std::fs::read_dir(folder)
             .with_context(|| format!("cannot read {}", folder.display()))?;

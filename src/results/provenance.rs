@@ -14,11 +14,12 @@ use crate::results::DeviceInfo;
 pub const FILE: &str = "provenance.json";
 pub const FORMAT: u32 = 1;
 
-/// It holds no time and no path of the machine, so equal work gives an equal file. Digests are BLAKE3.
+/// The provenance holds no time and no path of the machine, so equal work gives an equal file.
+/// Digests are BLAKE3.
 #[derive(Serialize, Deserialize)]
 pub struct Provenance {
     pub format: u32,
-    /// The version that wrote it.
+    /// The version of graphrun that wrote the file.
     pub graphrun: String,
     pub target: String,
     /// The manifest or other file that defines the target.
@@ -42,12 +43,12 @@ pub struct WinnerProgram {
     pub sweep: Option<String>,
     pub problem: Values,
     pub params: Values,
-    /// Its place in the search space, where the parameters do not say that as they are.
+    /// The winner's point in the search space, if that differs from `params`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub point: Option<Values>,
     pub options: Vec<String>,
     pub defines: indexmap::IndexMap<String, String>,
-    /// The main file and its headers, by the digest of their text.
+    /// The digests of the main source file and of its headers.
     pub sources: BTreeMap<String, Digest>,
 }
 
@@ -58,7 +59,7 @@ impl WinnerProgram {
 }
 
 impl Provenance {
-    /// The provenance in a target's folder.
+    /// Reads the provenance in a target's folder.
     pub fn read(folder: &Path) -> Result<Self> {
         crate::results::read_versioned(&folder.join(FILE), FORMAT)
     }

@@ -1,4 +1,5 @@
-//! What a handful of noisy samples says. Noise only adds time, so nothing assumes a bell curve.
+//! Statistics for a few noisy samples. Noise only ever adds time, so nothing here assumes a normal
+//! distribution.
 
 fn sorted(samples: &[f64]) -> Vec<f64> {
     let mut sorted = samples.to_vec();
@@ -6,7 +7,7 @@ fn sorted(samples: &[f64]) -> Vec<f64> {
     sorted
 }
 
-/// `None` without samples.
+/// Returns the median, or `None` if there are no samples.
 pub fn median(samples: &[f64]) -> Option<f64> {
     let (sorted, last) = (sorted(samples), samples.len().checked_sub(1)?);
     Some(sorted[last / 2].midpoint(sorted[last.div_ceil(2)]))
@@ -19,7 +20,8 @@ pub fn interval(samples: &[f64]) -> Option<[f64; 2]> {
     Some([sorted[outside], sorted[last - outside]])
 }
 
-/// The sample that this share of them lies below, with a 95% confidence interval from their ranks.
+/// Returns the sample that this share of the samples lies below, and a 95% confidence interval for
+/// it that is taken from their ranks.
 pub fn quantile(samples: &[f64], share: f64) -> Option<(f64, [f64; 2])> {
     let (sorted, last) = (sorted(samples), samples.len().checked_sub(1)?);
     let rank = last as f64 * share;

@@ -10,7 +10,7 @@ pub const FILE: &str = "results.t4.json";
 /// What other tuners call the time.
 const T4_TIME: &str = "time";
 
-/// The file's bytes, with a line for each trial.
+/// Formats the results as a T4 file, with a line for each trial.
 pub fn render(results: &Results) -> Vec<u8> {
     let metadata = json!({
         "timeunit": "milliseconds",

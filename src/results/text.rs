@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-/// Rows as columns that line up, each line starting with `indent`.
+/// Formats rows so that their columns line up. Each line starts with `indent`.
 pub fn table(indent: &str, rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
         rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0)
@@ -16,7 +16,8 @@ pub fn table(indent: &str, rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// A number with four significant digits, or all of its whole ones.
+/// Formats a number with four significant digits, or with all the digits before the point if there
+/// are more.
 pub fn figure(number: f64) -> String {
     let decimals = if number.is_normal() {
         (3.0 - number.abs().log10().floor()).clamp(0.0, 12.0)
@@ -26,17 +27,17 @@ pub fn figure(number: f64) -> String {
     format!("{number:.*}", decimals as usize)
 }
 
-/// "1 node", "2 nodes".
+/// Formats a count with its noun, as in "1 node" and "2 nodes".
 pub fn counted<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
     format!("{count} {noun}{}", if count == N::from(1) { "" } else { "s" })
 }
 
-/// Text with each line indented.
+/// Indents each line of a text.
 pub fn indented(indent: &str, text: &str) -> String {
     text.lines().map(|line| format!("{indent}{line}")).collect::<Vec<_>>().join("\n")
 }
 
-/// The beginning of a log, indented, with a count of the lines that are left out.
+/// Returns the beginning of a log, indented, with a count of the lines that are left out.
 pub fn excerpt(indent: &str, log: &str) -> String {
     const MOST_LOG_LINES: usize = 40;
     let lines: Vec<_> = log.lines().collect();

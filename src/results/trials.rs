@@ -10,7 +10,7 @@ use crate::input::values::Values;
 pub const FILE: &str = "results.json";
 pub const FORMAT: u32 = 1;
 
-/// Figures derived from a time, such as GFLOP/s. All are finite.
+/// Figures that are computed from a time, such as GFLOP/s, by their names. All are finite.
 pub type Metrics = IndexMap<String, f64>;
 
 #[derive(Serialize, Deserialize)]
@@ -21,9 +21,9 @@ pub struct Results {
     /// Whether every winner's answer was compared with a reference.
     pub checked: bool,
     pub objective: Objective,
-    /// One for each variant and problem, in the order of evaluation.
+    /// A trial for each variant and problem, in the order in which they were tried.
     pub trials: Vec<Trial>,
-    /// One for each problem.
+    /// The winner of each problem.
     pub best: Vec<Best>,
 }
 
@@ -45,10 +45,10 @@ impl From<&Device> for DeviceInfo {
     }
 }
 
-/// What makes a winner.
+/// The figure that decides which variant wins.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Objective {
-    /// `time_ms`, or a metric.
+    /// The name `time_ms`, or the name of a metric.
     pub name: String,
     pub goal: Goal,
 }
@@ -77,7 +77,7 @@ pub struct Trial {
     /// The median of the samples; `None` unless the status is `ok`.
     pub time_ms: Option<f64>,
     pub samples_ms: Vec<f64>,
-    /// Whether it got fewer samples for being clearly slow.
+    /// Whether the variant got fewer samples because it was clearly slow.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cut_short: bool,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
@@ -85,19 +85,19 @@ pub struct Trial {
     /// How many elements were compared with a reference.
     #[serde(default)]
     pub validated: usize,
-    /// The largest absolute error among them, if it is finite.
+    /// The largest absolute error among the compared elements, if it is finite.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worst_error: Option<f64>,
-    /// Why it failed or was skipped; else the compiler's warnings.
+    /// Why the trial failed or was skipped, or else the compiler's warnings.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub log: String,
-    /// What its kernels printed in one launch.
+    /// What the variant's kernels printed in one launch.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub printed: String,
 }
 
 impl Trial {
-    /// One that has neither failed nor been timed yet.
+    /// Creates a trial that has neither failed nor been timed yet.
     pub fn new(sweep: Option<String>, params: Values, problem: Values) -> Self {
         Self {
             sweep,
@@ -138,9 +138,9 @@ pub struct Best {
     /// On a CPU device, what the winner's samples cost in processor time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub processor: Option<ProcessorTime>,
-    /// The variants that the timings cannot tell from the winner, the winner first.
+    /// The winner, followed by the variants whose times cannot be told apart from the winner's.
     pub ties: Vec<Values>,
-    /// The variants that were measured again, interleaved, the best first.
+    /// The best variants, which were timed again in turns. The winner is first.
     pub finalists: Vec<VariantTiming>,
 }
 

@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 
 use crate::input::error::refusal;
 
-/// Reads a JSON file of ours. Only a format beyond `known`, from a later release, is a refusal.
+/// Reads a published JSON file. A format newer than `known` is a refusal; a damaged file is an
+/// ordinary error.
 pub fn read_versioned<T: DeserializeOwned>(path: &Path, known: u32) -> Result<T> {
     #[derive(Deserialize)]
     struct Header {

@@ -18,11 +18,11 @@ pub fn replace_file(
         }
         let folder = path.parent().unwrap_or(path);
         std::fs::create_dir_all(folder)?;
-        let mut aside = tempfile::Builder::new()
+        let mut temporary = tempfile::Builder::new()
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(folder)?;
-        write(aside.as_file_mut())?;
-        Ok(aside.persist(path).map(drop)?)
+        write(temporary.as_file_mut())?;
+        Ok(temporary.persist(path).map(drop)?)
     };
     replace().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -20,11 +20,11 @@ pub struct Step {
     pub place: Place,
     /// The program and its arguments; never empty.
     pub run: Vec<String>,
-    /// Confined paths of files and folders.
+    /// The files and folders that the command reads, as relative paths inside the project.
     pub inputs: Vec<String>,
-    /// The program's confined path, if it is a file of the project.
+    /// The program's path inside the project, if it is a file of the project.
     pub own_program: Option<String>,
-    /// Confined paths of files and folders.
+    /// The files and folders that the command writes, as relative paths inside its folder.
     pub outputs: Vec<String>,
     pub env: BTreeMap<String, String>,
 }
@@ -74,7 +74,7 @@ impl Step {
         })
     }
 
-    /// Along the `PATH` that the command will have.
+    /// Looks for the program on the `PATH` that the command will have.
     fn find_program(&self, files: &Files) -> Result<Option<(PathBuf, Content)>> {
         match self.env.get("PATH") {
             Some(folders) => files.program_in(folders, &self.run[0]),
@@ -123,8 +123,8 @@ impl Step {
         Ok(StepOutputs(outputs))
     }
 
-    /// Lines on the usual mistakes that a failed command shows. It looks at the project directly,
-    /// since a failure is never remembered.
+    /// Returns hints about the usual mistakes in a command that failed. The project's files are
+    /// looked at without a record, which is safe because a failure is never remembered.
     fn advice(&self, inputs: &Listing) -> String {
         let is_among = |path: &String| {
             inputs.keys().chain(&self.outputs).any(|known| Path::new(known).starts_with(path))

@@ -14,13 +14,13 @@ use crate::inspect::regression::{CompareRules, compare};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun compare base/results results --markdown")]
 pub struct CompareArgs {
-    /// The baseline: a results folder, or one target's
+    /// The baseline: a results folder, or the folder of one target in it
     old: PathBuf,
 
-    /// The results to judge
+    /// The results to compare with the baseline
     new: PathBuf,
 
-    /// The least slowdown that counts
+    /// The smallest slowdown that counts as a regression
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = percent)]
     threshold: f64,
 
@@ -28,11 +28,11 @@ pub struct CompareArgs {
     #[arg(long)]
     markdown: bool,
 
-    /// Compares timings of different devices
+    /// Compares the times even if they were measured on different devices
     #[arg(long)]
     allow_different_devices: bool,
 
-    /// Takes a validated target that NEW lacks as removed, not as failed
+    /// Treats a validated target that is missing from NEW as removed, not as failed
     #[arg(long)]
     allow_missing: bool,
 }

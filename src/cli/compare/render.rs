@@ -1,4 +1,4 @@
-//! A comparison for the terminal, and as Markdown for a pull request.
+//! Prints a comparison as text for the terminal, or as Markdown for a pull request.
 
 use std::collections::BTreeMap;
 
@@ -9,12 +9,11 @@ use crate::inspect::regression::{
 use crate::results::text::{counted, figure, table};
 
 const HEADINGS: [&str; 7] =
-    ["Target", "Problem", "Old ms", "New ms", "TimeChange", "Interval", "Verdict"];
-/// GitHub takes 65,536 characters in a comment.
+    ["Target", "Problem", "Old ms", "New ms", "Change", "Interval", "Verdict"];
+/// The Markdown table is cut at this size, since GitHub limits a comment to 65,536 characters.
 const MOST_MARKDOWN: usize = 50_000;
 const MOST_NOTES: usize = 20;
-const BY_PROCESSOR: &str =
-    "The CPU was not equally quiet, so this is the change in processor time at an equal pace.";
+const BY_PROCESSOR: &str = "The load on the CPU differed, so this is the change in processor time, corrected for its speed.";
 
 impl ProblemChange {
     fn in_words(self) -> &'static str {
@@ -34,7 +33,7 @@ impl ComparedProblem {
         self.change.as_ref().is_some_and(|change| change.basis == TimeBasis::Processor)
     }
 
-    /// `quote` is applied to whatever a user wrote.
+    /// Builds the problem's row of the table. `quote` is applied to all text that a user wrote.
     fn cells(&self, quote: fn(&str) -> String) -> Vec<String> {
         let time = |side: &Option<ComparedWinner>| {
             side.as_ref().map_or("-".into(), |side| figure(side.time_ms))
@@ -77,7 +76,7 @@ impl ResultsComparison {
         }
     }
 
-    /// "3 problems: 1 slower, 2 unchanged; the threshold is 5%".
+    /// Counts the verdicts, as in "3 problems: 1 slower, 2 unchanged; the threshold is 5%".
     fn totals(&self) -> String {
         let mut counts = BTreeMap::new();
         self.problems.iter().for_each(|row| *counts.entry(row.verdict).or_insert(0) += 1);
@@ -98,7 +97,7 @@ impl ResultsComparison {
     }
 
     pub fn text(&self) -> String {
-        // The worst come last, next to the prompt.
+        // The worst rows come last, where they are next to the prompt.
         let mut rows = Vec::from_iter(&self.problems);
         rows.sort_by_key(|row| std::cmp::Reverse(row.verdict));
         let mut cells = vec![HEADINGS.map(str::to_lowercase).to_vec()];
@@ -142,7 +141,7 @@ impl ResultsComparison {
     }
 }
 
-/// Text in which Markdown finds no markup and no end of a cell.
+/// Escapes text so that Markdown finds neither markup nor the end of a table cell in it.
 fn escaped(text: &str) -> String {
     let inert = |c: char| match c {
         '=' | '.' | ',' | ';' | '-' | '/' | '(' | ')' => c.into(),
@@ -153,7 +152,8 @@ fn escaped(text: &str) -> String {
     text.chars().map(inert).collect()
 }
 
-/// A backtick span cannot hold every text inside a table. In either, `@name` mentions nobody.
+/// Formats text as code, in which `@name` mentions nobody. Inside a table, backticks cannot hold
+/// every character, so some texts get a `<code>` element instead.
 fn code(text: &str) -> String {
     match text {
         "" => String::new(),

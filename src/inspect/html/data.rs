@@ -30,17 +30,17 @@ pub struct ReportPage {
 #[derive(Default, Serialize)]
 pub struct PageTarget {
     pub name: String,
-    /// Why it has no results.
+    /// Why the target has no results.
     error: Option<String>,
     needs: IndexSet<String>,
     nodes: Vec<NodeGroup>,
     kernel: Option<PageKernel>,
     provenance: Option<Provenance>,
-    /// The files that are no longer as its provenance says, each with the cause.
+    /// The files that no longer match the target's provenance, each with the cause.
     altered: Vec<(String, String)>,
 }
 
-/// Nodes of one kind that met the same fate for the same reasons.
+/// Nodes of one kind that had the same outcome for the same reasons.
 #[derive(Serialize)]
 struct NodeGroup {
     kind: Kind,
@@ -51,7 +51,8 @@ struct NodeGroup {
     examples: Vec<String>,
 }
 
-/// Results with each name and log once, and without the samples.
+/// A kernel target's results in a compact form: each name and each log appears once, and the
+/// samples are left out.
 #[derive(Serialize)]
 struct PageKernel {
     device: DeviceInfo,
@@ -75,12 +76,13 @@ struct PageWinner {
     checked: bool,
     ties: usize,
     metrics: Vec<Option<f64>>,
-    /// The parameters, the median and its interval of each, the winner first.
+    /// Each finalist's parameters, median time and interval. The winner is first.
     finalists: Vec<(Vec<Option<PageValue>>, f64, [f64; 2])>,
 }
 
-/// The problem's position, the status, the median, the number of samples, the log's position, the
-/// parameters and the metrics.
+/// A trial as an array, which keeps a large page small. It holds the problem's position, the
+/// status, the median time, the number of samples, the log's position, the parameters and the
+/// metrics.
 #[derive(Serialize)]
 struct PageTrial(
     usize,
@@ -92,7 +94,7 @@ struct PageTrial(
     Vec<Option<f64>>,
 );
 
-/// A number that JavaScript holds exactly, or else text.
+/// A parameter's value: a number if JavaScript can hold it exactly, and otherwise text.
 #[derive(Serialize)]
 #[serde(untagged)]
 enum PageValue {
@@ -112,7 +114,7 @@ impl From<&Value> for PageValue {
 }
 
 impl ReportPage {
-    /// Of the project in the current folder.
+    /// Gathers the results of the project in the current folder.
     pub fn gather() -> Result<Self> {
         let snapshot = last_snapshot();
         let memos: HashMap<_, _> = snapshot.memos.iter().map(|memo| (&memo.name, memo)).collect();

@@ -23,7 +23,7 @@ const SCRIPTS: [&str; 7] = [
 
 impl ReportPage {
     pub fn write(&self, path: &Path) -> Result<()> {
-        // With no `<` in it, no text of the user's can end the element that holds the data.
+        // Escaping `<` keeps a user's text from closing the script element that holds the data.
         let data = serde_json::to_string(self)?.replace('<', "\\u003c");
         replace_file(path, |file| {
             let mut page = BufWriter::new(file);

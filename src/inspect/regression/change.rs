@@ -7,35 +7,42 @@ use serde::Serialize;
 
 use crate::results::{Best, DeviceInfo, statistics};
 
-/// What a new process alone changes, through the placing of buffers and the clock.
+/// How much a time may differ between two runs of the same kernel, because the buffers lie
+/// elsewhere and the clock speed varies.
 const DRIFT: f64 = 0.03;
-/// The same on a CPU, whose caches and memory other programs use too.
+/// The drift on a CPU, whose caches and memory other programs use too.
 const CPU_DRIFT: f64 = 0.08;
+/// The drift of the processor time on a CPU that other programs are using.
 const BUSY_CPU_DRIFT: f64 = 0.12;
-/// The same where nothing is known of the CPU's load.
-const BLIND_CPU_DRIFT: f64 = 0.25;
-/// Fewer samples than this say little of their own noise, and get a further allowance.
+/// The drift on a CPU whose load was not recorded.
+const UNKNOWN_CPU_DRIFT: f64 = 0.25;
+/// A run with fewer samples says little about its own noise.
 const ENOUGH_SAMPLES: usize = 5;
-const UNSAMPLED: f64 = 0.25;
-/// What it may cost a CPU driver to wake one of its threads, or not to.
+/// The further allowance for a run that has too few samples.
+const FEW_SAMPLES_DRIFT: f64 = 0.25;
+/// How long a CPU driver may take to wake one of its threads, which only some launches have to do.
 const WAKE_MS: f64 = 0.005;
-/// A kernel's time follows the probe's to a power between these: less if it waits for memory.
-const PACE_POWERS: [f64; 2] = [0.5, 1.5];
-/// If the driver's threads waited for more than this share of their time, the clock timed others too.
+/// When the CPU's speed changes, a kernel's time changes like the probe's time raised to a power
+/// between these two. The probe is a fixed computation that is timed beside the kernel. A kernel
+/// that waits for memory has the lower power.
+const PROBE_POWERS: [f64; 2] = [0.5, 1.5];
+/// If the driver's threads waited for a core for more than this share of their time, the elapsed
+/// time includes other programs' work.
 const DISTURBED: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TimeBasis {
-    /// The medians of the elapsed times.
+    /// The change is between the medians of the elapsed times.
     Elapsed,
-    /// The lower quartiles of the processor times, over the change in the processor's pace.
+    /// The change is between the lower quartiles of the processor times, corrected for the change
+    /// in the CPU's speed.
     Processor,
 }
 
 #[derive(Debug, Serialize)]
 pub struct TimeChange {
-    /// Positive for a longer time.
+    /// The change in time, which is positive if the new run is slower.
     pub percent: f64,
     pub interval_percent: [f64; 2],
     pub basis: TimeBasis,
@@ -64,38 +71,46 @@ impl<'a> From<&'a Best> for WinnerTime<'a> {
 }
 
 impl TimeChange {
-    /// `None` if a time is not positive. `alike` says whether the old device was like `device`.
+    /// Compares two times, or returns `None` if one is not positive. `alike` says whether the old
+    /// run's device was the same model as `device`.
     pub fn between(
         old: WinnerTime,
         new: WinnerTime,
         device: &DeviceInfo,
         alike: bool,
     ) -> Option<Self> {
-        let accounts = old.processor.zip(new.processor).filter(|_| alike);
-        let pace = accounts.map_or(1.0, |(old, new)| new.probe_ms / old.probe_ms);
+        let processor_times = old.processor.zip(new.processor).filter(|_| alike);
+        let probe_ratio = processor_times.map_or(1.0, |(old, new)| new.probe_ms / old.probe_ms);
         let disturbed = |(old, new): &(&ProcessorTime, &ProcessorTime)| {
-            old.waited.max(new.waited) > DISTURBED || pace.max(pace.recip()) > 1.0 + CPU_DRIFT
+            old.waited.max(new.waited) > DISTURBED
+                || probe_ratio.max(probe_ratio.recip()) > 1.0 + CPU_DRIFT
         };
-        let (basis, [ratio, low, high]) = match accounts.filter(disturbed) {
+        let (basis, [ratio, low, high]) = match processor_times.filter(disturbed) {
             Some((old, new)) => {
                 let wake_ms = WAKE_MS * f64::from(device.compute_units);
                 let [ratio, low, high] =
                     ratio(quartile(old)?, quartile(new)?, wake_ms, BUSY_CPU_DRIFT);
-                let [one, other] = PACE_POWERS.map(|power| pace.powf(power));
-                (TimeBasis::Processor, [ratio / pace, low / one.max(other), high / one.min(other)])
+                let [one, other] = PROBE_POWERS.map(|power| probe_ratio.powf(power));
+                (
+                    TimeBasis::Processor,
+                    [ratio / probe_ratio, low / one.max(other), high / one.min(other)],
+                )
             }
             None => {
-                let (slack_ms, drift) = match (accounts, device.kind == "cpu") {
+                let (slack_ms, drift) = match (processor_times, device.kind == "cpu") {
                     (Some(_), _) => (WAKE_MS, CPU_DRIFT),
-                    (None, true) => (WAKE_MS, BLIND_CPU_DRIFT),
+                    (None, true) => (WAKE_MS, UNKNOWN_CPU_DRIFT),
                     (None, false) => (0.0, DRIFT),
                 };
                 (TimeBasis::Elapsed, ratio(old.elapsed, new.elapsed, slack_ms, drift))
             }
         };
-        let doubt =
-            if old.samples.min(new.samples) < ENOUGH_SAMPLES { 1.0 + UNSAMPLED } else { 1.0 };
-        let ratios = [ratio, low / doubt, high * doubt];
+        let allowance = if old.samples.min(new.samples) < ENOUGH_SAMPLES {
+            1.0 + FEW_SAMPLES_DRIFT
+        } else {
+            1.0
+        };
+        let ratios = [ratio, low / allowance, high * allowance];
         let [percent, low, high] = ratios.map(|ratio| 100.0 * (ratio - 1.0));
         let sound = ratios.iter().all(|ratio| ratio.is_finite() && *ratio > 0.0);
         sound.then_some(Self { percent, interval_percent: [low, high], basis })
@@ -110,11 +125,13 @@ impl TimeChange {
     }
 }
 
-fn quartile(account: &ProcessorTime) -> Option<Estimate> {
-    statistics::quantile(&account.samples_ms, 0.25).map(|(quartile, ends)| Estimate(quartile, ends))
+fn quartile(processor: &ProcessorTime) -> Option<Estimate> {
+    statistics::quantile(&processor.samples_ms, 0.25)
+        .map(|(quartile, ends)| Estimate(quartile, ends))
 }
 
-/// The new time over the old, and the least and the most that this could be.
+/// Returns the new time divided by the old, followed by the lowest and highest that this ratio
+/// could be.
 fn ratio(
     Estimate(old, old_ends): Estimate,
     Estimate(new, ends): Estimate,
@@ -129,7 +146,8 @@ fn ratio(
 mod tests {
     use super::*;
 
-    /// Each run is its elapsed time, its processor time, the share waited and the probe's time.
+    /// Each run is given as its elapsed time, its processor time, the share of time spent waiting,
+    /// and the probe's time.
     fn is_slower(kind: &str, runs: [[f64; 4]; 2]) -> bool {
         let device = DeviceInfo {
             name: "a device".into(),
@@ -139,7 +157,7 @@ mod tests {
             driver: String::new(),
             compute_units: 2,
         };
-        let accounts = runs.map(|[_, used, waited, probe_ms]| ProcessorTime {
+        let processor_times = runs.map(|[_, used, waited, probe_ms]| ProcessorTime {
             samples_ms: vec![used; 9],
             waited,
             probe_ms,
@@ -147,21 +165,21 @@ mod tests {
         let [old, new] = [0, 1].map(|run| WinnerTime {
             elapsed: Estimate(runs[run][0], [0.99 * runs[run][0], 1.01 * runs[run][0]]),
             samples: 9,
-            processor: (kind == "cpu").then_some(&accounts[run]),
+            processor: (kind == "cpu").then_some(&processor_times[run]),
         });
         TimeChange::between(old, new, &device, true).unwrap().is_slowdown(5.0)
     }
 
     #[test]
     fn a_busy_or_slow_processor_is_no_regression_and_hides_none() {
-        let quiet = [10.0, 20.0, 0.0, 1.0];
-        assert!(!is_slower("cpu", [quiet, [50.0, 20.5, 0.8, 1.0]]));
-        assert!(!is_slower("cpu", [quiet, [15.0, 30.0, 0.0, 1.5]]));
+        let idle = [10.0, 20.0, 0.0, 1.0];
+        assert!(!is_slower("cpu", [idle, [50.0, 20.5, 0.8, 1.0]]));
+        assert!(!is_slower("cpu", [idle, [15.0, 30.0, 0.0, 1.5]]));
         assert!(is_slower("cpu", [[75.0, 30.0, 0.8, 1.5], [20.0, 40.0, 0.0, 1.0]]));
     }
 
     #[test]
-    fn lost_parallelism_shows_on_a_quiet_processor() {
+    fn lost_parallelism_shows_on_an_idle_processor() {
         assert!(is_slower("cpu", [[10.0, 20.0, 0.0, 1.0], [20.0, 20.0, 0.0, 1.0]]));
     }
 

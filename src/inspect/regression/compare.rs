@@ -14,7 +14,7 @@ use crate::results::text::counted;
 use crate::results::{self, Best, DeviceInfo, Results, Trial};
 
 pub struct CompareRules {
-    /// The least slowdown that counts, in percent.
+    /// The smallest slowdown that counts as a regression, in percent.
     pub threshold: f64,
     pub allow_different_devices: bool,
     pub allow_missing: bool,
@@ -47,7 +47,7 @@ pub struct ComparedWinner {
     pub checked: bool,
 }
 
-/// The worst first.
+/// How a problem's winner has changed. The worst change sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProblemChange {
@@ -71,11 +71,12 @@ pub struct TargetNote {
     pub text: String,
 }
 
-/// Each path is a `results/` folder, a project, one target's folder or its `results.json`.
+/// Compares two sets of results. Each path is a `results/` folder, a project, one target's folder
+/// or a `results.json`.
 pub fn compare(old: &Path, new: &Path, rules: &CompareRules) -> Result<ResultsComparison> {
     let (mut olds, mut news) = (load(old)?, load(new)?);
     ensure!(!olds.is_empty(), "{} holds no {} of a kernel target", old.display(), results::FILE);
-    // Two targets named outright are compared with each other, whatever they are called.
+    // If both paths name one target, the two are compared even if their names differ.
     if [old, new].into_iter().all(is_one_target) {
         olds[0].target.clone_from(&news[0].target);
     } else if is_one_target(old) {
@@ -186,12 +187,14 @@ fn rows(target: &str, sides: [Option<&Results>; 2], rules: &CompareRules) -> Vec
     problems.into_iter().filter_map(row).collect()
 }
 
-/// Another driver is a change worth measuring; other hardware is not.
+/// Whether two devices are the same model. Their drivers may differ, since the effect of a new
+/// driver is worth measuring.
 fn are_alike(old: &DeviceInfo, new: &DeviceInfo) -> bool {
     (&old.name, &old.kind, old.compute_units) == (&new.name, &new.kind, new.compute_units)
 }
 
-/// What a reader should know of a target besides its times. Unlike devices are an error.
+/// Returns notes on what has changed about a target besides its times. Different devices are an
+/// error unless the rules allow them.
 fn remarks(old: &Results, new: &Results, rules: &CompareRules) -> Result<Vec<String>> {
     let mut remarks = Vec::new();
     if !are_alike(&old.device, &new.device) {

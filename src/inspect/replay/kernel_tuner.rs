@@ -14,7 +14,7 @@ use crate::input::document::Document;
 #[derive(Deserialize)]
 struct KernelTunerCache {
     tune_params_keys: Vec<String>,
-    /// Entries stay text until needed, as their samples are most of the file.
+    /// The entries are parsed only as far as needed, since their samples make up most of the file.
     cache: IndexMap<String, Box<RawValue>>,
 }
 
@@ -44,7 +44,8 @@ pub(super) fn read(mut document: Document) -> Result<Evaluations> {
     Ok(Evaluations { rows: rows.collect::<Result<_>>()?, names })
 }
 
-/// An unfinished file with its closing braces, and without a last line that is half written.
+/// Completes the text of an interrupted cache file: drops a half-written last line, and adds the
+/// closing braces. Returns `None` if the text is whole, or cannot be repaired.
 fn closed(text: &str) -> Option<String> {
     let parse = |text: &str| serde_json::from_str::<IgnoredAny>(text);
     parse(text).err()?;

@@ -16,12 +16,12 @@ use graphrun_tune::Space;
 use self::evaluations::Evaluations;
 use crate::input::document::Document;
 
-/// The largest recording, once unpacked.
+/// The size of the largest recording, after unpacking.
 const MOST_BYTES: u64 = 500 << 20;
 
 pub struct Recording {
     pub space: Space,
-    /// By point; `None` for a failure.
+    /// The time of each point of the space, or `None` if that variant failed.
     times_ms: Vec<Option<f64>>,
 }
 
@@ -50,7 +50,8 @@ impl Recording {
         Self::new(evaluations).with_context(|| format!("cannot replay {}", path.display()))
     }
 
-    /// A configuration that was evaluated several times gets the mean of its successes.
+    /// Builds a recording. A variant that was evaluated several times gets the mean of the times in
+    /// which it succeeded.
     fn new(Evaluations { names, rows }: Evaluations) -> Result<Self> {
         ensure!(!rows.is_empty(), "it records no evaluation");
         let (points, times): (Vec<_>, Vec<_>) = rows.into_iter().unzip();

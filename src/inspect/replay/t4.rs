@@ -29,7 +29,7 @@ struct T4Row {
     times: T4Times,
     #[serde(default)]
     measurements: Vec<T4Measurement>,
-    /// Ours, as is `problem`.
+    /// Only graphrun writes `sweep` and `problem`.
     #[serde(default)]
     sweep: String,
     #[serde(default)]
@@ -55,7 +55,7 @@ impl T4Row {
         format!("{} {}", self.sweep, describe(&self.problem)).trim().into()
     }
 
-    /// The measurement called `time`, or else the mean of the samples.
+    /// Returns the measurement named `time`, or else the mean of the samples, in milliseconds.
     fn time_ms(&self, file_unit: &str) -> Result<Option<f64>> {
         if self.invalidity != Invalidity::Correct {
             return Ok(None);
@@ -83,7 +83,7 @@ fn milliseconds_in(unit: &str) -> Result<f64> {
     Ok(match unit.to_lowercase().as_str() {
         "ns" | "nanoseconds" => 1e-6,
         "us" | "µs" | "microseconds" => 1e-3,
-        // The published recordings have the second spelling.
+        // Some published recordings misspell the unit as "miliseconds".
         "ms" | "milliseconds" | "miliseconds" => 1.0,
         "s" | "seconds" => 1e3,
         _ => bail!(
@@ -126,7 +126,8 @@ pub(super) fn read(document: &Document, problem: Option<usize>) -> Result<Evalua
             row.time_ms(metadata.timeunit.as_deref().unwrap_or("ms"))?,
         ))
     };
-    // Other tuners leave out what their constraints exclude, and it costs them no evaluation.
+    // Other tuners do not list the variants that their constraints exclude, so such a variant must
+    // not count as an evaluation here either.
     let evaluated = wanted.iter().filter(|(row, _)| row.invalidity != Invalidity::Constraints);
     let rows = evaluated.map(|(row, number)| {
         evaluation(row).with_context(|| format!("cannot read result {number} of {path}"))

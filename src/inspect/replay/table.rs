@@ -10,14 +10,15 @@ use graphrun_tune::Value;
 use super::evaluations::Evaluations;
 use crate::input::document::Document;
 
-/// Titles and notes may come before the header, but not without end.
+/// How many rows of titles and notes may come before the header.
 const MOST_PREAMBLE: usize = 100;
 
 pub(super) fn read(document: &Document) -> Result<Evaluations> {
     let records = |delimiter| {
         let mut builder = ReaderBuilder::new();
         builder.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
-        // Text in memory, with rows of any length, leaves the reader nothing to fail on.
+        // No row is lost by `flatten`: the reader cannot fail on text in memory when rows may have
+        // any length.
         builder.from_reader(document.text.as_bytes()).into_records().flatten()
     };
     let with_header = |delimiter| {
@@ -34,7 +35,7 @@ pub(super) fn read(document: &Document) -> Result<Evaluations> {
         let start = document.text.len() - document.text[start..].trim_start().len();
         document.error(start..document.text.len(), message)
     };
-    // Where semicolons part the cells, a comma is the decimal mark.
+    // In a table that is separated by semicolons, a comma is the decimal mark.
     let plain = |cell: &str| if delimiter == b';' { cell.replace(',', ".") } else { cell.into() };
     let mut rows: Vec<_> =
         records.filter(|row| row.iter().any(|cell| !cell.is_empty()) && *row != header).collect();
@@ -72,10 +73,11 @@ pub(super) fn read(document: &Document) -> Result<Evaluations> {
     Ok(Evaluations { names, rows: rows.iter().map(evaluation).collect::<Result<_>>()? })
 }
 
-/// Columns after the time are measurements, which would give the answer away, unless the rows
-/// cannot be told apart without them.
+/// Returns the columns that hold parameters. Columns after the time are taken for measurements,
+/// which the search must not see, unless the rows cannot be told apart without them.
 fn parameter_columns(header: &StringRecord, time: usize, rows: &[StringRecord]) -> Vec<usize> {
-    // A column without a name is a margin or a row number, and our own tables have a status.
+    // A column without a name is a margin or a row number, and `status` is a column of graphrun's
+    // own `results.csv`.
     let named = (0..header.len())
         .filter(|&column| column != time && !matches!(&header[column], "" | "status"));
     let (mut columns, later): (Vec<_>, Vec<_>) = named.partition(|&column| column < time);
@@ -97,7 +99,7 @@ fn time_column(row: &StringRecord) -> Option<usize> {
     named(TIME_MS).or_else(|| named("time"))
 }
 
-/// A whole number is an integer however it is written, as in `16.0`.
+/// Parses a number. A whole number becomes an integer however it is written, as in `16.0`.
 fn number(cell: &str) -> Option<Value> {
     let real = || cell.parse().ok().filter(|real: &f64| real.is_finite()).map(Value::Float);
     cell.parse()

@@ -1,4 +1,5 @@
-//! One archive of results and all that they were made from. Equal files give an equal archive.
+//! Bundles: archives of results and of everything that they were made from. Equal files give an
+//! equal archive.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -23,17 +24,19 @@ use crate::results::provenance;
 /// The usual name of the archive's one folder.
 const ROOT: &str = "bundle";
 
-/// The files to pack: by their paths in the bundle, where each is and its digest.
+/// The targets and files that go into a bundle.
 #[derive(Default)]
 pub struct BundleContents {
     pub targets: BTreeSet<String>,
+    /// Each file's path on this machine and its digest, by its path in the bundle.
     pub files: BTreeMap<String, (PathBuf, Digest)>,
-    /// Folders under `results/` that graphrun knows nothing of.
+    /// The folders under `results/` that no run in this project made.
     pub left_out: Vec<String>,
 }
 
 impl BundleContents {
-    /// The named targets, or all that have results, with those that they need.
+    /// Gathers the named targets and those that they need. An empty list of names means all targets
+    /// that have results.
     pub fn gather(names: &[String]) -> Result<Self> {
         let snapshot = make::last_snapshot();
         let mut contents = Self::default();
@@ -73,7 +76,7 @@ impl BundleContents {
         Ok(contents)
     }
 
-    /// Gives the archive's size.
+    /// Writes the archive, and returns its size.
     pub fn write(&self, path: &Path) -> Result<u64> {
         let destination = path.canonicalize().ok();
         let is_destination =
@@ -87,7 +90,8 @@ impl BundleContents {
         Ok(fs::metadata(path)?.len())
     }
 
-    /// A CK program that was made from inside its entry is named after the project's folder.
+    /// Returns the name of the archive's folder. A CK program that was made from inside its own
+    /// folder takes its name from that folder, so the archive must keep the name.
     fn root(&self) -> &str {
         let is_entry = |name: &&String| {
             own_provenance(name).ok().flatten().is_some_and(|own| own.manifest == ".cm/meta.json")
@@ -105,7 +109,7 @@ impl BundleContents {
             header.set_mode(if executable { 0o755 } else { 0o644 });
             header.set_uid(0);
             header.set_gid(0);
-            // Some tools take a time of zero for a fault.
+            // The time is fixed, but is not zero, which some tools warn about.
             header.set_mtime(946_684_800);
             archive.append_data(&mut header, root.join(name), data)
         };
@@ -125,7 +129,8 @@ impl BundleContents {
     }
 }
 
-/// What a target read and published, by its provenance or else by the project's snapshot.
+/// Returns the files that a target read and published, according to its provenance or else to the
+/// project's snapshot.
 fn files_of_target(name: &str, snapshot: &Snapshot) -> Result<Option<Vec<(PathBuf, Digest)>>> {
     let mut files = Vec::new();
     let recorded = own_provenance(name)?;
@@ -144,7 +149,8 @@ fn files_of_target(name: &str, snapshot: &Snapshot) -> Result<Option<Vec<(PathBu
     let memo =
         |name: &str| snapshot.memos.iter().find(|memo| memo.name == name && memo.setting.is_some());
     let Some(own) = memo(name) else { return Ok(None) };
-    // The programs that a step runs are found by absolute paths, and are the other machine's to bring.
+    // A step's program has an absolute path and is left out, since the other machine must have its
+    // own.
     let of_project = |id: &FactId| match snapshot.facts.get(*id) {
         (Subject::File(path), Some(content)) if path.is_relative() => {
             Some((tidy_path(&path), content.digest))
@@ -166,14 +172,15 @@ fn files_of_target(name: &str, snapshot: &Snapshot) -> Result<Option<Vec<(PathBu
     Ok(Some(facts.into_iter().filter_map(of_project).collect()))
 }
 
-/// Unpacks an archive into a temporary folder, and gives the project's folder in that.
+/// Unpacks a bundle into a temporary folder. Returns that folder, and the project's folder inside
+/// it.
 pub fn unpack(path: &Path) -> Result<(TempDir, PathBuf)> {
     let unpack = || {
         crate::targets::fetch::refuse_a_swarm(GzDecoder::new(File::open(path)?))?;
         let folder = tempfile::tempdir()?;
         let mut stream = GzDecoder::new(File::open(path)?);
         crate::targets::fetch::unpack_tar_in(&mut stream, folder.path())?;
-        // gzip's checksum comes after the last entry.
+        // Reading to the end verifies gzip's checksum, which comes after the last entry.
         io::copy(&mut stream, &mut io::sink())?;
         let mut roots = fs::read_dir(folder.path())?.flatten().map(|entry| entry.path());
         let root = roots.find(|root| root.join(index::FILE).is_file());

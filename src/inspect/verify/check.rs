@@ -12,7 +12,7 @@ use crate::input::paths::results_of;
 use crate::inspect::published::{altered_files, own_provenance, published_targets};
 use crate::recipe::progress::Progress;
 
-/// Works on the project in the current folder, and writes nothing there.
+/// Verifies the project in the current folder, without writing anything there.
 pub fn verify(request: &VerifyRequest, progress: &Progress) -> Result<Verification> {
     let mut verification = Verification::default();
     let bundled = is_bundle();
@@ -52,7 +52,8 @@ pub fn verify(request: &VerifyRequest, progress: &Progress) -> Result<Verificati
     if bundled {
         verification.add_from_index(BundleIndex::altered_files());
     }
-    // A rerun that an altered file has derailed is that file's doing, not the environment's.
+    // If a file differs, that is the likely cause of any failed rerun, so the status says "differs"
+    // rather than "refused".
     if !verification.differences.is_empty() {
         verification.exit = Exit::Failed;
     } else if verification.targets.iter().all(|target| target.status == VerifyStatus::NotRerun)

@@ -1,4 +1,5 @@
-//! A bundle's index: the digest of every file in it, timings and provenance too.
+//! A bundle's index, which has the digest of every file in the bundle, including timings and
+//! provenance.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -24,7 +25,8 @@ pub fn is_bundle() -> bool {
 pub struct BundleIndex {
     format: u32,
     files: BTreeMap<String, Digest>,
-    /// The digest of `files`, which tells a damaged index from a damaged file.
+    /// The digest of `files`. It shows whether a mismatch comes from a damaged index or a damaged
+    /// file.
     seal: Digest,
 }
 
@@ -43,7 +45,8 @@ impl BundleIndex {
         }
     }
 
-    /// Each file of the unpacked bundle in the current folder that is not as packed, with the cause.
+    /// Returns each file of the unpacked bundle in the current folder that has changed since it was
+    /// packed, with the cause.
     pub fn altered_files() -> Vec<(String, String)> {
         let read = || {
             let Self { files, .. } = read_versioned(Path::new(FILE), FORMAT)?;

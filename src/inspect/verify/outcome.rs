@@ -9,7 +9,7 @@ use crate::input::error::Exit;
 use crate::input::paths;
 
 pub struct VerifyRequest {
-    /// Without any, all that have results.
+    /// The targets to verify. An empty list means all targets that have results.
     pub targets: Vec<String>,
     pub device: Option<String>,
     pub jobs: usize,
@@ -45,15 +45,15 @@ pub enum VerifyStatus {
 #[derive(Serialize)]
 pub struct FileDifference {
     pub file: String,
-    /// `None` for what only a bundle's index shows.
+    /// The target that read or published the file, or `None` if only a bundle's index lists it.
     pub target: Option<String>,
     pub cause: String,
 }
 
-/// What is found out about one target.
+/// What the verification of one target has found.
 #[derive(Default)]
 pub struct TargetFindings {
-    /// Each file, with the first thing found wrong with it.
+    /// Each file that differs, with the first cause that was found.
     pub differences: BTreeMap<String, String>,
     pub notes: Vec<String>,
 }

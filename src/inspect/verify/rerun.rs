@@ -1,7 +1,7 @@
-//! Makes one target again in an empty store, from the published files of those that it needs.
+//! Makes one target again in an empty store, from the published files of the targets that it needs.
 //!
-//! So a difference shows in the target that causes it, and a step that reads timings gets the
-//! recorded ones.
+//! Because the needed targets are not rerun with it, a difference shows only in the target that
+//! causes it, and a step that reads timings gets the recorded ones.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -33,12 +33,13 @@ pub struct Rerun<'a> {
     bundled: bool,
     progress: &'a Progress,
     facts: Facts,
-    /// By manifest and choices, with the files that were read for each.
+    /// The projects loaded so far, by manifest and choices, each with the files that its front end
+    /// read.
     projects: HashMap<String, (Project, BTreeMap<String, Digest>)>,
-    /// By the name of the recorded device.
+    /// The devices chosen so far, by the name of the recorded device.
     devices: HashMap<Option<String>, Devices>,
     store: Store,
-    /// Holds the store, so it is dropped last.
+    /// The store's folder. It is the last field so that it is dropped after the store.
     _folder: TempDir,
 }
 
@@ -152,7 +153,8 @@ impl<'a> Rerun<'a> {
     }
 }
 
-/// A folder without provenance, of which nothing says that it needs none.
+/// Reports a folder that cannot be rerun, because it has no provenance and is not a step or a fetch
+/// of the manifest.
 fn not_rerun(name: &str, findings: &mut TargetFindings) -> VerifyStatus {
     let folder = results_of(name);
     match folder.join(crate::results::FILE).exists() {
@@ -166,7 +168,8 @@ fn not_rerun(name: &str, findings: &mut TargetFindings) -> VerifyStatus {
     VerifyStatus::NotRerun
 }
 
-/// The device that the user chose; else the recorded one, one of its type, or the default.
+/// Picks the device that the user chose, or else the recorded device, another of its type, or the
+/// default.
 fn choose_device(
     recorded: Option<&DeviceInfo>,
     request: &VerifyRequest,
@@ -174,10 +177,10 @@ fn choose_device(
     progress: &Progress,
 ) -> Result<Devices> {
     let select = |selector| Devices::new(&Executor::default(), selector, &mut Snapshot::default());
-    let wishes =
+    let preferred =
         recorded.filter(|_| request.device.is_none()).map(|device| [&device.name, &device.kind]);
-    for wish in wishes.into_iter().flatten() {
-        let devices = select(Some(wish.clone()))?;
+    for selector in preferred.into_iter().flatten() {
+        let devices = select(Some(selector.clone()))?;
         if devices.pool(&Files::new(facts), progress).is_ok() {
             return Ok(devices);
         }
@@ -185,12 +188,12 @@ fn choose_device(
     select(request.device.clone())
 }
 
-/// What the rerun was made from, against the record.
+/// Compares the inputs, sources, device and version of a rerun with the recorded ones.
 fn compare_origins(recorded: &Provenance, again: &Provenance, findings: &mut TargetFindings) {
     for path in again.inputs.keys().filter(|path| !recorded.inputs.contains_key(*path)) {
         findings.differs(path, "a rerun reads this input, which its provenance lacks");
     }
-    let sound = findings.differences.is_empty();
+    let inputs_match = findings.differences.is_empty();
     for program in &recorded.programs {
         let Some(rebuilt) =
             again.programs.iter().find(|rebuilt| rebuilt.is_for(&program.sweep, &program.problem))
@@ -199,8 +202,8 @@ fn compare_origins(recorded: &Provenance, again: &Provenance, findings: &mut Tar
             findings.differs(&recorded.manifest, cause);
             continue;
         };
-        // The bundled library's files are among no inputs.
-        for (file, digest) in program.sources.iter().filter(|_| sound) {
+        // The library's sources are not listed as inputs, so they are compared here.
+        for (file, digest) in program.sources.iter().filter(|_| inputs_match) {
             if rebuilt.sources.get(file) != Some(digest) {
                 findings.differs(file, "this source differs from its provenance");
             }
@@ -222,7 +225,7 @@ fn compare_origins(recorded: &Provenance, again: &Provenance, findings: &mut Tar
     }
 }
 
-/// How far two arrays are apart, which tells rounding from a wrong answer.
+/// Says how far a published array is from the rerun's, which tells rounding from a wrong answer.
 fn array_difference(
     published: &Path,
     product: &Product,

@@ -11,7 +11,8 @@ impl Files<'_> {
         self
     }
 
-    /// In a bundle, the files and folders that it has from outside the project, by their first paths.
+    /// In a bundle, returns the original paths of the files and folders that came from outside the
+    /// project.
     pub fn bundled_outside_paths(&self) -> Option<Vec<PathBuf>> {
         let entries =
             self.bundled.then(|| walkdir::WalkDir::new(paths::OUTSIDE).sort_by_file_name())?;
@@ -28,7 +29,8 @@ impl Files<'_> {
         self.bundled
     }
 
-    /// Where a path leads on this machine.
+    /// Returns the path of the bundle's copy of a file if there is one, and otherwise `path`
+    /// itself.
     pub fn locate(&self, path: &Path) -> PathBuf {
         let copy = self.bundled.then(|| paths::in_bundle(path));
         copy.filter(|copy| copy.exists()).unwrap_or_else(|| path.into())

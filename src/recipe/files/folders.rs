@@ -16,7 +16,7 @@ use crate::input::paths::{RESULTS, STATE};
 const MOST_DEPTH: usize = 32;
 
 impl Files<'_> {
-    /// The names in a folder, sorted; `None` if it is no folder.
+    /// Returns the sorted names in a folder, or `None` if the path is not a folder.
     pub fn names_in(&self, folder: &Path) -> Result<Option<Vec<String>>> {
         if let Some((listing, rest)) = self.published(folder)? {
             let inside = listing
@@ -43,7 +43,8 @@ impl Files<'_> {
         Ok(Some(names))
     }
 
-    /// The files in a folder and all below it, relative to it and sorted; `None` if it is no folder.
+    /// Returns the sorted relative paths of all files below a folder, or `None` if the path is not
+    /// a folder.
     pub fn files_under(&self, folder: &Path) -> Result<Option<Vec<PathBuf>>> {
         self.descend(folder, MOST_DEPTH, true)
     }

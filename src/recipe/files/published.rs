@@ -9,7 +9,8 @@ use crate::input::error::refusal;
 use crate::input::paths;
 
 impl Files<'_> {
-    /// The published files that a path under `results/` would be among, and its name there.
+    /// For a path under `results/`, returns the files of the target that owns it, and the path's
+    /// name within that target's folder.
     pub(super) fn published(&self, path: &Path) -> Result<Option<(&Listing, PathBuf)>> {
         let Some((target, rest)) = paths::owner(path) else { return Ok(None) };
         let listing = self.needs.get(&target).ok_or_else(|| {
@@ -21,7 +22,7 @@ impl Files<'_> {
         Ok(Some((listing, rest)))
     }
 
-    /// Says that a file does not exist, and what there is instead if a target publishes its folder.
+    /// Builds the message for a file that does not exist, with a hint at the likely mistake.
     pub fn missing(&self, path: &Path) -> String {
         match (self.published(path), paths::owner(path)) {
             (Ok(Some((listing, _))), Some((target, _))) => {

@@ -18,7 +18,7 @@ use crate::input::error::refusal;
 const MOST_TEXT: u64 = 64 << 20;
 
 impl Files<'_> {
-    /// A file's digest, without keeping its bytes.
+    /// Returns a file's digest without keeping its bytes, or `None` if there is no such file.
     pub fn content(&self, path: &Path) -> Result<Option<Content>> {
         let content = match self.published(path)? {
             Some((listing, rest)) => listing.get(&*rest.to_string_lossy()).copied(),
@@ -32,7 +32,7 @@ impl Files<'_> {
         self.read_at_most(path, u64::MAX)
     }
 
-    /// A file's text, without a byte-order mark and with Unix line ends.
+    /// Returns a file's text, without a byte-order mark and with Unix line ends.
     pub fn text(&self, path: &Path) -> Result<Option<String>> {
         Ok(self
             .read_at_most(path, MOST_TEXT)?

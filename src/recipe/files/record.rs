@@ -17,8 +17,9 @@ pub type Listing = BTreeMap<String, Content>;
 /// One front end's or one recipe's view of the files, with a record of what it has looked at.
 pub struct Files<'a> {
     pub(super) facts: &'a Facts,
-    /// The targets that may be read under `results/`, and the store that has their files too.
+    /// The files of the targets that may be read under `results/`.
     pub(super) needs: HashMap<String, Listing>,
+    /// The store, which has a copy of each of those files.
     pub(super) store: Option<&'a Store>,
     /// Whether the project is an unpacked bundle, which has its own copies of files outside it.
     pub(super) bundled: bool,
@@ -27,7 +28,7 @@ pub struct Files<'a> {
 }
 
 impl<'a> Files<'a> {
-    /// For a front end, which cannot read what targets publish.
+    /// Creates the view of a front end, which cannot read what targets publish.
     pub fn new(facts: &'a Facts) -> Self {
         Self {
             facts,
@@ -39,12 +40,12 @@ impl<'a> Files<'a> {
         }
     }
 
-    /// For a recipe.
+    /// Creates the view of a recipe, which can read the files of the targets that it needs.
     pub fn with_needs(facts: &'a Facts, needs: HashMap<String, Listing>, store: &'a Store) -> Self {
         Self { needs, store: Some(store), ..Self::new(facts) }
     }
 
-    /// Sees the same files, but keeps its own record of them.
+    /// Returns a view of the same files that starts with an empty record.
     pub fn with_new_record(&self) -> Self {
         Self {
             needs: self.needs.clone(),
@@ -58,22 +59,22 @@ impl<'a> Files<'a> {
         self.facts
     }
 
-    /// All that has been looked at.
+    /// Returns the facts about everything that has been looked at.
     pub fn seen(&self) -> Vec<FactId> {
         self.seen.lock().iter().copied().collect()
     }
 
-    /// The files that have been used, with their digests.
+    /// Returns the files that have been read or hashed, with their digests.
     pub fn inputs(&self) -> BTreeMap<String, Digest> {
         self.inputs.lock().clone()
     }
 
-    /// Depends on facts that were established elsewhere.
+    /// Adds facts to the record that another view has established.
     pub fn depend_on(&self, facts: &[FactId]) {
         self.seen.lock().extend(facts);
     }
 
-    /// Depends on something without making it an input in the provenance.
+    /// Looks at a subject and records it, without listing it among the inputs in the provenance.
     pub fn observe(&self, subject: Subject) -> Result<Option<Content>> {
         let (id, content) =
             self.facts.observe(subject.clone()).map_err(|error| match &subject {

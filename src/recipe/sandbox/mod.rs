@@ -15,7 +15,7 @@ use walkdir::WalkDir;
 
 use crate::recipe::context::Context;
 
-/// The variables that a command inherits. No key covers them.
+/// The environment variables that a command inherits. They are not part of any key.
 const INHERITED: [&str; 2] = ["PATH", "HOME"];
 /// Only this much of the end of a command's output is kept.
 const MOST_LOG: u64 = 64 << 10;
@@ -27,7 +27,7 @@ pub struct Sandbox<'a> {
 
 pub struct CommandOutput {
     pub status: ExitStatus,
-    /// Its standard output and error, interleaved.
+    /// The command's standard output and standard error, interleaved.
     pub log: String,
 }
 
@@ -39,7 +39,7 @@ impl<'a> Sandbox<'a> {
         Ok(sandbox)
     }
 
-    /// Where commands start.
+    /// Returns the folder in which commands start.
     pub fn folder(&self) -> PathBuf {
         self.root.path().join("work")
     }
@@ -53,7 +53,8 @@ impl<'a> Sandbox<'a> {
         self.cx.files.stage(path, content, &self.folder().join(at))
     }
 
-    /// A command with the short, stated environment.
+    /// Prepares a command that starts in the sandbox, with only the documented environment
+    /// variables.
     pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.folder()).stdin(Stdio::null()).env_clear();
@@ -64,7 +65,8 @@ impl<'a> Sandbox<'a> {
 
     /// Runs a command to its end.
     pub fn run(&self, command: &mut Command) -> Result<CommandOutput> {
-        // A file rather than a pipe, which a child left in the background would hold open.
+        // The log is a file rather than a pipe, which a child left in the background would hold
+        // open.
         let mut log = tempfile::tempfile_in(self.root.path())?;
         command.stdout(log.try_clone()?).stderr(log.try_clone()?);
         let status = process_group::end_with_graphrun(command)?
@@ -73,7 +75,8 @@ impl<'a> Sandbox<'a> {
         let mut bytes = Vec::new();
         let length = log.stream_position()?;
         if !status.success() {
-            // On a full disk the command's own complaint is lost too.
+            // On a full disk the command cannot even log its error, so a test write finds the
+            // cause.
             let store = self.cx.store().folder().display();
             let failure = || format!("the command ended with {status}, and {store} has no room");
             log.write_all(&[0; 64 << 10]).with_context(failure)?;
@@ -83,7 +86,8 @@ impl<'a> Sandbox<'a> {
         Ok(CommandOutput { status, log: String::from_utf8_lossy(&bytes).trim_end().into() })
     }
 
-    /// Stores the file at a relative path, or all files under it. `None` if nothing is there.
+    /// Puts the file at a relative path, or all files under that path, into the store. Returns
+    /// `None` if nothing is there.
     pub fn collect(&self, path: &str) -> Result<Option<BTreeMap<String, Content>>> {
         let folder = self.folder();
         if !folder.join(path).exists() {

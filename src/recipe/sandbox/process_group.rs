@@ -1,7 +1,7 @@
 //! Ends commands, and whatever they have started, when graphrun ends in any way.
 //!
-//! No handler runs on SIGKILL, so the job falls to another process: a shell that leads the commands'
-//! process group, waits for our end of its input to close, and then kills the group.
+//! No handler runs on SIGKILL, so another process must do this: a shell leads the commands' process
+//! group, waits until graphrun's end of a pipe closes, and then kills the group.
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -18,7 +18,8 @@ static GROUP_LEADER: LazyLock<io::Result<Child>> = LazyLock::new(|| {
     shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
 });
 
-/// Keeps a command from outliving this process. It can then no longer read from the terminal.
+/// Keeps a command from outliving this process. The command can then no longer read from the
+/// terminal.
 pub fn end_with_graphrun(command: &mut Command) -> Result<&mut Command> {
     let leader = GROUP_LEADER.as_ref().map_err(|error| anyhow!("cannot run /bin/sh: {error}"))?;
     Ok(command.process_group(leader.id().try_into()?))

@@ -7,7 +7,7 @@ const SERIES = ["#e07b1a", "#2aa876", "#b563d6", "#d6557a", "#8a9a2b", "#2aa3b8"
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const exact = new Intl.NumberFormat("en", { maximumSignificantDigits: 6 });
 
-/** A box that gets its chart once it is on the page, and frees it once it no longer is. */
+/** Returns a box for a chart. The chart is drawn once the box is on the page, and charts that have left the page are freed. */
 function plot(label, configuration) {
   const canvas = element("canvas", { role: "img", "aria-label": label });
   queueMicrotask(() => {
@@ -20,7 +20,7 @@ function plot(label, configuration) {
   return element("div", { class: "plot" }, canvas);
 }
 
-/** Logarithmic where the values span a wide range, and then marked at round numbers only. */
+/** Configures an axis. If the values span a wide range, the axis is logarithmic and marked only at round numbers. */
 function axis(title, values) {
   const [least, most] = [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b), values[0]));
   const callback = (value) => (Math.abs(value) >= 1e5 ? compact : exact).format(value);
@@ -35,13 +35,13 @@ function axis(title, values) {
 
 const tooltip = { callbacks: { title: () => "", label: ({ raw }) => raw.text?.() ?? "" } };
 
-/** A segment for each interval, in one dataset. */
+/** Builds one dataset that draws a line segment for each interval. */
 function whiskers(segments, paint) {
   const data = segments.flatMap(([from, to]) => [from, to, { x: NaN, y: NaN }]);
   return { data, showLine: true, pointRadius: 0, pointHitRadius: 0, borderWidth: 2, order: 1, ...painted(paint) };
 }
 
-/** The winners' `measure` against the problems' `size`, a series for each sweep. */
+/** Plots each winner's `measure` against its problem's `size`, with a series for each sweep. */
 function speedPlot(problems, size, measure) {
   const sweeps = [...groupBy(problems, (problem) => problem.sweep ?? "")];
   const datasets = sweeps.flatMap(([label, own], index) => {
@@ -62,7 +62,7 @@ function speedPlot(problems, size, measure) {
   return plot("Speed against problem size", { type: "scatter", data: { datasets }, options: { scales, plugins: { legend, tooltip } } });
 }
 
-/** Each trial in its turn, and the best so far. */
+/** Plots the trials in the order in which they ran, with a line for the best so far. */
 function progressPlot(trials, objective) {
   const [tried, failed, records] = [[], [], []];
   trials.filter((trial) => trial.status !== "skipped").forEach((trial, index) => {
@@ -86,7 +86,7 @@ function progressPlot(trials, objective) {
   return plot("Search progress", { type: "scatter", data: { datasets }, options: { parsing: false, scales, plugins: { tooltip } } });
 }
 
-/** For each value of a parameter, its trials' scores, the best first. */
+/** Groups the trials' scores by the value of one parameter. Each group has its best score first. */
 function scoresByValue(trials, param, objective) {
   const valid = trials.filter((trial) => objective.value(trial) != null && trial.params[param] != null);
   const groups = [...groupBy(valid, (trial) => trial.params[param])].sort(([a], [b]) => ascending(a, b));

@@ -20,13 +20,13 @@ function section(id, title, { note, controls } = {}, ...content) {
   return element("section", { id }, header, note && element("p", {}, note), content);
 }
 
-/** Calls `choose` with the position of the chosen name. */
+/** Builds a drop-down list, which calls `choose` with the position of the chosen name. */
 function chooser(label, names, choose) {
   const options = names.map((name) => element("option", {}, name));
   return element("select", { "aria-label": label, change: (event) => choose(event.target.selectedIndex) }, options);
 }
 
-/** Four significant digits, or all of the whole ones. */
+/** Formats a number with four significant digits, or with all the digits before the point if there are more. */
 const figure = (number) => (number == null ? "" : Math.abs(number) >= 1000 ? number.toFixed(0) : number.toPrecision(4));
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);

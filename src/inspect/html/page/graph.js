@@ -1,4 +1,4 @@
-// The targets, what each needs, and how much of each came from the cache.
+// The overview: the targets, what each one needs, and how many of its nodes were cached.
 "use strict";
 
 const BOX = { width: 200, height: 68, across: 250, down: 84 };
@@ -7,10 +7,10 @@ const MOST_DRAWN = 60;
 const nodeCount = (target, counts) => sum(target.nodes.filter(counts).map((group) => group.count));
 const ranCount = (target) => nodeCount(target, (group) => group.ran);
 const cachedCount = (target) => nodeCount(target, (group) => !group.ran);
-const fateOf = (group) => (group.failed ? "failed" : group.ran ? "ran" : "cached");
+const outcomeOf = (group) => (group.failed ? "failed" : group.ran ? "ran" : "cached");
 
-/** A word on a target, and its colour. */
-function standing({ error, altered, kernel }) {
+/** Returns a target's status in a few words, and the class that gives it its colour. */
+function statusOf({ error, altered, kernel }) {
   if (error) return ["failed", "bad"];
   const winners = kernel?.problems.filter((problem) => problem.best);
   const checked = winners?.length && winners.every((problem) => problem.best.checked);
@@ -20,18 +20,19 @@ function standing({ error, altered, kernel }) {
 }
 
 function badge(target) {
-  const [word, kind] = standing(target);
+  const [word, kind] = statusOf(target);
   return span(kind, word);
 }
 
-/** Each target stands to the right of all that it needs. */
+/** Draws the graph, with each target to the right of the targets that it needs. */
 function drawing(targets) {
   const byName = new Map(targets.map((target) => [target.name, target]));
   const needsOf = (target) => target.needs.map((name) => byName.get(name)).filter(Boolean);
   const [places, heights] = [new Map(), []];
   function place(target) {
     if (!places.has(target)) {
-      // Results of different runs could name each other.
+      // Results from different runs can form a cycle, and this provisional place ends the
+      // recursion.
       places.set(target, { column: 0 });
       const column = Math.max(-1, ...needsOf(target).map((need) => place(need).column)) + 1;
       heights[column] = (heights[column] ?? 0) + 1;
@@ -47,7 +48,7 @@ function drawing(targets) {
   };
   const box = (target) => {
     const { x, y } = place(target);
-    const share = (fate) => element("span", { class: fate, style: `flex: ${nodeCount(target, (group) => fateOf(group) === fate)}` });
+    const share = (outcome) => element("span", { class: outcome, style: `flex: ${nodeCount(target, (group) => outcomeOf(group) === outcome)}` });
     const style = `left: ${x}px; top: ${y}px; width: ${BOX.width}px; height: ${BOX.height}px`;
     const counts = target.nodes.length && !target.error ? `${ranCount(target)} ran, ${cachedCount(target)} cached` : badge(target);
     return element("a", { href: linkTo(target), title: target.name, style },
@@ -62,7 +63,7 @@ function drawing(targets) {
 function overview(targets) {
   const columns = [
     { name: "target", value: (target) => target.name, show: (target) => element("a", { href: linkTo(target) }, target.name) },
-    { name: "status", value: (target) => standing(target)[0], show: badge },
+    { name: "status", value: (target) => statusOf(target)[0], show: badge },
     { name: "problems", value: (target) => target.kernel?.problems.length },
     { name: "trials", value: (target) => target.kernel?.trials.length },
     { name: "ran", value: (target) => (target.nodes.length ? ranCount(target) : null) },
@@ -70,7 +71,7 @@ function overview(targets) {
     { name: "needs", kind: "prose", value: (target) => target.needs.join(", ") },
     { name: "device", kind: "prose", value: (target) => target.kernel?.device.name },
   ];
-  const note = ["Each target's nodes when it was last made:", ["cached", "ran", "failed"].map((fate) => [span(`key ${fate}`), fate])];
+  const note = ["Each target's nodes when it was last made:", ["cached", "ran", "failed"].map((outcome) => [span(`key ${outcome}`), outcome])];
   return [
     element("h1", {}, "All targets"),
     targets.length <= MOST_DRAWN && section("graph", "Graph", { note }, drawing(targets)),

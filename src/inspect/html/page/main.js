@@ -1,10 +1,10 @@
-// The list of targets, and the page that the address names.
+// Builds the list of targets, and shows the page that the URL's fragment names.
 "use strict";
 
 const { version, targets } = JSON.parse(document.getElementById("data").textContent);
 const MOST_LISTED = 200;
 
-// Failures come first, then the target with the most to show.
+// Failed targets come first, and then the targets with the most trials.
 const weight = (target) => (target.error ? Infinity : target.kernel?.trials.length ?? 0);
 const byWeight = [...targets].sort((a, b) => weight(b) - weight(a) || 0);
 const listed = new Set(byWeight.slice(0, MOST_LISTED));
@@ -25,6 +25,6 @@ function show() {
 }
 
 addEventListener("hashchange", () => { show(); scrollTo(0, 0); });
-// The charts have the colours painted in.
+// A chart keeps the colours that it was drawn with, so a new colour scheme needs a redraw.
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", show);
 show();

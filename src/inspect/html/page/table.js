@@ -10,7 +10,7 @@ const RELATIONS = new Map([
   [">=", (order) => order >= 0],
 ]);
 
-/** A word of the filter is `column=value` with any relation, or text that some cell must contain. */
+/** Turns one word of a filter into a test for rows. The word is a comparison such as `time_ms<2`, or text that some cell must contain. */
 function condition(word, columns) {
   const [, name, relation, wanted] = word.match(/^(.+?)(<=|>=|!=|=|<|>)(.*)$/) ?? [];
   const plain = (value) => String(value ?? "").replaceAll(" ", "").toLowerCase();
@@ -25,15 +25,16 @@ function condition(word, columns) {
 }
 
 /**
- * A column has a `name` and a row's `value`; it may `show` that otherwise, and have a `kind` of cell.
- * `decorate` gets each row's element and the row.
+ * Builds a table. Each column has a `name` and a function `value(row)`. It may also have `show(row)`,
+ * which formats the cell, and `kind`, the cell's class. `decorate` is called with each row's element
+ * and the row.
  */
 function table(columns, rows, { pageSize = 10, hint, decorate } = {}) {
   let [sorted, shown, conditions, page] = [rows, rows, [], 0];
   const [body, count] = [element("tbody"), element("output")];
   const kinds = columns.map(({ kind, value }) => kind ?? (rows.some((row) => typeof value(row) === "number") ? "number" : null));
-  const turner = (name, step) => element("button", { click: () => draw(page + step) }, name);
-  const [previous, next] = [turner("Previous", -1), turner("Next", 1)];
+  const pageButton = (name, step) => element("button", { click: () => draw(page + step) }, name);
+  const [previous, next] = [pageButton("Previous", -1), pageButton("Next", 1)];
 
   function draw(wanted) {
     page = wanted;

@@ -1,13 +1,13 @@
 // One target's page.
 "use strict";
 
-/** Unpacks a kernel target's rows, and names what can be measured of a trial. */
+/** Turns a kernel target's compact rows into objects, and lists the measures: the time and each metric. */
 function expand({ params, metrics, logs, ...kernel }) {
   const labelled = (values) => describe(params.map((name, index) => [name, values[index]]));
-  const telling = problemColumns(kernel.problems, (problem) => problem);
+  const distinguishing = problemColumns(kernel.problems, (problem) => problem);
   const problems = kernel.problems.map((problem) => {
     const finalists = (problem.best?.finalists ?? []).map(([values, time, interval]) => ({ params: values, time, interval }));
-    const label = describe(telling.map(({ name, value }) => [name, value(problem)]));
+    const label = describe(distinguishing.map(({ name, value }) => [name, value(problem)]));
     return { ...problem, label, finalists, trials: [], winner: problem.best && { ...finalists[0], metrics: problem.best.metrics } };
   });
   const trials = kernel.trials.map(([at, status, time, samples, log, values, figures], index) => {
@@ -29,10 +29,10 @@ const statusBadge = (trial) => span(hasFailed(trial) ? "bad" : trial.status === 
 const measureColumn = ({ name, value }, of = (row) => row) => ({ name, value: (row) => of(row) && value(of(row)), show: (row) => figure(of(row) && value(of(row))) });
 const intervalColumn = (of) => ({ name: "95% interval", kind: "number", value: (row) => of(row)?.interval[0], show: (row) => span("faint", of(row)?.interval.map(figure).join(" – ")) });
 
-/** A matrix's leading dimension adds no work, and mostly repeats a size. */
+/** Whether a column is a matrix's leading dimension, which adds no work and usually equals one of the sizes. */
 const isLeadingDimension = ({ name }) => /^ld[a-d]$/i.test(name);
 
-/** The columns that tell problems apart. */
+/** Returns the columns whose values differ between problems. */
 function problemColumns(problems, of) {
   const names = [...new Set(problems.flatMap((problem) => Object.keys(problem.values)))];
   const columns = [{ name: "sweep", value: (problem) => problem.sweep }, ...names.map((name) => ({ name, value: (problem) => problem.values[name] }))];
@@ -41,7 +41,7 @@ function problemColumns(problems, of) {
   return columns.filter((column) => varies(problems, column.value) && !follows(column)).map(({ name, value }) => ({ name, value: (row) => value(of(row)) }));
 }
 
-/** The columns of the parameters that were tuned. */
+/** Returns a column for each parameter that has more than one value. */
 function paramColumns({ params, trials }, of) {
   const tuned = params.map((name, index) => [name, index]).filter(([, index]) => varies(trials, (trial) => trial.params[index]));
   return tuned.map(([name, index]) => ({ name, value: (row) => of(row)?.params[index] }));
@@ -118,8 +118,8 @@ function finalistsSection(kernel, problem) {
 
 function logCell(log) {
   const lines = log.split("\n");
-  const gist = (lines.find((line) => line.includes("error")) ?? lines[0]).slice(0, 160);
-  return log === gist ? log : element("details", {}, element("summary", {}, gist), element("pre", {}, log));
+  const firstError = (lines.find((line) => line.includes("error")) ?? lines[0]).slice(0, 160);
+  return log === firstError ? log : element("details", {}, element("summary", {}, firstError), element("pre", {}, log));
 }
 
 function trialsSection(kernel) {
@@ -195,11 +195,11 @@ function kernelSections(kernel) {
 
 function targetPage(target) {
   const kernel = target.kernel && expand(target.kernel);
-  const census = kernel && [...groupBy(kernel.trials, (trial) => trial.status)].map(([status, own]) => `${own.length.toLocaleString("en")} ${status}`);
+  const counts = kernel && [...groupBy(kernel.trials, (trial) => trial.status)].map(([status, own]) => `${own.length.toLocaleString("en")} ${status}`);
   const alarm = (title, text) => element("section", { class: "alarm" }, element("h2", {}, title), element("pre", {}, text));
   return [
     element("h1", {}, target.name),
-    element("p", {}, badge(target), kernel && ` · ${counted(kernel.trials.length, "trial")}: ${census.join(", ")} · ${kernel.device.name} (${kernel.device.type})`),
+    element("p", {}, badge(target), kernel && ` · ${counted(kernel.trials.length, "trial")}: ${counts.join(", ")} · ${kernel.device.name} (${kernel.device.type})`),
     target.error && alarm("It has no results", target.error),
     target.altered.length > 0 && alarm("Files have changed since it was made", target.altered.map((file) => file.join(": ")).join("\n")),
     kernel && kernelSections(kernel),
