@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks that imports point down each crate's layers, and that no files import each other in a circle.
+"""Checks that imports point down each crate's layers, and that they form no circle of files.
 
 A name that is imported through a re-export counts as an import of the file that defines it.
 Tests inside a file may import anything. Usage: imports.py [CHECKOUT]
@@ -30,7 +30,9 @@ def leaves(tree: str) -> Iterator[tuple[str, Name]]:
     prefixes: list[Name] = [()]
     for text, delimiter in re.findall(r"([^{},]*)([{},]|$)", tree):
         written, _, alias = text.strip().partition(" as ")
-        path = prefixes[-1] + tuple(part for part in written.split("::") if part not in ("", "self"))
+        path = prefixes[-1] + tuple(
+            part for part in written.split("::") if part not in ("", "self")
+        )
         if delimiter == "{":
             prefixes.append(path)
         elif written:
@@ -54,7 +56,8 @@ class Module:
                     self.used.append(path)
         body = USE.sub("", code)
         self.used += [tuple(path.split("::")) for path in PATH.findall(body)]
-        self.used += [path for name, path in self.aliases.items() if name in re.findall(r"\w+", body)]
+        words = set(re.findall(r"\w+", body))
+        self.used += [path for name, path in self.aliases.items() if name in words]
 
 
 class Crate:

@@ -1,9 +1,10 @@
-# Shared by the scripts: sourced, not run.
+# The variables and functions that the other scripts share. They source this file.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 target=${CARGO_TARGET_DIR:-$root/target}
 
-# install WHY PACKAGE...: installs Debian packages, saying so. Elsewhere it says what to install.
+# install WHY PACKAGE...: prints the reason and installs Debian packages. On a system without apt,
+# it names the packages and exits.
 install() {
     local why=$1 sudo=()
     shift
@@ -25,7 +26,7 @@ need_compilers() {
     command -v cc >/dev/null || install "No C compiler was found" build-essential
 }
 
-# need_device GRAPHRUN [SELECTOR]
+# need_device GRAPHRUN [SELECTOR]: installs PoCL unless that binary finds such an OpenCL device.
 need_device() {
     GRAPHRUN_DEVICE=${2:-} "$1" devices >/dev/null 2>&1 ||
         install "No OpenCL ${2:+$2 }device was found" pocl-opencl-icd ocl-icd-opencl-dev

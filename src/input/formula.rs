@@ -78,7 +78,7 @@ impl Scope {
         self.params.get(name).or_else(|| self.fixed.get(name)).cloned()
     }
 
-    /// A parameter whose `values` are a list, or an expression that gives one.
+    /// Reads a parameter whose `values` are a list, or an expression that gives one.
     pub fn parameter(&self, name: &str, values: &Value, place: Place) -> Result<Parameter> {
         let values = match values {
             Value::Str(text) => Formula::parse(text, place.clone())?.value(self)?,
@@ -87,7 +87,7 @@ impl Scope {
         Self::listed(name, values, &place)
     }
 
-    /// A parameter whose `values` must be a list.
+    /// Reads a parameter whose `values` must be a list.
     pub fn listed(name: &str, values: Value, place: &Place) -> Result<Parameter> {
         match values {
             Value::List(values) if !values.is_empty() => {
@@ -152,7 +152,7 @@ pub fn check_constraints<'a>(texts: impl Iterator<Item = &'a String>, place: &Pl
     }
 }
 
-/// Checks that a define or a parameter has a name that can be a macro's, as it will become one.
+/// Checks that the name of a define or a parameter is valid for a macro, since it becomes one.
 pub fn check_macro_name(name: &str, place: &Place) -> Result<()> {
     let word = name.split_once('(').map_or(name, |(word, _)| word);
     if word.is_empty()

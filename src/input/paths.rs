@@ -52,7 +52,7 @@ pub fn before_bundling(path: &Path) -> Option<PathBuf> {
     Some(Path::new(&start).join(parts.as_path()))
 }
 
-/// Checks that a name can be a target's. The error says why it cannot.
+/// Checks that a target may have this name. The error says why it may not.
 pub fn check_target_name(name: &str) -> Result<(), String> {
     let odd = |c: char| c.is_control() || matches!(c, '/' | '\\');
     if name.is_empty()

@@ -3,6 +3,7 @@
 mod support;
 
 mod commands;
+mod compatibility;
 mod docs;
 mod engine;
 mod examples;

@@ -9,7 +9,7 @@ mod pnm;
 use anyhow::{Result, bail};
 use graphrun_kernels::{Element, Values};
 
-/// Little-endian elements in row-major order, without gaps.
+/// An array in memory. Its elements are little-endian and in row-major order, without gaps.
 #[derive(Debug, PartialEq)]
 pub struct Array {
     pub element: Element,

@@ -1,4 +1,7 @@
 //! Reads the Netpbm image formats, `P1` to `P7`.
+//!
+//! The `image` crate reads them too, but it is slow to build, so only the tests use it, to check
+//! this reader. The light `zune-ppm` lacks the formats `P1` to `P3`.
 
 use anyhow::{Context, Result, ensure};
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, MutexGuard};
 
-use crate::support::fixture::{Outcome, Project, not_run};
+use crate::support::fixture::{Outcome, Project, missing};
 use crate::support::pipeline::{processes_in, wait_until};
 
 const MANIFEST: &str = r#"
@@ -124,7 +124,7 @@ fn an_executor_that_cannot_work_is_explained() {
 fn slurm() -> Option<MutexGuard<'static, ()>> {
     static TURN: Mutex<()> = Mutex::new(());
     let cluster = std::env::var_os("GRAPHRUN_TEST_SLURM");
-    cluster.or_else(|| not_run("no Slurm; `.ci/slurm scripts/test` starts one"))?;
+    cluster.or_else(|| missing("no Slurm; `.ci/slurm scripts/test` starts one"))?;
     let turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     wait_until("the queue is empty", || jobs("").is_empty());
     Some(turn)

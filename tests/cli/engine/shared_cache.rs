@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::fixture::{Outcome, Project, files_under, not_run};
+use crate::support::fixture::{Outcome, Project, files_under, missing};
 use crate::support::pipeline::{self, results};
 use crate::support::server::{Server, direct, response};
 
@@ -57,7 +57,7 @@ fn a_copy_runs_nothing_with_a_shared_folder() {
 #[test]
 fn a_copy_runs_nothing_with_an_s3_server() {
     let variable = |suffix| std::env::var(format!("GRAPHRUN_TEST_S3{suffix}")).ok();
-    let Some(server) = variable("").or_else(|| not_run("`.ci/s3 scripts/test` starts a server"))
+    let Some(server) = variable("").or_else(|| missing("`.ci/s3 scripts/test` starts a server"))
     else {
         return;
     };

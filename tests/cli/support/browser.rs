@@ -8,21 +8,21 @@ use std::process::{Child, Command, Stdio};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::fixture::not_run;
+use crate::support::fixture::missing;
 
 pub struct Browser {
     driver: Child,
     agent: ureq::Agent,
-    /// The session's address.
+    /// The URL of the WebDriver session.
     url: String,
     profile: TempDir,
 }
 
 impl Browser {
-    /// `None`, having said so, if `chromedriver` is not on the PATH.
+    /// Starts a browser. If `chromedriver` is not on the PATH, reports that and returns `None`.
     pub fn start() -> Option<Self> {
         let started = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).spawn();
-        let mut driver = started.ok().or_else(|| not_run("chromedriver is not installed"))?;
+        let mut driver = started.ok().or_else(|| missing("chromedriver is not installed"))?;
         let mut lines = BufReader::new(driver.stdout.take().unwrap()).lines().map_while(Result::ok);
         let port = lines
             .find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")));
@@ -89,7 +89,7 @@ impl Browser {
         self.eval("0");
     }
 
-    /// Types in place of what the field holds.
+    /// Clears an input field, and types the text into it.
     #[track_caller]
     pub fn fill(&self, selector: &str, text: &str) {
         self.act(selector, "clear", json!({}));
@@ -104,7 +104,7 @@ impl Browser {
         );
     }
 
-    /// What the console has shown since the last call.
+    /// The messages in the browser's console since the last call.
     pub fn console(&self) -> Value {
         self.post("/se/log", json!({ "type": "browser" }))
     }

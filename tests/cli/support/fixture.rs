@@ -1,4 +1,4 @@
-//! A project in a temporary folder with a store of its own, and what a command did there.
+//! A temporary project with a store of its own, and assertions about the commands that run in it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,13 +12,22 @@ use tempfile::TempDir;
 pub const BINARY: &str = env!("CARGO_BIN_EXE_graphrun");
 pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
-/// A folder of real files from other projects, if `GRAPHRUN_CORPUS` names one.
+/// A path in the corpus of other projects' files, if `GRAPHRUN_CORPUS` names a corpus.
 pub fn corpus(part: &str) -> Option<PathBuf> {
     let folder = std::env::var_os("GRAPHRUN_CORPUS").map(|corpus| Path::new(&corpus).join(part));
-    folder.or_else(|| not_run("GRAPHRUN_CORPUS is not set"))
+    folder.or_else(|| missing("GRAPHRUN_CORPUS is not set"))
 }
 
-/// Says that the current test did not run, past the harness's capture.
+/// Reports a missing corpus, server or browser. The test fails under `.ci/run`, which provides all
+/// of them, and is reported as not run anywhere else.
+#[track_caller]
+pub fn missing<T>(reason: &str) -> Option<T> {
+    assert!(std::env::var_os("GRAPHRUN_TEST_ALL").is_none(), "this test cannot run: {reason}");
+    not_run(reason)
+}
+
+/// Says that the current test did not run, and returns `None`. The line goes straight to standard
+/// error, since the test harness hides what a passing test prints.
 pub fn not_run<T>(reason: &str) -> Option<T> {
     use std::io::Write;
     let test = std::thread::current().name().unwrap_or_default().to_owned();
@@ -26,9 +35,9 @@ pub fn not_run<T>(reason: &str) -> Option<T> {
 }
 
 pub struct Project {
-    /// Holds `project`, `store` and `tmp`.
+    /// The temporary folder, with the subfolders `project`, `store` and `tmp`.
     pub root: TempDir,
-    /// Set for every command.
+    /// The environment variables that every command gets.
     pub env: BTreeMap<String, String>,
 }
 
@@ -76,7 +85,7 @@ impl Project {
         serde_json::from_str(&self.read(name)).unwrap()
     }
 
-    /// Replaces text that must be there.
+    /// Replaces `from` by `to` in a file. The test fails if the file does not contain `from`.
     #[track_caller]
     pub fn edit(&self, name: &str, from: &str, to: &str) {
         let text = self.read(name);
@@ -107,14 +116,14 @@ impl Project {
         npyz::NpyFile::new(&fs::read(self.path(name)).unwrap()[..]).unwrap().into_vec().unwrap()
     }
 
-    /// `line` is split as a shell would.
+    /// A graphrun command. `line` holds its arguments, which are split as a shell would split them.
     pub fn command(&self, line: &str) -> Command {
         let mut command = self.program(BINARY);
         command.args(shlex::split(line).unwrap());
         command
     }
 
-    /// Any program, in the project's folder and with graphrun's variables.
+    /// A command for any program, which runs in the project's folder with graphrun's variables.
     pub fn program(&self, name: &str) -> Command {
         let mut command = Command::new(name);
         command.current_dir(self.path(""));
@@ -129,7 +138,7 @@ impl Project {
         Outcome::from(self.command(line).output().unwrap())
     }
 
-    /// `make --json` with these arguments, which must succeed.
+    /// Runs `make --json` with these arguments, and asserts that it succeeds.
     #[track_caller]
     pub fn make(&self, arguments: &str) -> Outcome {
         self.run(&format!("make --json {arguments}")).exits(0)
@@ -188,7 +197,7 @@ impl Outcome {
         self
     }
 
-    /// On either stream.
+    /// Asserts that standard output or standard error contains the text.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
         assert!(
@@ -211,7 +220,7 @@ impl Outcome {
         self.json()["nodes"][kind]["ran"].as_u64().unwrap()
     }
 
-    /// Asserts how many nodes ran, as in "1 build, 2 run". Of the kinds not named, none did.
+    /// Asserts how many nodes ran, as in "1 build, 2 run". No node of another kind may have run.
     #[track_caller]
     pub fn executed(self, expected: &str) -> Self {
         let kinds = ["fetch", "build", "run", "validate", "post"]

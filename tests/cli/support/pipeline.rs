@@ -1,4 +1,4 @@
-//! A small project with nodes of all five kinds, for the tests of what can go wrong around it.
+//! A small project with nodes of all five kinds, for the tests of kills, damage and shared caches.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -35,7 +35,7 @@ timing = { warmup = 1, repeats = 9 }
 defines = { WG = 8 }
 "#;
 
-/// One node of each kind.
+/// A project with one node of each kind.
 pub fn single() -> Project {
     let manifest = MANIFEST.replace("CHECKSUM", &blake3::hash(HEADER.as_bytes()).to_hex());
 
@@ -48,7 +48,7 @@ pub fn single() -> Project {
     project
 }
 
-/// The same with three variants, of which the last leaves elements unwritten.
+/// The project of [`single`] with three variants. The last variant leaves elements unwritten.
 pub fn sweep() -> Project {
     let project = single();
     project.edit("graphrun.toml", "defines = { WG = 8 }", "tune.params = { WG = [8, 16, 24] }");
@@ -69,7 +69,7 @@ pub fn answers(project: &Project) -> BTreeMap<String, String> {
     files
 }
 
-/// Leaves the next run nothing but the store.
+/// Deletes the project's results and snapshot, so that the next run has only the store to go by.
 pub fn forget(project: &Project) {
     for folder in ["results", ".graphrun"] {
         fs::remove_dir_all(project.path(folder)).unwrap();
@@ -86,7 +86,7 @@ pub fn assert_store_is_sound(project: &Project) {
     assert_eq!(verified["damaged"], serde_json::json!([]));
 }
 
-/// Workers and steps work in folders under the project's root.
+/// Counts the project's running workers and steps, which all work in folders under its root.
 pub fn processes_in(project: &Project) -> usize {
     let root = project.root.path().canonicalize().unwrap();
     let is_inside =

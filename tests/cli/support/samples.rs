@@ -4,8 +4,8 @@ use crate::support::fixture::Project;
 
 pub const MANIFEST: &str = "graphrun.toml";
 
-/// `scale` computes `y = 3 x + shift` through two headers, `other` shares none of its files, and
-/// `copy` is a step that reads `y` alone.
+/// A project with three targets. The kernel `scale` computes `y = 3 x + shift` through two headers.
+/// The kernel `other` shares no file with it. The step `copy` reads only the output `y`.
 pub fn scale() -> Project {
     let manifest = r#"
 [kernel.scale]
@@ -53,12 +53,13 @@ __kernel void scale(float shift, __global const float *x, __global float *y) {
     project
 }
 
-/// The `x` of [`scale`], times a factor.
+/// The input `x` of [`scale`], multiplied by a factor.
 pub fn multiples(factor: f32) -> Vec<f32> {
     (0..8_u8).map(|index| f32::from(index) * factor).collect()
 }
 
-/// A kernel `k` that must write `y[i] = i`, with `body` after that, tuned over `V` in `values`.
+/// A project whose kernel `k` writes the right answer, `y[i] = i`, and then runs `body`. The tuning
+/// parameter `V` takes the `values`.
 pub fn sweep(body: &str, values: &str) -> Project {
     let manifest = format!(
         r#"

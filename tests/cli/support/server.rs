@@ -8,13 +8,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crate::support::fixture::Project;
 
 pub struct Server {
-    /// Such as `http://127.0.0.1:1234`.
+    /// The server's address, such as `http://127.0.0.1:1234`.
     pub url: String,
     requests: Arc<AtomicUsize>,
 }
 
 impl Server {
-    /// `answer` gets the number of earlier requests and the head of this one, and gives raw bytes.
+    /// Starts a server. For each request, `answer` gets the number of earlier requests and the
+    /// request line with its headers, and returns the bytes to send back.
     pub fn start(answer: impl Fn(usize, &str) -> Vec<u8> + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
@@ -35,7 +36,7 @@ impl Server {
     }
 }
 
-/// `status` may go on with further lines of the head.
+/// The bytes of an HTTP response. `status`, such as "200 OK", may be followed by header lines.
 pub fn response(status: &str, body: &[u8]) -> Vec<u8> {
     let length = body.len();
     let head =

@@ -69,7 +69,7 @@ fn huge_spaces_are_counted_without_being_listed() {
     let free = space(&params, &["p0 < p11"]).unwrap();
     assert_eq!((free.permutations(), free.len()), (20u128.pow(12), 190 * 20u64.pow(10)));
     assert_eq!(free.position(&free.point(free.len() / 3)), Some(free.len() / 3));
-    // Twelve ones, and each way to add one or two.
+    // The valid points are twelve ones, and each way to raise their sum by one or two.
     let linked = space(&params, &[&format!("{} <= 14", names.join(" + "))]).unwrap();
     assert_eq!(linked.len(), 1 + 12 + 78);
 }

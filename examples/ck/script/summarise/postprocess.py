@@ -9,9 +9,7 @@ def ck_postprocess(i: dict[str, Any]) -> dict[str, Any]:
     if loaded["return"] > 0:
         return loaded
     samples = [float(word) for word in loaded["string"].split()]
-    saved: dict[str, Any] = ck.save_json_to_file(
-        {"json_file": "smoothed.json", "dict": samples}
-    )
+    saved: dict[str, Any] = ck.save_json_to_file({"json_file": "smoothed.json", "dict": samples})
     if saved["return"] > 0:
         return saved
     return {"return": 0, "characteristics": {"peak": max(samples)}}

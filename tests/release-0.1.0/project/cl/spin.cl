@@ -1,0 +1,3 @@
+__kernel void spin(__global volatile int *y) {
+    for (int i = 0; i < ROUNDS; i++) *y = i;
+}
