@@ -1,20 +1,21 @@
 //! The README and the manual are true: their examples run, and their links lead somewhere.
 
 mod examples;
+mod tutorial;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-use crate::support::fixture::CHECKOUT;
+use crate::support::fixture::{CHECKOUT, files_under};
 use examples::EXAMPLES;
 
-/// Output, and Rust, which is kept true by the crate's own example.
+/// The languages of blocks that need no test: output, and Rust, which the crate's example covers.
 const NOT_RUN: [&str; 2] = ["text", "rust"];
 
 struct Page {
-    /// From the checkout.
+    /// The page's path, relative to the checkout.
     name: String,
     /// The lines outside fences.
     prose: Vec<String>,
@@ -23,7 +24,8 @@ struct Page {
 
 struct Block {
     line: usize,
-    language: String,
+    /// What follows the opening fence: the language and, in the tutorial, a file.
+    info: String,
     text: String,
 }
 
@@ -34,8 +36,8 @@ impl Page {
         let text = fs::read_to_string(Path::new(CHECKOUT).join(name)).unwrap();
         for (text, line) in text.lines().zip(1..) {
             match (text.trim().strip_prefix("```"), &mut open) {
-                (Some(language), None) => {
-                    open = Some(Block { line, language: language.into(), text: String::new() });
+                (Some(info), None) => {
+                    open = Some(Block { line, info: info.into(), text: String::new() });
                 }
                 (Some(_), Some(_)) => page.blocks.extend(open.take()),
                 (None, Some(block)) => block.text += &format!("{text}\n"),
@@ -47,8 +49,8 @@ impl Page {
     }
 
     fn all() -> Vec<Self> {
-        let entries = fs::read_dir(Path::new(CHECKOUT).join("docs")).unwrap().flatten();
-        let manual = entries.map(|entry| format!("docs/{}", entry.file_name().display()));
+        let files = files_under(&Path::new(CHECKOUT).join("docs"));
+        let manual = files.keys().map(|name| format!("docs/{name}"));
         let names = manual.filter(|name| name.ends_with(".md")).chain(["README.md".into()]);
         names.map(|name| Self::read(&name)).collect()
     }
@@ -62,7 +64,7 @@ impl Page {
         self.prose.iter().filter(|line| line.starts_with('#')).map(anchor).collect()
     }
 
-    /// Where its relative links lead, from the checkout, with their anchors.
+    /// The files that the page's relative links lead to, each with the link's anchor.
     fn links(&self) -> Vec<(PathBuf, Option<String>)> {
         let (link, prose) =
             (Regex::new(r"\]\(([^)#:]*)(?:#([^)]*))?\)").unwrap(), self.prose.join("\n"));
@@ -88,11 +90,11 @@ fn block(page: &str, words: &str) -> String {
 #[test]
 fn every_block_has_a_test() {
     let mut untested = Vec::new();
-    for page in Page::all() {
-        for Block { line, language, text } in &page.blocks {
+    for page in Page::all().iter().filter(|page| page.name != tutorial::PAGE) {
+        for Block { line, info, text } in &page.blocks {
             let known =
                 EXAMPLES.iter().any(|(name, words)| *name == page.name && text.contains(words));
-            if !known && !NOT_RUN.contains(&language.as_str()) {
+            if !known && !NOT_RUN.contains(&info.as_str()) {
                 untested.push(format!("{}:{line}", page.name));
             }
         }

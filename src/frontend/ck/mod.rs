@@ -1,4 +1,4 @@
-//! Collective Knowledge programs: a `.cm/meta.json` lowered to a target. docs/ck.md is the manual.
+//! Collective Knowledge programs: a `.cm/meta.json` lowered to a target. See docs/reference/ck.md.
 
 mod build;
 mod builtin;

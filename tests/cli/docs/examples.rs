@@ -1,4 +1,4 @@
-//! A test for each fenced block: the project that it speaks of, and what it should do there.
+//! A test for each fenced block of the manual, in the order of the pages' paths.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -12,7 +12,8 @@ use crate::support::samples::MANIFEST;
 
 const PHOTO: &[u8] = include_bytes!("../support/images/colour.jpg");
 
-/// Each entry names a test, a page, and words that only one block there has.
+/// Each entry names a test, a page, and words that only one block of that page has. The test is
+/// given that block's text.
 macro_rules! examples {
     ($($name:ident($page:literal, $words:literal) => $test:expr;)*) => {
         pub const EXAMPLES: &[(&str, &str)] = &[$(($page, $words)),*];
@@ -42,8 +43,9 @@ examples! {
         shell(&project, text);
         assert!(project.path("demo/results/blur/best.h").exists());
     };
-    readme_manifest("README.md", "[kernel.saxpy]") => tunes_saxpy;
-    ci("docs/ci.md", "--junit") => |text| {
+    testing_fuzzers("docs/contributing/testing.md", "GRAPHRUN_FUZZ_SECONDS") => names_tests;
+    testing_long_checks("docs/contributing/testing.md", "GRAPHRUN_GEMM_VARIANTS") => names_tests;
+    ci("docs/guide/ci.md", "--junit") => |text| {
         let project = demo();
         project.make("");
         for (name, bytes) in files_under(&project.path("results")) {
@@ -52,7 +54,127 @@ examples! {
         shell(&project, text);
         assert!(project.read("junit.xml").contains("blur"));
     };
-    expressions("docs/expressions.md", "device.max_work_group_size") => |text| {
+    ci_bundle("docs/guide/ci.md", "blur.tar.gz") => |text| {
+        let project = demo();
+        project.make("--budget 1");
+        shell(&project, text);
+    };
+    cluster_on_this_machine("docs/guide/cluster.md", "--executor slurm") => |text| {
+        // Each launcher starts its shell here. `.ci/slurm` has the real Slurm for other tests.
+        let project = small_library();
+        for launcher in ["srun", "ssh", "docker"] {
+            write_program(&project, &format!("bin/{launcher}"), "echo \"$@\" >>launched; exec sh");
+        }
+        project.edit(MANIFEST, "[kernel.gemm]", "[kernel.gemm]\ntune.budget = 1");
+        shell(&project, text);
+        assert!(project.read("launched").contains("exec -i builder sh"));
+    };
+    installing_devices("docs/guide/installing.md", "graphrun devices") => |text| {
+        let project = demo();
+        project.edit(MANIFEST, "[kernel.blur.tune]", "[kernel.blur.tune]\nbudget = 1");
+        shell(&project, text);
+        assert_eq!(project.statuses("blur"), ["ok"]);
+    };
+    installing_editor("docs/guide/installing.md", "generate schema") => |text| {
+        let project = Project::new(&[]);
+        shell(&project, text);
+        assert!(project.json("graphrun.schema.json")["properties"]["kernel"].is_object());
+        assert!(project.read("graphrun.bash").contains("--keep-going"));
+        assert!(project.read("graphrun.1").contains(".TH"));
+    };
+    library("docs/guide/library.md", "[kernel.thicker]") => |text| {
+        let project = Project::new(&[(MANIFEST, text)]);
+        project.write_array("a.npy", &[2, 3], [1.0f32; 6]);
+        project.write_array("b.npy", &[3, 1], [2.0f32; 3]);
+        project.write("scan.jpg", PHOTO);
+        project.make("--budget 1 --set rows=4");
+        assert_eq!(project.array::<f32>("results/product/d.npy"), [6.0; 2]);
+        assert!(project.path("results/thicker/out.png").exists());
+    };
+    registry_by_name("docs/guide/registry.md", "[library]") => |text| {
+        let project = by_name(text);
+        project.make("saxpy");
+        assert_eq!(project.statuses("saxpy"), ["ok"]);
+    };
+    registry_packs("docs/guide/registry.md", "graphrun pack") => |text| {
+        let project = saxpy(&block("docs/reference/manifest.md", "[kernel.saxpy]").replace("[32, 64]", "[32]"));
+        shell(&project, text);
+        assert!(project.path("best.pack").exists());
+    };
+    report("docs/guide/report.md", "graphrun report") => |text| {
+        let project = demo();
+        shell(&project, text);
+        assert!(project.read("results/report.html").contains("PER_ITEM"));
+    };
+    sanitize("docs/guide/sanitize.md", "$ graphrun") => |text| {
+        let project = Project::new(&[]);
+        project.run("init").exits(0);
+        project.edit("blur.cl", "y[i] = 0.25f * (", "y[i + 1] = 0.25f * (");
+        let (command, shown) = text.strip_prefix("$ graphrun ").unwrap().split_once('\n').unwrap();
+        shown.lines().fold(project.run(command).exits(1), |outcome, line| outcome.says(line.trim()));
+    };
+    shared_cache("docs/guide/shared-cache.md", "GRAPHRUN_SHARED_CACHE=") => |text| {
+        let project = demo();
+        shell(&project, text);
+        assert!(!files_under(&project.path("../team-cache")).is_empty());
+    };
+    tuning_space("docs/guide/tuning.md", "[kernel.blur.tune]") => |text| {
+        let project = Project::new(&[]);
+        project.run("init").exits(0);
+        let manifest = project.read(MANIFEST);
+        project.write(MANIFEST, manifest.split_once("[kernel.blur.tune]").unwrap().0.to_owned() + text);
+        assert_eq!(project.run("plan --json").exits(0).json()["sweeps"][0]["valid"], 24);
+    };
+    tuning_budget("docs/guide/tuning.md", "--budget 90s") => |text| {
+        let project = demo();
+        shell(&project, text);
+        assert_eq!(project.statuses("blur"), ["ok"; 4]);
+    };
+    tuning_problems("docs/guide/tuning.md", "problems =") => |text| {
+        let project = demo();
+        for table in ["[kernel.reference]\n", "[kernel.blur]\n"] {
+            project.edit(MANIFEST, table, &format!("{table}{text}"));
+        }
+        project.edit(MANIFEST, "results/reference/y.npy", "results/reference/n={n}/y.npy");
+        project.make("--budget 1");
+        assert_eq!(project.array::<f32>("results/blur/n=65536/y.npy").len(), 65536);
+        assert_eq!(project.json("results/blur/results.json")["checked"], true);
+    };
+    ck_program("docs/reference/ck.md", "graphrun plan") => |text| {
+        let project = with_ck();
+        shell(&project, text);
+        assert!(project.path("results/smooth/provenance.json").exists());
+    };
+    ck_table("docs/reference/ck.md", "link_flags") => |text| {
+        let project = with_ck();
+        project.write(MANIFEST, text);
+        project.write("../ctuning-datasets-min/.ckr.json", "{}");
+        project.run("plan examples/ck/program/smooth/.cm/meta.json").exits(0);
+    };
+    ck_providers("docs/reference/ck.md", "[ck.provider.polybench]") => |text| {
+        let meta = json!({
+            "compile_deps": { "rtl": { "tags": "lib,rtl,polybench" } },
+            "run_cmds": { "default": { "run_time": { "run_cmd_main": "true" } } },
+        });
+        let project = Project::new(&[(MANIFEST, text), ("p.json", &meta.to_string()), ("vendor/polybench/polybench.c", "")]);
+        let plan = project.run("plan p.json --json").exits(0).json();
+        let needs = plan["needs"].as_array().unwrap();
+        assert!(needs.iter().any(|need| need["name"].as_str().unwrap().contains("rtl") && need["found"] == true), "{plan}");
+    };
+    ck_stand_ins("docs/reference/ck.md", "--with gemm") => |text| {
+        let meta = json!({
+            "run_vars": { "CK_GEMM_M": 1, "CK_GEMM_N": 2, "CK_GEMM_K": 2, "CK_SEED": 42 },
+            "run_cmds": { "default": {} },
+        });
+        let project = Project::new(&[
+            ("gemm-armcl-opencl.json", &meta.to_string()),
+            ("pencil-benchmark-dilate.json", r#"{"run_cmds": {"default": {"dataset_tags": ["image"]}}}"#),
+        ]);
+        project.write("photo.jpg", PHOTO);
+        shell(&project, &text.replace("--with", "--budget 1 --with"));
+        assert_eq!(project.array::<f32>("results/gemm-armcl-opencl/d.npy").len(), 2048 * 2);
+    };
+    expressions("docs/reference/expressions.md", "device.max_work_group_size") => |text| {
         let table = json!({
             "source": "k.cl", "global": [1], "vars": { "n": 64 },
             "tune": {
@@ -63,59 +185,48 @@ examples! {
         let project = Project::new(&[("graphrun.json", &json!({ "kernel": { "k": table } }).to_string())]);
         assert_eq!(project.run("plan --json").exits(0).json()["sweeps"][0]["valid"], 1);
     };
-    expressions_fuzz("docs/expressions.md", "cargo test") => names_tests;
-    fetch_parses_only("docs/fetch.md", "[fetch.weights]") => |text| {
-        // Its hosts are made up.
+    fetch_parses_only("docs/reference/fetch.md", "[fetch.weights]") => |text| {
+        // The block's hosts are made up, so nothing is fetched.
         Project::new(&[(MANIFEST, text)]).run("list").exits(0).says("headers");
     };
-    library("docs/library.md", "[kernel.thicker]") => |text| {
-        let project = Project::new(&[(MANIFEST, text)]);
-        project.write_array("a.npy", &[2, 3], [1.0f32; 6]);
-        project.write_array("b.npy", &[3, 1], [2.0f32; 3]);
-        project.write("scan.jpg", PHOTO);
-        project.make("--budget 1 --set rows=4");
-        assert_eq!(project.array::<f32>("results/product/d.npy"), [6.0; 2]);
-        assert!(project.path("results/thicker/out.png").exists());
-    };
-    manifest_kernel("docs/manifest.md", "[kernel.saxpy]") => tunes_saxpy;
-    manifest_operation("docs/manifest.md", "[kernel.product]") => |text| {
-        let project = Project::new(&[(MANIFEST, text)]);
+    manifest_kernel("docs/reference/manifest.md", "[kernel.saxpy]") => |text| {
+        let project = saxpy(text);
         project.make("");
-        assert_eq!(project.statuses("product"), ["ok"; 2]);
+        assert_eq!(project.statuses("saxpy"), ["ok"; 4]);
+        assert!(project.read("results/saxpy/best.h").contains("#define WG"));
     };
-    manifest_step("docs/manifest.md", "[step.copy]") => |text| {
-        let project = saxpy(&(block("docs/manifest.md", "[kernel.saxpy]") + text));
+    manifest_step("docs/reference/manifest.md", "[step.copy]") => |text| {
+        let project = saxpy(&(block("docs/reference/manifest.md", "[kernel.saxpy]") + text));
         project.make("--budget 1");
         assert_eq!(project.array::<f32>("results/copy/answer.npy"), [7.0; 4096]);
     };
-    report("docs/report.md", "graphrun report") => |text| {
-        let project = demo();
-        shell(&project, text);
-        assert!(project.read("results/report.html").contains("PER_ITEM"));
+    manifest_conditions("docs/reference/manifest.md", "[kernel.saxpy.computed]") => |text| {
+        let project = by_name(&(block("docs/guide/registry.md", "[library]") + text));
+        project.make("saxpy");
+        assert!(project.read("results/saxpy/provenance.json").contains("LOCAL_KIB"));
     };
-    sanitize("docs/sanitize.md", "$ graphrun") => |text| {
-        let project = Project::new(&[]);
-        project.run("init").exits(0);
-        project.edit("blur.cl", "y[i] = 0.25f * (", "y[i + 1] = 0.25f * (");
-        let (command, shown) = text.strip_prefix("$ graphrun ").unwrap().split_once('\n').unwrap();
-        shown.lines().fold(project.run(command).exits(1), |outcome, line| outcome.says(line.trim()));
+    benchmarks_parse_only("docs/reference/performance.md", "# everything") => |text| {
+        // The benchmarks need an hour and a GPU, so only their groups and options are checked.
+        let script = fs::read_to_string(Path::new(CHECKOUT).join("benches/run.py")).unwrap();
+        for line in text.lines() {
+            let words = shlex::split(line).unwrap();
+            assert!(Path::new(CHECKOUT).join(&words[0]).exists());
+            for pair in words.windows(2).filter(|pair| !pair[0].starts_with("--")) {
+                assert!(script.contains(&format!("\"{}\"", pair[1])), "{line}");
+            }
+        }
     };
-    replay("docs/search.md", "graphrun replay") => |text| {
+    replay("docs/reference/search.md", "graphrun replay") => |text| {
         let project = demo();
         project.make("");
         shell(&project, text);
     };
-    store("docs/store.md", "cache stats") => |text| {
+    store("docs/reference/store.md", "cache stats") => |text| {
         let project = demo();
         project.make("reference");
         shell(&project, text);
     };
-    shared_store("docs/store.md", "GRAPHRUN_SHARED_CACHE=") => |text| {
-        let project = demo();
-        shell(&project, text);
-        assert!(!files_under(&project.path("../team-cache")).is_empty());
-    };
-    t1("docs/t1.md", "problem.json") => |text| {
+    t1("docs/reference/t1.md", "problem.json") => |text| {
         let problem = json!({
             "ConfigurationSpace": {
                 "TuningParameters": [{ "Name": "block_size_x", "Type": "int", "Values": "[16]" }],
@@ -131,96 +242,29 @@ examples! {
         shell(&project, text);
         assert_eq!(project.statuses("problem"), ["ok"; 2]);
     };
-    tensile("docs/tensile.md", "graphrun plan") => |text| {
+    tensile("docs/reference/tensile.md", "graphrun plan") => |text| {
         let project = with_example("examples/tensile");
         shell(&project, text);
         assert!(project.statuses("sgemm").contains(&"ok".into()));
     };
-    benchmarks_parse_only("docs/performance.md", "# everything") => |text| {
-        // They take an hour and a GPU. Their groups and options must exist.
-        let script = fs::read_to_string(Path::new(CHECKOUT).join("benches/run.py")).unwrap();
-        for line in text.lines() {
-            let words = shlex::split(line).unwrap();
-            assert!(Path::new(CHECKOUT).join(&words[0]).exists());
-            for pair in words.windows(2).filter(|pair| !pair[0].starts_with("--")) {
-                assert!(script.contains(&format!("\"{}\"", pair[1])), "{line}");
-            }
-        }
-    };
-    ck_program("docs/ck.md", "graphrun plan") => |text| {
-        let project = with_ck();
-        shell(&project, text);
-        assert!(project.path("results/smooth/provenance.json").exists());
-    };
-    ck_table("docs/ck.md", "link_flags") => |text| {
-        let project = with_ck();
-        project.write(MANIFEST, text);
-        project.write("../ctuning-datasets-min/.ckr.json", "{}");
-        project.run("plan examples/ck/program/smooth/.cm/meta.json").exits(0);
-    };
-    ck_providers("docs/ck.md", "[ck.provider.polybench]") => |text| {
-        let meta = json!({
-            "compile_deps": { "rtl": { "tags": "lib,rtl,polybench" } },
-            "run_cmds": { "default": { "run_time": { "run_cmd_main": "true" } } },
-        });
-        let project = Project::new(&[(MANIFEST, text), ("p.json", &meta.to_string()), ("vendor/polybench/polybench.c", "")]);
-        let plan = project.run("plan p.json --json").exits(0).json();
-        let needs = plan["needs"].as_array().unwrap();
-        assert!(needs.iter().any(|need| need["name"].as_str().unwrap().contains("rtl") && need["found"] == true), "{plan}");
-    };
-    ck_stand_ins("docs/ck.md", "--with gemm") => |text| {
-        let meta = json!({
-            "run_vars": { "CK_GEMM_M": 1, "CK_GEMM_N": 2, "CK_GEMM_K": 2, "CK_SEED": 42 },
-            "run_cmds": { "default": {} },
-        });
-        let project = Project::new(&[
-            ("gemm-armcl-opencl.json", &meta.to_string()),
-            ("pencil-benchmark-dilate.json", r#"{"run_cmds": {"default": {"dataset_tags": ["image"]}}}"#),
-        ]);
-        project.write("photo.jpg", PHOTO);
-        shell(&project, &text.replace("--with", "--budget 1 --with"));
-        assert_eq!(project.array::<f32>("results/gemm-armcl-opencl/d.npy").len(), 2048 * 2);
-    };
-    ck_fuzz("docs/ck.md", "cargo test") => names_tests;
-    registry_by_name("docs/registry.md", "[library]") => |text| {
-        let project = by_name(text);
-        project.make("saxpy");
-        assert_eq!(project.statuses("saxpy"), ["ok"]);
-    };
-    registry_conditions("docs/registry.md", "[kernel.saxpy.computed]") => |text| {
-        let project = by_name(&(block("docs/registry.md", "[library]") + text));
-        project.make("saxpy --budget 1");
-        assert!(project.read("results/saxpy/provenance.json").contains("LOCAL_KIB"));
-    };
-    registry_packs("docs/registry.md", "graphrun pack") => |text| {
-        let project = saxpy(&block("README.md", "[kernel.saxpy]").replace("[32, 64]", "[32]"));
-        shell(&project, text);
-        assert!(project.path("best.pack").exists());
-    };
-    cluster_on_this_machine("docs/cluster.md", "--executor slurm") => |text| {
-        // Each launcher starts its shell here. `.ci/slurm` has the real Slurm for other tests.
-        let project = small_library();
-        for launcher in ["srun", "ssh", "docker"] {
-            write_program(&project, &format!("bin/{launcher}"), "echo \"$@\" >>launched; exec sh");
-        }
-        project.edit(MANIFEST, "[kernel.gemm]", "[kernel.gemm]\ntune.budget = 1");
-        shell(&project, text);
-        assert!(project.read("launched").contains("exec -i builder sh"));
-    };
-    tensile_long_checks("docs/tensile.md", "cargo test") => names_tests;
 }
 
-/// Runs each line, which must succeed, with `graphrun` and the project's `bin/` on the `PATH`.
+/// Runs each line, which must succeed.
 fn shell(project: &Project, text: &str) {
+    for line in text.lines() {
+        shell_line(project, line).exits(0);
+    }
+}
+
+/// Runs a line in `sh`, with `graphrun` and the project's `bin/` on the `PATH`.
+pub fn shell_line(project: &Project, line: &str) -> Outcome {
     let folders = [project.path("bin"), Path::new(BINARY).with_file_name("")];
     let inherited = std::env::var_os("PATH").unwrap();
     let path = std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&inherited)));
-    for line in text.lines() {
-        println!("$ {line}");
-        let mut shell = project.program("sh");
-        shell.args(["-ec", line]).env("PATH", path.as_ref().unwrap());
-        Outcome::from(shell.output().unwrap()).exits(0);
-    }
+    println!("$ {line}");
+    let mut shell = project.program("sh");
+    shell.args(["-ec", line]).env("PATH", path.unwrap());
+    Outcome::from(shell.output().unwrap())
 }
 
 fn write_program(project: &Project, name: &str, script: &str) {
@@ -266,7 +310,7 @@ fn demo() -> Project {
     project
 }
 
-/// A folder of the checkout, at the same path.
+/// A project that holds a copy of a folder of the checkout, at the same path.
 fn with_example(folder: &str) -> Project {
     let project = Project::new(&[]);
     for (name, bytes) in files_under(&Path::new(CHECKOUT).join(folder)) {
@@ -302,18 +346,11 @@ fn saxpy(manifest: &str) -> Project {
     project
 }
 
-/// Has `saxpy` in a folder of the library, and a step in place of the fetch.
+/// A project with `saxpy` in a folder of its registry, and a step in place of the fetch.
 fn by_name(manifest: &str) -> Project {
     let upstream = "[step.upstream]\nrun = ['cp', '-r', 'theirs', 'kernels']\ninputs = ['theirs']\noutputs = ['kernels']\n";
     let project = saxpy(&format!("{manifest}\n{upstream}"));
     project.write("cl/saxpy.cl", project.read("saxpy.cl").replace("WPT", "UNROLL"));
     project.write("theirs/other.cl", "kernel void other() {}");
     project
-}
-
-fn tunes_saxpy(manifest: &str) {
-    let project = saxpy(manifest);
-    project.make("");
-    assert_eq!(project.statuses("saxpy"), ["ok"; 4]);
-    assert!(project.read("results/saxpy/best.h").contains("#define WG"));
 }
