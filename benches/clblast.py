@@ -1,4 +1,4 @@
-"""CLBlast as a peer: its SGEMM through the C interface, and its tuner."""
+"""Runs CLBlast's SGEMM through its C interface, and runs CLBlast's tuner."""
 
 import contextlib
 import ctypes
@@ -29,7 +29,7 @@ def library(name: str) -> ctypes.CDLL:
 
 
 def find_device(opencl: ctypes.CDLL, name: str) -> tuple[int, int, c_void_p]:
-    """The positions of a device's platform and of itself there, and its handle."""
+    """Returns the index of a device's platform, the device's index there, and its handle."""
     platforms, count = (c_void_p * MOST_HANDLES)(), c_uint()
     opencl.clGetPlatformIDs(MOST_HANDLES, platforms, byref(count))
     for platform_index, platform in enumerate(platforms[: count.value]):
@@ -66,7 +66,7 @@ class Product:
         return c_void_p(handle)
 
     def run(self) -> None:
-        """Returns when all of its launches have ended."""
+        """Computes the product, and returns when all of its launches have ended."""
         side = c_size_t(len(self.host))
         a, b, c = ((buffer, c_size_t(0), side) for buffer in self.buffers)
         shape = (ROW_MAJOR, NOT_TRANSPOSED, NOT_TRANSPOSED, side, side, side)
@@ -83,9 +83,9 @@ class Product:
 
 
 def tune(device_name: str, size: int, folder: Path, seconds: float) -> tuple[float, int]:
-    """The best GFLOP/s that the tuner validates in this time, and how many variants it validated.
+    """Runs the tuner, and returns its best GFLOP/s and the number of variants that it validated.
 
-    That figure is of the main kernel alone, without the transposes that a call adds to it.
+    The speed is that of the main kernel alone, without the transposes that a real call adds.
     """
     tuner = shutil.which("clblast_tuner_xgemm")
     if tuner is None:
@@ -97,7 +97,8 @@ def tune(device_name: str, size: int, folder: Path, seconds: float) -> tuple[flo
         command += [f"-{name}", str(value)]
     log = folder / "tuner.log"
     with log.open("w") as output, contextlib.suppress(subprocess.TimeoutExpired):
-        # Python's copy of the environment: a loader cuts OCL_ICD_FILENAMES short in the real one.
+        # An OpenCL loader truncates OCL_ICD_FILENAMES in the process's environment, so pass
+        # Python's copy of the environment.
         subprocess.run(
             command,
             cwd=folder,

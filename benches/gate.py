@@ -22,7 +22,7 @@ kernel void iterate(global const float *x, global float *y) {
     y[i] = v;
 }
 """
-# Work-items, and rounds for each.
+# Each kernel's number of work-items, and the rounds of arithmetic in one work-item.
 KERNELS = {"copy": (1 << 20, 0), "short": (1 << 16, 32), "long": (1 << 18, 64)}
 
 
@@ -63,7 +63,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("graphrun", type=Path, help="the binary to measure")
     parser.add_argument("--rounds", type=int, default=20)
-    parser.add_argument("--busy", type=int, default=4, help="at most so many competing processes")
+    parser.add_argument("--busy", type=int, default=4, help="the most competing processes")
     arguments = parser.parse_args()
     graphrun, chance = arguments.graphrun.resolve(), random.Random(1)
 
@@ -86,7 +86,7 @@ def main() -> None:
                 for row in json.loads(printed)["problems"]:
                     alarms[row["target"], work] += row["verdict"] == "slower"
                     times[row["target"]].append(row["old"]["time_ms"])
-    print("| Kernel | Its medians, ms | False alarms | Twice the work caught |\n|---|---|---|---|")
+    print("| Kernel | Median time, ms | False alarms | Doubled work caught |\n|---|---|---|---|")
     for name, medians in times.items():
         false, caught = (f"{alarms[name, work]} of {arguments.rounds}" for work in (1, 2))
         print(f"| {name} | {min(medians):.2f} to {max(medians):.2f} | {false} | {caught} |")

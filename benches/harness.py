@@ -1,4 +1,4 @@
-"""What every group of rows shares: the binary under test, and the form of a result."""
+"""What all benchmarks share: the binary under test, and the form of a result."""
 
 import importlib
 import json
@@ -12,36 +12,27 @@ from typing import Any
 
 
 class Missing(Exception):
-    """A peer or a device that this machine lacks."""
+    """This machine lacks a device, or a peer: a tool that graphrun is compared with."""
 
 
 class Failed(Exception):
-    """A wrong answer, or a command that did not succeed."""
+    """An answer was wrong, or a command failed."""
 
 
 @dataclass(frozen=True)
 class Result:
-    """One figure of graphrun's beside a peer's. The goal bounds their ratio."""
+    """graphrun's figure for a piece of work, and a peer's figure if there is one."""
 
     peer: str
     ours: float
-    theirs: float
+    theirs: float | None
     unit: str
-    goal: float
     lower_is_better: bool = False
-
-    @property
-    def ratio(self) -> float:
-        return self.ours / self.theirs
-
-    @property
-    def met(self) -> bool:
-        return self.ratio <= self.goal if self.lower_is_better else self.ratio >= self.goal
 
 
 @dataclass(frozen=True)
 class Bench:
-    """The binary, and an empty folder that is removed after the row."""
+    """The binary under test, and an empty folder that is removed after the benchmark."""
 
     graphrun: Path
     folder: Path
@@ -61,7 +52,7 @@ class Bench:
         return json.loads(done.stdout)
 
     def device(self, kind: str) -> Any:
-        """The first `gpu` or `cpu`, as `graphrun devices` describes it."""
+        """Returns the first device of the kind `gpu` or `cpu`, as `graphrun devices` lists it."""
         for device in self.run("devices")["devices"]:
             if device["type"] == kind:
                 return device
@@ -73,14 +64,14 @@ class Bench:
 
 @dataclass(frozen=True)
 class Row:
-    """A piece of work. It may raise `Missing` after the results that it could get."""
+    """One benchmark. `measure` may yield some results before it raises `Missing`."""
 
     work: str
     measure: Callable[[Bench], Iterator[Result]]
 
 
 def peer_module(name: str, package: str) -> ModuleType:
-    """Imports a peer only when a row needs it."""
+    """Imports a peer's module late, so that only the benchmarks that use it need it."""
     try:
         return importlib.import_module(name)
     except ImportError as error:

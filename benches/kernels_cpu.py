@@ -1,4 +1,4 @@
-"""GEMM on the CPU's OpenCL device, beside OpenBLAS and CLBlast on the same cores."""
+"""Compares GEMM on the CPU's OpenCL device with OpenBLAS and CLBlast on the same cores."""
 
 import statistics
 import time
@@ -16,7 +16,7 @@ TOLERANCE = 2e-5
 
 
 def seconds(call: Callable[[], object], repeats: int) -> float:
-    """The median time of a call, after one to warm up."""
+    """Returns the median time of a call. The first call only warms up."""
     times = []
     for _ in range(repeats + 1):
         start = time.perf_counter()
@@ -28,11 +28,14 @@ def seconds(call: Callable[[], object], repeats: int) -> float:
 def in_turns(
     ours: Tuned, call: Callable[[], object], turns: int, repeats: int
 ) -> tuple[float, float]:
-    """Our GFLOP/s and the peer's, each from its best round: other work only ever adds time."""
+    """Returns graphrun's GFLOP/s and the peer's, each from its best turn.
+
+    The best turn is the fairest, because other programs can only add time.
+    """
     rounds = []
     for _ in range(turns):
         rounds.append((ours.again().seconds, seconds(call, repeats)))
-        # OpenBLAS's threads spin for a while before they sleep.
+        # OpenBLAS's threads spin before they sleep, which would slow graphrun's next turn.
         time.sleep(0.3)
     own, theirs = (GIGAFLOP / min(times) for times in zip(*rounds, strict=True))
     return own, theirs
@@ -50,12 +53,12 @@ def gemm(bench: Bench) -> Iterator[Result]:
     d = np.full_like(a, np.nan)
     own, theirs = in_turns(ours, lambda: np.matmul(a, b, out=d), turns=5, repeats=15)
     check_close("OpenBLAS", d, want, TOLERANCE)
-    yield Result(f"OpenBLAS {blas['version']}", own, theirs, "GFLOP/s", 0.7)
+    yield Result(f"OpenBLAS {blas['version']}", own, theirs, "GFLOP/s")
 
     product = clblast.Product(bench.device("cpu")["name"], a, b)
     own, theirs = in_turns(ours, product.run, turns=2, repeats=3)
     check_close("CLBlast", product.result(), want, TOLERANCE)
-    yield Result("CLBlast as shipped", own, theirs, "GFLOP/s", 3)
+    yield Result("CLBlast, not tuned", own, theirs, "GFLOP/s")
 
 
 ROWS = [Row(f"CPU f32 GEMM, {SIZE}", gemm)]

@@ -1,4 +1,4 @@
-"""The library on a GPU, beside cuBLAS, PyTorch, CLBlast and a plain copy."""
+"""Compares the library's kernels on a GPU with cuBLAS, PyTorch, CLBlast and a plain copy."""
 
 import statistics
 from collections.abc import Callable, Iterator
@@ -11,12 +11,12 @@ import clblast
 from harness import Bench, Failed, Missing, Result, Row, peer_module
 from operations import check_close, tune, uniform
 
-# Loose enough for the order of a sum, and too tight for TF32 or for sums in f16.
+# These tolerances accept any order of summation, but reject TF32 and sums in f16.
 TOLERANCES = {"float16": 1e-3, "float32": 2e-5, "float64": 1e-13}
 
 
 def cuda(bench: Bench) -> Any:
-    """PyTorch, if it runs on the GPU that graphrun will use."""
+    """Returns PyTorch, which must run on the GPU that graphrun will use."""
     name = bench.device("gpu")["name"]
     torch = peer_module("torch", "torch")
     if not torch.cuda.is_available() or torch.cuda.get_device_name() != name:
@@ -27,11 +27,11 @@ def cuda(bench: Bench) -> Any:
 
 
 def seconds(torch: Any, launch: Callable[[], object]) -> float:
-    """The median time between events around one launch, after a warm-up."""
+    """Returns the median time between CUDA events around one launch, after a warm-up."""
     times = []
     for _ in range(35):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        # With the GPU kept waiting, Python's time to enqueue the launch is not counted.
+        # The GPU is kept busy while Python enqueues the launch, so that time is not counted.
         torch.cuda._sleep(1_000_000)
         start.record()
         launch()
@@ -41,8 +41,8 @@ def seconds(torch: Any, launch: Callable[[], object]) -> float:
     return statistics.median(times[5:])
 
 
-def gemm(size: int, dtype: str, order: str, goal: float, bench: Bench) -> Iterator[Result]:
-    """`order` has a T for each of the row-major A and B that is stored transposed."""
+def gemm(size: int, dtype: str, order: str, bench: Bench) -> Iterator[Result]:
+    """`order` has a letter for A and one for B: T if that matrix is stored transposed, else N."""
     torch = cuda(bench)
     inputs = {name: uniform(seed, (size, size), dtype) for seed, name in enumerate("ab")}
     flips = [letter == "T" for letter in order]
@@ -55,7 +55,7 @@ def gemm(size: int, dtype: str, order: str, goal: float, bench: Bench) -> Iterat
     check_close("graphrun", ours.output("d.npy"), want, TOLERANCES[dtype])
     check_close("cuBLAS", d.cpu().numpy(), want, TOLERANCES[dtype])
     work = 2e-12 * size**3
-    yield Result("cuBLAS", work / ours.seconds, work / theirs, "TFLOP/s", goal)
+    yield Result("cuBLAS", work / ours.seconds, work / theirs, "TFLOP/s")
 
 
 def gemm_beside_clblast(size: int, bench: Bench) -> Iterator[Result]:
@@ -63,7 +63,7 @@ def gemm_beside_clblast(size: int, bench: Bench) -> Iterator[Result]:
     inputs = {name: uniform(seed, (size, size), "float32") for seed, name in enumerate("ab")}
     gflops, tried = clblast.tune(name, size, bench.folder, bench.tuner_seconds)
     ours = 2e-12 * size**3 / tune(bench, "gpu", "gemm", inputs).seconds
-    yield Result(f"CLBlast, best of its tuner's {tried}", ours, gflops / 1e3, "TFLOP/s", 1.4)
+    yield Result(f"CLBlast, the best of {tried} variants", ours, gflops / 1e3, "TFLOP/s")
 
 
 def copy_seconds(torch: Any, source: Any) -> float:
@@ -84,8 +84,8 @@ def softmax(bench: Bench) -> Iterator[Result]:
     check_close("PyTorch", x.softmax(1).cpu().numpy(), want, 1e-5)
     moved = 2e-9 * array.nbytes
     rate = moved / ours.seconds
-    yield Result("device copy", rate, moved / copy_seconds(torch, x), "GB/s", 0.85)
-    yield Result("PyTorch", rate, moved / seconds(torch, lambda: x.softmax(1)), "GB/s", 1.3)
+    yield Result("device copy", rate, moved / copy_seconds(torch, x), "GB/s")
+    yield Result("PyTorch", rate, moved / seconds(torch, lambda: x.softmax(1)), "GB/s")
 
 
 def dilate(bench: Bench) -> Iterator[Result]:
@@ -97,19 +97,19 @@ def dilate(bench: Bench) -> Iterator[Result]:
     if not np.array_equal(got, want):
         raise Failed("graphrun's image differs from OpenCV's")
     moved, theirs = 2e-9 * image.nbytes, copy_seconds(torch, torch.from_numpy(image).cuda())
-    yield Result("device copy", moved / ours.seconds, moved / theirs, "GB/s", 0.5)
+    yield Result("device copy", moved / ours.seconds, moved / theirs, "GB/s")
 
 
 ROWS = [
-    Row("GPU f32 GEMM, 1024", partial(gemm, 1024, "float32", "NN", 0.85)),
+    Row("GPU f32 GEMM, 1024", partial(gemm, 1024, "float32", "NN")),
     *(
-        Row(f"GPU f32 GEMM, 4096 {order}", partial(gemm, 4096, "float32", order, 0.9))
+        Row(f"GPU f32 GEMM, 4096 {order}", partial(gemm, 4096, "float32", order))
         for order in ("NN", "NT", "TN", "TT")
     ),
-    Row("GPU f32 GEMM, 4095", partial(gemm, 4095, "float32", "NN", 0.8)),
-    Row("GPU f64 GEMM, 4096", partial(gemm, 4096, "float64", "NN", 0.8)),
-    Row("GPU f16 GEMM with f32 sums, 4096", partial(gemm, 4096, "float16", "NN", 0.45)),
+    Row("GPU f32 GEMM, 4095", partial(gemm, 4095, "float32", "NN")),
+    Row("GPU f64 GEMM, 4096", partial(gemm, 4096, "float64", "NN")),
+    Row("GPU f16 GEMM with f32 sums, 4096", partial(gemm, 4096, "float16", "NN")),
     Row("GPU softmax, 16384 by 4096 f32", softmax),
-    Row("GPU dilate, 5 by 5 ellipse, 16384 squared", dilate),
+    Row("GPU dilate, 5 by 5 ellipse, 16384 by 16384", dilate),
     Row("GPU f32 GEMM, 1024, among OpenCL kernels", partial(gemm_beside_clblast, 1024)),
 ]

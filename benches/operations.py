@@ -14,12 +14,12 @@ Array = NDArray[Any]
 
 
 def uniform(seed: int, shape: tuple[int, ...], dtype: str) -> Array:
-    """Random values from -1 to 1."""
+    """Returns random values from -1 to 1."""
     return (2 * np.random.default_rng(seed).random(shape) - 1).astype(dtype)
 
 
 def check_close(who: str, got: Array, want: Array, tolerance: float) -> None:
-    """Fails unless every error is within this share of the largest element. NaN fails."""
+    """Fails on a NaN, or on an error above `tolerance` times the largest element of `want`."""
     error = float(np.max(np.abs(got - want)) / np.max(np.abs(want)))
     if not error <= tolerance:
         raise Failed(f"{who} is off by {error:.1e} of the largest element")
@@ -43,7 +43,7 @@ class Tuned:
         return np.asarray(np.load(self.bench.folder / "results" / "ours" / name))
 
     def again(self) -> "Tuned":
-        """The winner alone, timed and validated anew."""
+        """Times and validates the winner again, without the other variants."""
         params = {name: [value] for name, value in self.best["params"].items()}
         target = {**self.target, "tune": {"params": params}, "timing": {"repeats": 15}}
         return make(self.bench, self.device, target, "--remeasure")
@@ -62,7 +62,7 @@ def make(bench: Bench, device: str, target: Mapping[str, object], *flags: str) -
 def tune(
     bench: Bench, device: str, operation: str, inputs: Mapping[str, Array], **variables: object
 ) -> Tuned:
-    """graphrun checks every element of every trial against its host reference."""
+    """Tunes an operation. graphrun checks every element of every trial against a reference."""
     bench.device(device)
     for name, array in inputs.items():
         np.save(bench.folder / f"{name}.npy", array)

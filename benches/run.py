@@ -1,4 +1,4 @@
-"""Measures each row beside its peer, and prints a Markdown table of the ratios."""
+"""Measures graphrun and other tools on the same work, and prints a Markdown table."""
 
 import argparse
 import dataclasses
@@ -28,9 +28,11 @@ GROUPS: dict[str, list[Row]] = {
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of: {', '.join(GROUPS)}")
-    parser.add_argument("--only", default="", metavar="TEXT", help="rows whose name has this")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)}")
+    parser.add_argument(
+        "--only", default="", metavar="TEXT", help="run only the rows whose name contains TEXT"
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results to FILE")
     parser.add_argument("--graphrun", type=Path, required=True, help="the binary to measure")
     parser.add_argument(
         "--tuner-seconds",
@@ -45,7 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     rows = (row for group in arguments.groups or GROUPS for row in GROUPS[group])
     arguments.rows = [row for row in rows if arguments.only.lower() in row.work.lower()]
     if not arguments.rows:
-        parser.error(f"no row's name has {arguments.only!r}")
+        parser.error(f"no row's name contains {arguments.only!r}")
     return arguments
 
 
@@ -64,20 +66,22 @@ def figure(value: float) -> str:
 
 
 def show_result(work: str, result: Result) -> None:
-    ours, theirs = (f"{figure(value)} {result.unit}" for value in (result.ours, result.theirs))
-    goal = f"{'≤' if result.lower_is_better else '≥'} {result.goal:g}"
-    verdict = "" if result.met else ", **missed**"
-    show(work, ours, result.peer, theirs, f"{result.ratio:.2f}", goal + verdict)
+    ours = f"{figure(result.ours)} {result.unit}"
+    if result.theirs is None:
+        show(work, ours, result.peer, "", "")
+    else:
+        theirs = f"{figure(result.theirs)} {result.unit}"
+        show(work, ours, result.peer, theirs, f"{result.ours / result.theirs:.2f}")
 
 
 def main() -> int:
-    """The status is 1 if an answer was wrong or a command failed, but never for a slow row."""
+    """Returns 1 if an answer was wrong or a command failed, but never because of a slow result."""
     arguments = parse_arguments()
     graphrun = arguments.graphrun.resolve()
     machine = list(hardware(Bench(graphrun, Path.cwd(), 0)))
     print("\n".join(machine), end="\n\n")
-    show("Work", "graphrun", "Peer", "Its figure", "Ratio", "Goal")
-    show(*["---"] * 6)
+    show("Work", "graphrun", "Peer", "Peer's figure", "Ratio")
+    show(*["---"] * 5)
     records, failures = [], []
     for row in arguments.rows:
         with tempfile.TemporaryDirectory(prefix="graphrun-bench-") as folder:
@@ -86,9 +90,9 @@ def main() -> int:
                     show_result(row.work, result)
                     records.append({"work": row.work, **dataclasses.asdict(result)})
             except Missing as what:
-                show(row.work, "", f"missing: {what}", "", "", "")
+                show(row.work, "", f"missing: {what}", "", "")
             except Failed as error:
-                show(row.work, "**failed**", "", "", "", "")
+                show(row.work, "**failed**", "", "", "")
                 failures.append(f"{row.work}: {error}")
     if arguments.json:
         arguments.json.write_text(json.dumps({"machine": machine, "results": records}, indent=2))

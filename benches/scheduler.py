@@ -1,4 +1,4 @@
-"""What graphrun itself costs, beside ninja on a graph of the same size and shape."""
+"""Compares the time that graphrun and ninja take to decide what is out of date."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ def source(index: int) -> str:
 
 
 def write_graphs(folder: Path, nodes: int) -> None:
-    """Chains of two copies from each source, in both tools' words."""
+    """Writes the same graph for graphrun and ninja: each source file is copied twice in a chain."""
     manifest, rules = [], ["rule cp\n  command = cp $in $out\n"]
     for index in range(nodes // 2):
         path = folder / source(index)
@@ -37,7 +37,10 @@ def write_graphs(folder: Path, nodes: int) -> None:
 
 
 def timed(bench: Bench, *command: str) -> tuple[float, float]:
-    """The milliseconds and the peak megabytes of a whole process."""
+    """Returns a process's time in milliseconds and its peak memory in megabytes.
+
+    The memory is an upper bound, because Linux counts this script's memory before the `exec` too.
+    """
     environment = {**os.environ, "GRAPHRUN_CACHE": str(bench.folder / "store")}
     environment.pop("GRAPHRUN_SHARED_CACHE", None)
     start = time.perf_counter()
@@ -55,7 +58,7 @@ def timed(bench: Bench, *command: str) -> tuple[float, float]:
 def in_turns(
     bench: Bench, commands: list[list[str]], before: Callable[[int], object] = int
 ) -> list[tuple[float, float]]:
-    """Each command's median time and its largest memory, interleaved."""
+    """Runs the commands in turn, and returns each one's median time and its peak memory."""
     rounds = []
     for number in range(ROUNDS):
         before(number)
@@ -78,20 +81,20 @@ def chains(nodes: int, bench: Bench) -> Iterator[Result]:
     commands = [[str(bench.graphrun), "make", "--quiet"], ["ninja"]]
     for command in commands:
         timed(bench, *command)
-    # A file is trusted by its times only once it is older than the clock's granularity.
+    # graphrun reads a file again if it has only just changed, so let the files age.
     time.sleep(3)
     if nodes_run(bench) != 0:
         raise Failed("a second run executed nodes")
     (ours, memory), (theirs, _) = in_turns(bench, commands)
-    yield Result("ninja, nothing to do", ours, theirs, "ms", 0.5, lower_is_better=True)
+    yield Result("ninja, nothing to do", ours, theirs, "ms", lower_is_better=True)
 
     changed = bench.folder / source(7)
     (ours, most), (theirs, _) = in_turns(bench, commands, lambda n: changed.write_text(f"{n}!"))
     for tool in "results", "built":
         if (bench.folder / tool / "b7" / "o").read_text() != changed.read_text():
             raise Failed(f"{tool}/b7/o is stale")
-    yield Result("ninja, one input changed", ours, theirs, "ms", 1.5, lower_is_better=True)
-    yield Result("a cap on memory in both", max(memory, most), 300, "MB", 1, lower_is_better=True)
+    yield Result("ninja, one input changed", ours, theirs, "ms", lower_is_better=True)
+    yield Result("none (peak memory)", max(memory, most), None, "MB", lower_is_better=True)
 
 
 def idle_gemm(bench: Bench) -> Iterator[Result]:
@@ -106,7 +109,7 @@ def idle_gemm(bench: Bench) -> Iterator[Result]:
         [str(bench.graphrun), *words] for words in (["make", "results/gemm"], ["--version"])
     ]
     (ours, _), (floor, _) = in_turns(bench, commands)
-    yield Result("`graphrun --version` plus 10 ms", ours, floor + 10, "ms", 1, lower_is_better=True)
+    yield Result("`graphrun --version`", ours, floor, "ms", lower_is_better=True)
 
 
 ROWS = [

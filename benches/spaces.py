@@ -1,4 +1,4 @@
-"""Counting and searching published spaces, beside Kernel Tuner. GRAPHRUN_CORPUS holds them."""
+"""Compares how graphrun and Kernel Tuner count and search the spaces under GRAPHRUN_CORPUS."""
 
 import contextlib
 import csv
@@ -21,7 +21,7 @@ ROUNDS = 5
 SEEDS = range(20)
 BUDGETS = (100, 200)
 MAX_THREADS = 1024
-# Kernel Tuner's cost for a failure is finite too.
+# The time that stands for a failed variant. It is finite, as in Kernel Tuner.
 FAILURE = 1e20
 
 Times = dict[tuple[int, ...], float]
@@ -45,10 +45,10 @@ def timed(count: Callable[[], int]) -> tuple[int, float]:
 
 
 def count_space(name: str, bench: Bench) -> Iterator[Result]:
-    """Our whole process, against Kernel Tuner's construction alone."""
+    """Times the whole `graphrun plan` process, but only Kernel Tuner's construction of a space."""
     path = corpus(f"t1/{name}.json")
     space = json.loads(path.read_text())["ConfigurationSpace"]
-    # As Kernel Tuner reads them.
+    # Kernel Tuner also reads these lists of values with `eval`.
     params = {param["Name"]: eval(param["Values"]) for param in space["TuningParameters"]}
     conditions = [condition["Expression"] for condition in space["Conditions"]]
     ours, theirs = [], []
@@ -60,11 +60,14 @@ def count_space(name: str, bench: Bench) -> Iterator[Result]:
         ours.append(our_ms)
         theirs.append(their_ms)
     medians = statistics.median(ours), statistics.median(theirs)
-    yield Result("Kernel Tuner", *medians, "ms", 0.2, lower_is_better=True)
+    yield Result("Kernel Tuner", *medians, "ms", lower_is_better=True)
 
 
 def recorded_space(names: Sequence[str], times: Times) -> Any:
-    """Built by Kernel Tuner's solver, as in a real run; a table's order hurts its search."""
+    """Builds a space with Kernel Tuner's solver, as a real run does.
+
+    Kernel Tuner's search does worse on a space whose variants are in the recording's order.
+    """
 
     def is_recorded(*values: Any) -> bool:
         by_name = isinstance(values[0], dict)
@@ -79,7 +82,10 @@ class Spent(Exception):
 
 
 def grey_wolf(space: Any, times: Times, seed: int) -> list[float]:
-    """The times that Kernel Tuner's best strategy on these spaces meets. Repeats are free."""
+    """Returns the times of the variants that Kernel Tuner's grey wolf strategy tries, in order.
+
+    It is Kernel Tuner's best strategy on these spaces. Trying a variant again costs no budget.
+    """
     module = peer_module("kernel_tuner.strategies.gen_adaptive_tabu_greywolf", "kernel_tuner")
     seen: Times = {}
 
@@ -98,7 +104,7 @@ def grey_wolf(space: Any, times: Times, seed: int) -> list[float]:
 
 
 def search_spaces(bench: Bench) -> Iterator[Result]:
-    """The mean of optimum over best found, over the recorded spaces and the seeds."""
+    """Scores each search as the optimum divided by the best time found, and yields the means."""
     ours: dict[int, list[float]] = {budget: [] for budget in BUDGETS}
     theirs: dict[int, list[float]] = {budget: [] for budget in BUDGETS}
     for path in sorted(corpus("spaces").glob("*.csv")):
@@ -112,12 +118,12 @@ def search_spaces(bench: Bench) -> Iterator[Result]:
                 found = bench.run("replay", str(path), f"--budget={budget}", f"--seed={seed}")
                 recorded = times[tuple(found["params"].values())]
                 if found["evaluations"] != budget or not math.isclose(found["best_ms"], recorded):
-                    raise Failed(f"{path.name} does not bear out {found}")
+                    raise Failed(f"{path.name} does not agree with the replay: {found}")
                 ours[budget].append(optimum / recorded)
                 theirs[budget].append(optimum / min(met[:budget]))
     for budget in BUDGETS:
         means = statistics.mean(ours[budget]), statistics.mean(theirs[budget])
-        yield Result("Kernel Tuner's grey wolf", *means, f"of the optimum at {budget}", 1)
+        yield Result("Kernel Tuner's grey wolf", *means, f"of the optimum in {budget} trials")
 
 
 ROWS = [

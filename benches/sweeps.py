@@ -1,4 +1,4 @@
-"""The cost of compiling: a cold sweep beside Kernel Tuner, and a stored program beside its source."""
+"""Compares a cold sweep with Kernel Tuner's, and loading a stored program with compiling it."""
 
 import json
 import math
@@ -51,7 +51,7 @@ def variants(kind: str) -> int:
     return math.prod(len(values) for values in SWEEPS[kind][1].values())
 
 
-def cold_sweep(kind: str, goal: float, bench: Bench) -> Iterator[Result]:
+def cold_sweep(kind: str, bench: Bench) -> Iterator[Result]:
     name = bench.device(kind)["name"]
     peer_module("kernel_tuner", "kernel_tuner")
     peer_module("pyopencl", "pyopencl")
@@ -98,11 +98,11 @@ def cold_sweep(kind: str, goal: float, bench: Bench) -> Iterator[Result]:
     if peer.returncode != 0:
         raise Failed(f"Kernel Tuner: {peer.stderr[-2000:]}")
     theirs = float(peer.stdout.split()[-1])
-    yield Result("Kernel Tuner", variants(kind) / ours, variants(kind) / theirs, "a second", goal)
+    yield Result("Kernel Tuner", variants(kind) / ours, variants(kind) / theirs, "variants/s")
 
 
 def kernel_tuner_seconds(kind: str, device_name: str) -> float:
-    """Its sweep alone, without Python's start and imports. It checks every variant's answer."""
+    """Times Kernel Tuner's sweep, which checks every answer. Starting Python is not counted."""
     kernel_tuner, opencl = (peer_module(name, name) for name in ("kernel_tuner", "pyopencl"))
     platform, device = next(
         (platform_index, device_index)
@@ -136,11 +136,11 @@ def kernel_tuner_seconds(kind: str, device_name: str) -> float:
     return seconds
 
 
-def phases_ms(bench: Bench, kind: str, first: str, *flags: str) -> float:
-    """From the trace: the first phase of this name, and the first launch."""
+def phases_ms(bench: Bench, kind: str, phase: str, *flags: str) -> float:
+    """Runs `make`, and returns the traced time of the first `phase` plus the first launch."""
     bench.run("make", "--quiet", "--device", kind, "--trace", "trace.json", *flags)
     events = json.loads((bench.folder / "trace.json").read_text())["traceEvents"]
-    phases = (next(e for e in events if e["name"] == name) for name in (first, "launch"))
+    phases = (next(e for e in events if e["name"] == name) for name in (phase, "launch"))
     return sum(float(phase["dur"]) for phase in phases) / 1e3
 
 
@@ -155,12 +155,12 @@ def stored_program(kind: str, bench: Bench) -> Iterator[Result]:
         built.append(phases_ms(bench, kind, "compile"))
         loaded.append(phases_ms(bench, kind, "load", "--remeasure"))
     ours, theirs = statistics.median(loaded), statistics.median(built)
-    yield Result("the build from source", ours, theirs, "ms", 1 / 20, lower_is_better=True)
+    yield Result("the build from source", ours, theirs, "ms", lower_is_better=True)
 
 
 ROWS = [
-    Row(f"Cold sweep of {variants('gpu')} variants, GPU", partial(cold_sweep, "gpu", 8)),
-    Row(f"Cold sweep of {variants('cpu')} variants, CPU", partial(cold_sweep, "cpu", 1.3)),
+    Row(f"Cold sweep of {variants('gpu')} variants, GPU", partial(cold_sweep, "gpu")),
+    Row(f"Cold sweep of {variants('cpu')} variants, CPU", partial(cold_sweep, "cpu")),
     Row("Load and first launch of a stored program, GPU", partial(stored_program, "gpu")),
     Row("Load and first launch of a stored program, CPU", partial(stored_program, "cpu")),
 ]

@@ -1,4 +1,5 @@
-# Copy to .github/workflows/, and set the repository variable GRAPHRUN_GIT to graphrun's git address.
+# Fails a pull request that breaks or slows a kernel. Copy this file to .github/workflows/, and set
+# the repository variable GRAPHRUN_GIT to graphrun's git address.
 name: kernels
 on:
   push:
@@ -9,13 +10,13 @@ permissions:
 
 jobs:
   kernels:
-    runs-on: ubuntu-latest # or a self-hosted runner with a GPU, which needs no PoCL
+    runs-on: ubuntu-latest # A self-hosted runner with a GPU works too, and needs no PoCL.
     env:
       GRAPHRUN_GIT: ${{ vars.GRAPHRUN_GIT }}
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 2 # a pull request is checked out as a merge, whose first parent is the base
+          fetch-depth: 2 # A pull request is checked out as a merge, whose first parent is the base.
 
       - name: Install graphrun and an OpenCL driver
         run: |
@@ -30,7 +31,7 @@ jobs:
 
       - name: Time the base on this runner
         if: github.event_name == 'pull_request'
-        continue-on-error: true # a pull request may be what mends it
+        continue-on-error: true # The base may be broken, and this pull request may be its fix.
         run: |
           git worktree add --detach "$RUNNER_TEMP/base" HEAD^1
           graphrun make -C "$RUNNER_TEMP/base" --keep-going --remeasure
@@ -58,7 +59,8 @@ jobs:
             graphrun-bundle.tar.gz
             junit.xml
 
-      # Only from main, so that no pull request is judged by timings from another runner.
+      # Only main saves the store. A pull request that restored its own store would be judged by
+      # timings from another runner.
       - uses: actions/cache/save@v4
         if: github.event_name == 'push'
         with:
