@@ -123,7 +123,7 @@ examples! {
         project.run("init").exits(0);
         let manifest = project.read(MANIFEST);
         project.write(MANIFEST, manifest.split_once("[kernel.blur.tune]").unwrap().0.to_owned() + text);
-        assert_eq!(project.run("plan --json").exits(0).json()["sweeps"][0]["valid"], 24);
+        assert_eq!(project.run("plan --json").exits(0).json()["sweeps"][1]["valid"], 24);
     };
     tuning_budget("docs/guide/tuning.md", "--budget 90s") => |text| {
         let project = demo();

@@ -40,12 +40,18 @@ fn the_tutorial_shows_the_real_output() {
         }
     }
     assert_eq!(project.statuses("matmul"), ["ok"; 4]);
-    assert_eq!(project.read("results/matmul/results.json"), project.read("main/matmul/results.json"));
+    assert_eq!(
+        project.read("results/matmul/results.json"),
+        project.read("main/matmul/results.json")
+    );
 }
 
 /// One side of a diff: the text without the lines that have this mark.
 fn without(diff: &str, mark: &str) -> String {
-    diff.split_inclusive('\n').filter(|line| !line.starts_with(mark)).map(|line| &line[1..]).collect()
+    diff.split_inclusive('\n')
+        .filter(|line| !line.starts_with(mark))
+        .map(|line| &line[1..])
+        .collect()
 }
 
 fn run_commands(project: &Project, block: &Block) {
