@@ -39,7 +39,7 @@ pub use {
     model::device::{Device, DeviceKind},
     model::element::{Element, Scalar},
     model::fault::{DeviceError, Fault, Status},
-    model::job::{Job, Launch, Timing},
+    model::job::{Job, Launch, LocalPoison, Timing},
     model::measurement::{Measurements, TIME_MS},
     model::program::{Binary, Built, Program, reads_files},
     model::signature::Signature,

@@ -6,6 +6,7 @@ use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use graphrun_graph::{Node, Observer, State, Visit};
+use graphrun_kernels::worker::report_waits;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 
@@ -33,7 +34,10 @@ struct LiveLine {
 
 impl Progress {
     pub fn new(quiet: bool, trace: Option<Trace>) -> Self {
-        Self { quiet, bars: MultiProgress::new(), trace, state: Mutex::default() }
+        let bars = MultiProgress::new();
+        let shared = bars.clone();
+        report_waits(move |notice| shared.suspend(|| tell(notice)));
+        Self { quiet, bars, trace, state: Mutex::default() }
     }
 
     /// Prints above the live line.

@@ -1,6 +1,10 @@
 //! Statistics for a few noisy samples. Noise only ever adds time, so nothing here assumes a normal
 //! distribution.
 
+/// The fewest samples that give a 95% confidence interval of the median. The range of five covers
+/// the median with a probability of only 93.75%.
+pub const CONFIDENT_SAMPLES: usize = 6;
+
 fn sorted(samples: &[f64]) -> Vec<f64> {
     let mut sorted = samples.to_vec();
     sorted.sort_by(f64::total_cmp);
@@ -13,7 +17,8 @@ pub fn median(samples: &[f64]) -> Option<f64> {
     Some(sorted[last / 2].midpoint(sorted[last.div_ceil(2)]))
 }
 
-/// A 95% confidence interval of the median, from the samples' ranks. Below nine samples, their range.
+/// An interval for the median, from the samples' ranks. Below nine samples it is their range. Its
+/// confidence is at least 95% if there are [`CONFIDENT_SAMPLES`] or more.
 pub fn interval(samples: &[f64]) -> Option<[f64; 2]> {
     let (sorted, last) = (sorted(samples), samples.len().checked_sub(1)?);
     let outside = ((last as f64 - 1.96 * (samples.len() as f64).sqrt()) / 2.0) as usize;
@@ -33,6 +38,20 @@ pub fn quantile(samples: &[f64], share: f64) -> Option<(f64, [f64; 2])> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_interval_covers_95_percent_from_six_samples_on() {
+        for count in 1..=400 {
+            let [outside, _] = interval(&Vec::from_iter((0..count).map(|n| n as f64))).unwrap();
+            // The interval misses the median if at most `outside` samples lie on one side of it.
+            let (mut chance, mut misses) = (0.5_f64.powi(count as i32), 0.0);
+            for below in 0..=outside as usize {
+                misses += 2.0 * chance;
+                chance *= (count - below) as f64 / (below + 1) as f64;
+            }
+            assert_eq!(misses <= 0.05, count >= CONFIDENT_SAMPLES, "{count}");
+        }
+    }
 
     #[test]
     fn the_median_and_its_interval() {

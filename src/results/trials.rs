@@ -80,6 +80,9 @@ pub struct Trial {
     /// Whether the variant got fewer samples because it was clearly slow.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cut_short: bool,
+    /// Whether the device's timer gave impossible times, so that the host's clock was used instead.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub host_clock: bool,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub metrics: Metrics,
     /// How many elements were compared with a reference.
@@ -107,6 +110,7 @@ impl Trial {
             time_ms: None,
             samples_ms: Vec::new(),
             cut_short: false,
+            host_clock: false,
             metrics: Metrics::new(),
             validated: 0,
             worst_error: None,
@@ -135,6 +139,9 @@ pub struct Best {
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub metrics: Metrics,
     pub checked: bool,
+    /// Whether the device's timer gave impossible times, so that the host's clock was used instead.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub host_clock: bool,
     /// On a CPU device, what the winner's samples cost in processor time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub processor: Option<ProcessorTime>,
@@ -148,7 +155,7 @@ pub struct Best {
 pub struct VariantTiming {
     pub params: Values,
     pub time_ms: f64,
-    /// A 95% confidence interval of that median.
+    /// A 95% confidence interval of that median, or the samples' range if there are fewer than six.
     pub interval_ms: [f64; 2],
     pub samples_ms: Vec<f64>,
 }

@@ -47,6 +47,12 @@ pub(crate) trait Session {
     /// points to. If even this kernel fails, the driver is broken and no variant is to blame.
     const CANARY: &str;
 
+    /// The source of a kernel `fill_local(memory, words, pattern, started, patience)`, whose numbers
+    /// are all 32 bits wide. Each work-group stores `pattern` in the `words` of its local `memory`,
+    /// and adds one to the buffer `started`. It then reads that buffer up to `patience` times, until
+    /// it shows that every group has started.
+    const FILL_LOCAL: &str;
+
     fn device(&self) -> &Device;
 
     /// Compiles a program from its source.
@@ -64,7 +70,7 @@ pub(crate) trait Session {
     fn allocate(&self, size: usize) -> anyhow::Result<Self::Memory>;
 
     /// A part of an allocation, which kernels see as a buffer of its own. The range starts at a
-    /// multiple of 64 KiB, and the allocation must outlive the part.
+    /// multiple of 4 KiB, and the allocation must outlive the part.
     fn slice(&self, memory: &Self::Memory, range: Range<usize>) -> anyhow::Result<Self::Memory>;
 
     /// Copies from the host to the device, and waits until the copy is done.

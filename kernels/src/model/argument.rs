@@ -3,7 +3,13 @@
 use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 
+use super::device::Device;
 use super::element::{Element, Scalar};
+
+/// The bytes in a guard zone.
+const GUARD: usize = 64 << 10;
+/// A buffer starts at a multiple of this many bytes, which suits every device.
+const ALIGNMENT: usize = 4 << 10;
 
 /// One argument of a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +44,16 @@ impl Buffer {
         self.layout.span().saturating_mul(self.element.size())
     }
 
+    /// The bytes in the guard zones before and after the buffer. The zones shrink if the device's
+    /// largest allocation has no room for them.
+    pub fn guard_zones(&self, device: &Device) -> [usize; 2] {
+        // A simulator sees every access outside an allocation, so a guard zone would only blind it.
+        let most = if device.is_simulator { 0 } else { device.max_allocation as usize };
+        let room = most.saturating_sub(self.size()).min(2 * GUARD);
+        let before = room / 2 / ALIGNMENT * ALIGNMENT;
+        [before, (room - before) / self.element.size() * self.element.size()]
+    }
+
     /// Whether the buffer holds a result after the launches.
     pub fn is_output(&self) -> bool {
         matches!(self.access, Access::Out | Access::InOut)
@@ -48,7 +64,7 @@ impl Buffer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Access {
-    /// Read only.
+    /// Read only. A variant that changes it is wrong.
     In,
     /// Written in full. It starts poisoned, so that an unwritten element is noticed.
     Out,

@@ -1,9 +1,14 @@
 //! What a worker is asked to do, as plain data.
 
+use std::fmt;
+
 use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::argument::{Argument, Buffer};
+
+/// A job with more bytes of buffers than this is large.
+const LARGE: usize = 1 << 30;
 
 /// One variant's launches on one problem.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +28,31 @@ impl Job {
     pub fn buffer(&self, name: &str) -> Option<&Buffer> {
         self.buffers.iter().find(|buffer| buffer.name == name)
     }
+
+    /// Whether the job's buffers are so large that a worker should never hold them all on the
+    /// device together with copies of the outputs or their references. It then works more slowly.
+    pub fn is_large(&self) -> bool {
+        self.buffers.iter().map(Buffer::size).fold(0, usize::saturating_add) > LARGE
+    }
+}
+
+/// The 32 bits that fill local memory before a launch, so that a kernel which reads local memory
+/// before writing it gets a wrong answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LocalPoison(pub(crate) u32);
+
+impl LocalPoison {
+    /// NaN in every floating-point type, and a large positive integer.
+    pub const NAN: Self = Self(0x7ff5_7ff5);
+    /// No one poison spoils every answer: `fmax` ignores NaN, and `min` a large number. So these
+    /// add a large positive number, a large negative one and zero.
+    pub const ALL: [Self; 4] = [Self::NAN, Self(0x7bff_7bff), Self(0xfbff_fbff), Self(0)];
+}
+
+impl fmt::Display for LocalPoison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#010x}", self.0)
+    }
 }
 
 /// How a job is timed.
@@ -39,11 +69,21 @@ pub struct Timing {
     pub host_clock: bool,
     /// Overwrite the device's cache before each sample.
     pub flush_cache: bool,
+    /// Poison the outputs, scratch buffers and local memory before each sample. Only kernels that
+    /// are known to write all these before reading them can do without.
+    pub poison: bool,
 }
 
 impl Default for Timing {
     fn default() -> Self {
-        Self { warmup: None, repeats: None, enqueues: 1, host_clock: false, flush_cache: false }
+        Self {
+            warmup: None,
+            repeats: None,
+            enqueues: 1,
+            host_clock: false,
+            flush_cache: false,
+            poison: true,
+        }
     }
 }
 
@@ -59,4 +99,15 @@ pub struct Launch {
     pub local: Option<Vec<usize>>,
     /// The arguments, in order.
     pub arguments: Vec<Argument>,
+}
+
+impl Launch {
+    /// The bytes of local memory that the arguments ask for.
+    pub fn local_bytes(&self) -> u64 {
+        let sizes = self.arguments.iter().map(|argument| match argument {
+            Argument::Local(bytes) => *bytes as u64,
+            _ => 0,
+        });
+        sizes.fold(0, u64::saturating_add)
+    }
 }

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 /// The name of the measurement that holds the median time, in milliseconds.
 pub const TIME_MS: &str = "time_ms";
+/// The name of the measurement that holds the bytes of local memory in one work-group.
+pub(crate) const LOCAL_BYTES: &str = "local_bytes";
 
 /// What is known about a variant's run, as numbers by name.
 pub type Measurements = BTreeMap<String, f64>;
@@ -17,6 +19,8 @@ pub struct Timed {
     pub samples: Samples,
     /// [`TIME_MS`], and the resources that the back end says the job's kernels use.
     pub measurements: Measurements,
+    /// Whether the device's timer gave impossible times, so that the host's clock was used instead.
+    pub timer_is_faulty: bool,
 }
 
 impl From<Samples> for Timed {
@@ -26,7 +30,7 @@ impl From<Samples> for Timed {
         sorted.sort_by(f64::total_cmp);
         let median = |last: usize| sorted[last / 2].midpoint(sorted[last.div_ceil(2)]);
         let time = sorted.len().checked_sub(1).map(|last| (TIME_MS.into(), median(last)));
-        Self { samples, measurements: time.into_iter().collect() }
+        Self { samples, measurements: time.into_iter().collect(), timer_is_faulty: false }
     }
 }
 

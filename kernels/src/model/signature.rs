@@ -23,6 +23,11 @@ impl Signature {
         &self.name
     }
 
+    /// The bytes of local memory that the kernel declares.
+    pub fn local_memory(&self) -> u64 {
+        self.local_memory
+    }
+
     /// The name of the parameter at this position, if the driver tells.
     pub fn parameter_name(&self, position: usize) -> Option<&str> {
         Some(&self.parameters.get(position)?.as_ref()?.name)
@@ -178,11 +183,7 @@ fn declared_element(type_name: &str) -> Option<Element> {
 }
 
 fn check_local_memory(launch: &Launch, declared: u64, device: &Device) -> Result<(), Fault> {
-    let passed = launch.arguments.iter().map(|argument| match argument {
-        Argument::Local(bytes) => *bytes as u64,
-        _ => 0,
-    });
-    let (needed, most) = (passed.fold(declared, u64::saturating_add), device.local_memory);
+    let (needed, most) = (launch.local_bytes().saturating_add(declared), device.local_memory);
     if needed > most {
         let reason = format!("it needs {needed} bytes of local memory, and the device has {most}");
         return Err(Fault::new(Status::Skipped, reason));

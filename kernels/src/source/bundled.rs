@@ -1,10 +1,13 @@
 //! The bundled `.cl` files, as a folder that includes can search.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::Result;
+use graphrun_cache::Digest;
 
 use super::files::SourceFiles;
+use crate::model::source::Source;
 
 macro_rules! embed {
     ($($name:literal),* $(,)?) => {
@@ -30,6 +33,15 @@ pub const SOURCES: &[(&str, &str)] = embed![
 
 /// The name of the folder of bundled files. No such folder exists on disk.
 pub const BUNDLED: &str = "graphrun-library";
+
+impl Source {
+    /// Whether all of the source's files are bundled ones, unchanged.
+    pub fn is_bundled(&self) -> bool {
+        static DIGESTS: LazyLock<Vec<Digest>> =
+            LazyLock::new(|| SOURCES.iter().map(|(_, text)| Digest::of(text)).collect());
+        self.files().iter().all(|(_, digest)| DIGESTS.contains(digest))
+    }
+}
 
 /// Serves the bundled files, and passes every other path on to the files that it wraps, if any.
 pub struct WithBundled<'a>(pub Option<&'a dyn SourceFiles>);

@@ -7,11 +7,13 @@ mod client;
 mod protocol;
 mod server;
 pub(crate) mod timing_lock;
+mod waits;
 
 pub use client::handle::{Launcher, Worker};
 pub use client::pool::{Lease, Pool};
 pub use client::relay::relay;
-pub use protocol::{Inventory, Launched};
+pub use protocol::{Coverage, Inventory, Launched};
 pub use server::serve::serve;
+pub use waits::report_waits;
 
 pub use crate::model::measurement::{ProcessorTime, Samples, Timed};

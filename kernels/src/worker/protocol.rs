@@ -1,9 +1,12 @@
-//! The messages between scheduler and worker. Each request gets one reply.
+//! The messages between scheduler and worker. Each request gets one reply, which notices of a
+//! long wait may precede.
 //!
 //! A frame consists of a mark, the message's length, the message in postcard's encoding, and a line
 //! feed. Without the line feed, `srun` would hold the frame back.
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Read, Write};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::mpsc;
 
@@ -16,7 +19,7 @@ use crate::model::compare::{Comparison, Expectation};
 use crate::model::device::Device;
 use crate::model::element::Element;
 use crate::model::fault::{DeviceError, Fault};
-use crate::model::job::{Job, Timing};
+use crate::model::job::{Job, LocalPoison, Timing};
 use crate::model::measurement::Timed;
 use crate::model::program::{Binary, Built, Program};
 
@@ -33,18 +36,22 @@ pub(super) enum Request {
     Load(Digest, Binary),
     /// Asks for a program's binary again, in case a launch has compiled more of it.
     Refine(Digest),
+    /// Gives the worker the stored binary of the kernel that fills local memory, if there is one.
+    /// The reply has a binary to store if the worker had to build the kernel.
+    LoadFiller(Option<Binary>),
     /// Gives the worker data to hold under this name. A frame with the raw bytes follows.
     Hold(Digest, Element),
     /// Drops all programs and data but these.
     KeepOnly(Vec<Digest>),
     /// Launches a job on fresh inputs. The worker keeps its buffers and outputs for `Time`,
     /// `Compare` and `Output`.
-    Launch(Job),
+    Launch(Job, LocalPoison),
     /// Times the job that was launched last. Sampling may stop early if it takes more than this
     /// many milliseconds.
     Time(Timing, Option<f64>),
     Compare(Expectation),
-    Output(String),
+    /// Asks for these bytes of an output.
+    Output(String, Range<usize>),
     Race(Vec<Job>, Timing),
     /// Builds and launches a trivial kernel, to show that the driver works.
     Canary,
@@ -68,6 +75,8 @@ pub(super) enum Reply {
     Crashed(String),
     Environment(String),
     Lost(String),
+    /// A notice for the user that the worker is waiting for a lock. The reply is still to come.
+    Waiting(String),
 }
 
 impl From<DeviceError> for Reply {
@@ -98,6 +107,18 @@ pub struct Launched {
     /// The name of each `out` buffer that was not written in full, with a sentence that says which
     /// elements are missing.
     pub unwritten: Vec<(String, String)>,
+    /// How much of each output was written.
+    pub coverage: BTreeMap<String, Coverage>,
+}
+
+/// How much of an output a launch wrote. An output that starts with content counts as written in
+/// full if it has changed at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Coverage {
+    /// The number of elements that were written.
+    pub written: usize,
+    /// The number of elements in the output.
+    pub elements: usize,
 }
 
 pub(super) fn send_bytes(stream: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
@@ -213,7 +234,7 @@ mod tests {
             ),
             2 => (Request::Load(name, binary.clone()), Reply::Refined(Some(binary))),
             3 => (Request::Hold(name, element), Reply::Output(bytes(random).into())),
-            4 => (Request::Launch(job), Reply::Crashed(text(random))),
+            4 => (Request::Launch(job, LocalPoison::NAN), Reply::Crashed(text(random))),
             _ => {
                 (Request::Race(vec![job; 2], Timing::default()), Reply::Raced(vec![samples.into()]))
             }

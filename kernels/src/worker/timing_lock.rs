@@ -4,11 +4,13 @@
 //! exclusively.
 
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+use super::waits;
 use crate::model::device::{Device, HOST_LOCK};
 
 /// A held timing lock. Dropping it releases the lock.
@@ -29,23 +31,28 @@ impl TimingLock {
     }
 
     pub(crate) fn shared(device: &str) -> Result<Self> {
-        Self::take(device, File::lock_shared)
+        Self::take(device, false)
     }
 
     pub(crate) fn exclusive(device: &str) -> Result<Self> {
-        Self::take(device, File::lock)
+        Self::take(device, true)
     }
 
-    fn take(device: &str, lock: fn(&File) -> std::io::Result<()>) -> Result<Self> {
+    fn take(device: &str, exclusive: bool) -> Result<Self> {
         let folder = user_folder()?;
         let open = |extension| File::create(folder.join(device).with_extension(extension));
         let take = || {
             // Every taker first queues at a second lock, the gate. Otherwise overlapping shared
             // holders could keep a timing waiting for ever.
-            let gate = Self(open("gate")?);
-            gate.0.lock()?;
-            let held = Self(open("lock")?);
-            lock(&held.0).map(|()| held)
+            let (gate, held) = (Self(open("gate")?), Self(open("lock")?));
+            for (Self(file), exclusive) in [(&gate, true), (&held, exclusive)] {
+                let at_once = if exclusive { file.try_lock() } else { file.try_lock_shared() };
+                if at_once.is_err() {
+                    let lock = if exclusive { File::lock } else { File::lock_shared };
+                    waits::reporting(&held.0, || lock(file))?;
+                }
+            }
+            io::Result::Ok(held)
         };
         take().with_context(|| format!("cannot lock the device in {}", folder.display()))
     }

@@ -123,6 +123,7 @@ impl Workshop<'_> {
             checked,
             ties: vec![Values::new()],
             finalists: Vec::new(),
+            host_clock: false,
             processor: None,
             winner,
         };

@@ -101,6 +101,7 @@ impl Globals {
             host_clock: !map.flag("KernelTime", false)?,
             flush_cache: count("FlushCount", 0, 1)? > 1
                 || map.int("FlushMemorySize", 0, 0..=i64::MAX)? > 0,
+            ..Timing::default()
         };
         let both = Fill::read(map, "DataInitTypeAB", Fill::Random)?;
         let offset = |key| Ok(map.int(key, 0, 0..=super::sizes::MOST_STRIDE)? as usize);

@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use graphrun_kernels::{Element, Values};
 
 /// An array in memory. Its elements are little-endian and in row-major order, without gaps.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Array {
     pub element: Element,
     pub shape: Vec<usize>,
@@ -64,9 +64,10 @@ impl Array {
         Ok(Self { element: Element::U8, shape, bytes: image.pixels })
     }
 
-    pub fn encode(&self, format: Format) -> Result<Vec<u8>> {
+    /// The array as a file. A `.npy` file reuses the array's memory.
+    pub fn encode(self, format: Format) -> Result<Vec<u8>> {
         match (format, &self.shape[..]) {
-            (Format::Npy, shape) => npy::encode(self.element, shape, &self.bytes),
+            (Format::Npy, shape) => npy::encode(self.element, shape, self.bytes),
             (Format::Png, &[height, width]) if self.element == Element::U8 => {
                 png::encode(width, height, &self.bytes)
             }
@@ -91,7 +92,7 @@ mod tests {
         let array =
             Array { element: Element::U8, shape: vec![2, 3], bytes: vec![1, 2, 3, 4, 5, 250] };
         for format in [Format::Npy, Format::Png] {
-            assert_eq!(Array::decode(array.encode(format).unwrap()).unwrap(), array);
+            assert_eq!(Array::decode(array.clone().encode(format).unwrap()).unwrap(), array);
         }
     }
 

@@ -47,15 +47,16 @@ pub fn decode(mut bytes: Vec<u8>) -> Result<(Element, Vec<usize>, Vec<u8>)> {
     Ok((element, shape, bytes))
 }
 
-pub fn encode(element: Element, shape: &[usize], elements: &[u8]) -> Result<Vec<u8>> {
-    let mut file = Vec::new();
+pub fn encode(element: Element, shape: &[usize], mut bytes: Vec<u8>) -> Result<Vec<u8>> {
+    let mut header = Vec::new();
     let size = element.size();
     let name = format!("{}{:.1}{size}", if size == 1 { '|' } else { '<' }, element.to_string());
     let shape: Vec<_> = shape.iter().map(|&extent| extent as u64).collect();
     let options = WriteOptions::new_header_only().dtype(DType::Plain(name.parse()?));
-    options.shape(&shape).writer(&mut file).write_header_only()?;
-    file.extend(elements);
-    Ok(file)
+    options.shape(&shape).writer(&mut header).write_header_only()?;
+    bytes.reserve_exact(header.len());
+    bytes.splice(..0, header);
+    Ok(bytes)
 }
 
 /// Refuses a header that would harm npyz's parser. That parser allocates the announced length, takes

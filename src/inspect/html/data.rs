@@ -16,6 +16,7 @@ use crate::inspect::published::{altered_files, own_provenance, published_targets
 use crate::inspect::verify::is_bundle;
 use crate::make::last_snapshot;
 use crate::results::provenance::Provenance;
+use crate::results::statistics::CONFIDENT_SAMPLES;
 use crate::results::{Best, DeviceInfo, Objective, Results};
 
 /// How many nodes are named as examples of a group.
@@ -75,6 +76,9 @@ struct PageProblem {
 struct PageWinner {
     checked: bool,
     ties: usize,
+    /// Whether the intervals have too few samples for 95% confidence.
+    few_samples: bool,
+    host_clock: bool,
     metrics: Vec<Option<f64>>,
     /// Each finalist's parameters, median time and interval. The winner is first.
     finalists: Vec<(Vec<Option<PageValue>>, f64, [f64; 2])>,
@@ -224,13 +228,15 @@ impl From<Results> for PageKernel {
         }));
         let positions =
             Vec::from_iter(best.iter().map(|best| position(&best.sweep, &best.problem)));
-        for (Best { winner, metrics, checked, ties, finalists, .. }, at) in
+        for (Best { winner, metrics, checked, host_clock, ties, finalists, .. }, at) in
             best.iter().zip(positions)
         {
             let finalists = [winner].into_iter().chain(finalists.iter().skip(1));
             problems[at].best = Some(PageWinner {
                 checked: *checked,
                 ties: ties.len().saturating_sub(1),
+                few_samples: winner.samples_ms.len() < CONFIDENT_SAMPLES,
+                host_clock: *host_clock,
                 metrics: figures(metrics),
                 finalists: finalists
                     .map(|one| (cells(&one.params), one.time_ms, one.interval_ms))

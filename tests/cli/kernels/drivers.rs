@@ -6,7 +6,7 @@ use crate::support::fixture::{CHECKOUT, Project};
 use crate::support::samples::{MANIFEST, multiples, scale, sweep};
 
 /// `settings` are the fake's variables, without their prefix. It logs to the file `log`.
-fn faked(mut project: Project, settings: &[(&str, &str)]) -> Project {
+pub fn faked(mut project: Project, settings: &[(&str, &str)]) -> Project {
     let library = project.root.path().join("fake.so");
     let mut compile = Command::new("cc");
     compile.args([
@@ -106,9 +106,22 @@ fn an_impossible_time_cannot_win_and_a_tiny_one_is_kept_exactly() {
     );
     project.edit(MANIFEST, "global = [16]", "global = ['V']\nmetrics.rate = '1 / time_ms'");
     project.make("");
-    assert_eq!(project.statuses("k"), ["launch", "launch", "ok", "ok"]);
     let results = project.json("results/k/results.json");
-    assert!(results["trials"][0]["log"].as_str().unwrap().contains("a time of zero"));
-    assert!(results["trials"][1]["log"].as_str().unwrap().contains("an end before the start"));
+    for impossible in &results["trials"].as_array().unwrap()[..2] {
+        assert_eq!(impossible["host_clock"], true);
+        assert!(impossible["time_ms"].as_f64().unwrap() > 0.0009);
+    }
+    assert_eq!(results["best"][0]["params"]["V"], 400);
     assert!(project.read("results/k/results.csv").contains("400,ok,0.0004,2500,"));
+}
+
+#[test]
+fn a_buffer_as_large_as_the_device_allows_runs_with_the_guard_zones_that_fit() {
+    // `y` has 64 bytes.
+    let mut project = faked(sweep("if (V == 1) y[16] = 0;", "[0, 1]"), &[("LARGEST", "68")]);
+    project.make("").says("a write outside it may go unnoticed");
+    assert_eq!(project.statuses("k"), ["ok", "bounds"]);
+    project.env.insert("OCL_FAKE_LARGEST".into(), "64".into());
+    project.make("--set V=0 --remeasure");
+    assert_eq!(project.statuses("k"), ["ok"]);
 }

@@ -5,14 +5,21 @@
  *   OCL_FAKE_REFUSE  refuse every binary
  *   OCL_FAKE_SWAP    a file to which FILE.next is renamed just before a build
  *   OCL_FAKE_TIMER   a launch of 1 work-item takes no time, of 2 ends before it starts, of N takes N ns
+ *   OCL_FAKE_NANOSECONDS  the time that every launch is said to take
+ *   OCL_FAKE_LARGEST      the bytes in the largest buffer
+ *   OCL_FAKE_PAUSE        the seconds for which the process is stopped during its first launch
  */
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { DRIVER_VERSION = 0x102D, COMMAND_START = 0x1282, INVALID_BINARY = -42 };
+enum { MAX_MEM_ALLOC_SIZE = 0x1010, INVALID_BUFFER_SIZE = -61 };
 
 #define REAL(name) ((__typeof__(&name))dlsym(dlopen("libOpenCL.so.1", RTLD_NOW), #name))
 
@@ -29,7 +36,11 @@ static void note(const char *text, size_t length) {
 __attribute__((constructor)) static void loaded(void) { note("loaded\n", 7); }
 
 int clGetDeviceInfo(void *device, unsigned what, size_t size, void *value, size_t *needed) {
-    const char *version = getenv("OCL_FAKE_DRIVER");
+    const char *version = getenv("OCL_FAKE_DRIVER"), *largest = getenv("OCL_FAKE_LARGEST");
+    if (what == MAX_MEM_ALLOC_SIZE && largest && value) {
+        *(uint64_t *)value = atoll(largest);
+        return 0;
+    }
     if (what != DRIVER_VERSION || !version)
         return REAL(clGetDeviceInfo)(device, what, size, value, needed);
     if (needed) *needed = strlen(version) + 1;
@@ -66,6 +77,36 @@ int clGetEventProfilingInfo(void *event, unsigned what, size_t size, void *value
     if (getenv("OCL_FAKE_TIMER") && value) {
         int64_t taken = last_items == 1 ? 0 : last_items == 2 ? -5 : (int64_t)last_items;
         *(uint64_t *)value = 1000000 + (what == COMMAND_START ? 0 : taken);
+    }
+    const char *always = getenv("OCL_FAKE_NANOSECONDS");
+    if (always && value) *(uint64_t *)value = 1000000 + (what == COMMAND_START ? 0 : atoll(always));
+    return status;
+}
+
+void *clCreateBuffer(void *context, uint64_t flags, size_t size, void *host, int *error) {
+    const char *largest = getenv("OCL_FAKE_LARGEST");
+    if (!largest || size <= (size_t)atoll(largest))
+        return REAL(clCreateBuffer)(context, flags, size, host, error);
+    *error = INVALID_BUFFER_SIZE;
+    return NULL;
+}
+
+int clWaitForEvents(unsigned count, void **events) {
+    static int has_paused;
+    int status = REAL(clWaitForEvents)(count, events);
+    if (getenv("OCL_FAKE_PAUSE") && !has_paused++) {
+        int seconds = atoi(getenv("OCL_FAKE_PAUSE"));
+        /* The short sleeps let graphrun's watchdog look at the launch before and after the pause. */
+        usleep(200000);
+        if (fork() == 0) {
+            kill(getppid(), SIGSTOP);
+            sleep(seconds);
+            kill(getppid(), SIGCONT);
+            _exit(0);
+        }
+        wait(NULL);
+        note("resumed\n", 8);
+        usleep(200000);
     }
     return status;
 }

@@ -18,7 +18,7 @@ use opencl3::program::Program as ClProgram;
 use crate::model::argument::Argument;
 use crate::model::fault::{DeviceError, Fault, Status};
 use crate::model::job::Launch;
-use crate::model::measurement::Measurements;
+use crate::model::measurement::{LOCAL_BYTES, Measurements};
 
 /// A kernel with its arguments set. The buffers must outlive it.
 pub(crate) struct BoundKernel {
@@ -80,7 +80,7 @@ impl BoundKernel {
 
     pub(super) fn resources(&self, device: ClDevice) -> Measurements {
         let local_bytes = self.kernel.get_local_mem_size(device.id());
-        local_bytes.into_iter().map(|bytes| ("local_bytes".into(), bytes as f64)).collect()
+        local_bytes.into_iter().map(|bytes| (LOCAL_BYTES.into(), bytes as f64)).collect()
     }
 
     pub(super) fn enqueue(

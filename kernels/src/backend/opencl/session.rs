@@ -95,6 +95,16 @@ impl Session for ClSession {
 
     const CANARY: &str = "__kernel void canary(__global float *out) { *out = 1; }";
 
+    const FILL_LOCAL: &str = "
+        __kernel void fill_local(__local volatile uint *memory, uint words, uint pattern,
+                                 __global volatile uint *started, uint patience) {
+            for (uint i = get_local_id(0); i < words; i += get_local_size(0)) memory[i] = pattern;
+            if (get_local_id(0) == 0) {
+                atomic_inc(started);
+                while (patience-- > 0 && *started < get_num_groups(0)) {}
+            }
+        }";
+
     fn device(&self) -> &Device {
         &self.device
     }

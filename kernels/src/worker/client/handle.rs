@@ -17,11 +17,12 @@ use super::ship::ship;
 use crate::model::compare::{Comparison, Expectation};
 use crate::model::element::Element;
 use crate::model::fault::DeviceError;
-use crate::model::job::{Job, Timing};
+use crate::model::job::{Job, LocalPoison, Timing};
 use crate::model::measurement::Timed;
 use crate::model::program::{Binary, Built, Program};
 use crate::system;
 use crate::worker::protocol::{self, Inventory, Launched, Reply, Request};
+use crate::worker::waits;
 
 /// The signals that mean that a process crashed, and was not killed from outside.
 const CRASHES: [(Signal, &str); 6] = [
@@ -36,6 +37,8 @@ const STDERR_LINES: usize = 12;
 /// How many programs a worker keeps. A sweep tries the same programs on one problem after another,
 /// and loading a program can take longer than a trial.
 const KEPT_PROGRAMS: usize = 128;
+/// An output is fetched in pieces of this many bytes, so that neither side needs a second copy of it.
+const OUTPUT_PIECE: usize = 8 << 20;
 
 /// How to start a worker.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,8 +74,10 @@ pub struct Worker {
     held: HashSet<Digest>,
     /// The names of the programs that the worker holds, the newest last.
     programs: Vec<Digest>,
-    /// The job whose outputs the worker still has.
-    launched: Option<Job>,
+    /// The job whose outputs the worker still has, with the poison that local memory held.
+    launched: Option<(Job, LocalPoison)>,
+    /// Whether [`Worker::load_filler`] has been called.
+    has_filler: bool,
     /// How many jobs the process has run. Any of them may have corrupted it.
     pub(super) jobs_run: usize,
     /// Counts a remote worker towards the limit on their number, for as long as it lives.
@@ -124,6 +129,7 @@ impl Worker {
             held: HashSet::new(),
             programs: Vec::new(),
             launched: None,
+            has_filler: false,
             jobs_run: 0,
             slot: None,
         };
@@ -140,6 +146,7 @@ impl Worker {
     /// Makes a relay replace its worker process. The new one has no device open.
     pub(super) fn renew(&mut self) -> Result<(), DeviceError> {
         (self.held, self.launched, self.jobs_run) = (HashSet::new(), None, 0);
+        self.has_filler = false;
         ask!(self, Request::Renew, Reply::Done => ())
     }
 
@@ -181,6 +188,18 @@ impl Worker {
         ask!(self, Request::Refine(name), Reply::Refined(binary) => binary)
     }
 
+    /// Whether the worker has been given the kernel that fills local memory.
+    pub fn has_filler(&self) -> bool {
+        self.has_filler
+    }
+
+    /// Spares the worker from compiling the kernel that fills local memory. If there is no stored
+    /// binary or the driver refuses it, the worker compiles the kernel, and its binary is returned.
+    pub fn load_filler(&mut self, stored: Option<Binary>) -> Result<Option<Binary>, DeviceError> {
+        self.has_filler = true;
+        ask!(self, Request::LoadFiller(stored), Reply::Refined(binary) => binary)
+    }
+
     /// Gives the worker data to hold under `name`.
     pub fn hold(
         &mut self,
@@ -202,24 +221,42 @@ impl Worker {
         ask!(self, Request::KeepOnly(names), Reply::Done => ())
     }
 
-    /// Runs a job once on fresh inputs and poisoned outputs, and checks the guard zones.
+    /// Before a large job, makes the worker drop the data that the jobs do not start from, such as
+    /// their references.
+    fn make_room(&mut self, jobs: &[Job]) -> Result<(), DeviceError> {
+        if !jobs.iter().any(Job::is_large) {
+            return Ok(());
+        }
+        let contents = jobs.iter().flat_map(|job| &job.buffers).filter_map(|own| own.content);
+        self.keep_only(contents.chain(jobs.iter().map(|job| job.program)).collect())
+    }
+
+    /// Runs a job once on fresh inputs and poisoned memory, and checks the guard zones and the
+    /// constant inputs.
     pub fn launch(&mut self, job: &Job) -> Result<Launched, DeviceError> {
+        self.launch_over(job, LocalPoison::NAN)
+    }
+
+    /// Like [`Worker::launch`], with this poison in local memory.
+    pub fn launch_over(&mut self, job: &Job, local: LocalPoison) -> Result<Launched, DeviceError> {
+        self.make_room(std::slice::from_ref(job))?;
         self.jobs_run += 1;
         self.launched = None;
         let launched =
-            ask!(self, Request::Launch(job.clone()), Reply::Launched(launched) => launched)?;
-        self.launched = Some(job.clone());
+            ask!(self, Request::Launch(job.clone(), local), Reply::Launched(launched) => launched)?;
+        self.launched = Some((job.clone(), local));
         Ok(launched)
     }
 
-    /// Whether the worker still has the outputs of a launch of this job.
-    pub fn has_launched(&self, job: &Job) -> bool {
-        self.launched.as_ref() == Some(job)
+    /// Whether the worker still has the outputs of a launch of this job over this poison.
+    pub fn has_launched(&self, job: &Job, local: LocalPoison) -> bool {
+        self.launched.as_ref().is_some_and(|last| last.0 == *job && last.1 == local)
     }
 
     /// Times the job that was launched last, while no other work runs on the device. Sampling may
-    /// stop early if the job takes more than `slow_ms`.
+    /// stop early if the job takes more than `slow_ms`. The outputs of a large job are lost.
     pub fn time(&mut self, timing: &Timing, slow_ms: Option<f64>) -> Result<Timed, DeviceError> {
+        self.launched.take_if(|(job, _)| job.is_large());
         ask!(self, Request::Time(timing.clone(), slow_ms), Reply::Timed(timed) => timed)
     }
 
@@ -230,11 +267,20 @@ impl Worker {
 
     /// An output of the last launch, in row-major order without gaps.
     pub fn output(&mut self, name: &str) -> Result<Vec<u8>, DeviceError> {
-        ask!(self, Request::Output(name.into()), Reply::Output(bytes) => bytes.into_vec())
+        let buffer = self.launched.as_ref().and_then(|(job, _)| job.buffer(name));
+        let buffer = buffer.with_context(|| format!("there is no output `{name}`"))?;
+        let size = buffer.layout.count() * buffer.element.size();
+        let mut bytes = Vec::with_capacity(size);
+        for start in (0..size).step_by(OUTPUT_PIECE) {
+            let request = Request::Output(name.into(), start..size.min(start + OUTPUT_PIECE));
+            ask!(self, request, Reply::Output(piece) => bytes.extend_from_slice(&piece))?;
+        }
+        Ok(bytes)
     }
 
     /// Times several jobs, taking their samples in turn.
     pub fn race(&mut self, jobs: &[Job], timing: &Timing) -> Result<Vec<Timed>, DeviceError> {
+        self.make_room(jobs)?;
         self.jobs_run += jobs.len();
         self.launched = None;
         ask!(self, Request::Race(jobs.to_vec(), timing.clone()), Reply::Raced(all) => all)
@@ -257,7 +303,12 @@ impl Worker {
             let requests = self.requests.as_mut().ok_or(ErrorKind::BrokenPipe)?;
             protocol::send(requests, request)?;
             bytes.map(|bytes| protocol::send_bytes(requests, bytes)).transpose()?;
-            protocol::receive(&mut self.replies)
+            loop {
+                match protocol::receive(&mut self.replies) {
+                    Ok(Reply::Waiting(notice)) => waits::report(&notice),
+                    reply => return reply,
+                }
+            }
         };
         match exchange() {
             Ok(Reply::Fault(fault)) => Err(fault.into()),

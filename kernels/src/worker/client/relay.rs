@@ -10,12 +10,16 @@ use super::handle::{Launcher, Worker};
 use crate::model::fault::DeviceError;
 use crate::system;
 use crate::worker::protocol::{self, Reply, Request};
+use crate::worker::waits::report_waits;
 
 /// Passes requests from standard input to a local worker until the input closes.
 pub fn relay() -> Result<()> {
     let launcher = Launcher::local()?;
     // When the relay ends, the worker's input closes, and the worker ends too.
     let requests = protocol::listen(|| system::exit_at_once());
+    report_waits(|notice| {
+        let _ = protocol::send(&mut io::stdout().lock(), &Reply::Waiting(notice.into()));
+    });
     let mut worker = None;
     for (request, bytes) in requests {
         let mut pass_on = || -> Result<Reply, DeviceError> {
@@ -26,7 +30,8 @@ pub fn relay() -> Result<()> {
                 _ => worker.call(&request, bytes.as_deref()),
             }
         };
-        protocol::send(&mut io::stdout().lock(), &pass_on().unwrap_or_else(Reply::from))?;
+        let reply = pass_on().unwrap_or_else(Reply::from);
+        protocol::send(&mut io::stdout().lock(), &reply)?;
     }
     Ok(())
 }

@@ -7,11 +7,12 @@ use anyhow::anyhow;
 
 use crate::backend::traits::Session;
 use crate::model::argument::{Access, Buffer};
+use crate::model::device::DeviceKind;
 use crate::model::element::Element;
 use crate::model::fault::{DeviceError, Fault, Status};
 
-/// The bytes in each guard zone. This is a multiple of the alignment that any device asks for.
-const GUARD: usize = 64 << 10;
+/// How many bytes of an input are read back at a time, to compare them with its content.
+const PIECE: usize = 1 << 20;
 
 /// The value that a buffer without content holds before a launch. There are two, because the right
 /// answer for an integer may equal either one.
@@ -53,61 +54,61 @@ pub(super) struct GuardedBuffer<S: Session> {
     pub inner: S::Memory,
     /// The buffer with both guard zones.
     whole: S::Memory,
-    /// What each guard zone must hold.
-    guard: Vec<u8>,
-    /// The initial content of an `inout` buffer, from which it is restored.
+    /// What the guard zones before and after the buffer must hold.
+    guards: [Vec<u8>; 2],
+    /// A copy of an `inout` buffer's content, which is faster to restore from than the host's.
     initial: Option<S::Memory>,
 }
 
 impl<S: Session> GuardedBuffer<S> {
     /// Allocates a buffer. Each buffer of a job gets another `number`, and so other guard bytes.
     pub fn new(session: &S, spec: &Buffer, number: usize) -> Result<Self, DeviceError> {
-        let size = spec.size();
-        // A simulator sees every access outside an allocation, so a guard zone would only blind it.
-        // It times nothing, so it needs no copy to restore from. And its addresses tell the buffers
-        // apart only if each buffer is one allocation.
-        let simulated = session.device().is_simulator;
-        let margin = if simulated { 0 } else { GUARD };
+        let (size, device) = (spec.size(), session.device());
+        let marker = marker(spec.element, 1 + (number % 60) as u8);
+        let guards = spec.guard_zones(device).map(|bytes| marker.repeat(bytes / marker.len()));
+        let [before, after] = guards.each_ref().map(Vec::len);
+        // A simulator's addresses tell the buffers apart only if each buffer is one allocation.
+        let has_own_memory = device.kind != DeviceKind::Cpu && !device.is_simulator;
         let allocate = || {
-            let mut whole = session.allocate(size + 2 * margin)?;
-            let guard =
-                marker(spec.element, 1 + (number % 60) as u8).repeat(margin / spec.element.size());
-            session.write(&mut whole, 0, &guard)?;
-            session.write(&mut whole, margin + size, &guard)?;
-            let inner = session.slice(&whole, margin..margin + size)?;
-            let initial = (spec.access == Access::InOut && !simulated)
+            let mut whole = session.allocate(before + size + after)?;
+            session.write(&mut whole, 0, &guards[0])?;
+            session.write(&mut whole, before + size, &guards[1])?;
+            let inner = session.slice(&whole, before..before + size)?;
+            let initial = (spec.access == Access::InOut && has_own_memory)
                 .then(|| session.allocate(size))
                 .transpose()?;
-            anyhow::Ok(Self { spec: spec.clone(), inner, whole, guard, initial })
+            anyhow::Ok(Self { spec: spec.clone(), inner, whole, guards, initial })
         };
         allocate().map_err(|error| {
             anyhow!("the device has no room for the {size} bytes of {}: {error}", spec.name).into()
         })
     }
 
-    /// Sets the buffer's content, which [`Self::restore`] brings back.
-    pub fn upload(&mut self, session: &S, bytes: &[u8]) -> Result<(), DeviceError> {
+    /// Sets the buffer's content.
+    pub fn upload(&mut self, session: &S, content: &[u8]) -> Result<(), DeviceError> {
         let (name, size) = (&self.spec.name, self.spec.size());
-        if bytes.len() != size {
-            return Err(
-                anyhow!("{name} needs {size} bytes of data, and got {}", bytes.len()).into()
-            );
+        if content.len() != size {
+            let given = content.len();
+            return Err(anyhow!("{name} needs {size} bytes of data, and got {given}").into());
         }
         let mut copies = std::iter::once(&mut self.inner).chain(&mut self.initial);
-        copies.try_for_each(|memory| session.write(memory, 0, bytes))
+        copies.try_for_each(|memory| session.write(memory, 0, content))
+    }
+
+    /// Gives the buffer the content that was uploaded before.
+    pub fn restore(&mut self, session: &S, content: &[u8]) -> Result<(), DeviceError> {
+        match &self.initial {
+            Some(initial) => session.copy(initial, &mut self.inner, self.spec.size()),
+            None => session.write(&mut self.inner, 0, content),
+        }
     }
 
     /// Fills the buffer with poison.
     pub fn poison(&mut self, session: &S, poison: Poison) -> Result<(), DeviceError> {
-        session.fill(&mut self.inner, &poison.bytes(self.spec.element), self.spec.size())
-    }
-
-    /// Gives an `inout` buffer its initial content again.
-    pub fn restore(&mut self, session: &S) -> Result<(), DeviceError> {
-        match &self.initial {
-            Some(initial) => session.copy(initial, &mut self.inner, self.spec.size()),
-            None => Ok(()),
-        }
+        let (one, size) = (poison.bytes(self.spec.element), self.spec.size());
+        // Some drivers store the pattern one copy at a time, so a longer pattern is faster.
+        let copies = if size.is_multiple_of(8) { 8 / one.len() } else { 1 };
+        session.fill(&mut self.inner, &one.repeat(copies), size)
     }
 
     /// The buffer's bytes, including the gaps between its elements.
@@ -117,20 +118,35 @@ impl<S: Session> GuardedBuffer<S> {
         Ok(bytes)
     }
 
+    /// The index of the first element that differs from `content`, if any does.
+    pub fn first_change(&self, session: &S, content: &[u8]) -> Result<Option<usize>, DeviceError> {
+        let mut piece = vec![0; PIECE.min(content.len())];
+        for (before, offset) in content.chunks(PIECE).zip((0..).step_by(PIECE)) {
+            let now = &mut piece[..before.len()];
+            session.read(&self.inner, offset, now)?;
+            if now != before {
+                let equal = now.iter().zip(before).take_while(|(now, before)| now == before);
+                return Ok(Some((offset + equal.count()) / self.spec.element.size()));
+            }
+        }
+        Ok(None)
+    }
+
     /// Blames the variant if either guard zone has changed.
     pub fn check_guards(&self, session: &S) -> Result<(), DeviceError> {
         let Buffer { name, element, layout, .. } = &self.spec;
-        let (size, mut zone) = (element.size(), vec![0; self.guard.len()]);
-        for offset in [GUARD + self.spec.size(), 0] {
+        let (size, [before, after]) = (element.size(), &self.guards);
+        for (offset, guard) in [(before.len() + self.spec.size(), after), (0, before)] {
+            let mut zone = vec![0; guard.len()];
             session.read(&self.whole, offset, &mut zone)?;
-            if zone == self.guard {
+            if zone == *guard {
                 continue;
             }
-            let pairs = zone.chunks(size).zip(self.guard.chunks(size)).enumerate();
+            let pairs = zone.chunks(size).zip(guard.chunks(size)).enumerate();
             let changed: Vec<_> = pairs
                 .filter_map(|(index, (now, before))| (now != before).then_some(index))
                 .collect();
-            let first = (offset as i64 - GUARD as i64) / size as i64 + changed[0] as i64;
+            let first = (offset as i64 - before.len() as i64) / size as i64 + changed[0] as i64;
             let (count, length) = (changed.len(), layout.span());
             let log = format!(
                 "it wrote outside {name}, which has {length} elements: {count} in all, the first at \

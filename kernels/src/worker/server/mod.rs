@@ -1,10 +1,13 @@
 //! The worker's side: launches and times jobs on a back end, and checks what they did to memory.
 
+mod checked;
 mod folder;
 mod guarded;
+mod local_memory;
 mod open_device;
 mod prepared;
 mod processor;
 mod sampling;
 pub(super) mod serve;
+mod stopwatch;
 mod watchdog;

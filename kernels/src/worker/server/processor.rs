@@ -43,6 +43,11 @@ impl ProcessorMeter {
         result
     }
 
+    /// Forgets a job's last run, which gave no sample.
+    pub fn discard_last(&mut self, job: usize) {
+        self.runs[job].pop();
+    }
+
     /// The share of their runnable time that the driver's threads have spent waiting for a
     /// processor. Returns `None` if the calling thread did most of the work, which means that the
     /// kernel is tiny or that the driver has no threads of its own.
@@ -73,6 +78,11 @@ impl ProcessorMeter {
             });
         }
     }
+}
+
+/// The processor time that the whole process has used.
+pub(super) fn process_time() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }
 
 /// The processor time that this thread has used, and that of the whole process.
@@ -110,8 +120,10 @@ impl SchedulerTimes {
         let own = fs::read_link("/proc/thread-self").ok()?;
         let mut total = Self { ran: 0.0, waited: 0.0 };
         for thread in fs::read_dir("/proc/self/task").ok()?.flatten() {
-            if Some(&*thread.file_name()) != own.file_name() {
-                let text = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+            // A thread that has just ended has no file to read.
+            if Some(&*thread.file_name()) != own.file_name()
+                && let Ok(text) = fs::read_to_string(thread.path().join("schedstat"))
+            {
                 let mut fields = text.split(' ').map(|field| field.parse::<f64>().ok());
                 total.ran += fields.next()??;
                 total.waited += fields.next()??;

@@ -3,43 +3,30 @@
 
 use std::time::{Duration, Instant};
 
-use crate::model::fault::{DeviceError, Fault, Status};
 use crate::model::job::Timing;
 use crate::model::measurement::Samples;
 
 /// A trial stops once the uncertainty of its median is about this share of the median.
 const PRECISION: f64 = 0.005;
+/// The fewest and the most samples of a trial, and the time that they may add up to.
 const TRIAL_SAMPLES: (usize, usize) = (5, 30);
 const TRIAL_MS: f64 = 150.0;
+/// The same limits for the rounds of a race, and for a race that is prolonged.
 const RACE_ROUNDS: (usize, usize) = (9, 60);
 const RACE_MS: f64 = 2000.0;
-const PROLONGED_MS: f64 = 150.0;
 const PROLONGED_ROUNDS: usize = 400;
+const PROLONGED_MS: f64 = 150.0;
 const MOST_PROLONGING: Duration = Duration::from_millis(500);
-/// Launches this long need no warm-up, and get three samples.
+/// A job that takes this long needs no warm-up, and gets fewer samples.
 const LONG_MS: f64 = 250.0;
+const LONG_TRIAL_SAMPLES: usize = 3;
+/// The range of fewer samples than this covers the median with less than 95% confidence.
+const LONG_RACE_ROUNDS: usize = 6;
+/// About how long a trial's warm-up takes.
 const WARMUP_MS: f64 = 5.0;
-/// How many impossible times in a row the timer may report before the launch counts as failed.
-const MOST_NONSENSE: usize = 3;
 
-/// Runs the job with this index once, and returns the milliseconds that the timer reports.
-pub(super) type Sample<'a> = dyn FnMut(usize) -> Result<f64, DeviceError> + 'a;
-
-fn valid(sample: &mut Sample, job: usize) -> Result<f64, DeviceError> {
-    let mut time = 0.0;
-    for _ in 0..MOST_NONSENSE {
-        time = sample(job)?;
-        if time > 0.0 && time.is_finite() {
-            return Ok(time);
-        }
-    }
-    let said = if time == 0.0 { "a time of zero" } else { "an end before the start" };
-    Err(Fault::new(
-        Status::Launch,
-        format!("the device's timer reported {said}, so the launch cannot be measured"),
-    )
-    .into())
-}
+/// Runs the job with this index once, and returns its milliseconds.
+type Sample<'a, E> = dyn FnMut(usize) -> Result<f64, E> + 'a;
 
 fn is_steady(times: &[f64]) -> bool {
     let mut sorted = times.to_vec();
@@ -50,12 +37,12 @@ fn is_steady(times: &[f64]) -> bool {
 
 /// Times the only job of a trial. `first_ms` is how long its checked launch took; that launch also
 /// counts as one warm-up.
-pub(super) fn trial(
+pub(super) fn trial<E>(
     timing: &Timing,
     first_ms: f64,
     slow_ms: Option<f64>,
-    sample: &mut Sample,
-) -> Result<Samples, DeviceError> {
+    sample: &mut Sample<E>,
+) -> Result<Samples, E> {
     let by_default =
         if first_ms < LONG_MS { (WARMUP_MS / first_ms.max(1e-3)).min(5.0) as u32 } else { 0 };
     for _ in 0..timing.warmup.unwrap_or(by_default) {
@@ -63,10 +50,10 @@ pub(super) fn trial(
     }
     let mut times_ms = Vec::new();
     loop {
-        times_ms.push(valid(sample, 0)?);
+        times_ms.push(sample(0)?);
         let (count, spent) = (times_ms.len(), times_ms.iter().sum::<f64>());
         let fastest = times_ms.iter().copied().fold(f64::INFINITY, f64::min);
-        let least = if fastest < LONG_MS { TRIAL_SAMPLES.0 } else { 3 };
+        let least = if fastest < LONG_MS { TRIAL_SAMPLES.0 } else { LONG_TRIAL_SAMPLES };
         let enough = match timing.repeats {
             Some(repeats) => count >= repeats as usize,
             None => {
@@ -84,11 +71,11 @@ pub(super) fn trial(
 }
 
 /// Times several jobs in turn, so that slowly changing noise affects all of them alike.
-pub(super) fn race(
+pub(super) fn race<E>(
     jobs: usize,
     timing: &Timing,
-    sample: &mut Sample,
-) -> Result<Vec<Samples>, DeviceError> {
+    sample: &mut Sample<E>,
+) -> Result<Vec<Samples>, E> {
     let mut all = vec![Samples::default(); jobs];
     let mut spent = 0.0;
     for round in 0..timing.repeats.map_or(RACE_ROUNDS.1, |repeats| repeats.max(1) as usize) {
@@ -100,11 +87,12 @@ pub(super) fn race(
             for _ in 0..warmups {
                 sample(job)?;
             }
-            let time = valid(sample, job)?;
+            let time = sample(job)?;
             all[job].times_ms.push(time);
             spent += time;
         }
-        let least = if spent / (((round + 1) * jobs) as f64) < LONG_MS { RACE_ROUNDS.0 } else { 5 };
+        let mean_ms = spent / ((round + 1) * jobs) as f64;
+        let least = if mean_ms < LONG_MS { RACE_ROUNDS.0 } else { LONG_RACE_ROUNDS };
         let steady =
             round + 1 >= 2 * least && all.iter().all(|samples| is_steady(&samples.times_ms));
         if timing.repeats.is_none() && round + 1 >= least && (spent > RACE_MS || steady) {
@@ -115,7 +103,7 @@ pub(super) fn race(
 }
 
 /// Adds rounds to a race that was over so soon that one burst of noise could have covered it all.
-pub(super) fn prolong(all: &mut [Samples], sample: &mut Sample) -> Result<(), DeviceError> {
+pub(super) fn prolong<E>(all: &mut [Samples], sample: &mut Sample<E>) -> Result<(), E> {
     let start = Instant::now();
     let mut spent: f64 = all.iter().flat_map(|samples| &samples.times_ms).sum();
     while spent < PROLONGED_MS
@@ -123,7 +111,7 @@ pub(super) fn prolong(all: &mut [Samples], sample: &mut Sample) -> Result<(), De
         && all.first().is_some_and(|samples| samples.times_ms.len() < PROLONGED_ROUNDS)
     {
         for (job, samples) in all.iter_mut().enumerate() {
-            let time = valid(sample, job)?;
+            let time = sample(job)?;
             samples.times_ms.push(time);
             spent += time;
         }
@@ -135,7 +123,7 @@ pub(super) fn prolong(all: &mut [Samples], sample: &mut Sample) -> Result<(), De
 mod tests {
     use super::*;
 
-    fn sampled(times: &[f64], slow_ms: Option<f64>) -> Result<Samples, DeviceError> {
+    fn sampled(times: &[f64], slow_ms: Option<f64>) -> Result<Samples, ()> {
         let mut times = times.iter().cycle();
         trial(&Timing::default(), 100.0, slow_ms, &mut |_| Ok(*times.next().unwrap()))
     }
@@ -156,16 +144,17 @@ mod tests {
     }
 
     #[test]
-    fn nonsense_from_the_timer_is_never_a_sample() {
-        assert!(matches!(sampled(&[0.0], None), Err(DeviceError::Variant(_))));
-        assert_eq!(sampled(&[-1.0, 0.0004], None).unwrap().times_ms, [0.0004; 5]);
+    fn a_long_job_gets_enough_rounds_for_a_95_percent_interval() {
+        assert_eq!(sampled(&[900.0], None).unwrap().times_ms.len(), 3);
+        let all = race::<()>(2, &Timing::default(), &mut |_| Ok(900.0)).unwrap();
+        assert_eq!(all[0].times_ms.len(), 6);
     }
 
     #[test]
     fn only_a_short_race_is_prolonged() {
         for (time, count) in [(0.01, 400), (1.0, 150), (20.0, 18)] {
-            let mut all = race(1, &Timing::default(), &mut |_| Ok(time)).unwrap();
-            prolong(&mut all, &mut |_| Ok(time)).unwrap();
+            let mut all = race::<()>(1, &Timing::default(), &mut |_| Ok(time)).unwrap();
+            prolong::<()>(&mut all, &mut |_| Ok(time)).unwrap();
             assert_eq!(all[0].times_ms.len(), count);
         }
     }
@@ -173,7 +162,7 @@ mod tests {
     #[test]
     fn a_race_interleaves() {
         let mut order = Vec::new();
-        let all = race(3, &Timing::default(), &mut |job| {
+        let all = race::<()>(3, &Timing::default(), &mut |job| {
             order.push(job);
             Ok(1.0 + job as f64)
         });

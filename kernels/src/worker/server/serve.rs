@@ -8,28 +8,30 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use graphrun_cache::Digest;
 use parking_lot::Mutex;
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, getppid, setrlimit};
 
+use super::checked::CheckedLaunch;
 use super::folder::Folder;
+use super::guarded::Poison;
 use super::open_device::OpenDevice;
-use super::prepared::{Output, PreparedJobs};
-use super::processor::ProcessorMeter;
-use super::sampling;
+use super::prepared::PreparedJobs;
+use super::stopwatch::{time_race, time_trial};
 use super::watchdog::Watchdog;
 use crate::backend::opencl::session::OpenCl;
 use crate::backend::traits::{Backend, Session};
 use crate::model::argument::{Access, Argument, Buffer, Layout};
 use crate::model::compare::Values;
-use crate::model::device::DeviceKind;
 use crate::model::element::Element;
 use crate::model::fault::DeviceError;
-use crate::model::job::{Job, Launch, Timing};
-use crate::model::measurement::{Samples, Timed};
+use crate::model::job::{Job, Launch, LocalPoison};
 use crate::model::program::Program;
 use crate::model::source::Source;
 use crate::system;
-use crate::worker::protocol::{self, Inventory, Launched, Reply, Request};
+use crate::worker::protocol::{self, Inventory, Reply, Request};
 use crate::worker::timing_lock::TimingLock;
+use crate::worker::waits::report_waits_of;
+
+const NOT_LAUNCHED: &str = "nothing was launched";
 
 /// Answers requests on standard input and output until the input closes, then ends the process.
 /// Call this before any thread has been started.
@@ -47,6 +49,10 @@ fn serve_backend<B: Backend>() -> Result<()> {
         system::set_variables(&B::variables(&folder.path));
     }
     let replies = Arc::new(Mutex::new(stdout));
+    let notices = Arc::clone(&replies);
+    report_waits_of(getppid(), move |notice| {
+        let _ = protocol::send(&mut *notices.lock(), &Reply::Waiting(notice.into()));
+    });
 
     let path = folder.path.clone();
     let requests = protocol::listen(move || leave(&path));
@@ -70,16 +76,8 @@ fn leave(folder: &Path) -> ! {
 struct Server<B: Backend> {
     folder: Folder,
     replies: Arc<Mutex<File>>,
-    launched: Option<LastLaunch<B::Session>>,
+    launched: Option<CheckedLaunch<B::Session>>,
     device: Option<OpenDevice<B::Session>>,
-}
-
-/// The job that was launched last.
-struct LastLaunch<S: Session> {
-    /// The job's buffers on the device, which are freed once it has been timed.
-    prepared: Option<PreparedJobs<S>>,
-    time_ms: f64,
-    outputs: Vec<Output>,
 }
 
 impl<B: Backend> Server<B> {
@@ -102,8 +100,10 @@ impl<B: Backend> Server<B> {
         let lock = &device.session.device().lock;
         let _lock = match request {
             Request::Time(..) | Request::Race(..) => Some(TimingLock::exclusive(lock)?),
-            Request::Launch(_) | Request::Canary => Some(TimingLock::shared(lock)?),
-            _ => is_host(device).then(|| TimingLock::shared(lock)).transpose()?,
+            Request::Launch(..) | Request::LoadFiller(_) | Request::Canary => {
+                Some(TimingLock::shared(lock)?)
+            }
+            _ => device.is_host().then(|| TimingLock::shared(lock)).transpose()?,
         };
         Ok(match request {
             Request::Inventory | Request::Open(_) | Request::Renew => Reply::Done,
@@ -124,6 +124,7 @@ impl<B: Backend> Server<B> {
                     device.watchdog.compiling(|| device.session.refine(program))
                 }))
             }
+            Request::LoadFiller(stored) => Reply::Refined(device.load_filler(stored.as_ref())?),
             Request::Hold(name, element) => {
                 device.data.insert(name, (element, bytes));
                 Reply::Done
@@ -134,28 +135,34 @@ impl<B: Backend> Server<B> {
                 device.data.retain(|name, _| names.contains(name));
                 Reply::Done
             }
-            Request::Launch(job) => {
+            Request::Launch(job, local) => {
                 self.launched = None;
-                let (last, launched) = launch(device, &self.folder, job)?;
-                self.launched = Some(last);
+                let (launch, launched) = CheckedLaunch::new(device, &self.folder, job, local)?;
+                self.launched = Some(launch);
                 Reply::Launched(launched)
             }
             Request::Time(timing, slow_ms) => {
-                let last = self.launched.as_mut().context("nothing was launched")?;
-                Reply::Timed(time(device, last, &timing, slow_ms)?)
+                let launch = self.launched.as_mut().context(NOT_LAUNCHED)?;
+                let mut prepared = launch.take_prepared(device)?;
+                Reply::Timed(time_trial(device, &mut prepared, &timing, launch.time_ms, slow_ms)?)
             }
             Request::Race(jobs, timing) => {
                 self.launched = None;
-                Reply::Raced(race(device, &jobs, &timing)?)
+                let mut prepared =
+                    PreparedJobs::new(device, &jobs, Poison::First, LocalPoison::NAN)?;
+                Reply::Raced(time_race(device, &mut prepared, jobs.len(), &timing)?)
             }
             Request::Compare(expectation) => {
-                let Output { spec, bytes, .. } = output(&self.launched, &expectation.buffer)?;
-                let got = Values { element: spec.element, bytes };
+                let launch = self.launched.as_ref().context(NOT_LAUNCHED)?;
+                let output = launch.output(&expectation.buffer)?;
+                let got = Values { element: output.spec.element, bytes: &output.bytes };
                 let want = device.data(expectation.reference)?;
-                Reply::Compared(expectation.compare(&spec.layout.shape(), got, want))
+                Reply::Compared(expectation.compare(&output.spec.layout.shape(), got, want))
             }
-            Request::Output(name) => {
-                Reply::Output(output(&self.launched, &name)?.bytes.clone().into())
+            Request::Output(name, range) => {
+                let output = self.launched.as_ref().context(NOT_LAUNCHED)?.output(&name)?;
+                let part = output.bytes.get(range).context("the output is shorter than that")?;
+                Reply::Output(part.to_vec().into())
             }
             Request::Canary => {
                 self.launched = None;
@@ -177,80 +184,6 @@ impl<B: Backend> Server<B> {
     }
 }
 
-/// Whether the device is the host's own processor, which compiling and comparing use too.
-fn is_host<S: Session>(device: &OpenDevice<S>) -> bool {
-    device.session.device().kind == DeviceKind::Cpu
-}
-
-fn launch<S: Session>(
-    device: &OpenDevice<S>,
-    folder: &Folder,
-    job: Job,
-) -> Result<(LastLaunch<S>, Launched), DeviceError> {
-    let mut prepared = PreparedJobs::new(device, &[job])?;
-    folder.take_printed()?;
-    let launched = prepared.launch(device);
-    let printed = folder.take_printed()?;
-    let (time_ms, mut outputs) = launched.map_err(|mut error| {
-        if let DeviceError::Variant(fault) = &mut error
-            && !printed.is_empty()
-        {
-            fault.log += &format!("\nit printed:\n{printed}");
-        }
-        error
-    })?;
-    prepared.find_unwritten(device, &mut outputs)?;
-    let unwritten = outputs
-        .iter_mut()
-        .filter_map(|output| Some((output.spec.name.clone(), output.unwritten.take()?)))
-        .collect();
-    Ok((LastLaunch { prepared: Some(prepared), time_ms, outputs }, Launched { printed, unwritten }))
-}
-
-fn time<S: Session>(
-    device: &OpenDevice<S>,
-    last: &mut LastLaunch<S>,
-    timing: &Timing,
-    slow_ms: Option<f64>,
-) -> Result<Timed, DeviceError> {
-    let mut prepared = last.prepared.take().context("the job was timed already")?;
-    let mut meter = ProcessorMeter::new(1, is_host(device));
-    let mut samples = sampling::trial(timing, last.time_ms, slow_ms, &mut |job| {
-        prepared.sample(device, job, timing, &mut meter)
-    })?;
-    meter.annotate(std::slice::from_mut(&mut samples));
-    Ok(with_measurements(device, &prepared, 0, samples))
-}
-
-fn race<S: Session>(
-    device: &OpenDevice<S>,
-    jobs: &[Job],
-    timing: &Timing,
-) -> Result<Vec<Timed>, DeviceError> {
-    let mut prepared = PreparedJobs::new(device, jobs)?;
-    let mut meter = ProcessorMeter::new(jobs.len(), is_host(device));
-    let mut all = sampling::race(jobs.len(), timing, &mut |job| {
-        prepared.sample(device, job, timing, &mut meter)
-    })?;
-    if timing.repeats.is_none() && meter.is_busy() {
-        sampling::prolong(&mut all, &mut |job| prepared.sample(device, job, timing, &mut meter))?;
-    }
-    meter.annotate(&mut all);
-    let timed = |(job, samples)| with_measurements(device, &prepared, job, samples);
-    Ok(all.into_iter().enumerate().map(timed).collect())
-}
-
-fn with_measurements<S: Session>(
-    device: &OpenDevice<S>,
-    prepared: &PreparedJobs<S>,
-    job: usize,
-    samples: Samples,
-) -> Timed {
-    let mut timed = Timed::from(samples);
-    timed.measurements.extend(prepared.resources(device, job));
-    timed
-}
-
 /// Builds and launches the back end's trivial kernel.
 fn run_canary<S: Session>(device: &mut OpenDevice<S>) -> Result<(), DeviceError> {
     let source = Arc::new(Source::of_text("canary", S::CANARY));
@@ -264,14 +197,9 @@ fn run_canary<S: Session>(device: &mut OpenDevice<S>) -> Result<(), DeviceError>
     let arguments = vec![Argument::Buffer("out".into())];
     let launch = Launch { entry: "canary".into(), global: vec![1], local: None, arguments };
     let job = Job { program: name, buffers: vec![out], launches: vec![launch], timeout: 60.0 };
-    PreparedJobs::new(device, &[job])?.launch(device).map(drop)
-}
-
-fn output<'a, S: Session>(launched: &'a Option<LastLaunch<S>>, name: &str) -> Result<&'a Output> {
-    let mut outputs = launched.iter().flat_map(|last| &last.outputs);
-    outputs
-        .find(|output| output.spec.name == name)
-        .with_context(|| format!("there is no output `{name}`"))
+    PreparedJobs::new(device, &[job], Poison::First, LocalPoison::NAN)?
+        .run_checked(device)
+        .map(drop)
 }
 
 fn inventory<B: Backend>() -> Inventory {

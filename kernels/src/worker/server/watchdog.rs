@@ -1,4 +1,7 @@
 //! Notices a launch or a compilation that takes too long. Only ending the process can stop either.
+//!
+//! The watchdog adds up its own ticks instead of reading the clock, so the time for which the
+//! process was paused, as by `docker pause` or `scontrol suspend`, counts against no variant.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,37 +13,60 @@ use crate::model::fault::{Fault, Status};
 
 const COMPILE_SECONDS: f64 = 600.0;
 const TICK: Duration = Duration::from_millis(25);
+/// A longer gap than this between two ticks means that the process was paused.
+const PAUSE: Duration = Duration::from_millis(200);
 
 /// The time limit of the work that is under way.
 struct Deadline {
-    since: Instant,
+    /// How long the work had run at the time `counted_to`, without pauses.
+    spent: Duration,
+    counted_to: Instant,
     /// The time limit of a launch, or `None` while the driver is compiling.
     seconds: Option<f64>,
     /// Set while the driver is still preparing the launch.
     unstarted: Option<HasStarted>,
 }
 
-pub(super) struct Watchdog(Arc<Mutex<Option<Deadline>>>);
+struct State {
+    deadline: Option<Deadline>,
+    last_tick: Instant,
+    /// When the last pause ended.
+    resumed: Option<Instant>,
+}
+
+pub(super) struct Watchdog(Arc<Mutex<State>>);
 
 impl Watchdog {
     /// Starts the watchdog's thread. It calls `expire` when a limit has passed, and `expire` must
     /// end the process.
     pub fn start(expire: impl FnOnce(Fault) + Send + 'static) -> Self {
-        let deadline = Arc::new(Mutex::new(None::<Deadline>));
-        let shared = Arc::clone(&deadline);
+        let state = State { deadline: None, last_tick: Instant::now(), resumed: None };
+        let state = Arc::new(Mutex::new(state));
+        let shared = Arc::clone(&state);
         std::thread::spawn(move || {
             loop {
                 std::thread::sleep(TICK);
                 // The lock stays held, so that the work cannot finish and reply as well.
-                let mut deadline = shared.lock();
-                if let Some(fault) = deadline.as_mut().and_then(Deadline::overdue) {
+                let (mut state, now) = (shared.lock(), Instant::now());
+                if now - std::mem::replace(&mut state.last_tick, now) > PAUSE {
+                    state.resumed = Some(now);
+                }
+                if let Some(fault) = state.deadline.as_mut().and_then(|own| own.tick(now)) {
                     return expire(fault);
                 }
             }
         });
-        Self(deadline)
+        Self(state)
     }
 
+    /// Whether the process has been paused at any time since `start`.
+    pub fn was_paused_since(&self, start: Instant) -> bool {
+        let state = self.0.lock();
+        // Just after a pause, the watchdog's thread may not have ticked yet.
+        state.resumed > Some(start) || state.last_tick.elapsed() > PAUSE
+    }
+
+    /// Watches work in which the driver may compile.
     pub fn compiling<T>(&self, work: impl FnOnce() -> T) -> T {
         self.during(None, None, work)
     }
@@ -62,34 +88,34 @@ impl Watchdog {
         unstarted: Option<HasStarted>,
         work: impl FnOnce() -> T,
     ) -> T {
-        *self.0.lock() = Some(Deadline { since: Instant::now(), seconds, unstarted });
+        let (spent, counted_to) = (Duration::ZERO, Instant::now());
+        self.0.lock().deadline = Some(Deadline { spent, counted_to, seconds, unstarted });
         let result = work();
-        *self.0.lock() = None;
+        self.0.lock().deadline = None;
         result
     }
 }
 
 impl Deadline {
-    fn overdue(&mut self) -> Option<Fault> {
+    /// Counts the time since the last tick. Returns a fault if the work is now overdue.
+    fn tick(&mut self, now: Instant) -> Option<Fault> {
+        let gap = now - std::mem::replace(&mut self.counted_to, now);
+        self.spent += if gap > PAUSE { TICK } else { gap };
         if self.unstarted.take_if(|has_started| has_started()).is_some() {
-            self.since = Instant::now();
+            self.spent = Duration::ZERO;
         }
-        let elapsed = self.since.elapsed().as_secs_f64();
-        match self.seconds.filter(|_| self.unstarted.is_none()) {
-            Some(seconds) => (elapsed > seconds).then(|| overran(seconds)),
-            None => (elapsed > COMPILE_SECONDS).then(|| {
-                Fault::new(
-                    Status::Timeout,
-                    format!("the compiler ran for more than {COMPILE_SECONDS} s"),
+        let spent = self.spent.as_secs_f64();
+        let log = match self.seconds.filter(|_| self.unstarted.is_none()) {
+            Some(seconds) if spent > seconds => {
+                format!(
+                    "a launch ran for more than {seconds} s; raise `timeout` if it needs longer"
                 )
-            }),
-        }
+            }
+            None if spent > COMPILE_SECONDS => {
+                format!("the compiler ran for more than {COMPILE_SECONDS} s")
+            }
+            _ => return None,
+        };
+        Some(Fault::new(Status::Timeout, log))
     }
-}
-
-fn overran(seconds: f64) -> Fault {
-    Fault::new(
-        Status::Timeout,
-        format!("a launch ran for more than {seconds} s; raise `timeout` if it needs longer"),
-    )
 }

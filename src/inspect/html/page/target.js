@@ -6,7 +6,8 @@ function expand({ params, metrics, logs, ...kernel }) {
   const labelled = (values) => describe(params.map((name, index) => [name, values[index]]));
   const distinguishing = problemColumns(kernel.problems, (problem) => problem);
   const problems = kernel.problems.map((problem) => {
-    const finalists = (problem.best?.finalists ?? []).map(([values, time, interval]) => ({ params: values, time, interval }));
+    const caveats = [problem.best?.few_samples && " (under 95%: too few samples)", problem.best?.host_clock && " by the host's clock"].filter(Boolean).join("");
+    const finalists = (problem.best?.finalists ?? []).map(([values, time, interval]) => ({ params: values, time, interval, caveats }));
     const label = describe(distinguishing.map(({ name, value }) => [name, value(problem)]));
     return { ...problem, label, finalists, trials: [], winner: problem.best && { ...finalists[0], metrics: problem.best.metrics } };
   });
@@ -27,7 +28,7 @@ const titled = (title, { label }) => [title, label && span("faint", ` on ${label
 const hasFailed = (trial) => !["ok", "skipped"].includes(trial.status);
 const statusBadge = (trial) => span(hasFailed(trial) ? "bad" : trial.status === "ok" ? "good" : "faint", trial.status);
 const measureColumn = ({ name, value }, of = (row) => row) => ({ name, value: (row) => of(row) && value(of(row)), show: (row) => figure(of(row) && value(of(row))) });
-const intervalColumn = (of) => ({ name: "95% interval", kind: "number", value: (row) => of(row)?.interval[0], show: (row) => span("faint", of(row)?.interval.map(figure).join(" – ")) });
+const intervalColumn = (of) => ({ name: "95% interval", kind: "number", value: (row) => of(row)?.interval[0], show: (row) => span("faint", of(row) && of(row).interval.map(figure).join(" – ") + of(row).caveats) });
 
 /** Whether a column is a matrix's leading dimension, which adds no work and usually equals one of the sizes. */
 const isLeadingDimension = ({ name }) => /^ld[a-d]$/i.test(name);

@@ -2,5 +2,8 @@
 //! only the steps that it affects.
 
 pub mod build;
+mod filler;
+pub mod race;
+pub mod record;
 pub mod run;
 pub mod validate;

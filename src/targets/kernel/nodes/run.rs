@@ -2,12 +2,15 @@
 
 use anyhow::Result;
 use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind, Node, Outcome};
-use graphrun_kernels::worker::{Launched, Lease, Samples, Timed, Worker};
-use graphrun_kernels::{Argument, Device, DeviceError, Fault, Job, Measurements, Timing};
-use serde::{Deserialize, Serialize};
+use graphrun_graph::{Key, Kind, Node};
+use graphrun_kernels::worker::{Launched, Lease, Timed, Worker};
+use graphrun_kernels::{Access, Argument, Device, DeviceError, Fault, Job, LocalPoison, Timing};
 
 use super::build::{self, BuiltProgram};
+use super::filler;
+use super::record::{
+    Inspection, InspectionOutcome, OutputFile, RunOutcome, RunOutput, needs_confirming,
+};
 use crate::input::array::Array;
 use crate::recipe::context::Context;
 use crate::targets::kernel::model::{Data, Work, WorkBuffer};
@@ -23,71 +26,6 @@ pub enum RunPurpose<'a> {
     /// Times the kernel and stores its outputs in one go, because a kernel without parameters is
     /// its own winner.
     Both(&'a Timing),
-}
-
-/// What a run that did not fail has produced.
-#[derive(Default, Serialize, Deserialize)]
-pub struct RunOutput {
-    pub samples: Samples,
-    pub printed: String,
-    /// The name of each output that was not written in full, with a sentence that says which
-    /// elements are missing.
-    pub unwritten: Vec<(String, String)>,
-    pub files: Vec<OutputFile>,
-    /// The median time and whatever else the back end measured. [`RunOutcome`] stores this map.
-    #[serde(skip)]
-    pub measurements: Measurements,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct OutputFile {
-    pub buffer: String,
-    pub name: String,
-    pub blob: Digest,
-}
-
-/// A run as the store keeps it. Records are positional, so a new form needs a new last variant.
-#[derive(Serialize, Deserialize)]
-enum RunOutcome {
-    /// The form of release 0.1.0, whose only measurement is the median of the samples.
-    Sampled(RunOutput),
-    Failed(Fault),
-    Measured(RunOutput, Measurements),
-}
-
-impl RunOutcome {
-    fn new(result: Result<RunOutput, Fault>) -> Self {
-        result.map_or_else(Self::Failed, |mut ran| {
-            let measurements = std::mem::take(&mut ran.measurements);
-            Self::Measured(ran, measurements)
-        })
-    }
-
-    fn into_result(self) -> Result<RunOutput, Fault> {
-        match self {
-            Self::Sampled(ran) => {
-                let Timed { samples, measurements } = ran.samples.into();
-                Ok(RunOutput { samples, measurements, ..ran })
-            }
-            Self::Failed(fault) => Err(fault),
-            Self::Measured(ran, measurements) => Ok(RunOutput { measurements, ..ran }),
-        }
-    }
-}
-
-impl Outcome for RunOutcome {
-    fn blobs(&self) -> Vec<Digest> {
-        match self {
-            Self::Sampled(ran) | Self::Measured(ran, _) => {
-                ran.files.iter().map(|file| file.blob).collect()
-            }
-            Self::Failed(_) => Vec::new(),
-        }
-    }
-
-    fn failed(&self) -> bool {
-        matches!(self, Self::Failed(_))
-    }
 }
 
 /// A variant that has compiled, fits the device's limits, and takes the arguments that it is given.
@@ -119,6 +57,16 @@ impl<'a> Runnable<'a> {
         if let Err(fault) = job.check_limits(device) {
             return Ok(Err(fault));
         }
+        for buffer in job
+            .buffers
+            .iter()
+            .filter(|own| !device.is_simulator && own.guard_zones(device).contains(&0))
+        {
+            cx.warn(format!(
+                "{} nearly fills the device's largest buffer, so a write outside it may go unnoticed",
+                buffer.name
+            ));
+        }
         let build = BuiltProgram::demand(
             cx,
             lease,
@@ -136,6 +84,20 @@ impl<'a> Runnable<'a> {
     /// A digest of the launches and their inputs, which does not depend on how they are timed.
     pub fn identity(&self) -> Digest {
         self.key("launch").digest()
+    }
+
+    /// Whether any of the variant's kernels has local memory.
+    pub fn uses_local_memory(&self) -> bool {
+        let kernels = self.build.kernels();
+        self.job.launches.iter().any(|launch| {
+            let mut own = kernels.iter().filter(|kernel| kernel.name() == launch.entry);
+            launch.local_bytes() > 0 || own.any(|kernel| kernel.local_memory() > 0)
+        })
+    }
+
+    /// Whether the variant might read what an earlier sample wrote. The bundled kernels never do.
+    pub fn needs_poison(&self) -> bool {
+        !self.work.program.source.is_bundled()
     }
 
     fn key(&self, action: &str) -> Key {
@@ -193,27 +155,61 @@ impl<'a> Runnable<'a> {
                 key.text(format!("format of {}", slot.buffer.name), slot.format.extension())
             })
         };
-        let node = match purpose {
-            RunPurpose::Trial { timing, .. } => {
-                Node::new(&self.name, with_timing(self.key("trial 1"), timing))
-            }
+        let timed = |action, timing| with_timing(self.key(action), timing, &[self]);
+        let (name, mut key) = match purpose {
+            RunPurpose::Trial { timing, .. } => (self.name.clone(), timed("trial 1", timing)),
             RunPurpose::Outputs => {
-                Node::new(format!("outputs of {}", self.name), with_formats(self.key("outputs 1")))
+                (format!("outputs of {}", self.name), with_formats(self.key("outputs 1")))
             }
-            RunPurpose::Both(timing) => {
-                Node::new(&self.name, with_formats(with_timing(self.key("run 1"), timing)))
-            }
+            RunPurpose::Both(timing) => (self.name.clone(), with_formats(timed("run 1", timing))),
         };
-        let node = node.after([self.job.program]);
-        let outcome = self.cx.demand(&node, || {
+        // A record of release 0.1.0 that proves unsound is followed by one under a second key.
+        loop {
+            let node = Node::new(&name, key.clone()).after([self.job.program]);
+            let outcome = self.cx.demand(&node, || {
+                self.build.ensure_loads(lease)?;
+                lease.attempt(|worker| self.execute(worker, purpose)).map(RunOutcome::from)
+            })?;
+            let result = match outcome {
+                RunOutcome::Measured(ran, measurements, inspection) => {
+                    Some(Ok(RunOutput { measurements, inspection, ..ran }))
+                }
+                RunOutcome::Unconfirmed(fault) if needs_confirming(&fault) => None,
+                RunOutcome::Unconfirmed(fault) | RunOutcome::Failed(fault) => Some(Err(fault)),
+                RunOutcome::Uninspected(ran) => match self.inspect(lease, node.digest())? {
+                    Ok(Inspection { timer_is_faulty: true, .. }) => None,
+                    inspection => Some(inspection.map(|inspection| {
+                        let Timed { samples, measurements, .. } = ran.samples.into();
+                        RunOutput { samples, measurements, inspection, ..ran }
+                    })),
+                },
+            };
+            match result {
+                Some(result) => return Ok((node.digest(), result)),
+                None => key = measured_again(key),
+            }
+        }
+    }
+
+    /// Makes the checks that the stored run `run` lacks. One sample is taken, only to test the timer.
+    fn inspect(&self, lease: &mut Lease, run: Digest) -> Result<Result<Inspection, Fault>> {
+        let key = Key::new(Kind::Validate, "inspect 1").content("the launch", self.identity());
+        let node = Node::new(format!("memory of {}", self.name), key).after([run]);
+        let InspectionOutcome(inspection) = self.cx.demand(&node, || {
             self.build.ensure_loads(lease)?;
-            lease.attempt(|worker| self.execute(worker, purpose)).map(RunOutcome::new)
+            let inspection = lease.attempt(|worker| {
+                let Launched { coverage, .. } = self.launch(worker, LocalPoison::NAN)?;
+                let once = Timing { warmup: Some(0), repeats: Some(1), ..Timing::default() };
+                let Timed { timer_is_faulty, .. } = worker.time(&once, None)?;
+                Ok(Inspection { coverage, timer_is_faulty })
+            });
+            inspection.map(InspectionOutcome)
         })?;
-        Ok((node.digest(), outcome.into_result()))
+        Ok(inspection)
     }
 
     fn execute(&self, worker: &mut Worker, purpose: RunPurpose) -> Result<RunOutput, DeviceError> {
-        let Launched { printed, unwritten } = self.launch(worker)?;
+        let Launched { printed, unwritten, coverage } = self.launch(worker, LocalPoison::NAN)?;
         let mut ran = RunOutput { printed, unwritten, ..RunOutput::default() };
         if !matches!(purpose, RunPurpose::Trial { .. }) {
             for slot in self.work.buffers.iter().filter(|slot| slot.buffer.is_output()) {
@@ -232,32 +228,38 @@ impl<'a> Runnable<'a> {
                 });
             }
         }
+        let own = |timing: &Timing| Timing { poison: self.needs_poison(), ..timing.clone() };
         let timed = match purpose {
             RunPurpose::Trial { timing, slow_ms } => {
-                self.cx.phase("time", || worker.time(timing, slow_ms))?
+                self.cx.phase("time", || worker.time(&own(timing), slow_ms))?
             }
             RunPurpose::Outputs => Timed::default(),
             RunPurpose::Both(timing) => {
                 let job = std::slice::from_ref(&self.job);
-                self.cx.phase("time", || worker.race(job, timing))?.pop().unwrap_or_default()
+                self.cx.phase("time", || worker.race(job, &own(timing)))?.pop().unwrap_or_default()
             }
         };
         (ran.samples, ran.measurements) = (timed.samples, timed.measurements);
+        ran.inspection = Inspection { coverage, timer_is_faulty: timed.timer_is_faulty };
         self.cx.phase("store the binary", || self.build.refine(worker))?;
         Ok(ran)
     }
 
     /// Launches the variant once on fresh inputs. The worker first drops the programs and data of
     /// other variants.
-    pub fn launch(&self, worker: &mut Worker) -> Result<Launched, DeviceError> {
+    pub fn launch(&self, worker: &mut Worker, local: LocalPoison) -> Result<Launched, DeviceError> {
         worker.keep_only(self.work.data_names().chain([self.job.program]).collect())?;
         self.install(worker)?;
-        self.cx.phase("launch", || worker.launch(&self.job))
+        self.cx.phase("launch", || worker.launch_over(&self.job, local))
     }
 
     /// Gives a worker the program and the inputs.
     pub fn install(&self, worker: &mut Worker) -> Result<(), DeviceError> {
         self.build.install(worker)?;
+        if !worker.has_filler() && self.uses_local_memory() {
+            let (store, device) = (self.cx.store(), self.cx.pool()?.device());
+            self.cx.phase("prepare the poison", || filler::install(store, device, worker))?;
+        }
         self.work
             .buffers
             .iter()
@@ -274,13 +276,28 @@ impl<'a> Runnable<'a> {
     }
 }
 
-/// Adds the timing settings to a key.
-pub fn with_timing(key: Key, timing: &Timing) -> Key {
-    let Timing { warmup, repeats, enqueues, host_clock, flush_cache } = timing;
+/// Adds to a key how these variants are timed.
+pub(super) fn with_timing(key: Key, timing: &Timing, runnables: &[&Runnable]) -> Key {
+    let Timing { warmup, repeats, enqueues, host_clock, flush_cache, poison: _ } = timing;
     let count = |count: &Option<u32>| count.map_or("adaptive".into(), |count| count.to_string());
     let key = key
         .text("warm-ups", count(warmup))
         .text("repeats", count(repeats))
-        .text("enqueues", enqueues);
-    key.text("host clock", host_clock).text("cache flush", flush_cache)
+        .text("enqueues", enqueues)
+        .text("host clock", host_clock)
+        .text("cache flush", flush_cache);
+    // Release 0.1.0 timed a kernel on the scratch buffers that its last launch had filled.
+    let poisons_scratch = |own: &&Runnable| {
+        own.needs_poison() && own.job.buffers.iter().any(|buffer| buffer.access == Access::Scratch)
+    };
+    match runnables.iter().any(poisons_scratch) {
+        true => key.text("scratch", "poisoned before each sample"),
+        false => key,
+    }
+}
+
+/// The key of a timing that replaces an unsound one. The unsound record stays, because a shared
+/// cache never replaces a record.
+pub(super) fn measured_again(key: Key) -> Key {
+    key.text("a check against pauses and a faulty timer", true)
 }

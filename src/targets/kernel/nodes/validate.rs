@@ -5,10 +5,11 @@ use anyhow::{Context as _, Result};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::worker::Lease;
-use graphrun_kernels::{Comparison, Fault, Status, Tolerance};
+use graphrun_kernels::{Comparison, Fault, LocalPoison, Status, Tolerance};
 use serde::{Deserialize, Serialize};
 
-use super::run::{RunOutput, Runnable};
+use super::record::RunOutput;
+use super::run::Runnable;
 use crate::input::array::Array;
 use crate::targets::kernel::model::Check;
 
@@ -45,15 +46,19 @@ pub fn validate(
             ran.files.iter().find(|file| file.buffer == check.buffer).map(|file| file.blob);
         let (name, key) = match stored {
             Some(blob) => {
-                ("published ", key(check).content(format!("output {}", check.buffer), blob))
+                let key = key(check).content(format!("output {}", check.buffer), blob);
+                match runnable.uses_local_memory() {
+                    true => ("published ", key.content("the launch", runnable.identity())),
+                    false => ("published ", key),
+                }
             }
             None => ("", key(check).content("the launch", runnable.identity())),
         };
         let node =
             Node::new(format!("{name}{} of {}", check.buffer, runnable.name), key).after([run]);
         let ValidationOutcome(comparison) = runnable.cx.demand(&node, || match stored {
-            Some(blob) => compare_file(runnable, check, blob),
-            None => compare_in_worker(runnable, lease, check),
+            Some(blob) => compare_published(runnable, lease, check, blob),
+            None => compare_in_worker(runnable, lease, check, LocalPoison::NAN),
         })?;
         let comparison = match comparison {
             Ok(comparison) => comparison,
@@ -72,7 +77,7 @@ pub fn validate(
 }
 
 fn key(check: &Check) -> Key {
-    let key = Key::new(Kind::Validate, "compare 1")
+    let key = Key::new(Kind::Validate, "compare 2")
         .text("buffer", &check.buffer)
         .content("the reference", check.reference.id());
     let key = match check.tolerance {
@@ -81,6 +86,32 @@ fn key(check: &Check) -> Key {
         Tolerance::Summed(limit) => key.text("summed tolerance", limit),
     };
     key.text("step", check.step).text("mismatches listed", check.listed)
+}
+
+/// Compares a winner's stored output. A winner that has local memory must also be right over every
+/// poison in it, which would cost too many launches for each trial.
+fn compare_published(
+    runnable: &Runnable,
+    lease: &mut Lease,
+    check: &Check,
+    blob: Digest,
+) -> Result<ValidationOutcome> {
+    let outcome = compare_file(runnable, check, blob)?;
+    if outcome.failed() || !runnable.uses_local_memory() {
+        return Ok(outcome);
+    }
+    for poison in LocalPoison::ALL {
+        let mut again = compare_in_worker(runnable, lease, check, poison)?;
+        let log = match &mut again.0 {
+            Ok(comparison) => comparison.mismatch.as_mut(),
+            Err(fault) => Some(&mut fault.log),
+        };
+        if let Some(log) = log {
+            *log = format!("when local memory starts out filled with {poison}, {log}");
+            return Ok(again);
+        }
+    }
+    Ok(outcome)
 }
 
 fn compare_file(runnable: &Runnable, check: &Check, blob: Digest) -> Result<ValidationOutcome> {
@@ -103,11 +134,12 @@ fn compare_in_worker(
     runnable: &Runnable,
     lease: &mut Lease,
     check: &Check,
+    local: LocalPoison,
 ) -> Result<ValidationOutcome> {
     runnable.build.ensure_loads(lease)?;
     let comparison = lease.attempt(|worker| {
-        if !worker.has_launched(&runnable.job) {
-            runnable.launch(worker)?;
+        if !worker.has_launched(&runnable.job, local) {
+            runnable.launch(worker, local)?;
         }
         runnable.send(worker, &check.reference)?;
         worker.compare(&check.expectation())

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use graphrun_kernels::Status;
 
 use crate::input::values::describe;
+use crate::results::statistics::CONFIDENT_SAMPLES;
 use crate::results::text::{counted, excerpt, figure, table};
 use crate::results::{Best, Results, Trial};
 use crate::targets::kernel::model::Problem;
@@ -108,9 +109,13 @@ fn row(
     let winner = &best.winner;
     let [low, high] = winner.interval_ms.map(figure);
     let mut row = Vec::from_iter((!label.is_empty()).then(|| label.to_owned()));
-    let interval =
-        if winner.samples_ms.len() > 1 { format!(" [{low}, {high}]") } else { String::new() };
-    row.push(format!("{} ms{interval}", figure(winner.time_ms)));
+    let interval = match winner.samples_ms.len() {
+        0 | 1 => String::new(),
+        count @ ..CONFIDENT_SAMPLES => format!(" [{low}, {high}] (range of {count} samples)"),
+        _ => format!(" [{low}, {high}]"),
+    };
+    let clock = if best.host_clock { " by the host's clock" } else { "" };
+    row.push(format!("{} ms{interval}{clock}", figure(winner.time_ms)));
     row.extend(best.metrics.iter().map(|(name, value)| format!("{} {name}", figure(*value))));
     let except = if unchecked.is_empty() {
         String::new()

@@ -1,20 +1,18 @@
 //! Chooses a problem's winner. The best trials are timed again in turns, and the outputs that the
 //! winner will publish are validated too.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Result, anyhow};
-use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind, Node, Outcome};
-use graphrun_kernels::worker::{Lease, Samples};
+use graphrun_kernels::worker::Lease;
 use graphrun_kernels::{Fault, Measurements, TIME_MS, Timing};
-use serde::{Deserialize, Serialize};
 
 use super::trials::{Sweep, SweepTrial};
+use super::unwritten::fail_incomplete;
 use crate::results::statistics;
 use crate::results::{Best, VariantTiming};
 use crate::targets::kernel::model::{Variant, Work};
-use crate::targets::kernel::nodes::run::{OutputFile, RunPurpose, Runnable, with_timing};
+use crate::targets::kernel::nodes::race::race;
+use crate::targets::kernel::nodes::record::OutputFile;
+use crate::targets::kernel::nodes::run::{RunPurpose, Runnable};
 use crate::targets::kernel::nodes::validate::validate;
 
 /// Each rule admits up to a number of finalists, whose best sample must be within a share of the
@@ -33,16 +31,6 @@ pub struct Winner {
     pub files: Vec<OutputFile>,
     /// The winner's position among the problem's trials.
     pub trial: usize,
-}
-
-/// The finalists' samples, by each finalist's [`Runnable::identity`].
-#[derive(Serialize, Deserialize)]
-struct RaceOutcome(BTreeMap<Digest, Result<Samples, Fault>>);
-
-impl Outcome for RaceOutcome {
-    fn failed(&self) -> bool {
-        self.0.values().any(Result::is_err)
-    }
 }
 
 /// A valid trial with its cost.
@@ -70,6 +58,7 @@ impl Sweep<'_> {
     /// Returns the winner, or `None` if no trial is valid. If a finalist fails on the way, its
     /// trial is marked as failed and the choice starts again.
     pub fn choose(&self, trials: &mut [SweepTrial]) -> Result<Option<Winner>> {
+        fail_incomplete(trials);
         loop {
             let (finalists, rest) = self.shortlist(trials)?;
             if finalists.is_empty() {
@@ -159,10 +148,23 @@ impl Sweep<'_> {
         // without parameters, and when the user has fixed the number of samples.
         let settled =
             finalists.len() == 1 && (!self.is_tuned() || self.settings.timing.repeats.is_some());
-        let race = (!settled).then(|| self.race(&mut lease, &runnables)).transpose()?;
+        // If the device's timer failed for any finalist, the host's clock times them all.
+        let timer_failed = finalists.iter().any(|ranked| trials[ranked.trial].trial.host_clock);
+        let timing = Timing {
+            repeats: self.settings.timing.repeats.filter(|repeats| *repeats >= LEAST_ROUNDS),
+            host_clock: self.settings.timing.host_clock || timer_failed,
+            ..self.settings.timing.clone()
+        };
+        let race = (!settled)
+            .then(|| race(self.cx, &mut lease, &self.problem.label, &runnables, &timing))
+            .transpose()?;
+        let host_clock = timer_failed || race.as_ref().is_some_and(|race| race.timer_is_faulty());
+        if host_clock {
+            self.cx.warn("the device's timer gives impossible times, so the host's clock is used; these times include the cost of a launch");
+        }
         let mut order = Vec::new();
         for (ranked, runnable) in finalists.iter().zip(&runnables) {
-            let samples = match race.as_ref().and_then(|race| race.0.get(&runnable.identity())) {
+            let samples = match race.as_ref().and_then(|race| race.of(runnable)) {
                 Some(Ok(samples)) => &samples.times_ms,
                 Some(Err(fault)) => return Ok(Err((ranked.trial, fault.clone()))),
                 None => &ranked.measured.samples_ms,
@@ -191,7 +193,7 @@ impl Sweep<'_> {
                 order.iter().take(FINALIST_RULES[1].0).map(|(again, ..)| trials[again.trial].point),
             ))?;
         }
-        let processor = match race.as_ref().and_then(|race| race.0.get(&runnable.identity())) {
+        let processor = match race.as_ref().and_then(|race| race.of(runnable)) {
             Some(Ok(samples)) => samples.processor.clone(),
             _ => trials[winner.trial].processor.take(),
         };
@@ -202,49 +204,12 @@ impl Sweep<'_> {
             metrics: self.problem.variants.metrics(&winner.measured.params, &measurements)?,
             winner: winner.measured.clone(),
             checked: !runnable.work.checks.is_empty(),
+            host_clock,
             processor,
             ties: ties.iter().map(|ranked| ranked.measured.params.clone()).collect(),
             finalists: order.iter().map(|(again, ..)| again.measured.clone()).collect(),
         };
         Ok(Ok(Winner { best, work: runnable.work.clone(), files, trial: winner.trial }))
-    }
-
-    /// Times the finalists in turns. Finalists with equal work are timed once.
-    fn race(&self, lease: &mut Lease, runnables: &[Runnable]) -> Result<RaceOutcome> {
-        let distinct: BTreeMap<_, _> =
-            runnables.iter().map(|runnable| (runnable.identity(), runnable)).collect();
-        let timing = Timing {
-            repeats: self.settings.timing.repeats.filter(|repeats| *repeats >= LEAST_ROUNDS),
-            ..self.settings.timing.clone()
-        };
-        let key = Key::new(Kind::Run, "finals 1")
-            .content("the finalists", Digest::of_value(&Vec::from_iter(distinct.keys())));
-        let node = Node::new(
-            format!("{} finalists", self.problem.label).trim(),
-            with_timing(key, &timing),
-        );
-        let all: Vec<_> = distinct.values().copied().collect();
-        self.cx.demand(&node.after(all.iter().map(|runnable| runnable.job.program)), || {
-            all.iter().try_for_each(|runnable| runnable.build.ensure_loads(lease))?;
-            let mut time = |runnables: &[&Runnable]| {
-                lease.attempt(|worker| {
-                    runnables.iter().try_for_each(|runnable| runnable.install(worker))?;
-                    worker.race(
-                        &Vec::from_iter(runnables.iter().map(|runnable| runnable.job.clone())),
-                        &timing,
-                    )
-                })
-            };
-            let samples = match time(&all)? {
-                Ok(all) => all.into_iter().map(|timed| Ok(timed.samples)).collect(),
-                // One finalist has failed. Timing each one alone shows which.
-                Err(_) => all
-                    .chunks(1)
-                    .map(|one| Ok(time(one)?.map(|mut all| all.pop().unwrap_or_default().samples)))
-                    .collect::<Result<Vec<_>>>()?,
-            };
-            Ok(RaceOutcome(distinct.keys().copied().zip(samples).collect()))
-        })
     }
 }
 

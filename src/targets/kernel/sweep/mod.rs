@@ -3,6 +3,7 @@
 mod finals;
 mod search;
 mod trials;
+mod unwritten;
 
 pub use finals::Winner;
 pub use search::{configure_for_verification, only_recorded_winner};

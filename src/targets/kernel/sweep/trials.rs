@@ -1,8 +1,10 @@
 //! Runs one problem's trials: builds, times and validates its variants, several at once.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, ensure};
 use graphrun_cache::Digest;
-use graphrun_kernels::worker::{Lease, Pool, ProcessorTime};
+use graphrun_kernels::worker::{Coverage, Lease, Pool, ProcessorTime};
 use graphrun_kernels::{Fault, Measurements, Status, TIME_MS};
 use parking_lot::Mutex;
 
@@ -10,7 +12,8 @@ use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::results::{Goal, Trial};
 use crate::targets::kernel::model::{FailurePolicy, Problem, Settings, Variant};
-use crate::targets::kernel::nodes::run::{OutputFile, RunPurpose, Runnable};
+use crate::targets::kernel::nodes::record::OutputFile;
+use crate::targets::kernel::nodes::run::{RunPurpose, Runnable};
 use crate::targets::kernel::nodes::validate::validate;
 
 /// The measurement that holds the largest absolute error among a variant's checked elements.
@@ -44,6 +47,8 @@ pub struct SweepTrial {
     pub files: Vec<OutputFile>,
     /// A sentence about each output that the variant left partly unwritten.
     pub unwritten: Vec<String>,
+    /// How much the variant wrote of each output that has no check.
+    pub unchecked: BTreeMap<String, Coverage>,
     pub processor: Option<ProcessorTime>,
 }
 
@@ -141,6 +146,7 @@ impl Sweep<'_> {
             run: None,
             files: Vec::new(),
             unwritten: Vec::new(),
+            unchecked: BTreeMap::new(),
             processor: None,
         };
         if let Some(fault) = self.measure(variant, &mut evaluated)? {
@@ -189,6 +195,11 @@ impl Sweep<'_> {
             trial.log = runnable.build.warnings();
             (evaluated.files, evaluated.processor) = (ran.files, ran.samples.processor);
             evaluated.unwritten = ran.unwritten.into_iter().map(|(_, sentence)| sentence).collect();
+            (trial.host_clock, evaluated.unchecked) =
+                (ran.inspection.timer_is_faulty, ran.inspection.coverage);
+            evaluated
+                .unchecked
+                .retain(|name, _| runnable.work.checks.iter().all(|check| check.buffer != *name));
             let mut fastest = self.fastest_ms.lock();
             *fastest = Some(fastest.map_or(time_ms, |fastest| fastest.min(time_ms)));
         }
