@@ -55,10 +55,13 @@ impl Devices {
         selector: Option<String>,
         snapshot: &mut Snapshot,
     ) -> Result<Self> {
+        // Another executable, such as an older release, may describe devices in another way.
+        let executable = Subject::Stat(std::env::current_exe()?);
         // No file here tells whether another machine's driver has changed.
         let remembered = snapshot.note(NOTE).cloned().filter(|note| {
             snapshot.facts.check(note.facts.iter().copied());
-            snapshot.facts.hold(&note.facts) && !executor.is_remote()
+            let is_ours = note.facts.iter().any(|&fact| snapshot.facts.get(fact).0 == executable);
+            is_ours && snapshot.facts.hold(&note.facts) && !executor.is_remote()
         });
         Ok(Self {
             launcher: executor.launcher()?,

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::fixture::{CHECKOUT, Project};
+use crate::support::fixture::{BINARY, CHECKOUT, Project};
 use crate::support::samples::{MANIFEST, multiples, scale, sweep};
 
 /// `settings` are the fake's variables, without their prefix. It logs to the file `log`.
@@ -40,6 +40,16 @@ fn a_second_run_loads_no_driver_and_a_new_launch_compiles_nothing() {
     project.make("").executed("");
     assert_eq!(take_log(&project), "");
     project.make("scale --set shift=1").executed("1 run, 1 validate");
+    assert_eq!(take_log(&project), "loaded\n");
+}
+
+#[test]
+fn devices_that_another_executable_listed_are_listed_again() {
+    let project = faked(scale(), &[]);
+    let script = "cp \"$0\" ../other && ../other make --quiet other";
+    assert!(project.program("sh").args(["-c", script, BINARY]).status().unwrap().success());
+    take_log(&project);
+    project.make("other").executed("");
     assert_eq!(take_log(&project), "loaded\n");
 }
 
