@@ -34,7 +34,7 @@ impl KernelsArgs {
         let facts = Facts::default();
         let files = Files::new(&facts);
         let folders = match manifest::find() {
-            Some(path) => manifest::library(&files.document(&path)?)?,
+            Some(path) => manifest::registry_folders(&files.document(&path)?)?,
             None => RegistryFolders::default(),
         };
         let needs: Vec<_> = folders.needs().map(|(name, _)| name).collect();

@@ -2,5 +2,6 @@
 
 pub mod ck;
 pub mod manifest;
+mod options;
 pub mod t1;
 pub mod tensile;

@@ -26,17 +26,9 @@ pub struct Document {
 
 impl Document {
     pub fn new(path: &Path, text: String) -> Result<Arc<Self>> {
-        let document = Self { path: path.into(), text };
-        // TOML is checked when it is parsed, which a manifest of many steps does in pieces.
-        if !document.is_toml() {
-            document.check_parse_limit()?;
-        }
-        Ok(Arc::new(document))
-    }
-
-    fn check_parse_limit(&self) -> Result<()> {
-        parse_limit::check(&self.text)
-            .map_err(|cause| refusal(format!("cannot read {}: {cause}", self.path.display())))
+        parse_limit::check(&text)
+            .map_err(|cause| refusal(format!("cannot read {}: {cause}", path.display())))?;
+        Ok(Arc::new(Self { path: path.into(), text }))
     }
 
     pub fn is_toml(&self) -> bool {
@@ -46,7 +38,6 @@ impl Document {
     /// Parses the text as TOML if the file's name ends in `.toml`, and otherwise as JSON.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         if self.is_toml() {
-            self.check_parse_limit()?;
             return toml::from_str(&self.text).map_err(|error| {
                 self.error(error.span().unwrap_or(0..0), helpful(error.message()))
             });
@@ -153,7 +144,6 @@ impl Place {
 }
 
 fn toml_span<'a>(text: &str, keys: impl Iterator<Item = &'a str>) -> Option<Range<usize>> {
-    parse_limit::check(text).ok()?;
     let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
     let (mut value, mut span) = (&root, None);
     for key in keys {

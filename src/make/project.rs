@@ -21,7 +21,7 @@ pub struct Project {
 
 impl Project {
     pub fn load(files: &Files, origin: &Path, choices: &Choices) -> Result<Self> {
-        Self::link(lower(files, origin, choices, None)?)
+        Self::link(lower(files, origin, choices)?)
     }
 
     /// Only these targets, which must include all that they need.
@@ -31,7 +31,7 @@ impl Project {
         choices: &Choices,
         only: &HashSet<String>,
     ) -> Result<Self> {
-        let mut targets = lower(files, origin, choices, Some(only))?;
+        let mut targets = lower(files, origin, choices)?;
         targets.retain(|target| only.contains(&target.name));
         Self::link(targets)
     }
@@ -93,12 +93,7 @@ fn no_such_target(name: &str, targets: &[Target]) -> String {
 }
 
 /// The targets that a file describes, whatever its format.
-fn lower(
-    files: &Files,
-    path: &Path,
-    choices: &Choices,
-    only: Option<&HashSet<String>>,
-) -> Result<Vec<Target>> {
+fn lower(files: &Files, path: &Path, choices: &Choices) -> Result<Vec<Target>> {
     let document = files.document(path)?;
     if crate::frontend::ck::recognises(&document) {
         return crate::frontend::ck::lower(files, &document, choices);
@@ -115,5 +110,5 @@ fn lower(
     if crate::frontend::t1::recognises(&document) {
         return crate::frontend::t1::lower(&document, choices);
     }
-    manifest::lower(&document, choices, only)
+    manifest::lower(&document, choices)
 }

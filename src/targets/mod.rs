@@ -2,4 +2,5 @@
 
 pub mod fetch;
 pub mod kernel;
+pub mod program;
 pub mod step;

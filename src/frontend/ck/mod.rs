@@ -1,30 +1,7 @@
-//! Collective Knowledge programs: a `.cm/meta.json` lowered to a target. See docs/reference/ck.md.
+//! The front end for Collective Knowledge (CK) programs, which lowers a `.cm/meta.json` to a target.
 
-mod build;
-mod builtin;
-mod compare;
-mod dataset;
-mod environment;
-mod hook;
-mod library;
-mod meta;
-mod program;
-mod provider;
-mod publish;
-mod query;
+mod operation;
 mod random;
-mod recipe;
-mod repository;
-mod run;
-mod site;
-mod stage;
-mod stand_in;
-mod template;
-mod tree;
-mod usage;
-mod validate;
-mod watch;
-mod workshop;
 
 use std::sync::Arc;
 
@@ -33,16 +10,15 @@ use anyhow::Result;
 use crate::frontend::manifest;
 use crate::input::choices::Choices;
 use crate::input::document::Document;
-use crate::input::error::refusal;
+use crate::input::error::{refusal, suggestion};
 use crate::input::paths;
 use crate::recipe::files::Files;
-use crate::recipe::target::Target;
-use program::Program;
+use crate::recipe::target::{Recipe, Target};
+use crate::targets::program::ck::meta::Meta;
+use crate::targets::program::ck::repository::Entry;
+use crate::targets::program::{CkProgram, DeclaredProvider};
 
-/// Stands for a sandbox's folder until a command runs there, so that no key holds a real path.
-const ROOT: &str = "/graphrun-sandbox";
-
-/// Whether a file is meant as a CK program, however damaged.
+/// Whether a file is meant as a CK manifest, even if it cannot be parsed.
 pub fn recognises(document: &Document) -> bool {
     let Document { path, text } = document;
     let is_json = path.extension().is_some_and(|extension| extension == "json");
@@ -50,28 +26,35 @@ pub fn recognises(document: &Document) -> bool {
         || (is_json && !path.ends_with("graphrun.json") && text.contains("\"run_cmds\""))
 }
 
-/// The program's target, after those of `graphrun.toml` that its providers come from.
+/// Returns the program's target, preceded by the targets of `graphrun.toml` that it needs.
 pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {
     let own_manifest = manifest::read(files)?;
-    let program = Program::read(document, own_manifest.as_ref(), choices)?;
+    let program = read(document, own_manifest.as_ref(), choices)?;
     let name = program.entry.name.clone();
     paths::check_target_name(&name).map_err(refusal)?;
 
     let needs = program.needed_targets();
-    let mut spare = match own_manifest.filter(|_| !needs.is_empty()) {
-        Some(own_manifest) => manifest::lower(&own_manifest, &Choices::default(), None)?,
+    let mut candidates = match own_manifest.filter(|_| !needs.is_empty()) {
+        Some(own_manifest) => manifest::lower(&own_manifest, &Choices::default())?,
         None => Vec::new(),
     };
-    let recipe = match choices.ck.with {
-        Some(usage) => stand_in::recipe(program, usage)?,
-        None => recipe::of(program)?,
+    let recipe: Box<dyn Recipe> = match (choices.ck.with, choices.search.first_given()) {
+        (Some(with), _) => operation::recipe(program, with)?,
+        (None, None) => Box::new(program),
+        (None, Some(option)) => {
+            return Err(refusal(format!(
+                "{option} is for kernels, so a CK program takes it only with --with"
+            )));
+        }
     };
     let mut targets = vec![Target { name, needs, recipe }];
     let is_needed = |targets: &[Target], candidate: &Target| {
         targets.iter().flat_map(|target| &target.needs).any(|(name, _)| *name == candidate.name)
     };
-    while let Some(position) = spare.iter().position(|candidate| is_needed(&targets, candidate)) {
-        let needed = spare.swap_remove(position);
+    while let Some(position) =
+        candidates.iter().position(|candidate| is_needed(&targets, candidate))
+    {
+        let needed = candidates.swap_remove(position);
         if targets.iter().any(|target| target.name == needed.name) {
             return Err(refusal(format!(
                 "the program and a target of graphrun.toml would both publish results/{}; rename the target",
@@ -81,4 +64,40 @@ pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Resu
         targets.insert(0, needed);
     }
     Ok(targets)
+}
+
+fn read(
+    document: &Arc<Document>,
+    own_manifest: Option<&Arc<Document>>,
+    choices: &Choices,
+) -> Result<CkProgram> {
+    let (meta, place): (Meta, _) = (document.parse()?, document.root());
+    if meta.run_cmds.is_empty() {
+        return Err(place.error("this has no `run_cmds`, so it is not a CK program that can run"));
+    }
+    if let Some(name) =
+        choices.ck.command.as_ref().filter(|name| !meta.run_cmds.contains_key(*name))
+    {
+        let hint = suggestion(name, meta.run_cmds.keys().map(String::as_str));
+        return Err(refusal(format!(
+            "there is no command `{name}`{hint}{}",
+            meta.command_options()
+        )));
+    }
+    let mut settings =
+        own_manifest.map(|own| manifest::ck_table(own)).transpose()?.unwrap_or_default();
+    let settings_place = own_manifest.unwrap_or(document).root().at("ck");
+    let providers = std::mem::take(&mut settings.provider).into_iter().map(|(name, table)| {
+        DeclaredProvider::new(settings_place.at("provider").at(&name), name, table)
+    });
+    Ok(CkProgram {
+        providers: providers.collect::<Result<_>>()?,
+        meta,
+        raw: document.parse()?,
+        place,
+        entry: Entry::of_manifest(&document.path)?,
+        choices: choices.clone(),
+        settings,
+        settings_place,
+    })
 }

@@ -29,7 +29,7 @@ impl Rand {
         word >> 1
     }
 
-    /// The inputs that follow: multiples of a millionth from -1 to 1.
+    /// The endless sequence of input values, which are multiples of a millionth from -1 to 1.
     pub fn inputs(mut self) -> impl Iterator<Item = f32> {
         std::iter::repeat_with(move || {
             ((self.draw() % 2_000_001).cast_signed() - 1_000_000) as f32 / 1e6

@@ -1,13 +1,14 @@
-//! `[kernel.NAME]`, and the keys that describe a user's own kernel.
+//! Lowers a `[kernel.NAME]` table to a target, and reads the arguments, launches and checks of a
+//! user's own kernel.
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Access, Element, Tolerance};
+use graphrun_kernels::Access;
 use graphrun_tune::Value;
 
 use super::schema::{AccessWord, ArgTable, KernelTable};
-use super::{common, library};
+use super::{names, operation, settings, spec, tolerance};
 use crate::input::choices::Choices;
 use crate::input::document::Place;
 use crate::input::error::suggestion;
@@ -24,11 +25,12 @@ pub fn lower(
     table: KernelTable,
     place: &Place,
     choices: &Choices,
-    library: &Arc<RegistryFolders>,
+    registry: &Arc<RegistryFolders>,
     packs: &[FileName],
 ) -> Result<Target> {
-    let common = common::lower(&name, &table, place, choices)?;
-    let mut settings = common::settings(&table, place, table.usage.map(|usage| usage.rate()))?;
+    let common = spec::lower(&name, &table, place, choices)?;
+    let mut settings =
+        settings::lower(&table, place, table.operation.map(|operation| operation.rate()))?;
     settings.packs = packs.iter().map(|pack| pack.path.clone().into()).collect();
     let source = table.source.clone().map(|path| FileName { path, place: place.at("source") });
     let mut needs: Vec<_> = common
@@ -40,8 +42,8 @@ pub fn lower(
     needs.extend(
         source.iter().chain(packs).filter_map(|file| need(&file.path, || file.place.clone())),
     );
-    if source.is_none() && table.usage.is_none() {
-        needs.extend(library.needs());
+    if source.is_none() && table.operation.is_none() {
+        needs.extend(registry.needs());
     }
     let mut read = |common: &KernelSpec, file: &FileName| {
         needs.extend(
@@ -51,9 +53,9 @@ pub fn lower(
                 .filter_map(|(_, vars)| need(file.resolve(vars), || file.place.clone())),
         )
     };
-    let workload: Box<dyn Workload> = match (table.usage, source) {
-        (Some(usage), source) => {
-            let kernel = library::lower(usage, &table, common, source, place)?;
+    let workload: Box<dyn Workload> = match (table.operation, source) {
+        (Some(operation), source) => {
+            let kernel = operation::lower(operation, &table, common, source, place)?;
             kernel
                 .inputs
                 .iter()
@@ -68,8 +70,8 @@ pub fn lower(
             ));
         }
         (None, source) => {
-            let by_name = || KernelSource::Registry(Arc::clone(library), place.at("entry"));
-            let kernel = Lowering { table: &table, place, known: common::known_names(&table) }
+            let by_name = || KernelSource::Registry(Arc::clone(registry), place.at("entry"));
+            let kernel = KernelReader { table: &table, place, known: names::known_names(&table) }
                 .declared(common, source.map_or_else(by_name, KernelSource::File))?;
             check_problems(&table, &kernel, place)?;
             kernel.arrays().for_each(|file| read(&kernel.common, file));
@@ -83,7 +85,8 @@ pub fn lower(
     })
 }
 
-/// A problem's variable that nothing reads would have one problem measured under many names.
+/// Refuses a problem's variable that nothing reads, since the same problem would be measured under
+/// several names.
 fn check_problems(table: &KernelTable, kernel: &DeclaredKernel, place: &Place) -> Result<()> {
     let mut read = kernel.names();
     read.extend(table.args.iter().any(ArgTable::is_random).then_some(SEED));
@@ -103,13 +106,13 @@ fn check_problems(table: &KernelTable, kernel: &DeclaredKernel, place: &Place) -
     Ok(())
 }
 
-struct Lowering<'a> {
+struct KernelReader<'a> {
     table: &'a KernelTable,
     place: &'a Place,
     known: Vec<String>,
 }
 
-impl Lowering<'_> {
+impl KernelReader<'_> {
     fn declared(&self, common: KernelSpec, source: KernelSource) -> Result<DeclaredKernel> {
         let Self { table, place, .. } = self;
         if !table.inputs.is_empty() {
@@ -151,7 +154,7 @@ impl Lowering<'_> {
         Formula::of(value, place)?.knowing(&self.known)
     }
 
-    /// A list of formulas, or one alone.
+    /// Reads a list of formulas. A single formula counts as a list of one.
     fn formulas(&self, value: &Value, place: Place) -> Result<Vec<Formula>> {
         match value {
             Value::List(items) => items
@@ -203,7 +206,8 @@ impl Lowering<'_> {
             (AccessWord::Local, true) => return Ok(ArgKind::Local(shape.unwrap_or_default())),
             (AccessWord::In, false) => Access::In,
             (AccessWord::Out, true) => Access::Out,
-            // An output with a first content must get it back before every launch.
+            // An output with initial content is treated as `inout`, so that the content is restored
+            // before every launch.
             (AccessWord::Out | AccessWord::InOut, false) => Access::InOut,
             (AccessWord::Scratch, true) => Access::Scratch,
         };
@@ -295,7 +299,7 @@ impl Lowering<'_> {
                 place.error("a check needs `file`, the array that the output must equal")
             })?;
             let tolerance =
-                common::tolerance(check, &place)?.unwrap_or(usual_tolerance(arg.element));
+                tolerance::stated(check, &place)?.unwrap_or(tolerance::default_for(arg.element));
             checks.push(CheckSpec {
                 buffer: name.clone(),
                 file: FileName { path, place: place.at("file") },
@@ -304,14 +308,4 @@ impl Lowering<'_> {
         }
         Ok(checks)
     }
-}
-
-fn usual_tolerance(element: Element) -> Tolerance {
-    let limit = match element {
-        Element::F16 => 1e-3,
-        Element::F32 => 1e-5,
-        Element::F64 => 1e-12,
-        _ => 0.0,
-    };
-    Tolerance::Close { atol: limit, rtol: limit }
 }

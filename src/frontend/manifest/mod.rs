@@ -1,11 +1,13 @@
-//! The native manifest, `graphrun.toml` or `graphrun.json`, lowered to targets.
+//! The front end for graphrun's own manifest, `graphrun.toml` or `graphrun.json`.
 
-mod common;
 mod kernel;
-mod library;
+mod names;
+mod operation;
 mod schema;
-mod sections;
+mod settings;
+mod spec;
 mod step;
+mod tolerance;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -20,25 +22,24 @@ use crate::input::paths::check_target_name;
 use crate::recipe::files::Files;
 use crate::recipe::target::Target;
 use crate::targets::kernel::declared::{FileName, RegistryFolders};
-pub use common::options as compiler_options;
+use crate::targets::program::CkTable;
 use schema::Manifest;
-pub use schema::{CkTable, ProviderTable};
 
 const NAMES: [&str; 2] = ["graphrun.toml", "graphrun.json"];
 
-/// The JSON Schema of a manifest. Editors' TOML support reads no draft later than 7.
+/// The JSON Schema of a manifest. It uses draft 7, the latest that editors' TOML plug-ins read.
 pub fn json_schema() -> schemars::Schema {
     schemars::generate::SchemaSettings::draft07()
         .into_generator()
         .into_root_schema_for::<Manifest>()
 }
 
-/// The manifest of the current folder.
+/// The path of the manifest in the current folder, if there is one.
 pub fn find() -> Option<PathBuf> {
     NAMES.into_iter().map(PathBuf::from).find(|path| path.exists())
 }
 
-/// The manifest of the current folder, for a front end that can do without one.
+/// Reads the manifest in the current folder, if there is one.
 pub fn read(files: &Files) -> Result<Option<Arc<Document>>> {
     for path in NAMES.map(Path::new) {
         if files.content(path)?.is_some() {
@@ -52,12 +53,13 @@ pub fn ck_table(document: &Document) -> Result<CkTable> {
     Ok(document.parse::<Manifest>()?.ck)
 }
 
-/// The folders in which its kernels are found by name.
-pub fn library(document: &Arc<Document>) -> Result<RegistryFolders> {
+/// The folders in which the manifest's kernels are found by name.
+pub fn registry_folders(document: &Arc<Document>) -> Result<RegistryFolders> {
     let manifest: Manifest = document.parse()?;
     Ok(RegistryFolders::new(in_library(&manifest.library.folders, &document.root(), "folders")))
 }
 
+/// The paths under one key of the `[library]` table, each with its place.
 fn in_library(paths: &[String], root: &Place, key: &str) -> Vec<FileName> {
     let place = root.at("library").at(key);
     let named =
@@ -65,25 +67,20 @@ fn in_library(paths: &[String], root: &Place, key: &str) -> Vec<FileName> {
     paths.iter().zip(0..).map(named).collect()
 }
 
-/// With `only`, other targets may be left out.
-pub fn lower(
-    document: &Arc<Document>,
-    choices: &Choices,
-    only: Option<&HashSet<String>>,
-) -> Result<Vec<Target>> {
-    let in_pieces = document.is_toml().then(|| sections::parse(&document.text, only)).flatten();
-    let (manifest, root) = (in_pieces.map_or_else(|| document.parse(), Ok)?, document.root());
+/// Returns every target of a manifest.
+pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {
+    let (manifest, root): (Manifest, _) = (document.parse()?, document.root());
     if let Some(folder) = document.path.parent().filter(|folder| *folder != Path::new("")) {
         return Err(refusal(format!(
             "a manifest's paths are relative to its folder, so work there: graphrun -C {} ...",
             folder.display()
         )));
     }
-    let mut names = HashSet::new();
+    let mut taken = HashSet::new();
     let mut place_of = |kind: &str, name: &String| -> Result<Place> {
         let place = root.at(kind).at(name);
         check_target_name(name).map_err(|cause| place.error(cause))?;
-        match names.insert(name.clone()) {
+        match taken.insert(name.clone()) {
             true => Ok(place),
             false => Err(place.error(format!(
                 "another target is named `{name}` too, and only one can publish results/{name}"
@@ -95,16 +92,16 @@ pub fn lower(
         let place = place_of("fetch", &name)?;
         targets.push(table.lower(name, place)?);
     }
-    let library =
+    let registry =
         Arc::new(RegistryFolders::new(in_library(&manifest.library.folders, &root, "folders")));
     let packs = in_library(&manifest.library.packs, &root, "packs");
     for (name, mut table) in manifest.kernel {
         if choices.unchecked {
             table.check.clear();
         }
-        settable.extend(common::settable(&table));
+        settable.extend(names::settable(&table));
         let place = place_of("kernel", &name)?;
-        targets.push(kernel::lower(name, table, &place, choices, &library, &packs)?);
+        targets.push(kernel::lower(name, table, &place, choices, &registry, &packs)?);
     }
     for (name, table) in manifest.step {
         let place = place_of("step", &name)?;

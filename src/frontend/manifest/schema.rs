@@ -10,78 +10,31 @@ use crate::input::operation::OperationName;
 use crate::input::values::Values;
 use crate::results::Goal;
 use crate::targets::fetch::FetchTable;
+use crate::targets::program::CkTable;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Manifest {
-    /// For editors.
+    /// The address of this schema, for editors. graphrun ignores it.
     #[serde(rename = "$schema")]
     _schema: Option<String>,
-    /// Where kernels are found by name, and programs that are built already.
+    /// The folders in which kernels are found by name, and packs of compiled programs.
     pub library: LibraryTable,
-    /// Downloads, by the names of their folders under `results/`.
+    /// Files, archives and git commits to download. Each is published as `results/NAME`.
     pub fetch: IndexMap<String, FetchTable>,
     /// Kernels to build, time, validate and tune.
     pub kernel: IndexMap<String, KernelTable>,
-    /// Commands over declared inputs.
+    /// Commands to run, each with the files that it reads and writes.
     pub step: IndexMap<String, StepTable>,
     pub ck: CkTable,
-}
-
-/// What CK programs that are run from this folder may use.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct CkTable {
-    /// Folders of CK repositories, for datasets and scripts.
-    pub repositories: Vec<String>,
-    /// Further flags for compiling, such as `-O3`.
-    pub flags: String,
-    /// Further flags for linking.
-    pub link_flags: String,
-    /// What answers the programs' dependencies.
-    pub provider: IndexMap<String, ProviderTable>,
-}
-
-/// A library, tool or other thing that CK programs ask for by its tags.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ProviderTable {
-    /// Separated by commas.
-    pub tags: String,
-    /// Numbers separated by dots.
-    #[serde(default)]
-    pub version: String,
-    /// How the names of its variables start.
-    pub prefix: Option<String>,
-    /// Where it is installed, or where its sources are.
-    pub folder: Option<String>,
-    /// Folders of headers, inside `folder`.
-    #[serde(default)]
-    pub include: Vec<String>,
-    /// Files inside `folder` to compile into a static library.
-    #[serde(default)]
-    pub sources: Vec<String>,
-    /// Flags for compiling `sources`.
-    #[serde(default)]
-    pub flags: String,
-    /// Libraries to link, as after `-l`.
-    pub libs: Option<Vec<String>>,
-    /// A package that pkg-config knows.
-    pub pkg_config: Option<String>,
-    /// Programs that must be on `PATH`.
-    #[serde(default)]
-    pub programs: Vec<String>,
-    /// Further variables.
-    #[serde(default)]
-    pub env: IndexMap<String, String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LibraryTable {
-    /// Folders whose `.cl` files offer their kernels by name.
+    /// Folders of `.cl` files. A target without `source` finds its kernel there by name.
     pub folders: Vec<String>,
-    /// Files that `graphrun pack` wrote.
+    /// Files of compiled programs that `graphrun pack` wrote.
     pub packs: Vec<String>,
 }
 
@@ -89,12 +42,12 @@ pub struct LibraryTable {
 #[serde(deny_unknown_fields)]
 #[serde(expecting = "a table of its own for each step, as in [step.NAME]")]
 pub struct StepTable {
-    /// The program and its arguments. There is no shell.
+    /// The program and its arguments. They are not passed through a shell.
     pub run: Vec<String>,
     /// Files and folders to copy into the step's folder.
     #[serde(default)]
     pub inputs: Vec<String>,
-    /// Files and folders that it must write, which are published.
+    /// Files and folders that the step must write. They are published under `results/NAME`.
     #[serde(default)]
     pub outputs: Vec<String>,
     /// Further environment variables.
@@ -106,42 +59,42 @@ pub struct StepTable {
 #[serde(default, deny_unknown_fields)]
 #[serde(expecting = "a table of its own for each kernel, as in [kernel.NAME]")]
 pub struct KernelTable {
-    /// An operation of the bundled library.
+    /// An operation of the library, to run in place of a kernel of your own.
     #[serde(rename = "use")]
-    pub usage: Option<OperationName>,
-    /// The files of the operation's inputs.
+    pub operation: Option<OperationName>,
+    /// With `use`: the file to read for each of the operation's inputs.
     pub inputs: IndexMap<String, String>,
-    /// The `.cl` file. By default, the one in the library that has the kernel.
+    /// The `.cl` file. By default, the file in `library.folders` that defines the kernel.
     pub source: Option<String>,
-    /// The kernel's name. By default, the target's.
+    /// The name of the kernel function. By default, the target's name.
     pub entry: Option<String>,
     /// Folders to search for headers, in order.
     pub include: Vec<String>,
     /// The compiler's options.
     pub options: Vec<String>,
-    /// Macros.
+    /// Macros to pass to the compiler.
     pub defines: Values,
-    /// Macros whose values are expressions.
+    /// Macros whose values are computed from expressions, for each variant.
     pub computed: Values,
     /// Options and defines that apply where a condition holds.
     pub when: Vec<WhenTable>,
-    /// Values for expressions. They are no macros.
+    /// Variables, such as sizes, for use in expressions. The compiler does not see them.
     pub vars: Values,
-    /// Sets of variables, each of which gets its own winner.
+    /// A list of problems. Each sets some variables, and gets its own winner.
     pub problems: Option<Vec<Values>>,
-    /// Work-items along one to three axes.
+    /// The number of work-items along each of one to three axes.
     pub global: Option<Value>,
-    /// The work-group's size. By default, the driver chooses.
+    /// The size of a work-group along each axis. By default, the driver chooses.
     pub local: Option<Value>,
-    /// Several launches that share the buffers.
+    /// Launches that run in order and share the buffers, in place of `entry`, `global` and `local`.
     pub launches: Vec<LaunchTable>,
-    /// Seconds for one launch. By default, 60.
+    /// The longest that one launch may take, in seconds. By default, 60.
     pub timeout: Option<f64>,
     /// The kernel's arguments, in order.
     pub args: Vec<ArgTable>,
-    /// What outputs must equal, by argument.
+    /// The check for each output, by the argument's name.
     pub check: IndexMap<String, CheckTable>,
-    /// Figures derived from `time_ms`, as expressions.
+    /// Figures to report, each as an expression that may use `time_ms`.
     pub metrics: Values,
     pub timing: TimingTable,
     pub tune: TuneTable,
@@ -151,7 +104,7 @@ pub struct KernelTable {
 #[serde(deny_unknown_fields)]
 #[serde(expecting = "a table, as in { if = \"device.fp64\", defines = { WIDE = 1 } }")]
 pub struct WhenTable {
-    /// An expression, such as `device.fp64`.
+    /// The condition, as an expression such as `device.fp64`.
     #[serde(rename = "if")]
     pub condition: String,
     #[serde(default)]
@@ -167,7 +120,7 @@ pub struct LaunchTable {
     pub entry: String,
     pub global: Value,
     pub local: Option<Value>,
-    /// Names among the target's arguments. By default, all.
+    /// The names of the target's arguments to pass. By default, all of them.
     pub args: Option<Vec<String>>,
 }
 
@@ -180,11 +133,11 @@ pub struct ArgTable {
     pub element: Element,
     /// A scalar's value.
     pub value: Option<Value>,
-    /// A buffer's extents.
+    /// A buffer's number of elements along each axis.
     pub shape: Option<Value>,
-    /// A `.npy` file or an image with a buffer's content.
+    /// A `.npy` file or an image that holds the buffer's content.
     pub file: Option<String>,
-    /// A number, or "random".
+    /// The value of every element of the buffer: a number, an expression, or "random".
     pub fill: Option<Value>,
     pub access: Option<AccessWord>,
 }
@@ -209,7 +162,7 @@ pub enum AccessWord {
 #[serde(deny_unknown_fields)]
 #[serde(expecting = "a table for each output, as in check.y = { file = \"want.npy\" }")]
 pub struct CheckTable {
-    /// The array that the output must equal.
+    /// The file with the array that the output must equal.
     pub file: Option<String>,
     /// An element passes where |got - want| <= atol + rtol * |want|.
     pub atol: Option<f64>,
@@ -220,11 +173,11 @@ pub struct CheckTable {
 #[serde(default, deny_unknown_fields)]
 #[serde(expecting = "a table, as in { repeats = 20 }")]
 pub struct TimingTable {
-    /// Untimed launches before the first sample.
+    /// The number of untimed launches before the first sample.
     pub warmup: Option<u32>,
-    /// Samples. By default, as many as the noise calls for.
+    /// The number of samples. By default, graphrun takes more samples when the times are noisy.
     pub repeats: Option<u32>,
-    /// Overwrites the device's cache before each sample.
+    /// Whether to overwrite the device's cache before each sample.
     pub flush_cache: bool,
 }
 
@@ -234,15 +187,15 @@ pub struct TimingTable {
 pub struct TuneTable {
     /// Each parameter's values: a list, or an expression that gives one.
     pub params: Values,
-    /// Expressions that a variant must meet.
+    /// Conditions that a variant's parameters must meet.
     pub constraints: Vec<String>,
     pub strategy: Option<Strategy>,
-    /// Evaluations for each problem.
+    /// The most trials for each problem.
     pub budget: Option<u64>,
-    /// A budget in time, for the whole target.
+    /// The most seconds that the search may take, for all the target's problems together.
     pub seconds: Option<f64>,
     pub seed: u64,
-    /// `time_ms`, or the name of a metric.
+    /// What decides the winner: `time_ms`, or the name of a metric.
     pub objective: Option<String>,
     pub goal: Option<Goal>,
 }

@@ -1,4 +1,4 @@
-//! `[step.NAME]`.
+//! Lowers a `[step.NAME]` table to a target.
 
 use anyhow::Result;
 

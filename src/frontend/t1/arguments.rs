@@ -3,19 +3,20 @@
 use anyhow::Result;
 use graphrun_kernels::{Access, Argument, Buffer, Element, Layout, Tolerance};
 
-use super::fill::Filler;
+use super::fill::DataReader;
 use super::schema::{self, AccessType, Kernel, MemoryType, Reference, ValidationMethod};
 use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::formula::{Formula, Scope};
 use crate::targets::kernel::{Check, WorkBuffer};
 
-/// KTT's, where a reference states none.
-const USUAL_THRESHOLD: f64 = 1e-4;
-/// No device has buffers this large, and sizes below it cannot overflow.
+/// The threshold that KTT uses when a reference states none.
+const DEFAULT_THRESHOLD: f64 = 1e-4;
+/// A limit on a buffer's elements, which is beyond any device and keeps sizes in bytes from
+/// overflowing.
 const MOST_ELEMENTS: usize = 1 << 48;
 
-/// All variants share the buffers and the checks.
+/// A kernel's arguments. All its variants share the buffers and the checks.
 #[derive(Default)]
 pub struct Arguments {
     passed: Vec<Passed>,
@@ -25,12 +26,12 @@ pub struct Arguments {
 
 enum Passed {
     Fixed(Argument),
-    /// Local memory whose count depends on the variant, and the bytes of each item.
+    /// Local memory whose size depends on the variant: the number of items, and the bytes in each.
     Local(Formula, usize),
 }
 
 impl Arguments {
-    pub fn new(kernel: &Kernel, filler: &Filler, place: &Place) -> Result<Self> {
+    pub fn new(kernel: &Kernel, reader: &DataReader, place: &Place) -> Result<Self> {
         let mut arguments = Self::default();
         let mut buffers = Vec::new();
         for (index, argument) in kernel.arguments.iter().enumerate() {
@@ -40,13 +41,13 @@ impl Arguments {
                 let size = argument.size.as_ref().ok_or_else(|| {
                     place.error("this argument needs `Size`, its number of elements")
                 })?;
-                filler.formula(size, place.at("Size"))
+                reader.formula(size, place.at("Size"))
             };
             arguments.passed.push(match argument.memory_type {
                 MemoryType::Symbol => return Err(place.at("MemoryType").error("OpenCL has no symbols; pass this as a Vector or a Scalar")),
                 MemoryType::Scalar if width > 1 => return Err(place.at("Type").error("a Scalar is one number; pass this type as a Vector of size 1")),
-                MemoryType::Scalar => Passed::Fixed(Argument::Scalar(filler.scalar(&argument.fill, element, &place)?)),
-                MemoryType::Local => match size()?.size(&filler.scope) {
+                MemoryType::Scalar => Passed::Fixed(Argument::Scalar(reader.scalar(&argument.fill, element, &place)?)),
+                MemoryType::Local => match size()?.size(&reader.scope) {
                     Ok(count) => Passed::Fixed(Argument::Local(count.saturating_mul(width * element.size()))),
                     Err(_) => Passed::Local(size()?, width * element.size()),
                 },
@@ -55,11 +56,11 @@ impl Arguments {
                     if buffers.iter().any(|(_, earlier): &(_, Buffer)| earlier.name == name) {
                         return Err(place.at("Name").error(format!("two arguments are named `{name}`")));
                     }
-                    let count = size()?.size(&filler.scope).map_err(|error| error.context("in `Size`, a parameter's name means the list of its values, as in max(NAME)"))?;
+                    let count = size()?.size(&reader.scope).map_err(|error| error.context("in `Size`, a parameter's name means the list of its values, as in max(NAME)"))?;
                     if count.saturating_mul(width) > MOST_ELEMENTS {
                         return Err(place.at("Size").error("this makes more than 2^48 elements, which no device holds"));
                     }
-                    let data = filler.data(&argument.fill, &name, element, count * width, &place)?;
+                    let data = reader.data(&argument.fill, &name, element, count * width, &place)?;
                     let checked = kernel.reference_arguments.iter().any(|reference| Some(&reference.target_name) == argument.name.as_ref());
                     let access = access(argument, checked, data.is_some()).ok_or_else(|| place.error("an argument that is read needs a `FillType`"))?;
                     let layout = Layout::dense(&[count, width][..if width > 1 { 2 } else { 1 }]);
@@ -80,7 +81,7 @@ impl Arguments {
                         suggestion(target, buffers.iter().filter_map(|(name, _)| *name))
                     ))
                 })?;
-            let data = filler.data(
+            let data = reader.data(
                 &reference.fill,
                 &buffer.name,
                 buffer.element,
@@ -104,7 +105,7 @@ impl Arguments {
     }
 }
 
-/// It names a file too.
+/// The argument's name, reduced to characters that are safe in the name of its output file.
 fn name(argument: &schema::Argument, index: usize) -> String {
     match argument.name.as_deref() {
         None | Some("") => format!("arg{index}"),
@@ -112,9 +113,10 @@ fn name(argument: &schema::Argument, index: usize) -> String {
     }
 }
 
-/// The type of the numbers, and how many make one item.
+/// Returns the argument's element type, and the number of elements in one item, such as 4 for
+/// `float4`.
 fn element(argument: &schema::Argument, place: &Place) -> Result<(Element, usize)> {
-    /// The largest `custom` type.
+    /// The size limit for a `custom` type.
     const MOST_BYTES: usize = 1 << 20;
     let word = argument.r#type.as_str();
     let single = match word {
@@ -153,12 +155,13 @@ fn element(argument: &schema::Argument, place: &Place) -> Result<(Element, usize
     Ok((single, 1))
 }
 
-/// `None` if it is read, yet has no content.
+/// How the kernel uses a buffer. Returns `None` if the kernel reads a buffer that has no content.
 fn access(argument: &schema::Argument, checked: bool, filled: bool) -> Option<Access> {
     let output = checked || argument.output.as_ref().is_some_and(|mark| mark.is_true());
     match (argument.access_type, filled) {
         (Some(AccessType::ReadOnly), true) if !output => Some(Access::In),
-        // An output with a first content must get it back before every launch.
+        // An output with initial content is treated as `InOut`, so that the content is restored
+        // before every launch.
         (_, true) => Some(Access::InOut),
         (Some(AccessType::WriteOnly), false) => Some(Access::Out),
         _ => None,
@@ -166,7 +169,7 @@ fn access(argument: &schema::Argument, checked: bool, filled: bool) -> Option<Ac
 }
 
 fn tolerance(reference: &Reference, place: &Place) -> Result<Tolerance> {
-    let threshold = reference.validation_threshold.unwrap_or(USUAL_THRESHOLD);
+    let threshold = reference.validation_threshold.unwrap_or(DEFAULT_THRESHOLD);
     if threshold < 0.0 {
         return Err(place.at("ValidationThreshold").error("a threshold is 0 or more"));
     }

@@ -10,6 +10,7 @@ use graphrun_tune::Value;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
+use super::locate::{locate, not_found};
 use super::schema::{Fill, FillType};
 use crate::input::array::Array;
 use crate::input::document::Place;
@@ -17,18 +18,19 @@ use crate::input::formula::{Formula, Scope};
 use crate::recipe::files::Files;
 use crate::targets::kernel::Data;
 
-/// A generator's name for the position of an element.
+/// The name by which a generator's expression refers to an element's index.
 const INDEX: &str = "i";
 
-pub struct Filler<'a> {
+pub struct DataReader<'a> {
     pub files: &'a Files<'a>,
     /// The T1 file's folder.
     pub folder: &'a Path,
-    /// `ProblemSize`, and each parameter as the list of its values.
+    /// The names that expressions may use: `ProblemSize`, and each parameter as the list of its
+    /// values.
     pub scope: Scope,
 }
 
-impl Filler<'_> {
+impl DataReader<'_> {
     pub fn formula(&self, value: &Value, place: Place) -> Result<Formula> {
         Formula::of(value, place)?.knowing(&Vec::from_iter(self.scope.fixed.keys().cloned()))
     }
@@ -48,7 +50,7 @@ impl Filler<'_> {
         self.value(fill, place)?.scalar(element, &self.scope)
     }
 
-    /// `None` if the file says nothing of the content.
+    /// The content of a buffer or a reference, or `None` if the file gives it none.
     pub fn data(
         &self,
         fill: &Fill,
@@ -119,8 +121,8 @@ impl Filler<'_> {
     }
 
     fn raw(&self, name: &str, element: Element, count: usize, place: &Place) -> Result<Arc<Data>> {
-        let absent = || place.error(super::not_found(name));
-        let path = super::locate(self.files, self.folder, name)?.ok_or_else(absent)?;
+        let absent = || place.error(not_found(name));
+        let path = locate(self.files, self.folder, name)?.ok_or_else(absent)?;
         let bytes = self.files.read(&path)?.ok_or_else(absent)?;
         let wanted = count * element.size();
         if bytes.len() != wanted {
@@ -134,7 +136,7 @@ impl Filler<'_> {
     }
 }
 
-/// From 0 up to `bound`.
+/// Seeded random numbers, spread evenly from 0 up to `bound`.
 fn uniform(element: Element, count: usize, bound: f64, seed: &str) -> Arc<Data> {
     let state = *Digest::of(seed).as_bytes();
     Data::generated(

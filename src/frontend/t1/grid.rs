@@ -20,12 +20,14 @@ struct Axis {
 enum Extent {
     WorkItems,
     Groups,
-    /// Elements of the problem, of which a group covers the product of these, or else its own size.
+    /// The extent counts elements of the problem. One work-group covers the product of these
+    /// divisors, or its own size if there are none.
     Problem(Vec<Formula>),
 }
 
 impl Grid {
-    /// `known` are the names that formulas may use, and `problem` is `ProblemSize`.
+    /// Reads the sizes. `known` lists the names that formulas may use, and `problem` is the value
+    /// of `ProblemSize`.
     pub fn new(
         kernel: &Kernel,
         problem: Option<&Value>,

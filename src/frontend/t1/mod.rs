@@ -1,18 +1,19 @@
-//! T1, the format in which autotuners exchange a tuning problem, lowered to one kernel target.
+//! The front end for T1, the format in which autotuners exchange a tuning problem. A file becomes
+//! one kernel target.
 
 mod arguments;
 mod fill;
 mod grid;
+mod locate;
 mod schema;
 mod search;
 mod workload;
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::tidy_path;
 use graphrun_tune::{Parameter, Space, Value};
 use serde::de::IgnoredAny;
 
@@ -22,19 +23,16 @@ use crate::input::error::{refusal, suggestion};
 use crate::input::formula::{Formula, Scope, check_constraints, check_macro_name, parameters};
 use crate::input::paths::check_target_name;
 use crate::input::values::Values;
-use crate::recipe::files::Files;
 use crate::recipe::target::Target;
 use crate::targets::kernel::KernelTarget;
-use schema::{ConfigurationSpace, File};
-use workload::Tuning;
-
-const PROBLEM_SIZE: &str = "ProblemSize";
+use schema::{ConfigurationSpace, File, PROBLEM_SIZE};
+use workload::T1Workload;
 
 pub fn recognises(document: &Document) -> bool {
     const KEYS: [&str; 2] = ["ConfigurationSpace", "KernelSpecification"];
     match serde_json::from_str::<HashMap<String, IgnoredAny>>(&document.text) {
         Ok(keys) => KEYS.iter().any(|key| keys.contains_key(*key)),
-        // So that a slip of syntax is reported as one, and not as a manifest's unknown key.
+        // A T1 file with a syntax error is still recognised, so that the error is reported as such.
         Err(_) => {
             document.text.trim_start().starts_with('{')
                 && KEYS.iter().all(|key| document.text.contains(key))
@@ -42,8 +40,8 @@ pub fn recognises(document: &Document) -> bool {
     }
 }
 
-/// Resolves the space alone. Published files often describe their kernel wrongly, or one that is
-/// not OpenCL, and can still be planned.
+/// Lowers a T1 file to a target. Only the space is resolved here, so that `plan` also works on the
+/// many published files whose kernel is misdescribed or is not OpenCL.
 pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {
     let (file, root): (File, _) = (document.parse()?, document.root());
     let name = document.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -79,7 +77,7 @@ pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>>
     let settings = search::settings(&file, space.len(), &root, &mut notes)?;
     let (place, folder) =
         (root.at("KernelSpecification"), document.path.parent().unwrap_or(Path::new("")).into());
-    let tuning = Tuning {
+    let workload = T1Workload {
         name: name.clone(),
         kernel: file.kernel_specification,
         place: place.clone(),
@@ -91,11 +89,11 @@ pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>>
     Ok(vec![Target {
         name,
         needs: Vec::new(),
-        recipe: Box::new(KernelTarget { place, workload: Box::new(tuning), settings }),
+        recipe: Box::new(KernelTarget { place, workload: Box::new(workload), settings }),
     }])
 }
 
-/// `set` has the values that replace the file's.
+/// Builds the space. The values in `set`, from `--set`, replace those of the file.
 fn space(stated: &ConfigurationSpace, set: &Values, scope: &Scope, place: &Place) -> Result<Space> {
     let list = place.at("TuningParameters");
     let params = stated.tuning_parameters.iter().enumerate().map(|(index, param)| {
@@ -140,19 +138,4 @@ fn unused_keys(file: &File) -> Vec<String> {
         ),
     ];
     keys.into_iter().filter(|(present, _)| *present).map(|(_, note)| note.into()).collect()
-}
-
-/// Looks where Kernel Tuner does. `folder` is the T1 file's.
-fn locate(files: &Files, folder: &Path, name: &str) -> Result<Option<PathBuf>> {
-    for folder in [Path::new(""), folder, &folder.join("..")] {
-        let path = tidy_path(&folder.join(name));
-        if files.content(&path)?.is_some() {
-            return Ok(Some(path));
-        }
-    }
-    Ok(None)
-}
-
-fn not_found(name: &str) -> String {
-    format!("{name} is not in the current folder, beside this file, or in the folder above that")
 }

@@ -1,8 +1,12 @@
-//! The keys of a T1 file. Real files have many that the schema lacks, so unknown ones are accepted.
+//! The keys of a T1 file. Unknown keys are accepted, since real files have many that the official
+//! schema lacks.
 
 use graphrun_tune::Value;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+
+/// The name under which expressions and `--set` know the problem's size.
+pub const PROBLEM_SIZE: &str = "ProblemSize";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -29,11 +33,12 @@ pub struct ConfigurationSpace {
 #[serde(rename_all = "PascalCase")]
 pub struct TuningParameter {
     pub name: String,
-    /// An expression; early files have an array.
+    /// An expression that gives the list of values. Early files have a JSON array here.
     pub values: Value,
 }
 
-/// Its list of `Parameters` is often incomplete, and the expression tells them anyway.
+/// A constraint. Its `Parameters` key is ignored, since it is often incomplete and the expression
+/// names them anyway.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Condition {
@@ -51,7 +56,7 @@ pub struct Kernel {
     pub global_size_type: Option<SizeType>,
     pub global_size: Sizes,
     pub local_size: Sizes,
-    /// Kernel Tuner's, as are the divisors.
+    /// `ProblemSize` and the three `GridDiv` keys are Kernel Tuner's additions to the format.
     pub problem_size: Option<Value>,
     pub grid_div_x: Option<Vec<Value>>,
     pub grid_div_y: Option<Vec<Value>>,
@@ -66,7 +71,7 @@ pub struct Kernel {
     pub simulation_input: Option<IgnoredAny>,
 }
 
-/// What a global size counts: work-items in OpenCL, and groups in the others.
+/// Says what a global size counts: work-items for OpenCL, and work-groups for the others.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 pub enum SizeType {
     OpenCL,

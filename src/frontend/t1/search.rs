@@ -1,4 +1,4 @@
-//! A T1 file's `Search` and `Budget`, as settings of our own search.
+//! Translates a T1 file's `Search` and `Budget` into the settings of graphrun's search.
 
 use anyhow::Result;
 use graphrun_tune::Strategy;
@@ -8,7 +8,8 @@ use crate::input::budget::Budget;
 use crate::input::document::Place;
 use crate::targets::kernel::Settings;
 
-/// `size` is that of the space. What has no equivalent is added to `notes`.
+/// Reads the settings for a space of `size` variants. Each request that graphrun cannot meet adds a
+/// line to `notes`.
 pub fn settings(file: &File, size: u64, root: &Place, notes: &mut Vec<String>) -> Result<Settings> {
     let mut settings = Settings {
         strategy: file.search.name.as_deref().and_then(|name| strategy(name, notes)),
@@ -53,12 +54,12 @@ pub fn settings(file: &File, size: u64, root: &Place, notes: &mut Vec<String>) -
             }
         });
     }
-    // Other tuners go on until the space is covered.
+    // Without a budget, the search covers the whole space, as other tuners do.
     settings.budget.get_or_insert(Budget::Evaluations(size.max(1)));
     Ok(settings)
 }
 
-/// By Kernel Tuner's names, KTT's and ours.
+/// Finds a strategy by its name in Kernel Tuner, KTT or graphrun.
 fn strategy(name: &str, notes: &mut Vec<String>) -> Option<Strategy> {
     match name.to_lowercase().as_str() {
         "brute_force" | "deterministic" | "exhaustive" => Some(Strategy::Exhaustive),

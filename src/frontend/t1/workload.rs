@@ -8,10 +8,11 @@ use graphrun_kernels::{Device, Launch, Measurements, Source};
 use graphrun_tune::{Space, Value};
 
 use super::arguments::Arguments;
-use super::fill::Filler;
+use super::fill::DataReader;
 use super::grid::{AXES, Grid};
-use super::schema::Kernel;
-use super::{PROBLEM_SIZE, locate, not_found};
+use super::locate::{locate, not_found};
+use super::schema::{Kernel, PROBLEM_SIZE};
+use crate::frontend::options::compiler_options;
 use crate::input::document::Place;
 use crate::input::formula::{Misfit, Scope};
 use crate::input::values::Values;
@@ -22,21 +23,21 @@ use crate::results::Metrics;
 use crate::targets::kernel::declared::{FileName, KernelSpec, ProgramSpec};
 use crate::targets::kernel::{Problem, Problems, TIMEOUT, Variant, Variants, Work, Workload};
 
-pub struct Tuning {
+pub struct T1Workload {
     pub name: String,
     pub kernel: Kernel,
-    /// That of `kernel`.
+    /// The place of `KernelSpecification` in the file.
     pub place: Place,
-    /// The T1 file's.
+    /// The folder that holds the T1 file.
     pub folder: PathBuf,
     /// `ProblemSize`, if the file has it.
     pub problem: Values,
     pub space: Arc<Space>,
-    /// What the file asks for and does not get.
+    /// Warnings about the keys of the file that have no effect.
     pub notes: Vec<String>,
 }
 
-impl Workload for Tuning {
+impl Workload for T1Workload {
     fn outline(&self, files: &Files, plan: &mut Plan) -> Result<()> {
         plan.sweeps.push(SweepSize {
             name: self.name.clone(),
@@ -78,8 +79,8 @@ impl Workload for Tuning {
     }
 }
 
-impl Tuning {
-    fn variants<'a>(&'a self, files: &Files) -> Result<TunedKernel<'a>> {
+impl T1Workload {
+    fn variants<'a>(&'a self, files: &Files) -> Result<T1Variants<'a>> {
         let Self { kernel, place, folder, .. } = self;
         let at = place.at("KernelFile");
         let path = locate(files, folder, &kernel.kernel_file)?
@@ -99,16 +100,16 @@ impl Tuning {
             .iter()
             .map(|param| (param.name.clone(), param.values.clone().into()))
             .collect();
-        let filler = Filler { files, folder, scope: scope.clone().with(&lists) };
-        let known: Vec<_> = filler.scope.fixed.keys().cloned().collect();
+        let reader = DataReader { files, folder, scope: scope.clone().with(&lists) };
+        let known: Vec<_> = reader.scope.fixed.keys().cloned().collect();
         let grid = Grid::new(kernel, self.problem.get(PROBLEM_SIZE), &known, place)?;
-        let arguments = Arguments::new(kernel, &filler, place)?;
+        let arguments = Arguments::new(kernel, &reader, place)?;
         let text = files.text(&path)?.filter(|_| kernel.problem_size.is_some()).unwrap_or_default();
         let implied = implied_macros(&[(1, 1); 3])
             .map(|(name, _)| name)
             .filter(|name| text.contains(name) && !known.contains(name))
             .collect();
-        Ok(TunedKernel {
+        Ok(T1Variants {
             entry: &kernel.kernel_name,
             common,
             source,
@@ -121,7 +122,7 @@ impl Tuning {
 
     fn common(&self) -> Result<KernelSpec> {
         let mut include = Vec::new();
-        let options = crate::frontend::manifest::compiler_options(
+        let options = compiler_options(
             &self.kernel.compiler_options,
             &self.place.at("CompilerOptions"),
             Some(&mut include),
@@ -144,7 +145,8 @@ impl Tuning {
     }
 }
 
-/// What Kernel Tuner defines besides the parameters, given the global and local size of each axis.
+/// The macros that Kernel Tuner defines besides the parameters. `sizes` holds the global and local
+/// size of each axis.
 fn implied_macros(sizes: &[(usize, usize)]) -> impl Iterator<Item = (String, Value)> {
     let of_axis = |(axis, &(global, local)): (&&str, &(usize, usize))| {
         [(format!("grid_size_{axis}"), global / local), (format!("block_size_{axis}"), local)]
@@ -156,18 +158,19 @@ fn implied_macros(sizes: &[(usize, usize)]) -> impl Iterator<Item = (String, Val
         .map(|(name, size)| (name, Value::Int(size as i64)))
 }
 
-struct TunedKernel<'a> {
+struct T1Variants<'a> {
     entry: &'a str,
     common: KernelSpec,
     source: Arc<Source>,
     scope: Scope,
     grid: Grid,
     arguments: Arguments,
-    /// Those of Kernel Tuner's macros that the source mentions. The others would only cause builds.
+    /// The names of Kernel Tuner's macros that the source mentions. Defining the others would only
+    /// cause needless builds.
     implied: Vec<String>,
 }
 
-impl TunedKernel<'_> {
+impl T1Variants<'_> {
     fn work(&self, params: &Values) -> Result<Work> {
         let mut scope = self.scope.for_variant(params);
         let mut sizes = self.grid.sizes(&scope)?;
@@ -197,7 +200,7 @@ impl TunedKernel<'_> {
     }
 }
 
-impl Variants for TunedKernel<'_> {
+impl Variants for T1Variants<'_> {
     fn variant(&self, params: Values) -> Result<Variant> {
         let work = match self.work(&params) {
             Ok(work) => Ok(work),

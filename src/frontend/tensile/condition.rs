@@ -1,26 +1,27 @@
-//! The Assert parameters: conditions on a problem, without which a solution skips it.
+//! Tensile's `Assert...` parameters. A solution skips a problem that does not meet their
+//! conditions.
 
 use graphrun_kernels::library::{Gemm, Strides};
 
-use super::problem_type::ProblemType;
+use super::problem_type::{MOST_STRIDE, ProblemType};
 use super::sizes;
 use super::yaml::{Node, Result};
 
-/// Tests that must all hold.
+/// A list of comparisons, which must all hold.
 #[derive(Clone, Debug)]
 pub struct Condition(Vec<(Quantity, Relation, f64)>);
 
 #[derive(Clone, Copy, Debug)]
 enum Quantity {
-    /// The size with this index.
+    /// The problem's size at this index.
     Size(usize),
     K,
-    /// The stride of an operand (A is 0) along one of its axes.
+    /// The stride of an operand along an axis. The operands A to D are numbered from 0.
     Stride(usize, usize),
     Alpha,
     Beta,
     InPlace,
-    /// Operations for each byte that is read or written.
+    /// The arithmetic intensity: operations for each byte that is read or written.
     Intensity,
 }
 
@@ -35,10 +36,10 @@ enum Relation {
 }
 
 impl Condition {
-    /// The condition that a parameter states, if it is one of those that do.
+    /// Reads the condition of an `Assert...` parameter. Returns `None` for any other parameter.
     pub fn read(name: &str, value: &Node) -> Result<Option<Self>> {
         use {Quantity::*, Relation::*};
-        // A value of `off` asks for nothing.
+        // The value `off` switches the parameter's condition off.
         let one = |quantity, relation, least, off| {
             let number = value.int(name, least..=1 << 32)?;
             Ok((number != off).then_some((quantity, relation, number as f64)).into_iter().collect())
@@ -47,7 +48,7 @@ impl Condition {
             let mut tests = Vec::new();
             for (_, index, number) in value.map(name)?.iter() {
                 let index = index.int(&format!("an index of {name}"), 0..=15)? as usize;
-                let number = number.int(name, -1..=sizes::MOST_STRIDE)?;
+                let number = number.int(name, -1..=MOST_STRIDE)?;
                 tests.extend((number != -1).then_some((quantity(index), relation, number as f64)));
             }
             Ok(tests)
@@ -74,8 +75,8 @@ impl Condition {
         tests.map(|tests| Some(Self(tests)))
     }
 
-    /// The value that breaks the condition, if one does.
-    pub fn breach(&self, gemm: &Gemm, kind: &ProblemType) -> Option<f64> {
+    /// Returns the first of the problem's values that violates the condition.
+    pub fn violation(&self, gemm: &Gemm, kind: &ProblemType) -> Option<f64> {
         self.0.iter().find_map(|&(quantity, relation, bound)| {
             let value = quantity.of(gemm, kind)?;
             let holds = match relation {
@@ -92,7 +93,7 @@ impl Condition {
 }
 
 impl Quantity {
-    /// `None` for an index that this kind of problem does not have.
+    /// The quantity's value in a problem, or `None` if this kind of problem has no such index.
     fn of(self, gemm: &Gemm, kind: &ProblemType) -> Option<f64> {
         Some(match self {
             Self::Size(index) => *sizes::tuple(gemm, kind)[..kind.rank()].get(index)? as f64,

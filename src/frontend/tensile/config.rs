@@ -1,10 +1,10 @@
-//! A whole config, checked: its global parameters, its size groups and its LibraryLogic.
+//! Reads and checks a whole config: its global parameters, its size groups and its LibraryLogic.
 
 use std::collections::HashMap;
 
 use serde_json::Value as Json;
 
-use super::fork::{Census, Fork};
+use super::fork::{Fork, SolutionCounts};
 use super::globals::Globals;
 use super::notes::Notes;
 use super::problem_type::ProblemType;
@@ -12,8 +12,8 @@ use super::sizes::Sizes;
 use super::yaml::{self, Map, Node, Result};
 
 const MOST_GROUPS: usize = 5000;
-/// The most combinations, in all groups, of the parameters that decide whether a solution exists.
-/// Each is resolved to count the solutions.
+/// A limit on the combinations of shape parameters in a file, since counting the solutions resolves
+/// each combination.
 const MOST_SHAPES: u64 = 2_000_000;
 
 const KEYS: &str = "GlobalParameters BenchmarkProblems LibraryLogic LibraryClient TestParameters";
@@ -33,17 +33,19 @@ pub struct Config {
     pub logic: Option<Logic>,
 }
 
-/// A size group: some solutions, each tried on each of some problems.
+/// A size group is a set of solutions and a set of problems. Each solution is tried on each
+/// problem.
 pub struct Group {
-    /// The type's name and the group's number, as Tensile names its CSV.
+    /// The problem type's name and the group's number, which is how Tensile names the group's CSV
+    /// file.
     pub name: String,
     pub kind: ProblemType,
     pub fork: Fork,
-    pub census: Census,
+    pub counts: SolutionCounts,
     pub sizes: Sizes,
 }
 
-/// What heads a logic file.
+/// The values at the head of a logic file, which is Tensile's table of winners.
 pub struct Logic {
     pub schedule: String,
     pub architecture: Json,
@@ -51,11 +53,11 @@ pub struct Logic {
 }
 
 impl Config {
-    /// `overrides` replace global parameters.
+    /// Reads a config. The values in `overrides` replace those of its global parameters.
     pub fn read(text: &str, overrides: &Map, notes: &mut Notes) -> Result<Self> {
         let document = yaml::parse(text)?;
         let not_ours =
-            || document.flaw("this is no Tensile benchmark config: it has no BenchmarkProblems");
+            || document.error("this is no Tensile benchmark config: it has no BenchmarkProblems");
         let top = document.map("").map_err(|_| not_ours())?;
         let problems = top.raw("BenchmarkProblems").ok_or_else(not_ours)?;
         notes.check_keys(&top, "section", KEYS);
@@ -69,7 +71,7 @@ impl Config {
             let form = "a list of a ProblemType and its size groups";
             let items = problem.list("").ok().and_then(<[Node]>::split_first);
             let (first, rest) =
-                items.ok_or_else(|| problem.flaw(format!("this must be {form}")))?;
+                items.ok_or_else(|| problem.error(format!("this must be {form}")))?;
             let kind = ProblemType::read(first, notes)?;
             let mut bodies = Vec::new();
             for node in rest {
@@ -81,7 +83,7 @@ impl Config {
             for (node, body) in bodies {
                 if groups.len() == MOST_GROUPS {
                     return Err(
-                        node.flaw(format!("a file may have {MOST_GROUPS} size groups; split it"))
+                        node.error(format!("a file may have {MOST_GROUPS} size groups; split it"))
                     );
                 }
                 let number = numbers.entry(kind.name.clone()).or_default();
@@ -90,7 +92,7 @@ impl Config {
             }
         }
         if groups.is_empty() {
-            return Err(problems.flaw("BenchmarkProblems is empty, so there is nothing to run"));
+            return Err(problems.error("BenchmarkProblems is empty, so there is nothing to run"));
         }
         if top.raw("LibraryClient").is_some() {
             notes.no_effect("entries", "LibraryClient");
@@ -101,7 +103,8 @@ impl Config {
 }
 
 impl Group {
-    /// `shapes` counts those of all groups so far.
+    /// Reads a size group, and adds its combinations of shape parameters to the file's total in
+    /// `shapes`.
     fn read(
         node: &Node,
         body: &Map,
@@ -133,24 +136,24 @@ impl Group {
         };
         if sizes.count() >= 1 << 63 {
             return Err(
-                node.flaw("this group has 2^63 problems or more; give its Ranges larger steps")
+                node.error("this group has 2^63 problems or more; give its Ranges larger steps")
             );
         }
         let fork = Fork::read(node, body, notes)?;
         *shapes += fork.shapes();
         if *shapes > MOST_SHAPES {
-            return Err(node.flaw(format!(
+            return Err(node.error(format!(
                 "with this group, the file combines more than {MOST_SHAPES} tiles, depths and widths; split it"
             )));
         }
         let name = format!("{}_{number:02}", kind.name);
-        let census = fork.census(kind.input.size());
-        for (reason, count) in &census.rejected {
+        let counts = fork.count_solutions(kind.input.size());
+        for (reason, count) in &counts.rejected {
             let all = fork.len();
             notes
                 .remark(format!("{name}: {count} of {all} permutations are no solution: {reason}"));
         }
-        Ok(Self { name, kind: kind.clone(), fork, census, sizes })
+        Ok(Self { name, kind: kind.clone(), fork, counts, sizes })
     }
 }
 
@@ -169,7 +172,7 @@ impl Logic {
                 || schedule.contains(|c: char| c.is_control() || r#"/\:*?"<>|"#.contains(c))
             {
                 return Err(node
-                    .flaw("ScheduleName starts a file's name; use up to 100 letters and digits"));
+                    .error("ScheduleName starts a file's name; use up to 100 letters and digits"));
             }
         }
         let given = |key, default: &str| map.get(key).map_or(default.into(), Node::to_json);

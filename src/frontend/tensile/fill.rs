@@ -33,7 +33,7 @@ pub enum Fill {
 }
 
 impl Fill {
-    /// The fill under a key, where -1 asks for the default.
+    /// Reads the code under a key. The code -1 asks for the default.
     pub fn read(map: &Map, key: &str, default: Self) -> Result<Self> {
         Ok(match map.int(key, -1, -1..=20)? {
             code @ 0..=2 => Self::Constant(code as f64),
@@ -57,24 +57,28 @@ impl Fill {
         })
     }
 
-    /// The same for alpha or beta, which have no position in a matrix.
+    /// Reads the code for alpha or beta. The codes that depend on a position in a matrix are
+    /// refused.
     pub fn read_factor(map: &Map, key: &str) -> Result<Self> {
         if let Some(node) = map.get(key).filter(|node| node.int(key, 8..=15).is_ok()) {
-            return Err(node.flaw(format!("{key} cannot be 8 to 15: those codes are for matrices")));
+            return Err(
+                node.error(format!("{key} cannot be 8 to 15: those codes are for matrices"))
+            );
         }
         Self::read(map, key, Self::Constant(2.0))
     }
 
-    /// One number of this type.
+    /// The value of alpha or beta, rounded to the element type.
     pub fn factor(self, element: Element, seed: u64) -> f64 {
         let value = self.value(element, &mut Xoshiro256PlusPlus::seed_from_u64(seed), 0, 0, 0);
         element.get(&element.encode([value]), 0)
     }
 
-    /// The content of an operand, which is made only if a node needs it.
+    /// The content of an operand. It is generated only when a node needs it.
     pub fn data(self, element: Element, layout: Layout, seed: u64) -> Arc<Data> {
         let id = Digest::of_value(&("tensile fill 1", format!("{self:?}"), element, &layout, seed));
-        // The magnitude serves only the library's own tolerance, which Tensile's replaces.
+        // The magnitude is not given, since only the library's own tolerance uses it, and Tensile's
+        // tolerance replaces that.
         Data::made(id, f64::INFINITY, move |cx| {
             let _busy = cx.busy()?;
             Ok(Array {
@@ -85,11 +89,11 @@ impl Fill {
         })
     }
 
-    /// A whole buffer, whose axes are batch, column and row. Its gaps hold NaN, so that a read of
-    /// one spoils the answer.
+    /// Generates a whole buffer, whose axes are batch, column and row. The gaps between its
+    /// elements hold NaN, so that a kernel that reads a gap gives a wrong answer.
     pub fn buffer(self, element: Element, layout: &Layout, seed: u64) -> Vec<u8> {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
-        // What a stride of 0 repeats is written once.
+        // An axis with a stride of 0 repeats the same elements, so they are written once.
         let once =
             |&(extent, stride)| (if stride == 0 { usize::min(extent, 1) } else { extent }, stride);
         let layout =

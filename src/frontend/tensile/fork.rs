@@ -1,4 +1,5 @@
-//! The parameter lists of a size group as a cross product, numbered but never listed.
+//! The cross product of a size group's parameter lists. It can be huge, so its permutations are
+//! numbered and never listed.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -6,15 +7,16 @@ use graphrun_tune::{Parameter, Space, Value};
 use indexmap::IndexMap;
 
 use super::notes::Notes;
-use super::setting::{NAMES, Setting, Shaping};
-use super::shape::{Rejection, Request};
+use super::setting::{NAMES, Setting, ShapeSetting};
+use super::shape::{Rejection, ShapeRequest};
 use super::yaml::{Content, Map, Node, Result};
 use crate::input::values::Values;
 
 const MOST_PARAMETERS: usize = 230;
 const MOST_GROUPS: usize = 16;
 
-/// The lists of a group; a later one replaces what an earlier one gave.
+/// The keys under which a size group lists parameters. A later key overrides the values of an
+/// earlier one.
 const STAGES: [&str; 5] = [
     "InitialSolutionParameters",
     "BenchmarkCommonParameters",
@@ -31,26 +33,27 @@ pub struct Entry {
     pub setting: Setting,
 }
 
-/// A parameter, or one of the Groups, whose choices each set several parameters.
+/// One axis of the cross product. It is a parameter, or an item of `Groups`, whose choices each set
+/// several parameters.
 #[derive(Clone, Debug)]
 struct Axis {
     name: String,
-    /// Each by its value in the space, as text, so that there are no repeats.
+    /// The choices, keyed by the text of their value, which removes repeated values.
     choices: IndexMap<String, (Value, Vec<Entry>)>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Fork {
-    /// The first varies fastest.
+    /// The first axis varies fastest.
     axes: Vec<Axis>,
     varying: HashSet<String>,
-    /// The raw cross product, in which repeated values count.
+    /// The size of the cross product as written, with repeated values counted.
     pub permutations: u64,
 }
 
-/// What becomes of the distinct permutations.
+/// How many of the distinct permutations are solutions, and how many are rejected for each reason.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Census {
+pub struct SolutionCounts {
     pub valid: u64,
     pub rejected: BTreeMap<Rejection, u64>,
 }
@@ -67,7 +70,7 @@ impl Fork {
                     }
                     let mut values = match &values.content {
                         Content::List(values) => values.to_vec(),
-                        Content::Null => return Err(key.flaw(format!("{name} has no values"))),
+                        Content::Null => return Err(key.error(format!("{name} has no values"))),
                         _ => vec![values.clone()],
                     };
                     if stage == STAGES[0] {
@@ -80,7 +83,7 @@ impl Fork {
         let groups = lists.shift_remove("Groups").map(|(_, groups)| groups).unwrap_or_default();
         lists.retain(|_, (_, values)| !values.is_empty());
         if lists.len() > MOST_PARAMETERS || groups.len() > MOST_GROUPS {
-            return Err(node.flaw(format!(
+            return Err(node.error(format!(
                 "a size group may have {MOST_PARAMETERS} parameters and {MOST_GROUPS} Groups"
             )));
         }
@@ -100,7 +103,7 @@ impl Fork {
         for (number, group) in groups.iter().enumerate() {
             let items = group.list("each of the Groups")?;
             if items.is_empty() {
-                return Err(group.flaw("this one of the Groups is empty"));
+                return Err(group.error("this one of the Groups is empty"));
             }
             let choices = items.iter().map(|item| Ok((item.to_value(), read_choice(item, notes)?)));
             axes.push(Axis::new(format!("Groups[{number}]"), choices.collect::<Result<Vec<_>>>()?));
@@ -110,7 +113,7 @@ impl Fork {
             lengths.iter().fold(1, |all: u64, &each| all.saturating_mul(each as u64));
         if permutations >= 1 << 63 {
             return Err(
-                node.flaw("this group has 2^63 permutations or more; fork fewer parameters")
+                node.error("this group has 2^63 permutations or more; fork fewer parameters")
             );
         }
         let forked = axes.iter().filter(|axis| axis.choices.len() > 1);
@@ -125,7 +128,8 @@ impl Fork {
         product(&self.axes)
     }
 
-    /// How many of them [`Self::census`] resolves.
+    /// The number of combinations of shape parameters, which [`Self::count_solutions`] resolves one
+    /// by one.
     pub fn shapes(&self) -> u64 {
         product(self.axes.iter().filter(|axis| axis.shapes()))
     }
@@ -139,7 +143,8 @@ impl Fork {
         Ok(Space::new(params.collect(), &[], &|_| None)?)
     }
 
-    /// The parameters at a point of that space. Those of a group replace the others.
+    /// The parameters at a point of [`Self::space`]. A value from `Groups` overrides the
+    /// parameter's own list.
     pub fn entries(&self, point: &Values) -> Vec<&Entry> {
         let chosen = self.axes.iter().flat_map(|axis| &axis.choices[&point[&axis.name].repr()].1);
         let by_name: IndexMap<_, _> = chosen.map(|entry| (&entry.name, entry)).collect();
@@ -151,9 +156,14 @@ impl Fork {
         self.varying.contains(name)
     }
 
-    /// Counts the solutions, by resolving only the axes that have a say.
-    pub fn census(&self, element_size: usize) -> Census {
-        fn visit(axes: &[Vec<Vec<Shaping>>], request: Request, count: &mut dyn FnMut(&Request)) {
+    /// Counts the solutions. Only the axes with shape parameters are resolved, since the others
+    /// cannot cause a rejection.
+    pub fn count_solutions(&self, element_size: usize) -> SolutionCounts {
+        fn visit(
+            axes: &[Vec<Vec<ShapeSetting>>],
+            request: ShapeRequest,
+            count: &mut dyn FnMut(&ShapeRequest),
+        ) {
             let Some((choices, rest)) = axes.split_first() else { return count(&request) };
             for choice in choices {
                 let mut request = request;
@@ -163,12 +173,16 @@ impl Fork {
         }
         let (shaping, others): (Vec<_>, Vec<_>) = self.axes.iter().partition(|axis| axis.shapes());
         let shaping: Vec<_> = shaping.into_iter().map(|axis| axis.shapings().collect()).collect();
-        let (each, mut census) = (product(others), Census::default());
-        visit(&shaping, Request::default(), &mut |request| match request.resolve(element_size) {
-            Ok(_) => census.valid += each,
-            Err(rejection) => *census.rejected.entry(rejection).or_default() += each,
-        });
-        census
+        let (each, mut counts) = (product(others), SolutionCounts::default());
+        visit(
+            &shaping,
+            ShapeRequest::default(),
+            &mut |request| match request.resolve(element_size) {
+                Ok(_) => counts.valid += each,
+                Err(rejection) => *counts.rejected.entry(rejection).or_default() += each,
+            },
+        );
+        counts
     }
 }
 
@@ -180,8 +194,8 @@ impl Axis {
         }
     }
 
-    /// For each choice, its settings that have a say in whether a solution exists.
-    fn shapings(&self) -> impl Iterator<Item = Vec<Shaping>> {
+    /// The shape settings of each choice.
+    fn shapings(&self) -> impl Iterator<Item = Vec<ShapeSetting>> {
         let shaping = |entry: &Entry| match entry.setting {
             Setting::Shape(shaping) => Some(shaping),
             _ => None,
@@ -218,7 +232,8 @@ fn read_choice(item: &Node, notes: &mut Notes) -> Result<Vec<Entry>> {
     item.map("an item of a group")?.iter().map(read).collect()
 }
 
-/// It is at most the number of permutations, so it fits.
+/// The number of combinations of some axes. It cannot overflow, since [`Fork::read`] limits the
+/// permutations.
 fn product<'a>(axes: impl IntoIterator<Item = &'a Axis>) -> u64 {
     axes.into_iter().map(|axis| axis.choices.len() as u64).product()
 }

@@ -20,7 +20,8 @@ const SEEDS: u64 = 1500;
 /// No more problems or permutations than this are listed.
 const MOST_LISTED: u64 = 5000;
 
-/// `case` says whether its input was accepted. Both answers must be common.
+/// Runs `case` on many seeds. It returns whether its input was accepted, and both answers must be
+/// common.
 fn fuzz(case: impl Fn(&mut Random) -> bool) {
     let seconds = std::env::var("GRAPHRUN_FUZZ_SECONDS").map_or(0, |text| text.parse().unwrap());
     let end = Instant::now() + Duration::from_secs(seconds);
@@ -35,7 +36,7 @@ fn fuzz(case: impl Fn(&mut Random) -> bool) {
 
 fn read(text: &str) -> Option<Config> {
     let config = Config::read(text, &Default::default(), &mut Notes::default());
-    config.inspect_err(|flaw| assert!(text.is_char_boundary(flaw.span.start), "{text}")).ok()
+    config.inspect_err(|error| assert!(text.is_char_boundary(error.span.start), "{text}")).ok()
 }
 
 /// A list of numbers, or the position of an earlier index.
@@ -137,7 +138,7 @@ fn a_damaged_config_is_read_or_refused_with_a_place() {
         for group in groups.iter().filter(|group| group.sizes.count() <= MOST_LISTED) {
             let solutions =
                 Vec::from_iter((0..group.fork.len()).flat_map(|index| solve(group, index)));
-            assert_eq!(solutions.len() as u64, group.census.valid, "{text}");
+            assert_eq!(solutions.len() as u64, group.counts.valid, "{text}");
             for gemm in group.sizes.problems(&group.kind, &globals).iter().take(8) {
                 problem::label(gemm, &group.kind);
                 if problem::obstacle(gemm, &device).is_none() {

@@ -5,11 +5,12 @@ use graphrun_kernels::{Element, Timing, Tolerance};
 
 use super::fill::Fill;
 use super::notes::{Notes, has_word};
+use super::problem_type::MOST_STRIDE;
 use super::yaml::{Map, Node, Result};
 use crate::input::error::suggestion;
 use crate::targets::kernel::FailurePolicy;
 
-/// The version of Tensile whose format we read.
+/// The version of Tensile whose format graphrun reads.
 pub const VERSION: [u32; 3] = [4, 44, 0];
 
 const EFFECTIVE: &str = "MinimumRequiredVersion NumElementsToValidate ValidationMaxToPrint \
@@ -18,8 +19,9 @@ const EFFECTIVE: &str = "MinimumRequiredVersion NumElementsToValidate Validation
     DataInitTypeAB DataInitTypeA DataInitTypeB DataInitTypeC DataInitTypeAlpha DataInitTypeBeta \
     SortProblems CSVExportWinner CSVMergeSameProblemID MinKForGSU";
 
-/// Settings of Tensile's own build, client and output.
-const INERT: &str = "ForceRedoBenchmarkProblems ForceRedoLibraryLogic ForceRedoLibraryClient \
+/// The global parameters that control Tensile's own build, client and output. They have no effect
+/// here.
+const WITHOUT_EFFECT: &str = "ForceRedoBenchmarkProblems ForceRedoLibraryLogic ForceRedoLibraryClient \
     Architecture CMakeBuildType CMakeCFlags CMakeCXXFlags ClientArgs ClientLogLevel CodeFromFiles \
     CodeObjectVersion ConvolutionVsContraction CpuThreads CxxCompiler DataInitTypeD DebugKernel \
     DebugSkipAtomic DebugSkipNonAtomic Device DeviceLDS DumpTensors EmbedLibrary EnableAsserts \
@@ -44,20 +46,20 @@ pub struct Globals {
     pub offsets: [usize; 4],
     pub in_place: bool,
     pub timing: Timing,
-    /// The rows of a problem in the CSV, among which its samples are divided.
+    /// How many rows the CSV has for each problem. The problem's samples are divided among them.
     pub rows: usize,
     pub mismatches_listed: usize,
     pub failure_policy: FailurePolicy,
-    /// MinKForGSU, for the solutions that do not set it.
-    pub least_share: usize,
+    /// The value of MinKForGSU for the solutions that do not set their own.
+    pub min_k_for_gsu: usize,
     pub sort_problems: bool,
     pub export_winner: bool,
-    /// -1 for all.
+    /// How many elements of D are validated, or -1 for all of them.
     elements_to_validate: i64,
 }
 
 impl Globals {
-    /// The command line's `--set` values, which replace the file's.
+    /// Checks the values of `--set`, which replace the file's global parameters.
     pub fn overrides(set: &[(String, String)]) -> std::result::Result<Map, String> {
         let mut map = Map::default();
         for (name, value) in set {
@@ -70,13 +72,13 @@ impl Globals {
             map.set(name, value);
         }
         Self::read(&map, &mut Notes::default())
-            .map_err(|flaw| format!("--set: {}", flaw.message))?;
+            .map_err(|error| format!("--set: {}", error.message))?;
         Ok(map)
     }
 
     pub fn read(map: &Map, notes: &mut Notes) -> Result<Self> {
         map.get("MinimumRequiredVersion").map_or(Ok(()), check_version)?;
-        let known = format!("{EFFECTIVE} {INERT}");
+        let known = format!("{EFFECTIVE} {WITHOUT_EFFECT}");
         for (name, key, _) in map.iter() {
             if name.starts_with("ForceRedo") {
                 notes.remark(
@@ -89,7 +91,7 @@ impl Globals {
                 notes.no_effect("global parameters", name);
             }
         }
-        // Buffers always have guards, so every mode is met.
+        // BoundsCheck is only checked for its range, since buffers always have guard zones.
         map.int("BoundsCheck", 0, 0..=4)?;
 
         let count = |key, least, default| Ok(map.int(key, default, least..=1 << 20)? as u32);
@@ -104,7 +106,7 @@ impl Globals {
             ..Timing::default()
         };
         let both = Fill::read(map, "DataInitTypeAB", Fill::Random)?;
-        let offset = |key| Ok(map.int(key, 0, 0..=super::sizes::MOST_STRIDE)? as usize);
+        let offset = |key| Ok(map.int(key, 0, 0..=MOST_STRIDE)? as usize);
         Ok(Self {
             fills: [
                 Fill::read(map, "DataInitTypeA", both)?,
@@ -129,15 +131,15 @@ impl Globals {
                 FailurePolicy::AnyFailure,
                 FailurePolicy::FirstFailure,
             ][map.int("ExitOnFails", 1, 0..=2)? as usize],
-            least_share: map.int("MinKForGSU", 256, 0..=1 << 20)? as usize,
+            min_k_for_gsu: map.int("MinKForGSU", 256, 0..=1 << 20)? as usize,
             sort_problems: map.flag("SortProblems", false)?,
             export_winner: map.flag("CSVExportWinner", false)?,
             elements_to_validate: map.int("NumElementsToValidate", 128, -1..=i64::MAX)?,
         })
     }
 
-    /// The distance between the elements of D that are validated, if any are. It is a prime, so
-    /// that they do not all fall in the same rows.
+    /// The distance between the validated elements of D, or `None` if validation is off. The
+    /// distance is a prime, so that the elements do not all fall in the same rows.
     pub fn validation_step(&self, gemm: &Gemm) -> Option<usize> {
         let elements = gemm.m.saturating_mul(gemm.n).saturating_mul(gemm.batch).min(1 << 40);
         let is_prime = |n: &usize| (2..=n.isqrt()).all(|factor| !n.is_multiple_of(factor));
@@ -149,7 +151,7 @@ impl Globals {
     }
 }
 
-/// Tensile's tolerance for a type of D.
+/// Tensile's tolerance for each element type of D.
 pub fn tolerance(output: Element) -> Tolerance {
     Tolerance::Symmetric(match output {
         Element::F64 => 1e-12,
@@ -164,10 +166,10 @@ fn check_version(node: &Node) -> Result<()> {
     let [major, minor, patch] = VERSION;
     match parts {
         Some(parts) if parts[0] == major && parts[..] <= VERSION[..] => Ok(()),
-        Some(_) => Err(node.flaw(format!(
+        Some(_) => Err(node.error(format!(
             "MinimumRequiredVersion {text} is not supported: graphrun reads the configs of \
              Tensile {major}.0.0 to {major}.{minor}.{patch}; remove the line to try anyway"
         ))),
-        None => Err(node.flaw("MinimumRequiredVersion must be a version such as 4.2.0")),
+        None => Err(node.error("MinimumRequiredVersion must be a version such as 4.2.0")),
     }
 }

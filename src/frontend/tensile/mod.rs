@@ -1,4 +1,5 @@
-//! The front end for Tensile's benchmark configs: one kernel target, on the library's GEMM.
+//! The front end for Tensile's benchmark configs. A config becomes one kernel target that runs the
+//! library's GEMM.
 
 mod condition;
 mod config;
@@ -34,9 +35,9 @@ use crate::targets::kernel::{KernelTarget, Settings};
 use config::Config;
 use globals::Globals;
 use notes::Notes;
-use workload::Benchmark;
+use workload::TensileWorkload;
 
-/// Tensile's is the only YAML that graphrun reads.
+/// Whether a file is a Tensile config. Its extension decides, since graphrun reads no other YAML.
 pub fn is_config(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
     ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known))
@@ -48,7 +49,7 @@ pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>>
     let overrides = Globals::overrides(&choices.set).map_err(refusal)?;
     let mut notes = Notes::default();
     let config = Config::read(&document.text, &overrides, &mut notes)
-        .map_err(|flaw| document.error(flaw.span, flaw.message))?;
+        .map_err(|error| document.error(error.span, error.message))?;
     let settings = Settings {
         timing: config.globals.timing.clone(),
         failure_policy: config.globals.failure_policy,
@@ -56,7 +57,7 @@ pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>>
         no_finals: true,
         ..Settings::default()
     };
-    let workload = Box::new(Benchmark { config, notes: notes.lines(document) });
+    let workload = Box::new(TensileWorkload { config, notes: notes.lines(document) });
     let recipe = Box::new(KernelTarget { place: document.root(), workload, settings });
     Ok(vec![Target { name, needs: Vec::new(), recipe }])
 }

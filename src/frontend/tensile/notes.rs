@@ -1,4 +1,5 @@
-//! What a config asks for that changes nothing here, gathered so that each thing is said once.
+//! Collects the notes and warnings about parts of a config that have no effect, so that each is
+//! printed once.
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -6,29 +7,29 @@ use super::yaml::{Map, Node};
 use crate::input::document::Document;
 use crate::input::error::suggestion;
 
-/// So many unknown names get a warning of their own; the rest are counted.
+/// This many unknown names get a warning each. The rest are only counted.
 const MOST_WARNINGS: usize = 50;
 
 #[derive(Default)]
 pub struct Notes {
-    /// Tensile's names that have no effect, under the words for their kind.
-    inert: IndexMap<&'static str, IndexSet<String>>,
+    /// The names that Tensile knows and that have no effect here, grouped by their kind.
+    without_effect: IndexMap<&'static str, IndexSet<String>>,
     remarks: IndexSet<String>,
     unknown: IndexSet<String>,
-    /// Each with the first place of its unknown name.
+    /// The warnings about unknown names, each with the offset at which the name first appears.
     warnings: Vec<(usize, String)>,
 }
 
 impl Notes {
     pub fn no_effect(&mut self, kind: &'static str, name: &str) {
-        self.inert.entry(kind).or_default().insert(name.into());
+        self.without_effect.entry(kind).or_default().insert(name.into());
     }
 
     pub fn remark(&mut self, remark: impl Into<String>) {
         self.remarks.insert(remark.into());
     }
 
-    /// Whether `name` is among the `known` words. If not, it gets a warning.
+    /// Whether `name` is among the `known` words. If it is not, a warning is added.
     pub fn check_name(&mut self, key: &Node, name: &str, kind: &str, known: &str) -> bool {
         let is_known = has_word(known, name);
         if !is_known && self.unknown.insert(name.into()) && self.warnings.len() < MOST_WARNINGS {
@@ -46,7 +47,7 @@ impl Notes {
         }
     }
 
-    /// The warnings, then the notes.
+    /// The lines to print: first the warnings, then the notes.
     pub fn lines(&self, document: &Document) -> Vec<String> {
         let mut lines = Vec::new();
         for (start, warning) in &self.warnings {
@@ -55,7 +56,7 @@ impl Notes {
         }
         let more = self.unknown.len() - self.warnings.len();
         lines.extend((more > 0).then(|| format!("warning: and {more} more unknown names")));
-        for (kind, names) in &self.inert {
+        for (kind, names) in &self.without_effect {
             let names: Vec<_> = names.iter().map(String::as_str).collect();
             lines.push(format!("note: {kind} with no effect here: {}", names.join(", ")));
         }
@@ -64,7 +65,7 @@ impl Notes {
     }
 }
 
-/// Whether a list of words with single spaces between them has this one.
+/// Whether `word` is in a list of words that are separated by single spaces.
 pub fn has_word(words: &str, word: &str) -> bool {
     words.split(' ').any(|own| own == word)
 }

@@ -14,10 +14,11 @@ use crate::input::values::{Values, describe};
 use crate::targets::kernel::Check;
 use crate::targets::kernel::operation::OperationProblem;
 
-/// The most elements in an operand, counting a matrix that a batch shares each time.
+/// A limit on an operand's elements. A matrix that a batch shares counts once for each use.
 const MOST_ELEMENTS: f64 = (1u64 << 48) as f64;
 
-/// The sizes and leading dimensions, and all strides of an operand that has unusual ones.
+/// The problem's values in the results: its sizes, its leading dimensions, and the strides of each
+/// operand whose layout is unusual.
 pub fn values(gemm: &Gemm) -> Values {
     let Gemm { m, n, batch, k, a, b, c, d, .. } = *gemm;
     let names = ["m", "n", "batch", "k", "ldd", "ldc", "lda", "ldb"].map(String::from);
@@ -27,7 +28,8 @@ pub fn values(gemm: &Gemm) -> Values {
     values
 }
 
-/// "127x127x2x63", in the file's order, with the strides of each operand that has gaps.
+/// The problem's label, such as "127x127x2x63". It has the sizes in the file's order, and the
+/// strides of each operand that has gaps.
 pub fn label(gemm: &Gemm, kind: &ProblemType) -> String {
     let sizes = sizes::tuple(gemm, kind).into_iter().take(kind.rank());
     let sizes: Vec<_> = sizes.map(|size| size.to_string()).collect();
@@ -35,13 +37,14 @@ pub fn label(gemm: &Gemm, kind: &ProblemType) -> String {
     format!("{} {}", sizes.join("x"), describe(&gaps)).trim_end().into()
 }
 
-/// Whether an axis steps over exactly the whole of the next one.
+/// Whether an axis's stride spans exactly the next axis, which leaves no gap.
 fn follows(axes: &[(usize, usize)], axis: usize) -> bool {
     let (extent, stride) = axes[axis + 1];
     axes[axis].1 == extent.saturating_mul(stride)
 }
 
-/// As an Exact size spells them: `stridesA` is `[element, leading, batch]`.
+/// The strides of the operands whose layout is not `usual`, written as in an Exact size: `stridesA`
+/// is `[element, leading, batch]`.
 fn strides_unless(gemm: &Gemm, usual: impl Fn(&[(usize, usize)]) -> bool) -> Values {
     let unusual = gemm.operands().into_iter().filter(|operand| !usual(&operand.layout.axes));
     let entry = |Operand { name, layout, .. }| {
@@ -55,11 +58,11 @@ fn number(number: usize) -> Value {
     Value::Int(number.try_into().unwrap_or(i64::MAX))
 }
 
-/// Why no solution can run this problem on this device, if none can.
+/// The reason why this problem cannot run on this device, if there is one.
 pub fn obstacle(gemm: &Gemm, device: &Device) -> Option<String> {
     let mut total = 0.0;
     for Operand { name, element, layout, .. } in gemm.operands() {
-        // In floating point, since a file's numbers may multiply to more than a word holds.
+        // Sizes are multiplied in floating point, since their product may overflow an integer.
         let axes = || layout.axes.iter().map(|&(extent, stride)| (extent as f64, stride as f64));
         let last: f64 = axes().map(|(extent, stride)| (extent - 1.0).max(0.0) * stride).sum();
         let bytes = (layout.offset as f64 + last + 1.0) * element.size() as f64;
@@ -93,7 +96,7 @@ fn overlaps(layout: &Layout) -> bool {
 /// The problem with the data and the validation that the global parameters ask for.
 pub fn instance(gemm: &Gemm, globals: &Globals) -> Result<OperationProblem> {
     let mut instance = OperationProblem::new(Arc::new(gemm.clone()), |operand| {
-        // D is read only where it stands in for C.
+        // D gets the fill of C, since D is read only when it is the same buffer as C.
         let which = ["a", "b"].iter().position(|name| *name == operand.name).unwrap_or(2);
         Ok(Some(globals.fills[which].data(operand.element, operand.layout.clone(), which as u64)))
     })?;

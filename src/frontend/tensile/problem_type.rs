@@ -1,4 +1,4 @@
-//! The ProblemType of a config: which GEMM it is, or why it is none that we run.
+//! Reads a config's ProblemType, which says what kind of GEMM to run, and refuses other operations.
 
 use graphrun_kernels::Element;
 use serde_json::{Value as Json, json};
@@ -6,9 +6,13 @@ use serde_json::{Value as Json, json};
 use super::notes::Notes;
 use super::yaml::{Map, Node, Result};
 
+/// The largest stride or offset that a config may give, in elements.
+pub const MOST_STRIDE: i64 = 1 << 40;
+
 const SUPPORTED: &str = "graphrun runs GEMM in single (s), double (d) and half (h) precision";
 
-/// Tensile's types in the order of their numbers: letter, long name, and what we call it.
+/// Tensile's data types, in the order of their numbers. Each has its letter, its long name, and a
+/// description for messages.
 const TYPES: [(&str, &str, &str); 14] = [
     ("s", "single", "single"),
     ("d", "double", "double"),
@@ -36,7 +40,7 @@ const KEYS: &str = "OperationType DataType DestDataType ComputeDataType HighPrec
 /// A kind of GEMM.
 #[derive(Clone, Debug)]
 pub struct ProblemType {
-    /// Tensile's name for it, such as `Cijk_Ailk_Bljk_DB`.
+    /// Tensile's name for the problem type, such as `Cijk_Ailk_Bljk_DB`.
     pub name: String,
     pub input: Element,
     pub output: Element,
@@ -57,12 +61,12 @@ impl ProblemType {
         refuse_other_operations(map)?;
         notes.check_keys(map, "ProblemType key", KEYS);
         let input = element(map, "DataType")?
-            .ok_or_else(|| node.flaw("this ProblemType has no DataType; add `DataType: s`"))?;
+            .ok_or_else(|| node.error("this ProblemType has no DataType; add `DataType: s`"))?;
         for key in ["DataTypeA", "DataTypeB"] {
             if let Some(node) = map.get(key)
                 && element(map, key)? != Some(input)
             {
-                return Err(node.flaw(format!("a {key} other than the DataType is not supported")));
+                return Err(node.error(format!("a {key} other than the DataType is not supported")));
             }
         }
         let output = element(map, "DestDataType")?.unwrap_or(input);
@@ -73,7 +77,7 @@ impl ProblemType {
         }
         let letters: String = [input, output, compute].map(letter).iter().collect();
         if !["SSS", "DDD", "HHH", "HHS", "HSS"].contains(&&*letters) {
-            return Err(node.flaw(format!(
+            return Err(node.error(format!(
                 "the input, destination and compute types {} are not supported together; \
                  use sss, ddd, hhh, hhs or hss",
                 letters.to_lowercase()
@@ -121,7 +125,8 @@ impl ProblemType {
         3 + usize::from(self.batched)
     }
 
-    /// The index of each axis of A (0) or B (1), fastest first.
+    /// For A (operand 0) or B (operand 1), the index of the problem's size along each axis, fastest
+    /// axis first.
     fn indices(&self, operand: usize) -> Vec<usize> {
         let k = self.rank() - 1;
         let along_k = [self.transpose_a, !self.transpose_b][operand];
@@ -132,15 +137,16 @@ impl ProblemType {
 
     fn fixed_stride(&self, operand: usize, key: &str, pair: &Node) -> Result<(usize, usize)> {
         let indices = self.indices(operand);
-        if let [index, stride] = pair.ints(key, 0..=super::sizes::MOST_STRIDE)?[..]
+        if let [index, stride] = pair.ints(key, 0..=MOST_STRIDE)?[..]
             && let Some(axis) = indices.iter().position(|&own| own as i64 == index)
         {
             return Ok((axis, stride as usize));
         }
-        Err(pair.flaw(format!("{key} takes [index, stride] pairs, with an index from {indices:?}")))
+        Err(pair
+            .error(format!("{key} takes [index, stride] pairs, with an index from {indices:?}")))
     }
 
-    /// The map that a logic file holds, with types as Tensile's numbers.
+    /// The problem type as a logic file holds it, with each data type as its number.
     pub fn to_json(&self) -> Json {
         let number =
             |of| TYPES.iter().position(|kind| kind.0.to_uppercase() == letter(of).to_string());
@@ -173,7 +179,7 @@ fn refuse_other_operations(map: &Map) -> Result<()> {
         };
         if let Some(words) = words {
             let message = format!("OperationType {operation}{words} is not supported: {SUPPORTED}");
-            return Err(node.flaw(message));
+            return Err(node.error(message));
         }
     }
     for (key, words) in [
@@ -188,7 +194,7 @@ fn refuse_other_operations(map: &Map) -> Result<()> {
         ("Sparse", "a sparse operand"),
     ] {
         if let Some(node) = map.get(key).filter(|node| node.is_set()) {
-            return Err(node.flaw(format!("{key} ({words}) is not supported: {SUPPORTED}")));
+            return Err(node.error(format!("{key} ({words}) is not supported: {SUPPORTED}")));
         }
     }
     Ok(())
@@ -204,9 +210,9 @@ fn element(map: &Map, key: &str) -> Result<Option<Element>> {
         Some(("d", ..)) => Ok(Some(Element::F64)),
         Some(("h", ..)) => Ok(Some(Element::F16)),
         Some((.., words)) => {
-            Err(node.flaw(format!("{key} {given} ({words}) is not supported: {SUPPORTED}")))
+            Err(node.error(format!("{key} {given} ({words}) is not supported: {SUPPORTED}")))
         }
-        None => Err(node.flaw(format!("{key} {given} is not supported: {SUPPORTED}"))),
+        None => Err(node.error(format!("{key} {given} is not supported: {SUPPORTED}"))),
     }
 }
 

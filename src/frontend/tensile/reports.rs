@@ -1,5 +1,5 @@
-//! The measurements in Tensile's own files: a CSV and a list of solutions for each size group, and
-//! a winner table for each problem type.
+//! Writes the measurements in Tensile's own formats: a CSV and a list of solutions for each size
+//! group, and a table of winners for each problem type.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -14,10 +14,10 @@ use crate::input::values::{Values, describe};
 use crate::results::statistics::median;
 use crate::results::{Results, Trial};
 
-/// Stands for a solution that failed, was skipped or was not tried.
+/// The CSV's value for a solution that failed, was skipped or was not tried.
 const NO_RESULT: &str = "-1";
 
-/// Each file's text by its path.
+/// Returns the text of each file, by its path.
 pub fn files(config: &Config, results: &Results) -> BTreeMap<String, String> {
     let Config { globals, groups, logic } = config;
     let mut sweeps: HashMap<_, Vec<_>> = HashMap::new();
@@ -49,7 +49,7 @@ struct Table<'a> {
     group: &'a Group,
     solutions: Vec<&'a Values>,
     problems: Vec<Gemm>,
-    /// By the problem in words, and then by column.
+    /// The trials, keyed by the problem's description and then by the solution's column.
     trials: HashMap<String, BTreeMap<usize, &'a Trial>>,
 }
 
@@ -65,7 +65,8 @@ impl<'a> Table<'a> {
         Self { group, solutions: solutions.into_values().collect(), problems, trials }
     }
 
-    /// The milliseconds of each column that has any, in one of `parts` equal parts of the samples.
+    /// The median time in milliseconds of each column that was timed. The samples are divided into
+    /// `parts` equal parts, and only the given `part` counts.
     fn times(&self, gemm: &Gemm, part: usize, parts: usize) -> BTreeMap<usize, f64> {
         let trials = self.trials.get(&describe(&problem::values(gemm))).into_iter().flatten();
         let time =
@@ -94,7 +95,8 @@ impl<'a> Table<'a> {
                 let times = self.times(gemm, part, globals.rows);
                 let mut row = vec![index.to_string()];
                 row.extend(sizes::tuple(gemm, kind).iter().map(usize::to_string));
-                // Frequency, power and temperature come from AMD's monitor; 0 says there is none.
+                // Tensile gets frequency, power and temperature from AMD's hardware monitor, and
+                // writes 0 without one.
                 row.push("0".into());
                 if globals.export_winner {
                     row.extend(fastest(&times).map_or(
@@ -118,7 +120,8 @@ impl<'a> Table<'a> {
         text
     }
 
-    /// The sizes of the CSV's rows and the solutions of its columns.
+    /// The YAML file beside the CSV, which lists the sizes of its rows and the solutions of its
+    /// columns.
     fn contents(&self) -> String {
         let exact = |gemm| json!({ "Exact": sizes::tuple(gemm, &self.group.kind) });
         let sizes = nested(self.problems.iter().map(exact));
@@ -135,17 +138,18 @@ impl<'a> Table<'a> {
     }
 }
 
-/// The column with the least time; of equal ones, the first.
+/// The column with the least time, and that time. Among equal times, the first column wins.
 fn fastest(times: &BTreeMap<usize, f64>) -> Option<(usize, f64)> {
     times.iter().map(|(&column, &ms)| (column, ms)).min_by(|a, b| a.1.total_cmp(&b.1))
 }
 
-/// GFLOP/s, without an exponent, which YAML 1.1 would take for text.
+/// Formats a speed in GFLOP/s. It avoids an exponent, which YAML 1.1 would read as text.
 fn speed(gemm: &Gemm, time_ms: f64) -> String {
     format!("{:.6}", gemm.rate().1 * 1e3 / time_ms)
 }
 
-/// The logic file of one problem type, whose groups are pooled.
+/// The logic file of one problem type, which names the winner for each size among all the type's
+/// groups.
 fn winner_table(logic: &Logic, tables: &[Table], checked: bool) -> String {
     let kind = &tables[0].group.kind;
     let mut winners = IndexMap::new();
@@ -183,7 +187,8 @@ fn version() -> Json {
     json!({ "MinimumRequiredVersion": VERSION.map(|part| part.to_string()).join(".") })
 }
 
-/// A YAML list inside another, with an item on each line. JSON is YAML's flow style.
+/// Formats a nested YAML list with one item on each line. The items may be JSON, which is valid
+/// YAML.
 fn nested(items: impl Iterator<Item = impl std::fmt::Display>) -> String {
     let lines: String = items.map(|item| format!("\n  - {item}")).collect();
     if lines.is_empty() { " []".into() } else { lines }

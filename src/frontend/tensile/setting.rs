@@ -40,28 +40,29 @@ pub const NAMES: &str = "LoopDoWhile LoopTail EdgeType InnerUnroll LocalDotLayou
 /// What one value of one parameter does.
 #[derive(Clone, Debug)]
 pub enum Setting {
-    /// It has a say in whether a solution exists.
-    Shape(Shaping),
-    /// It sets a parameter of the library's GEMM as it stands.
+    /// Sets a tile, a width or the depth, and so helps to decide whether the permutation is a
+    /// solution.
+    Shape(ShapeSetting),
+    /// Passes its value straight to the named parameter of the library's GEMM.
     Kernel(&'static str, i64),
-    /// It limits the problems that a solution takes.
+    /// Limits the problems that the solution runs on.
     Condition(Condition),
-    /// GlobalSplitUAlgorithm: whether a split needs a workspace in Tensile.
+    /// GlobalSplitUAlgorithm, which says whether Tensile needs a workspace to split K.
     Workspace(bool),
-    /// MinKForGSU.
-    LeastShare(usize),
+    /// MinKForGSU, the least K for each share of such a split.
+    MinKForGsu(usize),
     NoEffect,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Shaping {
+pub enum ShapeSetting {
     WorkGroup([usize; 3]),
     ThreadTile([usize; 2]),
     Instruction(Instruction),
     Wavefront(usize),
-    /// Negative for a search.
+    /// DepthU. A negative value asks for a search.
     Depth(i64),
-    /// `None` is automatic, for this and the next.
+    /// VectorWidth, and below it GlobalReadVectorWidth. `None` chooses the width automatically.
     Vector(Option<usize>),
     Load(Option<usize>),
     MacroTile([usize; 2]),
@@ -85,29 +86,29 @@ impl Setting {
             let text = value.text(name)?;
             let position = words.iter().position(|word| *word == text);
             position
-                .ok_or_else(|| value.flaw(format!("{name} must be one of {}", words.join(", "))))
+                .ok_or_else(|| value.error(format!("{name} must be one of {}", words.join(", "))))
         };
         let nonzero = |range| match value.int(name, range)? {
-            0 => Err(value.flaw(format!("{name} cannot be 0; -1 chooses it automatically"))),
+            0 => Err(value.error(format!("{name} cannot be 0; -1 chooses it automatically"))),
             number => Ok(number),
         };
         let width = || Ok(usize::try_from(nonzero(-1..=64)?).ok());
         Ok(Self::Shape(match name {
-            "WorkGroup" => Shaping::WorkGroup(sides(value, name, "[M, N, LocalSplitU]")?),
-            "ThreadTile" => Shaping::ThreadTile(sides(value, name, "[M, N]")?),
-            "MacroTile" => Shaping::MacroTile(sides(value, name, "[M, N]")?),
-            "MatrixInstruction" => Shaping::Instruction(match value.list(name)?.len() {
+            "WorkGroup" => ShapeSetting::WorkGroup(sides(value, name, "[M, N, LocalSplitU]")?),
+            "ThreadTile" => ShapeSetting::ThreadTile(sides(value, name, "[M, N]")?),
+            "MacroTile" => ShapeSetting::MacroTile(sides(value, name, "[M, N]")?),
+            "MatrixInstruction" => ShapeSetting::Instruction(match value.list(name)?.len() {
                 0 => Instruction::None,
                 1 if value.ints(name, -1..=-1).is_ok() => Instruction::None,
                 4 => Instruction::Short(sides(value, name, "")?),
                 _ => Instruction::Long(sides(value, name, "[], or has 4 or 9 numbers")?),
             }),
-            "WavefrontSize" => Shaping::Wavefront(count(64)?),
-            "DepthU" => Shaping::Depth(nonzero(-16..=4096)?),
-            "VectorWidth" => Shaping::Vector(width()?),
-            "GlobalReadVectorWidth" => Shaping::Load(width()?),
-            "MacroTileShapeMin" => Shaping::LeastAspect(count(1 << 20)?),
-            "MacroTileShapeMax" => Shaping::MostAspect(count(1 << 20)?),
+            "WavefrontSize" => ShapeSetting::Wavefront(count(64)?),
+            "DepthU" => ShapeSetting::Depth(nonzero(-16..=4096)?),
+            "VectorWidth" => ShapeSetting::Vector(width()?),
+            "GlobalReadVectorWidth" => ShapeSetting::Load(width()?),
+            "MacroTileShapeMin" => ShapeSetting::LeastAspect(count(1 << 20)?),
+            "MacroTileShapeMax" => ShapeSetting::MostAspect(count(1 << 20)?),
             "GlobalSplitU" => return kernel("GLOBAL_SPLIT", 1..=4096),
             "PrefetchGlobalRead" => return kernel("PREFETCH_GLOBAL", 0..=2),
             "PrefetchLocalRead" => return kernel("PREFETCH_LOCAL", 0..=128),
@@ -121,14 +122,14 @@ impl Setting {
             "GlobalSplitUAlgorithm" => {
                 return Ok(Self::Workspace(word(&["SingleBuffer", "MultipleBuffer"])? == 1));
             }
-            "MinKForGSU" => return Ok(Self::LeastShare(value.int(name, 0..=1 << 20)? as usize)),
+            "MinKForGSU" => return Ok(Self::MinKForGsu(value.int(name, 0..=1 << 20)? as usize)),
             _ => return Ok(Condition::read(name, value)?.map_or(Self::NoEffect, Self::Condition)),
         }))
     }
 }
 
 fn sides<const N: usize>(value: &Node, name: &str, form: &str) -> Result<[usize; N]> {
-    let malformed = || value.flaw(format!("each value of {name} is {form}"));
+    let malformed = || value.error(format!("each value of {name} is {form}"));
     value.list(name).map_err(|_| malformed())?;
     let sides: [i64; N] = value.ints(name, 1..=4096)?.try_into().map_err(|_| malformed())?;
     Ok(sides.map(|side| side as usize))

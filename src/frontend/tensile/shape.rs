@@ -1,14 +1,15 @@
-//! From the parameters that shape a solution to its tiles, widths and depth, with no device in view.
+//! Resolves a permutation's shape parameters to tiles, widths and a depth. The device plays no part
+//! in this.
 
-use super::setting::{Instruction, Shaping};
+use super::setting::{Instruction, ShapeSetting};
 
-/// The deepest slab that a search tries.
+/// The largest DepthU that a search tries.
 const MOST_DEPTH: usize = 1024;
 const VECTOR_BYTES: usize = 16;
 
-/// The shaping parameters as a permutation sets them.
+/// The shape parameters as a permutation sets them, with automatic values still open.
 #[derive(Clone, Copy, Debug)]
-pub struct Request {
+pub struct ShapeRequest {
     work_group: [usize; 3],
     thread_tile: [usize; 2],
     instruction: Instruction,
@@ -20,7 +21,7 @@ pub struct Request {
     aspects: [usize; 2],
 }
 
-/// What they come to.
+/// The shape of a solution, with every value decided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
     /// Work-items along M and N, and the LocalSplitU.
@@ -29,14 +30,14 @@ pub struct Shape {
     pub vector: usize,
     pub load: usize,
     pub depth: usize,
-    /// Whether the depth was left to a search, and so may be lowered to fit a device.
+    /// Whether a search chose the depth. If so, the depth may be lowered to fit a device.
     pub searched: bool,
 }
 
-/// Why a permutation is no solution.
+/// The reason why a permutation is not a solution.
 pub type Rejection = &'static str;
 
-impl Default for Request {
+impl Default for ShapeRequest {
     fn default() -> Self {
         Self {
             work_group: [16, 16, 1],
@@ -52,23 +53,23 @@ impl Default for Request {
     }
 }
 
-impl Request {
-    pub fn set(&mut self, shaping: Shaping) {
+impl ShapeRequest {
+    pub fn set(&mut self, shaping: ShapeSetting) {
         match shaping {
-            Shaping::WorkGroup(sides) => self.work_group = sides,
-            Shaping::ThreadTile(sides) => self.thread_tile = sides,
-            Shaping::Instruction(instruction) => self.instruction = instruction,
-            Shaping::Wavefront(width) => self.wavefront = width,
-            Shaping::Depth(depth) => self.depth = depth,
-            Shaping::Vector(width) => self.vector = width,
-            Shaping::Load(width) => self.load = width,
-            Shaping::MacroTile(sides) => self.macro_tile = Some(sides),
-            Shaping::LeastAspect(ratio) => self.aspects[0] = ratio,
-            Shaping::MostAspect(ratio) => self.aspects[1] = ratio,
+            ShapeSetting::WorkGroup(sides) => self.work_group = sides,
+            ShapeSetting::ThreadTile(sides) => self.thread_tile = sides,
+            ShapeSetting::Instruction(instruction) => self.instruction = instruction,
+            ShapeSetting::Wavefront(width) => self.wavefront = width,
+            ShapeSetting::Depth(depth) => self.depth = depth,
+            ShapeSetting::Vector(width) => self.vector = width,
+            ShapeSetting::Load(width) => self.load = width,
+            ShapeSetting::MacroTile(sides) => self.macro_tile = Some(sides),
+            ShapeSetting::LeastAspect(ratio) => self.aspects[0] = ratio,
+            ShapeSetting::MostAspect(ratio) => self.aspects[1] = ratio,
         }
     }
 
-    /// The shape for inputs of `element_size` bytes.
+    /// Resolves the shape for inputs whose elements have `element_size` bytes.
     pub fn resolve(&self, element_size: usize) -> Result<Shape, Rejection> {
         let split = self.work_group[2];
         let spread = self.instruction_tile()?.map(|(tile, items)| spread(tile, items));
@@ -85,7 +86,8 @@ impl Request {
 
         let widest = VECTOR_BYTES / element_size;
         let asked = self.vector.unwrap_or(widest);
-        // With a matrix instruction the thread tile is our choice, so the width gives way to it.
+        // With a matrix instruction, graphrun chooses the thread tile, so it narrows the width and
+        // rejects nothing.
         if self.vector.is_some() && spread.is_none() && (t0 % asked, t1 % asked) != (0, 0) {
             return Err("VectorWidth does not divide the ThreadTile");
         }
@@ -132,7 +134,8 @@ impl Shape {
     }
 }
 
-/// The largest power of two that divides a number; of several numbers, if they are or-ed together.
+/// The largest power of two that divides a number. For `a | b`, that is the largest one that
+/// divides both.
 fn even_part(number: usize) -> usize {
     1 << number.trailing_zeros()
 }
@@ -141,7 +144,7 @@ fn gcd(a: usize, b: usize) -> usize {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
-/// Deals a macro tile out to at most `items` work-items, as squarely as it divides. Gives the
+/// Divides a macro tile among at most `items` work-items, as squarely as possible. Returns the
 /// work-group and the thread tile.
 fn spread(tile: [usize; 2], items: usize) -> ([usize; 2], [usize; 2]) {
     let (mut group, mut rest, mut left) = ([1, 1], tile, items);
@@ -161,7 +164,8 @@ fn spread(tile: [usize; 2], items: usize) -> ([usize; 2], [usize; 2]) {
     (group, rest)
 }
 
-/// The least depth at which `items` work-items load both slabs evenly, by the rule for `code`.
+/// Finds the least depth at which `items` work-items can share the loading of A's and B's tiles
+/// evenly. The negative `code` chooses Tensile's rule for the load widths.
 fn search_depth(
     code: i64,
     tile: [usize; 2],
@@ -172,7 +176,8 @@ fn search_depth(
     if code == -1 && tile[0] != tile[1] {
         return Err("DepthU -1 needs a square macro tile");
     }
-    // The width at which a side's slab is loaded: `load` if it is full, less if it is narrowed.
+    // The width at which one operand's tile is loaded. It is `load`, or less if each work-item has
+    // fewer elements.
     let width = |side: usize, depth: usize| {
         let each = Some(side * depth / items).filter(|each| each * items == side * depth)?;
         (each.is_multiple_of(load) || load.is_multiple_of(each)).then_some(each.min(load))
@@ -185,7 +190,8 @@ fn search_depth(
         },
         _ => false,
     };
-    // Only multiples of `step` give each work-item a whole share, and by the `load`-th both are full.
+    // Only multiples of `step` give each work-item a whole number of elements. At `load` steps both
+    // operands load at full width, so the search can stop there.
     let step = [items / gcd(items, tile[0]), items / gcd(items, tile[1]), split]
         .into_iter()
         .fold(2, |step, factor| (step / gcd(step, factor) * factor).min(MOST_DEPTH + 1));

@@ -1,19 +1,18 @@
-//! ProblemSizes: ranges and exact sizes, counted without being listed, and the GEMM of each.
+//! Reads ProblemSizes, counts its problems without listing them, and builds the GEMM for each.
 
 use graphrun_kernels::library::{Gemm, Strides};
 
 use super::globals::Globals;
 use super::notes::Notes;
-use super::problem_type::ProblemType;
+use super::problem_type::{MOST_STRIDE, ProblemType};
 use super::yaml::{Content, Map, Node, Result};
 
 const MOST_SIZE: i64 = 1 << 32;
-pub const MOST_STRIDE: i64 = 1 << 40;
 
 /// The problems of one size group.
 #[derive(Clone, Debug, Default)]
 pub struct Sizes {
-    /// Each has a descriptor for every size and leading dimension.
+    /// Each range has a descriptor for every size and every leading dimension.
     ranges: Vec<Vec<Descriptor>>,
     exacts: Vec<Size>,
 }
@@ -21,7 +20,8 @@ pub struct Sizes {
 /// One problem as the file gives it.
 #[derive(Clone, Debug)]
 struct Size {
-    /// The sizes, then `ldd`, `ldc`, `lda` and `ldb`, which are still to be raised.
+    /// The sizes, then `ldd`, `ldc`, `lda` and `ldb`. A leading dimension that is too small is
+    /// raised later.
     numbers: Vec<usize>,
     /// The strides that were spelt out for A, B, C and D: element, leading and batch.
     strides: [[Option<usize>; 3]; 4],
@@ -52,8 +52,10 @@ impl Sizes {
                     ("Exact", Content::Map(map)) => sizes.exacts.push(read_map(value, map, kind)?),
                     ("Exact", _) => sizes.exacts.push(read_exact(value, kind)?),
                     ("MinStride", _) => notes.no_effect("entries", name),
-                    ("Conv", _) => return Err(key.flaw("Conv (a convolution) is not supported")),
-                    _ => return Err(key.flaw(format!("`{name}` is no size; write Range or Exact"))),
+                    ("Conv", _) => return Err(key.error("Conv (a convolution) is not supported")),
+                    _ => {
+                        return Err(key.error(format!("`{name}` is no size; write Range or Exact")));
+                    }
                 }
             }
         }
@@ -119,10 +121,11 @@ impl Descriptor {
         Self::Steps { first: value, step: 0, growth: 0, count: 1 }
     }
 
-    /// The first value is produced even if it lies above `last`.
+    /// The values from `first` to `last`. As in Tensile, `first` is included even if it is above
+    /// `last`.
     fn steps(first: usize, step: usize, growth: usize, last: usize) -> Self {
         let room = last.saturating_sub(first);
-        // A bisection, since there may be billions of values.
+        // The count is found by bisection, since there may be billions of values.
         let (mut within, mut count) = (0, room + 2);
         while count - within > 1 {
             let uses = within.midpoint(count);
@@ -140,7 +143,7 @@ impl Descriptor {
     }
 }
 
-/// How far a growing step has gone after some uses.
+/// The sum of the first `uses` steps, where each step is `growth` longer than the one before.
 fn distance(step: usize, growth: usize, uses: usize) -> usize {
     let growths = uses.saturating_mul(uses.saturating_sub(1)) / 2;
     uses.saturating_mul(step).saturating_add(growths.saturating_mul(growth))
@@ -150,7 +153,7 @@ fn combinations(range: &[Descriptor]) -> u64 {
     range.iter().fold(1, |all, descriptor| all.saturating_mul(descriptor.count() as u64))
 }
 
-/// One combination of a range; index 0 varies fastest.
+/// The combination with this index in a range. The range's first descriptor varies fastest.
 fn point(range: &[Descriptor], mut index: usize) -> Size {
     let mut numbers = Vec::with_capacity(range.len());
     for &descriptor in range {
@@ -165,14 +168,15 @@ fn point(range: &[Descriptor], mut index: usize) -> Size {
     Size { numbers, strides: Default::default() }
 }
 
-/// Missing sizes equal M, and missing leading dimensions are the least.
+/// Fills in what a range leaves out. A missing size equals M, and a missing leading dimension is
+/// the least possible.
 fn completed(mut range: Vec<Descriptor>, kind: &ProblemType) -> Vec<Descriptor> {
     range.resize(range.len().max(kind.rank()), Descriptor::SameAs(0));
     range.resize(kind.rank() + 4, Descriptor::only(0));
     range
 }
 
-/// A size, or a leading dimension, for which -1 means the least.
+/// Reads a size or a leading dimension. A leading dimension of -1 means the least possible.
 fn number(node: &Node, is_size: bool) -> Result<usize> {
     let number = match is_size {
         true => node.int("a size", 0..=MOST_SIZE)?,
@@ -185,7 +189,9 @@ fn read_range(node: &Node, kind: &ProblemType) -> Result<Vec<Descriptor>> {
     let descriptor = |(index, node): (usize, &Node)| {
         let Content::List(items) = &node.content else {
             let earlier = node.int("", 0..=index as i64 - 1).map_err(|_| {
-                node.flaw("a bare number in a Range names an earlier index; for a size, write [64]")
+                node.error(
+                    "a bare number in a Range names an earlier index; for a size, write [64]",
+                )
             })?;
             return Ok(Descriptor::SameAs(earlier as usize));
         };
@@ -198,17 +204,17 @@ fn read_range(node: &Node, kind: &ProblemType) -> Result<Vec<Descriptor>> {
             _ => {
                 let forms =
                     "[size], [first, last], [first, step, last] or [first, step, growth, last]";
-                return Err(node.flaw(format!("an index of a Range is {forms}")));
+                return Err(node.error(format!("an index of a Range is {forms}")));
             }
         };
         if step == 0 && growth == 0 && first <= last {
-            return Err(node.flaw("this Range has a step of 0 and would never end"));
+            return Err(node.error("this Range has a step of 0 and would never end"));
         }
         Ok(Descriptor::steps(first, step, growth, last))
     };
     let range = node.list("a Range")?.iter().enumerate().map(descriptor);
     match range.collect::<Result<Vec<_>>>()? {
-        range if range.is_empty() => Err(node.flaw("this Range is empty")),
+        range if range.is_empty() => Err(node.error("this Range is empty")),
         range => Ok(completed(range, kind)),
     }
 }
@@ -217,7 +223,7 @@ fn read_exact(node: &Node, kind: &ProblemType) -> Result<Size> {
     let (items, rank) = (node.list("an Exact size")?, kind.rank());
     if items.len() != rank && items.len() != rank + 4 {
         let sizes = if kind.batched { "M, N, batch, K" } else { "M, N, K" };
-        return Err(node.flaw(format!(
+        return Err(node.error(format!(
             "this Exact size has {} numbers; write [{sizes}] or [{sizes}, ldd, ldc, lda, ldb]",
             items.len()
         )));
@@ -229,24 +235,24 @@ fn read_exact(node: &Node, kind: &ProblemType) -> Result<Size> {
 }
 
 fn read_map(node: &Node, map: &Map, kind: &ProblemType) -> Result<Size> {
-    let sizes = map.get("sizes").ok_or_else(|| node.flaw("this Exact size has no `sizes`"))?;
+    let sizes = map.get("sizes").ok_or_else(|| node.error("this Exact size has no `sizes`"))?;
     let mut size = read_exact(sizes, kind)?;
     for (name, key, value) in map.iter().filter(|(.., value)| value.is_set()) {
         let keys = ["stridesA", "stridesB", "stridesC", "stridesD"];
         if let Some(operand) = keys.iter().position(|key| *key == name) {
             let given = value.ints(name, -1..=MOST_STRIDE)?;
             if given.len() > 3 {
-                return Err(value.flaw(format!("{name} is [element, leading, batch]")));
+                return Err(value.error(format!("{name} is [element, leading, batch]")));
             }
             for (stride, given) in size.strides[operand].iter_mut().zip(given) {
                 *stride = usize::try_from(given).ok();
             }
         } else if name.starts_with("padStart") || name.starts_with("padEnd") {
-            return Err(key.flaw(format!("{name} (a convolution feature) is not supported")));
+            return Err(key.error(format!("{name} (a convolution feature) is not supported")));
         } else if name != "sizes" && name != "count" {
             let message =
                 format!("an Exact size has no `{name}`; it takes sizes, {}", keys.join(", "));
-            return Err(key.flaw(message));
+            return Err(key.error(message));
         }
     }
     Ok(size)

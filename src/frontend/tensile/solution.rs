@@ -9,7 +9,7 @@ use super::fork::Entry;
 use super::globals::Globals;
 use super::problem_type::ProblemType;
 use super::setting::Setting;
-use super::shape::{Rejection, Request, Shape};
+use super::shape::{Rejection, Shape, ShapeRequest};
 use crate::input::values::Values;
 
 pub struct Solution<'a> {
@@ -18,11 +18,11 @@ pub struct Solution<'a> {
     kind: &'a ProblemType,
     entries: Vec<&'a Entry>,
     shape: Shape,
-    /// The depth that the search found, if it had to be halved.
+    /// The depth that the search found, if it had to be lowered to fit the device.
     halved_from: Option<usize>,
-    /// Whether Tensile would need a workspace for a split, and the least K for each share then.
+    /// Whether Tensile would need a workspace to split K. MinKForGSU applies only then.
     workspace: bool,
-    least_share: Option<usize>,
+    min_k_for_gsu: Option<usize>,
 }
 
 impl<'a> Solution<'a> {
@@ -36,14 +36,14 @@ impl<'a> Solution<'a> {
         for (name, default) in DEFAULTS {
             set(name, default);
         }
-        let mut request = Request::default();
-        let (mut workspace, mut least_share) = (kind.compute != kind.output, None);
+        let mut request = ShapeRequest::default();
+        let (mut workspace, mut min_k_for_gsu) = (kind.compute != kind.output, None);
         for entry in &entries {
             match entry.setting {
                 Setting::Shape(shaping) => request.set(shaping),
                 Setting::Kernel(name, value) => drop(set(name, value)),
                 Setting::Workspace(needed) => workspace |= needed,
-                Setting::LeastShare(k) => least_share = Some(k),
+                Setting::MinKForGsu(k) => min_k_for_gsu = Some(k),
                 Setting::Condition(_) | Setting::NoEffect => {}
             }
         }
@@ -54,23 +54,24 @@ impl<'a> Solution<'a> {
         for (name, value) in names.into_iter().zip(values) {
             set(name, value as i64);
         }
-        // An automatic pad goes to an operand that is turned on its way into local memory.
+        // An automatic pad applies only to an operand that is transposed on its way into local
+        // memory.
         for (name, turned) in [("PAD_A", kind.transpose_a), ("PAD_B", !kind.transpose_b)] {
             if params[name] == -1 {
                 params.insert(name.into(), if turned { shape.vector as i64 } else { 0 });
             }
         }
-        // Both keep the natural order, and so share a program.
+        // Mappings 0 and 1 both keep the natural order, so they can share one program.
         if params["MAPPING"] == 0 {
             params.insert("MAPPING".into(), 1);
         }
         let mut solution =
-            Self { params, kind, entries, shape, halved_from: None, workspace, least_share };
+            Self { params, kind, entries, shape, halved_from: None, workspace, min_k_for_gsu };
         solution.fit(device);
         Ok(solution)
     }
 
-    /// Halves a searched depth until the slabs fit the device's local memory.
+    /// Halves a depth that the search chose until the tiles fit the device's local memory.
     fn fit(&mut self, device: &Device) {
         let ProblemType { input, output, transpose_a, transpose_b, .. } = *self.kind;
         let gemm = Gemm { output, ..Gemm::new(input, 0, 0, 0, transpose_a, transpose_b) };
@@ -85,11 +86,11 @@ impl<'a> Solution<'a> {
         }
     }
 
-    /// Why the file's own conditions keep this solution from a problem, if they do.
+    /// The reason why the config's conditions exclude a problem from this solution, if they do.
     pub fn exclusion(&self, gemm: &Gemm, globals: &Globals) -> Option<String> {
         for Entry { name, value, setting } in &self.entries {
             if let Setting::Condition(condition) = setting
-                && let Some(found) = condition.breach(gemm, self.kind)
+                && let Some(found) = condition.violation(gemm, self.kind)
             {
                 return Some(format!("{name} is {value}, and the problem has {found}"));
             }
@@ -97,7 +98,7 @@ impl<'a> Solution<'a> {
         let (&Gemm { m, n, k, .. }, depth) = (gemm, self.shape.depth);
         let [rows, columns] = self.shape.macro_tile();
         let shares = self.params["GLOBAL_SPLIT"] as usize;
-        let least = self.least_share.unwrap_or(globals.least_share);
+        let least = self.min_k_for_gsu.unwrap_or(globals.min_k_for_gsu);
         if self.workspace && shares > 1 && k < least * shares {
             Some(format!("K is less than MinKForGSU {least} times GlobalSplitU {shares}"))
         } else if self.params["LOOP_TAIL"] == 0 && !k.is_multiple_of(depth) {
@@ -109,7 +110,8 @@ impl<'a> Solution<'a> {
         }
     }
 
-    /// What the automatic and searched parameters came to, by Tensile's names.
+    /// The values that were chosen for the automatic and searched parameters, under Tensile's
+    /// names.
     pub fn resolved(&self) -> Values {
         let number = |number: usize| Value::Int(number as i64);
         let values = [
@@ -126,13 +128,14 @@ impl<'a> Solution<'a> {
     }
 }
 
-/// Whether a trial's parameters were resolved into a solution. No file can set LocalSplitU by name.
+/// Whether a trial's parameters were resolved into a solution. LocalSplitU shows this, since only
+/// [`Solution::resolved`] sets it.
 pub fn exists(params: &Values) -> bool {
     params.contains_key("LocalSplitU")
 }
 
-/// A name in Tensile's manner for a trial's parameters: the type, the macro tile and the depth, and
-/// then the others that vary in the group, by their capitals.
+/// Names a solution as Tensile does. The name has the problem type, the macro tile and the depth,
+/// and then each parameter that varies in the group, shortened to its capitals.
 pub fn name(group: &Group, params: &Values) -> String {
     let word = |name: &str, separator: &str| match params.get(name) {
         Some(Value::Bool(flag)) => u8::from(*flag).to_string(),
@@ -152,7 +155,7 @@ pub fn name(group: &Group, params: &Values) -> String {
     name
 }
 
-/// Tensile's defaults, for the parameters that go to the kernel as they stand.
+/// Tensile's defaults for the parameters that pass straight to the kernel.
 const DEFAULTS: [(&str, i64); 8] = [
     ("GLOBAL_SPLIT", 1),
     ("PREFETCH_GLOBAL", 1),

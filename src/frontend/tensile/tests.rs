@@ -77,7 +77,8 @@ fn a_comment_needs_no_space_before_it() {
 #[test]
 fn each_limit_is_a_refusal_that_names_it() {
     let list = |count: usize| format!("{:?}", Vec::from_iter(1..=count));
-    let inert: Vec<_> = (0..7).map(|number| format!("P{number}: {}", list(1000))).collect();
+    let without_effect: Vec<_> =
+        (0..7).map(|number| format!("P{number}: {}", list(1000))).collect();
     let shapes = format!("DepthU: {0}, MacroTileShapeMax: {0}", list(2000));
     let vast = "Range: [[1, 4294967296], [1, 4294967296]]";
     for (text, limit) in [
@@ -86,13 +87,13 @@ fn each_limit_is_a_refusal_that_names_it() {
         (format!("? {}\n: 1", "k".repeat(201)), "key is too long"),
         (format!("- &a {}\n{}", "x".repeat(64_000), "- *a\n".repeat(500)), "too large"),
         (format!("BenchmarkProblems: [[DataType: s{}]]", ", ~".repeat(5001)), "5000 size groups"),
-        (text("", "DataType: s", &inert.join(", "), ""), "2^63 permutations"),
+        (text("", "DataType: s", &without_effect.join(", "), ""), "2^63 permutations"),
         (text("", "DataType: s", &shapes, ""), "2000000 tiles"),
         (text("", "DataType: s", "", vast), "2^63 problems"),
         (text("", "DataType: s", "", "Range: [[1, 0, 9]]"), "never end"),
     ] {
-        let flaw = Config::read(&text, &Default::default(), &mut Notes::default()).err().unwrap();
-        assert!(flaw.message.contains(limit), "{}", flaw.message);
+        let error = Config::read(&text, &Default::default(), &mut Notes::default()).err().unwrap();
+        assert!(error.message.contains(limit), "{}", error.message);
     }
 }
 
@@ -233,7 +234,7 @@ fn forks_count_repeats_and_groups_replace_the_rest() {
     let fork = "DepthU: [8, 8, 16], VectorWidth: [1, 2], Mystery: [a, b], \
                 Groups: [[{ThreadTile: [3, 3]}, {ThreadTile: [2, 2], DepthU: 4}]]";
     let group = &read(&text("", "DataType: s", fork, "")).groups[0];
-    assert_eq!((group.fork.permutations, group.fork.len(), group.census.valid), (24, 16, 12));
+    assert_eq!((group.fork.permutations, group.fork.len(), group.counts.valid), (24, 16, 12));
     let value = |index, name| {
         json!(entries(group, index).iter().find(|entry| entry.name == name).unwrap().value)
     };

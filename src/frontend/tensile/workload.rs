@@ -22,32 +22,32 @@ use crate::results::{Metrics, Results};
 use crate::targets::kernel::operation::OperationProblem;
 use crate::targets::kernel::{Problem, Problems, Variant, Variants, Workload};
 
-/// The most problems in a file that is run. `plan` counts any number.
+/// `make` refuses a file with more problems than this. `plan` counts any number.
 const MOST_PROBLEMS: u64 = 1_000_000;
-/// The most trials without a budget.
+/// `make` refuses a file with more trials than this, unless there is a budget.
 const MOST_TRIALS: u128 = 100_000_000;
-/// From so many trials on, a budget is suggested.
+/// From this many trials on, graphrun suggests a budget.
 const MANY_TRIALS: u128 = 10_000;
 
-pub struct Benchmark {
+pub struct TensileWorkload {
     pub config: Config,
-    /// What to tell the user about the file.
+    /// The notes and warnings to print about the file.
     pub notes: Vec<String>,
 }
 
-impl Benchmark {
+impl TensileWorkload {
     fn problem_count(&self) -> u64 {
         self.config.groups.iter().map(|group| group.sizes.count()).fold(0, u64::saturating_add)
     }
 }
 
-impl Workload for Benchmark {
+impl Workload for TensileWorkload {
     fn outline(&self, _files: &Files, plan: &mut Plan) -> Result<()> {
         self.notes.iter().for_each(tell);
         plan.sweeps.extend(self.config.groups.iter().map(|group| SweepSize {
             name: group.name.clone(),
             permutations: group.fork.permutations.into(),
-            valid: group.census.valid,
+            valid: group.counts.valid,
             problems: group.sizes.count(),
         }));
         Ok(())
@@ -62,7 +62,7 @@ impl Workload for Benchmark {
             )));
         }
         let total = |of: fn(&Group) -> u128| groups.iter().map(of).sum::<u128>();
-        let solutions = total(|group| group.census.valid.into());
+        let solutions = total(|group| group.counts.valid.into());
         let trials = total(|group| u128::from(group.fork.len()) * u128::from(group.sizes.count()));
         let size = format!(
             "{} and {} in {} make {}",
@@ -121,7 +121,7 @@ struct Solutions<'a> {
     group: &'a Group,
     device: &'a Device,
     gemm: Gemm,
-    /// Or why no solution can run.
+    /// The problem's data and check, or the reason why no solution can run on it.
     instance: Result<OperationProblem, String>,
 }
 

@@ -1,4 +1,5 @@
-//! YAML as Tensile reads it (1.1, and the last of repeated keys wins), as a tree that keeps places.
+//! Parses YAML into a tree in which each value knows its place. Like Tensile, it reads YAML 1.1 and
+//! lets the last of repeated keys win.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -11,30 +12,31 @@ use indexmap::IndexMap;
 use regex::{Captures, Regex};
 use serde_json::Value as Json;
 
-/// The parser holds all tokens of a bracketed list at once, so this bounds its memory.
+/// A limit on the file's size. It bounds the parser's memory, which holds all tokens of a bracketed
+/// list at once.
 const MOST_BYTES: usize = 2 << 20;
-/// The most values in a file, with its aliases written out.
+/// A limit on the values in a file, counted with its aliases written out.
 const MOST_NODES: usize = 1_000_000;
-/// A long scalar counts as one more value for each so many bytes.
+/// A long scalar counts as one more value for every this many bytes.
 const NODE_BYTES: usize = 32;
 const MOST_KEY_BYTES: usize = 200;
 const MOST_DEPTH: usize = 32;
 
-/// Something wrong with a file, and where.
+/// An error in a config, with the bytes of the file that it points at.
 #[derive(Debug)]
-pub struct Flaw {
+pub struct ConfigError {
     pub span: Range<usize>,
     pub message: String,
 }
 
-pub type Result<T> = std::result::Result<T, Flaw>;
+pub type Result<T> = std::result::Result<T, ConfigError>;
 
 /// A value and its place. An alias shares its anchor's content.
 #[derive(Clone, Debug)]
 pub struct Node {
     pub span: Range<usize>,
     pub content: Content,
-    /// The values in it, and how deep they nest.
+    /// How many values the node holds. `depth` is how deeply they nest.
     weight: usize,
     depth: usize,
 }
@@ -49,7 +51,7 @@ pub enum Content {
     Map(Rc<Map>),
 }
 
-/// Keys as text, each with its own node and its value.
+/// A YAML map. For each key's text it holds the key's node and the value's node.
 #[derive(Clone, Debug, Default)]
 pub struct Map(IndexMap<String, (Node, Node)>);
 
@@ -87,22 +89,22 @@ impl Map {
         self.get(key).map_or(Ok(default), |node| node.int(key, range))
     }
 
-    /// The items under a key; none if it is absent or null.
+    /// The list under a key. It is empty if the key is absent or null.
     pub fn list(&self, key: &str) -> Result<&[Node]> {
         self.get(key).map_or(Ok(&[]), |node| node.list(key))
     }
 }
 
 impl Node {
-    pub fn flaw(&self, message: impl Into<String>) -> Flaw {
-        Flaw { span: self.span.clone(), message: message.into() }
+    pub fn error(&self, message: impl Into<String>) -> ConfigError {
+        ConfigError { span: self.span.clone(), message: message.into() }
     }
 
     pub fn is_null(&self) -> bool {
         matches!(self.content, Content::Null)
     }
 
-    /// Python's truth.
+    /// Whether Python would treat the value as true.
     pub fn is_set(&self) -> bool {
         match &self.content {
             Content::Null | Content::Bool(false) | Content::Int(0) => false,
@@ -111,7 +113,8 @@ impl Node {
         }
     }
 
-    /// A whole number; `True` and `False` are 1 and 0. `what` names the value in the error.
+    /// Reads a whole number, with `True` and `False` as 1 and 0. `what` names the value in the
+    /// error.
     pub fn int(&self, what: &str, range: RangeInclusive<i64>) -> Result<i64> {
         let number = match self.content {
             Content::Bool(flag) => Some(flag.into()),
@@ -120,7 +123,7 @@ impl Node {
         };
         number.filter(|number| range.contains(number)).ok_or_else(|| {
             let (least, most) = range.into_inner();
-            self.flaw(format!("{what} must be a whole number from {least} to {most}"))
+            self.error(format!("{what} must be a whole number from {least} to {most}"))
         })
     }
 
@@ -131,7 +134,7 @@ impl Node {
 
     pub fn flag(&self, what: &str) -> Result<bool> {
         let flag = self.int(what, 0..=1).map(|number| number == 1);
-        flag.map_err(|_| self.flaw(format!("{what} must be True or False")))
+        flag.map_err(|_| self.error(format!("{what} must be True or False")))
     }
 
     /// A scalar as text.
@@ -139,27 +142,27 @@ impl Node {
         match &self.content {
             Content::Text(text) => Ok(text.to_string()),
             Content::Null | Content::Bool(_) | Content::Int(_) => Ok(self.to_json().to_string()),
-            _ => Err(self.flaw(format!("{what} must be a word, not a list or a map"))),
+            _ => Err(self.error(format!("{what} must be a word, not a list or a map"))),
         }
     }
 
     pub fn list(&self, what: &str) -> Result<&[Node]> {
         match &self.content {
             Content::List(items) => Ok(items),
-            _ => Err(self.flaw(format!("{what} must be a list"))),
+            _ => Err(self.error(format!("{what} must be a list"))),
         }
     }
 
-    /// A map; an empty one for null.
+    /// Reads a map. Null counts as an empty map.
     pub fn map(&self, what: &str) -> Result<Rc<Map>> {
         match &self.content {
             Content::Map(map) => Ok(Rc::clone(map)),
             Content::Null => Ok(Rc::default()),
-            _ => Err(self.flaw(format!("{what} must be a map of `Name: value`"))),
+            _ => Err(self.error(format!("{what} must be a map of `Name: value`"))),
         }
     }
 
-    /// As a trial records it. What has no such form becomes its JSON.
+    /// The value as a trial records it. A map or a null becomes its JSON text.
     pub fn to_value(&self) -> Value {
         let json = self.to_json();
         serde::Deserialize::deserialize(&json).unwrap_or_else(|_| json.to_string().as_str().into())
@@ -192,7 +195,7 @@ pub fn parse(text: &str) -> Result<Node> {
     if text.len() > MOST_BYTES {
         let message =
             format!("the file is too large: the limit is {} MiB; split it", MOST_BYTES >> 20);
-        return Err(Flaw { span: 0..0, message });
+        return Err(ConfigError { span: 0..0, message });
     }
     let mut open = vec![Open { start: 0, anchor: 0, items: Vec::new() }];
     let mut anchors: HashMap<usize, Node> = HashMap::new();
@@ -200,11 +203,14 @@ pub fn parse(text: &str) -> Result<Node> {
     for event in Parser::new_from_str(&without_tight_comments(text)) {
         let (event, span) = event.map_err(|error| {
             let at = error.marker().byte_offset().unwrap_or(0);
-            Flaw { span: at..at, message: format!("this is not valid YAML: {}", error.info()) }
+            ConfigError {
+                span: at..at,
+                message: format!("this is not valid YAML: {}", error.info()),
+            }
         })?;
         let span = span.byte_range().unwrap_or(0..0);
-        let flaw = |message: String| Flaw { span: span.clone(), message };
-        let too_deep = || flaw(format!("this nests too deeply: the limit is {MOST_DEPTH} levels"));
+        let error = |message: String| ConfigError { span: span.clone(), message };
+        let too_deep = || error(format!("this nests too deeply: the limit is {MOST_DEPTH} levels"));
         let (node, anchor) = match event {
             Event::Scalar { value, style, anchor_id, .. } => {
                 let plain = matches!(style, ScalarStyle::Plain { .. });
@@ -215,7 +221,7 @@ pub fn parse(text: &str) -> Result<Node> {
             }
             Event::Alias { anchor_id, .. } => {
                 let node = anchors.get(&anchor_id).cloned();
-                let node = node.ok_or_else(|| flaw("this alias lies inside its anchor".into()))?;
+                let node = node.ok_or_else(|| error("this alias lies inside its anchor".into()))?;
                 nodes += node.weight;
                 (node, 0)
             }
@@ -238,7 +244,7 @@ pub fn parse(text: &str) -> Result<Node> {
             return Err(too_deep());
         }
         if nodes > MOST_NODES {
-            return Err(flaw(format!(
+            return Err(error(format!(
                 "the file is too large: the limit is {MOST_NODES} values, with its aliases written out"
             )));
         }
@@ -249,9 +255,9 @@ pub fn parse(text: &str) -> Result<Node> {
     }
     let mut documents = open.swap_remove(0).items.into_iter().filter(|node| !node.is_null());
     match (documents.next(), documents.next()) {
-        (_, Some(second)) => Err(second.flaw("a second YAML document; give it a file of its own")),
+        (_, Some(second)) => Err(second.error("a second YAML document; give it a file of its own")),
         (Some(document), None) => Ok(document),
-        (None, None) => Err(Flaw { span: 0..0, message: "the file is empty".into() }),
+        (None, None) => Err(ConfigError { span: 0..0, message: "the file is empty".into() }),
     }
 }
 
@@ -270,7 +276,8 @@ fn without_tight_comments(text: &str) -> Cow<'_, str> {
 fn close(Open { start, items, .. }: Open, is_map: bool) -> Result<Node> {
     let weight = 1 + items.iter().map(|item| item.weight).sum::<usize>();
     let depth = 1 + items.iter().map(|item| item.depth).max().unwrap_or(0);
-    // The start is enough to point at, and a block collection may span pages.
+    // The span is only the collection's start, since a whole block may be too long to show in an
+    // error.
     let span = start..start;
     if !is_map {
         return Ok(Node { span, content: Content::List(items.into()), weight, depth });
@@ -280,7 +287,7 @@ fn close(Open { start, items, .. }: Open, is_map: bool) -> Result<Node> {
         let name = key.text("a key")?;
         if name.len() > MOST_KEY_BYTES {
             return Err(
-                key.flaw(format!("this key is too long: the limit is {MOST_KEY_BYTES} bytes"))
+                key.error(format!("this key is too long: the limit is {MOST_KEY_BYTES} bytes"))
             );
         }
         if name != "<<" {

@@ -99,7 +99,9 @@ fn every_released_manifest_key_is_in_the_schema() {
 fn collect_keys(value: &Value, path: &str, keys: &mut BTreeSet<String>) {
     let kind = match value {
         Value::Object(members) => {
-            members.iter().for_each(|(key, inner)| collect_keys(inner, &format!("{path}.{key}"), keys));
+            members
+                .iter()
+                .for_each(|(key, inner)| collect_keys(inner, &format!("{path}.{key}"), keys));
             "object"
         }
         Value::Array(items) => {

@@ -1,0 +1,77 @@
+//! The names that a `[kernel.NAME]` table defines: its variables, defines and parameters.
+
+use anyhow::Result;
+use graphrun_kernels::Device;
+
+use super::schema::{ArgTable, KernelTable};
+use crate::input::document::Place;
+use crate::input::formula::{Scope, check_macro_name};
+use crate::input::values::Values;
+use crate::targets::kernel::declared::SEED;
+
+/// The names of the target's variables, in any of its problems.
+pub fn variables(table: &KernelTable) -> impl Iterator<Item = String> {
+    let own =
+        table.vars.keys().chain(table.problems.iter().flatten().flat_map(Values::keys)).cloned();
+    // Random data brings the variable `seed`, unless a define or a parameter has that name.
+    let seeded = table.args.iter().any(ArgTable::is_random)
+        && !table.defines.contains_key(SEED)
+        && !table.tune.params.contains_key(SEED);
+    own.chain(seeded.then(|| SEED.into()))
+        .chain(table.operation.iter().flat_map(|operation| operation.variables()).map(String::from))
+}
+
+/// The names that `--set` can change in a target.
+pub fn settable(table: &KernelTable) -> impl Iterator<Item = String> {
+    variables(table).chain(table.defines.keys().chain(table.tune.params.keys()).cloned())
+}
+
+/// The names that a target's formulas may use.
+pub fn known_names(table: &KernelTable) -> Vec<String> {
+    let conditional = table.when.iter().flat_map(|when| when.defines.keys().cloned());
+    settable(table)
+        .chain(conditional)
+        .chain(table.computed.keys().cloned())
+        .chain(Scope::of_device(&Device::typical_gpu()).fixed.into_keys())
+        .collect()
+}
+
+/// Checks that each macro has a valid name, and that no name is defined in two ways.
+pub fn check_names(table: &KernelTable, place: &Place) -> Result<()> {
+    let conditional = table
+        .when
+        .iter()
+        .enumerate()
+        .map(|(index, when)| (place.at("when").at(index).at("defines"), &when.defines));
+    for (place, macros) in [
+        (place.at("defines"), &table.defines),
+        (place.at("tune").at("params"), &table.tune.params),
+        (place.at("computed"), &table.computed),
+    ]
+    .into_iter()
+    .chain(conditional.clone())
+    {
+        for name in macros.keys() {
+            check_macro_name(name, &place.at(name))?;
+            if variables(table).any(|variable| variable == *name) {
+                return Err(place.at(name).error(format!("`{name}` is a variable too; expressions see defines and parameters, so drop the variable")));
+            }
+        }
+    }
+    let is_given =
+        |name: &&String| table.defines.contains_key(*name) || table.tune.params.contains_key(*name);
+    if let Some(name) = table.computed.keys().find(is_given) {
+        return Err(place
+            .at("computed")
+            .at(name)
+            .error(format!("`{name}` is a define or a tuning parameter too; drop one of them")));
+    }
+    for (place, macros) in conditional.chain([(place.at("defines"), &table.defines)]) {
+        if let Some(name) = macros.keys().find(|name| table.tune.params.contains_key(*name)) {
+            return Err(place.at(name).error(format!(
+                "`{name}` is a tuning parameter too, which defines it; drop one of them"
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! Runs one shell command as a node, whose key holds the files that the command really used.
+
+pub mod environment;
+pub mod node;
+pub mod opened;
+pub mod sandbox;
+pub mod shell;
+pub mod tree;
+pub mod used_files;

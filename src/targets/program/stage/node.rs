@@ -1,0 +1,266 @@
+//! A stage is a shell script that runs over a tree of files. Every step of a program's build and
+//! run is one.
+
+use std::collections::BTreeSet;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
+use std::time::Instant;
+
+use anyhow::{Result, anyhow};
+use graphrun_cache::{Digest, Record};
+use graphrun_graph::{Key, Kind, Node, Outcome};
+use graphrun_kernels::{Device, TimingLock};
+use serde::{Deserialize, Serialize};
+
+use super::environment::Environment;
+use super::opened::OpenTracker;
+use super::sandbox::StageSandbox;
+use super::tree::{Changes, Tree};
+use super::used_files::{Tracking, UsedFiles};
+use crate::input::error::refusal;
+use crate::recipe::context::Context;
+use crate::recipe::sandbox::CommandOutput;
+use crate::results::text::indented;
+
+/// The files in the private folder that hold a hook's argument and its result.
+pub const REQUEST: &str = "request";
+pub const ANSWER: &str = "answer";
+/// The exit status by which `bridge.py` reports that Python lacks the `ck` package.
+const NO_CK: i32 = 86;
+/// The store remembers this many different sets of used files for one command.
+const MOST_FILE_SETS: usize = 4;
+const MOST_LINES: usize = 40;
+/// The signals that mean a crash.
+const CRASHES: [(i32, &str); 7] = [
+    (4, "SIGILL"),
+    (5, "SIGTRAP"),
+    (6, "SIGABRT"),
+    (7, "SIGBUS"),
+    (8, "SIGFPE"),
+    (9, "SIGKILL"),
+    (11, "SIGSEGV"),
+];
+
+pub struct Stage<'a> {
+    pub kind: Kind,
+    pub name: String,
+    pub tree: &'a Tree,
+    /// The folder of the tree in which the script starts.
+    pub folder: &'a str,
+    pub environment: &'a Environment,
+    pub lines: String,
+    /// An untimed script that runs afterwards, to list the shared libraries that the program loads.
+    pub list_libraries: String,
+    pub tracking: Tracking,
+    /// The JSON request, if the stage calls a hook.
+    pub request: Option<String>,
+    /// The device that the program runs on.
+    pub device: Option<&'a Device>,
+    /// Whether every exit status counts as success, except a crash.
+    pub any_status: bool,
+    /// The files to which the script's output is redirected. They are shown if it fails.
+    pub logs: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StageOutcome {
+    pub changes: Changes,
+    pub log: String,
+    pub status: i32,
+    pub seconds: f64,
+    /// The hook's result as JSON, if the stage called a hook.
+    pub answer: String,
+}
+
+impl Outcome for StageOutcome {
+    fn blobs(&self) -> Vec<Digest> {
+        self.changes.written.values().map(|content| content.digest).collect()
+    }
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(
+        kind: Kind,
+        name: String,
+        tree: &'a Tree,
+        folder: &'a str,
+        environment: &'a Environment,
+        lines: String,
+    ) -> Self {
+        Self {
+            kind,
+            name,
+            tree,
+            folder,
+            environment,
+            lines,
+            list_libraries: String::new(),
+            tracking: Tracking::Watched,
+            request: None,
+            device: None,
+            any_status: false,
+            logs: Vec::new(),
+        }
+    }
+
+    /// The part of the key that is known before the script runs. The files that it uses are added
+    /// afterwards.
+    fn partial_key(&self) -> Key {
+        let key =
+            Key::new(self.kind, "ck 1").text("command", &self.lines).text("folder", self.folder);
+        let mut key = self.environment.describe(key).text("any status", self.any_status);
+        for (label, value) in self.device.iter().flat_map(|device| device.identity()) {
+            key = key.text(label, value);
+        }
+        if let Some(request) = &self.request {
+            key = key.content("the hook's argument", Digest::of(request));
+        }
+        if self.tracking == Tracking::Watched {
+            let names: Vec<_> = self.tree.files.keys().chain(&self.tree.folders).collect();
+            key = key.content("the set of files", Digest::of_value(&(names, &self.tree.symlinks)));
+            for home in self.tree.provider_folders.keys() {
+                let all: Vec<_> = self.tree.under(home).map(|(_, item)| item.content).collect();
+                key = key.content(home, Digest::of_value(&all));
+            }
+        }
+        key
+    }
+
+    /// Runs the stage unless the store has its outcome, and returns the node's digest with that
+    /// outcome. `after` lists the nodes that precede it in the graph.
+    pub fn demand(&self, cx: &Context, after: &[Digest]) -> Result<(Digest, StageOutcome)> {
+        let (partial, store) = (self.partial_key(), cx.store());
+        let node = |used: &UsedFiles| {
+            let key = used.complete(partial.clone(), &cx.files, self.tree);
+            Node::new(&self.name, key).after(after.iter().copied())
+        };
+        // The claim makes this run wait for any other that is executing the same command.
+        let recent_key = Digest::of_value(&("usages", partial.digest()));
+        let _claim = (!cx.run.policy.dry_run).then(|| store.claim(recent_key)).transpose()?;
+        let stored = store
+            .record(recent_key)
+            .and_then(|record| serde_json::from_slice(&record.payload).ok());
+        let mut recent: Vec<UsedFiles> = stored.unwrap_or_default();
+        let known = recent.iter().map(node).find(|node| store.record(node.digest()).is_some());
+        // An outcome is stored only under the files that the command really used, so a wrong guess
+        // at those files can only miss.
+        let guess = known.unwrap_or_else(|| node(recent.first().unwrap_or(&UsedFiles::default())));
+        let mut digest = guess.digest();
+        let done = cx.scope.discover(&guess, || {
+            let (used, done) = self.execute(cx)?;
+            let found = node(&used);
+            digest = found.digest();
+            recent.retain(|earlier| *earlier != used);
+            recent.insert(0, used);
+            recent.truncate(MOST_FILE_SETS);
+            let payload = serde_json::to_vec(&recent)?;
+            store.put_record(
+                recent_key,
+                &Record { kind: "usage".into(), payload, blobs: Vec::new() },
+            )?;
+            Ok((found, done))
+        })?;
+        Ok((digest, done))
+    }
+
+    fn execute(&self, cx: &Context) -> Result<(UsedFiles, StageOutcome)> {
+        let no_bash = || refusal("CK's commands are written for bash, and there is none on PATH");
+        let (bash, _) = cx.files.program("bash")?.ok_or_else(no_bash)?;
+        let sandbox = StageSandbox::new(cx)?;
+        let altered = self.tree.write(cx, &sandbox.root)?;
+        let script = |name, lines| {
+            sandbox.write_private(name, &format!("{}{lines}\n", self.environment.exports()))
+        };
+        let main = script("command", &self.lines)?;
+        sandbox.write_private(REQUEST, self.request.as_deref().unwrap_or_default())?;
+
+        let copied: Vec<_> = self.tree.copied().map(|(path, _)| path).collect();
+        let watched: Vec<_> =
+            copied.iter().map(|path| sandbox.real.join(path)).chain([main.clone()]).collect();
+        let tracker = OpenTracker::start(&watched);
+        let locks = match (self.kind, self.device) {
+            (Kind::Run, device) => TimingLock::whole_machine(device)?,
+            _ => Vec::from_iter(cx.busy()?),
+        };
+        let start = Instant::now();
+        let CommandOutput { status, log } = sandbox.run(&bash, &main, self.folder)?;
+        let seconds = start.elapsed().as_secs_f64();
+        drop(locks);
+        let mut opened = tracker.opened();
+        // The last watched file is the script, which bash must have opened. If that went unseen,
+        // this file system reports no events, and every file counts as used.
+        if opened.pop() != Some(true) {
+            opened.fill(true);
+        }
+        let mut opened: BTreeSet<_> = copied
+            .into_iter()
+            .zip(opened)
+            .filter(|(_, opened)| *opened)
+            .map(|(path, _)| path.clone())
+            .collect();
+
+        self.check_status(&sandbox, status, &log)?;
+        if !self.list_libraries.is_empty() {
+            sandbox.run(&bash, &script("list_libraries", &self.list_libraries)?, self.folder)?;
+        }
+        let (changes, answer) =
+            (sandbox.changes(self.tree, &mut opened)?, sandbox.read_private(ANSWER));
+        if let Some((_, error)) = altered.into_iter().find(|(path, _)| opened.contains(path)) {
+            return Err(error);
+        }
+        let used = UsedFiles::find(&sandbox, self.tree, self.folder, &opened, self.tracking)?;
+        Ok((
+            used,
+            StageOutcome {
+                changes,
+                log,
+                status: status.code().unwrap_or_default(),
+                seconds,
+                answer,
+            },
+        ))
+    }
+
+    fn check_status(&self, sandbox: &StageSandbox, status: ExitStatus, log: &str) -> Result<()> {
+        // The shell reports a child's death by a signal as the status 128 plus the signal's number.
+        let signal = status.signal().or(status.code().map(|code| code - 128));
+        let crash = CRASHES.iter().find(|(number, _)| Some(*number) == signal);
+        let ending = match (crash, status.code()) {
+            (Some((_, name)), _) => format!("crashed with {name}"),
+            (None, Some(0)) => return Ok(()),
+            // The statuses 126 and 127 mean that the shell could not start the program.
+            (None, Some(code)) if self.any_status && !matches!(code, 126 | 127) => return Ok(()),
+            (None, Some(NO_CK)) if self.request.is_some() => return Err(refusal(log)),
+            _ => format!("ended with {status}"),
+        };
+        let mut message = match self.request {
+            Some(_) => format!("{} failed", self.name),
+            None => format!("{} {ending}:\n{}", self.name, indented("  $ ", &self.lines)),
+        };
+        let shown = |text: &str| format!("\n{}", indented("  ", &excerpt(text, MOST_LINES)));
+        message.extend((!log.is_empty()).then(|| shown(log)));
+        for name in &self.logs {
+            let bytes = std::fs::read(Path::new(&sandbox.root).join(self.folder).join(name))
+                .unwrap_or_default();
+            if !bytes.is_empty() {
+                message += &format!(
+                    "\n{name}:{}",
+                    shown(&sandbox.portable(&String::from_utf8_lossy(&bytes)))
+                );
+            }
+        }
+        Err(anyhow!(message))
+    }
+}
+
+/// Shortens a text to its first and last lines, `most` in all.
+pub fn excerpt(text: &str, most: usize) -> String {
+    const WIDEST: usize = 400;
+    let mut lines: Vec<_> =
+        text.trim_end().lines().map(|line| &line[..line.floor_char_boundary(WIDEST)]).collect();
+    if lines.len() > most {
+        lines.splice(most / 2..lines.len() - most / 2, ["..."]);
+    }
+    lines.join("\n")
+}
