@@ -31,6 +31,11 @@ pub(crate) fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
         .collect()
 }
 
+/// Whether a text could be the random part of a name that the `tempfile` crate chose.
+pub(crate) fn is_random_suffix(text: &str) -> bool {
+    text.len() == 6 && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
+}
+
 /// Whether an error says that the store may be read but not written.
 pub(crate) fn is_read_only(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem)

@@ -37,24 +37,24 @@ pub(crate) fn is_current(content: &[u8]) -> Result<bool> {
 
 /// The contents of a store's `format` and `id` files. Either file may be missing or damaged.
 pub(crate) struct StoreHeader {
-    current: bool,
-    id: Option<Digest>,
+    pub has_current_format: bool,
+    pub id: Option<Digest>,
 }
 
 impl StoreHeader {
     pub fn read(layout: &StoreLayout) -> Result<Self> {
         let current = is_current(&fs::read(layout.0.join(FORMAT_FILE)).unwrap_or_default())?;
-        Ok(Self { current, id: read_id(layout) })
+        Ok(Self { has_current_format: current, id: read_id(layout) })
     }
 
     /// The store's identity, if both files are intact.
-    pub fn id(&self) -> Option<Digest> {
-        self.id.filter(|_| self.current)
+    pub fn intact_id(&self) -> Option<Digest> {
+        self.id.filter(|_| self.has_current_format)
     }
 
     /// The names of the files that exist but cannot be understood.
     pub fn damaged(&self, layout: &StoreLayout) -> Vec<&'static str> {
-        let files = [(FORMAT_FILE, self.current), (ID_FILE, self.id.is_some())];
+        let files = [(FORMAT_FILE, self.has_current_format), (ID_FILE, self.id.is_some())];
         let damaged =
             files.into_iter().filter(|(name, intact)| !intact && layout.0.join(name).exists());
         damaged.map(|(name, _)| name).collect()
@@ -69,9 +69,14 @@ pub(crate) fn write_header(layout: &StoreLayout) -> Result<(Digest, Vec<&'static
     let header = StoreHeader::read(layout)?;
     let damaged = header.damaged(layout);
     let id = header.id.unwrap_or_else(random_id);
+    for name in &damaged {
+        // The file is moved aside rather than replaced, since it may be one of the user's own.
+        let path = layout.0.join(name);
+        fs::rename(&path, path.with_extension(format!("damaged-{:.16}", random_id())))?;
+    }
     for (name, content) in [(FORMAT_FILE, text()), (ID_FILE, format!("{id}\n"))] {
         // The file is renamed into place, so that a kill cannot leave it empty and thus damaged.
-        let pending = layout.0.join(format!("{name}.new"));
+        let pending = layout.0.join(format!("{name}.{:.16}", random_id()));
         fs::write(&pending, content)?;
         fs::rename(pending, layout.0.join(name))?;
     }

@@ -15,7 +15,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::files::{children, if_present, with_parent};
+use crate::files::{children, if_present, is_random_suffix, with_parent};
 use crate::layout::{FileKind, StoreLayout};
 use crate::lock::Lock;
 use crate::{Digest, journal};
@@ -53,13 +53,24 @@ pub(crate) fn submit_journal(layout: &StoreLayout, entries: &[u8]) -> io::Result
     file.as_file().set_modified(SystemTime::now())
 }
 
+/// The journals that wait to be merged, each with the bytes that its run added. Any other file in
+/// their folder is left out, since it may be the user's.
+fn waiting_journals(layout: &StoreLayout) -> HashMap<PathBuf, u64> {
+    let with_size = |path: PathBuf| {
+        let name = path.file_name()?.to_str()?;
+        let (added, suffix) = name.strip_prefix(JOURNAL_PREFIX)?.split_once('-')?;
+        let added = added.parse().ok()?;
+        (is_random_suffix(suffix) && journal::could_be_at(&path)).then_some((path, added))
+    };
+    children(&layout.journals(), JOURNAL_PREFIX).into_iter().filter_map(with_size).collect()
+}
+
 /// Whether the index needs an update: it is missing, many journals are waiting, or the waiting
 /// journals add more than `slack` bytes.
 pub(crate) fn is_due(layout: &StoreLayout, slack: u64) -> bool {
-    let waiting = children(&layout.journals(), JOURNAL_PREFIX);
-    let added = |path: &PathBuf| path.file_name()?.to_str()?.split('-').nth(1)?.parse().ok();
+    let waiting = waiting_journals(layout);
     waiting.len() >= MOST_JOURNALS_WAITING
-        || waiting.iter().filter_map(added).fold(0, u64::saturating_add) > slack
+        || waiting.into_values().fold(0, u64::saturating_add) > slack
         || !layout.0.join(CHECKSUM).exists()
 }
 
@@ -119,10 +130,10 @@ impl<'a> Index<'a> {
     }
 
     fn merge_journals(&self, database: &sled::Db) -> Result<u64> {
-        let waiting = children(&self.layout.journals(), JOURNAL_PREFIX);
+        let waiting = waiting_journals(self.layout);
         let mut added = 0u64;
         let mut changed = HashMap::new();
-        for path in &waiting {
+        for path in waiting.keys() {
             let (entries, ended) = (fs::read(path)?, fs::metadata(path)?.modified()?);
             added = added.saturating_add(journal::added(&entries));
             for entry in journal::uses(&entries).filter(|entry| entry.kind == FileKind::Record) {
@@ -147,7 +158,7 @@ impl<'a> Index<'a> {
             }
         };
         database.insert(SIZE_KEY, postcard::to_stdvec(&size)?)?;
-        waiting.iter().try_for_each(fs::remove_file)?;
+        waiting.keys().try_for_each(fs::remove_file)?;
         Ok(size)
     }
 

@@ -1,6 +1,8 @@
 //! A journal lists the records and blobs that one run has used. During the run, it protects those
 //! files from garbage collection. After the run, it is merged into the index.
 
+use std::path::Path;
+
 use crate::Digest;
 use crate::layout::FileKind;
 
@@ -35,6 +37,12 @@ pub(crate) fn uses(journal: &[u8]) -> impl Iterator<Item = JournalEntry> {
         let digest = Digest::from_bytes(*entry[1..].first_chunk()?);
         Some(JournalEntry { kind, digest, added: u64::from_le_bytes(*entry.last_chunk()?) })
     })
+}
+
+/// Whether a path is a file with the length of a whole number of entries.
+pub(crate) fn could_be_at(path: &Path) -> bool {
+    let metadata = path.symlink_metadata();
+    metadata.is_ok_and(|file| file.is_file() && file.len().is_multiple_of(ENTRY_SIZE as u64))
 }
 
 /// How many bytes a journal's run added to the store.

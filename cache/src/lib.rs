@@ -17,6 +17,7 @@ mod index;
 mod journal;
 mod layout;
 mod lock;
+mod ownership;
 mod record;
 mod run_folder;
 mod scan;

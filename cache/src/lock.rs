@@ -49,10 +49,11 @@ impl Claim {
         }
     }
 
-    /// Removes the file of a claim whose holder was killed. A claim that is still held stays.
+    /// Removes the file of a claim whose holder was killed. A claim that is still held stays, and so
+    /// does a file with content, which is not a claim.
     pub(crate) fn remove_abandoned(path: PathBuf) -> io::Result<()> {
         let file = File::open(&path)?;
-        if file.try_lock().is_ok() && is_at(&file, &path)? {
+        if file.metadata()?.len() == 0 && file.try_lock().is_ok() && is_at(&file, &path)? {
             drop(Self { path, _lock: Lock(file) });
         }
         Ok(())

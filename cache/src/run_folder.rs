@@ -11,13 +11,16 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use crate::files::{children, if_present, is_read_only, with_parent};
+use crate::files::{children, if_present, is_random_suffix, is_read_only, with_parent};
 use crate::journal::{self, JournalEntry};
 use crate::layout::{FileKind, StoreLayout};
 use crate::lock::{self, Claim, Lock};
 use crate::{Digest, index};
 
-const PREFIX: &str = "run-";
+/// No folder of the user's would have a name that starts like this.
+const PREFIX: &str = "run-graphrun-";
+/// Release 0.1.0 gives its own run folders this prefix, and respects every folder that has it.
+const SHORT_PREFIX: &str = "run-";
 const JOURNAL: &str = "journal";
 
 pub(crate) struct RunFolder {
@@ -119,7 +122,7 @@ impl RunFolder {
 
     /// Whether the store holds the folder of another run, which may be in progress or killed.
     pub fn has_other_runs(&self) -> bool {
-        children(&self.layout.runs(), PREFIX).len() > 1
+        run_folders(&self.layout).len() > 1
     }
 }
 
@@ -148,6 +151,19 @@ impl Drop for PendingFile<'_> {
     }
 }
 
+/// The folders of the runs that are in progress or were killed. Any other entry of `runs/` is left
+/// out, since it may be the user's.
+fn run_folders(layout: &StoreLayout) -> Vec<PathBuf> {
+    let mut folders = children(&layout.runs(), SHORT_PREFIX);
+    folders.retain(|folder| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        name.starts_with(PREFIX)
+            || (is_random_suffix(&name[SHORT_PREFIX.len()..])
+                && journal::could_be_at(&folder.join(JOURNAL)))
+    });
+    folders
+}
+
 /// Removes the folders and claims of killed runs, and returns the files that the runs in progress
 /// use. The caller must hold the collection lock.
 pub(crate) fn remove_abandoned(
@@ -155,7 +171,7 @@ pub(crate) fn remove_abandoned(
     _collection_lock: &Lock,
 ) -> io::Result<HashSet<(FileKind, Digest)>> {
     let mut kept = HashSet::new();
-    for folder in children(&layout.runs(), PREFIX) {
+    for folder in run_folders(layout) {
         let path = folder.join(JOURNAL);
         let entries = if_present(fs::read(&path))?.unwrap_or_default();
         if File::open(&path).is_ok_and(|journal| journal.try_lock().is_err()) {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, ErrorKind, Read, Seek};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fmt, mem, thread};
 
@@ -129,7 +129,7 @@ impl SharedCache {
     }
 
     /// Makes the queued uploads. They wait for the end of the run, so that they disturb no timing.
-    /// Returns false if some of them failed.
+    /// Returns false if the next run should try some of them again.
     pub fn finish(&self, layouts: &[&StoreLayout], warnings: &Warnings) -> bool {
         let State { pending, damaged, .. } = mem::take(&mut *self.state.lock());
         let complete = AtomicBool::new(true);
@@ -141,8 +141,12 @@ impl SharedCache {
             let next = || queue.lock().next();
             let work = || {
                 while let Some((key, replace)) = next() {
-                    if self.attempt(warnings, || upload.record(key, replace)).is_none() {
-                        return complete.store(false, Ordering::Relaxed);
+                    let is_settled = self.attempt(warnings, || {
+                        let sent = upload.record(key, replace);
+                        sent.map(|()| true).or_else(|error| self.leave_out(error, warnings))
+                    });
+                    if is_settled != Some(true) {
+                        complete.store(false, Ordering::Relaxed);
                     }
                 }
             };
@@ -150,6 +154,26 @@ impl SharedCache {
         }
         *self.usable.lock() = None;
         complete.into_inner()
+    }
+
+    /// Turns the failure of an upload into a warning if it concerns only that file, and returns any
+    /// other error. Returns true if another attempt would fail too.
+    fn leave_out(&self, error: anyhow::Error, warnings: &Warnings) -> Result<bool> {
+        let (cause, is_final) = match error.downcast_ref().map(io::Error::kind) {
+            Some(ErrorKind::FileTooLarge) => {
+                (format!("are too large: {}", error.root_cause()), true)
+            }
+            // Some servers refuse a large file by closing the connection.
+            Some(ErrorKind::BrokenPipe | ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof) => {
+                ("broke the connection, perhaps by their size".into(), false)
+            }
+            _ => return Err(error),
+        };
+        let address = &self.address;
+        warnings.add(format!(
+            "some results were left out of the shared cache {address}, since their files {cause}"
+        ));
+        Ok(is_final)
     }
 
     /// Runs `work`, unless the shared cache has already failed in this run. The first failure gives
@@ -179,13 +203,20 @@ impl SharedCache {
         if format::is_current(found.as_deref().unwrap_or_default())? {
             return Ok(());
         }
-        if found.is_some() {
-            self.warn_damaged(warnings);
+        match found {
+            // A power failure can leave the file cut short. Any other content may be the user's.
+            Some(text) if format::text().as_bytes().starts_with(&text) => {
+                self.warn_damaged(warnings)
+            }
+            Some(_) => bail!(
+                "its file `format` is not graphrun's; name a new or empty folder, or delete that \
+                 file if it is only damaged"
+            ),
+            None if self.writable => self.storage.check_unused()?,
+            None => bail!("there is no store there"),
         }
         if self.writable {
             self.storage.put(format::FORMAT_FILE, Content::Bytes(format::text().as_bytes()))?;
-        } else if found.is_none() {
-            bail!("there is no store there");
         }
         Ok(())
     }

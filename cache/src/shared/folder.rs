@@ -9,12 +9,18 @@ use anyhow::{Context, Result};
 use super::storage::{Content, Storage};
 use crate::files::{if_present, with_parent};
 use crate::format::random_id;
+use crate::layout::StoreLayout;
+use crate::ownership;
 
 pub(super) struct Folder(pub PathBuf);
 
 impl Storage for Folder {
     fn identity(&self) -> String {
         self.0.display().to_string()
+    }
+
+    fn check_unused(&self) -> Result<()> {
+        ownership::check(&StoreLayout(self.0.clone()))
     }
 
     fn get(&self, name: &str) -> Result<Option<Box<dyn Read>>> {

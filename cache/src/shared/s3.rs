@@ -3,26 +3,33 @@
 //! Anyone who has a signed URL can use it, so no message here quotes a URL, or any text from the
 //! server except its error code.
 
-use std::io::{Read, Seek};
+use std::io::{self, ErrorKind, Read, Seek};
 use std::sync::OnceLock;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
-use ureq::http::{Response, StatusCode};
-use ureq::{Agent, Body};
+use ureq::Body;
+use ureq::http::{Request, Response, StatusCode, header};
 
-use super::storage::{Content, Storage, UPLOADS_AT_ONCE};
+use super::storage::{Content, Storage};
 use crate::environment::variable;
 use crate::format::FORMAT_FILE;
+use crate::http::{self, Client};
 
 const SIGNATURE_LIFE: Duration = Duration::from_secs(60 * 60);
 /// How long the server may be silent. If the server is down, every run waits this long once.
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// How long the server may be silent during an upload, which can take a while to confirm.
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(30);
-const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
+/// The pause before the second attempt at a request. It doubles with each further attempt.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const BUSY_ATTEMPTS: u32 = 6;
+/// A failed connection gets fewer attempts, since every run waits for them while a server is down.
+const CONNECTION_ATTEMPTS: u32 = 3;
+/// A larger file is offered before it is sent, so that the server can refuse it with a reason.
+const LARGEST_SENT_AT_ONCE: u64 = 1 << 20;
 
 pub(super) struct S3 {
     bucket: Bucket,
@@ -30,7 +37,7 @@ pub(super) struct S3 {
     prefix: String,
     /// Without credentials, requests are anonymous.
     credentials: Option<Credentials>,
-    agent: OnceLock<Agent>,
+    client: OnceLock<Client>,
 }
 
 impl S3 {
@@ -65,19 +72,11 @@ impl S3 {
             Some(token) => Credentials::new_with_token(key, secret, token),
             None => Credentials::new(key, secret),
         });
-        Ok(Self { bucket, prefix, credentials, agent: OnceLock::new() })
+        Ok(Self { bucket, prefix, credentials, client: OnceLock::new() })
     }
 
-    fn agent(&self) -> &Agent {
-        self.agent.get_or_init(|| {
-            crate::http::config(TIMEOUT)
-                .max_redirects(0)
-                .max_idle_connections(UPLOADS_AT_ONCE)
-                .max_idle_connections_per_host(UPLOADS_AT_ONCE)
-                .timeout_per_write(Some(UPLOAD_TIMEOUT))
-                .build()
-                .new_agent()
-        })
+    fn client(&self) -> &Client {
+        self.client.get_or_init(|| Client::new(TIMEOUT))
     }
 
     fn object(&self, name: &str) -> String {
@@ -90,14 +89,19 @@ impl Storage for S3 {
         format!("{}{}", self.bucket.base_url(), self.prefix)
     }
 
+    /// Nothing is ever deleted from a bucket, so other objects are safe beside a cache.
+    fn check_unused(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn get(&self, name: &str) -> Result<Option<Box<dyn Read>>> {
         let object = self.object(name);
         let url = self.bucket.get_object(self.credentials.as_ref(), &object).sign(SIGNATURE_LIFE);
-        let response = send(|| self.agent().get(url.as_str()).call())?;
-        if response.status().is_success() {
-            return Ok(Some(Box::new(response.into_body().into_reader())));
-        }
-        let refusal = Refusal::from(response);
+        let request = || self.client().send(Request::get(url.as_str()).body(())?, TIMEOUT);
+        let refusal = match with_retries(request)? {
+            Ok(body) => return Ok(Some(Box::new(body.into_reader()))),
+            Err(refusal) => refusal,
+        };
         match (refusal.status, refusal.code.as_str()) {
             (StatusCode::NOT_FOUND, code) if code != "NoSuchBucket" => Ok(None),
             // S3 gives this answer for a missing object to a user who may not list the bucket. The
@@ -110,59 +114,74 @@ impl Storage for S3 {
     fn has(&self, name: &str) -> Result<bool> {
         let object = self.object(name);
         let url = self.bucket.head_object(self.credentials.as_ref(), &object).sign(SIGNATURE_LIFE);
-        let response = send(|| self.agent().head(url.as_str()).call())?;
-        match response.status() {
-            StatusCode::NOT_FOUND | StatusCode::FORBIDDEN => Ok(false),
-            status if status.is_success() => Ok(true),
-            _ => Err(Refusal::from(response).into_error("read")),
+        let request = || self.client().send(Request::head(url.as_str()).body(())?, TIMEOUT);
+        match with_retries(request)? {
+            Ok(_) => Ok(true),
+            Err(Refusal { status: StatusCode::NOT_FOUND | StatusCode::FORBIDDEN, .. }) => Ok(false),
+            // The answer to a HEAD request has no body, so only a GET can tell the error's code.
+            Err(_) => Ok(self.get(name)?.is_some()),
         }
     }
 
     fn put(&self, name: &str, content: Content) -> Result<()> {
         let object = self.object(name);
         let url = self.bucket.put_object(self.credentials.as_ref(), &object).sign(SIGNATURE_LIFE);
-        let response = send(|| {
-            let request = self.agent().put(url.as_str()).config();
-            let request = request.timeout_per_read(Some(UPLOAD_TIMEOUT)).build();
+        let answer = with_retries(|| {
+            let mut request = Request::put(url.as_str());
             match content {
-                Content::Bytes(bytes) => request.send(bytes),
+                Content::Bytes(bytes) => self.client().send(request.body(bytes)?, UPLOAD_TIMEOUT),
                 Content::File(mut file) => {
                     file.rewind()?;
-                    request.send(file)
+                    if file.metadata()?.len() > LARGEST_SENT_AT_ONCE {
+                        request = request.header(header::EXPECT, "100-continue");
+                    }
+                    self.client().send(request.body(file)?, UPLOAD_TIMEOUT)
                 }
             }
         })?;
-        if response.status().is_success() {
-            return Ok(());
-        }
-        Err(Refusal::from(response).into_error("write"))
+        answer.map(drop).map_err(|refusal| refusal.into_error("write"))
     }
 }
 
 /// Makes a request, and repeats it if the server is busy or the connection breaks. A request that
-/// timed out is not repeated.
-fn send(request: impl Fn() -> Result<Response<Body>, ureq::Error>) -> Result<Response<Body>> {
-    let mut outcome = request();
-    for pause in PAUSES {
-        match &outcome {
-            Ok(response) if response.status().is_server_error() => {}
-            Err(ureq::Error::Io(_)) => {}
-            _ => break,
-        }
-        thread::sleep(pause);
-        outcome = request();
-    }
-    match outcome {
-        Ok(response) => Ok(response),
-        Err(ureq::Error::Io(error)) => Err(error.into()),
-        Err(ureq::Error::Timeout(_)) => bail!("the server does not answer"),
-        Err(ureq::Error::HostNotFound) => bail!("the server's name is unknown"),
-        Err(ureq::Error::Rustls(error)) => bail!("TLS failed: {error}"),
-        Err(ureq::Error::Protocol(_)) => bail!("the server does not speak HTTP"),
-        Err(_) => bail!("the connection failed"),
+/// timed out is not repeated. The outer error means that the server gave no answer.
+fn with_retries(
+    request: impl Fn() -> Result<Response<Body>, ureq::Error>,
+) -> Result<Result<Body, Refusal>> {
+    let mut attempts = 1;
+    loop {
+        let asked = match request() {
+            Ok(response) if response.status().is_success() => return Ok(Ok(response.into_body())),
+            Ok(response) => {
+                let asked = http::retry_after(response.headers());
+                let refusal = Refusal::from(response);
+                if !refusal.is_temporary() || attempts >= BUSY_ATTEMPTS {
+                    return Ok(Err(refusal));
+                }
+                asked
+            }
+            Err(ureq::Error::Io(_)) if attempts < CONNECTION_ATTEMPTS => None,
+            Err(error) => return Err(without_url(error)),
+        };
+        thread::sleep(asked.unwrap_or(FIRST_PAUSE * (1 << (attempts - 1))).min(TIMEOUT));
+        attempts += 1;
     }
 }
 
+/// Describes a failed connection in words that cannot hold the signed URL.
+fn without_url(error: ureq::Error) -> anyhow::Error {
+    match error {
+        ureq::Error::Io(error) => error.into(),
+        ureq::Error::Timeout(_) => anyhow!("the server does not answer"),
+        ureq::Error::HostNotFound => anyhow!("the server's name is unknown"),
+        ureq::Error::Rustls(error) => anyhow!("TLS failed: {error}"),
+        ureq::Error::Protocol(_) => anyhow!("the server does not speak HTTP"),
+        ureq::Error::ConnectProxyFailed(reason) => anyhow!(reason),
+        _ => anyhow!("the connection failed"),
+    }
+}
+
+/// An answer with an error status.
 struct Refusal {
     status: StatusCode,
     /// The server's error code, such as `NoSuchBucket`. It is empty if the server gave none.
@@ -172,20 +191,39 @@ struct Refusal {
 impl Refusal {
     fn from(response: Response<Body>) -> Self {
         let status = response.status();
-        let mut text = String::new();
-        let _ = response.into_body().into_reader().take(4096).read_to_string(&mut text);
-        let code = text.split_once("<Code>").map_or("", |(_, rest)| rest);
-        Self { status, code: code.chars().take_while(char::is_ascii_alphabetic).collect() }
+        let mut bytes = Vec::new();
+        let _ = response.into_body().into_reader().take(4096).read_to_end(&mut bytes);
+        let text = String::from_utf8_lossy(&bytes);
+        let code = text.split_once("<Code>").map_or("", |(_, rest)| rest).trim_start();
+        let is_plain = |c: &char| c.is_ascii_alphanumeric() || "._-".contains(*c);
+        Self { status, code: code.chars().take_while(is_plain).collect() }
+    }
+
+    fn is_temporary(&self) -> bool {
+        http::is_temporary(self.status) || self.code == "RequestTimeout"
     }
 
     fn into_error(self, action: &str) -> anyhow::Error {
-        let advice = match (self.status.as_u16(), action) {
-            (403, "write") => "; if you may only read, set GRAPHRUN_SHARED_CACHE_MODE=read-only",
-            (401 | 403, _) => "; check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
-            (301 | 307 | 400, _) => "; check AWS_REGION",
+        let advice = match (self.status.as_u16(), self.code.as_str()) {
+            (_, "ExpiredToken" | "InvalidToken") => "; renew AWS_SESSION_TOKEN",
+            (_, "RequestTimeTooSkewed") => "; check this machine's clock",
+            (301 | 307, _)
+            | (_, "AuthorizationQueryParametersError" | "AuthorizationHeaderMalformed")
+            | (_, "IllegalLocationConstraintException" | "InvalidRegion") => "; check AWS_REGION",
+            (403, "AccessDenied" | "") if action == "write" => {
+                "; if you may only read, set GRAPHRUN_SHARED_CACHE_MODE=read-only"
+            }
+            (401, _)
+            | (403, "AccessDenied" | "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "") => {
+                "; check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+            }
             _ => "",
         };
         let answer = format!("{} {}", self.status, self.code);
-        anyhow!("a {action} was answered with {}{advice}", answer.trim_end())
+        let message = format!("a {action} was answered with {}{advice}", answer.trim_end());
+        match self.status == StatusCode::PAYLOAD_TOO_LARGE || self.code == "EntityTooLarge" {
+            true => io::Error::new(ErrorKind::FileTooLarge, message).into(),
+            false => anyhow!(message),
+        }
     }
 }

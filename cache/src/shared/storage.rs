@@ -11,9 +11,12 @@ pub(super) const UPLOADS_AT_ONCE: usize = 16;
 pub(super) trait Storage: Send + Sync {
     /// A text that identifies this place. It may hold secrets, so it is hashed and never shown.
     fn identity(&self) -> String;
+    /// Refuses a place where a new cache would mix with other files of the same names.
+    fn check_unused(&self) -> Result<()>;
     fn get(&self, name: &str) -> Result<Option<Box<dyn Read>>>;
     fn has(&self, name: &str) -> Result<bool>;
-    /// Stores a file so that readers see all of it or none.
+    /// Stores a file so that readers see all of it or none. If the file exceeds a size limit, the
+    /// error is an I/O error of the kind `FileTooLarge`.
     fn put(&self, name: &str, content: Content) -> Result<()>;
 }
 

@@ -24,7 +24,7 @@ use crate::layout::{FileKind, StoreLayout};
 use crate::run_folder::RunFolder;
 use crate::shared::SharedCache;
 use crate::warnings::Warnings;
-use crate::{Claim, Digest, Record};
+use crate::{Claim, Digest, Record, ownership};
 
 const DEFAULT_MAX_BYTES: u64 = 20 << 30;
 
@@ -63,15 +63,19 @@ impl Store {
         Ok(Self { max_bytes, shared, ..Self::open(&folder)? })
     }
 
-    /// Opens the store in a folder, with no shared cache. A missing store is created.
+    /// Opens the store in a folder, with no shared cache. A missing store is created, unless the
+    /// folder already has other files under the names that a store uses.
     pub fn open(folder: &Path) -> Result<Self> {
         let cannot = || format!("cannot use the store in {}", folder.display());
         let layout = StoreLayout(std::path::absolute(folder).with_context(cannot)?);
         let header = StoreHeader::read(&layout).map_err(|newer| {
             anyhow!("{}: {newer}; upgrade, or set GRAPHRUN_CACHE to another folder (if no newer graphrun has used it, delete its file `format`)", cannot())
         })?;
+        if !header.has_current_format {
+            ownership::check(&layout).with_context(cannot)?;
+        }
         let (id, mended) = match header
-            .id()
+            .intact_id()
             .map_or_else(|| format::write_header(&layout), |id| Ok((id, vec![])))
         {
             Err(error) if error.downcast_ref().is_some_and(is_read_only) => {

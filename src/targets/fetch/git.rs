@@ -10,8 +10,9 @@ use graphrun_cache::Store;
 use url::Url;
 
 use super::archive::read_tar;
-use super::download::{Failure, LARGEST_DOWNLOAD, OFFLINE, TIMEOUT, with_retries};
+use super::download::{LARGEST_DOWNLOAD, OFFLINE};
 use super::location::without_secrets;
+use super::retry::{Failure, TIMEOUT, with_retries};
 use super::tree::OutwardLinks;
 use crate::input::error::refusal;
 use crate::recipe::files::Listing;
@@ -43,6 +44,9 @@ const NETWORK_ERRORS: [&str; 7] = [
     "RPC failed",
 ];
 
+const SHA1_DIGITS: usize = 40;
+const SHA256_DIGITS: usize = 64;
+
 /// What a manifest's `rev` says.
 #[derive(Clone, Debug)]
 pub enum Revision {
@@ -56,7 +60,7 @@ pub enum Revision {
 impl Revision {
     pub fn parse(rev: &str) -> Self {
         match (rev.bytes().all(|byte| byte.is_ascii_hexdigit()), rev.len()) {
-            (true, 7..=40 | 64) => Self::Commit(rev.to_ascii_lowercase()),
+            (true, 7..=SHA256_DIGITS) => Self::Commit(rev.to_ascii_lowercase()),
             _ => Self::Name(rev.into()),
         }
     }
@@ -114,20 +118,36 @@ struct BareRepository<'a> {
 }
 
 impl BareRepository<'_> {
-    fn files(&self, hash: &str, store: &Store) -> Result<Listing> {
-        let format =
-            if hash.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
+    /// Starts an empty repository, in place of any earlier one. Git fetches only between
+    /// repositories with the same kind of hash, so this one gets the kind of `sample_hash`.
+    fn create(&self, sample_hash: &str) -> Result<()> {
+        let is_sha256 = sample_hash.len() > SHA1_DIGITS;
+        let format = if is_sha256 { "--object-format=sha256" } else { "--object-format=sha1" };
+        fs::remove_dir_all(self.folder)?;
         self.run(&["init", "--quiet", "--bare", "--template=", format])?;
         fs::create_dir_all(self.folder.join("info"))?;
-        fs::write(self.folder.join("info/attributes"), AS_COMMITTED)?;
+        Ok(fs::write(self.folder.join("info/attributes"), AS_COMMITTED)?)
+    }
 
-        // Some servers do not serve a commit by its hash, and none by a short hash, so all branches
-        // and tags are fetched instead. They get names that cannot be mistaken for a hash.
+    /// Fetches one commit, or else all branches and tags. Some servers do not serve a commit by its
+    /// hash, and none serves one by a short hash.
+    fn fetch(&self, hash: &str) -> Result<()> {
         let address = self.remote.address;
-        if self.run(&["fetch", "--quiet", "--no-tags", "--depth=1", "--", address, hash]).is_err() {
-            let refs = ["+refs/heads/*:refs/fetched/heads/*", "+refs/tags/*:refs/fetched/tags/*"];
-            self.over_network(&["fetch", "--quiet", "--no-tags", "--", address, refs[0], refs[1]])?;
+        self.create(hash)?;
+        if self.run(&["fetch", "--quiet", "--no-tags", "--depth=1", "--", address, hash]).is_ok() {
+            return Ok(());
         }
+        // A short hash does not show its kind, so the kind is taken from the server's listing.
+        let listing = self.over_network(&["ls-remote", "--heads", "--tags", "--", address])?;
+        self.create(listing.split('\t').next().unwrap_or_default())?;
+        // The branches and tags get names that cannot be mistaken for a hash.
+        let refs = ["+refs/heads/*:refs/fetched/heads/*", "+refs/tags/*:refs/fetched/tags/*"];
+        self.over_network(&["fetch", "--quiet", "--no-tags", "--", address, refs[0], refs[1]])?;
+        Ok(())
+    }
+
+    fn files(&self, hash: &str, store: &Store) -> Result<Listing> {
+        self.fetch(hash)?;
         let commit = self.run(&["rev-parse", "--verify", "--quiet", &format!("{hash}^{{commit}}")]);
         let commit =
             commit.map_err(|_| anyhow!("it has no commit {hash}; has that been pushed?"))?;

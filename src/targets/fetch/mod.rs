@@ -6,8 +6,10 @@ mod download;
 mod git;
 mod location;
 mod recipes;
+mod retry;
 mod table;
 mod tree;
+mod web;
 
 pub use archive::{refuse_a_swarm, unpack_tar_in};
 pub use table::FetchTable;

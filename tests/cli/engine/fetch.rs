@@ -293,6 +293,24 @@ fn a_commit_is_fetched_as_it_was_committed() {
 }
 
 #[test]
+fn any_start_of_a_sha256_commit_is_enough() {
+    let project = fetching("git = \"repo\"");
+    project.write("repo/a", "abc");
+    let git = |line: &str| {
+        tool(&project, &format!("git -C repo -c user.name=test -c user.email=test@test {line}"))
+    };
+    for line in ["init --object-format=sha256", "add .", "commit -m one"] {
+        git(line);
+    }
+    let (manifest, hash) = (project.read("graphrun.toml"), git("rev-parse HEAD"));
+    for digits in [7, 40, 41, 64] {
+        project.write("graphrun.toml", format!("{manifest}rev = '{}'", &hash[..digits]));
+        project.make("").executed("1 fetch");
+        assert_eq!(project.read("results/f/a"), "abc");
+    }
+}
+
+#[test]
 fn git_obeys_offline_and_its_complaints_show_no_token() {
     let server = Server::start(|_, _| response("401 Who\r\nWWW-Authenticate: Basic", b""));
     let mut project = fetching(&format!("git = \"{}/r\"", server.url.replace("//", "//hush@")));

@@ -1,16 +1,15 @@
 //! An HTTP server on loopback that answers as a test tells it to.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use crate::support::fixture::Project;
 
 pub struct Server {
     /// The server's address, such as `http://127.0.0.1:1234`.
     pub url: String,
-    requests: Arc<AtomicUsize>,
+    heads: Arc<Mutex<Vec<String>>>,
 }
 
 impl Server {
@@ -19,21 +18,38 @@ impl Server {
     pub fn start(answer: impl Fn(usize, &str) -> Vec<u8> + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let requests = Arc::new(AtomicUsize::new(0));
-        let count = Arc::clone(&requests);
+        let heads = Arc::new(Mutex::new(Vec::new()));
+        let log = Arc::clone(&heads);
         std::thread::spawn(move || {
-            for mut stream in listener.incoming().flatten() {
-                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-                let head = Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n");
-                let _ = stream.write_all(&answer(count.fetch_add(1, Ordering::SeqCst), &head));
+            for (earlier, mut stream) in listener.incoming().flatten().enumerate() {
+                let head = read_request(&mut BufReader::new(&stream));
+                log.lock().unwrap().push(head.clone());
+                let _ = stream.write_all(&answer(earlier, &head));
             }
         });
-        Self { url, requests }
+        Self { url, heads }
+    }
+
+    /// The request line and the headers of each request so far.
+    pub fn heads(&self) -> Vec<String> {
+        self.heads.lock().unwrap().clone()
     }
 
     pub fn requests(&self) -> usize {
-        self.requests.load(Ordering::SeqCst)
+        self.heads().len()
     }
+}
+
+/// Returns a request's line and headers. Its body is read and dropped, unless the client waits to
+/// be asked for it.
+fn read_request(reader: &mut impl BufRead) -> String {
+    let lines = reader.lines().map_while(Result::ok);
+    let head = Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n");
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    if let Some(length) = length.filter(|_| !head.contains("100-continue")) {
+        let _ = io::copy(&mut reader.take(length), &mut io::sink());
+    }
+    head
 }
 
 /// The bytes of an HTTP response. `status`, such as "200 OK", may be followed by header lines.
