@@ -7,27 +7,48 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use graphrun_cache::Digest;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::stamp::Stamp;
+
 /// Something outside the store that work can depend on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Subject {
     /// The content of a regular file. Symbolic links are followed.
-    File(PathBuf),
+    File(#[serde(with = "any_path")] PathBuf),
     /// A file's inode, size and times. This is for a file that is too large to read, such as a
     /// driver.
-    Stat(PathBuf),
+    Stat(#[serde(with = "any_path")] PathBuf),
     /// The names in a folder.
-    Folder(PathBuf),
+    Folder(#[serde(with = "any_path")] PathBuf),
     /// An environment variable.
     Variable(String),
     /// All environment variables whose names start with this prefix.
     Variables(String),
+}
+
+/// Serialises a path even if it is not UTF-8. postcard writes text and bytes alike.
+mod any_path {
+    use std::ffi::OsString;
+    use std::os::unix::ffi::{OsStrExt, OsStringExt};
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        match path.to_str() {
+            Some(text) => serializer.serialize_str(text),
+            None => serializer.serialize_bytes(path.as_os_str().as_bytes()),
+        }
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        serde_bytes::deserialize(deserializer).map(|bytes| OsString::from_vec(bytes).into())
+    }
 }
 
 impl Subject {
@@ -77,37 +98,6 @@ enum Validity {
     Broken,
 }
 
-/// The metadata that shows whether a file has changed. It includes the change time (ctime), which
-/// no program can set, and which so reveals an edit that keeps the size and the modification time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Stamp {
-    inode: u64,
-    size: u64,
-    modified: (i64, i64),
-    changed: (i64, i64),
-}
-
-impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
-        Self {
-            inode: metadata.ino(),
-            size: metadata.size(),
-            modified: (metadata.mtime(), metadata.mtime_nsec()),
-            changed: (metadata.ctime(), metadata.ctime_nsec()),
-        }
-    }
-
-    /// The stamp, unless the file changed so recently that another edit could leave it the same.
-    fn settled(metadata: &Metadata) -> Option<Self> {
-        let stamp = Self::of(metadata);
-        let (seconds, nanoseconds) = stamp.changed;
-        // A time in whole seconds suggests a file system whose clock steps by one or two seconds.
-        let granularity = if nanoseconds == 0 { 2.1 } else { 0.025 };
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs_f64();
-        (now - (seconds as f64 + nanoseconds as f64 * 1e-9) > granularity).then_some(stamp)
-    }
-}
-
 /// A path's metadata, or `None` if nothing is there.
 fn stat(path: &Path) -> io::Result<Option<Metadata>> {
     match fs::metadata(path) {
@@ -134,7 +124,7 @@ impl Fact {
         let digest = match &subject {
             Subject::File(path) => match stat(path)?.filter(Metadata::is_file) {
                 Some(metadata) => {
-                    let stamp = Stamp::settled(&metadata);
+                    let stamp = Stamp::reliable(path, &metadata);
                     return Ok(Self::of_file(path, &metadata, stamp, Digest::of_file(path)?));
                 }
                 None => None,
@@ -316,7 +306,7 @@ impl Facts {
             let message = format!("it has {} bytes, and the limit is {limit}", metadata.len());
             return Err(io::Error::new(ErrorKind::FileTooLarge, message));
         }
-        let stamp = Stamp::settled(&metadata);
+        let stamp = Stamp::reliable(path, &metadata);
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(metadata.len() as usize)?;
         fs::File::open(path)?.take(limit).read_to_end(&mut bytes)?;

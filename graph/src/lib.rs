@@ -11,6 +11,7 @@ mod history;
 mod key;
 mod schedule;
 mod snapshot;
+mod stamp;
 
 pub use engine::{Engine, Node, Observer, Outcome, Pending, Policy, Scope, recall, remember};
 pub use facts::{Content, FactId, Facts, Subject};

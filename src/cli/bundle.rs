@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use serde_json::json;
 
 use super::output::{say, say_json};
+use super::output_file::{OutputFile, OutputKind};
 use super::selection::published_target_names;
 use crate::input::error::Exit;
 use crate::inspect::verify::bundle;
@@ -37,7 +38,10 @@ impl BundleArgs {
                 "warning: results/{name} is left out, since no run in this folder made it"
             ));
         }
-        let bytes = contents.write(&self.output)?;
+        let inputs = Vec::from_iter(contents.files.values().map(|(path, _)| path.clone()));
+        OutputFile::new(&self.output, OutputKind::Bundle, &inputs)?
+            .write(|out| contents.write(out))?;
+        let bytes = std::fs::metadata(&self.output)?.len();
         let (path, targets) = (self.output.display().to_string(), &contents.targets);
         if json {
             let files = Vec::from_iter(contents.files.keys());
@@ -47,7 +51,7 @@ impl BundleArgs {
         } else {
             let (targets, files) =
                 (counted(targets.len(), "target"), counted(contents.files.len(), "file"));
-            say(format!("{path}: {targets}, {files}, {}", ByteSize(bytes)));
+            say(format!("{path}: {targets}, {files}, {}", ByteSize(bytes)))?;
         }
         Ok(Exit::Done)
     }

@@ -55,7 +55,7 @@ impl CacheArgs {
             answer.json["ok"] = answer.ok.into();
             say_json(&answer.json)?;
         } else {
-            say(answer.text);
+            say(answer.text)?;
         }
         Ok(if answer.ok { Exit::Done } else { Exit::Failed })
     }

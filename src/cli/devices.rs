@@ -51,7 +51,7 @@ impl DevicesArgs {
                 memory,
             ]
         }));
-        say(table("", &rows));
+        say(table("", &rows))?;
         Ok(Exit::Done)
     }
 }

@@ -27,7 +27,7 @@ impl ExplainArgs {
             let target = |target: &TargetSummary| json!({ "name": target.name, "status": target.status.name(), "nodes": Vec::from_iter(executed(target).map(node)) });
             say_json(&json!({ "targets": Vec::from_iter(summary.targets.iter().map(target)) }))?;
         } else {
-            summary.targets.iter().for_each(describe);
+            summary.targets.iter().try_for_each(describe)?;
         }
         // Explaining why a target failed is a success. Only a bad request is an error here.
         Ok(Some(summary.exit()).filter(|exit| *exit == Exit::Refused).unwrap_or_default())
@@ -39,7 +39,7 @@ fn executed(target: &TargetSummary) -> impl Iterator<Item = &Visit> {
     visits.filter(|visit| matches!(visit.state, State::Ran | State::WouldRun))
 }
 
-fn describe(target: &TargetSummary) {
+fn describe(target: &TargetSummary) -> Result<()> {
     let mut groups: IndexMap<(Kind, &[String]), usize> = IndexMap::new();
     for visit in executed(target) {
         *groups.entry((visit.kind, &visit.reasons)).or_default() += 1;
@@ -50,8 +50,9 @@ fn describe(target: &TargetSummary) {
         (TargetStatus::OutOfDate, _) => "; these would run first:",
         _ => "; last time, these ran:",
     };
-    say(format!("results/{} {}{heading}", target.name, target.status.in_words()));
+    say(format!("results/{} {}{heading}", target.name, target.status.in_words()))?;
     for ((kind, reasons), count) in groups {
-        say(format!("  {}: {}", counted(count, &format!("{kind} node")), reasons.join(", ")));
+        say(format!("  {}: {}", counted(count, &format!("{kind} node")), reasons.join(", ")))?;
     }
+    Ok(())
 }

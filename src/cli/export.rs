@@ -1,11 +1,12 @@
 //! `graphrun export`.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 use anyhow::Result;
 use graphrun_graph::Facts;
 use graphrun_tune::Space;
 
+use super::output::write_stdout;
 use super::selection::Selection;
 use crate::input::error::{Exit, refusal};
 use crate::recipe::files::Files;
@@ -38,13 +39,8 @@ impl ExportArgs {
                 plan.spaces.len()
             )));
         };
-        let mut out = BufWriter::new(io::stdout().lock());
-        match if json { write_json(space, &mut out) } else { write_csv(space, &mut out) }
-            .and_then(|()| out.flush())
-        {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(Exit::Done),
-        }
+        write_stdout(|out| if json { write_json(space, out) } else { write_csv(space, out) })?;
+        Ok(Exit::Done)
     }
 }
 

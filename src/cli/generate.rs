@@ -45,7 +45,7 @@ impl GenerateArgs {
         let text = String::from_utf8(text)?;
         match json && !matches!(self.what, GeneratedFile::Schema) {
             true => say_json(&json!({ "text": text }))?,
-            false => say(text.trim_end()),
+            false => say(text.trim_end())?,
         }
         Ok(Exit::Done)
     }

@@ -55,7 +55,7 @@ impl GraphArgs {
             &style,
         )
         .to_string()
-        .trim_end());
+        .trim_end())?;
         Ok(Exit::Done)
     }
 

@@ -31,7 +31,7 @@ impl InitArgs {
             .iter()
             .chain(&["graphrun.json"])
             .map(|name| folder.join(name))
-            .find(|path| path.exists())
+            .find(|path| path.symlink_metadata().is_ok())
         {
             bail!("{} exists already; give `init` another folder", taken.display());
         }
@@ -43,11 +43,13 @@ impl InitArgs {
             .try_for_each(write)
             .with_context(|| format!("cannot write to {}", folder.display()))?;
         if json {
-            say_json(&json!({ "files": names.map(|name| folder.join(name)) }))?;
+            say_json(
+                &json!({ "files": names.map(|name| folder.join(name).display().to_string()) }),
+            )?;
         } else {
             let place = shlex::try_quote(&folder.to_string_lossy())?.into_owned();
             let option = if place == "." { String::new() } else { format!(" -C {place}") };
-            say(format!("wrote {}; now run: graphrun make{option}", names.join(" and ")));
+            say(format!("wrote {}; now run: graphrun make{option}", names.join(" and ")))?;
         }
         Ok(Exit::Done)
     }

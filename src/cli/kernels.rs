@@ -72,7 +72,7 @@ impl KernelsArgs {
                 "no kernel has such a name".into()
             } else {
                 table("", &rows)
-            });
+            })?;
         }
         clashes.iter().for_each(|clash| tell(format!("error: {clash}")));
         Ok(if clashes.is_empty() { Exit::Done } else { Exit::Refused })

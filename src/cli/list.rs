@@ -38,7 +38,7 @@ impl ListArgs {
                     vec![format!("results/{name}"), kind.into(), needing(needs)]
                 })
                 .collect();
-            say(table("", &rows));
+            say(table("", &rows))?;
         }
         Ok(Exit::Done)
     }

@@ -9,7 +9,8 @@ use graphrun_graph::Policy;
 use graphrun_kernels::tidy_path;
 
 use super::executor::ExecutorArgs;
-use super::output::{say, say_failure, say_json};
+use super::output::{say, say_failure, say_json, stdout_is_closed};
+use super::output_file::{OutputFile, OutputKind};
 use super::selection::Selection;
 use super::summary;
 use super::time_changes::PreviousResults;
@@ -101,17 +102,19 @@ impl MakeArgs {
         if self.watch { self.watch(request, json) } else { self.once(&request, json, None) }
     }
 
-    /// Makes the targets after every change. It returns only if there are no files to watch.
+    /// Makes the targets after every change. It returns only if there are no files to watch, or
+    /// nothing more can be printed.
     fn watch(&self, mut request: MakeRequest, json: bool) -> Result<Exit> {
         let mut watch =
             WatchState { watcher: Watcher::default(), previous: PreviousResults::published() };
         let mut outcome = self.once(&request, json, Some(&mut watch));
         // `--remeasure` and `--retry-failed` apply only to the first run.
         request.policy = Policy::default();
-        while watch.watcher.has_files() {
+        while watch.watcher.has_files() && !stdout_is_closed() {
             if let Err(error) = &outcome {
                 tell(format!("error: {error:#}"));
-                json.then(|| say_failure(summary::json(&RunSummary::default()), error));
+                json.then(|| say_failure(summary::json(&RunSummary::default()), error))
+                    .transpose()?;
             }
             tell("watching for changes; Ctrl-C ends it");
             let changed = watch.watcher.wait();
@@ -130,6 +133,11 @@ impl MakeArgs {
         mut watch: Option<&mut WatchState>,
     ) -> Result<Exit> {
         let start = Instant::now();
+        let output = |path, kind| OutputFile::new(path, kind, &request.choices.pack);
+        let trace =
+            self.trace.as_deref().map(|path| output(path, OutputKind::Trace)).transpose()?;
+        let junit =
+            self.junit.as_deref().map(|path| output(path, OutputKind::Junit)).transpose()?;
         let progress = Progress::new(self.quiet, self.trace.is_some().then(Trace::start));
         let summary = match self.sanitize {
             true => sanitize(request, &progress),
@@ -138,10 +146,12 @@ impl MakeArgs {
             }
         };
         progress.finish();
-        if let Some((trace, path)) = progress.trace.as_ref().zip(self.trace.as_ref()) {
-            trace.write(path)?;
+        if let Some((file, trace)) = trace.zip(progress.trace.as_ref()) {
+            file.write(|out| trace.write(out))?;
         }
-        self.junit.as_ref().map(|path| junit::write(path, &summary)).transpose()?;
+        if let Some(file) = junit {
+            file.write(|out| junit::write(out, &summary))?;
+        }
         let summary = summary?;
         if summary.exit() == Exit::Done && !self.dry_run && !self.sanitize {
             request.goals.check_published()?;
@@ -153,7 +163,7 @@ impl MakeArgs {
             tell(text);
             say_json(&summary::json(&summary))?;
         } else {
-            say(text);
+            say(text)?;
         }
         Ok(summary.exit())
     }

@@ -15,6 +15,7 @@ mod kernels;
 mod list;
 mod make;
 mod output;
+mod output_file;
 mod pack;
 mod plan;
 mod replay;
@@ -24,13 +25,14 @@ mod summary;
 mod time_changes;
 mod verify;
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 use serde_json::json;
 
-use self::output::say_failure;
+use self::output::{say_failure, stdout_is_closed, write_stdout};
 use crate::input::error::Exit;
 use crate::make::RunSummary;
 use crate::recipe::terminal::tell;
@@ -84,21 +86,41 @@ enum CliCommand {
 
 /// Runs the command that this process's arguments name.
 pub fn run() -> Exit {
-    Cli::parse().run()
+    match Cli::try_parse() {
+        Ok(cli) => cli.run(),
+        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        Err(help) => print_help(&help).map_or_else(|error| report_error(&error), |()| Exit::Done),
+    }
+}
+
+/// Prints the text of `--help` or `--version`. clap's own `exit` would ignore a failed write.
+fn print_help(help: &clap::Error) -> Result<()> {
+    write_stdout(|out| match std::io::stdout().is_terminal() {
+        // clap decides on the colours.
+        true => help.print(),
+        false => write!(out, "{}", help.render()),
+    })
+}
+
+fn report_error(error: &anyhow::Error) -> Exit {
+    tell(format!("error: {error:#}"));
+    Exit::Refused
 }
 
 impl Cli {
     fn run(self) -> Exit {
         self.dispatch().unwrap_or_else(|error| {
-            tell(format!("error: {error:#}"));
-            if self.json {
+            let exit = report_error(&error);
+            if self.json && !stdout_is_closed() {
                 let object = match self.command {
                     CliCommand::Make(_) => summary::json(&RunSummary::default()),
                     _ => json!({}),
                 };
-                say_failure(object, &error);
+                if let Err(error) = say_failure(object, &error) {
+                    report_error(&error);
+                }
             }
-            Exit::Refused
+            exit
         })
     }
 

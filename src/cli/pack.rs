@@ -1,9 +1,7 @@
 //! `graphrun pack`.
 
 use std::collections::HashSet;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
@@ -13,6 +11,7 @@ use serde_json::json;
 
 use super::executor::ExecutorArgs;
 use super::output::{say, say_json};
+use super::output_file::{OutputFile, OutputKind};
 use super::selection::Selection;
 use super::summary;
 use crate::input::error::{Exit, refusal};
@@ -51,6 +50,7 @@ impl PackArgs {
             thorough: true,
             ..self.selection.request()?.on(self.executor.resolve()?)
         };
+        let output = OutputFile::new(&self.output, OutputKind::Pack, &request.choices.pack)?;
         let (project, wanted) = self.selection.load()?;
         let named = &request.goals.targets;
         let kernels: Vec<_> = wanted
@@ -85,7 +85,7 @@ impl PackArgs {
                 }
             }
             let (bytes, file) = (pack.encode(), self.output.display());
-            write(&self.output, &bytes).with_context(|| format!("cannot write {file}"))?;
+            output.write(|out| Ok(out.write_all(&bytes)?))?;
             if json {
                 say_json(
                     &json!({ "ok": true, "programs": pack.count(), "bytes": bytes.len(), "device": device.name }),
@@ -93,7 +93,7 @@ impl PackArgs {
             } else {
                 let (programs, size) =
                     (counted(pack.count(), "program"), ByteSize(bytes.len() as u64));
-                say(format!("{file}: {programs} for {}, {size}", device.name));
+                say(format!("{file}: {programs} for {}, {size}", device.name))?;
             }
             Ok(Exit::Done)
         })
@@ -115,15 +115,4 @@ impl PackArgs {
         let programs: HashSet<_> = runs.flat_map(|visit| &visit.after).collect();
         Ok(builds.filter(|key| programs.contains(key)).collect())
     }
-}
-
-/// Replaces the file only once all of it is written.
-fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    let folder = std::path::absolute(path)?.parent().context("it is a folder")?.to_owned();
-    std::fs::create_dir_all(&folder)?;
-    let mode = std::fs::Permissions::from_mode(0o666);
-    let mut temporary = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
-    temporary.write_all(bytes)?;
-    temporary.persist(path)?;
-    Ok(())
 }

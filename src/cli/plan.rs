@@ -38,9 +38,13 @@ impl PlanArgs {
                 sweep.problems.to_string(),
             ]
         }));
-        say(if plan.sweeps.is_empty() { "no sweeps".into() } else { table("", &rows) });
+        say(if plan.sweeps.is_empty() { "no sweeps".into() } else { table("", &rows) })?;
         for need in &plan.needs {
-            say(format!("needs {}: {}", need.name, if need.found { "found" } else { "not found" }));
+            say(format!(
+                "needs {}: {}",
+                need.name,
+                if need.found { "found" } else { "not found" }
+            ))?;
         }
         Ok(Exit::Done)
     }

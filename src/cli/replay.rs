@@ -62,14 +62,14 @@ impl ReplayArgs {
             }))?;
         } else if let Some(((params, time_ms), optimum)) = best.as_ref().zip(recording.optimum_ms())
         {
-            say(format!("best after {spent}: {} ms with {}", figure(*time_ms), describe(params)));
+            say(format!("best after {spent}: {} ms with {}", figure(*time_ms), describe(params)))?;
             say(format!(
                 "recorded optimum: {} ms; optimum over best: {:.3}",
                 figure(optimum),
                 optimum / time_ms
-            ));
+            ))?;
         } else {
-            say(format!("nothing succeeded in {spent}"));
+            say(format!("nothing succeeded in {spent}"))?;
         }
         Ok(if best.is_some() { Exit::Done } else { Exit::Failed })
     }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::output::{say, say_json};
+use super::output_file::{OutputFile, OutputKind};
 use crate::input::error::Exit;
 use crate::inspect::html::ReportPage;
 use crate::results::text::counted;
@@ -22,13 +23,13 @@ pub struct ReportArgs {
 impl ReportArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         let page = ReportPage::gather()?;
-        page.write(&self.output)?;
+        OutputFile::new(&self.output, OutputKind::Report, &[])?.write(|out| page.write(out))?;
         let path = self.output.display().to_string();
         if json {
             let targets = Vec::from_iter(page.targets.iter().map(|target| &target.name));
             say_json(&json!({ "ok": true, "path": path, "targets": targets }))?;
         } else {
-            say(format!("{path}: {}", counted(page.targets.len(), "target")));
+            say(format!("{path}: {}", counted(page.targets.len(), "target")))?;
         }
         Ok(Exit::Done)
     }

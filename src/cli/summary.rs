@@ -6,7 +6,7 @@ use graphrun_graph::Kind;
 use serde_json::{Map, Value, json};
 
 use crate::input::error::Exit;
-use crate::make::{RunSummary, TargetStatus, TargetSummary};
+use crate::make::{RunSummary, StoredSweep, TargetStatus, TargetSummary};
 use crate::results::text::counted;
 
 /// Builds the object that `make --json` prints.
@@ -23,6 +23,9 @@ pub fn json(summary: &RunSummary) -> Value {
         let mut object = json!({ "name": target.name, "status": target.status.name() });
         if let TargetStatus::Failed { message, .. } = &target.status {
             object["error"] = message.as_str().into();
+        }
+        if let Some(sweep) = &target.stored_sweep {
+            object["stored_sweep"] = json!(sweep);
         }
         if let Some(findings) = &target.findings {
             object["sanitized"] = findings.clone();
@@ -63,6 +66,11 @@ pub fn text(summary: &RunSummary, elapsed: Duration) -> String {
     if unfinished.len() > MOST_LISTED {
         lines.push(format!("and {} more", unfinished.len() - MOST_LISTED));
     }
+    let stored = summary
+        .targets
+        .iter()
+        .filter_map(|target| Some(stored_sweep(&target.name, target.stored_sweep.as_ref()?)));
+    lines.extend(stored.take(MOST_LISTED));
     let tally = summary.tally();
     let total = tally.total();
     let by_kind = |count: fn(&graphrun_graph::Count) -> u32| {
@@ -87,4 +95,17 @@ pub fn text(summary: &RunSummary, elapsed: Duration) -> String {
         elapsed.as_secs_f64()
     ));
     lines.join("\n")
+}
+
+/// Says that a target's sweep is not lost, and how to bring it back.
+fn stored_sweep(target: &str, sweep: &StoredSweep) -> String {
+    let StoredSweep { command, variants, winner, changed } = sweep;
+    let winner = winner.as_ref().map(|winner| format!(", won by {winner},")).unwrap_or_default();
+    let undo = match &changed[..] {
+        [] => String::new(),
+        files => format!("undo the changes to {} and ", files.join(", ")),
+    };
+    format!(
+        "{target}: the sweep of {variants} variants{winner} is still stored\n  to bring it back, {undo}run: {command}"
+    )
 }

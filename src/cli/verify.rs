@@ -68,7 +68,7 @@ impl VerifyArgs {
         if json {
             say_json(&verification)?;
         } else {
-            say(text(&verification));
+            say(text(&verification))?;
         }
         Ok(verification.exit)
     }

@@ -7,6 +7,7 @@ pub mod budget;
 pub mod choices;
 pub mod document;
 pub mod error;
+pub mod file_names;
 pub mod formula;
 pub mod operation;
 pub mod parse_limit;

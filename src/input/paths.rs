@@ -2,6 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use super::file_names::on_disk;
+
 pub const RESULTS: &str = "results";
 /// The project's own folder, for its snapshot and its lock.
 pub const STATE: &str = ".graphrun";
@@ -12,6 +14,11 @@ pub const OUTSIDE: &str = "outside";
 /// The folder that a target publishes.
 pub fn results_of(target: &str) -> PathBuf {
     Path::new(RESULTS).join(target)
+}
+
+/// The path on disk of a file that a target publishes under this name.
+pub fn published_path(target: &str, name: &str) -> PathBuf {
+    results_of(target).join(on_disk(name))
 }
 
 /// The target that a path under `results/` belongs to, and the rest of the path.

@@ -1,7 +1,6 @@
 //! A run as JUnit XML: a suite for each target, with a case for making it and one for each winner.
 
 use std::io::{self, Write};
-use std::path::Path;
 
 use anyhow::Result;
 use quick_xml::Writer;
@@ -12,7 +11,7 @@ use crate::input::paths::results_of;
 use crate::input::values::describe;
 use crate::make::{RunSummary, TargetStatus, TargetSummary};
 use crate::results::text::figure;
-use crate::results::write::replace_file;
+
 use crate::results::{Best, Results};
 
 struct TestSuite {
@@ -31,7 +30,7 @@ struct TestCase {
 
 /// Writes the outcome of a run. A run that could not start is written as one error, so that CI does
 /// not take an earlier file for its result.
-pub fn write(path: &Path, run: &Result<RunSummary>) -> Result<()> {
+pub fn write(out: &mut dyn Write, run: &Result<RunSummary>) -> Result<()> {
     let suites = match run {
         Ok(summary) => summary.targets.iter().map(suite).collect(),
         Err(error) => {
@@ -39,7 +38,7 @@ pub fn write(path: &Path, run: &Result<RunSummary>) -> Result<()> {
             vec![TestSuite { name: "graphrun".into(), cases }]
         }
     };
-    replace_file(path, |file| Ok(file.write_all(&document(&suites)?)?))
+    Ok(out.write_all(&document(&suites)?)?)
 }
 
 fn suite(TargetSummary { name, status, summary, .. }: &TargetSummary) -> TestSuite {

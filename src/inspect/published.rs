@@ -9,6 +9,7 @@ use graphrun_cache::Digest;
 use graphrun_graph::Content;
 use walkdir::WalkDir;
 
+use crate::input::file_names::{name_to_text, on_disk};
 use crate::input::paths::{self, RESULTS, results_of};
 use crate::recipe::files::Listing;
 use crate::results::provenance::{self, Provenance};
@@ -44,16 +45,14 @@ pub fn own_provenance(target: &str) -> Result<Option<Provenance>> {
 /// Returns each file that no longer matches the provenance, with the cause.
 pub fn altered_files(provenance: &Provenance, bundled: bool) -> Vec<(String, String)> {
     let folder = results_of(&provenance.target);
-    let inputs = provenance
-        .inputs
-        .iter()
-        .map(|(path, digest)| (PathBuf::from(path), Some(*digest), "input"));
+    let inputs =
+        provenance.inputs.iter().map(|(path, digest)| (on_disk(path), Some(*digest), "input"));
     let outputs = provenance
         .outputs
         .iter()
-        .map(|(name, digest)| (folder.join(name), Some(*digest), "output"));
+        .map(|(name, digest)| (folder.join(on_disk(name)), Some(*digest), "output"));
     let measurements =
-        provenance.measurements.iter().map(|name| (folder.join(name), None, "output"));
+        provenance.measurements.iter().map(|name| (folder.join(on_disk(name)), None, "output"));
     let altered = |(path, digest, role): (PathBuf, Option<Digest>, &str)| {
         let path = if bundled { paths::in_bundle(&path) } else { path };
         let cause = match digest {
@@ -89,10 +88,8 @@ pub fn files_of(target: &str) -> Result<Listing> {
             let digest =
                 Digest::of_file(path).with_context(|| format!("cannot read {}", path.display()))?;
             let executable = fs::metadata(path)?.permissions().mode() & 0o100 != 0;
-            listing.insert(
-                path.strip_prefix(&folder)?.display().to_string(),
-                Content { digest, executable },
-            );
+            listing
+                .insert(name_to_text(path.strip_prefix(&folder)?), Content { digest, executable });
         }
     }
     Ok(listing)

@@ -3,7 +3,7 @@
 
 use std::cell::LazyCell;
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 use super::request::MakeRequest;
 use super::summary::{RunSummary, TargetStatus, TargetSummary};
 use crate::recipe::files::Files;
+
+const NOTE_PREFIX: &str = "targets of ";
 
 /// Identifies one loading of a manifest: the file, and the options that it is loaded with.
 pub struct ManifestLoad {
@@ -48,7 +50,7 @@ impl ManifestLoad {
         // A CPU device has as many compute units as the process may use.
         let cores = std::thread::available_parallelism().ok();
         let (program, once) = (
-            std::env::current_exe().ok(),
+            std::env::current_exe().ok().map(PathBuf::into_os_string),
             (request.thorough || request.executor.is_remote()).then(SystemTime::now),
         );
         let choices = serde_json::to_string(&request.choices).ok();
@@ -175,5 +177,10 @@ pub fn needs_are_unchanged(memo: &Memo, product: impl Fn(&str) -> Option<Digest>
 
 /// The name of the note whose facts are the files that a front end read.
 pub fn note_on_targets(origin: &str) -> String {
-    format!("targets of {origin}")
+    format!("{NOTE_PREFIX}{origin}")
+}
+
+/// Returns the file that a note on targets is about, or `None` for any other note.
+pub fn origin_of_note(note: &Note) -> Option<&str> {
+    note.name.strip_prefix(NOTE_PREFIX)
 }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use graphrun_graph::{Memo, Snapshot, Subject};
 
 use super::staging;
-use crate::input::paths::{STATE, results_of};
+use crate::input::paths::{STATE, published_path};
 use crate::recipe::files::Listing;
 
 /// The file keeps the name that the first release gave it, so that its killed runs recover too.
@@ -44,7 +44,7 @@ pub fn recover(snapshot: &mut Snapshot, dry_run: bool) {
         let memo = &mut memos[slot];
         (memo.setting, memo.origin) = (None, origin);
         for (name, content) in files {
-            let found = facts.observe(Subject::File(results_of(&target).join(name))).ok();
+            let found = facts.observe(Subject::File(published_path(&target, &name))).ok();
             memo.outputs.extend(found.filter(|(_, now)| *now == Some(content)).map(|(id, _)| id));
         }
         if !dry_run {

@@ -4,8 +4,10 @@
 mod freshness;
 mod goals;
 mod journal;
+mod ownership;
 mod project;
 mod publish;
+mod removed;
 mod request;
 mod run;
 mod sanitize;
@@ -13,6 +15,7 @@ mod scheduler;
 mod session;
 mod staging;
 mod state;
+mod stored_sweeps;
 mod summary;
 mod watch;
 
@@ -24,5 +27,5 @@ pub use run::{make, make_watching};
 pub use sanitize::sanitize;
 pub use session::ReadOnlySession;
 pub use state::last_snapshot;
-pub use summary::{RunSummary, TargetStatus, TargetSummary};
+pub use summary::{RunSummary, StoredSweep, TargetStatus, TargetSummary};
 pub use watch::Watcher;

@@ -9,9 +9,11 @@ use graphrun_graph::{Engine, Snapshot};
 use super::freshness::{FreshnessReview, ManifestLoad};
 use super::journal;
 use super::project::Project;
+use super::removed::{deleted_origins, withdraw_removed};
 use super::request::MakeRequest;
-use super::scheduler::{self, TargetScheduler};
+use super::scheduler::TargetScheduler;
 use super::state::{lock_project, snapshot_path};
+use super::stored_sweeps;
 use super::summary::RunSummary;
 use super::watch::Watcher;
 use crate::recipe::devices::Devices;
@@ -38,7 +40,10 @@ pub fn make_watching(
     journal::recover(&mut snapshot, request.policy.dry_run);
     let manifest = ManifestLoad::new(&origin, request, &store);
 
-    let (summary, changed) = match manifest.review(&mut snapshot, request) {
+    // Telling which targets no longer exist takes the whole manifest.
+    let may_review = deleted_origins(&snapshot).is_empty();
+    let review = may_review.then(|| manifest.review(&mut snapshot, request)).flatten();
+    let (summary, changed) = match review {
         Some(review) if review.suspects.is_empty() => (Ok(review.summary), review.restamped),
         review => {
             let watch = watch.as_deref_mut();
@@ -102,11 +107,14 @@ fn bring_up_to_date(
     let measures = wanted.iter().any(|&index| project.targets[index].recipe.measures());
     let run = request.run_context(store, progress, &devices, &manifest.origin, manifests, measures);
     let engine = Engine::new(store, progress, *policy, *jobs)?;
-    let summary =
+    let mut summary =
         TargetScheduler { request, project: &project, run: &run, engine: &engine, setting }
             .make_all(&wanted, snapshot);
-    if whole && request.goals.targets.is_empty() && !policy.dry_run {
-        scheduler::withdraw_removed(&project, &manifest.origin, snapshot);
+    if !policy.dry_run {
+        if whole {
+            withdraw_removed(&project, &manifest.origin, snapshot, progress);
+        }
+        stored_sweeps::track(&mut summary, request, store, snapshot);
     }
     devices.note().into_iter().for_each(|note| snapshot.set_note(note));
     devices.take_warnings().into_iter().for_each(|warning| progress.warn(warning));

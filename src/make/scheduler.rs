@@ -8,6 +8,7 @@ use graphrun_cache::Digest;
 use graphrun_graph::{Engine, FactId, Facts, History, Memo, Pending, Snapshot};
 
 use super::freshness::{facts_of, is_intact, needs_are_unchanged};
+use super::ownership::EarlierFiles;
 use super::project::Project;
 use super::publish;
 use super::request::MakeRequest;
@@ -219,10 +220,11 @@ impl TargetScheduler<'_> {
     ) -> Result<(Listing, Vec<FactId>, bool)> {
         let name = &self.project.targets[index].name;
         let earlier = attempts.earlier[index].map(|memo| publish::listing(memo, attempts.facts));
+        let earlier = EarlierFiles::find(self.run.origin, name, earlier);
         let changes = publish::PendingChanges::new(name, product, earlier, attempts.facts)?;
         match self.request.policy.dry_run {
             true => changes.store_only(self.run.store)?,
-            false => changes.apply(self.run.origin, self.run.store)?,
+            false => changes.apply(self.run)?,
         }
         let facts = changes.facts(attempts.facts);
         let changed = changes.any();
@@ -241,12 +243,11 @@ impl TargetScheduler<'_> {
             (&self.project.targets[index], attempts.earlier[index]);
         if !self.request.policy.dry_run {
             let published = earlier.map(|memo| publish::listing(memo, attempts.facts));
-            for renamed in publish::withdraw(name, published, recipe.declared_outputs()) {
-                let renamed = renamed.display();
-                self.run.progress.warn(format!(
-                    "a file that graphrun did not write could pass for a result, and is now {renamed}"
-                ));
+            let mut files = EarlierFiles::find(self.run.origin, name, published);
+            if earlier.is_none() {
+                files.expect(recipe.declared_outputs());
             }
+            files.withdraw_all(self.run.progress);
         }
         let tally = history
             .as_ref()
@@ -271,15 +272,5 @@ impl TargetScheduler<'_> {
             ..TargetSummary::new(name, status)
         };
         Attempt { summary, memo: Some(memo) }
-    }
-}
-
-/// Takes away what was published by targets that `origin` no longer defines.
-pub fn withdraw_removed(project: &Project, origin: &str, snapshot: &mut Snapshot) {
-    let Snapshot { facts, memos, .. } = snapshot;
-    for removed in
-        memos.extract_if(.., |memo| memo.origin == origin && project.position(&memo.name).is_none())
-    {
-        publish::remove_unaltered(&removed.name, &publish::listing(&removed, facts));
     }
 }

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Result, ensure};
 use graphrun_cache::Store;
 
-use crate::input::paths::{STATE, results_of};
+use crate::input::paths::{STATE, published_path, results_of};
 use crate::recipe::target::Artifact;
 
 /// The temporary name of a file that is being copied into a `results/` on another file system.
@@ -46,7 +46,7 @@ impl StagedFile {
 
     /// Moves the file to `results/TARGET/NAME`.
     pub fn publish(mut self, target: &str, name: &str) -> io::Result<()> {
-        let (from, to) = (self.0.clone().unwrap_or_default(), results_of(target).join(name));
+        let (from, to) = (self.0.clone().unwrap_or_default(), published_path(target, name));
         fs::create_dir_all(to.parent().unwrap_or(&to))?;
         match fs::rename(&from, &to) {
             Err(error) if error.kind() == ErrorKind::CrossesDevices => {

@@ -1,6 +1,7 @@
 //! What a run did, for the closing summary and for `--json`.
 
 use graphrun_graph::{History, Memo, Tally};
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::input::error::Exit;
@@ -68,6 +69,20 @@ pub struct TargetSummary {
     pub history: Option<History>,
     /// What `--sanitize` found, as JSON.
     pub findings: Option<Value>,
+    /// The sweep whose results this run has replaced with fewer trials, or withdrawn.
+    pub stored_sweep: Option<Box<StoredSweep>>,
+}
+
+/// A sweep that is no longer under `results/`, but whose trials are still in the store.
+#[derive(Serialize)]
+pub struct StoredSweep {
+    /// The command that publishes the sweep again.
+    pub command: String,
+    pub variants: usize,
+    /// The winner's parameters, if the sweep has only one problem.
+    pub winner: Option<String>,
+    /// The sweep's input files that have changed since, and must first be changed back.
+    pub changed: Vec<String>,
 }
 
 impl TargetSummary {
@@ -79,6 +94,7 @@ impl TargetSummary {
             summary: String::new(),
             history: None,
             findings: None,
+            stored_sweep: None,
         }
     }
 

@@ -1,9 +1,9 @@
 //! A Chrome trace of a run: one slice for each executed node, on the thread that waited for it.
 
-use std::path::Path;
+use std::io::Write;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use graphrun_graph::Visit;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -47,10 +47,10 @@ impl Trace {
         }));
     }
 
-    pub fn write(&self, path: &Path) -> Result<()> {
+    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
         let whole = json!({ "name": "make", "ph": "X", "ts": 0, "dur": self.start.elapsed().as_micros() as u64, "pid": 1, "tid": 0 });
         let events = [vec![whole], self.events.lock().clone()].concat();
         let text = json!({ "traceEvents": events, "displayTimeUnit": "ms" }).to_string();
-        std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+        Ok(out.write_all(text.as_bytes())?)
     }
 }

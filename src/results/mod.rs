@@ -8,7 +8,6 @@ pub mod t4;
 pub mod text;
 mod trials;
 mod versioned;
-pub mod write;
 
 pub use trials::{
     Best, DeviceInfo, FILE, FORMAT, Goal, Metrics, Objective, Results, Trial, VariantTiming,

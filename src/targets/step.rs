@@ -74,12 +74,28 @@ impl Step {
         })
     }
 
-    /// Looks for the program on the `PATH` that the command will have.
-    fn find_program(&self, files: &Files) -> Result<Option<(PathBuf, Content)>> {
+    /// Returns the `PATH` that the command will have.
+    fn search_path(&self, files: &Files) -> Result<String> {
         match self.env.get("PATH") {
-            Some(folders) => files.program_in(folders, &self.run[0]),
-            None => files.program(&self.run[0]),
+            Some(folders) => Ok(folders.clone()),
+            None => Ok(files.variable("PATH")?.unwrap_or_default()),
         }
+    }
+
+    fn find_program(&self, files: &Files) -> Result<Option<(PathBuf, Content)>> {
+        files.program_in(&self.search_path(files)?, &self.run[0])
+    }
+
+    /// Returns the programs of virtual environments that the command or its scripts may start.
+    fn indirect_programs(
+        &self,
+        files: &Files,
+        program: &Path,
+        inputs: &Listing,
+    ) -> Result<BTreeMap<String, Digest>> {
+        let words = Vec::from_iter(self.run[1..].iter().chain(self.env.values()).cloned());
+        let scripts = inputs.keys().map(PathBuf::from).chain([program.into()]);
+        files.environment_programs(&self.search_path(files)?, &words.join(" "), scripts)
     }
 
     fn execute(&self, cx: &Context, program: &Path, inputs: &Listing) -> Result<StepOutputs> {
@@ -185,6 +201,9 @@ impl Recipe for Step {
         }
         for (path, content) in &inputs {
             key = key.content(path, Digest::of_value(content));
+        }
+        for (name, digest) in self.indirect_programs(&cx.files, &program, &inputs)? {
+            key = key.content(format!("environment of {name}"), digest);
         }
         let StepOutputs(outputs) =
             cx.demand(&Node::new("", key), || self.execute(cx, &program, &inputs))?;

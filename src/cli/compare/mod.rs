@@ -56,8 +56,8 @@ impl CompareArgs {
         let comparison = compare(&self.old, &self.new, &rules)?;
         match (json, markdown) {
             (true, _) => say_json(&comparison)?,
-            (_, true) => say(comparison.markdown()),
-            _ => say(comparison.text()),
+            (_, true) => say(comparison.markdown())?,
+            _ => say(comparison.text())?,
         }
         Ok(if comparison.ok { Exit::Done } else { Exit::Failed })
     }

@@ -2,14 +2,11 @@
 
 mod data;
 
-use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::io::Write;
 
 use anyhow::Result;
 
 pub use data::ReportPage;
-
-use crate::results::write::replace_file;
 
 const SCRIPTS: [&str; 7] = [
     include_str!("vendor/chart.umd.min.js"),
@@ -22,17 +19,15 @@ const SCRIPTS: [&str; 7] = [
 ];
 
 impl ReportPage {
-    pub fn write(&self, path: &Path) -> Result<()> {
+    pub fn write(&self, page: &mut dyn Write) -> Result<()> {
         // Escaping `<` keeps a user's text from closing the script element that holds the data.
         let data = serde_json::to_string(self)?.replace('<', "\\u003c");
-        replace_file(path, |file| {
-            let mut page = BufWriter::new(file);
-            page.write_all(include_bytes!("page/head.html"))?;
-            writeln!(page, "<style>\n{}</style>", include_str!("page/style.css"))?;
-            writeln!(page, "<!--\n{}-->", include_str!("vendor/LICENSE.md"))?;
-            writeln!(page, "<script id=\"data\" type=\"application/json\">{data}</script>")?;
-            SCRIPTS.iter().try_for_each(|script| writeln!(page, "<script>\n{script}</script>"))?;
-            Ok(page.flush()?)
-        })
+
+        page.write_all(include_bytes!("page/head.html"))?;
+        writeln!(page, "<style>\n{}</style>", include_str!("page/style.css"))?;
+        writeln!(page, "<!--\n{}-->", include_str!("vendor/LICENSE.md"))?;
+        writeln!(page, "<script id=\"data\" type=\"application/json\">{data}</script>")?;
+        SCRIPTS.iter().try_for_each(|script| writeln!(page, "<script>\n{script}</script>"))?;
+        Ok(())
     }
 }

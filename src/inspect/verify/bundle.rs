@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -16,6 +16,7 @@ use graphrun_kernels::tidy_path;
 use tempfile::TempDir;
 
 use super::index::{self, BundleIndex};
+use crate::input::file_names::{name_to_text, on_disk};
 use crate::input::paths::{self, RESULTS, results_of};
 use crate::inspect::published::{alteration, own_provenance, published_targets};
 use crate::make;
@@ -63,9 +64,7 @@ impl BundleContents {
                 }
                 let owner = paths::owner(&path).map(|(owner, _)| owner);
                 open.extend(owner.filter(|owner| needed.insert(owner.clone())));
-                contents
-                    .files
-                    .insert(paths::in_bundle(&path).display().to_string(), (path, digest));
+                contents.files.insert(name_to_text(paths::in_bundle(&path)), (path, digest));
             }
             contents.targets.insert(name);
         }
@@ -74,20 +73,6 @@ impl BundleContents {
             "there are no results to bundle; run `graphrun make` first"
         );
         Ok(contents)
-    }
-
-    /// Writes the archive, and returns its size.
-    pub fn write(&self, path: &Path) -> Result<u64> {
-        let destination = path.canonicalize().ok();
-        let is_destination =
-            |(file, _): &(PathBuf, Digest)| file.canonicalize().ok() == destination;
-        ensure!(
-            destination.is_none() || !self.files.values().any(is_destination),
-            "{} belongs in the bundle; name another file",
-            path.display()
-        );
-        crate::results::write::replace_file(path, |file| self.pack(file))?;
-        Ok(fs::metadata(path)?.len())
     }
 
     /// Returns the name of the archive's folder. A CK program that was made from inside its own
@@ -99,9 +84,9 @@ impl BundleContents {
         self.targets.iter().find(is_entry).map_or(ROOT, String::as_str)
     }
 
-    fn pack(&self, file: &mut File) -> Result<()> {
-        let mut archive =
-            tar::Builder::new(GzEncoder::new(BufWriter::new(file), flate2::Compression::fast()));
+    /// Writes the archive.
+    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
+        let mut archive = tar::Builder::new(GzEncoder::new(out, flate2::Compression::fast()));
         let root = Path::new(self.root());
         let mut append = |name: &str, size, executable, data: &mut dyn Read| {
             let mut header = tar::Header::new_gnu();
@@ -111,7 +96,7 @@ impl BundleContents {
             header.set_gid(0);
             // The time is fixed, but is not zero, which some tools warn about.
             header.set_mtime(946_684_800);
-            archive.append_data(&mut header, root.join(name), data)
+            archive.append_data(&mut header, root.join(on_disk(name)), data)
         };
         let digests = self.files.iter().map(|(name, (_, digest))| (name.clone(), *digest));
         let index = BundleIndex::render(&digests.collect())?;
@@ -136,10 +121,12 @@ fn files_of_target(name: &str, snapshot: &Snapshot) -> Result<Option<Vec<(PathBu
     let recorded = own_provenance(name)?;
     if let Some(recorded) = &recorded {
         let folder = results_of(name);
-        files.extend(recorded.inputs.iter().map(|(path, digest)| (path.into(), *digest)));
-        files.extend(recorded.outputs.iter().map(|(name, digest)| (folder.join(name), *digest)));
+        files.extend(recorded.inputs.iter().map(|(path, digest)| (on_disk(path), *digest)));
+        files.extend(
+            recorded.outputs.iter().map(|(name, digest)| (folder.join(on_disk(name)), *digest)),
+        );
         for name in recorded.measurements.iter().map(String::as_str).chain([provenance::FILE]) {
-            let path = folder.join(name);
+            let path = folder.join(on_disk(name));
             let digest = Digest::of_file(&path)
                 .with_context(|| format!("cannot read {}", path.display()))?;
             files.push((path, digest));

@@ -10,6 +10,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::input::error::Exit;
+use crate::input::file_names::on_disk;
 use crate::inspect::published::alteration;
 use crate::results::read_versioned;
 
@@ -54,8 +55,8 @@ impl BundleIndex {
             Ok(files)
         };
         let altered = |(file, digest): (String, Digest)| {
-            let cause = alteration(Path::new(&file), digest, "the bundle's index")?;
-            Some((file, format!("this file {cause}")))
+            let cause = alteration(&on_disk(&file), digest, "the bundle's index")?;
+            Some((on_disk(&file).display().to_string(), format!("this file {cause}")))
         };
         match read() {
             Ok(files) => files.into_iter().filter_map(altered).collect(),

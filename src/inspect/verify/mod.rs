@@ -8,5 +8,5 @@ mod outcome;
 mod rerun;
 
 pub use check::verify;
-pub use index::is_bundle;
+pub use index::{FILE as BUNDLE_INDEX, is_bundle};
 pub use outcome::{FileDifference, Verification, VerifiedTarget, VerifyRequest, VerifyStatus};

@@ -15,7 +15,7 @@ use super::outcome::{TargetFindings, VerifyRequest, VerifyStatus};
 use crate::frontend::manifest;
 use crate::input::array::Array;
 use crate::input::choices::Choices;
-use crate::input::paths::results_of;
+use crate::input::paths::{published_path, results_of};
 use crate::input::values::describe;
 use crate::inspect::published::files_of;
 use crate::make::Project;
@@ -137,7 +137,7 @@ impl<'a> Rerun<'a> {
             }
         };
         for file in before.keys().chain(now.keys()) {
-            let path = results_of(name).join(file);
+            let path = published_path(name, file);
             let cause = match (before.get(file), now.get(file)) {
                 (before, now) if before == now => continue,
                 (None, _) => "a rerun gives this output, which was not published".into(),

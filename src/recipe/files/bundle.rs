@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::record::Files;
+use crate::input::file_names::on_disk;
 use crate::input::paths;
 
 impl Files<'_> {
@@ -29,10 +30,10 @@ impl Files<'_> {
         self.bundled
     }
 
-    /// Returns the path of the bundle's copy of a file if there is one, and otherwise `path`
-    /// itself.
+    /// Returns where a file is on disk. In a bundle, that is the bundle's copy if there is one.
     pub fn locate(&self, path: &Path) -> PathBuf {
-        let copy = self.bundled.then(|| paths::in_bundle(path));
-        copy.filter(|copy| copy.exists()).unwrap_or_else(|| path.into())
+        let path = on_disk(path);
+        let copy = self.bundled.then(|| paths::in_bundle(&path));
+        copy.filter(|copy| copy.exists()).unwrap_or(path)
     }
 }

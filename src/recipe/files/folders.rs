@@ -10,6 +10,7 @@ use graphrun_kernels::tidy_path;
 
 use super::record::{Files, unreadable};
 use crate::input::error::refusal;
+use crate::input::file_names::name_to_text;
 use crate::input::paths::{RESULTS, STATE};
 
 /// The deepest that a folder may be. A link to a parent folder would make it endless.
@@ -33,10 +34,8 @@ impl Files<'_> {
             return Ok(None);
         }
         let entries = fs::read_dir(folder).map_err(|error| unreadable(folder, &error))?;
-        let mut names: Vec<_> = entries
-            .flatten()
-            .map(|entry| entry.file_name().to_string_lossy().into_owned())
-            .collect();
+        let mut names: Vec<_> =
+            entries.flatten().map(|entry| name_to_text(entry.file_name())).collect();
         let is_project = tidy_path(folder).as_os_str().is_empty();
         names.retain(|name| !(name == STATE || name == ".git" || (is_project && name == RESULTS)));
         names.sort();

@@ -13,6 +13,7 @@ use graphrun_kernels::SourceFiles;
 use super::record::{Files, unreadable};
 use crate::input::document::Document;
 use crate::input::error::refusal;
+use crate::input::file_names::on_disk;
 
 /// The size of the largest manifest, config or source file.
 const MOST_TEXT: u64 = 64 << 20;
@@ -48,7 +49,7 @@ impl Files<'_> {
     pub(super) fn read_at_most(&self, path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
         if self.published(path)?.is_some() {
             let Some(Content { digest, .. }) = self.content(path)? else { return Ok(None) };
-            let bytes = fs::read(path).ok().filter(|bytes| Digest::of(bytes) == digest);
+            let bytes = fs::read(on_disk(path)).ok().filter(|bytes| Digest::of(bytes) == digest);
             return bytes
                 .or_else(|| self.store?.blob(digest))
                 .map(Some)
@@ -56,7 +57,7 @@ impl Files<'_> {
         }
         let (id, bytes) = self.facts.read(&self.locate(path), limit).map_err(|error| {
             // A header that cannot be read is an error only in the variants that include it.
-            let _ = self.observe(Subject::Stat(path.into()));
+            let _ = self.observe(Subject::Stat(on_disk(path)));
             unreadable(path, &error)
         })?;
         self.depend_on(&[id]);
@@ -66,6 +67,7 @@ impl Files<'_> {
 
     /// Copies a file, which must still have the content that went into a key.
     pub fn stage(&self, path: &Path, content: Content, to: &Path) -> Result<()> {
+        let to = &on_disk(to);
         let copy = || {
             fs::create_dir_all(to.parent().unwrap_or(to))?;
             let intact =
@@ -73,7 +75,7 @@ impl Files<'_> {
             if !intact {
                 let _ = fs::remove_file(to);
                 if !self.store.map_or(Ok(false), |store| store.copy_blob(content.digest, to))? {
-                    fs::copy(path, to)?;
+                    fs::copy(self.locate(path), to)?;
                     bail!(changed(path));
                 }
             }

@@ -10,6 +10,7 @@ use graphrun_kernels::tidy_path;
 use parking_lot::Mutex;
 
 use crate::input::error::refusal;
+use crate::input::file_names::{name_to_text, on_disk};
 
 /// A target's published files, by their paths in its folder.
 pub type Listing = BTreeMap<String, Content>;
@@ -89,11 +90,11 @@ impl<'a> Files<'a> {
 
     pub fn variable(&self, name: &str) -> Result<Option<String>> {
         self.observe(Subject::Variable(name.into()))?;
-        Ok(std::env::var_os(name).map(|value| value.to_string_lossy().into_owned()))
+        Ok(std::env::var_os(name).map(name_to_text))
     }
 
     pub(super) fn note_input(&self, path: &Path, digest: Digest) {
-        self.inputs.lock().insert(tidy_path(path).to_string_lossy().into_owned(), digest);
+        self.inputs.lock().insert(name_to_text(on_disk(tidy_path(path))), digest);
     }
 }
 

@@ -13,6 +13,7 @@ use anyhow::{Context as _, Result};
 use graphrun_graph::Content;
 use walkdir::WalkDir;
 
+use crate::input::file_names::name_to_text;
 use crate::recipe::context::Context;
 
 /// The environment variables that a command inherits. They are not part of any key.
@@ -100,10 +101,7 @@ impl<'a> Sandbox<'a> {
                 let executable = fs::metadata(entry.path())?.permissions().mode() & 0o100 != 0;
                 let content =
                     Content { digest: self.cx.store().put_file(entry.path())?, executable };
-                files.insert(
-                    entry.path().strip_prefix(&folder)?.to_string_lossy().into_owned(),
-                    content,
-                );
+                files.insert(name_to_text(entry.path().strip_prefix(&folder)?), content);
             }
         }
         Ok(Some(files))

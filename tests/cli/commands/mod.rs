@@ -2,6 +2,7 @@
 
 mod basics;
 mod compare;
+mod output;
 mod replay;
 mod report;
 mod verify;

@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use crate::support::fixture::Project;
+use rustix::fs::XattrFlags;
+
+use crate::support::fixture::{Project, files_under};
+use crate::support::samples::sweep;
 use crate::support::pipeline::results;
 
 fn step(script: &str, outputs: &str) -> String {
@@ -75,5 +78,88 @@ fn what_a_killed_run_published_is_taken_away_when_the_edit_is_reverted() {
     assert_eq!(names(&project), ["s/a", "s/b", "s/d/c", "s/e", "t/f"]);
     project.write("graphrun.toml", original);
     project.make("").executed("");
+    assert_eq!(names(&project), ["s/a", "s/b", "s/d/c"]);
+}
+
+#[test]
+fn a_file_that_a_result_replaces_is_saved_if_the_user_wrote_it() {
+    let project = made();
+    for (number, text) in [(1, "edited"), (2, "edited again")] {
+        project.write("results/s/a", text);
+        let saved = format!(".graphrun/replaced/s/{number}/a");
+        project.make("").executed("").says(&saved);
+        assert_eq!([project.read(&saved), project.read("results/s/a")], [text, "1\n"]);
+    }
+
+    // The user's own `e` is in the way, `a` is no longer produced, and `b` is graphrun's.
+    project.write("results/s/a", "edited");
+    project.write("results/s/e", "mine");
+    project.write("graphrun.toml", step("echo 2 | tee b e", "'b', 'e'"));
+    project.make("");
+    assert_eq!(names(&project), ["s/a.stale", "s/b", "s/e"]);
+    let saved = files_under(&project.path(".graphrun/replaced/s"));
+    assert_eq!(Vec::from_iter(saved.keys()), ["1/a", "1/e", "2/a"]);
+    assert_eq!(saved["1/e"], b"mine");
+}
+
+#[test]
+fn edited_timings_survive_a_failure_even_without_the_snapshot() {
+    let project = sweep("", "[1]");
+    project.make("");
+    let edited = ["best.h", "provenance.json", "results.csv"];
+    for name in edited.map(|name| format!("results/k/{name}")) {
+        project.write(&name, project.read(&name) + " \n");
+    }
+    fs::remove_dir_all(project.path(".graphrun")).unwrap();
+    project.write("k.cl", "junk");
+    project.run("make").exits(1);
+    for name in edited {
+        assert!(project.read(&format!("results/k/{name}.stale")).ends_with(" \n"));
+    }
+    assert!(names(&project).iter().all(|name| name.ends_with(".stale")));
+}
+
+#[test]
+fn a_removed_target_loses_its_results_whichever_target_is_made() {
+    let project = made();
+    project.edit("graphrun.toml", "step.s", "step.t");
+    project.make("t").says("removing results/s, which graphrun.toml no longer defines");
+    assert_eq!(names(&project), ["t/a", "t/b", "t/d/c"]);
+}
+
+#[test]
+fn a_removed_target_loses_its_results_even_without_the_snapshot() {
+    let project = sweep("", "[1]");
+    project.make("");
+    // A copy has no marks, as after a clone. The one under another name is the user's.
+    for (name, bytes) in files_under(&project.path("results/k")) {
+        fs::remove_file(project.path(&format!("results/k/{name}"))).unwrap();
+        project.write(&format!("results/k/{name}"), &bytes);
+        project.write(&format!("results/backup/{name}"), &bytes);
+    }
+    let backup = files_under(&project.path("results/backup"));
+    fs::remove_dir_all(project.path(".graphrun")).unwrap();
+    project.write("graphrun.toml", step("echo 1 > a", "'a'"));
+    project.make("");
+    assert!(files_under(&project.path("results/k")).keys().all(|name| name.ends_with(".stale")));
+    assert!(files_under(&project.path("results/backup")) == backup);
+
+    if rustix::fs::setxattr(project.path("k.cl"), "user.probe", b"", XattrFlags::empty()).is_ok() {
+        fs::remove_dir_all(project.path(".graphrun")).unwrap();
+        project.write("graphrun.toml", "");
+        project.make("");
+        assert!(!project.path("results/s").exists());
+    }
+}
+
+#[test]
+fn results_go_with_the_file_that_defined_them() {
+    let project = made();
+    project.write("more.toml", step("echo 1 > a", "'a'").replace("step.s", "step.m"));
+    project.make("more.toml");
+    project.make("");
+    assert!(project.path("results/m/a").exists());
+    fs::remove_file(project.path("more.toml")).unwrap();
+    project.make("").executed("").says("removing results/m");
     assert_eq!(names(&project), ["s/a", "s/b", "s/d/c"]);
 }

@@ -5,7 +5,8 @@ use std::process::Child;
 
 use crate::kernels::registry::{answer, target};
 use crate::support::fixture::Project;
-use crate::support::pipeline::{processes_in, wait_until};
+use crate::support::pipeline::{processes_in, results, wait_until};
+use crate::support::samples::sweep;
 
 const KERNEL: &str = "#include \"rounds.h\"
 __kernel void k(__global volatile int *out) { for (int i = 1; i <= ROUNDS; i++) *out = i; }
@@ -92,6 +93,24 @@ fn each_save_reruns_on_the_same_worker_whatever_goes_wrong_between() {
     assert_eq!(watching.workers(), workers);
     drop(watching);
     wait_until("the worker has left", || processes_in(&project) == 0);
+}
+
+#[test]
+fn after_a_typo_the_sweep_is_said_to_be_stored_and_returns_with_the_fix() {
+    let project = sweep("", "[1, 2]");
+    let mut watching = Watching::start(&project);
+    watching.says("1 target");
+    let swept = results(&project);
+    let save = |text: String| {
+        project.write("new", text);
+        fs::rename(project.path("new"), project.path("k.cl")).unwrap();
+    };
+    let kernel = project.read("k.cl");
+    save(kernel.replace("int i", "it i"));
+    watching.says("undo the changes to k.cl and run: graphrun make results/k");
+    save(kernel);
+    watching.says("0 nodes ran");
+    assert_eq!(results(&project), swept);
 }
 
 #[test]
