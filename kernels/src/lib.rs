@@ -35,7 +35,7 @@ pub use registry::options::BuildOptions;
 #[doc(hidden)]
 pub use {
     model::argument::{Access, Argument, Buffer, Layout},
-    model::compare::{Comparison, Expectation, Tolerance, Values},
+    model::compare::{Comparison, Expectation, Values, Zeros},
     model::device::{Device, DeviceKind},
     model::element::{Element, Scalar},
     model::fault::{DeviceError, Fault, Status},
@@ -44,6 +44,7 @@ pub use {
     model::program::{Binary, Built, Program, reads_files},
     model::signature::Signature,
     model::source::Source,
+    model::tolerance::Tolerance,
     registry::index::{Definition, Index},
     registry::pack::{Pack, Packs},
     registry::stored::{Compilation, Compiled, build_node},

@@ -27,6 +27,9 @@ pub fn json(summary: &RunSummary) -> Value {
         if let Some(sweep) = &target.stored_sweep {
             object["stored_sweep"] = json!(sweep);
         }
+        if !target.failed_trials.is_empty() {
+            object["trials"] = json!(target.failed_trials);
+        }
         if let Some(findings) = &target.findings {
             object["sanitized"] = findings.clone();
         }

@@ -10,9 +10,8 @@ use crate::input::error::Exit;
 use crate::input::paths::results_of;
 use crate::input::values::describe;
 use crate::make::{RunSummary, TargetStatus, TargetSummary};
-use crate::results::text::figure;
-
-use crate::results::{Best, Results};
+use crate::results::text::{figure, indented};
+use crate::results::{Best, Results, Trial};
 
 struct TestSuite {
     name: String,
@@ -41,7 +40,7 @@ pub fn write(out: &mut dyn Write, run: &Result<RunSummary>) -> Result<()> {
     Ok(out.write_all(&document(&suites)?)?)
 }
 
-fn suite(TargetSummary { name, status, summary, .. }: &TargetSummary) -> TestSuite {
+fn suite(TargetSummary { name, status, summary, failed_trials, .. }: &TargetSummary) -> TestSuite {
     let not_passed = match status {
         TargetStatus::UpToDate | TargetStatus::Made => None,
         TargetStatus::Failed { message, exit: Exit::Refused } => Some(("error", message.clone())),
@@ -50,9 +49,18 @@ fn suite(TargetSummary { name, status, summary, .. }: &TargetSummary) -> TestSui
     };
     let results =
         not_passed.is_none().then(|| Results::of_target(&results_of(name)).ok()?).flatten();
-    let mut cases = vec![TestCase::of_making(not_passed, summary)];
+    let output = summary.clone() + &failed_trials.iter().map(whole_trial).collect::<String>();
+    let mut cases = vec![TestCase::of_making(not_passed, &output)];
     cases.extend(results.iter().flat_map(|results| &results.best).map(TestCase::of_winner));
     TestSuite { name: name.clone(), cases }
+}
+
+/// A line that says how a trial ended, followed by its whole log.
+fn whole_trial(Trial { sweep, problem, params, status, log, printed, .. }: &Trial) -> String {
+    let names = [sweep.clone().unwrap_or_default(), describe(problem), describe(params)];
+    let headline = format!("{status}: {}", names.join(" ").trim());
+    let parts = [headline, indented("  ", log), indented("  ", printed)];
+    parts.into_iter().filter(|part| !part.is_empty()).map(|part| part + "\n").collect()
 }
 
 impl TestCase {

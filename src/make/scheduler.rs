@@ -17,6 +17,7 @@ use crate::input::error::Exit;
 use crate::recipe::context::{Context, RunContext};
 use crate::recipe::files::{Files, Listing};
 use crate::recipe::target::{Product, Target};
+use crate::results::{Results, failed_sweep};
 
 pub struct TargetScheduler<'a> {
     pub request: &'a MakeRequest,
@@ -125,6 +126,7 @@ impl TargetScheduler<'_> {
 
     fn attempt(&self, attempts: &Attempts, index: usize) -> Attempt {
         let Target { name, needs, recipe } = &self.project.targets[index];
+        self.discard_failed_sweep(attempts, index);
         let mut needed = HashMap::new();
         for position in needs.iter().filter_map(|(name, _)| self.project.position(name)) {
             match (attempts.status(position), attempts.latest(position)) {
@@ -157,7 +159,13 @@ impl TargetScheduler<'_> {
         let history =
             attempts.earlier[index].map(|memo| History::decode(&memo.history)).unwrap_or_default();
         let files = Files::with_needs(attempts.facts, listings, self.run.store);
-        let cx = Context { name, run: self.run, files, scope: self.engine.scope(name, history) };
+        let cx = Context {
+            name,
+            run: self.run,
+            files,
+            scope: self.engine.scope(name, history),
+            failed_sweep: OnceLock::new(),
+        };
         let result = recipe
             .make(&cx)
             .and_then(|product| Ok((self.publish(attempts, index, &product)?, product.summary)));
@@ -175,12 +183,13 @@ impl TargetScheduler<'_> {
             Err(error) => {
                 let message = format!("{error:#}");
                 self.run.progress.note(format!("error: {name}: {message}"));
-                return self.end_without_product(
-                    attempts,
-                    index,
-                    TargetStatus::Failed { message, exit: Exit::of(&error) },
-                    Some(history),
-                );
+                let status = TargetStatus::Failed { message, exit: Exit::of(&error) };
+                let mut attempt = self.end_without_product(attempts, index, status, Some(history));
+                if let Some(results) = cx.failed_sweep.into_inner() {
+                    self.save_failed_sweep(&results);
+                    attempt.summary.failed_trials = results.trials;
+                }
+                return attempt;
             }
         };
         let tally = history.tally(false);
@@ -207,6 +216,28 @@ impl TargetScheduler<'_> {
                 ..TargetSummary::of_memo(&memo, status, self.request.histories)
             },
             memo: Some(memo),
+        }
+    }
+
+    /// Removes the trials that a target's last attempt left, if that attempt did not succeed.
+    fn discard_failed_sweep(&self, attempts: &Attempts, index: usize) {
+        let succeeded = attempts.earlier[index].is_some_and(|memo| memo.setting.is_some());
+        if !succeeded && !self.request.policy.dry_run {
+            failed_sweep::discard(&self.project.targets[index].name);
+        }
+    }
+
+    fn save_failed_sweep(&self, results: &Results) {
+        if self.request.policy.dry_run {
+            return;
+        }
+        let (name, progress) = (&results.target, self.run.progress);
+        match failed_sweep::save(results) {
+            Ok(()) => progress.note(format!(
+                "{name}: every trial and its whole log is in {}",
+                failed_sweep::path(name).display()
+            )),
+            Err(error) => progress.warn(format!("{error:#}")),
         }
     }
 
@@ -241,6 +272,7 @@ impl TargetScheduler<'_> {
     ) -> Attempt {
         let (Target { name, needs, recipe }, earlier) =
             (&self.project.targets[index], attempts.earlier[index]);
+        self.discard_failed_sweep(attempts, index);
         if !self.request.policy.dry_run {
             let published = earlier.map(|memo| publish::listing(memo, attempts.facts));
             let mut files = EarlierFiles::find(self.run.origin, name, published);

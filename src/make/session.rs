@@ -87,6 +87,7 @@ impl ReadOnlySession<'_> {
             run: self.run,
             files: Files::with_needs(self.facts, self.listings.clone(), self.run.store),
             scope: self.engine.scope(name, History::default()),
+            failed_sweep: Default::default(),
         }
     }
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::input::error::Exit;
+use crate::results::Trial;
 
 /// Where a target stands after a run.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,6 +72,8 @@ pub struct TargetSummary {
     pub findings: Option<Value>,
     /// The sweep whose results this run has replaced with fewer trials, or withdrawn.
     pub stored_sweep: Option<Box<StoredSweep>>,
+    /// Every trial that a kernel target had run when it failed.
+    pub failed_trials: Vec<Trial>,
 }
 
 /// A sweep that is no longer under `results/`, but whose trials are still in the store.
@@ -95,6 +98,7 @@ impl TargetSummary {
             history: None,
             findings: None,
             stored_sweep: None,
+            failed_trials: Vec::new(),
         }
     }
 

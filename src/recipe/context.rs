@@ -45,6 +45,8 @@ pub struct Context<'a> {
     pub run: &'a RunContext<'a>,
     pub files: Files<'a>,
     pub scope: Scope<'a>,
+    /// Where a kernel target that fails leaves the trials that it had run.
+    pub failed_sweep: OnceLock<crate::results::Results>,
 }
 
 impl Context<'_> {

@@ -1,5 +1,6 @@
 //! The formats that graphrun publishes, and the statistics and text that describe a result.
 
+pub mod failed_sweep;
 mod failure;
 mod find;
 pub mod provenance;
@@ -10,6 +11,7 @@ mod trials;
 mod versioned;
 
 pub use trials::{
-    Best, DeviceInfo, FILE, FORMAT, Goal, Metrics, Objective, Results, Trial, VariantTiming,
+    Best, DeviceInfo, FILE, FORMAT, Goal, Metrics, Objective, PARAM_PREFIX, Results, Trial,
+    VariantTiming,
 };
 pub use versioned::read_versioned;

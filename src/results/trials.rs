@@ -9,8 +9,10 @@ use crate::input::values::Values;
 
 pub const FILE: &str = "results.json";
 pub const FORMAT: u32 = 1;
+/// Goes before a parameter's name in `results.csv` if another column has that name.
+pub const PARAM_PREFIX: &str = "params.";
 
-/// Figures that are computed from a time, such as GFLOP/s, by their names. All are finite.
+/// Figures that are computed from the measurements, such as GFLOP/s, by their names. All are finite.
 pub type Metrics = IndexMap<String, f64>;
 
 #[derive(Serialize, Deserialize)]
@@ -85,6 +87,9 @@ pub struct Trial {
     pub host_clock: bool,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub metrics: Metrics,
+    /// How long the variant took to compile when it was built, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compile_ms: Option<f64>,
     /// How many elements were compared with a reference.
     #[serde(default)]
     pub validated: usize,
@@ -112,11 +117,17 @@ impl Trial {
             cut_short: false,
             host_clock: false,
             metrics: Metrics::new(),
+            compile_ms: None,
             validated: 0,
             worst_error: None,
             log: String::new(),
             printed: String::new(),
         }
+    }
+
+    /// Whether the variant is at fault. A skipped variant has not failed.
+    pub fn has_failed(&self) -> bool {
+        !matches!(self.status, Status::Ok | Status::Skipped)
     }
 
     /// Records a fault. A time counts only for a right answer, so it is dropped.
@@ -142,6 +153,9 @@ pub struct Best {
     /// Whether the device's timer gave impossible times, so that the host's clock was used instead.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub host_clock: bool,
+    /// The folder of the winner's outputs, if another problem has taken the usual name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
     /// On a CPU device, what the winner's samples cost in processor time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub processor: Option<ProcessorTime>,

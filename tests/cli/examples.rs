@@ -1,5 +1,7 @@
 //! The examples that tune a user's kind of kernel against NumPy.
 
+mod mutants;
+
 use crate::support::fixture::Project;
 
 #[test]

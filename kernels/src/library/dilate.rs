@@ -10,9 +10,9 @@ use super::parameters::{
     require, reserve,
 };
 use crate::model::argument::{Access, Layout};
-use crate::model::compare::Tolerance;
 use crate::model::device::{Device, DeviceKind};
 use crate::model::element::Element;
+use crate::model::tolerance::Tolerance;
 
 /// The largest structuring element that the strip kernel handles. That kernel keeps its unfinished
 /// output rows in registers.

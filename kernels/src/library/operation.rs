@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use crate::model::argument::{Access, Layout};
-use crate::model::compare::Tolerance;
 use crate::model::device::Device;
 use crate::model::element::Element;
 use crate::model::job::Launch;
+use crate::model::tolerance::Tolerance;
 
 /// The values of an operation's tuning parameters. A parameter that is absent takes its default.
 pub type Params = BTreeMap<String, i64>;

@@ -6,9 +6,9 @@ use super::parameters::{
     require,
 };
 use crate::model::argument::{Access, Layout};
-use crate::model::compare::Tolerance;
 use crate::model::device::{Device, DeviceKind};
 use crate::model::element::Element;
+use crate::model::tolerance::Tolerance;
 
 /// `y = exp(x - max) / sum` along each row of a row-major `f32` matrix. The operands are `x` and `y`.
 ///

@@ -4,9 +4,9 @@ use super::dilate::{Dilate, Shape};
 use super::gemm::problem::Gemm;
 use super::operation::{Operation, Params};
 use super::softmax::Softmax;
-use crate::model::compare::Tolerance;
 use crate::model::device::{Device, DeviceKind};
 use crate::model::element::Element;
+use crate::model::tolerance::Tolerance;
 use crate::source::bundled::SOURCES;
 
 pub(super) fn params(values: &[(&str, i64)]) -> Params {

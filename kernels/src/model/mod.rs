@@ -11,3 +11,4 @@ pub(crate) mod measurement;
 pub(crate) mod program;
 pub(crate) mod signature;
 pub(crate) mod source;
+pub(crate) mod tolerance;

@@ -229,7 +229,7 @@ impl Workload for OperationWorkload {
             instance
                 .checks
                 .iter_mut()
-                .for_each(|check| check.tolerance = Tolerance::Close { atol, rtol: 0.0 });
+                .for_each(|check| check.set_tolerance(Tolerance::Close { atol, rtol: 0.0 }));
         }
         let (space, starts, budget) = space(&instance, device)?;
         let problem = Problem {

@@ -304,6 +304,7 @@ impl KernelReader<'_> {
                 buffer: name.clone(),
                 file: FileName { path, place: place.at("file") },
                 tolerance,
+                is_default: check.atol.or(check.rtol).is_none(),
             });
         }
         Ok(checks)

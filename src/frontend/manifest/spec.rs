@@ -174,15 +174,15 @@ fn problems(table: &KernelTable, set: &Values, place: &Place) -> Result<Vec<(Str
                 seed.repr()
             )));
         }
-        problems.insert(
-            describe(&own.keys().map(|name| (name.clone(), vars[name].clone())).collect()),
-            vars,
-        );
+        let own: Values = own.keys().map(|name| (name.clone(), vars[name].clone())).collect();
+        // Different problems can have one label, as `n = 1` and `n = "1"` do.
+        let exact = Vec::from_iter(own.values().map(Value::repr));
+        problems.insert((describe(&own), exact), vars);
     }
     if problems.is_empty() {
         return Err(place
             .at("problems")
             .error("list at least one problem, as in [{ n = 1024 }], or leave `problems` out"));
     }
-    Ok(problems.into_iter().collect())
+    Ok(problems.into_iter().map(|((label, _), vars)| (label, vars)).collect())
 }

@@ -89,7 +89,9 @@ impl Arguments {
                 &place,
             )?;
             let data = data.ok_or_else(|| place.error("a reference needs a `FillType`"))?;
-            arguments.checks.push(Check::whole(&buffer.name, data, tolerance(reference, &place)?));
+            let check = Check::whole(&buffer.name, data, tolerance(reference, &place)?);
+            let is_default = reference.validation_threshold.is_none();
+            arguments.checks.push(if is_default { check.scaled_to_reference() } else { check });
         }
         Ok(arguments)
     }

@@ -153,11 +153,12 @@ impl Globals {
 
 /// Tensile's tolerance for each element type of D.
 pub fn tolerance(output: Element) -> Tolerance {
-    Tolerance::Symmetric(match output {
+    let limit = match output {
         Element::F64 => 1e-12,
         Element::F16 => 0.01,
         _ => 1e-4,
-    })
+    };
+    Tolerance::Symmetric { atol: limit, rtol: limit }
 }
 
 fn check_version(node: &Node) -> Result<()> {

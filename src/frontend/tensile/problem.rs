@@ -105,8 +105,9 @@ pub fn instance(gemm: &Gemm, globals: &Globals) -> Result<OperationProblem> {
         reference: instance.reference(step),
         step,
         tolerance: tolerance(gemm.output),
+        share_of_scale: None,
         listed: globals.mismatches_listed,
     });
-    instance.checks = Vec::from_iter(check);
+    instance.checks = Vec::from_iter(check.map(Check::scaled_to_reference));
     Ok(instance)
 }

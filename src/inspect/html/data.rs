@@ -17,7 +17,7 @@ use crate::inspect::verify::is_bundle;
 use crate::make::last_snapshot;
 use crate::results::provenance::Provenance;
 use crate::results::statistics::CONFIDENT_SAMPLES;
-use crate::results::{Best, DeviceInfo, Objective, Results};
+use crate::results::{Best, DeviceInfo, Objective, Results, failed_sweep};
 
 /// How many nodes are named as examples of a group.
 const MOST_NAMED: usize = 3;
@@ -36,6 +36,8 @@ pub struct PageTarget {
     needs: IndexSet<String>,
     nodes: Vec<NodeGroup>,
     kernel: Option<PageKernel>,
+    /// The trials that a kernel target had run when it failed.
+    failed_sweep: Option<PageKernel>,
     provenance: Option<Provenance>,
     /// The files that no longer match the target's provenance, each with the cause.
     altered: Vec<(String, String)>,
@@ -140,8 +142,11 @@ impl ReportPage {
             if targets.get(&memo.name).is_none_or(|target| target.kernel.is_none()) {
                 let error = Some(&*memo.summary).filter(|summary| !summary.is_empty());
                 let error = Some(error.unwrap_or("its last run was cut short").into());
-                targets
-                    .insert(memo.name.clone(), PageTarget { error, ..PageTarget::of_memo(memo) });
+                let failed_sweep = failed_sweep::load(&memo.name).map(PageKernel::from);
+                targets.insert(
+                    memo.name.clone(),
+                    PageTarget { error, failed_sweep, ..PageTarget::of_memo(memo) },
+                );
             }
         }
         ensure!(
@@ -201,7 +206,11 @@ impl From<Results> for PageKernel {
 
         let mut problems: IndexMap<_, PageProblem> = IndexMap::new();
         let mut position = |sweep: &Option<String>, values: &Values| {
-            let entry = problems.entry((sweep.clone(), describe(values)));
+            let entry = problems.entry((
+                sweep.clone(),
+                describe(values),
+                Vec::from_iter(values.values().map(Value::repr)),
+            ));
             let position = entry.index();
             entry.or_insert_with(|| PageProblem {
                 sweep: sweep.clone(),

@@ -34,6 +34,9 @@ struct T4Row {
     sweep: String,
     #[serde(default)]
     problem: Values,
+    /// Only graphrun writes this key, which tells a skipped variant from one that failed to run.
+    #[serde(default)]
+    status: serde_json::Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -128,7 +131,9 @@ pub(super) fn read(document: &Document, problem: Option<usize>) -> Result<Evalua
     };
     // Other tuners do not list the variants that their constraints exclude, so such a variant must
     // not count as an evaluation here either.
-    let evaluated = wanted.iter().filter(|(row, _)| row.invalidity != Invalidity::Constraints);
+    let evaluated = wanted
+        .iter()
+        .filter(|(row, _)| row.invalidity != Invalidity::Constraints && row.status != "skipped");
     let rows = evaluated.map(|(row, number)| {
         evaluation(row).with_context(|| format!("cannot read result {number} of {path}"))
     });

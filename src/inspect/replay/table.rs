@@ -9,6 +9,7 @@ use graphrun_tune::Value;
 
 use super::evaluations::Evaluations;
 use crate::input::document::Document;
+use crate::results::PARAM_PREFIX;
 
 /// How many rows of titles and notes may come before the header.
 const MOST_PREAMBLE: usize = 100;
@@ -69,17 +70,19 @@ pub(super) fn read(document: &Document) -> Result<Evaluations> {
         }
         Ok((columns.iter().map(value).collect::<Result<_>>()?, time_ms))
     };
-    let names = columns.iter().map(|&column| header[column].into()).collect();
+    let name = |title: &str| title.strip_prefix(PARAM_PREFIX).unwrap_or(title).to_owned();
+    let names = columns.iter().map(|&column| name(&header[column])).collect();
     Ok(Evaluations { names, rows: rows.iter().map(evaluation).collect::<Result<_>>()? })
 }
 
 /// Returns the columns that hold parameters. Columns after the time are taken for measurements,
 /// which the search must not see, unless the rows cannot be told apart without them.
 fn parameter_columns(header: &StringRecord, time: usize, rows: &[StringRecord]) -> Vec<usize> {
-    // A column without a name is a margin or a row number, and `status` is a column of graphrun's
-    // own `results.csv`.
+    // A column without a name is a margin or a row number. The last `status` is the trial's, and
+    // an earlier one is a parameter of that name.
+    let status = (0..header.len()).rfind(|&column| &header[column] == "status");
     let named = (0..header.len())
-        .filter(|&column| column != time && !matches!(&header[column], "" | "status"));
+        .filter(|&column| column != time && Some(column) != status && !header[column].is_empty());
     let (mut columns, later): (Vec<_>, Vec<_>) = named.partition(|&column| column < time);
     let mut seen = HashSet::new();
     let is_repeat = |row: &'_ StringRecord| {
@@ -95,8 +98,10 @@ fn parameter_columns(header: &StringRecord, time: usize, rows: &[StringRecord]) 
 fn time_column(row: &StringRecord) -> Option<usize> {
     let named =
         |name| row.iter().position(|cell| cell.replace([' ', '-'], "_").eq_ignore_ascii_case(name));
-    // Kernel Tuner calls it `time`.
-    named(TIME_MS).or_else(|| named("time"))
+    // The last exact match comes first, because a parameter may have a similar name, such as
+    // `TIME_MS`. Kernel Tuner calls the column `time`.
+    let exactly = |name| (0..row.len()).rfind(|&column| &row[column] == name);
+    [TIME_MS, "time"].into_iter().find_map(|name| exactly(name).or_else(|| named(name)))
 }
 
 /// Parses a number. A whole number becomes an integer however it is written, as in `16.0`.

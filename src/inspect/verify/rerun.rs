@@ -119,7 +119,13 @@ impl<'a> Rerun<'a> {
         let files =
             Files::with_needs(facts, needs.collect::<Result<_>>()?, store).in_bundle(*bundled);
         let engine = Engine::new(store, *progress, run.policy, run.jobs)?;
-        let cx = Context { name, run: &run, files, scope: engine.scope(name, History::default()) };
+        let cx = Context {
+            name,
+            run: &run,
+            files,
+            scope: engine.scope(name, History::default()),
+            failed_sweep: Default::default(),
+        };
         let product = target.recipe.make(&cx)?;
 
         let digests = |listing: BTreeMap<String, graphrun_graph::Content>| {

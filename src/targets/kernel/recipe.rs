@@ -1,13 +1,14 @@
 //! Makes a kernel target: sweeps each of its problems, and publishes the trials and the winners.
 
 use anyhow::{Result, bail};
-use graphrun_kernels::{Status, TIME_MS};
+use graphrun_kernels::TIME_MS;
+use graphrun_kernels::worker::Pool;
 use parking_lot::Mutex;
 
-use super::model::{FailurePolicy, KernelTarget, Problems};
+use super::model::{FailurePolicy, KernelTarget, Problems, Settings};
 use super::nodes::build;
 use super::outputs::{KernelOutputs, no_winner};
-use super::sweep::{self, Sweep};
+use super::sweep::{self, Sweep, SweepTrial, Winner};
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Plan, Product, Recipe, Target};
@@ -16,6 +17,79 @@ impl Target {
     /// The kernel that this target tunes, if it is a kernel target.
     pub fn as_kernel(&self) -> Option<&KernelTarget> {
         self.recipe.as_any()?.downcast_ref()
+    }
+}
+
+impl KernelTarget {
+    /// Sweeps each problem in turn. `outputs` gets every trial, even those of a problem that fails.
+    fn sweep_problems(
+        &self,
+        cx: &Context,
+        pool: &Pool,
+        settings: &Settings,
+        outputs: &mut KernelOutputs,
+    ) -> Result<()> {
+        let Problems { count, each } = self.workload.problems(cx, pool.device())?;
+        for problem in each {
+            let Some(problem) = sweep::only_recorded_winner(problem?, cx.run.winners)? else {
+                continue;
+            };
+            let sweep =
+                Sweep { cx, pool, settings, problem: &problem, fastest_ms: Mutex::default() };
+            let mut trials = Vec::new();
+            match self.find_winner(&sweep, 1.0 / count as f64, &mut trials) {
+                Ok(winner) => outputs.add(&problem, trials, winner),
+                Err(error) => {
+                    outputs.add(&problem, trials, None);
+                    return Err(error);
+                }
+            }
+        }
+        let trials = &outputs.results.trials;
+        let mut failed = trials.iter().filter(|trial| trial.has_failed());
+        if matches!(
+            settings.failure_policy,
+            FailurePolicy::AnyFailure | FailurePolicy::FirstFailure
+        ) && let Some(first) = failed.next()
+        {
+            bail!(
+                "{} of {} trials failed ({}); the first:\n{}",
+                failed.count() + 1,
+                trials.len(),
+                self.place.line(),
+                first.describe_failure()
+            );
+        }
+        Ok(())
+    }
+
+    /// Sweeps one problem, and adds its trials to `trials`. `share` is the problem's part of a
+    /// budget in seconds.
+    fn find_winner(
+        &self,
+        sweep: &Sweep,
+        share: f64,
+        trials: &mut Vec<SweepTrial>,
+    ) -> Result<Option<Winner>> {
+        let race_limit = sweep.search(share, trials)?;
+        if let Some(failed) = trials.iter().find(|tried| sweep.ends_sweep(&tried.trial)) {
+            bail!(failed.trial.describe_failure());
+        }
+        let objective = &sweep.settings.objective.name;
+        match sweep.choose(trials, race_limit)? {
+            None if sweep.settings.failure_policy == FailurePolicy::NeedsWinner => {
+                bail!(no_winner(&self.place.line(), sweep.problem, trials))
+            }
+            Some(winner)
+                if objective != TIME_MS && !winner.best.metrics.contains_key(objective) =>
+            {
+                Err(self.place.at("metrics").at(objective).error(format!(
+                    "the objective `{objective}` is a finite number for no valid variant, so none \
+                     can win; does it divide by zero?"
+                )))
+            }
+            winner => Ok(winner),
+        }
     }
 }
 
@@ -33,51 +107,10 @@ impl Recipe for KernelTarget {
         if cx.run.winners.is_some() {
             sweep::configure_for_verification(&mut settings);
         }
-        let Problems { count, each } = self.workload.problems(cx, pool.device())?;
         let mut outputs = KernelOutputs::new(cx, pool.device(), &settings);
-        for problem in each {
-            let Some(problem) = sweep::only_recorded_winner(problem?, cx.run.winners)? else {
-                continue;
-            };
-            let sweep = Sweep {
-                cx,
-                pool,
-                settings: &settings,
-                problem: &problem,
-                fastest_ms: Mutex::default(),
-            };
-            let mut trials = sweep.search(1.0 / count as f64)?;
-            let winner = sweep.choose(&mut trials)?;
-            if winner.is_none() && settings.failure_policy == FailurePolicy::NeedsWinner {
-                bail!(no_winner(&self.place.line(), &problem, &trials));
-            }
-            let objective = &settings.objective.name;
-            if winner.as_ref().is_some_and(|winner| {
-                objective != TIME_MS && !winner.best.metrics.contains_key(objective)
-            }) {
-                return Err(self.place.at("metrics").at(objective).error(format!(
-                    "the objective `{objective}` is a finite number for no valid variant, so none can win; does it divide by zero?"
-                )));
-            }
-            outputs.add(&problem, trials, winner);
-        }
-        let mut failed = outputs
-            .results
-            .trials
-            .iter()
-            .filter(|trial| !matches!(trial.status, Status::Ok | Status::Skipped));
-        if matches!(
-            settings.failure_policy,
-            FailurePolicy::AnyFailure | FailurePolicy::FirstFailure
-        ) && let Some(first) = failed.next()
-        {
-            bail!(
-                "{} of {} trials failed ({}); the first:\n{}",
-                failed.count() + 1,
-                outputs.results.trials.len(),
-                self.place.line(),
-                first.describe_failure()
-            );
+        if let Err(error) = self.sweep_problems(cx, pool, &settings, &mut outputs) {
+            outputs.keep_as_failed();
+            return Err(error);
         }
         let reports = self.workload.reports(&outputs.results)?;
         outputs.publish(reports)

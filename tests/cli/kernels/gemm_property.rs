@@ -219,6 +219,13 @@ fn run(
     let reference = hold(element, &answer)?;
     worker.launch(&Job { program, buffers, launches: plan.launches, timeout: 60.0 })?;
     let tolerance = Tolerance::Close { atol: 0.0, rtol: 0.0 };
-    let expectation = Expectation { buffer: "d".into(), reference, step: 1, tolerance, listed: 4 };
+    let expectation = Expectation {
+        buffer: "d".into(),
+        reference,
+        step: 1,
+        tolerance,
+        share_of_scale: None,
+        listed: 4,
+    };
     Ok(worker.compare(&expectation)?.mismatch)
 }

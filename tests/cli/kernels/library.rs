@@ -82,6 +82,7 @@ impl Rig {
             reference: Digest::of_value(&(element, &answer)),
             step: 1,
             tolerance: operation.tolerance(&[1.0; 3]),
+            share_of_scale: None,
             listed: 3,
         };
         data.push((expectation.reference, element, answer));

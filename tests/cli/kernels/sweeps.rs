@@ -1,5 +1,10 @@
 //! Tuning: bad variants, budgets, reuse of trials, and what is published.
 
+mod failures;
+mod names;
+mod t4;
+mod tolerances;
+
 use serde_json::json;
 
 use crate::support::fixture::Project;
@@ -113,6 +118,17 @@ fn a_budget_in_seconds_is_spent_once() {
     std::fs::remove_dir_all(project.path(".graphrun")).unwrap();
     project.make("--budget 0.5s").executed("");
     assert_eq!(project.statuses("k").len(), first);
+}
+
+#[test]
+fn a_budget_in_seconds_starts_no_trial_and_no_race_that_cannot_fit() {
+    let project = sweep(SPIN, "[20, 21, 22]");
+    project.edit(MANIFEST, "timing = { repeats = 2 }", "");
+    project.make("-j 3 --budget 0.0001s").executed("1 build, 2 run, 2 validate");
+    let results = project.json("results/k/results.json");
+    assert_eq!(results["best"][0]["samples_ms"], results["trials"][0]["samples_ms"]);
+    std::fs::remove_dir_all(project.path(".graphrun")).unwrap();
+    project.make("--budget 0.0001s").executed("");
 }
 
 #[test]

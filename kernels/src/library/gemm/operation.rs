@@ -5,9 +5,9 @@ use super::variant::Variant;
 use super::{plan, reference, space};
 use crate::library::operation::{Operand, Operation, Params, Plan, Tuning};
 use crate::model::argument::{Access, Layout};
-use crate::model::compare::Tolerance;
 use crate::model::device::Device;
 use crate::model::element::Element;
+use crate::model::tolerance::Tolerance;
 
 impl Gemm {
     /// The bytes of local memory that a variant needs; 0 if a parameter is unknown or out of range.

@@ -6,8 +6,8 @@ use std::thread;
 use half::f16;
 
 use super::problem::{Gemm, Strides};
-use crate::model::compare::Tolerance;
 use crate::model::element::Element;
+use crate::model::tolerance::Tolerance;
 
 /// The number of multiply-adds that is worth a thread of its own.
 const THREAD_WORK: usize = 1 << 26;

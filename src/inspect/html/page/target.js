@@ -42,10 +42,13 @@ function problemColumns(problems, of) {
   return columns.filter((column) => varies(problems, column.value) && !follows(column)).map(({ name, value }) => ({ name, value: (row) => value(of(row)) }));
 }
 
+/** The names of the tables' own columns. A parameter with such a name gets a prefix. */
+const OWN_COLUMNS = ["status", "time_ms", "samples", "log", "answer", "ties", "sweep"];
+
 /** Returns a column for each parameter that has more than one value. */
 function paramColumns({ params, trials }, of) {
   const tuned = params.map((name, index) => [name, index]).filter(([, index]) => varies(trials, (trial) => trial.params[index]));
-  return tuned.map(([name, index]) => ({ name, value: (row) => of(row)?.params[index] }));
+  return tuned.map(([name, index]) => ({ name: OWN_COLUMNS.includes(name) ? `params.${name}` : name, value: (row) => of(row)?.params[index] }));
 }
 
 function winnersSection(kernel, choose) {
@@ -75,7 +78,7 @@ function winnersSection(kernel, choose) {
   });
   const named = (problem) => ({ sweep: problem?.sweep, ...problem?.values });
   const shared = describe(Object.entries(named(problems[0])).filter(([name]) => !varies(problems, (problem) => named(problem)[name])));
-  const fixed = describe(kernel.params.map((name, index) => [name, kernel.trials[0].params[index]]).filter(([name]) => !params.some((column) => column.name === name)));
+  const fixed = describe(kernel.params.map((name, index) => [name, kernel.trials[0].params[index]]).filter(([name]) => !params.some((column) => [name, `params.${name}`].includes(column.name))));
   const note = [(shared || fixed) && `Throughout: ${`${shared} ${fixed}`.trim()}.`, params.length && "Ties are the other variants that the timings cannot tell from the winner."].filter(Boolean).join(" ");
   return [section("winners", problems.length === 1 ? "Winner" : "Winners", { note }, table(columns, problems, { decorate })), mark];
 }
@@ -196,6 +199,7 @@ function kernelSections(kernel) {
 
 function targetPage(target) {
   const kernel = target.kernel && expand(target.kernel);
+  const failedSweep = target.failed_sweep && expand(target.failed_sweep);
   const counts = kernel && [...groupBy(kernel.trials, (trial) => trial.status)].map(([status, own]) => `${own.length.toLocaleString("en")} ${status}`);
   const alarm = (title, text) => element("section", { class: "alarm" }, element("h2", {}, title), element("pre", {}, text));
   return [
@@ -204,6 +208,7 @@ function targetPage(target) {
     target.error && alarm("It has no results", target.error),
     target.altered.length > 0 && alarm("Files have changed since it was made", target.altered.map((file) => file.join(": ")).join("\n")),
     kernel && kernelSections(kernel),
+    failedSweep && [failuresSection(failedSweep), trialsSection(failedSweep)],
     target.nodes.length > 0 && nodesSection(target),
     target.provenance && provenanceSection(target.provenance),
   ];

@@ -66,6 +66,8 @@ pub struct CheckSpec {
     pub buffer: String,
     pub file: FileName,
     pub tolerance: Tolerance,
+    /// Whether the user gave no tolerance, so that it follows the reference's scale.
+    pub is_default: bool,
 }
 
 impl DeclaredKernel {

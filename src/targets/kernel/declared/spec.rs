@@ -164,6 +164,7 @@ impl KernelSpec {
         let (mut scope, mut metrics) = (scope.for_variant(params), Metrics::new());
         self.resolve_defines(&mut scope)?;
         // A name of the user's own hides a measurement, except for the time.
+        scope.params.shift_remove(TIME_MS);
         for (name, &value) in measurements {
             if name == TIME_MS || !scope.fixed.contains_key(name) {
                 scope.fixed.insert(name.clone(), value.into());

@@ -103,7 +103,12 @@ impl<'a> DeclaredVariants<'a> {
             for check in checks.iter().filter(|check| check.buffer == arg.name) {
                 let reference =
                     self.array(&check.file, arg, None, &slot.buffer.layout.shape(), &scope)?;
-                work.checks.push(Check::whole(&arg.name, reference, check.tolerance));
+                let whole = Check::whole(&arg.name, reference, check.tolerance);
+                work.checks.push(if check.is_default {
+                    whole.scaled_to_reference()
+                } else {
+                    whole
+                });
             }
         }
         Ok(work)

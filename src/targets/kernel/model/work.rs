@@ -65,6 +65,8 @@ pub struct Check {
     pub reference: Arc<Data>,
     pub step: usize,
     pub tolerance: Tolerance,
+    /// Set if the tolerance is a default; see [`Expectation::share_of_scale`].
+    pub share_of_scale: Option<f64>,
     /// How many mismatches to list.
     pub listed: usize,
 }
@@ -72,16 +74,36 @@ pub struct Check {
 impl Check {
     /// A check that compares every element.
     pub fn whole(buffer: &str, reference: Arc<Data>, tolerance: Tolerance) -> Self {
-        Self { buffer: buffer.into(), reference, step: 1, tolerance, listed: LISTED }
+        Self {
+            buffer: buffer.into(),
+            reference,
+            step: 1,
+            tolerance,
+            share_of_scale: None,
+            listed: LISTED,
+        }
+    }
+
+    /// Marks the tolerance as a default. Defaults are chosen for numbers near 1, so the absolute
+    /// part shrinks in proportion if the whole reference is smaller.
+    #[must_use]
+    pub fn scaled_to_reference(self) -> Self {
+        Self { share_of_scale: Some(self.tolerance.absolute_part()), ..self }
+    }
+
+    /// Replaces the tolerance with the user's own, which applies exactly as it is given.
+    pub fn set_tolerance(&mut self, tolerance: Tolerance) {
+        (self.tolerance, self.share_of_scale) = (tolerance, None);
     }
 
     pub fn expectation(&self) -> Expectation {
-        let Self { step, tolerance, listed, .. } = *self;
+        let Self { step, tolerance, share_of_scale, listed, .. } = *self;
         Expectation {
             buffer: self.buffer.clone(),
             reference: self.reference.id(),
             step,
             tolerance,
+            share_of_scale,
             listed,
         }
     }

@@ -1,9 +1,10 @@
 //! The build node: a program's binary, compiled once and then loaded from the store.
 
 use std::path::PathBuf;
+use std::time::Instant;
 
 use anyhow::{Result, anyhow};
-use graphrun_cache::Digest;
+use graphrun_cache::{Digest, Record};
 use graphrun_graph::{Node, recall};
 pub use graphrun_kernels::build_node as node;
 use graphrun_kernels::worker::{Lease, Worker};
@@ -113,6 +114,18 @@ impl<'a> BuiltProgram<'a> {
     }
 }
 
+/// How long a program took to compile when it was built. The store does not know that for a program
+/// that came from a pack or from release 0.1.0.
+pub fn compile_ms(cx: &Context, program: &Program, device: &Device) -> Option<f64> {
+    let record = cx.store().record(compile_time_key(node("", program, device).digest()))?;
+    Some(f64::from_le_bytes(record.payload.try_into().ok()?))
+}
+
+/// The compile time has a record of its own, because applications share the build's record.
+fn compile_time_key(build: Digest) -> Digest {
+    Digest::of_value(&("compile time", build))
+}
+
 fn compile(
     cx: &Context,
     lease: &mut Lease,
@@ -120,10 +133,16 @@ fn compile(
     program: &Program,
     keep: Option<&[Digest]>,
 ) -> Result<Compilation> {
+    let mut compile_ms = 0.0_f64;
     let built = lease.attempt(|worker| {
         keep.map(|names| worker.keep_only(names.to_vec())).transpose()?;
-        cx.phase("compile", || worker.build(name, program))
+        let start = Instant::now();
+        let built = cx.phase("compile", || worker.build(name, program));
+        compile_ms = start.elapsed().as_micros() as f64 / 1e3;
+        built
     })?;
+    let (kind, payload) = ("compile time".into(), compile_ms.to_le_bytes().into());
+    cx.store().put_record(compile_time_key(name), &Record { kind, payload, blobs: Vec::new() })?;
     Ok(Compilation(match built {
         Ok(built) => Ok(Compiled::new(cx.store(), program, built)?),
         Err(fault) => Err(fault),

@@ -5,7 +5,7 @@ use anyhow::{Context as _, Result};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::worker::Lease;
-use graphrun_kernels::{Comparison, Fault, LocalPoison, Status, Tolerance};
+use graphrun_kernels::{Comparison, Fault, LocalPoison, Status, Tolerance, Zeros};
 use serde::{Deserialize, Serialize};
 
 use super::record::RunOutput;
@@ -30,6 +30,8 @@ pub struct CheckResults {
     /// The largest absolute error among them, if it is finite.
     pub worst_error: Option<f64>,
     pub fault: Option<Fault>,
+    /// The outputs whose check an output of zeros would pass too.
+    pub weak_checks: Vec<(String, Zeros)>,
 }
 
 /// Checks the outputs of the run node `run`.
@@ -65,10 +67,17 @@ pub fn validate(
             Err(fault) => return Ok(CheckResults { fault: Some(fault), ..results }),
         };
         results.checked += comparison.checked;
+        if comparison.zeros != Zeros::Fail {
+            results.weak_checks.push((check.buffer.clone(), comparison.zeros));
+        }
         results.worst_error = Some(results.worst_error.unwrap_or(0.0).max(comparison.worst_error));
         let unwritten = ran.unwritten.iter().filter(|(buffer, _)| *buffer == check.buffer);
         complaints
             .extend(unwritten.map(|(_, sentence)| sentence.clone()).chain(comparison.mismatch));
+    }
+    // One output of zeros, such as an error flag, is no weakness if another check is sound.
+    if results.weak_checks.len() < runnable.work.checks.len() {
+        results.weak_checks.retain(|(_, zeros)| *zeros != Zeros::Expected);
     }
     results.worst_error = results.worst_error.filter(|error| error.is_finite());
     results.fault =
@@ -82,9 +91,11 @@ fn key(check: &Check) -> Key {
         .content("the reference", check.reference.id());
     let key = match check.tolerance {
         Tolerance::Close { atol, rtol } => key.text("atol", atol).text("rtol", rtol),
-        Tolerance::Symmetric(limit) => key.text("relative tolerance", limit),
+        Tolerance::Symmetric { atol, rtol } => key.text("atol", atol).text("symmetric rtol", rtol),
+        Tolerance::Relative { rtol, floor } => key.text("error floor", floor).text("rtol", rtol),
         Tolerance::Summed(limit) => key.text("summed tolerance", limit),
     };
+    let key = check.share_of_scale.iter().fold(key, |key, share| key.text("share of scale", share));
     key.text("step", check.step).text("mismatches listed", check.listed)
 }
 

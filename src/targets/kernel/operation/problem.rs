@@ -12,6 +12,10 @@ use crate::input::values::Values;
 use crate::results::Metrics;
 use crate::targets::kernel::model::{Check, Data, TIMEOUT, Work, WorkBuffer};
 
+/// An operation's tolerance follows from its largest inputs, which may be outliers. So its absolute
+/// part is also limited to this share of the largest element of the answer.
+const MOST_ERROR_SHARE: f64 = 1.0 / 1024.0;
+
 /// One problem of an operation, with its data.
 pub struct OperationProblem {
     pub operation: Arc<dyn Operation>,
@@ -74,8 +78,8 @@ impl OperationProblem {
             .map(|data| data.as_ref().map_or(0.0, |data| data.magnitude()))
             .collect();
         let tolerance = instance.operation.tolerance(&magnitudes);
-        instance.checks =
-            vec![Check::whole(&instance.output().name, instance.reference(1), tolerance)];
+        let check = Check::whole(&instance.output().name, instance.reference(1), tolerance);
+        instance.checks = vec![Check { share_of_scale: Some(MOST_ERROR_SHARE), ..check }];
         Ok(instance)
     }
 

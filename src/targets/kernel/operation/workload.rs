@@ -81,7 +81,9 @@ impl LibraryKernel {
     ) -> Result<()> {
         let shape = instance.output().layout.shape();
         for check in &mut instance.checks {
-            check.tolerance = self.check.tolerance.unwrap_or(check.tolerance);
+            if let Some(tolerance) = self.check.tolerance {
+                check.set_tolerance(tolerance);
+            }
             if let Some(file) = &self.check.file {
                 check.reference = file.read(cx, vars)?;
                 if let Some(array) = check.reference.as_given().filter(|array| array.shape != shape)

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use graphrun_kernels::Device;
+use graphrun_kernels::{Device, Zeros};
 
+use super::folders::{self, ProblemFolders};
 use super::summary::{self, WinnerDetails};
 use super::{csv, header};
 use crate::recipe::context::Context;
@@ -12,12 +13,14 @@ use crate::recipe::target::{Artifact, Product};
 use crate::results::provenance::{Provenance, WinnerProgram};
 use crate::results::{self, Results, t4};
 use crate::targets::kernel::model::{Problem, Settings};
+use crate::targets::kernel::nodes::record::OutputFile;
 use crate::targets::kernel::sweep::{SweepTrial, Winner};
 
 pub struct KernelOutputs<'a> {
     cx: &'a Context<'a>,
     pub results: Results,
     outputs: BTreeMap<String, Artifact>,
+    folders: ProblemFolders,
     programs: Vec<WinnerProgram>,
     winners: Vec<WinnerDetails>,
     problems: usize,
@@ -41,6 +44,7 @@ impl<'a> KernelOutputs<'a> {
             cx,
             results,
             outputs: BTreeMap::new(),
+            folders: ProblemFolders::default(),
             programs: Vec::new(),
             winners: Vec::new(),
             problems: 0,
@@ -51,19 +55,13 @@ impl<'a> KernelOutputs<'a> {
     pub fn add(&mut self, problem: &Problem, trials: Vec<SweepTrial>, winner: Option<Winner>) {
         self.problems += 1;
         self.points = self.points.saturating_add(problem.space.len());
-        if let Some(Winner { best, work, files, trial }) = winner {
+        if let Some(Winner { mut best, work, files, trial }) = winner {
             for sentence in &trials[trial].unwritten {
                 self.cx.warn(format!("{sentence}; give the argument a `fill` if that is meant"));
             }
-            let folder = problem
-                .label
-                .replace(' ', ",")
-                .replace(|c: char| c.is_control() || matches!(c, '/' | '\\'), "_");
-            for file in files {
-                let path =
-                    if folder.is_empty() { file.name } else { format!("{folder}/{}", file.name) };
-                self.outputs.insert(path, Artifact::Stored(file.blob.into()));
-            }
+            let weak_checks = &trials[trial].weak_checks;
+            weak_checks.iter().for_each(|(name, zeros)| self.warn_about_weak_check(name, *zeros));
+            best.folder = self.add_files(&problem.label, files);
             let outputs = work.buffers.iter().filter(|slot| slot.buffer.is_output());
             let unchecked = outputs
                 .map(|slot| slot.buffer.name.clone())
@@ -84,11 +82,52 @@ impl<'a> KernelOutputs<'a> {
                 name: problem.variants.name(&best.winner.params),
                 trial: self.results.trials.len() + trial,
                 unchecked,
+                weakly_checked: weak_checks.iter().map(|(name, _)| name.clone()).collect(),
             });
             self.results.checked &= best.checked;
             self.results.best.push(best);
         }
         self.results.trials.extend(trials.into_iter().map(|evaluated| evaluated.trial));
+    }
+
+    fn warn_about_weak_check(&self, output: &str, zeros: Zeros) {
+        let cause = match zeros {
+            Zeros::Expected => "its reference is all zeros; use inputs that give other values",
+            _ => "its tolerance is as large as its reference; give a smaller tolerance",
+        };
+        self.cx.warn(format!(
+            "an output of zeros would pass the check of `{output}`, because {cause}"
+        ));
+    }
+
+    /// Adds a winner's outputs in its problem's folder. Returns the folder if its name is unusual.
+    fn add_files(&mut self, label: &str, files: Vec<OutputFile>) -> Option<String> {
+        if files.is_empty() {
+            return None;
+        }
+        let usual = folders::usual_name(label);
+        let folder = self.folders.take(&usual);
+        for file in files {
+            let path =
+                if folder.is_empty() { file.name } else { format!("{folder}/{}", file.name) };
+            self.outputs.insert(path, Artifact::Stored(file.blob.into()));
+        }
+        if folder == usual {
+            return None;
+        }
+        self.cx.warn(format!(
+            "the outputs of {label} are in {folder}/, because the usual name is taken or too long"
+        ));
+        Some(folder)
+    }
+
+    /// Hands over the trials of a target that has failed. The winners of the problems that had
+    /// finished are dropped, so that nothing can take them for a result.
+    pub fn keep_as_failed(self) {
+        if !self.results.trials.is_empty() {
+            let results = Results { checked: false, best: Vec::new(), ..self.results };
+            self.cx.failed_sweep.get_or_init(|| results);
+        }
     }
 
     /// Returns every file that the target publishes. `reports` are the front end's own files of

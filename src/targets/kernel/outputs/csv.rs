@@ -7,7 +7,7 @@ use graphrun_kernels::TIME_MS;
 use graphrun_tune::Value;
 use indexmap::IndexSet;
 
-use crate::results::Results;
+use crate::results::{PARAM_PREFIX, Results};
 
 /// Writes the table. `winners` are the winners' positions among the trials.
 pub fn table(results: &Results, winners: impl Iterator<Item = usize>) -> Result<Vec<u8>> {
@@ -18,17 +18,16 @@ pub fn table(results: &Results, winners: impl Iterator<Item = usize>) -> Result<
     let metrics: IndexSet<_> = trials.iter().flat_map(|trial| trial.metrics.keys()).collect();
 
     let mut table = ::csv::Writer::from_writer(Vec::new());
-    let names = swept
-        .then_some("sweep")
-        .into_iter()
-        .chain(problem.iter().chain(&params).map(|name| name.as_str()));
-    table.write_record(
-        names
-            .chain(["status", TIME_MS])
-            .chain(metrics.iter().map(|name| name.as_str()))
-            .chain(["winner"])
-            .map(escape_formula),
-    )?;
+    let mut taken = HashSet::from(["status", TIME_MS, "winner"].map(String::from));
+    taken.extend(swept.then(|| "sweep".into()));
+    let param_columns = column_names(PARAM_PREFIX, &params, &mut taken);
+    let mut header = Vec::from_iter(swept.then(|| "sweep".to_owned()));
+    header.extend(column_names("problem.", &problem, &mut taken));
+    header.extend(param_columns);
+    header.extend(["status".into(), TIME_MS.into()]);
+    header.extend(column_names("metrics.", &metrics, &mut taken));
+    header.push("winner".into());
+    table.write_record(header.iter().map(|name| escape_formula(name)))?;
     let number = |number: Option<&f64>| number.map(f64::to_string).unwrap_or_default();
     for (position, trial) in trials.iter().enumerate() {
         let mut row = Vec::from_iter(
@@ -42,6 +41,22 @@ pub fn table(results: &Results, winners: impl Iterator<Item = usize>) -> Result<
         table.write_record(row)?;
     }
     Ok(table.into_inner()?)
+}
+
+/// Names a column for each of the user's names. A name that is taken gets the prefix.
+fn column_names(
+    prefix: &str,
+    names: &IndexSet<&String>,
+    taken: &mut HashSet<String>,
+) -> Vec<String> {
+    let free_name = |name: &&String| {
+        let mut column = name.to_string();
+        while !taken.insert(column.clone()) {
+            column.insert_str(0, prefix);
+        }
+        column
+    };
+    names.iter().map(free_name).collect()
 }
 
 pub fn cell(value: Option<&Value>) -> String {

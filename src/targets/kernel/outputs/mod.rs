@@ -2,6 +2,7 @@
 
 mod collect;
 pub mod csv;
+mod folders;
 mod header;
 mod summary;
 

@@ -24,6 +24,8 @@ pub struct WinnerDetails {
     pub trial: usize,
     /// The names of the outputs that no check covers.
     pub unchecked: Vec<String>,
+    /// The names of the outputs whose check an output of zeros would pass too.
+    pub weakly_checked: Vec<String>,
 }
 
 /// The summary of a target that was made. `winners` has an entry for each of `results.best`, and
@@ -41,10 +43,7 @@ pub(super) fn of_target(
     } else if trials.len() != 1 || best.is_empty() {
         lines.push(format!("  {}", status_counts(trials.iter())));
     }
-    let failed: Vec<_> = trials
-        .iter()
-        .filter(|trial| !matches!(trial.status, Status::Ok | Status::Skipped))
-        .collect();
+    let failed: Vec<_> = trials.iter().filter(|trial| trial.has_failed()).collect();
     for trial in failed.iter().take(MOST_FAILURES) {
         let line =
             trial.log.lines().find(|line| line.contains("error")).or(trial.log.lines().next());
@@ -102,7 +101,7 @@ fn skips(trials: &[Trial]) -> impl Iterator<Item = String> {
 }
 
 fn row(
-    WinnerDetails { label, name, unchecked, .. }: &WinnerDetails,
+    WinnerDetails { label, name, unchecked, weakly_checked, .. }: &WinnerDetails,
     best: &Best,
     trial: &Trial,
 ) -> Vec<String> {
@@ -129,6 +128,9 @@ fn row(
         }
         (true, _) => format!("validated{except}"),
     });
+    if !weakly_checked.is_empty() {
+        row.push(format!("(zeros would pass too for {})", weakly_checked.join(", ")));
+    }
     if !winner.params.is_empty() {
         let ties = if best.ties.len() > 1 {
             format!(" (tied with {})", counted(best.ties.len() as u64 - 1, "other"))

@@ -5,6 +5,7 @@ use anyhow::{Result, anyhow};
 use graphrun_kernels::worker::Lease;
 use graphrun_kernels::{Fault, Measurements, TIME_MS, Timing};
 
+use super::time_budget::{LEAST_ROUNDS, MOST_FINALISTS, RaceLimit};
 use super::trials::{Sweep, SweepTrial};
 use super::unwritten::fail_incomplete;
 use crate::results::statistics;
@@ -18,12 +19,10 @@ use crate::targets::kernel::nodes::validate::validate;
 /// Each rule admits up to a number of finalists, whose best sample must be within a share of the
 /// best trial's. The second, wider rule admits a good variant whose whole trial fell into a burst
 /// of noise.
-const FINALIST_RULES: [(usize, f64); 2] = [(16, 0.3), (8, 1.0)];
+const FINALIST_RULES: [(usize, f64); 2] = [(MOST_FINALISTS, 0.3), (8, 1.0)];
 /// Costs that differ by less than this share are tied, however steady their samples are. Such a
 /// small difference does not survive a restart of the process.
 const TIE_MARGIN: f64 = 0.03;
-/// The fewest samples that give a 95% interval narrower than their range.
-const LEAST_ROUNDS: u32 = 9;
 
 pub struct Winner {
     pub best: Best,
@@ -57,14 +56,14 @@ fn within(cost: f64, best: f64, share: f64) -> bool {
 impl Sweep<'_> {
     /// Returns the winner, or `None` if no trial is valid. If a finalist fails on the way, its
     /// trial is marked as failed and the choice starts again.
-    pub fn choose(&self, trials: &mut [SweepTrial]) -> Result<Option<Winner>> {
+    pub fn choose(&self, trials: &mut [SweepTrial], limit: RaceLimit) -> Result<Option<Winner>> {
         fail_incomplete(trials);
         loop {
-            let (finalists, rest) = self.shortlist(trials)?;
+            let (finalists, rest) = self.shortlist(trials, limit)?;
             if finalists.is_empty() {
                 return Ok(None);
             }
-            match self.decide(trials, &finalists, &rest)? {
+            match self.decide(trials, &finalists, &rest, limit)? {
                 Ok(winner) => return Ok(Some(winner)),
                 Err((trial, fault)) => trials[trial].trial.fail(fault),
             }
@@ -101,12 +100,16 @@ impl Sweep<'_> {
     }
 
     /// Splits the valid trials into the finalists and the rest.
-    fn shortlist(&self, trials: &[SweepTrial]) -> Result<(Vec<RankedTrial>, Vec<RankedTrial>)> {
+    fn shortlist(
+        &self,
+        trials: &[SweepTrial],
+        limit: RaceLimit,
+    ) -> Result<(Vec<RankedTrial>, Vec<RankedTrial>)> {
         let mut valid = Vec::new();
         for (position, tried) in trials.iter().enumerate() {
             valid.extend(self.rank(position, tried, &tried.trial.samples_ms)?);
         }
-        if self.settings.no_finals {
+        if self.settings.no_finals || limit.finalists == 0 {
             valid.sort_by(|a, b| {
                 a.cost.total_cmp(&b.cost).then(trials[a.trial].point.cmp(&trials[b.trial].point))
             });
@@ -117,7 +120,7 @@ impl Sweep<'_> {
         let admitted = |(most, share)| {
             valid
                 .iter()
-                .take(most)
+                .take(limit.finalists.min(most))
                 .take_while(|ranked| within(ranked.costs[0], valid[0].costs[0], share))
                 .count()
         };
@@ -131,6 +134,7 @@ impl Sweep<'_> {
         trials: &mut [SweepTrial],
         finalists: &[RankedTrial],
         rest: &[RankedTrial],
+        limit: RaceLimit,
     ) -> Result<Result<Winner, (usize, Fault)>> {
         let mut lease = self.pool.lease();
         let variants = finalists
@@ -151,11 +155,16 @@ impl Sweep<'_> {
         // If the device's timer failed for any finalist, the host's clock times them all.
         let timer_failed = finalists.iter().any(|ranked| trials[ranked.trial].trial.host_clock);
         let timing = Timing {
-            repeats: self.settings.timing.repeats.filter(|repeats| *repeats >= LEAST_ROUNDS),
+            repeats: self
+                .settings
+                .timing
+                .repeats
+                .filter(|repeats| *repeats >= LEAST_ROUNDS)
+                .or(limit.rounds),
             host_clock: self.settings.timing.host_clock || timer_failed,
             ..self.settings.timing.clone()
         };
-        let race = (!settled)
+        let race = (!settled && limit.finalists > 0)
             .then(|| race(self.cx, &mut lease, &self.problem.label, &runnables, &timing))
             .transpose()?;
         let host_clock = timer_failed || race.as_ref().is_some_and(|race| race.timer_is_faulty());
@@ -205,6 +214,7 @@ impl Sweep<'_> {
             winner: winner.measured.clone(),
             checked: !runnable.work.checks.is_empty(),
             host_clock,
+            folder: None,
             processor,
             ties: ties.iter().map(|ranked| ranked.measured.params.clone()).collect(),
             finalists: order.iter().map(|(again, ..)| again.measured.clone()).collect(),

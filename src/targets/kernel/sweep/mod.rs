@@ -2,6 +2,7 @@
 
 mod finals;
 mod search;
+mod time_budget;
 mod trials;
 mod unwritten;
 

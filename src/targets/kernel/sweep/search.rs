@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use graphrun_cache::{Digest, Record};
@@ -11,6 +11,7 @@ use graphrun_tune::{Search, Space, Strategy};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::time_budget::{RaceLimit, TimeBudget};
 use super::trials::{Sweep, SweepTrial};
 use crate::input::budget::Budget;
 use crate::input::values::Values;
@@ -28,6 +29,18 @@ const MOST_SKIPS: u64 = 100;
 /// A search that does not learn from its trials is asked for this many points at once, so that
 /// workers seldom wait for each other.
 const PROPOSED_AHEAD: usize = 1024;
+
+/// What ends a search, besides its number of trials.
+enum SearchLimit<'a> {
+    /// Nothing else does. With `ahead`, many points are proposed before any of them is tried.
+    Trials { ahead: bool },
+    /// A budget in seconds, which has been running since this instant.
+    Time(&'a mut TimeBudget, Instant),
+}
+
+fn elapsed_ms(start: Instant) -> f64 {
+    start.elapsed().as_secs_f64() * 1e3
+}
 
 /// Changes the settings for `graphrun verify`, which compares no times and needs every recorded
 /// winner to be valid.
@@ -58,9 +71,9 @@ pub fn only_recorded_winner<'a>(
 }
 
 impl Sweep<'_> {
-    /// Runs the search, and returns its trials in the order in which they were proposed. `share` is
-    /// this problem's part of a budget in seconds.
-    pub fn search(&self, share: f64) -> Result<Vec<SweepTrial>> {
+    /// Runs the search, and adds its trials to `trials` in the order in which they were proposed.
+    /// `share` is this problem's part of a budget in seconds. Returns the race that the budget allows.
+    pub fn search(&self, share: f64, trials: &mut Vec<SweepTrial>) -> Result<RaceLimit> {
         let (choices, size) = (self.cx.run.choices, self.problem.space.len());
         let seed = choices.search.seed.unwrap_or(self.settings.seed);
         let strategy = choices.search.strategy.or(self.settings.strategy).unwrap_or_default();
@@ -71,59 +84,53 @@ impl Sweep<'_> {
             None => USUAL_BUDGET,
         };
         let starts = self.starts()?;
-        let mut search = Search::new(&self.problem.space, strategy, seed, &starts);
-        match choices
-            .search
-            .budget
-            .or(self.settings.budget)
-            .unwrap_or(Budget::Evaluations(by_default))
-        {
-            Budget::Evaluations(count) if count >= size => self.spend(
-                &mut Search::new(&self.problem.space, Strategy::Exhaustive, seed, &starts),
-                true,
-                size,
-                None,
-            ),
+        let budget = choices.search.budget.or(self.settings.budget);
+        match budget.unwrap_or(Budget::Evaluations(by_default)) {
             Budget::Evaluations(count) => {
-                self.spend(&mut search, strategy != Strategy::Guided, count, None)
+                let strategy = if count >= size { Strategy::Exhaustive } else { strategy };
+                let mut search = Search::new(&self.problem.space, strategy, seed, &starts);
+                let limit = SearchLimit::Trials { ahead: strategy != Strategy::Guided };
+                self.spend(&mut search, count.min(size), limit, trials)?;
+                Ok(RaceLimit::UNLIMITED)
             }
-            // The store remembers how many trials fitted in the time. Otherwise each rerun would
-            // get through the cached trials at once and go further.
+            // The store remembers what fitted in the time. Otherwise each rerun would get through
+            // the cached trials at once and go further.
             Budget::Seconds(seconds) => {
-                let key = self.memory_key(&("evaluations", seconds, strategy, seed, &starts))?;
-                if let Some(count) = self.recall(key) {
-                    return self.spend(&mut search, false, count, None);
+                let mut search = Search::new(&self.problem.space, strategy, seed, &starts);
+                let count_key =
+                    self.memory_key(&("evaluations", seconds, strategy, seed, &starts))?;
+                let race_key = Digest::of_value(&("race", count_key));
+                if let Some(count) = self.recall(count_key) {
+                    self.spend(&mut search, count, SearchLimit::Trials { ahead: false }, trials)?;
+                    return Ok(self.recall(race_key).unwrap_or(RaceLimit::UNLIMITED));
                 }
-                let deadline = Duration::try_from_secs_f64(seconds * share)
-                    .ok()
-                    .and_then(|time| Instant::now().checked_add(time));
-                let trials = self.spend(&mut search, false, size, deadline)?;
-                self.remember(
-                    key,
-                    &trials
-                        .iter()
-                        .filter(|evaluated| evaluated.trial.status != Status::Skipped)
-                        .count(),
-                )?;
-                Ok(trials)
+                let (mut time, start) = (TimeBudget::new(seconds * share), Instant::now());
+                let count =
+                    self.spend(&mut search, size, SearchLimit::Time(&mut time, start), trials)?;
+                let race = time.race_that_fits(elapsed_ms(start), self.settings.timing.repeats);
+                if !trials.iter().any(|evaluated| self.ends_sweep(&evaluated.trial)) {
+                    self.remember(race_key, &race)?;
+                    self.remember(count_key, &count)?;
+                }
+                Ok(race)
             }
         }
     }
 
-    /// Runs trials until `budget` of them have counted, or the deadline has passed.
+    /// Runs trials until `budget` of them have counted, or the time is up. Returns how many counted.
     fn spend(
         &self,
         search: &mut Search,
-        proposes_ahead: bool,
         budget: u64,
-        deadline: Option<Instant>,
-    ) -> Result<Vec<SweepTrial>> {
-        let (mut trials, mut proposed, mut spent) = (Vec::new(), VecDeque::new(), 0);
-        let (mut runs, mut tried) = (HashSet::new(), 0);
-        let covers_all = budget >= self.problem.space.len() && deadline.is_none();
-        let in_time =
-            |spent| spent == 0 || deadline.is_none_or(|deadline| Instant::now() < deadline);
-        while spent < budget && tried < budget.saturating_mul(MOST_SKIPS) && in_time(spent) {
+        mut limit: SearchLimit,
+        trials: &mut Vec<SweepTrial>,
+    ) -> Result<u64> {
+        let (mut proposed, mut runs) = (VecDeque::new(), HashSet::new());
+        let (mut spent, mut tried, mut has_ended) = (0, 0, false);
+        let proposes_ahead = matches!(limit, SearchLimit::Trials { ahead: true });
+        let covers_all =
+            budget >= self.problem.space.len() && matches!(limit, SearchLimit::Trials { .. });
+        while spent < budget && tried < budget.saturating_mul(MOST_SKIPS) && !has_ended {
             while proposed.is_empty() || (proposes_ahead && proposed.len() < PROPOSED_AHEAD) {
                 let batch = search.propose();
                 if batch.is_empty() {
@@ -131,7 +138,12 @@ impl Sweep<'_> {
                 }
                 proposed.extend(batch);
             }
-            let most = if deadline.is_some() { self.cx.run.jobs } else { usize::MAX };
+            let most = match &limit {
+                SearchLimit::Trials { .. } => usize::MAX,
+                SearchLimit::Time(time, start) => {
+                    time.trials_that_fit(elapsed_ms(*start)).min(self.cx.run.jobs)
+                }
+            };
             let points: Vec<_> =
                 proposed.drain(..proposed.len().min(most).min((budget - spent) as usize)).collect();
             if points.is_empty() {
@@ -142,14 +154,20 @@ impl Sweep<'_> {
                 let cost = trial.time_ms.map(|_| self.cost(&trial.params, &evaluated.measurements));
                 search.observe(evaluated.point, cost.transpose()?);
                 tried += 1;
+                has_ended |= self.ends_sweep(trial);
                 if evaluated.run.is_some_and(|run| !runs.insert(run)) && !covers_all {
                     continue;
                 }
-                spent += u64::from(trial.status != Status::Skipped);
+                if trial.status != Status::Skipped {
+                    spent += 1;
+                    if let SearchLimit::Time(time, _) = &mut limit {
+                        time.observe(trial);
+                    }
+                }
                 trials.push(evaluated);
             }
         }
-        Ok(trials)
+        Ok(spent)
     }
 
     /// The points to try first: earlier winners under `--warm-start`, then the problem's own.

@@ -1,17 +1,19 @@
 //! Runs one problem's trials: builds, times and validates its variants, several at once.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_kernels::worker::{Coverage, Lease, Pool, ProcessorTime};
-use graphrun_kernels::{Fault, Measurements, Status, TIME_MS};
+use graphrun_kernels::{Fault, Measurements, Status, TIME_MS, Zeros};
 use parking_lot::Mutex;
 
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::results::{Goal, Trial};
 use crate::targets::kernel::model::{FailurePolicy, Problem, Settings, Variant};
+use crate::targets::kernel::nodes::build;
 use crate::targets::kernel::nodes::record::OutputFile;
 use crate::targets::kernel::nodes::run::{RunPurpose, Runnable};
 use crate::targets::kernel::nodes::validate::validate;
@@ -49,6 +51,8 @@ pub struct SweepTrial {
     pub unwritten: Vec<String>,
     /// How much the variant wrote of each output that has no check.
     pub unchecked: BTreeMap<String, Coverage>,
+    /// The outputs whose check an output of zeros would pass too.
+    pub weak_checks: Vec<(String, Zeros)>,
     pub processor: Option<ProcessorTime>,
 }
 
@@ -96,7 +100,8 @@ impl Sweep<'_> {
         Ok(cost.unwrap_or(f64::MAX))
     }
 
-    /// Runs a trial of the variant at each point, and returns the trials in the same order.
+    /// Runs a trial of the variant at each point, and returns the trials in the same order. No
+    /// trial is started after one that [ends the sweep](Self::ends_sweep).
     pub fn evaluate(&self, points: &[u64]) -> Result<Vec<SweepTrial>> {
         let variants = points
             .iter()
@@ -110,14 +115,21 @@ impl Sweep<'_> {
                 self.prepare(&mut self.pool.lease(), variant).map(drop)
             })?;
         }
-        self.cx.scope.map(&variants, workers, |(point, variant)| {
+        let has_ended = AtomicBool::new(false);
+        let trials = self.cx.scope.map(&variants, workers, |(point, variant)| {
+            if has_ended.load(Ordering::Relaxed) {
+                return Ok(None);
+            }
             let evaluated = self.try_variant(*point, variant)?;
-            let Trial { status, .. } = evaluated.trial;
-            let tolerated = matches!(status, Status::Ok | Status::Skipped)
-                || self.settings.failure_policy != FailurePolicy::FirstFailure;
-            ensure!(tolerated, "{}", evaluated.trial.describe_failure());
-            Ok(evaluated)
-        })
+            has_ended.fetch_or(self.ends_sweep(&evaluated.trial), Ordering::Relaxed);
+            Ok(Some(evaluated))
+        })?;
+        Ok(trials.into_iter().flatten().collect())
+    }
+
+    /// Whether a trial has failed in a target that stops at its first failure.
+    pub fn ends_sweep(&self, trial: &Trial) -> bool {
+        self.settings.failure_policy == FailurePolicy::FirstFailure && trial.has_failed()
     }
 
     /// How many workers can hold the problem's buffers at once.
@@ -147,10 +159,15 @@ impl Sweep<'_> {
             files: Vec::new(),
             unwritten: Vec::new(),
             unchecked: BTreeMap::new(),
+            weak_checks: Vec::new(),
             processor: None,
         };
         if let Some(fault) = self.measure(variant, &mut evaluated)? {
             evaluated.trial.fail(fault);
+        }
+        if let Ok(work) = &variant.work {
+            evaluated.trial.compile_ms =
+                build::compile_ms(self.cx, &work.program, self.pool.device());
         }
         Ok(evaluated)
     }
@@ -180,6 +197,7 @@ impl Sweep<'_> {
             Err(fault) => return Ok(Some(fault)),
         };
         let findings = validate(&runnable, &mut lease, node, &ran)?;
+        evaluated.weak_checks = findings.weak_checks;
         let trial = &mut evaluated.trial;
         (trial.validated, trial.worst_error, trial.printed) =
             (findings.checked, findings.worst_error, ran.printed);

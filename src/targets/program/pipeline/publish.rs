@@ -132,6 +132,7 @@ impl Pipeline<'_> {
             ties: vec![Values::new()],
             finalists: Vec::new(),
             host_clock: false,
+            folder: None,
             processor: None,
             winner,
         };

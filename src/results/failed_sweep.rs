@@ -1,0 +1,31 @@
+//! The trials of a kernel target that failed. They have the form of `results.json` without winners,
+//! and are kept outside `results/`, so that nothing takes them for a current result.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::Results;
+use super::write::replace_file;
+use crate::input::paths::STATE;
+
+/// The file that holds a failed target's trials.
+pub fn path(target: &str) -> PathBuf {
+    Path::new(STATE).join("failed").join(format!("{target}.json"))
+}
+
+pub fn save(results: &Results) -> Result<()> {
+    let text = serde_json::to_string_pretty(results)? + "\n";
+    replace_file(&path(&results.target), |file| Ok(file.write_all(text.as_bytes())?))
+}
+
+/// The trials of a target's last attempt, if that failed after any trial.
+pub fn load(target: &str) -> Option<Results> {
+    Results::read(&path(target)).ok()
+}
+
+/// Removes the trials of an earlier attempt, which do not explain the next one.
+pub fn discard(target: &str) {
+    let _ = std::fs::remove_file(path(target));
+}
