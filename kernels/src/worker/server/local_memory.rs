@@ -20,16 +20,27 @@ const CPU_PADDING: u64 = 4 << 10;
 /// On a GPU the driver may keep a few bytes of a work-group's local memory for itself.
 const GPU_RESERVE: u64 = 16;
 
-/// Builds the back end's kernel for filling local memory. Also returns the binary to store.
-pub(super) fn build<S: Session>(session: &S) -> Result<(S::Program, Binary)> {
+/// Loads the back end's kernel for filling local memory from a stored binary. Without a binary that
+/// works, builds the kernel, and also returns the binary to store.
+pub(super) fn load_or_build<S: Session>(
+    session: &S,
+    stored: Option<&Binary>,
+) -> Result<(S::Program, Option<Binary>)> {
+    let try_out = |program: &S::Program| {
+        let mut filler = LocalFiller::new(session, program, 4, LocalPoison::NAN)?;
+        filler.enqueue(session).and_then(|()| session.finish())
+    };
+    let loaded = stored.and_then(|binary| session.load(binary));
+    if let Some(program) = loaded.filter(|program| try_out(program).is_ok()) {
+        return Ok((program, None));
+    }
     let build = || {
         let source = Arc::new(Source::of_text("fill_local", S::FILL_LOCAL));
         let source = Program { source, options: Vec::new(), defines: Vec::new() };
         let (mut program, built) = session.build(&source)?;
-        LocalFiller::new(session, &program, 4, LocalPoison::NAN)?.enqueue(session)?;
-        session.finish()?;
+        try_out(&program)?;
         let binary = session.refine(&mut program).unwrap_or(built.binary);
-        anyhow::Ok((program, binary))
+        anyhow::Ok((program, Some(binary)))
     };
     build().context("the driver cannot run the kernel that fills local memory")
 }

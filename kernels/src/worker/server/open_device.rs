@@ -52,14 +52,10 @@ impl<S: Session> OpenDevice<S> {
     /// Loads the program that fills local memory from a stored binary. Without a binary that the
     /// driver accepts, builds the program and returns the binary to store.
     pub fn load_filler(&self, stored: Option<&Binary>) -> Result<Option<Binary>> {
-        self.watchdog.compiling(|| {
-            let (program, binary) = match stored.and_then(|binary| self.session.load(binary)) {
-                Some(program) => (program, None),
-                None => local_memory::build(&self.session).map(|(p, binary)| (p, Some(binary)))?,
-            };
-            self.filler.get_or_init(|| program);
-            Ok(binary)
-        })
+        let (program, binary) =
+            self.watchdog.compiling(|| local_memory::load_or_build(&self.session, stored))?;
+        self.filler.get_or_init(|| program);
+        Ok(binary)
     }
 
     /// The program that fills local memory. It is built now if it has not been loaded.
