@@ -216,6 +216,12 @@ impl Scope<'_> {
         remember(self.engine.store, node, outcome)
     }
 
+    /// Whether this run has executed the node with this key.
+    #[doc(hidden)]
+    pub fn has_executed(&self, key: Digest) -> bool {
+        self.engine.executed.lock().contains(&key)
+    }
+
     /// Applies `work` to every item, at most `width` at once, starting them in order. All of them
     /// are attempted in a dry run; otherwise no more are started after an error.
     ///

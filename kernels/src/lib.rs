@@ -34,6 +34,7 @@ pub use registry::options::BuildOptions;
 
 #[doc(hidden)]
 pub use {
+    backend::opencl::variables::driver_variable_prefixes,
     model::argument::{Access, Argument, Buffer, Layout},
     model::compare::{Comparison, Expectation, Values, Zeros},
     model::device::{Device, DeviceKind},
@@ -41,15 +42,19 @@ pub use {
     model::fault::{DeviceError, Fault, Status},
     model::job::{Job, Launch, LocalPoison, Timing},
     model::measurement::{Measurements, TIME_MS},
-    model::program::{Binary, Built, Program, reads_files},
+    model::options::{reads_files, split_options, unquote},
+    model::program::{Binary, Built, Program},
     model::signature::Signature,
     model::source::Source,
     model::tolerance::Tolerance,
+    model::type_layout::{DeclaredType, DeclaredTypes, TypeLayout},
     registry::index::{Definition, Index},
     registry::pack::{Pack, Packs},
     registry::stored::{Compilation, Compiled, build_node},
+    registry::types::declared_types,
     source::bundled::{BUNDLED, WithBundled},
     source::files::{SourceFiles, tidy_path},
+    source::header_search::HeaderSearch,
     system::{end_when_interrupted, end_with_parent},
     worker::timing_lock::TimingLock,
 };

@@ -67,7 +67,10 @@ impl KernelsArgs {
             let row = |(name, definition): (&str, &Definition)| {
                 vec![name.into(), format!("{}:{}", file(definition), definition.line)]
             };
-            let rows = Vec::from_iter(definitions.map(row));
+            let by_macro = index.named_by_macros().iter().filter(|_| self.filter.is_none());
+            let by_macro =
+                by_macro.map(|(name, own)| vec![format!("(named by {name})"), own.place()]);
+            let rows = Vec::from_iter(definitions.map(row).chain(by_macro));
             say(if rows.is_empty() {
                 "no kernel has such a name".into()
             } else {

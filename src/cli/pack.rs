@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use bytesize::ByteSize;
-use graphrun_graph::{Kind, recall};
-use graphrun_kernels::Compilation;
+use graphrun_graph::Kind;
 use serde_json::json;
 
 use super::executor::ExecutorArgs;
@@ -77,12 +76,7 @@ impl PackArgs {
             for target in
                 session.made.targets.iter().filter(|target| kernels.contains(&target.name))
             {
-                for key in self.builds(target)? {
-                    let stored = recall(cx.store(), key);
-                    let Compilation(compiled) =
-                        stored.context("a program has just left the store; run again")?;
-                    compiled.into_iter().try_for_each(|compiled| pack.add(cx.store(), compiled))?;
-                }
+                self.builds(target)?.into_iter().try_for_each(|key| pack.add(cx.store(), key))?;
             }
             let (bytes, file) = (pack.encode(), self.output.display());
             output.write(|out| Ok(out.write_all(&bytes)?))?;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use graphrun_kernels::reads_files;
+use graphrun_kernels::{reads_files, split_options, unquote};
 
 use crate::input::document::Place;
 
@@ -14,14 +14,23 @@ pub fn compiler_options(
     place: &Place,
     mut include: Option<&mut Vec<PathBuf>>,
 ) -> Result<Vec<String>> {
-    let mut words = options.iter().flat_map(|option| option.split_whitespace());
+    let mut words = options.iter().flat_map(|option| split_options(option));
     let mut kept = Vec::new();
     while let Some(word) = words.next() {
-        match (word.strip_prefix("-I"), &mut include) {
-            (Some(""), Some(include)) => include.push(words.next().ok_or_else(|| place.error("`-I` needs a folder after it"))?.into()),
+        match (unquote(&word).strip_prefix("-I"), &mut include) {
+            (Some(""), Some(include)) => {
+                let folder =
+                    words.next().ok_or_else(|| place.error("`-I` needs a folder after it"));
+                include.push(unquote(&folder?).into());
+            }
             (Some(folder), Some(include)) => include.push(folder.into()),
-            (None, _) if !reads_files(word) => kept.push(word.to_owned()),
-            _ => return Err(place.error(format!("with `{word}` here, a header's edit would go unnoticed; name the folder in `include`, and #include the file"))),
+            (None, _) if !reads_files(&word) => kept.push(word),
+            _ => {
+                return Err(place.error(format!(
+                    "with `{word}` here, a header's edit would go unnoticed; name the folder in \
+                     `include`, and #include the file"
+                )));
+            }
         }
     }
     Ok(kept)

@@ -258,11 +258,16 @@ impl Formula {
                 false => Ok(scalar),
             };
         }
-        let value = self.value(scope)?;
-        let scalar = value.as_i64().and_then(|value| Scalar::integer(element, value.into()));
-        scalar.ok_or_else(|| {
-            self.error(scope, format!("the type {element} cannot hold {}", value.repr()))
-        })
+        let cannot_hold =
+            |what| self.error(scope, format!("the type {element} cannot hold {what}"));
+        let number = match self.expr.eval_wide(&|name| scope.get(name)) {
+            Some(number) => number,
+            None => {
+                let value = self.value(scope)?;
+                value.as_i64().ok_or_else(|| cannot_hold(value.repr()))?.into()
+            }
+        };
+        Scalar::integer(element, number).ok_or_else(|| cannot_hold(number.to_string()))
     }
 
     /// The value as a size, which is a whole number that is not negative.

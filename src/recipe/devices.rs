@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use graphrun_graph::{Facts, Note, Snapshot, Subject};
-use graphrun_kernels::Device;
 use graphrun_kernels::worker::{Launcher, Pool, Worker};
+use graphrun_kernels::{Device, driver_variable_prefixes};
 
 use crate::input::error::refusal;
 use crate::recipe::executor::Executor;
@@ -31,10 +31,15 @@ const VARIABLES: [&str; 13] = [
     "LD_PRELOAD",
 ];
 
+fn prefixes() -> impl Iterator<Item = &'static str> {
+    let is_new = |prefix: &&str| !VARIABLES.iter().any(|start| prefix.starts_with(start));
+    VARIABLES.into_iter().chain(driver_variable_prefixes().filter(is_new))
+}
+
 /// Returns this process's environment variables that loaders and drivers read. A child program
 /// needs them to find the same devices.
 pub fn driver_variables() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
-    let is_read = |name: &str| VARIABLES.iter().any(|start| name.starts_with(start));
+    let is_read = |name: &str| prefixes().any(|start| name.starts_with(start));
     std::env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(is_read))
 }
 
@@ -150,7 +155,7 @@ impl Devices {
 
 /// Depends on whatever tells the OpenCL loader which drivers there are.
 fn depend_on_loader(files: &Files) -> Result<()> {
-    for prefix in VARIABLES {
+    for prefix in prefixes() {
         files.observe(Subject::Variables(prefix.into()))?;
     }
     // New hardware and a new kernel module for a driver both need a reboot, which changes this id.

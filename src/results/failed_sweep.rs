@@ -1,13 +1,12 @@
 //! The trials of a kernel target that failed. They have the form of `results.json` without winners,
 //! and are kept outside `results/`, so that nothing takes them for a current result.
 
-use std::io::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::Results;
-use super::write::replace_file;
 use crate::input::paths::STATE;
 
 /// The file that holds a failed target's trials.
@@ -17,7 +16,9 @@ pub fn path(target: &str) -> PathBuf {
 
 pub fn save(results: &Results) -> Result<()> {
     let text = serde_json::to_string_pretty(results)? + "\n";
-    replace_file(&path(&results.target), |file| Ok(file.write_all(text.as_bytes())?))
+    let path = path(&results.target);
+    let written = fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(&path, text));
+    written.with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// The trials of a target's last attempt, if that failed after any trial.
@@ -27,5 +28,5 @@ pub fn load(target: &str) -> Option<Results> {
 
 /// Removes the trials of an earlier attempt, which do not explain the next one.
 pub fn discard(target: &str) {
-    let _ = std::fs::remove_file(path(target));
+    let _ = fs::remove_file(path(target));
 }

@@ -3,7 +3,7 @@
 use graphrun_kernels::Status;
 
 use super::Trial;
-use super::text::excerpt;
+use super::text::{LOG_LINES, excerpt};
 use crate::input::values::describe;
 
 impl Trial {
@@ -29,8 +29,8 @@ impl Trial {
         let printed = if self.printed.is_empty() {
             String::new()
         } else {
-            format!("\nit printed:\n{}", excerpt("  ", &self.printed))
+            format!("\nit printed:\n{}", excerpt("  ", &self.printed, LOG_LINES))
         };
-        format!("{who} {what} ({}):\n{}{printed}", self.status, excerpt("  ", &self.log))
+        format!("{who} {what} ({}):\n{}{printed}", self.status, excerpt("  ", &self.log, LOG_LINES))
     }
 }

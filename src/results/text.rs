@@ -37,11 +37,13 @@ pub fn indented(indent: &str, text: &str) -> String {
     text.lines().map(|line| format!("{indent}{line}")).collect::<Vec<_>>().join("\n")
 }
 
+/// How many lines of a failure's log or a kernel's output are shown.
+pub const LOG_LINES: usize = 40;
+
 /// Returns the beginning of a log, indented, with a count of the lines that are left out.
-pub fn excerpt(indent: &str, log: &str) -> String {
-    const MOST_LOG_LINES: usize = 40;
+pub fn excerpt(indent: &str, log: &str, most_lines: usize) -> String {
     let lines: Vec<_> = log.lines().collect();
-    let more = lines.len().saturating_sub(MOST_LOG_LINES);
+    let more = lines.len().saturating_sub(most_lines);
     let text = indented(indent, &lines[..lines.len() - more].join("\n"));
     if more > 0 {
         format!("{text}\n{indent}and {}", counted(more as u64, "more line"))

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// A Python value. It displays as Python's `str` does. `==` tells types apart, as a compiler that
 /// is handed `1`, `1.0` and `True` would; the `==` inside an expression is Python's.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(untagged, expecting = "expected a number, a boolean, a string or a list of them")]
+#[derive(Clone, Debug, PartialEq, Serialize, schemars::JsonSchema)]
+#[serde(untagged)]
 pub enum Value {
     /// `True` or `False`.
     Bool(bool),
@@ -125,6 +125,31 @@ impl Value {
             Self::List(items) => items.iter().for_each(|item| item.encode(key)),
             _ => {}
         }
+    }
+}
+
+impl<'de> Deserialize<'de> for Value {
+    /// An integer of 2^63 or more becomes its digits, which keeps it exact as a define or an
+    /// argument.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "expected a number, a boolean, a string or a list of them")]
+        enum Written {
+            Bool(bool),
+            Int(i64),
+            Wide(u64),
+            Float(f64),
+            Str(Arc<str>),
+            List(Arc<[Value]>),
+        }
+        Ok(match Written::deserialize(deserializer)? {
+            Written::Bool(truth) => Self::Bool(truth),
+            Written::Int(number) => Self::Int(number),
+            Written::Wide(number) => Self::Str(number.to_string().into()),
+            Written::Float(number) => Self::Float(number),
+            Written::Str(text) => Self::Str(text),
+            Written::List(items) => Self::List(items),
+        })
     }
 }
 

@@ -3,6 +3,8 @@
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::options::split_options;
+
 const NO_DEVICE: &str = "no OpenCL device was found. Install your GPU's OpenCL driver, or PoCL to use \
     the CPU: `apt install pocl-opencl-icd` on Debian and Ubuntu, `dnf install pocl` on Fedora";
 
@@ -45,7 +47,7 @@ pub struct Device {
     pub platform: String,
     /// The driver's version.
     pub driver: String,
-    /// Environment variables that change what the driver compiles, as `NAME=value`.
+    /// Environment variables that change what the driver compiles or how it runs it, as `NAME=value`.
     pub driver_settings: Vec<String>,
     /// Numbers that only the device's back end defines, such as the version of its language.
     /// Expressions see each as `device.NAME`.
@@ -150,6 +152,14 @@ impl Device {
             ("driver", self.driver.clone()),
             ("driver settings", self.driver_settings.join(" ")),
         ]
+    }
+
+    /// The compiler options that the driver's settings add to every build, as
+    /// `POCL_EXTRA_BUILD_FLAGS` does.
+    pub(crate) fn extra_options(&self) -> Vec<String> {
+        let values = self.driver_settings.iter().filter_map(|setting| setting.split_once('='));
+        let values = values.filter(|(_, value)| value.trim_start().starts_with('-'));
+        values.flat_map(|(_, value)| split_options(value)).collect()
     }
 
     /// Whether the device supports an extension, such as `cl_khr_fp64`.

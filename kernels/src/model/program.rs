@@ -1,12 +1,12 @@
 //! A program to compile, and what compiling it gives.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::options::extract_quoted_defines;
 use super::signature::Signature;
 use super::source::Source;
 
@@ -21,13 +21,14 @@ pub struct Program {
     pub defines: Vec<(String, String)>,
 }
 
-/// Whether a compiler option makes the compiler read files, which no key would cover.
-pub fn reads_files(option: &str) -> bool {
-    let starts = ["-I", "-include", "--include", "-imacros", "-isystem", "-iquote", "-idirafter"];
-    starts.iter().any(|start| option.starts_with(start))
-}
-
 impl Program {
+    /// A program with options as a user wrote them. A `-D` with quotes that drivers would read in
+    /// different ways becomes one of the defines.
+    pub fn new(source: Arc<Source>, options: Vec<String>, defines: Vec<(String, String)>) -> Self {
+        let (options, quoted) = extract_quoted_defines(&options);
+        Self { source, options, defines: [quoted, defines].concat() }
+    }
+
     /// A digest of what is compiled. It does not depend on where the files lie, or on the order of
     /// the defines.
     pub(crate) fn fingerprint(&self) -> Digest {
@@ -42,11 +43,14 @@ impl Program {
     pub(crate) fn text(&self) -> String {
         // A driver may cache programs by this text alone, so an edit to a header must change it.
         let headers = Digest::of_value(&self.source.staged);
-        let mut text = format!("#define GRAPHRUN_HEADERS_{headers:.32}\n#line 1 \"<defines>\"\n");
-        for (name, value) in &self.defines {
-            let _ = writeln!(text, "#define {name} {}", value.replace('\n', " "));
-        }
-        text + &self.source.main
+        let (defines, main) = (self.define_lines(), &self.source.main);
+        format!("#define GRAPHRUN_HEADERS_{headers:.32}\n#line 1 \"<defines>\"\n{defines}{main}")
+    }
+
+    pub(crate) fn define_lines(&self) -> String {
+        let line =
+            |(name, value): &(_, String)| format!("#define {name} {}\n", value.replace('\n', " "));
+        self.defines.iter().map(line).collect()
     }
 }
 

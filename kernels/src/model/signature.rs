@@ -1,12 +1,14 @@
 //! The parameters of a compiled kernel, and whether a job fits them and the device's limits.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::argument::{Access, Argument};
 use super::device::Device;
-use super::element::Element;
 use super::fault::{Fault, Status};
 use super::job::{Job, Launch};
+use super::type_layout::{DeclaredType, DeclaredTypes, TypeLayout};
 
 /// A kernel's name, its parameters and the local memory that it declares.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,6 +34,16 @@ impl Signature {
     pub fn parameter_name(&self, position: usize) -> Option<&str> {
         Some(&self.parameters.get(position)?.as_ref()?.name)
     }
+
+    /// The names of the parameters' types that a program declares itself, in alphabetical order.
+    pub(crate) fn own_type_names(kernels: &[Self]) -> Vec<String> {
+        let parameters = kernels.iter().flat_map(|kernel| kernel.parameters.iter().flatten());
+        let names: BTreeSet<_> = parameters.map(Parameter::base_type).collect();
+        // A struct without a name is described in words, which no probe could use.
+        let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "_$ ".contains(c));
+        let is_own = |name: &&str| is_name(name) && DeclaredType::built_in(name).is_none();
+        names.into_iter().filter(is_own).map(String::from).collect()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,6 +51,53 @@ pub(crate) struct Parameter {
     pub name: String,
     pub type_name: String,
     pub passing: Passing,
+}
+
+impl Parameter {
+    /// The name of the parameter's type, or of the type that it points to.
+    fn base_type(&self) -> &str {
+        self.type_name.trim_end_matches(['*', ' '])
+    }
+
+    /// Checks that the parameter can take an argument. If it cannot, the error describes both.
+    fn check(&self, given: &Given, types: &DeclaredTypes) -> Result<(), String> {
+        let Self { name, type_name, passing } = self;
+        let base = self.base_type();
+        let built_in = DeclaredType::built_in(base);
+        let declared = built_in.as_ref().or(types.get(base)).unwrap_or(&DeclaredType::Unknown);
+        let passed_alike = given.passing == *passing
+            || (given.passing, *passing) == (Passing::Buffer, Passing::ConstBuffer);
+        let fits = match (declared, &given.what) {
+            (DeclaredType::Data(own), DeclaredType::Data(layout)) => match passing {
+                Passing::Value => passed_alike && own.takes_value(layout),
+                _ => passed_alike && own.takes_buffer(layout),
+            },
+            (DeclaredType::Unknown, _) | (DeclaredType::Data(_), DeclaredType::Unknown) => {
+                passed_alike
+            }
+            (own, other) => own == other,
+        };
+        let meaning = match declared {
+            _ if fits => return Ok(()),
+            DeclaredType::Data(layout) if built_in.is_none() => format!(" (`{base}` is {layout})"),
+            DeclaredType::Image(image) if built_in.is_none() => {
+                format!(" (`{base}` is an {image})")
+            }
+            DeclaredType::Sampler if built_in.is_none() => format!(" (`{base}` is a sampler_t)"),
+            _ => String::new(),
+        };
+        let space = if *passing == Passing::Local { "__local " } else { "" };
+        Err(format!("`{space}{type_name} {name}`{meaning}, but `args` gives {}", given.words))
+    }
+}
+
+/// An argument in the terms in which a parameter is known.
+struct Given {
+    passing: Passing,
+    /// The type of the value, or of the buffer's elements.
+    what: DeclaredType,
+    /// What messages call the argument.
+    words: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,7 +157,13 @@ impl Job {
     }
 
     /// Refuses launches that do not fit the built kernels. A driver would crash on some of them.
-    pub fn check_signatures(&self, kernels: &[Signature], device: &Device) -> Result<(), Fault> {
+    /// `types` says what the program's own names of types stand for.
+    pub fn check_signatures(
+        &self,
+        kernels: &[Signature],
+        types: &DeclaredTypes,
+        device: &Device,
+    ) -> Result<(), Fault> {
         let refuse = |reason| Err(Fault::new(Status::Launch, reason));
         for launch in &self.launches {
             let entry = &launch.entry;
@@ -126,14 +191,10 @@ impl Job {
                 kernel.parameters.iter().zip(&launch.arguments).enumerate()
             {
                 if let Some(parameter) = parameter
-                    && let Err(given) = self.fits(parameter, argument)
+                    && let Err(mismatch) = parameter.check(&self.given(argument), types)
                 {
-                    let Parameter { name, type_name, passing } = parameter;
-                    let space = if *passing == Passing::Local { "__local " } else { "" };
                     let number = position + 1;
-                    return refuse(format!(
-                        "argument {number} of kernel `{entry}` is `{space}{type_name} {name}`, but `args` gives {given}"
-                    ));
+                    return refuse(format!("argument {number} of kernel `{entry}` is {mismatch}"));
                 }
             }
             check_local_memory(launch, kernel.local_memory, device)?;
@@ -141,45 +202,22 @@ impl Job {
         Ok(())
     }
 
-    /// Checks that an argument suits a parameter. If it does not, the error says what kind of
-    /// argument it is.
-    fn fits(&self, parameter: &Parameter, argument: &Argument) -> Result<(), String> {
-        let (passing, element, what) = match argument {
+    fn given(&self, argument: &Argument) -> Given {
+        let (passing, element, noun) = match argument {
             Argument::Scalar(scalar) => (Passing::Value, Some(scalar.element()), "a scalar"),
             Argument::Buffer(name) => {
-                (Passing::Buffer, self.buffer(name).map(|b| b.element), "a buffer")
+                (Passing::Buffer, self.buffer(name).map(|buffer| buffer.element), "a buffer")
             }
             Argument::Local(_) => (Passing::Local, None, "local memory"),
         };
-        let declared = declared_element(&parameter.type_name);
-        let types_agree = element.zip(declared).is_none_or(|(given, declared)| {
-            let same_bits =
-                given.size() == declared.size() && given.is_float() == declared.is_float();
-            // Without fp16 support, kernels take halves as `ushort`. They may also address any
-            // buffer as bytes.
-            let halves = given == Element::F16 && declared.size() == 2;
-            same_bits || halves || (passing == Passing::Buffer && declared.size() == 1)
-        });
-        let passed_alike = passing == parameter.passing
-            || (passing, parameter.passing) == (Passing::Buffer, Passing::ConstBuffer);
-        match (passed_alike && types_agree, element) {
-            (true, _) => Ok(()),
-            (false, Some(element)) => Err(format!("{what} of type {element}")),
-            (false, None) => Err(what.into()),
+        match element {
+            Some(element) => {
+                let what = DeclaredType::Data(TypeLayout::vector(element, 1));
+                Given { passing, what, words: format!("{noun} of type {element}") }
+            }
+            None => Given { passing, what: DeclaredType::Unknown, words: noun.into() },
         }
     }
-}
-
-/// The element type in a type name such as `float` or `uint4*`. Returns `None` for a typedef or a
-/// structure.
-fn declared_element(type_name: &str) -> Option<Element> {
-    use Element::*;
-    let name =
-        type_name.trim_end_matches(['*', ' ']).trim_end_matches(|c: char| c.is_ascii_digit());
-    let name = name.replace("unsigned ", "u");
-    [I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64]
-        .into_iter()
-        .find(|element| element.opencl_name() == name)
 }
 
 fn check_local_memory(launch: &Launch, declared: u64, device: &Device) -> Result<(), Fault> {

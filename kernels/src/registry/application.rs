@@ -16,16 +16,18 @@ use parking_lot::Mutex;
 
 use super::index::{Definition, Index};
 use super::options::BuildOptions;
-use super::pack::Packs;
+use super::pack::{Pack, Packs};
 use super::stored::{Compilation, Compiled, build_node};
 use crate::backend::opencl::compile::Compiler;
 use crate::backend::opencl::devices;
 use crate::model::device::Device;
-use crate::model::program::{Program, reads_files};
+use crate::model::options::reads_files;
+use crate::model::program::Program;
 use crate::model::source::Source;
 use crate::source::bundled::WithBundled;
 use crate::source::disk::{self, Disk};
 use crate::source::files::SourceFiles;
+use crate::source::header_search::HeaderSearch;
 
 /// A context for the device that the `graphrun` command would use: the one that `GRAPHRUN_DEVICE`
 /// selects, else the first GPU, else the first device.
@@ -110,7 +112,9 @@ pub struct Registry {
 
 #[derive(Default)]
 struct State {
-    programs: HashMap<(PathBuf, BuildOptions), ClProgram>,
+    /// The file that defines each kernel that has been asked for.
+    definitions: HashMap<(String, BuildOptions), Definition>,
+    programs: HashMap<(PathBuf, BuildOptions), (Program, ClProgram)>,
     compilations: usize,
     warnings: Vec<String>,
 }
@@ -126,7 +130,8 @@ impl Registry {
         &self.context
     }
 
-    /// The names of the registry's kernels, in alphabetical order.
+    /// The names of the registry's kernels, in alphabetical order. Names that macros build are not
+    /// among them, but [`Registry::kernel`] finds those too.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.index.all().map(|(name, _)| name)
     }
@@ -138,20 +143,46 @@ impl Registry {
     /// If no file or several define the name, or the program does not compile: the error then has
     /// the compiler's log.
     pub fn kernel(&self, name: &str, options: &BuildOptions) -> Result<Kernel> {
-        let definition = self.index.find(name)?;
-        let definition = definition
-            .with_context(|| format!("no folder of the registry has a kernel `{name}`"))?;
-        let (mut state, key) = (self.state.lock(), (definition.file.clone(), options.clone()));
+        let (mut state, wanted) = (self.state.lock(), (name.to_owned(), options.clone()));
+        if !state.definitions.contains_key(&wanted) {
+            let found =
+                self.index.resolve(name, &self.device, &|own| self.program(own, options))?;
+            let found = found.with_context(|| {
+                let hint = self.index.hint_at_macros();
+                format!("no folder of the registry has a kernel `{name}`{hint}")
+            })?;
+            state.definitions.insert(wanted.clone(), found.clone());
+        }
+        let definition = state.definitions[&wanted].clone();
+        let (file, key) = (definition.file.display(), (definition.file.clone(), options.clone()));
         if !state.programs.contains_key(&key) {
             let loaded = self
-                .program(definition, options)
-                .and_then(|program| self.load(&program, &mut state))
-                .with_context(|| format!("cannot build {}", definition.file.display()))?;
-            state.programs.insert(key.clone(), loaded);
+                .program(&definition, options)
+                .and_then(|program| Ok((self.load(&program, &mut state)?, program)));
+            let (loaded, program) = loaded.with_context(|| format!("cannot build {file}"))?;
+            state.programs.insert(key.clone(), (program, loaded));
         }
-        Kernel::create(&state.programs[&key], name).with_context(|| {
-            format!("with these options, {} has no kernel `{name}`", definition.file.display())
+        let (program, loaded) = &state.programs[&key];
+        Kernel::create(loaded, name).with_context(|| {
+            let hidden = program.why_kernel_is_hidden(name, &self.device);
+            hidden.unwrap_or_else(|| format!("with these options, {file} has no kernel `{name}`"))
         })
+    }
+
+    /// The bytes of a pack with the programs of all kernels that have been asked for so far. Write
+    /// them to a file, and give that to [`RegistryBuilder::pack`] on a machine with the same device
+    /// and driver.
+    ///
+    /// # Errors
+    /// If the store cannot keep a program.
+    pub fn to_pack(&self) -> Result<Vec<u8>> {
+        let mut pack = Pack::new(&self.device);
+        for (program, _) in self.state.lock().programs.values() {
+            let node = build_node("", program, &self.device);
+            self.packs.unpack(&self.store, &node, program)?;
+            pack.add(&self.store, node.digest())?;
+        }
+        Ok(pack.encode())
     }
 
     /// How many programs the registry has had to compile from source.
@@ -185,9 +216,11 @@ impl Registry {
             defines.iter().map(|(_, value)| value.clone()).chain(in_flags).collect();
         let mut include = self.index.include(definition);
         include.push(disk::WORKING_DIRECTORY.into());
-        let source =
-            Source::gather(&definition.file, &include, &values, &WithBundled(Some(&Disk)))?;
-        Ok(Program { source: Arc::new(source), options: flags, defines })
+        let files = WithBundled(Some(&Disk));
+        let source = Source::gather(&definition.file, &include, &values, &files)?;
+        let mut program = Program::new(Arc::new(source), flags, defines);
+        HeaderSearch::new(&self.device).complete(&mut program, &files)?;
+        Ok(program)
     }
 
     fn load(&self, program: &Program, state: &mut State) -> Result<ClProgram> {

@@ -5,3 +5,4 @@ pub(crate) mod index;
 pub(crate) mod options;
 pub(crate) mod pack;
 pub(crate) mod stored;
+pub(crate) mod types;

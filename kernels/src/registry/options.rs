@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use crate::model::options::split_options;
+
 /// The macros and compiler flags of one build. Each distinct set is built once.
 ///
 /// ```
@@ -34,13 +36,14 @@ impl BuildOptions {
         self
     }
 
-    /// Adds a flag for the compiler, such as `-cl-fast-relaxed-math`. A flag that makes the
-    /// compiler read files, such as `-I`, causes an error when the kernel is asked for. Name the
+    /// Adds a flag for the compiler, such as `-cl-fast-relaxed-math`. Spaces separate
+    /// flags, except between quotes. A flag that makes the compiler
+    /// read files, such as `-I`, causes an error when the kernel is asked for. Name the
     /// folder in [`RegistryBuilder::folder`](crate::RegistryBuilder::folder) instead, so that edits
     /// are noticed.
     #[must_use]
     pub fn flag(mut self, flag: &str) -> Self {
-        self.flags.extend(flag.split_whitespace().map(String::from));
+        self.flags.extend(split_options(flag));
         self
     }
 

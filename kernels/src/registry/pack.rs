@@ -1,16 +1,20 @@
 //! A pack is one file of built programs, for shipping with an application. It consists of a title
-//! line, a checksum, and the programs in postcard's encoding.
+//! line, a checksum, and the programs in postcard's encoding. The programs' own types follow, if
+//! there are any.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use graphrun_cache::{Digest, Store};
+use graphrun_graph::{Node, recall, remember};
 use serde::{Deserialize, Serialize};
 
-use super::stored::Compiled;
+use super::stored::{Compilation, Compiled};
+use super::types::{recall_types, remember_types};
 use crate::model::device::Device;
 use crate::model::program::{Built, Program};
+use crate::model::type_layout::DeclaredTypes;
 
 const TITLE: &[u8] = b"graphrun pack ";
 const FORMAT: &[u8] = b"1\n";
@@ -21,6 +25,9 @@ const FALLBACK: &str = "compiling from source instead";
 pub struct Pack {
     device: Vec<(String, String)>,
     programs: BTreeMap<Digest, Built>,
+    /// What the compiler has said about each program's types, so that it need not be asked again.
+    #[serde(skip)]
+    types: BTreeMap<Digest, DeclaredTypes>,
 }
 
 /// The facts about a device that a binary depends on. Unlike a timing, a binary does not depend on
@@ -33,14 +40,17 @@ fn identity(device: &Device) -> Vec<(String, String)> {
 impl Pack {
     /// An empty pack for this device.
     pub fn new(device: &Device) -> Self {
-        Self { device: identity(device), programs: BTreeMap::new() }
+        Self { device: identity(device), programs: BTreeMap::new(), types: BTreeMap::new() }
     }
 
-    /// Adds a stored program.
-    pub fn add(&mut self, store: &Store, compiled: Compiled) -> Result<()> {
-        let binary = compiled.load(store).context("a binary has just left the store; run again")?;
-        let built = Built { binary, log: compiled.warnings, kernels: compiled.kernels };
-        self.programs.insert(compiled.fingerprint, built);
+    /// Adds the stored build with this key, unless it has failed.
+    pub fn add(&mut self, store: &Store, build: Digest) -> Result<()> {
+        const GONE: &str = "a program has just left the store; run again";
+        let Compilation(Ok(compiled)) = recall(store, build).context(GONE)? else { return Ok(()) };
+        let binary = compiled.load(store).context(GONE)?;
+        let Compiled { warnings, kernels, fingerprint, .. } = compiled;
+        self.programs.insert(fingerprint, Built { binary, log: warnings, kernels });
+        self.types.extend(recall_types(store, build).map(|types| (fingerprint, types)));
         Ok(())
     }
 
@@ -51,7 +61,11 @@ impl Pack {
 
     /// The bytes of the pack's file.
     pub fn encode(&self) -> Vec<u8> {
-        let body = postcard::to_stdvec(self).expect("a pack is plain data");
+        let body = match self.types.is_empty() {
+            true => postcard::to_stdvec(self),
+            false => postcard::to_stdvec(&(self, &self.types)),
+        };
+        let body = body.expect("a pack is plain data");
         [TITLE, FORMAT, Digest::of(&body).as_bytes(), &body].concat()
     }
 
@@ -60,7 +74,12 @@ impl Pack {
         let rest = rest.strip_prefix(FORMAT).context("it is damaged, or from a later release")?;
         let (checksum, body) = rest.split_first_chunk().context("it is damaged")?;
         ensure!(Digest::of(body).as_bytes() == checksum, "it is damaged");
-        postcard::from_bytes(body).context("it is damaged")
+        let (mut pack, rest): (Self, _) =
+            postcard::take_from_bytes(body).context("it is damaged")?;
+        if !rest.is_empty() {
+            pack.types = postcard::from_bytes(rest).context("it is damaged")?;
+        }
+        Ok(pack)
     }
 
     /// Says how the pack's device differs from this one, if it does.
@@ -100,8 +119,18 @@ impl Packs {
     }
 
     /// The packed build of exactly this source, options and defines.
-    pub fn find(&self, program: &Program) -> Option<&Built> {
+    pub(super) fn find(&self, program: &Program) -> Option<&Built> {
         self.0.iter().find_map(|pack| pack.programs.get(&program.fingerprint()))
+    }
+
+    /// If a pack has the program and the store does not, stores it as the outcome of its build node.
+    pub fn unpack(&self, store: &Store, node: &Node, program: &Program) -> Result<()> {
+        let is_missing = |_: &_| recall::<Compilation>(store, node.digest()).is_none();
+        let Some(built) = self.find(program).filter(is_missing) else { return Ok(()) };
+        if let Some(types) = self.0.iter().find_map(|pack| pack.types.get(&program.fingerprint())) {
+            remember_types(store, node.digest(), types.clone())?;
+        }
+        remember(store, node, &Compilation(Ok(Compiled::new(store, program, built.clone())?)))
     }
 }
 

@@ -23,10 +23,11 @@ pub fn build_node(name: &str, program: &Program, device: &Device) -> Node {
     for (name, value) in &program.defines {
         key = key.text(format!("define {name}"), value);
     }
-    Node::new(
-        name,
-        device.identity().into_iter().fold(key, |key, (label, value)| key.text(label, value)),
-    )
+    Node::new(name, with_device(key, device))
+}
+
+pub(super) fn with_device(key: Key, device: &Device) -> Key {
+    device.identity().into_iter().fold(key, |key, (label, value)| key.text(label, value))
 }
 
 /// A program that has compiled.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use graphrun_cache::Digest;
@@ -9,7 +10,7 @@ use graphrun_cache::Digest;
 use super::files::{SourceFiles, decode, identity, tidy_path};
 use super::scan::{self, IncludeName, Mentions};
 use super::stage::NESTING;
-use crate::model::source::{Source, marked};
+use crate::model::source::{Origin, STAGED_PREFIX, Source, marked};
 
 const MOST_FILES: usize = 10_000;
 const MOST_MIB: usize = 128;
@@ -20,40 +21,90 @@ const HEADER_EXTENSIONS: [&str; 10] =
 
 impl Source {
     /// Reads `main` and whatever it includes. The folders of `include` are searched in order, but a
-    /// quoted include tries the including file's folder first. `macro_values` are all the values
-    /// that defines may take, since any of them may name a header.
+    /// quoted include tries the including file's folder first. `macro_values` are the values that
+    /// defines are known to take, since any of them may name a header.
+    ///
+    /// A variant may reach further headers, which a [`HeaderSearch`](crate::HeaderSearch) adds.
     pub fn gather(
         main: &Path,
         include: &[PathBuf],
         macro_values: &[String],
         files: &dyn SourceFiles,
     ) -> Result<Self> {
-        let mut defines = Mentions::default();
-        macro_values.iter().for_each(|value| defines.add_macro(value.as_bytes()));
-        let mut gatherer = Gatherer {
-            include,
-            files,
-            defines,
-            found: Vec::new(),
-            bytes: 0,
-            known: HashMap::new(),
-            labels: HashSet::new(),
-            opened: HashMap::new(),
-            aliases: BTreeMap::new(),
+        Self::gather_all(&[main.into()], include, macro_values, files)
+    }
+
+    /// Like [`Source::gather`], for one or more files that are compiled one after the other.
+    pub fn gather_all(
+        mains: &[PathBuf],
+        include: &[PathBuf],
+        macro_values: &[String],
+        files: &dyn SourceFiles,
+    ) -> Result<Self> {
+        ensure!(!mains.is_empty(), "a program needs a source file");
+        let origin = Origin {
+            mains: mains.into(),
+            include: include.into(),
+            macro_values: macro_values.into(),
         };
+        gather(Arc::new(origin), &Additions::default(), files)
+    }
+}
+
+/// The ways to a header that the text of a source does not show.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Additions {
+    /// Folders that the driver searches after all others.
+    pub folders: Vec<PathBuf>,
+    /// Files that the driver includes before the source.
+    pub forced: Vec<String>,
+    /// Names that a variant includes, each with the label of the file that includes it.
+    pub names: BTreeSet<(String, IncludeName)>,
+}
+
+pub(super) fn gather(
+    origin: Arc<Origin>,
+    additions: &Additions,
+    files: &dyn SourceFiles,
+) -> Result<Source> {
+    let mut defines = Mentions::default();
+    origin.macro_values.iter().for_each(|value| defines.add_macro(value.as_bytes()));
+    let mut gatherer = Gatherer {
+        include: &[&origin.include[..], &additions.folders].concat(),
+        files,
+        defines,
+        found: Vec::new(),
+        bytes: 0,
+        known: HashMap::new(),
+        labels: HashSet::new(),
+        opened: HashMap::new(),
+        aliases: BTreeMap::new(),
+    };
+    let mut mains = Vec::new();
+    for main in &origin.mains {
         let bytes =
             files.read(main)?.with_context(|| format!("{} does not exist", main.display()))?;
-        gatherer.add(main, Path::new(main.file_name().unwrap_or_default()), decode(&bytes))?;
-        let mut followed = 0;
-        while followed < gatherer.found.len() {
-            while followed < gatherer.found.len() {
-                gatherer.follow_includes(followed)?;
-                followed += 1;
-            }
-            gatherer.follow_macros()?;
-        }
-        Ok(gatherer.finish())
+        let name = Path::new(main.file_name().unwrap_or_default());
+        mains.push(gatherer.add(main, name, decode(&bytes))?);
     }
+    let mut forced = Vec::new();
+    for name in &additions.forced {
+        let include = IncludeName { name: name.clone(), quoted: false };
+        forced.extend(gatherer.resolve(0, &include)?);
+    }
+    let mut followed = 0;
+    while followed < gatherer.found.len() {
+        while followed < gatherer.found.len() {
+            gatherer.follow_includes(followed)?;
+            followed += 1;
+        }
+        gatherer.follow_macros()?;
+        // The added names come last, so that the files keep their order if those add none.
+        if followed == gatherer.found.len() {
+            gatherer.follow_names(&additions.names)?;
+        }
+    }
+    Ok(gatherer.finish(&mains, &forced, origin))
 }
 
 struct File {
@@ -74,13 +125,13 @@ impl File {
     /// `__has_include`. Each such file needs a folder of its own, because the same quoted name can
     /// mean different headers in different files.
     fn own_folder(&self) -> Option<String> {
-        let looks_up = self.mentions.computes || !self.mentions.probed.is_empty();
-        looks_up.then(|| format!("graphrun-{:.16}/{NESTING}/", Digest::of(&self.label)))
+        let looks_up = self.mentions.has_macro_include || !self.mentions.tested.is_empty();
+        looks_up.then(|| format!("{STAGED_PREFIX}{:.16}/{NESTING}/", Digest::of(&self.label)))
     }
 
     fn staged_name(&self) -> String {
         let folder = self.own_folder().unwrap_or_default();
-        format!("{folder}graphrun-{:.16}.h", Digest::of(&self.label))
+        format!("{folder}{STAGED_PREFIX}{:.16}.h", Digest::of(&self.label))
     }
 }
 
@@ -168,18 +219,27 @@ impl Gatherer<'_> {
         }
         self.found[index]
             .mentions
-            .probed
+            .tested
             .clone()
             .iter()
             .try_for_each(|name| self.alias(index, name))
     }
 
+    fn follow_names(&mut self, names: &BTreeSet<(String, IncludeName)>) -> Result<()> {
+        for (label, name) in names {
+            if let Some(includer) = self.found.iter().position(|file| file.label == *label) {
+                self.alias(includer, name)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Offers the driver every file that a computed include could name.
     fn follow_macros(&mut self) -> Result<()> {
-        if self.found.iter().any(|file| file.mentions.wraps_probe) {
+        if self.found.iter().any(|file| file.mentions.wraps_has_include) {
             for File { mentions, .. } in &mut self.found {
                 for condition in std::mem::take(&mut mentions.conditions) {
-                    mentions.computes = true;
+                    mentions.has_macro_include = true;
                     mentions.add_macro(&condition);
                 }
             }
@@ -187,10 +247,10 @@ impl Gatherer<'_> {
         let all = || self.found.iter().map(|file| &file.mentions).chain([&self.defines]);
         let names: Vec<_> = all().flat_map(|mentions| mentions.in_macros.clone()).collect();
         let paths: Option<BTreeSet<_>> = all()
-            .any(|mentions| mentions.assembles)
+            .any(|mentions| mentions.builds_names)
             .then(|| all().flat_map(|mentions| mentions.paths.clone()).collect());
         for includer in 0..self.found.len() {
-            if !self.found[includer].mentions.computes {
+            if !self.found[includer].mentions.has_macro_include {
                 continue;
             }
             names.iter().try_for_each(|name| self.alias(includer, name))?;
@@ -240,30 +300,43 @@ impl Gatherer<'_> {
         marked(&file.label, &(text + &file.text[copied..]))
     }
 
-    fn finish(self) -> Source {
+    fn finish(self, mains: &[usize], forced: &[usize], origin: Arc<Origin>) -> Source {
         let including = |index: usize| format!("#include <{}>\n", self.found[index].staged_name());
         let first = &self.found[0];
         // The main file is staged like a header if it needs a folder of its own, or if it is
         // included somewhere and so must obey `#pragma once`.
-        let is_staged = first.own_folder().is_some()
+        let is_staged = mains.len() > 1
+            || first.own_folder().is_some()
             || self.found.iter().any(|file| file.resolved.contains(&Some(0)))
             || self.aliases.values().any(|&index| index == 0);
         let files = self.found.iter().skip(usize::from(!is_staged));
         let mut staged: BTreeMap<_, _> =
             files.map(|file| (file.staged_name(), self.rewritten(file))).collect();
         for ((includer, name), &index) in &self.aliases {
-            if Path::new(name).is_relative() {
-                let folder = includer.and_then(|includer| self.found[includer].own_folder());
-                staged.insert(folder.unwrap_or_default() + name, including(index));
-            }
+            // An absolute name is never written out. It is listed for graphrun's own preprocessor.
+            let includer = includer.filter(|_| Path::new(name).is_relative());
+            let folder = includer.and_then(|includer| self.found[includer].own_folder());
+            staged.insert(folder.unwrap_or_default() + name, including(index));
         }
         let includes: Vec<_> = self.found.iter().map(|file| &file.resolved).collect();
         let files = self.found.iter().map(|file| (file.label.clone(), Digest::of(&file.text)));
+        let resolution = Digest::of_value(&(includes, &self.aliases));
         Source {
-            main: if is_staged { including(0) } else { self.rewritten(first) },
+            main: match is_staged {
+                true => mains.iter().copied().map(including).collect(),
+                false => self.rewritten(first),
+            },
             staged,
             files: files.collect(),
-            resolution: Digest::of_value(&(includes, &self.aliases)),
+            resolution: match mains {
+                [_] => resolution,
+                _ => Digest::of_value(&(resolution, mains)),
+            },
+            forced: forced.iter().map(|&index| self.found[index].staged_name()).collect(),
+            has_indirect_includes: (self.found.iter()).any(|File { mentions, .. }| {
+                mentions.has_macro_include || mentions.has_rare_include
+            }),
+            origin: Some(origin),
         }
     }
 }

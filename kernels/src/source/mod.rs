@@ -1,14 +1,24 @@
-//! Reads a kernel's source and follows its includes.
+//! Reads a kernel's source, follows its includes, and preprocesses it.
 //!
 //! graphrun resolves the includes itself, and hands the driver copies of the headers under
 //! generated names. That way neither the driver's search path nor its cache can disagree with what
 //! was hashed.
+//!
+//! The driver still compiles the original text. graphrun's own preprocessor only answers questions
+//! about a variant: which headers it reaches, which kernels it has, and how its types are declared.
 
 pub(crate) mod bundled;
+mod condition;
+pub(crate) mod declarations;
 pub(crate) mod disk;
 pub(crate) mod files;
 mod gather;
-pub(crate) mod scan;
+pub(crate) mod header_search;
+pub(crate) mod kernels;
+mod lex;
+mod macros;
+mod preprocess;
+mod scan;
 pub(crate) mod stage;
 #[cfg(test)]
 mod tests;

@@ -75,7 +75,7 @@ fn file(random: &mut Random, number: usize, prelude: &str) -> String {
 }
 
 /// The tokens that a text expands to, or `None` if the preprocessor refuses it.
-fn preprocessed(folder: &Path, include: &[PathBuf], text: &str) -> Option<Vec<String>> {
+pub(super) fn preprocessed(folder: &Path, include: &[PathBuf], text: &str) -> Option<Vec<String>> {
     let mut command = Command::new("cc");
     command.args(["-E", "-P", "-nostdinc", "-DGIVEN=\"b.h\"", "-xc", "-"]).current_dir(folder);
     command.args(include.iter().flat_map(|folder| [Path::new("-I"), folder]));

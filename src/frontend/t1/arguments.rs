@@ -12,6 +12,8 @@ use crate::targets::kernel::{Check, WorkBuffer};
 
 /// The threshold that KTT uses when a reference states none.
 const DEFAULT_THRESHOLD: f64 = 1e-4;
+/// KTT counts a relative error only where the absolute error exceeds this.
+const RELATIVE_FLOOR: f64 = 1e-4;
 /// A limit on a buffer's elements, which is beyond any device and keeps sizes in bytes from
 /// overflowing.
 const MOST_ELEMENTS: usize = 1 << 48;
@@ -56,7 +58,10 @@ impl Arguments {
                     if buffers.iter().any(|(_, earlier): &(_, Buffer)| earlier.name == name) {
                         return Err(place.at("Name").error(format!("two arguments are named `{name}`")));
                     }
-                    let count = size()?.size(&reader.scope).map_err(|error| error.context("in `Size`, a parameter's name means the list of its values, as in max(NAME)"))?;
+                    let count = match reader.raw_bytes(&argument.fill, &place)? {
+                        Some(bytes) if argument.size.is_none() => bytes / (width * element.size()),
+                        _ => size()?.size(&reader.scope).map_err(|error| error.context("in `Size`, a parameter's name means the list of its values, as in max(NAME)"))?,
+                    };
                     if count.saturating_mul(width) > MOST_ELEMENTS {
                         return Err(place.at("Size").error("this makes more than 2^48 elements, which no device holds"));
                     }
@@ -89,7 +94,8 @@ impl Arguments {
                 &place,
             )?;
             let data = data.ok_or_else(|| place.error("a reference needs a `FillType`"))?;
-            let check = Check::whole(&buffer.name, data, tolerance(reference, &place)?);
+            let check =
+                Check::whole(&buffer.name, data, tolerance(reference, buffer.element, &place)?);
             let is_default = reference.validation_threshold.is_none();
             arguments.checks.push(if is_default { check.scaled_to_reference() } else { check });
         }
@@ -170,15 +176,16 @@ fn access(argument: &schema::Argument, checked: bool, filled: bool) -> Option<Ac
     }
 }
 
-fn tolerance(reference: &Reference, place: &Place) -> Result<Tolerance> {
+fn tolerance(reference: &Reference, element: Element, place: &Place) -> Result<Tolerance> {
     let threshold = reference.validation_threshold.unwrap_or(DEFAULT_THRESHOLD);
     if threshold < 0.0 {
         return Err(place.at("ValidationThreshold").error("a threshold is 0 or more"));
     }
     Ok(match reference.validation_method {
+        _ if !element.is_float() => Tolerance::Close { atol: 0.0, rtol: 0.0 },
         Some(ValidationMethod::AbsoluteDifference) => Tolerance::Summed(threshold),
         Some(ValidationMethod::SideBySideRelativeComparison) => {
-            Tolerance::Close { atol: 0.0, rtol: threshold }
+            Tolerance::Relative { rtol: threshold, floor: RELATIVE_FLOOR }
         }
         Some(ValidationMethod::SideBySideComparison) | None => {
             Tolerance::Close { atol: threshold, rtol: 0.0 }

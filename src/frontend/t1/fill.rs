@@ -1,6 +1,6 @@
 //! The content of a T1 argument or reference.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -67,8 +67,13 @@ impl DataReader<'_> {
             || fill.data_source.as_deref().ok_or_else(|| place.error("this needs a `DataSource`"));
         Ok(Some(match kind {
             FillType::Constant => {
-                self.scalar(fill, element, place)?;
-                Data::constant(element, count, self.value(fill, place)?.number(&self.scope)?)
+                let exact = self.scalar(fill, element, place)?;
+                match self.value(fill, place)?.number(&self.scope) {
+                    Ok(number) if Scalar::new(element, number) == exact => {
+                        Data::constant(element, count, number)
+                    }
+                    _ => Data::repeated(exact, count),
+                }
             }
             FillType::Random => {
                 let bound = fill
@@ -120,10 +125,22 @@ impl DataReader<'_> {
         }))
     }
 
-    fn raw(&self, name: &str, element: Element, count: usize, place: &Place) -> Result<Arc<Data>> {
+    /// The size of the file, if the content is `BinaryRaw`.
+    pub fn raw_bytes(&self, fill: &Fill, place: &Place) -> Result<Option<usize>> {
+        let name =
+            fill.data_source.as_ref().filter(|_| fill.fill_type == Some(FillType::BinaryRaw));
+        name.map(|name| Ok(self.read(name, &place.at("DataSource"))?.1.len())).transpose()
+    }
+
+    fn read(&self, name: &str, place: &Place) -> Result<(PathBuf, Vec<u8>)> {
         let absent = || place.error(not_found(name));
         let path = locate(self.files, self.folder, name)?.ok_or_else(absent)?;
         let bytes = self.files.read(&path)?.ok_or_else(absent)?;
+        Ok((path, bytes))
+    }
+
+    fn raw(&self, name: &str, element: Element, count: usize, place: &Place) -> Result<Arc<Data>> {
+        let (path, bytes) = self.read(name, place)?;
         let wanted = count * element.size();
         if bytes.len() != wanted {
             return Err(place.error(format!(

@@ -40,7 +40,6 @@ impl Grid {
         let divisors = [&kernel.grid_div_x, &kernel.grid_div_y, &kernel.grid_div_z]
             .map(|list| list.as_deref().unwrap_or_default());
         // Kernel Tuner never reads `GlobalSize` or `LocalSize`, so files written for it have wrong ones.
-        let divided = problem.filter(|_| divisors.iter().any(|list| !list.is_empty()));
         let axis = |index: usize| -> Result<Axis> {
             let letter = AXES[index].to_uppercase();
             let stated = |sizes: &Sizes, key| {
@@ -50,17 +49,15 @@ impl Grid {
                 )
             };
             let block_size = format!("block_size_{}", AXES[index]);
-            let local = match divided {
+            let local = match problem {
                 Some(_) if known.contains(&block_size) => {
                     Formula::parse(&block_size, place.at("LocalSize"))?
                 }
                 _ => stated(&kernel.local_size, "LocalSize")?,
             };
-            let Some(problem) = divided else {
+            let Some(problem) = problem else {
                 let meaning = match kernel.global_size_type {
                     Some(SizeType::Cuda | SizeType::Vulkan) => Extent::Groups,
-                    // Kernel Tuner rounds up to whole groups.
-                    _ if problem.is_some() => Extent::Problem(Vec::new()),
                     _ => Extent::WorkItems,
                 };
                 return Ok(Axis {

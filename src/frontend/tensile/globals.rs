@@ -46,8 +46,10 @@ pub struct Globals {
     pub offsets: [usize; 4],
     pub in_place: bool,
     pub timing: Timing,
-    /// How many rows the CSV has for each problem. The problem's samples are divided among them.
-    pub rows: usize,
+    /// How often each problem is benchmarked. The problem's samples are divided among these.
+    pub benchmarks: usize,
+    /// Whether a problem's benchmarks share one row of the CSV, which has the best time.
+    pub merge_rows: bool,
     pub mismatches_listed: usize,
     pub failure_policy: FailurePolicy,
     /// The value of MinKForGSU for the solutions that do not set their own.
@@ -123,7 +125,8 @@ impl Globals {
             ],
             in_place: map.flag("CEqualD", false)?,
             timing,
-            rows: if map.flag("CSVMergeSameProblemID", false)? { 1 } else { benchmarks as usize },
+            benchmarks: benchmarks as usize,
+            merge_rows: map.flag("CSVMergeSameProblemID", false)?,
             mismatches_listed: map.int("ValidationMaxToPrint", 4, -1..=i64::MAX)?.clamp(0, 1000)
                 as usize,
             failure_policy: [

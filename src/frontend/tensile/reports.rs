@@ -65,12 +65,15 @@ impl<'a> Table<'a> {
         Self { group, solutions: solutions.into_values().collect(), problems, trials }
     }
 
-    /// The median time in milliseconds of each column that was timed. The samples are divided into
-    /// `parts` equal parts, and only the given `part` counts.
-    fn times(&self, gemm: &Gemm, part: usize, parts: usize) -> BTreeMap<usize, f64> {
+    /// The time in milliseconds of each column that was timed. The samples are divided into `count`
+    /// equal parts, and the time is the best median among the given `parts`.
+    fn times(&self, gemm: &Gemm, parts: &[usize], count: usize) -> BTreeMap<usize, f64> {
         let trials = self.trials.get(&describe(&problem::values(gemm))).into_iter().flatten();
-        let time =
-            |samples: &[f64]| median(samples.chunks((samples.len() / parts).max(1)).nth(part)?);
+        let time = |samples: &[f64]| {
+            let of =
+                |&part: &usize| median(samples.chunks((samples.len() / count).max(1)).nth(part)?);
+            parts.iter().filter_map(of).min_by(f64::total_cmp)
+        };
         trials.filter_map(|(&column, trial)| Some((column, time(&trial.samples_ms)?))).collect()
     }
 
@@ -90,9 +93,10 @@ impl<'a> Table<'a> {
         let columns = || 0..self.solutions.len();
         let header = header.into_iter().map(String::from).chain(columns().map(|at| self.name(at)));
         let mut text = Vec::from_iter(header).join(", ") + "\n";
-        for part in 0..globals.rows {
+        let all = Vec::from_iter(0..globals.benchmarks);
+        for parts in all.chunks(if globals.merge_rows { all.len() } else { 1 }) {
             for (index, gemm) in self.problems.iter().enumerate() {
-                let times = self.times(gemm, part, globals.rows);
+                let times = self.times(gemm, parts, all.len());
                 let mut row = vec![index.to_string()];
                 row.extend(sizes::tuple(gemm, kind).iter().map(usize::to_string));
                 // Tensile gets frequency, power and temperature from AMD's hardware monitor, and
@@ -155,7 +159,7 @@ fn winner_table(logic: &Logic, tables: &[Table], checked: bool) -> String {
     let mut winners = IndexMap::new();
     for (number, table) in tables.iter().enumerate() {
         for gemm in &table.problems {
-            let Some((column, ms)) = fastest(&table.times(gemm, 0, 1)) else { continue };
+            let Some((column, ms)) = fastest(&table.times(gemm, &[0], 1)) else { continue };
             let found = (ms, (number, column), gemm);
             let best = winners.entry(sizes::tuple(gemm, kind)).or_insert(found);
             if ms < best.0 {

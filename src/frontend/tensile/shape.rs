@@ -48,7 +48,7 @@ impl Default for ShapeRequest {
             vector: None,
             load: None,
             macro_tile: None,
-            aspects: [1, usize::MAX],
+            aspects: [1, 64],
         }
     }
 }

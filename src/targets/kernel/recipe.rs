@@ -1,8 +1,8 @@
 //! Makes a kernel target: sweeps each of its problems, and publishes the trials and the winners.
 
 use anyhow::{Result, bail};
-use graphrun_kernels::TIME_MS;
 use graphrun_kernels::worker::Pool;
+use graphrun_kernels::{HeaderSearch, TIME_MS};
 use parking_lot::Mutex;
 
 use super::model::{FailurePolicy, KernelTarget, Problems, Settings};
@@ -30,12 +30,19 @@ impl KernelTarget {
         outputs: &mut KernelOutputs,
     ) -> Result<()> {
         let Problems { count, each } = self.workload.problems(cx, pool.device())?;
+        let headers = &HeaderSearch::new(pool.device());
         for problem in each {
             let Some(problem) = sweep::only_recorded_winner(problem?, cx.run.winners)? else {
                 continue;
             };
-            let sweep =
-                Sweep { cx, pool, settings, problem: &problem, fastest_ms: Mutex::default() };
+            let sweep = Sweep {
+                cx,
+                pool,
+                settings,
+                problem: &problem,
+                headers,
+                fastest_ms: Mutex::default(),
+            };
             let mut trials = Vec::new();
             match self.find_winner(&sweep, 1.0 / count as f64, &mut trials) {
                 Ok(winner) => outputs.add(&problem, trials, winner),

@@ -12,8 +12,7 @@ use crate::support::fixture::Project;
 pub const PAGE: &str = "docs/tutorial.md";
 
 /// The parts of the output that depend on the driver or on times, each with its replacement.
-const MAY_DIFFER: [(&str, &str); 11] = [
-    (r"  the compiler said:\n(    .*\n)*", ""),
+const MAY_DIFFER: [(&str, &str); 10] = [
     (r" +", " "),
     (r"matmul on .*", "matmul on DEVICE"),
     (r"[\d.]+ ms \[.*\] [\d.]+ GFLOP/s|in [\d.]+ s", "TIME"),

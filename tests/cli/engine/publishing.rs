@@ -5,8 +5,8 @@ use std::fs;
 use rustix::fs::XattrFlags;
 
 use crate::support::fixture::{Project, files_under};
-use crate::support::samples::sweep;
 use crate::support::pipeline::results;
+use crate::support::samples::sweep;
 
 fn step(script: &str, outputs: &str) -> String {
     format!("[step.s]\nrun = ['sh', '-c', '{script}']\noutputs = [{outputs}]\n")

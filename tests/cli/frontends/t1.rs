@@ -246,3 +246,48 @@ tune = { params = { V = ["1", "oops"] }, objective = "rate" }
     t4["results"][0]["invalidity"] = json!("ok");
     assert!(!conforms(&t4, &schema));
 }
+
+/// A file whose kernel has `body`, and one buffer `y` that is checked against `reference`.
+fn one_buffer(kind: &str, body: &str, buffer: Value, reference: Value) -> Value {
+    let merged = |mut base: Value, more: Value| {
+        base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        base
+    };
+    json!({
+        "ConfigurationSpace": {"TuningParameters": [{"Name": "BODY", "Values": [body]}]},
+        "KernelSpecification": {
+            "Language": "OpenCL", "KernelName": "k", "KernelFile": "k.cl",
+            "GlobalSize": {"X": "1"}, "LocalSize": {"X": "1"},
+            "Arguments": [merged(json!({"Name": "y", "Type": kind, "MemoryType": "Vector"}), buffer)],
+            "ReferenceArguments": [merged(json!({"TargetName": "y"}), reference)],
+        },
+    })
+}
+
+#[test]
+fn a_file_is_read_as_its_own_tools_read_it() {
+    let make = |kind: &str, file: &Value| {
+        let kernel = format!("kernel void k(global {kind} *y) {{ BODY; }}");
+        let project = Project::new(&[("k.cl", &kernel), ("p.json", &file.to_string())]);
+        project.write("y.bin", 7i32.to_le_bytes().repeat(3));
+        project.run("make p.json")
+    };
+    let raw = json!({"FillType": "BinaryRaw", "DataSource": "y.bin"});
+    let loosely = json!({"FillValue": 7, "ValidationThreshold": 5});
+    make("int", &one_buffer("int32", "y[2] += 0", raw.clone(), loosely.clone())).exits(0);
+    make("int", &one_buffer("int32", "y[2] += 1", raw, loosely)).exits(1).says("1 of 3");
+
+    let zero = json!({"Size": 1, "FillValue": 0});
+    let relative = json!({
+        "FillValue": 1e-3,
+        "ValidationMethod": "SideBySideRelativeComparison",
+        "ValidationThreshold": 1e-3,
+    });
+    make("float", &one_buffer("float", "*y = 1.05e-3f", zero.clone(), relative.clone())).exits(0);
+    make("float", &one_buffer("float", "*y = 1.2e-3f", zero.clone(), relative)).exits(1);
+
+    let mut sized = one_buffer("int32", "*y = get_global_size(0)", zero, json!({"FillValue": 12}));
+    sized["KernelSpecification"]["ProblemSize"] = json!([10]);
+    sized["KernelSpecification"]["LocalSize"]["X"] = json!("4");
+    make("int", &sized).exits(0);
+}

@@ -290,3 +290,29 @@ fn a_config_gives_the_same_however_it_was_saved() {
         assert_eq!(reports(stem), reports("c"));
     }
 }
+
+#[test]
+fn a_macro_tile_is_at_most_64_times_as_long_as_wide_by_default() {
+    let valid = |fork: &str| {
+        let fork = format!("WorkGroup: [[64, 1, 1], [128, 1, 1]], ThreadTile: [[1, 1]]{fork}");
+        let project =
+            project("", "OperationType: GEMM, DataType: s", &group(&fork, "Exact: [8, 8, 8]"));
+        project.run("plan c.yaml --json").exits(0).json()["sweeps"][0]["valid"].clone()
+    };
+    assert_eq!([valid(""), valid(", MacroTileShapeMax: [128]")], [1, 2]);
+}
+
+#[test]
+fn merged_rows_keep_the_best_time() {
+    let globals = "NumBenchmarks: 5, SyncsPerBenchmark: 1, CSVMergeSameProblemID: true, CSVExportWinner: true";
+    let project =
+        project(globals, "OperationType: GEMM, DataType: s", &group("", "Exact: [64, 64, 64]"));
+    project.make("c.yaml");
+    let samples = project.json("results/c/results.json")["trials"][0]["samples_ms"].clone();
+    let samples = samples.as_array().unwrap().iter().map(|sample| sample.as_f64().unwrap());
+    let best = format!(", {:.3}, ", 1e3 * samples.fold(f64::MAX, f64::min));
+    let files = files_under(&project.path("results/c/2_BenchmarkData"));
+    let csv = files.iter().find(|(name, _)| name.ends_with(".csv")).unwrap().1;
+    let csv = String::from_utf8_lossy(csv);
+    assert!(csv.lines().count() == 2 && csv.contains(&best), "{best} {csv}");
+}

@@ -135,3 +135,41 @@ fn a_buffer_as_large_as_the_device_allows_runs_with_the_guard_zones_that_fit() {
     project.make("--set V=0 --remeasure");
     assert_eq!(project.statuses("k"), ["ok"]);
 }
+
+#[test]
+fn any_variable_of_a_drivers_family_counts_unless_it_is_harmless() {
+    let mut project = scale();
+    project.make("other");
+    project.env.insert("POCL_DEBUG".into(), "0".into());
+    project.make("other").executed("");
+    for name in ["CL_CONFIG_CPU_VECTORIZER_MODE", "POCL_SOME_LATER_SETTING"] {
+        project.env.insert(name.into(), "1".into());
+        project.make("other").executed("1 build, 1 run");
+    }
+}
+
+#[test]
+fn a_link_error_in_any_words_fails_only_its_variant() {
+    let body = "#if V\nint absent(int);\ny[i] = absent(i);\n#endif";
+    let project = faked(sweep(body, "[1, 0]"), &[("BUILD_LOG", "Unresolved link reference")]);
+    project.make("");
+    assert_eq!(project.statuses("k"), ["compile", "ok"]);
+}
+
+#[test]
+fn a_wordy_log_is_shown_in_short_and_once() {
+    let log = format!("Compilation started\n{}Linking done\n", "remark: a loop\n".repeat(99));
+    let project = faked(sweep("", "[0]"), &[("BUILD_LOG", &log)]);
+    let first = project.run("make").exits(0).says("and 87 more lines");
+    assert!(!first.stdout.contains("remark") && !first.stderr.contains("Compilation started"));
+    for options in ["", "--remeasure"] {
+        let again = project.run(&format!("make {options}")).exits(0);
+        assert!(!(again.stdout + &again.stderr).contains("remark"));
+    }
+}
+
+#[test]
+fn an_amd_device_has_its_boards_name_and_its_real_limit() {
+    let project = faked(scale(), &[("AMD_BOARD", "Radeon Test")]);
+    project.run("devices --json").exits(0).says("Radeon Test (").says("8192");
+}

@@ -85,3 +85,53 @@ fn circular_includes_work_and_a_probed_file_is_noticed_when_it_appears() {
     project.edit("cl/a.h", "#pragma once", "#error here");
     project.run("make").exits(1).says("cl/a.h:1");
 }
+
+/// A kernel that writes `VALUE`, after `head`. `keys` are further lines of its table.
+fn writing_value(head: &str, keys: &str) -> Project {
+    let manifest = format!(
+        "[kernel.k]\nsource = 'k.cl'\nglobal = [1]\ntiming.repeats = 1\n{keys}\n\
+         args = [{{ name = 'y', type = 'i32', shape = [1], access = 'out' }}]"
+    );
+    let kernel = format!("{head}\n__kernel void k(__global int *y) {{ *y = VALUE; }}");
+    Project::new(&[("graphrun.toml", &manifest), ("k.cl", &kernel)])
+}
+
+#[track_caller]
+fn assert_follows_edits(project: &Project, header: &str) {
+    for value in [3, 4] {
+        project.write(header, format!("#define VALUE {value}\n"));
+        project.make("");
+        assert_eq!(project.array::<i32>("results/k/y.npy"), [value], "{header}");
+    }
+}
+
+#[test]
+fn a_header_counts_however_it_is_reached() {
+    let computed = "computed.H = \"'\\\"a/b/c/v' + '7.inc\\\"'\"";
+    assert_follows_edits(&writing_value("#include H", computed), "a/b/c/v7.inc");
+    let pasted = "#define S_(x) #x\n#define S(x) S_(x)\n#define J_(a, b) a##b\n\
+                  #define J(a, b) J_(a, b)\n#include S(deep/er/still/J(table, N).txt)";
+    assert_follows_edits(&writing_value(pasted, "defines.N = 2"), "deep/er/still/table2.txt");
+    for options in [r#"'-I "my headers"'"#, r"'-Imy\ headers'", r#"'-I', '"my headers"'"#] {
+        let project = writing_value("#include <v.h>", &format!("options = [{options}]"));
+        assert_follows_edits(&project, "my headers/v.h");
+    }
+}
+
+#[test]
+fn a_header_that_the_drivers_own_flags_lead_to_counts() {
+    for (head, flags) in [("#include <v.h>", "-I{}"), ("", "-include {}/v.h")] {
+        let mut project = writing_value(head, "");
+        let flags = flags.replace("{}", &project.path("extra").display().to_string());
+        project.env.insert("POCL_EXTRA_BUILD_FLAGS".into(), flags);
+        if head.is_empty() {
+            // PoCL 3.1 refuses this option, so only the key can be tested.
+            project.write("extra/v.h", "#define VALUE 1");
+            project.run("make");
+            project.write("extra/v.h", "#define VALUE 2");
+            project.run("explain").says("v.h changed");
+        } else {
+            assert_follows_edits(&project, "extra/v.h");
+        }
+    }
+}

@@ -10,5 +10,6 @@ mod operations;
 mod packs;
 pub mod registry;
 mod sanitize;
+mod signatures;
 mod sweeps;
 mod timing;

@@ -147,3 +147,18 @@ args = [
   { name = "y", type = "f32", shape = [2, 8], access = "out" },
 ]
 "#;
+
+#[test]
+fn a_name_that_a_macro_builds_is_found_and_a_hidden_kernel_names_its_missing_define() {
+    let source = "#define NAME_(op) fill_##op\n#define NAME(op) NAME_(op)\n#if defined(VALUE)\n\
+                  __kernel void NAME(OP)(__global int *y) { *y = VALUE; }\n#endif\n";
+    let manifest = "[library]\nfolders = ['cl']\n[kernel.fill_one]\nglobal = [1]\n\
+                    defines = { OP = 'one', VALUE = 5 }\n\
+                    args = [{ name = 'y', type = 'i32', shape = [1], access = 'out' }]";
+    let project = Project::new(&[("cl/fill.cl", source), ("graphrun.toml", manifest)]);
+    project.run("kernels").exits(0).says("(named by NAME)");
+    project.make("");
+    assert_eq!(project.array::<i32>("results/fill_one/y.npy"), [5]);
+    project.edit("graphrun.toml", ", VALUE = 5", "");
+    project.run("make").exits(1).says("needs the missing define VALUE");
+}

@@ -8,6 +8,8 @@
  *   OCL_FAKE_NANOSECONDS  the time that every launch is said to take
  *   OCL_FAKE_LARGEST      the bytes in the largest buffer
  *   OCL_FAKE_PAUSE        the seconds for which the process is stopped during its first launch
+ *   OCL_FAKE_BUILD_LOG    the log of every build
+ *   OCL_FAKE_AMD_BOARD    the board's name, with AMD's extension and a work-group limit of 8192
  */
 #include <dlfcn.h>
 #include <signal.h>
@@ -19,7 +21,8 @@
 #include <unistd.h>
 
 enum { DRIVER_VERSION = 0x102D, COMMAND_START = 0x1282, INVALID_BINARY = -42 };
-enum { MAX_MEM_ALLOC_SIZE = 0x1010, INVALID_BUFFER_SIZE = -61 };
+enum { MAX_MEM_ALLOC_SIZE = 0x1010, INVALID_BUFFER_SIZE = -61, BUILD_LOG = 0x1183 };
+enum { EXTENSIONS = 0x1030, MAX_WORK_GROUP_SIZE_AMD = 0x4031, BOARD_NAME_AMD = 0x4038 };
 
 #define REAL(name) ((__typeof__(&name))dlsym(dlopen("libOpenCL.so.1", RTLD_NOW), #name))
 
@@ -35,17 +38,36 @@ static void note(const char *text, size_t length) {
 
 __attribute__((constructor)) static void loaded(void) { note("loaded\n", 7); }
 
+static int answer(const char *text, size_t size, void *value, size_t *needed) {
+    if (needed) *needed = strlen(text) + 1;
+    if (value) snprintf(value, size, "%s", text);
+    return 0;
+}
+
+int clGetProgramBuildInfo(void *program, void *device, unsigned what, size_t size, void *value,
+                          size_t *needed) {
+    const char *log = getenv("OCL_FAKE_BUILD_LOG");
+    if (what == BUILD_LOG && log) return answer(log, size, value, needed);
+    return REAL(clGetProgramBuildInfo)(program, device, what, size, value, needed);
+}
+
 int clGetDeviceInfo(void *device, unsigned what, size_t size, void *value, size_t *needed) {
     const char *version = getenv("OCL_FAKE_DRIVER"), *largest = getenv("OCL_FAKE_LARGEST");
     if (what == MAX_MEM_ALLOC_SIZE && largest && value) {
         *(uint64_t *)value = atoll(largest);
         return 0;
     }
-    if (what != DRIVER_VERSION || !version)
-        return REAL(clGetDeviceInfo)(device, what, size, value, needed);
-    if (needed) *needed = strlen(version) + 1;
-    if (value) snprintf(value, size, "%s", version);
-    return 0;
+    const char *board = getenv("OCL_FAKE_AMD_BOARD");
+    if (board && what == BOARD_NAME_AMD) return answer(board, size, value, needed);
+    if (board && what == EXTENSIONS)
+        return answer("cl_amd_device_attribute_query", size, value, needed);
+    if (board && what == MAX_WORK_GROUP_SIZE_AMD) {
+        if (needed) *needed = sizeof(size_t);
+        if (value) *(size_t *)value = 8192;
+        return 0;
+    }
+    if (version && what == DRIVER_VERSION) return answer(version, size, value, needed);
+    return REAL(clGetDeviceInfo)(device, what, size, value, needed);
 }
 
 void *clCreateProgramWithSource(void *context, unsigned count, const char **texts,

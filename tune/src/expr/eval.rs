@@ -42,6 +42,7 @@ impl<L: Fn(usize) -> Result<Value>> Evaluator<L> {
         let children = &node.children[..];
         match &node.kind {
             Kind::Constant(_) | Kind::Name(_) => self.eval(node),
+            Kind::Wide(n) => Err(Error::new(format!("`{n}` does not fit a signed 64-bit integer"))),
             Kind::Local(depth) => Ok(self.locals[*depth].clone()),
             Kind::Unary(operator) => operator.apply(&self.eval(&children[0])?),
             Kind::Binary(operator) => {

@@ -23,6 +23,10 @@ const FUNCTIONS: &[Row] = &[
     ("all", 1..=1, |args| Ok(items(&args[0])?.iter().all(Value::is_true).into())),
     ("any", 1..=1, |args| Ok(items(&args[0])?.iter().any(Value::is_true).into())),
     ("bool", 1..=1, |args| Ok(args[0].is_true().into())),
+    ("cdiv", 2..=2, |args| {
+        let negated = Binary::Subtract.apply(&Value::Int(0), &args[0])?;
+        Binary::Subtract.apply(&Value::Int(0), &Binary::FloorDivide.apply(&negated, &args[1])?)
+    }),
     ("ceil", 1..=1, |args| whole(&args[0], f64::ceil)),
     ("cos", 1..=1, |args| real(&args[0], f64::cos)),
     ("exp", 1..=1, |args| real(&args[0], f64::exp)),

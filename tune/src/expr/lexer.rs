@@ -8,6 +8,8 @@ use crate::value::Value;
 #[derive(Clone, PartialEq)]
 pub(super) enum Token<'a> {
     Literal(Value),
+    /// An integer that is too large for a [`Value`].
+    Wide(u64),
     Name(&'a str),
     /// An operator, a bracket or a keyword.
     Symbol(&'a str),
@@ -48,7 +50,7 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(Token<'_>, Range<usize>)>> {
 fn next_token(rest: &str, first: char) -> (Result<Token<'_>>, usize) {
     if rest.strip_prefix('.').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit()) {
         let length = number_length(rest);
-        return (number(&rest[..length]).map(Token::Literal), length);
+        return (number(&rest[..length]), length);
     }
     if first.is_alphabetic() || first == '_' {
         let word = &rest[..word_length(rest)];
@@ -87,7 +89,7 @@ fn number_length(rest: &str) -> usize {
     }
 }
 
-fn number(text: &str) -> Result<Value> {
+fn number(text: &str) -> Result<Token<'_>> {
     let plain = text.replace('_', "").to_ascii_lowercase();
     let (radix, digits) = match plain.get(..2) {
         Some("0x") => (16, &plain[2..]),
@@ -96,15 +98,15 @@ fn number(text: &str) -> Result<Value> {
         _ => (10, plain.as_str()),
     };
     if digits.is_empty() || !digits.chars().all(|c| c.is_digit(radix)) {
-        let float = plain.parse().map(Value::Float);
+        let float = plain.parse().map(|x| Token::Literal(Value::Float(x)));
         return float.map_err(|_| Error::new(format!("`{text}` is not a number")));
     }
-    match i64::from_str_radix(digits, radix) {
+    match u64::from_str_radix(digits, radix) {
         // C would read a number with a leading zero as octal, and Python refuses it.
         Ok(n) if radix == 10 && n != 0 && digits.starts_with('0') => {
             Err(Error::new(format!("`{text}` has a leading zero; write `{n}`, or `0o` for octal")))
         }
-        Ok(n) => Ok(Value::Int(n)),
+        Ok(n) => Ok(n.try_into().map_or(Token::Wide(n), |n| Token::Literal(Value::Int(n)))),
         Err(_) => Err(Error::new(format!("`{text}` does not fit a 64-bit integer"))),
     }
 }

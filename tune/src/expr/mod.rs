@@ -7,6 +7,7 @@ mod operators;
 mod parser;
 mod size;
 mod tree;
+mod wide;
 
 use std::fmt;
 use std::sync::Arc;
@@ -41,9 +42,20 @@ impl Expr {
 
     /// Evaluates the expression. `lookup` gives the value of each name that the evaluation reaches.
     pub fn eval(&self, lookup: &dyn Fn(&str) -> Option<Value>) -> Result<Value> {
+        self.eval_node(&self.0.root, lookup)
+    }
+
+    /// Evaluates integer arithmetic that may exceed 64 signed bits. Returns `None` if the result is
+    /// not an integer, or if the evaluation fails.
+    #[doc(hidden)]
+    pub fn eval_wide(&self, lookup: &dyn Fn(&str) -> Option<Value>) -> Option<i128> {
+        wide::integer(&self.0.root, &|node| self.eval_node(node, lookup).ok())
+    }
+
+    fn eval_node(&self, node: &Node, lookup: &dyn Fn(&str) -> Option<Value>) -> Result<Value> {
         let by_slot =
             |slot: usize| lookup(&self.0.names[slot].0).ok_or_else(|| self.unknown_name(slot, &[]));
-        Evaluator::new(by_slot).eval(&self.0.root)
+        Evaluator::new(by_slot).eval(node)
     }
 
     pub(crate) fn root(&self) -> &Node {

@@ -204,12 +204,16 @@ impl<'a> Parser<'a> {
 
     fn atom(&mut self) -> Result<Tree> {
         let (token, span) = self.tokens[self.next].clone();
-        if !matches!(token, Token::Literal(_) | Token::Name(_) | Token::Symbol("(" | "[")) {
+        if !matches!(
+            token,
+            Token::Literal(_) | Token::Wide(_) | Token::Name(_) | Token::Symbol("(" | "[")
+        ) {
             return Err(self.expected("a value"));
         }
         self.next += 1;
         match token {
             Token::Literal(value) => self.node(Kind::Constant(value), Vec::new(), span.start),
+            Token::Wide(number) => self.node(Kind::Wide(number), Vec::new(), span.start),
             Token::Name(name) if self.eat("(") => {
                 let function = Function::named(name).map_err(|error| error.at(&span))?;
                 let arguments = self.arguments()?;

@@ -16,6 +16,8 @@ pub(crate) struct Node {
 #[derive(Clone)]
 pub(crate) enum Kind {
     Constant(Value),
+    /// An integer that is too large for a [`Value`].
+    Wide(u64),
     /// A free name, by its slot.
     Name(usize),
     /// A comprehension's variable, counted from the outermost.

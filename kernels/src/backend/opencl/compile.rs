@@ -9,7 +9,10 @@ use std::path::Path;
 use anyhow::{Context, anyhow};
 use opencl3::context::Context as ClContext;
 use opencl3::device::Device as ClDevice;
-use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS, ClError};
+use opencl3::error_codes::{
+    CL_BUILD_PROGRAM_FAILURE, CL_COMPILE_PROGRAM_FAILURE, CL_INVALID_BUILD_OPTIONS,
+    CL_LINK_PROGRAM_FAILURE, ClError,
+};
 use opencl3::kernel::{
     CL_KERNEL_ARG_ADDRESS_CONSTANT, CL_KERNEL_ARG_ADDRESS_LOCAL, CL_KERNEL_ARG_ADDRESS_PRIVATE,
     CL_KERNEL_ARG_TYPE_CONST, Kernel, create_program_kernels,
@@ -17,16 +20,13 @@ use opencl3::kernel::{
 use opencl3::program::Program as ClProgram;
 
 use super::driver::{Driver, driver_error};
+use super::log::{self, Cause};
 use super::{nvidia, oclgrind, pocl};
 use crate::model::device::Device;
 use crate::model::fault::{DeviceError, Fault, Status};
 use crate::model::program::{Binary, Built, Program};
 use crate::model::signature::{Parameter, Passing, Signature};
 use crate::source::stage::NESTING;
-
-/// Log lines that carry no information: PoCL prints the first for every failed build, and NVIDIA
-/// the second for every kernel.
-const BOILERPLATE: [&str; 2] = ["failed to build the program", "so overriding noinline attribute"];
 
 /// Builds programs in a context that has one device.
 pub(crate) struct Compiler<'a> {
@@ -61,11 +61,11 @@ impl Compiler<'_> {
         let mut built = ClProgram::create_from_source(self.context, &text)
             .map_err(driver_error("take a source"))?;
         let result = built.build(&[self.handle.id()], &options);
-        let mut log = tidy_log(&built.get_build_log(self.handle.id()).unwrap_or_default());
+        let mut log = log::tidy(&built.get_build_log(self.handle.id()).unwrap_or_default());
         if Driver::of(self.device) == Driver::Oclgrind {
             log = oclgrind::relocate(program, &log);
         }
-        result.map_err(|error| blame(error, log.clone(), &options))?;
+        result.map_err(|error| self.blame(error, log.clone(), &options))?;
 
         let kernels = match built.get_num_kernels() {
             Ok(0) => Vec::new(),
@@ -92,6 +92,39 @@ impl Compiler<'_> {
         forms.find_map(|code| {
             ClProgram::create_and_build_from_binary(self.context, &[code], "").ok()
         })
+    }
+
+    /// Tells whether a failed build is the variant's fault.
+    fn blame(&self, error: ClError, log: String, options: &str) -> DeviceError {
+        let is_refusal = matches!(
+            error.0,
+            CL_BUILD_PROGRAM_FAILURE | CL_COMPILE_PROGRAM_FAILURE | CL_LINK_PROGRAM_FAILURE
+        );
+        let fault = match log::cause(&log) {
+            _ if error.0 == CL_INVALID_BUILD_OPTIONS => Fault::new(
+                Status::Compile,
+                format!("the compiler refuses the options `{}`\n{log}", options.trim()),
+            ),
+            Cause::LocalMemory => Fault::new(
+                Status::Skipped,
+                format!("it needs more local memory than the device has\n{log}"),
+            ),
+            Cause::Program if is_refusal => Fault::new(Status::Compile, log),
+            // Drivers word their link errors in many ways, so a trivial program decides.
+            Cause::Unclear if is_refusal && self.builds_trivial_program() => {
+                Fault::new(Status::Compile, log)
+            }
+            _ => {
+                let question = "is the temporary folder full?";
+                return anyhow!("the driver failed to compile ({error}); {question}\n{log}").into();
+            }
+        };
+        fault.into()
+    }
+
+    fn builds_trivial_program(&self) -> bool {
+        let text = "__kernel void trivial(__global int *out) { *out = 1; }";
+        ClProgram::create_and_build_from_source(self.context, text, "").is_ok()
     }
 
     fn signature(&self, kernel: &Kernel) -> Result<Signature, ClError> {
@@ -126,47 +159,4 @@ impl Compiler<'_> {
 fn export(program: &ClProgram) -> Result<Vec<u8>, DeviceError> {
     let binaries = program.get_binaries().map_err(driver_error("export a program"))?;
     Ok(binaries.into_iter().next().unwrap_or_default())
-}
-
-/// A failed build is the variant's fault only if the compiler says what is wrong with it.
-fn blame(error: ClError, log: String, options: &str) -> DeviceError {
-    let says = |words: &str| log.to_lowercase().contains(words);
-    match error.0 {
-        CL_INVALID_BUILD_OPTIONS => Fault::new(
-            Status::Compile,
-            format!("the compiler refuses the options `{}`\n{log}", options.trim()),
-        )
-        .into(),
-        _ if says("uses too much shared data") || says("local memory limit exceeded") => {
-            Fault::new(
-                Status::Skipped,
-                format!("it needs more local memory than the device has\n{log}"),
-            )
-            .into()
-        }
-        CL_BUILD_PROGRAM_FAILURE
-            if (says("error") || says("cannot find symbol") || says("ptxas"))
-                && !says("no space left") =>
-        {
-            Fault::new(Status::Compile, log).into()
-        }
-        _ => {
-            anyhow!("the driver failed to compile ({error}); is the temporary folder full?\n{log}")
-                .into()
-        }
-    }
-}
-
-/// Removes boilerplate from a log, and the names of the driver's temporary files, which differ from
-/// run to run.
-fn tidy_log(log: &str) -> String {
-    let without_temporary = |word: &str| {
-        let rest = word.split_once("tempfile").and_then(|(_, rest)| rest.split_once(".cl"));
-        rest.map_or_else(|| word.into(), |(_, rest)| format!("<program>{rest}"))
-    };
-    let lines = log.lines().filter(|line| {
-        !line.trim().is_empty() && !BOILERPLATE.iter().any(|words| line.contains(words))
-    });
-    let log = lines.collect::<Vec<_>>().join("\n");
-    log.split_inclusive(char::is_whitespace).map(without_temporary).collect()
 }

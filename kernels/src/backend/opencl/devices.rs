@@ -2,25 +2,19 @@
 
 use graphrun_cache::Digest;
 use opencl3::device::{
-    CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device as ClDevice,
+    CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device as ClDevice, get_device_data,
 };
 use opencl3::error_codes::ClError;
 use opencl3::platform::{Platform, get_platforms};
 
 use super::driver::{Driver, NVIDIA_QUERIES};
+use super::variables;
 use crate::model::device::{Device, DeviceKind, HOST_LOCK};
 
-/// Variables that change what a driver compiles or how it runs it.
-const SETTINGS: [&str; 8] = [
-    "POCL_AFFINITY",
-    "POCL_EXTRA_BUILD_FLAGS",
-    "POCL_FORCE_PARALLEL_OUTER_LOOP",
-    "POCL_LLVM_CPU_NAME",
-    "POCL_WORK_GROUP_METHOD",
-    "POCL_WORK_GROUP_SPECIALIZATION",
-    "AMD_OCL_BUILD_OPTIONS",
-    "AMD_OCL_BUILD_OPTIONS_APPEND",
-];
+/// The extension that only AMD's driver has, and its query for the largest work-group that a kernel
+/// may require. The standard query gives a lower limit, which holds for kernels that require no size.
+const AMD_QUERIES: &str = "cl_amd_device_attribute_query";
+const MAX_WORK_GROUP_SIZE_AMD: u32 = 0x4031;
 
 /// Every usable device of every platform. The list is empty if there is no OpenCL loader or no
 /// driver.
@@ -53,12 +47,19 @@ pub(crate) fn describe(device: &ClDevice, position: [u32; 2]) -> Result<Device, 
         }
         false => 0,
     };
-    // The text is "OpenCL C <major>.<minor> <anything>".
-    let version =
-        device.opencl_c_version()?.split_whitespace().nth(2).and_then(|v| v.parse::<f64>().ok());
-    let setting = |name: &&str| Some(format!("{name}={}", std::env::var(name).ok()?));
     let platform_version = platform.version()?.split_whitespace().collect::<Vec<_>>().join(" ");
-    let name: String = device.name()?.trim().into();
+    let platform = format!("{}, {platform_version}", platform.name()?);
+    let (mut name, mut max_work_group_size) =
+        (device.name()?.trim().to_owned(), device.max_work_group_size()?);
+    if extensions.iter().any(|name| name == AMD_QUERIES) {
+        // AMD names a device by its instruction set, which boards of different speeds share.
+        if let Some(board) = device.board_name_amd().ok().filter(|board| !board.trim().is_empty()) {
+            name = format!("{} ({name})", board.trim());
+        }
+        let largest = get_device_data(device.id(), MAX_WORK_GROUP_SIZE_AMD).unwrap_or_default();
+        let largest = largest.try_into().map_or(0, usize::from_ne_bytes);
+        max_work_group_size = max_work_group_size.max(largest);
+    }
     let lock = match kind {
         DeviceKind::Cpu => HOST_LOCK.into(),
         _ => format!("{:.16}", Digest::of_value(&(&name, device.uuid_khr().ok()))),
@@ -67,13 +68,13 @@ pub(crate) fn describe(device: &ClDevice, position: [u32; 2]) -> Result<Device, 
         name,
         vendor: device.vendor()?.trim().into(),
         kind,
-        platform: format!("{}, {platform_version}", platform.name()?),
+        driver_settings: variables::settings(&platform),
+        platform,
         driver: device.driver_version()?.trim().into(),
-        driver_settings: SETTINGS.iter().filter_map(setting).collect(),
-        properties: vec![("opencl_c".into(), (version.unwrap_or(1.0) * 100.0).round() as u32)],
+        properties: vec![("opencl_c".into(), language_version(device)?)],
         extensions,
         compute_units: device.max_compute_units()?,
-        max_work_group_size: device.max_work_group_size()?,
+        max_work_group_size,
         max_work_item_sizes: device.max_work_item_sizes()?,
         local_memory: device.local_mem_size()?,
         global_memory: device.global_mem_size()?,
@@ -89,4 +90,17 @@ pub(crate) fn describe(device: &ClDevice, position: [u32; 2]) -> Result<Device, 
     described.is_simulator = Driver::of(&described) == Driver::Oclgrind;
     described.compiles_at_launch = Driver::of(&described) == Driver::Pocl;
     Ok(described)
+}
+
+/// The latest version of OpenCL C that the device compiles, times 100.
+fn language_version(device: &ClDevice) -> Result<u32, ClError> {
+    // The old query answers "OpenCL C <major>.<minor> <anything>". An OpenCL 3.0 device answers it
+    // with 1.2 unless it has all of 2.0, and lists its real versions elsewhere.
+    let text = device.opencl_c_version()?;
+    let old = text.split_whitespace().nth(2).and_then(|number| number.parse::<f64>().ok());
+    let listed = device.opencl_c_all_versions().unwrap_or_default();
+    // A listed version has 10 bits each for its major and minor numbers, and 12 for its patch.
+    let listed =
+        listed.iter().map(|own| (own.version >> 22) * 100 + (own.version >> 12 & 0x3ff) * 10);
+    Ok(listed.fold((old.unwrap_or(1.0) * 100.0).round() as u32, u32::max))
 }

@@ -5,3 +5,4 @@ pub(super) mod pool;
 pub(super) mod relay;
 mod remote;
 mod ship;
+mod types;

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use anyhow::Result;
 use graphrun_graph::FactId;
-use graphrun_kernels::Index;
+use graphrun_kernels::{Definition, Device, Index, Program};
 
 use super::FileName;
 use crate::input::document::Place;
@@ -55,23 +55,33 @@ impl RegistryFolders {
     }
 
     /// Finds the one file that defines all these kernels. Returns it with the folders in which its
-    /// headers are searched for.
+    /// headers are searched for. `example` gives a file with the defines of one variant, in case a
+    /// macro builds a kernel's name.
     pub fn program<'a>(
         &self,
         files: &Files,
         names: impl IntoIterator<Item = &'a str>,
         place: &Place,
+        device: &Device,
+        example: impl Fn(&FileName, &[PathBuf]) -> Result<Program>,
     ) -> Result<(FileName, Vec<PathBuf>)> {
         let index = self.index(files)?;
+        let file = |definition: &Definition| FileName {
+            path: definition.file.to_string_lossy().into_owned(),
+            place: place.clone(),
+        };
         let mut program: Option<(FileName, Vec<PathBuf>)> = None;
         for name in names {
             let clash =
                 |error| place.error(format!("{error}; rename one, or choose with `source`"));
-            let offer = index.find(name).map_err(clash)?.ok_or_else(|| {
+            let offer =
+                index.resolve(name, device, &|own| example(&file(own), &index.include(own)));
+            let offer = offer.map_err(clash)?.ok_or_else(|| {
                 place.error(format!(
                     "the library has no kernel `{name}`{}\n\
-                     Give `source`, its .cl file, or name its folder in `[library] folders`; `graphrun kernels` lists the library.",
-                    suggestion(name, index.all().map(|(name, _)| name))
+                     Give `source`, its .cl file, or name its folder in `[library] folders`; `graphrun kernels` lists the library.{}",
+                    suggestion(name, index.all().map(|(name, _)| name)),
+                    index.hint_at_macros()
                 ))
             })?;
             let path = offer.file.to_string_lossy().into_owned();

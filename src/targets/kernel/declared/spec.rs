@@ -146,11 +146,8 @@ impl KernelSpec {
     ) -> Result<Program> {
         let (options, mut defines) = self.resolve_defines(scope)?;
         defines.extend(last.clone());
-        Ok(Program {
-            source: Arc::clone(source),
-            options,
-            defines: defines.into_iter().map(|(name, value)| (name, macro_text(&value))).collect(),
-        })
+        let defines = defines.into_iter().map(|(name, value)| (name, macro_text(&value)));
+        Ok(Program::new(Arc::clone(source), options, defines.collect()))
     }
 
     /// Evaluates the metrics over a variant's measurements. A metric without a finite value is left

@@ -1,6 +1,7 @@
 //! Turns a declared kernel into the problems that a sweep works on.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -9,21 +10,33 @@ use graphrun_tune::Parameter;
 use parking_lot::Mutex;
 
 use super::variants::DeclaredVariants;
-use super::{DeclaredKernel, KernelSource, KernelSpec};
+use super::{DeclaredKernel, FileName, KernelSource, KernelSpec};
 use crate::input::formula::Formula;
+use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Plan, SweepSize};
 use crate::targets::kernel::model::{Problem, Problems, Workload};
 
 impl DeclaredKernel {
-    fn gather(&self, files: &Files, params: &[Parameter]) -> Result<Arc<Source>> {
+    fn gather(&self, files: &Files, params: &[Parameter], device: &Device) -> Result<Arc<Source>> {
         match &self.source {
             KernelSource::File(file) => self.common.gather(files, file, params, &[], files),
             KernelSource::Registry(folders, place) => {
                 let names = self.launches.iter().map(|launch| launch.entry.as_str());
-                let (file, include) = folders.program(files, names, place)?;
-                self.common.gather(files, &file, params, &include, &WithBundled(Some(files)))
+                let gather = |file: &FileName, include: &[PathBuf]| {
+                    self.common.gather(files, file, params, include, &WithBundled(Some(files)))
+                };
+                let first =
+                    |param: &Parameter| Some((param.name.clone(), param.values.first()?.clone()));
+                let first: Values = params.iter().filter_map(first).collect();
+                let example = |file: &FileName, include: &[PathBuf]| {
+                    let mut scope =
+                        self.common.scope(device, &self.common.problems[0].1).for_variant(&first);
+                    self.common.program(&gather(file, include)?, &mut scope, &first)
+                };
+                let (file, include) = folders.program(files, names, place, device, example)?;
+                gather(&file, &include)
             }
         }
     }
@@ -85,7 +98,7 @@ impl Workload for DeclaredKernel {
             own.iter_mut().for_each(|param| param.values.retain(|value| value.as_f64().is_none()));
             params.extend(own);
         }
-        let source = self.gather(&cx.files, &params)?;
+        let source = self.gather(&cx.files, &params, device)?;
         self.warn_about_unused_params(cx, &source);
         let each = self.common.problems.iter().map(move |(label, vars)| {
             let scope = self.common.scope(device, vars);

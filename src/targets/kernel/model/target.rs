@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Device, Measurements, Timing};
+use graphrun_kernels::{Device, HeaderSearch, Measurements, Timing, WithBundled};
 use graphrun_tune::{Space, Strategy, Value};
 
 use super::Work;
@@ -108,6 +108,15 @@ impl Problem<'_> {
             .map(|param| param.name.clone())
             .zip(self.space.point(point))
             .collect()
+    }
+
+    /// The variant at a point, with every header that its defines lead to.
+    pub fn variant(&self, point: u64, headers: &HeaderSearch, files: &Files) -> Result<Variant> {
+        let mut variant = self.variants.variant(self.params(point))?;
+        if let Ok(work) = &mut variant.work {
+            headers.complete(&mut work.program, &WithBundled(Some(files)))?;
+        }
+        Ok(variant)
     }
 
     /// The point with these values, if there is one.

@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use graphrun_cache::{Digest, Record};
-use graphrun_graph::{Node, recall};
+use graphrun_graph::Node;
 pub use graphrun_kernels::build_node as node;
 use graphrun_kernels::worker::{Lease, Worker};
 use graphrun_kernels::{
-    Compilation, Compiled, Device, DeviceError, Fault, Packs, Program, Signature,
+    Compilation, Compiled, DeclaredTypes, Device, DeviceError, Fault, Packs, Program, Signature,
+    declared_types,
 };
 use parking_lot::Mutex;
 
@@ -46,11 +47,8 @@ impl<'a> BuiltProgram<'a> {
         program: &'a Program,
         keep: &[Digest],
     ) -> Result<Result<Self, Fault>> {
-        if let Some(built) = cx.run.packs.get().and_then(|packs| packs.find(program))
-            && recall::<Compilation>(cx.store(), node.digest()).is_none()
-        {
-            let compiled = Compiled::new(cx.store(), program, built.clone())?;
-            cx.scope.keep(&node, &Compilation(Ok(compiled)))?;
+        if let Some(packs) = cx.run.packs.get() {
+            packs.unpack(cx.store(), &node, program)?;
         }
         let Compilation(compiled) =
             cx.demand(&node, || compile(cx, lease, node.digest(), program, Some(keep)))?;
@@ -67,6 +65,19 @@ impl<'a> BuiltProgram<'a> {
 
     pub fn kernels(&self) -> Vec<Signature> {
         self.compiled.lock().kernels.clone()
+    }
+
+    /// What the program's own types, such as typedefs and structs, stand for. The compiler is asked
+    /// about those that the store does not know.
+    pub fn types(&self, device: &Device, lease: &mut Lease) -> Result<DeclaredTypes> {
+        let Self { cx, program, .. } = self;
+        declared_types(cx.store(), (self.name(), program), &self.kernels(), device, |names| {
+            if cx.run.policy.dry_run {
+                return Ok(None);
+            }
+            let ask = |worker: &mut Worker| worker.describe_types(program, names);
+            Ok(cx.phase("ask about types", || lease.attempt(ask))?.ok())
+        })
     }
 
     /// Loads the stored binary into a worker, and compiles again if the driver refuses it. This is

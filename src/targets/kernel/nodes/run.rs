@@ -74,11 +74,21 @@ impl<'a> Runnable<'a> {
             &work.program,
             &Vec::from_iter(work.data_names()),
         )?;
-        Ok(build.and_then(|build| {
-            job.check_signatures(&build.kernels(), device)?;
-            job.mark_writable(&build.kernels());
-            Ok(Self { cx, name: format!("{problem} {variant}").trim().into(), work, build, job })
-        }))
+        let build = match build {
+            Ok(build) => build,
+            Err(fault) => return Ok(Err(fault)),
+        };
+        let (kernels, types) = (build.kernels(), build.types(device, lease)?);
+        if let Err(mut fault) = job.check_signatures(&kernels, &types, device) {
+            let mut entries = job.launches.iter().map(|launch| launch.entry.as_str());
+            let missing =
+                entries.find(|entry| kernels.iter().all(|kernel| kernel.name() != *entry));
+            let why = missing.and_then(|entry| work.program.why_kernel_is_hidden(entry, device));
+            fault.log = why.unwrap_or(fault.log);
+            return Ok(Err(fault));
+        }
+        job.mark_writable(&kernels);
+        Ok(Ok(Self { cx, name: format!("{problem} {variant}").trim().into(), work, build, job }))
     }
 
     /// A digest of the launches and their inputs, which does not depend on how they are timed.

@@ -6,7 +6,7 @@ use graphrun_kernels::Status;
 
 use crate::input::values::describe;
 use crate::results::statistics::CONFIDENT_SAMPLES;
-use crate::results::text::{counted, excerpt, figure, table};
+use crate::results::text::{LOG_LINES, counted, excerpt, figure, table};
 use crate::results::{Best, Results, Trial};
 use crate::targets::kernel::model::Problem;
 use crate::targets::kernel::sweep::SweepTrial;
@@ -73,16 +73,13 @@ pub(super) fn of_target(
     if best.len() > MOST_WINNERS {
         lines.push(format!("  and {} more in results.json", best.len() - MOST_WINNERS));
     }
-    if let Some(first) = winners.first().filter(|first| !trials[first.trial].log.is_empty()) {
-        lines.push(format!("  the compiler said:\n{}", excerpt("    ", &trials[first.trial].log)));
-    }
     for (_, WinnerDetails { label, trial, .. }) in
         shown().filter(|(_, winner)| !trials[winner.trial].printed.is_empty())
     {
         lines.push(format!(
             "  {} printed:\n{}",
             if label.is_empty() { "it" } else { label },
-            excerpt("    ", &trials[*trial].printed)
+            excerpt("    ", &trials[*trial].printed, LOG_LINES)
         ));
     }
     lines.join("\n")

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use graphrun_kernels::Device;
+use graphrun_kernels::{Device, HeaderSearch};
 use graphrun_tune::{Search, Strategy};
 use indexmap::IndexSet;
 
@@ -121,7 +121,8 @@ impl<'a> Sanitizer<'a> {
             points.extend(batch);
         }
         let points = points.into_iter().take(count);
-        points.map(|point| problem.variants.variant(problem.params(point))).collect()
+        let headers = HeaderSearch::new(self.imitated());
+        points.map(|point| problem.variant(point, &headers, &self.cx.files)).collect()
     }
 
     /// Runs the variants and records their findings. `share` is this problem's part of a budget in

@@ -133,7 +133,8 @@ impl Simulator {
         let mut first = 0;
         let mut launch = || {
             let built = worker.build(job.program, &work.program)?;
-            job.check_signatures(&built.kernels, &self.imitated)?;
+            // Asking about types would launch a probe, and change the numbers of the buffers.
+            job.check_signatures(&built.kernels, &Default::default(), &self.imitated)?;
             first = next_buffer(&mut worker)?;
             for data in work.buffers.iter().filter_map(|slot| slot.data.as_ref()) {
                 let array = data.load(cx)?;

@@ -9,6 +9,7 @@ use super::time_budget::{LEAST_ROUNDS, MOST_FINALISTS, RaceLimit};
 use super::trials::{Sweep, SweepTrial};
 use super::unwritten::fail_incomplete;
 use crate::results::statistics;
+use crate::results::text::excerpt;
 use crate::results::{Best, VariantTiming};
 use crate::targets::kernel::model::{Variant, Work};
 use crate::targets::kernel::nodes::race::race;
@@ -23,6 +24,8 @@ const FINALIST_RULES: [(usize, f64); 2] = [(MOST_FINALISTS, 0.3), (8, 1.0)];
 /// Costs that differ by less than this share are tied, however steady their samples are. Such a
 /// small difference does not survive a restart of the process.
 const TIE_MARGIN: f64 = 0.03;
+/// How many lines of the compiler's warnings about a winner are shown. `results.json` has them all.
+const MOST_WARNINGS: usize = 12;
 
 pub struct Winner {
     pub best: Best,
@@ -219,6 +222,11 @@ impl Sweep<'_> {
             ties: ties.iter().map(|ranked| ranked.measured.params.clone()).collect(),
             finalists: order.iter().map(|(again, ..)| again.measured.clone()).collect(),
         };
+        let warnings = runnable.build.warnings();
+        if !warnings.is_empty() && self.cx.scope.has_executed(runnable.build.name()) {
+            self.cx
+                .warn(format!("the compiler said:\n{}", excerpt("  ", &warnings, MOST_WARNINGS)));
+        }
         Ok(Ok(Winner { best, work: runnable.work.clone(), files, trial: winner.trial }))
     }
 }

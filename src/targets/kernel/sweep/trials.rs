@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_kernels::worker::{Coverage, Lease, Pool, ProcessorTime};
-use graphrun_kernels::{Fault, Measurements, Status, TIME_MS, Zeros};
+use graphrun_kernels::{Fault, HeaderSearch, Measurements, Status, TIME_MS, Zeros};
 use parking_lot::Mutex;
 
 use crate::input::values::Values;
@@ -33,6 +33,7 @@ pub struct Sweep<'a> {
     pub pool: &'a Pool,
     pub settings: &'a Settings,
     pub problem: &'a Problem<'a>,
+    pub headers: &'a HeaderSearch,
     /// The shortest time of any valid variant so far.
     pub fastest_ms: Mutex<Option<f64>>,
 }
@@ -62,7 +63,7 @@ impl Sweep<'_> {
     }
 
     pub fn variant(&self, point: u64) -> Result<Variant> {
-        self.problem.variants.variant(self.problem.params(point))
+        self.problem.variant(point, self.headers, &self.cx.files)
     }
 
     pub fn prepare<'v>(
