@@ -4,9 +4,8 @@
 //! satisfies both.
 
 use graphrun_kernels::{Status, TIME_MS};
-use graphrun_tune::Value as ParamValue;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::results::{Results, Trial};
 
@@ -52,17 +51,12 @@ fn row(trial: &Trial, objective: &str) -> Value {
     let metrics = trial.metrics.iter().map(|(name, value)| {
         json!({"name": measurement_name(name), "value": value, "unit": "", "type": "Double"})
     });
-    // KTT reads no list as a parameter's value.
-    let configuration = Map::from_iter(trial.params.iter().map(|(name, value)| match value {
-        ParamValue::List(_) => (name.clone(), value.to_string().into()),
-        _ => (name.clone(), json!(value)),
-    }));
     // KTT reads a first runtime even from a trial that failed.
     let runtimes = if trial.samples_ms.is_empty() { &[0.0] } else { &trial.samples_ms[..] };
     let compile_ms = trial.compile_ms.unwrap_or(0.0);
     let mut row = json!({
         "timestamp": TIMESTAMP,
-        "configuration": configuration,
+        "configuration": trial.params,
         "invalidity": Invalidity::from(trial.status),
         "correctness": u8::from(trial.status == Status::Ok),
         // The schema and Kernel Tuner name the compile time differently. The last three times are

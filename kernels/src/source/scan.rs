@@ -171,7 +171,13 @@ mod tests {
                 assert!(name.starts_with(['"', '<']) && name.ends_with(['"', '>']), "{text:?}");
             }
             for KernelHead { name, line, .. } in heads(&text) {
-                assert!(text.split('\n').nth(line - 1).unwrap().contains(&name[..1]), "{text:?}");
+                assert!(
+                    text.split('\n')
+                        .nth(line - 1)
+                        .unwrap()
+                        .contains(&name[..name.ceil_char_boundary(1)]),
+                    "{text:?}"
+                );
             }
         });
     }

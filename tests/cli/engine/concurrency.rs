@@ -31,8 +31,7 @@ fn eight_runs_on_an_empty_store_share_the_work() {
     assert_store_is_sound(&projects[0]);
 }
 
-/// Appends a byte to LOG as it begins and another as it ends. A timed launch finds the output of an
-/// earlier one, and writes capitals.
+/// Appends a byte to LOG as it begins and another as it ends.
 const WITNESS: &str = r#"
 long call(long number, long a, long b, long c) {
     __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
@@ -41,7 +40,7 @@ long call(long number, long a, long b, long c) {
 __kernel void k(__global int *y, int run) {
     const long WRITE = 1, OPEN = 2, CLOSE = 3, SLEEP = 35, APPEND = 02001;
     long file = call(OPEN, (long)LOG, APPEND, 0), pause[2] = {0, 2000000};
-    char marks[2] = {(y[0] == 1 ? 'A' : 'a') + run, '0' + run};
+    char marks[2] = {'a' + run, '0' + run};
     call(WRITE, file, (long)marks, 1);
     call(SLEEP, (long)pause, 0, 0);
     call(WRITE, file, (long)(marks + 1), 1);
@@ -73,12 +72,14 @@ args = [
     all_at_once(&projects.each_ref(), |index| format!("--set run={index}"));
 
     let (log, mut running) = (witness.read("log"), HashMap::new());
+    // Each run's first launch is the checked one, and all its others are timed.
+    let mut checked = std::collections::HashSet::new();
     for mark in log.bytes() {
         match mark {
             b'0'..=b'9' => _ = running.remove(&(mark - b'0')),
-            _ => _ = running.insert(mark.to_ascii_lowercase() - b'a', mark.is_ascii_uppercase()),
+            _ => _ = running.insert(mark - b'a', !checked.insert(mark)),
         }
         assert!(running.len() < 2 || !running.values().any(|&timed| timed), "{log}");
     }
-    assert!(('A'..='H').all(|run| log.matches(run).count() >= 20), "{log}");
+    assert!(('a'..='h').all(|run| log.matches(run).count() > 20), "{log}");
 }

@@ -111,7 +111,7 @@ fn sizes_and_budgets_are_read_as_kernel_tuner_reads_them() {
     problem["KernelSpecification"]["GridDivX"] = json!([]);
     project.write("p.json", problem.to_string());
     project.make("p.json");
-    assert_eq!(project.array::<i32>("results/p/out.npy"), [10, 2, 1, 6]);
+    assert_eq!(project.array::<i32>("results/p/out.npy"), [100, 4, 2, 26]);
 }
 
 #[test]

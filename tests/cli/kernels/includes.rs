@@ -129,7 +129,7 @@ fn a_header_that_the_drivers_own_flags_lead_to_counts() {
             project.write("extra/v.h", "#define VALUE 1");
             project.run("make");
             project.write("extra/v.h", "#define VALUE 2");
-            project.run("explain").says("v.h changed");
+            assert_eq!(project.run("make --json").ran("build"), 1);
         } else {
             assert_follows_edits(&project, "extra/v.h");
         }

@@ -24,8 +24,8 @@ fn a_parameter_or_a_metric_may_be_named_like_a_column() {
     let fastest = trials.iter().map(|trial| trial["time_ms"].as_f64().unwrap()).reduce(f64::min);
     for file in ["results.csv", "results.t4.json"] {
         let replayed = project.run(&format!("replay results/k/{file} --json")).exits(0).json();
-        let mut params = replayed["params"].as_array().unwrap().clone();
-        params.sort_by_key(ToString::to_string);
+        let mut params = Vec::from_iter(replayed["params"].as_object().unwrap().keys());
+        params.sort();
         let expected = json!(["TIME_MS", "V", "status", "time", "time_ms", "winner"]);
         assert_eq!((json!(params), replayed["best_ms"].as_f64()), (expected, fastest), "{file}");
     }
