@@ -197,7 +197,8 @@ impl Gatherer<'_> {
             return Ok(None);
         }
         let own_folder = spelled.quoted.then(|| self.found[includer].folder().to_owned());
-        for folder in own_folder.iter().chain(self.include) {
+        let root = spelled.name.starts_with('/').then(PathBuf::new);
+        for folder in root.iter().chain(&own_folder).chain(self.include) {
             if let Some(index) = self.open(folder.join(&spelled.name), Path::new(&spelled.name))? {
                 return Ok(Some(index));
             }

@@ -112,6 +112,9 @@ fn a_header_counts_however_it_is_reached() {
     let pasted = "#define S_(x) #x\n#define S(x) S_(x)\n#define J_(a, b) a##b\n\
                   #define J(a, b) J_(a, b)\n#include S(deep/er/still/J(table, N).txt)";
     assert_follows_edits(&writing_value(pasted, "defines.N = 2"), "deep/er/still/table2.txt");
+    let project = writing_value("#include <ABSOLUTE/v.h>", "");
+    project.edit("k.cl", "ABSOLUTE", &project.path("far").display().to_string());
+    assert_follows_edits(&project, "far/v.h");
     for options in [r#"'-I "my headers"'"#, r"'-Imy\ headers'", r#"'-I', '"my headers"'"#] {
         let project = writing_value("#include <v.h>", &format!("options = [{options}]"));
         assert_follows_edits(&project, "my headers/v.h");

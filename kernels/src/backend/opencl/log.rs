@@ -4,13 +4,16 @@
 /// the second for every kernel.
 const BOILERPLATE: [&str; 2] = ["failed to build the program", "so overriding noinline attribute"];
 /// The starts of the lines in which Intel's compiler reports its progress.
-const PROGRESS: [&str; 7] = [
+const PROGRESS: [&str; 9] = [
     "Compilation started",
     "Compilation done",
     "Linking started",
     "Linking done",
     "Device build started",
     "Device build done",
+    // These remarks on vectorising name no line of the source.
+    "remark: <unknown>",
+    "Kernel \"",
     // This line names the worker's temporary folder.
     "Options used by backend compiler",
 ];

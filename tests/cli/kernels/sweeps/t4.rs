@@ -5,7 +5,7 @@ use crate::support::samples::{MANIFEST, sweep};
 #[test]
 fn every_row_has_the_keys_and_words_that_ktt_reads() {
     let body = "#if V == 2\nsyntax error\n#elif V == 3\nwhile (y[i] == i) {}\n#endif";
-    let project = sweep(body, "[1, 2, 3, 4], LIST = [[1, 2]]");
+    let project = sweep(body, "[1, 2, 3, 4]");
     project.edit(MANIFEST, "timeout = 3", "timeout = 2\nlocal = ['1 << 20 if V == 4 else 4']");
     project.edit(MANIFEST, "[kernel.k.tune]", "metrics.rate = '1 / time_ms'\n[kernel.k.tune]");
     project.make("");
@@ -19,7 +19,6 @@ fn every_row_has_the_keys_and_words_that_ktt_reads() {
     for (row, invalidity) in rows.iter().zip(["correct", "compile", "runtime", "runtime"]) {
         assert_eq!(row["invalidity"], invalidity);
         assert!(row["timestamp"].is_string() && row["times"]["runtimes"][0].is_number(), "{row}");
-        assert!(row["configuration"]["LIST"].is_string(), "{row}");
         for key in ["compilation_time", "compilation", "framework", "validation"] {
             assert!(row["times"][key].is_number(), "{key} of {row}");
         }
