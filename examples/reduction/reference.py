@@ -1,7 +1,5 @@
-"""Writes a vector and its sum."""
+"""Sums the vector in double precision."""
 
 import numpy as np
 
-x = np.random.default_rng(0).random(1_000_003, dtype=np.float32)
-np.save("x.npy", x)
-np.save("total.npy", x.sum(dtype=np.float64, keepdims=True))
+np.save("out/total.npy", np.load("in/x.npy").sum(dtype=np.float64, keepdims=True))

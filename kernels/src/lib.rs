@@ -34,17 +34,23 @@ pub use registry::options::BuildOptions;
 
 #[doc(hidden)]
 pub use {
-    backend::opencl::variables::driver_variable_prefixes,
-    model::argument::{Access, Argument, Buffer, Layout},
+    backend::variables::driver_variable_prefixes,
+    model::argument::{Access, Argument, Buffer, ImageFormat, Layout, Sampler, Storage},
     model::compare::{Comparison, Expectation, Values, Zeros},
+    model::compare_items::Items,
+    model::data_type::{DataType, Field, Part},
     model::device::{Device, DeviceKind},
     model::element::{Element, Scalar},
     model::fault::{DeviceError, Fault, Status},
     model::job::{Job, Launch, LocalPoison, Timing},
-    model::measurement::{Measurements, TIME_MS},
+    model::language::Language,
+    model::measurement::{
+        ENERGY, MEASUREMENTS, Measurements, RESOURCES, SPILL_BYTES, TIME_MS, WORST_ERROR,
+        is_measurement,
+    },
     model::options::{reads_files, split_options, unquote},
     model::program::{Binary, Built, Program},
-    model::signature::Signature,
+    model::signature::{ProgramTypes, Signature},
     model::source::Source,
     model::tolerance::Tolerance,
     model::type_layout::{DeclaredType, DeclaredTypes, TypeLayout},

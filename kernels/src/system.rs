@@ -1,7 +1,9 @@
-//! The few calls into the system that need `unsafe`.
+//! Calls into the operating system, most of which need `unsafe`.
 #![expect(unsafe_code, reason = "these calls have no safe wrapper")]
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -47,6 +49,13 @@ pub fn end_when_interrupted() {
             libc::sigaction(signal, &action, std::ptr::null_mut());
         }
     }
+}
+
+/// The files of the shared libraries that this process has loaded.
+pub(crate) fn loaded_libraries() -> BTreeSet<PathBuf> {
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    let mapped = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+    mapped.filter(|path| path.contains(".so")).map(PathBuf::from).collect()
 }
 
 /// Flushes what a driver has printed through C's streams.

@@ -43,6 +43,11 @@ pub struct ChoiceArgs {
     #[arg(long, help_heading = "Tuning")]
     flush_cache: bool,
 
+    /// Checks every variant against a plain kernel of the same source, or against what a table such
+    /// as '{ entry = "plain", atol = 1e-3 }' describes
+    #[arg(long, value_name = "KERNEL|TABLE", help_heading = "T1 files")]
+    reference: Option<String>,
+
     /// Which of the program's commands to run
     #[arg(long, value_name = "NAME", help_heading = "CK programs")]
     command: Option<String>,
@@ -67,6 +72,7 @@ impl ChoiceArgs {
         Choices {
             set: self.set.clone().into(),
             device: self.device.clone(),
+            reference: self.reference.clone(),
             pack: self.pack.clone(),
             search: SearchOptions { budget, strategy, seed, warm_start, flush_cache },
             ck: CkOptions { command, dataset, with, record },

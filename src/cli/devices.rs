@@ -2,17 +2,18 @@
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use graphrun_kernels::Device;
 use graphrun_kernels::worker::Worker;
-use serde_json::json;
+use graphrun_kernels::{Device, Language};
+use serde_json::{Value, json};
 
 use super::executor::ExecutorArgs;
 use super::output::{say, say_json};
 use crate::input::error::Exit;
 use crate::input::formula::device_values;
+use crate::recipe::terminal::tell;
 use crate::results::text::table;
 
-/// Lists the OpenCL devices, and marks the one that `make` would use
+/// Lists the devices with their back ends, and marks those that `make` would use
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun devices --json")]
 pub struct DevicesArgs {
@@ -26,32 +27,86 @@ pub struct DevicesArgs {
 
 impl DevicesArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
-        let devices = Worker::start(&self.executor.resolve()?.launcher()?)?.inventory()?.devices;
-        let chosen = Device::select(
-            &devices,
-            self.device.as_deref().filter(|selector| !selector.is_empty()),
-        )?;
-        if json {
-            let devices: Vec<_> = devices.iter().map(device_values).collect();
-            return say_json(&json!({ "devices": devices, "chosen": chosen })).map(|()| Exit::Done);
+        let (launcher, selector) = (
+            self.executor.resolve()?.launcher()?,
+            self.device.as_deref().filter(|text| !text.is_empty()),
+        );
+        let list = |language| anyhow::Ok(Worker::start(&launcher)?.inventory(language)?.devices);
+        let (opencl, cuda) = (list(Language::OpenCl)?, list(Language::Cuda));
+        let has_nvidia = opencl.iter().any(|device| device.compute_capability > 0);
+        cuda.as_ref()
+            .err()
+            .filter(|_| has_nvidia)
+            .inspect(|error| tell(format!("warning: {error:#}")));
+        let cuda = cuda.unwrap_or_default();
+        let chosen = [&opencl, &cuda].map(|devices| Device::select(devices, selector));
+        if let [Err(error), Err(_)] = chosen {
+            return Err(error);
         }
-        let mut rows =
-            vec![["", "", "type", "name", "driver", "units", "memory"].map(String::from).to_vec()];
-        rows.extend(devices.into_iter().enumerate().map(|(index, device)| {
-            let mark = if index == chosen { "*" } else { "" };
-            let (units, memory) =
-                (device.compute_units.to_string(), ByteSize(device.global_memory).to_string());
-            vec![
-                mark.into(),
-                index.to_string(),
-                device.kind.name().into(),
-                device.name,
-                device.driver,
-                units,
-                memory,
-            ]
-        }));
-        say(table("", &rows))?;
+        let chosen = chosen.map(Result::ok);
+        // A card that both back ends reach is listed once.
+        let mut rows: Vec<Row> = Vec::new();
+        for (devices, chosen) in [&opencl, &cuda].into_iter().zip(chosen) {
+            for (index, device) in devices.iter().enumerate() {
+                let is_same = |row: &Row| {
+                    device.language == Language::Cuda && row.device.lock() == device.lock()
+                };
+                let position = rows.iter().position(is_same).unwrap_or(rows.len());
+                rows.extend((position == rows.len()).then(|| Row {
+                    device,
+                    index,
+                    is_chosen: false,
+                    languages: Vec::new(),
+                }));
+                rows[position].languages.push(device.language);
+                rows[position].is_chosen |= chosen == Some(index);
+            }
+        }
+        match json {
+            true => {
+                let chosen = chosen[0].or(rows.iter().position(|row| row.is_chosen));
+                say_json(
+                    &json!({ "devices": Vec::from_iter(rows.iter().map(Row::json)), "chosen": chosen }),
+                )?;
+            }
+            false => {
+                let header = ["", "", "type", "name", "driver", "units", "memory", "back ends"];
+                let rows = [header.map(String::from).to_vec()]
+                    .into_iter()
+                    .chain(rows.iter().map(Row::cells));
+                say(table("", &Vec::from_iter(rows)))?;
+            }
+        }
         Ok(Exit::Done)
+    }
+}
+
+struct Row<'a> {
+    device: &'a Device,
+    /// The device's position in the list of its first back end.
+    index: usize,
+    is_chosen: bool,
+    languages: Vec<Language>,
+}
+
+impl Row<'_> {
+    fn json(&self) -> Value {
+        let mut object = json!(device_values(self.device));
+        object["backends"] = json!(self.languages);
+        object
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let Self { device, index, is_chosen, languages } = self;
+        vec![
+            if *is_chosen { "*" } else { "" }.into(),
+            index.to_string(),
+            device.kind.name().into(),
+            device.name.clone(),
+            device.driver.clone(),
+            device.compute_units.to_string(),
+            ByteSize(device.global_memory).to_string(),
+            Vec::from_iter(languages.iter().map(Language::to_string)).join(", "),
+        ]
     }
 }

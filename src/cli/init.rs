@@ -4,15 +4,11 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use graphrun_kernels::Language;
 use serde_json::json;
 
 use super::output::{say, say_json};
 use crate::input::error::Exit;
-
-const FILES: [(&str, &str); 2] = [
-    ("graphrun.toml", include_str!("template/graphrun.toml")),
-    ("blur.cl", include_str!("template/blur.cl")),
-];
 
 /// Writes a small working project
 #[derive(clap::Args)]
@@ -21,12 +17,21 @@ pub struct InitArgs {
     /// The folder to write the project to
     #[arg(default_value = ".", value_name = "DIR")]
     destination: PathBuf,
+    /// The kernel's language
+    #[arg(long, default_value = "opencl", value_parser = ["opencl", "cuda"])]
+    language: String,
 }
 
 impl InitArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         let folder = &self.destination;
-        let names = FILES.map(|(name, _)| name);
+        let kernel = match serde_json::from_value(json!(self.language))? {
+            Language::OpenCl => ("blur.cl", include_str!("template/blur.cl")),
+            Language::Cuda => ("blur.cu", include_str!("template/blur.cu")),
+        };
+        let manifest = include_str!("template/graphrun.toml").replace("blur.cl", kernel.0);
+        let files = [("graphrun.toml", manifest.as_str()), kernel];
+        let names = files.map(|(name, _)| name);
         if let Some(taken) = names
             .iter()
             .chain(&["graphrun.json"])
@@ -38,7 +43,7 @@ impl InitArgs {
         let write = |(name, text)| {
             fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(name), text))
         };
-        FILES
+        files
             .into_iter()
             .try_for_each(write)
             .with_context(|| format!("cannot write to {}", folder.display()))?;

@@ -14,7 +14,6 @@ use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;
 use crate::recipe::terminal::tell;
 use crate::results::text::table;
-use crate::targets::kernel::declared::RegistryFolders;
 
 /// Lists the kernels that a target can use by name, fetching their folders if need be
 #[derive(clap::Args)]
@@ -33,10 +32,7 @@ impl KernelsArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         let facts = Facts::default();
         let files = Files::new(&facts);
-        let folders = match manifest::find() {
-            Some(path) => manifest::registry_folders(&files.document(&path)?)?,
-            None => RegistryFolders::default(),
-        };
+        let folders = manifest::registry(&files)?;
         let needs: Vec<_> = folders.needs().map(|(name, _)| name).collect();
         if needs.is_empty() {
             return self.list(folders.index(&files)?, json);

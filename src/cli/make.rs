@@ -51,7 +51,7 @@ pub struct MakeArgs {
     #[arg(long)]
     retry_failed: bool,
 
-    /// Looks for invalid accesses and races under Oclgrind, at a small size; publishes nothing
+    /// Looks for invalid accesses and races under Oclgrind or compute-sanitizer, at a small size; publishes nothing
     #[arg(long, conflicts_with_all = ["dry_run", "strategy", "warm_start", "flush_cache"])]
     sanitize: bool,
 

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use graphrun_graph::Kind;
+use graphrun_graph::{Facts, Kind};
+use graphrun_kernels::{Device, Language, Pack};
 use serde_json::json;
 
 use super::executor::ExecutorArgs;
@@ -13,10 +14,12 @@ use super::output::{say, say_json};
 use super::output_file::{OutputFile, OutputKind};
 use super::selection::Selection;
 use super::summary;
+use crate::frontend::manifest;
 use crate::input::error::{Exit, refusal};
 use crate::input::paths::results_of;
 use crate::input::values::describe;
 use crate::make::{MakeRequest, ReadOnlySession, TargetSummary};
+use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;
 use crate::results::text::counted;
 use crate::results::{self, Results};
@@ -24,7 +27,7 @@ use crate::results::{self, Results};
 /// Makes targets, and writes their built programs to one file for shipping
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  graphrun pack results/gemm --winners -o gemm.pack\n  graphrun make results/gemm --pack gemm.pack"
+    after_help = "Example:\n  graphrun pack results/gemm --winners -o gemm.pack\n  graphrun make results/gemm --pack gemm.pack\n  graphrun pack --kernel 'saxpy -DUNROLL=4' -o saxpy.pack"
 )]
 pub struct PackArgs {
     /// The file to write
@@ -34,6 +37,11 @@ pub struct PackArgs {
     /// Packs only each problem's winner, and not every variant that was built
     #[arg(long)]
     winners: bool,
+
+    /// Builds and packs the program of a kernel in the registry, without making any target or
+    /// launching anything; may be repeated
+    #[arg(long, value_name = "'NAME [OPTIONS]'", conflicts_with = "winners")]
+    kernel: Vec<String>,
 
     #[command(flatten)]
     selection: Selection,
@@ -50,19 +58,30 @@ impl PackArgs {
             ..self.selection.request()?.on(self.executor.resolve()?)
         };
         let output = OutputFile::new(&self.output, OutputKind::Pack, &request.choices.pack)?;
+        if !self.kernel.is_empty() {
+            return self.pack_by_name(&request, &output, json);
+        }
         let (project, wanted) = self.selection.load()?;
         let named = &request.goals.targets;
         let kernels: Vec<_> = wanted
             .into_iter()
             .map(|index| &project.targets[index])
             .filter(|target| named.is_empty() || named.contains(&target.name))
-            .filter_map(|target| target.as_kernel().map(|_| target.name.clone()))
+            .filter_map(|target| {
+                Some((target.name.clone(), target.as_kernel()?.workload.language()))
+            })
             .collect();
-        if kernels.is_empty() {
+        let Some(&(_, language)) = kernels.first() else {
             return Err(refusal(
                 "only kernel targets have programs, and none is among those asked for",
             ));
+        };
+        if let Some((other, _)) = kernels.iter().find(|(_, own)| *own != language) {
+            return Err(refusal(format!(
+                "a pack is for one back end, and {other} is not in {language}; write a pack for each language"
+            )));
         }
+        let kernels = Vec::from_iter(kernels.into_iter().map(|(name, _)| name));
         let progress = Progress::new(false, None);
         ReadOnlySession::after(kernels.clone(), &request, &progress, |session| {
             progress.finish();
@@ -71,26 +90,51 @@ impl PackArgs {
                 return Ok(session.made.exit());
             }
             let cx = session.context("pack");
-            let device = cx.pool()?.device();
-            let mut pack = graphrun_kernels::Pack::new(device);
+            let device = cx.pool(language)?.device();
+            let mut pack = Pack::new(device);
             for target in
                 session.made.targets.iter().filter(|target| kernels.contains(&target.name))
             {
                 self.builds(target)?.into_iter().try_for_each(|key| pack.add(cx.store(), key))?;
             }
-            let (bytes, file) = (pack.encode(), self.output.display());
-            output.write(|out| Ok(out.write_all(&bytes)?))?;
-            if json {
-                say_json(
-                    &json!({ "ok": true, "programs": pack.count(), "bytes": bytes.len(), "device": device.name }),
-                )?;
-            } else {
-                let (programs, size) =
-                    (counted(pack.count(), "program"), ByteSize(bytes.len() as u64));
-                say(format!("{file}: {programs} for {}, {size}", device.name))?;
-            }
-            Ok(Exit::Done)
+            self.write(&pack, device, &output, json)
         })
+    }
+
+    fn pack_by_name(&self, request: &MakeRequest, output: &OutputFile, json: bool) -> Result<Exit> {
+        if let Some(target) = request.goals.targets.first() {
+            return Err(refusal(format!(
+                "give either --kernel or targets such as {target}, and not both"
+            )));
+        }
+        let (facts, progress) = (Facts::default(), Progress::new(false, None));
+        let folders = manifest::registry(&Files::new(&facts))?;
+        let needs = folders.needs().map(|(name, _)| name).collect();
+        ReadOnlySession::after(needs, request, &progress, |session| {
+            session.require_all()?;
+            let cx = session.context("pack");
+            let device = cx.pool(Language::OpenCl)?.device();
+            let mut pack = Pack::new(device);
+            for build in folders.build(&cx, &self.kernel)? {
+                pack.add(cx.store(), build)?;
+            }
+            progress.finish();
+            self.write(&pack, device, output, json)
+        })
+    }
+
+    fn write(&self, pack: &Pack, device: &Device, output: &OutputFile, json: bool) -> Result<Exit> {
+        let (bytes, file) = (pack.encode(), self.output.display());
+        output.write(|out| Ok(out.write_all(&bytes)?))?;
+        if json {
+            say_json(
+                &json!({ "ok": true, "programs": pack.count(), "bytes": bytes.len(), "device": device.name }),
+            )?;
+        } else {
+            let (programs, size) = (counted(pack.count(), "program"), ByteSize(bytes.len() as u64));
+            say(format!("{file}: {programs} for {}, {size}", device.name))?;
+        }
+        Ok(Exit::Done)
     }
 
     /// Returns the keys of the target's builds that belong in the pack.

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use anyhow::Result;
-use graphrun_kernels::{Device, Element, Scalar};
+use graphrun_kernels::{Device, Element, Language, Scalar};
 use graphrun_tune::{Expr, Parameter, Space, Value};
 
 use crate::input::document::Place;
@@ -22,9 +22,10 @@ pub fn device_values(device: &Device) -> Values {
     ];
     let properties =
         device.properties.iter().map(|(name, value)| (&**name, number((*value).into())));
+    let is_cuda = device.language == Language::Cuda;
     let abilities = [
-        ("fp16", device.has_extension("cl_khr_fp16").into()),
-        ("fp64", device.has_extension("cl_khr_fp64").into()),
+        ("fp16", (is_cuda || device.has_extension("cl_khr_fp16")).into()),
+        ("fp64", (is_cuda || device.has_extension("cl_khr_fp64")).into()),
         (
             "extensions",
             Value::List(device.extensions.iter().map(|name| name.as_str().into()).collect()),
@@ -42,6 +43,7 @@ pub fn device_values(device: &Device) -> Values {
         ("max_allocation", number(device.max_allocation)),
         ("cache_size", number(device.cache_size)),
         ("vector_width", number(device.vector_width.into())),
+        ("compute_capability", number(device.compute_capability.into())),
     ];
     let values = identity.into_iter().chain(properties).chain(abilities);
     values.map(|(name, value)| (name.to_owned(), value)).collect()
@@ -197,6 +199,14 @@ impl Formula {
             _ => value.to_string(),
         };
         Self::parse(&text, place)
+    }
+
+    pub fn text(&self) -> &str {
+        self.expr.text()
+    }
+
+    pub fn place(&self) -> &Place {
+        &self.place
     }
 
     pub fn names(&self) -> Vec<&str> {

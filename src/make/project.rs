@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use graphrun_graph::Schedule;
 
-use crate::frontend::manifest;
+use crate::frontend::{ck, manifest, t1, tensile};
 use crate::input::choices::Choices;
 use crate::input::error::{refusal, suggestion};
 use crate::recipe::files::Files;
@@ -95,8 +95,13 @@ fn no_such_target(name: &str, targets: &[Target]) -> String {
 /// The targets that a file describes, whatever its format.
 fn lower(files: &Files, path: &Path, choices: &Choices) -> Result<Vec<Target>> {
     let document = files.document(path)?;
-    if crate::frontend::ck::recognises(&document) {
-        return crate::frontend::ck::lower(files, &document, choices);
+    if choices.reference.is_some() && !t1::recognises(&document) {
+        return Err(refusal(
+            "--reference is for T1 files; in a manifest, give the target the key `reference`",
+        ));
+    }
+    if ck::recognises(&document) {
+        return ck::lower(files, &document, choices);
     }
     if let Some(option) = choices.ck.first_given() {
         return Err(refusal(format!(
@@ -104,11 +109,11 @@ fn lower(files: &Files, path: &Path, choices: &Choices) -> Result<Vec<Target>> {
             path.display()
         )));
     }
-    if crate::frontend::tensile::is_config(path) {
-        return crate::frontend::tensile::lower(&document, choices);
+    if tensile::is_config(path) {
+        return tensile::lower(&document, choices);
     }
-    if crate::frontend::t1::recognises(&document) {
-        return crate::frontend::t1::lower(&document, choices);
+    if t1::recognises(&document) {
+        return t1::lower(&document, choices);
     }
     manifest::lower(&document, choices)
 }

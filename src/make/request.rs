@@ -1,7 +1,6 @@
 //! What one run of `make` is asked to do.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 
 use graphrun_cache::{Digest, Store};
 use graphrun_graph::Policy;
@@ -51,7 +50,7 @@ impl MakeRequest {
             choices,
             policy,
             devices,
-            packs: OnceLock::new(),
+            packs: Default::default(),
             jobs,
             origin,
             manifests,

@@ -103,7 +103,7 @@ fn bring_up_to_date(
     }
 
     let devices = Devices::new(&request.executor, choices.device.clone(), snapshot)?
-        .resuming(watch.as_ref().and_then(|watch| watch.pool.clone()));
+        .resuming(watch.as_ref().map(|watch| watch.pools.clone()).unwrap_or_default());
     let measures = wanted.iter().any(|&index| project.targets[index].recipe.measures());
     let run = request.run_context(store, progress, &devices, &manifest.origin, manifests, measures);
     let engine = Engine::new(store, progress, *policy, *jobs)?;
@@ -116,9 +116,9 @@ fn bring_up_to_date(
         }
         stored_sweeps::track(&mut summary, request, store, snapshot);
     }
-    devices.note().into_iter().for_each(|note| snapshot.set_note(note));
+    devices.notes().for_each(|note| snapshot.set_note(note));
     devices.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
-    watch.into_iter().for_each(|watch| watch.pool = devices.standby());
+    watch.into_iter().for_each(|watch| watch.pools = devices.standby());
     std::thread::spawn(move || drop(project));
     Ok(match review {
         Some(review) => review.summary.updated(summary),

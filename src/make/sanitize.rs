@@ -1,4 +1,4 @@
-//! `make --sanitize`, which runs the wanted kernel targets under Oclgrind and publishes nothing for
+//! `make --sanitize`, which runs the wanted kernel targets under a checking tool and publishes nothing for
 //! them.
 
 use std::collections::BTreeSet;
@@ -56,7 +56,9 @@ pub fn sanitize(request: &MakeRequest, progress: &Progress) -> Result<RunSummary
             let cx = session.context(&target.name);
             let mut summary = TargetSummary::new(&target.name, TargetStatus::Clean);
             let failed = |message: String, exit| TargetStatus::Failed { message, exit };
-            match Sanitizer::new(&cx, &reload).and_then(|sanitizer| sanitizer.inspect(kernel)) {
+            match Sanitizer::new(&cx, kernel.workload.language(), &reload)
+                .and_then(|sanitizer| sanitizer.inspect(kernel))
+            {
                 Ok(found) => {
                     summary.summary = found.text(&target.name);
                     summary.findings = Some(found.json());

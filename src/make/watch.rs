@@ -5,13 +5,12 @@
 //! system.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use graphrun_graph::Facts;
-use graphrun_kernels::worker::Pool;
 
 use crate::input::paths::{RESULTS, STATE};
+use crate::recipe::devices::Pools;
 
 /// The shortest pause between polls. Files must also stay unchanged for this long before a run
 /// starts, since an editor saves in several steps.
@@ -23,7 +22,7 @@ const PAUSE_FACTOR: u32 = 20;
 /// The workers and the watched files, which last from one run to the next.
 #[derive(Default)]
 pub struct Watcher {
-    pub(super) pool: Option<Arc<Pool>>,
+    pub(super) pools: Pools,
     /// The files to poll, or `None` until a run has found its manifest.
     watched: Option<Facts>,
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use graphrun_cache::{Digest, Store};
 use graphrun_graph::{Node, Outcome, Policy, Scope};
 use graphrun_kernels::worker::Pool;
-use graphrun_kernels::{Packs, TimingLock};
+use graphrun_kernels::{Language, Packs, TimingLock};
 
 use crate::input::choices::Choices;
 use crate::recipe::devices::Devices;
@@ -22,8 +22,8 @@ pub struct RunContext<'a> {
     pub choices: &'a Choices,
     pub policy: Policy,
     pub devices: &'a Devices,
-    /// The packs of `--pack`, which the first kernel target opens.
-    pub packs: OnceLock<Packs>,
+    /// The packs of `--pack`, which the first kernel target of each language opens.
+    pub packs: [OnceLock<Packs>; Language::ALL.len()],
     /// How many nodes may execute at once.
     pub jobs: usize,
     /// The manifest or other file that defines the targets.
@@ -64,19 +64,19 @@ impl Context<'_> {
     }
 
     /// Returns the chosen device's workers. The target then depends on the device and its driver.
-    pub fn pool(&self) -> Result<&Pool> {
-        self.run.devices.pool(&self.files, self.run.progress)
+    pub fn pool(&self, language: Language) -> Result<&Pool> {
+        self.run.devices.pool(language, &self.files, self.run.progress)
     }
 
     /// Works like [`Self::pool`], but refuses remote workers. This is for a host program that opens
     /// the device itself, on this machine.
-    pub fn local_pool(&self) -> Result<&Pool> {
+    pub fn local_pool(&self, language: Language) -> Result<&Pool> {
         if self.run.devices.are_remote() {
             return Err(crate::input::error::refusal(
                 "a host program runs on this machine, so drop --executor, or add --with",
             ));
         }
-        self.pool()
+        self.pool(language)
     }
 
     /// Returns a lock to hold during heavy work on the host, which keeps timings from running

@@ -6,14 +6,15 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use graphrun_graph::{Facts, Note, Snapshot, Subject};
 use graphrun_kernels::worker::{Launcher, Pool, Worker};
-use graphrun_kernels::{Device, driver_variable_prefixes};
+use graphrun_kernels::{Device, Language, driver_variable_prefixes};
 
 use crate::input::error::refusal;
 use crate::recipe::executor::Executor;
 use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;
 
-const NOTE: &str = "devices";
+/// The name of the note that lists each language's devices.
+const NOTES: [&str; Language::ALL.len()] = ["devices", "CUDA devices"];
 /// The prefixes of the environment variables that loaders and drivers read.
 const VARIABLES: [&str; 13] = [
     "OCL_",
@@ -43,12 +44,20 @@ pub fn driver_variables() -> impl Iterator<Item = (std::ffi::OsString, std::ffi:
     std::env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(is_read))
 }
 
-/// The device of a run, which is chosen when a target first needs it.
+/// The workers of each language, where a run has used any.
+pub type Pools = [Option<Arc<Pool>>; Language::ALL.len()];
+
+/// The devices of a run. Each language's is chosen when a target first needs it.
 pub struct Devices {
     launcher: Launcher,
     selector: Option<String>,
-    remembered: Option<Note>,
     workers: usize,
+    choices: [DeviceChoice; Language::ALL.len()],
+}
+
+struct DeviceChoice {
+    /// The list of devices from an earlier run, if it still holds.
+    remembered: Option<Note>,
     /// The workers of an earlier run, if their device is still the right one.
     standby: Option<Arc<Pool>>,
     chosen: OnceLock<Result<(Arc<Pool>, Note), String>>,
@@ -62,54 +71,57 @@ impl Devices {
     ) -> Result<Self> {
         // Another executable, such as an older release, may describe devices in another way.
         let executable = Subject::Stat(std::env::current_exe()?);
-        // No file here tells whether another machine's driver has changed.
-        let remembered = snapshot.note(NOTE).cloned().filter(|note| {
-            snapshot.facts.check(note.facts.iter().copied());
-            let is_ours = note.facts.iter().any(|&fact| snapshot.facts.get(fact).0 == executable);
-            is_ours && snapshot.facts.hold(&note.facts) && !executor.is_remote()
+        let choices = NOTES.map(|name| {
+            // No file here tells whether another machine's driver has changed.
+            let remembered = snapshot.note(name).cloned().filter(|note| {
+                snapshot.facts.check(note.facts.iter().copied());
+                let is_ours =
+                    note.facts.iter().any(|&fact| snapshot.facts.get(fact).0 == executable);
+                is_ours && snapshot.facts.hold(&note.facts) && !executor.is_remote()
+            });
+            DeviceChoice { remembered, standby: None, chosen: OnceLock::new() }
         });
-        Ok(Self {
-            launcher: executor.launcher()?,
-            selector: selector.filter(|selector| !selector.is_empty()),
-            remembered,
-            workers: executor.workers(),
-            standby: None,
-            chosen: OnceLock::new(),
-        })
+        let selector = selector.filter(|selector| !selector.is_empty());
+        Ok(Self { launcher: executor.launcher()?, selector, workers: executor.workers(), choices })
     }
 
     /// Reuses the workers of an earlier run, unless this machine's drivers have changed since.
-    pub fn resuming(self, pool: Option<Arc<Pool>>) -> Self {
-        let listed = self
-            .remembered
-            .iter()
-            .flat_map(|note| serde_json::from_str::<Vec<Device>>(&note.answer));
-        let listed: Vec<_> = listed.flatten().map(|device| device.identity()).collect();
-        let standby =
-            pool.filter(|pool| self.launcher.remote || listed.contains(&pool.device().identity()));
-        Self { standby, ..self }
+    pub fn resuming(mut self, pools: Pools) -> Self {
+        for (choice, pool) in self.choices.iter_mut().zip(pools) {
+            let listed = choice
+                .remembered
+                .iter()
+                .flat_map(|note| serde_json::from_str::<Vec<Device>>(&note.answer));
+            let listed: Vec<_> = listed.flatten().map(|device| device.identity()).collect();
+            choice.standby = pool
+                .filter(|pool| self.launcher.remote || listed.contains(&pool.device().identity()));
+        }
+        self
     }
 
     /// Returns the chosen device's workers, and makes `files` depend on everything that decides
     /// which device is chosen.
-    pub fn pool(&self, files: &Files, progress: &Progress) -> Result<&Pool> {
-        let chosen = self.chosen.get_or_init(|| {
-            self.choose(files.facts(), progress).map_err(|error| format!("{error:#}"))
+    pub fn pool(&self, language: Language, files: &Files, progress: &Progress) -> Result<&Pool> {
+        let chosen = self.choices[language as usize].chosen.get_or_init(|| {
+            self.choose(language, files.facts(), progress).map_err(|error| format!("{error:#}"))
         });
         let (pool, note) = chosen.as_ref().map_err(refusal)?;
         files.depend_on(&note.facts);
         Ok(pool)
     }
 
-    /// Returns the list of devices as a note, which saves the next run from asking the drivers.
-    pub fn note(&self) -> Option<Note> {
-        Some(self.chosen.get()?.as_ref().ok()?.1.clone()).filter(|_| !self.launcher.remote)
+    /// Returns each list of devices as a note, which saves the next run from asking the drivers.
+    pub fn notes(&self) -> impl Iterator<Item = Note> {
+        let chosen = self.choices.iter().filter_map(|choice| choice.chosen.get()?.as_ref().ok());
+        chosen.filter(|_| !self.launcher.remote).map(|(_, note)| note.clone())
     }
 
     /// Returns the workers, so that a later run of this process can reuse them.
-    pub fn standby(&self) -> Option<Arc<Pool>> {
-        let chosen = self.chosen.get().and_then(|chosen| chosen.as_ref().ok());
-        chosen.map(|(pool, _)| pool).or(self.standby.as_ref()).cloned()
+    pub fn standby(&self) -> Pools {
+        self.choices.each_ref().map(|DeviceChoice { standby, chosen, .. }| {
+            let chosen = chosen.get().and_then(|chosen| chosen.as_ref().ok());
+            chosen.map(|(pool, _)| pool).or(standby.as_ref()).cloned()
+        })
     }
 
     pub fn are_remote(&self) -> bool {
@@ -117,16 +129,23 @@ impl Devices {
     }
 
     pub fn take_warnings(&self) -> Vec<String> {
-        self.standby().iter().flat_map(|pool| pool.take_warnings()).collect()
+        self.standby().iter().flatten().flat_map(|pool| pool.take_warnings()).collect()
     }
 
-    fn choose(&self, facts: &Facts, progress: &Progress) -> Result<(Arc<Pool>, Note)> {
-        let files = Files::new(facts);
-        let note = |answer| Note { name: NOTE.into(), facts: files.seen(), answer };
-        if let Some(pool) = &self.standby {
-            return Ok((Arc::clone(pool), self.remembered.clone().unwrap_or(note(String::new()))));
+    fn choose(
+        &self,
+        language: Language,
+        facts: &Facts,
+        progress: &Progress,
+    ) -> Result<(Arc<Pool>, Note)> {
+        let (files, DeviceChoice { remembered, standby, .. }) =
+            (Files::new(facts), &self.choices[language as usize]);
+        let note =
+            |answer| Note { name: NOTES[language as usize].into(), facts: files.seen(), answer };
+        if let Some(pool) = standby {
+            return Ok((Arc::clone(pool), remembered.clone().unwrap_or(note(String::new()))));
         }
-        let (note, worker) = match &self.remembered {
+        let (note, worker) = match remembered {
             Some(note) => (note.clone(), None),
             None => {
                 let Launcher { command, remote, .. } = &self.launcher;
@@ -134,10 +153,10 @@ impl Devices {
                     true => {
                         progress.note(format!("waiting for a worker from {}", command[0].display()))
                     }
-                    false => depend_on_loader(&files)?,
+                    false => depend_on_loader(&files, language)?,
                 }
                 let mut worker = Worker::start(&self.launcher)?;
-                let inventory = worker.inventory()?;
+                let inventory = worker.inventory(language)?;
                 for library in inventory.libraries.into_iter().filter(|_| !remote) {
                     files.observe(Subject::Stat(library))?;
                 }
@@ -153,8 +172,8 @@ impl Devices {
     }
 }
 
-/// Depends on whatever tells the OpenCL loader which drivers there are.
-fn depend_on_loader(files: &Files) -> Result<()> {
+/// Depends on whatever decides which drivers and compilers are found.
+fn depend_on_loader(files: &Files, language: Language) -> Result<()> {
     for prefix in prefixes() {
         files.observe(Subject::Variables(prefix.into()))?;
     }
@@ -162,6 +181,11 @@ fn depend_on_loader(files: &Files) -> Result<()> {
     files.observe(Subject::File("/proc/sys/kernel/random/boot_id".into()))?;
     files.observe(Subject::Stat("/etc/ld.so.cache".into()))?;
     files.observe(Subject::Stat(std::env::current_exe()?))?;
+    if language == Language::Cuda {
+        return ["PATH", "VIRTUAL_ENV", "CONDA_PREFIX"]
+            .iter()
+            .try_for_each(|name| files.variable(name).map(drop));
+    }
     let named = ["OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH", "OCL_ICD_FILENAMES", "OPENCL_DYLIB_PATH"]
         .map(std::env::var);
     let named = named

@@ -11,7 +11,7 @@ mod trials;
 mod versioned;
 
 pub use trials::{
-    Best, DeviceInfo, FILE, FORMAT, Goal, Metrics, Objective, PARAM_PREFIX, Results, Trial,
+    Best, DeviceInfo, Energy, FILE, FORMAT, Goal, Metrics, Objective, PARAM_PREFIX, Results, Trial,
     VariantTiming,
 };
 pub use versioned::read_versioned;

@@ -22,7 +22,7 @@ pub fn render(results: &Results) -> Vec<u8> {
         "autotuner": "graphrun",
         "autotuner_version": env!("CARGO_PKG_VERSION"),
         "timestamp": TIMESTAMP,
-        "compute_api": "OpenCL",
+        "compute_api": results.device.language().to_string(),
         "device": results.device.name,
         "platform": results.device.platform,
         "checked": results.checked,

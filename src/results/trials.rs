@@ -1,7 +1,7 @@
 //! `results.json`: every trial of a kernel target, and its winners.
 
 use graphrun_kernels::worker::ProcessorTime;
-use graphrun_kernels::{Device, Fault, Status, TIME_MS};
+use graphrun_kernels::{Device, ENERGY, Fault, Language, Measurements, Status, TIME_MS};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,9 @@ pub struct Results {
     pub device: DeviceInfo,
     /// Whether every winner's answer was compared with a reference.
     pub checked: bool,
+    /// The outputs that no check covers.
+    #[serde(default)]
+    pub unchecked: Vec<String>,
     pub objective: Objective,
     /// A trial for each variant and problem, in the order in which they were tried.
     pub trials: Vec<Trial>,
@@ -38,6 +41,17 @@ pub struct DeviceInfo {
     pub platform: String,
     pub driver: String,
     pub compute_units: u32,
+}
+
+impl DeviceInfo {
+    /// The back end through which the device was reached.
+    pub fn language(&self) -> Language {
+        if self.platform.starts_with("NVIDIA CUDA for ") {
+            Language::Cuda
+        } else {
+            Language::OpenCl
+        }
+    }
 }
 
 impl From<&Device> for DeviceInfo {
@@ -87,6 +101,14 @@ pub struct Trial {
     pub host_clock: bool,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub metrics: Metrics,
+    /// What the variant's kernels take of the device, as far as the driver tells.
+    #[serde(default, skip_serializing_if = "Measurements::is_empty")]
+    pub resources: Measurements,
+    #[serde(flatten)]
+    pub energy: Energy,
+    /// A sentence about each of `tune.require` that the variant fails. It then cannot win.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unmet: Vec<String>,
     /// How long the variant took to compile when it was built, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compile_ms: Option<f64>,
@@ -104,6 +126,23 @@ pub struct Trial {
     pub printed: String,
 }
 
+/// What a variant costs in energy, if that was measured.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Energy {
+    /// The joules of one run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub energy_j: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub power_w: Option<f64>,
+}
+
+impl Energy {
+    pub fn among(measurements: &Measurements) -> Self {
+        let [energy_j, power_w] = ENERGY.map(|name| measurements.get(name).copied());
+        Self { energy_j, power_w }
+    }
+}
+
 impl Trial {
     /// Creates a trial that has neither failed nor been timed yet.
     pub fn new(sweep: Option<String>, params: Values, problem: Values) -> Self {
@@ -117,6 +156,9 @@ impl Trial {
             cut_short: false,
             host_clock: false,
             metrics: Metrics::new(),
+            resources: Measurements::new(),
+            energy: Energy::default(),
+            unmet: Vec::new(),
             compile_ms: None,
             validated: 0,
             worst_error: None,
@@ -150,6 +192,9 @@ pub struct Best {
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub metrics: Metrics,
     pub checked: bool,
+    /// The outputs that no check covers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unchecked: Vec<String>,
     /// Whether the device's timer gave impossible times, so that the host's clock was used instead.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub host_clock: bool,
@@ -172,4 +217,6 @@ pub struct VariantTiming {
     /// A 95% confidence interval of that median, or the samples' range if there are fewer than six.
     pub interval_ms: [f64; 2],
     pub samples_ms: Vec<f64>,
+    #[serde(flatten)]
+    pub energy: Energy,
 }

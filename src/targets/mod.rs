@@ -3,4 +3,5 @@
 pub mod fetch;
 pub mod kernel;
 pub mod program;
+pub mod script;
 pub mod step;

@@ -1,5 +1,10 @@
-//! The back ends, which are the only code that calls a driver. Each one is a folder that implements
+//! The back ends, which are the only code that calls a driver. `opencl` and `cuda` each implement
 //! the two traits of [`traits`].
 
+mod code;
+pub(crate) mod cuda;
+mod foreign;
+pub(crate) mod nvidia;
 pub(crate) mod opencl;
 pub(crate) mod traits;
+pub(crate) mod variables;

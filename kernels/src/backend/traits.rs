@@ -6,8 +6,11 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use anyhow::{Result, bail};
+
+use crate::model::argument::ImageFormat;
 use crate::model::device::Device;
 use crate::model::fault::DeviceError;
 use crate::model::job::Launch;
@@ -25,11 +28,12 @@ pub(crate) trait Backend {
     /// driver's own caches in `folder`, which no other process uses.
     fn variables(folder: &Path) -> Vec<(&'static str, OsString)>;
 
-    /// Every usable device. The list is empty if no driver is installed.
-    fn devices() -> Vec<Device>;
+    /// Every usable device, and the files besides libraries that the list depends on. An error says
+    /// what must be installed.
+    fn devices() -> Result<(Vec<Device>, Vec<PathBuf>)>;
 
-    /// Opens the device at this position in [`Backend::devices`].
-    fn open(index: usize) -> anyhow::Result<Self::Session>;
+    /// Opens a device that [`Backend::devices`] has listed on this machine.
+    fn open(device: Device) -> Result<Self::Session>;
 }
 
 /// An open device with one queue, which does its work in the order given.
@@ -67,11 +71,21 @@ pub(crate) trait Session {
     }
 
     /// Allocates `size` bytes, whose content is undefined. The size may be zero.
-    fn allocate(&self, size: usize) -> anyhow::Result<Self::Memory>;
+    fn allocate(&self, size: usize) -> Result<Self::Memory>;
 
     /// A part of an allocation, which kernels see as a buffer of its own. The range starts at a
     /// multiple of 4 KiB, and the allocation must outlive the part.
-    fn slice(&self, memory: &Self::Memory, range: Range<usize>) -> anyhow::Result<Self::Memory>;
+    fn slice(&self, memory: &Self::Memory, range: Range<usize>) -> Result<Self::Memory>;
+
+    /// Allocates an image, which can only be written, read and filled as a whole.
+    fn allocate_image(&self, _format: &ImageFormat) -> Result<Self::Memory> {
+        bail!("its back end has no images")
+    }
+
+    /// The memory and the size of a program's variable. The program must outlive the memory.
+    fn variable(&self, _program: &Self::Program, _name: &str) -> Option<(Self::Memory, usize)> {
+        None
+    }
 
     /// Copies from the host to the device, and waits until the copy is done.
     fn write(&self, to: &mut Self::Memory, offset: usize, bytes: &[u8]) -> Result<(), DeviceError>;
@@ -99,8 +113,8 @@ pub(crate) trait Session {
         buffers: &HashMap<&str, &Self::Memory>,
     ) -> Result<Self::Kernel, DeviceError>;
 
-    /// What a kernel takes of the device, as far as the driver tells, such as `local_bytes`.
-    fn resources(&self, kernel: &Self::Kernel) -> Measurements;
+    /// What a launch takes of the device, as far as the driver tells, such as `local_bytes`.
+    fn resources(&self, program: &Self::Program, launch: &Launch) -> Measurements;
 
     /// Enqueues a kernel. None of its global sizes is zero.
     fn launch(&self, kernel: &Self::Kernel) -> Result<Self::Event, DeviceError>;

@@ -149,7 +149,7 @@ pub(super) fn launch(
 ) -> Result<Launch, String> {
     check_extent("the number of work-groups", groups)?;
     let (global, local) = (vec![groups * items], Some(vec![items]));
-    Ok(Launch { entry: entry.into(), global, local, arguments })
+    Ok(Launch::new(entry, global, local, arguments))
 }
 
 /// An `int` argument, for an extent that `check_extent` has passed.

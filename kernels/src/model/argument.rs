@@ -3,6 +3,7 @@
 use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 
+use super::data_type::DataType;
 use super::device::Device;
 use super::element::{Element, Scalar};
 
@@ -20,6 +21,97 @@ pub enum Argument {
     Buffer(String),
     /// This many bytes of local memory.
     Local(usize),
+    /// A vector, a complex number or a struct, passed by value.
+    Value(DataType, Vec<u8>),
+    /// An OpenCL sampler.
+    Sampler(Sampler),
+    /// A description of matrices, for Hopper's bulk copies.
+    TensorMap(TensorMap),
+}
+
+/// How a kernel reads an image.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sampler {
+    /// Whether coordinates run from 0 to 1, and do not count pixels.
+    pub normalized: bool,
+    /// What a read outside the image gives.
+    pub address: Addressing,
+    /// What a read between pixels gives.
+    pub filter: Filter,
+}
+
+/// OpenCL's addressing modes, in the order of their numbers.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Addressing {
+    None,
+    #[default]
+    ClampToEdge,
+    Clamp,
+    Repeat,
+    MirroredRepeat,
+}
+
+/// OpenCL's filter modes, in the order of their numbers.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Filter {
+    #[default]
+    Nearest,
+    Linear,
+}
+
+/// A batch of matrices in a buffer, of which the device copies one tile at a time. Each list starts
+/// with the axis along which elements are neighbours.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TensorMap {
+    pub(crate) buffer: String,
+    /// The bytes before the first matrix.
+    pub(crate) offset: u64,
+    pub(crate) element_size: usize,
+    pub(crate) extents: [u64; 3],
+    /// The bytes from one line to the next, and from one matrix to the next.
+    pub(crate) strides: [u64; 2],
+    pub(crate) tile: [u32; 3],
+}
+
+impl TensorMap {
+    /// The size of the value that a kernel gets.
+    pub(crate) const BYTES: usize = 128;
+}
+
+/// Where a buffer's elements are kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Storage {
+    /// In global memory, which kernels reach through a pointer.
+    #[default]
+    Global,
+    /// In an OpenCL image.
+    Image(ImageFormat),
+    /// In the program's `__constant__` or `__device__` variable of the buffer's name.
+    Variable,
+}
+
+/// The size of an image, and the form of its pixels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ImageFormat {
+    /// The pixels in a row.
+    pub width: usize,
+    /// The number of rows.
+    pub height: usize,
+    /// The numbers in a pixel: 1, 2 or 4.
+    pub channels: usize,
+    /// The type of those numbers.
+    pub element: Element,
+    /// Whether kernels see integers as floats from 0 (or -1) to 1.
+    pub is_normalized: bool,
 }
 
 /// An array in the device's global memory.
@@ -28,7 +120,7 @@ pub struct Buffer {
     /// The name by which launches refer to the buffer.
     pub name: String,
     /// The type of the elements.
-    pub element: Element,
+    pub element: DataType,
     /// Where the elements lie. A write to a gap between them counts as out of bounds.
     pub layout: Layout,
     /// How kernels use the buffer.
@@ -36,9 +128,17 @@ pub struct Buffer {
     /// The name of the initial content, which the worker holds. A buffer without content starts out
     /// poisoned.
     pub content: Option<Digest>,
+    /// Where the elements are kept.
+    pub storage: Storage,
 }
 
 impl Buffer {
+    /// A buffer in global memory, without content.
+    pub fn new(name: &str, element: impl Into<DataType>, layout: Layout, access: Access) -> Self {
+        let (name, element) = (name.into(), element.into());
+        Self { name, element, layout, access, content: None, storage: Storage::Global }
+    }
+
     /// The buffer's size in bytes, including the gaps between its elements.
     pub fn size(&self) -> usize {
         self.layout.span().saturating_mul(self.element.size())
@@ -48,7 +148,8 @@ impl Buffer {
     /// largest allocation has no room for them.
     pub fn guard_zones(&self, device: &Device) -> [usize; 2] {
         // A simulator sees every access outside an allocation, so a guard zone would only blind it.
-        let most = if device.is_simulator { 0 } else { device.max_allocation as usize };
+        let is_guarded = self.storage == Storage::Global && !device.is_simulator;
+        let most = if is_guarded { device.max_allocation as usize } else { 0 };
         let room = most.saturating_sub(self.size()).min(2 * GUARD);
         let before = room / 2 / ALIGNMENT * ALIGNMENT;
         [before, (room - before) / self.element.size() * self.element.size()]
@@ -127,13 +228,12 @@ impl Layout {
         rows.flat_map(move |row| (0..extent).map(move |column| row + column * stride))
     }
 
-    /// Takes the bytes of a buffer with this layout, and returns its elements in row-major order
-    /// without the gaps.
-    pub fn gather(&self, element: Element, bytes: Vec<u8>) -> Vec<u8> {
+    /// Takes the bytes of a buffer with this layout, and returns its elements of `size` bytes in
+    /// row-major order, without the gaps.
+    pub fn gather(&self, size: usize, bytes: Vec<u8>) -> Vec<u8> {
         if self.is_dense() {
             return bytes;
         }
-        let size = element.size();
         let mut dense = Vec::with_capacity(self.count() * size);
         self.positions().for_each(|position| dense.extend(&bytes[position * size..][..size]));
         dense

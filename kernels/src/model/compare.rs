@@ -28,6 +28,10 @@ pub struct Expectation {
     pub share_of_scale: Option<f64>,
     /// How many mismatches to list.
     pub listed: usize,
+    /// Whether a NaN passes where the reference has one.
+    pub equal_nan: bool,
+    /// Whether the elements may come in any order.
+    pub unordered: bool,
 }
 
 /// An array without gaps.
@@ -50,6 +54,13 @@ pub struct Comparison {
     pub mismatch: Option<String>,
     /// How an output of nothing but zeros would have fared.
     pub zeros: Zeros,
+}
+
+impl Comparison {
+    /// The result for an output and a reference that cannot be compared at all.
+    pub(super) fn impossible(reason: String) -> Self {
+        Self { checked: 0, worst_error: f64::INFINITY, mismatch: Some(reason), zeros: Zeros::Fail }
+    }
 }
 
 /// Whether a check can tell the right answer from an output of zeros.
@@ -78,22 +89,26 @@ struct Errors {
 impl Expectation {
     /// Compares `got`, an array of this shape, with the reference.
     pub fn compare(&self, shape: &[usize], got: Values, want: Values) -> Comparison {
+        self.compare_numbers(shape, got, want, false)
+    }
+
+    /// With `is_complex`, the relative tolerance applies to the modulus of each pair of numbers.
+    pub(super) fn compare_numbers(
+        &self,
+        shape: &[usize],
+        got: Values,
+        want: Values,
+        is_complex: bool,
+    ) -> Comparison {
         let checked = got.count().div_ceil(self.step.max(1));
         if checked != want.count() {
-            let mismatch = Some(format!(
-                "{} has {checked} elements to check, and its reference {}",
-                self.buffer,
-                want.count()
+            let (name, wanted) = (&self.buffer, want.count());
+            return Comparison::impossible(format!(
+                "{name} has {checked} elements to check, and its reference {wanted}"
             ));
-            return Comparison {
-                checked: 0,
-                worst_error: f64::INFINITY,
-                mismatch,
-                zeros: Zeros::Fail,
-            };
         }
         let tolerance = self.tolerance_at_scale(got.element, want);
-        let errors = self.errors(tolerance, got, want);
+        let errors = self.errors(tolerance, got, want, is_complex);
         let passes = errors.wrong == 0
             || matches!(tolerance, Tolerance::Summed(limit) if errors.sum <= limit);
         Comparison {
@@ -120,7 +135,7 @@ impl Expectation {
         // flush `float` and `double` subnormals to zero.
         let smallest = match output {
             Element::F16 => half::f16::MIN_POSITIVE_SUBNORMAL.to_f64(),
-            Element::F32 => f32::MIN_POSITIVE.into(),
+            Element::F32 | Element::BF16 => f32::MIN_POSITIVE.into(),
             _ => f64::MIN_POSITIVE,
         };
         // A reference of zeros has no scale.
@@ -128,7 +143,7 @@ impl Expectation {
         self.tolerance.with_absolute_part(lowered.min(absolute))
     }
 
-    fn errors(&self, tolerance: Tolerance, got: Values, want: Values) -> Errors {
+    fn errors(&self, tolerance: Tolerance, got: Values, want: Values, is_complex: bool) -> Errors {
         let (mut errors, checked) = (Errors::default(), want.count());
         let integers = !got.element.is_float() && !want.element.is_float();
         // Integers with equal bytes are equal, which spares decoding most of an image.
@@ -143,7 +158,7 @@ impl Expectation {
                 (got.element.get_integer(got.bytes, index)
                     - want.element.get_integer(want.bytes, position))
                 .abs() as f64
-            } else if x == y {
+            } else if x == y || (self.equal_nan && x.is_nan() && y.is_nan()) {
                 0.0
             } else {
                 Some((x - y).abs()).filter(|error| !error.is_nan()).unwrap_or(f64::INFINITY)
@@ -152,7 +167,9 @@ impl Expectation {
             if error > errors.worst {
                 (errors.worst, errors.worst_position) = (error, position);
             }
-            if !tolerance.admits(error, x, y) {
+            let size =
+                if is_complex { y.hypot(want.element.get(want.bytes, position ^ 1)) } else { y };
+            if !tolerance.admits(error, x, size) {
                 errors.wrong += 1;
                 if errors.listed.len() < self.listed {
                     errors.listed.push(position);
@@ -213,7 +230,7 @@ impl Expectation {
         // the output has been rounded more.
         let floats = [got.element, want.element].into_iter().filter(|element| element.is_float());
         let share = match floats.min_by_key(|element| element.size())? {
-            Element::F16 => 0.1,
+            Element::F16 | Element::BF16 => 0.1,
             Element::F32 => 5e-3,
             _ => 6e-6,
         };
@@ -273,7 +290,7 @@ impl Values<'_> {
     fn show(self, index: usize) -> String {
         match self.element {
             Element::F64 => format!("{:?}", self.element.get(self.bytes, index)),
-            Element::F16 | Element::F32 => {
+            Element::F16 | Element::BF16 | Element::F32 => {
                 format!("{:?}", self.element.get(self.bytes, index) as f32)
             }
             _ => self.element.get_integer(self.bytes, index).to_string(),
@@ -303,6 +320,8 @@ mod tests {
             tolerance,
             share_of_scale: None,
             listed: 2,
+            equal_nan: false,
+            unordered: false,
         };
         expectation
             .compare(&[2, 2], Values { element, bytes: got }, Values { element, bytes: want })
@@ -343,6 +362,8 @@ mod tests {
             tolerance,
             share_of_scale: Some(tolerance.absolute_part()),
             listed: 0,
+            equal_nan: false,
+            unordered: false,
         };
         let got = Values { element: output, bytes: &output.encode(got.iter().copied()) };
         let bytes = &Element::F64.encode(want.iter().copied());

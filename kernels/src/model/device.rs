@@ -1,8 +1,10 @@
 //! What is known about a device, as plain data that needs no driver.
 
 use anyhow::{Context, Result};
+use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 
+use super::language::Language;
 use super::options::split_options;
 
 const NO_DEVICE: &str = "no OpenCL device was found. Install your GPU's OpenCL driver, or PoCL to use \
@@ -43,6 +45,8 @@ pub struct Device {
     pub vendor: String,
     /// Whether the device is a GPU, a CPU or something else.
     pub kind: DeviceKind,
+    /// The back end through which the device is reached.
+    pub language: Language,
     /// The platform's name and version.
     pub platform: String,
     /// The driver's version.
@@ -81,8 +85,8 @@ pub struct Device {
     /// Whether the driver compiles more of a program at its first launch. The stored binary is then
     /// complete only if one worker has both built and launched the program.
     pub compiles_at_launch: bool,
-    /// The name of the device's timing lock.
-    pub(crate) lock: String,
+    /// The number that tells this card from others of its kind, if its driver has one.
+    pub(crate) uuid: Option<[u8; 16]>,
 }
 
 impl Device {
@@ -109,12 +113,14 @@ impl Device {
             position: [0, 0],
             is_simulator: false,
             compiles_at_launch: false,
-            lock: "typical".into(),
+            uuid: None,
+            language: Language::OpenCl,
         }
     }
 
     /// Finds the device that a selector means: `gpu`, `cpu`, an index or part of a name. Without a
-    /// selector, the first GPU is preferred. Returns the device's position in the list.
+    /// selector, the first GPU is preferred. Of several selectors with commas between them, the
+    /// first that matches counts. Returns the device's position in the list.
     pub fn select(devices: &[Self], selector: Option<&str>) -> Result<usize> {
         let of_kind = |name: &str| devices.iter().position(|device| device.kind.name() == name);
         let Some(selector) = selector.map(str::to_lowercase) else {
@@ -129,6 +135,9 @@ impl Device {
             _ if matches!(&*selector, "gpu" | "cpu" | "accelerator") => of_kind(&selector),
             _ => by_name(),
         };
+        let mut parts = selector.split(',').filter(|part| *part != selector && !part.is_empty());
+        let found =
+            found.or_else(|| parts.find_map(|part| Self::select(devices, Some(part.trim())).ok()));
         found.with_context(|| {
             let line = |(index, device): (usize, &Self)| {
                 format!("\n  {index}: {} ({})", device.name, device.kind.name())
@@ -136,10 +145,19 @@ impl Device {
             match devices.iter().enumerate().map(line).collect::<String>() {
                 list if list.is_empty() => NO_DEVICE.into(),
                 list => format!(
-                    "no OpenCL device matches `{selector}`; give --device one of these:{list}"
+                    "no {} device matches `{selector}`; give --device one of these:{list}",
+                    devices[0].language
                 ),
             }
         })
+    }
+
+    /// The name of the device's timing lock. A card has the same one in every back end.
+    pub fn lock(&self) -> String {
+        match self.kind {
+            DeviceKind::Cpu => HOST_LOCK.into(),
+            _ => format!("{:.16}", Digest::of_value(&(&self.name, self.uuid))),
+        }
     }
 
     /// The facts about the device that a compiled program or a measurement depends on, each with

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use half::f16;
+use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
 /// The type of a scalar or of a buffer's elements.
@@ -21,14 +21,26 @@ pub enum Element {
     F16,
     F32,
     F64,
+    BF16,
 }
 
 impl Element {
+    /// Every type.
+    pub const ALL: [Self; 12] = {
+        use Element::*;
+        [I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, BF16]
+    };
+
+    /// The type with this name, such as `f32`.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|element| element.to_string() == name)
+    }
+
     /// Bytes in one element.
     pub fn size(self) -> usize {
         match self {
             Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 | Self::F16 => 2,
+            Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::U64 | Self::F64 => 8,
         }
@@ -42,16 +54,16 @@ impl Element {
                 Some((-(1 << (bits - 1)), (1 << (bits - 1)) - 1))
             }
             Self::U8 | Self::U16 | Self::U32 | Self::U64 => Some((0, (1 << bits) - 1)),
-            Self::F16 | Self::F32 | Self::F64 => None,
+            Self::F16 | Self::BF16 | Self::F32 | Self::F64 => None,
         }
     }
 
     /// Whether this is a floating-point type.
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::F32 | Self::F64)
+        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
 
-    /// The type's name in OpenCL C.
+    /// The type's name in OpenCL C, which holds a `bf16` as its bits.
     pub fn opencl_name(self) -> &'static str {
         match self {
             Self::I8 => "char",
@@ -59,7 +71,7 @@ impl Element {
             Self::I32 => "int",
             Self::I64 => "long",
             Self::U8 => "uchar",
-            Self::U16 => "ushort",
+            Self::U16 | Self::BF16 => "ushort",
             Self::U32 => "uint",
             Self::U64 => "ulong",
             Self::F16 => "half",
@@ -74,6 +86,7 @@ impl Element {
         let mut bytes = Vec::with_capacity(values.size_hint().0 * self.size());
         match self {
             Self::F16 => values.for_each(|v| bytes.extend(f16::from_f64(v).to_le_bytes())),
+            Self::BF16 => values.for_each(|v| bytes.extend(bf16::from_f64(v).to_le_bytes())),
             Self::F32 => values.for_each(|v| bytes.extend((v as f32).to_le_bytes())),
             Self::F64 => values.for_each(|v| bytes.extend(v.to_le_bytes())),
             _ => values.for_each(|v| bytes.extend(&(v as i128).to_le_bytes()[..self.size()])),
@@ -86,6 +99,7 @@ impl Element {
     pub fn get(self, bytes: &[u8], index: usize) -> f64 {
         match self {
             Self::F16 => f16::from_le_bytes(bytes.as_chunks().0[index]).to_f64(),
+            Self::BF16 => bf16::from_le_bytes(bytes.as_chunks().0[index]).to_f64(),
             Self::F32 => f32::from_le_bytes(bytes.as_chunks().0[index]).into(),
             Self::F64 => f64::from_le_bytes(bytes.as_chunks().0[index]),
             _ => self.get_integer(bytes, index) as f64,
@@ -99,12 +113,27 @@ impl Element {
             Self::I8 => (bytes[index] as i8).into(),
             Self::U8 => bytes[index].into(),
             Self::I16 => i16::from_le_bytes(bytes.as_chunks().0[index]).into(),
-            Self::U16 | Self::F16 => u16::from_le_bytes(bytes.as_chunks().0[index]).into(),
+            Self::U16 | Self::F16 | Self::BF16 => {
+                u16::from_le_bytes(bytes.as_chunks().0[index]).into()
+            }
             Self::I32 => i32::from_le_bytes(bytes.as_chunks().0[index]).into(),
             Self::U32 | Self::F32 => u32::from_le_bytes(bytes.as_chunks().0[index]).into(),
             Self::I64 => i64::from_le_bytes(bytes.as_chunks().0[index]).into(),
             Self::U64 | Self::F64 => u64::from_le_bytes(bytes.as_chunks().0[index]).into(),
         }
+    }
+
+    /// Converts numbers of this type to another, as a cast in C does.
+    pub fn convert(self, bytes: &[u8], to: Self) -> Vec<u8> {
+        if self == to {
+            return bytes.into();
+        }
+        if self.is_float() || to.is_float() {
+            return to.encode(self.decode(bytes));
+        }
+        let exact =
+            |index| self.get_integer(bytes, index).to_le_bytes().into_iter().take(to.size());
+        (0..bytes.len() / self.size()).flat_map(exact).collect()
     }
 
     /// Every element of `bytes`.
@@ -158,7 +187,9 @@ impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.element {
             Element::F32 => write!(f, "{:?}", self.element.get(&self.bytes, 0) as f32),
-            Element::F16 | Element::F64 => write!(f, "{:?}", self.element.get(&self.bytes, 0)),
+            Element::F16 | Element::BF16 | Element::F64 => {
+                write!(f, "{:?}", self.element.get(&self.bytes, 0))
+            }
             _ => write!(f, "{}", self.element.get_integer(&self.bytes, 0)),
         }
     }

@@ -5,7 +5,8 @@ use std::fmt;
 use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 
-use super::argument::{Argument, Buffer};
+use super::argument::{Access, Argument, Buffer, Layout};
+use super::element::Element;
 
 /// A job with more bytes of buffers than this is large.
 const LARGE: usize = 1 << 30;
@@ -13,8 +14,8 @@ const LARGE: usize = 1 << 30;
 /// One variant's launches on one problem.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
-    /// The name of a program that the worker holds.
-    pub program: Digest,
+    /// The names of the programs that the launches use, which the worker holds.
+    pub programs: Vec<Digest>,
     /// The buffers that the launches share.
     pub buffers: Vec<Buffer>,
     /// The launches, in order.
@@ -24,6 +25,14 @@ pub struct Job {
 }
 
 impl Job {
+    /// One launch of one of graphrun's own small kernels. Its only argument is the output `out`,
+    /// which has an element for each work-item.
+    pub fn of_probe(program: Digest, entry: &str, element: Element, items: usize) -> Self {
+        let out = Buffer::new("out", element, Layout::dense(&[items]), Access::Out);
+        let launch = Launch::new(entry, vec![items], None, vec![Argument::Buffer("out".into())]);
+        Self { programs: vec![program], buffers: vec![out], launches: vec![launch], timeout: 60.0 }
+    }
+
     /// The buffer of this name.
     pub fn buffer(&self, name: &str) -> Option<&Buffer> {
         self.buffers.iter().find(|buffer| buffer.name == name)
@@ -97,11 +106,26 @@ pub struct Launch {
     pub global: Vec<usize>,
     /// The work-group's size; the driver chooses if there is none.
     pub local: Option<Vec<usize>>,
-    /// The arguments, in order.
+    /// The arguments, in order. CUDA does not pass local memory, but adds it up to the launch's
+    /// dynamic shared memory.
     pub arguments: Vec<Argument>,
+    /// The position of the kernel's program among the job's.
+    pub program: usize,
+    /// In CUDA, the blocks in a cluster along each axis.
+    pub cluster: Option<Vec<usize>>,
 }
 
 impl Launch {
+    /// A launch of a kernel in the job's first program.
+    pub fn new(
+        entry: &str,
+        global: Vec<usize>,
+        local: Option<Vec<usize>>,
+        arguments: Vec<Argument>,
+    ) -> Self {
+        Self { entry: entry.into(), global, local, arguments, program: 0, cluster: None }
+    }
+
     /// The bytes of local memory that the arguments ask for.
     pub fn local_bytes(&self) -> u64 {
         let sizes = self.arguments.iter().map(|argument| match argument {

@@ -6,8 +6,33 @@ use serde::{Deserialize, Serialize};
 
 /// The name of the measurement that holds the median time, in milliseconds.
 pub const TIME_MS: &str = "time_ms";
-/// The name of the measurement that holds the bytes of local memory in one work-group.
+/// The largest absolute error among a variant's checked elements.
+pub const WORST_ERROR: &str = "worst_error";
+/// The registers of one work-item.
+pub(crate) const REGISTERS: &str = "registers";
+/// The bytes that one work-item stores because it has too few registers.
+pub const SPILL_BYTES: &str = "spill_bytes";
+/// The bytes of local memory in one work-group.
 pub(crate) const LOCAL_BYTES: &str = "local_bytes";
+/// The share of a compute unit's work-items that the kernel can keep resident, from 0 to 1.
+pub(crate) const OCCUPANCY: &str = "occupancy";
+/// The measurements that are known without a launch.
+pub const RESOURCES: [&str; 4] = [REGISTERS, SPILL_BYTES, LOCAL_BYTES, OCCUPANCY];
+/// The joules that the card uses for one run of a job.
+pub(crate) const ENERGY_J: &str = "energy_j";
+/// The card's mean power while it runs a job over and over, in watts.
+pub(crate) const POWER_W: &str = "power_w";
+/// The measurements that need a run of their own, of a second or more.
+pub const ENERGY: [&str; 2] = [ENERGY_J, POWER_W];
+
+/// The names of all measurements.
+pub const MEASUREMENTS: [&str; 8] =
+    [TIME_MS, WORST_ERROR, REGISTERS, SPILL_BYTES, LOCAL_BYTES, OCCUPANCY, ENERGY_J, POWER_W];
+
+/// Whether a name is that of a measurement.
+pub fn is_measurement(name: &str) -> bool {
+    MEASUREMENTS.contains(&name)
+}
 
 /// What is known about a variant's run, as numbers by name.
 pub type Measurements = BTreeMap<String, f64>;
@@ -21,6 +46,8 @@ pub struct Timed {
     pub measurements: Measurements,
     /// Whether the device's timer gave impossible times, so that the host's clock was used instead.
     pub timer_is_faulty: bool,
+    /// A sentence about each thing that disturbed the GPU during a race.
+    pub disturbances: Vec<String>,
 }
 
 impl From<Samples> for Timed {
@@ -30,7 +57,7 @@ impl From<Samples> for Timed {
         sorted.sort_by(f64::total_cmp);
         let median = |last: usize| sorted[last / 2].midpoint(sorted[last.div_ceil(2)]);
         let time = sorted.len().checked_sub(1).map(|last| (TIME_MS.into(), median(last)));
-        Self { samples, measurements: time.into_iter().collect(), timer_is_faulty: false }
+        Self { samples, measurements: time.into_iter().collect(), ..Self::default() }
     }
 }
 

@@ -3,10 +3,13 @@
 
 pub(crate) mod argument;
 pub(crate) mod compare;
+pub(crate) mod compare_items;
+pub(crate) mod data_type;
 pub(crate) mod device;
 pub(crate) mod element;
 pub(crate) mod fault;
 pub(crate) mod job;
+pub(crate) mod language;
 pub(crate) mod measurement;
 pub(crate) mod options;
 pub(crate) mod program;

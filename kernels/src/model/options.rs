@@ -75,7 +75,7 @@ pub fn unquote(word: &str) -> String {
 }
 
 /// What each option among these words does, with the one or two words that spell it.
-fn parse(mut words: &[String]) -> Vec<(Meaning, &[String])> {
+pub(crate) fn parse(mut words: &[String]) -> Vec<(Meaning, &[String])> {
     let mut options = Vec::new();
     while let Some(first) = words.first().map(|word| unquote(word)) {
         let names = ["-D", "-U"].iter().chain(&FOLDER_OPTIONS).chain(&FILE_OPTIONS);

@@ -6,6 +6,8 @@ use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::fault::{Fault, Status};
+use super::language::Language;
 use super::options::extract_quoted_defines;
 use super::signature::Signature;
 use super::source::Source;
@@ -19,6 +21,12 @@ pub struct Program {
     pub options: Vec<String>,
     /// Macros and their values.
     pub defines: Vec<(String, String)>,
+    /// The source's language.
+    pub language: Language,
+    /// In CUDA, the kernels that are launched. Templates are instantiated only if they are named.
+    pub entries: Vec<String>,
+    /// In CUDA, the variables that the host fills.
+    pub variables: Vec<String>,
 }
 
 impl Program {
@@ -26,7 +34,24 @@ impl Program {
     /// different ways becomes one of the defines.
     pub fn new(source: Arc<Source>, options: Vec<String>, defines: Vec<(String, String)>) -> Self {
         let (options, quoted) = extract_quoted_defines(&options);
-        Self { source, options, defines: [quoted, defines].concat() }
+        let (defines, (language, entries, variables)) =
+            ([quoted, defines].concat(), Default::default());
+        Self { source, options, defines, language, entries, variables }
+    }
+
+    /// One of graphrun's own small programs, which has one kernel and includes nothing.
+    pub fn of_text(entry: &str, text: &str, language: Language) -> Self {
+        let source = Arc::new(Source::of_text(entry, text));
+        let mut program = Self { language, ..Self::new(source, Vec::new(), Vec::new()) };
+        program.require_entry(entry);
+        program
+    }
+
+    /// Notes that a kernel will be launched, if the language's compiler needs to know.
+    pub fn require_entry(&mut self, entry: &str) {
+        if self.language == Language::Cuda && !self.entries.iter().any(|known| known == entry) {
+            self.entries.push(entry.into());
+        }
     }
 
     /// A digest of what is compiled. It does not depend on where the files lie, or on the order of
@@ -35,16 +60,30 @@ impl Program {
         let texts: Vec<_> = self.source.files().iter().map(|(_, digest)| digest).collect();
         let mut defines: Vec<_> = self.defines.iter().collect();
         defines.sort_by_key(|(name, _)| name);
-        Digest::of_value(&(texts, self.source.resolution(), &self.options, defines))
+        let digest = Digest::of_value(&(texts, self.source.resolution(), &self.options, defines));
+        match self.language {
+            Language::OpenCl => digest,
+            Language::Cuda => Digest::of_value(&(digest, &self.entries, &self.variables)),
+        }
     }
 
     /// The text that the driver compiles. The defines go here and not in the options, so a space or
     /// a quote in a value needs no escaping.
-    pub(crate) fn text(&self) -> String {
+    pub(crate) fn text(&self) -> Result<String, Fault> {
         // A driver may cache programs by this text alone, so an edit to a header must change it.
         let headers = Digest::of_value(&self.source.staged);
         let (defines, main) = (self.define_lines(), &self.source.main);
-        format!("#define GRAPHRUN_HEADERS_{headers:.32}\n#line 1 \"<defines>\"\n{defines}{main}")
+        let text = format!(
+            "#define GRAPHRUN_HEADERS_{headers:.32}\n#line 1 \"<defines>\"\n{defines}{main}"
+        );
+        let has_nul =
+            self.options.iter().chain(&self.entries).chain([&text]).any(|text| text.contains('\0'));
+        match has_nul {
+            true => {
+                Err(Fault::new(Status::Compile, "the source or an option holds a NUL character"))
+            }
+            false => Ok(text),
+        }
     }
 
     pub(crate) fn define_lines(&self) -> String {

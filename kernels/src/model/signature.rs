@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::argument::{Access, Argument};
+use super::argument::{Access, Argument, Storage, TensorMap};
+use super::data_type::DataType;
 use super::device::Device;
+use super::element::Element;
 use super::fault::{Fault, Status};
 use super::job::{Job, Launch};
+use super::language::Language;
 use super::type_layout::{DeclaredType, DeclaredTypes, TypeLayout};
 
 /// A kernel's name, its parameters and the local memory that it declares.
@@ -32,7 +35,7 @@ impl Signature {
 
     /// The name of the parameter at this position, if the driver tells.
     pub fn parameter_name(&self, position: usize) -> Option<&str> {
-        Some(&self.parameters.get(position)?.as_ref()?.name)
+        Some(&*self.parameters.get(position)?.as_ref()?.name).filter(|name| !name.is_empty())
     }
 
     /// The names of the parameters' types that a program declares itself, in alphabetical order.
@@ -70,6 +73,9 @@ impl Parameter {
         let fits = match (declared, &given.what) {
             (DeclaredType::Data(own), DeclaredType::Data(layout)) => match passing {
                 Passing::Value => passed_alike && own.takes_value(layout),
+                _ if given.is_composite && own.numbers.len() != 1 => {
+                    passed_alike && own.takes_value(layout)
+                }
                 _ => passed_alike && own.takes_buffer(layout),
             },
             (DeclaredType::Unknown, _) | (DeclaredType::Data(_), DeclaredType::Unknown) => {
@@ -87,7 +93,8 @@ impl Parameter {
             _ => String::new(),
         };
         let space = if *passing == Passing::Local { "__local " } else { "" };
-        Err(format!("`{space}{type_name} {name}`{meaning}, but `args` gives {}", given.words))
+        let declaration = format!("{space}{type_name} {name}");
+        Err(format!("`{}`{meaning}, but `args` gives {}", declaration.trim_end(), given.words))
     }
 }
 
@@ -96,6 +103,8 @@ struct Given {
     passing: Passing,
     /// The type of the value, or of the buffer's elements.
     what: DeclaredType,
+    /// Whether that type is more than a plain number.
+    is_composite: bool,
     /// What messages call the argument.
     words: String,
 }
@@ -108,13 +117,27 @@ pub(crate) enum Passing {
     ConstBuffer,
 }
 
+/// What the compiler has said about one program.
+#[derive(Default)]
+pub struct ProgramTypes {
+    /// The program's kernels.
+    pub kernels: Vec<Signature>,
+    /// What the program's own names of types stand for.
+    pub types: DeclaredTypes,
+}
+
+impl ProgramTypes {
+    /// The kernel of this name.
+    pub fn kernel(&self, entry: &str) -> Option<&Signature> {
+        self.kernels.iter().find(|kernel| kernel.name == entry)
+    }
+}
+
 impl Job {
     /// Marks the inputs that some kernel takes without `const` as [`Access::Writable`].
-    pub fn mark_writable(&mut self, kernels: &[Signature]) {
+    pub fn mark_writable(&mut self, programs: &[ProgramTypes]) {
         for launch in &self.launches {
-            let Some(kernel) = kernels.iter().find(|kernel| kernel.name == launch.entry) else {
-                continue;
-            };
+            let Some(kernel) = programs[launch.program].kernel(&launch.entry) else { continue };
             for (parameter, argument) in kernel.parameters.iter().zip(&launch.arguments) {
                 if let Argument::Buffer(name) = argument
                     && parameter.as_ref().is_none_or(|own| own.passing != Passing::ConstBuffer)
@@ -157,16 +180,19 @@ impl Job {
     }
 
     /// Refuses launches that do not fit the built kernels. A driver would crash on some of them.
-    /// `types` says what the program's own names of types stand for.
     pub fn check_signatures(
         &self,
-        kernels: &[Signature],
-        types: &DeclaredTypes,
+        programs: &[ProgramTypes],
         device: &Device,
     ) -> Result<(), Fault> {
         let refuse = |reason| Err(Fault::new(Status::Launch, reason));
         for launch in &self.launches {
-            let entry = &launch.entry;
+            let (entry, ProgramTypes { kernels, types }) =
+                (&launch.entry, &programs[launch.program]);
+            let is_passed = |argument: &&Argument| {
+                device.language == Language::OpenCl || !matches!(argument, Argument::Local(_))
+            };
+            let arguments = Vec::from_iter(launch.arguments.iter().filter(is_passed));
             let Some(kernel) = kernels.iter().find(|kernel| kernel.name == *entry) else {
                 let names: Vec<_> = kernels.iter().map(|kernel| kernel.name.as_str()).collect();
                 let names = if names.is_empty() { "none".into() } else { names.join(", ") };
@@ -174,13 +200,13 @@ impl Job {
                     "the program has no kernel `{entry}` (it has: {names}); set `entry`"
                 ));
             };
-            let (takes, given) = (kernel.parameters.len(), launch.arguments.len());
+            let (takes, given) = (kernel.parameters.len(), arguments.len());
             if takes != given {
                 let list: Vec<_> = kernel
                     .parameters
                     .iter()
                     .flatten()
-                    .map(|p| format!("{} {}", p.type_name, p.name))
+                    .map(|p| format!("{} {}", p.type_name, p.name).trim_end().to_owned())
                     .collect();
                 let list = list.join(", ");
                 return refuse(format!(
@@ -188,7 +214,7 @@ impl Job {
                 ));
             }
             for (position, (parameter, argument)) in
-                kernel.parameters.iter().zip(&launch.arguments).enumerate()
+                kernel.parameters.iter().zip(arguments).enumerate()
             {
                 if let Some(parameter) = parameter
                     && let Err(mismatch) = parameter.check(&self.given(argument), types)
@@ -203,19 +229,33 @@ impl Job {
     }
 
     fn given(&self, argument: &Argument) -> Given {
-        let (passing, element, noun) = match argument {
-            Argument::Scalar(scalar) => (Passing::Value, Some(scalar.element()), "a scalar"),
-            Argument::Buffer(name) => {
-                (Passing::Buffer, self.buffer(name).map(|buffer| buffer.element), "a buffer")
-            }
-            Argument::Local(_) => (Passing::Local, None, "local memory"),
+        let data = |passing, kind: &DataType, noun| Given {
+            passing,
+            what: DeclaredType::Data(TypeLayout::of(kind)),
+            is_composite: kind.as_number().is_none(),
+            words: format!("{noun} of type {kind}"),
         };
-        match element {
-            Some(element) => {
-                let what = DeclaredType::Data(TypeLayout::vector(element, 1));
-                Given { passing, what, words: format!("{noun} of type {element}") }
+        let other = |passing, what, words: &str| Given {
+            passing,
+            what,
+            is_composite: false,
+            words: words.into(),
+        };
+        match argument {
+            Argument::Scalar(scalar) => data(Passing::Value, &scalar.element().into(), "a scalar"),
+            Argument::Value(kind, _) => data(Passing::Value, kind, "a value"),
+            Argument::TensorMap(_) => {
+                let bytes = DataType::Array(Box::new(Element::U8.into()), TensorMap::BYTES);
+                data(Passing::Value, &bytes, "a tensor map")
             }
-            None => Given { passing, what: DeclaredType::Unknown, words: noun.into() },
+            Argument::Sampler(_) => other(Passing::Value, DeclaredType::Sampler, "a sampler"),
+            Argument::Local(_) => other(Passing::Local, DeclaredType::Unknown, "local memory"),
+            Argument::Buffer(name) => match self.buffer(name) {
+                Some(buffer) if buffer.storage == Storage::Global => {
+                    data(Passing::Buffer, &buffer.element, "a buffer")
+                }
+                _ => other(Passing::Buffer, DeclaredType::Image("image2d_t".into()), "an image"),
+            },
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use graphrun_cache::Digest;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 /// The start of the names that graphrun gives to its copies of headers.
@@ -70,6 +71,17 @@ impl Source {
         let mut texts = std::iter::once(&self.main).chain(self.staged.values());
         let is_gap = |c: char| !c.is_alphanumeric() && c != '_';
         texts.any(|text| text.split(is_gap).any(|word| word == identifier))
+    }
+
+    /// The names that the source's C++ templates give to their parameters.
+    pub fn template_parameters(&self) -> Vec<String> {
+        static LIST: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\btemplate\s*<([^<>]*)").expect("the pattern is valid"));
+        let name = |parameter: &str| {
+            Some(parameter.split('=').next()?.split_whitespace().nth_back(0)?.to_owned())
+        };
+        let lists = self.texts().flat_map(|(_, text)| LIST.captures_iter(text));
+        lists.flat_map(|list| Vec::from_iter(list[1].split(',').filter_map(name))).collect()
     }
 
     /// A digest that records which file each include was resolved to.

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::element::Element;
+
 /// How far an element may lie from its reference. NaN never passes; equal infinities do.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Tolerance {
@@ -31,6 +33,18 @@ pub enum Tolerance {
 }
 
 impl Tolerance {
+    /// The tolerance for numbers of this type near 1, where the user states none.
+    pub fn default_for(element: Element) -> Self {
+        let limit = match element {
+            Element::BF16 => 1e-2,
+            Element::F16 => 1e-3,
+            Element::F32 => 1e-5,
+            Element::F64 => 1e-12,
+            _ => 0.0,
+        };
+        Self::Close { atol: limit, rtol: limit }
+    }
+
     /// The error that passes even where the reference is zero.
     pub fn absolute_part(mut self) -> f64 {
         *self.absolute_part_mut()

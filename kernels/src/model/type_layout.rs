@@ -5,7 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::data_type::{DataType, Part};
 use super::element::Element;
+use super::language::Language;
 
 /// A description of more numbers than this is cut off in messages.
 const MOST_LISTED: usize = 12;
@@ -68,33 +70,33 @@ pub struct TypeLayout {
 }
 
 impl TypeLayout {
-    /// A type of `size` bytes, with a number at each of these offsets.
-    pub fn new(size: usize, numbers: impl IntoIterator<Item = (usize, Element)>) -> Self {
-        let number = |(offset, element): (usize, Element)| Number {
-            offset,
-            size: element.size(),
-            is_float: element.is_float(),
-        };
-        Self { size, numbers: numbers.into_iter().map(number).collect(), described: size }
+    /// The layout of an argument's type.
+    pub(crate) fn of(kind: &DataType) -> Self {
+        let mut numbers = Vec::new();
+        for Part { element, offsets, .. } in kind.parts() {
+            // No compiler has a number that is a `bf16`, so kernels take its bits.
+            let (size, is_float) = (element.size(), element.is_float() && element != Element::BF16);
+            numbers.extend(offsets.into_iter().map(|offset| Number { offset, size, is_float }));
+        }
+        numbers.sort_by_key(|number| number.offset);
+        Self { size: kind.size(), numbers, described: kind.size() }
     }
 
-    /// A vector, or a scalar if it has one lane. Three lanes take the room of four.
-    pub fn vector(element: Element, lanes: usize) -> Self {
-        let numbers = (0..lanes).map(|lane| (lane * element.size(), element));
-        Self::new(lanes.next_power_of_two() * element.size(), numbers)
-    }
-
-    /// The layout of a built-in type such as `float` or `uint4`.
+    /// The layout of a built-in type such as `float` or `uint4`. CUDA's back end also writes
+    /// `float[3]`, and `struct(24 bytes)` for a type of which it knows only the size.
     pub(crate) fn built_in(name: &str) -> Option<Self> {
-        use Element::*;
-        let scalar = name.trim_end_matches(|c: char| c.is_ascii_digit());
-        let lanes = match &name[scalar.len()..] {
-            "" => 1,
-            lanes => lanes.parse().ok().filter(|lanes| [2, 3, 4, 8, 16].contains(lanes))?,
-        };
-        let scalar = scalar.replace("unsigned ", "u");
-        let mut elements = [I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64].into_iter();
-        Some(Self::vector(elements.find(|element| element.opencl_name() == scalar)?, lanes))
+        if let Some(size) =
+            name.strip_prefix("struct(").and_then(|rest| rest.strip_suffix(" bytes)"))
+        {
+            return Some(Self { size: size.parse().ok()?, numbers: Vec::new(), described: 0 });
+        }
+        let name = name.replace("unsigned ", "u").replace("bfloat16", "ushort");
+        let (scalar, lanes) =
+            name.split_at(name.find(|c: char| !c.is_alphabetic()).unwrap_or(name.len()));
+        let element = Element::ALL.into_iter().find(|element| element.opencl_name() == scalar)?;
+        let times = if lanes.starts_with(|c: char| c.is_ascii_digit()) { "x" } else { "" };
+        DataType::named(&format!("{element}{times}{lanes}"), Language::OpenCl)
+            .map(|kind| Self::of(&kind))
     }
 
     /// Whether a parameter of this type can take a value of the type `given`.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail};
 use graphrun_cache::Store;
 use graphrun_graph::{recall, remember};
 use opencl3::context::Context;
@@ -21,13 +21,10 @@ use super::stored::{Compilation, Compiled, build_node};
 use crate::backend::opencl::compile::Compiler;
 use crate::backend::opencl::devices;
 use crate::model::device::Device;
-use crate::model::options::reads_files;
 use crate::model::program::Program;
-use crate::model::source::Source;
 use crate::source::bundled::WithBundled;
-use crate::source::disk::{self, Disk};
+use crate::source::disk::Disk;
 use crate::source::files::SourceFiles;
-use crate::source::header_search::HeaderSearch;
 
 /// A context for the device that the `graphrun` command would use: the one that `GRAPHRUN_DEVICE`
 /// selects, else the first GPU, else the first device.
@@ -203,24 +200,7 @@ impl Registry {
     }
 
     fn program(&self, definition: &Definition, options: &BuildOptions) -> Result<Program> {
-        let BuildOptions { defines, flags } = options.clone();
-        for flag in &flags {
-            ensure!(
-                !reads_files(flag),
-                "with `{flag}`, a header's edit would go unnoticed; give the registry the folder, and #include the file"
-            );
-        }
-        let in_flags =
-            flags.iter().filter_map(|flag| Some(flag.split_once('=')?.1.replace('\\', "")));
-        let values: Vec<_> =
-            defines.iter().map(|(_, value)| value.clone()).chain(in_flags).collect();
-        let mut include = self.index.include(definition);
-        include.push(disk::WORKING_DIRECTORY.into());
-        let files = WithBundled(Some(&Disk));
-        let source = Source::gather(&definition.file, &include, &values, &files)?;
-        let mut program = Program::new(Arc::new(source), flags, defines);
-        HeaderSearch::new(&self.device).complete(&mut program, &files)?;
-        Ok(program)
+        options.program(&self.index, definition, &self.device, &WithBundled(Some(&Disk)))
     }
 
     fn load(&self, program: &Program, state: &mut State) -> Result<ClProgram> {

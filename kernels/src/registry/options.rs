@@ -1,8 +1,18 @@
 //! How an application asks for a variant of a program.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
-use crate::model::options::split_options;
+use anyhow::{Result, ensure};
+
+use super::index::{Definition, Index};
+use crate::model::device::Device;
+use crate::model::options::{Meaning, parse, reads_files, split_options};
+use crate::model::program::Program;
+use crate::model::source::Source;
+use crate::source::disk::WORKING_DIRECTORY;
+use crate::source::files::SourceFiles;
+use crate::source::header_search::HeaderSearch;
 
 /// The macros and compiler flags of one build. Each distinct set is built once.
 ///
@@ -18,8 +28,8 @@ use crate::model::options::split_options;
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct BuildOptions {
-    pub(super) defines: Vec<(String, String)>,
-    pub(super) flags: Vec<String>,
+    defines: Vec<(String, String)>,
+    flags: Vec<String>,
 }
 
 impl BuildOptions {
@@ -51,5 +61,47 @@ impl BuildOptions {
     #[must_use]
     pub fn when(self, condition: bool, add: impl FnOnce(Self) -> Self) -> Self {
         if condition { add(self) } else { self }
+    }
+
+    /// Reads options as a compiler's command line has them. Each `-D` counts as a call of `define`.
+    #[doc(hidden)]
+    pub fn from_command_line(text: &str) -> Self {
+        let mut options = Self::new();
+        for (meaning, words) in parse(&split_options(text)) {
+            match meaning {
+                Meaning::Define(name, value) => options = options.define(&name, value),
+                _ => options.flags.extend_from_slice(words),
+            }
+        }
+        options
+    }
+
+    /// The program that these options make of a file. An application and `graphrun pack` both
+    /// call this, so that the application finds the program in the pack.
+    #[doc(hidden)]
+    pub fn program(
+        &self,
+        index: &Index,
+        definition: &Definition,
+        device: &Device,
+        files: &dyn SourceFiles,
+    ) -> Result<Program> {
+        let Self { defines, flags } = self.clone();
+        for flag in &flags {
+            ensure!(
+                !reads_files(flag),
+                "with `{flag}`, a header's edit would go unnoticed; give the registry the folder, and #include the file"
+            );
+        }
+        let in_flags =
+            flags.iter().filter_map(|flag| Some(flag.split_once('=')?.1.replace('\\', "")));
+        let values: Vec<_> =
+            defines.iter().map(|(_, value)| value.clone()).chain(in_flags).collect();
+        let mut include = index.include(definition);
+        include.push(WORKING_DIRECTORY.into());
+        let source = Source::gather(&definition.file, &include, &values, files)?;
+        let mut program = Program::new(Arc::new(source), flags, defines);
+        HeaderSearch::new(device).complete(&mut program, files)?;
+        Ok(program)
     }
 }

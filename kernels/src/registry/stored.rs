@@ -23,6 +23,9 @@ pub fn build_node(name: &str, program: &Program, device: &Device) -> Node {
     for (name, value) in &program.defines {
         key = key.text(format!("define {name}"), value);
     }
+    for name in program.entries.iter().chain(&program.variables) {
+        key = key.text(format!("export {name}"), "");
+    }
     Node::new(name, with_device(key, device))
 }
 

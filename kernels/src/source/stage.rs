@@ -9,6 +9,9 @@ use crate::model::source::Source;
 /// Headers lie this deep in a staging folder, which leaves room for names that start with `..`.
 pub(crate) const NESTING: &str = "1/2/3/4";
 
+/// Where a worker writes headers for the compiler, relative to its private folder.
+pub(crate) const STAGING_FOLDER: &str = "headers";
+
 impl Source {
     /// Empties a folder and writes the headers into it. The compiler must search its subfolder
     /// [`NESTING`].

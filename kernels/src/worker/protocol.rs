@@ -16,11 +16,12 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::model::compare::{Comparison, Expectation};
+use crate::model::data_type::DataType;
 use crate::model::device::Device;
-use crate::model::element::Element;
 use crate::model::fault::{DeviceError, Fault};
 use crate::model::job::{Job, LocalPoison, Timing};
-use crate::model::measurement::Timed;
+use crate::model::language::Language;
+use crate::model::measurement::{Measurements, Timed};
 use crate::model::program::{Binary, Built, Program};
 
 /// Starts every frame. It tells a frame from a login banner, and this release's protocol from
@@ -29,9 +30,9 @@ const MARK: &[u8] = concat!("graphrun ", env!("CARGO_PKG_VERSION"), "\0").as_byt
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Request {
-    Inventory,
-    /// Opens the device at this position in the inventory.
-    Open(usize),
+    /// Lists the devices of a back end. A worker serves only the back end that it is first asked for.
+    Inventory(Language),
+    Open(Box<Device>),
     Build(Digest, Program),
     Load(Digest, Binary),
     /// Asks for a program's binary again, in case a launch has compiled more of it.
@@ -40,7 +41,7 @@ pub(super) enum Request {
     /// The reply has a binary to store if the worker had to build the kernel.
     LoadFiller(Option<Binary>),
     /// Gives the worker data to hold under this name. A frame with the raw bytes follows.
-    Hold(Digest, Element),
+    Hold(Digest, DataType),
     /// Drops all programs and data but these.
     KeepOnly(Vec<Digest>),
     /// Launches a job on fresh inputs. The worker keeps its buffers and outputs for `Time`,
@@ -53,6 +54,9 @@ pub(super) enum Request {
     /// Asks for these bytes of an output.
     Output(String, Range<usize>),
     Race(Vec<Job>, Timing),
+    /// Asks what a job's kernels take of the device, without launching them.
+    Resources(Job),
+    Energy(Job),
     /// Builds and launches a trivial kernel, to show that the driver works.
     Canary,
     /// Makes a relay replace its worker process.
@@ -71,6 +75,7 @@ pub(super) enum Reply {
     Compared(Comparison),
     Output(ByteBuf),
     Raced(Vec<Timed>),
+    Measured(Measurements),
     Fault(Fault),
     Crashed(String),
     Environment(String),
@@ -95,7 +100,7 @@ impl From<DeviceError> for Reply {
 pub struct Inventory {
     /// The devices of every platform.
     pub devices: Vec<Device>,
-    /// The shared libraries that were loaded to list the devices. The drivers are among them.
+    /// The files that the list depends on, such as the libraries of the drivers.
     pub libraries: Vec<PathBuf>,
 }
 
@@ -158,7 +163,7 @@ pub(super) fn receive_bytes(stream: &mut impl Read) -> io::Result<Vec<u8>> {
 }
 
 /// A request, with the raw bytes that follow it if it is a `Hold`.
-type Incoming = (Request, Option<Vec<u8>>);
+pub(super) type Incoming = (Request, Option<Vec<u8>>);
 
 fn receive_request(stream: &mut impl Read) -> io::Result<Incoming> {
     let request = receive(stream)?;
@@ -194,7 +199,7 @@ mod tests {
     use super::*;
     use crate::fuzz::{Random, fuzz};
     use crate::model::argument::{Access, Argument, Buffer, Layout};
-    use crate::model::element::Scalar;
+    use crate::model::element::{Element, Scalar};
     use crate::model::fault::Status;
     use crate::model::job::Launch;
     use crate::model::measurement::Samples;
@@ -213,27 +218,32 @@ mod tests {
         let name = Digest::of(bytes(random));
         let layout = Layout::dense(&[random.random_range(0..1 << 20), 3]);
         let (element, access) = (Element::F32, Access::InOut);
-        let buffer = Buffer { name: text(random), element, layout, access, content: Some(name) };
+        let buffer =
+            Buffer { content: Some(name), ..Buffer::new(&text(random), element, layout, access) };
         let arguments = vec![
             Argument::Scalar(Scalar::new(element, random.random())),
             Argument::Buffer(text(random)),
         ];
-        let launch = Launch { entry: text(random), global: vec![7], local: None, arguments };
-        let job =
-            Job { program: name, buffers: vec![buffer], launches: vec![launch], timeout: 1.0 };
+        let launch = Launch::new(&text(random), vec![7], None, arguments);
+        let job = Job {
+            programs: vec![name],
+            buffers: vec![buffer],
+            launches: vec![launch],
+            timeout: 1.0,
+        };
         let source = Arc::new(Source::of_text("k.cl", &text(random)));
-        let program = Program { source, options: vec![text(random)], defines: Vec::new() };
+        let program = Program::new(source, vec![text(random)], Vec::new());
         let binary = Binary([bytes(random).into(), bytes(random).into()]);
         let samples = Samples { times_ms: vec![random.random(); 3], ..Samples::default() };
         let inventory = Inventory { devices: vec![Device::typical_gpu()], libraries: Vec::new() };
         let (request, reply) = match random.random_range(0..6) {
-            0 => (Request::Inventory, Reply::Inventory(inventory)),
+            0 => (Request::Inventory(Language::Cuda), Reply::Inventory(inventory)),
             1 => (
                 Request::Build(name, program),
                 Reply::Fault(Fault::new(Status::Compile, text(random))),
             ),
             2 => (Request::Load(name, binary.clone()), Reply::Refined(Some(binary))),
-            3 => (Request::Hold(name, element), Reply::Output(bytes(random).into())),
+            3 => (Request::Hold(name, element.into()), Reply::Output(bytes(random).into())),
             4 => (Request::Launch(job, LocalPoison::NAN), Reply::Crashed(text(random))),
             _ => {
                 (Request::Race(vec![job; 2], Timing::default()), Reply::Raced(vec![samples.into()]))

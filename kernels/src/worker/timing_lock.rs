@@ -26,8 +26,8 @@ impl TimingLock {
     /// Takes the locks for timing a whole program: waits until no graphrun process works on the
     /// host's processors or on the device, and holds off such work.
     pub fn whole_machine(device: Option<&Device>) -> Result<Vec<Self>> {
-        let own = device.map(|device| &*device.lock).filter(|lock| *lock != HOST_LOCK);
-        own.into_iter().chain([HOST_LOCK]).map(Self::exclusive).collect()
+        let own = device.map(Device::lock).filter(|lock| lock != HOST_LOCK);
+        own.as_deref().into_iter().chain([HOST_LOCK]).map(Self::exclusive).collect()
     }
 
     pub(crate) fn shared(device: &str) -> Result<Self> {

@@ -1,15 +1,10 @@
 // A three-point blur. x has one more element on each side than y.
 
-float blurred(__global const float *x, size_t i) {
-    return 0.25f * x[i] + 0.5f * x[i + 1] + 0.25f * x[i + 2];
-}
-
 __kernel void blur_plain(__global const float *x, __global float *y) {
     size_t i = get_global_id(0);
-    y[i] = blurred(x, i);
+    y[i] = 0.25f * x[i] + 0.5f * x[i + 1] + 0.25f * x[i + 2];
 }
 
-#ifdef PER_ITEM
 // graphrun defines GROUP and PER_ITEM for each variant.
 __kernel void blur(__global const float *x, __global float *y) {
     size_t first = get_group_id(0) * GROUP * PER_ITEM + get_local_id(0);
@@ -18,4 +13,3 @@ __kernel void blur(__global const float *x, __global float *y) {
         y[i] = 0.25f * (x[i] + x[i + 2]) + 0.5f * x[i + 1];
     }
 }
-#endif

@@ -1,13 +1,16 @@
 //! The front end for graphrun's own manifest, `graphrun.toml` or `graphrun.json`.
 
+mod arguments;
+pub(super) mod checks;
 mod kernel;
+mod launches;
 mod names;
 mod operation;
+mod reader;
 mod schema;
 mod settings;
 mod spec;
 mod step;
-mod tolerance;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -53,8 +56,9 @@ pub fn ck_table(document: &Document) -> Result<CkTable> {
     Ok(document.parse::<Manifest>()?.ck)
 }
 
-/// The folders in which the manifest's kernels are found by name.
-pub fn registry_folders(document: &Arc<Document>) -> Result<RegistryFolders> {
+/// The folders in which the current folder's manifest finds kernels by name.
+pub fn registry(files: &Files) -> Result<RegistryFolders> {
+    let Some(document) = read(files)? else { return Ok(RegistryFolders::default()) };
     let manifest: Manifest = document.parse()?;
     Ok(RegistryFolders::new(in_library(&manifest.library.folders, &document.root(), "folders")))
 }
@@ -97,7 +101,7 @@ pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>>
     let packs = in_library(&manifest.library.packs, &root, "packs");
     for (name, mut table) in manifest.kernel {
         if choices.unchecked {
-            table.check.clear();
+            (table.check, table.reference) = Default::default();
         }
         settable.extend(names::settable(&table));
         let place = place_of("kernel", &name)?;

@@ -2,28 +2,33 @@
 
 use anyhow::Result;
 
+use super::checks::comparison;
+use super::reader::refuse_given;
 use super::schema::KernelTable;
-use super::tolerance;
 use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::operation::OperationName;
-use crate::targets::kernel::declared::{FileName, KernelSpec};
+use crate::targets::kernel::declared::{ArrayFile, CheckSpec, FileName, KernelSpec};
 use crate::targets::kernel::operation::{LibraryKernel, OutputCheck};
 
 pub fn lower(
     operation: OperationName,
     table: &KernelTable,
     common: KernelSpec,
-    source: Option<FileName>,
+    source: Vec<FileName>,
     place: &Place,
 ) -> Result<LibraryKernel> {
     let brought = [
         ("entry", table.entry.is_some()),
         ("global", table.global.is_some()),
+        ("grid", table.grid.is_some()),
+        ("shared_bytes", table.shared_bytes.is_some()),
+        ("cluster", table.cluster.is_some()),
+        ("reference", table.reference.is_some()),
         ("local", table.local.is_some()),
         ("launches", !table.launches.is_empty()),
         ("args", !table.args.is_empty()),
-        ("include", source.is_none() && !common.program.include.is_empty()),
+        ("include", source.is_empty() && !common.program.include.is_empty()),
     ];
     if let Some((key, _)) = brought.into_iter().find(|(_, given)| *given) {
         return Err(place
@@ -40,7 +45,7 @@ pub fn lower(
                 operation.inputs().join(", ")
             )));
         }
-        inputs.push((name.clone(), FileName { path: path.clone(), place }));
+        inputs.push(ArrayFile::plain(FileName { path: path.clone(), place }, name));
     }
     let mut check = OutputCheck::default();
     for (name, table) in &table.check {
@@ -48,10 +53,11 @@ pub fn lower(
         if name != operation.output() {
             return Err(place.error(format!("the operation's output is `{}`", operation.output())));
         }
-        check = OutputCheck {
-            tolerance: tolerance::stated(table, &place)?,
-            file: table.file.clone().map(|path| FileName { path, place: place.at("file") }),
-        };
+        let keys =
+            [("run", table.run.is_some()), ("unordered", table.unordered), ("raw", table.raw)];
+        refuse_given(&keys, &place, "is for a kernel of your own")?;
+        let CheckSpec { rule, file } = comparison(name, table, &place)?;
+        check = OutputCheck { file, equal_nan: rule.equal_nan, tolerance: rule.tolerance };
     }
     Ok(LibraryKernel { common, place: place.clone(), operation, source, inputs, check })
 }

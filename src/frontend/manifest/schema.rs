@@ -1,10 +1,14 @@
 //! The manifest as it is written. The comments become the JSON Schema's descriptions.
 
-use graphrun_kernels::Element;
+use std::fmt;
+
+use graphrun_kernels::{Element, Language};
 use graphrun_tune::{Strategy, Value};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::input::operation::OperationName;
 use crate::input::values::Values;
@@ -64,9 +68,12 @@ pub struct KernelTable {
     pub operation: Option<OperationName>,
     /// With `use`: the file to read for each of the operation's inputs.
     pub inputs: IndexMap<String, String>,
-    /// The `.cl` file. By default, the file in `library.folders` that defines the kernel.
-    pub source: Option<String>,
-    /// The name of the kernel function. By default, the target's name.
+    /// The `.cl` or `.cu` file, or a list of files that are joined in order. By default, the file in
+    /// `library.folders` that defines the kernel.
+    pub source: Option<Paths>,
+    /// The kernel's language. By default, CUDA for a `.cu` file, and otherwise OpenCL.
+    pub language: Option<Language>,
+    /// The name of the kernel function, or a template instance. By default, the target's name.
     pub entry: Option<String>,
     /// Folders to search for headers, in order.
     pub include: Vec<String>,
@@ -84,6 +91,12 @@ pub struct KernelTable {
     pub problems: Option<Vec<Values>>,
     /// The number of work-items along each of one to three axes.
     pub global: Option<Value>,
+    /// The number of work-groups along each axis, in place of `global`.
+    pub grid: Option<Value>,
+    /// CUDA: the bytes of dynamic shared memory in a block.
+    pub shared_bytes: Option<Value>,
+    /// CUDA: the blocks in a cluster along each axis.
+    pub cluster: Option<Value>,
     /// The size of a work-group along each axis. By default, the driver chooses.
     pub local: Option<Value>,
     /// Launches that run in order and share the buffers, in place of `entry`, `global` and `local`.
@@ -92,9 +105,11 @@ pub struct KernelTable {
     pub timeout: Option<f64>,
     /// The kernel's arguments, in order.
     pub args: Vec<ArgTable>,
+    /// What computes the right answer for every output: a kernel, a variant or a script.
+    pub reference: Option<ReferenceTable>,
     /// The check for each output, by the argument's name.
     pub check: IndexMap<String, CheckTable>,
-    /// Figures to report, each as an expression that may use `time_ms`.
+    /// Figures to report, each as an expression that may use `time_ms` and other measurements.
     pub metrics: Values,
     pub timing: TimingTable,
     pub tune: TuneTable,
@@ -113,38 +128,175 @@ pub struct WhenTable {
     pub defines: Values,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[serde(expecting = "a table, as in { entry = \"sum\", global = [64] }")]
-pub struct LaunchTable {
-    pub entry: String,
-    pub global: Value,
-    pub local: Option<Value>,
-    /// The names of the target's arguments to pass. By default, all of them.
-    pub args: Option<Vec<String>>,
+/// One path, or a list of paths.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a path or a list of paths")]
+pub enum Paths {
+    One(String),
+    Several(Vec<String>),
 }
 
-#[derive(Deserialize, JsonSchema)]
+/// A launch, or with `repeat` a loop around further launches.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[serde(expecting = "a table, as in { entry = \"sum\", global = [64] }")]
+pub struct LaunchTable {
+    /// A condition, without which this is left out.
+    #[serde(rename = "if")]
+    pub condition: Option<String>,
+    pub entry: Option<String>,
+    pub global: Option<Value>,
+    pub grid: Option<Value>,
+    pub local: Option<Value>,
+    pub shared_bytes: Option<Value>,
+    pub cluster: Option<Value>,
+    /// The names of the target's arguments to pass, and scalars in place. By default, all of the
+    /// target's arguments.
+    pub args: Option<Vec<LaunchArg>>,
+    /// The launch's own source. By default, the target's.
+    pub source: Option<Paths>,
+    /// Options to add to the target's.
+    pub options: Vec<String>,
+    /// Macros to add to the target's. Each replaces a define or a parameter of its name.
+    pub defines: Values,
+    pub computed: Values,
+    /// How many times `launches` are made.
+    pub repeat: Option<Value>,
+    /// The name that counts the passes from 0. By default, `step`.
+    pub counter: Option<String>,
+    /// Two arguments that exchange their buffers after each pass, or a list of such pairs.
+    pub swap: Option<Value>,
+    pub launches: Vec<LaunchTable>,
+}
+
+#[derive(Clone, JsonSchema)]
+#[serde(untagged)]
+pub enum LaunchArg {
+    Name(String),
+    InPlace(Box<ArgTable>),
+}
+
+impl<'de> Deserialize<'de> for LaunchArg {
+    /// Unlike a derived reader, this one keeps the message about a mistake inside the table.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct NameOrTable;
+        impl<'de> Visitor<'de> for NameOrTable {
+            type Value = LaunchArg;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("an argument's name, or a table such as { type = \"i32\", value = 4 }")
+            }
+
+            fn visit_str<E>(self, name: &str) -> Result<LaunchArg, E> {
+                Ok(LaunchArg::Name(name.into()))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<LaunchArg, A::Error> {
+                Box::deserialize(MapAccessDeserializer::new(table)).map(LaunchArg::InPlace)
+            }
+        }
+        deserializer.deserialize_any(NameOrTable)
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[serde(expecting = "a table, as in { entry = \"plain\", global = [\"n\"] }")]
+pub struct ReferenceTable {
+    /// A kernel that computes the right answer. The keys that are left out are the target's.
+    pub entry: Option<String>,
+    pub source: Option<Paths>,
+    pub language: Option<Language>,
+    pub global: Option<Value>,
+    pub grid: Option<Value>,
+    pub local: Option<Value>,
+    pub shared_bytes: Option<Value>,
+    pub args: Option<Vec<LaunchArg>>,
+    pub options: Vec<String>,
+    pub defines: Values,
+    pub computed: Values,
+    pub launches: Vec<LaunchTable>,
+    /// The parameters of the variant that computes the right answer.
+    pub params: Values,
+    pub timeout: Option<f64>,
+    /// A command that reads `in/ARG.npy`, and writes the right answer to `out/ARG.npy`.
+    pub run: Option<Vec<String>>,
+    /// The files and folders that the command reads.
+    pub inputs: Vec<String>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[serde(expecting = "a table, as in { name = \"n\", type = \"i32\", value = 64 }")]
 pub struct ArgTable {
+    #[serde(default)]
     pub name: String,
     #[serde(rename = "type")]
-    pub element: Element,
-    /// A scalar's value.
-    pub value: Option<Value>,
+    pub element: TypeWord,
+    /// The value of a scalar, a vector, a struct or a sampler.
+    pub value: Option<Nested>,
     /// A buffer's number of elements along each axis.
     pub shape: Option<Value>,
-    /// A `.npy` file or an image that holds the buffer's content.
+    /// A `.npy` or `.npz` file or an image that holds the buffer's content.
     pub file: Option<String>,
-    /// The value of every element of the buffer: a number, an expression, or "random".
-    pub fill: Option<Value>,
+    /// The array to take from a `.npz` file. By default, the one with the argument's name.
+    pub member: Option<String>,
+    /// Whether the file holds just the buffer's bytes.
+    #[serde(default)]
+    pub raw: bool,
+    /// Whether the file may have another type, and is converted.
+    #[serde(default)]
+    pub convert: bool,
+    /// The buffer's content: a value, "random", { uniform = [0, 10] }, { normal = [0, 1] } or
+    /// { expr = "i * 2" }.
+    pub fill: Option<Nested>,
     pub access: Option<AccessWord>,
+    /// OpenCL: whether the buffer is an image.
+    #[serde(default)]
+    pub image: bool,
+    /// Whether kernels see an image's integers as floats from 0 to 1.
+    #[serde(default)]
+    pub normalized: bool,
+    /// CUDA: whether this fills the variable of its name, and is not passed.
+    #[serde(default)]
+    pub symbol: bool,
+    /// Passes strides, steps and an offset after the pointer. This is `true`, or the elements of one
+    /// work-item along each axis, fastest axis first.
+    pub tensor: Option<Value>,
 }
 
 impl ArgTable {
+    /// Whether the argument's content depends on the variable `seed`.
     pub fn is_random(&self) -> bool {
-        matches!(&self.fill, Some(Value::Str(word)) if &**word == "random")
+        self.fill.as_ref().is_some_and(Nested::is_random)
+    }
+}
+
+/// A type's name such as `f32x4`, an expression that gives a name, or a struct's fields.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a type's name, or a table of a struct's fields")]
+pub enum TypeWord {
+    Number(Element),
+    Text(String),
+    Fields(IndexMap<String, TypeWord>),
+}
+
+/// A value, or a table of further ones.
+#[derive(Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a number, an expression, a list of them, or a table")]
+pub enum Nested {
+    Plain(Value),
+    Table(IndexMap<String, Nested>),
+}
+
+impl Nested {
+    fn is_random(&self) -> bool {
+        match self {
+            Self::Plain(value) => *value == "random".into(),
+            Self::Table(table) => table
+                .iter()
+                .any(|(key, own)| key == "uniform" || key == "normal" || own.is_random()),
+        }
     }
 }
 
@@ -162,8 +314,26 @@ pub enum AccessWord {
 #[serde(deny_unknown_fields)]
 #[serde(expecting = "a table for each output, as in check.y = { file = \"want.npy\" }")]
 pub struct CheckTable {
-    /// The file with the array that the output must equal.
+    /// The file with the array that the output must equal. By default, the target's `reference`
+    /// gives the array.
     pub file: Option<String>,
+    /// The array to take from a `.npz` file. By default, the one with the output's name.
+    pub member: Option<String>,
+    /// Whether the file holds just the output's bytes.
+    #[serde(default)]
+    pub raw: bool,
+    /// Whether a NaN passes where the reference has one.
+    #[serde(default)]
+    pub equal_nan: bool,
+    /// Whether the elements may come in any order.
+    #[serde(default)]
+    pub unordered: bool,
+    /// A command that judges the output. It reads `in/ARG.npy` and `out/ARG.npy`, and ends with
+    /// status 0 if the output is right, and 1 if it is wrong.
+    pub run: Option<Vec<String>>,
+    /// The files and folders that the command reads.
+    #[serde(default)]
+    pub inputs: Vec<String>,
     /// An element passes where |got - want| <= atol + rtol * |want|.
     pub atol: Option<f64>,
     pub rtol: Option<f64>,
@@ -179,6 +349,8 @@ pub struct TimingTable {
     pub repeats: Option<u32>,
     /// Whether to overwrite the device's cache before each sample.
     pub flush_cache: bool,
+    /// Whether to measure the finalists' energy, on an NVIDIA GPU.
+    pub energy: bool,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -189,13 +361,15 @@ pub struct TuneTable {
     pub params: Values,
     /// Conditions that a variant's parameters must meet.
     pub constraints: Vec<String>,
+    /// Conditions that a variant's measurements must meet for it to win.
+    pub require: Vec<String>,
     pub strategy: Option<Strategy>,
     /// The most trials for each problem.
     pub budget: Option<u64>,
     /// The most seconds that the search may take, for all the target's problems together.
     pub seconds: Option<f64>,
     pub seed: u64,
-    /// What decides the winner: `time_ms`, or the name of a metric.
+    /// What decides the winner: `time_ms`, another measurement, or the name of a metric.
     pub objective: Option<String>,
     pub goal: Option<Goal>,
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use graphrun_kernels::TIME_MS;
+use graphrun_kernels::{Language, MEASUREMENTS, TIME_MS, is_measurement};
 use graphrun_tune::{Parameter, Value};
 
 use super::names::{check_names, known_names, variables};
@@ -22,6 +22,7 @@ use crate::targets::kernel::declared::{Conditional, KernelSpec, ProgramSpec};
 pub fn lower(
     name: &str,
     table: &KernelTable,
+    language: Language,
     place: &Place,
     choices: &Choices,
 ) -> Result<KernelSpec> {
@@ -76,7 +77,7 @@ pub fn lower(
         .map(|(index, text)| formula(text, tune.at("constraints").at(index), &known))
         .collect::<Result<_>>()?;
     let (params, computed_params) = params(table, &set(&|_| true), &known, &tune.at("params"))?;
-    known.push(TIME_MS.into());
+    known.extend(MEASUREMENTS.map(String::from));
     if table.metrics.contains_key(TIME_MS) {
         return Err(place
             .at("metrics")
@@ -86,6 +87,18 @@ pub fn lower(
     let metrics = table.metrics.iter().map(|(name, text)| {
         Ok((name.clone(), formula(&text.to_string(), place.at("metrics").at(name), &known)?))
     });
+    let mut metrics = metrics.collect::<Result<Vec<_>>>()?;
+    // A measurement that is the objective is reported as a metric too.
+    let is_bare = |name: &&str| {
+        *name != TIME_MS && is_measurement(name) && !table.metrics.contains_key(*name)
+    };
+    if let Some(name) = table.tune.objective.as_deref().filter(is_bare) {
+        metrics.push((name.into(), Formula::parse(name, tune.at("objective"))?));
+    }
+    known.extend(table.metrics.keys().cloned());
+    let requirements = table.tune.require.iter().enumerate();
+    let requirements =
+        requirements.map(|(index, text)| formula(text, tune.at("require").at(index), &known));
     let timeout = seconds(table.timeout.unwrap_or(TIMEOUT), place.at("timeout"))?;
     Ok(KernelSpec {
         name: name.into(),
@@ -95,7 +108,9 @@ pub fn lower(
         computed_params,
         params_place: tune.at("params"),
         constraints,
-        metrics: metrics.collect::<Result<_>>()?,
+        metrics,
+        requirements: requirements.collect::<Result<_>>()?,
+        language,
         timeout,
     })
 }

@@ -1,14 +1,16 @@
 //! A T1 kernel's arguments and references.
 
 use anyhow::Result;
-use graphrun_kernels::{Access, Argument, Buffer, Element, Layout, Tolerance};
+use graphrun_kernels::{
+    Access, Argument, Buffer, DataType, Element, Language, Layout, Storage, Tolerance,
+};
 
 use super::fill::DataReader;
 use super::schema::{self, AccessType, Kernel, MemoryType, Reference, ValidationMethod};
 use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::formula::{Formula, Scope};
-use crate::targets::kernel::{Check, WorkBuffer};
+use crate::targets::kernel::{Check, Data, ScriptInput, WorkBuffer};
 
 /// The threshold that KTT uses when a reference states none.
 const DEFAULT_THRESHOLD: f64 = 1e-4;
@@ -24,6 +26,7 @@ pub struct Arguments {
     passed: Vec<Passed>,
     pub buffers: Vec<WorkBuffer>,
     pub checks: Vec<Check>,
+    pub script_inputs: Vec<ScriptInput>,
 }
 
 enum Passed {
@@ -34,48 +37,68 @@ enum Passed {
 
 impl Arguments {
     pub fn new(kernel: &Kernel, reader: &DataReader, place: &Place) -> Result<Self> {
-        let mut arguments = Self::default();
-        let mut buffers = Vec::new();
+        let (mut arguments, language) = (Self::default(), kernel.language().unwrap_or_default());
+        let mut buffers: Vec<(_, Buffer)> = Vec::new();
         for (index, argument) in kernel.arguments.iter().enumerate() {
-            let place = place.at("Arguments").at(index);
+            let (place, name) = (place.at("Arguments").at(index), name(argument, index));
             let (element, width) = element(argument, &place)?;
-            let size = || {
-                let size = argument.size.as_ref().ok_or_else(|| {
-                    place.error("this argument needs `Size`, its number of elements")
-                })?;
-                reader.formula(size, place.at("Size"))
-            };
-            arguments.passed.push(match argument.memory_type {
-                MemoryType::Symbol => return Err(place.at("MemoryType").error("OpenCL has no symbols; pass this as a Vector or a Scalar")),
-                MemoryType::Scalar if width > 1 => return Err(place.at("Type").error("a Scalar is one number; pass this type as a Vector of size 1")),
-                MemoryType::Scalar => Passed::Fixed(Argument::Scalar(reader.scalar(&argument.fill, element, &place)?)),
-                MemoryType::Local => match size()?.size(&reader.scope) {
-                    Ok(count) => Passed::Fixed(Argument::Local(count.saturating_mul(width * element.size()))),
-                    Err(_) => Passed::Local(size()?, width * element.size()),
-                },
-                MemoryType::Vector => {
-                    let name = name(argument, index);
-                    if buffers.iter().any(|(_, earlier): &(_, Buffer)| earlier.name == name) {
-                        return Err(place.at("Name").error(format!("two arguments are named `{name}`")));
-                    }
-                    let count = match reader.raw_bytes(&argument.fill, &place)? {
-                        Some(bytes) if argument.size.is_none() => bytes / (width * element.size()),
-                        _ => size()?.size(&reader.scope).map_err(|error| error.context("in `Size`, a parameter's name means the list of its values, as in max(NAME)"))?,
+            let passed = match argument.memory_type {
+                MemoryType::Symbol if language == Language::OpenCl => {
+                    return Err(place
+                        .at("MemoryType")
+                        .error("OpenCL has no symbols; pass this as a Vector or a Scalar"));
+                }
+                MemoryType::Scalar if argument.r#type == "custom" => {
+                    return Err(place.at("Type").error("a `FillValue` cannot describe a custom type; pass it as a Vector of size 1"));
+                }
+                MemoryType::Scalar => {
+                    let bytes = reader.vector(&argument.fill, element, width, &place)?;
+                    let kind = if width > 1 {
+                        DataType::Vector(element, width, language)
+                    } else {
+                        element.into()
                     };
-                    if count.saturating_mul(width) > MOST_ELEMENTS {
-                        return Err(place.at("Size").error("this makes more than 2^48 elements, which no device holds"));
+                    let data = Data::copies(kind.clone(), bytes.clone(), 1);
+                    arguments.script_inputs.push(ScriptInput {
+                        name,
+                        shape: Vec::new(),
+                        data,
+                        is_tuned: false,
+                    });
+                    Passed::Fixed(match width {
+                        1 => Argument::Scalar(reader.scalar(&argument.fill, element, &place)?),
+                        _ => Argument::Value(kind, bytes),
+                    })
+                }
+                MemoryType::Local => match size(argument, reader, &place)?.size(&reader.scope) {
+                    Ok(count) => {
+                        Passed::Fixed(Argument::Local(count.saturating_mul(width * element.size())))
                     }
-                    let data = reader.data(&argument.fill, &name, element, count * width, &place)?;
-                    let checked = kernel.reference_arguments.iter().any(|reference| Some(&reference.target_name) == argument.name.as_ref());
-                    let access = access(argument, checked, data.is_some()).ok_or_else(|| place.error("an argument that is read needs a `FillType`"))?;
-                    let layout = Layout::dense(&[count, width][..if width > 1 { 2 } else { 1 }]);
-                    let buffer = Buffer { name: name.clone(), element, layout, access, content: None };
-                    arguments.buffers.push(WorkBuffer::new(buffer.clone(), data));
-                    buffers.push((argument.name.as_deref(), buffer));
+                    Err(_) => {
+                        Passed::Local(size(argument, reader, &place)?, width * element.size())
+                    }
+                },
+                MemoryType::Vector | MemoryType::Symbol => {
+                    if buffers.iter().any(|(_, earlier)| earlier.name == name) {
+                        return Err(place
+                            .at("Name")
+                            .error(format!("two arguments are named `{name}`")));
+                    }
+                    let slot = buffer(kernel, argument, &name, reader, &place)?;
+                    let shape = slot.buffer.layout.shape();
+                    let input =
+                        |data| ScriptInput { name: name.clone(), shape, data, is_tuned: false };
+                    arguments.script_inputs.extend(slot.data.clone().map(input));
+                    buffers.push((argument.name.as_deref(), slot.buffer.clone()));
+                    arguments.buffers.push(slot);
                     Passed::Fixed(Argument::Buffer(name))
                 }
-            });
+            };
+            arguments.passed.extend((argument.memory_type != MemoryType::Symbol).then_some(passed));
         }
+        let shared =
+            kernel.shared_memory.filter(|bytes| *bytes > 0.0 && language == Language::Cuda);
+        arguments.passed.extend(shared.map(|bytes| Passed::Fixed(Argument::Local(bytes as usize))));
         for (index, reference) in kernel.reference_arguments.iter().enumerate() {
             let (place, target) =
                 (place.at("ReferenceArguments").at(index), reference.target_name.as_str());
@@ -86,16 +109,16 @@ impl Arguments {
                         suggestion(target, buffers.iter().filter_map(|(name, _)| *name))
                     ))
                 })?;
+            let element = buffer.element.parts()[0].element;
             let data = reader.data(
                 &reference.fill,
                 &buffer.name,
-                buffer.element,
+                element,
                 buffer.layout.count(),
                 &place,
             )?;
             let data = data.ok_or_else(|| place.error("a reference needs a `FillType`"))?;
-            let check =
-                Check::whole(&buffer.name, data, tolerance(reference, buffer.element, &place)?);
+            let check = Check::whole(&buffer.name, data, tolerance(reference, element, &place)?);
             let is_default = reference.validation_threshold.is_none();
             arguments.checks.push(if is_default { check.scaled_to_reference() } else { check });
         }
@@ -111,6 +134,52 @@ impl Arguments {
         };
         self.passed.iter().map(argument).collect()
     }
+}
+
+fn size(argument: &schema::Argument, reader: &DataReader, place: &Place) -> Result<Formula> {
+    let size = argument.size.as_ref();
+    let size =
+        size.ok_or_else(|| place.error("this argument needs `Size`, its number of elements"))?;
+    reader.formula(size, place.at("Size"))
+}
+
+/// Reads a `Vector` or a `Symbol`.
+fn buffer(
+    kernel: &Kernel,
+    argument: &schema::Argument,
+    name: &str,
+    reader: &DataReader,
+    place: &Place,
+) -> Result<WorkBuffer> {
+    let ((element, width), is_symbol) =
+        (element(argument, place)?, argument.memory_type == MemoryType::Symbol);
+    let count = match (&argument.size, reader.raw_bytes(&argument.fill, place)?) {
+        (None, Some(bytes)) => bytes / (width * element.size()),
+        (None, None) if is_symbol => 1,
+        _ => size(argument, reader, place)?.size(&reader.scope).map_err(|error| {
+            error.context(
+                "in `Size`, a parameter's name means the list of its values, as in max(NAME)",
+            )
+        })?,
+    };
+    if count.saturating_mul(width) > MOST_ELEMENTS {
+        return Err(place
+            .at("Size")
+            .error("this makes more than 2^48 elements, which no device holds"));
+    }
+    let data = reader.data(&argument.fill, name, element, count * width, place)?;
+    let checked = kernel
+        .reference_arguments
+        .iter()
+        .any(|own| Some(&own.target_name) == argument.name.as_ref());
+    let access = access(argument, checked, data.is_some());
+    let access =
+        access.ok_or_else(|| place.error("an argument that is read needs a `FillType`"))?;
+    let is_constant = argument.mem_type.as_deref() == Some("Constant")
+        && kernel.language() == Some(Language::Cuda);
+    let storage = if is_symbol || is_constant { Storage::Variable } else { Storage::Global };
+    let layout = Layout::dense(&[count, width][..if width > 1 { 2 } else { 1 }]);
+    Ok(WorkBuffer::new(Buffer { storage, ..Buffer::new(name, element, layout, access) }, data))
 }
 
 /// The argument's name, reduced to characters that are safe in the name of its output file.
@@ -168,6 +237,7 @@ fn access(argument: &schema::Argument, checked: bool, filled: bool) -> Option<Ac
     let output = checked || argument.output.as_ref().is_some_and(|mark| mark.is_true());
     match (argument.access_type, filled) {
         (Some(AccessType::ReadOnly), true) if !output => Some(Access::In),
+        (None, true) if !output && argument.memory_type == MemoryType::Symbol => Some(Access::In),
         // An output with initial content is treated as `InOut`, so that the content is restored
         // before every launch.
         (_, true) => Some(Access::InOut),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_kernels::{Element, Scalar};
 use graphrun_tune::Value;
@@ -16,10 +16,7 @@ use crate::input::array::Array;
 use crate::input::document::Place;
 use crate::input::formula::{Formula, Scope};
 use crate::recipe::files::Files;
-use crate::targets::kernel::Data;
-
-/// The name by which a generator's expression refers to an element's index.
-const INDEX: &str = "i";
+use crate::targets::kernel::{Data, INDEX};
 
 pub struct DataReader<'a> {
     pub files: &'a Files<'a>,
@@ -48,6 +45,30 @@ impl DataReader<'_> {
                 .error("a Scalar is its `FillValue`; write Constant here"));
         }
         self.value(fill, place)?.scalar(element, &self.scope)
+    }
+
+    /// The bytes of a vector that is passed by value. One number fills every lane.
+    pub fn vector(
+        &self,
+        fill: &Fill,
+        element: Element,
+        lanes: usize,
+        place: &Place,
+    ) -> Result<Vec<u8>> {
+        let Some(Value::List(values)) = &fill.fill_value else {
+            return Ok(self.scalar(fill, element, place)?.bytes().repeat(lanes));
+        };
+        if values.len() != lanes {
+            return Err(place.at("FillValue").error(format!("the type takes {lanes} numbers")));
+        }
+        let lane = |value| {
+            Ok(self
+                .formula(value, place.at("FillValue"))?
+                .scalar(element, &self.scope)?
+                .bytes()
+                .to_vec())
+        };
+        Ok(values.iter().map(lane).collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// The content of a buffer or a reference, or `None` if the file gives it none.
@@ -105,24 +126,12 @@ impl DataReader<'_> {
         place: Place,
     ) -> Result<Arc<Data>> {
         let known: Vec<_> = self.scope.fixed.keys().cloned().chain([INDEX.into()]).collect();
-        let formula = Formula::parse(text, place)?.knowing(&known)?;
-        let mut scope = self.scope.clone();
-        scope.fixed.retain(|name, _| name != INDEX && formula.names().contains(&name.as_str()));
-        let id = Digest::of_value(&("t1 generator", text, &scope.fixed, element, count));
-        Ok(Data::made(id, f64::MAX, move |cx| {
-            let _busy = cx.busy()?;
-            let mut scope = scope.clone();
-            let (slot, _) = scope.fixed.insert_full(INDEX.into(), Value::Int(0));
-            let mut bytes = Vec::with_capacity(count * element.size());
-            for index in 0..count {
-                scope.fixed[slot] = Value::Int(index as i64);
-                let number = formula
-                    .scalar(element, &scope)
-                    .with_context(|| format!("with {INDEX} = {index}"))?;
-                bytes.extend(number.bytes());
-            }
-            Ok(Array { element, shape: vec![count], bytes })
-        }))
+        Ok(Data::of_formula(
+            Formula::parse(text, place)?.knowing(&known)?,
+            &self.scope,
+            element,
+            count,
+        ))
     }
 
     /// The size of the file, if the content is `BinaryRaw`.
@@ -149,7 +158,7 @@ impl DataReader<'_> {
                 bytes.len()
             )));
         }
-        Ok(Data::given(Array { element, shape: vec![count], bytes }))
+        Ok(Data::given(Array { element: element.into(), shape: vec![count], bytes }))
     }
 }
 

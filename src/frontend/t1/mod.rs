@@ -5,6 +5,7 @@ mod arguments;
 mod fill;
 mod grid;
 mod locate;
+mod reference;
 mod schema;
 mod search;
 mod workload;
@@ -14,6 +15,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+use graphrun_kernels::Language;
 use graphrun_tune::{Parameter, Space, Value};
 use serde::de::IgnoredAny;
 
@@ -25,6 +27,7 @@ use crate::input::paths::check_target_name;
 use crate::input::values::Values;
 use crate::recipe::target::Target;
 use crate::targets::kernel::KernelTarget;
+use reference::ReferenceOption;
 use schema::{ConfigurationSpace, File, PROBLEM_SIZE};
 use workload::T1Workload;
 
@@ -41,7 +44,7 @@ pub fn recognises(document: &Document) -> bool {
 }
 
 /// Lowers a T1 file to a target. Only the space is resolved here, so that `plan` also works on the
-/// many published files whose kernel is misdescribed or is not OpenCL.
+/// many published files whose kernel is misdescribed or is in another language.
 pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {
     let (file, root): (File, _) = (document.parse()?, document.root());
     let name = document.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -73,6 +76,8 @@ pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>>
         &root.at("ConfigurationSpace"),
     )?;
 
+    let reference = choices.reference.as_ref().filter(|_| !choices.unchecked);
+    let reference = reference.map(|text| ReferenceOption::parse(text, &space)).transpose()?;
     let mut notes = unused_keys(&file);
     let settings = search::settings(&file, space.len(), &root, &mut notes)?;
     let (place, folder) =
@@ -85,6 +90,7 @@ pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>>
         problem,
         space: Arc::new(space),
         notes,
+        reference,
     };
     Ok(vec![Target {
         name,
@@ -124,7 +130,7 @@ fn unused_keys(file: &File) -> Vec<String> {
     let keys = [
         (kernel.device.is_some(), "`Device` is not used; --device chooses one"),
         (
-            kernel.shared_memory > Some(0.0),
+            kernel.shared_memory > Some(0.0) && kernel.language() == Some(Language::OpenCl),
             "`SharedMemory` is not used; OpenCL takes local memory as an argument",
         ),
         (kernel.profiling == Some(true), "`Profiling` is not used"),

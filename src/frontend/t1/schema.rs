@@ -1,6 +1,7 @@
 //! The keys of a T1 file. Unknown keys are accepted, since real files have many that the official
 //! schema lacks.
 
+use graphrun_kernels::Language;
 use graphrun_tune::Value;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -71,6 +72,15 @@ pub struct Kernel {
     pub simulation_input: Option<IgnoredAny>,
 }
 
+impl Kernel {
+    /// The kernel's language, if graphrun has a back end for it.
+    pub fn language(&self) -> Option<Language> {
+        Language::ALL
+            .into_iter()
+            .find(|language| self.language.eq_ignore_ascii_case(&language.to_string()))
+    }
+}
+
 /// Says what a global size counts: work-items for OpenCL, and work-groups for the others.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 pub enum SizeType {
@@ -97,6 +107,8 @@ pub struct Argument {
     pub memory_type: MemoryType,
     pub size: Option<Value>,
     pub access_type: Option<AccessType>,
+    /// With `Constant` here, Kernel Tuner also fills the CUDA variable of the argument's name.
+    pub mem_type: Option<String>,
     /// Kernel Tuner's mark for an output.
     pub output: Option<Value>,
     #[serde(flatten)]

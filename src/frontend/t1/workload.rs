@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Device, Launch, Measurements, Source};
+use graphrun_kernels::{Device, Language, Launch, Measurements, Source, Storage};
 use graphrun_tune::{Space, Value};
 
 use super::arguments::Arguments;
 use super::fill::DataReader;
 use super::grid::{AXES, Grid};
 use super::locate::{locate, not_found};
+use super::reference::ReferenceOption;
 use super::schema::{Kernel, PROBLEM_SIZE};
 use crate::frontend::options::compiler_options;
 use crate::input::document::Place;
@@ -20,8 +21,12 @@ use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Plan, Prerequisite, SweepSize};
 use crate::results::Metrics;
-use crate::targets::kernel::declared::{FileName, KernelSpec, ProgramSpec};
-use crate::targets::kernel::{Problem, Problems, TIMEOUT, Variant, Variants, Work, Workload};
+use crate::targets::kernel::declared::{
+    FileName, KernelSpec, ProgramSpec, instantiate, reference_params,
+};
+use crate::targets::kernel::{
+    CheckRule, Problem, Problems, Reference, TIMEOUT, Variant, Variants, Work, Workload,
+};
 
 pub struct T1Workload {
     pub name: String,
@@ -35,6 +40,7 @@ pub struct T1Workload {
     pub space: Arc<Space>,
     /// Warnings about the keys of the file that have no effect.
     pub notes: Vec<String>,
+    pub reference: Option<ReferenceOption>,
 }
 
 impl Workload for T1Workload {
@@ -54,17 +60,28 @@ impl Workload for T1Workload {
         Ok(())
     }
 
+    fn language(&self) -> Language {
+        self.kernel.language().unwrap_or_default()
+    }
+
+    fn how_to_check(&self) -> Option<String> {
+        Some("to check the variants against a plain kernel in the same source, add: --reference KERNEL".into())
+    }
+
     fn check(&self, _cx: &Context) -> Result<()> {
         let language = &self.kernel.language;
-        if language.eq_ignore_ascii_case("OpenCL") {
+        if self.kernel.language().is_some() {
             return Ok(());
         }
-        Err(self.place.at("Language").error(format!("this kernel is written in {language}, and graphrun runs only OpenCL; `plan` and `export` work on the file as it is")))
+        Err(self.place.at("Language").error(format!("this kernel is written in {language}, and graphrun runs only OpenCL and CUDA; `plan` and `export` work on the file as it is")))
     }
 
     fn problems<'a>(&'a self, cx: &'a Context<'a>, _device: &'a Device) -> Result<Problems<'a>> {
         self.notes.iter().for_each(|note| cx.warn(note));
-        let variants = Box::new(self.variants(&cx.files)?);
+        let mut variants = Box::new(self.variants(&cx.files)?);
+        if let Some(option) = &self.reference {
+            variants.reference = Some(variants.plan_reference(option, &self.space, &cx.files)?);
+        }
         let (values, space) = (self.problem.clone(), Arc::clone(&self.space));
         let problem = Problem {
             sweep: None,
@@ -88,7 +105,7 @@ impl T1Workload {
         let common = self.common()?;
         let source = common.gather(
             files,
-            &FileName { path: path.to_string_lossy().into(), place: at },
+            &[FileName { path: path.to_string_lossy().into(), place: at }],
             &common.params,
             &[],
             files,
@@ -117,6 +134,7 @@ impl T1Workload {
             grid,
             arguments,
             implied,
+            reference: None,
         })
     }
 
@@ -140,6 +158,8 @@ impl T1Workload {
             params_place: self.place.clone(),
             constraints: Vec::new(),
             metrics: Vec::new(),
+            requirements: Vec::new(),
+            language: self.language(),
             timeout: TIMEOUT,
         })
     }
@@ -168,42 +188,80 @@ struct T1Variants<'a> {
     /// The names of Kernel Tuner's macros that the source mentions. Defining the others would only
     /// cause needless builds.
     implied: Vec<String>,
+    reference: Option<(Arc<Reference>, Vec<CheckRule>)>,
 }
 
 impl T1Variants<'_> {
-    fn work(&self, params: &Values) -> Result<Work> {
+    fn plan_reference(
+        &self,
+        option: &ReferenceOption,
+        space: &Space,
+        files: &Files,
+    ) -> Result<(Arc<Reference>, Vec<CheckRule>)> {
+        let Arguments { buffers, checks, .. } = &self.arguments;
+        let outputs = buffers
+            .iter()
+            .filter(|slot| slot.buffer.is_output())
+            .map(|slot| slot.buffer.name.clone());
+        let unchecked = outputs.filter(|name| checks.iter().all(|check| check.buffer != *name));
+        let rules = Vec::from_iter(unchecked.map(|buffer| CheckRule {
+            buffer,
+            tolerance: option.tolerance,
+            ..CheckRule::default()
+        }));
+        if rules.is_empty() {
+            return Err(option.place.error("no output is left for the reference to check"));
+        }
+        if let Some(script) = &option.script {
+            return Ok((Reference::Script(Arc::clone(script)).into(), rules));
+        }
+        let gather = |path: &String| {
+            let main = FileName { path: path.clone(), place: option.place.at("source") };
+            self.common.gather(files, &[main], &self.common.params, &[], files)
+        };
+        let source = option.source.as_ref().map_or_else(|| Ok(Arc::clone(&self.source)), gather)?;
+        let mut works = Vec::new();
+        for params in reference_params(space, &option.params) {
+            let mut work =
+                self.work(&params, &source, option.entry.as_deref().unwrap_or(self.entry))?;
+            if let Some(global) = option.global(&self.scope.for_variant(&params))? {
+                (work.launches[0].global, work.launches[0].local) = (global, None);
+            }
+            works.push(work);
+        }
+        Ok((Reference::Kernel(works, option.place.clone()).into(), rules))
+    }
+
+    fn work(&self, params: &Values, source: &Arc<Source>, entry: &str) -> Result<Work> {
         let mut scope = self.scope.for_variant(params);
         let mut sizes = self.grid.sizes(&scope)?;
         let defines = implied_macros(&sizes)
             .filter(|(name, _)| self.implied.contains(name))
             .chain(params.clone())
             .collect();
-        let program = self.common.program(&self.source, &mut scope, &defines)?;
+        let mut program = self.common.program(source, &mut scope, &defines)?;
         while let [_, .., (1, 1)] = sizes[..] {
             sizes.pop();
         }
         let (global, local) = sizes.into_iter().unzip();
-        let launch = Launch {
-            entry: self.entry.into(),
-            global,
-            local: Some(local),
-            arguments: self.arguments.for_variant(&scope)?,
-        };
-        let Arguments { buffers, checks, .. } = &self.arguments;
-        Ok(Work {
-            program,
-            buffers: buffers.clone(),
-            launches: vec![launch],
-            timeout: self.common.timeout,
-            checks: checks.clone(),
-        })
+        let entry = instantiate(entry, &scope, &mut program);
+        let launch = Launch::new(&entry, global, Some(local), self.arguments.for_variant(&scope)?);
+        let Arguments { buffers, script_inputs, .. } = &self.arguments;
+        let variables = buffers.iter().filter(|slot| slot.buffer.storage == Storage::Variable);
+        program.variables = variables.map(|slot| slot.buffer.name.clone()).collect();
+        let work = Work::new(vec![program], buffers.clone(), vec![launch], self.common.timeout);
+        Ok(Work { script_inputs: script_inputs.clone(), ..work })
     }
 }
 
 impl Variants for T1Variants<'_> {
     fn variant(&self, params: Values) -> Result<Variant> {
-        let work = match self.work(&params) {
-            Ok(work) => Ok(work),
+        let work = match self.work(&params, &self.source, self.entry) {
+            Ok(work) => Ok(Work {
+                checks: self.arguments.checks.clone(),
+                reference: self.reference.clone(),
+                ..work
+            }),
             Err(error) => Err(error.downcast::<Misfit>()?.0),
         };
         Ok(Variant { params, work })

@@ -82,7 +82,7 @@ impl Fill {
         Data::made(id, f64::INFINITY, move |cx| {
             let _busy = cx.busy()?;
             Ok(Array {
-                element,
+                element: element.into(),
                 shape: vec![layout.span()],
                 bytes: self.buffer(element, &layout, seed),
             })

@@ -101,12 +101,9 @@ pub fn instance(gemm: &Gemm, globals: &Globals) -> Result<OperationProblem> {
         Ok(Some(globals.fills[which].data(operand.element, operand.layout.clone(), which as u64)))
     })?;
     let check = globals.validation_step(gemm).map(|step| Check {
-        buffer: instance.output().name.clone(),
-        reference: instance.reference(step),
         step,
-        tolerance: tolerance(gemm.output),
-        share_of_scale: None,
         listed: globals.mismatches_listed,
+        ..Check::whole(&instance.output().name, instance.reference(step), tolerance(gemm.output))
     });
     instance.checks = Vec::from_iter(check.map(Check::scaled_to_reference));
     Ok(instance)

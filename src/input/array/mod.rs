@@ -7,12 +7,12 @@ mod png;
 mod pnm;
 
 use anyhow::{Result, bail};
-use graphrun_kernels::{Element, Values};
+use graphrun_kernels::{DataType, Element, Field, Items};
 
 /// An array in memory. Its elements are little-endian and in row-major order, without gaps.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Array {
-    pub element: Element,
+    pub element: DataType,
     pub shape: Vec<usize>,
     pub bytes: Vec<u8>,
 }
@@ -36,8 +36,39 @@ impl Format {
 }
 
 impl Array {
-    pub fn values(&self) -> Values<'_> {
-        Values { element: self.element, bytes: &self.bytes }
+    pub fn items(&self) -> Items<'_> {
+        Items { kind: &self.element, bytes: &self.bytes }
+    }
+
+    /// Every number in the array, one field after another.
+    pub fn numbers(&self) -> impl Iterator<Item = f64> {
+        self.element.parts().into_iter().flat_map(|part| {
+            let bytes = part.gather(&self.bytes);
+            (0..bytes.len() / part.element.size()).map(move |index| part.element.get(&bytes, index))
+        })
+    }
+
+    /// The array's type and shape if it is read as values like `wanted`. A file has a vector's lanes
+    /// as its last axis. Returns `None` if the array has other lanes or fields.
+    pub fn grouped_like(&self, wanted: &DataType) -> Option<(DataType, Vec<usize>)> {
+        let (shape, inner) =
+            self.shape.split_at(self.shape.len().checked_sub(axes_of(wanted).1.len())?);
+        let group = |item: DataType, length: &usize| DataType::Array(item.into(), *length);
+        let own = (inner == axes_of(wanted).1)
+            .then(|| inner.iter().rfold(self.element.clone(), group))?;
+        own.paired_with(wanted).map(|_| (own, shape.into()))
+    }
+
+    /// Reads an array from a `.npz` archive, or else as [`Array::decode`] does. Without `member`,
+    /// an archive gives its only array, or the one called `default`.
+    pub fn decode_member(file: Vec<u8>, member: Option<&str>, default: &str) -> Result<Self> {
+        match (file.starts_with(b"PK"), member) {
+            (true, _) => {
+                Self::decode(npy::member(&file, member.unwrap_or(default), member.is_some())?)
+            }
+            (false, Some(_)) => bail!("it is no .npz archive, so it has no `member`"),
+            (false, None) => Self::decode(file),
+        }
     }
 
     /// The array's type and shape for a message, such as "f32 [3, 4]".
@@ -57,22 +88,61 @@ impl Array {
             [b'P', b'1'..=b'7', ..] => pnm::decode(&file)?,
             _ => bail!(
                 "it is neither a .npy file nor a JPEG, PNG or PNM image; \
-                 numpy.save writes the former"
+                 numpy.save writes the former, and a file of bare numbers needs `raw = true`"
             ),
         };
         let shape = vec![image.height, image.width];
-        Ok(Self { element: Element::U8, shape, bytes: image.pixels })
+        Ok(Self { element: Element::U8.into(), shape, bytes: image.pixels })
     }
 
     /// The array as a file. A `.npy` file reuses the array's memory.
     pub fn encode(self, format: Format) -> Result<Vec<u8>> {
         match (format, &self.shape[..]) {
-            (Format::Npy, shape) => npy::encode(self.element, shape, self.bytes),
-            (Format::Png, &[height, width]) if self.element == Element::U8 => {
+            (Format::Npy, shape) => {
+                let kind = in_files(&self.element);
+                let bytes = self.element.convert(self.bytes, &kind).unwrap_or_default();
+                let (item, inner) = axes_of(&kind);
+                npy::encode(&item, &[shape, &inner].concat(), bytes)
+            }
+            (Format::Png, &[height, width]) if self.element == Element::U8.into() => {
                 png::encode(width, height, &self.bytes)
             }
             (Format::Png, _) => bail!("{} cannot be written as an image", self.describe()),
         }
+    }
+}
+
+/// Splits a vector or an array type into its innermost type and its extents.
+fn axes_of(kind: &DataType) -> (DataType, Vec<usize>) {
+    match kind {
+        DataType::Vector(element, lanes, _) => ((*element).into(), vec![*lanes]),
+        DataType::Array(item, length) => {
+            let (innermost, inner) = axes_of(item);
+            (innermost, [vec![*length], inner].concat())
+        }
+        _ => (kind.clone(), Vec::new()),
+    }
+}
+
+/// The type that stands for this one in NumPy, which has neither vectors nor `bf16`. A struct keeps
+/// its layout unless a field has to grow.
+fn in_files(kind: &DataType) -> DataType {
+    let has_bf16 = kind.parts().iter().any(|part| part.element == Element::BF16);
+    match kind {
+        DataType::Number(Element::BF16) => Element::F32.into(),
+        DataType::Vector(element, lanes, _) => {
+            DataType::Array(in_files(&(*element).into()).into(), *lanes)
+        }
+        DataType::Array(item, length) => DataType::Array(in_files(item).into(), *length),
+        DataType::Struct { fields, .. } if has_bf16 => DataType::of_fields(
+            fields.iter().map(|field| (field.name.clone(), in_files(&field.kind))),
+        ),
+        DataType::Struct { fields, size } => {
+            let fields =
+                fields.iter().map(|field| Field { kind: in_files(&field.kind), ..field.clone() });
+            DataType::Struct { fields: fields.collect(), size: *size }
+        }
+        _ => kind.clone(),
     }
 }
 
@@ -89,8 +159,11 @@ mod tests {
 
     #[test]
     fn both_formats_give_back_what_was_written() {
-        let array =
-            Array { element: Element::U8, shape: vec![2, 3], bytes: vec![1, 2, 3, 4, 5, 250] };
+        let array = Array {
+            element: Element::U8.into(),
+            shape: vec![2, 3],
+            bytes: vec![1, 2, 3, 4, 5, 250],
+        };
         for format in [Format::Npy, Format::Png] {
             assert_eq!(Array::decode(array.clone().encode(format).unwrap()).unwrap(), array);
         }
@@ -103,10 +176,7 @@ mod tests {
             &[0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 1, 0],
         );
         let array = Array::decode(file).unwrap();
-        assert_eq!(
-            Vec::from_iter(array.element.decode(&array.bytes)),
-            [1.0, 2.0, 3.0, 4.0, 5.0, 256.0]
-        );
+        assert_eq!(Vec::from_iter(array.numbers()), [1.0, 2.0, 3.0, 4.0, 5.0, 256.0]);
     }
 
     #[test]
@@ -117,8 +187,8 @@ mod tests {
                 .contains("8 bytes, but 7 follow")
         );
         assert!(
-            error(npy("{'descr': '<c8', 'fortran_order': False, 'shape': (1,), }", &[0; 8]))
-                .contains("<c8")
+            error(npy("{'descr': '<U2', 'fortran_order': False, 'shape': (1,), }", &[0; 8]))
+                .contains("<U2")
         );
         assert!(error(b"1,2,3".to_vec()).contains("neither"));
     }
@@ -132,7 +202,7 @@ mod tests {
             false => image.into_luma8().into_raw(),
         };
         let start = String::from_utf8_lossy(&file[..file.len().min(70)]).into_owned();
-        let expected = Array { element: Element::U8, shape, bytes };
+        let expected = Array { element: Element::U8.into(), shape, bytes };
         assert_eq!(Array::decode(file).unwrap(), expected, "{start}");
     }
 
@@ -194,7 +264,8 @@ mod tests {
 
     #[test]
     fn a_cut_off_image_is_refused() {
-        let array = Array { element: Element::U8, shape: vec![2, 2], bytes: vec![1, 2, 3, 4] };
+        let array =
+            Array { element: Element::U8.into(), shape: vec![2, 2], bytes: vec![1, 2, 3, 4] };
         let png = array.encode(Format::Png).unwrap();
         let pam = b"P7\nWIDTH 1\nHEIGHT 1\nDEPTH 2\nMAXVAL 9\nENDHDR\n12";
         for file in [&png[..45], b"P1 2 1 01", b"P2 2 1 9 1 2", b"P4 9 1 ab", b"P6 1 1 9 abc", pam]

@@ -24,6 +24,9 @@ pub struct Choices {
     /// The device's selector: `gpu`, `cpu`, an index or part of a name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub device: Option<String>,
+    /// The reference for a T1 file, as `--reference` spells it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reference: Option<String>,
     /// The packs to load programs from. They save builds and change no result.
     #[serde(skip)]
     pub pack: Vec<PathBuf>,

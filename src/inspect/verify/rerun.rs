@@ -187,7 +187,8 @@ fn choose_device(
         recorded.filter(|_| request.device.is_none()).map(|device| [&device.name, &device.kind]);
     for selector in preferred.into_iter().flatten() {
         let devices = select(Some(selector.clone()))?;
-        if devices.pool(&Files::new(facts), progress).is_ok() {
+        let language = recorded.map(DeviceInfo::language).unwrap_or_default();
+        if devices.pool(language, &Files::new(facts), progress).is_ok() {
             return Ok(devices);
         }
     }
@@ -244,11 +245,11 @@ fn array_difference(
     if before.shape != now.shape {
         return Some(format!(", of shape {:?} for {:?}", now.shape, before.shape));
     }
-    let pairs = before.element.decode(&before.bytes).zip(now.element.decode(&now.bytes));
+    let pairs = before.numbers().zip(now.numbers());
     let gaps = pairs.filter(|(a, b)| a.to_bits() != b.to_bits()).map(|(a, b)| (a - b).abs());
     let (count, worst) = gaps.fold((0, 0.0), |(count, worst), gap| {
         (count + 1, std::cmp::max_by(worst, gap, f64::total_cmp))
     });
-    let all: usize = now.shape.iter().product();
+    let all = now.numbers().count();
     (count > 0).then(|| format!(": {count} of {all} elements differ, by at most {worst:.1e}"))
 }

@@ -18,7 +18,8 @@ pub mod sanitize;
 mod sweep;
 
 pub use model::{
-    Check, Data, FailurePolicy, KernelTarget, Problem, Problems, Settings, TIMEOUT, Variant,
-    Variants, Work, WorkBuffer, Workload,
+    Check, CheckRule, Data, EnergyUse, FailurePolicy, INDEX, Judge, KernelTarget, Problem,
+    Problems, Reference, ScriptInput, Settings, TIMEOUT, Variant, Variants, Work, WorkBuffer,
+    Workload,
 };
 pub use outputs::csv;

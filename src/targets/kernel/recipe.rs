@@ -41,6 +41,7 @@ impl KernelTarget {
                 settings,
                 problem: &problem,
                 headers,
+                references: Default::default(),
                 fastest_ms: Mutex::default(),
             };
             let mut trials = Vec::new();
@@ -107,7 +108,7 @@ impl Recipe for KernelTarget {
 
     fn make(&self, cx: &Context) -> Result<Product> {
         self.workload.check(cx)?;
-        let pool = cx.pool()?;
+        let pool = cx.pool(self.workload.language())?;
         build::open_packs(cx, &self.settings.packs, pool.device());
         let mut settings = self.settings.clone();
         settings.timing.flush_cache |= cx.run.choices.search.flush_cache;
@@ -120,7 +121,7 @@ impl Recipe for KernelTarget {
             return Err(error);
         }
         let reports = self.workload.reports(&outputs.results)?;
-        outputs.publish(reports)
+        outputs.publish(reports, self.workload.how_to_check())
     }
 
     fn plan(&self, files: &Files, plan: &mut Plan) -> Result<()> {

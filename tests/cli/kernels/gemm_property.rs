@@ -9,8 +9,8 @@ use graphrun_cache::Digest;
 use graphrun_kernels::library::{Gemm, Operand, Operation, Params, Plan, SOURCES, Strides};
 use graphrun_kernels::worker::{Launcher, Pool, Worker};
 use graphrun_kernels::{
-    Access, Buffer, Device, DeviceError, Element, Expectation, Fault, Job, Layout, Program, Source,
-    SourceFiles, Status, Tolerance,
+    Access, Buffer, Device, DeviceError, Element, Expectation, Fault, Job, Language, Layout,
+    Program, Source, SourceFiles, Status, Tolerance,
 };
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
@@ -43,7 +43,7 @@ fn a_broken_kernel_is_caught() {
 fn pool() -> Pool {
     let command = vec![env!("CARGO_BIN_EXE_graphrun").into(), "worker".into()];
     let launcher = Launcher { command, variables: Vec::new(), remote: false };
-    let devices = Worker::start(&launcher).unwrap().inventory().unwrap().devices;
+    let devices = Worker::start(&launcher).unwrap().inventory(Language::OpenCl).unwrap().devices;
     let selector = Some("cpu".to_string());
     let device = devices[Device::select(&devices, selector.as_deref()).unwrap()].clone();
     Pool::new(launcher, selector, device)
@@ -171,7 +171,7 @@ fn try_problems(
 ) -> Result<(), Fault> {
     let Plan { source, defines, .. } = kind.plan(pool.device(), params).unwrap();
     let source = Arc::new(Source::gather(source.as_ref(), &[], &[], &Bundled(damage)).unwrap());
-    let program = Program { source, options: Vec::new(), defines };
+    let program = Program::new(source, Vec::new(), defines);
     let work = |worker: &mut Worker| {
         let name = Digest::of_value(&program);
         worker.build(name, &program)?;
@@ -200,24 +200,29 @@ fn run(
 ) -> Result<Option<String>, DeviceError> {
     let mut hold = |element: Element, bytes: &[u8]| {
         let name = Digest::of_value(&(element, bytes));
-        worker.hold(name, element, bytes).map(|()| name)
+        worker.hold(name, &element.into(), bytes).map(|()| name)
     };
     let (mut buffers, mut inputs) = (Vec::new(), Vec::new());
     for operand in gemm.operands() {
         let bytes = (operand.access != Access::Out).then(|| content(random, gemm, &operand));
         let content = bytes.as_ref().map(|bytes| hold(operand.element, bytes)).transpose()?;
         let Operand { name, element, layout, access } = operand;
-        buffers.push(Buffer { name: name.into(), element, layout, access, content });
+        buffers.push(Buffer { content, ..Buffer::new(name, element, layout, access) });
         inputs.extend(bytes);
     }
     for (name, element, length) in plan.scratch {
         let (layout, access) = (Layout::dense(&[length]), Access::Scratch);
-        buffers.push(Buffer { name: name.into(), element, layout, access, content: None });
+        buffers.push(Buffer::new(name, element, layout, access));
     }
     let (element, answer) =
         gemm.reference(&inputs.iter().map(Vec::as_slice).collect::<Vec<_>>(), 1);
     let reference = hold(element, &answer)?;
-    worker.launch(&Job { program, buffers, launches: plan.launches, timeout: 60.0 })?;
+    worker.launch(&Job {
+        programs: vec![program],
+        buffers,
+        launches: plan.launches,
+        timeout: 60.0,
+    })?;
     let tolerance = Tolerance::Close { atol: 0.0, rtol: 0.0 };
     let expectation = Expectation {
         buffer: "d".into(),
@@ -225,6 +230,8 @@ fn run(
         step: 1,
         tolerance,
         share_of_scale: None,
+        equal_nan: false,
+        unordered: false,
         listed: 4,
     };
     Ok(worker.compare(&expectation)?.mismatch)

@@ -7,7 +7,8 @@ use graphrun_cache::Digest;
 use graphrun_kernels::library::{Dilate, Gemm, Operation, Params, SOURCES, Shape, Softmax};
 use graphrun_kernels::worker::{Launcher, Pool, Worker};
 use graphrun_kernels::{
-    Access, Buffer, Device, Element, Expectation, Job, Layout, Program, Source, SourceFiles,
+    Access, Buffer, Device, Element, Expectation, Job, Language, Layout, Program, Source,
+    SourceFiles,
 };
 use graphrun_tune::{Expr, Parameter, Space, Value};
 use rand::{RngExt, SeedableRng};
@@ -44,7 +45,7 @@ impl Rig {
             remote: false,
         };
         let mut worker = Worker::start(&launcher).unwrap();
-        let devices = worker.inventory().unwrap().devices;
+        let devices = worker.inventory(Language::OpenCl).unwrap().devices;
         let cpu = devices[Device::select(&devices, Some("cpu")).unwrap()].clone();
         let pool = Pool::new(launcher, Some("cpu".into()), cpu);
         pool.adopt(worker);
@@ -73,7 +74,7 @@ impl Rig {
                 data.push((name, element, bytes));
                 name
             });
-            buffers.push(Buffer { name: operand.name.into(), element, layout, access, content });
+            buffers.push(Buffer { content, ..Buffer::new(operand.name, element, layout, access) });
         }
         let (element, answer) =
             operation.reference(&Vec::from_iter(data.iter().map(|(.., bytes)| &bytes[..])), 1);
@@ -83,24 +84,23 @@ impl Rig {
             step: 1,
             tolerance: operation.tolerance(&[1.0; 3]),
             share_of_scale: None,
+            equal_nan: false,
+            unordered: false,
             listed: 3,
         };
         data.push((expectation.reference, element, answer));
-        buffers.extend(plan.scratch.iter().map(|&(name, element, length)| Buffer {
-            name: name.into(),
-            element,
-            layout: Layout::dense(&[length]),
-            access: Access::Scratch,
-            content: None,
+        buffers.extend(plan.scratch.iter().map(|&(name, element, length)| {
+            Buffer::new(name, element, Layout::dense(&[length]), Access::Scratch)
         }));
-        let job = Job { program, buffers, launches: plan.launches, timeout: 60.0 };
-        let text = Program { source, options: Vec::new(), defines: plan.defines };
+        let job = Job { programs: vec![program], buffers, launches: plan.launches, timeout: 60.0 };
+        let text = Program::new(source, Vec::new(), plan.defines);
         let outcome = self.pool.lease().attempt(|worker| {
             if !worker.holds(program) {
                 assert_eq!(worker.build(program, &text)?.log, "");
             }
-            data.iter()
-                .try_for_each(|(name, element, bytes)| worker.hold(*name, *element, bytes))?;
+            data.iter().try_for_each(|(name, element, bytes)| {
+                worker.hold(*name, &(*element).into(), bytes)
+            })?;
             let unwritten = worker.launch(&job)?.unwritten.pop().map(|(_, sentence)| sentence);
             Ok(worker.compare(&expectation)?.mismatch.or(unwritten))
         });

@@ -22,11 +22,15 @@ use opencl3::program::Program as ClProgram;
 use super::driver::{Driver, driver_error};
 use super::log::{self, Cause};
 use super::{nvidia, oclgrind, pocl};
+use crate::backend::nvidia::cubin;
 use crate::model::device::Device;
 use crate::model::fault::{DeviceError, Fault, Status};
 use crate::model::program::{Binary, Built, Program};
 use crate::model::signature::{Parameter, Passing, Signature};
 use crate::source::stage::NESTING;
+
+/// Makes NVIDIA's assembler report each kernel's registers and spills.
+const VERBOSE: &str = " -cl-nv-verbose";
 
 /// Builds programs in a context that has one device.
 pub(crate) struct Compiler<'a> {
@@ -48,15 +52,9 @@ impl Compiler<'_> {
             program.source.stage(stage).context("cannot write headers for the compiler")?;
             options += &format!(" -I {}", stage.join(NESTING).display());
         }
-        let text = program.text();
-        if text.contains('\0') || options.contains('\0') {
-            return Err(Fault::new(
-                Status::Compile,
-                "the source or an option holds a NUL character",
-            )
-            .into());
-        }
+        let text = program.text()?;
         let cubin = nvidia::CubinCapture::begin(self.device);
+        options += if cubin.is_some() { VERBOSE } else { "" };
         let placeholders = pocl::Placeholders::begin(self.device);
         let mut built = ClProgram::create_from_source(self.context, &text)
             .map_err(driver_error("take a source"))?;
@@ -64,6 +62,10 @@ impl Compiler<'_> {
         let mut log = log::tidy(&built.get_build_log(self.handle.id()).unwrap_or_default());
         if Driver::of(self.device) == Driver::Oclgrind {
             log = oclgrind::relocate(program, &log);
+        }
+        let (messages, report) = cubin::take_report(&log);
+        if !program.options.iter().any(|option| option == VERBOSE.trim()) {
+            log = messages;
         }
         result.map_err(|error| self.blame(error, log.clone(), &options))?;
 
@@ -76,7 +78,8 @@ impl Compiler<'_> {
         let kernels =
             kernels.iter().map(|kernel| self.signature(kernel)).collect::<Result<Vec<_>, _>>();
         let kernels = kernels.map_err(driver_error("describe a kernel"))?;
-        let native = cubin.and_then(|cubin| cubin.finish(&kernels)).unwrap_or_default();
+        let native = cubin.and_then(|cubin| cubin.finish(&kernels));
+        let native = native.map(|cubin| [cubin, report.into()].concat()).unwrap_or_default();
         let official = match placeholders {
             Some(placeholders) => placeholders.export(&kernels, || export(&built)),
             None => export(&built),
@@ -88,6 +91,7 @@ impl Compiler<'_> {
     /// forms.
     pub fn load(&self, binary: &Binary) -> Option<ClProgram> {
         let Binary([official, native]) = binary;
+        let native = cubin::split(native).unwrap_or_default().0;
         let mut forms = [native, official].into_iter().filter(|code| !code.is_empty());
         forms.find_map(|code| {
             ClProgram::create_and_build_from_binary(self.context, &[code], "").ok()

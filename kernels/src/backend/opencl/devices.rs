@@ -1,6 +1,5 @@
 //! Lists OpenCL's devices, and asks each one what it is.
 
-use graphrun_cache::Digest;
 use opencl3::device::{
     CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device as ClDevice, get_device_data,
 };
@@ -8,8 +7,9 @@ use opencl3::error_codes::ClError;
 use opencl3::platform::{Platform, get_platforms};
 
 use super::driver::{Driver, NVIDIA_QUERIES};
-use super::variables;
-use crate::model::device::{Device, DeviceKind, HOST_LOCK};
+use crate::backend::variables;
+use crate::model::device::{Device, DeviceKind};
+use crate::model::language::Language;
 
 /// The extension that only AMD's driver has, and its query for the largest work-group that a kernel
 /// may require. The standard query gives a lower limit, which holds for kernels that require no size.
@@ -60,10 +60,6 @@ pub(crate) fn describe(device: &ClDevice, position: [u32; 2]) -> Result<Device, 
         let largest = largest.try_into().map_or(0, usize::from_ne_bytes);
         max_work_group_size = max_work_group_size.max(largest);
     }
-    let lock = match kind {
-        DeviceKind::Cpu => HOST_LOCK.into(),
-        _ => format!("{:.16}", Digest::of_value(&(&name, device.uuid_khr().ok()))),
-    };
     let mut described = Device {
         name,
         vendor: device.vendor()?.trim().into(),
@@ -85,7 +81,8 @@ pub(crate) fn describe(device: &ClDevice, position: [u32; 2]) -> Result<Device, 
         position,
         is_simulator: false,
         compiles_at_launch: false,
-        lock,
+        language: Language::OpenCl,
+        uuid: device.uuid_khr().ok(),
     };
     described.is_simulator = Driver::of(&described) == Driver::Oclgrind;
     described.compiles_at_launch = Driver::of(&described) == Driver::Pocl;

@@ -5,6 +5,7 @@ use std::ptr;
 
 use anyhow::anyhow;
 use opencl3::command_queue::CommandQueue;
+use opencl3::context::Context;
 use opencl3::device::Device as ClDevice;
 use opencl3::error_codes::{
     CL_DEVICE_NOT_AVAILABLE, CL_INVALID_WORK_GROUP_SIZE, CL_MEM_OBJECT_ALLOCATION_FAILURE,
@@ -12,25 +13,28 @@ use opencl3::error_codes::{
 };
 use opencl3::event::Event;
 use opencl3::kernel::{Kernel, set_kernel_arg};
-use opencl3::memory::{Buffer as ClBuffer, ClMem};
+use opencl3::memory::Sampler as ClSampler;
+use opencl3::memory::{CL_ADDRESS_NONE, CL_FILTER_NEAREST};
 use opencl3::program::Program as ClProgram;
 
-use crate::model::argument::Argument;
+use super::memory::Memory;
+use crate::model::argument::{Argument, Sampler};
 use crate::model::fault::{DeviceError, Fault, Status};
 use crate::model::job::Launch;
-use crate::model::measurement::{LOCAL_BYTES, Measurements};
 
 /// A kernel with its arguments set. The buffers must outlive it.
 pub(crate) struct BoundKernel {
     kernel: Kernel,
     launch: Launch,
+    _samplers: Vec<ClSampler>,
 }
 
 impl BoundKernel {
     pub(super) fn new(
+        context: &Context,
         program: &ClProgram,
         launch: &Launch,
-        buffers: &HashMap<&str, &ClBuffer<u8>>,
+        buffers: &HashMap<&str, &Memory>,
     ) -> Result<Self, DeviceError> {
         let entry = &launch.entry;
         let refuse = |reason| DeviceError::from(Fault::new(Status::Launch, reason));
@@ -44,24 +48,33 @@ impl BoundKernel {
         }
         let kernel = Kernel::create(program, entry)
             .map_err(|error| refuse(format!("cannot create kernel `{entry}`: {error}")))?;
+        let mut samplers = Vec::new();
         for (argument, index) in launch.arguments.iter().zip(0..) {
-            let set = match argument {
-                // SAFETY: the pointer is to as many bytes as the size says, which the driver copies.
-                Argument::Scalar(scalar) => unsafe {
-                    set_kernel_arg(
-                        kernel.get(),
-                        index,
-                        scalar.bytes().len(),
-                        scalar.bytes().as_ptr().cast(),
-                    )
+            // SAFETY: the pointer is to as many bytes as the size says, which the driver copies.
+            let set_bytes = |bytes: &[u8]| unsafe {
+                set_kernel_arg(kernel.get(), index, bytes.len(), bytes.as_ptr().cast())
                     .map_err(ClError)
-                },
+            };
+            let set = match argument {
+                Argument::Scalar(scalar) => set_bytes(scalar.bytes()),
+                Argument::Value(_, bytes) => set_bytes(bytes),
+                Argument::TensorMap(_) => return Err(refuse("OpenCL has no tensor maps".into())),
+                Argument::Sampler(Sampler { normalized, address, filter }) => {
+                    let address = CL_ADDRESS_NONE + *address as u32;
+                    let filter = CL_FILTER_NEAREST + *filter as u32;
+                    ClSampler::create(context, (*normalized).into(), address, filter).and_then(
+                        |sampler| {
+                            // SAFETY: the value is a live sampler's handle.
+                            unsafe { kernel.set_arg(index, &samplers.push_mut(sampler).get()) }
+                        },
+                    )
+                }
                 Argument::Buffer(name) => {
                     let memory = buffers.get(name.as_str());
                     let memory =
                         memory.ok_or_else(|| refuse(format!("there is no buffer `{name}`")))?;
                     // SAFETY: the value is a live buffer's handle.
-                    unsafe { kernel.set_arg(index, &memory.get()) }
+                    unsafe { kernel.set_arg(index, &memory.handle()) }
                 }
                 // SAFETY: only a size is passed, and no pointer. OpenCL refuses a size of zero.
                 Argument::Local(bytes) => unsafe {
@@ -75,12 +88,7 @@ impl BoundKernel {
                 ))
             })?;
         }
-        Ok(Self { kernel, launch: launch.clone() })
-    }
-
-    pub(super) fn resources(&self, device: ClDevice) -> Measurements {
-        let local_bytes = self.kernel.get_local_mem_size(device.id());
-        local_bytes.into_iter().map(|bytes| (LOCAL_BYTES.into(), bytes as f64)).collect()
+        Ok(Self { kernel, launch: launch.clone(), _samplers: samplers })
     }
 
     pub(super) fn enqueue(
@@ -106,7 +114,7 @@ impl BoundKernel {
     }
 
     fn explain_refusal(&self, device: ClDevice, error: ClError) -> DeviceError {
-        let Self { kernel, launch } = self;
+        let Self { kernel, launch, .. } = self;
         let Launch { entry, global, local, .. } = launch;
         let local = local.as_deref().unwrap_or_default();
         let items: usize = local.iter().product();

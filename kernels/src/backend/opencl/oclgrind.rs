@@ -4,7 +4,7 @@ use crate::model::program::Program;
 
 /// Rewrites each `FILE:LINE:` in a log so that it names the user's file and line.
 pub(super) fn relocate(program: &Program, log: &str) -> String {
-    let main = program.text();
+    let main = program.text().unwrap_or_default();
     let relocated = |word: &str| {
         let (file, rest) = word.split_once(':')?;
         let (number, rest) = rest.split_once(':')?;

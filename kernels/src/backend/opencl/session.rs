@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::ops::Range;
-use std::path::Path;
-use std::ptr;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
@@ -13,24 +12,24 @@ use opencl3::context::Context;
 use opencl3::device::Device as ClDevice;
 use opencl3::error_codes::ClError;
 use opencl3::event::{CL_RUNNING, Event};
-use opencl3::memory::{Buffer as ClBuffer, CL_MEM_READ_WRITE};
+use opencl3::kernel::Kernel;
 use opencl3::program::Program as ClProgram;
-use opencl3::types::CL_BLOCKING;
 
 use super::compile::Compiler;
 use super::devices;
-use super::driver::{Driver, driver_error};
+use super::driver::Driver;
 use super::launch::BoundKernel;
+use super::memory::Memory;
 use super::private_cache::PRIVATE_CACHES;
+use crate::backend::nvidia::cubin;
 use crate::backend::traits::{Backend, HasStarted, Session};
+use crate::model::argument::ImageFormat;
 use crate::model::device::Device;
 use crate::model::fault::DeviceError;
 use crate::model::job::Launch;
-use crate::model::measurement::Measurements;
+use crate::model::measurement::{LOCAL_BYTES, Measurements};
 use crate::model::program::{Binary, Built, Program};
-
-/// Where a worker writes headers for the compiler, relative to its private folder.
-const STAGING_FOLDER: &str = "headers";
+use crate::source::stage::STAGING_FOLDER;
 
 pub(crate) struct OpenCl;
 
@@ -49,13 +48,13 @@ impl Backend for OpenCl {
         ]
     }
 
-    fn devices() -> Vec<Device> {
-        devices::list().into_iter().map(|(device, _)| device).collect()
+    fn devices() -> Result<(Vec<Device>, Vec<PathBuf>)> {
+        Ok((devices::list().into_iter().map(|(device, _)| device).collect(), Vec::new()))
     }
 
-    fn open(index: usize) -> Result<ClSession> {
-        let (device, handle) =
-            devices::list().into_iter().nth(index).context("the device has disappeared")?;
+    fn open(wanted: Device) -> Result<ClSession> {
+        let found = devices::list().into_iter().find(|(own, _)| own.position == wanted.position);
+        let (device, handle) = found.context("the device has disappeared")?;
         let open = || {
             let context = Context::from_device(&handle)?;
             let queue = CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE)?;
@@ -79,6 +78,12 @@ pub(crate) struct LoadedProgram {
     program: ClProgram,
     /// The source, for as long as the binary lacks the code that PoCL compiles at the first launch.
     unrefined: Option<Program>,
+    /// On NVIDIA's driver, the assembler's report.
+    report: String,
+}
+
+fn report_in(binary: &Binary) -> String {
+    String::from_utf8_lossy(cubin::split(&binary.0[1]).unwrap_or_default().1).into()
 }
 
 impl ClSession {
@@ -89,7 +94,7 @@ impl ClSession {
 
 impl Session for ClSession {
     type Program = LoadedProgram;
-    type Memory = ClBuffer<u8>;
+    type Memory = Memory;
     type Kernel = BoundKernel;
     type Event = Arc<Event>;
 
@@ -112,11 +117,15 @@ impl Session for ClSession {
     fn build(&self, source: &Program) -> Result<(LoadedProgram, Built), DeviceError> {
         let (program, built) = self.compiler().build(source, Path::new(STAGING_FOLDER))?;
         let unrefined = (self.driver == Driver::Pocl).then(|| source.clone());
-        Ok((LoadedProgram { program, unrefined }, built))
+        Ok((LoadedProgram { program, unrefined, report: report_in(&built.binary) }, built))
     }
 
     fn load(&self, binary: &Binary) -> Option<LoadedProgram> {
-        Some(LoadedProgram { program: self.compiler().load(binary)?, unrefined: None })
+        Some(LoadedProgram {
+            program: self.compiler().load(binary)?,
+            unrefined: None,
+            report: report_in(binary),
+        })
     }
 
     fn refine(&self, program: &mut LoadedProgram) -> Option<Binary> {
@@ -126,75 +135,50 @@ impl Session for ClSession {
         Some(built.binary)
     }
 
-    fn allocate(&self, size: usize) -> Result<ClBuffer<u8>> {
-        // OpenCL has no empty buffer.
-        let size = size.max(1);
-        // SAFETY: no host pointer is given.
-        Ok(unsafe { ClBuffer::create(&self.context, CL_MEM_READ_WRITE, size, ptr::null_mut()) }?)
+    fn allocate(&self, size: usize) -> Result<Memory> {
+        Memory::buffer(&self.context, size)
     }
 
-    fn slice(&self, memory: &ClBuffer<u8>, range: Range<usize>) -> Result<ClBuffer<u8>> {
-        // SAFETY: the driver checks that the range lies within the buffer.
-        Ok(unsafe { memory.create_sub_buffer(CL_MEM_READ_WRITE, range.start, range.len().max(1)) }?)
+    fn allocate_image(&self, format: &ImageFormat) -> Result<Memory> {
+        Memory::image(&self.context, format)
     }
 
-    fn write(&self, to: &mut ClBuffer<u8>, offset: usize, bytes: &[u8]) -> Result<(), DeviceError> {
-        if !bytes.is_empty() {
-            // SAFETY: the call blocks, so `bytes` outlives it; the driver checks the range.
-            unsafe { self.queue.enqueue_write_buffer(to, CL_BLOCKING, offset, bytes, &[]) }
-                .map_err(driver_error("write a buffer"))?;
-        }
-        Ok(())
+    fn slice(&self, memory: &Memory, range: Range<usize>) -> Result<Memory> {
+        memory.slice(range)
     }
 
-    fn read(
-        &self,
-        from: &ClBuffer<u8>,
-        offset: usize,
-        bytes: &mut [u8],
-    ) -> Result<(), DeviceError> {
-        if !bytes.is_empty() {
-            // SAFETY: the call blocks, so `bytes` outlives it; the driver checks the range.
-            unsafe { self.queue.enqueue_read_buffer(from, CL_BLOCKING, offset, bytes, &[]) }
-                .map_err(driver_error("read a buffer"))?;
-        }
-        Ok(())
+    fn write(&self, to: &mut Memory, offset: usize, bytes: &[u8]) -> Result<(), DeviceError> {
+        to.write(&self.queue, offset, bytes)
     }
 
-    fn copy(
-        &self,
-        from: &ClBuffer<u8>,
-        to: &mut ClBuffer<u8>,
-        size: usize,
-    ) -> Result<(), DeviceError> {
-        if size > 0 {
-            // SAFETY: no host memory is involved, and the driver checks the range.
-            unsafe { self.queue.enqueue_copy_buffer(from, to, 0, 0, size, &[]) }
-                .map_err(driver_error("copy a buffer"))?;
-        }
-        Ok(())
+    fn read(&self, from: &Memory, offset: usize, bytes: &mut [u8]) -> Result<(), DeviceError> {
+        from.read(&self.queue, offset, bytes)
     }
 
-    fn fill(&self, to: &mut ClBuffer<u8>, pattern: &[u8], size: usize) -> Result<(), DeviceError> {
-        if size > 0 {
-            // SAFETY: the driver copies the pattern before it returns, and checks the range.
-            unsafe { self.queue.enqueue_fill_buffer(to, pattern, 0, size, &[]) }
-                .map_err(driver_error("fill a buffer"))?;
-        }
-        Ok(())
+    fn copy(&self, from: &Memory, to: &mut Memory, size: usize) -> Result<(), DeviceError> {
+        from.copy(&self.queue, to, size)
+    }
+
+    fn fill(&self, to: &mut Memory, pattern: &[u8], size: usize) -> Result<(), DeviceError> {
+        to.fill(&self.queue, pattern, size)
     }
 
     fn bind(
         &self,
         program: &LoadedProgram,
         launch: &Launch,
-        buffers: &HashMap<&str, &ClBuffer<u8>>,
+        buffers: &HashMap<&str, &Memory>,
     ) -> Result<BoundKernel, DeviceError> {
-        BoundKernel::new(&program.program, launch, buffers)
+        BoundKernel::new(&self.context, &program.program, launch, buffers)
     }
 
-    fn resources(&self, kernel: &BoundKernel) -> Measurements {
-        kernel.resources(self.handle)
+    fn resources(&self, program: &LoadedProgram, launch: &Launch) -> Measurements {
+        let mut resources = cubin::resources(&program.report, &launch.entry);
+        let kernel = Kernel::create(&program.program, &launch.entry);
+        let declared = kernel.and_then(|kernel| kernel.get_local_mem_size(self.handle.id()));
+        let local_bytes = declared.unwrap_or(0).saturating_add(launch.local_bytes());
+        resources.insert(LOCAL_BYTES.into(), local_bytes as f64);
+        resources
     }
 
     fn launch(&self, kernel: &BoundKernel) -> Result<Arc<Event>, DeviceError> {

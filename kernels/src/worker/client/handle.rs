@@ -15,10 +15,12 @@ use rustix::process::Signal;
 
 use super::ship::ship;
 use crate::model::compare::{Comparison, Expectation};
-use crate::model::element::Element;
+use crate::model::data_type::DataType;
+use crate::model::device::Device;
 use crate::model::fault::DeviceError;
 use crate::model::job::{Job, LocalPoison, Timing};
-use crate::model::measurement::Timed;
+use crate::model::language::Language;
+use crate::model::measurement::{Measurements, Timed};
 use crate::model::program::{Binary, Built, Program};
 use crate::system;
 use crate::worker::protocol::{self, Inventory, Launched, Reply, Request};
@@ -150,14 +152,14 @@ impl Worker {
         ask!(self, Request::Renew, Reply::Done => ())
     }
 
-    /// The devices of the worker's machine.
-    pub fn inventory(&mut self) -> Result<Inventory, DeviceError> {
-        ask!(self, Request::Inventory, Reply::Inventory(inventory) => inventory)
+    /// The devices that a back end reaches on the worker's machine.
+    pub fn inventory(&mut self, language: Language) -> Result<Inventory, DeviceError> {
+        ask!(self, Request::Inventory(language), Reply::Inventory(inventory) => inventory)
     }
 
-    /// Opens the device at this position in the worker's inventory.
-    pub fn open(&mut self, index: usize) -> Result<(), DeviceError> {
-        ask!(self, Request::Open(index), Reply::Done => ())
+    /// Opens a device of the worker's machine.
+    pub fn open(&mut self, device: &Device) -> Result<(), DeviceError> {
+        ask!(self, Request::Open(device.clone().into()), Reply::Done => ())
     }
 
     /// Whether the worker holds the program or data of this name.
@@ -201,13 +203,8 @@ impl Worker {
     }
 
     /// Gives the worker data to hold under `name`.
-    pub fn hold(
-        &mut self,
-        name: Digest,
-        element: Element,
-        bytes: &[u8],
-    ) -> Result<(), DeviceError> {
-        self.call(&Request::Hold(name, element), Some(bytes))?;
+    pub fn hold(&mut self, name: Digest, kind: &DataType, bytes: &[u8]) -> Result<(), DeviceError> {
+        self.call(&Request::Hold(name, kind.clone()), Some(bytes))?;
         self.held.insert(name);
         Ok(())
     }
@@ -228,7 +225,7 @@ impl Worker {
             return Ok(());
         }
         let contents = jobs.iter().flat_map(|job| &job.buffers).filter_map(|own| own.content);
-        self.keep_only(contents.chain(jobs.iter().map(|job| job.program)).collect())
+        self.keep_only(contents.chain(jobs.iter().flat_map(|job| job.programs.clone())).collect())
     }
 
     /// Runs a job once on fresh inputs and poisoned memory, and checks the guard zones and the
@@ -284,6 +281,18 @@ impl Worker {
         self.jobs_run += jobs.len();
         self.launched = None;
         ask!(self, Request::Race(jobs.to_vec(), timing.clone()), Reply::Raced(all) => all)
+    }
+
+    /// What a job's kernels take of the device. Nothing is launched.
+    pub fn resources(&mut self, job: &Job) -> Result<Measurements, DeviceError> {
+        ask!(self, Request::Resources(job.clone()), Reply::Measured(resources) => resources)
+    }
+
+    /// Runs a job for a second or more, and returns the energy of one run and the mean power.
+    pub fn energy(&mut self, job: &Job) -> Result<Measurements, DeviceError> {
+        self.jobs_run += 1;
+        self.launched = None;
+        ask!(self, Request::Energy(job.clone()), Reply::Measured(energy) => energy)
     }
 
     /// Builds and launches a trivial kernel. If that fails, the driver is broken.

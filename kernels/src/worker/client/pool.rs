@@ -11,6 +11,7 @@ use super::handle::{Launcher, Worker};
 use super::remote::RemoteWorkers;
 use crate::model::device::Device;
 use crate::model::fault::{DeviceError, Fault, Status};
+use crate::model::language::Language;
 
 /// How many workers one piece of work may lose before the run gives up.
 const MOST_LOSSES: usize = 5;
@@ -89,7 +90,11 @@ impl Starter {
 
     fn open(&self, mut worker: Worker) -> Result<Worker, DeviceError> {
         let mut open = || {
-            let devices = worker.inventory()?.devices;
+            // Listing CUDA's devices takes long, and compiling does not have to wait for it.
+            if !self.launcher.remote && self.device.language == Language::Cuda {
+                return worker.open(&self.device);
+            }
+            let devices = worker.inventory(self.device.language)?.devices;
             let alike = |index: &usize| devices[*index].identity() == self.device.identity();
             let selected = Device::select(&devices, self.selector.as_deref()).ok();
             let Some(index) = selected.into_iter().chain(0..devices.len()).find(alike) else {
@@ -105,7 +110,7 @@ impl Starter {
                     "a worker has {difference}; timings of unlike devices are never pooled"
                 )));
             };
-            worker.open(index)
+            worker.open(&devices[index])
         };
         match open() {
             Ok(()) => Ok(worker),

@@ -2,10 +2,9 @@
 
 use super::handle::Worker;
 use crate::backend::opencl::type_probe::{self, BYTES_FOR_TYPE, ENTRY, Question};
-use crate::model::argument::{Access, Argument, Buffer, Layout};
 use crate::model::element::Element;
 use crate::model::fault::{DeviceError, Status};
-use crate::model::job::{Job, Launch};
+use crate::model::job::Job;
 use crate::model::program::Program;
 use crate::model::type_layout::DeclaredType;
 
@@ -37,18 +36,12 @@ impl Worker {
         question: Question,
     ) -> Result<Option<Vec<DeclaredType>>, DeviceError> {
         let probe = type_probe::program(program, names, question);
-        let name = graphrun_cache::Digest::of(probe.text());
+        let name = graphrun_cache::Digest::of(probe.text()?);
         match self.build(name, &probe) {
             Err(DeviceError::Variant(fault)) if fault.status == Status::Compile => return Ok(None),
             built => built?,
         };
-        let size = names.len() * BYTES_FOR_TYPE;
-        let (element, layout, access) = (Element::U8, Layout::dense(&[size]), Access::Out);
-        let out = Buffer { name: "out".into(), element, layout, access, content: None };
-        let arguments = vec![Argument::Buffer("out".into())];
-        let launch = Launch { entry: ENTRY.into(), global: vec![size], local: None, arguments };
-        let launches = vec![launch];
-        self.launch(&Job { program: name, buffers: vec![out], launches, timeout: 60.0 })?;
+        self.launch(&Job::of_probe(name, ENTRY, Element::U8, names.len() * BYTES_FOR_TYPE))?;
         let output = self.output("out")?;
         let answers = output.chunks(BYTES_FOR_TYPE);
         Ok(Some(answers.map(|answer| type_probe::answer(answer, question)).collect()))

@@ -9,6 +9,7 @@ use super::prepared::PreparedJobs;
 use crate::backend::traits::Session;
 use crate::model::argument::Buffer;
 use crate::model::compare::coordinates;
+use crate::model::data_type::DataType;
 use crate::model::fault::{DeviceError, Fault, Status};
 use crate::model::job::{Job, LocalPoison};
 use crate::worker::protocol::{Coverage, Launched};
@@ -88,7 +89,10 @@ impl<S: Session> CheckedLaunch<S> {
         device: &OpenDevice<S>,
         local: LocalPoison,
     ) -> Result<Self, DeviceError> {
-        let is_doubtful = |own: &Output| !own.spec.element.is_float() && own.poisoned.count() > 0;
+        let is_doubtful = |own: &Output| {
+            own.poisoned.count() > 0
+                && own.spec.element.parts().iter().any(|part| !part.element.is_float())
+        };
         if !self.outputs.iter().any(is_doubtful) {
             return Ok(self);
         }
@@ -98,7 +102,9 @@ impl<S: Session> CheckedLaunch<S> {
         for (output, suspects) in again.outputs.iter_mut().zip(suspects) {
             output.poisoned.intersect(&suspects);
             // An unwritten element is always published as the first poison.
-            let poison = Poison::First.bytes(output.spec.element);
+            let (pattern, size) =
+                (Poison::First.bytes(&output.spec.element), output.spec.element.size());
+            let poison = pattern.repeat(size / pattern.len());
             for index in output.poisoned.indices() {
                 output.bytes[index * poison.len()..][..poison.len()].copy_from_slice(&poison);
             }
@@ -135,9 +141,10 @@ impl Output {
     ) -> Result<Self, DeviceError> {
         let Buffer { name, element, layout, .. } = &buffer.spec;
         let (bytes, content) = (buffer.download(&device.session)?, device.content(&buffer.spec)?);
-        let (poison, size) = (poison.bytes(*element), element.size());
+        let (poison, size) = (poison.bytes(element), element.size());
         if !layout.is_dense() {
-            let mut expected = content.map_or_else(|| poison.repeat(layout.span()), Vec::from);
+            let mut expected =
+                content.map_or_else(|| poison.repeat(bytes.len() / poison.len()), Vec::from);
             layout.positions().for_each(|at| {
                 expected[at * size..][..size].copy_from_slice(&bytes[at * size..][..size])
             });
@@ -148,8 +155,9 @@ impl Output {
             }
         }
         let unchanged = content == Some(&bytes[..]);
-        let bytes = layout.gather(*element, bytes);
-        let poisoned = ElementSet::equal_to(&poison, if content.is_none() { &bytes } else { &[] });
+        let bytes = layout.gather(size, bytes);
+        let poisoned =
+            ElementSet::poisoned(element, &poison, if content.is_none() { &bytes } else { &[] });
         Ok(Self { spec: buffer.spec.clone(), bytes, poisoned, unchanged })
     }
 
@@ -176,6 +184,25 @@ impl Output {
 struct ElementSet(Vec<u64>);
 
 impl ElementSet {
+    /// The elements in which some number still consists of the poison's pattern.
+    fn poisoned(kind: &DataType, pattern: &[u8], bytes: &[u8]) -> Self {
+        if kind.as_number().is_some() {
+            return Self::equal_to(pattern, bytes);
+        }
+        let parts = kind.parts();
+        let poison = pattern.repeat(kind.size() / pattern.len());
+        let is_poisoned = |value: &[u8]| {
+            let mut numbers = parts
+                .iter()
+                .flat_map(|part| part.offsets.iter().map(|&at| at..at + part.element.size()));
+            numbers.any(|number| value[number.clone()] == poison[number])
+        };
+        Self::equal_to(
+            &[1],
+            &Vec::from_iter(bytes.chunks(kind.size()).map(|value| is_poisoned(value).into())),
+        )
+    }
+
     /// The elements of `bytes` that equal `pattern`.
     fn equal_to(pattern: &[u8], bytes: &[u8]) -> Self {
         fn of_size<const SIZE: usize>(pattern: &[u8], bytes: &[u8]) -> Vec<u64> {

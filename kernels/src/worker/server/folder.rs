@@ -68,6 +68,16 @@ impl Folder {
     }
 }
 
+/// How many workers this user has on the machine.
+pub(super) fn live_workers() -> usize {
+    let entries = user_folder().into_iter().flat_map(fs::read_dir).flatten().flatten();
+    entries.filter(|entry| is_in_use(&entry.path())).count()
+}
+
+fn is_in_use(folder: &Path) -> bool {
+    File::open(folder.join("printed")).is_ok_and(|file| file.try_lock().is_err())
+}
+
 /// Removes the folders of workers that have died.
 fn remove_abandoned(parent: &Path) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
@@ -77,12 +87,9 @@ fn remove_abandoned(parent: &Path) {
             .and_then(|metadata| metadata.modified())
             .ok()
             .and_then(|time| time.elapsed().ok());
-        let abandoned = || {
-            File::open(entry.path().join("printed")).map_or(true, |file| file.try_lock().is_ok())
-        };
         if entry.file_name().to_string_lossy().starts_with(PREFIX)
             && age > Some(Duration::from_secs(30))
-            && abandoned()
+            && !is_in_use(&entry.path())
         {
             let _ = fs::remove_dir_all(entry.path());
         }

@@ -6,7 +6,8 @@
 use anyhow::anyhow;
 
 use crate::backend::traits::Session;
-use crate::model::argument::{Access, Buffer};
+use crate::model::argument::{Access, Buffer, Storage};
+use crate::model::data_type::DataType;
 use crate::model::device::DeviceKind;
 use crate::model::element::Element;
 use crate::model::fault::{DeviceError, Fault, Status};
@@ -23,13 +24,26 @@ pub(super) enum Poison {
 }
 
 impl Poison {
-    /// One poisoned element.
-    pub fn bytes(self, element: Element) -> Vec<u8> {
+    /// The pattern of 1, 2, 4 or 8 bytes that fills a poisoned buffer of this type.
+    pub fn bytes(self, kind: &DataType) -> Vec<u8> {
         let seed = match self {
             Self::First => 0,
             Self::Second => 0xff,
         };
-        marker(element, seed)
+        pattern(kind, seed)
+    }
+}
+
+/// A pattern that makes every number of a type a [`marker`].
+fn pattern(kind: &DataType, seed: u8) -> Vec<u8> {
+    let parts = kind.parts();
+    let widest = parts.iter().map(|part| part.element).max_by_key(|element| element.size());
+    match widest.unwrap_or(Element::U8) {
+        only if only.size() == 1 || parts.iter().all(|part| part.element == only) => {
+            marker(only, seed)
+        }
+        // These two bytes, repeated, are a NaN in every floating-point type.
+        _ => vec![0xf0 | seed, 0x7f | seed],
     }
 }
 
@@ -40,6 +54,7 @@ fn marker(element: Element, seed: u8) -> Vec<u8> {
     let seed = u64::from(seed);
     let bits = match element {
         Element::F16 => 0x7d00 | seed,
+        Element::BF16 => 0x7f81 + seed % 63,
         Element::F32 => 0x7fa5_5a00 | seed,
         Element::F64 => 0x7ff5_5aa5_5aa5_5a00 | seed,
         _ => 0xa5a5_a5a5_a5a5_a5a5 ^ (seed * 0x0101_0101_0101_0101),
@@ -52,8 +67,8 @@ pub(super) struct GuardedBuffer<S: Session> {
     pub spec: Buffer,
     /// The part that kernels get.
     pub inner: S::Memory,
-    /// The buffer with both guard zones.
-    whole: S::Memory,
+    /// The buffer with both guard zones. An image or a variable has none.
+    whole: Option<S::Memory>,
     /// What the guard zones before and after the buffer must hold.
     guards: [Vec<u8>; 2],
     /// A copy of an `inout` buffer's content, which is faster to restore from than the host's.
@@ -62,9 +77,39 @@ pub(super) struct GuardedBuffer<S: Session> {
 
 impl<S: Session> GuardedBuffer<S> {
     /// Allocates a buffer. Each buffer of a job gets another `number`, and so other guard bytes.
-    pub fn new(session: &S, spec: &Buffer, number: usize) -> Result<Self, DeviceError> {
-        let (size, device) = (spec.size(), session.device());
-        let marker = marker(spec.element, 1 + (number % 60) as u8);
+    pub fn new(
+        session: &S,
+        spec: &Buffer,
+        number: usize,
+        programs: &[&S::Program],
+    ) -> Result<Self, DeviceError> {
+        let (name, size, device) = (&spec.name, spec.size(), session.device());
+        let unguarded = |inner| Self {
+            spec: spec.clone(),
+            inner,
+            whole: None,
+            guards: Default::default(),
+            initial: None,
+        };
+        let refuse = |reason| DeviceError::from(Fault::new(Status::Launch, reason));
+        match &spec.storage {
+            Storage::Global => {}
+            Storage::Image(format) => {
+                let image = session.allocate_image(format).map(unguarded);
+                return image
+                    .map_err(|error| refuse(format!("the device cannot hold {name}: {error:#}")));
+            }
+            Storage::Variable => {
+                return match programs.iter().find_map(|program| session.variable(program, name)) {
+                    Some((memory, room)) if room >= size => Ok(unguarded(memory)),
+                    Some((_, room)) => Err(refuse(format!(
+                        "the variable {name} has {room} bytes, and is given {size}"
+                    ))),
+                    None => Err(refuse(format!("the program has no variable {name}"))),
+                };
+            }
+        }
+        let marker = pattern(&spec.element, 1 + (number % 60) as u8);
         let guards = spec.guard_zones(device).map(|bytes| marker.repeat(bytes / marker.len()));
         let [before, after] = guards.each_ref().map(Vec::len);
         // A simulator's addresses tell the buffers apart only if each buffer is one allocation.
@@ -77,7 +122,7 @@ impl<S: Session> GuardedBuffer<S> {
             let initial = (spec.access == Access::InOut && has_own_memory)
                 .then(|| session.allocate(size))
                 .transpose()?;
-            anyhow::Ok(Self { spec: spec.clone(), inner, whole, guards, initial })
+            anyhow::Ok(Self { spec: spec.clone(), inner, whole: Some(whole), guards, initial })
         };
         allocate().map_err(|error| {
             anyhow!("the device has no room for the {size} bytes of {}: {error}", spec.name).into()
@@ -105,7 +150,7 @@ impl<S: Session> GuardedBuffer<S> {
 
     /// Fills the buffer with poison.
     pub fn poison(&mut self, session: &S, poison: Poison) -> Result<(), DeviceError> {
-        let (one, size) = (poison.bytes(self.spec.element), self.spec.size());
+        let (one, size) = (poison.bytes(&self.spec.element), self.spec.size());
         // Some drivers store the pattern one copy at a time, so a longer pattern is faster.
         let copies = if size.is_multiple_of(8) { 8 / one.len() } else { 1 };
         session.fill(&mut self.inner, &one.repeat(copies), size)
@@ -120,8 +165,9 @@ impl<S: Session> GuardedBuffer<S> {
 
     /// The index of the first element that differs from `content`, if any does.
     pub fn first_change(&self, session: &S, content: &[u8]) -> Result<Option<usize>, DeviceError> {
-        let mut piece = vec![0; PIECE.min(content.len())];
-        for (before, offset) in content.chunks(PIECE).zip((0..).step_by(PIECE)) {
+        let step = if self.whole.is_some() { PIECE } else { content.len().max(1) };
+        let mut piece = vec![0; step.min(content.len())];
+        for (before, offset) in content.chunks(step).zip((0..).step_by(step)) {
             let now = &mut piece[..before.len()];
             session.read(&self.inner, offset, now)?;
             if now != before {
@@ -135,19 +181,19 @@ impl<S: Session> GuardedBuffer<S> {
     /// Blames the variant if either guard zone has changed.
     pub fn check_guards(&self, session: &S) -> Result<(), DeviceError> {
         let Buffer { name, element, layout, .. } = &self.spec;
+        let Some(whole) = &self.whole else { return Ok(()) };
         let (size, [before, after]) = (element.size(), &self.guards);
         for (offset, guard) in [(before.len() + self.spec.size(), after), (0, before)] {
             let mut zone = vec![0; guard.len()];
-            session.read(&self.whole, offset, &mut zone)?;
+            session.read(whole, offset, &mut zone)?;
             if zone == *guard {
                 continue;
             }
-            let pairs = zone.chunks(size).zip(guard.chunks(size)).enumerate();
-            let changed: Vec<_> = pairs
-                .filter_map(|(index, (now, before))| (now != before).then_some(index))
-                .collect();
-            let first = (offset as i64 - before.len() as i64) / size as i64 + changed[0] as i64;
-            let (count, length) = (changed.len(), layout.span());
+            let bytes = (offset as i64 - before.len() as i64..).zip(zone.iter().zip(guard));
+            let bytes = bytes.filter(|(_, (now, before))| now != before);
+            let mut changed = Vec::from_iter(bytes.map(|(byte, _)| byte.div_euclid(size as i64)));
+            changed.dedup();
+            let (count, first, length) = (changed.len(), changed[0], layout.span());
             let log = format!(
                 "it wrote outside {name}, which has {length} elements: {count} in all, the first at \
                  index {first}"

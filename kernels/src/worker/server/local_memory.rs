@@ -2,7 +2,6 @@
 //! kernel that forgets to write its local array would find what an earlier kernel left there.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
@@ -13,7 +12,6 @@ use crate::model::element::{Element, Scalar};
 use crate::model::fault::DeviceError;
 use crate::model::job::{Launch, LocalPoison};
 use crate::model::program::{Binary, Program};
-use crate::model::source::Source;
 
 /// On a CPU the driver aligns each local array, so they reach a little further than their sizes say.
 const CPU_PADDING: u64 = 4 << 10;
@@ -35,8 +33,7 @@ pub(super) fn load_or_build<S: Session>(
         return Ok((program, None));
     }
     let build = || {
-        let source = Arc::new(Source::of_text("fill_local", S::FILL_LOCAL));
-        let source = Program { source, options: Vec::new(), defines: Vec::new() };
+        let source = Program::of_text("fill_local", S::FILL_LOCAL, session.device().language);
         let (mut program, built) = session.build(&source)?;
         try_out(&program)?;
         let binary = session.refine(&mut program).unwrap_or(built.binary);
@@ -68,18 +65,14 @@ impl<S: Session> LocalFiller<S> {
         let words = bytes.div_ceil(4).max(1) as u32;
         let number = |value: u32| Argument::Scalar(Scalar::new(Element::U32, value.into()));
         let items = items.min(device.max_work_group_size);
-        let launch = Launch {
-            entry: "fill_local".into(),
-            global: vec![groups * items],
-            local: Some(vec![items]),
-            arguments: vec![
-                Argument::Local(4 * words as usize),
-                number(words),
-                number(poison.0),
-                Argument::Buffer("started".into()),
-                number(patience),
-            ],
-        };
+        let arguments = vec![
+            Argument::Local(4 * words as usize),
+            number(words),
+            number(poison.0),
+            Argument::Buffer("started".into()),
+            number(patience),
+        ];
+        let launch = Launch::new("fill_local", vec![groups * items], Some(vec![items]), arguments);
         let started = session.allocate(4)?;
         let kernel = session.bind(program, &launch, &HashMap::from([("started", &started)]))?;
         Ok(Self { kernel, started })

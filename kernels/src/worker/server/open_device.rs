@@ -1,7 +1,7 @@
 //! The device that a worker has opened, with the programs and data that the scheduler has sent.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use graphrun_cache::Digest;
@@ -10,14 +10,16 @@ use super::local_memory;
 use super::watchdog::Watchdog;
 use crate::backend::traits::Session;
 use crate::model::argument::Buffer;
-use crate::model::compare::Values;
+use crate::model::compare_items::Items;
+use crate::model::data_type::DataType;
 use crate::model::device::DeviceKind;
-use crate::model::element::Element;
+use crate::model::job::Job;
+use crate::model::measurement::{Measurements, OCCUPANCY};
 use crate::model::program::Binary;
 
 pub(super) struct OpenDevice<S: Session> {
     pub programs: HashMap<Digest, S::Program>,
-    pub data: HashMap<Digest, (Element, Vec<u8>)>,
+    pub data: HashMap<Digest, (DataType, Vec<u8>)>,
     /// The program that fills local memory.
     filler: OnceCell<S::Program>,
     pub session: S,
@@ -39,9 +41,26 @@ impl<S: Session> OpenDevice<S> {
         self.programs.get(&name).context("the worker was not sent a program")
     }
 
-    pub fn data(&self, name: Digest) -> Result<Values<'_>> {
-        let (element, bytes) = self.data.get(&name).context("the worker was not sent some data")?;
-        Ok(Values { element: *element, bytes })
+    /// For each resource that the back end reports, the worst figure of any of a job's launches.
+    pub fn resources(&self, job: &Job) -> Result<Measurements> {
+        let (mut worst, mut seen) = (Measurements::new(), HashSet::new());
+        for launch in &job.launches {
+            if !seen.insert((launch.program, &launch.entry, &launch.local, launch.local_bytes())) {
+                continue;
+            }
+            for (name, own) in
+                self.session.resources(self.program(job.programs[launch.program])?, launch)
+            {
+                let worse = if name == OCCUPANCY { f64::min } else { f64::max };
+                worst.entry(name).and_modify(|worst| *worst = worse(*worst, own)).or_insert(own);
+            }
+        }
+        Ok(worst)
+    }
+
+    pub fn data(&self, name: Digest) -> Result<Items<'_>> {
+        let (kind, bytes) = self.data.get(&name).context("the worker was not sent some data")?;
+        Ok(Items { kind, bytes })
     }
 
     /// A buffer's initial content, or `None` if it starts out poisoned.

@@ -9,7 +9,7 @@ use super::guarded::{GuardedBuffer, Poison};
 use super::local_memory::LocalFiller;
 use super::open_device::OpenDevice;
 use crate::backend::traits::Session;
-use crate::model::argument::Access;
+use crate::model::argument::{Access, Storage};
 use crate::model::device::DeviceKind;
 use crate::model::fault::{DeviceError, Fault, Status};
 use crate::model::job::{Job, LocalPoison, Timing};
@@ -22,6 +22,7 @@ struct BoundJob<S: Session> {
     buffers: Vec<usize>,
     /// Poisons the local memory that the kernels use, if they use any.
     filler: Option<LocalFiller<S>>,
+    resources: Measurements,
     /// The seconds that each launch may take.
     timeout: f64,
     /// Whether [`PreparedJobs::note_overwritten`] has seen a run of the job.
@@ -70,23 +71,34 @@ impl<S: Session> PreparedJobs<S> {
         local: LocalPoison,
     ) -> Result<(), DeviceError> {
         let session = &device.session;
+        let programs = job.programs.iter().map(|name| device.program(*name));
+        let programs = programs.collect::<Result<Vec<_>, _>>()?;
         let mut buffers = Vec::new();
         for spec in &job.buffers {
-            let shared = self.buffers.iter().position(|buffer| buffer.spec == *spec);
+            // A variable belongs to one program, so jobs cannot share it.
+            let is_shared = |buffer: &GuardedBuffer<S>| {
+                buffer.spec == *spec && spec.storage != Storage::Variable
+            };
+            let shared = self.buffers.iter().position(is_shared);
             buffers.push(shared.unwrap_or(self.buffers.len()));
             if shared.is_none() {
-                self.buffers.push(GuardedBuffer::new(session, spec, self.buffers.len())?);
+                self.buffers.push(GuardedBuffer::new(
+                    session,
+                    spec,
+                    self.buffers.len(),
+                    &programs,
+                )?);
             }
         }
         let own = buffers.iter().map(|&position| &self.buffers[position]);
         let by_name = own.map(|buffer| (buffer.spec.name.as_str(), &buffer.inner)).collect();
-        let (mut kernels, mut local_bytes) = (Vec::new(), 0);
+        let mut kernels = Vec::new();
         for launch in &job.launches {
-            let kernel = session.bind(device.program(job.program)?, launch, &by_name)?;
-            let reported = session.resources(&kernel).get(LOCAL_BYTES).copied().unwrap_or(0.0);
-            local_bytes = local_bytes.max(reported as u64).max(launch.local_bytes());
+            let kernel = session.bind(programs[launch.program], launch, &by_name)?;
             kernels.extend((!launch.global.contains(&0)).then_some(kernel));
         }
+        let resources = device.resources(job)?;
+        let local_bytes = resources.get(LOCAL_BYTES).map_or(0, |bytes| *bytes as u64);
         // A simulator finds reads of unwritten local memory itself.
         let filler = (local_bytes > 0 && !session.device().is_simulator)
             .then(|| LocalFiller::new(session, device.filler()?, local_bytes, local))
@@ -95,6 +107,7 @@ impl<S: Session> PreparedJobs<S> {
             kernels,
             buffers,
             filler,
+            resources,
             timeout: job.timeout,
             examined: false,
         });
@@ -117,14 +130,15 @@ impl<S: Session> PreparedJobs<S> {
         self.jobs[job].kernels.len()
     }
 
-    /// For each resource that the back end reports, the most that any kernel of a job uses.
-    pub fn resources(&self, device: &OpenDevice<S>, job: usize) -> Measurements {
-        let mut most = Measurements::new();
-        let kernels = self.jobs[job].kernels.iter();
-        for (name, used) in kernels.flat_map(|kernel| device.session.resources(kernel)) {
-            most.entry(name).and_modify(|most| *most = most.max(used)).or_insert(used);
-        }
-        most
+    /// What a job's kernels take of the device.
+    pub fn resources(&self, job: usize) -> Measurements {
+        self.jobs[job].resources.clone()
+    }
+
+    /// Whether a run leaves some buffer with other content than it needs at its start.
+    pub fn changes_inputs(&self) -> bool {
+        !self.overwritten.is_empty()
+            || self.buffers.iter().any(|own| own.spec.access == Access::InOut)
     }
 
     /// Runs the only job for its answer, with local memory poisoned before each of its kernels.

@@ -1,8 +1,7 @@
 //! The worker's main loop.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -11,23 +10,26 @@ use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getppid, setrlimit};
 
 use super::checked::CheckedLaunch;
+use super::energy;
 use super::folder::Folder;
 use super::guarded::Poison;
 use super::open_device::OpenDevice;
 use super::prepared::PreparedJobs;
 use super::stopwatch::{time_race, time_trial};
 use super::watchdog::Watchdog;
+use crate::backend::cuda::session::Cuda;
 use crate::backend::opencl::session::OpenCl;
 use crate::backend::traits::{Backend, Session};
-use crate::model::argument::{Access, Argument, Buffer, Layout};
-use crate::model::compare::Values;
+use crate::model::compare_items::Items;
+use crate::model::device::Device;
 use crate::model::element::Element;
 use crate::model::fault::DeviceError;
-use crate::model::job::{Job, Launch, LocalPoison};
+use crate::model::job::{Job, LocalPoison};
+use crate::model::language::Language;
+use crate::model::measurement::Timed;
 use crate::model::program::Program;
-use crate::model::source::Source;
 use crate::system;
-use crate::worker::protocol::{self, Inventory, Reply, Request};
+use crate::worker::protocol::{self, Incoming, Inventory, Reply, Request};
 use crate::worker::timing_lock::TimingLock;
 use crate::worker::waits::report_waits_of;
 
@@ -36,17 +38,15 @@ const NOT_LAUNCHED: &str = "nothing was launched";
 /// Answers requests on standard input and output until the input closes, then ends the process.
 /// Call this before any thread has been started.
 pub fn serve() -> Result<()> {
-    serve_backend::<OpenCl>()
-}
-
-fn serve_backend<B: Backend>() -> Result<()> {
     // A crashing kernel would otherwise write gigabytes of core dump.
     let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
     let (folder, stdout) = Folder::enter()?;
     #[expect(unsafe_code, reason = "drivers take their settings from the environment only")]
     // SAFETY: no thread has been started yet, by this function or by its caller.
     unsafe {
-        system::set_variables(&B::variables(&folder.path));
+        system::set_variables(
+            &[OpenCl::variables(&folder.path), Cuda::variables(&folder.path)].concat(),
+        );
     }
     let replies = Arc::new(Mutex::new(stdout));
     let notices = Arc::clone(&replies);
@@ -55,8 +55,23 @@ fn serve_backend<B: Backend>() -> Result<()> {
     });
 
     let path = folder.path.clone();
-    let requests = protocol::listen(move || leave(&path));
+    let mut requests = protocol::listen(move || leave(&path)).into_iter().peekable();
+    match requests.peek() {
+        Some((Request::Inventory(Language::Cuda), _)) => {
+            answer_all::<Cuda>(folder, replies, requests)
+        }
+        Some((Request::Open(device), _)) if device.language == Language::Cuda => {
+            answer_all::<Cuda>(folder, replies, requests)
+        }
+        _ => answer_all::<OpenCl>(folder, replies, requests),
+    }
+}
 
+fn answer_all<B: Backend>(
+    folder: Folder,
+    replies: Arc<Mutex<File>>,
+    requests: impl Iterator<Item = Incoming>,
+) -> ! {
     let mut server = Server::<B> { folder, replies, launched: None, device: None };
     for (request, bytes) in requests {
         let reply =
@@ -93,20 +108,24 @@ impl<B: Backend> Server<B> {
 
     fn answer(&mut self, request: Request, bytes: Vec<u8>) -> Result<Reply, DeviceError> {
         let device = match (&request, &mut self.device) {
-            (Request::Inventory, _) => return Ok(Reply::Inventory(inventory::<B>())),
-            (Request::Open(index), _) => return Ok(self.open(*index).map(|()| Reply::Done)?),
+            (Request::Inventory(_), _) => return Ok(Reply::Inventory(inventory::<B>()?)),
+            (Request::Open(device), _) => {
+                return Ok(self.open(Device::clone(device)).map(|()| Reply::Done)?);
+            }
             (_, device) => device.as_mut().context("no device is open")?,
         };
-        let lock = &device.session.device().lock;
+        let lock = &device.session.device().lock();
         let _lock = match request {
-            Request::Time(..) | Request::Race(..) => Some(TimingLock::exclusive(lock)?),
+            Request::Time(..) | Request::Race(..) | Request::Energy(_) => {
+                Some(TimingLock::exclusive(lock)?)
+            }
             Request::Launch(..) | Request::LoadFiller(_) | Request::Canary => {
                 Some(TimingLock::shared(lock)?)
             }
             _ => device.is_host().then(|| TimingLock::shared(lock)).transpose()?,
         };
         Ok(match request {
-            Request::Inventory | Request::Open(_) | Request::Renew => Reply::Done,
+            Request::Inventory(_) | Request::Open(_) | Request::Renew => Reply::Done,
             Request::Build(name, source) => {
                 let (program, built) =
                     device.watchdog.compiling(|| device.session.build(&source))?;
@@ -150,14 +169,24 @@ impl<B: Backend> Server<B> {
                 self.launched = None;
                 let mut prepared =
                     PreparedJobs::new(device, &jobs, Poison::First, LocalPoison::NAN)?;
-                Reply::Raced(time_race(device, &mut prepared, jobs.len(), &timing)?)
+                let race = || time_race(device, &mut prepared, jobs.len(), &timing);
+                let (timed, disturbances) = energy::watching(device.session.device(), race);
+                let noted = |timed| Timed { disturbances: disturbances.clone(), ..timed };
+                Reply::Raced(timed?.into_iter().map(noted).collect())
+            }
+            Request::Resources(job) => Reply::Measured(device.resources(&job)?),
+            Request::Energy(job) => {
+                self.launched = None;
+                let mut prepared =
+                    PreparedJobs::new(device, &[job], Poison::First, LocalPoison::NAN)?;
+                Reply::Measured(energy::measure(device, &mut prepared)?)
             }
             Request::Compare(expectation) => {
                 let launch = self.launched.as_ref().context(NOT_LAUNCHED)?;
                 let output = launch.output(&expectation.buffer)?;
-                let got = Values { element: output.spec.element, bytes: &output.bytes };
+                let got = Items { kind: &output.spec.element, bytes: &output.bytes };
                 let want = device.data(expectation.reference)?;
-                Reply::Compared(expectation.compare(&output.spec.layout.shape(), got, want))
+                Reply::Compared(expectation.compare_items(&output.spec.layout.shape(), got, want))
             }
             Request::Output(name, range) => {
                 let output = self.launched.as_ref().context(NOT_LAUNCHED)?.output(&name)?;
@@ -172,8 +201,8 @@ impl<B: Backend> Server<B> {
         })
     }
 
-    fn open(&mut self, index: usize) -> Result<()> {
-        let session = B::open(index)?;
+    fn open(&mut self, device: Device) -> Result<()> {
+        let session = B::open(device)?;
         let (replies, path) = (Arc::clone(&self.replies), self.folder.path.clone());
         let watchdog = Watchdog::start(move |fault| {
             let _ = protocol::send(&mut *replies.lock(), &Reply::Fault(fault));
@@ -186,27 +215,20 @@ impl<B: Backend> Server<B> {
 
 /// Builds and launches the back end's trivial kernel.
 fn run_canary<S: Session>(device: &mut OpenDevice<S>) -> Result<(), DeviceError> {
-    let source = Arc::new(Source::of_text("canary", S::CANARY));
-    let source = Program { source, options: Vec::new(), defines: Vec::new() };
+    let source = Program::of_text("canary", S::CANARY, device.session.device().language);
     let (program, _) = device.watchdog.compiling(|| device.session.build(&source))?;
     let name = Digest::of(S::CANARY);
     device.programs.insert(name, program);
-
-    let (layout, access) = (Layout::dense(&[1]), Access::Out);
-    let out = Buffer { name: "out".into(), element: Element::F32, layout, access, content: None };
-    let arguments = vec![Argument::Buffer("out".into())];
-    let launch = Launch { entry: "canary".into(), global: vec![1], local: None, arguments };
-    let job = Job { program: name, buffers: vec![out], launches: vec![launch], timeout: 60.0 };
+    let job = Job::of_probe(name, "canary", Element::F32, 1);
     PreparedJobs::new(device, &[job], Poison::First, LocalPoison::NAN)?
         .run_checked(device)
         .map(drop)
 }
 
-fn inventory<B: Backend>() -> Inventory {
-    let devices = B::devices();
-    let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
-    let mapped = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
-    let libraries: BTreeSet<_> =
-        mapped.filter(|path| path.contains(".so")).map(PathBuf::from).collect();
-    Inventory { devices, libraries: libraries.into_iter().collect() }
+fn inventory<B: Backend>() -> Result<Inventory> {
+    let (devices, files) = B::devices()?;
+    Ok(Inventory {
+        devices,
+        libraries: system::loaded_libraries().into_iter().chain(files).collect(),
+    })
 }

@@ -74,7 +74,7 @@ fn on_one_clock<S: Session>(
                 watch.meter.annotate(&mut all);
                 let timed = |(job, samples)| {
                     let mut timed = Timed { timer_is_faulty, ..Timed::from(samples) };
-                    timed.measurements.extend(prepared.resources(device, job));
+                    timed.measurements.extend(prepared.resources(job));
                     timed
                 };
                 return Ok(all.into_iter().enumerate().map(timed).collect());

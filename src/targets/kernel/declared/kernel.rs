@@ -3,107 +3,105 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use graphrun_kernels::{Access, Element, Tolerance};
+use graphrun_kernels::Language;
 
-use super::{FileName, KernelSpec, RegistryFolders};
+use super::launch::template_words;
+use super::{
+    Arg, ArrayFile, FileName, Initial, KernelSpec, LaunchSpec, LaunchStep, RegistryFolders,
+};
 use crate::input::document::Place;
 use crate::input::formula::Formula;
-
-/// The variable that seeds random data.
-pub const SEED: &str = "seed";
+use crate::input::values::Values;
+use crate::targets::kernel::model::{CheckRule, Judge};
+use crate::targets::script::Script;
 
 pub struct DeclaredKernel {
     pub common: KernelSpec,
     pub source: KernelSource,
     pub args: Vec<Arg>,
-    pub launches: Vec<LaunchSpec>,
+    pub steps: Vec<LaunchStep>,
     pub checks: Vec<CheckSpec>,
+    pub judges: Vec<Judge>,
+    pub reference: Option<ReferenceSpec>,
 }
 
 pub enum KernelSource {
-    File(FileName),
+    /// Files that are compiled one after the other.
+    Files(Vec<FileName>),
     /// The registry finds the file that defines the kernels which the target launches.
     Registry(Arc<RegistryFolders>, Place),
 }
 
-pub struct Arg {
-    pub name: String,
-    pub element: Element,
-    pub kind: ArgKind,
-}
-
-pub enum ArgKind {
-    Scalar(Formula),
-    /// Local memory of this shape.
-    Local(Vec<Formula>),
-    /// A buffer without a shape takes the shape of its file.
-    Buffer {
-        shape: Option<Vec<Formula>>,
-        initial: Initial,
-        access: Access,
-    },
-}
-
-/// What a buffer holds before the first launch.
-pub enum Initial {
-    Poison,
-    /// Random data, seeded by the variable `seed` and the argument's name.
-    Random,
-    Constant(Formula),
-    File(FileName),
-}
-
-pub struct LaunchSpec {
-    pub entry: String,
-    pub global: Vec<Formula>,
-    pub local: Option<Vec<Formula>>,
-    /// The launch's arguments, as positions among the target's arguments.
-    pub args: Vec<usize>,
-}
-
 pub struct CheckSpec {
-    /// The name of an output among the arguments.
-    pub buffer: String,
-    pub file: FileName,
-    pub tolerance: Tolerance,
-    /// Whether the user gave no tolerance, so that it follows the reference's scale.
-    pub is_default: bool,
+    pub rule: CheckRule,
+    /// Without a file, the target's reference gives the right answer.
+    pub file: Option<ArrayFile>,
+}
+
+pub enum ReferenceSpec {
+    Kernel {
+        /// The parameters' values. Those that are left out come from a variant of the target.
+        params: Values,
+        /// The reference's own source files. With none, it uses the target's.
+        source: Vec<FileName>,
+        language: Language,
+        /// The reference's own launches. With none, it makes the target's.
+        steps: Vec<LaunchStep>,
+        timeout: f64,
+        place: Place,
+    },
+    Script(Arc<Script>),
 }
 
 impl DeclaredKernel {
     /// The files of the kernel's inputs and references.
-    pub fn arrays(&self) -> impl Iterator<Item = &FileName> {
-        let inputs = self.args.iter().filter_map(|arg| match &arg.kind {
-            ArgKind::Buffer { initial: Initial::File(file), .. } => Some(file),
+    pub fn arrays(&self) -> impl Iterator<Item = &ArrayFile> {
+        let inputs = self.args.iter().filter_map(|arg| match &arg.as_buffer()?.initial {
+            Initial::File(file) => Some(file),
             _ => None,
         });
-        inputs.chain(self.checks.iter().map(|check| &check.file))
+        inputs.chain(self.checks.iter().flat_map(|check| &check.file))
     }
 
-    /// The formulas for the arguments and the launch sizes.
-    pub(super) fn launch_formulas(&self) -> impl Iterator<Item = &Formula> {
-        let mut formulas = Vec::new();
-        for arg in &self.args {
-            match &arg.kind {
-                ArgKind::Scalar(value) => formulas.push(value),
-                ArgKind::Local(shape) => formulas.extend(shape),
-                ArgKind::Buffer { shape, initial, .. } => {
-                    formulas.extend(shape.iter().flatten());
-                    if let Initial::Constant(value) = initial {
-                        formulas.push(value);
-                    }
-                }
-            }
+    pub fn scripts(&self) -> impl Iterator<Item = &Script> {
+        let reference = match &self.reference {
+            Some(ReferenceSpec::Script(script)) => Some(&**script),
+            _ => None,
+        };
+        self.judges.iter().map(|judge| &*judge.script).chain(reference)
+    }
+
+    /// The reference's own source files and launches.
+    fn reference_parts(&self) -> (&[FileName], &[LaunchStep]) {
+        match &self.reference {
+            Some(ReferenceSpec::Kernel { source, steps, .. }) => (source, steps),
+            _ => (&[], &[]),
         }
-        let sizes = self
-            .launches
-            .iter()
-            .flat_map(|launch| launch.global.iter().chain(launch.local.iter().flatten()));
-        formulas.into_iter().chain(sizes)
+    }
+
+    /// Every launch that is written in the target or its reference.
+    pub(super) fn launches(&self) -> Vec<&LaunchSpec> {
+        [LaunchStep::launches(&self.steps), LaunchStep::launches(self.reference_parts().1)].concat()
+    }
+
+    /// The lists of source files that launches and the reference have of their own.
+    pub fn further_sources(&self) -> impl Iterator<Item = &[FileName]> {
+        let of_launches = self.launches().into_iter().map(|launch| &launch.source[..]);
+        of_launches.chain([self.reference_parts().0]).filter(|files| !files.is_empty())
+    }
+
+    /// The names that the arguments and the launches read.
+    pub(super) fn launch_names(&self) -> impl Iterator<Item = &str> {
+        let steps = self.steps.iter().chain(self.reference_parts().1);
+        let formulas =
+            self.args.iter().flat_map(Arg::formulas).chain(steps.flat_map(LaunchStep::formulas));
+        let in_entries =
+            self.launches().into_iter().flat_map(|launch| template_words(&launch.entry));
+        formulas.flat_map(Formula::names).chain(in_entries)
     }
 
     /// The names that any of the kernel's formulas read.
     pub fn names(&self) -> BTreeSet<&str> {
-        self.launch_formulas().chain(self.common.formulas()).flat_map(Formula::names).collect()
+        self.launch_names().chain(self.common.formulas().flat_map(Formula::names)).collect()
     }
 }

@@ -3,15 +3,18 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, bail};
+use graphrun_cache::Digest;
 use graphrun_graph::FactId;
-use graphrun_kernels::{Definition, Device, Index, Program};
+use graphrun_kernels::{BuildOptions, Definition, Device, Index, Language, Program, WithBundled};
 
 use super::FileName;
 use crate::input::document::Place;
 use crate::input::error::{refusal, suggestion};
+use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::need;
+use crate::targets::kernel::nodes::build::BuiltProgram;
 
 #[derive(Default)]
 pub struct RegistryFolders {
@@ -52,6 +55,33 @@ impl RegistryFolders {
             index.add(folder, &names, files)?;
         }
         Ok((index, files.seen()))
+    }
+
+    /// Builds programs without launching them, and returns the keys of the builds. Each request is
+    /// a kernel's name followed by compiler options.
+    pub fn build(&self, cx: &Context, requests: &[String]) -> Result<Vec<Digest>> {
+        let (index, pool) = (self.index(&cx.files)?, cx.pool(Language::OpenCl)?);
+        cx.scope.map(requests, usize::MAX, |request| {
+            let (name, options) = request.trim().split_once(' ').unwrap_or((request.trim(), ""));
+            let (options, device) = (BuildOptions::from_command_line(options), pool.device());
+            let files = WithBundled(Some(&cx.files));
+            let program =
+                |definition: &Definition| options.program(index, definition, device, &files);
+            let definition = index.resolve(name, device, &program)?.ok_or_else(|| {
+                refusal(format!(
+                    "the library has no kernel `{name}`{}",
+                    suggestion(name, index.all().map(|(name, _)| name))
+                ))
+            })?;
+            let (program, lease) = (program(definition)?, &mut pool.lease());
+            let built = BuiltProgram::demand(cx, device, lease, request, &program, &[])?;
+            let built = built.map_err(|fault| anyhow!("`{request}` does not compile:\n{fault}"))?;
+            if built.kernels().iter().all(|kernel| kernel.name() != name) {
+                let why = program.why_kernel_is_hidden(name, device);
+                bail!(why.unwrap_or(format!("with these options, there is no kernel `{name}`")));
+            }
+            built.types(device, lease).map(|_| built.name())
+        })
     }
 
     /// Finds the one file that defines all these kernels. Returns it with the folders in which its

@@ -2,11 +2,13 @@
 //! options, space and metrics.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Device, Measurements, Program, Source, SourceFiles, TIME_MS};
+use graphrun_kernels::{
+    Device, Language, Measurements, Program, Source, SourceFiles, TIME_MS, is_measurement,
+};
 use graphrun_tune::{Parameter, Space, Value};
 
 use super::FileName;
@@ -15,9 +17,11 @@ use crate::input::formula::{Formula, Misfit, Scope, parameters};
 use crate::input::values::Values;
 use crate::recipe::files::Files;
 use crate::results::Metrics;
+use crate::results::text::figure;
 
 pub struct KernelSpec {
     pub name: String,
+    pub language: Language,
     /// Each problem's label and variables. There is at least one problem.
     pub problems: Vec<(String, Values)>,
     pub program: ProgramSpec,
@@ -28,6 +32,8 @@ pub struct KernelSpec {
     pub params_place: Place,
     pub constraints: Vec<Formula>,
     pub metrics: Vec<(String, Formula)>,
+    /// What a variant's measurements must meet for it to win.
+    pub requirements: Vec<Formula>,
     pub timeout: f64,
 }
 
@@ -49,11 +55,48 @@ pub struct Conditional {
 }
 
 /// A value as the preprocessor should see it.
-fn macro_text(value: &Value) -> String {
+pub(super) fn macro_text(value: &Value) -> String {
     match value {
         Value::Bool(truth) => u8::from(*truth).to_string(),
         Value::List(items) => items.iter().map(macro_text).collect::<Vec<_>>().join(", "),
         _ => value.to_string(),
+    }
+}
+
+impl ProgramSpec {
+    /// Returns the user's options and defines for one variant, and adds the conditional and
+    /// computed defines to the scope.
+    fn resolve_defines(&self, scope: &mut Scope) -> Result<(Vec<String>, Values)> {
+        let (mut options, mut defines) = (self.options.clone(), self.defines.clone());
+        for conditional in &self.conditionals {
+            if conditional.condition.value(scope)?.is_true() {
+                options.extend_from_slice(&conditional.options);
+                defines.extend(conditional.defines.clone());
+                scope.fixed.extend(conditional.defines.clone());
+            }
+        }
+        for (name, formula) in &self.computed {
+            let value = formula.value(scope)?;
+            defines.insert(name.clone(), value.clone());
+            let varies = formula.varies(scope) || scope.params.contains_key(name);
+            let names = if varies { &mut scope.params } else { &mut scope.fixed };
+            names.insert(name.clone(), value);
+        }
+        Ok((options, defines))
+    }
+
+    /// Adds these options and defines to a program, and the defines to the scope. Each define takes
+    /// the place of an earlier one, and even of a parameter, of its name.
+    pub(super) fn add_to(&self, program: &mut Program, scope: &mut Scope) -> Result<()> {
+        self.defines.keys().for_each(|name| _ = scope.params.shift_remove(name));
+        scope.fixed.extend(self.defines.clone());
+        let (options, defines) = self.resolve_defines(scope)?;
+        let defines = defines.iter().map(|(name, value)| (name.clone(), macro_text(value)));
+        let own = Program::new(Arc::clone(&program.source), options, defines.collect());
+        program.defines.retain(|(name, _)| own.defines.iter().all(|(other, _)| other != name));
+        program.defines.extend(own.defines);
+        program.options.extend(own.options);
+        Ok(())
     }
 }
 
@@ -83,6 +126,7 @@ impl KernelSpec {
         self.constraints
             .iter()
             .chain(metrics)
+            .chain(&self.requirements)
             .chain(conditions)
             .chain(self.program.computed.iter().map(|(_, formula)| formula))
             .chain(self.computed_params.values())
@@ -94,13 +138,15 @@ impl KernelSpec {
     pub fn gather(
         &self,
         files: &Files,
-        source: &FileName,
+        mains: &[FileName],
         params: &[Parameter],
         further: &[PathBuf],
         from: &dyn SourceFiles,
     ) -> Result<Arc<Source>> {
-        let main = Path::new(&source.path);
-        from.read(main)?.ok_or_else(|| source.place.error(files.missing(main)))?;
+        let paths = Vec::from_iter(mains.iter().map(|main| PathBuf::from(&main.path)));
+        for (main, path) in mains.iter().zip(&paths) {
+            from.read(path)?.ok_or_else(|| main.place.error(files.missing(path)))?;
+        }
         let ProgramSpec { include, options, defines, conditionals, .. } = &self.program;
         let defines = conditionals
             .iter()
@@ -112,28 +158,7 @@ impl KernelSpec {
         let values: Vec<_> = values
             .chain(options.filter_map(|option| Some(option.split_once('=')?.1.replace('\\', ""))))
             .collect();
-        Ok(Arc::new(Source::gather(main, &[include, further].concat(), &values, from)?))
-    }
-
-    /// Returns the user's options and defines for one variant, and adds the conditional and
-    /// computed defines to the scope.
-    fn resolve_defines(&self, scope: &mut Scope) -> Result<(Vec<String>, Values)> {
-        let (mut options, mut defines) =
-            (self.program.options.clone(), self.program.defines.clone());
-        for conditional in &self.program.conditionals {
-            if conditional.condition.value(scope)?.is_true() {
-                options.extend_from_slice(&conditional.options);
-                defines.extend(conditional.defines.clone());
-                scope.fixed.extend(conditional.defines.clone());
-            }
-        }
-        for (name, formula) in &self.program.computed {
-            let value = formula.value(scope)?;
-            defines.insert(name.clone(), value.clone());
-            let names = if formula.varies(scope) { &mut scope.params } else { &mut scope.fixed };
-            names.insert(name.clone(), value);
-        }
-        Ok((options, defines))
+        Ok(Arc::new(Source::gather_all(&paths, &[include, further].concat(), &values, from)?))
     }
 
     /// The program for one variant. It has the user's options and defines, followed by the defines
@@ -144,22 +169,24 @@ impl KernelSpec {
         scope: &mut Scope,
         last: &Values,
     ) -> Result<Program> {
-        let (options, mut defines) = self.resolve_defines(scope)?;
+        let (options, mut defines) = self.program.resolve_defines(scope)?;
         defines.extend(last.clone());
         let defines = defines.into_iter().map(|(name, value)| (name, macro_text(&value)));
-        Ok(Program::new(Arc::clone(source), options, defines.collect()))
+        Ok(Program {
+            language: self.language,
+            ..Program::new(Arc::clone(source), options, defines.collect())
+        })
     }
 
-    /// Evaluates the metrics over a variant's measurements. A metric without a finite value is left
-    /// out.
-    pub fn metrics(
+    /// A variant's scope with its defines and its measurements.
+    fn measured_scope(
         &self,
         scope: &Scope,
         params: &Values,
         measurements: &Measurements,
-    ) -> Result<Metrics> {
-        let (mut scope, mut metrics) = (scope.for_variant(params), Metrics::new());
-        self.resolve_defines(&mut scope)?;
+    ) -> Result<Scope> {
+        let mut scope = scope.for_variant(params);
+        self.program.resolve_defines(&mut scope)?;
         // A name of the user's own hides a measurement, except for the time.
         scope.params.shift_remove(TIME_MS);
         for (name, &value) in measurements {
@@ -167,13 +194,68 @@ impl KernelSpec {
                 scope.fixed.insert(name.clone(), value.into());
             }
         }
+        Ok(scope)
+    }
+
+    /// Evaluates the metrics over a variant's measurements. A metric is left out if it has no finite
+    /// value, or needs something that was not measured.
+    pub fn metrics(
+        &self,
+        scope: &Scope,
+        params: &Values,
+        measurements: &Measurements,
+    ) -> Result<Metrics> {
+        let (scope, mut metrics) =
+            (self.measured_scope(scope, params, measurements)?, Metrics::new());
+        let is_unmeasured = |name: &str| is_measurement(name) && scope.get(name).is_none();
         for (name, formula) in &self.metrics {
             match formula.number(&scope) {
                 Ok(value) if value.is_finite() => _ = metrics.insert(name.clone(), value),
-                Err(error) if !error.is::<Misfit>() => return Err(error),
+                Err(error)
+                    if !error.is::<Misfit>() && !formula.names().into_iter().any(is_unmeasured) =>
+                {
+                    return Err(error);
+                }
                 _ => {}
             }
         }
         Ok(metrics)
+    }
+
+    /// See [`Variants::unmet`](crate::targets::kernel::Variants::unmet).
+    pub fn unmet(
+        &self,
+        scope: &Scope,
+        params: &Values,
+        measurements: &Measurements,
+        is_complete: bool,
+    ) -> Result<Vec<String>> {
+        if self.requirements.is_empty() {
+            return Ok(Vec::new());
+        }
+        let metrics = self.metrics(scope, params, measurements)?.into_iter();
+        let measured: Measurements = measurements.clone().into_iter().chain(metrics).collect();
+        let (scope, mut unmet) = (self.measured_scope(scope, params, &measured)?, Vec::new());
+        for requirement in &self.requirements {
+            let (names, text) = (requirement.names(), requirement.text());
+            match names.iter().find(|name| scope.get(name).is_none()) {
+                Some(_) if !is_complete => {}
+                Some(name) if is_measurement(name) => {
+                    let cause = format!("`{name}` is not measured for this target on this device");
+                    return Err(requirement.place().error(cause));
+                }
+                Some(name) => {
+                    unmet.push(format!("`{text}` is not met: {name} has no finite value"))
+                }
+                None if requirement.value(&scope)?.is_true() => {}
+                None => {
+                    let shown =
+                        |name: &&str| Some(format!("{name} = {}", figure(*measured.get(*name)?)));
+                    let values = Vec::from_iter(names.iter().filter_map(shown)).join(", ");
+                    unmet.push(format!("`{text}` is not met: {values}"));
+                }
+            }
+        }
+        Ok(unmet)
     }
 }

@@ -4,32 +4,54 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Argument, Buffer, Element, Launch, Layout, Measurements, Source};
+use graphrun_kernels::{Argument, Buffer, DataType, Language, Layout, Measurements, Program};
+use graphrun_tune::Space;
 use parking_lot::Mutex;
 
-use super::{Arg, ArgKind, DeclaredKernel, FileName, Initial, SEED};
-use crate::input::formula::{Formula, Misfit, Scope};
+use super::argument::sizes;
+use super::sequence::{Sequence, Slot, Sources};
+use super::{
+    Arg, ArgKind, ArrayFile, BufferSpec, CheckSpec, Conversion, DeclaredKernel, Initial,
+    LaunchStep, ReferenceSpec,
+};
+use crate::input::formula::{Misfit, Scope};
 use crate::input::values::Values;
 use crate::results::Metrics;
-use crate::targets::kernel::model::{Check, Data, Variant, Variants, Work, WorkBuffer};
+use crate::targets::kernel::model::{
+    Data, Reference, ScriptInput, Variant, Variants, Work, WorkBuffer,
+};
 
-/// The most elements in a buffer. No device holds this many, and smaller sizes cannot overflow.
-const MOST_ELEMENTS: usize = 1 << 48;
+/// How many variants lend their parameters to a reference kernel, in case some do not compile.
+const REFERENCE_CANDIDATES: u64 = 8;
+/// How many generated or converted arrays are kept for each argument.
+const KEPT_ARRAYS: usize = 3;
 
 pub struct DeclaredVariants<'a> {
     pub declared: &'a DeclaredKernel,
-    pub source: Arc<Source>,
+    /// The target's own source is under the empty list of paths.
+    pub(super) sources: Arc<Sources>,
     pub scope: Scope,
-    /// The files that were read, by their paths as written.
-    pub arrays: HashMap<&'a str, Arc<Data>>,
-    /// Each argument's most recent generated content. Most variants need the same, so it is
-    /// generated once.
-    pub fills: Mutex<HashMap<&'a str, Arc<Data>>>,
+    /// The files that were read, in the order of [`DeclaredKernel::arrays`].
+    pub arrays: Vec<Arc<Data>>,
+    pub reference: Option<Arc<Reference>>,
+    /// Each argument's most recent data. Most variants need the same, so it is made only once.
+    pub recent: Mutex<HashMap<String, Vec<Arc<Data>>>>,
+}
+
+/// The parameters with which a reference kernel may be built: those that are `given`, and for the
+/// others the values of a few variants.
+pub fn reference_params(space: &Space, given: &Values) -> Vec<Values> {
+    let step = space.len().div_ceil(REFERENCE_CANDIDATES).max(1) as usize;
+    let names = || space.params().iter().map(|param| param.name.clone());
+    let of_point = |point| names().zip(space.point(point)).chain(given.clone()).collect::<Values>();
+    let mut candidates = Vec::from_iter((0..space.len()).step_by(step).map(of_point));
+    candidates.dedup();
+    candidates
 }
 
 impl Variants for DeclaredVariants<'_> {
     fn variant(&self, params: Values) -> Result<Variant> {
-        let work = match self.work(&params) {
+        let work = match self.checked_work(&params) {
             Ok(work) => Ok(work),
             Err(error) => Err(error.downcast::<Misfit>()?.0),
         };
@@ -39,168 +61,181 @@ impl Variants for DeclaredVariants<'_> {
     fn metrics(&self, params: &Values, measurements: &Measurements) -> Result<Metrics> {
         self.declared.common.metrics(&self.scope, params, measurements)
     }
+
+    fn unmet(
+        &self,
+        params: &Values,
+        measurements: &Measurements,
+        is_complete: bool,
+    ) -> Result<Vec<String>> {
+        self.declared.common.unmet(&self.scope, params, measurements, is_complete)
+    }
 }
 
-impl<'a> DeclaredVariants<'a> {
-    fn work(&self, params: &Values) -> Result<Work> {
-        let DeclaredKernel { common, args, launches, checks, .. } = self.declared;
-        let mut scope = self.scope.for_variant(params);
-        let program = common.program(&self.source, &mut scope, params)?;
-        let mut work = Work {
-            program,
-            buffers: Vec::new(),
-            launches: Vec::new(),
-            timeout: common.timeout,
-            checks: Vec::new(),
+impl DeclaredVariants<'_> {
+    /// Describes how the target's reference is computed on this problem.
+    pub fn plan_reference(&self, spec: &ReferenceSpec, space: &Space) -> Result<Reference> {
+        let (params, source, language, steps, timeout, place) = match spec {
+            ReferenceSpec::Script(script) => return Ok(Reference::Script(Arc::clone(script))),
+            ReferenceSpec::Kernel { params, source, language, steps, timeout, place } => {
+                (params, source, *language, steps, *timeout, place)
+            }
         };
-        let mut arguments = Vec::new();
-        for arg in args {
-            arguments.push(match &arg.kind {
-                ArgKind::Scalar(value) => Argument::Scalar(value.scalar(arg.element, &scope)?),
-                ArgKind::Local(shape) => Argument::Local(
-                    positive_sizes(shape, &scope)?.iter().product::<usize>() * arg.element.size(),
-                ),
-                ArgKind::Buffer { shape, initial, access } => {
-                    let (shape, data) = self.content(arg, shape.as_deref(), initial, &scope)?;
-                    let buffer = Buffer {
-                        name: arg.name.clone(),
-                        element: arg.element,
-                        layout: Layout::dense(&shape),
-                        access: *access,
-                        content: None,
-                    };
-                    work.buffers.push(WorkBuffer::new(buffer, data));
-                    Argument::Buffer(arg.name.clone())
-                }
-            });
-        }
-        for launch in launches {
-            let local =
-                launch.local.as_ref().map(|local| positive_sizes(local, &scope)).transpose()?;
-            let arguments =
-                launch.args.iter().map(|&position| arguments[position].clone()).collect();
-            work.launches.push(Launch {
-                entry: launch.entry.clone(),
-                global: sizes(&launch.global, &scope)?,
-                local,
-                arguments,
-            });
-        }
-        // A variant that launches nothing takes no time, so it would win any sweep that has no
-        // check.
-        if work.launches.iter().all(|launch| launch.global.contains(&0))
-            && work.buffers.iter().any(|slot| slot.buffer.is_output() && slot.buffer.size() > 0)
-        {
-            let mut sizes = launches[0].global.iter().zip(&work.launches[0].global);
-            if let Some((zero, _)) = sizes.find(|(size, value)| **value == 0 && size.varies(&scope))
-            {
-                return Err(zero.error(&scope, "this global size is 0, so nothing is launched"));
-            }
-        }
-        for (arg, slot) in
-            args.iter().filter(|arg| matches!(arg.kind, ArgKind::Buffer { .. })).zip(&work.buffers)
-        {
-            for check in checks.iter().filter(|check| check.buffer == arg.name) {
-                let reference =
-                    self.array(&check.file, arg, None, &slot.buffer.layout.shape(), &scope)?;
-                let whole = Check::whole(&arg.name, reference, check.tolerance);
-                work.checks.push(if check.is_default {
-                    whole.scaled_to_reference()
-                } else {
-                    whole
+        let source = &self.sources[&Vec::from_iter(source.iter().map(|file| file.path.clone()))];
+        let steps = if steps.is_empty() { &self.declared.steps } else { steps };
+        let (mut works, mut misfit) = (Vec::new(), None);
+        for params in reference_params(space, params) {
+            let scope = &mut self.scope.for_variant(&params);
+            let work =
+                self.declared.common.program(source, scope, &params).and_then(|mut program| {
+                    // The target's options are for the compiler of the target's language.
+                    if std::mem::replace(&mut program.language, language) != language {
+                        program.options.clear();
+                    }
+                    self.work(program, steps, scope)
                 });
+            match work {
+                Ok(work) => works.push(Work { timeout, ..work }),
+                Err(error) => misfit = Some(error.downcast::<Misfit>()?),
             }
         }
+        match misfit.filter(|_| works.is_empty()) {
+            Some(misfit) => {
+                Err(place.error(format!("the reference does not fit the problem: {misfit}")))
+            }
+            None => Ok(Reference::Kernel(works, place.clone())),
+        }
+    }
+
+    fn checked_work(&self, params: &Values) -> Result<Work> {
+        let DeclaredKernel { common, args, steps, checks, judges, .. } = self.declared;
+        let scope = &mut self.scope.for_variant(params);
+        let program = common.program(&self.sources[&Vec::new()], scope, params)?;
+        let mut work = Work { judges: judges.clone(), ..self.work(program, steps, scope)? };
+        let mut rules = Vec::new();
+        for CheckSpec { rule, file } in checks {
+            let arg = args.iter().find(|arg| arg.name == rule.buffer);
+            let output = work.buffers.iter().find(|slot| slot.buffer.name == rule.buffer);
+            let (Some(file), Some(arg), Some(WorkBuffer { buffer, .. })) = (file, arg, output)
+            else {
+                rules.push(rule.clone());
+                continue;
+            };
+            let (_, reference) =
+                self.array(file, arg, &buffer.element, Some(&buffer.layout.shape()), scope)?;
+            work.checks.push(rule.against(reference, &buffer.element));
+        }
+        work.reference = self
+            .reference
+            .clone()
+            .filter(|_| !rules.is_empty())
+            .map(|reference| (reference, rules));
         Ok(work)
     }
 
-    /// A buffer's shape and initial content.
-    fn content(
-        &self,
-        arg: &'a Arg,
-        shape: Option<&[Formula]>,
-        initial: &Initial,
-        scope: &Scope,
-    ) -> Result<(Vec<usize>, Option<Arc<Data>>)> {
-        let shape = match (shape, initial) {
-            (None, Initial::File(file)) => self.arrays[file.path.as_str()]
-                .as_given()
-                .map(|array| array.shape.clone())
-                .unwrap_or_default(),
-            _ => sizes(shape.unwrap_or_default(), scope)?,
-        };
-        let count = shape.iter().product();
-        let fill = match initial {
-            Initial::Poison => return Ok((shape, None)),
-            Initial::File(file) => {
-                return self
-                    .array(file, arg, Some(arg.element), &shape, scope)
-                    .map(|data| (shape, Some(data)));
-            }
-            Initial::Random => Data::random(
-                arg.element,
-                count,
-                scope.get(SEED).and_then(|seed| seed.as_i64()).unwrap_or(0),
-                &arg.name,
-            ),
-            Initial::Constant(value) => Data::repeated(value.scalar(arg.element, scope)?, count),
-        };
-        let mut fills = self.fills.lock();
-        let latest = fills.entry(&arg.name).or_insert_with(|| Arc::clone(&fill));
-        if latest.id() != fill.id() {
-            *latest = fill;
-        }
-        Ok((shape, Some(Arc::clone(latest))))
+    fn work(&self, program: Program, steps: &[LaunchStep], scope: &mut Scope) -> Result<Work> {
+        let DeclaredKernel { common, args, .. } = self.declared;
+        let slots = args.iter().map(|arg| self.slot(arg, scope, program.language));
+        let slots = slots.collect::<Result<Vec<_>>>()?;
+        let script_inputs = args
+            .iter()
+            .zip(&slots)
+            .filter_map(|(arg, slot)| script_input(arg, slot, scope))
+            .collect();
+        let mut sequence = Sequence::new(args, slots, &self.sources, program);
+        sequence.add(steps, scope)?;
+        Ok(Work { script_inputs, ..sequence.finish(common.timeout)? })
     }
 
-    /// Returns a file's array after checking its shape, and its type if `element` is given.
+    fn slot(&self, arg: &Arg, scope: &Scope, language: Language) -> Result<Slot> {
+        let mut passed = vec![arg.evaluate(scope, language)?];
+        let Some(BufferSpec { element, shape, initial, access, storage }) = arg.as_buffer() else {
+            return Ok(Slot { passed, buffer: None });
+        };
+        let kind = element.resolve(scope, language)?;
+        let shape = shape.as_ref().map(|shape| sizes(shape, scope)).transpose()?;
+        let (shape, data) = match initial {
+            Initial::File(file) => {
+                let (shape, data) = self.array(file, arg, &kind, shape.as_deref(), scope)?;
+                (shape, Some(data))
+            }
+            Initial::Fill(fill) => {
+                let data = fill.data(&arg.name, &kind, shape.iter().flatten().product(), scope)?;
+                (shape.unwrap_or_default(), Some(self.shared(&arg.name, data)))
+            }
+            Initial::Poison => (shape.unwrap_or_default(), None),
+        };
+        passed.extend(storage.further_arguments(&kind, &shape, scope, &arg.place)?);
+        let storage = storage.resolve(&kind, &shape, language, &arg.place)?;
+        let buffer =
+            Buffer { storage, ..Buffer::new(&arg.name, kind, Layout::dense(&shape), *access) };
+        Ok(Slot { passed, buffer: Some(WorkBuffer::new(buffer, data)) })
+    }
+
+    /// Returns equal data that an earlier variant has used, which may have been made already.
+    fn shared(&self, argument: &str, data: Arc<Data>) -> Arc<Data> {
+        let mut all = self.recent.lock();
+        let recent = all.entry(argument.into()).or_default();
+        let data = recent
+            .iter()
+            .position(|own| own.id() == data.id())
+            .map_or(data, |at| recent.remove(at));
+        recent.insert(0, Arc::clone(&data));
+        recent.truncate(KEPT_ARRAYS);
+        data
+    }
+
+    /// Returns a file's shape and data, after checking them against the argument's.
     fn array(
         &self,
-        file: &FileName,
+        file: &ArrayFile,
         arg: &Arg,
-        element: Option<Element>,
-        shape: &[usize],
+        kind: &DataType,
+        shape: Option<&[usize]>,
         scope: &Scope,
-    ) -> Result<Arc<Data>> {
-        let data = &self.arrays[file.path.as_str()];
-        let Some(array) = data.as_given().filter(|array| {
-            array.shape != shape || element.is_some_and(|element| element != array.element)
-        }) else {
-            return Ok(Arc::clone(data));
+    ) -> Result<(Vec<usize>, Arc<Data>)> {
+        let position = self.declared.arrays().position(|own| std::ptr::eq(own, file));
+        let data = &self.arrays[position.unwrap_or_default()];
+        let has_other_shape = match file.fit(data, kind, shape) {
+            Some((own, data)) if shape.is_none_or(|shape| shape == own) => {
+                return Ok((own, self.shared(&arg.name, data)));
+            }
+            fitted => fitted.is_some(),
         };
-        let (path, name, wanted) = (file.resolve(&scope.fixed), &arg.name, arg.element);
+        let has = data.as_given().map(|array| match file.is_raw {
+            true => format!("{} bytes", array.bytes.len()),
+            false => array.describe(),
+        });
+        let could_convert = ArrayFile { conversion: Conversion::Convert, ..file.clone() }
+            .fit(data, kind, shape)
+            .is_some();
         let cause = format!(
-            "{} holds {}, but the type and shape of `{name}` are {wanted} {shape:?}; change one to fit the other",
-            path.display(),
-            array.describe()
+            "{} holds {}, but the type and shape of `{}` are {kind} {}; change one to fit the other{}",
+            file.file.resolve(&scope.fixed).display(),
+            has.unwrap_or_default(),
+            arg.name,
+            shape.map_or("[...]".into(), |shape| format!("{shape:?}")),
+            if could_convert && !has_other_shape { ", or set `convert = true`" } else { "" }
         );
-        let varies = matches!(&arg.kind, ArgKind::Buffer { shape: Some(shape), .. } if shape.iter().any(|extent| extent.varies(scope)));
-        Err(if varies && array.shape != shape {
-            Misfit(cause).into()
-        } else {
-            file.place.error(cause)
+        let mut extents =
+            arg.as_buffer().into_iter().flat_map(|buffer| buffer.shape.iter().flatten());
+        Err(match has_other_shape && extents.any(|extent| extent.varies(scope)) {
+            true => Misfit(cause).into(),
+            false => file.file.place.error(cause),
         })
     }
 }
 
-fn sizes(formulas: &[Formula], scope: &Scope) -> Result<Vec<usize>> {
-    let mut product = 1_usize;
-    let size = |formula: &Formula| {
-        let size = formula.size(scope)?;
-        product = product.saturating_mul(size.max(1));
-        if product > MOST_ELEMENTS {
-            Err(formula.error(scope, "this makes more than 2^48 elements, which no device holds"))
-        } else {
-            Ok(size)
+/// An argument as a script gets it, if it has content.
+fn script_input(arg: &Arg, slot: &Slot, scope: &Scope) -> Option<ScriptInput> {
+    let (shape, data) = match (&slot.buffer, &slot.passed[0]) {
+        (Some(WorkBuffer { buffer, data, .. }), _) => (buffer.layout.shape(), data.clone()?),
+        (_, Argument::Scalar(scalar)) => (Vec::new(), Data::repeated(scalar.clone(), 1)),
+        (_, Argument::Value(kind, bytes)) => {
+            (Vec::new(), Data::copies(kind.clone(), bytes.clone(), 1))
         }
+        _ => return None,
     };
-    formulas.iter().map(size).collect()
-}
-
-fn positive_sizes(formulas: &[Formula], scope: &Scope) -> Result<Vec<usize>> {
-    let sizes = sizes(formulas, scope)?;
-    match sizes.iter().position(|&size| size == 0) {
-        Some(zero) => Err(formulas[zero].error(scope, "this size must be at least 1, but is 0")),
-        None => Ok(sizes),
-    }
+    let is_tuned = matches!(&arg.kind, ArgKind::Value(_, fill) if fill.formulas().iter().any(|own| own.varies(scope)));
+    Some(ScriptInput { name: arg.name.clone(), shape, data, is_tuned })
 }

@@ -1,16 +1,16 @@
 //! Turns a declared kernel into the problems that a sweep works on.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Device, Source, WithBundled};
+use graphrun_kernels::{Device, Language, Source, WithBundled};
 use graphrun_tune::Parameter;
 use parking_lot::Mutex;
 
+use super::sequence::Sources;
 use super::variants::DeclaredVariants;
-use super::{DeclaredKernel, FileName, KernelSource, KernelSpec};
+use super::{DeclaredKernel, FileName, KernelSource, KernelSpec, LaunchStep};
 use crate::input::formula::Formula;
 use crate::input::values::Values;
 use crate::recipe::context::Context;
@@ -21,11 +21,19 @@ use crate::targets::kernel::model::{Problem, Problems, Workload};
 impl DeclaredKernel {
     fn gather(&self, files: &Files, params: &[Parameter], device: &Device) -> Result<Arc<Source>> {
         match &self.source {
-            KernelSource::File(file) => self.common.gather(files, file, params, &[], files),
+            KernelSource::Files(mains) => self.common.gather(files, mains, params, &[], files),
             KernelSource::Registry(folders, place) => {
-                let names = self.launches.iter().map(|launch| launch.entry.as_str());
+                let launches = LaunchStep::launches(&self.steps).into_iter();
+                let names =
+                    launches.filter(|own| own.source.is_empty()).map(|own| own.entry.as_str());
                 let gather = |file: &FileName, include: &[PathBuf]| {
-                    self.common.gather(files, file, params, include, &WithBundled(Some(files)))
+                    self.common.gather(
+                        files,
+                        std::slice::from_ref(file),
+                        params,
+                        include,
+                        &WithBundled(Some(files)),
+                    )
                 };
                 let first =
                     |param: &Parameter| Some((param.name.clone(), param.values.first()?.clone()));
@@ -43,23 +51,23 @@ impl DeclaredKernel {
 
     /// Warns about a parameter that nothing uses. It is probably misspelt, and its variants would
     /// all be the same.
-    fn warn_about_unused_params(&self, cx: &Context, source: &Source) {
+    fn warn_about_unused_params(&self, cx: &Context, sources: &Sources) {
         let KernelSpec { params, params_place, program, .. } = &self.common;
         let conditions = program.conditionals.iter().map(|conditional| &conditional.condition);
         let computed = program.computed.iter().map(|(_, formula)| formula);
-        let read: Vec<_> = self
-            .launch_formulas()
-            .chain(conditions)
-            .chain(computed)
-            .flat_map(Formula::names)
-            .collect();
+        let read = Vec::from_iter(
+            conditions.chain(computed).flat_map(Formula::names).chain(self.launch_names()),
+        );
         let conditional = program.conditionals.iter().map(|when| (&when.options, &when.defines));
         let macros = format!(
             "{:?}",
             Vec::from_iter(conditional.chain([(&program.options, &program.defines)]))
         );
         for name in params.iter().map(|param| param.name.as_str()) {
-            if !read.contains(&name) && !source.mentions(name) && !macros.contains(name) {
+            if !read.contains(&name)
+                && !sources.values().any(|source| source.mentions(name))
+                && !macros.contains(name)
+            {
                 cx.warn(format!(
                     "{}: no source, size or argument names the parameter `{name}`; is it misspelt?",
                     params_place.at(name).line()
@@ -70,7 +78,22 @@ impl DeclaredKernel {
 }
 
 impl Workload for DeclaredKernel {
-    fn outline(&self, _files: &Files, plan: &mut Plan) -> Result<()> {
+    fn language(&self) -> Language {
+        self.common.language
+    }
+
+    fn how_to_check(&self) -> Option<String> {
+        let first = |param: &Parameter| {
+            Some(format!("{} = {}", param.name, serde_json::to_string(param.values.first()?).ok()?))
+        };
+        let params = Vec::from_iter(self.common.params.iter().filter_map(first)).join(", ");
+        Some(format!(
+            "to check the variants against one that you trust, add: reference = {{ params = {{ {params} }} }}"
+        ))
+    }
+
+    fn outline(&self, files: &Files, plan: &mut Plan) -> Result<()> {
+        self.scripts().try_for_each(|script| script.plan(files, plan))?;
         let KernelSpec { name, problems, .. } = &self.common;
         let mut outline = SweepSize {
             name: name.clone(),
@@ -98,24 +121,27 @@ impl Workload for DeclaredKernel {
             own.iter_mut().for_each(|param| param.values.retain(|value| value.as_f64().is_none()));
             params.extend(own);
         }
-        let source = self.gather(&cx.files, &params, device)?;
-        self.warn_about_unused_params(cx, &source);
+        let mut sources = Sources::from([(Vec::new(), self.gather(&cx.files, &params, device)?)]);
+        for mains in self.further_sources() {
+            let source = self.common.gather(&cx.files, mains, &params, &[], &cx.files)?;
+            sources.insert(mains.iter().map(|file| file.path.clone()).collect(), source);
+        }
+        self.warn_about_unused_params(cx, &sources);
+        let sources = Arc::new(sources);
         let each = self.common.problems.iter().map(move |(label, vars)| {
             let scope = self.common.scope(device, vars);
             let space = Arc::new(self.common.space(&scope)?);
-            let mut arrays = HashMap::new();
-            for file in self.arrays() {
-                if !arrays.contains_key(file.path.as_str()) {
-                    arrays.insert(file.path.as_str(), file.read(cx, vars)?);
-                }
-            }
-            let variants = Box::new(DeclaredVariants {
+            let mut variants = DeclaredVariants {
                 declared: self,
-                source: Arc::clone(&source),
+                sources: Arc::clone(&sources),
                 scope,
-                arrays,
-                fills: Mutex::default(),
-            });
+                arrays: self.arrays().map(|file| file.read(cx, vars)).collect::<Result<_>>()?,
+                reference: None,
+                recent: Mutex::default(),
+            };
+            if let Some(spec) = &self.reference {
+                variants.reference = Some(Arc::new(variants.plan_reference(spec, &space)?));
+            }
             Ok(Problem {
                 sweep: None,
                 label: label.clone(),
@@ -123,7 +149,7 @@ impl Workload for DeclaredKernel {
                 space,
                 starts: Vec::new(),
                 budget: None,
-                variants,
+                variants: Box::new(variants),
             })
         });
         Ok(Problems { count: self.common.problems.len() as u64, each: Box::new(each) })

@@ -3,16 +3,20 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result, ensure};
 use graphrun_cache::Digest;
-use graphrun_kernels::{Element, Scalar};
+use graphrun_kernels::{DataType, Element, Scalar};
+use graphrun_tune::Value;
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::input::array::Array;
+use crate::input::formula::{Formula, Scope};
 use crate::recipe::context::Context;
 
+/// The name by which an expression that generates data refers to an element's index.
+pub const INDEX: &str = "i";
 /// Random integers stay below this limit, so that they fit in every integer type.
 const RANDOM_INTEGER_LIMIT: u32 = 128;
 
@@ -32,7 +36,11 @@ impl Data {
     /// Wraps an array that was read from a file. The digest covers only the elements, so the file's
     /// format does not matter.
     pub fn given(array: Array) -> Arc<Self> {
-        let id = Digest::of_value(&(array.element, Digest::of(&array.bytes)));
+        let content = Digest::of(&array.bytes);
+        let id = match array.element.as_number() {
+            Some(element) => Digest::of_value(&(element, content)),
+            None => Digest::of_value(&("items", &array.element, content)),
+        };
         Arc::new(Self { id, source: DataSource::Given(Arc::new(array)) })
     }
 
@@ -60,7 +68,8 @@ impl Data {
     ) -> Arc<Self> {
         Self::made(Digest::of_value(&(recipe, element, count)), magnitude, move |cx| {
             let _busy = cx.busy()?;
-            Ok(Array { element, shape: vec![count], bytes: element.encode(values().take(count)) })
+            let bytes = element.encode(values().take(count));
+            Ok(Array { element: element.into(), shape: vec![count], bytes })
         })
     }
 
@@ -76,7 +85,11 @@ impl Data {
         let magnitude = element.get(value.bytes(), 0).abs();
         Self::made(Digest::of_value(&("repeated", &value, count)), magnitude, move |cx| {
             let _busy = cx.busy()?;
-            Ok(Array { element, shape: vec![count], bytes: value.bytes().repeat(count) })
+            Ok(Array {
+                element: element.into(),
+                shape: vec![count],
+                bytes: value.bytes().repeat(count),
+            })
         })
     }
 
@@ -100,6 +113,93 @@ impl Data {
         )
     }
 
+    /// Random numbers that `shape` makes from two uniform ones in [0, 1). The text `recipe` must
+    /// determine them, and also seeds them.
+    pub fn distributed(
+        recipe: &str,
+        element: Element,
+        count: usize,
+        shape: impl Fn(f64, f64) -> f64 + Copy + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let state = *Digest::of(recipe).as_bytes();
+        Self::generated(recipe, element, count, f64::MAX, move || {
+            let mut random = Xoshiro256PlusPlus::from_seed(state);
+            std::iter::repeat_with(move || shape(random.random(), random.random()))
+        })
+    }
+
+    /// The values of a formula for each [`INDEX`] below `count`.
+    pub fn of_formula(
+        formula: Formula,
+        scope: &Scope,
+        element: Element,
+        count: usize,
+    ) -> Arc<Self> {
+        let mut scope = Scope::default().with(&scope.fixed).with(&scope.params);
+        scope.fixed.retain(|name, _| name != INDEX && formula.names().contains(&name.as_str()));
+        let id = Digest::of_value(&("t1 generator", formula.text(), &scope.fixed, element, count));
+        Self::made(id, f64::MAX, move |cx| {
+            let _busy = cx.busy()?;
+            let mut scope = scope.clone();
+            let (slot, _) = scope.fixed.insert_full(INDEX.into(), Value::Int(0));
+            let mut bytes = Vec::with_capacity(count * element.size());
+            for index in 0..count {
+                scope.fixed[slot] = Value::Int(index as i64);
+                let number = formula.scalar(element, &scope);
+                bytes.extend(number.with_context(|| format!("with {INDEX} = {index}"))?.bytes());
+            }
+            Ok(Array { element: element.into(), shape: vec![count], bytes })
+        })
+    }
+
+    /// `count` copies of one value of any type.
+    pub fn copies(kind: DataType, value: Vec<u8>, count: usize) -> Arc<Self> {
+        Self::made(Digest::of_value(&("copies", &kind, &value, count)), f64::MAX, move |_| {
+            Ok(Array { element: kind.clone(), shape: vec![count], bytes: value.repeat(count) })
+        })
+    }
+
+    /// `count` values of a type, from the numbers of each of its parts.
+    pub fn of_parts(kind: DataType, count: usize, mut numbers: Vec<Arc<Self>>) -> Arc<Self> {
+        if kind.as_number().is_some() {
+            return numbers.remove(0);
+        }
+        let ids = Vec::from_iter(numbers.iter().map(|data| data.id));
+        Self::made(Digest::of_value(&("parts", &kind, ids)), f64::MAX, move |cx| {
+            let mut bytes = vec![0; count * kind.size()];
+            for (part, numbers) in kind.parts().iter().zip(&numbers) {
+                part.scatter(&numbers.load(cx)?.bytes, &mut bytes);
+            }
+            Ok(Array { element: kind.clone(), shape: vec![count], bytes })
+        })
+    }
+
+    /// Reads the data's bytes as values of the type `from`, and converts them to `to`, which must
+    /// have the same fields. `name` is what an error calls the data.
+    pub fn converted(self: &Arc<Self>, name: String, from: DataType, to: DataType) -> Arc<Self> {
+        if from == to && self.as_given().is_some_and(|array| array.element == to) {
+            return Arc::clone(self);
+        }
+        let source = Arc::clone(self);
+        Self::made(Digest::of_value(&("converted", self.id, &from, &to)), f64::MAX, move |cx| {
+            let source = source.load(cx)?;
+            for (own, other) in from.paired_with(&to).into_iter().flatten() {
+                let Some((least, most)) = other.element.integer_range() else { continue };
+                let fits = |number: &f64| (least as f64..=most as f64).contains(&number.trunc());
+                let misfit =
+                    own.element.decode(&own.gather(&source.bytes)).find(|number| !fits(number));
+                ensure!(
+                    misfit.is_none(),
+                    "{name} holds {:?}, which is no {}",
+                    misfit.unwrap_or_default(),
+                    other.element
+                );
+            }
+            let bytes = from.convert(source.bytes.clone(), &to).context("the fields differ")?;
+            Ok(Array { element: to.clone(), shape: vec![bytes.len() / to.size()], bytes })
+        })
+    }
+
     pub fn id(&self) -> Digest {
         self.id
     }
@@ -116,8 +216,7 @@ impl Data {
     pub fn magnitude(&self) -> f64 {
         match &self.source {
             DataSource::Given(array) => array
-                .element
-                .decode(&array.bytes)
+                .numbers()
                 .filter(|value| value.is_finite())
                 .fold(0.0, |most, value| value.abs().max(most)),
             DataSource::Made { magnitude, .. } => *magnitude,

@@ -1,11 +1,14 @@
 //! What a front end says about a kernel target. Nothing here builds or runs anything.
 
+mod check;
 mod data;
 mod target;
 mod work;
 
-pub use data::Data;
+pub use check::{Check, CheckRule, Judge};
+pub use data::{Data, INDEX};
 pub use target::{
-    FailurePolicy, KernelTarget, Problem, Problems, Settings, Variant, Variants, Workload,
+    EnergyUse, FailurePolicy, KernelTarget, Problem, Problems, Settings, Variant, Variants,
+    Workload,
 };
-pub use work::{Check, TIMEOUT, Work, WorkBuffer};
+pub use work::{Reference, ScriptInput, TIMEOUT, Work, WorkBuffer};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Device, HeaderSearch, Measurements, Timing, WithBundled};
+use graphrun_kernels::{Device, HeaderSearch, Language, Measurements, Timing, WithBundled};
 use graphrun_tune::{Space, Strategy, Value};
 
 use super::Work;
@@ -40,6 +40,19 @@ pub struct Settings {
     pub packs: Vec<PathBuf>,
     /// Whether the best trial wins at once, without the finalists being timed again.
     pub no_finals: bool,
+    /// Whether a metric or a requirement needs a variant's resources, such as its registers.
+    pub needs_resources: bool,
+    pub energy: EnergyUse,
+}
+
+/// Which variants have their energy measured, which takes more than a second for each.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum EnergyUse {
+    #[default]
+    None,
+    Finalists,
+    /// Every valid variant, because the objective or a requirement depends on the energy.
+    Trials,
 }
 
 /// Decides when failed variants fail the whole target. A skipped variant has not failed, so only
@@ -61,6 +74,16 @@ pub enum FailurePolicy {
 pub trait Workload: Send + Sync {
     /// Adds the sizes of the sweeps to the answer of `graphrun plan`, without opening a device.
     fn outline(&self, files: &Files, plan: &mut Plan) -> Result<()>;
+
+    /// The language of the kernels, which decides the back end.
+    fn language(&self) -> Language {
+        Language::OpenCl
+    }
+
+    /// A line that tells the user of an unchecked sweep how to add a check.
+    fn how_to_check(&self) -> Option<String> {
+        None
+    }
 
     /// Runs before a device is chosen, so that a workload can refuse what no device could run, or
     /// announce how long it will take.
@@ -114,7 +137,8 @@ impl Problem<'_> {
     pub fn variant(&self, point: u64, headers: &HeaderSearch, files: &Files) -> Result<Variant> {
         let mut variant = self.variants.variant(self.params(point))?;
         if let Ok(work) = &mut variant.work {
-            headers.complete(&mut work.program, &WithBundled(Some(files)))?;
+            let complete = |program| headers.complete(program, &WithBundled(Some(files)));
+            work.programs.iter_mut().try_for_each(complete)?;
         }
         Ok(variant)
     }
@@ -133,6 +157,17 @@ pub trait Variants: Sync {
 
     /// Evaluates the metrics, such as GFLOP/s, over what was measured of a variant.
     fn metrics(&self, params: &Values, measurements: &Measurements) -> Result<Metrics>;
+
+    /// A sentence about each requirement that these measurements fail. Until `is_complete`, a
+    /// requirement on something that has not been measured yet is passed over.
+    fn unmet(
+        &self,
+        _params: &Values,
+        _measurements: &Measurements,
+        _is_complete: bool,
+    ) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// The variant's name in messages. It is empty if the problem has no parameters.
     fn name(&self, params: &Values) -> String {

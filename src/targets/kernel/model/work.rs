@@ -1,33 +1,87 @@
-//! The work of one variant on one problem: its program, buffers, launches and checks.
+//! The work of one variant on one problem: its programs, buffers, launches and checks.
 
 use std::sync::Arc;
 
 use graphrun_cache::Digest;
-use graphrun_kernels::{Buffer, Expectation, Job, Launch, Program, Tolerance};
+use graphrun_kernels::{Buffer, Job, Launch, Program};
 
-use super::Data;
+use super::check::{Check, CheckRule, Judge};
+use super::data::Data;
 use crate::input::array::Format;
+use crate::input::document::Place;
+use crate::targets::script::Script;
 
 /// The seconds that one launch may take unless the user says otherwise.
 pub const TIMEOUT: f64 = 60.0;
-/// How many mismatches are listed unless the user says otherwise.
-pub const LISTED: usize = 5;
 
 /// Everything that is needed to run and check a variant. Variants with equal work share their
 /// nodes.
 #[derive(Clone)]
 pub struct Work {
-    pub program: Program,
+    /// The programs that the launches use. There is at least one.
+    pub programs: Vec<Program>,
     pub buffers: Vec<WorkBuffer>,
     pub launches: Vec<Launch>,
     pub timeout: f64,
     pub checks: Vec<Check>,
+    pub judges: Vec<Judge>,
+    /// A reference that has yet to run, with a rule for each output that it checks. The sweep
+    /// turns these into `checks`.
+    pub reference: Option<(Arc<Reference>, Vec<CheckRule>)>,
+    /// The arguments that a script is given.
+    pub script_inputs: Vec<ScriptInput>,
+}
+
+/// What computes the right answer.
+pub enum Reference {
+    /// Launches. The first of these that compiles is used.
+    Kernel(Vec<Work>, Place),
+    Script(Arc<Script>),
+}
+
+/// An argument that a script reads from `in/NAME.npy`.
+#[derive(Clone)]
+pub struct ScriptInput {
+    pub name: String,
+    pub shape: Vec<usize>,
+    pub data: Arc<Data>,
+    /// Whether this is a scalar that depends on the tuning parameters. A reference does not get it,
+    /// since the right answer cannot depend on it.
+    pub is_tuned: bool,
 }
 
 impl Work {
-    pub fn job(&self, program: Digest) -> Job {
+    /// Work that nothing checks.
+    pub fn new(
+        programs: Vec<Program>,
+        buffers: Vec<WorkBuffer>,
+        launches: Vec<Launch>,
+        timeout: f64,
+    ) -> Self {
+        let (checks, judges, reference, script_inputs) = Default::default();
+        Self { programs, buffers, launches, timeout, checks, judges, reference, script_inputs }
+    }
+
+    /// The job for a worker that holds the programs under these names.
+    pub fn job(&self, programs: Vec<Digest>) -> Job {
         let buffers = self.buffers.iter().map(|slot| slot.buffer.clone()).collect();
-        Job { program, buffers, launches: self.launches.clone(), timeout: self.timeout }
+        Job { programs, buffers, launches: self.launches.clone(), timeout: self.timeout }
+    }
+
+    pub fn outputs(&self) -> impl Iterator<Item = &WorkBuffer> {
+        self.buffers.iter().filter(|slot| slot.buffer.is_output())
+    }
+
+    /// The names of the outputs that a check or a judge covers.
+    pub fn checked(&self) -> impl Iterator<Item = &str> {
+        let judged = self.judges.iter().map(|judge| judge.buffer.as_str());
+        self.checks.iter().map(|check| check.buffer.as_str()).chain(judged)
+    }
+
+    /// The names of the other outputs.
+    pub fn unchecked(&self) -> impl Iterator<Item = &str> {
+        let names = self.outputs().map(|slot| slot.buffer.name.as_str());
+        names.filter(|name| self.checked().all(|checked| checked != *name))
     }
 
     /// The digests of the inputs and references that a worker may need for this work.
@@ -54,57 +108,5 @@ impl WorkBuffer {
     pub fn new(buffer: Buffer, data: Option<Arc<Data>>) -> Self {
         let content = data.as_ref().map(|data| data.id());
         Self { buffer: Buffer { content, ..buffer }, data, format: Format::Npy }
-    }
-}
-
-/// What an output must equal.
-#[derive(Clone)]
-pub struct Check {
-    pub buffer: String,
-    /// Every `step`-th element of the right answer, in row-major order.
-    pub reference: Arc<Data>,
-    pub step: usize,
-    pub tolerance: Tolerance,
-    /// Set if the tolerance is a default; see [`Expectation::share_of_scale`].
-    pub share_of_scale: Option<f64>,
-    /// How many mismatches to list.
-    pub listed: usize,
-}
-
-impl Check {
-    /// A check that compares every element.
-    pub fn whole(buffer: &str, reference: Arc<Data>, tolerance: Tolerance) -> Self {
-        Self {
-            buffer: buffer.into(),
-            reference,
-            step: 1,
-            tolerance,
-            share_of_scale: None,
-            listed: LISTED,
-        }
-    }
-
-    /// Marks the tolerance as a default. Defaults are chosen for numbers near 1, so the absolute
-    /// part shrinks in proportion if the whole reference is smaller.
-    #[must_use]
-    pub fn scaled_to_reference(self) -> Self {
-        Self { share_of_scale: Some(self.tolerance.absolute_part()), ..self }
-    }
-
-    /// Replaces the tolerance with the user's own, which applies exactly as it is given.
-    pub fn set_tolerance(&mut self, tolerance: Tolerance) {
-        (self.tolerance, self.share_of_scale) = (tolerance, None);
-    }
-
-    pub fn expectation(&self) -> Expectation {
-        let Self { step, tolerance, share_of_scale, listed, .. } = *self;
-        Expectation {
-            buffer: self.buffer.clone(),
-            reference: self.reference.id(),
-            step,
-            tolerance,
-            share_of_scale,
-            listed,
-        }
     }
 }

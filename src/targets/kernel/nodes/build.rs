@@ -16,10 +16,11 @@ use parking_lot::Mutex;
 
 use crate::recipe::context::Context;
 
-/// Opens the packs in `paths` and those on the command line. Only the first call opens anything,
+/// Opens the packs in `paths` and those on the command line. Only the first call for a
+/// language opens anything,
 /// because all targets of a run have the same packs.
 pub fn open_packs(cx: &Context, paths: &[PathBuf], device: &Device) {
-    cx.run.packs.get_or_init(|| {
+    cx.run.packs[device.language as usize].get_or_init(|| {
         // A pack saves time but changes no result, so the target does not record it as an input.
         let (files, paths) = (cx.files.with_new_record(), cx.run.choices.pack.iter().chain(paths));
         let (packs, warnings) =
@@ -42,12 +43,14 @@ impl<'a> BuiltProgram<'a> {
     /// compile drops all that it holds except the data in `keep`.
     pub fn demand(
         cx: &'a Context<'a>,
+        device: &Device,
         lease: &mut Lease,
-        node: Node,
+        name: &str,
         program: &'a Program,
         keep: &[Digest],
     ) -> Result<Result<Self, Fault>> {
-        if let Some(packs) = cx.run.packs.get() {
+        let node = node(name, program, device);
+        if let Some(packs) = cx.run.packs[device.language as usize].get() {
             packs.unpack(cx.store(), &node, program)?;
         }
         let Compilation(compiled) =
@@ -57,6 +60,11 @@ impl<'a> BuiltProgram<'a> {
 
     pub fn name(&self) -> Digest {
         self.node.digest()
+    }
+
+    /// What stands for the program in the keys of its runs.
+    pub fn identity(&self) -> Digest {
+        self.name()
     }
 
     pub fn warnings(&self) -> String {
@@ -123,6 +131,11 @@ impl<'a> BuiltProgram<'a> {
             stored.map_or(Ok(false), |binary| worker.load(self.name(), binary))
         })
     }
+}
+
+/// The key of each program's build node.
+pub fn keys(programs: &[Program], device: &Device) -> Vec<Digest> {
+    programs.iter().map(|program| node("", program, device).digest()).collect()
 }
 
 /// How long a program took to compile when it was built. The store does not know that for a program

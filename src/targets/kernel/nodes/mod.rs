@@ -3,7 +3,12 @@
 
 pub mod build;
 mod filler;
+mod judge;
+mod launch_key;
+pub mod measure;
 pub mod race;
 pub mod record;
+pub mod reference;
 pub mod run;
+mod script_files;
 pub mod validate;

@@ -10,7 +10,7 @@ use graphrun_kernels::{Fault, Timing};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::record::needs_confirming;
-use super::run::{Runnable, measured_again, with_timing};
+use super::run::{Runnable, measured_again, warn_about, with_timing};
 use crate::recipe::context::Context;
 
 #[derive(Serialize, Deserialize)]
@@ -60,13 +60,17 @@ pub fn race(
     let key = with_timing(key, &timing, &all);
     let mut demand = |key| {
         let node = Node::new(format!("{label} finalists").trim(), key);
-        cx.demand(&node.after(all.iter().map(|runnable| runnable.job.program)), || {
-            let timed = time_all(lease, &all, &timing)?;
-            let timer_is_faulty = Some(timed.iter().flatten().any(|own| own.timer_is_faulty));
-            let samples = timed.into_iter().map(|timed| timed.map(|timed| timed.samples));
-            let samples = distinct.keys().copied().zip(samples).collect();
-            Ok(RaceOutcome { samples, timer_is_faulty })
-        })
+        cx.demand(
+            &node.after(all.iter().flat_map(|runnable| runnable.job.programs.clone())),
+            || {
+                let timed = time_all(lease, &all, &timing)?;
+                timed.iter().flatten().for_each(|own| warn_about(cx, &own.disturbances));
+                let timer_is_faulty = Some(timed.iter().flatten().any(|own| own.timer_is_faulty));
+                let samples = timed.into_iter().map(|timed| timed.map(|timed| timed.samples));
+                let samples = distinct.keys().copied().zip(samples).collect();
+                Ok(RaceOutcome { samples, timer_is_faulty })
+            },
+        )
     };
     let outcome = demand(key.clone())?;
     let mut faults = outcome.samples.values().filter_map(|samples| samples.as_ref().err());
@@ -81,7 +85,7 @@ fn time_all(
     all: &[&Runnable],
     timing: &Timing,
 ) -> Result<Vec<Result<Timed, Fault>>> {
-    all.iter().try_for_each(|runnable| runnable.build.ensure_loads(lease))?;
+    all.iter().try_for_each(|runnable| runnable.ensure_loads(lease))?;
     let mut time = |runnables: &[&Runnable]| {
         lease.attempt(|worker| {
             runnables.iter().try_for_each(|runnable| runnable.install(worker))?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use graphrun_cache::Digest;
 use graphrun_graph::Outcome;
 use graphrun_kernels::worker::{Coverage, Samples};
-use graphrun_kernels::{Fault, Measurements, Status};
+use graphrun_kernels::{Comparison, Fault, Measurements, Status};
 use serde::{Deserialize, Serialize};
 
 /// What a run that did not fail has produced.
@@ -84,6 +84,16 @@ pub(super) struct InspectionOutcome(pub Result<Inspection, Fault>);
 impl Outcome for InspectionOutcome {
     fn failed(&self) -> bool {
         self.0.is_err()
+    }
+}
+
+/// The outcome of checking one output.
+#[derive(Serialize, Deserialize)]
+pub(super) struct ValidationOutcome(pub Result<Comparison, Fault>);
+
+impl Outcome for ValidationOutcome {
+    fn failed(&self) -> bool {
+        !self.0.as_ref().is_ok_and(|comparison| comparison.mismatch.is_none())
     }
 }
 

@@ -4,16 +4,19 @@ use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node};
 use graphrun_kernels::worker::{Launched, Lease, Timed, Worker};
-use graphrun_kernels::{Access, Argument, Device, DeviceError, Fault, Job, LocalPoison, Timing};
+use graphrun_kernels::{
+    Access, Buffer, Device, DeviceError, Fault, Job, LocalPoison, ProgramTypes, Storage, Timing,
+};
+use indexmap::IndexSet;
 
-use super::build::{self, BuiltProgram};
-use super::filler;
+use super::build::BuiltProgram;
 use super::record::{
     Inspection, InspectionOutcome, OutputFile, RunOutcome, RunOutput, needs_confirming,
 };
+use super::{filler, launch_key};
 use crate::input::array::Array;
 use crate::recipe::context::Context;
-use crate::targets::kernel::model::{Data, Work, WorkBuffer};
+use crate::targets::kernel::model::{Data, Work};
 
 /// What a run is for.
 #[derive(Clone, Copy)]
@@ -34,7 +37,9 @@ pub struct Runnable<'a> {
     /// The problem and the parameters, as messages show them.
     pub name: String,
     pub work: &'a Work,
-    pub build: BuiltProgram<'a>,
+    pub device: &'a Device,
+    /// A build for each of the work's programs.
+    pub builds: Vec<BuiltProgram<'a>>,
     pub job: Job,
 }
 
@@ -42,53 +47,67 @@ impl<'a> Runnable<'a> {
     /// Builds a variant and checks that it can be launched. The inner error is the variant's own.
     pub fn prepare(
         cx: &'a Context<'a>,
-        device: &Device,
+        device: &'a Device,
         lease: &mut Lease,
         problem: &str,
         variant: String,
         work: &'a Work,
     ) -> Result<Result<Self, Fault>> {
-        let variant = match work.program.source.files().first() {
+        let variant = match work.programs[0].source.files().first() {
             Some((main, _)) if variant.is_empty() => main.clone(),
             _ => variant,
         };
-        let node = build::node(&variant, &work.program, device);
-        let mut job = work.job(node.digest());
+        let mut job = work.job(Vec::new());
         if let Err(fault) = job.check_limits(device) {
             return Ok(Err(fault));
         }
-        for buffer in job
-            .buffers
-            .iter()
-            .filter(|own| !device.is_simulator && own.guard_zones(device).contains(&0))
-        {
-            cx.warn(format!(
-                "{} nearly fills the device's largest buffer, so a write outside it may go unnoticed",
-                buffer.name
-            ));
-        }
-        let build = BuiltProgram::demand(
-            cx,
-            lease,
-            node,
-            &work.program,
-            &Vec::from_iter(work.data_names()),
-        )?;
-        let build = match build {
-            Ok(build) => build,
-            Err(fault) => return Ok(Err(fault)),
+        let lacks_guards = |own: &&Buffer| {
+            own.storage == Storage::Global
+                && !device.is_simulator
+                && own.guard_zones(device).contains(&0)
         };
-        let (kernels, types) = (build.kernels(), build.types(device, lease)?);
-        if let Err(mut fault) = job.check_signatures(&kernels, &types, device) {
-            let mut entries = job.launches.iter().map(|launch| launch.entry.as_str());
-            let missing =
-                entries.find(|entry| kernels.iter().all(|kernel| kernel.name() != *entry));
-            let why = missing.and_then(|entry| work.program.why_kernel_is_hidden(entry, device));
+        for Buffer { name, .. } in job.buffers.iter().filter(lacks_guards) {
+            cx.warn(format!("{name} nearly fills the device's largest buffer, so a write outside it may go unnoticed"));
+        }
+        let (mut builds, mut types, keep) =
+            (Vec::new(), Vec::new(), Vec::from_iter(work.data_names()));
+        for (position, program) in work.programs.iter().enumerate() {
+            let name = if position == 0 {
+                variant.clone()
+            } else {
+                format!("{variant} (program {})", position + 1)
+            };
+            let build = match BuiltProgram::demand(cx, device, lease, &name, program, &keep)? {
+                Ok(build) => build,
+                Err(fault) => return Ok(Err(fault)),
+            };
+            types.push(ProgramTypes {
+                kernels: build.kernels(),
+                types: build.types(device, lease)?,
+            });
+            job.programs.push(build.name());
+            builds.push(build);
+        }
+        if let Err(mut fault) = job.check_signatures(&types, device) {
+            let missing = job
+                .launches
+                .iter()
+                .find(|launch| types[launch.program].kernel(&launch.entry).is_none());
+            let why = missing.and_then(|launch| {
+                work.programs[launch.program].why_kernel_is_hidden(&launch.entry, device)
+            });
             fault.log = why.unwrap_or(fault.log);
             return Ok(Err(fault));
         }
-        job.mark_writable(&kernels);
-        Ok(Ok(Self { cx, name: format!("{problem} {variant}").trim().into(), work, build, job }))
+        job.mark_writable(&types);
+        Ok(Ok(Self {
+            cx,
+            name: format!("{problem} {variant}").trim().into(),
+            work,
+            device,
+            builds,
+            job,
+        }))
     }
 
     /// A digest of the launches and their inputs, which does not depend on how they are timed.
@@ -98,8 +117,8 @@ impl<'a> Runnable<'a> {
 
     /// Whether any of the variant's kernels has local memory.
     pub fn uses_local_memory(&self) -> bool {
-        let kernels = self.build.kernels();
         self.job.launches.iter().any(|launch| {
+            let kernels = self.builds[launch.program].kernels();
             let mut own = kernels.iter().filter(|kernel| kernel.name() == launch.entry);
             launch.local_bytes() > 0 || own.any(|kernel| kernel.local_memory() > 0)
         })
@@ -107,50 +126,22 @@ impl<'a> Runnable<'a> {
 
     /// Whether the variant might read what an earlier sample wrote. The bundled kernels never do.
     pub fn needs_poison(&self) -> bool {
-        !self.work.program.source.is_bundled()
+        !self.work.programs.iter().all(|program| program.source.is_bundled())
     }
 
-    fn key(&self, action: &str) -> Key {
-        let kernels = self.build.kernels();
-        let mut key = Key::new(Kind::Run, action).content("the program", self.job.program);
-        for (position, launch) in self.job.launches.iter().enumerate() {
-            let prefix =
-                if position == 0 { String::new() } else { format!("launch {} ", position + 1) };
-            let local = launch.local.as_ref().map(|local| format!("{local:?}")).unwrap_or_default();
-            key = key
-                .text(format!("{prefix}entry"), &launch.entry)
-                .text(format!("{prefix}global size"), format!("{:?}", launch.global));
-            key = key.text(format!("{prefix}local size"), local);
-            let kernel = kernels.iter().find(|kernel| kernel.name() == launch.entry);
-            for (index, argument) in launch.arguments.iter().enumerate() {
-                let name = kernel
-                    .and_then(|kernel| kernel.parameter_name(index))
-                    .map_or_else(|| (index + 1).to_string(), String::from);
-                let value = match argument {
-                    Argument::Scalar(scalar) => format!("{scalar} ({})", scalar.element()),
-                    Argument::Buffer(name) => format!("buffer {name}"),
-                    Argument::Local(bytes) => format!("{bytes} local bytes"),
-                };
-                key = key.text(format!("{prefix}argument {name}"), value);
-            }
-        }
-        for WorkBuffer { buffer, .. } in &self.work.buffers {
-            let (name, layout) = (&buffer.name, &buffer.layout);
-            let gaps = if layout.is_dense() {
-                String::new()
-            } else {
-                format!(" at {} in {:?}", layout.offset, layout.axes)
-            };
-            key = key.text(
-                format!("buffer {name}"),
-                format!("{:?} {} {:?}{gaps}", buffer.access, buffer.element, layout.shape())
-                    .to_lowercase(),
-            );
-            if let Some(content) = buffer.content {
-                key = key.content(format!("input {name}"), content);
-            }
-        }
-        key.text("timeout", self.job.timeout)
+    /// What the compiler has said about the variant's programs.
+    pub fn warnings(&self) -> String {
+        let all = IndexSet::<_>::from_iter(self.builds.iter().map(BuiltProgram::warnings));
+        Vec::from_iter(all).join("\n").trim().into()
+    }
+
+    /// Makes sure that the stored binaries load, as a step before the work that needs them.
+    pub fn ensure_loads(&self, lease: &mut Lease) -> Result<()> {
+        self.builds.iter().try_for_each(|build| build.ensure_loads(lease))
+    }
+
+    pub(super) fn key(&self, action: &str) -> Key {
+        launch_key::key(action, self.work, &self.builds)
     }
 
     /// Demands the run node, and returns its digest with its outcome.
@@ -160,8 +151,7 @@ impl<'a> Runnable<'a> {
         purpose: RunPurpose,
     ) -> Result<(Digest, Result<RunOutput, Fault>)> {
         let with_formats = |key: Key| {
-            let outputs = self.work.buffers.iter().filter(|slot| slot.buffer.is_output());
-            outputs.fold(key, |key, slot| {
+            self.work.outputs().fold(key, |key, slot| {
                 key.text(format!("format of {}", slot.buffer.name), slot.format.extension())
             })
         };
@@ -175,9 +165,9 @@ impl<'a> Runnable<'a> {
         };
         // A record of release 0.1.0 that proves unsound is followed by one under a second key.
         loop {
-            let node = Node::new(&name, key.clone()).after([self.job.program]);
+            let node = Node::new(&name, key.clone()).after(self.job.programs.clone());
             let outcome = self.cx.demand(&node, || {
-                self.build.ensure_loads(lease)?;
+                self.ensure_loads(lease)?;
                 lease.attempt(|worker| self.execute(worker, purpose)).map(RunOutcome::from)
             })?;
             let result = match outcome {
@@ -206,7 +196,7 @@ impl<'a> Runnable<'a> {
         let key = Key::new(Kind::Validate, "inspect 1").content("the launch", self.identity());
         let node = Node::new(format!("memory of {}", self.name), key).after([run]);
         let InspectionOutcome(inspection) = self.cx.demand(&node, || {
-            self.build.ensure_loads(lease)?;
+            self.ensure_loads(lease)?;
             let inspection = lease.attempt(|worker| {
                 let Launched { coverage, .. } = self.launch(worker, LocalPoison::NAN)?;
                 let once = Timing { warmup: Some(0), repeats: Some(1), ..Timing::default() };
@@ -222,13 +212,8 @@ impl<'a> Runnable<'a> {
         let Launched { printed, unwritten, coverage } = self.launch(worker, LocalPoison::NAN)?;
         let mut ran = RunOutput { printed, unwritten, ..RunOutput::default() };
         if !matches!(purpose, RunPurpose::Trial { .. }) {
-            for slot in self.work.buffers.iter().filter(|slot| slot.buffer.is_output()) {
-                let buffer = slot.buffer.name.clone();
-                let array = Array {
-                    element: slot.buffer.element,
-                    shape: slot.buffer.layout.shape(),
-                    bytes: worker.output(&buffer)?,
-                };
+            for slot in self.work.outputs() {
+                let (buffer, array) = (slot.buffer.name.clone(), output(worker, &slot.buffer)?);
                 let _busy = self.cx.busy()?;
                 let blob = self.cx.store().put_blob(&array.encode(slot.format)?)?;
                 ran.files.push(OutputFile {
@@ -251,23 +236,26 @@ impl<'a> Runnable<'a> {
         };
         (ran.samples, ran.measurements) = (timed.samples, timed.measurements);
         ran.inspection = Inspection { coverage, timer_is_faulty: timed.timer_is_faulty };
-        self.cx.phase("store the binary", || self.build.refine(worker))?;
+        self.cx.phase("store the binary", || {
+            self.builds.iter().try_for_each(|build| build.refine(worker))
+        })?;
+        warn_about(self.cx, &timed.disturbances);
         Ok(ran)
     }
 
     /// Launches the variant once on fresh inputs. The worker first drops the programs and data of
     /// other variants.
     pub fn launch(&self, worker: &mut Worker, local: LocalPoison) -> Result<Launched, DeviceError> {
-        worker.keep_only(self.work.data_names().chain([self.job.program]).collect())?;
+        worker.keep_only(self.work.data_names().chain(self.job.programs.clone()).collect())?;
         self.install(worker)?;
         self.cx.phase("launch", || worker.launch_over(&self.job, local))
     }
 
     /// Gives a worker the program and the inputs.
     pub fn install(&self, worker: &mut Worker) -> Result<(), DeviceError> {
-        self.build.install(worker)?;
+        self.builds.iter().try_for_each(|build| build.install(worker))?;
         if !worker.has_filler() && self.uses_local_memory() {
-            let (store, device) = (self.cx.store(), self.cx.pool()?.device());
+            let (store, device) = (self.cx.store(), self.device);
             self.cx.phase("prepare the poison", || filler::install(store, device, worker))?;
         }
         self.work
@@ -280,9 +268,21 @@ impl<'a> Runnable<'a> {
     pub fn send(&self, worker: &mut Worker, data: &Data) -> Result<(), DeviceError> {
         if !worker.holds(data.id()) {
             let array = data.load(self.cx)?;
-            self.cx.phase("send data", || worker.hold(data.id(), array.element, &array.bytes))?;
+            self.cx.phase("send data", || worker.hold(data.id(), &array.element, &array.bytes))?;
         }
         Ok(())
+    }
+}
+
+/// Fetches an output of a worker's last launch.
+pub(super) fn output(worker: &mut Worker, buffer: &Buffer) -> Result<Array, DeviceError> {
+    let bytes = worker.output(&buffer.name)?;
+    Ok(Array { element: buffer.element.clone(), shape: buffer.layout.shape(), bytes })
+}
+
+pub(super) fn warn_about(cx: &Context, disturbances: &[String]) {
+    for sentence in disturbances {
+        cx.warn(format!("{sentence} while it was timed; --remeasure times it again"));
     }
 }
 

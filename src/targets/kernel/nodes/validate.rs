@@ -5,22 +5,13 @@ use anyhow::{Context as _, Result};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::worker::Lease;
-use graphrun_kernels::{Comparison, Fault, LocalPoison, Status, Tolerance, Zeros};
-use serde::{Deserialize, Serialize};
+use graphrun_kernels::{Comparison, Fault, Items, LocalPoison, Status, Tolerance, Zeros};
 
-use super::record::RunOutput;
+use super::judge;
+use super::record::{RunOutput, ValidationOutcome};
 use super::run::Runnable;
 use crate::input::array::Array;
 use crate::targets::kernel::model::Check;
-
-#[derive(Serialize, Deserialize)]
-struct ValidationOutcome(Result<Comparison, Fault>);
-
-impl Outcome for ValidationOutcome {
-    fn failed(&self) -> bool {
-        !self.0.as_ref().is_ok_and(|comparison| comparison.mismatch.is_none())
-    }
-}
 
 /// What all the checks of a run found.
 #[derive(Default)]
@@ -75,8 +66,17 @@ pub fn validate(
         complaints
             .extend(unwritten.map(|(_, sentence)| sentence.clone()).chain(comparison.mismatch));
     }
+    for judge in &runnable.work.judges {
+        match judge::demand(runnable, lease, run, ran, judge)?.0 {
+            Ok(Comparison { checked, mismatch, .. }) => {
+                results.checked += checked;
+                complaints.extend(mismatch);
+            }
+            Err(fault) => return Ok(CheckResults { fault: Some(fault), ..results }),
+        }
+    }
     // One output of zeros, such as an error flag, is no weakness if another check is sound.
-    if results.weak_checks.len() < runnable.work.checks.len() {
+    if results.weak_checks.len() < runnable.work.checked().count() {
         results.weak_checks.retain(|(_, zeros)| *zeros != Zeros::Expected);
     }
     results.worst_error = results.worst_error.filter(|error| error.is_finite());
@@ -96,6 +96,11 @@ fn key(check: &Check) -> Key {
         Tolerance::Summed(limit) => key.text("summed tolerance", limit),
     };
     let key = check.share_of_scale.iter().fold(key, |key, share| key.text("share of scale", share));
+    let options = [("equal_nan", check.equal_nan), ("unordered", check.unordered)];
+    let key = options
+        .into_iter()
+        .filter(|(_, is_set)| *is_set)
+        .fold(key, |key, (name, _)| key.text(name, true));
     key.text("step", check.step).text("mismatches listed", check.listed)
 }
 
@@ -132,11 +137,11 @@ fn compare_file(runnable: &Runnable, check: &Check, blob: Digest) -> Result<Vali
     let output = Array::decode(
         cx.store().blob(blob).context("an output has vanished from the store; run again")?,
     )?;
-    Ok(ValidationOutcome(Ok(check.expectation().compare(
-        &output.shape,
-        output.values(),
-        reference.values(),
-    ))))
+    let declared = runnable.job.buffer(&check.buffer).map(|buffer| &buffer.element);
+    let grouped = declared.and_then(|kind| output.grouped_like(kind));
+    let (kind, shape) = grouped.context("a stored output has another type than its buffer")?;
+    let got = Items { kind: &kind, bytes: &output.bytes };
+    Ok(ValidationOutcome(Ok(check.expectation().compare_items(&shape, got, reference.items()))))
 }
 
 /// Compares the output that a worker still holds. The store keeps no trial's buffers, so a variant
@@ -147,7 +152,7 @@ fn compare_in_worker(
     check: &Check,
     local: LocalPoison,
 ) -> Result<ValidationOutcome> {
-    runnable.build.ensure_loads(lease)?;
+    runnable.ensure_loads(lease)?;
     let comparison = lease.attempt(|worker| {
         if !worker.has_launched(&runnable.job, local) {
             runnable.launch(worker, local)?;

@@ -65,10 +65,7 @@ impl OperationProblem {
             if let [(1, _), _, _] = layout.axes[..] {
                 layout.axes.remove(0);
             }
-            buffers.push(WorkBuffer::new(
-                Buffer { name: name.into(), element, layout, access, content: None },
-                content,
-            ));
+            buffers.push(WorkBuffer::new(Buffer::new(name, element, layout, access), content));
         }
         let mut instance =
             Self { operation, buffers, source: None, timeout: TIMEOUT, checks: Vec::new() };
@@ -125,23 +122,16 @@ impl OperationProblem {
         let source = self.source.clone().map_or_else(|| sources::bundled(plan.source), Ok)?;
         let scratch = plan.scratch.iter().map(|&(name, element, length)| {
             WorkBuffer::new(
-                Buffer {
-                    name: name.into(),
-                    element,
-                    layout: Layout::dense(&[length]),
-                    access: Access::Scratch,
-                    content: None,
-                },
+                Buffer::new(name, element, Layout::dense(&[length]), Access::Scratch),
                 None,
             )
         });
-        Ok(Ok(Work {
-            program: Program { source, options: Vec::new(), defines: plan.defines },
-            buffers: self.buffers.iter().cloned().chain(scratch).collect(),
-            launches: plan.launches,
-            timeout: self.timeout,
-            checks: self.checks.clone(),
-        }))
+        let mut program =
+            Program { language: device.language, ..Program::new(source, Vec::new(), plan.defines) };
+        plan.launches.iter().for_each(|launch| program.require_entry(&launch.entry));
+        let buffers = self.buffers.iter().cloned().chain(scratch).collect();
+        let work = Work::new(vec![program], buffers, plan.launches, self.timeout);
+        Ok(Ok(Work { checks: self.checks.clone(), ..work }))
     }
 
     /// The operation's own metric, which is a rate such as GFLOP/s.

@@ -49,7 +49,7 @@ pub fn of(operation: Arc<dyn Operation>, inputs: Vec<Option<Arc<Data>>>, step: u
             )
         };
         let bytes = bytes.or_else(again).context("a reference cannot be kept in the store")?;
-        Ok(Array { element, shape: vec![bytes.len() / element.size()], bytes })
+        Ok(Array { element: element.into(), shape: vec![bytes.len() / element.size()], bytes })
     })
 }
 

@@ -145,7 +145,7 @@ impl OperationArguments<'_> {
         };
         let has = format!("the input `{input}` holds {}", array.describe());
         ensure!(
-            array.element == element && array.shape.len() == axes.len(),
+            array.element == element.into() && array.shape.len() == axes.len(),
             "{has}, but must be {element} [{}]",
             axes.join(", ")
         );
@@ -165,10 +165,15 @@ impl OperationArguments<'_> {
     fn gemm(&mut self) -> Result<Gemm> {
         let first =
             |names: &[&str]| names.iter().find_map(|name| self.inputs.get(*name)?.as_given());
-        let input =
-            self.get("type", first(&["a", "b"]).map_or(Element::F32, |array| array.element))?;
+        let input = self.get(
+            "type",
+            first(&["a", "b"]).and_then(|array| array.element.as_number()).unwrap_or(Element::F32),
+        )?;
         let output = self.get("output_type", input)?;
-        ensure!(input.is_float(), "gemm takes f16, f32 or f64, and not {input}");
+        ensure!(
+            input.is_float() && input != Element::BF16,
+            "gemm takes f16, f32 or f64, and not {input}"
+        );
         ensure!(
             output == input || (input, output) == (Element::F16, Element::F32),
             "`output_type` must be `type`, or f32 for f16"

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{BUNDLED, Device, Measurements, Tolerance, WithBundled};
+use graphrun_kernels::{BUNDLED, Device, Language, Measurements, Tolerance, WithBundled};
 use graphrun_tune::{Space, Value};
 
 use super::variables::InputArrays;
@@ -16,23 +16,24 @@ use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Plan, SweepSize};
 use crate::results::Metrics;
-use crate::targets::kernel::declared::{FileName, KernelSpec};
-use crate::targets::kernel::model::{Problem, Problems, Variant, Variants, Workload};
+use crate::targets::kernel::declared::{ArrayFile, FileName, KernelSpec};
+use crate::targets::kernel::model::{Problem, Problems, Variant, Variants, Work, Workload};
 
 pub struct LibraryKernel {
     pub common: KernelSpec,
     pub place: Place,
     pub operation: OperationName,
-    /// The user's own source, if it replaces the bundled one.
-    pub source: Option<FileName>,
-    pub inputs: Vec<(String, FileName)>,
+    /// The user's own source files, if they replace the bundled one.
+    pub source: Vec<FileName>,
+    pub inputs: Vec<ArrayFile>,
     pub check: OutputCheck,
 }
 
 /// The user's changes to the operation's own check.
 #[derive(Default)]
 pub struct OutputCheck {
-    pub file: Option<FileName>,
+    pub file: Option<ArrayFile>,
+    pub equal_nan: bool,
     pub tolerance: Option<Tolerance>,
 }
 
@@ -81,6 +82,7 @@ impl LibraryKernel {
     ) -> Result<()> {
         let shape = instance.output().layout.shape();
         for check in &mut instance.checks {
+            check.equal_nan = self.check.equal_nan;
             if let Some(tolerance) = self.check.tolerance {
                 check.set_tolerance(tolerance);
             }
@@ -88,7 +90,7 @@ impl LibraryKernel {
                 check.reference = file.read(cx, vars)?;
                 if let Some(array) = check.reference.as_given().filter(|array| array.shape != shape)
                 {
-                    return Err(file.place.error(format!(
+                    return Err(file.file.place.error(format!(
                         "this holds {}, but the shape of `{}` is {shape:?}",
                         array.describe(),
                         check.buffer
@@ -101,6 +103,10 @@ impl LibraryKernel {
 }
 
 impl Workload for LibraryKernel {
+    fn language(&self) -> Language {
+        self.common.language
+    }
+
     fn outline(&self, _files: &Files, plan: &mut Plan) -> Result<()> {
         /// Planning reads no input, so this stands in for a size that only an input's shape gives.
         const SOME_SIZE: i64 = 1024;
@@ -130,12 +136,13 @@ impl Workload for LibraryKernel {
                 &WithBundled(Some(&cx.files)),
             )
         };
-        let source = self.source.as_ref().map(gather).transpose()?;
+        let source =
+            Some(&self.source[..]).filter(|files| !files.is_empty()).map(gather).transpose()?;
         let each = self.common.problems.iter().map(move |(label, vars)| {
             let inputs = self
                 .inputs
                 .iter()
-                .map(|(name, file)| Ok((name.clone(), file.read(cx, vars)?)))
+                .map(|file| Ok((file.argument.clone(), file.read(cx, vars)?)))
                 .collect::<Result<_>>()?;
             let mut values = vars.clone();
             let mut instance = OperationProblem {
@@ -174,23 +181,24 @@ impl Variants for LibraryVariants<'_> {
             Ok(whole) => self.instance.work(self.device, &whole)?,
             Err(reason) => Err(reason),
         };
-        if let Ok(work) = &mut work {
+        if let Ok(Work { programs, .. }) = &mut work {
+            let program = &mut programs[0];
             let users = self.kernel.common.program(
-                &work.program.source,
+                &program.source,
                 &mut self.scope.for_variant(&params),
                 &Values::new(),
             )?;
             if let Some((name, _)) = users
                 .defines
                 .iter()
-                .find(|(name, _)| work.program.defines.iter().any(|(own, _)| own == name))
+                .find(|(name, _)| program.defines.iter().any(|(own, _)| own == name))
             {
                 return Err(self.kernel.place.at("defines").error(format!(
                     "the operation defines {name} itself; fix a parameter in `tune.params`"
                 )));
             }
-            work.program.options.extend(users.options);
-            work.program.defines.extend(users.defines);
+            program.options.extend(users.options);
+            program.defines.extend(users.defines);
         }
         Ok(Variant { params, work })
     }
@@ -199,5 +207,14 @@ impl Variants for LibraryVariants<'_> {
         let mut metrics = self.instance.metrics(measurements);
         metrics.extend(self.kernel.common.metrics(&self.scope, params, measurements)?);
         Ok(metrics)
+    }
+
+    fn unmet(
+        &self,
+        params: &Values,
+        measurements: &Measurements,
+        is_complete: bool,
+    ) -> Result<Vec<String>> {
+        self.kernel.common.unmet(&self.scope, params, measurements, is_complete)
     }
 }

@@ -36,6 +36,7 @@ impl<'a> KernelOutputs<'a> {
             target,
             device: device.into(),
             checked: true,
+            unchecked: Vec::new(),
             objective,
             trials: Vec::new(),
             best: Vec::new(),
@@ -62,29 +63,29 @@ impl<'a> KernelOutputs<'a> {
             let weak_checks = &trials[trial].weak_checks;
             weak_checks.iter().for_each(|(name, zeros)| self.warn_about_weak_check(name, *zeros));
             best.folder = self.add_files(&problem.label, files);
-            let outputs = work.buffers.iter().filter(|slot| slot.buffer.is_output());
-            let unchecked = outputs
-                .map(|slot| slot.buffer.name.clone())
-                .filter(|name| work.checks.iter().all(|check| check.buffer != *name))
-                .collect();
+            let sources = work.programs.iter().flat_map(|program| program.source.files());
+            let program = &work.programs[0];
             self.programs.push(WinnerProgram {
                 sweep: best.sweep.clone(),
                 problem: best.problem.clone(),
                 params: best.winner.params.clone(),
                 point: Some(problem.params(trials[trial].point))
                     .filter(|point| *point != best.winner.params),
-                options: work.program.options,
-                defines: work.program.defines.into_iter().collect(),
-                sources: work.program.source.files().iter().cloned().collect(),
+                options: program.options.clone(),
+                defines: program.defines.iter().cloned().collect(),
+                sources: sources.cloned().collect(),
             });
             self.winners.push(WinnerDetails {
                 label: problem.label.clone(),
                 name: problem.variants.name(&best.winner.params),
                 trial: self.results.trials.len() + trial,
-                unchecked,
                 weakly_checked: weak_checks.iter().map(|(name, _)| name.clone()).collect(),
             });
             self.results.checked &= best.checked;
+            let known = self.results.unchecked.clone();
+            self.results
+                .unchecked
+                .extend(best.unchecked.iter().filter(|name| !known.contains(name)).cloned());
             self.results.best.push(best);
         }
         self.results.trials.extend(trials.into_iter().map(|evaluated| evaluated.trial));
@@ -132,7 +133,11 @@ impl<'a> KernelOutputs<'a> {
 
     /// Returns every file that the target publishes. `reports` are the front end's own files of
     /// timings.
-    pub fn publish(mut self, mut reports: BTreeMap<String, Artifact>) -> Result<Product> {
+    pub fn publish(
+        mut self,
+        mut reports: BTreeMap<String, Artifact>,
+        how_to_check: Option<String>,
+    ) -> Result<Product> {
         self.results.checked &= !self.results.best.is_empty();
         let results = &self.results;
         reports.insert(results::FILE.into(), Artifact::json(results)?);
@@ -149,7 +154,10 @@ impl<'a> KernelOutputs<'a> {
         if results.trials.iter().any(|trial| !trial.params.is_empty()) {
             reports.insert(t4::FILE.into(), Artifact::Bytes(t4::render(results)));
         }
-        let summary = summary::of_target(results, &self.winners, self.problems, self.points);
+        let mut summary = summary::of_target(results, &self.winners, self.problems, self.points);
+        if !results.checked && results.trials.iter().any(|trial| !trial.params.is_empty()) {
+            summary.extend(how_to_check.map(|line| format!("\n  {line}")));
+        }
         Provenance::new(self.cx, Some(self.results.device), self.programs).publish(
             self.outputs,
             reports,

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use graphrun_kernels::Status;
+use graphrun_kernels::{SPILL_BYTES, Status};
 
 use crate::input::values::describe;
 use crate::results::statistics::CONFIDENT_SAMPLES;
 use crate::results::text::{LOG_LINES, counted, excerpt, figure, table};
-use crate::results::{Best, Results, Trial};
+use crate::results::{Best, Energy, Results, Trial};
 use crate::targets::kernel::model::Problem;
 use crate::targets::kernel::sweep::SweepTrial;
 
@@ -22,8 +22,6 @@ pub struct WinnerDetails {
     pub name: String,
     /// The winner's position among all of the target's trials.
     pub trial: usize,
-    /// The names of the outputs that no check covers.
-    pub unchecked: Vec<String>,
     /// The names of the outputs whose check an output of zeros would pass too.
     pub weakly_checked: Vec<String>,
 }
@@ -61,6 +59,17 @@ pub(super) fn of_target(
         ));
     }
     lines.extend(skips(trials));
+    let unmet = Vec::from_iter(
+        trials.iter().filter(|trial| trial.status == Status::Ok && !trial.unmet.is_empty()),
+    );
+    if let Some(Trial { params, unmet: reasons, .. }) = unmet.first() {
+        lines.push(format!(
+            "  {} cannot win, such as {}: {}",
+            unmet.len(),
+            describe(params),
+            reasons[0]
+        ));
+    }
     match problems - best.len() {
         0 => {}
         1 => lines.push("  1 problem has no winner".into()),
@@ -72,6 +81,15 @@ pub(super) fn of_target(
     lines.extend((!rows.is_empty()).then(|| table("  ", &rows)));
     if best.len() > MOST_WINNERS {
         lines.push(format!("  and {} more in results.json", best.len() - MOST_WINNERS));
+    }
+    for (_, WinnerDetails { label, trial, .. }) in shown() {
+        if let Some(bytes) = trials[*trial].resources.get(SPILL_BYTES).filter(|bytes| **bytes > 0.0)
+        {
+            let on = if label.is_empty() { String::new() } else { format!("on {label}, ") };
+            lines.push(format!(
+                "  {on}the winner spills {bytes} bytes, since it has too few registers"
+            ));
+        }
     }
     for (_, WinnerDetails { label, trial, .. }) in
         shown().filter(|(_, winner)| !trials[winner.trial].printed.is_empty())
@@ -98,11 +116,11 @@ fn skips(trials: &[Trial]) -> impl Iterator<Item = String> {
 }
 
 fn row(
-    WinnerDetails { label, name, unchecked, weakly_checked, .. }: &WinnerDetails,
+    WinnerDetails { label, name, weakly_checked, .. }: &WinnerDetails,
     best: &Best,
     trial: &Trial,
 ) -> Vec<String> {
-    let winner = &best.winner;
+    let Best { winner, unchecked, .. } = best;
     let [low, high] = winner.interval_ms.map(figure);
     let mut row = Vec::from_iter((!label.is_empty()).then(|| label.to_owned()));
     let interval = match winner.samples_ms.len() {
@@ -113,6 +131,9 @@ fn row(
     let clock = if best.host_clock { " by the host's clock" } else { "" };
     row.push(format!("{} ms{interval}{clock}", figure(winner.time_ms)));
     row.extend(best.metrics.iter().map(|(name, value)| format!("{} {name}", figure(*value))));
+    if let Energy { energy_j: Some(energy), power_w: Some(power) } = winner.energy {
+        row.push(format!("{} J at {power:.0} W", figure(energy)));
+    }
     let except = if unchecked.is_empty() {
         String::new()
     } else {
@@ -153,7 +174,14 @@ pub fn no_winner(place: &str, problem: &Problem, trials: &[SweepTrial]) -> Strin
     let on =
         if problem.label.is_empty() { String::new() } else { format!("on {}, ", problem.label) };
     let firsts: BTreeMap<_, _> = trials().rev().map(|trial| (trial.status, trial)).collect();
-    let failures = firsts.into_values().map(Trial::describe_failure).collect::<Vec<_>>().join("\n");
+    let failures = firsts
+        .into_values()
+        .map(|trial| match (trial.status, trial.unmet.first()) {
+            (Status::Ok, Some(reason)) => format!("{}: {reason}", describe(&trial.params)),
+            _ => trial.describe_failure(),
+        })
+        .collect::<Vec<_>>()
+        .join("\n");
     match trials().count() {
         0 => format!(
             "{place}: {on}the constraints leave no variant; loosen them, or give the parameters more values"

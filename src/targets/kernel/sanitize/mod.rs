@@ -1,6 +1,7 @@
-//! Runs a target's variants under Oclgrind, an OpenCL simulator that sees every invalid access and
-//! race. This folder holds all that kernel targets know about a particular back end.
+//! Runs a target's variants under a tool that sees every invalid access and race: the simulator
+//! Oclgrind for OpenCL, and NVIDIA's compute-sanitizer for CUDA.
 
+mod compute_sanitizer;
 mod log;
 mod report;
 mod sanitizer;

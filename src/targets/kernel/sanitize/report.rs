@@ -1,6 +1,6 @@
 //! What the simulator found in a target, for people and as JSON.
 
-use graphrun_kernels::{Source, Status};
+use graphrun_kernels::{Program, Status};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
@@ -16,6 +16,7 @@ const MOST_SHOWN: usize = 20;
 const MOST_UNFINISHED: usize = 3;
 
 pub struct SanitizerReport {
+    tool: &'static str,
     /// How many problems the target has.
     count: u64,
     pub problems: Vec<ProblemFindings>,
@@ -67,7 +68,7 @@ impl ProblemFindings {
         for finding in outcome.findings {
             let found =
                 self.findings.entry(finding.identity()).or_insert_with(|| FindingInVariants {
-                    text: with_source(&finding, &work.program.source),
+                    text: with_source(&finding, &work.programs),
                     finding,
                     variants: Vec::new(),
                 });
@@ -153,7 +154,7 @@ impl ProblemFindings {
 }
 
 /// Formats a finding like a compiler's error, so that editors can jump to its place.
-fn with_source(finding: &Finding, source: &Source) -> String {
+fn with_source(finding: &Finding, programs: &[Program]) -> String {
     let Finding { message, kernel, places, .. } = finding;
     let mut lines = Vec::new();
     for (position, spot) in places.iter().enumerate() {
@@ -161,18 +162,19 @@ fn with_source(finding: &Finding, source: &Source) -> String {
         let who = spot.work_item.as_ref().map(|item| format!("work-item {item} of "));
         let (file, line, column) = (&spot.file, spot.line, spot.column);
         lines.push(format!("{file}:{line}:{column}: {what} ({}{kernel})", who.unwrap_or_default()));
-        lines.extend(source.line(file, line).map(|text| format!("    {}", text.trim())));
+        let text = programs.iter().find_map(|program| program.source.line(file, line));
+        lines.extend(text.map(|text| format!("    {}", text.trim())));
     }
     if lines.is_empty() { format!("{message} ({kernel})") } else { lines.join("\n") }
 }
 
 impl SanitizerReport {
-    pub fn new(count: u64) -> Self {
-        Self { count, problems: Vec::new() }
+    pub fn new(tool: &'static str, count: u64) -> Self {
+        Self { tool, count, problems: Vec::new() }
     }
 
     pub fn text(&self, target: &str) -> String {
-        let mut lines = vec![format!("{target} under Oclgrind")];
+        let mut lines = vec![format!("{target} under {}", self.tool)];
         lines.extend(self.problems.iter().map(|problem| indented("  ", &problem.text())));
         let left = self.count.saturating_sub(self.problems.len() as u64);
         lines.extend(
@@ -195,12 +197,12 @@ impl SanitizerReport {
             matches!(trial.status, Status::Crash | Status::Timeout | Status::Bounds)
         };
         if faults > 0 {
-            Some(format!("Oclgrind found {}", counted(faults, "fault")))
+            Some(format!("{} found {}", self.tool, counted(faults, "fault")))
         } else if let Some(trial) = unfinished.find(is_harmful) {
             Some(trial.describe_failure())
         } else {
             let none_ran = self.problems.iter().all(|problem| problem.finished == 0);
-            none_ran.then(|| "no variant ran under Oclgrind".into())
+            none_ran.then(|| format!("no variant ran under {}", self.tool))
         }
     }
 }

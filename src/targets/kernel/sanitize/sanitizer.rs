@@ -1,9 +1,9 @@
-//! Chooses the problems and the variants that Oclgrind runs.
+//! Chooses the problems and the variants that are sanitized.
 
 use std::time::Instant;
 
 use anyhow::Result;
-use graphrun_kernels::{Device, HeaderSearch};
+use graphrun_kernels::{Device, HeaderSearch, Language};
 use graphrun_tune::{Search, Strategy};
 use indexmap::IndexSet;
 
@@ -36,12 +36,12 @@ pub struct Sanitizer<'a> {
 }
 
 impl<'a> Sanitizer<'a> {
-    pub fn new(cx: &'a Context<'a>, reload: ReloadTargets<'a>) -> Result<Self> {
+    pub fn new(cx: &'a Context<'a>, language: Language, reload: ReloadTargets<'a>) -> Result<Self> {
         let published = results_of(cx.name).join(results::FILE);
         let published = results::read_versioned::<Results>(&published, results::FORMAT);
         let best = published.into_iter().flat_map(|results| results.best);
         let winners = best.map(|best| best.winner.params).collect();
-        Ok(Self { cx, reload, simulator: Simulator::find(cx)?, winners })
+        Ok(Self { cx, reload, simulator: Simulator::find(cx, language)?, winners })
     }
 
     fn imitated(&self) -> &Device {
@@ -50,7 +50,7 @@ impl<'a> Sanitizer<'a> {
 
     pub fn inspect(&self, target: &KernelTarget) -> Result<SanitizerReport> {
         let Problems { count, each } = target.workload.problems(self.cx, self.imitated())?;
-        let mut report = SanitizerReport::new(count);
+        let mut report = SanitizerReport::new(self.simulator.name(), count);
         let share = 1.0 / count.min(MOST_PROBLEMS as u64) as f64;
         for problem in each.take(MOST_PROBLEMS) {
             let problem = problem?;
@@ -63,7 +63,10 @@ impl<'a> Sanitizer<'a> {
                     problem.space.len(),
                 )),
             };
-            let coverage = Coverage::of(&variants);
+            let coverage = match self.imitated().language {
+                Language::OpenCl => Coverage::of(&variants),
+                Language::Cuda => Coverage::Whole,
+            };
             let mut values = problem.values.clone();
             values.extend(smaller.clone());
             let mut checked = ProblemFindings::new(&problem, &smaller, coverage, size);

@@ -1,19 +1,18 @@
-//! The node that runs one variant under Oclgrind.
+//! The node that runs one variant under Oclgrind or compute-sanitizer.
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::worker::{Launcher, Worker};
 use graphrun_kernels::{
-    Access, Argument, Buffer, Device, DeviceError, Element, Fault, Job, Launch, Layout, Program,
-    Source, Status,
+    Buffer, Device, DeviceError, Element, Fault, Job, Language, Program, ProgramTypes, Status,
 };
 use serde::{Deserialize, Serialize};
 
+use super::compute_sanitizer;
 use super::log::{self, Finding, OFFSET_BITS};
 use super::size::Coverage;
 use crate::input::error::refusal;
@@ -43,7 +42,7 @@ impl Outcome for Simulation {
 
 pub struct Simulator {
     program: PathBuf,
-    /// The device that Oclgrind offers.
+    /// The device that the tool offers.
     device: Device,
     /// The user's device, less the features that Oclgrind lacks. Variants are made for this device,
     /// so that they are the ones that will really run.
@@ -51,18 +50,27 @@ pub struct Simulator {
 }
 
 impl Simulator {
-    pub fn find(cx: &Context) -> Result<Self> {
+    pub fn find(cx: &Context, language: Language) -> Result<Self> {
+        if language == Language::Cuda {
+            let (program, _) = cx.files.program("compute-sanitizer")?.ok_or_else(|| {
+                refusal("--sanitize needs compute-sanitizer on the PATH for a CUDA kernel; it comes with the CUDA toolkit")
+            })?;
+            let imitated = cx.local_pool(language)?.device().clone();
+            let mut device = imitated.clone();
+            device.is_simulator = true;
+            return Ok(Self { program, device, imitated });
+        }
         let (program, _) = cx.files.program("oclgrind")?.ok_or_else(|| {
             refusal("--sanitize needs Oclgrind on the PATH: `apt install oclgrind` on Debian and Ubuntu")
         })?;
-        let devices = Worker::start(&launcher(&program, &[])?)?.inventory()?.devices;
+        let devices = Worker::start(&launcher(&program, &[])?)?.inventory(language)?.devices;
         let device = devices.into_iter().find(|device| device.is_simulator).ok_or_else(|| {
             refusal(format!(
                 "{} offers no device; is liboclgrind-rt.so missing?",
                 program.display()
             ))
         })?;
-        let mut imitated = match cx.pool() {
+        let mut imitated = match cx.pool(language) {
             Ok(pool) => pool.device().clone(),
             Err(error) if cx.run.choices.device.as_ref().is_some_and(|name| !name.is_empty()) => {
                 return Err(error);
@@ -72,6 +80,14 @@ impl Simulator {
         imitated.compute_capability = 0;
         imitated.extensions.retain(|name| device.has_extension(name));
         Ok(Self { program, device, imitated })
+    }
+
+    /// The tool's name.
+    pub fn name(&self) -> &'static str {
+        match self.device.language {
+            Language::OpenCl => "Oclgrind",
+            Language::Cuda => "compute-sanitizer",
+        }
     }
 
     pub fn run(
@@ -86,20 +102,34 @@ impl Simulator {
             Ok(work) => work,
             Err(reason) => return unfit(Fault::new(Status::Skipped, reason)),
         };
-        let mut job = work.job(build::node("", &work.program, &self.device).digest());
+        let mut work = work.clone();
+        for program in work.programs.iter_mut().filter(|own| own.language == Language::Cuda) {
+            program.options.push("-lineinfo".into());
+        }
+        let mut job = work.job(build::keys(&work.programs, &self.device));
         job.timeout *= TIMEOUT_FACTOR;
         if let Err(fault) = job.check_limits(&self.imitated) {
             return unfit(fault);
         }
-        let options = self.options(&job, coverage);
+        let runs = match self.device.language {
+            Language::OpenCl => vec![self.oclgrind_options(&job, coverage)],
+            Language::Cuda => compute_sanitizer::TOOLS.map(compute_sanitizer::options).into(),
+        };
         let key = Key::new(Kind::Run, "sanitize 1")
             .content("the launches", Digest::of_value(&job))
-            .text("Oclgrind's options", options.join(" "));
-        let name = format!("Oclgrind {problem} {}", describe(&variant.params));
-        cx.demand(&Node::new(name.trim(), key), || self.simulate(cx, work, &job, options))
+            .text(format!("{}'s options", self.name()), runs.concat().join(" "));
+        let name = format!("{} {problem} {}", self.name(), describe(&variant.params));
+        cx.demand(&Node::new(name.trim(), key), || {
+            // An invalid access ends a CUDA program, so the later tools would learn nothing.
+            let mut outcomes =
+                runs.into_iter().map(|options| self.simulate(cx, &work, &job, options));
+            outcomes
+                .find(|outcome| outcome.as_ref().map_or(true, Simulation::failed))
+                .unwrap_or(Ok(Simulation::default()))
+        })
     }
 
-    fn options(&self, job: &Job, coverage: Coverage) -> Vec<String> {
+    fn oclgrind_options(&self, job: &Job, coverage: Coverage) -> Vec<String> {
         let Device { local_memory, max_work_group_size, .. } = self.imitated;
         let largest = job.buffers.iter().map(Buffer::size).fold(1 << 20, usize::max);
         let mode = match coverage {
@@ -127,26 +157,47 @@ impl Simulator {
     ) -> Result<Simulation> {
         let folder = cx.store().scratch()?;
         let path = folder.path().join("log");
-        options.extend(["--log".into(), path.to_string_lossy().into_owned()]);
+        let is_cuda = self.device.language == Language::Cuda;
+        options.extend([
+            if is_cuda { "--log-file" } else { "--log" }.into(),
+            path.to_string_lossy().into_owned(),
+        ]);
         let mut worker = Worker::start(&launcher(&self.program, &options)?)?;
-        worker.open(0)?;
+        worker.open(&self.device)?;
         let mut first = 0;
         let mut launch = || {
-            let built = worker.build(job.program, &work.program)?;
             // Asking about types would launch a probe, and change the numbers of the buffers.
-            job.check_signatures(&built.kernels, &Default::default(), &self.imitated)?;
-            first = next_buffer(&mut worker)?;
+            let mut types = Vec::new();
+            for (name, program) in job.programs.iter().zip(&work.programs) {
+                types.push(ProgramTypes {
+                    kernels: worker.build(*name, program)?.kernels,
+                    ..Default::default()
+                });
+            }
+            job.check_signatures(&types, &self.imitated)?;
+            first = if is_cuda { 0 } else { next_buffer(&mut worker)? };
             for data in work.buffers.iter().filter_map(|slot| slot.data.as_ref()) {
                 let array = data.load(cx)?;
-                worker.hold(data.id(), array.element, &array.bytes)?;
+                worker.hold(data.id(), &array.element, &array.bytes)?;
             }
             worker.launch(job)
         };
         let trouble = launch().err();
-        let stderr = if trouble.is_some() { worker.stop_and_read_stderr() } else { String::new() };
-        let text = fs::read(&path).context("Oclgrind wrote no log")?;
+        let stderr = worker.stop_and_read_stderr();
+        let text =
+            fs::read(&path).with_context(|| format!("{} wrote no log{stderr}", self.name()))?;
         let text = String::from_utf8_lossy(&text);
-        let fault = match (log::fatal(&text).or_else(|| log::fatal(&stderr)), trouble) {
+        let (fatal, findings) = match is_cuda {
+            true => (compute_sanitizer::fatal(&text), compute_sanitizer::findings(&text)),
+            false => (
+                log::fatal(&text).or_else(|| log::fatal(&stderr)),
+                log::findings(&text, &job.buffers, first),
+            ),
+        };
+        let fault = match (fatal, trouble) {
+            (Some(cause), _) if is_cuda => {
+                return Err(refusal(format!("compute-sanitizer cannot run here: {cause}")));
+            }
             (Some(cause), _) => {
                 Some(Fault::new(Status::Launch, format!("Oclgrind cannot simulate it: {cause}")))
             }
@@ -155,15 +206,15 @@ impl Simulator {
             (None, Some(DeviceError::Crashed(log))) => Some(Fault::new(Status::Crash, log)),
             (None, Some(trouble)) => return Err(trouble.into()),
         };
-        Ok(Simulation { findings: log::findings(&text, &job.buffers, first), fault })
+        Ok(Simulation { findings, fault })
     }
 }
 
-/// Starts workers under `oclgrind`. That program preloads its library, which has no effect on a
+/// Starts workers under a tool. Oclgrind preloads its library, which has no effect on a
 /// worker because workers load OpenCL at run time. So the library is named in a variable too.
-fn launcher(oclgrind: &Path, options: &[String]) -> Result<Launcher> {
+fn launcher(tool: &Path, options: &[String]) -> Result<Launcher> {
     let mut launcher = Launcher::local()?;
-    let prefix = std::iter::once(oclgrind.into()).chain(options.iter().map(Into::into));
+    let prefix = std::iter::once(tool.into()).chain(options.iter().map(Into::into));
     launcher.command.splice(..0, prefix);
     launcher.variables.push(("OPENCL_DYLIB_PATH".into(), "liboclgrind-rt.so".into()));
     Ok(launcher)
@@ -173,18 +224,9 @@ fn launcher(oclgrind: &Path, options: &[String]) -> Result<Launcher> {
 /// program's constants take the first numbers.
 fn next_buffer(worker: &mut Worker) -> Result<u64, DeviceError> {
     let text = "__kernel void address(__global ulong *out) { *out = (ulong)out; }";
-    let (name, source) = (Digest::of(text), Arc::new(Source::of_text("address.cl", text)));
-    worker.build(name, &Program { source, options: Vec::new(), defines: Vec::new() })?;
-    let (layout, access) = (Layout::dense(&[1]), Access::Out);
-    let out = Buffer { name: "out".into(), element: Element::U64, layout, access, content: None };
-    let arguments = vec![Argument::Buffer("out".into())];
-    let launch = Launch { entry: "address".into(), global: vec![1], local: None, arguments };
-    worker.launch(&Job {
-        program: name,
-        buffers: vec![out],
-        launches: vec![launch],
-        timeout: 60.0,
-    })?;
+    let name = Digest::of(text);
+    worker.build(name, &Program::of_text("address", text, Language::OpenCl))?;
+    worker.launch(&Job::of_probe(name, "address", Element::U64, 1))?;
     let address = worker.output("out")?.try_into().map_or(0, u64::from_ne_bytes);
     Ok(address >> OFFSET_BITS)
 }

@@ -10,8 +10,8 @@ use super::trials::{Sweep, SweepTrial};
 use super::unwritten::fail_incomplete;
 use crate::results::statistics;
 use crate::results::text::excerpt;
-use crate::results::{Best, VariantTiming};
-use crate::targets::kernel::model::{Variant, Work};
+use crate::results::{Best, Energy, VariantTiming};
+use crate::targets::kernel::model::{EnergyUse, Variant, Work};
 use crate::targets::kernel::nodes::race::race;
 use crate::targets::kernel::nodes::record::OutputFile;
 use crate::targets::kernel::nodes::run::{RunPurpose, Runnable};
@@ -93,6 +93,7 @@ impl Sweep<'_> {
             time_ms,
             interval_ms,
             samples_ms: samples_ms.to_vec(),
+            energy: tried.trial.energy,
         };
         Ok(Some(RankedTrial {
             trial: position,
@@ -109,7 +110,9 @@ impl Sweep<'_> {
         limit: RaceLimit,
     ) -> Result<(Vec<RankedTrial>, Vec<RankedTrial>)> {
         let mut valid = Vec::new();
-        for (position, tried) in trials.iter().enumerate() {
+        for (position, tried) in
+            trials.iter().enumerate().filter(|(_, tried)| tried.trial.unmet.is_empty())
+        {
             valid.extend(self.rank(position, tried, &tried.trial.samples_ms)?);
         }
         if self.settings.no_finals || limit.finalists == 0 {
@@ -176,6 +179,15 @@ impl Sweep<'_> {
         }
         let mut order = Vec::new();
         for (ranked, runnable) in finalists.iter().zip(&runnables) {
+            if self.settings.energy == EnergyUse::Finalists {
+                let SweepTrial { trial, measurements, .. } = &mut trials[ranked.trial];
+                match runnable.energy(&mut lease)? {
+                    Ok(energy) => measurements.extend(energy),
+                    Err(fault) => return Ok(Err((ranked.trial, fault))),
+                }
+                trial.energy = Energy::among(measurements);
+                trial.metrics = self.problem.variants.metrics(&trial.params, measurements)?;
+            }
             let samples = match race.as_ref().and_then(|race| race.of(runnable)) {
                 Some(Ok(samples)) => &samples.times_ms,
                 Some(Err(fault)) => return Ok(Err((ranked.trial, fault.clone()))),
@@ -215,15 +227,18 @@ impl Sweep<'_> {
             problem: self.problem.values.clone(),
             metrics: self.problem.variants.metrics(&winner.measured.params, &measurements)?,
             winner: winner.measured.clone(),
-            checked: !runnable.work.checks.is_empty(),
+            checked: runnable.work.checked().next().is_some(),
+            unchecked: runnable.work.unchecked().map(String::from).collect(),
             host_clock,
             folder: None,
             processor,
             ties: ties.iter().map(|ranked| ranked.measured.params.clone()).collect(),
             finalists: order.iter().map(|(again, ..)| again.measured.clone()).collect(),
         };
-        let warnings = runnable.build.warnings();
-        if !warnings.is_empty() && self.cx.scope.has_executed(runnable.build.name()) {
+        let warnings = runnable.warnings();
+        if !warnings.is_empty()
+            && runnable.job.programs.iter().any(|build| self.cx.scope.has_executed(*build))
+        {
             self.cx
                 .warn(format!("the compiler said:\n{}", excerpt("  ", &warnings, MOST_WARNINGS)));
         }

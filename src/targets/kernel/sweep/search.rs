@@ -151,14 +151,17 @@ impl Sweep<'_> {
             }
             for evaluated in self.evaluate(&points)? {
                 let trial = &evaluated.trial;
-                let cost = trial.time_ms.map(|_| self.cost(&trial.params, &evaluated.measurements));
+                let cost = trial
+                    .time_ms
+                    .filter(|_| trial.unmet.is_empty())
+                    .map(|_| self.cost(&trial.params, &evaluated.measurements));
                 search.observe(evaluated.point, cost.transpose()?);
                 tried += 1;
                 has_ended |= self.ends_sweep(trial);
                 if evaluated.run.is_some_and(|run| !runs.insert(run)) && !covers_all {
                     continue;
                 }
-                if trial.status != Status::Skipped {
+                if trial.status != Status::Skipped || !trial.unmet.is_empty() {
                     spent += 1;
                     if let SearchLimit::Time(time, _) = &mut limit {
                         time.observe(trial);
@@ -213,9 +216,9 @@ impl Sweep<'_> {
         let mut jobs = Vec::new();
         for point in (0..space.len()).step_by(space.len().div_ceil(SAMPLED).max(1) as usize) {
             jobs.extend(
-                self.variant(point)?.work.map(|work| {
-                    work.job(build::node("", &work.program, self.pool.device()).digest())
-                }),
+                self.variant(point)?
+                    .work
+                    .map(|work| work.job(build::keys(&work.programs, self.pool.device()))),
             );
         }
         let params: Vec<_> =

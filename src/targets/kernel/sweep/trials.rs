@@ -6,20 +6,21 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_kernels::worker::{Coverage, Lease, Pool, ProcessorTime};
-use graphrun_kernels::{Fault, HeaderSearch, Measurements, Status, TIME_MS, Zeros};
+use graphrun_kernels::{
+    Fault, HeaderSearch, Measurements, RESOURCES, Status, TIME_MS, WORST_ERROR, Zeros,
+};
 use parking_lot::Mutex;
 
 use crate::input::values::Values;
 use crate::recipe::context::Context;
-use crate::results::{Goal, Trial};
-use crate::targets::kernel::model::{FailurePolicy, Problem, Settings, Variant};
+use crate::results::{Energy, Goal, Trial};
+use crate::targets::kernel::model::{EnergyUse, FailurePolicy, Problem, Settings, Variant};
 use crate::targets::kernel::nodes::build;
 use crate::targets::kernel::nodes::record::OutputFile;
+use crate::targets::kernel::nodes::reference::References;
 use crate::targets::kernel::nodes::run::{RunPurpose, Runnable};
 use crate::targets::kernel::nodes::validate::validate;
 
-/// The measurement that holds the largest absolute error among a variant's checked elements.
-const WORST_ERROR: &str = "worst_error";
 /// A variant that takes this many times as long as the best valid one gets fewer samples.
 const SLOW_FACTOR: f64 = 1.5;
 /// The cost of a maximised objective whose value is 0. Every positive value costs less.
@@ -34,6 +35,7 @@ pub struct Sweep<'a> {
     pub settings: &'a Settings,
     pub problem: &'a Problem<'a>,
     pub headers: &'a HeaderSearch,
+    pub references: References,
     /// The shortest time of any valid variant so far.
     pub fastest_ms: Mutex<Option<f64>>,
 }
@@ -63,7 +65,11 @@ impl Sweep<'_> {
     }
 
     pub fn variant(&self, point: u64) -> Result<Variant> {
-        self.problem.variant(point, self.headers, &self.cx.files)
+        let mut variant = self.problem.variant(point, self.headers, &self.cx.files)?;
+        if let Ok(work) = &mut variant.work {
+            self.references.add_checks(self.cx, &self.problem.label, work)?;
+        }
+        Ok(variant)
     }
 
     pub fn prepare<'v>(
@@ -167,8 +173,9 @@ impl Sweep<'_> {
             evaluated.trial.fail(fault);
         }
         if let Ok(work) = &variant.work {
-            evaluated.trial.compile_ms =
-                build::compile_ms(self.cx, &work.program, self.pool.device());
+            let each =
+                work.programs.iter().map(|own| build::compile_ms(self.cx, own, self.pool.device()));
+            evaluated.trial.compile_ms = each.sum();
         }
         Ok(evaluated)
     }
@@ -180,7 +187,19 @@ impl Sweep<'_> {
             Ok(runnable) => runnable,
             Err(fault) => return Ok(Some(fault)),
         };
-        let Settings { timing, objective, timings_only, .. } = self.settings;
+        let Settings { timing, objective, timings_only, needs_resources, energy, .. } =
+            self.settings;
+        let (variants, params) = (&self.problem.variants, &variant.params);
+        if *needs_resources {
+            evaluated.trial.resources = match runnable.resources(&mut lease)? {
+                Ok(resources) => resources,
+                Err(fault) => return Ok(Some(fault)),
+            };
+            evaluated.trial.unmet = variants.unmet(params, &evaluated.trial.resources, false)?;
+            if let Some(reason) = evaluated.trial.unmet.first() {
+                return Ok(Some(Fault::new(Status::Skipped, reason)));
+            }
+        }
         let slow_ms = self
             .fastest_ms
             .lock()
@@ -202,25 +221,37 @@ impl Sweep<'_> {
         let trial = &mut evaluated.trial;
         (trial.validated, trial.worst_error, trial.printed) =
             (findings.checked, findings.worst_error, ran.printed);
+        let resources = RESOURCES.iter().filter_map(|name| ran.measurements.get_key_value(*name));
+        trial.resources.extend(resources.map(|(name, value)| (name.clone(), *value)));
         if let (None, Some(&time_ms)) = (&findings.fault, ran.measurements.get(TIME_MS)) {
             evaluated.measurements = ran.measurements;
             evaluated
                 .measurements
                 .extend(findings.worst_error.map(|error| (WORST_ERROR.into(), error)));
-            trial.metrics =
-                self.problem.variants.metrics(&trial.params, &evaluated.measurements)?;
+            evaluated.measurements.extend(trial.resources.clone());
+            if *energy == EnergyUse::Trials {
+                match runnable.energy(&mut lease)? {
+                    Ok(energy) => evaluated.measurements.extend(energy),
+                    Err(fault) => return Ok(Some(fault)),
+                }
+            }
+            trial.energy = Energy::among(&evaluated.measurements);
+            trial.metrics = variants.metrics(params, &evaluated.measurements)?;
+            trial.unmet = variants.unmet(params, &evaluated.measurements, true)?;
             (trial.time_ms, trial.samples_ms, trial.cut_short) =
                 (Some(time_ms), ran.samples.times_ms, ran.samples.cut_short);
-            trial.log = runnable.build.warnings();
+            trial.log = runnable.warnings();
             (evaluated.files, evaluated.processor) = (ran.files, ran.samples.processor);
             evaluated.unwritten = ran.unwritten.into_iter().map(|(_, sentence)| sentence).collect();
             (trial.host_clock, evaluated.unchecked) =
                 (ran.inspection.timer_is_faulty, ran.inspection.coverage);
             evaluated
                 .unchecked
-                .retain(|name, _| runnable.work.checks.iter().all(|check| check.buffer != *name));
-            let mut fastest = self.fastest_ms.lock();
-            *fastest = Some(fastest.map_or(time_ms, |fastest| fastest.min(time_ms)));
+                .retain(|name, _| runnable.work.checked().all(|checked| checked != name));
+            if trial.unmet.is_empty() {
+                let mut fastest = self.fastest_ms.lock();
+                *fastest = Some(fastest.map_or(time_ms, |fastest| fastest.min(time_ms)));
+            }
         }
         Ok(findings.fault)
     }

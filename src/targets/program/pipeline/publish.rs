@@ -123,12 +123,14 @@ impl Pipeline<'_> {
             time_ms,
             interval_ms: [time_ms; 2],
             samples_ms: vec![time_ms],
+            energy: Default::default(),
         };
         let best = Best {
             sweep: None,
             problem,
             metrics: Default::default(),
             checked,
+            unchecked: Vec::new(),
             ties: vec![Values::new()],
             finalists: Vec::new(),
             host_clock: false,
@@ -142,6 +144,7 @@ impl Pipeline<'_> {
                 target: self.cx.name.into(),
                 device: run.device.map_or_else(host, DeviceInfo::from),
                 checked,
+                unchecked: Vec::new(),
                 objective: Default::default(),
                 trials: vec![trial],
                 best: vec![best],

@@ -66,7 +66,7 @@ impl<'a> Pipeline<'a> {
             .iter()
             .any(|each| each.dependency.query.sufficient_tags().contains(&"opencl"));
         let device = (needed == "opencl" || links_opencl)
-            .then(|| self.cx.local_pool())
+            .then(|| self.cx.local_pool(graphrun_kernels::Language::OpenCl))
             .transpose()?
             .map(|pool| pool.device());
         let indices =

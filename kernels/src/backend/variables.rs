@@ -88,7 +88,7 @@ pub fn driver_variable_prefixes() -> impl Iterator<Item = &'static str> {
 }
 
 /// This process's variables that count for a device of this platform, as `NAME=value`.
-pub(super) fn settings(platform: &str) -> Vec<String> {
+pub(crate) fn settings(platform: &str) -> Vec<String> {
     let is_read = |name: &str| {
         FAMILIES.iter().any(|(prefix, word)| name.starts_with(prefix) && platform.contains(word))
     };

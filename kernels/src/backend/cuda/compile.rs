@@ -1,0 +1,127 @@
+//! Builds a program with NVRTC.
+//!
+//! The first part of a [`Binary`] of this back end is its [`Listing`], and the second its cubin.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::nvrtc::{Nvrtc, Output};
+use super::signature;
+use super::toolkit::Toolkit;
+use crate::backend::nvidia::cubin;
+use crate::model::device::Device;
+use crate::model::fault::{DeviceError, Fault, Status};
+use crate::model::measurement::LOCAL_BYTES;
+use crate::model::program::{Binary, Built, Program};
+use crate::model::signature::Signature;
+use crate::source::stage::{NESTING, STAGING_FOLDER};
+
+/// The folder, inside a worker's own, that holds the stand-ins for the C library's headers.
+const C_LIBRARY: &str = "c-library";
+const C_HEADERS: [&str; 9] =
+    ["assert", "float", "inttypes", "limits", "math", "stddef", "stdint", "stdio", "stdlib"];
+
+/// What is kept of a build besides its machine code.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Listing {
+    /// The symbol of each kernel and variable, by the name that the user gave.
+    pub symbols: BTreeMap<String, String>,
+    pub ptx: String,
+}
+
+impl Listing {
+    pub fn of(binary: &Binary) -> Option<Self> {
+        postcard::from_bytes(&binary.0[0]).ok()
+    }
+}
+
+/// The architecture to compile for. From Hopper on, the suffix `a` adds the card's own instructions.
+pub(super) fn architecture(compute_capability: u32) -> String {
+    format!("sm_{compute_capability}{}", if compute_capability >= 90 { "a" } else { "" })
+}
+
+pub(super) struct Compiler {
+    nvrtc: Nvrtc,
+    /// The options that follow the user's in every build.
+    options: Vec<String>,
+    architecture: String,
+}
+
+impl Compiler {
+    pub fn new(toolkit: &Toolkit, device: &Device) -> Result<Self> {
+        fs::create_dir_all(C_LIBRARY)?;
+        for name in C_HEADERS.iter().flat_map(|name| [format!("{name}.h"), format!("c{name}")]) {
+            fs::write(Path::new(C_LIBRARY).join(name), include_str!("c_library.h"))?;
+        }
+        let own = [Path::new(STAGING_FOLDER).join(NESTING), C_LIBRARY.into()];
+        let folders = own.iter().chain(&toolkit.include);
+        let mut options = Vec::from_iter(folders.map(|folder| format!("-I{}", folder.display())));
+        options.push("--ptxas-options=-v".into());
+        let nvrtc = Nvrtc::open(toolkit)?;
+        // NVRTC's own cache would start the driver, and answer without the assembler's report.
+        options.extend((nvrtc.version >= (12, 9)).then(|| "--no-cache".into()));
+        Ok(Self { nvrtc, options, architecture: architecture(device.compute_capability) })
+    }
+
+    pub fn build(&self, program: &Program) -> Result<Built, DeviceError> {
+        program
+            .source
+            .stage(Path::new(STAGING_FOLDER))
+            .context("cannot write headers for the compiler")?;
+        // NVRTC always optimises fully, and refuses nvcc's way of asking for that.
+        let mut options = program.options.clone();
+        options.retain(|option| !matches!(&**option, "-O2" | "-O3"));
+        if !options.iter().any(|own| own.starts_with("-arch") || own.starts_with("--gpu-arch")) {
+            options.push(format!("-arch={}", self.architecture));
+        }
+        options.extend_from_slice(&self.options);
+        let Program { entries, variables, .. } = program;
+        let questions = entries.iter().map(|entry| signature::question(entry));
+        let addresses = entries.iter().chain(variables).map(|name| format!("&{name}"));
+        let names = Vec::from_iter(questions.chain(addresses));
+        let text = program.text()? + &signature::templates();
+
+        let Output { log, mut cubin, ptx, symbols } =
+            self.nvrtc.compile(&text, &options, &names)?;
+        let (log, report) = cubin::take_report(&log);
+        if cubin.is_empty() {
+            return Err(refusal(log).into());
+        }
+        let (answers, symbols) = symbols.split_at(entries.len());
+        let describe = |((entry, answer), symbol): ((&String, &String), &String)| Signature {
+            name: entry.clone(),
+            parameters: signature::answer(answer),
+            local_memory: cubin::resources(&report, symbol)
+                .get(LOCAL_BYTES)
+                .map_or(0, |n| *n as u64),
+        };
+        let kernels = entries.iter().zip(answers).zip(symbols).map(describe).collect();
+        let symbols = entries.iter().chain(variables).cloned().zip(symbols.to_vec()).collect();
+        let listing =
+            postcard::to_stdvec(&Listing { symbols, ptx }).expect("a listing is plain data");
+        cubin.extend(report.bytes());
+        Ok(Built { binary: Binary([listing.into(), cubin.into()]), log, kernels })
+    }
+}
+
+fn refusal(log: String) -> Fault {
+    if log.contains("uses too much shared data") {
+        let cause =
+            "it declares more than 48 KiB of shared memory, which only `shared_bytes` can give";
+        return Fault::new(Status::Skipped, format!("{cause}\n{log}"));
+    }
+    let hint = match () {
+        () if log.is_empty() => {
+            "the options make NVRTC give no machine code; name an sm_ architecture"
+        }
+        () if log.contains("__nv_name_map") => {
+            "\ncheck that `entry` and each `symbol` name something in the source"
+        }
+        () => "",
+    };
+    Fault::new(Status::Compile, log + hint)
+}

@@ -1,0 +1,105 @@
+//! Finds NVRTC and CUDA's headers: in a toolkit, a conda environment or NVIDIA's Python wheels.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use graphrun_cache::Digest;
+
+/// The headers that hold the versions of all the others.
+const VERSION_HEADERS: [&str; 4] =
+    ["cuda_runtime_api.h", "cuda/std/__cccl/version.h", "cub/version.cuh", "crt/host_config.h"];
+
+pub(super) struct Toolkit {
+    /// The file of NVRTC's library.
+    pub nvrtc: PathBuf,
+    /// The folders of CUDA's headers, of which there may be none.
+    pub include: Vec<PathBuf>,
+}
+
+impl Toolkit {
+    /// Finds the first NVRTC whose code a driver for this major version of CUDA can load.
+    pub fn find(driver_major: u32) -> Result<Self> {
+        let search_path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        let mut folders = roots().flat_map(library_folders).chain(env::split_paths(&search_path));
+        let nvrtc = folders.find_map(|folder| {
+            let mut files = (12..=driver_major).rev().map(|major| format!("libnvrtc.so.{major}"));
+            files.find_map(|file| Some(folder.join(file)).filter(|path| path.is_file()))
+        });
+        let nvrtc = nvrtc.with_context(|| {
+            let suffix = if driver_major == 12 { "-cu12" } else { "==13.*" };
+            format!(
+                "CUDA kernels need the compiler NVRTC, version 12 to {driver_major}, and none was found. \
+                 Set CUDA_HOME to a CUDA toolkit, or install NVIDIA's wheels in the active Python \
+                 environment:\n  pip install 'nvidia-cuda-nvrtc{suffix}' 'nvidia-cuda-runtime{suffix}' \
+                 'nvidia-cuda-cccl{suffix}'"
+            )
+        })?;
+        Ok(Self { include: header_folders(&nvrtc), nvrtc })
+    }
+
+    /// The library that NVRTC loads by name, which the system's loader may not find by itself.
+    pub fn builtins(&self) -> Option<PathBuf> {
+        children(self.nvrtc.parent()?, "libnvrtc-builtins.so.").into_iter().next()
+    }
+
+    /// The files that change whenever the headers do.
+    pub fn version_files(&self) -> Vec<PathBuf> {
+        self.include
+            .iter()
+            .flat_map(|folder| VERSION_HEADERS.map(|name| folder.join(name)))
+            .collect()
+    }
+
+    pub fn headers_digest(&self) -> Digest {
+        let files = self.version_files().into_iter().filter_map(|file| Digest::of_file(&file).ok());
+        Digest::of_value(&Vec::from_iter(files))
+    }
+}
+
+/// The folders that a toolkit or an environment may be installed in, the likeliest first.
+fn roots() -> impl Iterator<Item = PathBuf> {
+    let named = ["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"].map(env::var_os);
+    let own = env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
+    let programs =
+        Vec::from_iter(env::split_paths(&env::var_os("PATH").unwrap_or_default()).chain(own));
+    let above = programs.into_iter().filter_map(|folder| Some(folder.parent()?.to_owned()));
+    let usual = ["/usr/local/cuda", "/opt/cuda", "/usr"].map(PathBuf::from);
+    let all = named.into_iter().flatten().map(PathBuf::from).chain(above).chain(usual);
+    all.filter(|root| root.is_absolute())
+}
+
+fn library_folders(root: PathBuf) -> Vec<PathBuf> {
+    let system = format!("lib/{}-linux-gnu", env::consts::ARCH);
+    let mut folders = Vec::from(["lib64", "lib", &system].map(|name| root.join(name)));
+    for python in children(&root.join("lib"), "python3") {
+        for packages in ["site-packages", "dist-packages"] {
+            let wheels = children(&python.join(packages).join("nvidia"), "cu");
+            folders.extend(wheels.iter().map(|wheel| wheel.join("lib")));
+        }
+    }
+    folders
+}
+
+fn header_folders(nvrtc: &Path) -> Vec<PathBuf> {
+    let root = nvrtc.ancestors().nth(2).unwrap_or(nvrtc);
+    let homes = match root.file_name().and_then(|name| name.to_str()) {
+        // Before CUDA 13, each wheel has a folder of its own.
+        Some("cuda_nvrtc") => children(root.parent().unwrap_or(root), "cuda_"),
+        // Debian's libraries lie one folder deeper.
+        Some("lib") => vec![root.with_file_name("")],
+        _ => [children(&root.join("targets"), ""), vec![root.into()]].concat(),
+    };
+    let folders = homes.iter().flat_map(|home| [home.join("include"), home.join("include/cccl")]);
+    folders
+        .filter(|folder| VERSION_HEADERS.iter().any(|name| folder.join(name).is_file()))
+        .collect()
+}
+
+fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let wanted = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
+    let mut paths = Vec::from_iter(wanted.map(|entry| entry.path()));
+    paths.sort();
+    paths
+}

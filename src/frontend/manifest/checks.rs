@@ -1,0 +1,200 @@
+//! Reads a kernel's `check` tables and its `reference`.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use graphrun_kernels::Tolerance;
+
+use super::arguments::array_file;
+use super::launches::launch_keys;
+use super::reader::{KernelReader, language_of, refuse_given, source_files};
+use super::schema::{CheckTable, LaunchTable, ReferenceTable};
+use super::settings::seconds;
+use crate::input::document::Place;
+use crate::input::error::suggestion;
+use crate::targets::kernel::declared::{Arg, CheckSpec, Conversion, KernelSpec, ReferenceSpec};
+use crate::targets::kernel::{CheckRule, Judge};
+use crate::targets::script::Script;
+
+/// The tolerance that a table states, if it states one. Where only one of `atol` and `rtol` is
+/// given, the other is 0.
+pub fn tolerance(atol: Option<f64>, rtol: Option<f64>, place: &Place) -> Result<Option<Tolerance>> {
+    let part = |key, value: Option<f64>| {
+        Some(value.unwrap_or(0.0))
+            .filter(|value| *value >= 0.0 && value.is_finite())
+            .ok_or_else(|| place.at(key).error("a tolerance is a finite number, 0 or more"))
+    };
+    let tolerance = Tolerance::Close { atol: part("atol", atol)?, rtol: part("rtol", rtol)? };
+    Ok(atol.or(rtol).map(|_| tolerance))
+}
+
+/// Reads a check that compares the output `name` with a file or a reference.
+pub fn comparison(name: &str, table: &CheckTable, place: &Place) -> Result<CheckSpec> {
+    let CheckTable { atol, rtol, equal_nan, unordered, raw, .. } = *table;
+    refuse_given(&[("inputs", !table.inputs.is_empty())], place, "goes with `run`")?;
+    if table.file.is_none() {
+        refuse_given(
+            &[("member", table.member.is_some()), ("raw", raw)],
+            place,
+            "goes with `file`",
+        )?;
+    }
+    let file = table
+        .file
+        .as_ref()
+        .map(|path| array_file(path, name, (&table.member, raw), Conversion::Keep, place));
+    let rule = CheckRule {
+        buffer: name.into(),
+        tolerance: tolerance(atol, rtol, place)?,
+        equal_nan,
+        unordered,
+    };
+    Ok(CheckSpec { rule, file: file.transpose()? })
+}
+
+fn script(run: &[String], inputs: &[String], place: &Place) -> Result<Arc<Script>> {
+    Script::new(run.into(), inputs, Default::default(), place.clone()).map(Arc::new)
+}
+
+impl KernelReader<'_> {
+    /// A reference checks every output that has neither a file nor a judge.
+    pub fn checks(&self, args: &[Arg]) -> Result<(Vec<CheckSpec>, Vec<Judge>)> {
+        let (mut checks, mut judges, has_reference) =
+            (Vec::new(), Vec::new(), self.table.reference.is_some());
+        for (name, table) in &self.table.check {
+            let place = self.place.at("check").at(name);
+            if !args[self.position(name, &place)?].is_output() {
+                return Err(place.error(format!(
+                    "`{name}` is no output; give it access = \"out\" or \"inout\""
+                )));
+            }
+            match &table.run {
+                Some(run) => {
+                    let CheckTable { file, member, raw, equal_nan, unordered, atol, rtol, .. } =
+                        table;
+                    let keys = [
+                        ("file", file.is_some()),
+                        ("member", member.is_some()),
+                        ("raw", *raw),
+                        ("equal_nan", *equal_nan),
+                        ("unordered", *unordered),
+                        ("atol", atol.is_some()),
+                        ("rtol", rtol.is_some()),
+                    ];
+                    refuse_given(
+                        &keys,
+                        &place,
+                        "does not go with `run`, since the command alone decides",
+                    )?;
+                    judges.push(Judge {
+                        buffer: name.clone(),
+                        script: script(run, &table.inputs, &place)?,
+                    });
+                }
+                None if table.file.is_none() && !has_reference => {
+                    return Err(place.error(
+                        "a check needs `file`, the array that the output must equal, or `run`, a command that judges it; or give the target a `reference`",
+                    ));
+                }
+                None => checks.push(comparison(name, table, &place)?),
+            }
+        }
+        let others = args.iter().filter(|arg| {
+            has_reference && arg.is_output() && !self.table.check.contains_key(&arg.name)
+        });
+        checks.extend(others.map(|arg| CheckSpec {
+            rule: CheckRule { buffer: arg.name.clone(), ..CheckRule::default() },
+            file: None,
+        }));
+        if has_reference && checks.iter().all(|check| check.file.is_some()) {
+            return Err(self
+                .place
+                .at("reference")
+                .error("no output is left for the reference to check"));
+        }
+        Ok((checks, judges))
+    }
+
+    pub fn reference(&self, table: &ReferenceTable, common: &KernelSpec) -> Result<ReferenceSpec> {
+        let place = self.place.at("reference");
+        let own = LaunchTable {
+            entry: table.entry.clone(),
+            global: table.global.clone(),
+            grid: table.grid.clone(),
+            local: table.local.clone(),
+            shared_bytes: table.shared_bytes.clone(),
+            args: table.args.clone(),
+            options: table.options.clone(),
+            defines: table.defines.clone(),
+            computed: table.computed.clone(),
+            ..LaunchTable::default()
+        };
+        let others = [
+            ("source", table.source.is_some()),
+            ("launches", !table.launches.is_empty()),
+            ("params", !table.params.is_empty()),
+        ];
+        let kernel_keys = [&launch_keys(&own)[..], &others].concat();
+        if let Some(run) = &table.run {
+            let keys = [
+                &kernel_keys[..],
+                &[("language", table.language.is_some()), ("timeout", table.timeout.is_some())],
+            ];
+            refuse_given(
+                &keys.concat(),
+                &place,
+                "is for a kernel, and with `run` the reference is a command",
+            )?;
+            return script(run, &table.inputs, &place).map(ReferenceSpec::Script);
+        }
+        refuse_given(&[("inputs", !table.inputs.is_empty())], &place, "goes with `run`")?;
+        if kernel_keys.iter().all(|(_, is_given)| !is_given) {
+            return Err(place.error("a reference needs `entry`, `source`, `params` or `run`, or it would be the kernel itself"));
+        }
+        let names = || self.table.tune.params.keys().map(String::as_str);
+        if let Some(name) = table.params.keys().find(|name| names().all(|own| own != *name)) {
+            let hint = suggestion(name, names());
+            return Err(place
+                .at("params")
+                .at(name)
+                .error(format!("`tune.params` has no `{name}`{hint}")));
+        }
+        let source = source_files(table.source.as_ref(), &place)?;
+        let reader = Self {
+            language: language_of(table.language, &source).unwrap_or(self.language),
+            ..self.clone()
+        };
+        let steps =
+            match (launch_keys(&own).iter().any(|(_, is_given)| *is_given), &table.launches[..]) {
+                (false, []) => Vec::new(),
+                (_, [_, ..]) => {
+                    refuse_given(&launch_keys(&own), &place, "goes in each of the `launches`")?;
+                    reader.steps(&table.launches, &place)?
+                }
+                (true, []) => {
+                    vec![reader.step(&inheriting(own, self.only_launch(&common.name)), &place)?]
+                }
+            };
+        let timeout =
+            table.timeout.map_or(Ok(common.timeout), |time| seconds(time, place.at("timeout")))?;
+        Ok(ReferenceSpec::Kernel {
+            params: table.params.clone(),
+            source,
+            language: reader.language,
+            steps,
+            timeout,
+            place,
+        })
+    }
+}
+
+/// A reference's launch, with the target's entry and sizes where it has none of its own.
+fn inheriting(mut own: LaunchTable, target: LaunchTable) -> LaunchTable {
+    own.entry = own.entry.or(target.entry);
+    if own.global.is_none() && own.grid.is_none() {
+        (own.global, own.grid, own.cluster) = (target.global, target.grid, target.cluster);
+        (own.local, own.shared_bytes) =
+            (own.local.or(target.local), own.shared_bytes.or(target.shared_bytes));
+    }
+    own
+}

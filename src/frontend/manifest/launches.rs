@@ -1,0 +1,237 @@
+//! Reads a kernel's launches: one in the target's own table, or a list with repeats and conditions.
+
+use anyhow::Result;
+use graphrun_kernels::Language;
+use graphrun_tune::Value;
+
+use super::reader::{KernelReader, language_of, refuse_given, source_files};
+use super::schema::{LaunchArg, LaunchTable};
+use crate::frontend::options::compiler_options;
+use crate::input::document::Place;
+use crate::input::formula::{Formula, check_macro_name};
+use crate::targets::kernel::declared::{
+    Action, LaunchSpec, LaunchStep, Passed, ProgramSpec, Repeat,
+};
+
+impl KernelReader<'_> {
+    /// The launch that the target's own keys describe.
+    pub fn only_launch(&self, target: &str) -> LaunchTable {
+        let table = self.table;
+        LaunchTable {
+            entry: Some(table.entry.as_deref().unwrap_or(target).into()),
+            global: table.global.clone(),
+            grid: table.grid.clone(),
+            local: table.local.clone(),
+            shared_bytes: table.shared_bytes.clone(),
+            cluster: table.cluster.clone(),
+            ..LaunchTable::default()
+        }
+    }
+
+    pub fn target_steps(&self, target: &str) -> Result<Vec<LaunchStep>> {
+        let Self { table, place, .. } = self;
+        if table.launches.is_empty() {
+            return Ok(vec![self.step(&self.only_launch(target), place)?]);
+        }
+        if table.entry.is_some() || table.global.is_some() || table.local.is_some() {
+            return Err(place.at("launches").error("with `launches`, give `entry`, `global` and `local` in each of them, and not beside them"));
+        }
+        refuse_given(
+            &launch_keys(&self.only_launch(target))[1..],
+            place,
+            "goes in each of the `launches`",
+        )?;
+        self.steps(&table.launches, place)
+    }
+
+    /// Reads the key `launches` of the table at `place`.
+    pub fn steps(&self, tables: &[LaunchTable], place: &Place) -> Result<Vec<LaunchStep>> {
+        tables
+            .iter()
+            .enumerate()
+            .map(|(index, table)| self.step(table, &place.at("launches").at(index)))
+            .collect()
+    }
+
+    pub fn step(&self, table: &LaunchTable, place: &Place) -> Result<LaunchStep> {
+        let condition =
+            table.condition.as_deref().map(|text| self.formula(&text.into(), place.at("if")));
+        let action = match &table.repeat {
+            None if table.launches.is_empty() => Action::Launch(self.launch(table, place)?.into()),
+            count => Action::Repeat(self.repeat(
+                count.as_ref().unwrap_or(&Value::Int(1)),
+                table,
+                place,
+            )?),
+        };
+        Ok(LaunchStep { condition: condition.transpose()?, action })
+    }
+
+    fn repeat(&self, count: &Value, table: &LaunchTable, place: &Place) -> Result<Repeat> {
+        refuse_given(
+            &launch_keys(table),
+            place,
+            "goes in one of the `launches` that are repeated",
+        )?;
+        if table.launches.is_empty() {
+            return Err(place
+                .at("repeat")
+                .error("`repeat` needs `launches`, the list of what is repeated"));
+        }
+        let counter = table.counter.as_deref().unwrap_or("step");
+        check_macro_name(counter, &place.at("counter"))?;
+        if super::names::known_names(self.table).iter().any(|name| name == counter) {
+            let cause =
+                format!("the target has its own `{counter}`; give the passes another `counter`");
+            return Err(place.at("repeat").error(cause));
+        }
+        let at = place.at("swap");
+        let pairs = match &table.swap {
+            Some(Value::List(pairs)) if matches!(pairs.first(), Some(Value::List(_))) => &pairs[..],
+            swap => swap.as_slice(),
+        };
+        let buffer = |name: &str| {
+            let position = self.position(name, &at)?;
+            let table = &self.table.args[position];
+            let is_buffer =
+                self.argument(table, at.clone())?.as_buffer().is_some() && !table.symbol;
+            is_buffer.then_some(position).ok_or_else(|| at.error(format!("`{name}` is no buffer")))
+        };
+        let swap = |pair: &Value| match if let Value::List(names) = pair { &names[..] } else { &[] }
+        {
+            [Value::Str(a), Value::Str(b)] if a != b => Ok([buffer(a)?, buffer(b)?]),
+            _ => Err(at.error(
+                "`swap` names two buffers, as in [\"a\", \"b\"], or is a list of such pairs",
+            )),
+        };
+        Ok(Repeat {
+            count: self.formula(count, place.at("repeat"))?,
+            counter: counter.into(),
+            swaps: pairs.iter().map(swap).collect::<Result<_>>()?,
+            steps: self.knowing([counter]).steps(&table.launches, place)?,
+            place: place.clone(),
+        })
+    }
+
+    fn launch(&self, table: &LaunchTable, place: &Place) -> Result<LaunchSpec> {
+        let LaunchTable { shared_bytes, cluster, defines, computed, .. } = table;
+        refuse_given(
+            &[("swap", table.swap.is_some()), ("counter", table.counter.is_some())],
+            place,
+            "goes with `repeat`",
+        )?;
+        self.only_in(
+            Language::Cuda,
+            &[("shared_bytes", shared_bytes.is_some()), ("cluster", cluster.is_some())],
+            place,
+        )?;
+        let entry = table
+            .entry
+            .clone()
+            .ok_or_else(|| place.error("a launch needs `entry`, the name of its kernel"))?;
+        let source = source_files(table.source.as_ref(), place)?;
+        if language_of(self.table.language.map(|_| self.language), &source)
+            .is_some_and(|own| own != self.language)
+        {
+            let cause = format!(
+                "a target's launches share their buffers, so they must all be in {}",
+                self.language
+            );
+            return Err(place.at("source").error(cause));
+        }
+        let reader = self.knowing(defines.keys().chain(computed.keys()).map(String::as_str));
+        let (key, size) = match (&table.global, &table.grid, &table.local) {
+            (Some(global), None, _) => ("global", global),
+            (None, Some(grid), Some(_)) => ("grid", grid),
+            (None, Some(_), None) => {
+                return Err(place
+                    .at("grid")
+                    .error("`grid` counts work-groups, so it needs their size in `local`"));
+            }
+            (Some(_), Some(_), _) => {
+                return Err(place.at("grid").error("give `global` or `grid`, and not both"));
+            }
+            (None, None, _) => {
+                return Err(place.error("a kernel needs `global`, its number of work-items along each axis, or `grid`, its number of work-groups"));
+            }
+        };
+        let size = reader.formulas(size, place.at(key))?;
+        if !(1..=3).contains(&size.len()) {
+            return Err(place.at(key).error(format!("`{key}` has one to three sizes")));
+        }
+        let along_axes = |own: &str, sizes: &Option<Value>| match sizes
+            .as_ref()
+            .map(|sizes| reader.formulas(sizes, place.at(own)))
+            .transpose()?
+        {
+            Some(sizes) if sizes.len() != size.len() => Err(place.at(own).error(format!(
+                "`{own}` needs as many sizes as `{key}`, which has {}",
+                size.len()
+            ))),
+            sizes => Ok(sizes),
+        };
+        Ok(LaunchSpec {
+            entry,
+            local: along_axes("local", &table.local)?,
+            cluster: along_axes("cluster", cluster)?,
+            size,
+            counts_groups: key == "grid",
+            shared_bytes: shared_bytes
+                .as_ref()
+                .map(|bytes| reader.formula(bytes, place.at("shared_bytes")))
+                .transpose()?,
+            args: reader.passed(table.args.as_deref(), &place.at("args"))?,
+            source,
+            program: reader.own_program(table, place)?,
+        })
+    }
+
+    fn passed(&self, listed: Option<&[LaunchArg]>, place: &Place) -> Result<Vec<Passed>> {
+        let Some(listed) = listed else {
+            let passed = self.table.args.iter().enumerate().filter(|(_, arg)| !arg.symbol);
+            return Ok(passed.map(|(position, _)| Passed::Declared(position)).collect());
+        };
+        let read = |(index, arg): (usize, &LaunchArg)| match arg {
+            LaunchArg::Name(name) => self.position(name, &place.at(index)).map(Passed::Declared),
+            LaunchArg::InPlace(table) => match self.argument(table, place.at(index))? {
+                arg if arg.as_buffer().is_none() => Ok(Passed::InPlace(arg.into())),
+                _ => Err(place
+                    .at(index)
+                    .error("declare a buffer in the target's `args`, and name it here")),
+            },
+        };
+        listed.iter().enumerate().map(read).collect()
+    }
+
+    fn own_program(&self, table: &LaunchTable, place: &Place) -> Result<ProgramSpec> {
+        for (key, macros) in [("defines", &table.defines), ("computed", &table.computed)] {
+            macros.keys().try_for_each(|name| check_macro_name(name, &place.at(key).at(name)))?;
+        }
+        let computed = |(name, value): (&String, &Value)| -> Result<(String, Formula)> {
+            Ok((name.clone(), self.formula(value, place.at("computed").at(name))?))
+        };
+        Ok(ProgramSpec {
+            options: compiler_options(&table.options, &place.at("options"), None)?,
+            defines: table.defines.clone(),
+            computed: table.computed.iter().map(computed).collect::<Result<_>>()?,
+            ..ProgramSpec::default()
+        })
+    }
+}
+
+/// The keys that describe one launch, each with whether the table has it.
+pub fn launch_keys(table: &LaunchTable) -> [(&'static str, bool); 11] {
+    [
+        ("entry", table.entry.is_some()),
+        ("global", table.global.is_some()),
+        ("grid", table.grid.is_some()),
+        ("local", table.local.is_some()),
+        ("shared_bytes", table.shared_bytes.is_some()),
+        ("cluster", table.cluster.is_some()),
+        ("args", table.args.is_some()),
+        ("source", table.source.is_some()),
+        ("options", !table.options.is_empty()),
+        ("defines", !table.defines.is_empty()),
+        ("computed", !table.computed.is_empty()),
+    ]
+}

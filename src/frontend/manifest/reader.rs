@@ -1,0 +1,89 @@
+//! What the readers of a kernel's arguments, launches and checks have in common.
+
+use anyhow::Result;
+use graphrun_kernels::Language;
+use graphrun_tune::Value;
+
+use super::schema::{KernelTable, Paths};
+use crate::input::document::Place;
+use crate::input::error::suggestion;
+use crate::input::formula::Formula;
+use crate::targets::kernel::declared::FileName;
+
+#[derive(Clone)]
+pub struct KernelReader<'a> {
+    pub table: &'a KernelTable,
+    pub place: &'a Place,
+    pub language: Language,
+    /// The names that formulas may use.
+    pub known: Vec<String>,
+}
+
+impl KernelReader<'_> {
+    /// A reader whose formulas may use these names too.
+    pub fn knowing<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Self {
+        let known = self.known.iter().cloned().chain(names.into_iter().map(String::from));
+        Self { known: known.collect(), ..*self }
+    }
+
+    pub fn formula(&self, value: &Value, place: Place) -> Result<Formula> {
+        Formula::of(value, place)?.knowing(&self.known)
+    }
+
+    /// Reads a list of formulas. A single formula counts as a list of one.
+    pub fn formulas(&self, value: &Value, place: Place) -> Result<Vec<Formula>> {
+        match value {
+            Value::List(items) => items
+                .iter()
+                .enumerate()
+                .map(|(index, item)| self.formula(item, place.at(index)))
+                .collect(),
+            _ => Ok(vec![self.formula(value, place)?]),
+        }
+    }
+
+    /// The position of the target's argument with this name.
+    pub fn position(&self, name: &str, place: &Place) -> Result<usize> {
+        let mut names = self.table.args.iter().map(|arg| arg.name.as_str());
+        let hint = suggestion(name, names.clone());
+        names
+            .position(|known| known == name)
+            .ok_or_else(|| place.error(format!("the target's `args` have no `{name}`{hint}")))
+    }
+
+    /// Refuses the first of these keys that is given, unless the kernel is in `language`.
+    pub fn only_in(&self, language: Language, keys: &[(&str, bool)], place: &Place) -> Result<()> {
+        let cause = format!("is for {language} kernels, and this one is in {}", self.language);
+        refuse_given(if self.language == language { &[] } else { keys }, place, &cause)
+    }
+}
+
+/// Refuses the first of these keys that is given. `cause` goes on after the key's name.
+pub fn refuse_given(keys: &[(&str, bool)], place: &Place, cause: &str) -> Result<()> {
+    match keys.iter().find(|(_, is_given)| *is_given) {
+        Some((key, _)) => Err(place.at(key).error(format!("`{key}` {cause}"))),
+        None => Ok(()),
+    }
+}
+
+/// The files of the key `source` in the table at `place`.
+pub fn source_files(paths: Option<&Paths>, place: &Place) -> Result<Vec<FileName>> {
+    let place = place.at("source");
+    match paths {
+        None => Ok(Vec::new()),
+        Some(Paths::One(path)) => Ok(vec![FileName { path: path.clone(), place }]),
+        Some(Paths::Several(paths)) if paths.is_empty() => {
+            Err(place.error("list at least one file"))
+        }
+        Some(Paths::Several(paths)) => Ok(paths
+            .iter()
+            .enumerate()
+            .map(|(index, path)| FileName { path: path.clone(), place: place.at(index) })
+            .collect()),
+    }
+}
+
+/// The language that a table states, or else the one that its last source file's name shows.
+pub fn language_of(stated: Option<Language>, files: &[FileName]) -> Option<Language> {
+    stated.or_else(|| files.iter().rev().find_map(|file| Language::of_file(&file.path)))
+}

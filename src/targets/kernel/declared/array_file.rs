@@ -1,0 +1,90 @@
+//! A file that holds an input or a reference, and how its array is fitted to an argument.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use graphrun_kernels::{DataType, Element};
+
+use super::file_name::FileName;
+use crate::input::array::Array;
+use crate::input::values::Values;
+use crate::recipe::context::Context;
+use crate::targets::kernel::model::Data;
+
+#[derive(Clone)]
+pub struct ArrayFile {
+    pub file: FileName,
+    /// The argument's name, which is also the default `member`.
+    pub argument: String,
+    /// The array to take from a `.npz` archive.
+    pub member: Option<String>,
+    /// Whether the file holds just the buffer's bytes.
+    pub is_raw: bool,
+    pub conversion: Conversion,
+}
+
+/// What happens if a file has another type than its argument.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Conversion {
+    Refuse,
+    Convert,
+    /// A reference keeps its own type, which may be more precise.
+    Keep,
+}
+
+impl ArrayFile {
+    /// A `.npy` file or an image, whose type is taken as it is.
+    pub fn plain(file: FileName, argument: &str) -> Self {
+        Self {
+            file,
+            argument: argument.into(),
+            member: None,
+            is_raw: false,
+            conversion: Conversion::Keep,
+        }
+    }
+
+    pub fn read(&self, cx: &Context, vars: &Values) -> Result<Arc<Data>> {
+        let (path, place) = (self.file.resolve(vars), &self.file.place);
+        let _busy = cx.busy()?;
+        let bytes = cx.files.read(&path)?.ok_or_else(|| place.error(cx.files.missing(&path)))?;
+        let array = match self.is_raw {
+            true => Ok(Array { element: Element::U8.into(), shape: vec![bytes.len()], bytes }),
+            false => Array::decode_member(bytes, self.member.as_deref(), &self.argument),
+        };
+        array
+            .map(Data::given)
+            .map_err(|error| place.error(format!("cannot read {}: {error:#}", path.display())))
+    }
+
+    /// Takes what [`ArrayFile::read`] gave, and returns its shape and its data as values of `kind`.
+    /// Returns `None` if the file's type does not fit. A raw file takes `shape` if it has that size.
+    pub fn fit(
+        &self,
+        data: &Arc<Data>,
+        kind: &DataType,
+        shape: Option<&[usize]>,
+    ) -> Option<(Vec<usize>, Arc<Data>)> {
+        let array = data.as_given()?;
+        let (own, shape) = match self.is_raw {
+            true => {
+                let (size, item) = (array.bytes.len(), kind.size());
+                let count = size.is_multiple_of(item).then_some(size / item)?;
+                let shape = shape.filter(|shape| shape.iter().product::<usize>() == count);
+                (kind.clone(), shape.map_or(vec![count], Vec::from))
+            }
+            false => array.grouped_like(kind)?,
+        };
+        // NumPy has no `bf16`, so such numbers always come as `f32`.
+        let is_same = own.paired_with(kind)?.iter().all(|(own, wanted)| {
+            own.element == wanted.element
+                || (own.element, wanted.element) == (Element::F32, Element::BF16)
+        });
+        let to = match self.conversion {
+            Conversion::Refuse if !is_same => return None,
+            Conversion::Keep => own.clone(),
+            _ => kind.clone(),
+        };
+        Some((shape, data.converted(self.file.path.clone(), own, to)))
+    }
+}

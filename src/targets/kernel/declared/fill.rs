@@ -1,0 +1,151 @@
+//! Data that a manifest describes: constants, random numbers and expressions.
+
+use std::f64::consts::TAU;
+use std::sync::Arc;
+
+use anyhow::Result;
+use graphrun_kernels::{DataType, Part};
+use indexmap::IndexMap;
+
+use crate::input::document::Place;
+use crate::input::formula::{Formula, Scope};
+use crate::targets::kernel::model::Data;
+
+/// The variable that seeds random data.
+pub const SEED: &str = "seed";
+
+pub enum Fill {
+    /// One number for all lanes, or one for each lane.
+    Constant(Vec<Formula>, Place),
+    /// Floats in [-1, 1), or integers from 0 to 127.
+    Random,
+    /// Numbers from the first bound up to, but not including, the second.
+    Uniform([Formula; 2]),
+    /// Numbers with this mean and standard deviation.
+    Normal([Formula; 2]),
+    /// A formula over each number's index.
+    Indexed(Formula),
+    /// A fill for each field of a struct.
+    Fields(IndexMap<String, Fill>, Place),
+}
+
+impl Fill {
+    pub fn formulas(&self) -> Vec<&Formula> {
+        match self {
+            Self::Constant(formulas, _) => formulas.iter().collect(),
+            Self::Random => Vec::new(),
+            Self::Uniform(formulas) | Self::Normal(formulas) => formulas.iter().collect(),
+            Self::Indexed(formula) => vec![formula],
+            Self::Fields(fields, _) => fields.values().flat_map(Self::formulas).collect(),
+        }
+    }
+
+    /// One value of a type. Only constants may describe it.
+    pub fn value(&self, kind: &DataType, scope: &Scope) -> Result<Vec<u8>> {
+        let mut value = vec![0; kind.size()];
+        for part in kind.parts() {
+            if let Self::Constant(formulas, place) = self.of_field(&part.path)? {
+                part.scatter(&lanes(formulas, place, &part, scope)?, &mut value);
+            }
+        }
+        Ok(value)
+    }
+
+    /// `count` values of a type. The argument's `name` gives it random numbers of its own.
+    pub fn data(
+        &self,
+        name: &str,
+        kind: &DataType,
+        count: usize,
+        scope: &Scope,
+    ) -> Result<Arc<Data>> {
+        let of_part = |part: &Part| self.of_field(&part.path)?.numbers(name, part, count, scope);
+        let numbers = kind.parts().iter().map(of_part).collect::<Result<_>>()?;
+        Ok(Data::of_parts(kind.clone(), count, numbers))
+    }
+
+    /// The fill of the field at a path such as `.body.mass`.
+    fn of_field(&self, path: &str) -> Result<&Self> {
+        let Self::Fields(fields, place) = self else { return Ok(self) };
+        let name = path.split('.').nth(1).ok_or_else(|| place.error("only a struct has fields"))?;
+        let field = fields
+            .get(name)
+            .ok_or_else(|| place.error(format!("the field `{name}` is missing")))?;
+        field.of_field(&path[1 + name.len()..])
+    }
+
+    fn numbers(&self, name: &str, part: &Part, items: usize, scope: &Scope) -> Result<Arc<Data>> {
+        let (element, count) = (part.element, items * part.offsets.len());
+        let (seed, name) = (
+            scope.get(SEED).and_then(|seed| seed.as_i64()).unwrap_or(0),
+            format!("{name}{}", part.path),
+        );
+        let (least, most) =
+            element.integer_range().map_or((f64::MIN, f64::MAX), |(a, b)| (a as f64, b as f64));
+        Ok(match self {
+            Self::Constant(formulas, _) if formulas.len() == 1 && !part.is_complex => {
+                Data::repeated(formulas[0].scalar(element, scope)?, count)
+            }
+            Self::Constant(formulas, place) => {
+                let kind = DataType::Array(Box::new(element.into()), part.offsets.len());
+                Data::copies(kind, lanes(formulas, place, part, scope)?, items)
+            }
+            Self::Random | Self::Fields(..) => Data::random(element, count, seed, &name),
+            Self::Indexed(formula) => Data::of_formula(formula.clone(), scope, element, count),
+            Self::Uniform([first, second]) => {
+                let (low, high) = (first.number(scope)?, second.number(scope)?);
+                if !(least <= low && low < high && high <= most + 1.0) {
+                    let cause = format!(
+                        "the range from {low} up to {high} is empty, or exceeds the type {element}"
+                    );
+                    return Err(second.error(scope, cause));
+                }
+                Data::distributed(
+                    &format!("uniform {low:?} {high:?} {seed} {name}"),
+                    element,
+                    count,
+                    move |u, _| {
+                        let number = low + (high - low) * u;
+                        if element.is_float() { number } else { number.floor().min(most) }
+                    },
+                )
+            }
+            Self::Normal([first, second]) => {
+                let (mean, deviation) = (first.number(scope)?, second.number(scope)?);
+                if !(deviation >= 0.0 && (mean + deviation).is_finite()) {
+                    return Err(
+                        second.error(scope, "the mean is finite, and the deviation 0 or more")
+                    );
+                }
+                Data::distributed(
+                    &format!("normal {mean:?} {deviation:?} {seed} {name}"),
+                    element,
+                    count,
+                    move |u, v| {
+                        // This is the Box-Muller transform. libm gives the same bits on every machine.
+                        let number = mean
+                            + deviation * (-2.0 * libm::log(1.0 - u)).sqrt() * libm::cos(TAU * v);
+                        if element.is_float() { number } else { number.round().clamp(least, most) }
+                    },
+                )
+            }
+        })
+    }
+}
+
+/// The numbers of one value's part. A single number fills every lane, but is only the real part of
+/// a complex number.
+fn lanes(formulas: &[Formula], place: &Place, part: &Part, scope: &Scope) -> Result<Vec<u8>> {
+    let (mut bytes, wanted) = (Vec::new(), part.offsets.len());
+    for formula in formulas {
+        bytes.extend(formula.scalar(part.element, scope)?.bytes());
+    }
+    match formulas.len() {
+        given if given == wanted => Ok(bytes),
+        1 if part.is_complex => Ok([bytes, part.element.encode([0.0])].concat().repeat(wanted / 2)),
+        1 => Ok(bytes.repeat(wanted)),
+        given => {
+            Err(place.error(format!("the type takes {wanted} numbers here, and this has {given}")))
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Launches as a manifest describes them, before any formula is evaluated.
+
+use std::sync::LazyLock;
+
+use graphrun_kernels::{Language, Program};
+use regex::{Captures, Regex};
+
+use super::argument::Arg;
+use super::file_name::FileName;
+use super::spec::{ProgramSpec, macro_text};
+use crate::input::document::Place;
+use crate::input::formula::{Formula, Scope};
+
+/// One entry of `launches`.
+pub struct LaunchStep {
+    /// The step is left out where this is false.
+    pub condition: Option<Formula>,
+    pub action: Action,
+}
+
+pub enum Action {
+    Launch(Box<LaunchSpec>),
+    Repeat(Repeat),
+}
+
+pub struct Repeat {
+    pub count: Formula,
+    /// The name that counts the passes from 0.
+    pub counter: String,
+    /// The pairs of arguments that exchange their buffers after each pass, by their positions.
+    pub swaps: Vec<[usize; 2]>,
+    pub steps: Vec<LaunchStep>,
+    pub place: Place,
+}
+
+pub struct LaunchSpec {
+    pub entry: String,
+    /// The number of work-items along each axis, or with `counts_groups` of work-groups.
+    pub size: Vec<Formula>,
+    pub counts_groups: bool,
+    pub local: Option<Vec<Formula>>,
+    pub shared_bytes: Option<Formula>,
+    pub cluster: Option<Vec<Formula>>,
+    pub args: Vec<Passed>,
+    /// The launch's own source files. With none, it uses the target's.
+    pub source: Vec<FileName>,
+    /// The options and defines that the launch adds to the target's.
+    pub program: ProgramSpec,
+}
+
+pub enum Passed {
+    /// The target's argument at this position.
+    Declared(usize),
+    InPlace(Box<Arg>),
+}
+
+impl LaunchStep {
+    /// Every launch that is written in these steps.
+    pub fn launches(steps: &[Self]) -> Vec<&LaunchSpec> {
+        let of_step = |step| match step {
+            &Self { action: Action::Launch(ref launch), .. } => vec![&**launch],
+            Self { action: Action::Repeat(repeat), .. } => Self::launches(&repeat.steps),
+        };
+        steps.iter().flat_map(of_step).collect()
+    }
+
+    pub fn formulas(&self) -> Vec<&Formula> {
+        let mut formulas = Vec::from_iter(&self.condition);
+        match &self.action {
+            Action::Repeat(Repeat { count, steps, .. }) => {
+                formulas.extend(steps.iter().flat_map(Self::formulas).chain([count]));
+            }
+            Action::Launch(launch) => {
+                let LaunchSpec { size, local, shared_bytes, cluster, args, program, .. } =
+                    &**launch;
+                formulas.extend(
+                    size.iter().chain(local.iter().chain(cluster).flatten()).chain(shared_bytes),
+                );
+                formulas.extend(program.computed.iter().map(|(_, formula)| formula));
+                for passed in args {
+                    if let Passed::InPlace(arg) = passed {
+                        formulas.extend(arg.formulas());
+                    }
+                }
+            }
+        }
+        formulas
+    }
+}
+
+static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+").expect("the pattern is valid"));
+
+/// The words among a template instance's arguments, as `BLOCK` in `reduce<float, BLOCK>`.
+pub(super) fn template_words(entry: &str) -> impl Iterator<Item = &str> {
+    WORD.find_iter(entry.split_once('<').unwrap_or_default().1).map(|word| word.as_str())
+}
+
+/// Puts the values of the scope's names into a template instance, and makes the program export it.
+/// A macro would spoil a template parameter of the same name, so the program loses such a define.
+pub fn instantiate(entry: &str, scope: &Scope, program: &mut Program) -> String {
+    let (name, arguments) = entry.split_at(entry.find('<').unwrap_or(entry.len()));
+    let value =
+        |word: &Captures| scope.get(&word[0]).map_or(word[0].into(), |value| macro_text(&value));
+    let instance = format!("{name}{}", WORD.replace_all(arguments, value));
+    if program.language == Language::Cuda {
+        let parameters = program.source.template_parameters();
+        program.defines.retain(|(name, _)| !parameters.contains(name));
+    }
+    program.require_entry(&instance);
+    instance
+}

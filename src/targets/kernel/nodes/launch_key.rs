@@ -1,0 +1,69 @@
+//! The key of a variant's launches, on which every node that runs them is keyed.
+
+use graphrun_graph::{Key, Kind};
+use graphrun_kernels::{Argument, Storage};
+
+use super::build::BuiltProgram;
+use crate::targets::kernel::model::{Work, WorkBuffer};
+
+/// Only what a target really uses enters its key, so that a new feature changes no stored key.
+pub(super) fn key(action: &str, work: &Work, builds: &[BuiltProgram]) -> Key {
+    let mut key = Key::new(Kind::Run, action);
+    for (position, build) in builds.iter().enumerate() {
+        let label =
+            if position == 0 { "the program".into() } else { format!("program {}", position + 1) };
+        key = key.content(label, build.identity());
+    }
+    for (position, launch) in work.launches.iter().enumerate() {
+        let prefix =
+            if position == 0 { String::new() } else { format!("launch {} ", position + 1) };
+        let local = launch.local.as_ref().map(|local| format!("{local:?}")).unwrap_or_default();
+        key = key
+            .text(format!("{prefix}entry"), &launch.entry)
+            .text(format!("{prefix}global size"), format!("{:?}", launch.global))
+            .text(format!("{prefix}local size"), local);
+        if launch.program > 0 {
+            key = key.text(format!("{prefix}program"), launch.program + 1);
+        }
+        if let Some(cluster) = &launch.cluster {
+            key = key.text(format!("{prefix}cluster"), format!("{cluster:?}"));
+        }
+        let kernels = builds[launch.program].kernels();
+        let kernel = kernels.iter().find(|kernel| kernel.name() == launch.entry);
+        for (index, argument) in launch.arguments.iter().enumerate() {
+            let name = kernel
+                .and_then(|kernel| kernel.parameter_name(index))
+                .map_or_else(|| (index + 1).to_string(), String::from);
+            let value = match argument {
+                Argument::Scalar(scalar) => format!("{scalar} ({})", scalar.element()),
+                Argument::Buffer(name) => format!("buffer {name}"),
+                Argument::Local(bytes) => format!("{bytes} local bytes"),
+                Argument::Value(kind, bytes) => {
+                    format!("{kind} {:.16}", graphrun_cache::Digest::of(bytes))
+                }
+                Argument::Sampler(sampler) => format!("{sampler:?}"),
+                Argument::TensorMap(map) => format!("{map:?}"),
+            };
+            key = key.text(format!("{prefix}argument {name}"), value);
+        }
+    }
+    for WorkBuffer { buffer, .. } in &work.buffers {
+        let (name, layout) = (&buffer.name, &buffer.layout);
+        let gaps = match layout.is_dense() {
+            true => String::new(),
+            false => format!(" at {} in {:?}", layout.offset, layout.axes),
+        };
+        let access = format!("{:?}", buffer.access).to_lowercase();
+        key = key.text(
+            format!("buffer {name}"),
+            format!("{access} {} {:?}{gaps}", buffer.element, layout.shape()),
+        );
+        if buffer.storage != Storage::Global {
+            key = key.text(format!("storage of {name}"), format!("{:?}", buffer.storage));
+        }
+        if let Some(content) = buffer.content {
+            key = key.content(format!("input {name}"), content);
+        }
+    }
+    key.text("timeout", work.timeout)
+}

@@ -1,0 +1,164 @@
+//! Runs a target's reference, which is a kernel or a script, and turns its outputs into checks.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, anyhow, bail};
+use graphrun_cache::Digest;
+use graphrun_graph::{Key, Kind, Node};
+use graphrun_kernels::{Buffer, Fault, HeaderSearch, Status, WithBundled};
+use parking_lot::Mutex;
+
+use super::run::{RunPurpose, Runnable};
+use super::script_files::{output_path, sandbox, with_inputs};
+use crate::input::array::Array;
+use crate::input::document::Place;
+use crate::recipe::context::Context;
+use crate::results::text::{LOG_LINES, excerpt};
+use crate::targets::kernel::model::{CheckRule, Data, Reference, ScriptInput, Work};
+use crate::targets::script::Script;
+use crate::targets::step::{self, StepOutputs};
+
+/// A reference's outputs, by their names.
+type Answers = HashMap<String, Arc<Data>>;
+
+/// The answers for one problem. A script has one for each distinct set of inputs.
+#[derive(Default)]
+pub struct References(Mutex<HashMap<Option<Digest>, Arc<Answers>>>);
+
+impl References {
+    /// Gives a variant the checks that its reference stands for. `label` names the problem.
+    pub fn add_checks(&self, cx: &Context, label: &str, work: &mut Work) -> Result<()> {
+        let Some((reference, rules)) = work.reference.take() else { return Ok(()) };
+        let inputs = Vec::from_iter(work.script_inputs.iter().filter(|input| !input.is_tuned));
+        let key = with_inputs(Key::new(Kind::Post, "reference 1"), &inputs);
+        let slot = matches!(*reference, Reference::Script(_)).then(|| key.digest());
+        let known = self.0.lock().get(&slot).cloned();
+        let (answers, place) = match (&*reference, known) {
+            (Reference::Kernel(_, place), Some(answers)) => (answers, place),
+            (Reference::Script(script), Some(answers)) => (answers, &script.place),
+            (Reference::Kernel(works, place), None) => {
+                (of_kernel(cx, label, works, &rules, place)?.into(), place)
+            }
+            (Reference::Script(script), None) => {
+                (of_script(cx, label, script, key, &rules, &inputs)?.into(), &script.place)
+            }
+        };
+        self.0.lock().insert(slot, Arc::clone(&answers));
+        for rule in rules {
+            let output =
+                work.outputs().map(|slot| &slot.buffer).find(|buffer| buffer.name == rule.buffer);
+            let (Some(buffer), Some(answer)) = (output, answers.get(&rule.buffer)) else {
+                return Err(place.error(format!("the reference has no output `{}`", rule.buffer)));
+            };
+            let check = rule.against(fitted(answer, buffer, place)?, &buffer.element);
+            work.checks.push(check);
+        }
+        Ok(())
+    }
+}
+
+/// An answer as values like the buffer's. NumPy's results often lose or gain an axis of length 1,
+/// or come flat, so those count as the same shape.
+fn fitted(answer: &Arc<Data>, buffer: &Buffer, place: &Place) -> Result<Arc<Data>> {
+    let (array, wanted) =
+        (answer.as_given().context("an answer is read from a file")?, buffer.layout.shape());
+    let long_axes =
+        |shape: &[usize]| Vec::from_iter(shape.iter().copied().filter(|extent| *extent != 1));
+    let fits = |(_, shape): &(_, Vec<usize>)| {
+        let (own, count) = (long_axes(shape), buffer.layout.count());
+        own == long_axes(&wanted)
+            || own == [count]
+            || (wanted.len() == 1 && own.iter().product::<usize>() == count)
+    };
+    let (kind, _) = array.grouped_like(&buffer.element).filter(fits).ok_or_else(|| {
+        let Buffer { name, element, .. } = buffer;
+        place.error(format!(
+            "the reference gives {} for `{name}`, which is {element} {wanted:?}",
+            array.describe()
+        ))
+    })?;
+    Ok(answer.converted(buffer.name.clone(), kind.clone(), kind))
+}
+
+fn read(cx: &Context, name: &str, blob: Digest) -> Result<(String, Arc<Data>)> {
+    let file =
+        cx.store().blob(blob).context("a reference has vanished from the store; run again")?;
+    let array =
+        Array::decode(file).with_context(|| format!("cannot read the reference for `{name}`"))?;
+    Ok((name.into(), Data::given(array)))
+}
+
+fn of_script(
+    cx: &Context,
+    label: &str,
+    script: &Script,
+    key: Key,
+    rules: &[CheckRule],
+    inputs: &[&ScriptInput],
+) -> Result<Answers> {
+    let outputs = Vec::from_iter(rules.iter().map(|rule| output_path(&rule.buffer)));
+    let key = key.text("command", script.command_line()).text("outputs", format!("{outputs:?}"));
+    let (located, key) = script.locate(&cx.files, key)?;
+    let node = Node::new(format!("{label} reference").trim(), key);
+    let StepOutputs(files) =
+        cx.demand(&node, || step::execute(cx, &located, &sandbox(cx, inputs)?, &outputs))?;
+    let answer = |(rule, path): (&CheckRule, &String)| {
+        read(
+            cx,
+            &rule.buffer,
+            files.get(path).with_context(|| format!("{path} is a folder"))?.digest,
+        )
+    };
+    rules.iter().zip(&outputs).map(answer).collect()
+}
+
+fn of_kernel(
+    cx: &Context,
+    label: &str,
+    works: &[Work],
+    rules: &[CheckRule],
+    place: &Place,
+) -> Result<Answers> {
+    let failed = |Fault { status, log }| {
+        anyhow!(
+            "{}: the reference failed ({status}):\n{}",
+            place.line(),
+            excerpt("  ", &log, LOG_LINES)
+        )
+    };
+    let mut first_fault = None;
+    for work in works {
+        let (mut work, pool) = (work.clone(), cx.pool(work.programs[0].language)?);
+        let (headers, mut lease) = (HeaderSearch::new(pool.device()), pool.lease());
+        work.programs
+            .iter_mut()
+            .try_for_each(|own| headers.complete(own, &WithBundled(Some(&cx.files))))?;
+        let runnable = match Runnable::prepare(
+            cx,
+            pool.device(),
+            &mut lease,
+            label,
+            "reference".into(),
+            &work,
+        )? {
+            Ok(runnable) => runnable,
+            Err(fault) if matches!(fault.status, Status::Compile | Status::Skipped) => {
+                first_fault.get_or_insert(fault);
+                continue;
+            }
+            Err(fault) => return Err(failed(fault)),
+        };
+        let ran = runnable.run(&mut lease, RunPurpose::Outputs)?.1.map_err(failed)?;
+        let is_needed = |name: &String| rules.iter().any(|rule| rule.buffer == *name);
+        if let Some((_, sentence)) = ran.unwritten.iter().find(|(name, _)| is_needed(name)) {
+            bail!("{}: in the reference, {sentence}", place.line());
+        }
+        let needed = ran.files.iter().filter(|file| is_needed(&file.buffer));
+        return needed.map(|file| read(cx, &file.buffer, file.blob)).collect();
+    }
+    Err(first_fault.map_or_else(
+        || anyhow!("{}: no variant lends the reference its parameters", place.line()),
+        failed,
+    ))
+}
