@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use graphrun_cache::{Digest, Record, Store};
@@ -121,6 +122,7 @@ pub struct Engine<'a> {
     threads: rayon::ThreadPool,
     /// The nodes that this run has executed. The policy does not make them run a second time.
     executed: Mutex<HashSet<Digest>>,
+    is_interrupted: AtomicBool,
 }
 
 impl<'a> Engine<'a> {
@@ -132,7 +134,20 @@ impl<'a> Engine<'a> {
         jobs: usize,
     ) -> Result<Self> {
         let threads = rayon::ThreadPoolBuilder::new().num_threads(jobs).build()?;
-        Ok(Self { store, observer, policy, threads, executed: Mutex::default() })
+        Ok(Self {
+            store,
+            observer,
+            policy,
+            threads,
+            executed: Mutex::default(),
+            is_interrupted: false.into(),
+        })
+    }
+
+    /// Starts no further node. Each that would have been executed gives [`Pending`].
+    #[doc(hidden)]
+    pub fn interrupt(&self) {
+        self.is_interrupted.store(true, Ordering::Relaxed);
     }
 
     /// The scope in which one target demands its nodes. `earlier` is its last history.
@@ -186,7 +201,7 @@ impl Scope<'_> {
             Lookup::Miss => self.explain(node),
             Lookup::Refused(reason) => vec![reason.into()],
         };
-        if self.engine.policy.dry_run {
+        if self.engine.policy.dry_run || self.engine.is_interrupted.load(Ordering::Relaxed) {
             self.visit(node, State::WouldRun, false, reasons);
             return Err(Pending.into());
         }
@@ -220,6 +235,34 @@ impl Scope<'_> {
     #[doc(hidden)]
     pub fn has_executed(&self, key: Digest) -> bool {
         self.engine.executed.lock().contains(&key)
+    }
+
+    /// Whether the target has had any node before.
+    #[doc(hidden)]
+    pub fn has_history(&self) -> bool {
+        !self.earlier.is_empty()
+    }
+
+    /// The key that this node had in the target's last run.
+    #[doc(hidden)]
+    pub fn earlier_key(&self, node: &Node) -> Option<Digest> {
+        Some(self.earlier.get(&(node.kind(), node.name.clone()))?.key)
+    }
+
+    /// Notes in the history what has changed for a node that did not have to run for it.
+    #[doc(hidden)]
+    pub fn note_harmless_change(&self, node: &Node) {
+        let (reasons, mut visited) = (self.explain(node), self.visited.lock());
+        let Visited { visits, positions } = &mut *visited;
+        let visit = positions.get(&node.digest).map(|&position| &mut visits[position]);
+        visit.into_iter().for_each(|visit| visit.reasons.clone_from(&reasons));
+    }
+
+    /// Does `work` as one of the engine's jobs. Work that holds a claim while it demands a node must
+    /// run this way, or it could wait for a thread while all threads wait for its claim.
+    #[doc(hidden)]
+    pub fn as_job<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.engine.threads.install(work)
     }
 
     /// Applies `work` to every item, at most `width` at once, starting them in order. All of them
@@ -341,7 +384,7 @@ impl Scope<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::atomic::{AtomicU32, Ordering};
+    use std::sync::atomic::AtomicU32;
 
     use serde::Deserialize;
 

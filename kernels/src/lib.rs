@@ -59,6 +59,7 @@ pub use {
     registry::stored::{Compilation, Compiled, build_node},
     registry::types::declared_types,
     source::bundled::{BUNDLED, WithBundled},
+    source::code_key::CodeKey,
     source::files::{SourceFiles, tidy_path},
     source::header_search::HeaderSearch,
     system::{end_when_interrupted, end_with_parent},

@@ -35,9 +35,14 @@ pub struct ChoiceArgs {
     #[arg(long, help_heading = "Tuning")]
     seed: Option<u64>,
 
-    /// Tries the earlier winners first, which helps after an edit to the kernel
+    /// Lets the search learn from the target's earlier sweeps: before an edit, at other sizes and on
+    /// other devices
     #[arg(long, help_heading = "Tuning")]
     warm_start: bool,
+
+    /// Tries only the last winner and its ties
+    #[arg(long, conflicts_with_all = ["budget", "strategy", "warm_start"], help_heading = "Tuning")]
+    quick: bool,
 
     /// Overwrites the device's cache before every timed launch
     #[arg(long, help_heading = "Tuning")]
@@ -67,14 +72,15 @@ pub struct ChoiceArgs {
 
 impl ChoiceArgs {
     pub fn resolve(&self) -> Choices {
-        let Self { budget, strategy, seed, warm_start, flush_cache, with, record, .. } = *self;
+        let Self { budget, strategy, seed, warm_start, quick, flush_cache, with, record, .. } =
+            *self;
         let (command, dataset) = (self.command.clone(), self.dataset.clone());
         Choices {
             set: self.set.clone().into(),
             device: self.device.clone(),
             reference: self.reference.clone(),
             pack: self.pack.clone(),
-            search: SearchOptions { budget, strategy, seed, warm_start, flush_cache },
+            search: SearchOptions { budget, strategy, seed, warm_start, quick, flush_cache },
             ck: CkOptions { command, dataset, with, record },
             unchecked: false,
         }

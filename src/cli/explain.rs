@@ -24,7 +24,7 @@ impl ExplainArgs {
         let summary = self.selection.dry_run()?;
         if json {
             let node = |visit: &Visit| json!({ "kind": visit.kind, "name": visit.name, "state": visit.state, "reasons": visit.reasons });
-            let target = |target: &TargetSummary| json!({ "name": target.name, "status": target.status.name(), "nodes": Vec::from_iter(executed(target).map(node)) });
+            let target = |target: &TargetSummary| json!({ "name": target.name, "status": target.status.name(), "nodes": Vec::from_iter(executed(target).map(node)), "spared": Vec::from_iter(spared(target).map(node)) });
             say_json(&json!({ "targets": Vec::from_iter(summary.targets.iter().map(target)) }))?;
         } else {
             summary.targets.iter().try_for_each(describe)?;
@@ -39,6 +39,12 @@ fn executed(target: &TargetSummary) -> impl Iterator<Item = &Visit> {
     visits.filter(|visit| matches!(visit.state, State::Ran | State::WouldRun))
 }
 
+/// The builds whose files have changed, but not their code.
+fn spared(target: &TargetSummary) -> impl Iterator<Item = &Visit> {
+    let visits = target.history.iter().flat_map(|history| &history.visits);
+    visits.filter(|visit| visit.state == State::Cached && !visit.reasons.is_empty())
+}
+
 fn describe(target: &TargetSummary) -> Result<()> {
     let mut groups: IndexMap<(Kind, &[String]), usize> = IndexMap::new();
     for visit in executed(target) {
@@ -51,8 +57,17 @@ fn describe(target: &TargetSummary) -> Result<()> {
         _ => "; last time, these ran:",
     };
     say(format!("results/{} {}{heading}", target.name, target.status.in_words()))?;
-    for ((kind, reasons), count) in groups {
-        say(format!("  {}: {}", counted(count, &format!("{kind} node")), reasons.join(", ")))?;
+    for ((kind, reasons), count) in &groups {
+        say(format!("  {}: {}", counted(*count, &format!("{kind} node")), reasons.join(", ")))?;
+    }
+    let mut untouched: IndexMap<&[String], usize> = IndexMap::new();
+    for visit in spared(target) {
+        *untouched.entry(&visit.reasons).or_default() += 1;
+    }
+    for (reasons, count) in untouched {
+        let touched = groups.get(&(Kind::Build, reasons)).unwrap_or(&0);
+        let all = counted(count + touched, "variant");
+        say(format!("  {}; {touched} of {all} compile that code", reasons.join(", ")))?;
     }
     Ok(())
 }

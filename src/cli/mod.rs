@@ -21,6 +21,7 @@ mod plan;
 mod replay;
 mod report;
 mod selection;
+mod show;
 mod summary;
 mod time_changes;
 mod verify;
@@ -37,7 +38,7 @@ use crate::input::error::Exit;
 use crate::make::RunSummary;
 use crate::recipe::terminal::tell;
 
-/// Builds, runs, validates and tunes OpenCL kernels, and does only what is out of date
+/// Builds, runs, validates and tunes OpenCL and CUDA kernels, and does only what is out of date
 #[derive(Parser)]
 #[command(
     version,
@@ -64,6 +65,7 @@ enum CliCommand {
     Export(export::ExportArgs),
     Replay(replay::ReplayArgs),
     Explain(explain::ExplainArgs),
+    Show(show::ShowArgs),
     List(list::ListArgs),
     Kernels(kernels::KernelsArgs),
     Pack(pack::PackArgs),
@@ -136,6 +138,7 @@ impl Cli {
             CliCommand::Export(command) => command.run(json),
             CliCommand::Replay(command) => command.run(json),
             CliCommand::Explain(command) => command.run(json),
+            CliCommand::Show(command) => command.run(json),
             CliCommand::List(command) => command.run(json),
             CliCommand::Kernels(command) => command.run(json),
             CliCommand::Pack(command) => command.run(json),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use graphrun_tune::{Search, Strategy};
 use serde_json::json;
 
@@ -35,13 +35,22 @@ pub struct ReplayArgs {
     /// Which problem to replay, counted from 1, if the file has several
     #[arg(long, value_name = "N")]
     problem: Option<usize>,
+
+    /// Tells the search the times of the same kernel elsewhere; may be repeated
+    #[arg(long, value_name = "FILE")]
+    prior: Vec<PathBuf>,
 }
 
 impl ReplayArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         let recording = Recording::read(&self.file, self.problem)?;
         let space = &recording.space;
-        let evaluated = self.search(&recording);
+        if !self.prior.is_empty() && self.strategy != Strategy::Guided {
+            bail!("only the guided search learns from a prior; drop --strategy");
+        }
+        let priors =
+            self.prior.iter().map(|path| recording.prior_from(path)).collect::<Result<Vec<_>>>()?;
+        let evaluated = self.search(&recording, &priors);
         let timed = evaluated.iter().filter_map(|&index| Some((index, recording.time_ms(index)?)));
         let best = timed.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, time_ms)| {
             let names = space.params().iter().map(|param| param.name.clone());
@@ -75,12 +84,13 @@ impl ReplayArgs {
     }
 
     /// Runs the search, and returns the positions in the space of the variants that it evaluated.
-    fn search(&self, recording: &Recording) -> Vec<u64> {
+    fn search(&self, recording: &Recording, priors: &[Vec<(u64, Option<f64>)>]) -> Vec<u64> {
         let count = self.budget.min(recording.space.len()) as usize;
         // A budget that covers the space leaves nothing to choose.
         let strategy =
             if self.budget >= recording.space.len() { Strategy::Exhaustive } else { self.strategy };
-        let mut search = Search::new(&recording.space, strategy, self.seed, &[]);
+        let mut search =
+            Search::new(&recording.space, strategy, self.seed, &[]).with_priors(priors);
         let mut evaluated = Vec::new();
         while evaluated.len() < count {
             for index in search.propose().into_iter().take(count - evaluated.len()) {

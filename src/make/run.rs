@@ -107,9 +107,15 @@ fn bring_up_to_date(
     let measures = wanted.iter().any(|&index| project.targets[index].recipe.measures());
     let run = request.run_context(store, progress, &devices, &manifest.origin, manifests, measures);
     let engine = Engine::new(store, progress, *policy, *jobs)?;
-    let mut summary =
-        TargetScheduler { request, project: &project, run: &run, engine: &engine, setting }
-            .make_all(&wanted, snapshot);
+    let mut summary = TargetScheduler {
+        request,
+        project: &project,
+        run: &run,
+        engine: &engine,
+        setting,
+        is_watching: watch.is_some(),
+    }
+    .make_all(&wanted, snapshot);
     if !policy.dry_run {
         if whole {
             withdraw_removed(&project, &manifest.origin, snapshot, progress);

@@ -13,6 +13,7 @@ use super::project::Project;
 use super::publish;
 use super::request::MakeRequest;
 use super::summary::{RunSummary, TargetStatus, TargetSummary};
+use super::watch::until_saved;
 use crate::input::error::Exit;
 use crate::recipe::context::{Context, RunContext};
 use crate::recipe::files::{Files, Listing};
@@ -25,6 +26,8 @@ pub struct TargetScheduler<'a> {
     pub run: &'a RunContext<'a>,
     pub engine: &'a Engine<'a>,
     pub setting: Digest,
+    /// Whether saving a file that a target has read ends the run.
+    pub is_watching: bool,
 }
 
 /// The outcome of an attempt to make a target.
@@ -72,11 +75,17 @@ impl TargetScheduler<'_> {
             wanted.iter().copied().filter(|&index| self.valid_memo(&attempts, index).is_none());
         let mut affected = project.schedule.dependants(suspects);
         affected.retain(|index| wanted.binary_search(index).is_ok());
-        project.schedule.run(&affected, request.jobs, |index| {
-            let attempt =
-                attempts.current[index].get_or_init(|| Box::new(self.attempt(&attempts, index)));
-            request.keep_going || !matches!(attempt.summary.status, TargetStatus::Failed { .. })
-        });
+        let run = || {
+            project.schedule.run(&affected, request.jobs, |index| {
+                let attempt = attempts.current[index]
+                    .get_or_init(|| Box::new(self.attempt(&attempts, index)));
+                request.keep_going || !matches!(attempt.summary.status, TargetStatus::Failed { .. })
+            })
+        };
+        match self.is_watching {
+            true => until_saved(attempts.facts, || self.engine.interrupt(), run),
+            false => run(),
+        }
         let failed = affected
             .iter()
             .copied()

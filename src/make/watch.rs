@@ -4,7 +4,8 @@
 //! paths, including absent ones, so it notices a save by renaming and works on a network file
 //! system.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use graphrun_graph::Facts;
@@ -27,11 +28,42 @@ pub struct Watcher {
     watched: Option<Facts>,
 }
 
+/// The facts about files other than the ones that graphrun writes.
+fn users_files(facts: &Facts) -> Facts {
+    facts.of_paths(|path| !path.starts_with(RESULTS) && !path.starts_with(STATE))
+}
+
+/// Does `work`, and calls `interrupt` if a file that it has looked at changes meanwhile.
+pub(super) fn until_saved<T>(
+    facts: &Facts,
+    interrupt: impl FnOnce() + Send,
+    work: impl FnOnce() -> T,
+) -> T {
+    let (running, ended) = mpsc::channel::<()>();
+    std::thread::scope(|threads| {
+        let _running = running;
+        threads.spawn(move || {
+            let mut pause = TICK;
+            while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                let start = Instant::now();
+                if !users_files(facts).refresh().is_empty() {
+                    return interrupt();
+                }
+                pause = pause_after(start);
+            }
+        });
+        work()
+    })
+}
+
+fn pause_after(poll: Instant) -> Duration {
+    TICK.max(PAUSE_FACTOR * poll.elapsed()).min(100 * TICK)
+}
+
 impl Watcher {
-    /// Remembers the files that a run looked at, other than the ones that graphrun writes.
+    /// Remembers the files that a run looked at.
     pub(super) fn observe(&mut self, facts: &Facts) {
-        let is_ours = |path: &Path| path.starts_with(RESULTS) || path.starts_with(STATE);
-        self.watched = Some(facts.of_paths(|path| !is_ours(path)));
+        self.watched = Some(users_files(facts));
     }
 
     pub fn has_files(&self) -> bool {
@@ -45,7 +77,7 @@ impl Watcher {
         loop {
             std::thread::sleep(pause);
             let (start, latest) = (Instant::now(), watched.refresh());
-            pause = TICK.max(PAUSE_FACTOR * start.elapsed()).min(100 * TICK);
+            pause = pause_after(start);
             if latest.is_empty() && !changed.is_empty() {
                 changed.sort();
                 changed.dedup();

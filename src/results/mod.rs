@@ -4,6 +4,7 @@ pub mod failed_sweep;
 mod failure;
 mod find;
 pub mod provenance;
+pub mod shipped;
 pub mod statistics;
 pub mod t4;
 pub mod text;

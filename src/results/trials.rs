@@ -25,6 +25,12 @@ pub struct Results {
     /// The outputs that no check covers.
     #[serde(default)]
     pub unchecked: Vec<String>,
+    /// Whether only the last winners and their ties were tried.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub quick: bool,
+    /// How many variants all the problems have together, tried or not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub possible_trials: Option<u64>,
     pub objective: Objective,
     /// A trial for each variant and problem, in the order in which they were tried.
     pub trials: Vec<Trial>,
@@ -109,6 +115,9 @@ pub struct Trial {
     /// A sentence about each of `tune.require` that the variant fails. It then cannot win.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unmet: Vec<String>,
+    /// The parameters of an earlier trial that has the same code and launches, and so the same time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub same_as: Option<Values>,
     /// How long the variant took to compile when it was built, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compile_ms: Option<f64>,
@@ -159,6 +168,7 @@ impl Trial {
             resources: Measurements::new(),
             energy: Energy::default(),
             unmet: Vec::new(),
+            same_as: None,
             compile_ms: None,
             validated: 0,
             worst_error: None,

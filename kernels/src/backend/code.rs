@@ -6,15 +6,23 @@ use super::cuda::compile::Listing;
 use super::nvidia::cubin;
 use crate::model::device::Device;
 use crate::model::language::Language;
-use crate::model::program::Binary;
+use crate::model::options::without_macros;
+use crate::model::program::{Binary, Program};
 
 impl Binary {
-    /// A digest of the code, on a device whose compiler gives equal bytes for equal code.
-    pub fn code_digest(&self, device: &Device) -> Option<Digest> {
-        match device.language {
-            Language::Cuda => self.object_file().map(Digest::of),
-            Language::OpenCl => self.ptx(device).map(Digest::of),
-        }
+    /// A digest of the machine code, on a device whose compiler gives equal bytes for equal code.
+    pub fn code_digest(&self, program: &Program, device: &Device) -> Option<Digest> {
+        let code = match device.language {
+            Language::Cuda => Digest::of_value(&(
+                Digest::of(cubin::split(&self.0[1])?.0),
+                Listing::of(self)?.symbols,
+            )),
+            // Options such as a limit on registers act only after the PTX.
+            Language::OpenCl => {
+                Digest::of_value(&(self.ptx(device)?, without_macros(&program.options)))
+            }
+        };
+        Some(Digest::of_value(&(code, device.identity())))
     }
 
     /// The program in NVIDIA's portable assembly language.
@@ -29,8 +37,18 @@ impl Binary {
         }
     }
 
-    /// The machine code as an ELF file, if the binary holds one.
-    pub fn object_file(&self) -> Option<&[u8]> {
-        self.0.iter().rev().find_map(|part| Some(cubin::split(part)?.0))
+    /// The machine code, as the ELF files that the binary holds.
+    pub fn object_files(&self) -> Vec<&[u8]> {
+        let in_part =
+            |part| std::iter::successors(cubin::split(part), |(_, rest)| cubin::split(rest));
+        self.0.iter().flat_map(|part| in_part(part)).map(|(file, _)| file).collect()
+    }
+
+    /// What NVIDIA's assembler has said about the kernels' registers and memory.
+    pub fn assembler_report(&self, device: &Device) -> String {
+        let report = cubin::split(&self.0[1]).filter(|_| device.compute_capability > 0);
+        report
+            .map(|(_, report)| format!("\n{}", String::from_utf8_lossy(report)))
+            .unwrap_or_default()
     }
 }

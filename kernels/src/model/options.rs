@@ -104,6 +104,14 @@ pub(crate) fn meanings(words: &[String]) -> Vec<Meaning> {
     parse(words).into_iter().map(|(meaning, _)| meaning).collect()
 }
 
+/// The options other than `-D` and `-U`.
+pub(crate) fn without_macros(words: &[String]) -> Vec<String> {
+    let others = parse(words).into_iter();
+    let others = others
+        .filter(|(meaning, _)| !matches!(meaning, Meaning::Define(..) | Meaning::Undefine(_)));
+    others.flat_map(|(_, words)| words.to_vec()).collect()
+}
+
 /// Separates the options that a driver can be given from the defines that it cannot. Drivers agree
 /// on `-DNAME="a b"`, but each has its own idea of single quotes and backslashes.
 pub(crate) fn extract_quoted_defines(words: &[String]) -> (Vec<String>, Vec<(String, String)>) {

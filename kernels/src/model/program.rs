@@ -86,7 +86,8 @@ impl Program {
         }
     }
 
-    pub(crate) fn define_lines(&self) -> String {
+    /// The defines as directives.
+    pub fn define_lines(&self) -> String {
         let line =
             |(name, value): &(_, String)| format!("#define {name} {}\n", value.replace('\n', " "));
         self.defines.iter().map(line).collect()

@@ -1,10 +1,15 @@
 //! A compilation as the store keeps it. The command line and applications share these records.
 
+use std::sync::LazyLock;
+
 use anyhow::Result;
 use graphrun_cache::{Digest, Store};
-use graphrun_graph::{Key, Kind, Node, Outcome};
+use graphrun_graph::{Key, Kind, Node, Outcome, recall};
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use super::device_key::with_device;
+use super::types::{recall_types, remember_types};
 use crate::model::device::Device;
 use crate::model::fault::Fault;
 use crate::model::program::{Binary, Built, Program};
@@ -27,10 +32,6 @@ pub fn build_node(name: &str, program: &Program, device: &Device) -> Node {
         key = key.text(format!("export {name}"), "");
     }
     Node::new(name, with_device(key, device))
-}
-
-pub(super) fn with_device(key: Key, device: &Device) -> Key {
-    device.identity().into_iter().fold(key, |key, (label, value)| key.text(label, value))
 }
 
 /// A program that has compiled.
@@ -66,6 +67,29 @@ impl Compiled {
 /// The outcome of a build node.
 #[derive(Serialize, Deserialize)]
 pub struct Compilation(pub Result<Compiled, Fault>);
+
+impl Compilation {
+    /// The outcome of the build `earlier`, as that of a program with the same code. There is none if
+    /// the compiler has said anything about a line, which may have moved since.
+    pub fn reused(
+        store: &Store,
+        earlier: Digest,
+        (build, program): (Digest, &Program),
+    ) -> Result<Option<Self>> {
+        static POSITION: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r":\d+:|\(\d+\)|line \d").expect("the pattern is valid"));
+        let Some(Self(mut outcome)) = recall(store, earlier) else { return Ok(None) };
+        if POSITION.is_match(outcome.as_ref().map_or_else(|fault| &fault.log, |own| &own.warnings))
+        {
+            return Ok(None);
+        }
+        outcome.iter_mut().for_each(|compiled| compiled.fingerprint = program.fingerprint());
+        recall_types(store, earlier)
+            .map(|types| remember_types(store, build, types))
+            .transpose()?;
+        Ok(Some(Self(outcome)))
+    }
+}
 
 impl Outcome for Compilation {
     fn blobs(&self) -> Vec<Digest> {

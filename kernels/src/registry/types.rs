@@ -8,7 +8,7 @@ use anyhow::Result;
 use graphrun_cache::{Digest, Store};
 use graphrun_graph::{Key, Kind, Node, Outcome, recall, remember};
 
-use super::stored::with_device;
+use super::device_key::with_device;
 use crate::model::device::Device;
 use crate::model::program::Program;
 use crate::model::signature::Signature;

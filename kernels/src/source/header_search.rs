@@ -8,14 +8,11 @@ use parking_lot::Mutex;
 
 use super::files::SourceFiles;
 use super::gather::{Additions, gather};
-use super::preprocess::{Preprocessor, Reading};
+use super::preprocess::{MOST_PASSES, Preprocessor, Reading};
 use crate::model::device::Device;
 use crate::model::options::{self, Meaning};
 use crate::model::program::Program;
 use crate::model::source::{Origin, Source};
-
-/// How many combinations of guesses about the driver's macros are followed.
-const MOST_PASSES: usize = 64;
 
 /// Everything that decides what gathering a source gives.
 type Request = (Arc<Origin>, Additions);

@@ -169,6 +169,38 @@ fn link_branches(lines: &mut [Line]) {
     }
 }
 
+/// Whether a text is free of all that compilers read in different ways or refuse, even in a branch
+/// that is not taken: trigraphs, raw strings, digit separators, an open comment, and conditionals
+/// that do not nest.
+pub(super) fn is_plain(text: &str, lines: &[Line]) -> bool {
+    static UNUSUAL: LazyLock<Regex> =
+        LazyLock::new(|| regex(r"\?\?[-=/'()!<>]|[\r\x00]|pop_macro"));
+    let is_disputed = |[first, second]: &[Token; 2]| {
+        let is_number = first.text.starts_with(|c: char| c.is_ascii_digit());
+        !second.follows_space
+            && ((first.text.ends_with('R') && second.text.starts_with('"'))
+                || (is_number && second.text.starts_with('\'')))
+    };
+    // For each open conditional, whether its `#else` has come.
+    let mut open = Vec::new();
+    let nests = |line: &Line| match line.directive() {
+        _ if line.starts_first_branch() => {
+            open.push(false);
+            true
+        }
+        name if line.starts_later_branch() => {
+            open.last_mut().is_some_and(|last| !std::mem::replace(last, name == Some("else")))
+        }
+        Some("endif") => open.pop().is_some(),
+        _ => true,
+    };
+    lines.iter().all(nests)
+        && open.is_empty()
+        && !UNUSUAL.is_match(text.as_bytes())
+        && Stripped::of(&format!("{text}\n\n;")).bytes.ends_with(b";")
+        && !lines.iter().any(|line| line.tokens.array_windows().any(is_disputed))
+}
+
 fn is_in_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..)
 }

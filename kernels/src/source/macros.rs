@@ -35,6 +35,10 @@ pub(super) struct Macros {
     /// The macros whose expansion is being read.
     active: Vec<Rc<str>>,
     produced: usize,
+    /// The names that the last expansion has looked up and not found.
+    pub not_found: Vec<Rc<str>>,
+    /// Whether the last expansion has called a macro with arguments.
+    pub has_called: bool,
 }
 
 impl Macros {
@@ -70,6 +74,8 @@ impl Macros {
     /// Expands every macro in the tokens. The operand of `defined` is left as it is.
     pub fn expand(&mut self, tokens: Vec<Token>) -> Result<Vec<Token>, TooLarge> {
         self.active.clear();
+        self.not_found.clear();
+        self.has_called = false;
         self.expand_nested(tokens, 0)
     }
 
@@ -85,12 +91,16 @@ impl Macros {
                 !token.is_final && !is_operand && (definition.parameters.is_none() || is_called())
             });
             let Some(definition) = definition.cloned() else {
+                if token.is_identifier() && !is_operand && !self.is_defined(&token.text) {
+                    self.not_found.push(Rc::clone(&token.text));
+                }
                 output.push(token);
                 continue;
             };
             if depth > MOST_NESTED_CALLS || self.active.len() > MOST_ACTIVE {
                 return Err(TooLarge);
             }
+            self.has_called |= definition.parameters.is_some();
             let arguments = self.arguments(&definition, &mut unread);
             let mut body = self.substitute(&definition, &arguments, depth)?;
             if let Some(first) = body.first_mut() {

@@ -5,9 +5,11 @@
 //! was hashed.
 //!
 //! The driver still compiles the original text. graphrun's own preprocessor only answers questions
-//! about a variant: which headers it reaches, which kernels it has, and how its types are declared.
+//! about a variant: which headers it reaches, which kernels it has, how its types are declared, and
+//! whether it is the same code as another.
 
 pub(crate) mod bundled;
+pub(crate) mod code_key;
 mod condition;
 pub(crate) mod declarations;
 pub(crate) mod disk;
@@ -16,9 +18,12 @@ mod gather;
 pub(crate) mod header_search;
 pub(crate) mod kernels;
 mod lex;
+mod lexed;
+mod live;
 mod macros;
 mod preprocess;
 mod scan;
 pub(crate) mod stage;
+mod standalone;
 #[cfg(test)]
 mod tests;

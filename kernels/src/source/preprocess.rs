@@ -5,27 +5,33 @@
 //! The preprocessor guesses their truth, and [`Passes`] goes through the program once for each
 //! combination of guesses. One of those passes is what the compiler sees.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::rc::Rc;
 
 use super::condition::{self, Questions};
-use super::lex::{self, Line, Token, spell};
+use super::lex::{Token, spell};
+use super::lexed::{self, File, Headers};
 use super::macros::{Macros, TooLarge};
 use super::scan::IncludeName;
 use crate::model::device::Device;
-use crate::model::options::{self, Meaning};
 use crate::model::program::Program;
-use crate::model::source::{STAGED_PREFIX, unmarked};
 
-const MOST_NESTED_INCLUDES: usize = 200;
+pub(super) const MOST_NESTED_INCLUDES: usize = 200;
 /// How many lines one pass may read. Headers that include each other twice have no end in sight.
-const MOST_LINES: usize = 5_000_000;
+pub(super) const MOST_LINES: usize = 5_000_000;
+/// How many combinations of guesses are followed in search of headers.
+pub(super) const MOST_PASSES: usize = 64;
 /// How the names of macros that a driver may define begin and end.
 const DRIVER_PREFIXES: [&str; 13] = [
     "_", "cl_", "CL_", "CLK_", "FP_", "FLT_", "DBL_", "HALF_", "M_", "POCL_", "NV_", "CUDA",
     "LLVM_",
 ];
 const DRIVER_SUFFIXES: [&str; 7] = ["_MAX", "_MIN", "CHAR_BIT", "NULL", "NAN", "INFINITY", "true"];
+
+pub(super) fn may_be_the_drivers(name: &str) -> bool {
+    DRIVER_PREFIXES.iter().any(|start| name.starts_with(start))
+        || DRIVER_SUFFIXES.iter().any(|end| name.ends_with(end))
+}
 
 /// What one pass through a program has found.
 #[derive(Default)]
@@ -35,6 +41,9 @@ pub(super) struct Pass {
     /// The names that the program has included or asked about and that are not staged, each with
     /// the label of the file that did so.
     pub unstaged: BTreeSet<(String, IncludeName)>,
+    /// The staged name of the header that each include has led to. An include is known by its
+    /// root file's number, and then its position among the lines of each file on the way.
+    pub included: BTreeMap<Vec<usize>, String>,
     /// The conditions that [`Preprocessor::pass_through`] has overruled.
     pub overruled: Vec<Overruled>,
     /// Whether the pass has stopped at a limit, or at a directive that it does not know how to obey.
@@ -61,38 +70,16 @@ pub(super) enum Reading {
     Everything,
 }
 
-struct File {
-    label: String,
-    /// The start of the staged names that a quoted include tries first.
-    folder: String,
-    lines: Vec<Line>,
-}
-
 pub(super) struct Preprocessor<'a> {
-    program: &'a Program,
     reading: Reading,
-    /// The directives that stand for the device, the options and the defines.
-    prelude: Rc<File>,
-    main: Rc<File>,
-    /// The headers that have been cut into tokens, by their staged names.
-    headers: HashMap<String, Rc<File>>,
+    roots: [Rc<File>; 2],
+    headers: Headers<'a>,
 }
 
 impl<'a> Preprocessor<'a> {
     pub fn new(program: &'a Program, device: &Device, reading: Reading) -> Self {
-        let mut prelude = String::new();
-        for word in options::meanings(&[&program.options[..], &device.extra_options()].concat()) {
-            prelude += &match word {
-                Meaning::Define(name, value) => format!("#define {name} {value}\n"),
-                Meaning::Undefine(name) => format!("#undef {name}\n"),
-                _ => continue,
-            };
-        }
-        prelude.extend(device.extensions.iter().map(|name| format!("#define {name} 1\n")));
-        prelude.extend(program.source.forced.iter().map(|name| format!("#include <{name}>\n")));
-        prelude += &program.define_lines();
-        let [prelude, main] = [&prelude, &program.source.main].map(|text| file("", text));
-        Self { program, reading, prelude, main, headers: HashMap::new() }
+        let roots = lexed::roots(program, device, &device.extensions);
+        Self { reading, roots, headers: Headers::new(&program.source) }
     }
 
     /// The passes for all combinations of guesses, those with the fewest true guesses first.
@@ -107,7 +94,7 @@ impl<'a> Preprocessor<'a> {
     }
 
     fn pass(&mut self, guesses: &[bool], goal: Option<(&str, usize)>) -> Pass {
-        let roots = [Rc::clone(&self.prelude), Rc::clone(&self.main)];
+        let roots = self.roots.clone();
         let mut reader = Reader {
             preprocessor: self,
             guesses,
@@ -118,22 +105,10 @@ impl<'a> Preprocessor<'a> {
             lines_read: 0,
             pass: Pass::default(),
         };
-        let read = roots.iter().try_for_each(|root| reader.read(root, 0));
+        let read = (0..2).try_for_each(|root| reader.read(&roots[root], &[root]));
         reader.pass.is_cut_short |= read.and_then(|()| reader.expand_text(usize::MAX)).is_err();
         reader.pass
     }
-
-    fn header(&mut self, staged_name: &str) -> Option<Rc<File>> {
-        let text = self.program.source.staged.get(staged_name)?;
-        let entry = self.headers.entry(staged_name.into());
-        Some(Rc::clone(entry.or_insert_with(|| file(staged_name, text))))
-    }
-}
-
-fn file(staged_name: &str, text: &str) -> Rc<File> {
-    let (label, text) = unmarked(text).unwrap_or((String::new(), text));
-    let folder = staged_name[..staged_name.rfind('/').map_or(0, |slash| slash + 1)].into();
-    Rc::new(File { label, folder, lines: lex::lines(text) })
 }
 
 /// An iterator over a program's passes. There may be very many, so take only as many as you can
@@ -182,16 +157,16 @@ struct Reader<'a, 'p> {
 }
 
 impl Reader<'_, '_> {
-    fn read(&mut self, file: &File, depth: usize) -> Result<(), TooLarge> {
+    fn read(&mut self, file: &File, way: &[usize]) -> Result<(), TooLarge> {
         self.lines_read += file.lines.len();
-        if depth > MOST_NESTED_INCLUDES || self.lines_read > MOST_LINES {
+        if way.len() > MOST_NESTED_INCLUDES || self.lines_read > MOST_LINES {
             return Err(TooLarge);
         }
         let mut at = 0;
         while let Some(line) = file.lines.get(at) {
             match line.directive() {
                 _ if line.starts_first_branch() => at = self.choose_branch(file, at)?,
-                _ if line.starts_later_branch() => at = conditional_end(file, at),
+                _ if line.starts_later_branch() => at = file.conditional_end(at),
                 None => self.add_text(&line.tokens),
                 Some("define") => {
                     self.expand_finished_text()?;
@@ -207,9 +182,12 @@ impl Reader<'_, '_> {
                         literal => literal,
                     };
                     let header = name.and_then(|name| self.find(file, name));
-                    if let Some(header) = header.filter(|h| !self.included_once.contains(&h.label))
-                    {
-                        self.read(&header, depth + 1)?;
+                    if let Some(header) = header {
+                        let way = [way, &[at]].concat();
+                        self.pass.included.insert(way.clone(), header.staged_name.clone());
+                        if !self.included_once.contains(&header.label) {
+                            self.read(&header, &way)?;
+                        }
                     }
                 }
                 Some("pragma") => self.pragma(file, &line.tokens),
@@ -261,19 +239,18 @@ impl Reader<'_, '_> {
     }
 
     fn find(&mut self, includer: &File, include: IncludeName) -> Option<Rc<File>> {
-        let IncludeName { name, quoted } = &include;
-        let is_beside = *quoted && !name.starts_with('/') && !name.starts_with(STAGED_PREFIX);
-        let folder = if is_beside { includer.folder.as_str() } else { "" };
-        self.preprocessor.header(&format!("{folder}{name}")).or_else(|| {
-            self.pass.unstaged.insert((includer.label.clone(), include.clone()));
-            self.preprocessor.header(name)
+        let headers = &mut self.preprocessor.headers;
+        headers.nearest(includer, &include).or_else(|| {
+            let header = headers.find(includer, &include);
+            self.pass.unstaged.insert((includer.label.clone(), include));
+            header
         })
     }
 
     /// Takes the position of an `#if`, and returns that of the directive after which reading goes on.
     fn choose_branch(&mut self, file: &File, mut at: usize) -> Result<usize, TooLarge> {
         let number = |at: usize| file.lines.get(at).map_or(usize::MAX, |line| line.number);
-        let span = number(at)..number(conditional_end(file, at));
+        let span = number(at)..number(file.conditional_end(at));
         let goal = self.goal.filter(|(label, line)| *label == file.label && span.contains(line));
         while let Some(line) = file.lines.get(at).filter(|line| line.directive() != Some("endif")) {
             let Condition { question, is_negated, answer, missing } = self.condition(file, at)?;
@@ -313,8 +290,7 @@ impl Reader<'_, '_> {
         };
         let is_negated = directive.ends_with("ndef");
         // An include guard often has a name that looks like one of the driver's.
-        let guard = file.lines.get(at + 1).filter(|next| next.directive() == Some("define"));
-        let guard = guard.and_then(|next| next.tokens.first()).map(|name| &*name.text);
+        let guard = file.defined_after(at);
         let mut questions = Asked { reader: self, file, guard, undefined: Vec::new() };
         let answer = condition::evaluate(&tokens, &mut questions);
         let mut missing = questions.undefined;
@@ -336,14 +312,6 @@ impl Reader<'_, '_> {
             });
         self.guesses.get(position) == Some(&true)
     }
-}
-
-/// Takes the position of any branch of a conditional, and returns that of its `#endif`.
-fn conditional_end(file: &File, mut at: usize) -> usize {
-    while let Some(line) = file.lines.get(at).filter(|line| line.directive() != Some("endif")) {
-        at = line.branch_end;
-    }
-    at
 }
 
 /// The condition of one branch.
@@ -371,9 +339,7 @@ impl Questions for Asked<'_, '_, '_> {
         if self.reader.macros.is_defined(name) {
             return Some(true);
         }
-        let may_be_the_drivers = DRIVER_PREFIXES.iter().any(|start| name.starts_with(start))
-            || DRIVER_SUFFIXES.iter().any(|end| name.ends_with(end));
-        if may_be_the_drivers && self.guard != Some(name) {
+        if may_be_the_drivers(name) && self.guard != Some(name) {
             return None;
         }
         self.undefined.push(name.into());

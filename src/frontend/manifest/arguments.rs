@@ -176,7 +176,9 @@ impl KernelReader<'_> {
                 StorageSpec::Tensor(self.formulas(steps, place.at("tensor"))?)
             }
             _ => {
-                return Err(place.at("tensor").error("an image or a symbol has no strides to pass"));
+                return Err(place
+                    .at("tensor")
+                    .error("an image or a symbol has no strides to pass"));
             }
         };
         Ok(ArgKind::Buffer(Box::new(BufferSpec { element, shape, initial, access, storage })))

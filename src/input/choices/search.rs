@@ -12,8 +12,11 @@ pub struct SearchOptions {
     pub budget: Option<Budget>,
     pub strategy: Option<Strategy>,
     pub seed: Option<u64>,
-    /// Whether to try the earlier winners first.
+    /// Whether the search learns from the target's earlier sweeps.
     pub warm_start: bool,
+    /// Whether to try only the last winner and its ties.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub quick: bool,
     /// Whether to overwrite the device's cache before every timed launch.
     pub flush_cache: bool,
 }
@@ -26,6 +29,7 @@ impl SearchOptions {
             ("--strategy", self.strategy.is_some()),
             ("--seed", self.seed.is_some()),
             ("--warm-start", self.warm_start),
+            ("--quick", self.quick),
             ("--flush-cache", self.flush_cache),
         ];
         options.into_iter().find_map(|(name, given)| given.then_some(name))

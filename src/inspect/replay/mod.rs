@@ -11,7 +11,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
-use graphrun_tune::Space;
+use graphrun_tune::{Parameter, Space};
 
 use self::evaluations::Evaluations;
 use crate::input::document::Document;
@@ -67,6 +67,30 @@ impl Recording {
         }
         let mean = |(sum, count): (f64, u32)| (count > 0).then(|| sum / f64::from(count));
         Ok(Self { space, times_ms: totals.into_iter().map(mean).collect() })
+    }
+
+    /// Reads another recording, and returns its times at the points that this one has too.
+    pub fn prior_from(&self, path: &Path) -> Result<Vec<(u64, Option<f64>)>> {
+        let Self { space: other, times_ms } = Self::read(path, None)?;
+        let mut columns = Vec::new();
+        for Parameter { name, values } in self.space.params() {
+            let column = other.params().iter().position(|own| own.name == *name);
+            ensure!(
+                column.is_some() || values.len() == 1,
+                "{} has no parameter `{name}`; a prior must be of the same kernel",
+                path.display()
+            );
+            columns.push((column, &values[0]));
+        }
+        let place = |(time, index)| {
+            let values = other.point(index);
+            let point =
+                columns.iter().map(|(column, only)| column.map_or(*only, |at| &values[at]).clone());
+            Some((self.space.position(&Vec::from_iter(point))?, time))
+        };
+        let prior = Vec::from_iter(times_ms.into_iter().zip(0..).filter_map(place));
+        ensure!(!prior.is_empty(), "{} shares no configuration with the space", path.display());
+        Ok(prior)
     }
 
     pub fn time_ms(&self, index: u64) -> Option<f64> {

@@ -15,6 +15,7 @@ pub mod operation;
 mod outputs;
 mod recipe;
 pub mod sanitize;
+pub mod show;
 mod sweep;
 
 pub use model::{

@@ -13,10 +13,10 @@ fn initialised() -> Project {
 #[test]
 fn the_first_project_is_tuned_and_validated_once() {
     let project = initialised();
-    project.run("make -n").exits(0).says("results/reference is out of date");
+    project.run("make -n").exits(0).says("results/blur is out of date");
     assert!(!project.path("results").exists());
     let first = project.make("").says("winner: GROUP=").says("GB/s").says("validated");
-    assert_eq!(first.ran("build"), 5);
+    assert_eq!(first.ran("build"), 4);
     assert_eq!(project.statuses("blur"), ["ok"; 4]);
     project.make("").executed("").says("winner: GROUP=");
     project.run("init").exits(2).says("exists already");
@@ -27,8 +27,10 @@ fn plan_list_and_graph_need_no_device() {
     let mut project = initialised();
     project.env.insert("OCL_ICD_VENDORS".into(), project.path("none").display().to_string());
     let sweep = json!({ "name": "blur", "permutations": 4, "valid": 3, "problems": 1 });
-    assert_eq!(project.run("plan blur --set n=512 --json").exits(0).json()["sweeps"][1], sweep);
+    assert_eq!(project.run("plan blur --set n=512 --json").exits(0).json()["sweeps"][0], sweep);
     project.run("list").exits(0).says("results/blur");
+    let step = "[step.copy]\nrun = ['true']\ninputs = ['results/blur/y.npy']\n";
+    project.write("graphrun.toml", project.read("graphrun.toml") + step);
     assert_eq!(project.run("graph --json").exits(0).json()["edges"], json!([[0, 1]]));
     project.run("make").exits(2).says("no OpenCL device was found").says("pocl-opencl-icd");
     // Without so much as a loader: the search for one ends at these.
@@ -67,8 +69,8 @@ fn generated_files_know_the_commands_and_keys() {
 
 #[test]
 fn a_trace_has_a_slice_for_each_node_that_ran() {
-    let project = initialised();
-    project.make("reference --trace trace.json").executed("1 build, 1 run");
+    let project = crate::support::samples::scale();
+    project.make("other --trace trace.json").executed("1 build, 1 run");
     let trace = project.json("trace.json");
     let names: Vec<_> = trace["traceEvents"]
         .as_array()
@@ -76,8 +78,7 @@ fn a_trace_has_a_slice_for_each_node_that_ran() {
         .iter()
         .map(|event| event["name"].as_str().unwrap())
         .collect();
-    for name in ["reference: build blur.cl", "compile", "reference: run blur.cl", "launch", "time"]
-    {
+    for name in ["other: build other.cl", "compile", "other: run other.cl", "launch", "time"] {
         assert!(names.contains(&name), "{names:?}");
     }
 }

@@ -102,8 +102,8 @@ fn a_dropped_check_or_a_wrong_answer_is_a_lost_validation() {
 fn a_cpu_records_the_processor_time_of_each_sample() {
     let project = Project::new(&[]);
     project.run("init").exits(0);
-    project.make("reference --set n=4194304");
-    let best = &project.json("results/reference/results.json")["best"][0];
+    project.make("--budget 1 --set n=4194304");
+    let best = &project.json("results/blur/results.json")["best"][0];
     let count = |samples: &Value| samples.as_array().unwrap().len();
     assert_eq!(count(&best["processor"]["samples_ms"]), count(&best["samples_ms"]));
     assert!(best["processor"]["probe_ms"].as_f64().unwrap() > 0.0);

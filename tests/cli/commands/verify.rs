@@ -188,11 +188,10 @@ fn files_of_other_formats_are_bundled_from_wherever_they_are() {
 #[test]
 fn empty_stores_in_two_folders_give_the_same_but_for_the_measurements() {
     let [first, second] = [(); 2].map(|()| {
-        let project = Project::new(&[]);
-        project.run("init").exits(0);
-        project.make(&format!("{} reference", project.path("graphrun.toml").display()));
-        let mut files = files_under(&project.path("results/reference"));
-        let measurements = project.json("results/reference/provenance.json")["measurements"].take();
+        let project = crate::support::samples::scale();
+        project.make(&format!("{} scale", project.path("graphrun.toml").display()));
+        let mut files = files_under(&project.path("results/scale"));
+        let measurements = project.json("results/scale/provenance.json")["measurements"].take();
         files.retain(|name, _| !measurements.as_array().unwrap().contains(&json!(name)));
         files
     });

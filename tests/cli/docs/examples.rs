@@ -123,7 +123,7 @@ examples! {
         project.run("init").exits(0);
         let manifest = project.read(MANIFEST);
         project.write(MANIFEST, manifest.split_once("[kernel.blur.tune]").unwrap().0.to_owned() + text);
-        assert_eq!(project.run("plan --json").exits(0).json()["sweeps"][1]["valid"], 24);
+        assert_eq!(project.run("plan --json").exits(0).json()["sweeps"][0]["valid"], 24);
     };
     tuning_budget("docs/guide/tuning.md", "--budget 90s") => |text| {
         let project = demo();
@@ -132,10 +132,7 @@ examples! {
     };
     tuning_problems("docs/guide/tuning.md", "problems =") => |text| {
         let project = demo();
-        for table in ["[kernel.reference]\n", "[kernel.blur]\n"] {
-            project.edit(MANIFEST, table, &format!("{table}{text}"));
-        }
-        project.edit(MANIFEST, "results/reference/y.npy", "results/reference/n={n}/y.npy");
+        project.edit(MANIFEST, "[kernel.blur]\n", &format!("[kernel.blur]\n{text}"));
         project.make("--budget 1");
         assert_eq!(project.array::<f32>("results/blur/n=65536/y.npy").len(), 65536);
         assert_eq!(project.json("results/blur/results.json")["checked"], true);
@@ -223,7 +220,7 @@ examples! {
     };
     store("docs/reference/store.md", "cache stats") => |text| {
         let project = demo();
-        project.make("reference");
+        project.make("");
         shell(&project, text);
     };
     t1("docs/reference/t1.md", "problem.json") => |text| {

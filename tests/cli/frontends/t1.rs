@@ -133,10 +133,8 @@ fn another_language_is_planned_and_exported_but_not_made() {
         project.run("export p.json --json").exits(0).json()["configurations"][3],
         json!([16, 1, true])
     );
-    project
-        .run("make p.json --device none-such")
-        .exits(2)
-        .says("written in CUDA, and graphrun runs only OpenCL");
+    project.edit("p.json", "CUDA", "Vulkan");
+    project.run("make p.json --device none-such").exits(2).says("written in Vulkan");
 }
 
 #[test]

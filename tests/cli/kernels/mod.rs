@@ -1,15 +1,22 @@
 //! Kernel targets: sweeps, drivers, the registry and the library.
 
+mod arguments;
 mod conditions;
+mod cuda;
 mod drivers;
+mod edit_loop;
 mod gemm_property;
 mod includes;
+mod layouts;
 mod library;
 mod memory;
 mod operations;
 mod packs;
+mod references;
 pub mod registry;
 mod sanitize;
+mod sequences;
+mod shipping;
 mod signatures;
 mod sweeps;
 mod timing;

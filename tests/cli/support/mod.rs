@@ -1,7 +1,9 @@
 //! What the tests share: temporary projects, sample kernels, a server and a browser.
 
 pub mod browser;
+mod cuda;
 pub mod fixture;
+mod keys;
 pub mod pipeline;
 pub mod samples;
 pub mod server;

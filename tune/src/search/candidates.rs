@@ -59,10 +59,13 @@ impl<'a> CandidatePool<'a> {
     pub fn add_random(&mut self, count: usize) {
         for _ in 0..count {
             let index = self.unseen.random.random_range(0..self.space.len());
-            if self.is_new(index) {
-                self.candidates
-                    .push(Candidate { index, coordinates: self.space.coordinates(index) });
-            }
+            self.add(index);
+        }
+    }
+
+    pub fn add(&mut self, index: u64) {
+        if self.is_new(index) {
+            self.candidates.push(Candidate { index, coordinates: self.space.coordinates(index) });
         }
     }
 

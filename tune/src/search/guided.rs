@@ -4,18 +4,23 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::candidates::{Axis, Candidate, CandidatePool, axes};
-use super::model::{Fit, Model};
+use super::model::{Fit, Forecast, Model};
+use super::prior::Prior;
 use super::unseen::Unseen;
 use crate::space::Space;
 
-/// How many random points are evaluated before the model is used.
-const RANDOM_START: usize = 16;
+/// How many points are evaluated before the model is used. They are random, except for those at
+/// `PRIOR_RANKS` in a prior. The ranks thin out, since a prior's very best points are much alike.
+const FIRST_BATCH: usize = 8;
+const PRIOR_RANKS: [usize; 5] = [0, 2, 8, 26, 80];
 /// The most evaluations that the model is fitted to. Fitting takes time in the cube of their
 /// number.
 const MAX_KNOWN: usize = 256;
 /// Candidates start as the neighbours of the best few points, and many random points.
 const LEADERS: usize = 6;
 const RANDOM_CANDIDATES: usize = 1000;
+/// So do the best points of a prior.
+const PRIOR_CANDIDATES: usize = 300;
 /// Then, in each of a few rounds, the neighbours of the most promising candidates join them.
 const CLIMBS: usize = 2;
 const CLIMBERS: usize = 8;
@@ -34,11 +39,18 @@ pub(super) struct Guided<'a> {
     model: Model,
     /// The cost of each evaluated point. It is infinite for a failure.
     costs: BTreeMap<u64, f64>,
+    pub prior: Prior,
 }
 
 impl<'a> Guided<'a> {
     pub fn new(space: &'a Space) -> Self {
-        Self { space, axes: axes(space), model: Model::new(space.params()), costs: BTreeMap::new() }
+        Self {
+            space,
+            axes: axes(space),
+            model: Model::new(space.params()),
+            costs: BTreeMap::new(),
+            prior: Prior::default(),
+        }
     }
 
     pub fn observe(&mut self, index: u64, cost: Option<f64>) {
@@ -47,33 +59,46 @@ impl<'a> Guided<'a> {
 
     /// Fills a batch. Batches grow as the search goes on, since each further result teaches less.
     pub fn fill(&mut self, batch: &mut Vec<u64>, unseen: &mut Unseen) {
-        let size = (self.costs.len() / 9).clamp(8, 64);
-        if self.costs.len() >= RANDOM_START && self.costs.values().any(|cost| cost.is_finite()) {
+        let has_prior = !self.prior.ranking.is_empty();
+        let size = match self.costs.len() {
+            0 => FIRST_BATCH,
+            // A prior is given where each evaluation counts, so each should inform the next.
+            ..24 if has_prior => 2,
+            ..48 => 4,
+            count => (count / 9).clamp(8, 64),
+        };
+        if self.costs.len() >= FIRST_BATCH && self.costs.values().any(|cost| cost.is_finite()) {
             self.choose(size, batch, unseen);
+        } else {
+            let leaders =
+                PRIOR_RANKS.iter().filter_map(|&rank| self.prior.ranking.get(rank).copied());
+            batch.extend(leaders.filter(|&index| unseen.take(index)));
         }
         batch.extend((batch.len()..size).map_while(|_| unseen.take_any()));
     }
 
     fn choose(&mut self, size: usize, batch: &mut Vec<u64>, unseen: &mut Unseen) {
-        let (known, merits): (Vec<_>, Vec<_>) = self
-            .evidence()
+        let (evidence, prior) = (self.evidence(), &self.prior);
+        let hints = Vec::from_iter(evidence.iter().map(|(index, _)| prior.hint(*index)));
+        let (known, merits): (Vec<_>, Vec<_>) = evidence
             .into_iter()
             .map(|(index, merit)| (self.space.coordinates(index), merit))
             .unzip();
         let known: Vec<_> = known.iter().map(Vec::as_slice).collect();
-        let fit = self.model.fit(&known, &merits);
+        let fit = self.model.fit(&known, &merits, &hints);
 
         let mut pool = CandidatePool::new(self.space, &self.axes, unseen);
         pool.add_neighbours(known[0]);
         let near_best = pool.candidates.len();
-        known[1..LEADERS].iter().for_each(|leader| pool.add_neighbours(leader));
+        known.iter().take(LEADERS).skip(1).for_each(|leader| pool.add_neighbours(leader));
+        prior.ranking.iter().take(PRIOR_CANDIDATES).for_each(|&index| pool.add(index));
         pool.add_random(RANDOM_CANDIDATES);
         let others =
-            climb(&mut pool, &fit).into_iter().filter(|&at| at >= near_best).take(SHORTLIST);
+            climb(&mut pool, &fit, prior).into_iter().filter(|&at| at >= near_best).take(SHORTLIST);
         let candidates = pool.candidates;
         let shortlist: Vec<_> = (0..near_best).chain(others).map(|at| &candidates[at]).collect();
 
-        let mut forecast = fit.forecast(&coordinates(shortlist.iter().copied()));
+        let mut forecast = forecast(&fit, prior, shortlist.iter().copied());
         let mut open: Vec<_> = (0..shortlist.len()).collect();
         for place in batch.len()..size {
             // Real kernels have single points that are much faster than those around them, which a
@@ -83,7 +108,7 @@ impl<'a> Guided<'a> {
             let eligible = if place < size / 8 && local > 0 { local } else { open.len() };
             let improvements = open[..eligible]
                 .iter()
-                .map(|&at| forecast.expected_improvement(at, BEST))
+                .map(|&at| forecast.expected_improvement(at, BEST, prior.caution()))
                 .enumerate();
             let Some((chosen, _)) = improvements.max_by(|a, b| a.1.total_cmp(&b.1)) else { break };
             let chosen = open.remove(chosen);
@@ -125,7 +150,7 @@ impl<'a> Guided<'a> {
 
 /// Adds the neighbours of the most promising candidates to the pool, in several rounds. Returns the
 /// candidates' positions in the pool, most promising first.
-fn climb(pool: &mut CandidatePool, fit: &Fit) -> Vec<usize> {
+fn climb(pool: &mut CandidatePool, fit: &Fit, prior: &Prior) -> Vec<usize> {
     let mut ranking: Vec<(usize, f32)> = Vec::new();
     let mut expanded = HashSet::new();
     for _ in 0..=CLIMBS {
@@ -134,15 +159,21 @@ fn climb(pool: &mut CandidatePool, fit: &Fit) -> Vec<usize> {
             pool.add_neighbours(&centre);
         }
         let fresh = ranking.len()..pool.candidates.len();
-        let forecast = fit.forecast(&coordinates(pool.candidates[fresh.clone()].iter()));
-        ranking.extend(
-            fresh.enumerate().map(|(offset, at)| (at, forecast.expected_improvement(offset, BEST))),
-        );
+        let forecast = forecast(fit, prior, pool.candidates[fresh.clone()].iter());
+        ranking.extend(fresh.enumerate().map(|(offset, at)| {
+            (at, forecast.expected_improvement(offset, BEST, prior.caution()))
+        }));
         ranking.sort_by(|a, b| b.1.total_cmp(&a.1));
     }
     ranking.into_iter().map(|(at, _)| at).collect()
 }
 
-fn coordinates<'a>(candidates: impl Iterator<Item = &'a Candidate>) -> Vec<&'a [u32]> {
-    candidates.map(|candidate| &candidate.coordinates[..]).collect()
+fn forecast<'a, 'm>(
+    fit: &Fit<'m>,
+    prior: &Prior,
+    candidates: impl Iterator<Item = &'a Candidate>,
+) -> Forecast<'m> {
+    let (coordinates, hints): (Vec<_>, Vec<_>) =
+        candidates.map(|own| (&own.coordinates[..], prior.hint(own.index))).unzip();
+    fit.forecast(&coordinates, &hints)
 }

@@ -4,12 +4,14 @@ mod candidates;
 mod features;
 mod guided;
 mod model;
+mod prior;
 mod unseen;
 
 use serde::{Deserialize, Serialize};
 
 use crate::space::Space;
 use guided::Guided;
+use prior::Prior;
 use unseen::Unseen;
 
 /// The size of a batch, for the strategies that do not learn from their results.
@@ -46,6 +48,15 @@ impl<'a> Search<'a> {
         let mut unseen = Unseen::new(space.len(), seed);
         let starts = starts.iter().copied().filter(|&index| unseen.take(index)).collect();
         Self { space, strategy, starts, unseen, guided: Guided::new(space) }
+    }
+
+    /// Tells a guided search the costs that the same kernel has had elsewhere: before an edit, at
+    /// other sizes or on other devices. Each list has points of this space, with `None` for a
+    /// failure. The search trusts them only as far as its own results agree.
+    #[must_use]
+    pub fn with_priors(mut self, sweeps: &[Vec<(u64, Option<f64>)>]) -> Self {
+        self.guided.prior = Prior::new(sweeps, self.space.len());
+        self
     }
 
     /// The next batch, most promising first. It is empty once every point has been proposed.

@@ -19,6 +19,11 @@ const LEARNING_STEPS: usize = 8;
 /// than predicted, so that the next one is chosen somewhere else.
 const PESSIMISM: f32 = 1.0;
 
+/// The merit that a unit of a prior's hint is expected to add, and how much evidence that
+/// expectation counts as.
+const FIRST_TRUST: f32 = 0.04;
+const FIRST_TRUST_WEIGHT: f32 = 30.0;
+
 /// Points as the model sees them: a column for each feature.
 struct Points {
     columns: Vec<Vec<f32>>,
@@ -44,11 +49,11 @@ impl Model {
 
     /// Moves the weights towards the most probable ones, by resilient propagation, and conditions
     /// on the `merits` of the points with these coordinates.
-    pub fn fit(&mut self, known: &[&[u32]], merits: &[f32]) -> Fit<'_> {
+    pub fn fit(&mut self, known: &[&[u32]], merits: &[f32], hints: &[f32]) -> Fit<'_> {
         let mut steps = vec![0.5; self.weights.len()];
         let mut previous = vec![0.0; self.weights.len()];
         for _ in 0..LEARNING_STEPS {
-            let gradient = Fit::new(self, known, merits).gradient();
+            let gradient = Fit::new(self, known, merits, hints).gradient();
             for (at, weight) in self.weights.iter_mut().enumerate() {
                 let slope = gradient[at] * *weight
                     - PRIOR_PRECISION * libm::logf(*weight / self.priors[at]);
@@ -59,7 +64,7 @@ impl Model {
                 *weight *= if slope > 0.0 { 1.0 + steps[at] } else { 1.0 / (1.0 + steps[at]) };
             }
         }
-        Fit::new(self, known, merits)
+        Fit::new(self, known, merits, hints)
     }
 
     fn noise(&self) -> f32 {
@@ -107,11 +112,13 @@ pub(super) struct Fit<'a> {
     /// The merits minus `mean`, whitened.
     residuals: Vec<f32>,
     mean: f32,
+    /// How much merit a unit of the prior's hint adds.
+    trust: f32,
     variance: f32,
 }
 
 impl<'a> Fit<'a> {
-    fn new(model: &'a Model, known: &[&[u32]], merits: &[f32]) -> Self {
+    fn new(model: &'a Model, known: &[&[u32]], merits: &[f32], hints: &[f32]) -> Self {
         let known = model.points(known);
         let correlations: Vec<_> =
             (0..known.len).map(|i| model.correlations(&known, i, &known, i)).collect();
@@ -126,10 +133,18 @@ impl<'a> Fit<'a> {
         }
         let ones: Vec<f32> = whitener.iter().map(|row| row.iter().sum()).collect();
         let mut residuals: Vec<_> = whitener.iter().map(|row| dot(row, merits)).collect();
-        let mean = dot(&ones, &residuals) / dot(&ones, &ones);
-        add_scaled(&mut residuals, -mean, &ones);
+        let mut hints: Vec<_> = whitener.iter().map(|row| dot(row, hints)).collect();
+        let [mean_merit, mean_hint] = [&mut residuals, &mut hints].map(|values| {
+            let mean = dot(&ones, values) / dot(&ones, &ones);
+            add_scaled(values, -mean, &ones);
+            mean
+        });
+        let agreement = dot(&hints, &residuals) + FIRST_TRUST_WEIGHT * FIRST_TRUST;
+        let trust = (agreement / (dot(&hints, &hints) + FIRST_TRUST_WEIGHT)).max(0.0);
+        add_scaled(&mut residuals, -trust, &hints);
+        let mean = mean_merit - trust * mean_hint;
         let variance = (dot(&residuals, &residuals) / known.len as f32).max(1e-9);
-        Self { model, known, correlations, whitener, residuals, mean, variance }
+        Self { model, known, correlations, whitener, residuals, mean, trust, variance }
     }
 
     /// The derivative of the log-likelihood by each weight.
@@ -158,7 +173,7 @@ impl<'a> Fit<'a> {
         gradient
     }
 
-    pub fn forecast(&self, candidates: &[&[u32]]) -> Forecast<'a> {
+    pub fn forecast(&self, candidates: &[&[u32]], hints: &[f32]) -> Forecast<'a> {
         let (model, points) = (self.model, self.model.points(candidates));
         let len = points.len;
         let correlations: Vec<_> =
@@ -166,7 +181,7 @@ impl<'a> Fit<'a> {
         let mut forecast = Forecast {
             model,
             points,
-            means: vec![self.mean; len],
+            means: hints.iter().map(|hint| self.mean + self.trust * hint).collect(),
             unexplained: vec![1.0; len],
             factors: Vec::new(),
             deviation: self.variance.sqrt(),
@@ -211,13 +226,14 @@ impl Forecast<'_> {
 
     /// A number proportional to a candidate's expected improvement on `best`. The model's errors
     /// are taken to be logistic, with heavier tails than normal ones, because kernels often
-    /// surprise.
-    pub fn expected_improvement(&self, candidate: usize, best: f32) -> f32 {
+    /// surprise. They are taken to be `caution` times as large as usual.
+    pub fn expected_improvement(&self, candidate: usize, best: f32, caution: f32) -> f32 {
         /// The logistic scale for a standard deviation of 1. The exact value is 0.55, but a model
         /// that is fitted to points of its own choosing is too confident.
         const SCALE: f32 = 0.9;
         let scale =
-            (SCALE * self.deviation * self.unexplained[candidate].max(0.0).sqrt()).max(1e-9);
+            (SCALE * caution * self.deviation * self.unexplained[candidate].max(0.0).sqrt())
+                .max(1e-9);
         let gain = self.means[candidate] - best;
         gain.max(0.0) + scale * libm::log1pf(libm::expf(-gain.abs() / scale))
     }

@@ -4,21 +4,22 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
-use graphrun_cache::{Digest, Record};
+use graphrun_cache::Digest;
 use graphrun_graph::Node;
 pub use graphrun_kernels::build_node as node;
 use graphrun_kernels::worker::{Lease, Worker};
 use graphrun_kernels::{
-    Compilation, Compiled, DeclaredTypes, Device, DeviceError, Fault, Packs, Program, Signature,
-    declared_types,
+    Binary, Compilation, Compiled, DeclaredTypes, Device, DeviceError, Fault, Packs, Program,
+    Signature, declared_types,
 };
 use parking_lot::Mutex;
 
+use super::memory::{recall, remember};
+use super::same_code::{self, NewProgram};
 use crate::recipe::context::Context;
 
-/// Opens the packs in `paths` and those on the command line. Only the first call for a
-/// language opens anything,
-/// because all targets of a run have the same packs.
+/// Opens the packs in `paths` and those on the command line. Only the first call for a language
+/// opens anything, because all targets of a run have the same packs.
 pub fn open_packs(cx: &Context, paths: &[PathBuf], device: &Device) {
     cx.run.packs[device.language as usize].get_or_init(|| {
         // A pack saves time but changes no result, so the target does not record it as an input.
@@ -34,6 +35,7 @@ pub fn open_packs(cx: &Context, paths: &[PathBuf], device: &Device) {
 pub struct BuiltProgram<'a> {
     cx: &'a Context<'a>,
     node: Node,
+    identity: Digest,
     program: &'a Program,
     compiled: Mutex<Compiled>,
 }
@@ -53,9 +55,31 @@ impl<'a> BuiltProgram<'a> {
         if let Some(packs) = cx.run.packs[device.language as usize].get() {
             packs.unpack(cx.store(), &node, program)?;
         }
-        let Compilation(compiled) =
-            cx.demand(&node, || compile(cx, lease, node.digest(), program, Some(keep)))?;
-        Ok(compiled.map(|compiled| Self { cx, node, program, compiled: Mutex::new(compiled) }))
+        let build = node.digest();
+        let compile = |lease: &mut Lease| compile(cx, lease, build, program, Some(keep));
+        let Compilation(compiled) = match cx.store().record(build) {
+            Some(_) => cx.demand(&node, || compile(lease))?,
+            None => {
+                let new = NewProgram { cx, node: &node, program, device };
+                let (outcome, reused) = cx.scope.as_job(|| new.demand(lease, compile))?;
+                let time = reused.and_then(|earlier| recall::<f64>(cx, compile_time_key(earlier)));
+                time.map(|time| remember(cx, compile_time_key(build), &time)).transpose()?;
+                outcome
+            }
+        };
+        let identity = same_code::identity(cx, build);
+        let is_harmless =
+            |earlier| earlier != build && same_code::identity(cx, earlier) == identity;
+        if cx.scope.earlier_key(&node).is_some_and(is_harmless) {
+            cx.scope.note_harmless_change(&node);
+        }
+        Ok(compiled.map(|compiled| Self {
+            cx,
+            node,
+            identity,
+            program,
+            compiled: Mutex::new(compiled),
+        }))
     }
 
     pub fn name(&self) -> Digest {
@@ -64,7 +88,11 @@ impl<'a> BuiltProgram<'a> {
 
     /// What stands for the program in the keys of its runs.
     pub fn identity(&self) -> Digest {
-        self.name()
+        self.identity
+    }
+
+    pub fn binary(&self) -> Option<Binary> {
+        self.compiled.lock().load(self.cx.store())
     }
 
     pub fn warnings(&self) -> String {
@@ -127,22 +155,15 @@ impl<'a> BuiltProgram<'a> {
             return Ok(true);
         }
         self.cx.phase("load", || {
-            let stored = self.compiled.lock().load(self.cx.store());
-            stored.map_or(Ok(false), |binary| worker.load(self.name(), binary))
+            self.binary().map_or(Ok(false), |binary| worker.load(self.name(), binary))
         })
     }
-}
-
-/// The key of each program's build node.
-pub fn keys(programs: &[Program], device: &Device) -> Vec<Digest> {
-    programs.iter().map(|program| node("", program, device).digest()).collect()
 }
 
 /// How long a program took to compile when it was built. The store does not know that for a program
 /// that came from a pack or from release 0.1.0.
 pub fn compile_ms(cx: &Context, program: &Program, device: &Device) -> Option<f64> {
-    let record = cx.store().record(compile_time_key(node("", program, device).digest()))?;
-    Some(f64::from_le_bytes(record.payload.try_into().ok()?))
+    recall(cx, compile_time_key(node("", program, device).digest()))
 }
 
 /// The compile time has a record of its own, because applications share the build's record.
@@ -165,8 +186,7 @@ fn compile(
         compile_ms = start.elapsed().as_micros() as f64 / 1e3;
         built
     })?;
-    let (kind, payload) = ("compile time".into(), compile_ms.to_le_bytes().into());
-    cx.store().put_record(compile_time_key(name), &Record { kind, payload, blobs: Vec::new() })?;
+    remember(cx, compile_time_key(name), &compile_ms)?;
     Ok(Compilation(match built {
         Ok(built) => Ok(Compiled::new(cx.store(), program, built)?),
         Err(fault) => Err(fault),

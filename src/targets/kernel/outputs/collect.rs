@@ -6,6 +6,7 @@ use anyhow::Result;
 use graphrun_kernels::{Device, Zeros};
 
 use super::folders::{self, ProblemFolders};
+use super::shipment::Shipment;
 use super::summary::{self, WinnerDetails};
 use super::{csv, header};
 use crate::recipe::context::Context;
@@ -18,18 +19,18 @@ use crate::targets::kernel::sweep::{SweepTrial, Winner};
 
 pub struct KernelOutputs<'a> {
     cx: &'a Context<'a>,
+    device: &'a Device,
     pub results: Results,
     outputs: BTreeMap<String, Artifact>,
     folders: ProblemFolders,
     programs: Vec<WinnerProgram>,
     winners: Vec<WinnerDetails>,
     problems: usize,
-    /// The number of variants that all the problems have together.
-    points: u64,
+    shipped: Shipment,
 }
 
 impl<'a> KernelOutputs<'a> {
-    pub fn new(cx: &'a Context<'a>, device: &Device, settings: &Settings) -> Self {
+    pub fn new(cx: &'a Context<'a>, device: &'a Device, settings: &Settings) -> Self {
         let (target, objective) = (cx.name.into(), settings.objective.clone());
         let results = Results {
             format: results::FORMAT,
@@ -37,25 +38,29 @@ impl<'a> KernelOutputs<'a> {
             device: device.into(),
             checked: true,
             unchecked: Vec::new(),
+            quick: cx.run.choices.search.quick,
+            possible_trials: None,
             objective,
             trials: Vec::new(),
             best: Vec::new(),
         };
         Self {
             cx,
+            device,
             results,
             outputs: BTreeMap::new(),
             folders: ProblemFolders::default(),
             programs: Vec::new(),
             winners: Vec::new(),
             problems: 0,
-            points: 0,
+            shipped: Shipment::default(),
         }
     }
 
     pub fn add(&mut self, problem: &Problem, trials: Vec<SweepTrial>, winner: Option<Winner>) {
         self.problems += 1;
-        self.points = self.points.saturating_add(problem.space.len());
+        let possible = self.results.possible_trials.get_or_insert(0);
+        *possible = possible.saturating_add(problem.space.len());
         if let Some(Winner { mut best, work, files, trial }) = winner {
             for sentence in &trials[trial].unwritten {
                 self.cx.warn(format!("{sentence}; give the argument a `fill` if that is meant"));
@@ -63,6 +68,7 @@ impl<'a> KernelOutputs<'a> {
             let weak_checks = &trials[trial].weak_checks;
             weak_checks.iter().for_each(|(name, zeros)| self.warn_about_weak_check(name, *zeros));
             best.folder = self.add_files(&problem.label, files);
+            self.shipped.add(&best, &work, self.device);
             let sources = work.programs.iter().flat_map(|program| program.source.files());
             let program = &work.programs[0];
             self.programs.push(WinnerProgram {
@@ -145,6 +151,7 @@ impl<'a> KernelOutputs<'a> {
             "results.csv".into(),
             Artifact::Bytes(csv::table(results, self.winners.iter().map(|winner| winner.trial))?),
         );
+        reports.extend(self.shipped.files(results)?);
         if self.programs.iter().any(|program| !program.params.is_empty()) {
             reports.insert(
                 "best.h".into(),
@@ -154,7 +161,7 @@ impl<'a> KernelOutputs<'a> {
         if results.trials.iter().any(|trial| !trial.params.is_empty()) {
             reports.insert(t4::FILE.into(), Artifact::Bytes(t4::render(results)));
         }
-        let mut summary = summary::of_target(results, &self.winners, self.problems, self.points);
+        let mut summary = summary::of_target(results, &self.winners, self.problems);
         if !results.checked && results.trials.iter().any(|trial| !trial.params.is_empty()) {
             summary.extend(how_to_check.map(|line| format!("\n  {line}")));
         }

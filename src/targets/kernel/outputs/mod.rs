@@ -2,8 +2,10 @@
 
 mod collect;
 pub mod csv;
+mod dispatch;
 mod folders;
 mod header;
+mod shipment;
 mod summary;
 
 pub use collect::KernelOutputs;

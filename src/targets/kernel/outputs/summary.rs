@@ -1,6 +1,6 @@
 //! What the user is told about a kernel target, whether it succeeded or failed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use graphrun_kernels::{SPILL_BYTES, Status};
 
@@ -26,17 +26,17 @@ pub struct WinnerDetails {
     pub weakly_checked: Vec<String>,
 }
 
-/// The summary of a target that was made. `winners` has an entry for each of `results.best`, and
-/// `points` is the number of variants that could have been tried.
-pub(super) fn of_target(
-    results: &Results,
-    winners: &[WinnerDetails],
-    problems: usize,
-    points: u64,
-) -> String {
+/// The summary of a target that was made. `winners` has an entry for each of `results.best`.
+pub(super) fn of_target(results: &Results, winners: &[WinnerDetails], problems: usize) -> String {
     let Results { target, device, trials, best, .. } = results;
     let mut lines = vec![format!("results/{target} on {} ({})", device.name, device.kind)];
-    if (trials.len() as u64) < points {
+    let points = results.possible_trials.unwrap_or(0);
+    if results.quick {
+        lines.push(format!(
+            "  {}; --quick tried only the last winner and its ties",
+            status_counts(trials.iter())
+        ));
+    } else if (trials.len() as u64) < points {
         lines.push(format!("  {}, out of {points} possible", status_counts(trials.iter())));
     } else if trials.len() != 1 || best.is_empty() {
         lines.push(format!("  {}", status_counts(trials.iter())));
@@ -59,6 +59,7 @@ pub(super) fn of_target(
         ));
     }
     lines.extend(skips(trials));
+    lines.extend(equal_variants(trials));
     let unmet = Vec::from_iter(
         trials.iter().filter(|trial| trial.status == Status::Ok && !trial.unmet.is_empty()),
     );
@@ -101,6 +102,31 @@ pub(super) fn of_target(
         ));
     }
     lines.join("\n")
+}
+
+/// A line about the variants that share a measurement, and the parameters that made no difference.
+fn equal_variants(trials: &[Trial]) -> Option<String> {
+    let count = trials.iter().filter(|trial| trial.same_as.is_some()).count();
+    let example = trials.iter().find(|trial| trial.same_as.is_some())?;
+    // A parameter has no effect if the trials that differ only in it are always equal.
+    let has_no_effect = |name: &&String| {
+        let mut groups = HashMap::<_, Vec<_>>::new();
+        for trial in trials.iter().filter(|trial| trial.status == Status::Ok) {
+            let mut others = trial.params.clone();
+            others.shift_remove(*name);
+            let group = groups.entry((&trial.sweep, describe(&trial.problem), describe(&others)));
+            group.or_default().push(trial.same_as.as_ref().unwrap_or(&trial.params));
+        }
+        groups.values().any(|group| group.len() > 1)
+            && groups.values().all(|group| group.iter().all(|own| *own == group[0]))
+    };
+    let names = Vec::from_iter(example.params.keys().filter(has_no_effect).map(String::as_str));
+    let cause = if names.is_empty() {
+        String::new()
+    } else {
+        format!("; {} had no effect", names.join(", "))
+    };
+    Some(format!("  {count} equal to another variant, and not timed again{cause}"))
 }
 
 /// A line for each of the most common reasons why trials were skipped.

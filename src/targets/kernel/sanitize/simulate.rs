@@ -106,7 +106,8 @@ impl Simulator {
         for program in work.programs.iter_mut().filter(|own| own.language == Language::Cuda) {
             program.options.push("-lineinfo".into());
         }
-        let mut job = work.job(build::keys(&work.programs, &self.device));
+        let builds = work.programs.iter().map(|program| build::node("", program, &self.device));
+        let mut job = work.job(builds.map(|node| node.digest()).collect());
         job.timeout *= TIMEOUT_FACTOR;
         if let Err(fault) = job.check_limits(&self.imitated) {
             return unfit(fault);

@@ -1,6 +1,8 @@
 //! Chooses a problem's winner. The best trials are timed again in turns, and the outputs that the
 //! winner will publish are validated too.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, anyhow};
 use graphrun_kernels::worker::Lease;
 use graphrun_kernels::{Fault, Measurements, TIME_MS, Timing};
@@ -67,7 +69,9 @@ impl Sweep<'_> {
                 return Ok(None);
             }
             match self.decide(trials, &finalists, &rest, limit)? {
-                Ok(winner) => return Ok(Some(winner)),
+                Ok(winner) => {
+                    return self.remember_outcome(trials, &winner.best).map(|()| Some(winner));
+                }
                 Err((trial, fault)) => trials[trial].trial.fail(fault),
             }
         }
@@ -123,6 +127,10 @@ impl Sweep<'_> {
             return Ok((valid, rest));
         }
         valid.sort_by(|a, b| a.costs[0].total_cmp(&b.costs[0]));
+        // Variants with equal work and an equal cost take one place in the race.
+        let mut seen = HashSet::new();
+        let is_first = |own: &RankedTrial| seen.insert((trials[own.trial].run, own.cost.to_bits()));
+        let (mut valid, equals): (Vec<_>, Vec<_>) = valid.into_iter().partition(is_first);
         let admitted = |(most, share)| {
             valid
                 .iter()
@@ -130,7 +138,8 @@ impl Sweep<'_> {
                 .take_while(|ranked| within(ranked.costs[0], valid[0].costs[0], share))
                 .count()
         };
-        let rest = valid.split_off(FINALIST_RULES.map(admitted).into_iter().max().unwrap_or(0));
+        let mut rest = valid.split_off(FINALIST_RULES.map(admitted).into_iter().max().unwrap_or(0));
+        rest.extend(equals);
         Ok((valid, rest))
     }
 
@@ -212,11 +221,6 @@ impl Sweep<'_> {
         let raced = order.iter().map(|(again, ..)| again).filter(|again| again.ties(winner));
         let ties: Vec<_> =
             raced.chain(rest.iter().filter(|ranked| ranked.ties(as_tried))).collect();
-        if self.is_tuned() {
-            self.remember_winners(&Vec::from_iter(
-                order.iter().take(FINALIST_RULES[1].0).map(|(again, ..)| trials[again.trial].point),
-            ))?;
-        }
         let processor = match race.as_ref().and_then(|race| race.of(runnable)) {
             Some(Ok(samples)) => samples.processor.clone(),
             _ => trials[winner.trial].processor.take(),

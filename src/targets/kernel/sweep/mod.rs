@@ -1,5 +1,6 @@
 //! The sweep of one problem: which variants are tried, how each is measured, and which one wins.
 
+mod earlier;
 mod finals;
 mod search;
 mod time_budget;

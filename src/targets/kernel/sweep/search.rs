@@ -1,23 +1,21 @@
 //! Spends a problem's budget on the points that a search proposes.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
-use graphrun_cache::{Digest, Record};
+use graphrun_cache::Digest;
 use graphrun_kernels::{Status, Timing};
 use graphrun_tune::{Search, Space, Strategy};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
+use super::earlier::WarmStart;
 use super::time_budget::{RaceLimit, TimeBudget};
 use super::trials::{Sweep, SweepTrial};
 use crate::input::budget::Budget;
-use crate::input::values::Values;
 use crate::results::provenance::WinnerProgram;
 use crate::targets::kernel::model::{FailurePolicy, Problem, Settings};
-use crate::targets::kernel::nodes::build;
+use crate::targets::kernel::nodes::memory::recall;
 
 /// Without a budget, a space of up to this many points is tried in full, and a larger one gets
 /// `USUAL_BUDGET` trials.
@@ -83,12 +81,26 @@ impl Sweep<'_> {
             None if size <= SMALL_SPACE => size,
             None => USUAL_BUDGET,
         };
-        let starts = self.starts()?;
-        let budget = choices.search.budget.or(self.settings.budget);
+        let mut budget = choices.search.budget.or(self.settings.budget);
+        match self.retry_last_winner()? {
+            Some(points) if choices.search.quick => {
+                trials.extend(self.evaluate(&points)?);
+                return Ok(RaceLimit::UNLIMITED);
+            }
+            None if choices.search.quick && size > 1 => {
+                self.cx.warn("there is no earlier winner, so --quick tries just one variant");
+                budget = Some(Budget::Evaluations(1));
+            }
+            _ => {}
+        }
+        let WarmStart { starts, priors } = self.warm_start()?;
+        let new_search = |strategy| {
+            Search::new(&self.problem.space, strategy, seed, &starts).with_priors(&priors)
+        };
         match budget.unwrap_or(Budget::Evaluations(by_default)) {
             Budget::Evaluations(count) => {
                 let strategy = if count >= size { Strategy::Exhaustive } else { strategy };
-                let mut search = Search::new(&self.problem.space, strategy, seed, &starts);
+                let mut search = new_search(strategy);
                 let limit = SearchLimit::Trials { ahead: strategy != Strategy::Guided };
                 self.spend(&mut search, count.min(size), limit, trials)?;
                 Ok(RaceLimit::UNLIMITED)
@@ -96,13 +108,13 @@ impl Sweep<'_> {
             // The store remembers what fitted in the time. Otherwise each rerun would get through
             // the cached trials at once and go further.
             Budget::Seconds(seconds) => {
-                let mut search = Search::new(&self.problem.space, strategy, seed, &starts);
+                let mut search = new_search(strategy);
                 let count_key =
                     self.memory_key(&("evaluations", seconds, strategy, seed, &starts))?;
                 let race_key = Digest::of_value(&("race", count_key));
-                if let Some(count) = self.recall(count_key) {
+                if let Some(count) = recall(self.cx, count_key) {
                     self.spend(&mut search, count, SearchLimit::Trials { ahead: false }, trials)?;
-                    return Ok(self.recall(race_key).unwrap_or(RaceLimit::UNLIMITED));
+                    return Ok(recall(self.cx, race_key).unwrap_or(RaceLimit::UNLIMITED));
                 }
                 let (mut time, start) = (TimeBudget::new(seconds * share), Instant::now());
                 let count =
@@ -125,7 +137,7 @@ impl Sweep<'_> {
         mut limit: SearchLimit,
         trials: &mut Vec<SweepTrial>,
     ) -> Result<u64> {
-        let (mut proposed, mut runs) = (VecDeque::new(), HashSet::new());
+        let (mut proposed, mut runs) = (VecDeque::new(), HashMap::new());
         let (mut spent, mut tried, mut has_ended) = (0, 0, false);
         let proposes_ahead = matches!(limit, SearchLimit::Trials { ahead: true });
         let covers_all =
@@ -149,16 +161,21 @@ impl Sweep<'_> {
             if points.is_empty() {
                 break;
             }
-            for evaluated in self.evaluate(&points)? {
+            for mut evaluated in self.evaluate(&points)? {
                 let trial = &evaluated.trial;
-                let cost = trial
-                    .time_ms
-                    .filter(|_| trial.unmet.is_empty())
-                    .map(|_| self.cost(&trial.params, &evaluated.measurements));
-                search.observe(evaluated.point, cost.transpose()?);
+                search.observe(evaluated.point, self.observed_cost(&evaluated)?);
                 tried += 1;
                 has_ended |= self.ends_sweep(trial);
-                if evaluated.run.is_some_and(|run| !runs.insert(run)) && !covers_all {
+                let first = evaluated.run.map(|run| *runs.entry(run).or_insert(trials.len()));
+                if let Some(SweepTrial { trial: first, .. }) = first.and_then(|at| trials.get(at)) {
+                    // A front end may turn several points into the same parameters.
+                    if first.params != trial.params {
+                        evaluated.trial.same_as = Some(first.params.clone());
+                    }
+                    trials.extend(
+                        (covers_all || evaluated.trial.same_as.is_some()).then_some(evaluated),
+                    );
+                    spent += u64::from(covers_all);
                     continue;
                 }
                 if trial.status != Status::Skipped || !trial.unmet.is_empty() {
@@ -171,76 +188,5 @@ impl Sweep<'_> {
             }
         }
         Ok(spent)
-    }
-
-    /// The points to try first: earlier winners under `--warm-start`, then the problem's own.
-    fn starts(&self) -> Result<Vec<u64>> {
-        let mut starts = Vec::new();
-        if self.cx.run.choices.search.warm_start {
-            // Each search changes the winners. A kernel keeps the starting points that it got
-            // first, so that a rerun repeats the same search.
-            let key = self.memory_key(&"warm start")?;
-            let winners: Vec<Values> =
-                self.recall(key).or_else(|| self.recall(self.winners_key())).unwrap_or_default();
-            self.remember(key, &winners)?;
-            starts.extend(winners.iter().filter_map(|params| self.problem.point(params)));
-        }
-        starts.extend(&self.problem.starts);
-        Ok(starts)
-    }
-
-    /// Keeps these points for a later `--warm-start`.
-    pub fn remember_winners(&self, points: &[u64]) -> Result<()> {
-        let winners: Vec<_> = points.iter().map(|&point| self.problem.params(point)).collect();
-        match self.recall::<Vec<Values>>(self.winners_key()) {
-            Some(earlier) if earlier == winners => Ok(()),
-            _ => self.remember(self.winners_key(), &winners),
-        }
-    }
-
-    fn winners_key(&self) -> Digest {
-        Digest::of_value(&(
-            "winners",
-            self.cx.name,
-            &self.problem.sweep,
-            &self.problem.values,
-            &self.pool.device().name,
-        ))
-    }
-
-    /// The key under which the store remembers `what` about this search. A sample of the variants
-    /// stands for the kernel, so an edit to the kernel gives a new key.
-    fn memory_key(&self, what: &impl Serialize) -> Result<Digest> {
-        const SAMPLED: u64 = 64;
-        let space = &self.problem.space;
-        let mut jobs = Vec::new();
-        for point in (0..space.len()).step_by(space.len().div_ceil(SAMPLED).max(1) as usize) {
-            jobs.extend(
-                self.variant(point)?
-                    .work
-                    .map(|work| work.job(build::keys(&work.programs, self.pool.device()))),
-            );
-        }
-        let params: Vec<_> =
-            space.params().iter().map(|param| (&param.name, &param.values)).collect();
-        Ok(Digest::of_value(&(what, self.winners_key(), params, space.len(), jobs)))
-    }
-
-    fn recall<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
-        serde_json::from_slice(&self.cx.store().record(key)?.payload).ok()
-    }
-
-    fn remember(&self, key: Digest, value: &impl Serialize) -> Result<()> {
-        if self.cx.run.policy.dry_run {
-            return Ok(());
-        }
-        self.cx.store().put_record(
-            key,
-            &Record {
-                kind: "search".into(),
-                payload: serde_json::to_vec(value)?,
-                blobs: Vec::new(),
-            },
-        )
     }
 }

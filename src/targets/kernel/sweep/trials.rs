@@ -107,6 +107,12 @@ impl Sweep<'_> {
         Ok(cost.unwrap_or(f64::MAX))
     }
 
+    /// A trial's cost, unless it cannot win.
+    pub(super) fn observed_cost(&self, tried: &SweepTrial) -> Result<Option<f64>> {
+        let can_win = tried.trial.time_ms.is_some() && tried.trial.unmet.is_empty();
+        can_win.then(|| self.cost(&tried.trial.params, &tried.measurements)).transpose()
+    }
+
     /// Runs a trial of the variant at each point, and returns the trials in the same order. No
     /// trial is started after one that [ends the sweep](Self::ends_sweep).
     pub fn evaluate(&self, points: &[u64]) -> Result<Vec<SweepTrial>> {

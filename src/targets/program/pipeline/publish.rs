@@ -145,6 +145,8 @@ impl Pipeline<'_> {
                 device: run.device.map_or_else(host, DeviceInfo::from),
                 checked,
                 unchecked: Vec::new(),
+                quick: false,
+                possible_trials: None,
                 objective: Default::default(),
                 trials: vec![trial],
                 best: vec![best],

@@ -1,0 +1,78 @@
+//! `graphrun show`.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::output::{say, say_json};
+use super::selection::Selection;
+use crate::input::error::{Exit, refusal};
+use crate::input::paths::results_of;
+use crate::make::ReadOnlySession;
+use crate::recipe::progress::Progress;
+use crate::recipe::terminal::tell;
+use crate::results::provenance::Provenance;
+use crate::targets::kernel::show::View;
+
+/// Prints what the compiler saw, made or said, for the winner or the variant that --set names
+#[derive(clap::Args)]
+#[command(
+    group = clap::ArgGroup::new("view").required(true),
+    after_help = "Examples:\n  graphrun show results/blur --asm\n  graphrun show results/blur --source --set GROUP=64"
+)]
+pub struct ShowArgs {
+    /// Prints the source, with its defines and headers
+    #[arg(long, group = "view")]
+    source: bool,
+
+    /// Prints the assembly: PTX on an NVIDIA GPU, and disassembled machine code elsewhere
+    #[arg(long, group = "view")]
+    asm: bool,
+
+    /// Prints the compiler's messages
+    #[arg(long, group = "view")]
+    log: bool,
+
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl ShowArgs {
+    pub fn run(&self, json: bool) -> Result<Exit> {
+        let (request, (project, wanted)) = (self.selection.request()?, self.selection.load()?);
+        let named = &request.goals.targets;
+        let targets = wanted.iter().map(|&index| &project.targets[index]);
+        let targets = targets.filter(|target| named.is_empty() || named.contains(&target.name));
+        let [(target, kernel)] =
+            Vec::from_iter(targets.filter_map(|own| Some((own, own.as_kernel()?))))[..]
+        else {
+            return Err(refusal(
+                "name one kernel target, as in results/NAME; `graphrun list` shows them",
+            ));
+        };
+        let (key, view) = match (self.source, self.asm) {
+            (true, _) => ("source", View::Source),
+            (_, true) => ("asm", View::Assembly),
+            _ => ("log", View::Log),
+        };
+        let winners =
+            Provenance::read(&results_of(&target.name)).map(|own| own.programs).unwrap_or_default();
+        let (needs, progress) = (
+            target.needs.iter().map(|(name, _)| name.clone()).collect(),
+            Progress::new(true, None),
+        );
+        let (variant, texts) = ReadOnlySession::after(needs, &request, &progress, |session| {
+            session.require_all()?;
+            kernel.show(&session.context(&target.name), &winners, view)
+        })?;
+        let text = texts.join("\n");
+        if json {
+            return say_json(&json!({ "variant": variant, key: text })).map(|()| Exit::Done);
+        }
+        tell(format!("results/{} {variant}", target.name).trim_end());
+        match text.trim() {
+            "" => tell("the compiler said nothing"),
+            text => say(text)?,
+        }
+        Ok(Exit::Done)
+    }
+}

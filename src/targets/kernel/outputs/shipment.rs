@@ -1,0 +1,104 @@
+//! `best.json`: each winner's source, options and launches, which is enough to build and launch it
+//! without graphrun.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use graphrun_cache::Digest;
+use graphrun_kernels::{Argument, Device, Launch, Program};
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use super::dispatch;
+use crate::recipe::target::Artifact;
+use crate::results::shipped::{FILE, FORMAT, ShippedLaunch, ShippedWinner, ShippedWinners};
+use crate::results::{Best, Results};
+use crate::targets::kernel::model::Work;
+
+#[derive(Default)]
+pub struct Shipment {
+    winners: Vec<ShippedWinner>,
+    /// The file name of each text. Winners that reach the same headers share a file.
+    sources: IndexMap<String, String>,
+    /// The file name of each build, since many problems may have one winner.
+    builds: BTreeMap<Digest, String>,
+}
+
+impl Shipment {
+    pub fn add(&mut self, best: &Best, work: &Work, device: &Device) {
+        let files = Vec::from_iter(work.programs.iter().map(|own| self.file_of(own, device)));
+        let launch = |launch: &Launch| {
+            let program = &work.programs[launch.program];
+            let is_cuda = device.language == graphrun_kernels::Language::Cuda;
+            let passed = launch
+                .arguments
+                .iter()
+                .filter(|own| !(is_cuda && matches!(own, Argument::Local(_))));
+            ShippedLaunch {
+                source: files[launch.program].clone(),
+                entry: launch.entry.clone(),
+                options: program.options.clone(),
+                defines: program.defines.iter().cloned().collect(),
+                global: launch.global.clone(),
+                local: launch.local.clone(),
+                shared_bytes: is_cuda.then(|| launch.local_bytes()),
+                cluster: launch.cluster.clone(),
+                args: passed.map(argument).collect(),
+            }
+        };
+        let buffers = work.buffers.iter().map(|slot| &slot.buffer).map(|buffer| {
+            let access = format!("{:?}", buffer.access).to_lowercase();
+            (buffer.name.clone(), json!({ "type": buffer.element.to_string(), "bytes": buffer.size(), "access": access }))
+        });
+        self.winners.push(ShippedWinner {
+            sweep: best.sweep.clone(),
+            problem: best.problem.clone(),
+            params: best.winner.params.clone(),
+            time_ms: best.winner.time_ms,
+            buffers: buffers.collect(),
+            launches: work.launches.iter().map(launch).collect(),
+        });
+    }
+
+    fn file_of(&mut self, program: &Program, device: &Device) -> String {
+        let build = self.builds.entry(graphrun_kernels::build_node("", program, device).digest());
+        let name = build.or_insert_with(|| {
+            let number = if self.sources.is_empty() {
+                String::new()
+            } else {
+                format!("-{}", self.sources.len() + 1)
+            };
+            let name = format!("best{number}.{}", program.language.extension());
+            self.sources.entry(program.standalone_text(device)).or_insert(name).clone()
+        });
+        name.clone()
+    }
+
+    /// `best.json`, `dispatch.h` and the sources, by their names.
+    pub fn files(self, results: &Results) -> Result<BTreeMap<String, Artifact>> {
+        if self.winners.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let (device, language) = (results.device.name.clone(), results.device.language());
+        let shipped = ShippedWinners { format: FORMAT, device, language, winners: self.winners };
+        let header = dispatch::header(&results.target, &shipped, &self.sources);
+        let texts = self.sources.into_iter().chain([(header, "dispatch.h".into())]);
+        let texts = texts.map(|(text, name)| (name, Artifact::Bytes(text.into())));
+        Ok(texts.chain([(FILE.into(), Artifact::json(&shipped)?)]).collect())
+    }
+}
+
+fn argument(argument: &Argument) -> Value {
+    let hex = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
+    match argument {
+        Argument::Buffer(name) => json!({ "buffer": name }),
+        Argument::Local(bytes) => json!({ "local_bytes": bytes }),
+        Argument::Scalar(scalar) => {
+            let value = serde_json::from_str::<Value>(&scalar.to_string()).ok();
+            json!({ "type": scalar.element().to_string(), "value": value, "hex": hex(scalar.bytes()) })
+        }
+        Argument::Value(kind, bytes) => json!({ "type": kind.to_string(), "hex": hex(bytes) }),
+        Argument::Sampler(sampler) => json!({ "sampler": sampler }),
+        Argument::TensorMap(map) => json!({ "tensor_map": map }),
+    }
+}

@@ -1,0 +1,131 @@
+//! What the compiler saw, made and said for one variant.
+
+use std::io::Write;
+use std::process::Command;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use graphrun_kernels::{Binary, Device, HeaderSearch};
+
+use super::model::{KernelTarget, Problem};
+use super::nodes::build::BuiltProgram;
+use crate::input::error::refusal;
+use crate::input::values::{Values, describe};
+use crate::recipe::context::Context;
+use crate::results::provenance::WinnerProgram;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum View {
+    Source,
+    Assembly,
+    Log,
+}
+
+impl KernelTarget {
+    /// Returns a variant's name, and the view of each of its programs. The variant is the first
+    /// problem's winner, as far as `--set` leaves its parameters open.
+    pub fn show(
+        &self,
+        cx: &Context,
+        winners: &[WinnerProgram],
+        view: View,
+    ) -> Result<(String, Vec<String>)> {
+        let pool = cx.pool(self.workload.language())?;
+        let device = pool.device();
+        let problem = self.workload.problems(cx, device)?.each.next();
+        let problem = problem.ok_or_else(|| refusal("the target has no problem"))??;
+        let variant = problem.variant(
+            chosen_point(&problem, winners)?,
+            &HeaderSearch::new(device),
+            &cx.files,
+        )?;
+        let name = format!("{} {}", problem.label, problem.variants.name(&variant.params))
+            .trim()
+            .to_owned();
+        let work =
+            variant.work.map_err(|reason| refusal(format!("{name} is skipped: {reason}")))?;
+        let mut texts = Vec::new();
+        for program in &work.programs {
+            if view == View::Source {
+                texts.push(program.define_lines() + &program.standalone_text(device));
+                continue;
+            }
+            texts.push(
+                match (
+                    BuiltProgram::demand(cx, device, &mut pool.lease(), &name, program, &[])?,
+                    view,
+                ) {
+                    (Ok(built), View::Assembly) => assembly(
+                        &built
+                            .binary()
+                            .context("the binary has vanished from the store; run again")?,
+                        device,
+                    )?,
+                    (Ok(built), _) => {
+                        built.warnings()
+                            + &built
+                                .binary()
+                                .map(|own| own.assembler_report(device))
+                                .unwrap_or_default()
+                    }
+                    (Err(fault), View::Log) => fault.log,
+                    (Err(fault), _) => bail!("{name} does not compile:\n{fault}"),
+                },
+            );
+        }
+        Ok((name, texts))
+    }
+}
+
+fn chosen_point(problem: &Problem, winners: &[WinnerProgram]) -> Result<u64> {
+    if problem.space.len() == 1 {
+        return Ok(0);
+    }
+    let own = winners.iter().find(|winner| winner.is_for(&problem.sweep, &problem.values));
+    let winner = own.or(winners.first()).ok_or_else(|| {
+        refusal(
+            "there is no winner yet; make the target, or give every parameter a value with --set",
+        )
+    })?;
+    let winner = winner.point.as_ref().unwrap_or(&winner.params);
+    let params = Values::from_iter(problem.space.params().iter().filter_map(|param| {
+        let value =
+            winner.get(&param.name).filter(|_| param.values.len() > 1).or(param.values.first())?;
+        Some((param.name.clone(), value.clone()))
+    }));
+    problem.point(&params).ok_or_else(|| {
+        refusal(format!(
+            "{} is not among the variants; give more of the parameters with --set",
+            describe(&params)
+        ))
+    })
+}
+
+/// NVIDIA's PTX, or else the disassembled machine code.
+fn assembly(binary: &Binary, device: &Device) -> Result<String> {
+    if let Some(ptx) = binary.ptx(device) {
+        return Ok(ptx);
+    }
+    let objects = binary.object_files();
+    ensure!(
+        !objects.is_empty(),
+        "{} keeps no machine code in this binary; make the target first, since some drivers compile at the launch",
+        device.platform
+    );
+    let mut text = String::new();
+    for object in objects {
+        let mut file = tempfile::NamedTempFile::new()?;
+        file.write_all(object)?;
+        let output = Command::new("objdump")
+            .args(["-d", "--no-show-raw-insn", "-j", ".text"])
+            .arg(file.path())
+            .output();
+        let output = output.context("cannot run objdump, which comes with binutils")?;
+        text.extend(
+            String::from_utf8_lossy(&output.stdout)
+                .split_once("section .text:")
+                .map(|(_, code)| code),
+        );
+    }
+    ensure!(!text.is_empty(), "objdump cannot read the machine code of {}", device.name);
+    Ok(text)
+}

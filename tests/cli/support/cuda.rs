@@ -1,0 +1,41 @@
+//! Projects for the CUDA back end. They compile with the real NVRTC, and run on a GPU or on a test
+//! double for its driver.
+
+use std::path::Path;
+
+use super::fixture::{CHECKOUT, Outcome, Project, missing, not_run};
+
+impl Project {
+    /// Makes the project use the test double in `cuda/driver.c`.
+    pub fn on_stand_in(mut self) -> Option<Self> {
+        let Ok(nvrtc) = std::env::var("GRAPHRUN_TEST_NVRTC") else {
+            return missing("GRAPHRUN_TEST_NVRTC names no folder with NVRTC; scripts/test sets it");
+        };
+        let (folder, source) =
+            (self.root.path(), Path::new(CHECKOUT).join("tests/cli/support/cuda/driver.c"));
+        let mut compiler = self.program("cc");
+        compiler.args(["-shared", "-fPIC", "-o"]).arg(folder.join("libcuda.so.1")).arg(source);
+        Outcome::from(compiler.output().unwrap()).exits(0);
+        let variables = [
+            ("LD_LIBRARY_PATH", folder.display().to_string()),
+            ("CUDA_HOME", nvrtc),
+            ("GRAPHRUN_DEVICE", "gpu,cpu".into()),
+        ];
+        self.env.extend(variables.map(|(name, value)| (name.into(), value)));
+        Some(self)
+    }
+
+    /// Makes the project use the machine's NVIDIA GPU.
+    pub fn on_gpu(mut self) -> Option<Self> {
+        self.env.insert("GRAPHRUN_DEVICE".into(), "gpu".into());
+        if has_gpu() { Some(self) } else { not_run("there is no NVIDIA GPU") }
+    }
+
+    pub fn on_gpu_or_stand_in(self) -> Option<Self> {
+        if has_gpu() { self.on_gpu() } else { self.on_stand_in() }
+    }
+}
+
+fn has_gpu() -> bool {
+    Path::new("/dev/nvidiactl").exists()
+}
