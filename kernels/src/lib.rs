@@ -31,6 +31,7 @@ pub mod worker;
 pub use opencl3;
 pub use registry::application::{Registry, RegistryBuilder, default_context};
 pub use registry::options::BuildOptions;
+pub use registry::winner::{Winner, WinnerLaunch};
 
 #[doc(hidden)]
 pub use {
@@ -50,6 +51,7 @@ pub use {
     },
     model::options::{reads_files, split_options, unquote},
     model::program::{Binary, Built, Program},
+    model::shipped::{ShippedLaunch, ShippedWinner, ShippedWinners},
     model::signature::{ProgramTypes, Signature},
     model::source::Source,
     model::tolerance::Tolerance,

@@ -1,10 +1,12 @@
 //! `graphrun make`.
 
+use std::fs::File;
+use std::io::Read;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use graphrun_graph::Policy;
 use graphrun_kernels::tidy_path;
 
@@ -67,6 +69,10 @@ pub struct MakeArgs {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
 
+    /// Appends a line of JSON to this file or pipe for each node, trial and warning
+    #[arg(long, value_name = "FILE")]
+    events: Option<PathBuf>,
+
     /// Writes the outcome as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
@@ -76,6 +82,20 @@ pub struct MakeArgs {
 
     #[command(flatten)]
     executor: ExecutorArgs,
+}
+
+/// Opens the stream of events, but never a file that holds something else.
+fn open_events(path: &Path) -> Result<File> {
+    const START: &[u8] = br#"{"event":"#;
+    let open = || {
+        if path.is_file() {
+            let mut start = Vec::new();
+            File::open(path)?.take(START.len() as u64).read_to_end(&mut start)?;
+            ensure!(START.starts_with(&start), "it holds something else; name another file");
+        }
+        Ok(File::options().append(true).create(true).open(path)?)
+    };
+    open().with_context(|| format!("cannot write events to {}", path.display()))
 }
 
 /// What `--watch` keeps from one run to the next.
@@ -138,7 +158,9 @@ impl MakeArgs {
             self.trace.as_deref().map(|path| output(path, OutputKind::Trace)).transpose()?;
         let junit =
             self.junit.as_deref().map(|path| output(path, OutputKind::Junit)).transpose()?;
-        let progress = Progress::new(self.quiet, self.trace.is_some().then(Trace::start));
+        let events = self.events.as_deref().map(open_events).transpose()?;
+        let progress =
+            Progress::new(self.quiet, self.trace.is_some().then(Trace::start)).with_events(events);
         let summary = match self.sanitize {
             true => sanitize(request, &progress),
             false => {

@@ -6,8 +6,10 @@ use graphrun_graph::Kind;
 use serde_json::{Map, Value, json};
 
 use crate::input::error::Exit;
+use crate::input::paths::results_of;
 use crate::make::{RunSummary, StoredSweep, TargetStatus, TargetSummary};
 use crate::results::text::counted;
+use crate::results::{Best, Results};
 
 /// Builds the object that `make --json` prints.
 pub fn json(summary: &RunSummary) -> Value {
@@ -24,6 +26,13 @@ pub fn json(summary: &RunSummary) -> Value {
         if let TargetStatus::Failed { message, .. } = &target.status {
             object["error"] = message.as_str().into();
         }
+        let is_published = matches!(target.status, TargetStatus::UpToDate | TargetStatus::Made);
+        if is_published
+            && !target.summary.is_empty()
+            && let Ok(Some(Results { best, .. })) = Results::of_target(&results_of(&target.name))
+        {
+            object["winners"] = best.iter().map(winner).collect();
+        }
         if let Some(sweep) = &target.stored_sweep {
             object["stored_sweep"] = json!(sweep);
         }
@@ -38,6 +47,13 @@ pub fn json(summary: &RunSummary) -> Value {
     let (nodes, targets) =
         (Map::from_iter(Kind::ALL.map(count)), Vec::from_iter(summary.targets.iter().map(target)));
     json!({ "ok": summary.exit() == Exit::Done, "nodes": nodes, "targets": targets })
+}
+
+fn winner(Best { sweep, problem, winner, metrics, checked, unchecked, .. }: &Best) -> Value {
+    json!({
+        "sweep": sweep, "problem": problem, "params": winner.params, "time_ms": winner.time_ms,
+        "metrics": metrics, "checked": checked, "unchecked": unchecked,
+    })
 }
 
 /// Builds the summary that `make` prints at the end of a run.

@@ -3,5 +3,6 @@
 pub mod ck;
 pub mod manifest;
 mod options;
+pub mod python;
 pub mod t1;
 pub mod tensile;

@@ -68,15 +68,18 @@ impl TestCase {
         Self { name: "make".into(), not_passed, seconds: 0.0, output: summary.into() }
     }
 
-    fn of_winner(Best { sweep, problem, winner, checked, .. }: &Best) -> Self {
+    fn of_winner(Best { sweep, problem, winner, checked, unchecked, .. }: &Best) -> Self {
         let name =
             format!("validate {} {}", sweep.as_deref().unwrap_or_default(), describe(problem));
         let [time, low, high] =
             [winner.time_ms, winner.interval_ms[0], winner.interval_ms[1]].map(figure);
         Self {
             name: Vec::from_iter(name.split_whitespace()).join(" "),
-            not_passed: (!checked)
-                .then(|| ("skipped", "unchecked: the target has no check".into())),
+            not_passed: match (checked, unchecked.join(", ")) {
+                (false, _) => Some(("skipped", "unchecked: the target has no check".into())),
+                (true, names) if names.is_empty() => None,
+                (true, names) => Some(("skipped", format!("validated except for {names}"))),
+            },
             seconds: winner.time_ms / 1e3,
             output: format!("{time} ms [{low}, {high}] {}", describe(&winner.params)),
         }

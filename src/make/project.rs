@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use graphrun_graph::Schedule;
 
-use crate::frontend::{ck, manifest, t1, tensile};
+use crate::frontend::{ck, manifest, python, t1, tensile};
 use crate::input::choices::Choices;
 use crate::input::error::{refusal, suggestion};
 use crate::recipe::files::Files;
@@ -99,6 +99,9 @@ fn lower(files: &Files, path: &Path, choices: &Choices) -> Result<Vec<Target>> {
         return Err(refusal(
             "--reference is for T1 files; in a manifest, give the target the key `reference`",
         ));
+    }
+    if python::recognises(&document) {
+        return python::lower(&document);
     }
     if ck::recognises(&document) {
         return ck::lower(files, &document, choices);

@@ -2,13 +2,15 @@
 
 use std::collections::HashSet;
 use std::fmt::Display;
-use std::io::IsTerminal;
+use std::fs::File;
+use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use graphrun_graph::{Node, Observer, State, Visit};
 use graphrun_kernels::worker::report_waits;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
+use serde_json::{Value, json};
 
 use crate::recipe::terminal::tell;
 use crate::recipe::trace::Trace;
@@ -19,6 +21,8 @@ pub struct Progress {
     bars: MultiProgress,
     pub trace: Option<Trace>,
     state: Mutex<LiveLine>,
+    /// The file of `--events`.
+    events: Option<Mutex<File>>,
 }
 
 #[derive(Default)]
@@ -37,7 +41,19 @@ impl Progress {
         let bars = MultiProgress::new();
         let shared = bars.clone();
         report_waits(move |notice| shared.suspend(|| tell(notice)));
-        Self { quiet, bars, trace, state: Mutex::default() }
+        Self { quiet, bars, trace, state: Mutex::default(), events: None }
+    }
+
+    #[must_use]
+    pub fn with_events(self, file: Option<File>) -> Self {
+        Self { events: file.map(Mutex::new), ..self }
+    }
+
+    /// Writes a line to the stream of events, if there is one. A reader that has left ends nothing.
+    pub fn event(&self, event: impl FnOnce() -> Value) {
+        if let Some(file) = &self.events {
+            let _ = file.lock().write_all(format!("{}\n", event()).as_bytes());
+        }
     }
 
     /// Prints above the live line.
@@ -48,6 +64,7 @@ impl Progress {
     /// Prints a warning, unless this run has printed it already.
     pub fn warn(&self, text: String) {
         if self.state.lock().warned.insert(text.clone()) {
+            self.event(|| json!({ "event": "warning", "text": text }));
             self.note(format!("warning: {text}"));
         }
     }
@@ -83,6 +100,7 @@ impl LiveLine {
 
 impl Observer for Progress {
     fn started(&self, target: &str, node: &Node) {
+        self.event(|| json!({ "event": "started", "target": target, "kind": node.kind(), "name": node.name() }));
         let mut live = self.state.lock();
         live.running.push((
             std::thread::current().id(),
@@ -99,7 +117,9 @@ impl Observer for Progress {
         live.redraw();
     }
 
-    fn finished(&self, _: &str, visit: &Visit) {
+    fn finished(&self, target: &str, visit: &Visit) {
+        let Visit { kind, name, state, failed, .. } = visit;
+        self.event(|| json!({ "event": "finished", "target": target, "kind": kind, "name": name, "state": state, "failed": failed }));
         let mut live = self.state.lock();
         // The node is found by its thread, since its key may have changed while it ran.
         let here = std::thread::current().id();

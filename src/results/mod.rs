@@ -4,7 +4,6 @@ pub mod failed_sweep;
 mod failure;
 mod find;
 pub mod provenance;
-pub mod shipped;
 pub mod statistics;
 pub mod t4;
 pub mod text;

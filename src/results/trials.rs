@@ -31,6 +31,9 @@ pub struct Results {
     /// How many variants all the problems have together, tried or not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub possible_trials: Option<u64>,
+    /// The rate of a plain copy on the device, if the target has the metric `GB/s`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bandwidth_gb_s: Option<f64>,
     pub objective: Objective,
     /// A trial for each variant and problem, in the order in which they were tried.
     pub trials: Vec<Trial>,

@@ -13,6 +13,7 @@ pub(crate) mod language;
 pub(crate) mod measurement;
 pub(crate) mod options;
 pub(crate) mod program;
+pub(crate) mod shipped;
 pub(crate) mod signature;
 pub(crate) mod source;
 pub(crate) mod tolerance;

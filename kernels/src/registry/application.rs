@@ -195,6 +195,12 @@ impl Registry {
         warnings
     }
 
+    /// Creates a kernel of a program that is not among the registry's files.
+    pub(super) fn kernel_of(&self, program: &Program, name: &str) -> Result<Kernel> {
+        let loaded = self.load(program, &mut self.state.lock())?;
+        Kernel::create(&loaded, name).with_context(|| format!("the program has no kernel `{name}`"))
+    }
+
     fn compiler(&self) -> Compiler<'_> {
         Compiler { context: &self.context, handle: self.handle, device: &self.device }
     }

@@ -8,3 +8,4 @@ pub(crate) mod options;
 pub(crate) mod pack;
 pub(crate) mod stored;
 pub(crate) mod types;
+pub(crate) mod winner;

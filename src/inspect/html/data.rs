@@ -10,11 +10,12 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use crate::input::error::Exit;
+use crate::input::file_names::on_disk;
 use crate::input::paths::{self, results_of};
 use crate::input::values::{Values, describe};
 use crate::inspect::published::{altered_files, own_provenance, published_targets};
 use crate::inspect::verify::is_bundle;
-use crate::make::last_snapshot;
+use crate::make::{TargetStatus, last_snapshot};
 use crate::results::provenance::Provenance;
 use crate::results::statistics::CONFIDENT_SAMPLES;
 use crate::results::{Best, DeviceInfo, Objective, Results, failed_sweep};
@@ -33,6 +34,10 @@ pub struct PageTarget {
     pub name: String,
     /// Why the target has no results.
     error: Option<String>,
+    /// Whether the target was not even tried, because one that it needs has failed.
+    blocked: bool,
+    /// Whether none of the target's inputs is here, as in a downloaded copy of `results/`.
+    is_copy: bool,
     needs: IndexSet<String>,
     nodes: Vec<NodeGroup>,
     kernel: Option<PageKernel>,
@@ -60,8 +65,12 @@ struct NodeGroup {
 struct PageKernel {
     device: DeviceInfo,
     objective: Objective,
+    quick: bool,
+    possible_trials: Option<u64>,
+    bandwidth_gb_s: Option<f64>,
     params: IndexSet<String>,
     metrics: IndexSet<String>,
+    resources: IndexSet<String>,
     problems: Vec<PageProblem>,
     logs: IndexSet<String>,
     trials: Vec<PageTrial>,
@@ -77,7 +86,9 @@ struct PageProblem {
 #[derive(Serialize)]
 struct PageWinner {
     checked: bool,
-    ties: usize,
+    unchecked: Vec<String>,
+    /// The parameters of the other variants that tie with the winner.
+    ties: Vec<Vec<Option<PageValue>>>,
     /// Whether the intervals have too few samples for 95% confidence.
     few_samples: bool,
     host_clock: bool,
@@ -87,8 +98,8 @@ struct PageWinner {
 }
 
 /// A trial as an array, which keeps a large page small. It holds the problem's position, the
-/// status, the median time, the number of samples, the log's position, the parameters and the
-/// metrics.
+/// status, the median time, the number of samples, the log's position, the parameters, the
+/// metrics and the resources.
 #[derive(Serialize)]
 struct PageTrial(
     usize,
@@ -97,6 +108,7 @@ struct PageTrial(
     usize,
     usize,
     Vec<Option<PageValue>>,
+    Vec<Option<f64>>,
     Vec<Option<f64>>,
 );
 
@@ -145,7 +157,12 @@ impl ReportPage {
                 let failed_sweep = failed_sweep::load(&memo.name).map(PageKernel::from);
                 targets.insert(
                     memo.name.clone(),
-                    PageTarget { error, failed_sweep, ..PageTarget::of_memo(memo) },
+                    PageTarget {
+                        error,
+                        failed_sweep,
+                        blocked: memo.summary.ends_with(TargetStatus::Blocked.in_words()),
+                        ..PageTarget::of_memo(memo)
+                    },
                 );
             }
         }
@@ -187,6 +204,11 @@ impl PageTarget {
             let owners = provenance.inputs.keys().filter_map(|path| paths::owner(path.as_ref()));
             target.needs.extend(owners.map(|(owner, _)| owner));
             target.altered = altered_files(provenance, is_bundle());
+            target.is_copy =
+                memo.is_none() && !on_disk(&provenance.manifest).exists() && !is_bundle();
+            if target.is_copy {
+                target.altered.retain(|(_, cause)| cause != "this input is missing");
+            }
         }
         target.needs.sort();
         Ok(target)
@@ -194,9 +216,13 @@ impl PageTarget {
 }
 
 impl From<Results> for PageKernel {
-    fn from(Results { device, objective, trials, best, .. }: Results) -> Self {
+    fn from(
+        Results { device, objective, trials, best, quick, possible_trials, bandwidth_gb_s, .. }: Results,
+    ) -> Self {
         let params: IndexSet<_> = trials.iter().flat_map(|trial| trial.params.keys()).collect();
         let metrics: IndexSet<_> = trials.iter().flat_map(|trial| trial.metrics.keys()).collect();
+        let resources: IndexSet<_> =
+            trials.iter().flat_map(|trial| trial.resources.keys()).collect();
         let cells = |values: &Values| {
             Vec::from_iter(params.iter().map(|name| values.get(*name).map(PageValue::from)))
         };
@@ -221,10 +247,17 @@ impl From<Results> for PageKernel {
         };
         let mut logs = IndexSet::new();
         let rows = Vec::from_iter(trials.iter().map(|trial| {
-            let log = match &*trial.printed {
-                "" => trial.log.clone(),
-                printed => format!("{}\nit printed:\n{printed}", trial.log).trim_start().into(),
-            };
+            let printed =
+                (!trial.printed.is_empty()).then(|| format!("it printed:\n{}", trial.printed));
+            let unmet = trial
+                .unmet
+                .iter()
+                .filter(|reason| **reason != trial.log)
+                .map(|reason| format!("it cannot win: {reason}"));
+            let log = Vec::from_iter([trial.log.clone()].into_iter().chain(unmet).chain(printed))
+                .join("\n")
+                .trim_start()
+                .to_owned();
             PageTrial(
                 position(&trial.sweep, &trial.problem),
                 trial.status,
@@ -233,17 +266,19 @@ impl From<Results> for PageKernel {
                 logs.insert_full(log).0,
                 cells(&trial.params),
                 figures(&trial.metrics),
+                resources.iter().map(|name| trial.resources.get(*name).copied()).collect(),
             )
         }));
         let positions =
             Vec::from_iter(best.iter().map(|best| position(&best.sweep, &best.problem)));
-        for (Best { winner, metrics, checked, host_clock, ties, finalists, .. }, at) in
+        for (Best { winner, metrics, checked, unchecked, host_clock, ties, finalists, .. }, at) in
             best.iter().zip(positions)
         {
             let finalists = [winner].into_iter().chain(finalists.iter().skip(1));
             problems[at].best = Some(PageWinner {
                 checked: *checked,
-                ties: ties.len().saturating_sub(1),
+                unchecked: unchecked.clone(),
+                ties: ties.iter().filter(|tie| **tie != winner.params).map(cells).collect(),
                 few_samples: winner.samples_ms.len() < CONFIDENT_SAMPLES,
                 host_clock: *host_clock,
                 metrics: figures(metrics),
@@ -255,8 +290,12 @@ impl From<Results> for PageKernel {
         Self {
             device,
             objective,
+            quick,
+            possible_trials,
+            bandwidth_gb_s,
             params: params.into_iter().cloned().collect(),
             metrics: metrics.into_iter().cloned().collect(),
+            resources: resources.into_iter().cloned().collect(),
             problems: problems.into_values().collect(),
             logs,
             trials: rows,

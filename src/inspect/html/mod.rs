@@ -8,12 +8,15 @@ use anyhow::Result;
 
 pub use data::ReportPage;
 
-const SCRIPTS: [&str; 7] = [
+const SCRIPTS: [&str; 10] = [
     include_str!("vendor/chart.umd.min.js"),
     include_str!("page/elements.js"),
+    include_str!("page/address.js"),
+    include_str!("page/filter.js"),
     include_str!("page/table.js"),
     include_str!("page/charts.js"),
     include_str!("page/graph.js"),
+    include_str!("page/plots.js"),
     include_str!("page/target.js"),
     include_str!("page/main.js"),
 ];

@@ -6,7 +6,7 @@ use graphrun_kernels::{HeaderSearch, TIME_MS};
 use parking_lot::Mutex;
 
 use super::model::{FailurePolicy, KernelTarget, Problems, Settings};
-use super::nodes::build;
+use super::nodes::{bandwidth, build};
 use super::outputs::{KernelOutputs, no_winner};
 use super::sweep::{self, Sweep, SweepTrial, Winner};
 use crate::recipe::context::Context;
@@ -119,6 +119,9 @@ impl Recipe for KernelTarget {
         if let Err(error) = self.sweep_problems(cx, pool, &settings, &mut outputs) {
             outputs.keep_as_failed();
             return Err(error);
+        }
+        if outputs.results.best.iter().any(|best| best.metrics.contains_key(bandwidth::RATE)) {
+            outputs.results.bandwidth_gb_s = bandwidth::of_device(cx, pool)?;
         }
         let reports = self.workload.reports(&outputs.results)?;
         outputs.publish(reports, self.workload.how_to_check())

@@ -63,7 +63,7 @@ fn a_check_may_ignore_the_order_or_be_a_script() {
     project.make("").says("rejects y: the sum is off by 8");
     assert_eq!(project.statuses("k"), ["ok", "wrong", "ok"]);
     project.edit("judge.py", "int(error != 0)", "2");
-    project.run("make").exits(1).says("status 2");
+    project.run("make").exits(1).says("status: 2");
 }
 
 #[test]

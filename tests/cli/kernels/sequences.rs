@@ -55,7 +55,7 @@ fn a_mistake_in_a_launch_is_shown_in_its_place() {
         ("local = [4]", "local = [4], shared_bytes = 8", "CUDA"),
         ("local = [4]", "local = [4], swap = ['a', 'b']", "goes with `repeat`"),
         ("repeat = 'passes'", "repeat = -1", ""),
-        ("repeat = 'passes'", "repeat = 1000000000", "at most"),
+        ("repeat = 'passes'", "repeat = 1000000000", "more than 100000"),
         ("repeat = 'passes'", "repeat = 2, global = [1]", "that are repeated"),
         ("repeat = 'passes'", "repeat = 2, counter = 'n'", "another `counter`"),
         ("swap = ['a', 'b']", "swap = ['a', 'c']", "`c`"),

@@ -96,6 +96,15 @@ impl Browser {
         self.act(selector, "value", json!({ "text": text }));
     }
 
+    /// Goes `back`, or does a `refresh`.
+    pub fn go(&self, step: &str) {
+        self.post(&format!("/{step}"), json!({}));
+    }
+
+    pub fn resize(&self, width: u32) {
+        self.post("/window/rect", json!({ "width": width, "height": 900 }));
+    }
+
     pub fn prefer(&self, scheme: &str) {
         let params = json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] });
         self.post(

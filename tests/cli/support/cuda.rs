@@ -8,8 +8,10 @@ use super::fixture::{CHECKOUT, Outcome, Project, missing, not_run};
 impl Project {
     /// Makes the project use the test double in `cuda/driver.c`.
     pub fn on_stand_in(mut self) -> Option<Self> {
-        let Ok(nvrtc) = std::env::var("GRAPHRUN_TEST_NVRTC") else {
-            return missing("GRAPHRUN_TEST_NVRTC names no folder with NVRTC; scripts/test sets it");
+        let Ok(nvrtc) = std::env::var("GRAPHRUN_TEST_PYTHON") else {
+            return missing(
+                "GRAPHRUN_TEST_PYTHON names no folder with NVRTC; scripts/test sets it",
+            );
         };
         let (folder, source) =
             (self.root.path(), Path::new(CHECKOUT).join("tests/cli/support/cuda/driver.c"));

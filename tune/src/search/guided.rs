@@ -63,8 +63,8 @@ impl<'a> Guided<'a> {
         let size = match self.costs.len() {
             0 => FIRST_BATCH,
             // A prior is given where each evaluation counts, so each should inform the next.
-            ..24 if has_prior => 2,
-            ..48 => 4,
+            count if count < 24 && has_prior => 2,
+            1..48 => 4,
             count => (count / 9).clamp(8, 64),
         };
         if self.costs.len() >= FIRST_BATCH && self.costs.values().any(|cost| cost.is_finite()) {

@@ -2,7 +2,8 @@
 //! type, which says nothing if it is a typedef or a struct.
 //!
 //! A *probe* is the program with a few constants and one more kernel, which copies the constants
-//! out. For each type, one constant is initialised with a long list of 1s, and another with -1s. C
+//! out. For each type, one constant is initialised with a long list of 1s, and another with -1s and
+//! -2s, which alternate because LLVM fills the padding of a vector whose bytes are all equal. C
 //! hands these to the fields, lanes and array elements in order, and converts each to its type. So
 //! the bytes show where every number lies, how wide it is and whether it is a float, and graphrun
 //! needs to know no field's name.
@@ -17,7 +18,7 @@ use crate::model::type_layout::{DeclaredType, Number, TypeLayout};
 
 /// The probe's kernel. Its only argument is the output, and it needs one work-item for each byte.
 pub(crate) const ENTRY: &str = "graphrun_probe";
-/// The length of the lists of 1s and -1s.
+/// The length of the two lists.
 const NUMBERS: usize = 512;
 /// How many bytes of a constant are copied out.
 const BYTES: usize = 4096;
@@ -64,13 +65,13 @@ pub(crate) fn program(program: &Program, names: &[String], question: Question) -
             [0, 1, 2].map(|row| format!("graphrun_{}", 3 * index + row));
         let (values, rows) = match question {
             Question::Layout => {
-                let list = |value| vec![value; NUMBERS].join(",");
+                let list = |pair| vec![pair; NUMBERS / 2].join(",");
                 let _ = writeln!(
                     text,
                     "__constant struct {{ {name} graphrun_value; char graphrun_rest[{NUMBERS}]; }}\n\
                      {ones} = {{{}}}, {minus_ones} = {{{}}};",
-                    list("1"),
-                    list("-1")
+                    list("1,1"),
+                    list("-1,-2")
                 );
                 (format!("sizeof({name}), __builtin_classify_type({ones}.graphrun_value)"), 3)
             }
@@ -128,8 +129,9 @@ fn layout(size: usize, ones: &[u8], minus_ones: &[u8]) -> Option<TypeLayout> {
     use Element::*;
     // Wider types come first, since the start of a wide integer looks like a narrow one. The last
     // pattern is that of a `bool`.
-    let patterns = [F64, I64, F32, I32, F16, I16, I8].map(|element| (element, -1.0));
-    let patterns: Vec<_> = (patterns.into_iter().chain([(U8, 1.0)]))
+    let patterns =
+        [F64, I64, F32, I32, F16, I16, I8].map(|element| [(element, -1.0), (element, -2.0)]);
+    let patterns: Vec<_> = (patterns.into_iter().flatten().chain([(U8, 1.0)]))
         .map(|(element, second)| (element, element.encode([1.0]), element.encode([second])))
         .collect();
     let (mut numbers, mut offset, mut described) = (Vec::new(), 0, 0);
@@ -143,7 +145,7 @@ fn layout(size: usize, ones: &[u8], minus_ones: &[u8]) -> Option<TypeLayout> {
                 offset += element.size();
                 described = offset;
             }
-            None if ones[offset] == 0 && minus_ones[offset] == 0 => offset += 1,
+            None if minus_ones[offset] == 0 => offset += 1,
             None => return None,
         }
     }

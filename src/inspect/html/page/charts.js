@@ -113,3 +113,19 @@ function effectPlot(name, groups, objective) {
   };
   return plot(`The effect of ${name}`, { type: "bar", data: { labels: groups.map(([value]) => String(value)), datasets }, options });
 }
+
+/** Plots two measures of the trials. Each has a `sign`, which is 1 if lower is better and -1 if higher is. */
+function paretoPlot(trials, [across, up]) {
+  const point = (trial) => ({ x: across.value(trial), y: up.value(trial), text: () => trial.label().match(/.{1,48}(\s|$)|\S+/g) });
+  const points = trials.map(point).filter(({ x, y }) => x != null && y != null);
+  const front = [];
+  for (const own of points.sort((a, b) => across.sign * (a.x - b.x) || up.sign * (a.y - b.y))) {
+    if (!front.length || up.sign * (own.y - front.at(-1).y) < 0) front.push(own);
+  }
+  const datasets = [
+    { label: "Pareto front", data: front, showLine: true, pointRadius: 4, borderWidth: 2, ...painted(colour("accent")) },
+    { label: "trial", data: points, pointRadius: points.length > 1000 ? 1 : 3, ...painted(colour("soft")) },
+  ];
+  const scale = ({ name, sign }, key) => axis(`${name} (${sign > 0 ? "lower" : "higher"} is better)`, points.map((own) => own[key]));
+  return plot("One figure against another", { type: "scatter", data: { datasets }, options: { scales: { x: scale(across, "x"), y: scale(up, "y") }, plugins: { tooltip } } });
+}

@@ -20,12 +20,6 @@ function section(id, title, { note, controls } = {}, ...content) {
   return element("section", { id }, header, note && element("p", {}, note), content);
 }
 
-/** Builds a drop-down list, which calls `choose` with the position of the chosen name. */
-function chooser(label, names, choose) {
-  const options = names.map((name) => element("option", {}, name));
-  return element("select", { "aria-label": label, change: (event) => choose(event.target.selectedIndex) }, options);
-}
-
 /** Formats a number with four significant digits, or with all the digits before the point if there are more. */
 const figure = (number) => (number == null ? "" : Math.abs(number) >= 1000 ? number.toFixed(0) : number.toPrecision(4));
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

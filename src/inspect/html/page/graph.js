@@ -9,14 +9,17 @@ const ranCount = (target) => nodeCount(target, (group) => group.ran);
 const cachedCount = (target) => nodeCount(target, (group) => !group.ran);
 const outcomeOf = (group) => (group.failed ? "failed" : group.ran ? "ran" : "cached");
 
+const checkOf = (checked, unchecked) => (!checked ? "unchecked" : unchecked.length ? `validated except for ${unchecked.join(", ")}` : "validated");
+
 /** Returns a target's status in a few words, and the class that gives it its colour. */
-function statusOf({ error, altered, kernel }) {
-  if (error) return ["failed", "bad"];
+function statusOf({ error, blocked, altered, kernel }) {
+  if (error) return blocked ? ["blocked", "warn"] : ["failed", "bad"];
   const winners = kernel?.problems.filter((problem) => problem.best);
   const checked = winners?.length && winners.every((problem) => problem.best.checked);
-  const word = !kernel ? "made" : !winners.length ? "no winner" : checked ? "validated" : "unchecked";
+  const unchecked = [...new Set(winners?.flatMap((problem) => problem.best.unchecked))];
+  const word = !kernel ? "made" : !winners.length ? "no winner" : checkOf(checked, unchecked);
   if (altered.length) return [`${word}, out of date`, "warn"];
-  return [word, !kernel ? "faint" : checked ? "good" : "warn"];
+  return [word, !kernel ? "faint" : word === "validated" ? "good" : "warn"];
 }
 
 function badge(target) {
@@ -75,7 +78,7 @@ function overview(targets) {
   return [
     element("h1", {}, "All targets"),
     targets.length <= MOST_DRAWN && section("graph", "Graph", { note }, drawing(targets)),
-    section("targets", "Targets", {}, table(columns, targets, { pageSize: 25 })),
+    section("targets", "Targets", {}, table(columns, targets, { id: "targets", pageSize: 25 })),
   ];
 }
 

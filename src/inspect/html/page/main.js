@@ -4,8 +4,8 @@
 const { version, targets } = JSON.parse(document.getElementById("data").textContent);
 const MOST_LISTED = 200;
 
-// Failed targets come first, and then the targets with the most trials.
-const weight = (target) => (target.error ? Infinity : target.kernel?.trials.length ?? 0);
+// Failed targets come first, then the targets with the most trials. A blocked one has nothing to show.
+const weight = (target) => (target.error && !target.blocked ? Infinity : target.kernel?.trials.length ?? 0);
 const byWeight = [...targets].sort((a, b) => weight(b) - weight(a) || 0);
 const listed = new Set(byWeight.slice(0, MOST_LISTED));
 const links = new Map([
@@ -16,8 +16,8 @@ const links = new Map([
 document.querySelector("nav").append(element("header", {}, "graphrun ", element("small", {}, version)), ...links.values());
 
 function show() {
-  const name = new URLSearchParams(location.hash.slice(1)).get("target");
-  const target = location.hash ? targets.find((one) => one.name === name) : byWeight.find(weight);
+  if (!location.hash) address("target", byWeight.find(weight)?.name);
+  const target = targets.find((one) => one.name === addressed("target"));
   links.forEach((link) => link.removeAttribute("aria-current"));
   links.get(target)?.setAttribute("aria-current", "page");
   document.title = `${target?.name ?? "All targets"} · graphrun report`;

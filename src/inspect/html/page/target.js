@@ -2,17 +2,20 @@
 "use strict";
 
 /** Turns a kernel target's compact rows into objects, and lists the measures: the time and each metric. */
-function expand({ params, metrics, logs, ...kernel }) {
+function expand({ params, metrics, resources, logs, ...kernel }) {
   const labelled = (values) => describe(params.map((name, index) => [name, values[index]]));
   const distinguishing = problemColumns(kernel.problems, (problem) => problem);
   const problems = kernel.problems.map((problem) => {
     const caveats = [problem.best?.few_samples && " (under 95%: too few samples)", problem.best?.host_clock && " by the host's clock"].filter(Boolean).join("");
     const finalists = (problem.best?.finalists ?? []).map(([values, time, interval]) => ({ params: values, time, interval, caveats }));
     const label = describe(distinguishing.map(({ name, value }) => [name, value(problem)]));
-    return { ...problem, label, finalists, trials: [], winner: problem.best && { ...finalists[0], metrics: problem.best.metrics } };
+    const ranks = new Map((problem.best?.ties ?? []).map((tie) => [JSON.stringify(tie), "tie"]));
+    if (finalists.length) ranks.set(JSON.stringify(finalists[0].params), "winner");
+    return { ...problem, label, finalists, ranks, ties: problem.best?.ties.map(labelled), trials: [], winner: problem.best && { ...finalists[0], metrics: problem.best.metrics } };
   });
-  const trials = kernel.trials.map(([at, status, time, samples, log, values, figures], index) => {
-    const trial = { number: index + 1, problem: problems[at], status, time, samples, log: logs[log], params: values, metrics: figures };
+  const trials = kernel.trials.map(([at, status, time, samples, log, values, figures, used], index) => {
+    const trial = { number: index + 1, problem: problems[at], status, time, samples, log: logs[log], params: values, metrics: figures, resources: used };
+    trial.rank = problems[at].ranks.get(JSON.stringify(values));
     trial.label = () => labelled(values) || "the kernel";
     problems[at].trials.push(trial);
     return trial;
@@ -21,13 +24,16 @@ function expand({ params, metrics, logs, ...kernel }) {
   const measures = [time, ...metrics.map((name, index) => ({ name, value: (trial) => trial.metrics[index] }))];
   const sign = kernel.objective.goal === "max" ? -1 : 1;
   const objective = { ...(measures.find(({ name }) => name === kernel.objective.name) ?? time), order: (a, b) => sign * (a - b) };
-  return { device: kernel.device, params, problems, trials, measures, objective };
+  const used = resources.map((name, index) => ({ name, value: (trial) => trial.resources[index] }));
+  return { ...kernel, params, problems, trials, measures, resources: used, objective, goal: kernel.objective.goal };
 }
 
 const titled = (title, { label }) => [title, label && span("faint", ` on ${label}`)];
 const hasFailed = (trial) => !["ok", "skipped"].includes(trial.status);
 const statusBadge = (trial) => span(hasFailed(trial) ? "bad" : trial.status === "ok" ? "good" : "faint", trial.status);
-const measureColumn = ({ name, value }, of = (row) => row) => ({ name, value: (row) => of(row) && value(of(row)), show: (row) => figure(of(row) && value(of(row))) });
+const measureColumn = ({ name, value }, of = (row) => row) => ({ name, rounded: true, value: (row) => of(row) && value(of(row)), show: (row) => figure(of(row) && value(of(row))) });
+/** A trial is timed once, and a finalist again. The filter knows both columns as `time_ms`. */
+const timeColumn = (label, of) => ({ ...measureColumn({ name: `time_ms (${label})`, value: (row) => row.time }, of), aliases: ["time_ms"] });
 const intervalColumn = (of) => ({ name: "95% interval", kind: "number", value: (row) => of(row)?.interval[0], show: (row) => span("faint", of(row) && of(row).interval.map(figure).join(" – ") + of(row).caveats) });
 
 /** Whether a column is a matrix's leading dimension, which adds no work and usually equals one of the sizes. */
@@ -43,7 +49,7 @@ function problemColumns(problems, of) {
 }
 
 /** The names of the tables' own columns. A parameter with such a name gets a prefix. */
-const OWN_COLUMNS = ["status", "time_ms", "samples", "log", "answer", "ties", "sweep"];
+const OWN_COLUMNS = ["status", "time_ms", "samples", "log", "answer", "ties", "rank", "sweep"];
 
 /** Returns a column for each parameter that has more than one value. */
 function paramColumns({ params, trials }, of) {
@@ -51,19 +57,24 @@ function paramColumns({ params, trials }, of) {
   return tuned.map(([name, index]) => ({ name: OWN_COLUMNS.includes(name) ? `params.${name}` : name, value: (row) => of(row)?.params[index] }));
 }
 
+const tiesCell = ({ ties }) => (ties?.length ? element("details", {}, element("summary", {}, String(ties.length)), element("pre", {}, ties.join("\n"))) : ties && "0");
+
 function winnersSection(kernel, choose) {
-  const { problems, measures: [time, ...metrics] } = kernel;
+  const { problems, measures: [, ...metrics], bandwidth_gb_s: bandwidth } = kernel;
   const winner = (problem) => problem.winner;
-  const check = ({ best }) => (!best ? "no winner" : best.checked ? "validated" : "unchecked");
+  const check = ({ best }) => (!best ? "no winner" : checkOf(best.checked, best.unchecked));
+  const rate = bandwidth && metrics.find(({ name }) => name === "GB/s");
+  const share = (problem) => problem.winner && rate.value(problem.winner) / bandwidth;
   const params = paramColumns(kernel, winner);
   const columns = [
     ...problemColumns(problems, (problem) => problem),
-    measureColumn(time, winner),
+    ...params,
+    timeColumn("final", winner),
     intervalColumn(winner),
     ...metrics.map((metric) => measureColumn(metric, winner)),
-    { name: "answer", value: check, show: (problem) => span(problem.best?.checked ? "good" : "warn", check(problem)) },
-    ...params,
-    ...(params.length ? [{ name: "ties", value: (problem) => problem.best?.ties }] : []),
+    ...(rate ? [{ name: "of bandwidth", value: share, show: (problem) => share(problem) && `${(100 * share(problem)).toFixed(0)}%` }] : []),
+    { name: "answer", value: check, show: (problem) => span(check(problem) === "validated" ? "good" : "warn", check(problem)) },
+    ...(params.length ? [{ name: "ties", kind: "prose", value: (problem) => problem.ties?.length, show: tiesCell }] : []),
   ];
   const lines = new Map();
   let chosen;
@@ -79,45 +90,15 @@ function winnersSection(kernel, choose) {
   const named = (problem) => ({ sweep: problem?.sweep, ...problem?.values });
   const shared = describe(Object.entries(named(problems[0])).filter(([name]) => !varies(problems, (problem) => named(problem)[name])));
   const fixed = describe(kernel.params.map((name, index) => [name, kernel.trials[0].params[index]]).filter(([name]) => !params.some((column) => [name, `params.${name}`].includes(column.name))));
-  const note = [(shared || fixed) && `Throughout: ${`${shared} ${fixed}`.trim()}.`, params.length && "Ties are the other variants that the timings cannot tell from the winner."].filter(Boolean).join(" ");
-  return [section("winners", problems.length === 1 ? "Winner" : "Winners", { note }, table(columns, problems, { decorate })), mark];
-}
-
-function speedSection({ problems, measures }) {
-  const won = problems.filter((problem) => problem.winner);
-  const sizes = problemColumns(won, (problem) => problem).filter(({ value }) => won.every((problem) => typeof (value(problem) ?? 0) === "number"));
-  if (!sizes.length) return null;
-  const factors = sizes.filter((column) => !isLeadingDimension(column));
-  if (factors.length > 1) {
-    const value = (problem) => factors.reduce((product, factor) => product * (factor.value(problem) ?? 1), 1);
-    sizes.unshift({ name: factors.map(({ name }) => name).join(" × "), value });
-  }
-  const speeds = [...measures.slice(1), measures[0]];
-  const [picked, box] = [[0, 0], element("div")];
-  const draw = () => box.replaceChildren(speedPlot(won, sizes[picked[1]], speeds[picked[0]]));
-  const controls = [speeds, sizes].map((options, which) => options.length > 1 &&
-    chooser(which ? "Size" : "Speed", options.map(({ name }) => name), (index) => { picked[which] = index; draw(); }));
-  draw();
-  return section("speed", "Speed against size", { controls }, box);
-}
-
-function effectsSection({ params, objective }, problem) {
-  const effects = params.map((name, index) => {
-    const groups = scoresByValue(problem.trials, index, objective);
-    const bests = groups.map(([, scores]) => scores[0]).sort((a, b) => a - b);
-    return { name, groups, ratio: bests[0] > 0 ? bests.at(-1) / bests[0] : null };
-  }).filter(({ groups }) => groups.length > 1).sort((a, b) => b.ratio - a.ratio);
-  const multiples = effects.map(({ name, groups, ratio }) =>
-    element("div", {}, element("h3", {}, name, ratio && span("faint", ` ${ratio.toFixed(2)}×`)), effectPlot(name, groups, objective)));
-  const note = "For each value: the best trial as a dot, and the median and middle half of its trials. The factor is between the best and worst dot.";
-  return effects.length > 0 && section("effects", titled("The effect of each parameter", problem), { note }, element("div", { class: "multiples" }, multiples));
+  const note = [(shared || fixed) && `Throughout: ${`${shared} ${fixed}`.trim()}.`, params.length && "Ties are the other variants that the timings cannot tell from the winner.", rate && `A plain copy moves ${figure(bandwidth)} GB/s on this device; data in a cache can exceed that.`].filter(Boolean).join(" ");
+  return [section("winners", problems.length === 1 ? "Winner" : "Winners", { note }, table(columns, problems, { id: "winners", decorate })), mark];
 }
 
 function finalistsSection(kernel, problem) {
   const { finalists } = problem;
-  const columns = [measureColumn(kernel.measures[0]), intervalColumn((row) => row), ...paramColumns(kernel, (row) => row)];
+  const columns = [timeColumn("final"), intervalColumn((row) => row), ...paramColumns(kernel, (row) => row)];
   const note = "The best trials, timed again in turns. The first is the winner.";
-  return finalists.length > 1 && section("finalists", titled("Finalists", problem), { note }, table(columns, finalists, { pageSize: 5 }));
+  return finalists.length > 1 && section("finalists", titled("Finalists", problem), { note }, table(columns, finalists, { id: "finalists", pageSize: 5 }));
 }
 
 function logCell(log) {
@@ -127,19 +108,26 @@ function logCell(log) {
 }
 
 function trialsSection(kernel) {
-  const { problems, trials, measures } = kernel;
+  const { problems, trials, measures, resources } = kernel;
   const params = paramColumns(kernel, (trial) => trial);
   const columns = [
     { name: "#", value: (trial) => trial.number },
     ...problemColumns(problems, (trial) => trial.problem),
     { name: "status", value: (trial) => trial.status, show: statusBadge },
-    ...measures.map((measure) => measureColumn(measure)),
+    timeColumn("first"),
+    ...measures.slice(1).map((measure) => measureColumn(measure)),
     { name: "samples", value: (trial) => trial.samples || null },
     ...params,
+    ...(trials.some((trial) => trial.rank) && params.length ? [{ name: "rank", value: (trial) => trial.rank, show: (trial) => span("good", trial.rank) }] : []),
+    ...resources.map(({ name, value }) => ({ name, value })),
     ...(trials.some((trial) => trial.log) ? [{ name: "log", kind: "prose", value: (trial) => trial.log || null, show: (trial) => logCell(trial.log) }] : []),
   ];
   const example = params.length ? describe([[params[0].name, params[0].value(trials[0])]]).replaceAll(" ", "") : "";
-  return section("trials", "Trials", {}, table(columns, trials, { pageSize: 20, hint: `Filter, as in: status=ok time_ms<2 ${example}` }));
+  const variables = Object.keys(problems[0].values).map((name) => ({ name, value: (trial) => trial.problem.values[name] }));
+  const fixed = kernel.params.map((name, index) => ({ name, value: (trial) => trial.params[index] }));
+  const hidden = [...fixed, ...variables].filter(({ name }) => !columns.some((column) => column.name === name));
+  const note = "These are the first timings. The best trials were timed again, and those final timings chose the winner.";
+  return section("trials", "Trials", { note }, table(columns, trials, { id: "trials", hidden, pageSize: 20, hint: `Filter, as in: status=ok time_ms<2 ${example}` }));
 }
 
 function failuresSection({ trials }) {
@@ -150,7 +138,7 @@ function failuresSection({ trials }) {
     { name: "first", kind: "prose", value: ([first]) => `${first.problem.label} ${first.label()}` },
     { name: "log", kind: "prose", value: ([first]) => first.log, show: ([first]) => logCell(first.log) },
   ];
-  return groups.length > 0 && section("failures", "Failures", { note: "Trials with the same log share a row." }, table(columns, groups));
+  return groups.length > 0 && section("failures", "Failures", { note: "Trials with the same log share a row." }, table(columns, groups, { id: "failures" }));
 }
 
 function provenanceSection({ graphrun, manifest, choices, device, programs, inputs, outputs }) {
@@ -183,29 +171,41 @@ function provenanceSection({ graphrun, manifest, choices, device, programs, inpu
 function kernelSections(kernel) {
   const searched = kernel.problems.filter((problem) => problem.trials.length > 1);
   const [progress, details] = [element("div"), element("div")];
-  const picker = chooser("Problem", searched.map(({ label }) => label), (index) => choose(searched[index]));
-  const [winners, mark] = winnersSection(kernel, searched.length > 1 ? choose : null);
-  function choose(problem) {
+  const pick = (problem) => {
     if (!searched.includes(problem)) return;
     picker.selectedIndex = searched.indexOf(problem);
+    picker.dispatchEvent(new Event("change"));
+  };
+  const [winners, mark] = winnersSection(kernel, searched.length > 1 ? pick : null);
+  const picker = searched.length > 0 && chooser("problem", "Problem", searched.map(({ label }) => label), (index) => {
+    const problem = searched[index];
     mark(problem);
     progress.replaceChildren(progressPlot(problem.trials, kernel.objective));
-    details.replaceChildren(element("div", {}, effectsSection(kernel, problem), finalistsSection(kernel, problem)));
-  }
-  choose(searched.at(-1));
+    details.replaceChildren(element("div", {}, effectsSection(kernel, problem), tradeOffSection(kernel, problem), finalistsSection(kernel, problem)));
+  }, searched.length - 1);
   const search = searched.length > 0 && section("progress", "Search progress", { controls: searched.length > 1 && picker }, progress);
   return [winners, element("div", { class: "row" }, speedSection(kernel), search), details, trialsSection(kernel), failuresSection(kernel)];
+}
+
+/** Says what decided the winners, and how much of the space was tried. */
+function searchNote({ objective, goal, quick, trials, possible_trials: possible }) {
+  const part = `The search was partial: ${trials.length.toLocaleString("en")} of ${possible?.toLocaleString("en")} possible trials.`;
+  const extent = quick ? "Only the last winner and its ties were tried (--quick)." : trials.length < possible ? part : "";
+  return element("p", { id: "objective" }, `The objective is the ${goal === "max" ? "highest" : "lowest"} ${objective.name}. ${extent}`.trim());
 }
 
 function targetPage(target) {
   const kernel = target.kernel && expand(target.kernel);
   const failedSweep = target.failed_sweep && expand(target.failed_sweep);
   const counts = kernel && [...groupBy(kernel.trials, (trial) => trial.status)].map(([status, own]) => `${own.length.toLocaleString("en")} ${status}`);
-  const alarm = (title, text) => element("section", { class: "alarm" }, element("h2", {}, title), element("pre", {}, text));
+  const alarm = (title, text, more) => element("section", { class: "alarm" }, element("h2", {}, title), element("pre", {}, text), more);
+  const causes = target.blocked ? targets.filter((other) => other.error && target.needs.includes(other.name)) : [];
   return [
     element("h1", {}, target.name),
     element("p", {}, badge(target), kernel && ` · ${counted(kernel.trials.length, "trial")}: ${counts.join(", ")} · ${kernel.device.name} (${kernel.device.type})`),
-    target.error && alarm("It has no results", target.error),
+    kernel && searchNote(kernel),
+    target.is_copy && element("p", {}, "This is a copy of the results without their sources, so they cannot be checked for edits."),
+    target.error && alarm("It has no results", target.error, causes.map((cause) => element("p", {}, "See ", element("a", { href: linkTo(cause) }, cause.name)))),
     target.altered.length > 0 && alarm("Files have changed since it was made", target.altered.map((file) => file.join(": ")).join("\n")),
     kernel && kernelSections(kernel),
     failedSweep && [failuresSection(failedSweep), trialsSection(failedSweep)],

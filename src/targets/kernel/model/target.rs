@@ -30,6 +30,8 @@ pub struct KernelTarget {
 pub struct Settings {
     pub strategy: Option<Strategy>,
     pub budget: Option<Budget>,
+    /// The most trials under a budget in seconds.
+    pub most_trials: Option<u64>,
     pub seed: u64,
     pub timing: Timing,
     pub objective: Objective,

@@ -1,6 +1,7 @@
 //! The cached steps that one variant goes through. Each has its own key, so that a change repeats
 //! only the steps that it affects.
 
+pub mod bandwidth;
 pub mod build;
 mod filler;
 mod judge;

@@ -40,6 +40,7 @@ impl<'a> KernelOutputs<'a> {
             unchecked: Vec::new(),
             quick: cx.run.choices.search.quick,
             possible_trials: None,
+            bandwidth_gb_s: None,
             objective,
             trials: Vec::new(),
             best: Vec::new(),

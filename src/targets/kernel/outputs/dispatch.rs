@@ -2,11 +2,9 @@
 
 use std::fmt::Write;
 
+use graphrun_kernels::{ShippedLaunch, ShippedWinner, ShippedWinners};
 use indexmap::{IndexMap, IndexSet};
-use serde_json::Value;
-
-use crate::input::values::describe;
-use crate::results::shipped::{ShippedLaunch, ShippedWinner, ShippedWinners};
+use serde_json::{Map, Value};
 
 /// `sources` has the file name of each source's text.
 pub fn header(
@@ -87,15 +85,19 @@ fn size_names(winners: &[ShippedWinner]) -> IndexSet<&str> {
     names
 }
 
+fn describe(table: &Map<String, Value>) -> String {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    Vec::from_iter(table.iter().map(|(name, value)| format!("{name}={}", text(value)))).join(" ")
+}
+
 fn fields(launch: &ShippedLaunch) -> String {
-    let ShippedLaunch { entry, options, defines, global, local, shared_bytes, cluster, .. } =
-        launch;
+    let ShippedLaunch { entry, options, global, local, shared_bytes, cluster, .. } = launch;
     let sides = |sizes: Option<&Vec<usize>>| {
         let side = |axis| sizes.map_or(0, |sizes| sizes.get(axis).copied().unwrap_or(1));
         format!("{{{}, {}, {}}}", side(0), side(1), side(2))
     };
-    let defines = defines
-        .iter()
+    let defines = launch
+        .defines()
         .map(|(name, value)| format!("#define {name} {}\n", value.replace('\n', " ")));
     let texts = [entry.clone(), options.join(" "), defines.collect()].map(|text| literal(&text));
     let sides = [Some(global), local.as_ref(), cluster.as_ref()].map(sides).join(", ");

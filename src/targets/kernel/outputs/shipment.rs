@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use graphrun_cache::Digest;
-use graphrun_kernels::{Argument, Device, Launch, Program};
+use graphrun_kernels::{
+    Argument, Device, Launch, Program, ShippedLaunch, ShippedWinner, ShippedWinners,
+};
 use indexmap::IndexMap;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::dispatch;
+use crate::input::values::Values;
 use crate::recipe::target::Artifact;
-use crate::results::shipped::{FILE, FORMAT, ShippedLaunch, ShippedWinner, ShippedWinners};
 use crate::results::{Best, Results};
 use crate::targets::kernel::model::Work;
 
@@ -38,7 +40,11 @@ impl Shipment {
                 source: files[launch.program].clone(),
                 entry: launch.entry.clone(),
                 options: program.options.clone(),
-                defines: program.defines.iter().cloned().collect(),
+                defines: program
+                    .defines
+                    .iter()
+                    .map(|(name, text)| (name.clone(), json!(text)))
+                    .collect(),
                 global: launch.global.clone(),
                 local: launch.local.clone(),
                 shared_bytes: is_cuda.then(|| launch.local_bytes()),
@@ -52,8 +58,8 @@ impl Shipment {
         });
         self.winners.push(ShippedWinner {
             sweep: best.sweep.clone(),
-            problem: best.problem.clone(),
-            params: best.winner.params.clone(),
+            problem: table(&best.problem),
+            params: table(&best.winner.params),
             time_ms: best.winner.time_ms,
             buffers: buffers.collect(),
             launches: work.launches.iter().map(launch).collect(),
@@ -80,12 +86,21 @@ impl Shipment {
             return Ok(BTreeMap::new());
         }
         let (device, language) = (results.device.name.clone(), results.device.language());
-        let shipped = ShippedWinners { format: FORMAT, device, language, winners: self.winners };
+        let shipped = ShippedWinners {
+            format: ShippedWinners::FORMAT,
+            device,
+            language,
+            winners: self.winners,
+        };
         let header = dispatch::header(&results.target, &shipped, &self.sources);
         let texts = self.sources.into_iter().chain([(header, "dispatch.h".into())]);
         let texts = texts.map(|(text, name)| (name, Artifact::Bytes(text.into())));
-        Ok(texts.chain([(FILE.into(), Artifact::json(&shipped)?)]).collect())
+        Ok(texts.chain([(ShippedWinners::FILE.into(), Artifact::json(&shipped)?)]).collect())
     }
+}
+
+fn table(values: &Values) -> Map<String, Value> {
+    values.iter().map(|(name, value)| (name.clone(), json!(value))).collect()
 }
 
 fn argument(argument: &Argument) -> Value {

@@ -8,6 +8,7 @@ use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_kernels::{Status, Timing};
 use graphrun_tune::{Search, Space, Strategy};
+use serde_json::json;
 
 use super::earlier::WarmStart;
 use super::time_budget::{RaceLimit, TimeBudget};
@@ -97,7 +98,12 @@ impl Sweep<'_> {
         let new_search = |strategy| {
             Search::new(&self.problem.space, strategy, seed, &starts).with_priors(&priors)
         };
-        match budget.unwrap_or(Budget::Evaluations(by_default)) {
+        let budget = budget.unwrap_or(Budget::Evaluations(by_default));
+        self.cx.run.progress.event(|| {
+            let trials = if let Budget::Evaluations(count) = budget { Some(count.min(size)) } else { None };
+            json!({ "event": "sweep", "target": self.cx.name, "problem": self.problem.values, "variants": size, "budget": trials })
+        });
+        match budget {
             Budget::Evaluations(count) => {
                 let strategy = if count >= size { Strategy::Exhaustive } else { strategy };
                 let mut search = new_search(strategy);
@@ -109,8 +115,9 @@ impl Sweep<'_> {
             // the cached trials at once and go further.
             Budget::Seconds(seconds) => {
                 let mut search = new_search(strategy);
+                let most = self.settings.most_trials.unwrap_or(size);
                 let count_key =
-                    self.memory_key(&("evaluations", seconds, strategy, seed, &starts))?;
+                    self.memory_key(&("evaluations", seconds, most, strategy, seed, &starts))?;
                 let race_key = Digest::of_value(&("race", count_key));
                 if let Some(count) = recall(self.cx, count_key) {
                     self.spend(&mut search, count, SearchLimit::Trials { ahead: false }, trials)?;
@@ -118,7 +125,7 @@ impl Sweep<'_> {
                 }
                 let (mut time, start) = (TimeBudget::new(seconds * share), Instant::now());
                 let count =
-                    self.spend(&mut search, size, SearchLimit::Time(&mut time, start), trials)?;
+                    self.spend(&mut search, most, SearchLimit::Time(&mut time, start), trials)?;
                 let race = time.race_that_fits(elapsed_ms(start), self.settings.timing.repeats);
                 if !trials.iter().any(|evaluated| self.ends_sweep(&evaluated.trial)) {
                     self.remember(race_key, &race)?;

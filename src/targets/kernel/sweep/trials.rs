@@ -10,6 +10,7 @@ use graphrun_kernels::{
     Fault, HeaderSearch, Measurements, RESOURCES, Status, TIME_MS, WORST_ERROR, Zeros,
 };
 use parking_lot::Mutex;
+use serde_json::json;
 
 use crate::input::values::Values;
 use crate::recipe::context::Context;
@@ -134,6 +135,9 @@ impl Sweep<'_> {
                 return Ok(None);
             }
             let evaluated = self.try_variant(*point, variant)?;
+            self.cx.run.progress.event(
+                || json!({ "event": "trial", "target": self.cx.name, "trial": evaluated.trial }),
+            );
             has_ended.fetch_or(self.ends_sweep(&evaluated.trial), Ordering::Relaxed);
             Ok(Some(evaluated))
         })?;

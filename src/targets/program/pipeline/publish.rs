@@ -147,6 +147,7 @@ impl Pipeline<'_> {
                 unchecked: Vec::new(),
                 quick: false,
                 possible_trials: None,
+                bandwidth_gb_s: None,
                 objective: Default::default(),
                 trials: vec![trial],
                 best: vec![best],

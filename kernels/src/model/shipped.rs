@@ -1,16 +1,15 @@
 //! `best.json`: how to build and launch each problem's winner.
+//! `docs/reference/results.md` describes the fields.
+#![allow(missing_docs)]
 
-use graphrun_kernels::Language;
-use indexmap::IndexMap;
-use serde::Serialize;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use crate::input::values::Values;
+use super::language::Language;
 
-pub const FILE: &str = "best.json";
-pub const FORMAT: u32 = 1;
+type Table = Map<String, Value>;
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct ShippedWinners {
     pub format: u32,
     pub device: String,
@@ -18,25 +17,23 @@ pub struct ShippedWinners {
     pub winners: Vec<ShippedWinner>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct ShippedWinner {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sweep: Option<String>,
-    pub problem: Values,
-    pub params: Values,
+    pub problem: Table,
+    pub params: Table,
     pub time_ms: f64,
-    /// The type, size and access of each buffer, by its name.
-    pub buffers: IndexMap<String, Value>,
+    pub buffers: Table,
     pub launches: Vec<ShippedLaunch>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct ShippedLaunch {
-    /// The name of a file beside `best.json`, which includes none of the project's headers.
     pub source: String,
     pub entry: String,
     pub options: Vec<String>,
-    pub defines: IndexMap<String, String>,
+    pub defines: Table,
     pub global: Vec<usize>,
     pub local: Option<Vec<usize>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -44,4 +41,16 @@ pub struct ShippedLaunch {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Vec<usize>>,
     pub args: Vec<Value>,
+}
+
+impl ShippedWinners {
+    pub const FILE: &str = "best.json";
+    pub const FORMAT: u32 = 1;
+}
+
+impl ShippedLaunch {
+    /// Each macro's name and text.
+    pub fn defines(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.defines.iter().map(|(name, text)| (&**name, text.as_str().unwrap_or_default()))
+    }
 }

@@ -1,0 +1,30 @@
+"""Turns a caller's arguments into NumPy arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def on_host(value: Any) -> NDArray[Any]:
+    """A NumPy, CuPy or PyTorch array or a NumPy scalar, as a NumPy array."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        # NumPy has no bfloat16, so the kernel gets the same bits as integers.
+        is_bfloat16 = str(value.dtype) == "torch.bfloat16"
+        return np.asarray(value.view(__import__("torch").int16) if is_bfloat16 else value)
+    return np.asarray(value.get() if hasattr(value, "__cuda_array_interface__") else value)
+
+
+def argument(value: Any, place: str) -> NDArray[Any]:
+    if not hasattr(value, "dtype"):
+        raise TypeError(
+            f"{place} is a {type(value).__name__}, which has no fixed size; "
+            "give an array, or a scalar such as numpy.int32"
+        )
+    return on_host(value)
+
+
+def memory_order(array: NDArray[Any]) -> Any:
+    """A kernel sees an array's elements as they lie in memory."""
+    return "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"

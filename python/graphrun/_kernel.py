@@ -1,0 +1,136 @@
+"""Works out each configuration's source, defines and launch."""
+
+import hashlib
+import math
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ._process import Json
+from ._space import Config, evaluate
+
+Source = str | os.PathLike[str] | Callable[[Config], str]
+LANGUAGES = {"opencl": "opencl", "cuda": "cuda", "cupy": "cuda", "nvcuda": "cuda", "pycuda": "cuda"}
+BLOCK_SIZE_NAMES = ("block_size_x", "block_size_y", "block_size_z")
+USUAL_BLOCK = (256, 1, 1)
+
+
+@dataclass
+class Kernel:
+    name: str
+    source: Source
+    problem_size: Any
+    grid_divisors: Sequence[Any]
+    block_size_names: Sequence[str] | None
+    defines: Mapping[str, Any] | None
+    smem_args: Mapping[str, Any] | None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.source, list | tuple):
+            if len(self.source) != 1:
+                raise NotImplementedError(
+                    "kernel_source with several files is for host code, which graphrun tunes as a "
+                    "[program] target; give one source, and #include the others"
+                )
+            self.source = self.source[0]
+        if other := set(self.smem_args or {}) - {"size"}:
+            raise NotImplementedError(f"smem_args can have only 'size', and has {min(other)!r}")
+        self._text, self.path = "", None
+        if not callable(self.source):
+            self._text = os.fspath(self.source)
+            if not re.search(r"[\n;{]", self._text):
+                self.path = Path(self._text).absolute()
+                self._text = self.path.read_text(encoding="utf-8-sig", errors="replace")
+
+    def text(self, config: Config) -> str:
+        return self.source(dict(config)) if callable(self.source) else self._text
+
+    def language(self, lang: str | None, config: Config) -> str:
+        if lang is not None:
+            if lang.lower() not in LANGUAGES:
+                raise NotImplementedError(f"lang={lang!r} is not supported; use CUDA or OpenCL")
+            return LANGUAGES[lang.lower()]
+        text = self.text(config)
+        if "__global__" in text:
+            return "cuda"
+        if re.search(r"\b(__)?kernel\b", text):
+            return "opencl"
+        raise ValueError("kernel_source has neither __global__ nor __kernel in it; give lang")
+
+    def sizes(self, config: Config) -> list[int]:
+        """The problem's size along each of three axes."""
+        given = (
+            self.problem_size(dict(config)) if callable(self.problem_size) else self.problem_size
+        )
+        sizes = [int(evaluate(size, config)) for size in (given if np.ndim(given) else [given])]
+        if not 1 <= len(sizes) <= 3 or min(sizes) < 0:
+            raise ValueError(f"problem_size must give one to three sizes, and gives {sizes}")
+        return [*sizes, 1, 1][:3]
+
+    def describe(self, config: Config, language: str, folder: Path) -> Json:
+        """Writes the configuration's source to `folder`, and says how it is built and launched."""
+        names = [
+            *(self.block_size_names or []),
+            *BLOCK_SIZE_NAMES[len(self.block_size_names or []) :],
+        ]
+        block = [int(config.get(name, usual)) for name, usual in zip(names, USUAL_BLOCK)]
+        grid = []
+        for size, side, divisors in zip(self.sizes(config), block, self.grid_divisors):
+            if divisors is None:
+                divisors = [side]
+            elif not isinstance(divisors, list | tuple):
+                divisors = [divisors]
+            grid.append(math.ceil(size / math.prod(evaluate(own, config) for own in divisors)))
+        if self.defines is None:
+            defines = {f"grid_size_{axis}": size for axis, size in zip("xyz", grid)}
+            defines |= dict(zip(names, block)) | config | {"kernel_tuner": 1}
+        else:
+            defines = {
+                name: own(dict(config)) if callable(own) else own
+                for name, own in self.defines.items()
+            }
+        text = _with_unrolling(self.text(config), defines, language)
+        file = self.path.name if self.path else f"kernel.{'cu' if language == 'cuda' else 'cl'}"
+        path = Path(
+            file
+            if text == self._text
+            else f"{hashlib.sha256(text.encode()).hexdigest()[:12]}/{file}"
+        )
+        if not (folder / path).exists():
+            (folder / path).parent.mkdir(exist_ok=True)
+            (folder / path).write_text(text, encoding="utf-8")
+        return {
+            "source": str(path),
+            "entry": self._entry(config),
+            "defines": [(name, _as_c(value)) for name, value in defines.items()],
+            "global": [groups * side for groups, side in zip(grid, block)],
+            "local": block,
+            "shared_bytes": int(evaluate((self.smem_args or {}).get("size", 0), config)),
+        }
+
+    def _entry(self, config: Config) -> str:
+        """The kernel's name, with the values of the parameters among its template's arguments."""
+        name, bracket, rest = self.name.partition("<")
+        return (
+            name + bracket + re.sub(r"\w+", lambda word: _as_c(config.get(word[0], word[0])), rest)
+        )
+
+
+def _as_c(value: Any) -> str:
+    return str(int(value) if isinstance(value, bool | np.bool_) else value)
+
+
+def _with_unrolling(text: str, defines: Config, language: str) -> str:
+    """A factor of 0 leaves a loop's unrolling to the compiler. CUDA takes no macro in the pragma."""
+    constants = ""
+    for name in [name for name in defines if "loop_unroll_factor" in name]:
+        if defines[name] == 0:
+            text = re.sub(rf"#[ \t]*pragma[ \t]+unroll[ \t]+{re.escape(name)}\b", "", text)
+        if language == "cuda":
+            constants += f"constexpr int {name} = {defines.pop(name)};\n"
+    return f"{constants}#line 1\n{text}" if constants else text

@@ -1,0 +1,284 @@
+"""`tune_kernel` and `run_kernel`, which take Kernel Tuner's arguments and return its values."""
+
+import inspect
+import json
+import math
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime, timezone
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ._cache_file import CacheFile
+from ._call import Call
+from ._errors import Error
+from ._kernel import Kernel, Source
+from ._process import Json
+from ._space import Config, Restriction, configurations, evaluate
+
+# Each of Kernel Tuner's optimisers stands for graphrun's guided search.
+OPTIMISERS = """guided basinhopping bayes_opt minimize dual_annealing diff_evo firefly_algorithm
+    genetic_algorithm greedy_ils greedy_mls mls ordered_greedy_mls pso simulated_annealing skopt
+    HybridVNDX AdaptiveTabuGreyWolf"""
+USUAL_BUDGET = 100
+TIMES = ("compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time")
+
+
+def tune_kernel(
+    kernel_name: str,
+    kernel_source: Source,
+    problem_size: Any,
+    arguments: Sequence[Any],
+    tune_params: Mapping[str, Iterable[Any]],
+    grid_div_x: Any = None,
+    grid_div_y: Any = None,
+    grid_div_z: Any = None,
+    restrictions: Restriction | Iterable[Restriction] | None = None,
+    answer: Sequence[Any] | None = None,
+    atol: float = 1e-6,
+    verify: Callable[..., Any] | None = None,
+    verbose: bool = False,
+    lang: str | None = None,
+    device: int = 0,
+    platform: int = 0,
+    smem_args: Mapping[str, Any] | None = None,
+    cmem_args: Mapping[str, Any] | None = None,
+    texmem_args: None = None,
+    compiler: None = None,
+    compiler_options: Sequence[str] | None = None,
+    defines: Mapping[str, Any] | None = None,
+    log: None = None,
+    iterations: int = 7,
+    block_size_names: Sequence[str] | None = None,
+    quiet: bool = False,
+    strategy: str | None = None,
+    strategy_options: Mapping[str, Any] | None = None,
+    cache: str | os.PathLike[str] | None = None,
+    metrics: Mapping[str, Any] | None = None,
+    simulation_mode: bool | None = None,
+    parallel: None = None,
+    observers: None = None,
+    objective: str | None = None,
+    objective_higher_is_better: bool | None = None,
+    objectives: None = None,
+    seed: int | None = None,
+) -> tuple[list[Json], Json]:
+    """Tunes a kernel. Returns a result for each valid configuration, and facts about the run.
+
+    A result has the configuration's parameters, its median `time` in milliseconds, its `times` and
+    its metrics. The facts have `best_config`, and in `nodes` how much work ran or was cached.
+    """
+    _refuse(
+        texmem_args=texmem_args,
+        compiler=compiler,
+        log=log,
+        observers=observers,
+        objectives=objectives,
+        simulation_mode=simulation_mode,
+        parallel=parallel,
+    )
+    if answer is not None and len(answer) != len(arguments):
+        raise TypeError("answer needs an entry for each argument, with None for an input")
+    if iterations < 1:
+        raise ValueError("iterations must be at least 1")
+    objective, metrics = objective or "time", metrics or {}
+    if objective != "time" and objective not in metrics:
+        raise ValueError(f"objective must be 'time' or one of the metrics, and is {objective!r}")
+    if objective_higher_is_better is None:
+        objective_higher_is_better = objective.lower().endswith(("/s", "/w", "flops", "ops"))
+    params = {name: list(values) for name, values in tune_params.items()}
+    cache_file = CacheFile(cache, kernel_name, params) if cache else None
+    configs = configurations(params, restrictions)
+
+    def with_metrics(result: Json) -> Json:
+        for name, rule in metrics.items():
+            result[name] = evaluate(rule, result)
+        return result
+
+    def objective_value(config: Config, time: float) -> float | None:
+        value = float(with_metrics({**config, "time": time})[objective])
+        return value if math.isfinite(value) else None
+
+    settings = _search(strategy, strategy_options or {}, len(configs)) | {
+        "iterations": iterations,
+        "seed": seed or 0,
+        "objective": {
+            "name": "time_ms" if objective == "time" else "objective",
+            "goal": "max" if objective_higher_is_better else "min",
+        },
+    }
+    divisors = [grid_div_x, grid_div_y, grid_div_z]
+    kernel = Kernel(
+        kernel_name, kernel_source, problem_size, divisors, block_size_names, defines, smem_args
+    )
+    call = Call(
+        kernel,
+        configs,
+        arguments,
+        cmem_args,
+        lang,
+        device,
+        platform,
+        compiler_options,
+        quiet,
+        settings,
+    )
+    call.answer, call.atol, call.objective = answer, atol, objective_value
+    if verify:
+        call.verify = _verifier(verify, answer, atol)
+        # Without an answer, `verify` gets every array.
+        call.answer = answer or arguments
+    with call.run() as (outcome, folder):
+        published = json.loads((folder / "results.json").read_text(encoding="utf-8"))
+
+    valid = _valid(published["trials"], call, verbose and not quiet)
+    results = [with_metrics(_result(call.config(trial["params"]), trial)) for trial in valid]
+    if settings["strategy"] == "exhaustive":
+        order = {repr(list(config.values())): at for at, config in enumerate(configs)}
+        results.sort(key=lambda result: order[repr([result[name] for name in params])])
+    best = (max if objective_higher_is_better else min)(results, key=lambda own: own[objective])
+    facts = published["device"]
+    if cache_file:
+        cache_file.add(results, facts["name"], problem_size, objective)
+    if not quiet:
+        shown = [*params, "time", *metrics]
+        lines = [f"Using: {facts['name']}", *(_line(result, shown) for result in results)]
+        print(*lines, "best configuration:", _line(best, shown), sep="\n")
+    totals = {f"total_{name}": sum(result[name] for result in results) for name in TIMES}
+    return results, totals | {
+        "device_name": facts["name"],
+        "platform_name": facts["platform"],
+        "driver_version": facts["driver"],
+        "iterations": iterations,
+        "compiler_options": compiler_options,
+        "best_config": best,
+        "nodes": outcome["nodes"],
+    }
+
+
+def run_kernel(
+    kernel_name: str,
+    kernel_source: Source,
+    problem_size: Any,
+    arguments: Sequence[Any],
+    params: Mapping[str, Any],
+    grid_div_x: Any = None,
+    grid_div_y: Any = None,
+    grid_div_z: Any = None,
+    lang: str | None = None,
+    device: int = 0,
+    platform: int = 0,
+    smem_args: Mapping[str, Any] | None = None,
+    cmem_args: Mapping[str, Any] | None = None,
+    texmem_args: None = None,
+    compiler: None = None,
+    compiler_options: Sequence[str] | None = None,
+    defines: Mapping[str, Any] | None = None,
+    block_size_names: Sequence[str] | None = None,
+    quiet: bool = False,
+    log: None = None,
+) -> list[Any]:
+    """Launches one configuration. Returns the arguments as they are afterwards, as NumPy arrays."""
+    _refuse(texmem_args=texmem_args, compiler=compiler, log=log)
+    objective = {"name": "time_ms", "goal": "min"}
+    settings = _search(None, {}, 1) | {
+        "iterations": 1,
+        "seed": 0,
+        "objective": objective,
+        "publishes": True,
+    }
+    divisors = [grid_div_x, grid_div_y, grid_div_z]
+    kernel = Kernel(
+        kernel_name, kernel_source, problem_size, divisors, block_size_names, defines, smem_args
+    )
+    call = Call(
+        kernel,
+        [dict(params)],
+        arguments,
+        cmem_args,
+        lang,
+        device,
+        platform,
+        compiler_options,
+        True,
+        settings,
+    )
+    with call.run() as (_, folder):
+        published = json.loads((folder / "results.json").read_text(encoding="utf-8"))
+        (trial,) = _valid(published["trials"], call, verbose=False)
+        outputs = call.outputs(folder)
+    if not quiet:
+        print(f"Using: {published['device']['name']}")
+    print(trial.get("printed", ""), end="")
+    return [given if output is None else output for given, output in zip(arguments, outputs)]
+
+
+def _refuse(**given: Any) -> None:
+    for name, value in given.items():
+        if value:
+            raise NotImplementedError(f"graphrun cannot honour the argument {name}; leave it out")
+
+
+def _search(strategy: str | None, options: Mapping[str, Any], size: int) -> Json:
+    """graphrun's strategy and budget for one of Kernel Tuner's."""
+    known = {"max_fevals", "time_limit"}
+    if strategy in (None, "brute_force"):
+        name, trials = "exhaustive", size
+    elif strategy == "random_sample":
+        name, trials = "random", math.ceil(options.get("fraction", 0.1) * size)
+        known.add("fraction")
+    elif strategy in OPTIMISERS.split():
+        name, trials = "guided", size if "time_limit" in options else USUAL_BUDGET
+    else:
+        raise ValueError(
+            f"strategy {strategy!r} is unknown; use brute_force, random_sample or guided"
+        )
+    _refuse(**{f"strategy_options[{option!r}]": True for option in options.keys() - known})
+    trials = int(options.get("max_fevals", trials))
+    if trials < 1 or options.get("time_limit", 1) <= 0:
+        raise ValueError("strategy_options must allow at least one evaluation")
+    return {"strategy": name, "trials": trials, "seconds": options.get("time_limit")}
+
+
+def _verifier(
+    verify: Callable[..., Any], answer: Sequence[Any] | None, atol: float
+) -> Callable[[list[NDArray[Any] | None]], bool]:
+    parameters = inspect.signature(verify).parameters.values()
+    takes_atol = any(own.name == "atol" or own.kind is own.VAR_KEYWORD for own in parameters)
+    return lambda outputs: bool(verify(answer, outputs, **({"atol": atol} if takes_atol else {})))
+
+
+def _valid(trials: list[Json], call: Call, verbose: bool) -> list[Json]:
+    """The trials that have a time. A crash or a hang has cost only its own configuration."""
+    valid = [trial for trial in trials if trial["status"] == "ok"]
+    for trial in trials:
+        message = (
+            f"{call.config(trial['params'])} is left out ({trial['status']}): {trial.get('log')}"
+        )
+        if not valid:
+            raise Error(f"no configuration of {call.kernel.name} can run. {message}")
+        if trial["status"] not in ("ok", "skipped"):
+            warnings.warn(message, stacklevel=3)
+        elif trial["status"] == "skipped" and verbose:
+            print(message)
+    return valid
+
+
+def _result(config: Config, trial: Json) -> Json:
+    times = dict.fromkeys(TIMES, 0.0)
+    times |= {
+        "compile_time": trial.get("compile_ms", 0.0),
+        "benchmark_time": sum(trial["samples_ms"]),
+    }
+    measured = {"time": trial["time_ms"], "times": trial["samples_ms"]}
+    return config | measured | times | {"timestamp": str(datetime.now(timezone.utc))}
+
+
+def _line(result: Json, names: list[str]) -> str:
+    def text(name: str) -> str:
+        value = f"{result[name]:.3f}" if isinstance(result[name], float) else result[name]
+        return f"{name}={value}{'ms' if name == 'time' else ''}"
+
+    return ", ".join(map(text, names))

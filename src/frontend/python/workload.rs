@@ -1,0 +1,187 @@
+//! The one problem of a call from Python.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use graphrun_kernels::{
+    Access, Argument, Buffer, Device, Language, Launch, Layout, Measurements, Program, Source,
+    Storage, TIME_MS, Tolerance,
+};
+use graphrun_tune::Space;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::caller::ask;
+use super::request::{ArgKind, Request, RequestArg};
+use crate::input::document::Place;
+use crate::input::values::Values;
+use crate::recipe::context::Context;
+use crate::recipe::files::Files;
+use crate::recipe::target::{Plan, SweepSize};
+use crate::results::Metrics;
+use crate::targets::kernel::declared::{ArrayFile, FileName};
+use crate::targets::kernel::{
+    CheckRule, Data, Judge, Problem, Problems, TIMEOUT, Variant, Variants, Work, WorkBuffer,
+    Workload,
+};
+use crate::targets::script::Script;
+
+pub struct PythonWorkload {
+    pub request: Request,
+    pub space: Arc<Space>,
+    pub place: Place,
+}
+
+/// What the package says about one variant.
+#[derive(Deserialize)]
+struct Description {
+    source: PathBuf,
+    entry: String,
+    defines: Vec<(String, String)>,
+    global: Vec<usize>,
+    local: Vec<usize>,
+    shared_bytes: usize,
+}
+
+struct PythonVariants<'a> {
+    cx: &'a Context<'a>,
+    request: &'a Request,
+    /// What all variants share: the buffers, the checks, and one launch's arguments.
+    common: Work,
+    arguments: Vec<Argument>,
+    sources: Mutex<HashMap<PathBuf, Arc<Source>>>,
+}
+
+impl Workload for PythonWorkload {
+    fn language(&self) -> Language {
+        self.request.language
+    }
+
+    fn outline(&self, _: &Files, plan: &mut Plan) -> Result<()> {
+        let (name, valid) = (self.request.name.clone(), self.space.len());
+        plan.sweeps.push(SweepSize { name, permutations: valid.into(), valid, problems: 1 });
+        Ok(())
+    }
+
+    fn problems<'a>(&'a self, cx: &'a Context<'a>, _: &'a Device) -> Result<Problems<'a>> {
+        let Self { request, space, place } = self;
+        let files = Vec::from_iter(request.args.iter().flat_map(|arg| [&arg.file, &arg.answer]));
+        let arrays = cx.scope.map(&files, usize::MAX, |path| {
+            let file = |path: &String| {
+                ArrayFile::plain(FileName { path: path.clone(), place: place.clone() }, "")
+            };
+            path.as_ref().map(|path| file(path).read(cx, &Values::new())).transpose()
+        })?;
+        let (mut common, mut arguments) =
+            (Work::new(Vec::new(), Vec::new(), Vec::new(), TIMEOUT), Vec::new());
+        for (arg, [data, answer]) in request.args.iter().zip(arrays.as_chunks().0) {
+            arguments.extend(self.add_argument(&mut common, arg, data.clone(), answer.clone())?);
+        }
+        let output = common.outputs().next().map(|slot| slot.buffer.name.clone());
+        if let Some((command, buffer)) = request.judge.clone().zip(output) {
+            let script = Script::new(command, &[], Default::default(), place.clone())?;
+            common.judges.push(Judge { buffer, script: script.into() });
+        }
+        let problem = Problem {
+            sweep: None,
+            label: String::new(),
+            values: request.problem.clone(),
+            space: Arc::clone(space),
+            starts: Vec::new(),
+            budget: None,
+            variants: Box::new(PythonVariants {
+                cx,
+                request,
+                common,
+                arguments,
+                sources: Mutex::default(),
+            }),
+        };
+        Ok(Problems { count: 1, each: Box::new([Ok(problem)].into_iter()) })
+    }
+}
+
+impl PythonWorkload {
+    /// Adds an argument's buffer and check to the work, and returns what is passed for it.
+    fn add_argument(
+        &self,
+        work: &mut Work,
+        arg: &RequestArg,
+        data: Option<Arc<Data>>,
+        answer: Option<Arc<Data>>,
+    ) -> Result<Option<Argument>> {
+        if let ArgKind::Local(bytes) = arg.kind {
+            return Ok(Some(Argument::Local(bytes)));
+        }
+        let array =
+            data.as_ref().and_then(|data| data.as_given()).context("an argument has no file")?;
+        let (kind, shape) = (array.element.clone(), array.shape.clone());
+        if arg.kind == ArgKind::Value {
+            return Ok(Some(Argument::Value(kind, array.bytes.clone())));
+        }
+        if let Some(answer) = answer {
+            let [atol, rtol] = self.request.tolerance;
+            let rule = CheckRule {
+                buffer: arg.name.clone(),
+                tolerance: Some(Tolerance::Close { atol, rtol }),
+                ..CheckRule::default()
+            };
+            work.checks.push(rule.against(answer, &kind));
+        }
+        let access = if arg.is_output { Access::InOut } else { Access::In };
+        let storage = if arg.kind == ArgKind::Symbol { Storage::Variable } else { Storage::Global };
+        let buffer =
+            Buffer { storage, ..Buffer::new(&arg.name, kind, Layout::dense(&shape), access) };
+        work.buffers.push(WorkBuffer::new(buffer, data));
+        Ok((arg.kind == ArgKind::Array).then(|| Argument::Buffer(arg.name.clone())))
+    }
+}
+
+impl Variants for PythonVariants<'_> {
+    fn variant(&self, params: Values) -> Result<Variant> {
+        let Request { python_call, language, options, include, args, .. } = self.request;
+        let Description { source, entry, defines, global, local, shared_bytes } =
+            ask(python_call, &json!({ "variant": params }))?;
+        let mut sources = self.sources.lock();
+        if !sources.contains_key(&source) {
+            sources.insert(
+                source.clone(),
+                Source::gather(&source, include, &[], &self.cx.files)?.into(),
+            );
+        }
+        let mut program = Program {
+            language: *language,
+            ..Program::new(Arc::clone(&sources[&source]), options.clone(), defines)
+        };
+        program.require_entry(&entry);
+        program.variables = args
+            .iter()
+            .filter(|arg| arg.kind == ArgKind::Symbol)
+            .map(|arg| arg.name.clone())
+            .collect();
+        let arguments = self
+            .arguments
+            .iter()
+            .cloned()
+            .chain((shared_bytes > 0).then_some(Argument::Local(shared_bytes)));
+        let launches = vec![Launch::new(&entry, global, Some(local), arguments.collect())];
+        Ok(Variant {
+            params,
+            work: Ok(Work { programs: vec![program], launches, ..self.common.clone() }),
+        })
+    }
+
+    /// The package computes its metrics afterwards, so only the objective is asked for.
+    fn metrics(&self, params: &Values, measurements: &Measurements) -> Result<Metrics> {
+        let name = &self.request.objective.name;
+        if name == TIME_MS {
+            return Ok(Metrics::new());
+        }
+        let question = json!({ "objective": params, "time": measurements.get(TIME_MS) });
+        let value: Option<f64> = ask(&self.request.python_call, &question)?;
+        Ok(value.map(|value| (name.clone(), value)).into_iter().collect())
+    }
+}
