@@ -119,7 +119,13 @@ impl Dilate {
             rows.rotate_left(2);
         }
         let starts = points(&params, &rows);
-        Tuning { params: params.into(), constraints: Vec::new(), starts, budget: 16 }
+        Tuning {
+            params: params.into(),
+            constraints: Vec::new(),
+            points: Vec::new(),
+            starts,
+            budget: 16,
+        }
     }
 }
 
@@ -131,7 +137,13 @@ fn tables_for_gpu() -> Tuning {
         ("VECTOR", vec![2, 4, 8]),
     ];
     let starts = points(&params, &[[1, 64, 2, 4]]);
-    Tuning { params: params.into(), constraints: Vec::new(), starts, budget: 12 }
+    Tuning {
+        params: params.into(),
+        constraints: Vec::new(),
+        points: Vec::new(),
+        starts,
+        budget: 12,
+    }
 }
 
 /// The space for a CPU, which is small enough to try every variant.
@@ -140,7 +152,7 @@ fn for_cpu(tables: bool) -> Tuning {
     let start = [64, 1, last.1[0]];
     let params = [("WG_X", vec![16, 64]), ("WG_Y", vec![1]), last];
     let starts = points(&params, &[start]);
-    Tuning { params: params.into(), constraints: Vec::new(), starts, budget: 4 }
+    Tuning { params: params.into(), constraints: Vec::new(), points: Vec::new(), starts, budget: 4 }
 }
 
 impl Operation for Dilate {

@@ -1,5 +1,6 @@
 //! The bundled operations. Each has a kernel source, a tuning space and a reference on the host.
 
+mod contraction;
 mod dilate;
 mod gemm;
 mod operation;
@@ -8,6 +9,8 @@ mod softmax;
 #[cfg(test)]
 mod tests;
 
+pub use contraction::format::NumberFormat;
+pub use contraction::problem::{Contraction, Tensor, ZeroPad};
 pub use dilate::{Dilate, Shape};
 pub use gemm::problem::{Gemm, Strides};
 pub use operation::{Operand, Operation, Params, Plan, Tuning};

@@ -56,6 +56,8 @@ pub struct Tuning {
     pub params: Vec<(&'static str, Vec<i64>)>,
     /// Conditions on the parameters, in Python's syntax.
     pub constraints: Vec<String>,
+    /// The space's points, where a list is simpler than constraints. `params` then only names them.
+    pub points: Vec<Params>,
     /// Points of the space to try first, the most promising first.
     pub starts: Vec<Params>,
     /// How many evaluations a search gets unless the user says otherwise.
@@ -72,12 +74,23 @@ pub struct Plan {
     pub defines: Vec<(String, String)>,
     /// The name, type and length of each scratch buffer.
     pub scratch: Vec<(&'static str, Element, usize)>,
+    /// The name and length of each buffer of 32-bit counters, which start at zero.
+    pub counters: Vec<(&'static str, usize)>,
+    /// The source and the macros of a second program, for the launches that name it.
+    pub helper: Option<(&'static str, Vec<(String, String)>)>,
     /// The launches, in order. All of them are timed.
     pub launches: Vec<Launch>,
 }
 
 impl Plan {
     pub(super) fn new(source: &'static str, defines: Vec<(String, String)>) -> Self {
-        Self { source, defines, scratch: Vec::new(), launches: Vec::new() }
+        Self {
+            source,
+            defines,
+            scratch: Vec::new(),
+            counters: Vec::new(),
+            helper: None,
+            launches: Vec::new(),
+        }
     }
 }

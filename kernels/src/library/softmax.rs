@@ -2,8 +2,8 @@
 
 use super::operation::{Operand, Operation, Params, Plan, Tuning};
 use super::parameters::{
-    buffer, check_extent, check_group, int, largest_group, launch, long, parameters, points,
-    require,
+    buffer, check_extent, check_group, int, largest_group, launch, long, look_up, parameters,
+    points, require, reserve,
 };
 use crate::model::argument::{Access, Layout};
 use crate::model::device::{Device, DeviceKind};
@@ -21,6 +21,11 @@ pub struct Softmax {
     /// The number of elements in each row.
     pub width: usize,
 }
+
+/// From this width on, a row is worth two launches if its work-group would leave the device idle.
+const WIDE: usize = 32 << 10;
+/// The parameter that spreads each row over many work-groups. It chooses the source, and is no macro.
+const SPLIT: &str = "SPLIT";
 
 parameters!(Variant {
     team: usize = 64, 1..=1024;
@@ -43,7 +48,39 @@ impl Softmax {
             ("ONLINE", vec![0]),
         ];
         let starts = points(&params, &[[1, 1, vector, 0, 0], [1, 16, vector, 2, 0]]);
-        Tuning { params: params.into(), constraints: Vec::new(), starts, budget: 4 }
+        Tuning {
+            params: params.into(),
+            constraints: Vec::new(),
+            points: Vec::new(),
+            starts,
+            budget: 4,
+        }
+    }
+
+    fn for_few_rows(device: &Device) -> Tuning {
+        let teams =
+            [64, 128, 256, 512].map(|team| team.min(1 << largest_group(device).max(1).ilog2()));
+        let mut sizes = Vec::from(teams);
+        sizes.dedup();
+        let params =
+            [(SPLIT, vec![1]), ("TEAM", sizes), ("VECTOR", vec![4]), ("HOLD", vec![1, 2, 4, 8])];
+        let starts = points(&params, &[[1, teams[2], 4, 4]]);
+        Tuning { params: params.into(), starts, budget: 16, ..Tuning::default() }
+    }
+
+    fn plan_split(&self, device: &Device, variant: &Variant) -> Result<Plan, String> {
+        let Variant { team, rows, vector, hold, .. } = *variant;
+        require!(rows == 1 && hold > 0, "SPLIT needs ROWS 1, and a HOLD above 0");
+        let (mut plan, parts) = (
+            Plan::new("softmax_split.cl", variant.defines()),
+            self.width.div_ceil(team * vector * hold),
+        );
+        let groups = self.rows.saturating_mul(parts);
+        reserve(&mut plan, device, "surveys", Element::F32, groups.saturating_mul(2))?;
+        let arguments = [int(self.width), int(parts), buffer("x"), buffer("surveys"), buffer("y")];
+        plan.launches.push(launch("softmax_survey", groups, team, arguments[..4].into())?);
+        plan.launches.push(launch("softmax_finish", groups, team, arguments.into())?);
+        Ok(plan)
     }
 
     /// A team is the work-items that share a row. The search starts with teams that are just large
@@ -65,7 +102,7 @@ impl Softmax {
         let holds = if self.width < 512 { [1, 2, 4, 8] } else { [4, 8, 2, 16] };
         let starts = points(&params, &holds.map(start));
         let constraints = vec![format!("{} <= TEAM * ROWS <= {most}", most.min(64))];
-        Tuning { params: params.into(), constraints, starts, budget: 16 }
+        Tuning { params: params.into(), constraints, points: Vec::new(), starts, budget: 16 }
     }
 }
 
@@ -89,12 +126,18 @@ impl Operation for Softmax {
     fn tuning(&self, device: &Device) -> Tuning {
         match device.kind {
             DeviceKind::Cpu => Self::for_cpu(device),
+            _ if self.rows < device.compute_units as usize && self.width >= WIDE => {
+                Self::for_few_rows(device)
+            }
             _ => self.for_gpu(device),
         }
     }
 
     fn plan(&self, device: &Device, params: &Params) -> Result<Plan, String> {
-        let variant = Variant::resolve(params)?;
+        let mut params = params.clone();
+        let is_split: bool = look_up(&params, SPLIT, 0, 0..=1)?;
+        params.remove(SPLIT);
+        let variant = Variant::resolve(&params)?;
         let Variant { team, rows, vector, .. } = variant;
         require!(team.is_power_of_two(), "TEAM is {team}, and must be a power of two");
         require!(vector.is_power_of_two(), "VECTOR is {vector}, and must be 1, 2, 4, 8 or 16");
@@ -107,13 +150,14 @@ impl Operation for Softmax {
             "a work-group would hold {held} elements, and the limit is 65536"
         );
 
+        if is_split {
+            return self.plan_split(device, &variant);
+        }
         let groups = if self.width == 0 { 0 } else { self.rows.div_ceil(rows) };
         let arguments = vec![long(self.rows), int(self.width), buffer("x"), buffer("y")];
         Ok(Plan {
-            source: "softmax.cl",
-            defines: variant.defines(),
-            scratch: Vec::new(),
             launches: vec![launch("softmax", groups, team * rows, arguments)?],
+            ..Plan::new("softmax.cl", variant.defines())
         })
     }
 

@@ -27,6 +27,7 @@ fn operations() -> Vec<Box<dyn Operation>> {
     }
     for width in [0, 1, 32, 1000, 1 << 20] {
         operations.push(Box::new(Softmax { rows: 100, width }));
+        operations.push(Box::new(Softmax { rows: 3, width }));
     }
     for size in [1, 5, 101] {
         operations.push(Box::new(Dilate { width: 99, height: 7, shape: Shape::Cross, size }));

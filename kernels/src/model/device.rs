@@ -118,6 +118,20 @@ impl Device {
         }
     }
 
+    /// Like [`Device::typical_gpu`], but in CUDA an H100.
+    pub fn typical_gpu_for(language: Language) -> Self {
+        match language {
+            Language::OpenCl => Self::typical_gpu(),
+            Language::Cuda => Self {
+                language,
+                compute_capability: 90,
+                compute_units: 132,
+                local_memory: 227 << 10,
+                ..Self::typical_gpu()
+            },
+        }
+    }
+
     /// Finds the device that a selector means: `gpu`, `cpu`, an index or part of a name. Without a
     /// selector, the first GPU is preferred. Of several selectors with commas between them, the
     /// first that matches counts. Returns the device's position in the list.

@@ -102,9 +102,18 @@ impl TypeLayout {
     /// Whether a parameter of this type can take a value of the type `given`.
     pub(crate) fn takes_value(&self, given: &Self) -> bool {
         let comparable = given.numbers.iter().take_while(|number| number.offset < self.described);
+        // The compiler fills the padding of a `char3` like a fourth lane.
+        let may_be_padding = |own: &Number| {
+            let is_given = |offset| given.numbers.iter().any(|number| number.offset == offset);
+            own.size == 1
+                && own.offset % 4 == 3
+                && is_given(own.offset - 1)
+                && !is_given(own.offset)
+        };
+        let numbers = Vec::from_iter(self.numbers.iter().filter(|own| !may_be_padding(own)));
         self.size == given.size
-            && comparable.count() == self.numbers.len()
-            && (self.numbers.iter().zip(&given.numbers))
+            && comparable.count() == numbers.len()
+            && (numbers.iter().zip(&given.numbers))
                 .all(|(own, given)| own.offset == given.offset && own.takes(*given))
     }
 

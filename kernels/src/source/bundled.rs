@@ -1,4 +1,4 @@
-//! The bundled `.cl` files, as a folder that includes can search.
+//! The bundled sources, as a folder that includes can search.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -10,13 +10,17 @@ use super::files::SourceFiles;
 use crate::model::source::Source;
 
 macro_rules! embed {
-    ($($name:literal),* $(,)?) => {
-        &[$(($name, include_str!(concat!("../../cl/", $name)))),*]
+    ($($name:literal),*; $($cuda:literal),*) => {
+        &[
+            $(($name, include_str!(concat!("../../cl/", $name))),)*
+            $((concat!("cuda/", $cuda), include_str!(concat!("../../cuda/", $cuda))),)*
+        ]
     };
 }
 
-/// The name and text of each bundled `.cl` file and header.
+/// The name and text of each bundled source and header.
 pub const SOURCES: &[(&str, &str)] = embed![
+    "contraction.cl",
     "dilate.cl",
     "dilate_strip.h",
     "gemm.cl",
@@ -28,7 +32,22 @@ pub const SOURCES: &[(&str, &str)] = embed![
     "gemm_tile.h",
     "ptx.h",
     "softmax.cl",
-    "vector.h"
+    "softmax_split.cl",
+    "vector.h";
+    "gemm.cu",
+    "gemm_fma.h",
+    "gemm_layout.h",
+    "gemm_load.h",
+    "gemm_mma.h",
+    "gemm_pack.h",
+    "gemm_ring.h",
+    "gemm_schedule.h",
+    "gemm_split.h",
+    "gemm_store.h",
+    "gemm_types.h",
+    "gemm_wgmma.h",
+    "ptx.h",
+    "unaligned.h"
 ];
 
 /// The name of the folder of bundled files. No such folder exists on disk.

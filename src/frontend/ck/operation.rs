@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
-use graphrun_kernels::{Device, Element, Measurements, Tolerance};
+use graphrun_kernels::{Device, Element, Language, Measurements, Tolerance};
 use graphrun_tune::Space;
 use serde_json::{Value, json};
 
@@ -212,8 +212,10 @@ impl Workload for OperationWorkload {
             Some((values, _)) => values,
             None => self.operation.sizes().iter().map(|&name| (name.into(), SOME_SIZE)).collect(),
         };
-        let instance =
-            self.operation.instantiate(&mut values, &Default::default()).map_err(refusal)?;
+        let instance = self
+            .operation
+            .instantiate(&mut values, &Default::default(), Language::OpenCl)
+            .map_err(refusal)?;
         let (space, ..) = space(&instance, &Device::typical_gpu())?;
         let (permutations, valid) = (space.permutations(), space.len());
         plan.sweeps.push(SweepSize { name: entry.name.clone(), permutations, valid, problems: 1 });
@@ -224,7 +226,8 @@ impl Workload for OperationWorkload {
         let invocation =
             self.program.invocation(&cx.files, &self.program.repositories(&cx.files)?)?;
         let (mut values, inputs) = self.inputs(&cx.files, &invocation)?;
-        let mut instance = self.operation.instantiate(&mut values, &inputs).map_err(refusal)?;
+        let mut instance =
+            self.operation.instantiate(&mut values, &inputs, Language::OpenCl).map_err(refusal)?;
         if let Some(atol) = threshold(&invocation.variables)? {
             instance
                 .checks

@@ -1,6 +1,7 @@
 //! Reads a `[kernel.NAME]` table that has `use`, and so runs an operation of the library.
 
 use anyhow::Result;
+use graphrun_kernels::Language;
 
 use super::checks::comparison;
 use super::reader::refuse_given;
@@ -34,6 +35,9 @@ pub fn lower(
         return Err(place
             .at(key)
             .error(format!("the operation brings its own `{key}`; drop this, or drop `use`")));
+    }
+    if common.language != Language::OpenCl && operation != OperationName::Gemm {
+        return Err(place.at("language").error("only gemm has a CUDA form; drop `language`"));
     }
     check_variables(operation, &common, place)?;
     let mut inputs = Vec::new();

@@ -1,10 +1,9 @@
 //! Tensile's `Assert...` parameters. A solution skips a problem that does not meet their
 //! conditions.
 
-use graphrun_kernels::library::{Gemm, Strides};
+use graphrun_kernels::library::Contraction;
 
-use super::problem_type::{MOST_STRIDE, ProblemType};
-use super::sizes;
+use super::indices::MOST_STRIDE;
 use super::yaml::{Node, Result};
 
 /// A list of comparisons, which must all hold.
@@ -15,6 +14,9 @@ pub struct Condition(Vec<(Quantity, Relation, f64)>);
 enum Quantity {
     /// The problem's size at this index.
     Size(usize),
+    /// The size of the first index that only A, or only B, has.
+    Free(usize),
+    /// The size of the last index, which is summed over.
     K,
     /// The stride of an operand along an axis. The operands A to D are numbered from 0.
     Stride(usize, usize),
@@ -54,8 +56,8 @@ impl Condition {
             Ok(tests)
         };
         let tests = match name {
-            "AssertFree0ElementMultiple" => one(Size(0), Multiple, 1, 1),
-            "AssertFree1ElementMultiple" => one(Size(1), Multiple, 1, 1),
+            "AssertFree0ElementMultiple" => one(Free(0), Multiple, 1, 1),
+            "AssertFree1ElementMultiple" => one(Free(1), Multiple, 1, 1),
             "AssertSummationElementMultiple" => one(K, Multiple, 1, 1),
             "AssertAlphaValue" => one(Alpha, Equal, -1, 0),
             "AssertBetaValue" => one(Beta, Equal, -1, 0),
@@ -76,9 +78,9 @@ impl Condition {
     }
 
     /// Returns the first of the problem's values that violates the condition.
-    pub fn violation(&self, gemm: &Gemm, kind: &ProblemType) -> Option<f64> {
+    pub fn violation(&self, problem: &Contraction) -> Option<f64> {
         self.0.iter().find_map(|&(quantity, relation, bound)| {
-            let value = quantity.of(gemm, kind)?;
+            let value = quantity.of(problem)?;
             let holds = match relation {
                 Relation::Equal => value == bound,
                 Relation::Above => value > bound,
@@ -94,23 +96,27 @@ impl Condition {
 
 impl Quantity {
     /// The quantity's value in a problem, or `None` if this kind of problem has no such index.
-    fn of(self, gemm: &Gemm, kind: &ProblemType) -> Option<f64> {
+    fn of(self, problem: &Contraction) -> Option<f64> {
+        let Contraction { sizes, kept, tensors, alpha, beta, in_place } = problem;
         Some(match self {
-            Self::Size(index) => *sizes::tuple(gemm, kind)[..kind.rank()].get(index)? as f64,
-            Self::K => gemm.k as f64,
-            Self::Stride(operand, axis) => {
-                let Strides { element, leading, batch, .. } =
-                    [gemm.a, gemm.b, gemm.c, gemm.d][operand];
-                *[element, leading, batch][..kind.rank() - 1].get(axis)? as f64
+            Self::Size(index) => *sizes.get(index)? as f64,
+            Self::Free(factor) => {
+                let is_in_other =
+                    |index: &usize| tensors[1 - factor].axes.iter().any(|(own, _)| own == index);
+                sizes[(0..*kept).find(|index| !is_in_other(index))?] as f64
             }
-            Self::Alpha => gemm.alpha,
-            Self::Beta => gemm.beta,
-            Self::InPlace => u8::from(gemm.in_place).into(),
+            Self::K => *sizes.last()? as f64,
+            Self::Stride(operand, axis) => tensors[operand].axes.get(axis)?.1 as f64,
+            Self::Alpha => alpha[0],
+            Self::Beta => beta[0],
+            Self::InPlace => u8::from(*in_place).into(),
             Self::Intensity => {
-                let [m, n, k] = [gemm.m, gemm.n, gemm.k].map(|size| size as f64);
-                let results = if gemm.beta == 0.0 { 1.0 } else { 2.0 };
-                let (input, output) = (gemm.input.size() as f64, gemm.output.size() as f64);
-                2.0 * m * n * k / ((m + n) * k * input + results * m * n * output)
+                let [a, b, c, d] = tensors.each_ref().map(|own| {
+                    problem.extent(own.axes.iter().map(|(index, _)| *index)) as f64
+                        * own.format.size() as f64
+                });
+                2.0 * problem.extent(0..sizes.len()) as f64
+                    / (a + b + d + if *beta == [0.0; 2] { 0.0 } else { c })
             }
         })
     }

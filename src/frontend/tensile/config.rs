@@ -147,7 +147,7 @@ impl Group {
             )));
         }
         let name = format!("{}_{number:02}", kind.name);
-        let counts = fork.count_solutions(kind.input.size());
+        let counts = fork.count_solutions(kind.types.inputs[0].size());
         for (reason, count) in &counts.rejected {
             let all = fork.len();
             notes

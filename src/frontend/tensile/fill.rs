@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use graphrun_cache::Digest;
+use graphrun_kernels::library::NumberFormat;
 use graphrun_kernels::{Element, Layout};
 use half::f16;
 use rand::{RngExt, SeedableRng};
@@ -68,15 +69,19 @@ impl Fill {
         Self::read(map, key, Self::Constant(2.0))
     }
 
-    /// The value of alpha or beta, rounded to the element type.
-    pub fn factor(self, element: Element, seed: u64) -> f64 {
-        let value = self.value(element, &mut Xoshiro256PlusPlus::seed_from_u64(seed), 0, 0, 0);
-        element.get(&element.encode([value]), 0)
+    /// The real and imaginary parts of alpha or beta, rounded to their format.
+    pub fn factor(self, format: NumberFormat, seed: u64) -> [f64; 2] {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let bytes = format.encode(self.lanes(format, &mut random, [0; 3]));
+        [0, 1].map(|lane| if lane < format.lanes() { format.get(&bytes, lane) } else { 0.0 })
     }
 
     /// The content of an operand. It is generated only when a node needs it.
-    pub fn data(self, element: Element, layout: Layout, seed: u64) -> Arc<Data> {
-        let id = Digest::of_value(&("tensile fill 1", format!("{self:?}"), element, &layout, seed));
+    pub fn data(self, format: NumberFormat, layout: Layout, seed: u64) -> Arc<Data> {
+        let element = format.element();
+        let is_plain = NumberFormat::of(element) == Some(format);
+        let name = if is_plain { format!("{self:?}") } else { format!("{self:?} {format:?}") };
+        let id = Digest::of_value(&("tensile fill 1", name, element, &layout, seed));
         // The magnitude is not given, since only the library's own tolerance uses it, and Tensile's
         // tolerance replaces that.
         Data::made(id, f64::INFINITY, move |cx| {
@@ -84,53 +89,70 @@ impl Fill {
             Ok(Array {
                 element: element.into(),
                 shape: vec![layout.span()],
-                bytes: self.buffer(element, &layout, seed),
+                bytes: self.buffer(format, &layout, seed),
             })
         })
     }
 
-    /// Generates a whole buffer, whose axes are batch, column and row. The gaps between its
+    /// Generates a whole buffer, whose last axes are column, row and any lanes. The gaps between its
     /// elements hold NaN, so that a kernel that reads a gap gives a wrong answer.
-    pub fn buffer(self, element: Element, layout: &Layout, seed: u64) -> Vec<u8> {
+    pub fn buffer(self, format: NumberFormat, layout: &Layout, seed: u64) -> Vec<u8> {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let (size, mut bytes) =
+            (format.element().size(), format.encode([f64::NAN]).repeat(layout.span()));
         // An axis with a stride of 0 repeats the same elements, so they are written once.
         let once =
             |&(extent, stride)| (if stride == 0 { usize::min(extent, 1) } else { extent }, stride);
-        let layout =
-            &Layout { offset: layout.offset, axes: layout.axes.iter().map(once).collect() };
-        let (columns, rows) = (layout.axes[1].0, layout.axes[2].0);
-        let mut values = |line: usize| {
-            let value =
-                |row| self.value(element, &mut random, line * rows + row, row, line % columns);
-            element.encode((0..rows).map(value))
-        };
-        let (size, stride) = (element.size(), layout.axes[2].1);
-        let mut bytes = element.encode([f64::NAN]).repeat(layout.span());
+        let axes = &layout.axes[..layout.axes.len() - usize::from(format.lanes() > 1)];
+        let layout = &Layout { offset: layout.offset, axes: axes.iter().map(once).collect() };
+        let [(rows, stride), (columns, _)] =
+            [0, 1].map(|back| layout.axes.iter().nth_back(back).copied().unwrap_or((1, 0)));
         for line in 0..layout.count() / rows.max(1) {
-            let (values, to) = (values(line), &mut bytes[layout.position(line * rows) * size..]);
-            if stride == 1 {
+            let lanes =
+                |row| self.lanes(format, &mut random, [line * rows + row, row, line % columns]);
+            let (values, to) = (
+                format.encode((0..rows).flat_map(lanes)),
+                &mut bytes[layout.position(line * rows) * size..],
+            );
+            if stride == format.lanes() {
                 to[..values.len()].copy_from_slice(&values);
                 continue;
             }
-            for (row, value) in values.chunks(size).enumerate() {
-                to[row * stride * size..][..size].copy_from_slice(value);
+            for (row, value) in values.chunks(format.size()).enumerate() {
+                to[row * stride * size..][..value.len()].copy_from_slice(value);
             }
         }
         bytes
     }
 
+    /// The numbers of the element with this serial number, row and column.
+    fn lanes(
+        self,
+        format: NumberFormat,
+        random: &mut Xoshiro256PlusPlus,
+        place: [usize; 3],
+    ) -> impl Iterator<Item = f64> + use<> {
+        let is_first_only = match self {
+            Self::Constant(value) => value.is_finite() && format.is_complex(),
+            _ => matches!(self, Self::Serial | Self::Row | Self::Column | Self::Identity),
+        };
+        let mut lanes = [0.0; 4];
+        lanes[..if is_first_only { 1 } else { format.lanes() }]
+            .fill_with(|| self.value(format, random, place));
+        lanes.into_iter().take(format.lanes())
+    }
+
     fn value(
         self,
-        element: Element,
+        format: NumberFormat,
         random: &mut Xoshiro256PlusPlus,
-        serial: usize,
-        row: usize,
-        column: usize,
+        [serial, row, column]: [usize; 3],
     ) -> f64 {
+        let element = format.element();
         let of_type = |half: f64, single: f32, double: f64| match element {
-            Element::F16 => half,
+            Element::F32 => single.into(),
             Element::F64 => double,
-            _ => single.into(),
+            _ => half,
         };
         let least_denormal =
             || of_type(f16::MIN_POSITIVE_SUBNORMAL.into(), f32::from_bits(1), f64::from_bits(1));
@@ -140,6 +162,7 @@ impl Fill {
                 let bound = of_type(3.0, 100.0, 1000.0) as i32;
                 random.random_range(-bound..=bound).into()
             }
+            Self::Narrow if format.is_integer() => Self::Random.value(format, random, [0; 3]),
             Self::Narrow => {
                 let exponent = random.random_range(of_type(-14.0, -100.0, -189.0) as i32..=0);
                 let sign = if random.random() { 1.0 } else { -1.0 };

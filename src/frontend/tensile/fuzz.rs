@@ -5,7 +5,6 @@
 use std::time::{Duration, Instant};
 
 use graphrun_kernels::Device;
-use graphrun_kernels::library::Operation;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
@@ -141,13 +140,14 @@ fn a_damaged_config_is_read_or_refused_with_a_place() {
             assert_eq!(solutions.len() as u64, group.counts.valid, "{text}");
             for gemm in group.sizes.problems(&group.kind, &globals).iter().take(8) {
                 problem::label(gemm, &group.kind);
-                if problem::obstacle(gemm, &device).is_none() {
-                    problem::instance(gemm, &globals).unwrap();
+                if problem::obstacle(gemm, &group.kind, &device).is_none() {
+                    problem::instance(gemm, &group.kind, &globals).unwrap();
                     for solution in solutions
                         .iter()
                         .filter(|solution| solution.exclusion(gemm, &globals).is_none())
                     {
-                        let _ = gemm.plan(&device, &solution.params);
+                        let _ =
+                            problem::operation(gemm, &group.kind).plan(&device, &solution.params);
                     }
                 }
             }

@@ -1,11 +1,11 @@
 //! GlobalParameters: the data, the validation and the timing that all problems of a config share.
 
-use graphrun_kernels::library::Gemm;
+use graphrun_kernels::library::NumberFormat;
 use graphrun_kernels::{Element, Timing, Tolerance};
 
 use super::fill::Fill;
+use super::indices::MOST_STRIDE;
 use super::notes::{Notes, has_word};
-use super::problem_type::MOST_STRIDE;
 use super::yaml::{Map, Node, Result};
 use crate::input::error::suggestion;
 use crate::targets::kernel::FailurePolicy;
@@ -143,8 +143,8 @@ impl Globals {
 
     /// The distance between the validated elements of D, or `None` if validation is off. The
     /// distance is a prime, so that the elements do not all fall in the same rows.
-    pub fn validation_step(&self, gemm: &Gemm) -> Option<usize> {
-        let elements = gemm.m.saturating_mul(gemm.n).saturating_mul(gemm.batch).min(1 << 40);
+    pub fn validation_step(&self, elements: usize) -> Option<usize> {
+        let elements = elements.min(1 << 40);
         let is_prime = |n: &usize| (2..=n.isqrt()).all(|factor| !n.is_multiple_of(factor));
         match usize::try_from(self.elements_to_validate) {
             Ok(0) => None,
@@ -155,9 +155,13 @@ impl Globals {
 }
 
 /// Tensile's tolerance for each element type of D.
-pub fn tolerance(output: Element) -> Tolerance {
-    let limit = match output {
+pub fn tolerance(output: NumberFormat) -> Tolerance {
+    let limit = match output.element() {
+        Element::I32 => return Tolerance::default_for(Element::I32),
+        // An 8-bit float is compared by its bits, and may be the neighbour of the right one.
+        Element::U8 => return Tolerance::Close { atol: 1.0, rtol: 0.0 },
         Element::F64 => 1e-12,
+        Element::BF16 => 0.1,
         Element::F16 => 0.01,
         _ => 1e-4,
     };

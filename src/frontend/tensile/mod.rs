@@ -1,16 +1,20 @@
 //! The front end for Tensile's benchmark configs. A config becomes one kernel target that runs the
-//! library's GEMM.
+//! library's GEMM, directly or as the core of a contraction.
 
 mod condition;
 mod config;
+mod convolution;
+mod data_types;
 mod fill;
 mod fork;
 #[cfg(test)]
 mod fuzz;
 mod globals;
+mod indices;
 mod notes;
 mod problem;
 mod problem_type;
+mod range;
 mod reports;
 mod setting;
 mod shape;

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::library::{Gemm, Operand, Operation};
+use graphrun_kernels::library::{
+    Contraction, Gemm, NumberFormat, Operand, Operation, Strides, Tensor,
+};
 use graphrun_kernels::{Device, Layout};
 use graphrun_tune::Value;
 
@@ -17,24 +19,108 @@ use crate::targets::kernel::operation::OperationProblem;
 /// A limit on an operand's elements. A matrix that a batch shares counts once for each use.
 const MOST_ELEMENTS: f64 = (1u64 << 48) as f64;
 
-/// The problem's values in the results: its sizes, its leading dimensions, and the strides of each
-/// operand whose layout is unusual.
-pub fn values(gemm: &Gemm) -> Values {
-    let Gemm { m, n, batch, k, a, b, c, d, .. } = *gemm;
+/// The sizes and strides of a problem whose OperationType is GEMM.
+pub fn matrices(problem: &Contraction, kind: &ProblemType) -> Option<Gemm> {
+    let Contraction { sizes, kept, tensors, alpha, beta, in_place } =
+        kind.is_gemm().then_some(problem)?;
+    let [a, b, c, d] = tensors.each_ref().map(|Tensor { offset, axes, .. }| {
+        let batch =
+            axes.get(2).map_or(axes[1].1.saturating_mul(sizes[axes[1].0]), |(_, stride)| *stride);
+        Strides { offset: *offset, element: axes[0].1, leading: axes[1].1, batch }
+    });
+    let ([a_along_k, b_along_k], input) = (kind.along_k(), tensors[0].format.element());
+    let (output, batch) = (tensors[3].format.element(), problem.extent(2..*kept));
+    let plain = Gemm::new(input, sizes[0], sizes[1], sizes[*kept], a_along_k, !b_along_k);
+    Some(Gemm {
+        output,
+        batch,
+        alpha: alpha[0],
+        beta: beta[0],
+        a,
+        b,
+        c,
+        d,
+        in_place: *in_place,
+        ..plain
+    })
+}
+
+/// GEMM itself if its kernel can read the operands as they are, and else the contraction.
+pub fn operation(problem: &Contraction, kind: &ProblemType) -> Arc<dyn Operation> {
+    let is_plain = |Tensor { format, mirrored, pads, .. }: &Tensor| {
+        matches!(format, NumberFormat::F16 | NumberFormat::F32 | NumberFormat::F64)
+            && mirrored.is_empty()
+            && pads.is_empty()
+    };
+    match matrices(problem, kind).filter(|_| problem.tensors.iter().all(is_plain)) {
+        Some(gemm) => Arc::new(gemm),
+        None => Arc::new(problem.clone()),
+    }
+}
+
+/// The problem's values in the results. For a GEMM these are its sizes, its leading dimensions, and
+/// the strides of each operand whose layout is unusual. Other sizes are named after their indices.
+pub fn values(problem: &Contraction, kind: &ProblemType) -> Values {
+    let Some(gemm) = matrices(problem, kind) else {
+        let sizes = problem
+            .sizes
+            .iter()
+            .zip('I'..)
+            .map(|(size, letter)| (format!("Size{letter}"), number(*size)));
+        return sizes.chain(unusual_access(problem)).collect();
+    };
     let names = ["m", "n", "batch", "k", "ldd", "ldc", "lda", "ldb"].map(String::from);
-    let numbers = [m, n, batch, k, d.leading, c.leading, a.leading, b.leading].map(number);
-    let mut values: Values = names.into_iter().zip(numbers).collect();
-    values.extend(strides_unless(gemm, |axes| axes[2].1 == 1 && follows(axes, 0)));
+    let numbers =
+        [gemm.m, gemm.n, gemm.batch, gemm.k].into_iter().chain(sizes::leading_dimensions(problem));
+    let mut values: Values = names.into_iter().zip(numbers.map(number)).collect();
+    values.extend(strides_unless(&gemm, |axes| axes[2].1 == 1 && follows(axes, 0)));
     values
 }
 
 /// The problem's label, such as "127x127x2x63". It has the sizes in the file's order, and the
 /// strides of each operand that has gaps.
-pub fn label(gemm: &Gemm, kind: &ProblemType) -> String {
-    let sizes = sizes::tuple(gemm, kind).into_iter().take(kind.rank());
-    let sizes: Vec<_> = sizes.map(|size| size.to_string()).collect();
-    let gaps = strides_unless(gemm, |axes| axes[2].1 == 1 && follows(axes, 1) && follows(axes, 0));
+pub fn label(problem: &Contraction, kind: &ProblemType) -> String {
+    let sizes = Vec::from_iter(problem.sizes.iter().map(usize::to_string));
+    let gaps = match matrices(problem, kind) {
+        Some(gemm) => {
+            strides_unless(&gemm, |axes| axes[2].1 == 1 && follows(axes, 1) && follows(axes, 0))
+        }
+        None => unusual_access(problem),
+    };
     format!("{} {}", sizes.join("x"), describe(&gaps)).trim_end().into()
+}
+
+/// The strides of each tensor that is not dense, and the pads.
+fn unusual_access(problem: &Contraction) -> Values {
+    let (mut values, list) = (Values::new(), |numbers: Vec<usize>| {
+        Vec::from_iter(numbers.into_iter().map(number)).into()
+    });
+    for (tensor, letter) in problem.tensors.iter().zip('A'..) {
+        let axes = tensor.layout(&problem.sizes).axes;
+        if tensor.axes[0].1 != 1 || !(1..axes.len()).all(|axis| follows(&axes, axis - 1)) {
+            values.insert(
+                format!("strides{letter}"),
+                list(tensor.axes.iter().map(|own| own.1).collect()),
+            );
+        }
+        if !tensor.pads.is_empty() {
+            values.insert(
+                format!("padStart{letter}"),
+                list(tensor.pads.iter().map(|pad| pad.start).collect()),
+            );
+            values.insert(
+                format!("padEnd{letter}"),
+                list(tensor.pads.iter().map(|pad| pad.end).collect()),
+            );
+        }
+    }
+    values
+}
+
+/// The operations that Tensile counts, which are no more for complex numbers than for real ones.
+pub fn flops(problem: &Contraction) -> f64 {
+    let each = if problem.tensors[0].format == NumberFormat::I8x4 { 8.0 } else { 2.0 };
+    problem.sizes.iter().fold(each, |all, size| all * *size as f64)
 }
 
 /// Whether an axis's stride spans exactly the next axis, which leaves no gap.
@@ -59,14 +145,25 @@ fn number(number: usize) -> Value {
 }
 
 /// The reason why this problem cannot run on this device, if there is one.
-pub fn obstacle(gemm: &Gemm, device: &Device) -> Option<String> {
+pub fn obstacle(problem: &Contraction, kind: &ProblemType, device: &Device) -> Option<String> {
     let mut total = 0.0;
-    for Operand { name, element, layout, .. } in gemm.operands() {
+    for (tensor, name) in
+        problem.tensors.iter().zip('A'..).filter(|(_, name)| !(problem.in_place && *name == 'C'))
+    {
+        let (layout, keys) = (tensor.layout(&problem.sizes), if name < 'C' { "AB" } else { "CD" });
+        if !kind.is_gemm()
+            && tensor.axes[0].1 != 1
+            && !kind.initial_strides[usize::from(name >= 'C')]
+        {
+            return Some(format!(
+                "the first stride of {name} is not 1, which needs UseInitialStrides{keys}"
+            ));
+        }
         // Sizes are multiplied in floating point, since their product may overflow an integer.
         let axes = || layout.axes.iter().map(|&(extent, stride)| (extent as f64, stride as f64));
         let last: f64 = axes().map(|(extent, stride)| (extent - 1.0).max(0.0) * stride).sum();
-        let bytes = (layout.offset as f64 + last + 1.0) * element.size() as f64;
-        let (name, most) = (name.to_uppercase(), device.max_allocation);
+        let bytes = (layout.offset as f64 + last + 1.0) * tensor.format.size() as f64;
+        let most = device.max_allocation;
         if bytes > most as f64 {
             return Some(format!(
                 "{name} has {bytes} bytes, and the device's largest buffer {most}"
@@ -75,7 +172,7 @@ pub fn obstacle(gemm: &Gemm, device: &Device) -> Option<String> {
         if axes().map(|(extent, _)| extent.max(1.0)).product::<f64>() > MOST_ELEMENTS {
             return Some(format!("{name} has more than {MOST_ELEMENTS} elements"));
         }
-        if name == "D" && overlaps(&layout) {
+        if name == 'D' && overlaps(&layout) {
             return Some("the strides of D make its columns or matrices overlap".into());
         }
         total += bytes;
@@ -94,17 +191,29 @@ fn overlaps(layout: &Layout) -> bool {
 }
 
 /// The problem with the data and the validation that the global parameters ask for.
-pub fn instance(gemm: &Gemm, globals: &Globals) -> Result<OperationProblem> {
-    let mut instance = OperationProblem::new(Arc::new(gemm.clone()), |operand| {
+pub fn instance(
+    problem: &Contraction,
+    kind: &ProblemType,
+    globals: &Globals,
+) -> Result<OperationProblem> {
+    let mut instance = OperationProblem::new(operation(problem, kind), |operand| {
         // D gets the fill of C, since D is read only when it is the same buffer as C.
         let which = ["a", "b"].iter().position(|name| *name == operand.name).unwrap_or(2);
-        Ok(Some(globals.fills[which].data(operand.element, operand.layout.clone(), which as u64)))
+        Ok(Some(globals.fills[which].data(
+            problem.tensors[which].format,
+            operand.layout.clone(),
+            which as u64,
+        )))
     })?;
-    let check = globals.validation_step(gemm).map(|step| Check {
+    let (output, format) = (instance.output(), problem.tensors[3].format);
+    let check = globals.validation_step(output.layout.count()).map(|step| Check {
         step,
         listed: globals.mismatches_listed,
-        ..Check::whole(&instance.output().name, instance.reference(step), tolerance(gemm.output))
+        ..Check::whole(&output.name, instance.reference(step), tolerance(format))
     });
-    instance.checks = Vec::from_iter(check.map(Check::scaled_to_reference));
+    let scaled = |check: Check| {
+        if format.element().is_float() { check.scaled_to_reference() } else { check }
+    };
+    instance.checks = Vec::from_iter(check.map(scaled));
     Ok(instance)
 }

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use graphrun_kernels::library::{Gemm, Operation};
+use graphrun_kernels::library::Contraction;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value as Json, json};
 
@@ -48,7 +48,7 @@ pub fn files(config: &Config, results: &Results) -> BTreeMap<String, String> {
 struct Table<'a> {
     group: &'a Group,
     solutions: Vec<&'a Values>,
-    problems: Vec<Gemm>,
+    problems: Vec<Contraction>,
     /// The trials, keyed by the problem's description and then by the solution's column.
     trials: HashMap<String, BTreeMap<usize, &'a Trial>>,
 }
@@ -67,8 +67,12 @@ impl<'a> Table<'a> {
 
     /// The time in milliseconds of each column that was timed. The samples are divided into `count`
     /// equal parts, and the time is the best median among the given `parts`.
-    fn times(&self, gemm: &Gemm, parts: &[usize], count: usize) -> BTreeMap<usize, f64> {
-        let trials = self.trials.get(&describe(&problem::values(gemm))).into_iter().flatten();
+    fn times(&self, product: &Contraction, parts: &[usize], count: usize) -> BTreeMap<usize, f64> {
+        let trials = self
+            .trials
+            .get(&describe(&problem::values(product, &self.group.kind)))
+            .into_iter()
+            .flatten();
         let time = |samples: &[f64]| {
             let of =
                 |&part: &usize| median(samples.chunks((samples.len() / count).max(1)).nth(part)?);
@@ -83,8 +87,11 @@ impl<'a> Table<'a> {
 
     fn csv(&self, globals: &Globals) -> String {
         let kind = &self.group.kind;
-        let mut header = vec!["GFlops"];
-        header.extend(&["SizeI", "SizeJ", "SizeK", "SizeL"][..kind.rank()]);
+        let (mut header, sizes) = (
+            vec!["GFlops"],
+            Vec::from_iter(('I'..).take(kind.rank()).map(|letter| format!("Size{letter}"))),
+        );
+        header.extend(sizes.iter().map(String::as_str));
         header.extend(["LDD", "LDC", "LDA", "LDB", "WinnerFreq"]);
         if globals.export_winner {
             header.extend(["WinnerGFlops", "WinnerTimeUS", "WinnerIdx", "WinnerName"]);
@@ -95,10 +102,16 @@ impl<'a> Table<'a> {
         let mut text = Vec::from_iter(header).join(", ") + "\n";
         let all = Vec::from_iter(0..globals.benchmarks);
         for parts in all.chunks(if globals.merge_rows { all.len() } else { 1 }) {
-            for (index, gemm) in self.problems.iter().enumerate() {
-                let times = self.times(gemm, parts, all.len());
+            for (index, product) in self.problems.iter().enumerate() {
+                let times = self.times(product, parts, all.len());
                 let mut row = vec![index.to_string()];
-                row.extend(sizes::tuple(gemm, kind).iter().map(usize::to_string));
+                row.extend(
+                    product
+                        .sizes
+                        .iter()
+                        .chain(&sizes::leading_dimensions(product))
+                        .map(usize::to_string),
+                );
                 // Tensile gets frequency, power and temperature from AMD's hardware monitor, and
                 // writes 0 without one.
                 row.push("0".into());
@@ -107,7 +120,7 @@ impl<'a> Table<'a> {
                         [NO_RESULT; 4].map(String::from),
                         |(at, ms)| {
                             [
-                                speed(gemm, ms),
+                                speed(product, ms),
                                 format!("{:.3}", ms * 1e3),
                                 at.to_string(),
                                 self.name(at),
@@ -115,8 +128,8 @@ impl<'a> Table<'a> {
                         },
                     ));
                 }
-                row.extend([format!("{:.0}", gemm.rate().1 * 1e9), "0".into(), "0".into()]);
-                let cell = |at| times.get(&at).map_or(NO_RESULT.into(), |&ms| speed(gemm, ms));
+                row.extend([format!("{:.0}", problem::flops(product)), "0".into(), "0".into()]);
+                let cell = |at| times.get(&at).map_or(NO_RESULT.into(), |&ms| speed(product, ms));
                 row.extend(columns().map(cell));
                 text += &(row.join(", ") + "\n");
             }
@@ -127,7 +140,7 @@ impl<'a> Table<'a> {
     /// The YAML file beside the CSV, which lists the sizes of its rows and the solutions of its
     /// columns.
     fn contents(&self) -> String {
-        let exact = |gemm| json!({ "Exact": sizes::tuple(gemm, &self.group.kind) });
+        let exact = |product| json!({ "Exact": sizes::tuple(product, &self.group.kind) });
         let sizes = nested(self.problems.iter().map(exact));
         let solutions =
             (0..self.solutions.len()).map(|at| format!("- {}\n", self.solution(at, at)));
@@ -148,8 +161,8 @@ fn fastest(times: &BTreeMap<usize, f64>) -> Option<(usize, f64)> {
 }
 
 /// Formats a speed in GFLOP/s. It avoids an exponent, which YAML 1.1 would read as text.
-fn speed(gemm: &Gemm, time_ms: f64) -> String {
-    format!("{:.6}", gemm.rate().1 * 1e3 / time_ms)
+fn speed(product: &Contraction, time_ms: f64) -> String {
+    format!("{:.6}", problem::flops(product) * 1e-6 / time_ms)
 }
 
 /// The logic file of one problem type, which names the winner for each size among all the type's
@@ -158,22 +171,22 @@ fn winner_table(logic: &Logic, tables: &[Table], checked: bool) -> String {
     let kind = &tables[0].group.kind;
     let mut winners = IndexMap::new();
     for (number, table) in tables.iter().enumerate() {
-        for gemm in &table.problems {
-            let Some((column, ms)) = fastest(&table.times(gemm, &[0], 1)) else { continue };
-            let found = (ms, (number, column), gemm);
-            let best = winners.entry(sizes::tuple(gemm, kind)).or_insert(found);
+        for product in &table.problems {
+            let Some((column, ms)) = fastest(&table.times(product, &[0], 1)) else { continue };
+            let found = (ms, (number, column), product);
+            let best = winners.entry(sizes::tuple(product, kind)).or_insert(found);
             if ms < best.0 {
                 *best = found;
             }
         }
     }
     let mut used = IndexSet::new();
-    let entries = nested(winners.iter().map(|(sizes, &(ms, solution, gemm))| {
-        format!("[{sizes:?}, [{}, {}]]", used.insert_full(solution).0, speed(gemm, ms))
+    let entries = nested(winners.iter().map(|(sizes, &(ms, solution, product))| {
+        format!("[{sizes:?}, [{}, {}]]", used.insert_full(solution).0, speed(product, ms))
     }));
     let solutions = used.iter().enumerate();
     let solutions = nested(solutions.map(|(index, &(of, at))| tables[of].solution(at, index)));
-    let order = if kind.batched { "[2, 3, 0, 1]" } else { "[2, 0, 1]" };
+    let order = format!("{:?}", Vec::from_iter((2..kind.rank()).chain([0, 1])));
     let caveat =
         if checked { "" } else { "# The answers of these solutions were not validated.\n" };
     format!(

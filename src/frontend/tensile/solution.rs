@@ -1,12 +1,13 @@
 //! One permutation as a variant of the library's GEMM, fitted to a device and a problem.
 
 use graphrun_kernels::Device;
-use graphrun_kernels::library::{Gemm, Params};
+use graphrun_kernels::library::{Contraction, Gemm, Params};
 use graphrun_tune::Value;
 
 use super::config::Group;
 use super::fork::Entry;
 use super::globals::Globals;
+use super::problem::matrices;
 use super::problem_type::ProblemType;
 use super::setting::Setting;
 use super::shape::{Rejection, Shape, ShapeRequest};
@@ -37,7 +38,7 @@ impl<'a> Solution<'a> {
             set(name, default);
         }
         let mut request = ShapeRequest::default();
-        let (mut workspace, mut min_k_for_gsu) = (kind.compute != kind.output, None);
+        let (mut workspace, mut min_k_for_gsu) = (kind.types.compute != kind.types.output, None);
         for entry in &entries {
             match entry.setting {
                 Setting::Shape(shaping) => request.set(shaping),
@@ -47,16 +48,18 @@ impl<'a> Solution<'a> {
                 Setting::Condition(_) | Setting::NoEffect => {}
             }
         }
-        let shape = request.resolve(kind.input.size())?;
+        let shape = request.resolve(kind.types.inputs[0].size())?;
         let Shape { work_group: [w0, w1, split], thread_tile: [t0, t1], .. } = shape;
         let names = ["WG_M", "WG_N", "LOCAL_SPLIT", "TILE_M", "TILE_N", "VECTOR", "LOAD", "DEPTH"];
         let values = [w0, w1, split, t0, t1, shape.vector, shape.load, shape.depth];
         for (name, value) in names.into_iter().zip(values) {
             set(name, value as i64);
         }
+        // The kernel loads at most 8 numbers at once, and Tensile up to 16 bytes.
+        set("LOAD", shape.load.min(8) as i64);
         // An automatic pad applies only to an operand that is transposed on its way into local
         // memory.
-        for (name, turned) in [("PAD_A", kind.transpose_a), ("PAD_B", !kind.transpose_b)] {
+        for (name, turned) in ["PAD_A", "PAD_B"].into_iter().zip(kind.along_k()) {
             if params[name] == -1 {
                 params.insert(name.into(), if turned { shape.vector as i64 } else { 0 });
             }
@@ -73,8 +76,7 @@ impl<'a> Solution<'a> {
 
     /// Halves a depth that the search chose until the tiles fit the device's local memory.
     fn fit(&mut self, device: &Device) {
-        let ProblemType { input, output, transpose_a, transpose_b, .. } = *self.kind;
-        let gemm = Gemm { output, ..Gemm::new(input, 0, 0, 0, transpose_a, transpose_b) };
+        let gemm = Gemm::new(self.kind.types.inputs[0].element(), 0, 0, 0, false, false);
         let split = self.shape.work_group[2];
         while self.shape.searched
             && self.shape.depth >= 2 * split
@@ -87,15 +89,18 @@ impl<'a> Solution<'a> {
     }
 
     /// The reason why the config's conditions exclude a problem from this solution, if they do.
-    pub fn exclusion(&self, gemm: &Gemm, globals: &Globals) -> Option<String> {
+    pub fn exclusion(&self, problem: &Contraction, globals: &Globals) -> Option<String> {
         for Entry { name, value, setting } in &self.entries {
             if let Setting::Condition(condition) = setting
-                && let Some(found) = condition.violation(gemm, self.kind)
+                && let Some(found) = condition.violation(problem)
             {
                 return Some(format!("{name} is {value}, and the problem has {found}"));
             }
         }
-        let (&Gemm { m, n, k, .. }, depth) = (gemm, self.shape.depth);
+        let (Gemm { m, n, k, .. }, depth) = (
+            matrices(problem, self.kind).unwrap_or_else(|| problem.real_product()),
+            self.shape.depth,
+        );
         let [rows, columns] = self.shape.macro_tile();
         let shares = self.params["GLOBAL_SPLIT"] as usize;
         let least = self.min_k_for_gsu.unwrap_or(globals.min_k_for_gsu);

@@ -1,6 +1,6 @@
 //! Reading configs and resolving their solutions, without a device.
 
-use graphrun_kernels::library::{Gemm, Operation, Strides};
+use graphrun_kernels::library::{Contraction, NumberFormat, Operation, Strides};
 use graphrun_kernels::{Device, Element, Layout};
 use serde_json::{Value as Json, json};
 
@@ -23,7 +23,7 @@ fn read(text: &str) -> Config {
     Config::read(text, &Default::default(), &mut Notes::default()).unwrap()
 }
 
-fn problems(globals: &str, kind: &str, sizes: &str) -> Vec<Gemm> {
+fn problems(globals: &str, kind: &str, sizes: &str) -> Vec<Contraction> {
     let Config { globals, groups, .. } = read(&text(globals, kind, "", sizes));
     let problems = groups[0].sizes.problems(&groups[0].kind, &globals);
     assert_eq!(problems.len() as u64, groups[0].sizes.count());
@@ -133,14 +133,15 @@ fn ranges_come_first_and_leading_dimensions_are_raised() {
     ];
     assert_eq!(tuples(kind, sizes), expected);
     let sorted = problems("SortProblems: True", kind, sizes);
-    assert_eq!(sorted.iter().map(|gemm| gemm.m).collect::<Vec<_>>(), [1, 1, 2, 2, 4]);
+    assert_eq!(sorted.iter().map(|own| own.sizes[0]).collect::<Vec<_>>(), [1, 1, 2, 2, 4]);
 }
 
 #[test]
 fn strides_offsets_and_factors_reach_the_gemm() {
     let globals = "BufferOffsetA: 3, DataInitTypeAlpha: 17, CEqualD: True";
     let kind = "DataType: s, Batched: True, SetConstStrideB: [[2, 0]], UseBeta: False";
-    let gemm = &problems(globals, kind, "Exact: {sizes: [4, 5, 2, 6], stridesA: [-1, 8, 4]}")[0];
+    let product = &problems(globals, kind, "Exact: {sizes: [4, 5, 2, 6], stridesA: [-1, 8, 4]}")[0];
+    let gemm = problem::matrices(product, &read(&text("", kind, "", "")).groups[0].kind).unwrap();
     assert_eq!(gemm.a, Strides { offset: 3, element: 1, leading: 8, batch: 4 });
     assert_eq!(gemm.b, Strides { offset: 0, element: 1, leading: 5, batch: 0 });
     assert_eq!((gemm.alpha, gemm.beta, gemm.in_place), (-1.0, 0.0, true));
@@ -152,6 +153,16 @@ fn types_have_tensiles_names() {
         ("DataType: D, Batched: 1, TransposeA: 1, TransposeB: 0", "Cijk_Alik_Bljk_DB_00"),
         ("DataType: single, UseBeta: False", "Cij_Aik_Bjk_S_00"),
         ("DataType: 4, HighPrecisionAccumulate: True, Batched: 1", "Cijk_Ailk_Bjlk_HHS_BH_00"),
+        (
+            "DataType: 4xi8, DestDataType: I, HighPrecisionAccumulate: True",
+            "Cij_Aik_Bjk_4xi8II_BH_00",
+        ),
+        ("DataType: c, ComplexConjugateB: True", "Cij_Aik_BjkC_CB_00"),
+        ("DataType: s, F32XdlMathOp: x", "Cij_Aik_Bjk_SB_MX_00"),
+        (
+            "DataType: s, OperationType: TensorContraction, IndexAssignmentsB: [2, 1], MirrorDimsA: [2], UseBeta: 0",
+            "Cij_AiK_Bkj_S_00",
+        ),
     ] {
         assert_eq!(read(&text("", kind, "", "")).groups[0].name, name);
     }
@@ -198,9 +209,14 @@ fn the_corpus_dgemm_config_fits_a_gpu_of_48_kib() {
             halved += usize::from(solution.resolved().contains_key("DepthUHalvedFrom"));
             for gemm in group.sizes.problems(&group.kind, &globals) {
                 assert_eq!(
-                    solution.exclusion(&gemm, &globals).or(problem::obstacle(&gemm, &device)),
+                    solution.exclusion(&gemm, &globals).or(problem::obstacle(
+                        &gemm,
+                        &group.kind,
+                        &device
+                    )),
                     None
                 );
+                let gemm = problem::matrices(&gemm, &group.kind).unwrap();
                 assert!((1..=48 << 10).contains(&gemm.local_memory(&solution.params)));
                 gemm.plan(&device, &solution.params).unwrap();
                 planned += 1;
@@ -278,7 +294,7 @@ fn the_least_share_of_a_split_may_be_global() {
     let kind = "DataType: h, HighPrecisionAccumulate: True";
     for (globals, runs) in [("", false), ("MinKForGSU: 8", true)] {
         let config = read(&text(globals, kind, "GlobalSplitU: [2]", ""));
-        let gemm = Gemm::new(Element::F16, 1, 1, 16, false, true);
+        let gemm = problems(globals, kind, "Exact: [1, 1, 16]").remove(0);
         let exclusion = solve(&config.groups[0], 0).unwrap().exclusion(&gemm, &config.globals);
         assert_eq!(exclusion.is_none(), runs);
     }
@@ -288,25 +304,56 @@ fn the_least_share_of_a_split_may_be_global() {
 fn fills_follow_the_layout_and_leave_nan_in_the_gaps() {
     let layout = Layout { offset: 1, axes: vec![(1, 0), (2, 3), (2, 1)] };
     let shown = |fill: Fill| {
-        let bytes = fill.buffer(Element::F32, &layout, 0);
+        let bytes = fill.buffer(NumberFormat::F32, &layout, 0);
         format!("{:?}", Element::F32.decode(&bytes).collect::<Vec<_>>())
     };
     assert_eq!(shown(Fill::Serial), "[NaN, 0.0, 1.0, NaN, 2.0, 3.0]");
     assert_eq!(shown(Fill::Column), "[NaN, 0.0, 0.0, NaN, 1.0, 1.0]");
     assert_eq!(shown(Fill::Identity), "[NaN, 1.0, 0.0, NaN, 0.0, 1.0]");
-    let halves = Fill::Random.buffer(Element::F16, &Layout::dense(&[1, 20, 20]), 0);
+    let halves = Fill::Random.buffer(NumberFormat::F16, &Layout::dense(&[1, 20, 20]), 0);
     let mut values: Vec<_> = Element::F16.decode(&halves).collect();
     values.sort_by(f64::total_cmp);
     values.dedup();
     assert_eq!(values, [-3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0]);
-    assert_eq!(Fill::LargestDenormal.factor(Element::F32, 0), f64::from(f32::from_bits(0x7f_ffff)));
+    assert_eq!(
+        Fill::LargestDenormal.factor(NumberFormat::F32, 0)[0],
+        f64::from(f32::from_bits(0x7f_ffff))
+    );
 }
 
 #[test]
 fn validation_samples_at_a_prime_step() {
     for (count, step) in [(0, None), (-1, Some(1)), (10_000, Some(1)), (100, Some(101))] {
         let config = read(&text(&format!("NumElementsToValidate: {count}"), "DataType: s", "", ""));
-        let gemm = Gemm::new(Element::F32, 100, 100, 1, false, false);
-        assert_eq!(config.globals.validation_step(&gemm), step);
+        assert_eq!(config.globals.validation_step(10_000), step);
     }
+}
+
+#[test]
+fn a_convolution_is_lowered_as_tensile_does() {
+    let lowered = |operation: &str, config: &str, size: &str| {
+        let kind = format!(
+            "DataType: s, OperationType: Convolution{operation}, ConvolutionConfig: [{{{config}}}]"
+        );
+        problems("", &kind, &format!("Conv: {{n: 2, c: 3, k: 5, h: 6, w: 8{size}}}")).remove(0)
+    };
+    let indices = |problem: &Contraction| {
+        [0, 1].map(|own| Vec::from_iter(problem.tensors[own].axes.iter().map(|axis| axis.0)))
+    };
+    let pointwise = lowered("Forward", "", "");
+    assert_eq!(
+        (&pointwise.sizes[..], indices(&pointwise)),
+        (&[48, 5, 2, 3][..], [vec![0, 3, 2], vec![3, 1, 2]])
+    );
+    let backward = lowered("BackwardData", "", "");
+    assert_eq!(
+        (&backward.sizes[..], &indices(&backward)[1][..]),
+        (&[48, 3, 2, 5][..], &[1, 3, 2][..])
+    );
+    let padded = lowered("Forward", "Filter: 3x3, PadStart: 1x1, PadEnd: NxN", ", p: 1, q: 1");
+    assert_eq!(padded.sizes, [8, 6, 5, 2, 3, 3, 3]);
+    assert_eq!(padded.tensors[0].axes, [(5, 1), (4, 8), (0, 1), (1, 8), (6, 48), (3, 144)]);
+    assert_eq!(padded.tensors[1].axes, [(5, 1), (4, 3), (6, 9), (2, 27), (3, 0)]);
+    let pads = padded.tensors[0].pads.iter().map(|pad| [pad.free, pad.bound, pad.start, pad.end]);
+    assert_eq!(Vec::from_iter(pads), [[0, 5, 1, 1], [1, 4, 8, 8]]);
 }

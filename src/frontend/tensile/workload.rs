@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::library::Gemm;
-use graphrun_kernels::{Device, Measurements};
+use graphrun_kernels::library::Contraction;
+use graphrun_kernels::{Device, Measurements, TIME_MS};
 
 use super::config::{Config, Group};
 use super::globals::Globals;
@@ -90,19 +90,19 @@ impl Workload for TensileWorkload {
         let spaces = groups.iter().map(|group| Ok(Arc::new(group.fork.space()?)));
         let spaces = spaces.collect::<Result<Vec<_>>>()?;
         let each = groups.iter().zip(spaces).flat_map(move |(group, space)| {
-            group.sizes.problems(&group.kind, globals).into_iter().map(move |gemm| {
-                let instance = match problem::obstacle(&gemm, device) {
+            group.sizes.problems(&group.kind, globals).into_iter().map(move |product| {
+                let instance = match problem::obstacle(&product, &group.kind, device) {
                     Some(reason) => Err(reason),
-                    None => Ok(problem::instance(&gemm, globals)?),
+                    None => Ok(problem::instance(&product, &group.kind, globals)?),
                 };
                 Ok(Problem {
                     sweep: Some(group.name.clone()),
-                    label: format!("{} {}", group.name, problem::label(&gemm, &group.kind)),
-                    values: problem::values(&gemm),
+                    label: format!("{} {}", group.name, problem::label(&product, &group.kind)),
+                    values: problem::values(&product, &group.kind),
                     space: Arc::clone(&space),
                     starts: Vec::new(),
                     budget: Some(space.len()),
-                    variants: Box::new(Solutions { globals, group, device, gemm, instance }),
+                    variants: Box::new(Solutions { globals, group, device, product, instance }),
                 })
             })
         });
@@ -120,7 +120,7 @@ struct Solutions<'a> {
     globals: &'a Globals,
     group: &'a Group,
     device: &'a Device,
-    gemm: Gemm,
+    product: Contraction,
     /// The problem's data and check, or the reason why no solution can run on it.
     instance: Result<OperationProblem, String>,
 }
@@ -135,7 +135,7 @@ impl Variants for Solutions<'_> {
             Err(rejection) => return Ok(Variant { params, work: Err(rejection.into()) }),
         };
         params.extend(solution.resolved());
-        let work = match (solution.exclusion(&self.gemm, self.globals), &self.instance) {
+        let work = match (solution.exclusion(&self.product, self.globals), &self.instance) {
             (Some(reason), _) => Err(reason),
             (None, Err(reason)) => Err(reason.clone()),
             (None, Ok(instance)) => instance.work(self.device, &solution.params)?,
@@ -144,7 +144,11 @@ impl Variants for Solutions<'_> {
     }
 
     fn metrics(&self, _params: &Values, measurements: &Measurements) -> Result<Metrics> {
-        Ok(self.instance.iter().flat_map(|instance| instance.metrics(measurements)).collect())
+        let rate =
+            measurements.get(TIME_MS).map(|time_ms| problem::flops(&self.product) * 1e-6 / time_ms);
+        Ok(Metrics::from_iter(
+            rate.filter(|rate| rate.is_finite()).map(|rate| ("GFLOP/s".into(), rate)),
+        ))
     }
 
     fn name(&self, params: &Values) -> String {

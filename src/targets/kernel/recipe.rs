@@ -124,7 +124,10 @@ impl Recipe for KernelTarget {
             outputs.results.bandwidth_gb_s = bandwidth::of_device(cx, pool)?;
         }
         let reports = self.workload.reports(&outputs.results)?;
-        outputs.publish(reports, self.workload.how_to_check())
+        let advice = self.workload.advice(pool.device(), &outputs.results);
+        let mut product = outputs.publish(reports, self.workload.how_to_check())?;
+        product.summary.extend(advice.map(|line| format!("\n  {line}")));
+        Ok(product)
     }
 
     fn plan(&self, files: &Files, plan: &mut Plan) -> Result<()> {

@@ -227,14 +227,19 @@ fn a_program_is_loaded_and_specialised_only_once() {
 #[test]
 fn unsupported_features_are_refused_with_their_line() {
     for (globals, kind, line, feature) in [
-        ("", "DataType: z", 3, "complex double"),
-        ("", "DataType: I8", 3, "8-bit integer"),
+        ("", "DataType: q", 3, "the types are s, d"),
         ("", "DataType: h, DestDataType: 7", 3, "bfloat16"),
-        ("", "DataType: h, DataTypeA: f8", 3, "8-bit float"),
+        ("", "DataType: h, DataTypeA: f8", 3, "DataTypeA"),
         ("", "DataType: s, DestDataType: d", 3, "not supported together"),
         ("", "DataType: s, Activation: True", 3, "Activation"),
-        ("", "DataType: s, OperationType: TensorContraction", 3, "tensor contraction"),
-        ("", "DataType: s, OperationType: ConvolutionForward", 3, "convolution"),
+        (
+            "",
+            "DataType: s, OperationType: TensorContraction, NumIndicesC: 4",
+            3,
+            "index 3 must be in",
+        ),
+        ("", "DataType: s, OperationType: ConvolutionBackwardWeights", 3, "ConvolutionForward"),
+        ("", "DataType: s, ZeroPadA: [[2, 0, 1, 1]]", 3, "[free, bound, start, end]"),
         ("MinimumRequiredVersion: 4.100.0", "DataType: s", 1, "MinimumRequiredVersion 4.100.0"),
     ] {
         let project = project(globals, kind, "");

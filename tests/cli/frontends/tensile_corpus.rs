@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::support::fixture::{Project, corpus};
 
@@ -13,23 +13,17 @@ fn entries(file: &Path) -> serde_json::Map<String, Value> {
     serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap()
 }
 
-fn is_supported(traits: &Value) -> bool {
-    let types = traits["types_in_out_compute"].as_array().unwrap().iter();
-    let mut letters = types.flat_map(|types| types.as_str().unwrap().split('/'));
-    traits["operation"] == json!(["GEMM"])
-        && letters.all(|letter| ["s", "d", "h"].contains(&letter))
-}
-
 #[test]
 fn plan_counts_as_tensile_does() {
-    let Some(folder) = corpus("tensile") else { return };
-    let (project, traits) = (Project::copy_of(&folder), entries(&folder.join("manifest.json")));
+    for folder in ["tensile", "tensile-more"].into_iter().filter_map(corpus) {
+        plans_as_expected(&folder);
+    }
+}
+
+fn plans_as_expected(folder: &Path) {
+    let project = Project::copy_of(folder);
     for (file, groups) in entries(&folder.join("expected.json")) {
         let planned = project.run(&format!("plan --json {file}"));
-        if !is_supported(&traits[&file]) {
-            planned.exits(2).says("is not supported").says(&format!("{file}:"));
-            continue;
-        }
         let counts = |list: &Value, keys: [&str; 2]| -> Vec<_> {
             list.as_array().unwrap().iter().map(|item| keys.map(|key| item[key].clone())).collect()
         };
@@ -58,12 +52,12 @@ fn the_dgemm_config_validates_in_full_and_reruns_only_what_is_new() {
     project.make(SEED).executed("4 build, 32 run, 32 validate");
 }
 
-/// Runs each supported config that `wanted` accepts, given its traits.
+/// Runs each config that `wanted` accepts, given its traits.
 fn run_on_a_budget(budget: u64, wanted: impl Fn(&Value) -> bool) {
     let Some(folder) = corpus("tensile") else { return };
     let (project, mut ran) = (Project::copy_of(&folder), 0);
     for (file, traits) in entries(&folder.join("manifest.json")) {
-        if is_supported(&traits) && wanted(&traits) {
+        if wanted(&traits) {
             project.make(&format!("{file} --budget {budget} --set NumElementsToValidate=-1"));
             let statuses = project.statuses(file.trim_end_matches(".yaml"));
             assert!(statuses.iter().all(|status| status == "ok" || status == "skipped"), "{file}");
@@ -85,4 +79,13 @@ fn the_smallest_configs_run() {
 #[ignore = "compiles hundreds of programs"]
 fn every_config_that_suits_a_cpu_runs() {
     run_on_a_budget(4, |traits| traits["largest_problem_flops"].as_f64() < Some(1e10));
+}
+
+#[test]
+fn contractions_and_further_types_are_validated() {
+    let Some(project) = corpus("tensile-more").map(Project::copy_of) else { return };
+    for name in ["3sum_simple", "double_complex_hip_cn", "test_zp_simple_2sum_zp_both"] {
+        project.make(&format!("{name}.yaml --budget 1")).says(" validated");
+        assert!(project.statuses(name).iter().all(|status| status == "ok"), "{name}");
+    }
 }

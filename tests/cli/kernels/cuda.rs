@@ -140,3 +140,39 @@ fn a_missing_compiler_is_explained() {
         project.run("make").exits(2).says("pip install 'nvidia-cuda-nvrtc");
     }
 }
+
+#[test]
+fn the_librarys_gemm_compiles_in_every_type() {
+    let Some(project) = Project::new(&[]).on_stand_in() else { return };
+    for kind in ["f16", "bf16", "i8", "f32", "f64"] {
+        let vars = format!("vars = {{ m = 100, n = 128, k = 64, type = '{kind}' }}");
+        project.write(
+            MANIFEST,
+            format!("[kernel.g]\nuse = 'gemm'\nlanguage = 'cuda'\n{vars}\ntune.budget = 1"),
+        );
+        // The stand-in launches nothing, so a variant that builds and takes its arguments is wrong.
+        project.run("make").exits(1).says("(wrong)");
+    }
+}
+
+#[test]
+fn the_librarys_gemm_is_right_on_a_gpu() {
+    let Some(project) = Project::new(&[]).on_gpu() else { return };
+    let cases = [
+        ("type = 'bf16', output_type = 'f32'", "r(*s).astype('f4')", "a @ b"),
+        ("alpha = 3", "r(*s).astype('i1')", "3 * (a.astype(int) @ b)"),
+    ];
+    super::contractions::agrees_with_numpy(&project, "cuda", &cases);
+    let problem = |(number, kind): (u32, &str)| {
+        let [m, n, k] = [[257, 130, 999], [1, 1000, 2048], [384, 8, 72]][number as usize % 3];
+        let (a, b, batch) = (number & 1 == 1, number & 2 == 2, 1 + number % 2);
+        json!({ "type": kind, "m": m, "n": n, "k": k, "batch": batch, "transpose_a": a, "transpose_b": b, "beta": number / 4 % 2 })
+    };
+    let problems =
+        Vec::from_iter((0..).zip(["f16", "bf16", "i8", "f32", "f64"].repeat(2)).map(problem));
+    let target = json!({ "use": "gemm", "language": "cuda", "problems": problems, "tune": { "budget": 16, "strategy": "random" } });
+    std::fs::remove_file(project.path(MANIFEST)).unwrap();
+    project.write("graphrun.json", json!({ "kernel": { "g": target } }).to_string());
+    let outcome = project.make("-q");
+    assert!(project.statuses("g").iter().all(|status| status == "ok"), "{}", outcome.stderr);
+}

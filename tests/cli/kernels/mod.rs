@@ -2,6 +2,7 @@
 
 mod arguments;
 mod conditions;
+mod contractions;
 mod cuda;
 mod drivers;
 mod edit_loop;

@@ -5,7 +5,7 @@
 
 use std::cell::{Cell, OnceCell};
 use std::collections::{BTreeMap, HashMap};
-use std::ffi::{CString, OsString, c_int};
+use std::ffi::{CStr, CString, OsString, c_int};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
@@ -23,6 +23,15 @@ use crate::model::fault::{DeviceError, Fault, Status};
 use crate::model::job::Launch;
 use crate::model::measurement::{LOCAL_BYTES, Measurements, OCCUPANCY};
 use crate::model::program::{Binary, Built, Program};
+
+/// A kernel that keeps the device busy for some 40 microseconds. The host meanwhile enqueues what is
+/// to be timed, so the time does not include the host's own delays.
+const PAUSE: &CStr = c".version 6.0\n.target sm_50\n.address_size 64\n.visible .entry pause() {
+    .reg .u64 end, now; .reg .pred waits;
+    mov.u64 end, %clock64; add.u64 end, end, 70000;
+    again: mov.u64 now, %clock64; setp.lt.u64 waits, now, end; @waits bra again;
+    ret;
+}";
 
 pub(crate) struct Cuda;
 
@@ -55,6 +64,7 @@ impl Backend for Cuda {
             driver,
             starting: Some(starting).into(),
             is_idle: true.into(),
+            pause: OnceCell::new(),
         })
     }
 }
@@ -67,6 +77,8 @@ pub(crate) struct CudaSession {
     starting: Cell<Option<JoinHandle<Result<Handle, Error>>>>,
     /// Whether nothing has been launched since the last wait.
     is_idle: Cell<bool>,
+    /// The kernel of [`PAUSE`] with its module, if the driver takes it.
+    pause: OnceCell<Option<(BoundKernel, Owned<Handle>)>>,
 }
 
 pub(crate) struct Module {
@@ -150,6 +162,22 @@ impl CudaSession {
         let ordinal = self.device.position[1] as c_int;
         let most = devices::attribute(driver, ordinal, devices::MULTIPROCESSOR_THREADS);
         Some(f64::from(blocks) * threads.next_multiple_of(32) as f64 / f64::from(most))
+    }
+
+    fn load_pause(&self) -> Option<(BoundKernel, Owned<Handle>)> {
+        let (driver, mut function) = (self.driver, 0);
+        // SAFETY: the text ends with a NUL, and the driver copies it.
+        let load = |handle: &mut Handle| unsafe {
+            (driver.cuModuleLoadData)(handle, PAUSE.as_ptr().cast())
+        };
+        let module = Owned::new(load, driver.cuModuleUnload).ok()?;
+        // SAFETY: the module is loaded, and the name ends with a NUL.
+        check(unsafe {
+            (driver.cuModuleGetFunction)(&mut function, module.value, c"pause".as_ptr())
+        })
+        .ok()?;
+        let launch = Launch::new("pause", vec![1], None, Vec::new());
+        Some((BoundKernel::new(driver, function, &launch, &HashMap::new()).ok()?, module))
     }
 
     fn mark(&self) -> Result<Owned<Handle>, Error> {
@@ -288,6 +316,11 @@ impl Session for CudaSession {
         kernel.prepare(self.driver)?;
         let start = self.is_idle.replace(false).then(|| self.mark()).transpose()?;
         let end = self.mark()?;
+        if start.is_some()
+            && let Some((pause, _)) = self.pause.get_or_init(|| self.load_pause())
+        {
+            pause.enqueue(self.driver)?;
+        }
         start.iter().try_for_each(|start| self.record(start))?;
         kernel.enqueue(self.driver)?;
         self.record(&end)?;

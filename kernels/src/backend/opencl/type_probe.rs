@@ -2,8 +2,8 @@
 //! type, which says nothing if it is a typedef or a struct.
 //!
 //! A *probe* is the program with a few constants and one more kernel, which copies the constants
-//! out. For each type, one constant is initialised with a long list of 1s, and another with -1s and
-//! -2s, which alternate because LLVM fills the padding of a vector whose bytes are all equal. C
+//! out. For each type, one constant is initialised with a long list of 1s, and another with -2s.
+//! (It is not -1, because LLVM fills the padding of a vector whose bytes are all equal.) C
 //! hands these to the fields, lanes and array elements in order, and converts each to its type. So
 //! the bytes show where every number lies, how wide it is and whether it is a float, and graphrun
 //! needs to know no field's name.
@@ -61,17 +61,17 @@ pub(crate) fn program(program: &Program, names: &[String], question: Question) -
         let _ = writeln!(text, "#undef {word}");
     }
     for (index, name) in names.iter().enumerate() {
-        let [facts, ones, minus_ones] =
+        let [facts, ones, minus_twos] =
             [0, 1, 2].map(|row| format!("graphrun_{}", 3 * index + row));
         let (values, rows) = match question {
             Question::Layout => {
-                let list = |pair| vec![pair; NUMBERS / 2].join(",");
+                let list = |value| vec![value; NUMBERS].join(",");
                 let _ = writeln!(
                     text,
                     "__constant struct {{ {name} graphrun_value; char graphrun_rest[{NUMBERS}]; }}\n\
-                     {ones} = {{{}}}, {minus_ones} = {{{}}};",
-                    list("1,1"),
-                    list("-1,-2")
+                     {ones} = {{{}}}, {minus_twos} = {{{}}};",
+                    list("1"),
+                    list("-2")
                 );
                 (format!("sizeof({name}), __builtin_classify_type({ones}.graphrun_value)"), 3)
             }
@@ -81,7 +81,7 @@ pub(crate) fn program(program: &Program, names: &[String], question: Question) -
             }
         };
         let _ = writeln!(text, "__constant ulong {facts}[] = {{{values}}};");
-        for (row, constant) in [facts, ones, minus_ones].iter().take(rows).enumerate() {
+        for (row, constant) in [facts, ones, minus_twos].iter().take(rows).enumerate() {
             let _ = writeln!(
                 copies,
                 "if (graphrun_at / {BYTES} == {} && graphrun_at % {BYTES} < sizeof({constant}))\n\
@@ -114,8 +114,8 @@ pub(crate) fn answer(output: &[u8], question: Question) -> DeclaredType {
             DeclaredType::Data(TypeLayout { size, numbers: Vec::new(), described: 0 })
         }
         Question::Layout => {
-            let (ones, minus_ones) = constants.split_at(BYTES);
-            layout(fact(0) as usize, ones, minus_ones)
+            let (ones, minus_twos) = constants.split_at(BYTES);
+            layout(fact(0) as usize, ones, minus_twos)
                 .map_or(DeclaredType::Unknown, DeclaredType::Data)
         }
         Question::Opaque => (OPAQUE.iter().enumerate().find(|(index, _)| fact(*index) != 0))
@@ -125,19 +125,18 @@ pub(crate) fn answer(output: &[u8], question: Question) -> DeclaredType {
 }
 
 /// Finds the numbers in the two constants. Returns `None` if some bytes are no number.
-fn layout(size: usize, ones: &[u8], minus_ones: &[u8]) -> Option<TypeLayout> {
+fn layout(size: usize, ones: &[u8], minus_twos: &[u8]) -> Option<TypeLayout> {
     use Element::*;
     // Wider types come first, since the start of a wide integer looks like a narrow one. The last
     // pattern is that of a `bool`.
-    let patterns =
-        [F64, I64, F32, I32, F16, I16, I8].map(|element| [(element, -1.0), (element, -2.0)]);
-    let patterns: Vec<_> = (patterns.into_iter().flatten().chain([(U8, 1.0)]))
+    let patterns = [F64, I64, F32, I32, F16, I16, I8].map(|element| (element, -2.0));
+    let patterns: Vec<_> = (patterns.into_iter().chain([(U8, 1.0)]))
         .map(|(element, second)| (element, element.encode([1.0]), element.encode([second])))
         .collect();
     let (mut numbers, mut offset, mut described) = (Vec::new(), 0, 0);
     while offset < size.min(BYTES - 8) {
-        let found = patterns.iter().find(|(_, one, minus_one)| {
-            ones[offset..].starts_with(one) && minus_ones[offset..].starts_with(minus_one)
+        let found = patterns.iter().find(|(_, one, minus_two)| {
+            ones[offset..].starts_with(one) && minus_twos[offset..].starts_with(minus_two)
         });
         match found {
             Some((element, ..)) => {
@@ -145,7 +144,7 @@ fn layout(size: usize, ones: &[u8], minus_ones: &[u8]) -> Option<TypeLayout> {
                 offset += element.size();
                 described = offset;
             }
-            None if minus_ones[offset] == 0 => offset += 1,
+            None if minus_twos[offset] == 0 => offset += 1,
             None => return None,
         }
     }

@@ -1,10 +1,11 @@
 //! Matrix multiplication: `D = alpha op(A) op(B) + beta C`, column-major as in BLAS.
 
+mod cuda;
 mod gpu;
 mod operation;
 mod plan;
 pub(super) mod problem;
-mod reference;
+pub(super) mod reference;
 mod space;
 mod starts;
 #[cfg(test)]

@@ -2,11 +2,12 @@
 
 use super::problem::{Gemm, Strides};
 use super::variant::Variant;
-use super::{plan, reference, space};
+use super::{cuda, plan, reference, space};
 use crate::library::operation::{Operand, Operation, Params, Plan, Tuning};
 use crate::model::argument::{Access, Layout};
 use crate::model::device::Device;
 use crate::model::element::Element;
+use crate::model::language::Language;
 use crate::model::tolerance::Tolerance;
 
 impl Gemm {
@@ -54,11 +55,17 @@ impl Operation for Gemm {
     }
 
     fn tuning(&self, device: &Device) -> Tuning {
-        space::tuning(self, device)
+        match device.language {
+            Language::OpenCl => space::tuning(self, device),
+            Language::Cuda => cuda::tuning(self, device),
+        }
     }
 
     fn plan(&self, device: &Device, params: &Params) -> Result<Plan, String> {
-        plan::plan(self, device, &Variant::choose(self, device, params)?)
+        match device.language {
+            Language::OpenCl => plan::plan(self, device, &Variant::choose(self, device, params)?),
+            Language::Cuda => cuda::plan(self, device, params),
+        }
     }
 
     fn reference(&self, inputs: &[&[u8]], step: usize) -> (Element, Vec<u8>) {

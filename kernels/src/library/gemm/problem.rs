@@ -11,7 +11,8 @@ use crate::model::element::Element;
 /// parameters are listed with their defaults at the top of `gemm.cl`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gemm {
-    /// The type of A and B: `f16`, `f32` or `f64`. Halves are summed in `f32`.
+    /// The type of A and B: `f16`, `f32` or `f64`. Halves are summed in `f32`. In CUDA it
+    /// may also be `bf16`, or `i8` for an output of `i32`.
     pub input: Element,
     /// The type of C and D: the same, or `f32` for `f16` input.
     pub output: Element,
@@ -102,7 +103,11 @@ impl Gemm {
 
     /// The type of the sums.
     pub(super) fn real(&self) -> Element {
-        if self.input == Element::F64 { Element::F64 } else { Element::F32 }
+        match self.input {
+            Element::F64 => Element::F64,
+            Element::I8 => Element::I32,
+            _ => Element::F32,
+        }
     }
 
     /// The number of terms that the kernel sums, which is 0 if `alpha` is.
@@ -112,7 +117,7 @@ impl Gemm {
 
     /// The strides of A as an `m` by `k` matrix, and of B as an `n` by `k` matrix. In that form the
     /// kernel can treat both alike.
-    pub(super) fn factors(&self) -> [Strides; 2] {
+    pub(crate) fn factors(&self) -> [Strides; 2] {
         [self.a.transposed_if(self.transpose_a), self.b.transposed_if(!self.transpose_b)]
     }
 

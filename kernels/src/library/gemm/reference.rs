@@ -3,7 +3,7 @@
 
 use std::thread;
 
-use half::f16;
+use half::{bf16, f16};
 
 use super::problem::{Gemm, Strides};
 use crate::model::element::Element;
@@ -16,7 +16,7 @@ const THREAD_WORK: usize = 1 << 26;
 const SPARSE_STEP: usize = 64;
 
 /// Every `step`-th element of D, counting rows fastest, then columns, then the batch.
-pub(super) fn product(gemm: &Gemm, inputs: &[&[u8]], step: usize) -> Vec<f64> {
+pub(crate) fn product(gemm: &Gemm, inputs: &[&[u8]], step: usize) -> Vec<f64> {
     let Gemm { m, n, batch, .. } = *gemm;
     let step = step.max(1);
     let place = |index: usize| (index / (m * n), index % m, index / m % n);
@@ -34,6 +34,9 @@ pub(super) fn product(gemm: &Gemm, inputs: &[&[u8]], step: usize) -> Vec<f64> {
         }
         if gemm.output == Element::F16 && f16::from_f64(*sum).is_infinite() {
             *sum *= f64::INFINITY;
+        }
+        if gemm.output == Element::I32 {
+            *sum = (*sum as i64 as i32).into();
         }
     }
     sums
@@ -121,7 +124,10 @@ fn multiply(a: &Dense, b: &Dense, first: usize, sums: &mut [f64]) {
 /// sums are as large as the result, and `rtol` covers the error. If the signs are mixed, the result
 /// may be near zero, and `atol` covers it. `atol` stays far below the size of one term, so that a
 /// dropped term is caught.
-pub(super) fn tolerance(gemm: &Gemm, magnitudes: &[f64]) -> Tolerance {
+pub(crate) fn tolerance(gemm: &Gemm, magnitudes: &[f64]) -> Tolerance {
+    if !gemm.output.is_float() {
+        return Tolerance::default_for(gemm.output);
+    }
     let magnitude = |input: usize| magnitudes.get(input).copied().unwrap_or(0.0);
     // In `f64` the reference errs as much as the kernel does.
     let unit = match gemm.real() {
@@ -136,6 +142,7 @@ pub(super) fn tolerance(gemm: &Gemm, magnitudes: &[f64]) -> Tolerance {
     let runs_of_signs = (unit * k * k.sqrt() / 4.0).min(1.0 / 64.0);
     let (last_place, least) = match gemm.output {
         Element::F16 => (f16::EPSILON.to_f64(), f16::MIN_POSITIVE_SUBNORMAL.to_f64()),
+        Element::BF16 => (bf16::EPSILON.to_f64(), f32::MIN_POSITIVE.into()),
         Element::F32 => (0.0, f32::MIN_POSITIVE.into()),
         _ => (0.0, f64::MIN_POSITIVE),
     };

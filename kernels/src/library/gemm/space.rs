@@ -35,7 +35,7 @@ fn for_cpu(gemm: &Gemm, device: &Device) -> Tuning {
     let tiles = if floats == 8 { [(2, 6), (3, 4)] } else { [(4, 6), (4, 4)] };
     let starts = points(&params, &tiles.map(|(m, n)| [1, 1, 1, vector, 16, 16, m * vector, n]));
     let constraints = vec![format!("TILE_M * TILE_N <= {}", 24 * vector)];
-    Tuning { params: params.into(), constraints, starts, budget: 8 }
+    Tuning { params: params.into(), constraints, points: Vec::new(), starts, budget: 8 }
 }
 
 fn for_gpu(gpu: &Gpu) -> Tuning {
@@ -44,5 +44,5 @@ fn for_gpu(gpu: &Gpu) -> Tuning {
     for start in &mut starts {
         start.retain(|name, _| params.iter().any(|(own, _)| own == name));
     }
-    Tuning { params, constraints, starts, budget: 48 }
+    Tuning { params, constraints, points: Vec::new(), starts, budget: 48 }
 }

@@ -200,6 +200,12 @@ impl Data {
         })
     }
 
+    /// Takes `f32` numbers. Unlike [`Self::converted`], this keeps their magnitude known.
+    pub fn rounded_to_bf16(self: &Arc<Self>, name: &str) -> Arc<Self> {
+        let rounded = self.converted(name.into(), Element::F32.into(), Element::BF16.into());
+        Self::made(rounded.id, self.magnitude(), move |cx| Ok(Array::clone(&*rounded.load(cx)?)))
+    }
+
     pub fn id(&self) -> Digest {
         self.id
     }

@@ -87,6 +87,11 @@ pub trait Workload: Send + Sync {
         None
     }
 
+    /// A line for the summary about a better way to do the same.
+    fn advice(&self, _device: &Device, _results: &Results) -> Option<String> {
+        None
+    }
+
     /// Runs before a device is chosen, so that a workload can refuse what no device could run, or
     /// announce how long it will take.
     fn check(&self, _cx: &Context) -> Result<()> {

@@ -1,6 +1,8 @@
 //! The workload of an operation of the library, which brings its own source, search space and
 //! reference.
 
+mod arguments;
+mod gemm;
 mod problem;
 mod reference;
 mod sources;

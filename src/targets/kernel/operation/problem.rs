@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use graphrun_kernels::library::{Operand, Operation, Params};
-use graphrun_kernels::{Access, Buffer, Device, Layout, Measurements, Program, Source, TIME_MS};
+use graphrun_kernels::{
+    Access, Buffer, Device, Element, Layout, Measurements, Program, Source, TIME_MS,
+};
 use graphrun_tune::{Expr, Parameter, Space, Value};
 
 use super::{reference, sources};
@@ -31,6 +33,8 @@ pub struct OperationProblem {
 pub struct OperationSpace {
     pub params: Vec<Parameter>,
     pub constraints: Vec<Expr>,
+    /// The points, if the operation lists them in place of parameters and constraints.
+    pub points: Vec<Params>,
     starts: Vec<Params>,
     pub budget: u64,
 }
@@ -108,6 +112,7 @@ impl OperationProblem {
         Ok(OperationSpace {
             params: params.collect(),
             constraints,
+            points: tuning.points,
             starts: tuning.starts,
             budget: tuning.budget as u64,
         })
@@ -126,11 +131,23 @@ impl OperationProblem {
                 None,
             )
         });
-        let mut program =
-            Program { language: device.language, ..Program::new(source, Vec::new(), plan.defines) };
-        plan.launches.iter().for_each(|launch| program.require_entry(&launch.entry));
-        let buffers = self.buffers.iter().cloned().chain(scratch).collect();
-        let work = Work::new(vec![program], buffers, plan.launches, self.timeout);
+        let counters = plan.counters.iter().map(|&(name, length)| {
+            let buffer = Buffer::new(name, Element::U32, Layout::dense(&[length]), Access::In);
+            WorkBuffer::new(buffer, Some(Data::constant(Element::U32, length, 0.0)))
+        });
+        let program = |source, defines| Program {
+            language: device.language,
+            ..Program::new(source, Vec::new(), defines)
+        };
+        let mut programs = vec![program(source, plan.defines)];
+        if let Some((source, defines)) = plan.helper {
+            programs.push(program(sources::bundled(source)?, defines));
+        }
+        plan.launches
+            .iter()
+            .for_each(|launch| programs[launch.program].require_entry(&launch.entry));
+        let buffers = self.buffers.iter().cloned().chain(scratch).chain(counters).collect();
+        let work = Work::new(programs, buffers, plan.launches, self.timeout);
         Ok(Ok(Work { checks: self.checks.clone(), ..work }))
     }
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use graphrun_kernels::{BUNDLED, Device, Language, Measurements, Tolerance, WithBundled};
 use graphrun_tune::{Space, Value};
 
-use super::variables::InputArrays;
+use super::arguments::InputArrays;
 use super::{OperationProblem, library_params};
 use crate::input::document::Place;
 use crate::input::formula::{Formula, Scope};
@@ -15,7 +15,7 @@ use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Plan, SweepSize};
-use crate::results::Metrics;
+use crate::results::{Metrics, Results};
 use crate::targets::kernel::declared::{ArrayFile, FileName, KernelSpec};
 use crate::targets::kernel::model::{Problem, Problems, Variant, Variants, Work, Workload};
 
@@ -39,7 +39,7 @@ pub struct OutputCheck {
 
 impl LibraryKernel {
     fn instantiate(&self, vars: &mut Values, inputs: &InputArrays) -> Result<OperationProblem> {
-        self.operation.instantiate(vars, inputs).map_err(|error| {
+        self.operation.instantiate(vars, inputs, self.common.language).map_err(|error| {
             self.place.at(if inputs.is_empty() { "vars" } else { "inputs" }).error(error)
         })
     }
@@ -56,12 +56,12 @@ impl LibraryKernel {
             return Ok((self.common.space(scope)?, Vec::new(), None));
         }
         let bundled = instance.space(device)?;
-        let names: Vec<_> = scope
-            .fixed
-            .keys()
-            .chain(bundled.params.iter().map(|param| &param.name))
-            .cloned()
-            .collect();
+        let listed = Vec::from_iter(
+            bundled.points.first().into_iter().flat_map(|point| point.keys().cloned()),
+        );
+        let names =
+            scope.fixed.keys().chain(bundled.params.iter().map(|param| &param.name)).chain(&listed);
+        let names = Vec::from_iter(names.cloned());
         let own = bundled
             .constraints
             .iter()
@@ -69,7 +69,22 @@ impl LibraryKernel {
         let constraints = own
             .chain(self.common.constraints.iter().map(|formula| formula.clone().knowing(&names)))
             .collect::<Result<Vec<_>>>()?;
-        let space = scope.space(bundled.params.clone(), &constraints, &self.place)?;
+        let mut points = Vec::new();
+        for point in &bundled.points {
+            let params = Values::from_iter(
+                point.iter().map(|(name, value)| (name.clone(), Value::Int(*value))),
+            );
+            let scope = scope.for_variant(&params);
+            let values =
+                constraints.iter().map(|own| own.value(&scope)).collect::<Result<Vec<_>>>()?;
+            points.extend(
+                values.iter().all(Value::is_true).then(|| Vec::from_iter(params.into_values())),
+            );
+        }
+        let space = match listed.is_empty() {
+            true => scope.space(bundled.params.clone(), &constraints, &self.place)?,
+            false => Space::from_points(&listed, &points)?,
+        };
         let starts = bundled.starts(&space);
         Ok((space, starts, Some(bundled.budget)))
     }
@@ -107,10 +122,25 @@ impl Workload for LibraryKernel {
         self.common.language
     }
 
+    fn advice(&self, device: &Device, results: &Results) -> Option<String> {
+        let is_narrow = |problem: &Values| {
+            problem.get("type").is_some_and(|own| {
+                ["f16", "bf16", "i8", "f64"].iter().any(|name| *own == (*name).into())
+            })
+        };
+        let has_cuda_form = device.language == Language::OpenCl
+            && device.compute_capability >= 80
+            && self.source.is_empty();
+        (has_cuda_form && results.best.iter().any(|best| is_narrow(&best.problem))).then(|| {
+            "gemm has a faster form for this type and card; add: language = \"cuda\"".into()
+        })
+    }
+
     fn outline(&self, _files: &Files, plan: &mut Plan) -> Result<()> {
         /// Planning reads no input, so this stands in for a size that only an input's shape gives.
         const SOME_SIZE: i64 = 1024;
-        let (device, mut vars) = (Device::typical_gpu(), self.common.problems[0].1.clone());
+        let (device, mut vars) =
+            (Device::typical_gpu_for(self.common.language), self.common.problems[0].1.clone());
         for name in self.operation.sizes().iter().filter(|_| !self.inputs.is_empty()) {
             vars.entry((*name).into()).or_insert(Value::Int(SOME_SIZE));
         }

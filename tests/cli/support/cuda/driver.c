@@ -39,7 +39,7 @@ int cuCtxSetCurrent(void *context) { return 0; }
 int cuCtxSynchronize(void) { return wait_for_device(); }
 
 int cuModuleLoadData(Module **module, const char *elf) {
-    const char *marker = memmem(elf, *(const uint64_t *)(elf + 0x28), "stand-in ", 9);
+    const char *marker = *elf == 0x7f ? memmem(elf, *(const uint64_t *)(elf + 0x28), "stand-in ", 9) : NULL;
     *module = malloc(sizeof **module);
     **module = (Module){marker ? marker[9] - '0' : OTHER, OTHER, CANARY, 0};
     return state;

@@ -1,0 +1,123 @@
+//! The formats in which a contraction's tensors hold their numbers.
+
+use crate::model::element::Element;
+
+/// `contraction.cl` knows the formats by their positions in this list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NumberFormat {
+    /// Half precision.
+    F16,
+    /// Single precision.
+    F32,
+    /// Double precision.
+    F64,
+    /// The upper half of an `f32`.
+    BF16,
+    /// An `f32` that is read without the 13 lowest bits of its mantissa.
+    XF32,
+    /// A float of 8 bits with 3 of mantissa, as AMD's E4M3 FNUZ.
+    F8,
+    /// A float of 8 bits with 2 of mantissa, as AMD's E5M2 FNUZ.
+    BF8,
+    /// A signed byte.
+    I8,
+    /// Four signed bytes. The product of two such elements is their dot product.
+    I8x4,
+    /// A 32-bit integer, which wraps around.
+    I32,
+    /// Two `f32`, the real part first.
+    Complex64,
+    /// Two `f64`, the real part first.
+    Complex128,
+}
+
+/// The only NaN among the 8-bit floats.
+const NAN_BYTE: u8 = 0x80;
+
+impl NumberFormat {
+    /// The format of a plain number, if there is one.
+    pub fn of(element: Element) -> Option<Self> {
+        [Self::F16, Self::F32, Self::F64, Self::BF16, Self::I8, Self::I32]
+            .into_iter()
+            .find(|own| own.element() == element)
+    }
+
+    /// The type as which a buffer holds each number.
+    pub fn element(self) -> Element {
+        match self {
+            Self::F16 => Element::F16,
+            Self::F32 | Self::XF32 | Self::Complex64 => Element::F32,
+            Self::F64 | Self::Complex128 => Element::F64,
+            Self::BF16 => Element::BF16,
+            Self::F8 | Self::BF8 => Element::U8,
+            Self::I8 | Self::I8x4 => Element::I8,
+            Self::I32 => Element::I32,
+        }
+    }
+
+    /// The numbers in one element.
+    pub fn lanes(self) -> usize {
+        match self {
+            Self::I8x4 => 4,
+            _ => 1 + usize::from(self.is_complex()),
+        }
+    }
+
+    /// The bytes in one element.
+    pub fn size(self) -> usize {
+        self.lanes() * self.element().size()
+    }
+
+    /// Whether an element has a real and an imaginary part.
+    pub fn is_complex(self) -> bool {
+        matches!(self, Self::Complex64 | Self::Complex128)
+    }
+
+    /// Whether the numbers are integers.
+    pub fn is_integer(self) -> bool {
+        matches!(self, Self::I8 | Self::I8x4 | Self::I32)
+    }
+
+    /// The bits of mantissa and the exponent's bias of an 8-bit float.
+    fn small_float(self) -> Option<(i32, i32)> {
+        match self {
+            Self::F8 => Some((3, 8)),
+            Self::BF8 => Some((2, 16)),
+            _ => None,
+        }
+    }
+
+    /// Number `index` of a buffer.
+    pub fn get(self, bytes: &[u8], index: usize) -> f64 {
+        let value = self.element().get(bytes, index);
+        match self.small_float() {
+            Some(_) if bytes[index] == NAN_BYTE => f64::NAN,
+            Some((bits, bias)) => {
+                let (exponent, mantissa) =
+                    (i32::from(bytes[index] & 0x7f) >> bits, i32::from(bytes[index]) % (1 << bits));
+                let size = f64::from(mantissa + (exponent.min(1) << bits))
+                    * 2f64.powi(exponent.max(1) - bias - bits);
+                if bytes[index] > NAN_BYTE { -size } else { size }
+            }
+            None if self == Self::XF32 => f32::from_bits((value as f32).to_bits() & !0x1fff).into(),
+            None => value,
+        }
+    }
+
+    /// Rounds each value to the nearest number, and returns the bytes. An 8-bit float saturates.
+    pub fn encode(self, values: impl IntoIterator<Item = f64>) -> Vec<u8> {
+        let Some((bits, bias)) = self.small_float() else { return self.element().encode(values) };
+        let byte = |value: f64| {
+            let exponent = (((value.to_bits() >> 52) & 0x7ff) as i32 - 1023 + bias).max(1);
+            let steps = (value.abs() * 2f64.powi(bias + bits - exponent)).round_ties_even() as i32;
+            match (((exponent - 1) << bits) + steps).min(0x7f) as u8 {
+                0 => 0,
+                size => size | if value < 0.0 { 0x80 } else { 0 },
+            }
+        };
+        values
+            .into_iter()
+            .map(|value| if value.is_finite() { byte(value) } else { NAN_BYTE })
+            .collect()
+    }
+}

@@ -1,0 +1,110 @@
+//! A problem's matrices as the CUDA kernel sees them: as lines of neighbours in memory.
+
+use crate::library::gemm::problem::{Gemm, Strides};
+use crate::model::device::Device;
+use crate::model::element::Element;
+
+/// The bytes of one line in shared memory, which is a slab's depth.
+pub(super) const LINE_BYTES: usize = 128;
+
+/// A batch of matrices in a buffer.
+#[derive(Clone, Copy)]
+pub(super) struct Matrix {
+    pub name: &'static str,
+    pub element: Element,
+    /// The elements in a line, the lines in a matrix, and the matrices that differ.
+    pub length: usize,
+    pub lines: usize,
+    pub batch: usize,
+    pub at: Strides,
+}
+
+impl Matrix {
+    fn new(
+        gemm: &Gemm,
+        name: &'static str,
+        element: Element,
+        (length, lines): (usize, usize),
+        at: Strides,
+    ) -> Self {
+        let batch = if at.batch == 0 { 1 } else { gemm.batch };
+        Self {
+            name,
+            element,
+            length,
+            lines,
+            batch,
+            at: Strides { batch: if batch > 1 { at.batch } else { 0 }, ..at },
+        }
+    }
+
+    /// Whether every line starts on a multiple of 16 bytes, as bulk copies need.
+    pub fn is_aligned(&self) -> bool {
+        let leading = if self.lines > 1 { self.at.leading } else { 0 };
+        ((self.at.offset | self.at.batch | leading) * self.element.size()).is_multiple_of(16)
+    }
+
+    /// The same matrices in another buffer, with aligned lines.
+    pub fn aligned_copy(&self, name: &'static str, is_turned: bool) -> Self {
+        let (length, lines) =
+            if is_turned { (self.lines, self.length) } else { (self.length, self.lines) };
+        let mut at = Strides::dense(length.next_multiple_of(16 / self.element.size()), lines);
+        at.batch *= usize::from(self.batch > 1);
+        Self { name, length, lines, at, ..*self }
+    }
+
+    pub fn bytes(&self) -> f64 {
+        [self.length, self.lines, self.batch, self.element.size()]
+            .map(|own| own as f64)
+            .iter()
+            .product()
+    }
+}
+
+/// The facts about a problem and a device that decide which variants are valid.
+pub(super) struct Operands<'a> {
+    pub gemm: &'a Gemm,
+    pub device: &'a Device,
+    /// A and B as they are given, and whether the lines of each run along K.
+    pub factors: [Matrix; 2],
+    given_along_k: [bool; 2],
+    pub c: Matrix,
+    pub d: Matrix,
+    /// The elements in a line of a slab.
+    pub depth: usize,
+    pub is_hopper: bool,
+    pub uses_wgmma: bool,
+}
+
+impl<'a> Operands<'a> {
+    pub fn new(gemm: &'a Gemm, device: &'a Device) -> Self {
+        let (&Gemm { input, output, m, n, .. }, k) = (gemm, gemm.terms());
+        let given_along_k = [gemm.transpose_a, !gemm.transpose_b];
+        let shape = |side, along_k| if along_k { (k, side) } else { (side, k) };
+        let ((addend, at), is_hopper) = (gemm.addend(), device.compute_capability == 90);
+        Self {
+            gemm,
+            device,
+            factors: [
+                Matrix::new(gemm, "a", input, shape(m, given_along_k[0]), gemm.a),
+                Matrix::new(gemm, "b", input, shape(n, given_along_k[1]), gemm.b),
+            ],
+            given_along_k,
+            c: Matrix::new(gemm, addend, output, (m, n), at),
+            d: Matrix::new(gemm, "d", output, (m, n), gemm.d),
+            depth: LINE_BYTES / input.size(),
+            is_hopper,
+            uses_wgmma: is_hopper && input.size() <= 2,
+        }
+    }
+
+    /// Whether a factor is transposed first, since tensor cores read 8-bit numbers only along K.
+    pub fn must_turn(&self, factor: usize) -> bool {
+        self.gemm.input == Element::I8 && !self.given_along_k[factor]
+    }
+
+    /// Whether a factor's lines run along K by the time that the main kernel reads it.
+    pub fn along_k(&self, factor: usize) -> bool {
+        self.given_along_k[factor] || self.must_turn(factor)
+    }
+}

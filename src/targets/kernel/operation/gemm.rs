@@ -1,0 +1,170 @@
+//! Translates the variables and the row-major arrays of `use = "gemm"` into a product.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use graphrun_kernels::library::{Contraction, Gemm, NumberFormat, Operation};
+use graphrun_kernels::{DataType, Element, Language, Layout};
+use graphrun_tune::Value;
+
+use super::OperationProblem;
+use super::arguments::OperationArguments;
+use crate::targets::kernel::model::Data;
+
+/// Each input type with the types of its results, the usual one first.
+const TYPES: [(&str, NumberFormat, &[&str]); 8] = [
+    ("f16", NumberFormat::F16, &["f16", "f32"]),
+    ("bf16", NumberFormat::BF16, &["bf16", "f32"]),
+    ("f32", NumberFormat::F32, &["f32"]),
+    ("f64", NumberFormat::F64, &["f64"]),
+    ("i8", NumberFormat::I8, &["i32"]),
+    ("i8x4", NumberFormat::I8x4, &["i32"]),
+    ("complex64", NumberFormat::Complex64, &["complex64"]),
+    ("complex128", NumberFormat::Complex128, &["complex128"]),
+];
+
+pub(super) fn instantiate(
+    given: &mut OperationArguments,
+    language: Language,
+) -> Result<OperationProblem> {
+    let [input, output] = formats(given)?;
+    let gemm = shape(given, input, output)?;
+    let [alpha, beta] =
+        [("alpha", 1.0), ("beta", 0.0)].map(|(name, usual)| factor(given, name, usual, input));
+    let (alpha, beta) = (alpha?, beta?);
+    // Row-major `A B` is column-major `B A`, so the library gets the factors swapped.
+    let conjugates = [given.get("conjugate_b", false)?, given.get("conjugate_a", false)?];
+    ensure!(
+        input.is_complex() || conjugates == [false; 2],
+        "only a complex type can be conjugated"
+    );
+    let is_direct = match language {
+        Language::OpenCl => {
+            matches!(input, NumberFormat::F16 | NumberFormat::F32 | NumberFormat::F64)
+        }
+        Language::Cuda => input.lanes() == 1,
+    };
+    ensure!(
+        is_direct || language == Language::OpenCl,
+        "this type has no CUDA form; drop `language`"
+    );
+    let gemm = Gemm { alpha: alpha[0], beta: beta[0], ..gemm };
+    let is_batch = gemm.batch != 1;
+    let operation: Arc<dyn Operation> = match is_direct {
+        true => Arc::new(gemm),
+        false => {
+            let mut contraction =
+                Contraction { alpha, beta, ..Contraction::of_gemm(&gemm, [input, input, output]) };
+            contraction
+                .tensors
+                .iter_mut()
+                .zip(conjugates)
+                .for_each(|(tensor, is)| tensor.is_conjugated = is);
+            Arc::new(contraction)
+        }
+    };
+    let seed = given.get("seed", 0)?;
+    let mut instance = OperationProblem::new(operation, |operand| {
+        let name = match operand.name {
+            "a" => "b",
+            "b" => "a",
+            _ if beta == [0.0; 2] && !given.inputs.contains_key("c") => return Ok(None),
+            name => name,
+        };
+        Ok(Some(match given.inputs.get(name) {
+            Some(data) if operand.element == Element::BF16 => data.rounded_to_bf16(name),
+            Some(data) => Arc::clone(data),
+            None => Data::random(operand.element, operand.layout.span(), seed, name),
+        }))
+    })?;
+    if output.is_complex() {
+        publish_as_complex(&mut instance, is_batch);
+    }
+    Ok(instance)
+}
+
+/// The formats of A and B, and of C and D.
+fn formats(given: &OperationArguments) -> Result<[NumberFormat; 2]> {
+    let stored = ["a", "b"].iter().find_map(|name| given.inputs.get(*name)?.as_given());
+    let name: String =
+        given.get("type", stored.map_or("f32".into(), |array| array.element.to_string()))?;
+    let find = |name: &str| TYPES.into_iter().find(|(own, ..)| *own == name);
+    let (_, input, outputs) = find(&name).with_context(|| {
+        format!("gemm takes {}, and not {name}", TYPES.map(|(name, ..)| name).join(", "))
+    })?;
+    let output: String = given.get("output_type", outputs[0].into())?;
+    ensure!(
+        outputs.contains(&&*output),
+        "`output_type` must be {} for {name}",
+        outputs.join(" or ")
+    );
+    Ok([input, find(&output).map_or(NumberFormat::I32, |(_, format, _)| format)])
+}
+
+/// The type of a format's arrays in a file. NumPy has no `bf16`.
+fn in_file(format: NumberFormat) -> DataType {
+    match format {
+        NumberFormat::BF16 => Element::F32.into(),
+        NumberFormat::I8x4 => DataType::Vector(Element::I8, 4, Language::OpenCl),
+        _ if format.is_complex() => DataType::Complex(format.element()),
+        _ => format.element().into(),
+    }
+}
+
+fn shape(
+    given: &mut OperationArguments,
+    input: NumberFormat,
+    output: NumberFormat,
+) -> Result<Gemm> {
+    let (transpose_a, transpose_b) =
+        (given.get("transpose_a", false)?, given.get("transpose_b", false)?);
+    let first =
+        [("a", input), ("b", input), ("c", output)].into_iter().find_map(|(name, format)| {
+            Some(given.inputs.get(name)?.as_given()?.grouped_like(&in_file(format))?.1.len())
+        });
+    let unbatched = usize::from(first != Some(3) && given.get("batch", 1)? == 1);
+    for (name, format, axes) in [
+        ("a", input, if transpose_a { ["batch", "k", "m"] } else { ["batch", "m", "k"] }),
+        ("b", input, if transpose_b { ["batch", "n", "k"] } else { ["batch", "k", "n"] }),
+        ("c", output, ["batch", "m", "n"]),
+    ] {
+        given.take_sizes_from(name, in_file(format), &axes[unbatched..])?;
+    }
+    let [m, n, k] = given.sizes(["m", "n", "k"])?;
+    let batch = if unbatched == 1 { 1 } else { given.sizes(["batch", "m", "n", "k"])?[0] };
+    Ok(Gemm {
+        output: output.element(),
+        batch,
+        ..Gemm::new(input.element(), n, m, k, transpose_b, transpose_a)
+    })
+}
+
+/// Reads alpha or beta, which for a complex type may be `[real, imaginary]`.
+fn factor(
+    given: &OperationArguments,
+    name: &str,
+    usual: f64,
+    input: NumberFormat,
+) -> Result<[f64; 2]> {
+    let parts = match given.vars.get(name) {
+        Some(Value::List(_)) if input.is_complex() => given.get(name, [0.0; 2])?,
+        _ => [given.get(name, usual)?, 0.0],
+    };
+    ensure!(
+        !input.is_integer() || f64::from(parts[0] as i32) == parts[0],
+        "`{name}` must be a whole number for an integer type"
+    );
+    Ok(parts)
+}
+
+/// The library sees the parts of a complex number as a last axis, and the user as one element.
+fn publish_as_complex(instance: &mut OperationProblem, is_batch: bool) {
+    if let Some(output) = instance.buffers.last_mut().map(|slot| &mut slot.buffer) {
+        output.layout = Layout::dense(&output.layout.shape()[usize::from(!is_batch)..3]);
+        output.element = DataType::Complex(output.element.parts()[0].element);
+    }
+    for check in &mut instance.checks {
+        let kind = DataType::Complex(Element::F64);
+        check.reference = check.reference.converted("the reference".into(), kind.clone(), kind);
+    }
+}
