@@ -1,6 +1,7 @@
 """Compares the library's kernels on a GPU with cuBLAS, PyTorch, CLBlast and a plain copy."""
 
 import statistics
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -12,7 +13,32 @@ from harness import Bench, Failed, Missing, Result, Row, peer_module
 from operations import check_close, tune, uniform
 
 # These tolerances accept any order of summation, but reject TF32 and sums in f16.
-TOLERANCES = {"float16": 1e-3, "float32": 2e-5, "float64": 1e-13}
+TOLERANCES = {
+    "float16": 1e-3,
+    "bfloat16": 8e-3,
+    "float32": 2e-5,
+    "float64": 1e-13,
+    "complex64": 2e-5,
+    "int8": 0,
+}
+# The type, batch, M, N and K of products from language, speech and vision models.
+MODEL_SHAPES = [
+    ("float16", 1, 2048, 11008, 4096),
+    ("float16", 1, 16, 11008, 4096),
+    ("float16", 64, 1024, 1024, 64),
+    ("float32", 1, 35, 8457, 2560),
+    ("float32", 1, 8192, 1, 8192),
+    ("bfloat16", 1, 4096, 14336, 4096),
+    ("bfloat16", 1, 1, 14336, 4096),
+    ("bfloat16", 1, 64, 4096, 14336),
+    ("bfloat16", 1, 512, 6144, 4096),
+    ("bfloat16", 32, 2048, 128, 2048),
+    ("float16", 1, 1024, 50257, 768),
+    ("float16", 1, 12608, 3072, 768),
+    ("float16", 1, 1500, 1280, 5120),
+    ("float16", 96, 512, 64, 512),
+    ("float32", 1, 3136, 256, 64),
+]
 
 
 def cuda(bench: Bench) -> Any:
@@ -23,6 +49,7 @@ def cuda(bench: Bench) -> Any:
         raise Missing(f"PyTorch with CUDA on {name}")
     torch.set_float32_matmul_precision("highest")
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
     return torch
 
 
@@ -41,21 +68,66 @@ def seconds(torch: Any, launch: Callable[[], object]) -> float:
     return statistics.median(times[5:])
 
 
-def gemm(size: int, dtype: str, order: str, bench: Bench) -> Iterator[Result]:
+def factor(torch: Any, seed: int, shape: tuple[int, ...], dtype: str) -> Any:
+    """Returns a random matrix on the GPU."""
+    torch.manual_seed(seed)
+    if dtype == "int8":
+        return torch.randint(-128, 128, shape, dtype=torch.int8, device="cuda")
+    return 2 * torch.rand(shape, dtype=getattr(torch, dtype), device="cuda") - 1
+
+
+def on_host(torch: Any, tensor: Any) -> Any:
+    """NumPy has no bfloat16, so graphrun's files hold such numbers as float32."""
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).cpu().numpy()
+
+
+def gemm(
+    language: str, shape: tuple[str, int, int, int, int], order: str, bench: Bench
+) -> Iterator[Result]:
     """`order` has a letter for A and one for B: T if that matrix is stored transposed, else N."""
     torch = cuda(bench)
-    inputs = {name: uniform(seed, (size, size), dtype) for seed, name in enumerate("ab")}
+    dtype, batch, m, n, k = shape
     flips = [letter == "T" for letter in order]
-    ours = tune(bench, "gpu", "gemm", inputs, transpose_a=flips[0], transpose_b=flips[1])
-    stored = (torch.from_numpy(array).cuda() for array in inputs.values())
-    a, b = (matrix.T if flip else matrix for matrix, flip in zip(stored, flips, strict=True))
-    d = a @ b
-    theirs = seconds(torch, lambda: torch.matmul(a, b, out=d))
-    want = (a.double() @ b.double()).cpu().numpy()
+    batches = (batch,) if batch > 1 else ()
+    stored = [
+        factor(torch, seed, batches + (sizes[::-1] if flips[seed] else sizes), dtype)
+        for seed, sizes in enumerate([(m, k), (k, n)])
+    ]
+    inputs = {name: on_host(torch, matrix) for name, matrix in zip("ab", stored, strict=True)}
+    kind = {"type": "bf16"} if dtype == "bfloat16" else {}
+    start = time.perf_counter()
+    ours = tune(
+        bench, "gpu", "gemm", inputs, language, transpose_a=flips[0], transpose_b=flips[1], **kind
+    )
+    tuning = time.perf_counter() - start
+    a, b = (matrix.mT if flip else matrix for matrix, flip in zip(stored, flips, strict=True))
+    multiply = torch._int_mm if dtype == "int8" else torch.matmul
+    d = multiply(a, b)
+    theirs = seconds(torch, lambda: multiply(a, b, out=d))
+    wide = torch.complex128 if a.is_complex() else torch.float64
+    want = (a.to(wide) @ b.to(wide)).cpu().numpy()
     check_close("graphrun", ours.output("d.npy"), want, TOLERANCES[dtype])
-    check_close("cuBLAS", d.cpu().numpy(), want, TOLERANCES[dtype])
-    work = 2e-12 * size**3
+    check_close("cuBLAS", on_host(torch, d), want, TOLERANCES[dtype])
+    work = (8e-12 if a.is_complex() else 2e-12) * batch * m * n * k
     yield Result("cuBLAS", work / ours.seconds, work / theirs, "TFLOP/s")
+    yield Result("(the time to tune)", tuning, None, "s", lower_is_better=True)
+    if min(m, n, k) <= 64:
+        # A copy of half as many bytes reads and writes as much as the product must.
+        moved = a.nbytes + b.nbytes + d.nbytes
+        copy = copy_seconds(torch, torch.zeros(moved // 8, device="cuda"))
+        yield Result("device copy", 1e-9 * moved / ours.seconds, 1e-9 * moved / copy, "GB/s")
+
+
+def gemm_row(language: str, shape: tuple[str, int, int, int, int], order: str = "NN") -> Row:
+    dtype, batch, m, n, k = shape
+    sizes = str(m) if m == n == k else f"{m} by {n} by {k}"
+    batches = f"{batch} times " if batch > 1 else ""
+    name = f"GPU {language} GEMM, {dtype}, {batches}{sizes} {order}"
+    return Row(name, partial(gemm, language.lower(), shape, order))
+
+
+def square(dtype: str, size: int) -> tuple[str, int, int, int, int]:
+    return (dtype, 1, size, size, size)
 
 
 def gemm_beside_clblast(size: int, bench: Bench) -> Iterator[Result]:
@@ -68,15 +140,15 @@ def gemm_beside_clblast(size: int, bench: Bench) -> Iterator[Result]:
 
 def copy_seconds(torch: Any, source: Any) -> float:
     copy = torch.empty_like(source)
-    time = seconds(torch, lambda: copy.copy_(source))
+    taken = seconds(torch, lambda: copy.copy_(source))
     if not torch.equal(copy, source):
         raise Failed("the copy differs")
-    return time
+    return taken
 
 
-def softmax(bench: Bench) -> Iterator[Result]:
+def softmax(rows: int, width: int, bench: Bench) -> Iterator[Result]:
     torch = cuda(bench)
-    array = 8 * uniform(0, (16384, 4096), "float32")
+    array = 8 * uniform(0, (rows, width), "float32")
     ours = tune(bench, "gpu", "softmax", {"x": array})
     x = torch.from_numpy(array).cuda()
     want = x.double().softmax(1).cpu().numpy()
@@ -101,15 +173,22 @@ def dilate(bench: Bench) -> Iterator[Result]:
 
 
 ROWS = [
-    Row("GPU f32 GEMM, 1024", partial(gemm, 1024, "float32", "NN")),
+    gemm_row("OpenCL", square("float32", 1024)),
+    *(gemm_row("OpenCL", square("float32", 4096), order) for order in ("NN", "NT", "TN", "TT")),
+    gemm_row("OpenCL", square("float32", 4095)),
+    *(gemm_row("OpenCL", square(dtype, 4096)) for dtype in ("float64", "float16", "complex64")),
+    *(gemm_row("OpenCL", shape) for shape in MODEL_SHAPES[3:5]),
     *(
-        Row(f"GPU f32 GEMM, 4096 {order}", partial(gemm, 4096, "float32", order))
-        for order in ("NN", "NT", "TN", "TT")
+        gemm_row("CUDA", square(dtype, size))
+        for dtype in ("float16", "bfloat16")
+        for size in (4096, 8192)
     ),
-    Row("GPU f32 GEMM, 4095", partial(gemm, 4095, "float32", "NN")),
-    Row("GPU f64 GEMM, 4096", partial(gemm, 4096, "float64", "NN")),
-    Row("GPU f16 GEMM with f32 sums, 4096", partial(gemm, 4096, "float16", "NN")),
-    Row("GPU softmax, 16384 by 4096 f32", softmax),
+    gemm_row("CUDA", square("float64", 4096)),
+    # cuBLAS is fastest on integers if B is transposed.
+    gemm_row("CUDA", square("int8", 4096), "NT"),
+    *(gemm_row("CUDA", shape) for shape in MODEL_SHAPES),
+    Row("GPU softmax, 16384 by 4096 f32", partial(softmax, 16384, 4096)),
+    Row("GPU softmax, 8 by 128256 f32", partial(softmax, 8, 128256)),
     Row("GPU dilate, 5 by 5 ellipse, 16384 by 16384", dilate),
     Row("GPU f32 GEMM, 1024, among OpenCL kernels", partial(gemm_beside_clblast, 1024)),
 ]

@@ -60,11 +60,18 @@ def make(bench: Bench, device: str, target: Mapping[str, object], *flags: str) -
 
 
 def tune(
-    bench: Bench, device: str, operation: str, inputs: Mapping[str, Array], **variables: object
+    bench: Bench,
+    device: str,
+    operation: str,
+    inputs: Mapping[str, Array],
+    language: str = "opencl",
+    /,
+    **variables: object,
 ) -> Tuned:
     """Tunes an operation. graphrun checks every element of every trial against a reference."""
     bench.device(device)
     for name, array in inputs.items():
         np.save(bench.folder / f"{name}.npy", array)
     files = {name: f"{name}.npy" for name in inputs}
-    return make(bench, device, {"use": operation, "inputs": files, "vars": variables})
+    target = {"use": operation, "language": language, "inputs": files, "vars": variables}
+    return make(bench, device, target)

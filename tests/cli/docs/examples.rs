@@ -43,6 +43,13 @@ examples! {
         shell(&project, text);
         assert!(project.path("demo/results/blur/best.h").exists());
     };
+    readme_python("README.md", "tune_kernel") => |text| {
+        let project = Project::new(&[("example.py", text)]);
+        let mut python = project.program("python3");
+        python.arg("example.py").env("PYTHONPATH", Path::new(CHECKOUT).join("python"));
+        python.env("GRAPHRUN_BINARY", BINARY).env("PYTHONDONTWRITEBYTECODE", "1");
+        Outcome::from(python.output().unwrap()).exits(0).says("block_size_x=256");
+    };
     testing_fuzzers("docs/contributing/testing.md", "GRAPHRUN_FUZZ_SECONDS") => names_tests;
     testing_long_checks("docs/contributing/testing.md", "GRAPHRUN_GEMM_VARIANTS") => names_tests;
     ci("docs/guide/ci.md", "--junit") => |text| {
@@ -68,6 +75,12 @@ examples! {
         project.edit(MANIFEST, "[kernel.gemm]", "[kernel.gemm]\ntune.budget = 1");
         shell(&project, text);
         assert!(project.read("launched").contains("exec -i builder sh"));
+    };
+    cuda("docs/guide/cuda.md", "--language cuda") => |text| {
+        if let Some(project) = Project::new(&[]).on_gpu() {
+            shell(&project, text);
+            assert!(project.path("demo/results/blur/best.cu").exists());
+        }
     };
     installing_devices("docs/guide/installing.md", "graphrun devices") => |text| {
         let project = demo();
@@ -137,6 +150,11 @@ examples! {
         assert_eq!(project.array::<f32>("results/blur/n=65536/y.npy").len(), 65536);
         assert_eq!(project.json("results/blur/results.json")["checked"], true);
     };
+    checks("docs/reference/checks.md", "reference =") => |text| {
+        let project = demo();
+        assert!(project.read(MANIFEST).contains(text));
+        project.make("--budget 1").says(" validated");
+    };
     ck_program("docs/reference/ck.md", "graphrun plan") => |text| {
         let project = with_ck();
         shell(&project, text);
@@ -185,6 +203,11 @@ examples! {
     fetch_parses_only("docs/reference/fetch.md", "[fetch.weights]") => |text| {
         // The block's hosts are made up, so nothing is fetched.
         Project::new(&[(MANIFEST, text)]).run("list").exits(0).says("headers");
+    };
+    launches("docs/reference/launches.md", "repeat =") => |text| {
+        let project = Project::copy_of("examples/jacobi");
+        assert!(project.read(MANIFEST).contains(text));
+        project.make("--budget 1").says(" validated");
     };
     manifest_kernel("docs/reference/manifest.md", "[kernel.saxpy]") => |text| {
         let project = saxpy(text);
