@@ -68,12 +68,34 @@ pub struct ChoiceArgs {
     /// Makes this run's output the reference for later runs
     #[arg(long, conflicts_with = "with", help_heading = "CK programs")]
     record: bool,
+
+    /// Tunes a variable, a define or the compiler's `flags`, as in 'flags=["-O1","-O3"]'; may be repeated
+    #[arg(long, value_name = "VAR=[VALUES]", value_parser = assignment, conflicts_with = "with", help_heading = "CK programs")]
+    tune: Vec<(String, String)>,
+
+    /// Stops a run that takes longer than this [default: 3600]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, conflicts_with = "with", help_heading = "CK programs")]
+    timeout: Option<f64>,
+
+    /// How many runs to time [default: until the median is steady]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000), conflicts_with = "with", help_heading = "CK programs")]
+    repeats: Option<u32>,
+
+    /// Raises CT_REPEAT_MAIN in the timed runs until one takes a second
+    #[arg(long, conflicts_with = "with", help_heading = "CK programs")]
+    calibrate: bool,
+
+    /// Checks no output, and labels the results as not validated
+    #[arg(long, alias = "skip_output_validation", conflicts_with_all = ["with", "record"], help_heading = "CK programs")]
+    skip_output_validation: bool,
 }
 
 impl ChoiceArgs {
     pub fn resolve(&self) -> Choices {
         let Self { budget, strategy, seed, warm_start, quick, flush_cache, with, record, .. } =
             *self;
+        let Self { timeout, repeats, calibrate, skip_output_validation, .. } = *self;
+        let tune = self.tune.clone().into();
         let (command, dataset) = (self.command.clone(), self.dataset.clone());
         Choices {
             set: self.set.clone().into(),
@@ -81,7 +103,17 @@ impl ChoiceArgs {
             reference: self.reference.clone(),
             pack: self.pack.clone(),
             search: SearchOptions { budget, strategy, seed, warm_start, quick, flush_cache },
-            ck: CkOptions { command, dataset, with, record },
+            ck: CkOptions {
+                command,
+                dataset,
+                with,
+                record,
+                tune,
+                timeout,
+                repeats,
+                calibrate,
+                skip_output_validation,
+            },
             unchecked: false,
         }
     }
@@ -90,6 +122,11 @@ impl ChoiceArgs {
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("write it as VAR=VALUE")?;
     Ok((name.trim().into(), value.into()))
+}
+
+fn seconds(text: &str) -> Result<f64, &'static str> {
+    let is_valid = |seconds: &f64| *seconds > 0.0 && seconds.is_finite();
+    text.parse().ok().filter(is_valid).ok_or("give a number of seconds above 0")
 }
 
 pub fn strategy(name: &str) -> Result<Strategy, serde_json::Error> {

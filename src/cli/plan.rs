@@ -39,6 +39,13 @@ impl PlanArgs {
             ]
         }));
         say(if plan.sweeps.is_empty() { "no sweeps".into() } else { table("", &rows) })?;
+        for target::ProgramCommand { name, dataset_tags, datasets } in &plan.commands {
+            say(match (&dataset_tags[..], &datasets[..]) {
+                ([], _) => format!("command {name}"),
+                (tags, []) => format!("command {name}: no dataset has the tags {}", tags.join(",")),
+                (_, datasets) => format!("command {name}: datasets {}", datasets.join(", ")),
+            })?;
+        }
         for need in &plan.needs {
             say(format!(
                 "needs {}: {}",

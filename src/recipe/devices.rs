@@ -172,13 +172,19 @@ impl Devices {
     }
 }
 
-/// Depends on whatever decides which drivers and compilers are found.
-fn depend_on_loader(files: &Files, language: Language) -> Result<()> {
+/// Depends on the machine's hardware, and on the variables that drivers read.
+pub fn depend_on_machine(files: &Files) -> Result<()> {
     for prefix in prefixes() {
         files.observe(Subject::Variables(prefix.into()))?;
     }
     // New hardware and a new kernel module for a driver both need a reboot, which changes this id.
     files.observe(Subject::File("/proc/sys/kernel/random/boot_id".into()))?;
+    Ok(())
+}
+
+/// Depends on whatever decides which drivers and compilers are found.
+fn depend_on_loader(files: &Files, language: Language) -> Result<()> {
+    depend_on_machine(files)?;
     files.observe(Subject::Stat("/etc/ld.so.cache".into()))?;
     files.observe(Subject::Stat(std::env::current_exe()?))?;
     if language == Language::Cuda {

@@ -6,6 +6,7 @@ pub mod executor;
 pub mod files;
 pub mod progress;
 mod provenance;
+pub mod records;
 pub mod sandbox;
 pub mod target;
 pub mod terminal;

@@ -96,6 +96,8 @@ impl Artifact {
 pub struct Plan {
     pub sweeps: Vec<SweepSize>,
     pub needs: Vec<Prerequisite>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<ProgramCommand>,
     /// The spaces that `graphrun export` can list.
     #[serde(skip)]
     pub spaces: Vec<Arc<Space>>,
@@ -117,4 +119,12 @@ pub struct SweepSize {
 pub struct Prerequisite {
     pub name: String,
     pub found: bool,
+}
+
+/// One of a CK program's commands, with the datasets that it can take.
+#[derive(Serialize)]
+pub struct ProgramCommand {
+    pub name: String,
+    pub dataset_tags: Vec<String>,
+    pub datasets: Vec<String>,
 }

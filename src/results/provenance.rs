@@ -37,7 +37,7 @@ pub struct Provenance {
     pub measurements: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct WinnerProgram {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sweep: Option<String>,

@@ -15,7 +15,7 @@ pub const PARAM_PREFIX: &str = "params.";
 /// Figures that are computed from the measurements, such as GFLOP/s, by their names. All are finite.
 pub type Metrics = IndexMap<String, f64>;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Results {
     pub format: u32,
     pub target: String,
@@ -232,4 +232,19 @@ pub struct VariantTiming {
     pub samples_ms: Vec<f64>,
     #[serde(flatten)]
     pub energy: Energy,
+}
+
+impl VariantTiming {
+    /// The time with its interval, as in `4.120 ms [4.050, 4.310]`.
+    pub fn describe_time(&self) -> String {
+        let [low, high] = self.interval_ms.map(super::text::figure);
+        let interval = match self.samples_ms.len() {
+            0 | 1 => String::new(),
+            count @ ..super::statistics::CONFIDENT_SAMPLES => {
+                format!(" [{low}, {high}] (range of {count} samples)")
+            }
+            _ => format!(" [{low}, {high}]"),
+        };
+        format!("{} ms{interval}", super::text::figure(self.time_ms))
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context as _, Result};
 use graphrun_cache::Digest;
@@ -18,6 +19,8 @@ use crate::results::text::indented;
 pub struct Script {
     /// The table that has the keys `run` and `inputs`.
     pub place: Place,
+    /// The key that has the command, which is usually `run`.
+    key: &'static str,
     /// The program and its arguments; never empty.
     run: Vec<String>,
     /// The files and folders that the command reads, as relative paths inside the project.
@@ -31,7 +34,8 @@ pub struct Script {
 pub struct LocatedScript<'a> {
     pub script: &'a Script,
     program: PathBuf,
-    inputs: Listing,
+    pub inputs: Listing,
+    built: Listing,
 }
 
 /// Checks that each path of a list stays inside a command's folder, and tidies it.
@@ -51,6 +55,16 @@ impl Script {
         env: BTreeMap<String, String>,
         place: Place,
     ) -> Result<Self> {
+        Self::under("run", run, inputs, env, place)
+    }
+
+    pub fn under(
+        key: &'static str,
+        run: Vec<String>,
+        inputs: &[String],
+        env: BTreeMap<String, String>,
+        place: Place,
+    ) -> Result<Self> {
         let inputs = paths_inside(inputs, &place.at("inputs"))?;
         if let Some(index) = inputs.iter().position(|input| input == RESULTS) {
             return Err(place.at("inputs").at(index).error(
@@ -63,12 +77,14 @@ impl Script {
             )));
         }
         let Some(program) = run.first() else {
-            let cause = "`run` is the program and its arguments, as in [\"python3\", \"plot.py\"]";
-            return Err(place.at("run").error(cause));
+            let cause = format!(
+                "`{key}` is the program and its arguments, as in [\"python3\", \"plot.py\"]"
+            );
+            return Err(place.at(key).error(cause));
         };
         let is_own = program.contains('/') && !program.starts_with('/');
-        let own_program = paths_inside(&run[..usize::from(is_own)], &place.at("run"))?.pop();
-        Ok(Self { place, run, inputs, own_program, env })
+        let own_program = paths_inside(&run[..usize::from(is_own)], &place.at(key))?.pop();
+        Ok(Self { place, key, run, inputs, own_program, env })
     }
 
     /// The targets whose files the script reads.
@@ -76,7 +92,9 @@ impl Script {
         let inputs = self.inputs.iter().enumerate();
         let inputs =
             inputs.filter_map(|(index, path)| need(path, || self.place.at("inputs").at(index)));
-        inputs.chain(self.own_program.iter().filter_map(|path| need(path, || self.place.at("run"))))
+        inputs.chain(
+            self.own_program.iter().filter_map(|path| need(path, || self.place.at(self.key))),
+        )
     }
 
     /// Adds the script's program to the prerequisites of a plan.
@@ -90,7 +108,17 @@ impl Script {
     }
 
     /// Finds the program and the inputs, and adds them to a key that has the command line already.
-    pub fn locate(&self, files: &Files, mut key: Key) -> Result<(LocatedScript<'_>, Key)> {
+    pub fn locate(&self, files: &Files, key: Key) -> Result<(LocatedScript<'_>, Key)> {
+        self.locate_beside(files, key, &Listing::new())
+    }
+
+    /// Like [`Self::locate`], for a command that also gets the files that a build has made.
+    pub fn locate_beside(
+        &self,
+        files: &Files,
+        mut key: Key,
+        built: &Listing,
+    ) -> Result<(LocatedScript<'_>, Key)> {
         let name = &self.run[0];
         let program = match &self.own_program {
             Some(path) => PathBuf::from(path),
@@ -109,30 +137,29 @@ impl Script {
         for (variable, value) in &self.env {
             key = key.text(format!("variable {variable}"), value);
         }
-        let inputs = self.gather_inputs(files)?;
+        let inputs = self.gather_inputs(files, built)?;
         if let Some(path) = &self.own_program
-            && !inputs.get(path).is_some_and(|content| content.executable)
+            && !built.get(path).or(inputs.get(path)).is_some_and(|content| content.executable)
         {
-            return Err(self.place.at("run").at(0).error(format!(
+            return Err(self.place.at(self.key).at(0).error(format!(
                 "{path} is no executable file; `chmod +x` it, or put its interpreter first"
             )));
         }
-        for (path, content) in &inputs {
+        for (path, content) in inputs.iter().chain(built) {
             key = key.content(path, Digest::of_value(content));
         }
         for (name, digest) in self.indirect_programs(files, &program, &inputs)? {
             key = key.content(format!("environment of {name}"), digest);
         }
-        Ok((LocatedScript { script: self, program, inputs }, key))
+        Ok((LocatedScript { script: self, program, inputs, built: built.clone() }, key))
     }
 
-    fn gather_inputs(&self, files: &Files) -> Result<Listing> {
+    fn gather_inputs(&self, files: &Files, built: &Listing) -> Result<Listing> {
         let mut listing = Listing::new();
         let declared =
             self.inputs.iter().enumerate().map(|(index, input)| ("inputs", index, input));
-        for (list, index, input) in
-            declared.chain(self.own_program.iter().map(|program| ("run", 0, program)))
-        {
+        let program = self.own_program.iter().filter(|program| !built.contains_key(*program));
+        for (list, index, input) in declared.chain(program.map(|program| ("run", 0, program))) {
             if let Some(content) = files.content(Path::new(input))? {
                 listing.insert(input.clone(), content);
                 continue;
@@ -155,7 +182,7 @@ impl Script {
 
     fn no_program(&self, cause: String, way_out: &str) -> anyhow::Error {
         let words = Vec::from_iter(self.run.iter().flat_map(|word| word.split_whitespace()));
-        self.place.at("run").at(0).error(match self.run[0].contains(' ') {
+        self.place.at(self.key).at(0).error(match self.run[0].contains(' ') {
             true => format!("{cause}; there is no shell, so give each word apart: {words:?}"),
             false => format!("{cause}; {way_out}"),
         })
@@ -185,6 +212,10 @@ impl Script {
         files.environment_programs(&self.search_path(files)?, &words.join(" "), scripts)
     }
 
+    pub fn program_name(&self) -> &str {
+        &self.run[0]
+    }
+
     pub fn command_line(&self) -> String {
         shlex::try_join(self.run.iter().map(String::as_str))
             .unwrap_or_else(|_| format!("{:?}", self.run))
@@ -199,13 +230,42 @@ impl Script {
 impl LocatedScript<'_> {
     /// Copies the inputs into a sandbox, and runs the command there.
     pub fn run(&self, cx: &Context, sandbox: &Sandbox) -> Result<CommandOutput> {
+        let _busy = cx.busy()?;
+        let output = sandbox.run(&mut self.command(sandbox)?, None);
+        output.with_context(|| format!("{} did not run", self.script.describe()))
+    }
+
+    /// Copies the inputs into a sandbox, and returns the command that runs there.
+    pub fn command(&self, sandbox: &Sandbox) -> Result<Command> {
         for (path, content) in &self.inputs {
             sandbox.stage(Path::new(path), *content, Path::new(path))?;
         }
-        let _busy = cx.busy()?;
+        self.built.iter().try_for_each(|(path, content)| sandbox.restore(*content, path))?;
         let mut command = sandbox.command(&sandbox.folder().join(&self.program));
-        let output = sandbox.run(command.args(&self.script.run[1..]).envs(&self.script.env));
-        output.with_context(|| format!("{} did not run", self.script.describe()))
+        command.args(&self.script.run[1..]).envs(&self.script.env);
+        Ok(command)
+    }
+
+    /// Runs the command as the judge of the output `buffer`, and returns its complaint if it has one.
+    pub fn judge(&self, cx: &Context, sandbox: &Sandbox, buffer: &str) -> Result<Option<String>> {
+        let verdict = self.run(cx, sandbox)?;
+        Ok(match verdict.status.code() {
+            Some(0) => None,
+            Some(1) => {
+                let last_words =
+                    verdict.log.lines().last().map(|line| format!(": {line}")).unwrap_or_default();
+                let whole = if verdict.log.contains('\n') {
+                    self.explain(&verdict.log, &[])
+                } else {
+                    String::new()
+                };
+                Some(format!(
+                    "`{}` rejects {buffer}{last_words}{whole}",
+                    self.script.command_line()
+                ))
+            }
+            _ => return Err(self.failure(&verdict, &[])),
+        })
     }
 
     /// The end of a message about a failed run: what the command printed, and hints about the usual

@@ -13,6 +13,7 @@ pub(crate) mod language;
 pub(crate) mod measurement;
 pub(crate) mod options;
 pub(crate) mod program;
+pub mod sampling;
 pub(crate) mod shipped;
 pub(crate) mod signature;
 pub(crate) mod source;

@@ -251,7 +251,7 @@ impl Job {
             Argument::Sampler(_) => other(Passing::Value, DeclaredType::Sampler, "a sampler"),
             Argument::Local(_) => other(Passing::Local, DeclaredType::Unknown, "local memory"),
             Argument::Buffer(name) => match self.buffer(name) {
-                Some(buffer) if buffer.storage == Storage::Global => {
+                Some(buffer) if !matches!(buffer.storage, Storage::Image(_)) => {
                     data(Passing::Buffer, &buffer.element, "a buffer")
                 }
                 _ => other(Passing::Buffer, DeclaredType::Image("image2d_t".into()), "an image"),

@@ -17,3 +17,4 @@ pub use server::serve::serve;
 pub use waits::report_waits;
 
 pub use crate::model::measurement::{ProcessorTime, Samples, Timed};
+pub use crate::model::sampling;

@@ -40,12 +40,17 @@ pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Resu
     };
     let recipe: Box<dyn Recipe> = match (choices.ck.with, choices.search.first_given()) {
         (Some(with), _) => operation::recipe(program, with)?,
-        (None, None) => Box::new(program),
-        (None, Some(option)) => {
+        (None, _) if choices.search.flush_cache => {
+            return Err(refusal(
+                "--flush-cache is for kernels, so a CK program takes it only with --with",
+            ));
+        }
+        (None, Some(option)) if choices.ck.tune.is_empty() => {
             return Err(refusal(format!(
-                "{option} is for kernels, so a CK program takes it only with --with"
+                "{option} steers a search, so a CK program takes it only with --tune or --with"
             )));
         }
+        (None, _) => Box::new(program),
     };
     let mut targets = vec![Target { name, needs, recipe }];
     let is_needed = |targets: &[Target], candidate: &Target| {

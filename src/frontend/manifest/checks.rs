@@ -12,6 +12,7 @@ use super::schema::{CheckTable, LaunchTable, ReferenceTable};
 use super::settings::seconds;
 use crate::input::document::Place;
 use crate::input::error::suggestion;
+use crate::input::values::Values;
 use crate::targets::kernel::declared::{Arg, CheckSpec, Conversion, KernelSpec, ReferenceSpec};
 use crate::targets::kernel::{CheckRule, Judge};
 use crate::targets::script::Script;
@@ -52,6 +53,35 @@ pub fn comparison(name: &str, table: &CheckTable, place: &Place) -> Result<Check
     Ok(CheckSpec { rule, file: file.transpose()? })
 }
 
+/// Reads a check in which the command `run` judges the output `name`.
+pub fn judge(name: &str, run: &[String], table: &CheckTable, place: &Place) -> Result<Judge> {
+    let CheckTable { file, member, raw, equal_nan, unordered, atol, rtol, .. } = table;
+    let keys = [
+        ("file", file.is_some()),
+        ("member", member.is_some()),
+        ("raw", *raw),
+        ("equal_nan", *equal_nan),
+        ("unordered", *unordered),
+        ("atol", atol.is_some()),
+        ("rtol", rtol.is_some()),
+    ];
+    refuse_given(&keys, place, "does not go with `run`, since the command alone decides")?;
+    Ok(Judge { buffer: name.into(), script: script(run, &table.inputs, place)? })
+}
+
+/// Refuses a reference that gives a value to something that is no parameter.
+pub fn check_params(given: &Values, params: &Values, place: &Place) -> Result<()> {
+    let names = || params.keys().map(String::as_str);
+    if let Some(name) = given.keys().find(|name| names().all(|own| own != *name)) {
+        let hint = suggestion(name, names());
+        return Err(place
+            .at("params")
+            .at(name)
+            .error(format!("`tune.params` has no `{name}`{hint}")));
+    }
+    Ok(())
+}
+
 fn script(run: &[String], inputs: &[String], place: &Place) -> Result<Arc<Script>> {
     Script::new(run.into(), inputs, Default::default(), place.clone()).map(Arc::new)
 }
@@ -69,28 +99,7 @@ impl KernelReader<'_> {
                 )));
             }
             match &table.run {
-                Some(run) => {
-                    let CheckTable { file, member, raw, equal_nan, unordered, atol, rtol, .. } =
-                        table;
-                    let keys = [
-                        ("file", file.is_some()),
-                        ("member", member.is_some()),
-                        ("raw", *raw),
-                        ("equal_nan", *equal_nan),
-                        ("unordered", *unordered),
-                        ("atol", atol.is_some()),
-                        ("rtol", rtol.is_some()),
-                    ];
-                    refuse_given(
-                        &keys,
-                        &place,
-                        "does not go with `run`, since the command alone decides",
-                    )?;
-                    judges.push(Judge {
-                        buffer: name.clone(),
-                        script: script(run, &table.inputs, &place)?,
-                    });
-                }
+                Some(run) => judges.push(judge(name, run, table, &place)?),
                 None if table.file.is_none() && !has_reference => {
                     return Err(place.error(
                         "a check needs `file`, the array that the output must equal, or `run`, a command that judges it; or give the target a `reference`",
@@ -151,14 +160,7 @@ impl KernelReader<'_> {
         if kernel_keys.iter().all(|(_, is_given)| !is_given) {
             return Err(place.error("a reference needs `entry`, `source`, `params` or `run`, or it would be the kernel itself"));
         }
-        let names = || self.table.tune.params.keys().map(String::as_str);
-        if let Some(name) = table.params.keys().find(|name| names().all(|own| own != *name)) {
-            let hint = suggestion(name, names());
-            return Err(place
-                .at("params")
-                .at(name)
-                .error(format!("`tune.params` has no `{name}`{hint}")));
-        }
+        check_params(&table.params, &self.table.tune.params, &place)?;
         let source = source_files(table.source.as_ref(), &place)?;
         let reader = Self {
             language: language_of(table.language, &source).unwrap_or(self.language),

@@ -6,6 +6,7 @@ mod kernel;
 mod launches;
 mod names;
 mod operation;
+mod program;
 mod reader;
 mod schema;
 mod settings;
@@ -106,6 +107,13 @@ pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>>
         settable.extend(names::settable(&table));
         let place = place_of("kernel", &name)?;
         targets.push(kernel::lower(name, table, &place, choices, &registry, &packs)?);
+    }
+    for (name, mut table) in manifest.program {
+        if choices.unchecked {
+            (table.check, table.reference) = Default::default();
+        }
+        let place = place_of("program", &name)?;
+        targets.push(program::lower(name, table, place, choices, &mut settable)?);
     }
     for (name, table) in manifest.step {
         let place = place_of("step", &name)?;

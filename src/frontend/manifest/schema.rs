@@ -28,6 +28,8 @@ pub struct Manifest {
     pub fetch: IndexMap<String, FetchTable>,
     /// Kernels to build, time, validate and tune.
     pub kernel: IndexMap<String, KernelTable>,
+    /// Whole programs to build, time, validate and tune.
+    pub program: IndexMap<String, ProgramTable>,
     /// Commands to run, each with the files that it reads and writes.
     pub step: IndexMap<String, StepTable>,
     pub ck: CkTable,
@@ -113,6 +115,48 @@ pub struct KernelTable {
     pub metrics: Values,
     pub timing: TimingTable,
     pub tune: TuneTable,
+    /// Whether the table stands for a program that reports measurements under names of its own.
+    #[serde(skip)]
+    pub has_own_measurements: bool,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[serde(expecting = "a table of its own for each program, as in [program.NAME]")]
+pub struct ProgramTable {
+    /// The files and folders that the commands read.
+    pub inputs: Vec<String>,
+    /// The command that builds a variant. `{NAME}` stands for a parameter or a variable.
+    pub build: Option<Vec<String>>,
+    /// The command that is timed. `{NAME}` stands for a parameter or a variable.
+    pub run: Vec<String>,
+    /// The files that the run must write. The winner's are published.
+    pub outputs: Vec<String>,
+    /// A file in which the run writes a JSON object of numbers. Its `time_ms` replaces the wall clock.
+    pub measurements: Option<String>,
+    /// Further environment variables. `{NAME}` stands for a parameter or a variable.
+    pub env: IndexMap<String, String>,
+    /// Variables, such as sizes.
+    pub vars: Values,
+    /// A list of problems. Each sets some variables, and gets its own winner.
+    pub problems: Option<Vec<Values>>,
+    /// The longest that one run may take, in seconds. By default, 60.
+    pub timeout: Option<f64>,
+    /// The variant whose outputs are right.
+    pub reference: Option<TrustedVariant>,
+    /// The check for each output, by its file's name with or without the extension.
+    pub check: IndexMap<String, CheckTable>,
+    /// Figures to report, each as an expression that may use `time_ms` and other measurements.
+    pub metrics: Values,
+    pub timing: TimingTable,
+    pub tune: TuneTable,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[serde(expecting = "a table, as in { params = { OPT = \"-O0\" } }")]
+pub struct TrustedVariant {
+    pub params: Values,
 }
 
 #[derive(Deserialize, JsonSchema)]

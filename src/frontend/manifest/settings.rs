@@ -38,7 +38,7 @@ pub fn lower(table: &KernelTable, common: &KernelSpec, place: &Place) -> Result<
     }
     let name = tune.objective.as_deref().unwrap_or(TIME_MS);
     let objectives = || table.metrics.keys().map(String::as_str).chain(rate).chain(MEASUREMENTS);
-    if !objectives().any(|objective| objective == name) {
+    if !table.has_own_measurements && !objectives().any(|objective| objective == name) {
         return Err(at.at("objective").error(format!(
             "the objective is `{TIME_MS}`, another measurement or a name in `metrics`{}",
             suggestion(name, objectives())
@@ -47,7 +47,10 @@ pub fn lower(table: &KernelTable, common: &KernelSpec, place: &Place) -> Result<
     let objective = Objective {
         name: name.into(),
         goal: tune.goal.unwrap_or(
-            if is_measurement(name) && name != "occupancy" && !table.metrics.contains_key(name) {
+            if (is_measurement(name) || table.has_own_measurements)
+                && name != "occupancy"
+                && !table.metrics.contains_key(name)
+            {
                 Goal::Min
             } else {
                 Goal::Max

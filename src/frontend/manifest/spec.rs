@@ -84,6 +84,10 @@ pub fn lower(
             .at(TIME_MS)
             .error(format!("`{TIME_MS}` is the measured time; give this metric another name")));
     }
+    let formula = |text: &str, place, known: &[String]| match table.has_own_measurements {
+        true => Formula::parse(text, place),
+        false => formula(text, place, known),
+    };
     let metrics = table.metrics.iter().map(|(name, text)| {
         Ok((name.clone(), formula(&text.to_string(), place.at("metrics").at(name), &known)?))
     });

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::variables::Assignments;
 use crate::input::operation::OperationName;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -15,6 +16,20 @@ pub struct CkOptions {
     pub with: Option<OperationName>,
     /// Whether this run's output becomes the reference for later runs.
     pub record: bool,
+    /// Each variable to tune, with the list of its values.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub tune: Assignments,
+    /// The most seconds that one run may take.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<f64>,
+    /// The number of samples.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<u32>,
+    /// Whether to raise `CT_REPEAT_MAIN` until a run is long enough to time.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub calibrate: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub skip_output_validation: bool,
 }
 
 impl CkOptions {
@@ -25,6 +40,11 @@ impl CkOptions {
             ("--dataset", self.dataset.is_some()),
             ("--with", self.with.is_some()),
             ("--record", self.record),
+            ("--tune", !self.tune.is_empty()),
+            ("--timeout", self.timeout.is_some()),
+            ("--repeats", self.repeats.is_some()),
+            ("--calibrate", self.calibrate),
+            ("--skip-output-validation", self.skip_output_validation),
         ];
         options.into_iter().find_map(|(name, given)| given.then_some(name))
     }

@@ -30,6 +30,8 @@ pub struct CommandOutput {
     pub status: ExitStatus,
     /// The command's standard output and standard error, interleaved.
     pub log: String,
+    pub seconds: f64,
+    pub timed_out: bool,
 }
 
 impl<'a> Sandbox<'a> {
@@ -54,6 +56,16 @@ impl<'a> Sandbox<'a> {
         self.cx.files.stage(path, content, &self.folder().join(at))
     }
 
+    /// Copies a file from the store to the relative path `at`.
+    pub fn restore(&self, content: Content, at: &str) -> Result<()> {
+        let path = self.folder().join(at);
+        path.parent().map(fs::create_dir_all).transpose()?;
+        let is_there = self.cx.store().copy_blob(content.digest, &path)?;
+        anyhow::ensure!(is_there, "{at} has vanished from the store; run again");
+        let mode = if content.executable { 0o755 } else { 0o644 };
+        Ok(fs::set_permissions(path, fs::Permissions::from_mode(mode))?)
+    }
+
     /// Prepares a command that starts in the sandbox, with only the documented environment
     /// variables.
     pub fn command(&self, program: &Path) -> Command {
@@ -64,15 +76,15 @@ impl<'a> Sandbox<'a> {
         command
     }
 
-    /// Runs a command to its end.
-    pub fn run(&self, command: &mut Command) -> Result<CommandOutput> {
+    /// Runs a command to its end, or until `limit` seconds have passed.
+    pub fn run(&self, command: &mut Command, limit: Option<f64>) -> Result<CommandOutput> {
         // The log is a file rather than a pipe, which a child left in the background would hold
         // open.
         let mut log = tempfile::tempfile_in(self.root.path())?;
         command.stdout(log.try_clone()?).stderr(log.try_clone()?);
-        let status = process_group::end_with_graphrun(command)?
-            .status()
-            .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        let process_group::Ending { status, seconds, timed_out } =
+            process_group::run(command, limit)
+                .with_context(|| format!("cannot run {}", command.get_program().display()))?;
         let mut bytes = Vec::new();
         let length = log.stream_position()?;
         if !status.success() {
@@ -84,7 +96,12 @@ impl<'a> Sandbox<'a> {
         }
         log.seek(SeekFrom::Start(length.saturating_sub(MOST_LOG)))?;
         log.take(length.min(MOST_LOG)).read_to_end(&mut bytes)?;
-        Ok(CommandOutput { status, log: String::from_utf8_lossy(&bytes).trim_end().into() })
+        Ok(CommandOutput {
+            status,
+            log: String::from_utf8_lossy(&bytes).trim_end().into(),
+            seconds,
+            timed_out,
+        })
     }
 
     /// Puts the file at a relative path, or all files under that path, into the store. Returns

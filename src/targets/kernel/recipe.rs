@@ -1,14 +1,14 @@
 //! Makes a kernel target: sweeps each of its problems, and publishes the trials and the winners.
 
 use anyhow::{Result, bail};
+use graphrun_kernels::HeaderSearch;
 use graphrun_kernels::worker::Pool;
-use graphrun_kernels::{HeaderSearch, TIME_MS};
-use parking_lot::Mutex;
 
 use super::model::{FailurePolicy, KernelTarget, Problems, Settings};
 use super::nodes::{bandwidth, build};
-use super::outputs::{KernelOutputs, no_winner};
-use super::sweep::{self, Sweep, SweepTrial, Winner};
+use super::outputs::SweepOutputs;
+use super::runner::KernelRunner;
+use super::sweep::{self, Runner};
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Plan, Product, Recipe, Target};
@@ -27,7 +27,7 @@ impl KernelTarget {
         cx: &Context,
         pool: &Pool,
         settings: &Settings,
-        outputs: &mut KernelOutputs,
+        outputs: &mut SweepOutputs,
     ) -> Result<()> {
         let Problems { count, each } = self.workload.problems(cx, pool.device())?;
         let headers = &HeaderSearch::new(pool.device());
@@ -35,23 +35,21 @@ impl KernelTarget {
             let Some(problem) = sweep::only_recorded_winner(problem?, cx.run.winners)? else {
                 continue;
             };
-            let sweep = Sweep {
-                cx,
-                pool,
-                settings,
-                problem: &problem,
-                headers,
-                references: Default::default(),
-                fastest_ms: Mutex::default(),
-            };
-            let mut trials = Vec::new();
-            match self.find_winner(&sweep, 1.0 / count as f64, &mut trials) {
-                Ok(winner) => outputs.add(&problem, trials, winner),
-                Err(error) => {
-                    outputs.add(&problem, trials, None);
-                    return Err(error);
-                }
-            }
+            let (label, is_own_winner) = (problem.label.clone(), problem.space.params().is_empty());
+            let references = Default::default();
+            let problem = problem.map(|variants| -> Box<dyn Runner> {
+                Box::new(KernelRunner {
+                    cx,
+                    pool,
+                    settings,
+                    headers,
+                    label,
+                    variants,
+                    references,
+                    is_own_winner,
+                })
+            });
+            outputs.sweep(&problem, count, &self.place)?;
         }
         let trials = &outputs.results.trials;
         let mut failed = trials.iter().filter(|trial| trial.has_failed());
@@ -70,35 +68,6 @@ impl KernelTarget {
         }
         Ok(())
     }
-
-    /// Sweeps one problem, and adds its trials to `trials`. `share` is the problem's part of a
-    /// budget in seconds.
-    fn find_winner(
-        &self,
-        sweep: &Sweep,
-        share: f64,
-        trials: &mut Vec<SweepTrial>,
-    ) -> Result<Option<Winner>> {
-        let race_limit = sweep.search(share, trials)?;
-        if let Some(failed) = trials.iter().find(|tried| sweep.ends_sweep(&tried.trial)) {
-            bail!(failed.trial.describe_failure());
-        }
-        let objective = &sweep.settings.objective.name;
-        match sweep.choose(trials, race_limit)? {
-            None if sweep.settings.failure_policy == FailurePolicy::NeedsWinner => {
-                bail!(no_winner(&self.place.line(), sweep.problem, trials))
-            }
-            Some(winner)
-                if objective != TIME_MS && !winner.best.metrics.contains_key(objective) =>
-            {
-                Err(self.place.at("metrics").at(objective).error(format!(
-                    "the objective `{objective}` is a finite number for no valid variant, so none \
-                     can win; does it divide by zero?"
-                )))
-            }
-            winner => Ok(winner),
-        }
-    }
 }
 
 impl Recipe for KernelTarget {
@@ -115,7 +84,7 @@ impl Recipe for KernelTarget {
         if cx.run.winners.is_some() {
             sweep::configure_for_verification(&mut settings);
         }
-        let mut outputs = KernelOutputs::new(cx, pool.device(), &settings);
+        let mut outputs = SweepOutputs::new(cx, pool.device().into(), &settings);
         if let Err(error) = self.sweep_problems(cx, pool, &settings, &mut outputs) {
             outputs.keep_as_failed();
             return Err(error);

@@ -12,13 +12,18 @@ use super::ck::repository::{Entry, Repositories};
 use super::ck::value::{Variables, text};
 use super::providers::declared::DeclaredProvider;
 use super::table::CkTable;
-use crate::input::choices::Choices;
+use crate::input::choices::{Assignments, Choices};
 use crate::input::document::Place;
 use crate::input::error::refusal;
+use crate::input::values::Values;
 use crate::recipe::files::Files;
 use crate::recipe::target::need;
 
 pub const THRESHOLD: &str = "CK_ABS_DIFF_THRESHOLD";
+/// The variable that says how often a program repeats its work within one run.
+pub const REPEAT: &str = "CT_REPEAT_MAIN";
+/// The name under which `--tune` lists the compiler's flags.
+pub const FLAGS: &str = "flags";
 
 pub struct CkProgram {
     pub meta: Meta,
@@ -41,6 +46,21 @@ pub struct Invocation<'a> {
     pub place: Place,
     pub dataset: Option<Dataset>,
     pub variables: Variables,
+    /// The values of `--set`, followed by those of the variant that is being tuned.
+    pub set: Assignments,
+    /// The compiler's flags.
+    pub flags: String,
+    /// Whether the outputs become the reference.
+    pub records: bool,
+}
+
+impl Invocation<'_> {
+    /// The command and the dataset, as the results name them.
+    pub fn problem(&self) -> Values {
+        let dataset =
+            self.dataset.iter().map(|dataset| ("dataset".into(), (&*dataset.label()).into()));
+        [("command".into(), self.name.into())].into_iter().chain(dataset).collect()
+    }
 }
 
 impl CkProgram {
@@ -96,6 +116,23 @@ impl CkProgram {
     }
 
     pub fn invocation(&self, files: &Files, repositories: &Repositories) -> Result<Invocation<'_>> {
+        self.variant(files, repositories, &Values::new())
+    }
+
+    /// The invocation with these values of the names that `--tune` lists.
+    pub fn variant(
+        &self,
+        files: &Files,
+        repositories: &Repositories,
+        params: &Values,
+    ) -> Result<Invocation<'_>> {
+        let (mut set, mut flags) = (self.choices.set.clone(), self.settings.flags.clone());
+        for (name, value) in params {
+            match name == FLAGS {
+                true => flags = format!("{flags} {value}").trim().into(),
+                false => set.push(name.clone(), value.to_string()),
+            }
+        }
         let name = self.command_name().ok_or_else(|| {
             refusal(format!(
                 "the program has several commands; choose one:{}",
@@ -105,23 +142,35 @@ impl CkProgram {
         let command = &self.meta.run_cmds[name];
         let dataset =
             Dataset::choose(files, repositories, command, self.choices.ck.dataset.as_deref())?;
-        let variables = self.variables(Some(command), dataset.as_ref());
+        let variables = self.variables_with(&set, Some(command), dataset.as_ref());
         Ok(Invocation {
             name,
             command,
             place: self.place.at("run_cmds").at(name),
             dataset,
             variables,
+            set,
+            flags,
+            records: self.choices.ck.record && params.is_empty(),
         })
     }
 
     /// Merges the run variables of the dataset, the manifest, the command, `--set` and
     /// `run_set_env2`. A later source overrides an earlier one.
     pub fn variables(&self, command: Option<&Command>, dataset: Option<&Dataset>) -> Variables {
+        self.variables_with(&self.choices.set, command, dataset)
+    }
+
+    pub fn variables_with(
+        &self,
+        set: &Assignments,
+        command: Option<&Command>,
+        dataset: Option<&Dataset>,
+    ) -> Variables {
         let mut variables = dataset.map(|dataset| dataset.variables.clone()).unwrap_or_default();
         variables.extend(self.meta.run_vars.clone());
         variables.extend(command.into_iter().flat_map(|command| command.run_vars.clone()));
-        variables.extend(self.choices.set.iter().map(|(name, given)| {
+        variables.extend(set.iter().map(|(name, given)| {
             // A value is passed to hooks as a number only if it prints back as the same text.
             let number =
                 given.parse().map(Value::Number).ok().filter(|number| text(number) == *given);

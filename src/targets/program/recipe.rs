@@ -4,18 +4,18 @@
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use super::ck::dependency::dependencies;
+use super::ck::dataset::Dataset;
 use super::ck::query::admits_linux;
-use super::ck_program::{CkProgram, Invocation, THRESHOLD, threshold};
-use super::pipeline::Pipeline;
+use super::ck_program::{CkProgram, FLAGS, Invocation, THRESHOLD};
+use super::pipeline::FinishedRun;
 use super::providers::resolve::{is_present, resolve};
 use crate::input::error::suggestion;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
-use crate::recipe::target::{Plan, Prerequisite, Product, Recipe};
+use crate::recipe::target::{Plan, Prerequisite, Product, ProgramCommand, Recipe, SweepSize};
 
 impl CkProgram {
-    /// Warns about each `--set` that may have no effect. An unknown name is not an error, since a
+    /// Warns about each `--set` or `--tune` that may have no effect. An unknown name is not an error, since a
     /// program can read variables that its manifest does not mention.
     fn warn_of_new_variables(&self, cx: &Context, invocation: &Invocation) {
         let of_dataset = invocation.dataset.iter().map(|dataset| &dataset.variables);
@@ -27,15 +27,17 @@ impl CkProgram {
             .flat_map(|list| list.keys())
             .map(String::as_str)
             .collect();
-        for (name, _) in self.choices.set.iter() {
+        let set = self.choices.set.iter().map(|(name, _)| ("--set", name));
+        let tuned = self.choices.ck.tune.iter().filter(|(name, _)| name != FLAGS);
+        for (option, name) in set.chain(tuned.map(|(name, _)| ("--tune", name))) {
             if invocation.command.run_time.run_set_env2.contains_key(name) {
                 cx.warn(format!(
-                    "--set {name} is outranked by the manifest's `run_set_env2`, as in CK"
+                    "{option} {name} is outranked by the manifest's `run_set_env2`, as in CK"
                 ));
             } else if !known.contains(&&**name) && name != THRESHOLD {
                 let hint = suggestion(name, known.iter().copied());
                 cx.warn(format!(
-                    "--set {name} is passed on, though the manifest has no such variable{hint}"
+                    "{option} {name} is passed on, though the manifest has no such variable{hint}"
                 ));
             }
         }
@@ -58,19 +60,14 @@ impl Recipe for CkProgram {
         // help while they are missing.
         let certain = self.dependencies(self.command_name().unwrap_or_default());
         resolve(&cx.files, &self.providers, certain)?;
-        let repositories = self.repositories(&cx.files)?;
-        let invocation = self.invocation(&cx.files, &repositories)?;
+        let invocation = self.invocation(&cx.files, &self.repositories(&cx.files)?)?;
         self.warn_of_new_variables(cx, &invocation);
-        threshold(&invocation.variables)?;
-        let wanted = dependencies(&self.meta, invocation.name, &invocation.variables);
-        let resolved = resolve(&cx.files, &self.providers, wanted)?;
-
-        let mut pipeline = Pipeline::new(cx, self, &repositories, &invocation, &resolved)?;
-        pipeline.build()?;
-        let built = pipeline.tree.clone();
-        let run = pipeline.run()?;
-        let report = pipeline.validate(&run)?;
-        pipeline.publish(&built, &run, &report)
+        if !self.choices.ck.tune.is_empty() {
+            return self.tune(cx);
+        }
+        let publish =
+            |own: FinishedRun| own.pipeline.publish(&own.built, &own.run, &own.report, None);
+        self.run_variant(cx, &Default::default(), publish).map_err(|failure| failure.error)
     }
 
     fn plan(&self, files: &Files, plan: &mut Plan) -> Result<()> {
@@ -80,6 +77,31 @@ impl Recipe for CkProgram {
             *found.entry(dependency.name).or_insert(true) &= present;
         }
         plan.needs.extend(found.into_iter().map(|(name, found)| Prerequisite { name, found }));
+        // A repository that has yet to be fetched has no datasets to list.
+        let repositories = self.repositories(files).ok();
+        for (name, command) in &self.meta.run_cmds {
+            let tags = command.dataset_tags.clone();
+            let datasets = repositories
+                .iter()
+                .filter(|_| !tags.is_empty())
+                .map(|all| Dataset::with_tags(files, all, &tags));
+            let datasets = datasets
+                .collect::<Result<Vec<_>>>()?
+                .concat()
+                .into_iter()
+                .map(|entry| entry.name)
+                .collect();
+            plan.commands.push(ProgramCommand { name: name.clone(), dataset_tags: tags, datasets });
+        }
+        if !self.choices.ck.tune.is_empty() {
+            let (space, name) = (self.space()?, self.entry.name.clone());
+            plan.sweeps.push(SweepSize {
+                name,
+                permutations: space.permutations(),
+                valid: space.len(),
+                problems: 1,
+            });
+        }
         Ok(())
     }
 

@@ -104,6 +104,11 @@ examples! {
         assert_eq!(project.array::<f32>("results/product/d.npy"), [6.0; 2]);
         assert!(project.path("results/thicker/out.png").exists());
     };
+    programs("docs/guide/programs.md", "[program.transpose]") => |text| {
+        let project = Project::copy_of("examples/openmp");
+        assert!(project.read(MANIFEST).contains(text));
+        project.make("--budget 1 --set n=32").says(" validated");
+    };
     registry_by_name("docs/guide/registry.md", "[library]") => |text| {
         let project = by_name(text);
         project.make("saxpy");

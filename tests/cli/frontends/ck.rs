@@ -72,8 +72,10 @@ fn the_example_runs_and_only_what_an_edit_touches_runs_again() {
         (&measured["peak"], &measured["run_time_state"]["samples"]),
         (&json!(9.0), &json!(16))
     );
+    let samples = first["best"][0]["samples_ms"].as_array().unwrap();
+    assert!(samples.len() >= 6);
     assert_eq!(
-        first["best"][0]["time_ms"],
+        samples[samples.len() - 1],
         measured["execution_time"].as_f64().unwrap() * 1e3 / 10.0
     );
     project.make(SMOOTH).executed("");
@@ -421,4 +423,74 @@ fn a_hook_without_ck_says_what_to_install() {
     assert!(made.unwrap().success());
     project.env.insert("PATH".into(), format!("{}/bin:{}", bare.display(), project.env["PATH"]));
     project.run(&format!("make {SMALL}")).exits(2).says("pip install ck");
+}
+
+#[test]
+fn flags_and_variables_are_tuned_and_one_more_value_repeats_nothing() {
+    let project = example();
+    let tune = |values| {
+        format!(
+            r#"{SMOOTH} --repeats 1 --tune 'flags=["-O1","-O2","-O3"]' --tune CT_REPEAT_MAIN={values}"#
+        )
+    };
+    project.make(&tune("[1,2,3]")).says("9 trials: 9 ok").says(" validated");
+    let results = project.json("results/smooth/results.json");
+    assert!(results["trials"].as_array().unwrap().iter().all(|trial| trial["validated"] == 1));
+    let more = project.make(&tune("[1,2,3,4]")).says("12 trials: 12 ok");
+    assert!(more.ran("build") == 0 && more.ran("run") <= 3);
+}
+
+#[test]
+fn a_tuned_define_that_changes_the_answer_cannot_win() {
+    let project = in_c("int main(void) { while (N == 4); printf(\"%d\", N % 2); }", json!({}));
+    project.edit(
+        SMALL,
+        "\"run_cmd_out1\"",
+        "\"run_correctness_output_files\":[\"out\"],\"run_cmd_out1\"",
+    );
+    project.make(&format!(r#"{SMALL} --timeout 1 --tune 'N=[2,3,4,"+"]'"#));
+    assert_eq!(project.statuses("p"), ["wrong", "ok", "timeout", "compile"]);
+    // Another value under --set has a reference of its own.
+    project.make(&format!("{SMALL} --set N=2")).says("recorded");
+}
+
+#[test]
+fn a_program_needs_neither_sources_nor_its_outputs() {
+    let run_time = json!({"run_cmd_main": "true", "run_correctness_output_files": ["never"]});
+    let project = small(run_time, json!({"no_compile": "no"}));
+    project.run(&format!("make {SMALL}")).exits(1).says("the run wrote no never");
+    project.make(&format!("{SMALL} --skip-output-validation")).says("not validated");
+    example()
+        .run(&format!("plan {SMOOTH}"))
+        .exits(0)
+        .says("command default: datasets signal-steps");
+}
+
+#[test]
+fn calibration_raises_the_count_only_in_the_timed_runs() {
+    let line = "echo $CT_REPEAT_MAIN; test $CT_REPEAT_MAIN = 1 || sleep 1";
+    let project = small(
+        json!({"run_cmd_main": line, "run_cmd_out1": "out"}),
+        json!({"run_vars": {"CT_REPEAT_MAIN": 1}}),
+    );
+    project.make(&format!("{SMALL} --calibrate --repeats 1")).executed("2 run");
+    assert_eq!(project.read("results/p/out"), "1\n");
+}
+
+#[test]
+fn the_drivers_cache_is_kept_until_a_file_that_filled_it_changes() {
+    // The line stands for a driver, which reads a header only if it has to compile.
+    let line = "c=$POCL_CACHE_DIR; test -e $c/built || { mkdir -p $c; echo $(cat ../k.h) $RANDOM$RANDOM > $c/built; }; cat $c/built";
+    let project = small(
+        json!({"run_cmd_main": line, "run_cmd_out1": "out", "need_compute_device": "opencl"}),
+        json!({}),
+    );
+    project.write("repo/program/p/k.h", "one");
+    project.make(SMALL);
+    let first = project.read("results/p/out");
+    project.make(&format!("{SMALL} --remeasure")).executed("1 run");
+    assert_eq!(project.read("results/p/out"), first);
+    project.write("repo/program/p/k.h", "two");
+    project.make(SMALL);
+    assert!(project.read("results/p/out").starts_with("two "));
 }

@@ -4,6 +4,7 @@ mod ck;
 mod ck_with;
 mod errors;
 mod limits;
+mod programs;
 mod real_files;
 mod t1;
 mod tensile;

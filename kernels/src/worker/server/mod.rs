@@ -8,7 +8,6 @@ mod local_memory;
 mod open_device;
 mod prepared;
 mod processor;
-mod sampling;
 pub(super) mod serve;
 mod stopwatch;
 mod watchdog;

@@ -5,11 +5,11 @@ use std::time::Instant;
 use super::open_device::OpenDevice;
 use super::prepared::PreparedJobs;
 use super::processor::{ProcessorMeter, process_time};
-use super::sampling;
 use crate::backend::traits::Session;
 use crate::model::fault::DeviceError;
 use crate::model::job::Timing;
 use crate::model::measurement::{Samples, Timed};
+use crate::model::sampling;
 
 /// How often a sample is tried before the device's timer counts as faulty.
 const ATTEMPTS: usize = 5;

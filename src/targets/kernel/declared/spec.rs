@@ -16,6 +16,7 @@ use crate::input::document::Place;
 use crate::input::formula::{Formula, Misfit, Scope, parameters};
 use crate::input::values::Values;
 use crate::recipe::files::Files;
+use crate::recipe::target::{Plan, SweepSize};
 use crate::results::Metrics;
 use crate::results::text::figure;
 
@@ -118,6 +119,36 @@ impl KernelSpec {
 
     pub fn space(&self, scope: &Scope) -> Result<Space> {
         scope.space(self.params_in(scope)?, &self.constraints, &self.params_place)
+    }
+
+    /// A line that tells the user of an unchecked sweep how to add a check.
+    pub fn how_to_check(&self) -> Option<String> {
+        let first = |param: &Parameter| {
+            Some(format!("{} = {}", param.name, serde_json::to_string(param.values.first()?).ok()?))
+        };
+        let params = Vec::from_iter(self.params.iter().filter_map(first)).join(", ");
+        Some(format!(
+            "to check the variants against one that you trust, add: reference = {{ params = {{ {params} }} }}"
+        ))
+    }
+
+    /// Adds the size of the sweep to a plan.
+    pub fn outline(&self, plan: &mut Plan) -> Result<()> {
+        let KernelSpec { name, problems, .. } = self;
+        let mut outline = SweepSize {
+            name: name.clone(),
+            permutations: 0,
+            valid: 0,
+            problems: problems.len() as u64,
+        };
+        for (_, vars) in problems {
+            let space = self.space(&self.scope(&Device::typical_gpu(), vars))?;
+            (outline.permutations, outline.valid) =
+                (space.permutations(), outline.valid.max(space.len()));
+            plan.spaces.extend((problems.len() == 1).then(|| Arc::new(space)));
+        }
+        plan.sweeps.push(outline);
+        Ok(())
     }
 
     pub fn formulas(&self) -> impl Iterator<Item = &Formula> {

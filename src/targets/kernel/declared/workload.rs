@@ -15,7 +15,7 @@ use crate::input::formula::Formula;
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
-use crate::recipe::target::{Plan, SweepSize};
+use crate::recipe::target::Plan;
 use crate::targets::kernel::model::{Problem, Problems, Workload};
 
 impl DeclaredKernel {
@@ -83,32 +83,12 @@ impl Workload for DeclaredKernel {
     }
 
     fn how_to_check(&self) -> Option<String> {
-        let first = |param: &Parameter| {
-            Some(format!("{} = {}", param.name, serde_json::to_string(param.values.first()?).ok()?))
-        };
-        let params = Vec::from_iter(self.common.params.iter().filter_map(first)).join(", ");
-        Some(format!(
-            "to check the variants against one that you trust, add: reference = {{ params = {{ {params} }} }}"
-        ))
+        self.common.how_to_check()
     }
 
     fn outline(&self, files: &Files, plan: &mut Plan) -> Result<()> {
         self.scripts().try_for_each(|script| script.plan(files, plan))?;
-        let KernelSpec { name, problems, .. } = &self.common;
-        let mut outline = SweepSize {
-            name: name.clone(),
-            permutations: 0,
-            valid: 0,
-            problems: problems.len() as u64,
-        };
-        for (_, vars) in problems {
-            let space = self.common.space(&self.common.scope(&Device::typical_gpu(), vars))?;
-            (outline.permutations, outline.valid) =
-                (space.permutations(), outline.valid.max(space.len()));
-            plan.spaces.extend((problems.len() == 1).then(|| Arc::new(space)));
-        }
-        plan.sweeps.push(outline);
-        Ok(())
+        self.common.outline(plan)
     }
 
     fn problems<'a>(&'a self, cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>> {

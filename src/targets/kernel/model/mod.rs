@@ -8,7 +8,7 @@ mod work;
 pub use check::{Check, CheckRule, Judge};
 pub use data::{Data, INDEX};
 pub use target::{
-    EnergyUse, FailurePolicy, KernelTarget, Problem, Problems, Settings, Variant, Variants,
-    Workload,
+    EnergyUse, FailurePolicy, KernelTarget, Problem, ProblemOf, Problems, Settings, Variant,
+    Variants, Workload,
 };
 pub use work::{Reference, ScriptInput, TIMEOUT, Work, WorkBuffer};

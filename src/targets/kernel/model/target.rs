@@ -113,8 +113,11 @@ pub struct Problems<'a> {
     pub each: Box<dyn Iterator<Item = Result<Problem<'a>>> + 'a>,
 }
 
+/// A kernel's problem.
+pub type Problem<'a> = ProblemOf<Box<dyn Variants + 'a>>;
+
 /// One problem size, with the variants that can be tried on it.
-pub struct Problem<'a> {
+pub struct ProblemOf<V> {
     /// The name of the problem's sweep, if the target has several sweeps.
     pub sweep: Option<String>,
     /// Distinguishes the problem from the target's others, and names the folder of its outputs. The
@@ -126,10 +129,22 @@ pub struct Problem<'a> {
     pub starts: Vec<u64>,
     /// The number of trials, unless the user gives a budget.
     pub budget: Option<u64>,
-    pub variants: Box<dyn Variants + 'a>,
+    pub variants: V,
 }
 
 impl Problem<'_> {
+    /// The variant at a point, with every header that its defines lead to.
+    pub fn variant(&self, point: u64, headers: &HeaderSearch, files: &Files) -> Result<Variant> {
+        self.variants.variant(self.params(point))?.with_headers(headers, files)
+    }
+}
+
+impl<V> ProblemOf<V> {
+    pub fn map<W>(self, wrap: impl FnOnce(V) -> W) -> ProblemOf<W> {
+        let Self { sweep, label, values, space, starts, budget, variants } = self;
+        ProblemOf { sweep, label, values, space, starts, budget, variants: wrap(variants) }
+    }
+
     /// The parameters' names and values at a point of the space.
     pub fn params(&self, point: u64) -> Values {
         self.space
@@ -138,16 +153,6 @@ impl Problem<'_> {
             .map(|param| param.name.clone())
             .zip(self.space.point(point))
             .collect()
-    }
-
-    /// The variant at a point, with every header that its defines lead to.
-    pub fn variant(&self, point: u64, headers: &HeaderSearch, files: &Files) -> Result<Variant> {
-        let mut variant = self.variants.variant(self.params(point))?;
-        if let Ok(work) = &mut variant.work {
-            let complete = |program| headers.complete(program, &WithBundled(Some(files)));
-            work.programs.iter_mut().try_for_each(complete)?;
-        }
-        Ok(variant)
     }
 
     /// The point with these values, if there is one.
@@ -188,4 +193,15 @@ pub struct Variant {
     pub params: Values,
     /// What the variant does, or the reason why it is skipped.
     pub work: Result<Work, String>,
+}
+
+impl Variant {
+    /// Adds every header that the variant's defines lead to.
+    pub fn with_headers(mut self, headers: &HeaderSearch, files: &Files) -> Result<Self> {
+        if let Ok(work) = &mut self.work {
+            let complete = |program| headers.complete(program, &WithBundled(Some(files)));
+            work.programs.iter_mut().try_for_each(complete)?;
+        }
+        Ok(self)
+    }
 }

@@ -44,21 +44,7 @@ pub(super) fn demand(
         for (slot, file) in runnable.work.outputs().zip(files) {
             fs::write(sandbox.folder().join(output_path(&slot.buffer.name)), file)?;
         }
-        let verdict = located.run(cx, &sandbox)?;
-        let mismatch = match verdict.status.code() {
-            Some(0) => None,
-            Some(1) => {
-                let last_words =
-                    verdict.log.lines().last().map(|line| format!(": {line}")).unwrap_or_default();
-                let whole = if verdict.log.contains('\n') {
-                    located.explain(&verdict.log, &[])
-                } else {
-                    String::new()
-                };
-                Some(format!("`{}` rejects {buffer}{last_words}{whole}", script.command_line()))
-            }
-            _ => return Err(located.failure(&verdict, &[])),
-        };
+        let mismatch = located.judge(cx, &sandbox, buffer)?;
         let checked = runnable.job.buffer(buffer).map_or(0, |buffer| buffer.layout.count());
         Ok(ValidationOutcome(Ok(Comparison {
             checked,

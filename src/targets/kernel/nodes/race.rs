@@ -7,11 +7,12 @@ use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::worker::{Lease, Samples, Timed};
 use graphrun_kernels::{Fault, Timing};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::record::needs_confirming;
 use super::run::{Runnable, measured_again, warn_about, with_timing};
 use crate::recipe::context::Context;
+use crate::recipe::records::none_at_the_end;
 
 #[derive(Serialize, Deserialize)]
 pub struct RaceOutcome {
@@ -21,10 +22,6 @@ pub struct RaceOutcome {
     /// this field.
     #[serde(deserialize_with = "none_at_the_end")]
     timer_is_faulty: Option<bool>,
-}
-
-fn none_at_the_end<'de, D: Deserializer<'de>>(record: D) -> Result<Option<bool>, D::Error> {
-    Ok(Option::deserialize(record).unwrap_or(None))
 }
 
 impl Outcome for RaceOutcome {

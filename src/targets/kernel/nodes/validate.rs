@@ -11,6 +11,7 @@ use super::judge;
 use super::record::{RunOutput, ValidationOutcome};
 use super::run::Runnable;
 use crate::input::array::Array;
+use crate::recipe::context::Context;
 use crate::targets::kernel::model::Check;
 
 /// What all the checks of a run found.
@@ -85,6 +86,43 @@ pub fn validate(
     Ok(results)
 }
 
+/// Compares a file in the store with its reference. `name` says whose output it is, and `after` is
+/// the node that wrote it.
+pub fn compare_stored(
+    cx: &Context,
+    name: &str,
+    check: &Check,
+    blob: Digest,
+    after: Digest,
+) -> Result<Result<Comparison, Fault>> {
+    let key = key(check).content(format!("output {}", check.buffer), blob);
+    let node = Node::new(format!("{} of {name}", check.buffer), key).after([after]);
+    let ValidationOutcome(comparison) = cx.demand(&node, || {
+        let reference = check.reference.load(cx)?;
+        let _busy = cx.busy()?;
+        let wrong = |cause| Fault::new(Status::Wrong, format!("{}: {cause}", check.buffer));
+        let output =
+            Array::decode(stored_output(cx, blob)?).map_err(|error| wrong(format!("{error:#}")));
+        Ok(ValidationOutcome(output.and_then(|output| match output.shape == reference.shape {
+            true => Ok(check.expectation().compare_items(
+                &output.shape,
+                output.items(),
+                reference.items(),
+            )),
+            false => Err(wrong(format!(
+                "it holds {}, and its reference {}",
+                output.describe(),
+                reference.describe()
+            ))),
+        })))
+    })?;
+    Ok(comparison)
+}
+
+fn stored_output(cx: &Context, blob: Digest) -> Result<Vec<u8>> {
+    cx.store().blob(blob).context("an output has vanished from the store; run again")
+}
+
 fn key(check: &Check) -> Key {
     let key = Key::new(Kind::Validate, "compare 2")
         .text("buffer", &check.buffer)
@@ -134,9 +172,7 @@ fn compare_file(runnable: &Runnable, check: &Check, blob: Digest) -> Result<Vali
     let cx = runnable.cx;
     let reference = check.reference.load(cx)?;
     let _busy = cx.busy()?;
-    let output = Array::decode(
-        cx.store().blob(blob).context("an output has vanished from the store; run again")?,
-    )?;
+    let output = Array::decode(stored_output(cx, blob)?)?;
     let declared = runnable.job.buffer(&check.buffer).map(|buffer| &buffer.element);
     let grouped = declared.and_then(|kind| output.grouped_like(kind));
     let (kind, shape) = grouped.context("a stored output has another type than its buffer")?;

@@ -1,41 +1,42 @@
-//! Gathers a kernel target's trials and winners into the files that it publishes.
+//! Sweeps a target's problems, and gathers their trials and winners into the files that it publishes.
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
-use graphrun_kernels::{Device, Zeros};
+use anyhow::{Result, bail};
+use graphrun_kernels::{TIME_MS, Zeros};
 
 use super::folders::{self, ProblemFolders};
 use super::shipment::Shipment;
 use super::summary::{self, WinnerDetails};
 use super::{csv, header};
+use crate::input::document::Place;
 use crate::recipe::context::Context;
 use crate::recipe::target::{Artifact, Product};
 use crate::results::provenance::{Provenance, WinnerProgram};
-use crate::results::{self, Results, t4};
-use crate::targets::kernel::model::{Problem, Settings};
+use crate::results::{self, DeviceInfo, Results, t4};
+use crate::targets::kernel::model::{FailurePolicy, Settings};
 use crate::targets::kernel::nodes::record::OutputFile;
-use crate::targets::kernel::sweep::{SweepTrial, Winner};
+use crate::targets::kernel::sweep::{Sweep, SweepTrial, SweptProblem, Winner};
 
-pub struct KernelOutputs<'a> {
+pub struct SweepOutputs<'a> {
     cx: &'a Context<'a>,
-    device: &'a Device,
+    settings: &'a Settings,
     pub results: Results,
     outputs: BTreeMap<String, Artifact>,
     folders: ProblemFolders,
-    programs: Vec<WinnerProgram>,
+    pub programs: Vec<WinnerProgram>,
     winners: Vec<WinnerDetails>,
     problems: usize,
     shipped: Shipment,
 }
 
-impl<'a> KernelOutputs<'a> {
-    pub fn new(cx: &'a Context<'a>, device: &'a Device, settings: &Settings) -> Self {
+impl<'a> SweepOutputs<'a> {
+    pub fn new(cx: &'a Context<'a>, device: DeviceInfo, settings: &'a Settings) -> Self {
         let (target, objective) = (cx.name.into(), settings.objective.clone());
         let results = Results {
             format: results::FORMAT,
             target,
-            device: device.into(),
+            device,
             checked: true,
             unchecked: Vec::new(),
             quick: cx.run.choices.search.quick,
@@ -47,7 +48,7 @@ impl<'a> KernelOutputs<'a> {
         };
         Self {
             cx,
-            device,
+            settings,
             results,
             outputs: BTreeMap::new(),
             folders: ProblemFolders::default(),
@@ -58,28 +59,47 @@ impl<'a> KernelOutputs<'a> {
         }
     }
 
-    pub fn add(&mut self, problem: &Problem, trials: Vec<SweepTrial>, winner: Option<Winner>) {
+    /// Sweeps one of the `count` problems of the target at `place`. The trials are kept even if the
+    /// sweep fails.
+    pub fn sweep(&mut self, problem: &SweptProblem, count: u64, place: &Place) -> Result<()> {
+        let (device, mut trials) = (&self.results.device.name.clone(), Vec::new());
+        let Self { cx, settings, .. } = *self;
+        let sweep = Sweep { cx, device, settings, problem, fastest_ms: Default::default() };
+        let (winner, outcome) = match find_winner(&sweep, 1.0 / count as f64, &mut trials, place) {
+            Ok(winner) => (winner, Ok(())),
+            Err(error) => (None, Err(error)),
+        };
+        self.add(problem, trials, winner);
+        outcome
+    }
+
+    fn add(&mut self, problem: &SweptProblem, trials: Vec<SweepTrial>, winner: Option<Winner>) {
         self.problems += 1;
         let possible = self.results.possible_trials.get_or_insert(0);
         *possible = possible.saturating_add(problem.space.len());
-        if let Some(Winner { mut best, work, files, trial }) = winner {
+        if let Some(Winner { mut best, kernel, files, trial }) = winner {
             for sentence in &trials[trial].unwritten {
                 self.cx.warn(format!("{sentence}; give the argument a `fill` if that is meant"));
             }
             let weak_checks = &trials[trial].weak_checks;
             weak_checks.iter().for_each(|(name, zeros)| self.warn_about_weak_check(name, *zeros));
             best.folder = self.add_files(&problem.label, files);
-            self.shipped.add(&best, &work, self.device);
-            let sources = work.programs.iter().flat_map(|program| program.source.files());
-            let program = &work.programs[0];
+            self.shipped.add(&best, kernel.as_ref());
+            let programs = kernel.as_ref().map_or(&[][..], |(work, _)| &work.programs);
+            let sources = programs.iter().flat_map(|program| program.source.files());
+            let as_define =
+                |(name, value): (&String, &graphrun_tune::Value)| (name.clone(), value.to_string());
             self.programs.push(WinnerProgram {
                 sweep: best.sweep.clone(),
                 problem: best.problem.clone(),
                 params: best.winner.params.clone(),
                 point: Some(problem.params(trials[trial].point))
                     .filter(|point| *point != best.winner.params),
-                options: program.options.clone(),
-                defines: program.defines.iter().cloned().collect(),
+                options: programs.first().map(|first| first.options.clone()).unwrap_or_default(),
+                defines: match programs.first() {
+                    Some(first) => first.defines.iter().cloned().collect(),
+                    None => best.winner.params.iter().map(as_define).collect(),
+                },
                 sources: sources.cloned().collect(),
             });
             self.winners.push(WinnerDetails {
@@ -138,6 +158,16 @@ impl<'a> KernelOutputs<'a> {
         }
     }
 
+    pub fn summary(&self) -> String {
+        summary::of_target(&self.results, &self.winners, self.problems)
+    }
+
+    /// `results.csv`.
+    pub fn table(&self) -> Result<Artifact> {
+        csv::table(&self.results, self.winners.iter().map(|winner| winner.trial))
+            .map(Artifact::Bytes)
+    }
+
     /// Returns every file that the target publishes. `reports` are the front end's own files of
     /// timings.
     pub fn publish(
@@ -146,12 +176,9 @@ impl<'a> KernelOutputs<'a> {
         how_to_check: Option<String>,
     ) -> Result<Product> {
         self.results.checked &= !self.results.best.is_empty();
-        let results = &self.results;
+        let (results, mut summary) = (&self.results, self.summary());
         reports.insert(results::FILE.into(), Artifact::json(results)?);
-        reports.insert(
-            "results.csv".into(),
-            Artifact::Bytes(csv::table(results, self.winners.iter().map(|winner| winner.trial))?),
-        );
+        reports.insert("results.csv".into(), self.table()?);
         reports.extend(self.shipped.files(results)?);
         if self.programs.iter().any(|program| !program.params.is_empty()) {
             reports.insert(
@@ -162,7 +189,6 @@ impl<'a> KernelOutputs<'a> {
         if results.trials.iter().any(|trial| !trial.params.is_empty()) {
             reports.insert(t4::FILE.into(), Artifact::Bytes(t4::render(results)));
         }
-        let mut summary = summary::of_target(results, &self.winners, self.problems);
         if !results.checked && results.trials.iter().any(|trial| !trial.params.is_empty()) {
             summary.extend(how_to_check.map(|line| format!("\n  {line}")));
         }
@@ -171,5 +197,32 @@ impl<'a> KernelOutputs<'a> {
             reports,
             summary,
         )
+    }
+}
+
+/// Sweeps one problem, and adds its trials to `trials`. `share` is the problem's part of a
+/// budget in seconds.
+fn find_winner(
+    sweep: &Sweep,
+    share: f64,
+    trials: &mut Vec<SweepTrial>,
+    place: &Place,
+) -> Result<Option<Winner>> {
+    let race_limit = sweep.search(share, trials)?;
+    if let Some(failed) = trials.iter().find(|tried| sweep.ends_sweep(&tried.trial)) {
+        bail!(failed.trial.describe_failure());
+    }
+    let objective = &sweep.settings.objective.name;
+    match sweep.choose(trials, race_limit)? {
+        None if sweep.settings.failure_policy == FailurePolicy::NeedsWinner => {
+            bail!(summary::no_winner(&place.line(), sweep.problem, trials))
+        }
+        Some(winner) if objective != TIME_MS && !winner.best.metrics.contains_key(objective) => {
+            Err(place.at("metrics").at(objective).error(format!(
+                "the objective `{objective}` is a finite number for no valid variant, so none \
+                     can win; does it divide by zero?"
+            )))
+        }
+        winner => Ok(winner),
     }
 }

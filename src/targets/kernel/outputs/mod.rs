@@ -8,5 +8,4 @@ mod header;
 mod shipment;
 mod summary;
 
-pub use collect::KernelOutputs;
-pub use summary::no_winner;
+pub use collect::SweepOutputs;

@@ -27,7 +27,25 @@ pub struct Shipment {
 }
 
 impl Shipment {
-    pub fn add(&mut self, best: &Best, work: &Work, device: &Device) {
+    /// Adds a winner. A program's winner has no kernel, and so no buffers and launches.
+    pub fn add(&mut self, best: &Best, kernel: Option<&(Work, Device)>) {
+        let (buffers, launches) =
+            kernel.map(|(work, device)| self.describe(work, device)).unwrap_or_default();
+        self.winners.push(ShippedWinner {
+            sweep: best.sweep.clone(),
+            problem: table(&best.problem),
+            params: table(&best.winner.params),
+            time_ms: best.winner.time_ms,
+            buffers,
+            launches,
+        });
+    }
+
+    fn describe(
+        &mut self,
+        work: &Work,
+        device: &Device,
+    ) -> (serde_json::Map<String, serde_json::Value>, Vec<ShippedLaunch>) {
         let files = Vec::from_iter(work.programs.iter().map(|own| self.file_of(own, device)));
         let launch = |launch: &Launch| {
             let program = &work.programs[launch.program];
@@ -56,14 +74,7 @@ impl Shipment {
             let access = format!("{:?}", buffer.access).to_lowercase();
             (buffer.name.clone(), json!({ "type": buffer.element.to_string(), "bytes": buffer.size(), "access": access }))
         });
-        self.winners.push(ShippedWinner {
-            sweep: best.sweep.clone(),
-            problem: table(&best.problem),
-            params: table(&best.winner.params),
-            time_ms: best.winner.time_ms,
-            buffers: buffers.collect(),
-            launches: work.launches.iter().map(launch).collect(),
-        });
+        (buffers.collect(), work.launches.iter().map(launch).collect())
     }
 
     fn file_of(&mut self, program: &Program, device: &Device) -> String {
@@ -92,8 +103,10 @@ impl Shipment {
             language,
             winners: self.winners,
         };
-        let header = dispatch::header(&results.target, &shipped, &self.sources);
-        let texts = self.sources.into_iter().chain([(header, "dispatch.h".into())]);
+        // A program's winner has nothing to launch.
+        let header = (!self.sources.is_empty())
+            .then(|| dispatch::header(&results.target, &shipped, &self.sources));
+        let texts = self.sources.into_iter().chain(header.map(|text| (text, "dispatch.h".into())));
         let texts = texts.map(|(text, name)| (name, Artifact::Bytes(text.into())));
         Ok(texts.chain([(ShippedWinners::FILE.into(), Artifact::json(&shipped)?)]).collect())
     }

@@ -5,11 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use graphrun_kernels::{SPILL_BYTES, Status};
 
 use crate::input::values::describe;
-use crate::results::statistics::CONFIDENT_SAMPLES;
 use crate::results::text::{LOG_LINES, counted, excerpt, figure, table};
 use crate::results::{Best, Energy, Results, Trial};
-use crate::targets::kernel::model::Problem;
-use crate::targets::kernel::sweep::SweepTrial;
+use crate::targets::kernel::sweep::{SweepTrial, SweptProblem};
 
 const MOST_WINNERS: usize = 24;
 const MOST_FAILURES: usize = 5;
@@ -147,15 +145,9 @@ fn row(
     trial: &Trial,
 ) -> Vec<String> {
     let Best { winner, unchecked, .. } = best;
-    let [low, high] = winner.interval_ms.map(figure);
     let mut row = Vec::from_iter((!label.is_empty()).then(|| label.to_owned()));
-    let interval = match winner.samples_ms.len() {
-        0 | 1 => String::new(),
-        count @ ..CONFIDENT_SAMPLES => format!(" [{low}, {high}] (range of {count} samples)"),
-        _ => format!(" [{low}, {high}]"),
-    };
     let clock = if best.host_clock { " by the host's clock" } else { "" };
-    row.push(format!("{} ms{interval}{clock}", figure(winner.time_ms)));
+    row.push(format!("{}{clock}", winner.describe_time()));
     row.extend(best.metrics.iter().map(|(name, value)| format!("{} {name}", figure(*value))));
     if let Energy { energy_j: Some(energy), power_w: Some(power) } = winner.energy {
         row.push(format!("{} J at {power:.0} W", figure(energy)));
@@ -195,7 +187,7 @@ fn status_counts<'a>(trials: impl Iterator<Item = &'a Trial>) -> String {
 }
 
 /// Explains why a problem has no valid variant, by showing the first trial of each status.
-pub fn no_winner(place: &str, problem: &Problem, trials: &[SweepTrial]) -> String {
+pub fn no_winner(place: &str, problem: &SweptProblem, trials: &[SweepTrial]) -> String {
     let trials = || trials.iter().map(|evaluated| &evaluated.trial);
     let on =
         if problem.label.is_empty() { String::new() } else { format!("on {}, ", problem.label) };

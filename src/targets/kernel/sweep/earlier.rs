@@ -6,12 +6,12 @@ use graphrun_cache::Digest;
 use graphrun_tune::Value;
 use serde::{Deserialize, Serialize};
 
-use super::trials::{Sweep, SweepTrial};
+use super::runner::SweepTrial;
+use super::trials::Sweep;
 use crate::input::values::Values;
 use crate::results::Best;
 use crate::results::text::figure;
 use crate::targets::kernel::nodes::memory::{recall, remember};
-use crate::targets::kernel::nodes::same_code::rough_key;
 
 /// How many of a target's latest sweeps are kept as priors, and how many trials of each.
 const MOST_PRIORS: usize = 8;
@@ -86,16 +86,7 @@ impl Sweep<'_> {
     }
 
     fn code(&self, point: u64) -> Result<Vec<Digest>> {
-        let programs = self
-            .problem
-            .variant(point, self.headers, &self.cx.files)?
-            .work
-            .map(|work| work.programs);
-        Ok(programs
-            .iter()
-            .flatten()
-            .map(|program| rough_key(program, self.pool.device()))
-            .collect())
+        self.problem.variants.code(self.problem.params(point))
     }
 
     /// Keeps a sweep's outcome for the sweeps after it.
@@ -198,8 +189,8 @@ impl Sweep<'_> {
 
     /// The key of something about this problem on this device, which edits do not change.
     fn key_of(&self, what: &str) -> Digest {
-        let Self { cx, problem, pool, .. } = self;
-        Digest::of_value(&(what, cx.name, &problem.sweep, &problem.values, &pool.device().name))
+        let Self { cx, problem, device, .. } = self;
+        Digest::of_value(&(what, cx.name, &problem.sweep, &problem.values, device))
     }
 
     /// The key under which the store remembers `what` about this search. A sample of the variants
@@ -208,8 +199,7 @@ impl Sweep<'_> {
         const SAMPLED: u64 = 64;
         let (space, mut jobs) = (&self.problem.space, Vec::new());
         for point in (0..space.len()).step_by(space.len().div_ceil(SAMPLED).max(1) as usize) {
-            let code = self.code(point)?;
-            jobs.extend(self.variant(point)?.work.map(|work| work.job(code)));
+            jobs.push(self.problem.variants.work(self.problem.params(point))?);
         }
         let params =
             Vec::from_iter(space.params().iter().map(|param| (&param.name, &param.values)));

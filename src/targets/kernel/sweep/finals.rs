@@ -4,20 +4,15 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, anyhow};
-use graphrun_kernels::worker::Lease;
-use graphrun_kernels::{Fault, Measurements, TIME_MS, Timing};
+use graphrun_kernels::{Device, Fault, Measurements, TIME_MS, Timing};
 
+use super::runner::{Delivery, Finalist, Finals, SweepTrial};
 use super::time_budget::{LEAST_ROUNDS, MOST_FINALISTS, RaceLimit};
-use super::trials::{Sweep, SweepTrial};
+use super::trials::Sweep;
 use super::unwritten::fail_incomplete;
-use crate::results::statistics;
-use crate::results::text::excerpt;
-use crate::results::{Best, Energy, VariantTiming};
-use crate::targets::kernel::model::{EnergyUse, Variant, Work};
-use crate::targets::kernel::nodes::race::race;
+use crate::results::{Best, Energy, VariantTiming, statistics};
+use crate::targets::kernel::model::Work;
 use crate::targets::kernel::nodes::record::OutputFile;
-use crate::targets::kernel::nodes::run::{RunPurpose, Runnable};
-use crate::targets::kernel::nodes::validate::validate;
 
 /// Each rule admits up to a number of finalists, whose best sample must be within a share of the
 /// best trial's. The second, wider rule admits a good variant whose whole trial fell into a burst
@@ -26,12 +21,11 @@ const FINALIST_RULES: [(usize, f64); 2] = [(MOST_FINALISTS, 0.3), (8, 1.0)];
 /// Costs that differ by less than this share are tied, however steady their samples are. Such a
 /// small difference does not survive a restart of the process.
 const TIE_MARGIN: f64 = 0.03;
-/// How many lines of the compiler's warnings about a winner are shown. `results.json` has them all.
-const MOST_WARNINGS: usize = 12;
 
 pub struct Winner {
     pub best: Best,
-    pub work: Work,
+    /// A kernel's programs and launches, and their device.
+    pub kernel: Option<(Work, Device)>,
     pub files: Vec<OutputFile>,
     /// The winner's position among the problem's trials.
     pub trial: usize,
@@ -151,18 +145,6 @@ impl Sweep<'_> {
         rest: &[RankedTrial],
         limit: RaceLimit,
     ) -> Result<Result<Winner, (usize, Fault)>> {
-        let mut lease = self.pool.lease();
-        let variants = finalists
-            .iter()
-            .map(|ranked| self.variant(trials[ranked.trial].point))
-            .collect::<Result<Vec<Variant>>>()?;
-        let mut runnables = Vec::new();
-        for variant in &variants {
-            runnables.push(
-                self.prepare(&mut lease, variant)?
-                    .map_err(|fault| anyhow!("a finalist no longer builds:\n{fault}"))?,
-            );
-        }
         // A single finalist needs no race if its trial was timed in full. That is so for a kernel
         // without parameters, and when the user has fixed the number of samples.
         let settled =
@@ -179,51 +161,47 @@ impl Sweep<'_> {
             host_clock: self.settings.timing.host_clock || timer_failed,
             ..self.settings.timing.clone()
         };
-        let race = (!settled && limit.finalists > 0)
-            .then(|| race(self.cx, &mut lease, &self.problem.label, &runnables, &timing))
-            .transpose()?;
-        let host_clock = timer_failed || race.as_ref().is_some_and(|race| race.timer_is_faulty());
+        let (runner, params) =
+            (&self.problem.variants, |own: &SweepTrial| self.problem.params(own.point));
+        let Finals { each, timer_is_faulty } = runner.finals(
+            finalists.iter().map(|ranked| params(&trials[ranked.trial])).collect(),
+            (!settled && limit.finalists > 0).then_some(&timing),
+        )?;
+        let host_clock = timer_failed || timer_is_faulty;
         if host_clock {
             self.cx.warn("the device's timer gives impossible times, so the host's clock is used; these times include the cost of a launch");
         }
         let mut order = Vec::new();
-        for (ranked, runnable) in finalists.iter().zip(&runnables) {
-            if self.settings.energy == EnergyUse::Finalists {
-                let SweepTrial { trial, measurements, .. } = &mut trials[ranked.trial];
-                match runnable.energy(&mut lease)? {
-                    Ok(energy) => measurements.extend(energy),
-                    Err(fault) => return Ok(Err((ranked.trial, fault))),
-                }
-                trial.energy = Energy::among(measurements);
-                trial.metrics = self.problem.variants.metrics(&trial.params, measurements)?;
-            }
-            let samples = match race.as_ref().and_then(|race| race.of(runnable)) {
-                Some(Ok(samples)) => &samples.times_ms,
-                Some(Err(fault)) => return Ok(Err((ranked.trial, fault.clone()))),
-                None => &ranked.measured.samples_ms,
+        for (ranked, finalist) in finalists.iter().zip(each) {
+            let Finalist { samples, measurements: further } = match finalist {
+                Ok(finalist) => finalist,
+                Err(fault) => return Ok(Err((ranked.trial, fault))),
             };
-            order.extend(
-                self.rank(ranked.trial, &trials[ranked.trial], samples)?
-                    .map(|again| (again, ranked, runnable)),
-            );
+            if !further.is_empty() {
+                let SweepTrial { trial, measurements, .. } = &mut trials[ranked.trial];
+                measurements.extend(further);
+                trial.energy = Energy::among(measurements);
+                trial.metrics = runner.metrics(&trial.params, measurements)?;
+            }
+            let times = samples.as_ref().map_or(&ranked.measured.samples_ms, |own| &own.times_ms);
+            let again = self.rank(ranked.trial, &trials[ranked.trial], times)?;
+            order.extend(again.map(|again| (again, ranked, samples)));
         }
         order.sort_by(|(a, ..), (b, ..)| a.cost.total_cmp(&b.cost));
-        let (winner, as_tried, runnable) =
+        let (winner, as_tried, samples) =
             order.first().ok_or_else(|| anyhow!("the finalists gave no samples"))?;
-
-        let mut files = std::mem::take(&mut trials[winner.trial].files);
-        if self.is_tuned() && !self.settings.timings_only {
-            match published_outputs(runnable, &mut lease)? {
-                Ok(outputs) => files = outputs,
+        let Delivery { files, is_checked, unchecked, kernel } =
+            match runner.deliver(params(&trials[winner.trial]))? {
+                Ok(delivery) => delivery,
                 Err(fault) => return Ok(Err((winner.trial, fault))),
-            }
-        }
+            };
+        let files = files.unwrap_or_else(|| std::mem::take(&mut trials[winner.trial].files));
         let raced = order.iter().map(|(again, ..)| again).filter(|again| again.ties(winner));
         let ties: Vec<_> =
             raced.chain(rest.iter().filter(|ranked| ranked.ties(as_tried))).collect();
-        let processor = match race.as_ref().and_then(|race| race.of(runnable)) {
-            Some(Ok(samples)) => samples.processor.clone(),
-            _ => trials[winner.trial].processor.take(),
+        let processor = match samples {
+            Some(samples) => samples.processor.clone(),
+            None => trials[winner.trial].processor.take(),
         };
         let measurements = with_time(&trials[winner.trial].measurements, winner.measured.time_ms);
         let best = Best {
@@ -231,37 +209,19 @@ impl Sweep<'_> {
             problem: self.problem.values.clone(),
             metrics: self.problem.variants.metrics(&winner.measured.params, &measurements)?,
             winner: winner.measured.clone(),
-            checked: runnable.work.checked().next().is_some(),
-            unchecked: runnable.work.unchecked().map(String::from).collect(),
+            checked: is_checked,
+            unchecked,
             host_clock,
             folder: None,
             processor,
             ties: ties.iter().map(|ranked| ranked.measured.params.clone()).collect(),
             finalists: order.iter().map(|(again, ..)| again.measured.clone()).collect(),
         };
-        let warnings = runnable.warnings();
-        if !warnings.is_empty()
-            && runnable.job.programs.iter().any(|build| self.cx.scope.has_executed(*build))
-        {
-            self.cx
-                .warn(format!("the compiler said:\n{}", excerpt("  ", &warnings, MOST_WARNINGS)));
-        }
-        Ok(Ok(Winner { best, work: runnable.work.clone(), files, trial: winner.trial }))
+        Ok(Ok(Winner { best, kernel, files, trial: winner.trial }))
     }
 }
 
 /// A trial's measurements with another time in place of the trial's own.
 fn with_time(measurements: &Measurements, time_ms: f64) -> Measurements {
     measurements.clone().into_iter().chain([(TIME_MS.into(), time_ms)]).collect()
-}
-
-/// Launches the winner once more to get its outputs, and validates them.
-fn published_outputs(
-    runnable: &Runnable,
-    lease: &mut Lease,
-) -> Result<Result<Vec<OutputFile>, Fault>> {
-    Ok(match runnable.run(lease, RunPurpose::Outputs)? {
-        (node, Ok(ran)) => validate(runnable, lease, node, &ran)?.fault.map_or(Ok(ran.files), Err),
-        (_, Err(fault)) => Err(fault),
-    })
 }

@@ -11,11 +11,12 @@ use graphrun_tune::{Search, Space, Strategy};
 use serde_json::json;
 
 use super::earlier::WarmStart;
+use super::runner::SweepTrial;
 use super::time_budget::{RaceLimit, TimeBudget};
-use super::trials::{Sweep, SweepTrial};
+use super::trials::Sweep;
 use crate::input::budget::Budget;
 use crate::results::provenance::WinnerProgram;
-use crate::targets::kernel::model::{FailurePolicy, Problem, Settings};
+use crate::targets::kernel::model::{FailurePolicy, ProblemOf, Settings};
 use crate::targets::kernel::nodes::memory::recall;
 
 /// Without a budget, a space of up to this many points is tried in full, and a larger one gets
@@ -50,10 +51,10 @@ pub fn configure_for_verification(settings: &mut Settings) {
 
 /// In a verification, reduces a problem's space to its recorded winner, and returns `None` if the
 /// problem had no winner. Without recorded winners, the problem is returned as it is.
-pub fn only_recorded_winner<'a>(
-    problem: Problem<'a>,
+pub fn only_recorded_winner<V>(
+    problem: ProblemOf<V>,
     winners: Option<&[WinnerProgram]>,
-) -> Result<Option<Problem<'a>>> {
+) -> Result<Option<ProblemOf<V>>> {
     let Some(winners) = winners else { return Ok(Some(problem)) };
     let Some(winner) = winners.iter().find(|winner| winner.is_for(&problem.sweep, &problem.values))
     else {
@@ -66,7 +67,7 @@ pub fn only_recorded_winner<'a>(
     let (names, point): (Vec<_>, Vec<_>) =
         winner.point.as_ref().unwrap_or(&winner.params).clone().into_iter().unzip();
     let space = Arc::new(Space::from_points(&names, &[point])?);
-    Ok(Some(Problem { space, starts: Vec::new(), ..problem }))
+    Ok(Some(ProblemOf { space, starts: Vec::new(), ..problem }))
 }
 
 impl Sweep<'_> {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use graphrun_kernels::worker::Coverage;
 use graphrun_kernels::{Fault, Status};
 
-use super::trials::SweepTrial;
+use super::runner::SweepTrial;
 use crate::input::values::describe;
 
 /// Fails each valid trial that wrote less of an unchecked output than another valid trial did.

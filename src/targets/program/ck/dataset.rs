@@ -82,6 +82,29 @@ impl Dataset {
         Ok(Some(dataset))
     }
 
+    /// The entries of the datasets that have all these tags.
+    pub fn with_tags(
+        files: &Files,
+        repositories: &Repositories,
+        tags: &[String],
+    ) -> Result<Vec<Entry>> {
+        // Candidates are read through a separate record, so that the provenance does not list the
+        // rejected ones as inputs.
+        let separate = files.with_new_record();
+        let mut matches = Vec::new();
+        for entry in repositories.all("dataset")? {
+            let reader =
+                if crate::input::paths::owner(&entry.folder).is_some() { files } else { &separate };
+            if reader.content(&entry.manifest())?.is_some() {
+                let description: Description = reader.document(&entry.manifest())?.parse()?;
+                matches
+                    .extend(tags.iter().all(|tag| description.tags.contains(tag)).then_some(entry));
+            }
+        }
+        files.depend_on(&separate.seen());
+        Ok(matches)
+    }
+
     /// The path of the chosen file.
     pub fn path(&self) -> PathBuf {
         self.folder.join(&self.file)
@@ -141,19 +164,7 @@ impl Dataset {
 }
 
 fn only_match(files: &Files, repositories: &Repositories, tags: &[String]) -> Result<Entry> {
-    // Candidates are read through a separate record, so that the provenance does not list the
-    // rejected ones as inputs.
-    let separate = files.with_new_record();
-    let mut matches = Vec::new();
-    for entry in repositories.all("dataset")? {
-        let reader =
-            if crate::input::paths::owner(&entry.folder).is_some() { files } else { &separate };
-        if reader.content(&entry.manifest())?.is_some() {
-            let description: Description = reader.document(&entry.manifest())?.parse()?;
-            matches.extend(tags.iter().all(|tag| description.tags.contains(tag)).then_some(entry));
-        }
-    }
-    files.depend_on(&separate.seen());
+    let mut matches = Dataset::with_tags(files, repositories, tags)?;
     let tags = tags.join(", ");
     match matches.len() {
         1 => Ok(matches.remove(0)),

@@ -37,6 +37,11 @@ pub fn or<'a>(text: &'a str, default: &'a str) -> &'a str {
     if text.is_empty() { default } else { text }
 }
 
+/// A value as a number, if it is one above 0.
+pub fn positive(value: Option<&Value>) -> Option<f64> {
+    text(value?).trim().parse().ok().filter(|number: &f64| *number > 0.0 && number.is_finite())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

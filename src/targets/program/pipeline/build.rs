@@ -53,6 +53,10 @@ impl<'a> Pipeline<'a> {
         }
         let mut environment = self.environment(true)?;
         environment.extend(&meta.compile_vars)?;
+        let has_commands = meta.compile_cmds.custom().or(meta.link_cmds.custom()).is_some();
+        if meta.source_files.is_empty() && !has_commands && !environment.has(meta.compiler()) {
+            return Ok(());
+        }
         let script = &meta.use_preprocess_compilation_scripts;
         if *script != Script::default() {
             let path = self.script_path(script, "preprocess")?;
@@ -84,7 +88,7 @@ impl<'a> Pipeline<'a> {
     }
 
     fn defines(&self) -> Vec<String> {
-        let (meta, set) = (&self.program.meta, &self.program.choices.set);
+        let (meta, set) = (&self.program.meta, &self.invocation.set);
         let mut all: BTreeMap<_, _> = SYSTEM.map(|name| (name, "1".to_owned())).into();
         for (name, value) in &meta.build_compiler_vars {
             let given = set.iter().rfind(|(own, _)| own == name).map(|(_, given)| given);
@@ -128,7 +132,8 @@ impl<'a> Pipeline<'a> {
         }
         let named =
             meta.compiler_add_include_as_env_from_deps.iter().filter(|name| environment.has(name));
-        compile.extend(named.map(|name| format!("-I${name}")).chain([settings.flags.clone()]));
+        compile
+            .extend(named.map(|name| format!("-I${name}")).chain([self.invocation.flags.clone()]));
 
         let mut libraries = Vec::new();
         for Resolved { dependency, provider } in
@@ -295,7 +300,7 @@ impl<'a> Pipeline<'a> {
         for (name, value) in [
             ("COMPILER_FLAGS_BEFORE", &flags.compile),
             ("COMPILER_VARS", &flags.variables),
-            ("COMPILER_FLAGS", &self.program.settings.flags),
+            ("COMPILER_FLAGS", &self.invocation.flags),
             ("LINKER_FLAGS_BEFORE", &flags.link_before),
             ("LINKER_FLAGS_AFTER", &flags.link_after),
             ("LINKER_LIBS", &flags.libraries),

@@ -2,6 +2,7 @@
 
 mod build;
 mod compare;
+mod finished;
 mod hook;
 mod publish;
 mod run;
@@ -9,4 +10,4 @@ mod state;
 mod static_library;
 mod validate;
 
-pub use state::Pipeline;
+pub use finished::{FinishedRun, RunFailure};

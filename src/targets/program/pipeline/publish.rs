@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use graphrun_tune::Value as Parameter;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -13,18 +12,19 @@ use super::validate::{Validation, ValidationReport};
 use crate::input::values::Values;
 use crate::recipe::target::{Artifact, Product};
 use crate::results::provenance::{self, Provenance};
-use crate::results::text::{figure, indented};
-use crate::results::{self, Best, DeviceInfo, Results, Trial, VariantTiming};
-use crate::targets::program::ck::value::{Variables, text};
+use crate::results::text::indented;
+use crate::results::{self, Best, DeviceInfo, Results, Trial, VariantTiming, statistics};
+use crate::targets::kernel::SweepOutputs;
+use crate::targets::program::ck::value::Variables;
 use crate::targets::program::stage::node::excerpt;
 use crate::targets::program::stage::tree::{Origin, Tree};
 
 /// The file for everything that the commands printed, including the compilers' warnings.
 const LOG: &str = "graphrun.log";
+const TABLE: &str = "results.csv";
 const MOST_SHOWN: usize = 20;
 
-/// A program's `results.json`. It has the keys of a kernel target with one trial, and some of its
-/// own.
+/// A program's `results.json`. It has the keys of a kernel target, and some of its own.
 #[derive(Serialize)]
 struct ProgramResults<'a> {
     #[serde(flatten)]
@@ -38,34 +38,26 @@ struct ProgramResults<'a> {
     characteristics: &'a Map<String, Value>,
 }
 
-fn positive(value: Option<&Value>) -> Option<f64> {
-    text(value?).trim().parse().ok().filter(|number: &f64| *number > 0.0 && number.is_finite())
-}
-
-fn host() -> DeviceInfo {
-    let (vendor, platform, driver) = Default::default();
-    DeviceInfo {
-        name: "the host".into(),
-        kind: "cpu".into(),
-        vendor,
-        platform,
-        driver,
-        compute_units: 0,
-    }
-}
-
 impl Pipeline<'_> {
     /// Collects the files to publish. `built` is the tree before the run, which tells the run's
-    /// files from the build's.
+    /// files from the build's. If the program was tuned, this run is the winner of `sweep`.
     pub fn publish(
         &self,
         built: &Tree,
         run: &Execution,
         report: &ValidationReport,
+        sweep: Option<&SweepOutputs>,
     ) -> Result<Product> {
-        let results = self.results(run, report);
-        let summary = self.summary(&results, run, report)?;
+        let mut results = self.results(run, report);
         let (mut outputs, mut measurements) = (BTreeMap::new(), BTreeMap::new());
+        let summary = match sweep {
+            Some(sweep) => {
+                results.usual = sweep.results.clone();
+                measurements.insert(TABLE.into(), sweep.table()?);
+                sweep.summary()
+            }
+            None => self.summary(&results, run, report)?,
+        };
         let binary = self.program.meta.binary();
         for (name, item) in self
             .tree
@@ -77,7 +69,8 @@ impl Pipeline<'_> {
             if earlier == Some(item.content) && Some(name) != binary.as_deref() {
                 continue;
             }
-            let is_taken = [results::FILE, provenance::FILE, LOG].contains(&name);
+            let is_taken = [results::FILE, provenance::FILE, LOG].contains(&name)
+                || (name == TABLE && sweep.is_some());
             let published = if is_taken { format!("program-{name}") } else { name.into() };
             // A file that is not validated may hold timings, so it counts as a measurement, which
             // need not be reproducible.
@@ -92,7 +85,8 @@ impl Pipeline<'_> {
         if !self.log.is_empty() {
             measurements.insert(LOG.into(), Artifact::Bytes(self.log.clone().into()));
         }
-        Provenance::new(self.cx, run.device.map(DeviceInfo::from), Vec::new()).publish(
+        let winners = sweep.map(|sweep| sweep.programs.clone()).unwrap_or_default();
+        Provenance::new(self.cx, run.device.map(DeviceInfo::from), winners).publish(
             outputs,
             measurements,
             summary,
@@ -100,20 +94,12 @@ impl Pipeline<'_> {
     }
 
     fn results<'r>(&'r self, run: &'r Execution, report: &ValidationReport) -> ProgramResults<'r> {
-        let own = positive(run.characteristics.get("execution_time"));
-        let repeats = positive(self.variables.get("CT_REPEAT_MAIN")).unwrap_or(1.0);
-        let time_ms = own.unwrap_or(run.seconds) * 1e3 / repeats;
-        let mut problem = Values::from([("command".into(), Parameter::from(self.invocation.name))]);
-        problem.extend(
-            self.invocation
-                .dataset
-                .iter()
-                .map(|dataset| ("dataset".into(), (&*dataset.label()).into())),
-        );
-        let checked = report.validation == Validation::Passed && !report.empty;
+        let (samples_ms, problem, checked) =
+            (&run.samples_ms, self.invocation.problem(), report.is_checked());
+        let time_ms = statistics::median(samples_ms).unwrap_or_default();
         let trial = Trial {
             time_ms: Some(time_ms),
-            samples_ms: vec![time_ms],
+            samples_ms: samples_ms.clone(),
             worst_error: checked.then_some(report.worst).filter(|_| run.checker.is_none()),
             printed: run.printed.clone(),
             ..Trial::new(None, Values::new(), problem.clone())
@@ -121,8 +107,8 @@ impl Pipeline<'_> {
         let winner = VariantTiming {
             params: Values::new(),
             time_ms,
-            interval_ms: [time_ms; 2],
-            samples_ms: vec![time_ms],
+            interval_ms: statistics::interval(samples_ms).unwrap_or_default(),
+            samples_ms: samples_ms.clone(),
             energy: Default::default(),
         };
         let best = Best {
@@ -142,7 +128,7 @@ impl Pipeline<'_> {
             usual: Results {
                 format: results::FORMAT,
                 target: self.cx.name.into(),
-                device: run.device.map_or_else(host, DeviceInfo::from),
+                device: run.device_info(),
                 checked,
                 unchecked: Vec::new(),
                 quick: false,
@@ -153,7 +139,7 @@ impl Pipeline<'_> {
                 best: vec![best],
             },
             validation: report.validation,
-            timed_by: if own.is_some() { "timer file" } else { "wall clock" },
+            timed_by: if run.is_self_timed { "timer file" } else { "wall clock" },
             wall_time_ms: run.seconds * 1e3,
             exit_status: run.status,
             variables: &self.variables,
@@ -180,9 +166,9 @@ impl Pipeline<'_> {
         let mut lines = vec![
             format!("results/{target} on {} ({})", device.name, device.kind),
             format!(
-                "  {}  {} ms by the {timed_by}  {judged}",
+                "  {}  {} by the {timed_by}  {judged}",
                 crate::input::values::describe(&best[0].problem),
-                figure(best[0].winner.time_ms)
+                best[0].winner.describe_time()
             ),
         ];
         lines.extend(

@@ -8,28 +8,49 @@ use indexmap::IndexSet;
 use serde_json::{Map, Value};
 
 use super::state::Pipeline;
+use crate::input::error::refusal;
+use crate::results::DeviceInfo;
 use crate::targets::program::ck::meta::{PostProcessing, Script};
-use crate::targets::program::ck::value::text;
-use crate::targets::program::ck_program::THRESHOLD;
+use crate::targets::program::ck::value::{positive, text};
+use crate::targets::program::ck_program::{REPEAT, THRESHOLD};
+use crate::targets::program::host;
 use crate::targets::program::layout::{PRIVATE, ROOT};
 use crate::targets::program::providers::builtin;
 use crate::targets::program::stage::environment::Environment;
 use crate::targets::program::stage::node::Stage;
+use crate::targets::program::stage::repeat::{Repeat, RunTimes, TIMER};
 use crate::targets::program::stage::shell::{Mark, quoted};
 use crate::targets::program::stage::used_files::LIBRARIES;
+
+/// The seconds that one run may take unless the user says otherwise.
+const TIMEOUT: f64 = 3600.0;
+/// `--calibrate` raises the count until a run takes this long.
+const CALIBRATED_SECONDS: f64 = 1.0;
+/// Programs read the count into an `int`.
+const MOST_REPEATS: f64 = 1e9;
 
 /// What one execution of the program gave.
 pub struct Execution<'a> {
     pub device: Option<&'a Device>,
     /// Tells this execution from any other of the same node.
     pub identity: Digest,
+    /// The last run's time by the wall clock.
     pub seconds: f64,
+    /// The time of one repetition of the work, in each timed run.
+    pub samples_ms: Vec<f64>,
+    pub is_self_timed: bool,
     pub status: i32,
     pub printed: String,
     /// The values in the timer file, and those that the hooks reported.
     pub characteristics: Map<String, Value>,
     /// The path of the hook that defines `ck_check_output`, which replaces graphrun's comparison.
     pub checker: Option<String>,
+}
+
+impl Execution<'_> {
+    pub fn device_info(&self) -> DeviceInfo {
+        self.device.map_or_else(host::describe, DeviceInfo::from)
+    }
 }
 
 /// What a pre-processing hook adds to the command.
@@ -44,7 +65,36 @@ fn lines<'a>(list: &'a [String], single: &'a String) -> impl Iterator<Item = &'a
 }
 
 impl<'a> Pipeline<'a> {
+    /// Runs and times the program. Under `--calibrate`, the outputs come from a run with the usual
+    /// count, so that the usual reference applies, and the times from runs with a raised count.
     pub fn run(&mut self) -> Result<Execution<'a>> {
+        let (options, unrun) = (&self.program.choices.ck, self.clone());
+        // A verification compares no times.
+        let is_verifying = self.cx.run.winners.is_some();
+        if is_verifying || !options.calibrate {
+            return self.run_with(if is_verifying { Some(1) } else { options.repeats });
+        }
+        let mut count = positive(self.variables.get(REPEAT)).ok_or_else(|| {
+            refusal(format!("--calibrate raises {REPEAT}, and the program has no such variable"))
+        })?;
+        let with_count = |count: f64, repeats| {
+            let mut raised = unrun.clone();
+            raised.variables.insert(REPEAT.into(), (count as u64).into());
+            raised.run_with(repeats)
+        };
+        let run = self.run_with(Some(1))?;
+        let mut seconds = run.seconds;
+        // Powers of two keep the counts, and so the nodes, the same from one sweep to the next.
+        while seconds < CALIBRATED_SECONDS && count < MOST_REPEATS {
+            count *= (CALIBRATED_SECONDS / seconds).log2().ceil().clamp(1.0, 6.0).exp2();
+            count = count.min(MOST_REPEATS);
+            seconds = with_count(count, Some(1))?.seconds;
+        }
+        let Execution { samples_ms, is_self_timed, .. } = with_count(count, options.repeats)?;
+        Ok(Execution { samples_ms, is_self_timed, ..run })
+    }
+
+    fn run_with(&mut self, repeats: Option<u32>) -> Result<Execution<'a>> {
         self.add_providers(false)?;
         let device = self.device()?;
         if let Some((path, dataset)) = self.dataset_path()?.zip(self.invocation.dataset.as_ref()) {
@@ -52,8 +102,16 @@ impl<'a> Pipeline<'a> {
             self.variables.insert("CK_DATASET_FILENAME".into(), dataset.file.as_str().into());
         }
         let additions = self.preprocess()?;
-        let mut run = self.execute(device, &additions.before)?;
+        let mut run = self.execute(device, &additions.before, repeats)?;
         self.postprocess(&additions.post_command, &mut run)?;
+        // A time that only the post-processing tells is known of the last run alone.
+        if let Some(seconds) =
+            positive(run.characteristics.get(TIMER)).filter(|_| !run.is_self_timed)
+        {
+            (run.samples_ms, run.is_self_timed) = (vec![seconds * 1e3], true);
+        }
+        let count = positive(self.variables.get(REPEAT)).unwrap_or(1.0);
+        run.samples_ms.iter_mut().for_each(|time| *time /= count);
         Ok(run)
     }
 
@@ -84,12 +142,8 @@ impl<'a> Pipeline<'a> {
     fn run_environment(&mut self, without: Option<&str>) -> Result<Environment> {
         let mut environment = self.environment(false)?;
         for (name, value) in self.variables.iter().filter(|(name, _)| Some(&***name) != without) {
-            let given = self
-                .program
-                .choices
-                .set
-                .iter()
-                .any(|(own, given)| own == name && *given == text(value));
+            let given =
+                self.invocation.set.iter().any(|(own, given)| own == name && *given == text(value));
             match given || name == "CK_DATASET_FILENAME" {
                 true => environment.set_word(name, quoted(&text(value)))?,
                 false => environment.extend(&[(name.clone(), value.clone())].into())?,
@@ -186,7 +240,12 @@ impl<'a> Pipeline<'a> {
         Ok(bytes.is_some_and(|bytes| bytes.starts_with(b"\x7fELF") && !mentions(&bytes)))
     }
 
-    fn execute(&mut self, device: Option<&'a Device>, before: &str) -> Result<Execution<'a>> {
+    fn execute(
+        &mut self,
+        device: Option<&'a Device>,
+        before: &str,
+        repeats: Option<u32>,
+    ) -> Result<Execution<'a>> {
         let command = self.invocation.command;
         let run_time = &command.run_time;
         if run_time.run_cmd_main.trim().is_empty() {
@@ -231,6 +290,13 @@ impl<'a> Pipeline<'a> {
         let stage = Stage {
             list_libraries: self.program.meta.binary().map(list_libraries).unwrap_or_default(),
             device,
+            repeat: Some(Repeat {
+                samples: repeats,
+                timeout: self.program.choices.ck.timeout.unwrap_or(TIMEOUT),
+                timer_file: Some(self.timer_file())
+                    .filter(|name| !name.is_empty())
+                    .map(|name| self.locate(&name)),
+            }),
             any_status: command.ignore_return_code.0,
             logs: logs.into_iter().collect(),
             ..self.stage(
@@ -241,7 +307,11 @@ impl<'a> Pipeline<'a> {
             )
         };
         let (digest, done) = stage.demand(self.cx, &self.latest)?;
+        let RunTimes { times_ms: samples_ms, is_self_timed } =
+            done.times.clone().unwrap_or_default();
         let run = Execution {
+            samples_ms,
+            is_self_timed,
             device,
             identity: Digest::of_value(&(digest, done.seconds)),
             seconds: done.seconds,

@@ -19,6 +19,7 @@ use crate::targets::program::stage::node::{Stage, StageOutcome};
 use crate::targets::program::stage::shell::{Mark, Meaning, expand};
 use crate::targets::program::stage::tree::Tree;
 
+#[derive(Clone)]
 pub struct Pipeline<'a> {
     pub cx: &'a Context<'a>,
     pub program: &'a CkProgram,

@@ -18,7 +18,7 @@ use crate::input::paths::{STATE, confined};
 use crate::targets::program::ck::meta::Reference;
 use crate::targets::program::ck::repository::is_uid;
 use crate::targets::program::ck::value::{or, text};
-use crate::targets::program::ck_program::threshold;
+use crate::targets::program::ck_program::{Invocation, REPEAT, THRESHOLD, threshold};
 use crate::targets::program::layout::ROOT;
 
 /// A file beside recorded references, which identifies the execution that they came from.
@@ -42,6 +42,13 @@ pub struct ValidationReport {
     /// Whether all the checked files were empty.
     pub empty: bool,
     pub worst: f64,
+}
+
+impl ValidationReport {
+    /// Whether anything was compared with a reference.
+    pub fn is_checked(&self) -> bool {
+        self.validation == Validation::Passed && !self.empty
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -86,8 +93,7 @@ impl Pipeline<'_> {
         }
         let value = |name: &str| self.variables.get(name).map(text);
         parts.extend(
-            (!run_time.output_invariant_of_repeat.0)
-                .then(|| value("CT_REPEAT_MAIN").unwrap_or("1".into())),
+            (!run_time.output_invariant_of_repeat.0).then(|| value(REPEAT).unwrap_or("1".into())),
         );
         parts.extend(run_time.run_correctness_vars.iter().filter_map(|name| value(name)));
         let plain = |name: String| name.replace(['/', '\0'], "_");
@@ -96,8 +102,28 @@ impl Pipeline<'_> {
             .join(plain(parts.join("-"))))
     }
 
+    /// The folder for references that graphrun records. Any `--set` may change the right answer, so
+    /// each that CK's own name leaves out gets a folder of its own.
+    fn with_overrides(&self, folder: &Path) -> PathBuf {
+        let Invocation { command, dataset, .. } = self.invocation;
+        let usual =
+            self.program.variables_with(&Default::default(), Some(command), dataset.as_ref());
+        let overrides = self.program.choices.set.iter().filter(|(name, given)| {
+            let usual = usual.get(name).or(self.program.meta.build_compiler_vars.get(name));
+            ![THRESHOLD, REPEAT].contains(&name.as_str())
+                && !command.run_time.run_correctness_vars.contains(name)
+                && usual.is_none_or(|usual| text(usual) != *given)
+        });
+        let overrides: std::collections::BTreeMap<_, _> = overrides.cloned().collect();
+        let mut name = folder.as_os_str().to_owned();
+        if !overrides.is_empty() {
+            name.push(format!("-set-{}", &Digest::of_value(&overrides).to_string()[..12]));
+        }
+        name.into()
+    }
+
     pub fn validate(&mut self, run: &Execution) -> Result<ValidationReport> {
-        let (cx, record) = (self.cx, self.program.choices.ck.record);
+        let (cx, record) = (self.cx, self.invocation.records);
         let own = &self.invocation.command.run_time.run_correctness_output_files;
         let names =
             if own.is_empty() { &self.program.meta.run_correctness_output_files } else { own };
@@ -105,10 +131,13 @@ impl Pipeline<'_> {
         let mut report = ValidationReport {
             validation: Validation::None,
             files: names.clone(),
-            references: Path::new(STATE).join("ck").join(&folder),
+            references: Path::new(STATE).join("ck").join(self.with_overrides(&folder)),
             empty: true,
             worst: 0.0,
         };
+        if self.program.choices.ck.skip_output_validation {
+            return Ok(ValidationReport { files: Vec::new(), ..report });
+        }
         if names.is_empty() {
             return if record {
                 Err(refusal("--record: the command has no `run_correctness_output_files`"))

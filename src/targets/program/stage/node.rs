@@ -4,8 +4,6 @@
 use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::ExitStatus;
-use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use graphrun_cache::{Digest, Record};
@@ -13,13 +11,16 @@ use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::{Device, TimingLock};
 use serde::{Deserialize, Serialize};
 
+use super::driver_cache::DriverCache;
 use super::environment::Environment;
 use super::opened::OpenTracker;
+use super::repeat::{Repeat, RunTimes};
 use super::sandbox::StageSandbox;
 use super::tree::{Changes, Tree};
 use super::used_files::{Tracking, UsedFiles};
 use crate::input::error::refusal;
 use crate::recipe::context::Context;
+use crate::recipe::records::none_at_the_end;
 use crate::recipe::sandbox::CommandOutput;
 use crate::results::text::indented;
 
@@ -57,6 +58,8 @@ pub struct Stage<'a> {
     pub request: Option<String>,
     /// The device that the program runs on.
     pub device: Option<&'a Device>,
+    /// How the program is timed, if this stage runs it.
+    pub repeat: Option<Repeat>,
     /// Whether every exit status counts as success, except a crash.
     pub any_status: bool,
     /// The files to which the script's output is redirected. They are shown if it fails.
@@ -71,7 +74,22 @@ pub struct StageOutcome {
     pub seconds: f64,
     /// The hook's result as JSON, if the stage called a hook.
     pub answer: String,
+    /// A run's samples. A record of release 0.1.0 ends before this field.
+    #[serde(deserialize_with = "none_at_the_end")]
+    pub times: Option<RunTimes>,
 }
+
+/// The error of a run that was stopped at its time limit.
+#[derive(Debug)]
+pub struct TimedOut(String);
+
+impl std::fmt::Display for TimedOut {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for TimedOut {}
 
 impl Outcome for StageOutcome {
     fn blobs(&self) -> Vec<Digest> {
@@ -99,6 +117,7 @@ impl<'a> Stage<'a> {
             tracking: Tracking::Watched,
             request: None,
             device: None,
+            repeat: None,
             any_status: false,
             logs: Vec::new(),
         }
@@ -112,6 +131,10 @@ impl<'a> Stage<'a> {
         let mut key = self.environment.describe(key).text("any status", self.any_status);
         for (label, value) in self.device.iter().flat_map(|device| device.identity()) {
             key = key.text(label, value);
+        }
+        if let Some(Repeat { samples, timer_file, .. }) = &self.repeat {
+            key = key.text("repeats", samples.map_or("adaptive".into(), |count| count.to_string()));
+            key = key.text("timer file", timer_file.as_deref().unwrap_or_default());
         }
         if let Some(request) = &self.request {
             key = key.content("the hook's argument", Digest::of(request));
@@ -168,7 +191,9 @@ impl<'a> Stage<'a> {
         let no_bash = || refusal("CK's commands are written for bash, and there is none on PATH");
         let (bash, _) = cx.files.program("bash")?.ok_or_else(no_bash)?;
         let sandbox = StageSandbox::new(cx)?;
-        let altered = self.tree.write(cx, &sandbox.root)?;
+        let mut altered = self.tree.write(cx, &sandbox.root)?;
+        let cache = self.device.map(|device| DriverCache::new(cx, self.tree, self.folder, device));
+        let behind_cache = cache.as_ref().map(|cache| cache.restore(&sandbox)).transpose()?;
         let script = |name, lines| {
             sandbox.write_private(name, &format!("{}{lines}\n", self.environment.exports()))
         };
@@ -183,11 +208,27 @@ impl<'a> Stage<'a> {
             (Kind::Run, device) => TimingLock::whole_machine(device)?,
             _ => Vec::from_iter(cx.busy()?),
         };
-        let start = Instant::now();
-        let CommandOutput { status, log } = sandbox.run(&bash, &main, self.folder)?;
-        let seconds = start.elapsed().as_secs_f64();
-        drop(locks);
+        let run = || {
+            let output = sandbox.run(
+                &bash,
+                &main,
+                self.folder,
+                self.repeat.as_ref().map(|own| own.timeout),
+            )?;
+            self.check_status(&sandbox, &output).map(|()| output)
+        };
+        let mut last = run()?;
         let mut opened = tracker.opened();
+        let run_again = || {
+            altered.extend(sandbox.reset(self.tree)?);
+            run()
+        };
+        let times = self
+            .repeat
+            .as_ref()
+            .map(|own| own.time(&sandbox, &mut last, cache.is_some(), run_again));
+        let (times, CommandOutput { status, log, seconds, .. }) = (times.transpose()?, last);
+        drop(locks);
         // The last watched file is the script, which bash must have opened. If that went unseen,
         // this file system reports no events, and every file counts as used.
         if opened.pop() != Some(true) {
@@ -200,16 +241,22 @@ impl<'a> Stage<'a> {
             .map(|(path, _)| path.clone())
             .collect();
 
-        self.check_status(&sandbox, status, &log)?;
         if !self.list_libraries.is_empty() {
-            sandbox.run(&bash, &script("list_libraries", &self.list_libraries)?, self.folder)?;
+            sandbox.run(
+                &bash,
+                &script("list_libraries", &self.list_libraries)?,
+                self.folder,
+                None,
+            )?;
         }
         let (changes, answer) =
             (sandbox.changes(self.tree, &mut opened)?, sandbox.read_private(ANSWER));
         if let Some((_, error)) = altered.into_iter().find(|(path, _)| opened.contains(path)) {
             return Err(error);
         }
-        let used = UsedFiles::find(&sandbox, self.tree, self.folder, &opened, self.tracking)?;
+        let mut used = UsedFiles::find(&sandbox, self.tree, self.folder, &opened, self.tracking)?;
+        used.extend(behind_cache.unwrap_or_default());
+        cache.map(|cache| cache.keep(&sandbox, &used)).transpose()?;
         Ok((
             used,
             StageOutcome {
@@ -218,15 +265,18 @@ impl<'a> Stage<'a> {
                 status: status.code().unwrap_or_default(),
                 seconds,
                 answer,
+                times,
             },
         ))
     }
 
-    fn check_status(&self, sandbox: &StageSandbox, status: ExitStatus, log: &str) -> Result<()> {
+    fn check_status(&self, sandbox: &StageSandbox, output: &CommandOutput) -> Result<()> {
+        let CommandOutput { status, log, seconds, timed_out } = output;
         // The shell reports a child's death by a signal as the status 128 plus the signal's number.
         let signal = status.signal().or(status.code().map(|code| code - 128));
         let crash = CRASHES.iter().find(|(number, _)| Some(*number) == signal);
         let ending = match (crash, status.code()) {
+            _ if *timed_out => format!("was stopped after {seconds:.1} s; --timeout allows more"),
             (Some((_, name)), _) => format!("crashed with {name}"),
             (None, Some(0)) => return Ok(()),
             // The statuses 126 and 127 mean that the shell could not start the program.
@@ -250,7 +300,7 @@ impl<'a> Stage<'a> {
                 );
             }
         }
-        Err(anyhow!(message))
+        Err(if *timed_out { TimedOut(message).into() } else { anyhow!(message) })
     }
 }
 

@@ -13,12 +13,16 @@ use walkdir::WalkDir;
 use super::shell::is_plain;
 use super::tree::{Changes, Tree};
 use crate::recipe::context::Context;
+use crate::recipe::files::Listing;
 use crate::recipe::sandbox::{CommandOutput, Sandbox};
 use crate::targets::program::layout::{PRIVATE, ROOT};
 
 /// Outputs up to this size are searched for the sandbox's path, so that it can be replaced by
 /// [`ROOT`].
 const MOST_RELOCATED: u64 = 16 << 20;
+
+/// The variables that place a driver's cache, each with its folder in the private one.
+const DRIVER_CACHES: [(&str, &str); 2] = [("POCL_CACHE_DIR", "pocl"), ("CUDA_CACHE_PATH", "cuda")];
 
 pub struct StageSandbox<'a> {
     cx: &'a Context<'a>,
@@ -72,7 +76,13 @@ impl<'a> StageSandbox<'a> {
     }
 
     /// Runs a script with the same driver variables that graphrun's workers get.
-    pub fn run(&self, bash: &Path, script: &Path, folder: &str) -> Result<CommandOutput> {
+    pub fn run(
+        &self,
+        bash: &Path,
+        script: &Path,
+        folder: &str,
+        limit: Option<f64>,
+    ) -> Result<CommandOutput> {
         let folder = Path::new(&self.root).join(folder);
         fs::create_dir_all(&folder)?;
         let mut command: Command = self.sandbox.command(bash);
@@ -81,14 +91,37 @@ impl<'a> StageSandbox<'a> {
             .current_dir(&folder)
             .env("PWD", &folder)
             .envs(crate::recipe::devices::driver_variables());
-        // Drivers get empty caches, since a cached kernel would hide which headers it includes.
-        command
-            .env("POCL_CACHE_DIR", self.private("pocl"))
-            .env("CUDA_CACHE_PATH", self.private("cuda"));
+        // The user's own caches could hide which headers a kernel includes.
+        command.envs(DRIVER_CACHES.map(|(variable, name)| (variable, self.private(name))));
         // Otherwise Python would write `__pycache__` into a provider's folder.
         command.env("PYTHONDONTWRITEBYTECODE", "1");
-        let CommandOutput { status, log } = self.sandbox.run(&mut command)?;
-        Ok(CommandOutput { status, log: self.portable(&log) })
+        let output = self.sandbox.run(&mut command, limit)?;
+        Ok(CommandOutput { log: self.portable(&output.log), ..output })
+    }
+
+    /// Puts the tree back as it was before a run. Only the private folder keeps its content. Returns
+    /// what [`Tree::write`] does.
+    pub fn reset(&self, tree: &Tree) -> Result<Vec<(String, anyhow::Error)>> {
+        for entry in fs::read_dir(&self.real)? {
+            let entry = entry?;
+            match entry.file_type()?.is_dir() {
+                true if entry.file_name() == PRIVATE => {}
+                true => fs::remove_dir_all(entry.path())?,
+                false => fs::remove_file(entry.path())?,
+            }
+        }
+        tree.write(self.cx, &self.root)
+    }
+
+    /// Stores the programs that drivers have compiled.
+    pub fn driver_caches(&self) -> Result<Listing> {
+        let each =
+            DRIVER_CACHES.map(|(_, name)| self.sandbox.collect(&format!("{PRIVATE}/{name}")));
+        Ok(each.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().flatten().collect())
+    }
+
+    pub fn restore(&self, files: &Listing) -> Result<()> {
+        files.iter().try_for_each(|(path, content)| self.sandbox.restore(*content, path))
     }
 
     /// Stores the files that the command created or changed. Among the tree's files, only those in

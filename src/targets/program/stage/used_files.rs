@@ -36,7 +36,7 @@ pub enum Tracking {
     Watched,
 }
 
-#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct UsedFiles {
     /// Paths in the tree, and absolute paths of the system's files.
     files: BTreeSet<String>,
@@ -96,6 +96,11 @@ impl UsedFiles {
                 .extend(PROBE.captures_iter(&text).map(|probe| file_name(&probe[1]).to_owned()));
         }
         Ok(used)
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.files.extend(other.files);
+        self.probed.extend(other.probed);
     }
 
     /// Completes a key with the current content of the used files.

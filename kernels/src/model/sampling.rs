@@ -26,7 +26,7 @@ const LONG_RACE_ROUNDS: usize = 6;
 const WARMUP_MS: f64 = 5.0;
 
 /// Runs the job with this index once, and returns its milliseconds.
-type Sample<'a, E> = dyn FnMut(usize) -> Result<f64, E> + 'a;
+pub type Sample<'a, E> = dyn FnMut(usize) -> Result<f64, E> + 'a;
 
 fn is_steady(times: &[f64]) -> bool {
     let mut sorted = times.to_vec();
@@ -37,7 +37,7 @@ fn is_steady(times: &[f64]) -> bool {
 
 /// Times the only job of a trial. `first_ms` is how long its checked launch took; that launch also
 /// counts as one warm-up.
-pub(super) fn trial<E>(
+pub fn trial<E>(
     timing: &Timing,
     first_ms: f64,
     slow_ms: Option<f64>,
@@ -71,11 +71,7 @@ pub(super) fn trial<E>(
 }
 
 /// Times several jobs in turn, so that slowly changing noise affects all of them alike.
-pub(super) fn race<E>(
-    jobs: usize,
-    timing: &Timing,
-    sample: &mut Sample<E>,
-) -> Result<Vec<Samples>, E> {
+pub fn race<E>(jobs: usize, timing: &Timing, sample: &mut Sample<E>) -> Result<Vec<Samples>, E> {
     let mut all = vec![Samples::default(); jobs];
     let mut spent = 0.0;
     for round in 0..timing.repeats.map_or(RACE_ROUNDS.1, |repeats| repeats.max(1) as usize) {
@@ -103,7 +99,7 @@ pub(super) fn race<E>(
 }
 
 /// Adds rounds to a race that was over so soon that one burst of noise could have covered it all.
-pub(super) fn prolong<E>(all: &mut [Samples], sample: &mut Sample<E>) -> Result<(), E> {
+pub(crate) fn prolong<E>(all: &mut [Samples], sample: &mut Sample<E>) -> Result<(), E> {
     let start = Instant::now();
     let mut spent: f64 = all.iter().flat_map(|samples| &samples.times_ms).sum();
     while spent < PROLONGED_MS

@@ -1,0 +1,260 @@
+//! Takes a kernel's variants through their nodes, as a sweep asks for trials, finals and outputs.
+
+use anyhow::{Result, anyhow};
+use graphrun_cache::Digest;
+use graphrun_kernels::worker::{Lease, Pool};
+use graphrun_kernels::{
+    Fault, HeaderSearch, Measurements, RESOURCES, Status, TIME_MS, Timing, WORST_ERROR,
+};
+
+use super::model::{EnergyUse, Settings, Variant, Variants};
+use super::nodes::build;
+use super::nodes::race::race;
+use super::nodes::reference::References;
+use super::nodes::run::{RunPurpose, Runnable};
+use super::nodes::same_code::rough_key;
+use super::nodes::validate::validate;
+use super::sweep::{Batch, Delivery, Finalist, Finals, RunTrial, Runner, SweepTrial};
+use crate::input::values::Values;
+use crate::recipe::context::Context;
+use crate::results::Metrics;
+use crate::results::text::excerpt;
+
+/// The most bytes that all workers together should spend on copies of a problem's data.
+const MOST_HELD_BYTES: u64 = 16 << 30;
+/// How many lines of the compiler's warnings about a winner are shown. `results.json` has them all.
+const MOST_WARNINGS: usize = 12;
+
+pub struct KernelRunner<'a> {
+    pub cx: &'a Context<'a>,
+    pub pool: &'a Pool,
+    pub settings: &'a Settings,
+    pub headers: &'a HeaderSearch,
+    /// The problem's label.
+    pub label: String,
+    pub variants: Box<dyn Variants + 'a>,
+    pub references: References,
+    /// Whether a trial keeps its outputs, because the kernel has no parameters and is its own winner.
+    pub is_own_winner: bool,
+}
+
+impl Runner for KernelRunner<'_> {
+    fn batch(&self, variants: Vec<Values>) -> Result<Batch<'_>> {
+        let variants = self.variants(variants)?;
+        let at_once = self.workers_that_fit(variants.iter());
+        // When memory allows only a few launches at once, every worker can still compile ahead. But
+        // a driver that compiles at the launch must launch in the worker that built the program.
+        if at_once < self.cx.run.jobs && !self.pool.device().compiles_at_launch {
+            self.cx.scope.map(&variants, usize::MAX, |variant| {
+                self.prepare(&mut self.pool.lease(), variant).map(drop)
+            })?;
+        }
+        let trial = |variant: Variant| -> RunTrial<'_> {
+            Box::new(move |tried, slow_ms| {
+                tried.trial.params = variant.params.clone();
+                let fault = self.measure(&variant, tried, slow_ms)?;
+                if let Ok(work) = &variant.work {
+                    let compile_ms = |own| build::compile_ms(self.cx, own, self.pool.device());
+                    tried.trial.compile_ms = work.programs.iter().map(compile_ms).sum();
+                }
+                Ok(fault)
+            })
+        };
+        Ok(Batch { trials: variants.into_iter().map(trial).collect(), at_once })
+    }
+
+    fn finals(&self, finalists: Vec<Values>, timing: Option<&Timing>) -> Result<Finals> {
+        let (variants, mut lease) = (self.variants(finalists)?, self.pool.lease());
+        let runnables = variants.iter().map(|variant| self.prepare_again(&mut lease, variant));
+        let runnables = runnables.collect::<Result<Vec<_>>>()?;
+        let race = timing.map(|timing| race(self.cx, &mut lease, &self.label, &runnables, timing));
+        let (race, mut each) = (race.transpose()?, Vec::new());
+        for runnable in &runnables {
+            let energy = match self.settings.energy {
+                EnergyUse::Finalists => runnable.energy(&mut lease)?,
+                _ => Ok(Measurements::new()),
+            };
+            let samples = race.as_ref().and_then(|race| race.of(runnable)).cloned().transpose();
+            each.push(
+                energy.and_then(|measurements| Ok(Finalist { samples: samples?, measurements })),
+            );
+        }
+        Ok(Finals { each, timer_is_faulty: race.is_some_and(|race| race.timer_is_faulty()) })
+    }
+
+    /// Launches the winner once more to get its outputs, and validates them.
+    fn deliver(&self, winner: Values) -> Result<Result<Delivery, Fault>> {
+        let (variant, mut lease) = (self.variant(winner)?, self.pool.lease());
+        let runnable = self.prepare_again(&mut lease, &variant)?;
+        let mut files = None;
+        if !self.is_own_winner && !self.settings.timings_only {
+            let (node, ran) = match runnable.run(&mut lease, RunPurpose::Outputs)? {
+                (node, Ok(ran)) => (node, ran),
+                (_, Err(fault)) => return Ok(Err(fault)),
+            };
+            if let Some(fault) = validate(&runnable, &mut lease, node, &ran)?.fault {
+                return Ok(Err(fault));
+            }
+            files = Some(ran.files);
+        }
+        let warnings = runnable.warnings();
+        if !warnings.is_empty()
+            && runnable.job.programs.iter().any(|build| self.cx.scope.has_executed(*build))
+        {
+            self.cx
+                .warn(format!("the compiler said:\n{}", excerpt("  ", &warnings, MOST_WARNINGS)));
+        }
+        let work = runnable.work;
+        Ok(Ok(Delivery {
+            files,
+            is_checked: work.checked().next().is_some(),
+            unchecked: work.unchecked().map(String::from).collect(),
+            kernel: Some((work.clone(), self.pool.device().clone())),
+        }))
+    }
+
+    fn code(&self, variant: Values) -> Result<Vec<Digest>> {
+        let work = self.variants.variant(variant)?.with_headers(self.headers, &self.cx.files)?.work;
+        let programs = work.iter().flat_map(|work| &work.programs);
+        Ok(programs.map(|program| rough_key(program, self.pool.device())).collect())
+    }
+
+    fn work(&self, variant: Values) -> Result<Digest> {
+        let code = self.code(variant.clone())?;
+        Ok(Digest::of_value(&self.variant(variant)?.work.ok().map(|work| work.job(code))))
+    }
+
+    fn metrics(&self, params: &Values, measurements: &Measurements) -> Result<Metrics> {
+        self.variants.metrics(params, measurements)
+    }
+
+    fn unmet(&self, params: &Values, measurements: &Measurements) -> Result<Vec<String>> {
+        self.variants.unmet(params, measurements, true)
+    }
+
+    fn name(&self, params: &Values) -> String {
+        self.variants.name(params)
+    }
+}
+
+impl KernelRunner<'_> {
+    fn variant(&self, params: Values) -> Result<Variant> {
+        let mut variant =
+            self.variants.variant(params)?.with_headers(self.headers, &self.cx.files)?;
+        if let Ok(work) = &mut variant.work {
+            self.references.add_checks(self.cx, &self.label, work)?;
+        }
+        Ok(variant)
+    }
+
+    fn variants(&self, all: Vec<Values>) -> Result<Vec<Variant>> {
+        all.into_iter().map(|params| self.variant(params)).collect()
+    }
+
+    fn prepare<'v>(
+        &'v self,
+        lease: &mut Lease,
+        variant: &'v Variant,
+    ) -> Result<Result<Runnable<'v>, Fault>> {
+        match &variant.work {
+            Ok(work) => Runnable::prepare(
+                self.cx,
+                self.pool.device(),
+                lease,
+                &self.label,
+                self.variants.name(&variant.params),
+                work,
+            ),
+            Err(reason) => Ok(Err(Fault::new(Status::Skipped, reason))),
+        }
+    }
+
+    fn prepare_again<'v>(
+        &'v self,
+        lease: &mut Lease,
+        variant: &'v Variant,
+    ) -> Result<Runnable<'v>> {
+        self.prepare(lease, variant)?
+            .map_err(|fault| anyhow!("a finalist no longer builds:\n{fault}"))
+    }
+
+    /// How many workers can hold the problem's buffers at once.
+    fn workers_that_fit<'v>(&self, variants: impl Iterator<Item = &'v Variant>) -> usize {
+        let sizes = variants.filter_map(|variant| variant.work.as_ref().ok()).map(|work| {
+            work.buffers
+                .iter()
+                .fold(0, |all: u64, slot| all.saturating_add(slot.buffer.size() as u64))
+        });
+        // A worker holds each buffer on the device, on the host, and as a reference.
+        let each = sizes.max().unwrap_or(0).saturating_mul(3).max(1);
+        ((self.pool.device().global_memory / 2).min(MOST_HELD_BYTES) / each)
+            .clamp(1, self.cx.run.jobs as u64) as usize
+    }
+
+    /// Fills in the trial. Returns the variant's fault if it has one.
+    fn measure(
+        &self,
+        variant: &Variant,
+        evaluated: &mut SweepTrial,
+        slow_ms: Option<f64>,
+    ) -> Result<Option<Fault>> {
+        let mut lease = self.pool.lease();
+        let runnable = match self.prepare(&mut lease, variant)? {
+            Ok(runnable) => runnable,
+            Err(fault) => return Ok(Some(fault)),
+        };
+        let Settings { timing, timings_only, needs_resources, energy, .. } = self.settings;
+        let (variants, params) = (&self.variants, &variant.params);
+        if *needs_resources {
+            evaluated.trial.resources = match runnable.resources(&mut lease)? {
+                Ok(resources) => resources,
+                Err(fault) => return Ok(Some(fault)),
+            };
+            evaluated.trial.unmet = variants.unmet(params, &evaluated.trial.resources, false)?;
+            if let Some(reason) = evaluated.trial.unmet.first() {
+                return Ok(Some(Fault::new(Status::Skipped, reason)));
+            }
+        }
+        let purpose = if !self.is_own_winner || *timings_only {
+            RunPurpose::Trial { timing, slow_ms }
+        } else {
+            RunPurpose::Both(timing)
+        };
+        let (node, ran) = runnable.run(&mut lease, purpose)?;
+        evaluated.run = Some(node);
+        let ran = match ran {
+            Ok(ran) => ran,
+            Err(fault) => return Ok(Some(fault)),
+        };
+        let findings = validate(&runnable, &mut lease, node, &ran)?;
+        evaluated.weak_checks = findings.weak_checks;
+        let trial = &mut evaluated.trial;
+        (trial.validated, trial.worst_error, trial.printed) =
+            (findings.checked, findings.worst_error, ran.printed);
+        let resources = RESOURCES.iter().filter_map(|name| ran.measurements.get_key_value(*name));
+        trial.resources.extend(resources.map(|(name, value)| (name.clone(), *value)));
+        if findings.fault.is_none() && ran.measurements.contains_key(TIME_MS) {
+            evaluated.measurements = ran.measurements;
+            evaluated
+                .measurements
+                .extend(findings.worst_error.map(|error| (WORST_ERROR.into(), error)));
+            evaluated.measurements.extend(trial.resources.clone());
+            if *energy == EnergyUse::Trials {
+                match runnable.energy(&mut lease)? {
+                    Ok(energy) => evaluated.measurements.extend(energy),
+                    Err(fault) => return Ok(Some(fault)),
+                }
+            }
+            (trial.samples_ms, trial.cut_short) = (ran.samples.times_ms, ran.samples.cut_short);
+            trial.log = runnable.warnings();
+            (evaluated.files, evaluated.processor) = (ran.files, ran.samples.processor);
+            evaluated.unwritten = ran.unwritten.into_iter().map(|(_, sentence)| sentence).collect();
+            (trial.host_clock, evaluated.unchecked) =
+                (ran.inspection.timer_is_faulty, ran.inspection.coverage);
+            evaluated
+                .unchecked
+                .retain(|name, _| runnable.work.checked().all(|checked| checked != name));
+        }
+        Ok(findings.fault)
+    }
+}

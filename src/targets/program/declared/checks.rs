@@ -1,0 +1,132 @@
+//! Checks the files that a program's run has written.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use graphrun_cache::Digest;
+use graphrun_graph::{Key, Kind, Node, Outcome};
+use graphrun_kernels::{Fault, Status, Zeros};
+use serde::{Deserialize, Serialize};
+
+use super::spec::DeclaredProgram;
+use crate::input::array::Array;
+use crate::input::values::Values;
+use crate::recipe::context::Context;
+use crate::recipe::files::Listing;
+use crate::recipe::sandbox::Sandbox;
+use crate::targets::kernel::declared::CheckSpec;
+use crate::targets::kernel::sweep::SweepTrial;
+use crate::targets::kernel::{Check, Data, Judge, compare_stored};
+
+/// What one output must be.
+pub enum Expected {
+    Array(Check),
+    /// The output of this name, which is no array, must have this content.
+    Bytes(String, Digest),
+}
+
+/// A judge's complaint, if it has one.
+#[derive(Serialize, Deserialize)]
+struct Judgement(Option<String>);
+
+impl Outcome for Judgement {
+    fn failed(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
+/// Reads one problem's references. `trusted` holds the outputs of the reference variant.
+pub fn expected(
+    cx: &Context,
+    spec: &DeclaredProgram,
+    vars: &Values,
+    trusted: &Listing,
+) -> Result<Vec<Expected>> {
+    let of_check = |CheckSpec { rule, file }: &CheckSpec| {
+        let name = &rule.buffer;
+        let of_reference = || {
+            let missing = || spec.place.at("reference").error(format!("{name} is no file"));
+            anyhow::Ok(trusted.get(name).ok_or_else(missing)?.digest)
+        };
+        if !name.ends_with(".npy") {
+            let Some(file) = file else {
+                return Ok(Expected::Bytes(name.clone(), of_reference()?));
+            };
+            let path = file.file.resolve(vars);
+            let missing = || file.file.place.error(cx.files.missing(&path));
+            return Ok(Expected::Bytes(
+                name.clone(),
+                cx.files.content(&path)?.ok_or_else(missing)?.digest,
+            ));
+        }
+        let data: Arc<Data> = match file {
+            Some(file) => file.read(cx, vars)?,
+            None => {
+                let bytes = cx
+                    .store()
+                    .blob(of_reference()?)
+                    .context("an output has vanished from the store; run again")?;
+                Data::given(
+                    Array::decode(bytes).with_context(|| format!("the reference's {name}"))?,
+                )
+            }
+        };
+        let kind = data.load(cx)?.element.clone();
+        Ok(Expected::Array(rule.against(data, &kind)))
+    };
+    spec.checks.iter().map(of_check).collect()
+}
+
+/// Checks the `files` of the node `run`, and notes in the trial what was compared.
+pub fn check(
+    cx: &Context,
+    (expected, judges): (&[Expected], &[Judge]),
+    name: &str,
+    (run, files): (Digest, &Listing),
+    tried: &mut SweepTrial,
+) -> Result<Option<Fault>> {
+    let (mut complaints, trial) = (Vec::new(), &mut tried.trial);
+    for expected in expected {
+        match expected {
+            Expected::Bytes(output, digest) => {
+                trial.validated += 1;
+                if files.get(output).map(|own| own.digest) != Some(*digest) {
+                    complaints.push(format!("{output} differs from its reference"));
+                }
+            }
+            Expected::Array(check) => {
+                let Some(file) = files.get(&check.buffer) else {
+                    complaints.push(format!("{} is no file", check.buffer));
+                    continue;
+                };
+                let comparison = match compare_stored(cx, name, check, file.digest, run)? {
+                    Ok(comparison) => comparison,
+                    Err(fault) => return Ok(Some(fault)),
+                };
+                trial.validated += comparison.checked;
+                let worst = trial.worst_error.unwrap_or(0.0).max(comparison.worst_error);
+                trial.worst_error = Some(worst).filter(|error| error.is_finite());
+                complaints.extend(comparison.mismatch);
+                if comparison.zeros != Zeros::Fail {
+                    tried.weak_checks.push((check.buffer.clone(), comparison.zeros));
+                }
+            }
+        }
+    }
+    for judge in judges {
+        trial.validated += 1;
+        complaints.extend(ask(cx, judge, name, run, files)?.0);
+    }
+    Ok((!complaints.is_empty()).then(|| Fault::new(Status::Wrong, complaints.join("\n"))))
+}
+
+fn ask(cx: &Context, judge: &Judge, name: &str, run: Digest, files: &Listing) -> Result<Judgement> {
+    let key =
+        Key::new(Kind::Validate, "program judge 1").text("command", judge.script.command_line());
+    let outputs = files.iter().map(|(path, content)| (format!("out/{path}"), *content)).collect();
+    let (located, key) =
+        judge.script.locate_beside(&cx.files, key.text("output", &judge.buffer), &outputs)?;
+    cx.demand(&Node::new(format!("{} of {name}", judge.buffer), key).after([run]), || {
+        located.judge(cx, &Sandbox::new(cx)?, &judge.buffer).map(Judgement)
+    })
+}

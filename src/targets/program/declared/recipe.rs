@@ -1,0 +1,86 @@
+//! Makes a `[program.NAME]` target: sweeps each of its problems, and publishes the winners.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::runner::ProgramRunner;
+use super::spec::DeclaredProgram;
+use crate::input::error::refusal;
+use crate::input::formula::Scope;
+use crate::recipe::context::Context;
+use crate::recipe::files::Files;
+use crate::recipe::target::{Plan, Product, Recipe};
+use crate::targets::kernel::sweep::{self, Runner};
+use crate::targets::kernel::{ProblemOf, Settings, SweepOutputs};
+use crate::targets::program::host;
+
+impl DeclaredProgram {
+    fn sweep_problems(
+        &self,
+        cx: &Context,
+        settings: &Settings,
+        outputs: &mut SweepOutputs,
+    ) -> Result<()> {
+        for given @ (label, vars) in &self.common.problems {
+            let space = Arc::new(self.common.space(&Scope::default().with(vars))?);
+            let problem = ProblemOf {
+                sweep: None,
+                label: label.clone(),
+                values: vars.clone(),
+                starts: Vec::new(),
+                budget: None,
+                variants: Box::new(ProgramRunner::new(cx, self, &settings.timing, given, &space)?)
+                    as Box<dyn Runner>,
+                space,
+            };
+            if let Some(problem) = sweep::only_recorded_winner(problem, cx.run.winners)? {
+                outputs.sweep(&problem, self.common.problems.len() as u64, &self.place)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Recipe for DeclaredProgram {
+    fn kind(&self) -> &'static str {
+        "program"
+    }
+
+    fn make(&self, cx: &Context) -> Result<Product> {
+        if cx.run.devices.are_remote() {
+            return Err(refusal("a program runs on this machine, so drop --executor"));
+        }
+        if cx.run.choices.search.flush_cache {
+            cx.warn("--flush-cache has no effect on a program");
+        }
+        let mut settings = self.settings.clone();
+        if cx.run.winners.is_some() {
+            sweep::configure_for_verification(&mut settings);
+        }
+        let mut outputs = SweepOutputs::new(cx, host::describe(), &settings);
+        if let Err(error) = self.sweep_problems(cx, &settings, &mut outputs) {
+            outputs.keep_as_failed();
+            return Err(error);
+        }
+        outputs.publish(
+            Default::default(),
+            self.common.how_to_check().filter(|_| !self.outputs.is_empty()),
+        )
+    }
+
+    fn plan(&self, files: &Files, plan: &mut Plan) -> Result<()> {
+        let scope = Scope::default().with(&self.common.problems[0].1);
+        for script in self.build_script(&scope)?.iter().chain([&self.run_script(&scope)?]) {
+            // A parameter may choose the program, and then there is no one name to look for.
+            if !script.program_name().contains('{') {
+                script.plan(files, plan)?;
+            }
+        }
+        self.common.outline(plan)
+    }
+
+    fn measures(&self) -> bool {
+        true
+    }
+}
