@@ -14,7 +14,7 @@
 // - The grid has one dimension, and is any multiple of CLUSTER_M * CLUSTER_N. It is fastest with as
 //   many clusters as the device holds at once, or SPLIT for each cluster's tile if that is fewer.
 // - With HOPPER, all three kernels may be launched with programmatic stream serialization, which
-//   lets them set up while the kernel before them ends.
+//   lets them set up while the kernel before them ends. graphrun times them without it.
 // - m, n and batch are at least 1, and k at least 0. D may be C, but overlaps neither A nor B.
 // - With SPLIT above 1, `partials` has room for one macro tile of sums for each block, and
 //   `arrivals` holds a zero for each consumer warp of each block. A launch leaves zeros there.

@@ -128,7 +128,7 @@ fn damage_to_any_stored_file_costs_at_most_one_node() {
         project.run("cache verify").exits(0);
         repairs += redone;
     }
-    // Each of five records, and the five blobs that four of them need, in three ways.
-    assert_eq!(repairs, 30);
+    // Each of five records, the record of the build's code, and the five blobs that four of them need, in three ways.
+    assert_eq!(repairs, 33);
     assert_store_is_sound(&project);
 }

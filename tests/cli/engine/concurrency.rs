@@ -25,7 +25,7 @@ fn eight_runs_on_an_empty_store_share_the_work() {
     let twice_each: Vec<_> = projects.iter().chain(&projects).collect();
     let outcomes = all_at_once(&twice_each, |_| String::new());
     let ran = |kind| outcomes.iter().map(|outcome| outcome.ran(kind)).sum::<u64>();
-    assert_eq!([ran("fetch"), ran("build"), ran("post")], [1, 3, 1]);
+    assert_eq!([ran("fetch"), ran("build"), ran("post")], [1, 1, 1]);
     assert_eq!(projects[0].statuses("k"), ["ok", "ok", "wrong"]);
     projects.iter().for_each(|project| assert_eq!(results(project), results(&projects[0])));
     assert_store_is_sound(&projects[0]);

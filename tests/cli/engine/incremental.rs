@@ -106,7 +106,10 @@ fn two_targets_share_a_source_under_different_defines() {
 #[test]
 fn after_any_series_of_edits_an_incremental_run_equals_a_cold_one() {
     /// Each edit swaps one text for the other.
-    const EDITS: [(&str, &str, &str); 7] = [
+    const EDITS: [(&str, &str, &str); 10] = [
+        ("scale.cl", "kernel void", "kernel /* A comment. */\nvoid"),
+        ("other.cl", "kernel void", "kernel\n#if 0\nunseen\n#endif\nvoid"),
+        (MANIFEST, "UNUSED = 1", "UNUSED = 2"),
         (HEADER, "3 *", "9 *"),
         ("scale.cl", "+ shift", "- shift"),
         ("other.cl", "= 7;", "= 7 +;"),
@@ -118,7 +121,7 @@ fn after_any_series_of_edits_an_incremental_run_equals_a_cold_one() {
     let answers = |project: &Project| {
         let status = project.run("make -k").status;
         let mut files = files_under(&project.path("results"));
-        files.retain(|name, _| !name.contains("/results."));
+        files.retain(|name, _| !name.contains("/results.") && !name.ends_with("/best.json"));
         (status, files)
     };
     let (project, mut random) = (scale(), Xoshiro256PlusPlus::seed_from_u64(2));

@@ -24,7 +24,7 @@ macro_rules! ingredients {
 ingredients! {
     source: "scale.cl", "+ shift" => "- shift", "1 build, 1 run", "scale.cl changed";
     options: MANIFEST, "-cl-mad-enable" => "-w", "1 build, 1 run", "options -cl-mad-enable -> -w";
-    define: MANIFEST, "UNUSED = 1" => "UNUSED = 2", "1 build, 1 run", "define UNUSED 1 -> 2";
+    define: MANIFEST, "UNUSED = 1" => "UNUSED = 1, y = \"z\"", "1 build, 1 run", "define y added";
     variable: MANIFEST, "shift = 0.0" => "shift = 1.5", "1 run, 1 validate, 1 post", "argument shift 0.0 (f32) -> 1.5 (f32)";
     local_size: MANIFEST, "local = [2]" => "local = [4]", "1 run", "local size [2] -> [4]";
     global_size: MANIFEST, "[\"n\"]\nlocal = [2]" => "[\"n\", 2]\nlocal = [2, 1]", "1 run", "global size [8] -> [8, 2]";

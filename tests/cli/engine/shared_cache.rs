@@ -39,7 +39,7 @@ fn s3<'a>(
 fn assert_a_copy_runs_nothing(variables: &[(&str, &str)]) -> Project {
     let first = with(pipeline::sweep(), variables);
     let made = first.make("");
-    assert!(made.ran("build") == 3 && !made.stderr.contains("warning"), "{}", made.stderr);
+    assert!(made.ran("build") == 1 && !made.stderr.contains("warning"), "{}", made.stderr);
     let copy = with(Project::copy_of(first.path("")), variables);
     let mut elsewhere = copy.command("make --json");
     elsewhere.env("TZ", "Asia/Tokyo").env("LC_ALL", "C").arg("-j1");
@@ -83,7 +83,9 @@ fn from_empty_stores_only_the_measurements_differ() {
             assert_eq!(project.json(file)["format"], 1);
         }
         let mut files = results(&project);
-        files.retain(|name, _| !["k/results.json", "k/results.csv"].contains(&name.as_str()));
+        files.retain(|name, _| {
+            !["k/results.json", "k/results.csv", "k/best.json"].contains(&name.as_str())
+        });
         files
     });
     assert!(first.contains_key("k/provenance.json"));

@@ -145,7 +145,8 @@ fn parameters_without_effect_are_named_once_and_share_their_nodes() {
     // Nor do they use up a budget.
     project.edit("c.yaml", "StaggerU", "GlobalSplitU: [1, 2, 3], StaggerU");
     project.make("c.yaml --budget 2 --strategy exhaustive").executed("1 build, 1 run, 1 validate");
-    assert_eq!(project.statuses("c"), ["ok"; 4]);
+    let trials = project.json("results/c/results.json")["trials"].take();
+    assert_eq!(trials.as_array().unwrap().iter().filter(|own| own["same_as"].is_null()).count(), 4);
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn each_condition_on_the_device_decides_a_define() {
     project.write("k.cl", kernel("k", &text));
     project.make("").executed("1 build, 1 run");
     assert_eq!(answer(&project, "k"), expected);
-    project.edit("graphrun.toml", "defines.BIT0 = 1", "defines.BIT0 = 2");
+    project.edit("graphrun.toml", "defines.BIT0 = 1", "defines.OTHER0 = 1");
     project.make("").executed("1 build, 1 run");
     project.edit("graphrun.toml", "-DBIT1", "-DOTHER");
     project.make("").executed("");

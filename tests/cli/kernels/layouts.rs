@@ -98,6 +98,8 @@ fn layouts_agree_with_the_compiler_and_every_mismatch_is_refused() {
             "f64" => ["i64", "f32"],
             "i32" => ["f32", "i64"],
             "i64" => ["f64", "i32"],
+            // A kernel without fp16 takes halves as `ushort`, so `f16` is no mismatch for these.
+            "i16" | "u16" => ["f32", "i32"],
             _ => ["f16", "i32"],
         };
         for other in others {
@@ -107,7 +109,8 @@ fn layouts_agree_with_the_compiler_and_every_mismatch_is_refused() {
                 format!("value-{number}-{other}"),
                 target(number, sample, [&kind, &sample.kind]),
             );
-            if sample.kind.is_object() {
+            // A pointer to a single byte may address any buffer.
+            if sample.kind.is_object() && sample.paths.len() > 1 {
                 wrong.insert(
                     format!("buffer-{number}-{other}"),
                     target(number, sample, [&sample.kind, &kind]),

@@ -96,7 +96,7 @@ fn a_sweep_without_a_valid_variant_fails_and_publishes_nothing() {
 
 #[test]
 fn a_larger_budget_one_more_value_and_another_tolerance_repeat_no_trial() {
-    let project = sweep("", "[1, 2, 3, 4]");
+    let project = sweep("(void)V;", "[1, 2, 3, 4]");
     let trials_run = |arguments| {
         project.make(arguments).stderr.lines().filter(|line| line.starts_with("k: run V=")).count()
     };
@@ -154,7 +154,7 @@ fn a_metric_can_be_the_objective() {
 
 #[test]
 fn each_problem_has_a_winner_and_a_folder_and_they_share_builds() {
-    let project = sweep("", "[4, 8]");
+    let project = sweep("(void)V;", "[4, 8]");
     project.edit(MANIFEST, "[16]", "['n']");
     project.edit(MANIFEST, "\"want.npy\"", "'want{n}.npy'\nproblems = [{ n = 12 }, { n = 16 }]");
     project.edit(MANIFEST, "params", "constraints = ['n % V == 0']\nparams");
