@@ -56,7 +56,7 @@ def cuda(bench: Bench) -> Any:
 def seconds(torch: Any, launch: Callable[[], object]) -> float:
     """Returns the median time between CUDA events around one launch, after a warm-up."""
     times = []
-    for _ in range(35):
+    for _ in range(20):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         # The GPU is kept busy while Python enqueues the launch, so that time is not counted.
         torch.cuda._sleep(1_000_000)
@@ -100,9 +100,13 @@ def gemm(
         bench, "gpu", "gemm", inputs, language, transpose_a=flips[0], transpose_b=flips[1], **kind
     )
     tuning = time.perf_counter() - start
+    # A long race heats the card and lowers its clock, so both sides get a short burst after a rest.
+    time.sleep(1)
+    ours = ours.again()
     a, b = (matrix.mT if flip else matrix for matrix, flip in zip(stored, flips, strict=True))
     multiply = torch._int_mm if dtype == "int8" else torch.matmul
     d = multiply(a, b)
+    time.sleep(1)
     theirs = seconds(torch, lambda: multiply(a, b, out=d))
     wide = torch.complex128 if a.is_complex() else torch.float64
     want = (a.to(wide) @ b.to(wide)).cpu().numpy()

@@ -70,3 +70,20 @@ fn the_sources_have_the_same_defaults() {
         }
     }
 }
+
+#[test]
+fn a_thin_product_starts_with_tiles_that_cover_just_its_short_side() {
+    for (m, n, side) in [(5000, 1, "N"), (3, 5000, "M")] {
+        let (gemm, device) =
+            (Gemm::new(Element::F32, m, n, 4096, false, false), Device::typical_gpu());
+        let starts = gemm.tuning(&device).starts;
+        assert!(!starts.is_empty());
+        for start in starts {
+            assert!(
+                start[&format!("WG_{side}")] * start[&format!("TILE_{side}")] <= 4,
+                "{start:?}"
+            );
+            assert_eq!(gemm.plan(&device, &start).err(), None);
+        }
+    }
+}

@@ -468,7 +468,7 @@ fn a_program_needs_neither_sources_nor_its_outputs() {
 
 #[test]
 fn calibration_raises_the_count_only_in_the_timed_runs() {
-    let line = "echo $CT_REPEAT_MAIN; test $CT_REPEAT_MAIN = 1 || sleep 1";
+    let line = "test $CT_REPEAT_MAIN = 1 || sleep 1; echo $CT_REPEAT_MAIN";
     let project = small(
         json!({"run_cmd_main": line, "run_cmd_out1": "out"}),
         json!({"run_vars": {"CT_REPEAT_MAIN": 1}}),

@@ -10,4 +10,5 @@ mod space;
 mod starts;
 #[cfg(test)]
 mod tests;
+mod thin;
 mod variant;

@@ -2,7 +2,7 @@
 
 use super::gpu::Gpu;
 use super::problem::Gemm;
-use super::starts;
+use super::{starts, thin};
 use crate::library::operation::Tuning;
 use crate::library::parameters::points;
 use crate::model::device::{Device, DeviceKind};
@@ -39,6 +39,9 @@ fn for_cpu(gemm: &Gemm, device: &Device) -> Tuning {
 }
 
 fn for_gpu(gpu: &Gpu) -> Tuning {
+    if let Some(tuning) = thin::tuning(gpu) {
+        return tuning;
+    }
     let (params, constraints) = (gpu.params(), gpu.constraints());
     let mut starts = starts::ranked(gpu);
     for start in &mut starts {
