@@ -14,7 +14,7 @@ jobs:
     env:
       GRAPHRUN_GIT: ${{ vars.GRAPHRUN_GIT }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 2 # A pull request is checked out as a merge, whose first parent is the base.
 
@@ -23,7 +23,7 @@ jobs:
           sudo apt-get update && sudo apt-get install -y pocl-opencl-icd
           cargo install --locked --git "$GRAPHRUN_GIT" graphrun
 
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         with:
           path: ~/.cache/graphrun
           key: graphrun-${{ github.sha }}
@@ -50,7 +50,7 @@ jobs:
         if: ${{ !cancelled() }}
         run: graphrun report && graphrun bundle
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: kernels
@@ -61,7 +61,7 @@ jobs:
 
       # Only main saves the store. A pull request that restored its own store would be judged by
       # timings from another runner.
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v5
         if: github.event_name == 'push'
         with:
           path: ~/.cache/graphrun

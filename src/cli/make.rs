@@ -110,16 +110,20 @@ impl MakeArgs {
         const MOST_JOBS: usize = 1024;
         graphrun_kernels::end_when_interrupted();
         let Self { dry_run, remeasure, retry_failed, keep_going, offline, .. } = *self;
-        let plain = self.selection.request()?.on(self.executor.resolve()?);
-        let jobs = self.jobs.map_or(plain.jobs, usize::from).min(MOST_JOBS);
-        let request = MakeRequest {
-            policy: Policy { dry_run, remeasure, retry_failed },
-            jobs,
-            keep_going,
-            offline,
-            ..plain
+        let (executor, policy) =
+            (self.executor.resolve()?, Policy { dry_run, remeasure, retry_failed });
+        let complete = |plain: MakeRequest| {
+            let plain = plain.on(executor.clone());
+            let jobs = self.jobs.map_or(plain.jobs, usize::from).min(MOST_JOBS);
+            MakeRequest { policy, jobs, keep_going, offline, ..plain }
         };
-        if self.watch { self.watch(request, json) } else { self.once(&request, json, None) }
+        match self.watch {
+            true => self.watch(complete(self.selection.request()?), json),
+            false => {
+                let requests = Vec::from_iter(self.selection.requests()?.into_iter().map(complete));
+                self.once(&requests, json, None)
+            }
+        }
     }
 
     /// Makes the targets after every change. It returns only if there are no files to watch, or
@@ -127,7 +131,7 @@ impl MakeArgs {
     fn watch(&self, mut request: MakeRequest, json: bool) -> Result<Exit> {
         let mut watch =
             WatchState { watcher: Watcher::default(), previous: PreviousResults::published() };
-        let mut outcome = self.once(&request, json, Some(&mut watch));
+        let mut outcome = self.once(std::slice::from_ref(&request), json, Some(&mut watch));
         // `--remeasure` and `--retry-failed` apply only to the first run.
         request.policy = Policy::default();
         while watch.watcher.has_files() && !stdout_is_closed() {
@@ -141,18 +145,19 @@ impl MakeArgs {
             let names = changed.iter().take(5).map(|path| tidy_path(path).display().to_string());
             let names = names.map(|name| if name.is_empty() { ".".into() } else { name });
             tell(format!("\nchanged: {}", Vec::from_iter(names).join(", ")));
-            outcome = self.once(&request, json, Some(&mut watch));
+            outcome = self.once(std::slice::from_ref(&request), json, Some(&mut watch));
         }
         outcome
     }
 
+    /// Makes the targets of each request in turn. There is at least one request.
     fn once(
         &self,
-        request: &MakeRequest,
+        requests: &[MakeRequest],
         json: bool,
         mut watch: Option<&mut WatchState>,
     ) -> Result<Exit> {
-        let start = Instant::now();
+        let (start, request) = (Instant::now(), &requests[0]);
         let output = |path, kind| OutputFile::new(path, kind, &request.choices.pack);
         let trace =
             self.trace.as_deref().map(|path| output(path, OutputKind::Trace)).transpose()?;
@@ -161,12 +166,17 @@ impl MakeArgs {
         let events = self.events.as_deref().map(open_events).transpose()?;
         let progress =
             Progress::new(self.quiet, self.trace.is_some().then(Trace::start)).with_events(events);
-        let summary = match self.sanitize {
-            true => sanitize(request, &progress),
-            false => {
-                make_watching(request, &progress, watch.as_mut().map(|watch| &mut watch.watcher))
+        let summary = requests.iter().try_fold(RunSummary::default(), |mut all, request| {
+            if all.exit() == Exit::Done || self.keep_going {
+                let watcher = watch.as_mut().map(|watch| &mut watch.watcher);
+                let own = match self.sanitize {
+                    true => sanitize(request, &progress)?,
+                    false => make_watching(request, &progress, watcher)?,
+                };
+                all.targets.extend(own.targets);
             }
-        };
+            anyhow::Ok(all)
+        });
         progress.finish();
         if let Some((file, trace)) = trace.zip(progress.trace.as_ref()) {
             file.write(|out| trace.write(out))?;

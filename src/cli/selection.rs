@@ -23,8 +23,22 @@ pub struct Selection {
 impl Selection {
     /// Builds a request for these targets, with defaults for the options that only `make` has.
     pub fn request(&self) -> Result<MakeRequest> {
+        self.request_for(&self.goals)
+    }
+
+    /// Like [`Self::request`], but if the goals are several files, each gets a request of its own.
+    pub fn requests(&self) -> Result<Vec<MakeRequest>> {
+        let each =
+            self.goals.chunks(1).map(|goal| self.request_for(goal)).collect::<Result<Vec<_>>>()?;
+        match each.len() > 1 && each.iter().all(|request| request.goals.file.is_some()) {
+            true => Ok(each),
+            false => Ok(vec![self.request()?]),
+        }
+    }
+
+    fn request_for(&self, goals: &[String]) -> Result<MakeRequest> {
         Ok(MakeRequest {
-            goals: Goals::parse(&self.goals)?,
+            goals: Goals::parse(goals)?,
             choices: self.choices.resolve(),
             executor: Executor::default(),
             policy: Policy::default(),

@@ -217,3 +217,11 @@ impl<R: BufRead> Read for ZstdFrames<R> {
         Ok(0)
     }
 }
+
+/// The paths of the files in an archive.
+pub fn names_in_archive(archive: &Path, store: &Store) -> Result<Vec<String>> {
+    Ok(match unpack(archive, store)? {
+        Fetched::Tree(files) => files.into_keys().collect(),
+        Fetched::File(_) => Vec::new(),
+    })
+}

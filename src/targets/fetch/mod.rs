@@ -11,5 +11,5 @@ mod table;
 mod tree;
 mod web;
 
-pub use archive::{refuse_a_swarm, unpack_tar_in};
+pub use archive::{names_in_archive, refuse_a_swarm, unpack_tar_in};
 pub use table::FetchTable;

@@ -59,8 +59,9 @@ impl Recipe for CkProgram {
         // Missing dependencies are reported first, since choosing a command or a dataset would not
         // help while they are missing.
         let certain = self.dependencies(self.command_name().unwrap_or_default());
-        resolve(&cx.files, &self.providers, certain)?;
-        let invocation = self.invocation(&cx.files, &self.repositories(&cx.files)?)?;
+        let repositories = self.repositories(&cx.files)?;
+        resolve(cx, &repositories, &self.providers, certain)?;
+        let invocation = self.invocation(&cx.files, &repositories)?;
         self.warn_of_new_variables(cx, &invocation);
         if !self.choices.ck.tune.is_empty() {
             return self.tune(cx);

@@ -494,3 +494,28 @@ fn the_drivers_cache_is_kept_until_a_file_that_filled_it_changes() {
     project.make(SMALL);
     assert!(project.read("results/p/out").starts_with("two "));
 }
+
+#[test]
+fn several_programs_are_made_at_once() {
+    let project = small(json!({"run_cmd_main": "true"}), json!({}));
+    project.write("repo/program/q/.cm/meta.json", project.read(SMALL));
+    project.make("repo/program/p repo/program/q").says("results/p on").says("results/q on");
+}
+
+#[test]
+fn the_lines_for_a_repositorys_package_work_as_they_are_printed() {
+    let source = "#include <one.h>\nint main(void) { printf(\"%d\", one()); }";
+    let project = in_c(source, json!({"one": {"tags": "lib,one"}}));
+    project.write("src/one.h", "int one(void);");
+    project.write("src/one.c", "int one(void) { return 1; }");
+    project.write("repo/package/lib-one/.cm/meta.json", r#"{"tags": ["lib", "one"]}"#);
+    let mut tar = project.program("tar");
+    assert!(
+        tar.args(["czf", "repo/package/lib-one/one.tar.gz", "src"]).status().unwrap().success()
+    );
+    let said = project.run(&format!("make {SMALL}")).exits(2).stderr;
+    let (start, end) = (said.find("[ck.provider").unwrap(), said.find("A GEMM").unwrap());
+    project.write("graphrun.toml", &said[start..end]);
+    project.make(SMALL);
+    assert_eq!(project.read("results/p/out"), "1");
+}

@@ -66,7 +66,7 @@ impl CkProgram {
         let invocation = self.variant(&cx.files, &repositories, params)?;
         threshold(&invocation.variables)?;
         let wanted = dependencies(&self.meta, invocation.name, &invocation.variables);
-        let resolved = resolve(&cx.files, &self.providers, wanted)?;
+        let resolved = resolve(cx, &repositories, &self.providers, wanted)?;
 
         let mut pipeline = Pipeline::new(cx, self, &repositories, &invocation, &resolved)?;
         pipeline.build().map_err(RunFailure::in_stage(Status::Compile))?;

@@ -2,5 +2,6 @@
 
 pub mod builtin;
 pub mod declared;
+mod package;
 pub mod provider;
 pub mod resolve;

@@ -3,13 +3,15 @@
 use anyhow::Result;
 use indexmap::{IndexMap, IndexSet};
 
-use super::builtin;
 use super::declared::DeclaredProvider;
 use super::provider::{Found, Provider};
+use super::{builtin, package};
 use crate::input::error::refusal;
+use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::targets::program::ck::dependency::Dependency;
 use crate::targets::program::ck::query::Query;
+use crate::targets::program::ck::repository::Repositories;
 
 /// Looks for the first declared provider that matches a query, or else a built-in one. Returns
 /// `None` if no provider has the query's tags.
@@ -36,7 +38,8 @@ pub struct Resolved {
 
 /// Finds a provider for each dependency. The error lists all the dependencies that are missing.
 pub fn resolve(
-    files: &Files,
+    cx: &Context,
+    repositories: &Repositories,
     declared: &[DeclaredProvider],
     wanted: Vec<Dependency>,
 ) -> Result<Vec<Resolved>> {
@@ -45,13 +48,13 @@ pub fn resolve(
         let Dependency { name, query, .. } = &dependency;
         let label =
             if query.name.is_empty() { String::new() } else { format!(" ({})", query.name) };
-        match find(files, declared, query)? {
+        match find(&cx.files, declared, query)? {
             Some(Ok(provider)) => resolved.push(Resolved { dependency, provider }),
             Some(Err(cause)) => drop(missing.insert(format!("\n  {name}{label}: {cause}"))),
             None => {
                 let tags = query.sufficient_tags().join(",");
                 missing.insert(format!("\n  {name}{label}: no provider has the tags {tags}"));
-                tables.insert(name.clone(), table_for(name, query));
+                tables.insert(name.clone(), table_for(cx, repositories, name, query)?);
             }
         }
     }
@@ -71,14 +74,21 @@ pub fn resolve(
 }
 
 /// The TOML table that would declare a provider for a query.
-fn table_for(name: &str, query: &Query) -> String {
+fn table_for(
+    cx: &Context,
+    repositories: &Repositories,
+    name: &str,
+    query: &Query,
+) -> Result<String> {
     let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
     let quoted = |text: String| toml::Value::from(text);
     let version =
         query.sufficient_version().map(|version| format!("version = {}\n", quoted(version)));
-    format!(
-        "\n[ck.provider.{name}]\ntags = {}\n{}folder = \"path/to/{name}\"\n",
+    let offered = package::lines(cx, repositories, &name, query)?;
+    let location = offered.unwrap_or_else(|| format!("folder = \"path/to/{name}\"\n"));
+    Ok(format!(
+        "\n[ck.provider.{name}]\ntags = {}\n{}{location}",
         quoted(query.sufficient_tags().join(",")),
         version.unwrap_or_default()
-    )
+    ))
 }
