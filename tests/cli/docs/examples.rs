@@ -37,6 +37,8 @@ examples! {
         write_program(&project, "scripts/test", "");
         shell(&project, text);
         assert_eq!(project.statuses("gemm"), ["ok"]);
+        project.write("kernels/cl/gemm.cl", project.read("kernels/cl/gemm.cl") + "// A comment.\n");
+        project.make("results/gemm --budget 1").executed("");
     };
     readme_init("README.md", "graphrun init") => |text| {
         let project = Project::new(&[]);

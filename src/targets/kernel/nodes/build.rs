@@ -36,6 +36,8 @@ pub struct BuiltProgram<'a> {
     cx: &'a Context<'a>,
     node: Node,
     identity: Digest,
+    /// Whether the code is that of a bundled program.
+    pub is_bundled: bool,
     program: &'a Program,
     compiled: Mutex<Compiled>,
 }
@@ -73,10 +75,12 @@ impl<'a> BuiltProgram<'a> {
         if cx.scope.earlier_key(&node).is_some_and(is_harmless) {
             cx.scope.note_harmless_change(&node);
         }
+        let is_bundled = same_code::is_bundled(cx, program, identity)?;
         Ok(compiled.map(|compiled| Self {
             cx,
             node,
             identity,
+            is_bundled,
             program,
             compiled: Mutex::new(compiled),
         }))

@@ -126,7 +126,7 @@ impl<'a> Runnable<'a> {
 
     /// Whether the variant might read what an earlier sample wrote. The bundled kernels never do.
     pub fn needs_poison(&self) -> bool {
-        !self.work.programs.iter().all(|program| program.source.is_bundled())
+        !self.builds.iter().all(|build| build.is_bundled)
     }
 
     /// What the compiler has said about the variant's programs.

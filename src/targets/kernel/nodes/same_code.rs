@@ -19,6 +19,16 @@ pub fn identity(cx: &Context, build: Digest) -> Digest {
     recall(cx, identity_key(build)).unwrap_or(build)
 }
 
+/// Whether a program with this identity has the code of a bundled one, though its text may differ.
+pub fn is_bundled(cx: &Context, program: &Program, identity: Digest) -> Result<bool> {
+    let key = Digest::of_value(&("bundled code", identity));
+    let is_known = recall(cx, key) == Some(true);
+    if !is_known && program.source.is_bundled() && !cx.run.policy.dry_run {
+        remember(cx, key, &true)?;
+    }
+    Ok(is_known || program.source.is_bundled())
+}
+
 fn identity_key(build: Digest) -> Digest {
     Digest::of_value(&("identity of a build", build))
 }
