@@ -499,7 +499,10 @@ fn the_drivers_cache_is_kept_until_a_file_that_filled_it_changes() {
 fn several_programs_are_made_at_once() {
     let project = small(json!({"run_cmd_main": "true"}), json!({}));
     project.write("repo/program/q/.cm/meta.json", project.read(SMALL));
-    project.make("repo/program/p repo/program/q").says("results/p on").says("results/q on");
+    project
+        .make("repo/program/p repo/program/q")
+        .says("results/p on the host")
+        .says("results/q on the host");
 }
 
 #[test]
