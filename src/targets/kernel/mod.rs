@@ -25,6 +25,7 @@ pub use model::{
     ProblemOf, Problems, Reference, ScriptInput, Settings, TIMEOUT, Variant, Variants, Work,
     WorkBuffer, Workload,
 };
+pub use nodes::memory::recall;
 pub use nodes::record::OutputFile;
-pub use nodes::validate::compare_stored;
+pub use nodes::validate::{compare_stored, stored_output};
 pub use outputs::{SweepOutputs, csv};

@@ -14,7 +14,7 @@ pub struct RunTime {
 }
 
 impl RunTime {
-    fn counted_ms(self) -> f64 {
+    pub fn counted_ms(self) -> f64 {
         self.own_ms.unwrap_or(self.wall_ms)
     }
 }

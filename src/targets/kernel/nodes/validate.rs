@@ -119,7 +119,7 @@ pub fn compare_stored(
     Ok(comparison)
 }
 
-fn stored_output(cx: &Context, blob: Digest) -> Result<Vec<u8>> {
+pub fn stored_output(cx: &Context, blob: Digest) -> Result<Vec<u8>> {
     cx.store().blob(blob).context("an output has vanished from the store; run again")
 }
 

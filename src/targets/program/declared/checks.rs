@@ -16,7 +16,7 @@ use crate::recipe::files::Listing;
 use crate::recipe::sandbox::Sandbox;
 use crate::targets::kernel::declared::CheckSpec;
 use crate::targets::kernel::sweep::SweepTrial;
-use crate::targets::kernel::{Check, Data, Judge, compare_stored};
+use crate::targets::kernel::{Check, Data, Judge, compare_stored, stored_output};
 
 /// What one output must be.
 pub enum Expected {
@@ -62,10 +62,7 @@ pub fn expected(
         let data: Arc<Data> = match file {
             Some(file) => file.read(cx, vars)?,
             None => {
-                let bytes = cx
-                    .store()
-                    .blob(of_reference()?)
-                    .context("an output has vanished from the store; run again")?;
+                let bytes = stored_output(cx, of_reference()?)?;
                 Data::given(
                     Array::decode(bytes).with_context(|| format!("the reference's {name}"))?,
                 )

@@ -42,21 +42,16 @@ impl Repeat {
         let first = self.time_of(sandbox, last);
         let is_self_timed = first.own_ms.is_some();
         if self.samples == Some(1) && !uses_driver {
-            return Ok(RunTimes {
-                times_ms: vec![first.own_ms.unwrap_or(first.wall_ms)],
-                is_self_timed,
-            });
+            return Ok(RunTimes { times_ms: vec![first.counted_ms()], is_self_timed });
         }
         let (timing, mut warm_up) =
             (Timing { repeats: self.samples, ..Timing::default() }, Some(first));
         let sample = |_| {
-            warm_up.take().map_or_else(
-                || {
-                    *last = run()?;
-                    anyhow::Ok(self.time_of(sandbox, last))
-                },
-                Ok,
-            )
+            if let Some(time) = warm_up.take() {
+                return Ok(time);
+            }
+            *last = run()?;
+            anyhow::Ok(self.time_of(sandbox, last))
         };
         Ok(RunTimes {
             times_ms: timing::race(1, &timing, sample)?.remove(0).times_ms,
