@@ -153,7 +153,7 @@ def copy_seconds(torch: Any, source: Any) -> float:
 def softmax(rows: int, width: int, bench: Bench) -> Iterator[Result]:
     torch = cuda(bench)
     array = 8 * uniform(0, (rows, width), "float32")
-    ours = tune(bench, "gpu", "softmax", {"x": array})
+    ours = tune(bench, "gpu", "softmax", {"x": array}).again()
     x = torch.from_numpy(array).cuda()
     want = x.double().softmax(1).cpu().numpy()
     check_close("graphrun", ours.output("y.npy"), want, 1e-5)
@@ -167,7 +167,7 @@ def softmax(rows: int, width: int, bench: Bench) -> Iterator[Result]:
 def dilate(bench: Bench) -> Iterator[Result]:
     torch, cv2 = cuda(bench), peer_module("cv2", "opencv-python-headless")
     image = np.random.default_rng(0).integers(256, size=(16384, 16384), dtype=np.uint8)
-    ours = tune(bench, "gpu", "dilate", {"image": image}, shape="ellipse", size=5)
+    ours = tune(bench, "gpu", "dilate", {"image": image}, shape="ellipse", size=5).again()
     got = cv2.imread(str(bench.folder / "results" / "ours" / "out.png"), cv2.IMREAD_UNCHANGED)
     want = cv2.dilate(image, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5)))
     if not np.array_equal(got, want):
@@ -181,7 +181,8 @@ ROWS = [
     *(gemm_row("OpenCL", square("float32", 4096), order) for order in ("NN", "NT", "TN", "TT")),
     gemm_row("OpenCL", square("float32", 4095)),
     *(gemm_row("OpenCL", square(dtype, 4096)) for dtype in ("float64", "float16", "complex64")),
-    *(gemm_row("OpenCL", shape) for shape in MODEL_SHAPES[3:5]),
+    gemm_row("OpenCL", square("bfloat16", 4096)),
+    *(gemm_row("OpenCL", shape) for shape in MODEL_SHAPES if min(shape[2:]) <= 64),
     *(
         gemm_row("CUDA", square(dtype, size))
         for dtype in ("float16", "bfloat16")

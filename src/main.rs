@@ -1,4 +1,4 @@
-//! graphrun builds, runs, validates and tunes OpenCL kernels, incrementally.
+//! graphrun builds, runs, validates and tunes OpenCL and CUDA kernels, incrementally.
 //!
 //! Each module imports only from those that are listed after it.
 
@@ -17,6 +17,10 @@ mod recipe;
 mod results;
 
 mod input;
+
+#[cfg(test)]
+#[path = "../kernels/src/fuzz.rs"]
+mod fuzz;
 
 use std::process::ExitCode;
 

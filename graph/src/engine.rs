@@ -276,25 +276,29 @@ impl Scope<'_> {
         width: usize,
         work: impl Fn(&I) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        let queue = Mutex::new(items.iter().enumerate());
+        let slots = Vec::from_iter(items.iter().map(|_| Mutex::new(None)));
+        self.for_each_position(items.len(), width, &|position| {
+            let result = work(&items[position]);
+            slots[position].lock().insert(result).is_ok()
+        });
+        slots.into_iter().filter_map(Mutex::into_inner).collect()
+    }
+
+    /// The threads behind [`Self::map`]. `work` returns whether it has succeeded. This part is not
+    /// generic, so that it is compiled only once.
+    fn for_each_position(&self, count: usize, width: usize, work: &(dyn Fn(usize) -> bool + Sync)) {
+        let queue = Mutex::new(0..count);
         let next = || queue.lock().next();
         let lane = |_| {
-            let mut results = Vec::new();
-            while let Some((position, item)) = next() {
-                let result = work(item);
-                if result.is_err() && !self.engine.policy.dry_run {
-                    queue.lock().by_ref().for_each(drop);
+            while let Some(position) = next() {
+                if !work(position) && !self.engine.policy.dry_run {
+                    *queue.lock() = 0..0;
                 }
-                results.push((position, result));
             }
-            results
         };
         let threads = &self.engine.threads;
-        let lanes = width.max(1).min(items.len()).min(threads.current_num_threads());
-        let mut results: Vec<_> = threads
-            .install(|| (0..lanes).into_par_iter().with_max_len(1).flat_map_iter(lane).collect());
-        results.sort_by_key(|(position, _)| *position);
-        results.into_iter().map(|(_, result)| result).collect()
+        let lanes = width.max(1).min(count).min(threads.current_num_threads());
+        threads.install(|| (0..lanes).into_par_iter().with_max_len(1).for_each(lane));
     }
 
     /// The nodes that the target demanded. If the target did not finish, the nodes of its earlier

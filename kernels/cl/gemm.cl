@@ -7,10 +7,13 @@
 
 // The problem's kind.
 #ifndef INPUT_BITS
-#define INPUT_BITS 32 // A and B hold floats of 16, 32 or 64 bits; halves are summed in 32
+#define INPUT_BITS 32 // A and B hold floats of 16, 32 or 64 bits; those of 16 are summed in 32
 #endif
 #ifndef OUTPUT_BITS
 #define OUTPUT_BITS INPUT_BITS // the same for C and D
+#endif
+#ifndef BFLOAT
+#define BFLOAT 0 // 1: the floats of 16 bits are bfloat16, not halves
 #endif
 #ifndef TRANSPOSE_A
 #define TRANSPOSE_A 0 // 1: neighbours in A's memory run along K, not M
@@ -73,11 +76,17 @@
 #ifndef PACK_B
 #define PACK_B 0 // the same for B
 #endif
+#ifndef TEST_A
+#define TEST_A 0 // 1: test every access to A, so that B needs no tests even if A is short or unaligned
+#endif
+#ifndef TEST_B
+#define TEST_B 0 // the same for B
+#endif
 #ifndef DIRECT
 #define DIRECT 0 // 1: no local memory; packed panels are read through the cache, as suits a CPU
 #endif
 #ifndef TENSOR
-#define TENSOR 0 // 1: multiply halves or doubles on NVIDIA's tensor cores; needs VECTOR 2
+#define TENSOR 0 // 1: multiply 16-bit floats or doubles on NVIDIA's tensor cores; needs VECTOR 2
 #endif
 #ifndef STAGES
 #define STAGES 0 // 2 or more: a ring of this many slabs, filled by NVIDIA's asynchronous copies

@@ -74,9 +74,9 @@ INLINE void of(enter)(Source *from) {
     from->at += OWN_CHUNK.x * from->down + OWN_CHUNK.y * from->across;
 }
 
-// Whether every full slab can be moved with no test.
+// Whether the loop over whole slabs can move this operand.
 INLINE bool of(is_whole)(const Source *from) {
-    return (EDGE == 0 || from->rows >= ROWS) && from->aligned;
+    return OF(TEST) || ((EDGE == 0 || from->rows >= ROWS) && from->aligned);
 }
 
 INLINE long of(distance)(const Source *from, int2 hop, bool whole) {
@@ -99,6 +99,7 @@ INLINE void of(step)(Source *from, bool whole) {
 
 // Reads the next slab into registers.
 INLINE void of(fetch)(of(Fetched) *to, Source *from, bool whole) {
+    whole = whole && !OF(TEST);
     if (whole) {
         EACH_PASS(HOT_LOOP)
             to->chunks[pass].all = LOAD_OPERAND(WIDTH, from->at + of(distance)(from, of(hop)(pass), true));
@@ -122,6 +123,7 @@ INLINE void of(stash)(const of(Fetched) *from, __local Staged *slab) {
 #if STAGES
 // Starts to copy the next slab. Only chunks that are cut off or unaligned go through registers.
 INLINE void of(copy)(Source *from, __local Staged *slab, bool whole) {
+    whole = whole && !OF(TEST);
     if (whole) {
         EACH_PASS(UNROLLED)
             start_copying(place(slab, OWN_CHUNK, of(hop)(pass), OF(LAYOUT)),

@@ -15,7 +15,7 @@ typedef struct {
 
 INLINE Real widened(const __global Input *from) {
 #if INPUT_BITS == 16
-    return vload_half(0, from);
+    return LOAD_NARROW(1, from);
 #else
     return *from;
 #endif

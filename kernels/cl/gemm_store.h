@@ -62,6 +62,10 @@ INLINE void store_sums(const Sums *sums, const Target *to, Tile tile) {
         const long row = tile.row + corner.x, column = tile.column + corner.y;
         const __global Result *c = to->c + row + column * to->c_across;
         __global Result *d = to->d + row + column * to->d_across;
+#if STORES_RUNS
+        if (to->beta == 0 && stores_vectors(to, tile, 8)) store_runs(sums, to->alpha, d, to->d_across);
+        else
+#endif
         if (to->beta == 0) EACH_VECTOR(HOT_LOOP) {
             const Column value = scaled(sums, i, j, to->alpha);
             STORE_RESULT(VECTOR, value, d + COLUMN_OF(j) * to->d_across + ROW_OF(i));

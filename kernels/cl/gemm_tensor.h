@@ -1,4 +1,5 @@
-// GEMM's arithmetic on NVIDIA's tensor cores, for halves and doubles. All extents are powers of two.
+// GEMM's arithmetic on NVIDIA's tensor cores, for 16-bit floats and doubles. All extents are powers
+// of two.
 //
 // A warp is 4 work-items along M by 8 along N. The instructions want neighbouring sums in a row,
 // and D is column-major, so they compute the transpose: B is their first factor and A their second.
@@ -91,8 +92,13 @@ INLINE void read_fragments(Fragments *to, __local Staged *a, __local Staged *b, 
         read_block(&to->b[j], b, (int2)(corner.y, k), (int2)(8 * j, step * STEP), LAYOUT_B, true);
 }
 
+#if BFLOAT
+#define NARROW "bf16"
+#else
+#define NARROW "f16"
+#endif
 #if INPUT_BITS == 16
-#define MMA "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+#define MMA "mma.sync.aligned.m16n8k16.row.col.f32." NARROW "." NARROW ".f32"
 #define SUM "+f"
 #define PIECE "r"
 #else
@@ -110,3 +116,29 @@ INLINE void multiply(Sums *sums, const Fragments *from) {
                        PIECE(from->b[j + 1][1]), PIECE(from->a[i][0]), PIECE(from->a[i][1]));
     }
 }
+
+// A work-item's sums lie in pairs, and stores of 4 bytes would waste most of the memory's bandwidth.
+// So four work-items exchange four pairs each, and each then holds 8 adjacent rows.
+#define STORES_RUNS (OUTPUT_BITS == 16 && GLOBAL_SPLIT == 1 && TILE_M >= 8)
+#if STORES_RUNS
+INLINE void store_runs(const Sums *sums, Real alpha, __global Output *corner, long across) {
+    const uint lane = get_local_id(0) % 4;
+    UNROLLED for (int j = 0; j < TILE_N; j++) UNROLLED for (int i = 0; i < TILE_M; i += 8) {
+        LANES_OF(uint, 4) pairs;
+        UNROLLED for (int pair = 0; pair < 4; pair++) {
+            const Real *own = &sums->at[j][i + 2 * pair];
+            __asm__("cvt.rn." NARROW "x2.f32 %0, %1, %2;"
+                    : "=r"(pairs.at[pair]) : "f"(alpha * own[1]), "f"(alpha * own[0]));
+        }
+        UNROLLED for (int bit = 1; bit <= 2; bit++) UNROLLED for (int pair = 0; pair < 4; pair++) {
+            if (pair & bit) continue;
+            uint moved = lane & bit ? pairs.at[pair] : pairs.at[pair | bit];
+            __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(moved) : "r"(bit));
+            if (lane & bit) pairs.at[pair] = moved;
+            else pairs.at[pair | bit] = moved;
+        }
+        // The work-item's own corner lies 2 * lane rows down, and its run starts at 8 * lane.
+        *(__global uint4 *)(corner + 6 * lane + ROW_OF(i) + COLUMN_OF(j) * across) = pairs.all;
+    }
+}
+#endif

@@ -24,11 +24,28 @@ typedef REAL Real;
 #define LOAD_REAL(width, from) (*(const __global VECTOR_OF(REAL, width) *)(from))
 #define STORE_REAL(width, value, to) (*(__global VECTOR_OF(REAL, width) *)(to) = (value))
 
+// Narrow is the type of the 16-bit floats. A bfloat16 is the upper half of a float.
+#if BFLOAT
+#define Narrow ushort
+#define AS(type, width, value) JOIN(as_, VECTOR_OF(type, width))(value)
+#define CONVERT(type, width, value) JOIN(convert_, VECTOR_OF(type, width))(value)
+#define LOAD_NARROW(width, from) \
+    AS(float, width, CONVERT(uint, width, *(const __global VECTOR_OF(ushort, width) *)(from)) << 16)
+#define ROUNDED(bits) ((bits + 0x7fffu + (bits >> 16 & 1u)) >> 16)
+#define STORE_NARROW(width, value, to)                \
+    (*(__global VECTOR_OF(ushort, width) *)(to) =     \
+         CONVERT(ushort, width, isnan(value) ? (VECTOR_OF(uint, width))0x7fc0 : ROUNDED(AS(uint, width, value))))
+#else
+#define Narrow half
+#define LOAD_NARROW VLOAD_HALF
+#define STORE_NARROW VSTORE_HALF
+#endif
+
 // Output is the type of C and D.
 #if OUTPUT_BITS == 16
-#define Output half
-#define LOAD_OUTPUT VLOAD_HALF
-#define STORE_OUTPUT VSTORE_HALF
+#define Output Narrow
+#define LOAD_OUTPUT LOAD_NARROW
+#define STORE_OUTPUT STORE_NARROW
 #else
 #define Output Real
 #define LOAD_OUTPUT LOAD_REAL
@@ -48,7 +65,7 @@ typedef REAL Real;
 
 // Input is the type of A and B, Operand what the main kernel reads, Staged what a slab holds.
 #if INPUT_BITS == 16
-#define Input half
+#define Input Narrow
 #else
 #define Input Real
 #endif
@@ -57,9 +74,9 @@ typedef REAL Real;
 #define STAGED ushort
 #define LOAD_OPERAND(width, from) (*(const __global VECTOR_OF(ushort, width) *)(from))
 #elif INPUT_BITS == 16 && !DIRECT
-#define Operand half
+#define Operand Narrow
 #define STAGED REAL
-#define LOAD_OPERAND VLOAD_HALF
+#define LOAD_OPERAND LOAD_NARROW
 #else
 #define Operand Real
 #define STAGED REAL

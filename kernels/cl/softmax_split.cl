@@ -1,5 +1,8 @@
-// Softmax of a few very wide rows. Each work-group takes one part of a row, which it holds in
-// registers. The first launch finds each part's maximum and sum, and the second combines those.
+// Softmax of a few very wide rows, each of which is shared by several work-groups.
+//
+// With two launches, each work-group holds one part of a row in registers. softmax_survey finds each
+// part's maximum and sum, and softmax_finish combines those. softmax_repeated saves the second
+// launch: every work-group finds the whole row's maximum and sum for itself.
 #include "softmax.cl"
 
 #define PART (HOLD * STRIDE)
@@ -41,4 +44,31 @@ SPLIT_KERNEL softmax_finish(int width, int parts, const __global float *restrict
     const float sum = reduce(sums, false, memory, member), scale = sum == 0 ? 0 : VECTOR / sum;
     UNROLLED for (int i = 0; i < HOLD; i++)
         store(weigh(held[i], top) * scale, y + row * width, first + i * STRIDE, width);
+}
+
+SPLIT_KERNEL softmax_repeated(int width, int groups, const __global float *restrict x,
+                              __global float *restrict y) {
+    __local float memory[TEAM + LEADERS];
+    const int member = get_local_id(0), first = member * VECTOR;
+    x += get_group_id(0) / groups * width;
+    y += get_group_id(0) / groups * width;
+
+    Floats held[HOLD], tops = -FLT_MAX, sums = 0;
+    for (int at = first; at < width; at += PART) {
+        Floats raised = tops;
+        UNROLLED for (int i = 0; i < HOLD; i++) held[i] = load(x, at + i * STRIDE, width, -INFINITY);
+        UNROLLED for (int i = 0; i < HOLD; i++) raised = fmax(raised, held[i]);
+        sums *= weigh(tops, raised);
+        // exp2 is cheaper than exp. The product's rounding matters only in terms too small to count.
+        UNROLLED for (int i = 0; i < HOLD; i++)
+            sums += exp2(held[i] == raised ? (Floats)0 : (held[i] - raised) * M_LOG2E_F);
+        tops = raised;
+    }
+    const float top = reduce(tops, true, memory, member);
+    const float sum = reduce(sums * weigh(tops, top), false, memory, member);
+    const float scale = sum == 0 ? 0 : 1 / sum;
+    for (int at = first + get_group_id(0) % groups * PART; at < width; at += groups * PART) {
+        UNROLLED for (int i = 0; i < HOLD; i++) held[i] = load(x, at + i * STRIDE, width, -INFINITY);
+        UNROLLED for (int i = 0; i < HOLD; i++) store(weigh(held[i], top) * scale, y, at + i * STRIDE, width);
+    }
 }

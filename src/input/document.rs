@@ -36,26 +36,24 @@ impl Document {
     }
 
     /// Parses the text as TOML if the file's name ends in `.toml`, and otherwise as JSON.
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        if self.is_toml() {
-            return toml::from_str(&self.text).map_err(|error| {
-                self.error(error.span().unwrap_or(0..0), helpful(error.message()))
-            });
+    pub fn parse_toml_or_json<T: DeserializeOwned>(&self) -> Result<T> {
+        if !self.is_toml() {
+            return self.parse_json();
         }
-        serde_json::from_str(&self.text).map_err(|error| {
-            let line: usize = self
-                .text
-                .split_inclusive('\n')
-                .take(error.line().saturating_sub(1))
-                .map(str::len)
-                .sum();
-            let at = line + error.column().saturating_sub(1);
-            let message = error.to_string();
-            self.error(
-                at..at + 1,
-                helpful(message.rsplit_once(" at line ").map_or(&message, |(cause, _)| cause)),
-            )
-        })
+        toml::from_str(&self.text)
+            .map_err(|error| self.error(error.span().unwrap_or(0..0), helpful(error.message())))
+    }
+
+    pub fn parse_json<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_str(&self.text).map_err(|error| self.json_error(&error))
+    }
+
+    fn json_error(&self, error: &serde_json::Error) -> anyhow::Error {
+        let before = self.text.split_inclusive('\n').take(error.line().saturating_sub(1));
+        let at = before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+        let message = error.to_string();
+        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+        self.error(at..at + 1, helpful(cause))
     }
 
     /// An error with exit status 2 that quotes its line and underlines `span`.

@@ -20,7 +20,7 @@ pub(super) fn passes(tolerance: Tolerance, got: &[f64], want: &[f64]) -> bool {
 
 fn operations() -> Vec<Box<dyn Operation>> {
     let mut operations: Vec<Box<dyn Operation>> = Vec::new();
-    for element in [Element::F16, Element::F32, Element::F64] {
+    for element in [Element::F16, Element::BF16, Element::F32, Element::F64] {
         for (a, b) in [(false, false), (false, true), (true, false), (true, true)] {
             operations.push(Box::new(Gemm::new(element, 1000, 999, 777, a, b)));
         }
@@ -62,7 +62,7 @@ fn the_sources_have_the_same_defaults() {
     for operation in operations() {
         let plan = operation.plan(&Device::typical_gpu(), &Params::new()).unwrap();
         let (_, source) = SOURCES.iter().find(|(name, _)| *name == plan.source).unwrap();
-        let kinds = ["_BITS", "TRANSPOSE", "SHAPE", "RADIUS", "TABLES"];
+        let kinds = ["_BITS", "BFLOAT", "TRANSPOSE", "SHAPE", "RADIUS", "TABLES"];
         let of_the_problem = |name: &str| kinds.iter().any(|kind| name.contains(kind));
         for (name, value) in plan.defines.iter().filter(|(name, _)| !of_the_problem(name)) {
             let guarded = format!("#ifndef {name}\n#define {name} {value} //");
@@ -73,17 +73,21 @@ fn the_sources_have_the_same_defaults() {
 
 #[test]
 fn a_thin_product_starts_with_tiles_that_cover_just_its_short_side() {
-    for (m, n, side) in [(5000, 1, "N"), (3, 5000, "M")] {
-        let (gemm, device) =
-            (Gemm::new(Element::F32, m, n, 4096, false, false), Device::typical_gpu());
-        let starts = gemm.tuning(&device).starts;
-        assert!(!starts.is_empty());
-        for start in starts {
-            assert!(
-                start[&format!("WG_{side}")] * start[&format!("TILE_{side}")] <= 4,
-                "{start:?}"
-            );
-            assert_eq!(gemm.plan(&device, &start).err(), None);
+    let hopper = Device { compute_capability: 90, compute_units: 132, ..Device::typical_gpu() };
+    let shapes = [(5000, 1, "N", 16), (3, 5000, "M", 16), (8457, 35, "N", 64), (64, 999, "M", 96)];
+    for device in [Device::typical_gpu(), hopper] {
+        for element in [Element::BF16, Element::F32, Element::F64] {
+            for (m, n, side, most) in shapes {
+                let gemm = Gemm::new(element, m, n, 4096, false, false);
+                let tuning = gemm.tuning(&device);
+                assert!(!tuning.starts.is_empty(), "{}", gemm.describe());
+                for start in &tuning.starts {
+                    let covered = start[&format!("WG_{side}")] * start[&format!("TILE_{side}")];
+                    assert!((m.min(n) as i64..=most).contains(&covered), "{start:?}");
+                    assert!(tuning.points.contains(start));
+                    assert_eq!(gemm.plan(&device, start).err(), None);
+                }
+            }
         }
     }
 }

@@ -76,7 +76,7 @@ fn read(
     own_manifest: Option<&Arc<Document>>,
     choices: &Choices,
 ) -> Result<CkProgram> {
-    let (meta, place): (Meta, _) = (document.parse()?, document.root());
+    let (meta, place): (Meta, _) = (document.parse_json()?, document.root());
     if meta.run_cmds.is_empty() {
         return Err(place.error("this has no `run_cmds`, so it is not a CK program that can run"));
     }
@@ -98,7 +98,7 @@ fn read(
     Ok(CkProgram {
         providers: providers.collect::<Result<_>>()?,
         meta,
-        raw: document.parse()?,
+        raw: document.parse_json()?,
         place,
         entry: Entry::of_manifest(&document.path)?,
         choices: choices.clone(),

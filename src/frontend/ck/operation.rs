@@ -6,7 +6,6 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
-use graphrun_kernels::library::Params;
 use graphrun_kernels::{Device, Element, Language, Measurements, Tolerance};
 use graphrun_tune::Space;
 use serde_json::{Value, json};
@@ -197,14 +196,8 @@ impl OperationWorkload {
 /// The operation's space, the variants that the search starts from, and its default budget.
 fn space(instance: &OperationProblem, device: &Device) -> Result<(Space, Vec<u64>, u64)> {
     let bundled = instance.space(device)?;
-    let space = match bundled.points.first() {
-        Some(first) => {
-            let values = |point: &Params| {
-                point.values().map(|&value| graphrun_tune::Value::Int(value)).collect()
-            };
-            let points = Vec::from_iter(bundled.points.iter().map(values));
-            Space::from_points(&Vec::from_iter(first.keys().cloned()), &points)?
-        }
+    let space = match bundled.listed(|_| Ok(true))? {
+        Some(space) => space,
         None => Space::new(bundled.params.clone(), &bundled.constraints, &|_| None)?,
     };
     let starts = bundled.starts(&space);

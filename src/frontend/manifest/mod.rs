@@ -54,13 +54,13 @@ pub fn read(files: &Files) -> Result<Option<Arc<Document>>> {
 }
 
 pub fn ck_table(document: &Document) -> Result<CkTable> {
-    Ok(document.parse::<Manifest>()?.ck)
+    Ok(document.parse_toml_or_json::<Manifest>()?.ck)
 }
 
 /// The folders in which the current folder's manifest finds kernels by name.
 pub fn registry(files: &Files) -> Result<RegistryFolders> {
     let Some(document) = read(files)? else { return Ok(RegistryFolders::default()) };
-    let manifest: Manifest = document.parse()?;
+    let manifest: Manifest = document.parse_toml_or_json()?;
     Ok(RegistryFolders::new(in_library(&manifest.library.folders, &document.root(), "folders")))
 }
 
@@ -74,7 +74,7 @@ fn in_library(paths: &[String], root: &Place, key: &str) -> Vec<FileName> {
 
 /// Returns every target of a manifest.
 pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {
-    let (manifest, root): (Manifest, _) = (document.parse()?, document.root());
+    let (manifest, root): (Manifest, _) = (document.parse_toml_or_json()?, document.root());
     if let Some(folder) = document.path.parent().filter(|folder| *folder != Path::new("")) {
         return Err(refusal(format!(
             "a manifest's paths are relative to its folder, so work there: graphrun -C {} ...",

@@ -29,7 +29,7 @@ pub fn recognises(document: &Document) -> bool {
 }
 
 pub fn lower(document: &Arc<Document>) -> Result<Vec<Target>> {
-    let (mut request, place): (Request, _) = (document.parse()?, document.root());
+    let (mut request, place): (Request, _) = (document.parse_json()?, document.root());
     request.options =
         compiler_options(&request.options, &place.at("options"), Some(&mut request.include))?;
     let settings = Settings {

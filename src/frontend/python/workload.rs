@@ -85,21 +85,9 @@ impl Workload for PythonWorkload {
             let script = Script::new(command, &[], Default::default(), place.clone())?;
             common.judges.push(Judge { buffer, script: script.into() });
         }
-        let problem = Problem {
-            sweep: None,
-            label: String::new(),
-            values: request.problem.clone(),
-            space: Arc::clone(space),
-            starts: Vec::new(),
-            budget: None,
-            variants: Box::new(PythonVariants {
-                cx,
-                request,
-                common,
-                arguments,
-                sources: Mutex::default(),
-            }),
-        };
+        let variants = PythonVariants { cx, request, common, arguments, sources: Mutex::default() };
+        let (values, space) = (request.problem.clone(), Arc::clone(space));
+        let problem = Problem::new(String::new(), values, space, Box::new(variants));
         Ok(Problems { count: 1, each: Box::new([Ok(problem)].into_iter()) })
     }
 }

@@ -46,7 +46,7 @@ pub fn recognises(document: &Document) -> bool {
 /// Lowers a T1 file to a target. Only the space is resolved here, so that `plan` also works on the
 /// many published files whose kernel is misdescribed or is in another language.
 pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {
-    let (file, root): (File, _) = (document.parse()?, document.root());
+    let (file, root): (File, _) = (document.parse_json()?, document.root());
     let name = document.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     check_target_name(&name).map_err(refusal)?;
 

@@ -52,7 +52,8 @@ impl ReferenceOption {
             false => format!("{{ entry = {} }}", serde_json::json!(text)),
         };
         let document = Document::new("--reference.toml".as_ref(), format!("reference = {table}"))?;
-        let (Wrapper { reference }, place) = (document.parse()?, document.root().at("reference"));
+        let (Wrapper { reference }, place) =
+            (document.parse_toml_or_json()?, document.root().at("reference"));
         let Table { entry, source, params, global, run, inputs, atol, rtol } = reference;
         let names = || space.params().iter().map(|param| param.name.as_str());
         if let Some(name) = params.keys().find(|name| names().all(|own| own != *name)) {

@@ -83,15 +83,7 @@ impl Workload for T1Workload {
             variants.reference = Some(variants.plan_reference(option, &self.space, &cx.files)?);
         }
         let (values, space) = (self.problem.clone(), Arc::clone(&self.space));
-        let problem = Problem {
-            sweep: None,
-            label: String::new(),
-            values,
-            space,
-            starts: Vec::new(),
-            budget: None,
-            variants,
-        };
+        let problem = Problem::new(String::new(), values, space, variants);
         Ok(Problems { count: 1, each: Box::new(std::iter::once(Ok(problem))) })
     }
 }

@@ -2,17 +2,17 @@
 //!
 //! With `GRAPHRUN_FUZZ_SECONDS`, each test goes on with further seeds for that long.
 
-use std::time::{Duration, Instant};
+use std::cell::Cell;
 
 use graphrun_kernels::Device;
+use rand::RngExt;
 use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
-use rand_xoshiro::Xoshiro256PlusPlus as Random;
 
 use super::config::Config;
 use super::notes::Notes;
 use super::tests::{solve, text};
 use super::{problem, sizes};
+use crate::fuzz::Random;
 
 const EXAMPLE: &str = include_str!("../../../examples/tensile/sgemm.yaml");
 const SEEDS: u64 = 1500;
@@ -22,15 +22,12 @@ const MOST_LISTED: u64 = 5000;
 /// Runs `case` on many seeds. It returns whether its input was accepted, and both answers must be
 /// common.
 fn fuzz(case: impl Fn(&mut Random) -> bool) {
-    let seconds = std::env::var("GRAPHRUN_FUZZ_SECONDS").map_or(0, |text| text.parse().unwrap());
-    let end = Instant::now() + Duration::from_secs(seconds);
-    let (mut seed, mut accepted) = (0, 0);
-    while seed < SEEDS || Instant::now() < end {
-        accepted += u64::from(case(&mut Random::seed_from_u64(seed)));
-        seed += 1;
-    }
-    println!("{seed} inputs, {accepted} accepted");
-    assert!((seed / 10..seed * 9 / 10).contains(&accepted));
+    let (inputs, accepted) = (Cell::new(0), Cell::new(0));
+    crate::fuzz::fuzz(SEEDS, |random| {
+        accepted.set(accepted.get() + u64::from(case(random)));
+        inputs.set(inputs.get() + 1);
+    });
+    assert!((inputs.get() / 10..inputs.get() * 9 / 10).contains(&accepted.get()));
 }
 
 fn read(text: &str) -> Option<Config> {

@@ -48,9 +48,7 @@ pub fn matrices(problem: &Contraction, kind: &ProblemType) -> Option<Gemm> {
 /// GEMM itself if its kernel can read the operands as they are, and else the contraction.
 pub fn operation(problem: &Contraction, kind: &ProblemType) -> Arc<dyn Operation> {
     let is_plain = |Tensor { format, mirrored, pads, .. }: &Tensor| {
-        matches!(format, NumberFormat::F16 | NumberFormat::F32 | NumberFormat::F64)
-            && mirrored.is_empty()
-            && pads.is_empty()
+        format.is_native() && mirrored.is_empty() && pads.is_empty()
     };
     match matrices(problem, kind).filter(|_| problem.tensors.iter().all(is_plain)) {
         Some(gemm) => Arc::new(gemm),

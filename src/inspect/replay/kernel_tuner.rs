@@ -22,7 +22,7 @@ pub(super) fn read(mut document: Document) -> Result<Evaluations> {
     if let Some(closed) = closed(&document.text) {
         document.text = closed;
     }
-    let KernelTunerCache { tune_params_keys: names, cache } = document.parse()?;
+    let KernelTunerCache { tune_params_keys: names, cache } = document.parse_json()?;
     let row = |entry: &RawValue| -> Result<_> {
         let entry: HashMap<String, &RawValue> = serde_json::from_str(entry.get())?;
         let value = |name: &String| {

@@ -96,7 +96,7 @@ fn milliseconds_in(unit: &str) -> Result<f64> {
 }
 
 pub(super) fn read(document: &Document, problem: Option<usize>) -> Result<Evaluations> {
-    let T4File { metadata, results } = document.parse()?;
+    let T4File { metadata, results } = document.parse_json()?;
     let path = document.path.display();
     let problems: IndexSet<_> = results.iter().map(T4Row::problem).collect();
     let chosen = match problem {

@@ -27,5 +27,6 @@ pub use model::{
 };
 pub use nodes::memory::recall;
 pub use nodes::record::OutputFile;
+pub use nodes::run::count_in_key;
 pub use nodes::validate::{compare_stored, stored_output};
 pub use outputs::{SweepOutputs, csv};

@@ -52,6 +52,8 @@ pub struct Invocation<'a> {
     pub flags: String,
     /// Whether the outputs become the reference.
     pub records: bool,
+    /// Whether this is one of the variants that `--tune` lists.
+    pub is_tuned: bool,
 }
 
 impl Invocation<'_> {
@@ -152,6 +154,7 @@ impl CkProgram {
             set,
             flags,
             records: self.choices.ck.record && params.is_empty(),
+            is_tuned: !params.is_empty(),
         })
     }
 

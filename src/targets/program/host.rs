@@ -1,6 +1,7 @@
 //! The machine on which a whole program is timed.
 
 use std::fs;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use graphrun_graph::Key;
@@ -9,9 +10,11 @@ use crate::recipe::devices::{depend_on_machine, driver_variables};
 use crate::recipe::files::Files;
 use crate::results::DeviceInfo;
 
+static PROCESSOR: LazyLock<Option<String>> = LazyLock::new(|| field("/proc/cpuinfo", "model name"));
+
 pub fn describe() -> DeviceInfo {
     let (vendor, platform, driver) = Default::default();
-    let name = field("/proc/cpuinfo", "model name").unwrap_or("the host".into());
+    let name = PROCESSOR.clone().unwrap_or("the host".into());
     let compute_units = std::thread::available_parallelism().map_or(1, |count| count.get() as u32);
     DeviceInfo { name, kind: "cpu".into(), vendor, platform, driver, compute_units }
 }

@@ -47,15 +47,7 @@ impl CkProgram {
         // A trial already has as many samples as a finalist.
         let settings = Settings { no_finals: true, ..Settings::default() };
         let variants: Box<dyn Runner> = Box::new(CkRunner { cx, program: self, plain });
-        let problem = ProblemOf {
-            sweep: None,
-            label: String::new(),
-            values,
-            space,
-            starts: Vec::new(),
-            budget: None,
-            variants,
-        };
+        let problem = ProblemOf::new(String::new(), values, space, variants);
         let mut outputs = SweepOutputs::new(cx, device, &settings);
         if let Some(problem) = sweep::only_recorded_winner(problem, cx.run.winners)?
             && let Err(error) = outputs.sweep(&problem, 1, &self.place)
@@ -101,9 +93,20 @@ impl CkRunner<'_> {
 }
 
 impl Runner for CkRunner<'_> {
+    /// A timing has the whole machine, so all builds run first, side by side.
     fn batch(&self, variants: Vec<Values>) -> Result<Batch<'_>> {
-        let trial = |_| -> RunTrial<'_> { Box::new(|tried, _| self.measure(tried)) };
-        Ok(Batch { trials: variants.iter().map(trial).collect(), at_once: 1 })
+        let build = |params: &Values| {
+            let built = self.program.build_variant(self.cx, params, |_| Ok(()));
+            built.err().map(RunFailure::into_fault).transpose()
+        };
+        let trial = |fault: Option<Fault>| -> RunTrial<'_> {
+            match fault {
+                Some(fault) => Box::new(move |_, _| Ok(Some(fault.clone()))),
+                None => Box::new(|tried, _| self.measure(tried)),
+            }
+        };
+        let faults = self.cx.scope.map(&variants, usize::MAX, build)?;
+        Ok(Batch { trials: faults.into_iter().map(trial).collect(), at_once: 1 })
     }
 
     fn finals(&self, finalists: Vec<Values>, _race: Option<&Timing>) -> Result<Finals> {

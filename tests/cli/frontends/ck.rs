@@ -448,10 +448,40 @@ fn a_tuned_define_that_changes_the_answer_cannot_win() {
         "\"run_cmd_out1\"",
         "\"run_correctness_output_files\":[\"out\"],\"run_cmd_out1\"",
     );
-    project.make(&format!(r#"{SMALL} --timeout 1 --tune 'N=[2,3,4,"+"]'"#));
+    let tune = |options| project.make(&format!(r#"{SMALL} {options} --tune 'N=[2,3,4,"+"]'"#));
+    tune("--timeout 1");
     assert_eq!(project.statuses("p"), ["wrong", "ok", "timeout", "compile"]);
+    // The hang is remembered, and only it depends on the limit.
+    assert_eq!(tune("--timeout 1 --seed 2").ran("run"), 0);
+    assert_eq!(project.statuses("p").iter().filter(|status| *status == "timeout").count(), 1);
+    assert_eq!(tune("--timeout 0.5").ran("run"), 1);
     // Another value under --set has a reference of its own.
     project.make(&format!("{SMALL} --set N=2")).says("recorded");
+}
+
+#[test]
+fn a_remembered_crash_ends_with_an_edit_to_a_file_that_only_it_read() {
+    let line = "test $N = 1 || grep -q fine ../state";
+    let project = small(json!({"run_cmd_main": line}), json!({"run_vars": {"N": 1}}));
+    for (state, status) in [("broken", "crash"), ("fine", "ok")] {
+        project.write("repo/program/p/state", state);
+        project.make(&format!("{SMALL} --repeats 1 --tune N=[1,2]"));
+        assert_eq!(project.statuses("p"), ["ok", status]);
+    }
+    // Without --tune, a failure is never stored.
+    project.write("repo/program/p/state", "broken");
+    project.run(&format!("make {SMALL} --repeats 1 --set N=2")).exits(1).says("exit status: 1");
+}
+
+#[test]
+fn a_time_is_kept_for_the_drivers_variables_and_survives_exec() {
+    let mut project = small(json!({"run_cmd_main": "exec sleep 0.05"}), json!({}));
+    let line = format!("{SMALL} --repeats 1");
+    project.make(&line).executed("1 run");
+    assert!(project.json("results/p/results.json")["best"][0]["time_ms"].as_f64() >= Some(50.0));
+    project.env.insert("CUDA_VISIBLE_DEVICES".into(), "7".into());
+    project.make(&line).executed("1 run");
+    project.make(&line).executed("");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod ck;
 mod ck_with;
+mod damaged;
 mod errors;
 mod limits;
 mod programs;

@@ -12,7 +12,7 @@ const KERNEL: &str = "kernel void axpy(float a, global const float *x, global co
     }
 }";
 
-fn problem() -> Value {
+pub fn problem() -> Value {
     json!({
         "ConfigurationSpace": {
             "TuningParameters": [
@@ -40,7 +40,7 @@ fn problem() -> Value {
     })
 }
 
-fn project(problem: &Value) -> Project {
+pub fn project(problem: &Value) -> Project {
     let project = Project::new(&[("in/axpy.cl", KERNEL), ("in/p.json", &format!("{problem:#}"))]);
     project.write("in/k.bin", 3i32.to_le_bytes().repeat(64));
     project

@@ -53,15 +53,16 @@ fn pick<T: Copy>(random: &mut Random, choices: &[T]) -> T {
     choices[random.random_range(0..choices.len())]
 }
 
-/// Types, transposes and parameters that go together. Any four seeds in a row have every pair of
-/// types and every pair of transposes.
+/// Types, transposes and parameters that go together. The first six seeds have every pair of types
+/// and every pair of transposes.
 fn variant(seed: u64, device: &Device) -> (Gemm, Params) {
-    use Element::{F16, F32, F64};
-    let (input, output) = [(F32, F32), (F64, F64), (F16, F16), (F16, F32)][seed as usize % 4];
+    use Element::{BF16, F16, F32, F64};
+    let types = [(F32, F32), (F64, F64), (F16, F16), (F16, F32), (BF16, BF16), (BF16, F32)];
+    let (input, output) = types[seed as usize % types.len()];
     let transposes = seed + seed / 4;
     let kind =
         Gemm { output, ..Gemm::new(input, 0, 0, 0, transposes & 1 == 1, transposes & 2 == 2) };
-    let space: [(&str, &[i64]); 19] = [
+    let space: [(&str, &[i64]); 21] = [
         ("WG_M", &[1, 3, 4, 8]),
         ("WG_N", &[1, 2, 5, 8]),
         ("TILE_M", &[1, 2, 3, 4, 8]),
@@ -78,6 +79,8 @@ fn variant(seed: u64, device: &Device) -> (Gemm, Params) {
         ("PAD_B", &[0, 1, 4]),
         ("PACK_A", &[0, 0, 0, 1]),
         ("PACK_B", &[0, 0, 0, 1]),
+        ("TEST_A", &[0, 0, 1]),
+        ("TEST_B", &[0, 0, 1]),
         ("EDGE", &[0, 1, 1, 2, 2]),
         ("LOOP_TAIL", &[0, 1, 1, 1]),
         ("UNROLL", &[0, 0, 1]),
@@ -89,7 +92,8 @@ fn variant(seed: u64, device: &Device) -> (Gemm, Params) {
             .map(|(name, values)| (name.to_string(), pick(&mut random, values)))
             .collect();
         if seed % 7 == 6 {
-            params.retain(|name, _| !name.starts_with("PA") && name != "LOCAL_SPLIT");
+            let refused = ["PA", "TEST", "LOCAL_SPLIT"];
+            params.retain(|name, _| !refused.iter().any(|start| name.starts_with(start)));
             params.insert("DIRECT".into(), 1);
         }
         if kind.plan(device, &params).is_ok() {
@@ -216,7 +220,9 @@ fn run(
     }
     let (element, answer) =
         gemm.reference(&inputs.iter().map(Vec::as_slice).collect::<Vec<_>>(), 1);
-    let reference = hold(element, &answer)?;
+    // The sums are exact, and only a 16-bit result may be rounded.
+    let rounded = gemm.output.encode(element.decode(&answer));
+    let reference = hold(gemm.output, &rounded)?;
     worker.launch(&Job {
         programs: vec![program],
         buffers,

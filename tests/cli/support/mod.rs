@@ -3,6 +3,8 @@
 pub mod browser;
 mod cuda;
 pub mod fixture;
+#[path = "../../../kernels/src/fuzz.rs"]
+pub mod fuzz;
 mod keys;
 pub mod pipeline;
 pub mod samples;

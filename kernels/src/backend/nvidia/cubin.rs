@@ -55,6 +55,7 @@ pub(crate) fn resources(report: &str, symbol: &str) -> Measurements {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz::{damaged, fuzz};
 
     #[test]
     fn an_elf_file_is_cut_from_its_surroundings_unless_it_is_torn() {
@@ -64,6 +65,10 @@ mod tests {
         let entry = [b"the PTX".as_slice(), &elf, b"trailer"].concat();
         assert_eq!(split(&entry), Some((elf.as_slice(), b"trailer".as_slice())));
         assert_eq!(split(&entry[..150]), None);
+        fuzz(3000, |random| {
+            let entry = damaged(random, &entry);
+            assert!(split(&entry).is_none_or(|(elf, rest)| entry.ends_with(&[elf, rest].concat())));
+        });
     }
 
     #[test]
@@ -77,5 +82,9 @@ mod tests {
         let (messages, report) = take_report(log);
         assert_eq!(messages, "k.cu(3): warning: unused");
         assert_eq!(Vec::from_iter(resources(&report, "a").into_values()), [4096.0, 32.0, 48.0]);
+        fuzz(1000, |random| {
+            let (_, report) = take_report(&String::from_utf8_lossy(&damaged(random, log.as_ref())));
+            assert!(resources(&report, "a").values().all(|figure| *figure >= 0.0));
+        });
     }
 }

@@ -73,6 +73,11 @@ impl NumberFormat {
         matches!(self, Self::Complex64 | Self::Complex128)
     }
 
+    /// Whether the OpenCL kernel of GEMM reads and writes this format as it is.
+    pub fn is_native(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
+    }
+
     /// Whether the numbers are integers.
     pub fn is_integer(self) -> bool {
         matches!(self, Self::I8 | Self::I8x4 | Self::I32)

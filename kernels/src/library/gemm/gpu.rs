@@ -9,6 +9,7 @@ use crate::model::element::Element;
 const SPLITS: [usize; 7] = [1, 2, 4, 8, 16, 32, 64];
 
 /// The facts about a problem and a GPU that decide the tuning space.
+#[derive(Clone, Copy)]
 pub(super) struct Gpu<'a> {
     pub gemm: &'a Gemm,
     pub device: &'a Device,
@@ -21,30 +22,35 @@ pub(super) struct Gpu<'a> {
     /// For A and B, whether the matrix is contiguous along K. The kernel then transposes each slab
     /// while it loads it.
     pub turned: [bool; 2],
-    /// For A and B, whether 16-byte loads are impossible.
-    pub ragged: [bool; 2],
+    /// For A and B, the most elements that an aligned load of up to 16 bytes can take.
+    pub widest_loads: [usize; 2],
 }
 
 impl<'a> Gpu<'a> {
     pub fn new(gemm: &'a Gemm, device: &'a Device) -> Self {
-        let ragged = |at: Strides| {
+        let widest_load = |at: Strides| {
             let batch = if gemm.batch > 1 { at.batch } else { 0 };
-            let starts = at.offset | at.leading | batch;
-            at.element != 1 || !starts.is_multiple_of(16 / gemm.input.size())
+            let starts = at.offset | at.leading | batch | (16 / gemm.input.size());
+            if at.element == 1 { 1 << starts.trailing_zeros() } else { 1 }
         };
         Self {
             gemm,
             device,
             copies: device.compute_capability >= 80,
             tensor: match gemm.input {
-                Element::F16 => device.compute_capability >= 80,
+                Element::F16 | Element::BF16 => device.compute_capability >= 80,
                 Element::F64 => device.compute_capability >= 90,
                 _ => false,
             },
             vector: 16 / gemm.real().size(),
             turned: [gemm.transpose_a, !gemm.transpose_b],
-            ragged: [gemm.a, gemm.b].map(ragged),
+            widest_loads: [gemm.a, gemm.b].map(widest_load),
         }
+    }
+
+    /// For A and B, whether 16-byte loads are impossible.
+    pub fn ragged(&self) -> [bool; 2] {
+        self.widest_loads.map(|elements| elements * self.gemm.input.size() < 16)
     }
 
     /// The useful values of `GLOBAL_SPLIT`. K is split only if the tiles alone cannot fill the
@@ -58,7 +64,7 @@ impl<'a> Gpu<'a> {
 
     /// The parameters and their values. A parameter that could only take its default is left out.
     pub fn params(&self) -> Vec<(&'static str, Vec<i64>)> {
-        let Self { copies, tensor, turned, ragged, .. } = *self;
+        let (Self { copies, tensor, turned, .. }, ragged) = (*self, self.ragged());
         let vector = self.vector as i64;
         let and_for_tensor = |values: &[i64], extra: i64| {
             let mut values = Vec::from_iter(values.iter().copied().chain(tensor.then_some(extra)));
@@ -111,7 +117,7 @@ impl<'a> Gpu<'a> {
         if self.copies {
             constraints.push("STAGES or COPY_AFTER == 0".into());
         }
-        if self.copies && gemm.input == Element::F16 {
+        if self.copies && gemm.is_narrow() {
             constraints.push("TENSOR or STAGES == 0".into());
         }
         for (letter, _) in ['A', 'B'].into_iter().zip(turned).filter(|(_, turned)| *turned) {
@@ -119,7 +125,7 @@ impl<'a> Gpu<'a> {
                 .push(format!("PAD_{letter} == (0 if {tensor} or PACK_{letter} else {vector})"));
         }
         if self.tensor {
-            let step = if gemm.input == Element::F16 { 16 } else { 8 };
+            let step = if gemm.is_narrow() { 16 } else { 8 };
             constraints.extend([
                 format!("VECTOR == (2 if TENSOR else {vector})"),
                 "(WARP_M == ORDER == 0) if TENSOR else WARP_M > 0".into(),

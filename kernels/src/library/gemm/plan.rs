@@ -9,7 +9,7 @@ use crate::library::parameters::{
 };
 use crate::model::argument::Argument;
 use crate::model::device::Device;
-use crate::model::element::Scalar;
+use crate::model::element::{Element, Scalar};
 
 pub(super) fn plan(gemm: &Gemm, device: &Device, variant: &Variant) -> Result<Plan, String> {
     let mut defines = vec![
@@ -18,6 +18,7 @@ pub(super) fn plan(gemm: &Gemm, device: &Device, variant: &Variant) -> Result<Pl
         define("TRANSPOSE_A", u8::from(gemm.transpose_a)),
         define("TRANSPOSE_B", u8::from(gemm.transpose_b)),
     ];
+    defines.extend((gemm.input == Element::BF16).then(|| define("BFLOAT", 1)));
     defines.extend(variant.defines());
     let plan = Plan::new("gemm.cl", defines);
     let mut planner = Planner { gemm, device, variant, plan };

@@ -11,10 +11,10 @@ use crate::model::element::Element;
 /// parameters are listed with their defaults at the top of `gemm.cl`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gemm {
-    /// The type of A and B: `f16`, `f32` or `f64`. Halves are summed in `f32`. In CUDA it
-    /// may also be `bf16`, or `i8` for an output of `i32`.
+    /// The type of A and B: `f16`, `bf16`, `f32` or `f64`. Floats of 16 bits are summed in `f32`.
+    /// In CUDA it may also be `i8`, for an output of `i32`.
     pub input: Element,
-    /// The type of C and D: the same, or `f32` for `f16` input.
+    /// The type of C and D: the same, or `f32` for an input of 16 bits.
     pub output: Element,
     /// The rows of D.
     pub m: usize,
@@ -108,6 +108,11 @@ impl Gemm {
             Element::I8 => Element::I32,
             _ => Element::F32,
         }
+    }
+
+    /// Whether A and B hold floats of 16 bits.
+    pub(super) fn is_narrow(&self) -> bool {
+        matches!(self.input, Element::F16 | Element::BF16)
     }
 
     /// The number of terms that the kernel sums, which is 0 if `alpha` is.

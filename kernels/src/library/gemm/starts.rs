@@ -55,11 +55,12 @@ const FOR_FLOATS: &[KnownVariant] = &[
     KnownVariant(25.0, Turned, [8, 8, 4, 4, 16, 1, 8, 0, 1, 0, 0]),
 ];
 
-/// These are tried along with the variants for floats, which can sum halves too.
+/// These are tried along with the variants for floats, which can sum 16-bit floats too.
 const FOR_HALVES: &[KnownVariant] = &[
     KnownVariant(400.0, Tensor, [8, 16, 16, 8, 32, 1, 0, 0, 1, 3, 1]),
     KnownVariant(395.0, Tensor, [8, 16, 16, 8, 32, 1, 0, 0, 1, 3, 0]),
     KnownVariant(350.0, Tensor, [8, 16, 8, 8, 32, 1, 0, 0, 1, 4, 0]),
+    KnownVariant(340.0, Tensor, [16, 8, 8, 8, 32, 1, 0, 0, 0, 3, 0]),
     KnownVariant(310.0, Tensor, [8, 16, 8, 4, 64, 1, 0, 0, 1, 3, 0]),
 ];
 
@@ -78,7 +79,7 @@ const FOR_DOUBLES: &[KnownVariant] = &[
 /// GPU's space has.
 pub(super) fn ranked(gpu: &Gpu) -> Vec<Params> {
     let tables: &[_] = match gpu.gemm.input {
-        Element::F16 => &[FOR_HALVES, FOR_FLOATS],
+        Element::F16 | Element::BF16 => &[FOR_HALVES, FOR_FLOATS],
         Element::F64 => &[FOR_DOUBLES],
         _ => &[FOR_FLOATS],
     };
@@ -107,9 +108,9 @@ impl KnownVariant {
         let waves = (tiles * split as f64 / units).ceil().max(1.0);
 
         let tensor = route == Tensor;
-        let packs = [0, 1].map(|i| gpu.ragged[i] || (route == Packed && gpu.turned[i]));
+        let packs = [0, 1].map(|i| gpu.ragged()[i] || (route == Packed && gpu.turned[i]));
         let pad = |i: usize| if gpu.turned[i] && !packs[i] && !tensor { gpu.vector } else { 0 };
-        let copies = usize::from(gpu.copies && (tensor || gemm.input != Element::F16));
+        let copies = usize::from(gpu.copies && (tensor || !gemm.is_narrow()));
         let derived = [
             ("TENSOR", tensor.into()),
             ("GLOBAL_SPLIT", split),

@@ -31,6 +31,8 @@ parameters!(Variant {
     pad_b: usize = 0, 0..=256;
     pack_a: bool = 0, 0..=1;
     pack_b: bool = 0, 0..=1;
+    test_a: bool = 0, 0..=1;
+    test_b: bool = 0, 0..=1;
     direct: bool = 0, 0..=1;
     tensor: bool = 0, 0..=1;
     stages: usize = 0, 0..=8;
@@ -93,10 +95,10 @@ impl Variant {
 
     /// How far one step of the inner loop advances along K.
     fn stride(&self, gemm: &Gemm) -> usize {
-        match (self.tensor, gemm.input) {
+        match (self.tensor, gemm.is_narrow()) {
             (false, _) => 1,
-            (true, Element::F16) => 16,
-            (true, _) => 8,
+            (true, true) => 16,
+            (true, false) => 8,
         }
     }
 
@@ -151,6 +153,10 @@ impl Variant {
             !self.direct || (local_split, self.pad_a, self.pad_b) == (1, 0, 0),
             "DIRECT uses no local memory, so it takes no LOCAL_SPLIT, PAD_A or PAD_B"
         );
+        require!(
+            !self.direct || !(self.test_a || self.test_b),
+            "DIRECT pads its operands, so it takes no TEST_A or TEST_B"
+        );
         Ok(())
     }
 
@@ -170,13 +176,13 @@ impl Variant {
         );
         require!(self.unroll && !self.direct, "TENSOR and STAGES need UNROLL, and no DIRECT");
         require!(
-            stages == 0 || gemm.input != Element::F16 || (tensor && self.load > 1),
-            "STAGES cannot widen halves, so it needs TENSOR for them, and a LOAD over 1"
+            stages == 0 || !gemm.is_narrow() || (tensor && self.load > 1),
+            "STAGES cannot widen 16-bit floats, so it needs TENSOR for them, and a LOAD over 1"
         );
         if !tensor {
             return Ok(());
         }
-        require!(gemm.input != Element::F32, "TENSOR is for f16 and f64; f32 stays true f32");
+        require!(gemm.input != Element::F32, "TENSOR is for f16, bf16 and f64; f32 stays true f32");
         let deep = self.stride(gemm) * local_split;
         for (name, value, least) in [
             ("WG_M", wg_m, 4),
@@ -203,7 +209,7 @@ impl Variant {
         let Gemm { input, output, m, n, k, .. } = *gemm;
         require!(
             input.is_float() && (output == input || output == gemm.real()),
-            "gemm takes f16, f32 or f64 to the same type, or f16 to f32, not {input} to {output}"
+            "gemm takes a float to the same type, or f16 or bf16 to f32, not {input} to {output}"
         );
         for (name, extent) in [("M", m), ("N", n), ("K", k), ("the batch", gemm.batch)] {
             check_extent(name, extent)?;

@@ -122,15 +122,7 @@ impl Workload for DeclaredKernel {
             if let Some(spec) = &self.reference {
                 variants.reference = Some(Arc::new(variants.plan_reference(spec, &space)?));
             }
-            Ok(Problem {
-                sweep: None,
-                label: label.clone(),
-                values: vars.clone(),
-                space,
-                starts: Vec::new(),
-                budget: None,
-                variants: Box::new(variants),
-            })
+            Ok(Problem::new(label.clone(), vars.clone(), space, Box::new(variants)))
         });
         Ok(Problems { count: self.common.problems.len() as u64, each: Box::new(each) })
     }

@@ -140,6 +140,11 @@ impl Problem<'_> {
 }
 
 impl<V> ProblemOf<V> {
+    /// A problem that belongs to no named sweep, and gives the search no hints.
+    pub fn new(label: String, values: Values, space: Arc<Space>, variants: V) -> Self {
+        Self { sweep: None, label, values, space, starts: Vec::new(), budget: None, variants }
+    }
+
     pub fn map<W>(self, wrap: impl FnOnce(V) -> W) -> ProblemOf<W> {
         let Self { sweep, label, values, space, starts, budget, variants } = self;
         ProblemOf { sweep, label, values, space, starts, budget, variants: wrap(variants) }

@@ -286,13 +286,17 @@ pub(super) fn warn_about(cx: &Context, disturbances: &[String]) {
     }
 }
 
+/// How a key spells a number of warm-ups or of samples.
+pub fn count_in_key(count: Option<u32>) -> String {
+    count.map_or("adaptive".into(), |count| count.to_string())
+}
+
 /// Adds to a key how these variants are timed.
 pub(super) fn with_timing(key: Key, timing: &Timing, runnables: &[&Runnable]) -> Key {
     let Timing { warmup, repeats, enqueues, host_clock, flush_cache, poison: _ } = timing;
-    let count = |count: &Option<u32>| count.map_or("adaptive".into(), |count| count.to_string());
     let key = key
-        .text("warm-ups", count(warmup))
-        .text("repeats", count(repeats))
+        .text("warm-ups", count_in_key(*warmup))
+        .text("repeats", count_in_key(*repeats))
         .text("enqueues", enqueues)
         .text("host clock", host_clock)
         .text("cache flush", flush_cache);

@@ -39,9 +39,7 @@ pub(super) fn instantiate(
         "only a complex type can be conjugated"
     );
     let is_direct = match language {
-        Language::OpenCl => {
-            matches!(input, NumberFormat::F16 | NumberFormat::F32 | NumberFormat::F64)
-        }
+        Language::OpenCl => input.is_native(),
         Language::Cuda => input.lanes() == 1,
     };
     ensure!(

@@ -34,12 +34,30 @@ pub struct OperationSpace {
     pub params: Vec<Parameter>,
     pub constraints: Vec<Expr>,
     /// The points, if the operation lists them in place of parameters and constraints.
-    pub points: Vec<Params>,
+    points: Vec<Params>,
     starts: Vec<Params>,
     pub budget: u64,
 }
 
 impl OperationSpace {
+    /// The names of the parameters, however the space is given.
+    pub fn names(&self) -> Vec<String> {
+        let listed = self.points.first().into_iter().flat_map(Params::keys);
+        self.params.iter().map(|param| &param.name).chain(listed).cloned().collect()
+    }
+
+    /// The space of the listed points that `admits` accepts, if the operation lists its points.
+    pub fn listed(&self, admits: impl Fn(&Values) -> Result<bool>) -> Result<Option<Space>> {
+        let mut admitted = Vec::new();
+        for point in &self.points {
+            let named = point.iter().map(|(name, value)| (name.clone(), Value::Int(*value)));
+            let params = Values::from_iter(named);
+            admitted.extend(admits(&params)?.then(|| Vec::from_iter(params.into_values())));
+        }
+        let space = (!self.points.is_empty()).then(|| Space::from_points(&self.names(), &admitted));
+        Ok(space.transpose()?)
+    }
+
     /// The operation's starting points, leaving out those that are not in `space`.
     pub fn starts(&self, space: &Space) -> Vec<u64> {
         let point = |start: &Params| {

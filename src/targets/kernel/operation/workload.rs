@@ -56,12 +56,7 @@ impl LibraryKernel {
             return Ok((self.common.space(scope)?, Vec::new(), None));
         }
         let bundled = instance.space(device)?;
-        let listed = Vec::from_iter(
-            bundled.points.first().into_iter().flat_map(|point| point.keys().cloned()),
-        );
-        let names =
-            scope.fixed.keys().chain(bundled.params.iter().map(|param| &param.name)).chain(&listed);
-        let names = Vec::from_iter(names.cloned());
+        let names = Vec::from_iter(scope.fixed.keys().cloned().chain(bundled.names()));
         let own = bundled
             .constraints
             .iter()
@@ -69,21 +64,13 @@ impl LibraryKernel {
         let constraints = own
             .chain(self.common.constraints.iter().map(|formula| formula.clone().knowing(&names)))
             .collect::<Result<Vec<_>>>()?;
-        let mut points = Vec::new();
-        for point in &bundled.points {
-            let params = Values::from_iter(
-                point.iter().map(|(name, value)| (name.clone(), Value::Int(*value))),
-            );
-            let scope = scope.for_variant(&params);
-            let values =
-                constraints.iter().map(|own| own.value(&scope)).collect::<Result<Vec<_>>>()?;
-            points.extend(
-                values.iter().all(Value::is_true).then(|| Vec::from_iter(params.into_values())),
-            );
-        }
-        let space = match listed.is_empty() {
-            true => scope.space(bundled.params.clone(), &constraints, &self.place)?,
-            false => Space::from_points(&listed, &points)?,
+        let admits = |params: &Values| {
+            let scope = scope.for_variant(params);
+            constraints.iter().try_fold(true, |all, own| Ok(own.value(&scope)?.is_true() && all))
+        };
+        let space = match bundled.listed(admits)? {
+            Some(space) => space,
+            None => scope.space(bundled.params.clone(), &constraints, &self.place)?,
         };
         let starts = bundled.starts(&space);
         Ok((space, starts, Some(bundled.budget)))

@@ -77,6 +77,7 @@ pub fn findings(log: &str) -> Vec<Finding> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz::{damaged, fuzz};
 
     #[test]
     fn a_repeated_fault_is_found_once_with_its_lines() {
@@ -101,5 +102,10 @@ mod tests {
             Vec::from_iter(found.iter().map(brief)),
             ["invalid write in k [3]", "data race in k [5, 6]"]
         );
+        fuzz(500, |random| {
+            let log = damaged(random, format!("{write}{race}").as_ref());
+            let found = findings(&String::from_utf8_lossy(&log));
+            assert!(found.iter().all(|finding| finding.places.len() <= 2));
+        });
     }
 }

@@ -76,7 +76,7 @@ impl Dataset {
         if command.add_dataset_file_to_env.0 && !dataset.file.is_empty() {
             let path = dataset.path().with_extension("json");
             if files.content(&path)?.is_some() {
-                dataset.variables = files.document(&path)?.parse()?;
+                dataset.variables = files.document(&path)?.parse_json()?;
             }
         }
         Ok(Some(dataset))
@@ -96,7 +96,7 @@ impl Dataset {
             let reader =
                 if crate::input::paths::owner(&entry.folder).is_some() { files } else { &separate };
             if reader.content(&entry.manifest())?.is_some() {
-                let description: Description = reader.document(&entry.manifest())?.parse()?;
+                let description: Description = reader.document(&entry.manifest())?.parse_json()?;
                 matches
                     .extend(tags.iter().all(|tag| description.tags.contains(tag)).then_some(entry));
             }
@@ -132,7 +132,7 @@ impl Dataset {
     }
 
     fn of_entry(files: &Files, entry: Entry, file: Option<&str>, tags: &[String]) -> Result<Self> {
-        let description: Description = files.document(&entry.manifest())?.parse()?;
+        let description: Description = files.document(&entry.manifest())?.parse_json()?;
         let (name, all) = (&entry.name, description.dataset_files);
         if let Some(tag) = tags.iter().find(|tag| !description.tags.contains(tag)) {
             return Err(refusal(format!(

@@ -172,7 +172,7 @@ fn installed(files: &Files) -> Result<Vec<PathBuf>> {
     let register = folder.join("local/.ck.cache_repo_info.json");
     if files.observe(graphrun_graph::Subject::File(register.clone()))?.is_some() {
         let separate = files.with_new_record();
-        let all: IndexMap<String, Registration> = separate.document(&register)?.parse()?;
+        let all: IndexMap<String, Registration> = separate.document(&register)?.parse_json()?;
         roots.extend(all.into_values().filter_map(|registration| registration.dict.path));
     }
     Ok(roots.into_iter().filter(|root| !root.as_os_str().is_empty()).collect())

@@ -15,6 +15,7 @@ use crate::recipe::context::Context;
 use crate::recipe::devices::driver_variables;
 use crate::recipe::files::Listing;
 use crate::recipe::sandbox::{CommandOutput, Sandbox};
+use crate::targets::kernel::count_in_key;
 use crate::targets::program::host;
 use crate::targets::program::timing::{self, RunTime};
 use crate::targets::script::{LocatedScript, Script};
@@ -230,8 +231,7 @@ fn read_measurements(path: &std::path::Path) -> Result<Measurements> {
 }
 
 fn with_timing(key: Key, timing: &Timing) -> Key {
-    let count = |count: Option<u32>| count.map_or("adaptive".into(), |count| count.to_string());
-    key.text("warm-ups", count(timing.warmup)).text("repeats", count(timing.repeats))
+    key.text("warm-ups", count_in_key(timing.warmup)).text("repeats", count_in_key(timing.repeats))
 }
 
 /// Times the finalists of the problem with this label in turns.

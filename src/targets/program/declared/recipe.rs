@@ -24,16 +24,9 @@ impl DeclaredProgram {
     ) -> Result<()> {
         for given @ (label, vars) in &self.common.problems {
             let space = Arc::new(self.common.space(&Scope::default().with(vars))?);
-            let problem = ProblemOf {
-                sweep: None,
-                label: label.clone(),
-                values: vars.clone(),
-                starts: Vec::new(),
-                budget: None,
-                variants: Box::new(ProgramRunner::new(cx, self, &settings.timing, given, &space)?)
-                    as Box<dyn Runner>,
-                space,
-            };
+            let runner: Box<dyn Runner> =
+                Box::new(ProgramRunner::new(cx, self, &settings.timing, given, &space)?);
+            let problem = ProblemOf::new(label.clone(), vars.clone(), space, runner);
             if let Some(problem) = sweep::only_recorded_winner(problem, cx.run.winners)? {
                 outputs.sweep(&problem, self.common.problems.len() as u64, &self.place)?;
             }

@@ -13,7 +13,7 @@ use crate::recipe::context::Context;
 use crate::targets::program::ck::dependency::dependencies;
 use crate::targets::program::ck_program::{CkProgram, threshold};
 use crate::targets::program::providers::resolve::resolve;
-use crate::targets::program::stage::node::TimedOut;
+use crate::targets::program::stage::failure::CommandFailure;
 use crate::targets::program::stage::tree::Tree;
 
 /// A run that has passed its checks.
@@ -41,7 +41,8 @@ impl RunFailure {
     fn in_stage(status: Status) -> impl Fn(anyhow::Error) -> Self {
         move |error| {
             let is_own = !error.is::<Pending>() && Exit::of(&error) == Exit::Failed;
-            let status = if error.is::<TimedOut>() { Status::Timeout } else { status };
+            let timed_out = error.downcast_ref::<CommandFailure>().is_some_and(|own| own.timed_out);
+            let status = if timed_out { Status::Timeout } else { status };
             Self { error, status: is_own.then_some(status) }
         }
     }
@@ -55,12 +56,12 @@ impl RunFailure {
 }
 
 impl CkProgram {
-    /// Builds, runs and validates a variant, and hands the outcome to `then`.
-    pub fn run_variant<T>(
+    /// Builds a variant, and hands it to `then`.
+    pub fn build_variant<T>(
         &self,
         cx: &Context,
         params: &Values,
-        then: impl FnOnce(FinishedRun) -> Result<T>,
+        then: impl FnOnce(Pipeline) -> Result<T, RunFailure>,
     ) -> Result<T, RunFailure> {
         let repositories = self.repositories(&cx.files)?;
         let invocation = self.variant(&cx.files, &repositories, params)?;
@@ -70,9 +71,21 @@ impl CkProgram {
 
         let mut pipeline = Pipeline::new(cx, self, &repositories, &invocation, &resolved)?;
         pipeline.build().map_err(RunFailure::in_stage(Status::Compile))?;
-        let built = pipeline.tree.clone();
-        let run = pipeline.run().map_err(RunFailure::in_stage(Status::Crash))?;
-        let report = pipeline.validate(&run).map_err(RunFailure::in_stage(Status::Wrong))?;
-        Ok(then(FinishedRun { pipeline, built, run, report })?)
+        then(pipeline)
+    }
+
+    /// Builds, runs and validates a variant, and hands the outcome to `then`.
+    pub fn run_variant<T>(
+        &self,
+        cx: &Context,
+        params: &Values,
+        then: impl FnOnce(FinishedRun) -> Result<T>,
+    ) -> Result<T, RunFailure> {
+        self.build_variant(cx, params, |mut pipeline| {
+            let built = pipeline.tree.clone();
+            let run = pipeline.run().map_err(RunFailure::in_stage(Status::Crash))?;
+            let report = pipeline.validate(&run).map_err(RunFailure::in_stage(Status::Wrong))?;
+            Ok(then(FinishedRun { pipeline, built, run, report })?)
+        })
     }
 }

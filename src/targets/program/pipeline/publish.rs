@@ -16,7 +16,7 @@ use crate::results::text::indented;
 use crate::results::{self, Best, DeviceInfo, Results, Trial, VariantTiming, statistics};
 use crate::targets::kernel::SweepOutputs;
 use crate::targets::program::ck::value::Variables;
-use crate::targets::program::stage::node::excerpt;
+use crate::targets::program::stage::failure::excerpt;
 use crate::targets::program::stage::tree::{Origin, Tree};
 
 /// The file for everything that the commands printed, including the compilers' warnings.

@@ -18,7 +18,7 @@ use crate::targets::program::layout::{PRIVATE, ROOT};
 use crate::targets::program::providers::builtin;
 use crate::targets::program::stage::environment::Environment;
 use crate::targets::program::stage::node::Stage;
-use crate::targets::program::stage::repeat::{Repeat, RunTimes, TIMER};
+use crate::targets::program::stage::repeat::{Repeat, RunTimes, TIMER, timers};
 use crate::targets::program::stage::shell::{Mark, quoted};
 use crate::targets::program::stage::used_files::LIBRARIES;
 
@@ -300,6 +300,7 @@ impl<'a> Pipeline<'a> {
                     .map(|name| self.locate(&name)),
             }),
             any_status: command.ignore_return_code.0,
+            keeps_failure: self.invocation.is_tuned,
             logs: logs.into_iter().collect(),
             ..self.stage(
                 Kind::Run,
@@ -370,7 +371,7 @@ impl<'a> Pipeline<'a> {
                 )
             };
             let bytes = self.tree.read(self.cx, &self.locate(&name))?.with_context(unwritten)?;
-            let timers: Map<_, _> = serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0)
+            let timers = timers(&bytes)
                 .with_context(|| format!("the timer file {name} ({place}) is not a JSON object"))?;
             run.characteristics.extend(timers);
         }

@@ -2,6 +2,7 @@
 
 mod driver_cache;
 pub mod environment;
+pub mod failure;
 pub mod node;
 pub mod opened;
 pub mod repeat;

@@ -2,10 +2,8 @@
 //! run is one.
 
 use std::collections::BTreeSet;
-use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use graphrun_cache::{Digest, Record};
 use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::{Device, TimingLock};
@@ -13,8 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::driver_cache::DriverCache;
 use super::environment::Environment;
+use super::failure::{CommandFailure, bad_ending, shown_output};
 use super::opened::OpenTracker;
-use super::repeat::{Repeat, RunTimes};
+use super::repeat::{self, Repeat, RunTimes};
 use super::sandbox::StageSandbox;
 use super::tree::{Changes, Tree};
 use super::used_files::{Tracking, UsedFiles};
@@ -23,6 +22,8 @@ use crate::recipe::context::Context;
 use crate::recipe::records::none_at_the_end;
 use crate::recipe::sandbox::CommandOutput;
 use crate::results::text::indented;
+use crate::targets::kernel::count_in_key;
+use crate::targets::program::host;
 
 /// The files in the private folder that hold a hook's argument and its result.
 pub const REQUEST: &str = "request";
@@ -31,17 +32,6 @@ pub const ANSWER: &str = "answer";
 const NO_CK: i32 = 86;
 /// The store remembers this many different sets of used files for one command.
 const MOST_FILE_SETS: usize = 4;
-const MOST_LINES: usize = 40;
-/// The signals that mean a crash.
-const CRASHES: [(i32, &str); 7] = [
-    (4, "SIGILL"),
-    (5, "SIGTRAP"),
-    (6, "SIGABRT"),
-    (7, "SIGBUS"),
-    (8, "SIGFPE"),
-    (9, "SIGKILL"),
-    (11, "SIGSEGV"),
-];
 
 pub struct Stage<'a> {
     pub kind: Kind,
@@ -62,11 +52,13 @@ pub struct Stage<'a> {
     pub repeat: Option<Repeat>,
     /// Whether every exit status counts as success, except a crash.
     pub any_status: bool,
+    /// Whether a run that fails is stored too, as a tuned variant's is.
+    pub keeps_failure: bool,
     /// The files to which the script's output is redirected. They are shown if it fails.
     pub logs: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct StageOutcome {
     pub changes: Changes,
     pub log: String,
@@ -77,23 +69,17 @@ pub struct StageOutcome {
     /// A run's samples. A record of release 0.1.0 ends before this field.
     #[serde(deserialize_with = "none_at_the_end")]
     pub times: Option<RunTimes>,
+    #[serde(deserialize_with = "none_at_the_end")]
+    failure: Option<CommandFailure>,
 }
-
-/// The error of a run that was stopped at its time limit.
-#[derive(Debug)]
-pub struct TimedOut(String);
-
-impl std::fmt::Display for TimedOut {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for TimedOut {}
 
 impl Outcome for StageOutcome {
     fn blobs(&self) -> Vec<Digest> {
         self.changes.written.values().map(|content| content.digest).collect()
+    }
+
+    fn failed(&self) -> bool {
+        self.failure.is_some()
     }
 }
 
@@ -119,13 +105,14 @@ impl<'a> Stage<'a> {
             device: None,
             repeat: None,
             any_status: false,
+            keeps_failure: false,
             logs: Vec::new(),
         }
     }
 
     /// The part of the key that is known before the script runs. The files that it uses are added
     /// afterwards.
-    fn partial_key(&self) -> Key {
+    fn partial_key(&self, cx: &Context) -> Result<Key> {
         let key =
             Key::new(self.kind, "ck 1").text("command", &self.lines).text("folder", self.folder);
         let mut key = self.environment.describe(key).text("any status", self.any_status);
@@ -133,7 +120,7 @@ impl<'a> Stage<'a> {
             key = key.text(label, value);
         }
         if let Some(Repeat { samples, timer_file, .. }) = &self.repeat {
-            key = key.text("repeats", samples.map_or("adaptive".into(), |count| count.to_string()));
+            key = host::add_to(key, &cx.files)?.text("repeats", count_in_key(*samples));
             key = key.text("timer file", timer_file.as_deref().unwrap_or_default());
         }
         if let Some(request) = &self.request {
@@ -147,15 +134,19 @@ impl<'a> Stage<'a> {
                 key = key.content(home, Digest::of_value(&all));
             }
         }
-        key
+        Ok(key)
     }
 
     /// Runs the stage unless the store has its outcome, and returns the node's digest with that
     /// outcome. `after` lists the nodes that precede it in the graph.
     pub fn demand(&self, cx: &Context, after: &[Digest]) -> Result<(Digest, StageOutcome)> {
-        let (partial, store) = (self.partial_key(), cx.store());
-        let node = |used: &UsedFiles| {
-            let key = used.complete(partial.clone(), &cx.files, self.tree);
+        let (partial, store) = (self.partial_key(cx)?, cx.store());
+        // Only a failure depends on the time limit, so a new limit repeats no run that succeeded.
+        let node = |used: &UsedFiles, has_failed: bool| {
+            let mut key = used.complete(partial.clone(), &cx.files, self.tree);
+            if let Some(Repeat { timeout, .. }) = self.repeat.as_ref().filter(|_| has_failed) {
+                key = key.text("timeout", timeout);
+            }
             Node::new(&self.name, key).after(after.iter().copied())
         };
         // The claim makes this run wait for any other that is executing the same command.
@@ -165,14 +156,18 @@ impl<'a> Stage<'a> {
             .record(recent_key)
             .and_then(|record| serde_json::from_slice(&record.payload).ok());
         let mut recent: Vec<UsedFiles> = stored.unwrap_or_default();
-        let known = recent.iter().map(node).find(|node| store.record(node.digest()).is_some());
+        let endings = &[false, true][..1 + usize::from(self.keeps_failure)];
+        let mut stored =
+            endings.iter().flat_map(|&end| recent.iter().map(move |used| node(used, end)));
+        let known = stored.find(|node| store.record(node.digest()).is_some());
         // An outcome is stored only under the files that the command really used, so a wrong guess
         // at those files can only miss.
-        let guess = known.unwrap_or_else(|| node(recent.first().unwrap_or(&UsedFiles::default())));
+        let guess =
+            known.unwrap_or_else(|| node(recent.first().unwrap_or(&UsedFiles::default()), false));
         let mut digest = guess.digest();
-        let done = cx.scope.discover(&guess, || {
+        let mut done = cx.scope.discover(&guess, || {
             let (used, done) = self.execute(cx)?;
-            let found = node(&used);
+            let found = node(&used, done.failed());
             digest = found.digest();
             recent.retain(|earlier| *earlier != used);
             recent.insert(0, used);
@@ -184,7 +179,7 @@ impl<'a> Stage<'a> {
             )?;
             Ok((found, done))
         })?;
-        Ok((digest, done))
+        done.failure.take().map_or(Ok((digest, done)), |failure| Err(failure.into()))
     }
 
     fn execute(&self, cx: &Context) -> Result<(UsedFiles, StageOutcome)> {
@@ -194,10 +189,11 @@ impl<'a> Stage<'a> {
         let mut altered = self.tree.write(cx, &sandbox.root)?;
         let cache = self.device.map(|device| DriverCache::new(cx, self.tree, self.folder, device));
         let behind_cache = cache.as_ref().map(|cache| cache.restore(&sandbox)).transpose()?;
-        let script = |name, lines| {
+        let script = |name, lines: &str| {
             sandbox.write_private(name, &format!("{}{lines}\n", self.environment.exports()))
         };
-        let main = script("command", &self.lines)?;
+        let start_clock = if self.repeat.is_some() { repeat::start_clock() } else { String::new() };
+        let main = script("command", &(start_clock + &self.lines))?;
         sandbox.write_private(REQUEST, self.request.as_deref().unwrap_or_default())?;
 
         let copied: Vec<_> = self.tree.copied().map(|(path, _)| path).collect();
@@ -209,26 +205,31 @@ impl<'a> Stage<'a> {
             _ => Vec::from_iter(cx.busy()?),
         };
         let run = || {
-            let output = sandbox.run(
-                &bash,
-                &main,
-                self.folder,
-                self.repeat.as_ref().map(|own| own.timeout),
-            )?;
-            self.check_status(&sandbox, &output).map(|()| output)
+            let limit = self.repeat.as_ref().map(|own| own.timeout);
+            let mut output = sandbox.run(&bash, &main, self.folder, limit)?;
+            self.check_status(&sandbox, &output)?;
+            output.seconds = repeat::read_clock(&sandbox, output.seconds)?;
+            Ok(output)
         };
-        let mut last = run()?;
+        let first = run();
         let mut opened = tracker.opened();
         let run_again = || {
             altered.extend(sandbox.reset(self.tree)?);
             run()
         };
-        let times = self
-            .repeat
-            .as_ref()
-            .map(|own| own.time(&sandbox, &mut last, cache.is_some(), run_again));
-        let (times, CommandOutput { status, log, seconds, .. }) = (times.transpose()?, last);
+        let ran = first.and_then(|mut last: CommandOutput| {
+            let time = |own: &Repeat| own.time(&sandbox, &mut last, cache.is_some(), run_again);
+            let times = self.repeat.as_ref().map(time).transpose()?;
+            let (status, seconds) = (last.status.code().unwrap_or_default(), last.seconds);
+            Ok(StageOutcome { log: last.log, status, seconds, times, ..StageOutcome::default() })
+        });
         drop(locks);
+        let mut outcome = match ran {
+            Err(error) if self.keeps_failure => {
+                StageOutcome { failure: Some(error.downcast()?), ..StageOutcome::default() }
+            }
+            ran => ran?,
+        };
         // The last watched file is the script, which bash must have opened. If that went unseen,
         // this file system reports no events, and every file counts as used.
         if opened.pop() != Some(true) {
@@ -249,68 +250,25 @@ impl<'a> Stage<'a> {
                 None,
             )?;
         }
-        let (changes, answer) =
-            (sandbox.changes(self.tree, &mut opened)?, sandbox.read_private(ANSWER));
+        outcome.changes = sandbox.changes(self.tree, &mut opened)?;
+        outcome.answer = sandbox.read_private(ANSWER);
         if let Some((_, error)) = altered.into_iter().find(|(path, _)| opened.contains(path)) {
             return Err(error);
         }
         let mut used = UsedFiles::find(&sandbox, self.tree, self.folder, &opened, self.tracking)?;
         used.extend(behind_cache.unwrap_or_default());
         cache.map(|cache| cache.keep(&sandbox, &used)).transpose()?;
-        Ok((
-            used,
-            StageOutcome {
-                changes,
-                log,
-                status: status.code().unwrap_or_default(),
-                seconds,
-                answer,
-                times,
-            },
-        ))
+        Ok((used, outcome))
     }
 
     fn check_status(&self, sandbox: &StageSandbox, output: &CommandOutput) -> Result<()> {
-        let CommandOutput { status, log, seconds, timed_out } = output;
-        // The shell reports a child's death by a signal as the status 128 plus the signal's number.
-        let signal = status.signal().or(status.code().map(|code| code - 128));
-        let crash = CRASHES.iter().find(|(number, _)| Some(*number) == signal);
-        let ending = match (crash, status.code()) {
-            _ if *timed_out => format!("was stopped after {seconds:.1} s; --timeout allows more"),
-            (Some((_, name)), _) => format!("crashed with {name}"),
-            (None, Some(0)) => return Ok(()),
-            // The statuses 126 and 127 mean that the shell could not start the program.
-            (None, Some(code)) if self.any_status && !matches!(code, 126 | 127) => return Ok(()),
-            (None, Some(NO_CK)) if self.request.is_some() => return Err(refusal(log)),
-            _ => format!("ended with {status}"),
+        let Some(ending) = bad_ending(output, self.any_status) else { return Ok(()) };
+        let headline = match (&self.request, output.status.code()) {
+            (Some(_), Some(NO_CK)) => return Err(refusal(&output.log)),
+            (Some(_), _) => format!("{} failed", self.name),
+            (None, _) => format!("{} {ending}:\n{}", self.name, indented("  $ ", &self.lines)),
         };
-        let mut message = match self.request {
-            Some(_) => format!("{} failed", self.name),
-            None => format!("{} {ending}:\n{}", self.name, indented("  $ ", &self.lines)),
-        };
-        let shown = |text: &str| format!("\n{}", indented("  ", &excerpt(text, MOST_LINES)));
-        message.extend((!log.is_empty()).then(|| shown(log)));
-        for name in &self.logs {
-            let bytes = std::fs::read(Path::new(&sandbox.root).join(self.folder).join(name))
-                .unwrap_or_default();
-            if !bytes.is_empty() {
-                message += &format!(
-                    "\n{name}:{}",
-                    shown(&sandbox.portable(&String::from_utf8_lossy(&bytes)))
-                );
-            }
-        }
-        Err(if *timed_out { TimedOut(message).into() } else { anyhow!(message) })
+        let message = headline + &shown_output(sandbox, &output.log, self.folder, &self.logs);
+        Err(CommandFailure { message, timed_out: output.timed_out }.into())
     }
-}
-
-/// Shortens a text to its first and last lines, `most` in all.
-pub fn excerpt(text: &str, most: usize) -> String {
-    const WIDEST: usize = 400;
-    let mut lines: Vec<_> =
-        text.trim_end().lines().map(|line| &line[..line.floor_char_boundary(WIDEST)]).collect();
-    if lines.len() > most {
-        lines.splice(most / 2..lines.len() - most / 2, ["..."]);
-    }
-    lines.join("\n")
 }

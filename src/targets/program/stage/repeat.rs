@@ -8,10 +8,37 @@ use serde_json::{Map, Value};
 use super::sandbox::StageSandbox;
 use crate::recipe::sandbox::CommandOutput;
 use crate::targets::program::ck::value::positive;
+use crate::targets::program::layout::{PRIVATE, ROOT};
 use crate::targets::program::timing::{self, RunTime};
 
 /// The key of the seconds in a timer file.
 pub const TIMER: &str = "execution_time";
+
+/// The private file in which a run's script notes when its command started and ended.
+const CLOCK: &str = "clock";
+
+/// Shell lines that time the rest of their script, since bash takes milliseconds to start.
+pub fn start_clock() -> String {
+    format!("trap \"echo $EPOCHREALTIME \\$EPOCHREALTIME > {ROOT}/{PRIVATE}/{CLOCK}\" EXIT\n")
+}
+
+/// The seconds that [`start_clock`] has measured. The shell's whole time stands in for them if the
+/// script has replaced the trap or the shell, or if the system's clock was set meanwhile.
+pub fn read_clock(sandbox: &StageSandbox, whole_seconds: f64) -> Result<f64> {
+    let text = sandbox.read_private(CLOCK);
+    sandbox.write_private(CLOCK, "")?;
+    let instants =
+        Vec::from_iter(text.split_whitespace().filter_map(|word| word.parse::<f64>().ok()));
+    Ok(match instants[..] {
+        [start, end] if start < end && end - start <= whole_seconds => end - start,
+        _ => whole_seconds,
+    })
+}
+
+/// Reads the JSON object in a timer file.
+pub fn timers(bytes: &[u8]) -> serde_json::Result<Map<String, Value>> {
+    serde_json::from_str(&encoding_rs::UTF_8.decode(bytes).0)
+}
 
 pub struct Repeat {
     /// The number of timed runs. By default, noisier times get more.
@@ -62,9 +89,7 @@ impl Repeat {
     fn time_of(&self, sandbox: &StageSandbox, output: &CommandOutput) -> RunTime {
         let own_ms = self.timer_file.as_ref().and_then(|path| {
             let bytes = std::fs::read(sandbox.real.join(path)).ok()?;
-            let timers: Map<String, Value> =
-                serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0).ok()?;
-            Some(positive(timers.get(TIMER))? * 1e3)
+            Some(positive(timers(&bytes).ok()?.get(TIMER))? * 1e3)
         });
         RunTime { wall_ms: output.seconds * 1e3, own_ms }
     }

@@ -119,12 +119,10 @@ pub fn value_word(value: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::time::{Duration, Instant};
-
-    use rand::{RngExt, SeedableRng};
-    use rand_xoshiro::Xoshiro256PlusPlus;
+    use rand::RngExt;
 
     use super::*;
+    use crate::fuzz::fuzz;
 
     fn with_file(template: &str, file: &str) -> String {
         let meaning = |mark: Mark| {
@@ -149,18 +147,13 @@ mod tests {
         assert_eq!(words, ["-O3", "\"-o \"", "\"${A}/x;y\"", "\"a b\"", r#""say \"x\"""#]);
     }
 
-    /// With `GRAPHRUN_FUZZ_SECONDS`, the test tries further seeds for that long.
     #[test]
     fn text_stays_text_wherever_its_mark_stands() {
         const PARTS: [&str; 20] = [
             "$", "#", "$#", "#$", "$<<", ">>$", "file", "$#file#$", "$<<A>>$", "'", "\"", "\\",
             " ", "\n", ";", "`", "é", "日", "*", "a",
         ];
-        let seconds =
-            std::env::var("GRAPHRUN_FUZZ_SECONDS").map_or(0, |text| text.parse().unwrap());
-        let deadline = Instant::now() + Duration::from_secs(seconds);
-        for seed in (0..).take_while(|&seed| seed < 3000 || Instant::now() < deadline) {
-            let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        fuzz(3000, |random| {
             let mut soup = |most: usize| -> String {
                 let length = 1 + random.random_range(0..most);
                 (0..length).map(|_| PARTS[random.random_range(0..PARTS.len())]).collect()
@@ -176,7 +169,7 @@ mod tests {
                 |file| shlex::split(&format!("_{}", with_file(&template, file)).replace('#', "%"));
             let in_place = |word: &String| word.replace("Z", &file.replace('#', "%"));
             let expected = words("Z").map(|words| words.iter().map(in_place).collect());
-            assert_eq!(words(&file), expected, "seed {seed}: {template:?} with {file:?}");
-        }
+            assert_eq!(words(&file), expected, "{template:?} with {file:?}");
+        });
     }
 }
