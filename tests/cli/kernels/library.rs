@@ -178,8 +178,13 @@ fn softmax_is_right_at_any_width_and_for_extreme_values() {
         100..1000 => f64::NEG_INFINITY,
         _ => random.random_range(9_900.0..10_000.0),
     };
-    for variant in ["TEAM=1 VECTOR=16 HOLD=0 ONLINE=0", "TEAM=32 ROWS=3 HOLD=2", "TEAM=4 VECTOR=1"]
-    {
+    for variant in [
+        "TEAM=1 VECTOR=16 HOLD=0 ONLINE=0",
+        "TEAM=32 ROWS=3 HOLD=2",
+        "TEAM=4 VECTOR=1",
+        "SPLIT=1 TEAM=4 HOLD=2",
+        "SPLIT=1 GROUPS=3 TEAM=2 HOLD=2",
+    ] {
         for (rows, width) in [(0, 4), (4, 0), (9, 1), (40, 3), (128, 32), (7, 257), (2, 50_001)] {
             let (softmax, params) = (Softmax { rows, width }, params(variant));
             rig.check(&softmax, &params, |_, random| random.random_range(-3.0..3.0)).unwrap();
