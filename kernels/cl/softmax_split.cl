@@ -1,8 +1,5 @@
-// Softmax of a few very wide rows, each of which is shared by several work-groups.
-//
-// With two launches, each work-group holds one part of a row in registers. softmax_survey finds each
-// part's maximum and sum, and softmax_finish combines those. softmax_repeated saves the second
-// launch: every work-group finds the whole row's maximum and sum for itself.
+// Softmax of a few very wide rows. Each work-group takes one part of a row, which it holds in
+// registers. The first launch finds each part's maximum and sum, and the second combines those.
 #include "softmax.cl"
 
 #define PART (HOLD * STRIDE)
@@ -60,44 +57,4 @@ SPLIT_KERNEL softmax_finish(int width, int parts, const __global float *restrict
     const float sum = reduce(sums, false, memory, member), scale = sum == 0 ? 0 : VECTOR / sum;
     UNROLLED for (int i = 0; i < HOLD; i++)
         store(weigh(held[i], top) * scale, y + row * width, first + i * STRIDE, width);
-}
-
-// Raises `top` to the largest element so far, and adds the elements' weights to the sums. This
-// arithmetic bounds the speed, so it uses exp2, whose extra rounding shows only in negligible terms.
-INLINE void add_weights(const Floats *held, float *top, Floats *sums) {
-    Lanes tops = {(Floats)*top};
-    UNROLLED for (int i = 0; i < HOLD; i++) tops.all = fmax(tops.all, held[i]);
-    float raised = tops.at[0];
-    UNROLLED for (int lane = 1; lane < VECTOR; lane++) raised = fmax(raised, tops.at[lane]);
-    *sums *= raised == *top ? 1 : exp(*top - raised);
-    *top = raised;
-    if (isinf(raised)) UNROLLED for (int i = 0; i < HOLD; i++) *sums += weigh(held[i], raised);
-    else UNROLLED for (int i = 0; i < HOLD; i++) *sums += exp2((held[i] - raised) * M_LOG2E_F);
-}
-
-SPLIT_KERNEL softmax_repeated(int width, int groups, const __global float *restrict x,
-                              __global float *restrict y) {
-    __local float memory[TEAM + LEADERS];
-    const int member = get_local_id(0);
-    x += get_group_id(0) / groups * width;
-    y += get_group_id(0) / groups * width;
-
-    Floats held[HOLD], sums = 0;
-    float own_top = -FLT_MAX;
-    int at = member * VECTOR;
-    for (; width % VECTOR == 0 && at + (HOLD - 1) * STRIDE < width; at += PART) {
-        UNROLLED for (int i = 0; i < HOLD; i++) held[i] = *(const __global Floats *)(x + at + i * STRIDE);
-        add_weights(held, &own_top, &sums);
-    }
-    for (; at < width; at += PART) {
-        load_part(held, x, at, width);
-        add_weights(held, &own_top, &sums);
-    }
-    const float top = reduce(own_top, true, memory, member);
-    const float sum = reduce(sums * weigh(own_top, top), false, memory, member);
-    const float scale = sum == 0 ? 0 : 1 / sum;
-    for (at = own_start(groups); at < width; at += groups * PART) {
-        load_part(held, x, at, width);
-        UNROLLED for (int i = 0; i < HOLD; i++) store(weigh(held[i], top) * scale, y, at + i * STRIDE, width);
-    }
 }

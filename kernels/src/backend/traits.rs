@@ -116,6 +116,10 @@ pub(crate) trait Session {
     /// What a launch takes of the device, as far as the driver tells, such as `local_bytes`.
     fn resources(&self, program: &Self::Program, launch: &Launch) -> Measurements;
 
+    /// Keeps the device busy for a moment, if the back end can. The host meanwhile enqueues the
+    /// launches that are to be timed, so that the gaps between them hold none of the host's delays.
+    fn pause(&self) -> Result<(), DeviceError>;
+
     /// Enqueues a kernel. None of its global sizes is zero.
     fn launch(&self, kernel: &Self::Kernel) -> Result<Self::Event, DeviceError>;
 

@@ -22,12 +22,10 @@ pub struct Softmax {
     pub width: usize,
 }
 
-/// From this width on, a row is worth sharing if one work-group for each would leave the device idle.
+/// From this width on, a row is worth two launches if its work-group would leave the device idle.
 const WIDE: usize = 32 << 10;
 /// The parameter that spreads each row over many work-groups. It chooses the source, and is no macro.
 const SPLIT: &str = "SPLIT";
-/// With `SPLIT`, the work-groups that share a row in a single launch. It is no macro either.
-const GROUPS: &str = "GROUPS";
 
 parameters!(Variant {
     team: usize = 64, 1..=1024;
@@ -59,44 +57,24 @@ impl Softmax {
         }
     }
 
-    /// A single launch reads each row once for each of its work-groups, so it pays only while that
-    /// takes less time than a second launch.
-    fn for_few_rows(&self, device: &Device) -> Tuning {
-        let most = 1 << largest_group(device).clamp(1, 1024).ilog2();
-        let mut teams = Vec::from([128, 256, 512, 1024].map(|team| team.min(most)));
-        teams.dedup();
-        let spare = i64::from(device.compute_units) / self.rows.max(1) as i64;
-        let groups = Vec::from_iter([0, 2, 4, 8, 16].into_iter().filter(|&own| own <= spare));
-        let single = groups[groups.len().min(4) - 1];
-        let params = [
-            (SPLIT, vec![1]),
-            (GROUPS, groups),
-            ("TEAM", teams),
-            ("VECTOR", vec![4]),
-            ("HOLD", vec![1, 2, 4, 8]),
-        ];
-        let starts =
-            [[1, single, most, 4, 8], [1, single, most, 4, 4], [1, 0, most.min(512), 4, 2]];
-        let starts = points(&params, &starts);
-        Tuning { params: params.into(), starts, budget: 24, ..Tuning::default() }
+    fn for_few_rows(device: &Device) -> Tuning {
+        let teams =
+            [64, 128, 256, 512].map(|team| team.min(1 << largest_group(device).max(1).ilog2()));
+        let mut sizes = Vec::from(teams);
+        sizes.dedup();
+        let params =
+            [(SPLIT, vec![1]), ("TEAM", sizes), ("VECTOR", vec![4]), ("HOLD", vec![1, 2, 4, 8])];
+        let starts = points(&params, &[[1, teams[2], 4, 4]]);
+        Tuning { params: params.into(), starts, budget: 16, ..Tuning::default() }
     }
 
-    fn plan_split(
-        &self,
-        device: &Device,
-        variant: &Variant,
-        sharing: usize,
-    ) -> Result<Plan, String> {
+    fn plan_split(&self, device: &Device, variant: &Variant) -> Result<Plan, String> {
         let Variant { team, rows, vector, hold, .. } = *variant;
         require!(rows == 1 && hold > 0, "SPLIT needs ROWS 1, and a HOLD above 0");
-        let mut plan = Plan::new("softmax_split.cl", variant.defines());
-        if sharing > 0 {
-            let arguments = vec![int(self.width), int(sharing), buffer("x"), buffer("y")];
-            let groups = self.rows.saturating_mul(sharing);
-            plan.launches.push(launch("softmax_repeated", groups, team, arguments)?);
-            return Ok(plan);
-        }
-        let parts = self.width.div_ceil(team * vector * hold);
+        let (mut plan, parts) = (
+            Plan::new("softmax_split.cl", variant.defines()),
+            self.width.div_ceil(team * vector * hold),
+        );
         let groups = self.rows.saturating_mul(parts);
         reserve(&mut plan, device, "surveys", Element::F32, groups.saturating_mul(2))?;
         let arguments = [int(self.width), int(parts), buffer("x"), buffer("surveys"), buffer("y")];
@@ -149,7 +127,7 @@ impl Operation for Softmax {
         match device.kind {
             DeviceKind::Cpu => Self::for_cpu(device),
             _ if self.rows < device.compute_units as usize && self.width >= WIDE => {
-                self.for_few_rows(device)
+                Self::for_few_rows(device)
             }
             _ => self.for_gpu(device),
         }
@@ -158,9 +136,7 @@ impl Operation for Softmax {
     fn plan(&self, device: &Device, params: &Params) -> Result<Plan, String> {
         let mut params = params.clone();
         let is_split: bool = look_up(&params, SPLIT, 0, 0..=1)?;
-        let groups: usize = look_up(&params, GROUPS, 0, 0..=1024)?;
-        require!(is_split || groups == 0, "GROUPS needs SPLIT");
-        params.retain(|name, _| name != SPLIT && name != GROUPS);
+        params.remove(SPLIT);
         let variant = Variant::resolve(&params)?;
         let Variant { team, rows, vector, .. } = variant;
         require!(team.is_power_of_two(), "TEAM is {team}, and must be a power of two");
@@ -175,7 +151,7 @@ impl Operation for Softmax {
         );
 
         if is_split {
-            return self.plan_split(device, &variant, groups);
+            return self.plan_split(device, &variant);
         }
         let groups = if self.width == 0 { 0 } else { self.rows.div_ceil(rows) };
         let arguments = vec![long(self.rows), int(self.width), buffer("x"), buffer("y")];

@@ -28,9 +28,11 @@ pub(super) trait Questions {
 /// The truth of an expression whose macros are expanded. It is `None` if it depends on something
 /// that only the driver knows, or if the expression is not valid.
 pub(super) fn evaluate(tokens: &[Token], questions: &mut dyn Questions) -> Option<bool> {
-    let mut parser = Parser { tokens, questions, depth: 0, is_invalid: false };
+    let mut parser =
+        Parser { tokens, questions, depth: 0, is_invalid: false, divides_by_zero: false };
     let value = parser.conditional();
-    value.filter(|_| parser.tokens.is_empty() && !parser.is_invalid).map(Number::is_true)
+    let is_valid = parser.tokens.is_empty() && !parser.is_invalid && !parser.divides_by_zero;
+    value.filter(|_| is_valid).map(Number::is_true)
 }
 
 /// An integer of 64 bits.
@@ -57,6 +59,7 @@ struct Parser<'a> {
     questions: &'a mut dyn Questions,
     depth: usize,
     is_invalid: bool,
+    divides_by_zero: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -83,14 +86,27 @@ impl<'a> Parser<'a> {
         value
     }
 
+    /// Reads an operand, which may divide by zero if the compiler skips its evaluation.
+    fn unless_skipped(
+        &mut self,
+        is_skipped: bool,
+        parse: impl FnOnce(&mut Self) -> Option<Number>,
+    ) -> Option<Number> {
+        let (before, value) = (self.divides_by_zero, parse(self));
+        self.divides_by_zero &= before || !is_skipped;
+        value
+    }
+
     fn conditional(&mut self) -> Option<Number> {
         let condition = self.binary(0);
         if !self.take("?") {
             return condition;
         }
-        let then = self.nested(Self::conditional);
+        let truth = condition.map(Number::is_true);
+        let then = self.unless_skipped(truth == Some(false), |own| own.nested(Self::conditional));
         self.is_invalid |= !self.take(":");
-        let otherwise = self.nested(Self::conditional);
+        let otherwise =
+            self.unless_skipped(truth == Some(true), |own| own.nested(Self::conditional));
         let is_unsigned = [then, otherwise].iter().flatten().any(|number| number.is_unsigned);
         let chosen = if condition?.is_true() { then } else { otherwise };
         Some(Number { is_unsigned, ..chosen? })
@@ -100,7 +116,12 @@ impl<'a> Parser<'a> {
         let Some(operators) = PRECEDENCE.get(level) else { return self.unary() };
         let mut left = self.binary(level + 1);
         while let Some(operator) = operators.iter().find(|operator| self.take(operator)) {
-            left = apply(operator, left, self.binary(level + 1));
+            let truth = left.map(Number::is_true);
+            let is_skipped = matches!((*operator, truth), ("&&", Some(false)) | ("||", Some(true)));
+            let right = self.unless_skipped(is_skipped, |own| own.binary(level + 1));
+            self.divides_by_zero |=
+                matches!(*operator, "/" | "%") && right.is_some_and(|number| !number.is_true());
+            left = apply(operator, left, right);
         }
         left
     }
@@ -129,9 +150,15 @@ impl<'a> Parser<'a> {
             // define it.
             name if token.is_identifier() => {
                 let is_call = self.parenthesized().is_some();
-                (self.questions.is_defined(name) == Some(false) && !is_call).then(|| false.into())
+                let is_undefined = self.questions.is_defined(name) == Some(false);
+                self.is_invalid |= is_undefined && is_call;
+                is_undefined.then(|| false.into())
             }
-            literal => number(literal),
+            literal => {
+                let value = number(literal);
+                self.is_invalid |= value.is_none();
+                value
+            }
         }
     }
 

@@ -19,7 +19,7 @@ pub struct Solution<'a> {
     kind: &'a ProblemType,
     entries: Vec<&'a Entry>,
     shape: Shape,
-    /// The depth that the search found, if it had to be lowered to fit the device.
+    /// The original depth, if it had to be lowered to fit the device.
     halved_from: Option<usize>,
     /// Whether Tensile would need a workspace to split K. MinKForGSU applies only then.
     workspace: bool,
@@ -74,11 +74,13 @@ impl<'a> Solution<'a> {
         Ok(solution)
     }
 
-    /// Halves a depth that the search chose until the tiles fit the device's local memory.
+    /// Halves the depth until the tiles fit the device's local memory. A depth that the config gives
+    /// stays, unless the tiles overflow only because graphrun stages narrow numbers in 32 bits.
     fn fit(&mut self, device: &Device) {
         let gemm = Gemm::new(self.kind.types.inputs[0].element(), 0, 0, 0, false, false);
         let split = self.shape.work_group[2];
-        while self.shape.searched
+        let unwidened = gemm.local_memory(&self.params) * gemm.input.size().min(4) as u64 / 4;
+        while (self.shape.searched || unwidened <= device.local_memory)
             && self.shape.depth >= 2 * split
             && gemm.local_memory(&self.params) > device.local_memory
         {

@@ -188,12 +188,14 @@ fn a_negative_depth_is_searched() {
 }
 
 #[test]
-fn only_a_searched_depth_is_halved_to_fit() {
+fn only_a_searched_depth_or_one_of_narrow_numbers_is_halved_to_fit() {
     let fork = |depth| format!("WorkGroup: [[32, 4, 1]], ThreadTile: [[3, 5]], DepthU: [{depth}]");
     let searched = resolved("DataType: d", &fork(-3)).unwrap();
     assert_eq!((&searched["DepthU"], &searched["DepthUHalvedFrom"]), (&json!(16), &json!(32)));
     assert_eq!(searched["VectorWidth"], 1);
     assert_eq!(resolved("DataType: d", &fork(32)).unwrap()["DepthU"], 32);
+    assert_eq!(resolved("DataType: h", &fork(64)).unwrap()["DepthU"], 32);
+    assert_eq!(resolved("DataType: h", &fork(256)).unwrap()["DepthU"], 256);
 }
 
 #[test]

@@ -183,7 +183,7 @@ fn softmax_is_right_at_any_width_and_for_extreme_values() {
         "TEAM=32 ROWS=3 HOLD=2",
         "TEAM=4 VECTOR=1",
         "SPLIT=1 TEAM=4 HOLD=2",
-        "SPLIT=1 GROUPS=3 TEAM=2 HOLD=2",
+        "SPLIT=1 TEAM=32 VECTOR=1 HOLD=1",
     ] {
         for (rows, width) in [(0, 4), (4, 0), (9, 1), (40, 3), (128, 32), (7, 257), (2, 50_001)] {
             let (softmax, params) = (Softmax { rows, width }, params(variant));

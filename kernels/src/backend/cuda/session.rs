@@ -5,7 +5,7 @@
 
 use std::cell::{Cell, OnceCell};
 use std::collections::{BTreeMap, HashMap};
-use std::ffi::{CStr, CString, OsString, c_int};
+use std::ffi::{CString, OsString, c_int};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
@@ -16,6 +16,7 @@ use super::compile::{Compiler, Listing};
 use super::devices;
 use super::driver::{Address, Driver, Error, Handle, Owned, STREAM, check, driver};
 use super::launch::{BoundKernel, allow_shared, block_of};
+use crate::backend::nvidia::PAUSE;
 use crate::backend::nvidia::cubin;
 use crate::backend::traits::{Backend, Session};
 use crate::model::device::Device;
@@ -23,15 +24,6 @@ use crate::model::fault::{DeviceError, Fault, Status};
 use crate::model::job::Launch;
 use crate::model::measurement::{LOCAL_BYTES, Measurements, OCCUPANCY};
 use crate::model::program::{Binary, Built, Program};
-
-/// A kernel that keeps the device busy for some 40 microseconds. The host meanwhile enqueues what is
-/// to be timed, so the time does not include the host's own delays.
-const PAUSE: &CStr = c".version 6.0\n.target sm_50\n.address_size 64\n.visible .entry pause() {
-    .reg .u64 end, now; .reg .pred waits;
-    mov.u64 end, %clock64; add.u64 end, end, 70000;
-    again: mov.u64 now, %clock64; setp.lt.u64 waits, now, end; @waits bra again;
-    ret;
-}";
 
 pub(crate) struct Cuda;
 
@@ -312,15 +304,15 @@ impl Session for CudaSession {
         resources
     }
 
+    fn pause(&self) -> Result<(), DeviceError> {
+        let pause = self.pause.get_or_init(|| self.load_pause());
+        pause.iter().try_for_each(|(kernel, _)| kernel.enqueue(self.driver))
+    }
+
     fn launch(&self, kernel: &BoundKernel) -> Result<Marks, DeviceError> {
         kernel.prepare(self.driver)?;
         let start = self.is_idle.replace(false).then(|| self.mark()).transpose()?;
         let end = self.mark()?;
-        if start.is_some()
-            && let Some((pause, _)) = self.pause.get_or_init(|| self.load_pause())
-        {
-            pause.enqueue(self.driver)?;
-        }
         start.iter().try_for_each(|start| self.record(start))?;
         kernel.enqueue(self.driver)?;
         self.record(&end)?;

@@ -1,5 +1,6 @@
 //! OpenCL's implementation of the back-end traits.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::ops::Range;
@@ -21,7 +22,7 @@ use super::driver::Driver;
 use super::launch::BoundKernel;
 use super::memory::Memory;
 use super::private_cache::PRIVATE_CACHES;
-use crate::backend::nvidia::cubin;
+use crate::backend::nvidia::{PAUSE, cubin};
 use crate::backend::traits::{Backend, HasStarted, Session};
 use crate::model::argument::ImageFormat;
 use crate::model::device::Device;
@@ -61,7 +62,8 @@ impl Backend for OpenCl {
             Ok::<_, ClError>((context, queue))
         };
         let (context, queue) = open().with_context(|| format!("cannot open {}", device.name))?;
-        Ok(ClSession { driver: Driver::of(&device), device, handle, queue, context })
+        let (driver, pause) = (Driver::of(&device), OnceCell::new());
+        Ok(ClSession { driver, device, handle, pause, queue, context })
     }
 }
 
@@ -70,6 +72,8 @@ pub(crate) struct ClSession {
     device: Device,
     driver: Driver,
     handle: ClDevice,
+    /// The kernel of [`PAUSE`], if the driver takes it.
+    pause: OnceCell<Option<BoundKernel>>,
     queue: CommandQueue,
     context: Context,
 }
@@ -89,6 +93,13 @@ fn report_in(binary: &Binary) -> String {
 impl ClSession {
     fn compiler(&self) -> Compiler<'_> {
         Compiler { context: &self.context, handle: self.handle, device: &self.device }
+    }
+
+    fn load_pause(&self) -> Option<BoundKernel> {
+        let code = (self.driver == Driver::Nvidia).then(|| PAUSE.to_bytes_with_nul())?;
+        let program = ClProgram::create_and_build_from_binary(&self.context, &[code], "").ok()?;
+        let launch = Launch::new("pause", vec![1], None, Vec::new());
+        BoundKernel::new(&self.context, &program, &launch, &HashMap::new()).ok()
     }
 }
 
@@ -179,6 +190,11 @@ impl Session for ClSession {
         let local_bytes = declared.unwrap_or(0).saturating_add(launch.local_bytes());
         resources.insert(LOCAL_BYTES.into(), local_bytes as f64);
         resources
+    }
+
+    fn pause(&self) -> Result<(), DeviceError> {
+        let pause = self.pause.get_or_init(|| self.load_pause());
+        pause.iter().try_for_each(|kernel| self.launch(kernel).map(drop))
     }
 
     fn launch(&self, kernel: &BoundKernel) -> Result<Arc<Event>, DeviceError> {

@@ -125,6 +125,17 @@ fn edited(random: &mut Random, text: &str) -> String {
 }
 
 #[test]
+fn a_condition_that_the_compiler_refuses_counts() {
+    let with = |condition: &str| format!("#if {condition}\n#endif\nx");
+    for refused in ["1 || UNKNOWN(1)", "0 && 1.5", "1 / 0 || 1"] {
+        assert!(!compare("x", &with(refused)), "{refused}");
+    }
+    for accepted in ["0 && 1 / 0", "1 ? 1 : 1 % 0", "1 || __has_feature(a)"] {
+        assert_eq!(key("x"), key(&with(accepted)), "{accepted}");
+    }
+}
+
+#[test]
 fn equal_keys_mean_equal_tokens_in_generated_sources() {
     const HELPERS: &str = "#define PASTE(a, b) a ## b\n#define JOIN(a, b) PASTE(a, b)\n\
                            #define QUOTE(a) #a\n#define TEXT(a) QUOTE(a)\n";

@@ -110,6 +110,9 @@ impl<S: Session> Stopwatch<'_, S> {
         let (device, times) = (self.device, self.timing.enqueues.max(1));
         for attempt in 1..=ATTEMPTS {
             self.prepared.reset(device, job, self.timing)?;
+            if !self.host_clock {
+                device.session.pause()?;
+            }
             let (start, used_before) = (Instant::now(), process_time());
             let (device_ms, host_ms, used) = self.meter.measure(job, times, || {
                 let device_ms = self.prepared.run(device, job, times);
