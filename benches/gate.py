@@ -25,6 +25,27 @@ kernel void iterate(global const float *x, global float *y) {
 # Each kernel's number of work-items, and the rounds of arithmetic in one work-item.
 KERNELS = {"copy": (1 << 20, 0), "short": (1 << 16, 32), "long": (1 << 18, 64)}
 
+PROGRAM = """
+int main(void) {
+    volatile unsigned state = 1;
+    for (long step = 0; step < STEPS; step++) state = state * 3 + 1;
+}
+"""
+# The steps of each CK program. They have no timer file, so the wall clock times them.
+PROGRAMS = {"short-program": 3_000_000, "long-program": 24_000_000}
+
+
+def write_program(folder: Path, steps: int) -> None:
+    meta = {
+        "source_files": ["main.c"],
+        "build_compiler_vars": {"STEPS": steps},
+        "compile_deps": {"compiler": {"tags": "compiler,lang-c"}},
+        "run_cmds": {"default": {"run_time": {"run_cmd_main": "$#BIN_FILE#$"}}},
+    }
+    (folder / ".cm").mkdir(parents=True)
+    (folder / ".cm" / "meta.json").write_text(json.dumps(meta))
+    (folder / "main.c").write_text(PROGRAM)
+
 
 def project(graphrun: Path, folder: Path, work: int) -> Bench:
     folder.mkdir()
@@ -43,6 +64,8 @@ def project(graphrun: Path, folder: Path, work: int) -> Bench:
         }
         for name, (items, rounds) in KERNELS.items()
     }
+    for name, steps in PROGRAMS.items():
+        write_program(folder / "program" / name, steps * work)
     bench = Bench(graphrun, folder, 0)
     bench.write_manifest({"kernel": kernels})
     return bench
@@ -70,10 +93,11 @@ def main() -> None:
     def measure(bench: Bench) -> Path:
         with busy_processes(chance.randint(0, arguments.busy)):
             bench.run("make", "--remeasure", "--device", "cpu")
+            bench.run("make", "--remeasure", *(f"program/{name}" for name in PROGRAMS))
         return bench.folder / "results"
 
     alarms: Counter[tuple[str, int]] = Counter()
-    times: dict[str, list[float]] = {name: [] for name in KERNELS}
+    times: dict[str, list[float]] = {name: [] for name in [*KERNELS, *PROGRAMS]}
     with tempfile.TemporaryDirectory(prefix="graphrun-gate-") as root:
         projects = {work: project(graphrun, Path(root, str(work)), work) for work in (1, 2)}
         baseline = Path(root, "baseline")
@@ -86,7 +110,7 @@ def main() -> None:
                 for row in json.loads(printed)["problems"]:
                     alarms[row["target"], work] += row["verdict"] == "slower"
                     times[row["target"]].append(row["old"]["time_ms"])
-    print("| Kernel | Median time, ms | False alarms | Doubled work caught |\n|---|---|---|---|")
+    print("| Target | Median time, ms | False alarms | Doubled work caught |\n|---|---|---|---|")
     for name, medians in times.items():
         false, caught = (f"{alarms[name, work]} of {arguments.rounds}" for work in (1, 2))
         print(f"| {name} | {min(medians):.2f} to {max(medians):.2f} | {false} | {caught} |")

@@ -3,12 +3,15 @@
 import importlib
 import json
 import os
+import shutil
 import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+CHECKOUT = Path(__file__).resolve().parent.parent
 
 
 class Missing(Exception):
@@ -57,6 +60,11 @@ class Bench:
             if device["type"] == kind:
                 return device
         raise Missing(f"an OpenCL {kind.upper()}")
+
+    def copy_library(self) -> None:
+        """Copies the checkout's manifest and the kernels that it tunes."""
+        shutil.copy(CHECKOUT / "graphrun.toml", self.folder)
+        shutil.copytree(CHECKOUT / "kernels" / "cl", self.folder / "kernels" / "cl")
 
     def write_manifest(self, manifest: object) -> None:
         (self.folder / "graphrun.json").write_text(json.dumps(manifest))

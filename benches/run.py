@@ -10,8 +10,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import edits
 import kernels_cpu
 import kernels_gpu
+import programs
 import scheduler
 import spaces
 import sweeps
@@ -21,6 +23,8 @@ GROUPS: dict[str, list[Row]] = {
     "gpu": kernels_gpu.ROWS,
     "cpu": kernels_cpu.ROWS,
     "sweeps": sweeps.ROWS,
+    "edits": edits.ROWS,
+    "programs": programs.ROWS,
     "spaces": spaces.ROWS,
     "scheduler": scheduler.ROWS,
 }

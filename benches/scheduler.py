@@ -98,9 +98,7 @@ def chains(nodes: int, bench: Bench) -> Iterator[Result]:
 
 
 def idle_gemm(bench: Bench) -> Iterator[Result]:
-    checkout = Path(__file__).parent.parent
-    shutil.copy(checkout / "graphrun.toml", bench.folder)
-    shutil.copytree(checkout / "kernels" / "cl", bench.folder / "kernels" / "cl")
+    bench.copy_library()
     nodes_run(bench, "results/gemm")
     time.sleep(3)
     if nodes_run(bench, "results/gemm") != 0:

@@ -19,7 +19,8 @@ from harness import Bench, Failed, Missing, Result, Row, peer_module
 
 ROUNDS = 5
 SEEDS = range(20)
-BUDGETS = (100, 200)
+BUDGETS = (50, 100, 200)
+PRIOR_BUDGET = 25
 MAX_THREADS = 1024
 # The time that stands for a failed variant. It is finite, as in Kernel Tuner.
 FAILURE = 1e20
@@ -126,8 +127,29 @@ def search_spaces(bench: Bench) -> Iterator[Result]:
         yield Result("Kernel Tuner's grey wolf", *means, f"of the optimum in {budget} trials")
 
 
+def mean_score(bench: Bench, path: Path, *flags: str) -> float:
+    """The mean over the seeds of the optimum divided by the best time in a short replay."""
+    _, *rows = csv.reader(path.read_text().splitlines())
+    optimum = min(float(row[-1] or FAILURE) for row in rows)
+    command = ["replay", str(path), f"--budget={PRIOR_BUDGET}", *flags]
+    found = (bench.run(*command, f"--seed={seed}")["best_ms"] for seed in SEEDS)
+    return statistics.mean(optimum / float(best or FAILURE) for best in found)
+
+
+def search_with_priors(bench: Bench) -> Iterator[Result]:
+    """A recording is named KERNEL_DEVICE.csv, and its prior is the same kernel's on another GPU."""
+    informed, cold = [], []
+    for path in sorted(corpus("spaces").glob("*.csv")):
+        for prior in corpus("priors").glob(f"{path.name.split('_')[0]}_*.csv"):
+            informed.append(mean_score(bench, path, f"--prior={prior}"))
+            cold.append(mean_score(bench, path))
+    means = statistics.mean(informed), statistics.mean(cold)
+    yield Result("graphrun without the prior", *means, f"of the optimum in {PRIOR_BUDGET} trials")
+
+
 ROWS = [
     Row("Count the T1 GEMM space", partial(count_space, "gemm_milo")),
     Row("Count the T1 hotspot space", partial(count_space, "hotspot_milo")),
     Row("Search the recorded spaces", search_spaces),
+    Row("Search with a prior", search_with_priors),
 ]

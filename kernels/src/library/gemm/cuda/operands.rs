@@ -79,7 +79,12 @@ pub(super) struct Operands<'a> {
 impl<'a> Operands<'a> {
     pub fn new(gemm: &'a Gemm, device: &'a Device) -> Self {
         let (&Gemm { input, output, m, n, .. }, k) = (gemm, gemm.terms());
-        let given_along_k = [gemm.transpose_a, !gemm.transpose_b];
+        // A dense vector is one line along K, however it is declared. As K lines of one element
+        // each, it could not be read by bulk copies.
+        let given_along_k = [
+            gemm.transpose_a || (m, gemm.a.leading) == (1, 1),
+            !gemm.transpose_b || (n, gemm.b.leading) == (1, 1),
+        ];
         let shape = |side, along_k| if along_k { (k, side) } else { (side, k) };
         let ((addend, at), is_hopper) = (gemm.addend(), device.compute_capability == 90);
         Self {
