@@ -168,8 +168,12 @@ fn the_librarys_gemm_is_right_on_a_gpu() {
         let (a, b, batch) = (number & 1 == 1, number & 2 == 2, 1 + number % 2);
         json!({ "type": kind, "m": m, "n": n, "k": k, "batch": batch, "transpose_a": a, "transpose_b": b, "beta": number / 4 % 2 })
     };
-    let problems =
+    let mut problems =
         Vec::from_iter((0..).zip(["f16", "bf16", "i8", "f32", "f64"].repeat(2)).map(problem));
+    problems.extend([
+        json!({ "type": "i8", "m": 300, "n": 1, "k": 1008, "batch": 3 }),
+        json!({ "type": "f16", "m": 1, "n": 300, "k": 999, "batch": 2, "transpose_a": true }),
+    ]);
     let target = json!({ "use": "gemm", "language": "cuda", "problems": problems, "tune": { "budget": 16, "strategy": "random" } });
     std::fs::remove_file(project.path(MANIFEST)).unwrap();
     project.write("graphrun.json", json!({ "kernel": { "g": target } }).to_string());
