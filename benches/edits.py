@@ -19,7 +19,7 @@ def edits(bench: Bench) -> Iterator[Result]:
     source = bench.folder / "kernels" / "cl" / "gemm.cl"
     for edit, line, flags, builds in [
         ("a comment", "// A comment.", [], False),
-        ("new code, with --quick", "__kernel void added(void) {}", ["--quick"], True),
+        ("new code, with --quick", "kernel void added(global int *x) { *x = 1; }", ["--quick"], True),
     ]:
         source.write_text(f"{source.read_text()}{line}\n")
         seconds, built = timed_make(bench, *flags)
