@@ -5,6 +5,9 @@ from collections.abc import Iterator
 
 from harness import Bench, Failed, Result, Row
 
+# NVIDIA's compiler makes invalid code of a kernel without arguments.
+NEW_KERNEL = "kernel void added(global int *x) { *x = 1; }"
+
 
 def timed_make(bench: Bench, *flags: str) -> tuple[float, int]:
     """Returns the seconds that the whole process took, and the builds that it ran."""
@@ -19,7 +22,7 @@ def edits(bench: Bench) -> Iterator[Result]:
     source = bench.folder / "kernels" / "cl" / "gemm.cl"
     for edit, line, flags, builds in [
         ("a comment", "// A comment.", [], False),
-        ("new code, with --quick", "kernel void added(global int *x) { *x = 1; }", ["--quick"], True),
+        ("new code, with --quick", NEW_KERNEL, ["--quick"], True),
     ]:
         source.write_text(f"{source.read_text()}{line}\n")
         seconds, built = timed_make(bench, *flags)
