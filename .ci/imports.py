@@ -2,7 +2,7 @@
 """Checks that imports point down each crate's layers, and that they form no circle of files.
 
 A name that is imported through a re-export counts as an import of the file that defines it.
-Tests inside a file may import anything. Usage: imports.py [CHECKOUT]
+Tests may import anything. Usage: imports.py [CHECKOUT]
 """
 
 import graphlib
@@ -14,10 +14,11 @@ from pathlib import Path
 # The folders of each layered crate, from the top. Folders in one string are on the same layer.
 LAYERS = {
     "src": ["cli", "inspect", "make", "frontend", "targets", "recipe", "results", "input"],
-    "kernels/src": ["registry library", "worker", "backend", "source", "model", "system fuzz"],
+    "kernels/src": ["registry library", "worker", "backend", "source", "model", "system"],
 }
 
 NOT_CODE = re.compile(r"""//[^\n]*|\br(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.DOTALL)
+TEST_FILES = ("tests.rs", "fuzz.rs")
 INLINE_TESTS = re.compile(r"^#\[cfg\(test\)\]\nmod \w+ \{.*", re.DOTALL | re.MULTILINE)
 USE = re.compile(r"(\bpub(?:\(\w+\))? )?\buse ([^;]+);")
 PATH = re.compile(r"(?<![\w:])\w+(?:::\w+)+")
@@ -94,7 +95,8 @@ class Crate:
 
 def faults(folder: Path, layers: list[str]) -> Iterator[str]:
     crate = Crate(folder)
-    graph = {name: crate.imports(name) for name in crate.modules}
+    checked = (name for name, own in crate.modules.items() if own.file.name not in TEST_FILES)
+    graph = {name: crate.imports(name) for name in checked}
     depth = {top: index for index, layer in enumerate(layers) for top in layer.split()}
 
     def shown(name: Name) -> str:
