@@ -9,6 +9,7 @@ use std::path::Path;
 use anyhow::{Context as _, Result};
 use graphrun_cache::{Digest, Store};
 use graphrun_graph::{Engine, Facts, History, Policy, Snapshot};
+use graphrun_kernels::BUNDLED;
 use tempfile::TempDir;
 
 use super::outcome::{TargetFindings, VerifyRequest, VerifyStatus};
@@ -200,7 +201,7 @@ fn compare_origins(recorded: &Provenance, again: &Provenance, findings: &mut Tar
     for path in again.inputs.keys().filter(|path| !recorded.inputs.contains_key(*path)) {
         findings.differs(path, "a rerun reads this input, which its provenance lacks");
     }
-    let inputs_match = findings.differences.is_empty();
+    let (inputs_match, mut has_other_library) = (findings.differences.is_empty(), false);
     for program in &recorded.programs {
         let Some(rebuilt) =
             again.programs.iter().find(|rebuilt| rebuilt.is_for(&program.sweep, &program.problem))
@@ -209,12 +210,21 @@ fn compare_origins(recorded: &Provenance, again: &Provenance, findings: &mut Tar
             findings.differs(&recorded.manifest, cause);
             continue;
         };
-        // The library's sources are not listed as inputs, so they are compared here.
         for (file, digest) in program.sources.iter().filter(|_| inputs_match) {
-            if rebuilt.sources.get(file) != Some(digest) {
-                findings.differs(file, "this source differs from its provenance");
+            if rebuilt.sources.get(file) == Some(digest) {
+                continue;
+            }
+            // The library changes with graphrun's releases, so there the outputs alone decide.
+            match Path::new(file).starts_with(BUNDLED) {
+                true => has_other_library = true,
+                false => findings.differs(file, "this source differs from its provenance"),
             }
         }
+    }
+    if has_other_library {
+        let note =
+            "it was made with another version of graphrun's library, which may round differently";
+        findings.notes.push(note.into());
     }
     if let Some((before, now)) = recorded.device.as_ref().zip(again.device.as_ref())
         && (&before.name, &before.driver) != (&now.name, &now.driver)

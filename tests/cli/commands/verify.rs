@@ -236,3 +236,16 @@ fn a_ck_program_is_rebuilt_from_a_bundle_against_its_recorded_reference() {
     other.write("program/smooth/main.c", other.read("program/smooth/main.c") + "\n");
     assert_eq!(named(other.run("verify --json")), ["program/smooth/main.c"]);
 }
+
+#[test]
+fn results_of_another_version_of_the_library_are_judged_by_their_outputs() {
+    let manifest = "[kernel.s]\nuse = 'softmax'\nvars = { rows = 2, width = 16 }\ntune.budget = 1";
+    let project = Project::new(&[("graphrun.toml", manifest)]);
+    project.make("");
+    let provenance = project.json("results/s/provenance.json");
+    let digest = provenance["programs"][0]["sources"]["graphrun-library/softmax.cl"].as_str();
+    project.edit("results/s/provenance.json", digest.unwrap(), &"0".repeat(64));
+    project.run("verify").exits(0).says("another version of graphrun's library");
+    project.write_array("results/s/y.npy", &[2, 16], [0.5_f32; 32]);
+    project.run("verify").exits(1).says("results/s/y.npy");
+}

@@ -140,3 +140,14 @@ fn problems_that_differ_are_described_differently() {
     let others = [gapped, Gemm { beta: 1e-30, ..square(8) }, Gemm { in_place: true, ..square(8) }];
     assert!(others.iter().all(|other| other.describe() != plain.describe()));
 }
+
+#[test]
+fn a_parameter_newer_than_the_first_release_is_defined_only_if_it_is_used() {
+    let defined = |variant| {
+        let plan = square(100).plan(&Device::typical_gpu(), &params(variant)).unwrap();
+        let names = plan.defines.into_iter().map(|(name, _)| name);
+        Vec::from_iter(names.filter(|name| ["TEST_A", "TEST_B", "BFLOAT"].contains(&&**name)))
+    };
+    assert!(defined(&[("TEST_A", 0)]).is_empty());
+    assert_eq!(defined(&[("TEST_B", 1)]), ["TEST_B"]);
+}
