@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from harness import Bench, Failed, Result, Row
 
-# NVIDIA's compiler makes invalid code of a kernel without arguments.
+# NVIDIA's compiler writes invalid PTX for `void added(void) {}`, so this kernel does some work.
 NEW_KERNEL = "kernel void added(global int *x) { *x = 1; }"
 
 
