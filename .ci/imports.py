@@ -13,7 +13,18 @@ from pathlib import Path
 
 # The folders of each layered crate, from the top. Folders in one string are on the same layer.
 LAYERS = {
-    "src": ["cli", "inspect", "make", "frontend", "targets", "recipe", "results", "input"],
+    "src": [
+        "cli",
+        "inspect",
+        "make",
+        "frontend",
+        "targets",
+        "sweep",
+        "action",
+        "recipe",
+        "results",
+        "input",
+    ],
     "kernels/src": ["registry library", "worker", "backend", "source", "model", "system"],
 }
 

@@ -12,6 +12,8 @@ mod frontend;
 
 mod targets;
 
+mod sweep;
+
 mod recipe;
 
 mod results;

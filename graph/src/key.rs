@@ -7,7 +7,7 @@ use std::fmt;
 use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 
-/// The five kinds of work.
+/// What a key stands for: one of the five kinds of work, or a value that is kept beside them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -21,15 +21,17 @@ pub enum Kind {
     Validate,
     /// A command over other nodes' files.
     Post,
+    /// A value that is only ever [remembered](crate::remember), and never demanded.
+    Memory,
 }
 
 impl Kind {
-    /// Every kind, in the order of a pipeline.
+    /// Every kind of work, in the order of a pipeline.
     pub const ALL: [Self; 5] = [Self::Fetch, Self::Build, Self::Run, Self::Validate, Self::Post];
 
     /// The kind's name in output.
     pub fn name(self) -> &'static str {
-        ["fetch", "build", "run", "validate", "post"][self as usize]
+        ["fetch", "build", "run", "validate", "post", "memory"][self as usize]
     }
 }
 

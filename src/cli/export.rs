@@ -11,7 +11,7 @@ use super::selection::Selection;
 use crate::input::error::{Exit, refusal};
 use crate::recipe::files::Files;
 use crate::recipe::target::Plan;
-use crate::targets::kernel::csv;
+use crate::sweep::csv;
 
 /// Lists the variants that meet a space's constraints, as CSV; needs no device
 #[derive(clap::Args)]

@@ -8,6 +8,7 @@ pub mod progress;
 mod provenance;
 pub mod records;
 pub mod sandbox;
+pub mod side_record;
 pub mod target;
 pub mod terminal;
 pub mod trace;

@@ -1,6 +1,7 @@
 //! The kinds of target, and the nodes that the recipe of each kind demands.
 
 pub mod fetch;
+pub mod judge;
 pub mod kernel;
 pub mod program;
 pub mod script;

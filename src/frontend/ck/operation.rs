@@ -19,10 +19,9 @@ use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Artifact, Plan, Product, Recipe, SweepSize};
 use crate::results::{self, Metrics, Results};
+use crate::sweep::{Data, Settings};
 use crate::targets::kernel::operation::{OperationProblem, library_params};
-use crate::targets::kernel::{
-    Data, KernelTarget, Problem, Problems, Settings, Variant, Variants, Workload,
-};
+use crate::targets::kernel::{KernelTarget, Problem, Problems, Variant, Variants, Workload};
 use crate::targets::program::ck::value::{Variables, or, text};
 use crate::targets::program::{CkProgram, Invocation, THRESHOLD, threshold};
 
@@ -247,7 +246,7 @@ impl Workload for OperationWorkload {
             budget: Some(budget),
             variants: Box::new(OperationVariants { instance, device }),
         };
-        Ok(Problems { count: 1, each: Box::new(std::iter::once(Ok(problem))) })
+        Ok(Problems::one(problem))
     }
 
     /// Writes CK's timer file with the winner's time.

@@ -9,9 +9,9 @@ use super::schema::{AccessWord, ArgTable, Nested, TypeWord};
 use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::formula::Formula;
-use crate::targets::kernel::INDEX;
+use crate::sweep::{ArrayFile, Conversion, FileName, INDEX};
 use crate::targets::kernel::declared::{
-    Arg, ArgKind, ArrayFile, BufferSpec, Conversion, FileName, Fill, Initial, StorageSpec, TypeSpec,
+    Arg, ArgKind, BufferSpec, Fill, Initial, StorageSpec, TypeSpec,
 };
 
 const SAMPLER: &str = "sampler";

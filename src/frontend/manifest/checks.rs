@@ -7,14 +7,14 @@ use graphrun_kernels::Tolerance;
 
 use super::arguments::array_file;
 use super::launches::launch_keys;
-use super::reader::{KernelReader, language_of, refuse_given, source_files};
+use super::reader::{KernelReader, language_of, refuse_given, seconds, source_files};
 use super::schema::{CheckTable, LaunchTable, ReferenceTable};
-use super::settings::seconds;
 use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::values::Values;
-use crate::targets::kernel::declared::{Arg, CheckSpec, Conversion, KernelSpec, ReferenceSpec};
-use crate::targets::kernel::{CheckRule, Judge};
+use crate::sweep::{CheckRule, CheckSpec, Conversion};
+use crate::targets::judge::Judge;
+use crate::targets::kernel::declared::{Arg, KernelSpec, ReferenceSpec};
 use crate::targets::script::Script;
 
 /// The tolerance that a table states, if it states one. Where only one of `atol` and `rtol` is
@@ -174,11 +174,15 @@ impl KernelReader<'_> {
                     reader.steps(&table.launches, &place)?
                 }
                 (true, []) => {
-                    vec![reader.step(&inheriting(own, self.only_launch(&common.name)), &place)?]
+                    vec![
+                        reader
+                            .step(&inheriting(own, self.only_launch(&common.sweep.name)), &place)?,
+                    ]
                 }
             };
-        let timeout =
-            table.timeout.map_or(Ok(common.timeout), |time| seconds(time, place.at("timeout")))?;
+        let timeout = table
+            .timeout
+            .map_or(Ok(common.sweep.timeout), |time| seconds(time, place.at("timeout")))?;
         Ok(ReferenceSpec::Kernel {
             params: table.params.clone(),
             source,

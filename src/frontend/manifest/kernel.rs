@@ -6,13 +6,14 @@ use anyhow::Result;
 
 use super::reader::{KernelReader, language_of, source_files};
 use super::schema::{ArgTable, KernelTable};
-use super::{names, operation, settings, spec};
+use super::{names, operation, spec};
 use crate::input::choices::Choices;
 use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::recipe::target::{Target, need};
+use crate::sweep::{ArrayFile, FileName};
 use crate::targets::kernel::declared::{
-    ArrayFile, DeclaredKernel, FileName, KernelSource, KernelSpec, RegistryFolders, SEED,
+    DeclaredKernel, KernelSource, KernelSpec, RegistryFolders, SEED,
 };
 use crate::targets::kernel::{KernelTarget, Workload};
 
@@ -26,12 +27,11 @@ pub fn lower(
 ) -> Result<Target> {
     let source = source_files(table.source.as_ref(), place)?;
     let language = language_of(table.language, &source).unwrap_or_default();
-    let common = spec::lower(&name, &table, language, place, choices)?;
-    let mut settings = settings::lower(&table, &common, place)?;
+    let (common, mut settings) = spec::lower(&name, &table, language, place, choices)?;
     settings.packs = packs.iter().map(|pack| pack.path.clone().into()).collect();
     let of_file = |file: &FileName| need(&file.path, || file.place.clone());
     let include =
-        common.program.include.iter().filter_map(|folder| need(folder, || place.at("include")));
+        common.build.include.iter().filter_map(|folder| need(folder, || place.at("include")));
     let mut needs = Vec::from_iter(include.chain(source.iter().chain(packs).filter_map(of_file)));
     let workload: Box<dyn Workload> = match table.operation {
         Some(operation) => {
@@ -80,6 +80,7 @@ fn needs_of<'a>(
 ) -> Vec<(String, Place)> {
     let of_array = |ArrayFile { file, .. }: &'a ArrayFile| {
         common
+            .sweep
             .problems
             .iter()
             .filter_map(|(_, vars)| need(file.resolve(vars), || file.place.clone()))
@@ -98,7 +99,7 @@ fn declared(
             .at("inputs")
             .error("`inputs` goes with `use`; give a kernel of your own its files in `args`"));
     }
-    let (args, steps) = (reader.arguments()?, reader.target_steps(&common.name)?);
+    let (args, steps) = (reader.arguments()?, reader.target_steps(&common.sweep.name)?);
     let (checks, judges) = reader.checks(&args)?;
     let reference = reader
         .table

@@ -9,9 +9,7 @@ use super::schema::{LaunchArg, LaunchTable};
 use crate::frontend::options::compiler_options;
 use crate::input::document::Place;
 use crate::input::formula::{Formula, check_macro_name};
-use crate::targets::kernel::declared::{
-    Action, LaunchSpec, LaunchStep, Passed, ProgramSpec, Repeat,
-};
+use crate::targets::kernel::declared::{Action, BuildSpec, LaunchSpec, LaunchStep, Passed, Repeat};
 
 impl KernelReader<'_> {
     /// The launch that the target's own keys describe.
@@ -203,18 +201,18 @@ impl KernelReader<'_> {
         listed.iter().enumerate().map(read).collect()
     }
 
-    fn own_program(&self, table: &LaunchTable, place: &Place) -> Result<ProgramSpec> {
+    fn own_program(&self, table: &LaunchTable, place: &Place) -> Result<BuildSpec> {
         for (key, macros) in [("defines", &table.defines), ("computed", &table.computed)] {
             macros.keys().try_for_each(|name| check_macro_name(name, &place.at(key).at(name)))?;
         }
         let computed = |(name, value): (&String, &Value)| -> Result<(String, Formula)> {
             Ok((name.clone(), self.formula(value, place.at("computed").at(name))?))
         };
-        Ok(ProgramSpec {
+        Ok(BuildSpec {
             options: compiler_options(&table.options, &place.at("options"), None)?,
             defines: table.defines.clone(),
             computed: table.computed.iter().map(computed).collect::<Result<_>>()?,
-            ..ProgramSpec::default()
+            ..BuildSpec::default()
         })
     }
 }

@@ -12,6 +12,7 @@ mod schema;
 mod settings;
 mod spec;
 mod step;
+mod sweep;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -25,7 +26,8 @@ use crate::input::error::{refusal, suggestion};
 use crate::input::paths::check_target_name;
 use crate::recipe::files::Files;
 use crate::recipe::target::Target;
-use crate::targets::kernel::declared::{FileName, RegistryFolders};
+use crate::sweep::FileName;
+use crate::targets::kernel::declared::RegistryFolders;
 use crate::targets::program::CkTable;
 use schema::Manifest;
 

@@ -9,15 +9,20 @@ use crate::input::formula::{Scope, check_macro_name};
 use crate::input::values::Values;
 use crate::targets::kernel::declared::SEED;
 
+/// The names that `vars` and `problems` give values to.
+pub fn listed_variables(vars: &Values, problems: &Option<Vec<Values>>) -> Vec<String> {
+    vars.keys().chain(problems.iter().flatten().flat_map(Values::keys)).cloned().collect()
+}
+
 /// The names of the target's variables, in any of its problems.
 pub fn variables(table: &KernelTable) -> impl Iterator<Item = String> {
-    let own =
-        table.vars.keys().chain(table.problems.iter().flatten().flat_map(Values::keys)).cloned();
     // Random data brings the variable `seed`, unless a define or a parameter has that name.
     let seeded = table.args.iter().any(ArgTable::is_random)
         && !table.defines.contains_key(SEED)
         && !table.tune.params.contains_key(SEED);
-    own.chain(seeded.then(|| SEED.into()))
+    listed_variables(&table.vars, &table.problems)
+        .into_iter()
+        .chain(seeded.then(|| SEED.into()))
         .chain(table.operation.iter().flat_map(|operation| operation.variables()).map(String::from))
 }
 
@@ -36,6 +41,17 @@ pub fn known_names(table: &KernelTable) -> Vec<String> {
         .collect()
 }
 
+/// Checks that each of these macros or parameters has a valid name, which no variable has.
+pub fn check_macros(macros: &Values, variables: &[String], place: &Place) -> Result<()> {
+    for name in macros.keys() {
+        check_macro_name(name, &place.at(name))?;
+        if variables.contains(name) {
+            return Err(place.at(name).error(format!("`{name}` is a variable too; expressions see defines and parameters, so drop the variable")));
+        }
+    }
+    Ok(())
+}
+
 /// Checks that each macro has a valid name, and that no name is defined in two ways.
 pub fn check_names(table: &KernelTable, place: &Place) -> Result<()> {
     let conditional = table
@@ -51,12 +67,7 @@ pub fn check_names(table: &KernelTable, place: &Place) -> Result<()> {
     .into_iter()
     .chain(conditional.clone())
     {
-        for name in macros.keys() {
-            check_macro_name(name, &place.at(name))?;
-            if variables(table).any(|variable| variable == *name) {
-                return Err(place.at(name).error(format!("`{name}` is a variable too; expressions see defines and parameters, so drop the variable")));
-            }
-        }
+        check_macros(macros, &Vec::from_iter(variables(table)), &place)?;
     }
     let is_given =
         |name: &&String| table.defines.contains_key(*name) || table.tune.params.contains_key(*name);

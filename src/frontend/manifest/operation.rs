@@ -9,7 +9,8 @@ use super::schema::KernelTable;
 use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::operation::OperationName;
-use crate::targets::kernel::declared::{ArrayFile, CheckSpec, FileName, KernelSpec};
+use crate::sweep::{ArrayFile, CheckSpec, FileName};
+use crate::targets::kernel::declared::KernelSpec;
 use crate::targets::kernel::operation::{LibraryKernel, OutputCheck};
 
 pub fn lower(
@@ -29,7 +30,7 @@ pub fn lower(
         ("local", table.local.is_some()),
         ("launches", !table.launches.is_empty()),
         ("args", !table.args.is_empty()),
-        ("include", source.is_empty() && !common.program.include.is_empty()),
+        ("include", source.is_empty() && !common.build.include.is_empty()),
     ];
     if let Some((key, _)) = brought.into_iter().find(|(_, given)| *given) {
         return Err(place
@@ -71,7 +72,8 @@ pub fn lower(
 fn check_variables(operation: OperationName, common: &KernelSpec, place: &Place) -> Result<()> {
     let (own, named): (_, Vec<_>) =
         (operation.variables(), common.formulas().flat_map(|formula| formula.names()).collect());
-    let mut given = common.problems.iter().flat_map(|(_, vars)| vars.keys()).map(String::as_str);
+    let mut given =
+        common.sweep.problems.iter().flat_map(|(_, vars)| vars.keys()).map(String::as_str);
     match given.find(|name| {
         !own.contains(name)
             && !named.contains(name)

@@ -3,20 +3,19 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use graphrun_kernels::Language;
 use indexmap::IndexMap;
 
 use super::checks::{check_params, comparison, judge};
 use super::reader::refuse_given;
-use super::schema::{CheckTable, KernelTable, ProgramTable};
-use super::{names, settings, spec};
+use super::schema::{CheckTable, ProgramTable};
+use super::sweep::SweepKeys;
+use super::{names, settings};
 use crate::input::choices::Choices;
 use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::formula::Scope;
 use crate::recipe::target::{Target, need};
-use crate::targets::kernel::CheckRule;
-use crate::targets::kernel::declared::CheckSpec;
+use crate::sweep::{CheckRule, CheckSpec};
 use crate::targets::program::declared::DeclaredProgram;
 use crate::targets::script::paths_inside;
 
@@ -28,42 +27,47 @@ pub fn lower(
     choices: &Choices,
     settable: &mut BTreeSet<String>,
 ) -> Result<Target> {
-    let ProgramTable { vars, problems, timeout, metrics, timing, tune, measurements, .. } = table;
+    let ProgramTable { ref vars, ref problems, ref metrics, ref timing, ref tune, .. } = table;
     let of_kernels = [("flush_cache", timing.flush_cache), ("energy", timing.energy)];
     refuse_given(&of_kernels, &place.at("timing"), "is for kernels, and this is a program")?;
-    let has_own_measurements = measurements.is_some();
-    let shared = KernelTable {
+    let variables = names::listed_variables(vars, problems);
+    names::check_macros(&tune.params, &variables, &place.at("tune").at("params"))?;
+    let keys = SweepKeys {
         vars,
-        problems,
-        timeout,
+        problems: problems.as_deref(),
+        timeout: table.timeout,
         metrics,
         timing,
         tune,
-        has_own_measurements,
-        ..KernelTable::default()
+        place: &place,
+        known: variables.iter().chain(tune.params.keys()).cloned().collect(),
+        variables,
+        has_unlisted_params: false,
+        has_unlisted_measurements: table.measurements.is_some(),
+        rate: None,
     };
-    settable.extend(names::settable(&shared));
-    let common = spec::lower(&name, &shared, Language::default(), &place, choices)?;
+    settable.extend(keys.known.clone());
+    let common = keys.lower(&name, choices)?;
     let reference = table.reference.map(|reference| reference.params);
     if let Some(params) = &reference {
-        check_params(params, &shared.tune.params, &place.at("reference"))?;
+        check_params(params, &tune.params, &place.at("reference"))?;
     }
     let mut program = DeclaredProgram {
-        settings: settings::lower(&shared, &common, &place)?,
+        settings: settings::lower(&keys, &common)?,
         common,
         build: table.build,
         run: table.run,
         inputs: table.inputs,
         outputs: paths_inside(&table.outputs, &place.at("outputs"))?,
         env: table.env.into_iter().collect(),
-        measurements: paths_inside(measurements.as_slice(), &place.at("measurements"))?.pop(),
+        measurements: paths_inside(table.measurements.as_slice(), &place.at("measurements"))?.pop(),
         checks: Vec::new(),
         judges: Vec::new(),
         reference,
         place,
     };
     add_checks(&mut program, &table.check)?;
-    check_use(&program, &shared)?;
+    check_use(&program)?;
     Ok(Target { name, needs: needs(&program)?, recipe: Box::new(program) })
 }
 
@@ -124,9 +128,15 @@ fn add_checks(program: &mut DeclaredProgram, tables: &IndexMap<String, CheckTabl
 }
 
 /// Refuses a parameter that reaches no command, since all its values would do the same.
-fn check_use(program: &DeclaredProgram, table: &KernelTable) -> Result<()> {
+fn check_use(program: &DeclaredProgram) -> Result<()> {
     let used = Vec::from_iter(program.placeholders());
-    match table.tune.params.keys().find(|name| !used.contains(&name.as_str())) {
+    match program
+        .common
+        .params
+        .iter()
+        .map(|param| &param.name)
+        .find(|name| !used.contains(&name.as_str()))
+    {
         Some(name) => Err(program.place.at("tune").at("params").at(name).error(format!(
             "no command uses this parameter; write {{{name}}} in `build`, `run` or `env`{}",
             suggestion(name, used)

@@ -8,7 +8,7 @@ use super::schema::{KernelTable, Paths};
 use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::formula::Formula;
-use crate::targets::kernel::declared::FileName;
+use crate::sweep::FileName;
 
 #[derive(Clone)]
 pub struct KernelReader<'a> {
@@ -86,4 +86,15 @@ pub fn source_files(paths: Option<&Paths>, place: &Place) -> Result<Vec<FileName
 /// The language that a table states, or else the one that its last source file's name shows.
 pub fn language_of(stated: Option<Language>, files: &[FileName]) -> Option<Language> {
     stated.or_else(|| files.iter().rev().find_map(|file| Language::of_file(&file.path)))
+}
+
+/// Checks a duration that the manifest gives in seconds.
+pub fn seconds(seconds: f64, place: Place) -> Result<f64> {
+    /// A year.
+    const MOST: f64 = 3.2e7;
+    if seconds > 0.0 && seconds <= MOST {
+        Ok(seconds)
+    } else {
+        Err(place.error("this is a number of seconds, above 0 and at most a year"))
+    }
 }

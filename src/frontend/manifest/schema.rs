@@ -115,9 +115,6 @@ pub struct KernelTable {
     pub metrics: Values,
     pub timing: TimingTable,
     pub tune: TuneTable,
-    /// Whether the table stands for a program that reports measurements under names of its own.
-    #[serde(skip)]
-    pub has_own_measurements: bool,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -1,24 +1,21 @@
-//! The `tune` and `timing` tables of a kernel, as the settings of its sweep.
+//! The `tune` and `timing` tables of a kernel or a program, as the settings of its sweep.
 
 use anyhow::Result;
 use graphrun_kernels::{ENERGY, MEASUREMENTS, RESOURCES, TIME_MS, Timing, is_measurement};
 
-use super::names::known_names;
-use super::schema::KernelTable;
+use super::reader::seconds;
+use super::sweep::SweepKeys;
 use crate::input::budget::Budget;
-use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::formula::Formula;
 use crate::results::{Goal, Objective};
-use crate::targets::kernel::declared::KernelSpec;
-use crate::targets::kernel::{EnergyUse, Settings};
+use crate::sweep::{EnergyUse, Settings, SweepSpec};
 
 const MOST_REPEATS: u32 = 1_000_000;
 
-/// Reads a kernel's settings.
-pub fn lower(table: &KernelTable, common: &KernelSpec, place: &Place) -> Result<Settings> {
-    let rate = table.operation.map(|operation| operation.rate());
-    let (tune, timing, at) = (&table.tune, &table.timing, place.at("tune"));
+pub fn lower(keys: &SweepKeys, spec: &SweepSpec) -> Result<Settings> {
+    let SweepKeys { tune, timing, place, rate, .. } = *keys;
+    let at = place.at("tune");
     let budget = match (tune.budget, tune.seconds) {
         (Some(_), Some(_)) => {
             return Err(at.at("seconds").error("give `budget` or `seconds`, and not both"));
@@ -37,8 +34,8 @@ pub fn lower(table: &KernelTable, common: &KernelSpec, place: &Place) -> Result<
             .error(format!("`repeats` is 1 to {MOST_REPEATS}, and `warmup` at most that")));
     }
     let name = tune.objective.as_deref().unwrap_or(TIME_MS);
-    let objectives = || table.metrics.keys().map(String::as_str).chain(rate).chain(MEASUREMENTS);
-    if !table.has_own_measurements && !objectives().any(|objective| objective == name) {
+    let objectives = || keys.metrics.keys().map(String::as_str).chain(rate).chain(MEASUREMENTS);
+    if !keys.has_unlisted_measurements && !objectives().any(|objective| objective == name) {
         return Err(at.at("objective").error(format!(
             "the objective is `{TIME_MS}`, another measurement or a name in `metrics`{}",
             suggestion(name, objectives())
@@ -47,9 +44,9 @@ pub fn lower(table: &KernelTable, common: &KernelSpec, place: &Place) -> Result<
     let objective = Objective {
         name: name.into(),
         goal: tune.goal.unwrap_or(
-            if (is_measurement(name) || table.has_own_measurements)
+            if (is_measurement(name) || keys.has_unlisted_measurements)
                 && name != "occupancy"
-                && !table.metrics.contains_key(name)
+                && !keys.metrics.contains_key(name)
             {
                 Goal::Min
             } else {
@@ -57,7 +54,7 @@ pub fn lower(table: &KernelTable, common: &KernelSpec, place: &Place) -> Result<
             },
         ),
     };
-    let (needs_resources, energy) = measurements_needed(table, common, name)?;
+    let (needs_resources, energy) = measurements_needed(keys, spec, name)?;
     let timing = Timing {
         warmup: timing.warmup,
         repeats: timing.repeats,
@@ -79,45 +76,33 @@ pub fn lower(table: &KernelTable, common: &KernelSpec, place: &Place) -> Result<
 /// Finds out whether the formulas need a variant's resources, and whose energy they need. Refuses a
 /// formula that needs what the target does not measure.
 fn measurements_needed(
-    table: &KernelTable,
-    common: &KernelSpec,
+    keys: &SweepKeys,
+    spec: &SweepSpec,
     objective: &str,
 ) -> Result<(bool, EnergyUse)> {
-    let own_names = known_names(table);
     let uses = |formula: &Formula, wanted: &[&str]| {
         formula
             .names()
             .iter()
-            .any(|name| wanted.contains(name) && own_names.iter().all(|own| own != name))
+            .any(|name| wanted.contains(name) && keys.known.iter().all(|known| known != name))
     };
-    let all = || common.metrics.iter().map(|(_, formula)| formula).chain(&common.requirements);
-    if let Some(formula) = all().find(|formula| uses(formula, &ENERGY) && !table.timing.energy) {
+    let all = || spec.metrics.iter().map(|(_, formula)| formula).chain(&spec.requirements);
+    if let Some(formula) = all().find(|formula| uses(formula, &ENERGY) && !keys.timing.energy) {
         return Err(formula
             .place()
             .error("the energy is measured only with `timing.energy = true`"));
     }
     let required =
-        Vec::from_iter(common.requirements.iter().flat_map(Formula::names).chain([objective]));
-    let deciding = common.metrics.iter().filter(|(name, _)| required.contains(&name.as_str()));
+        Vec::from_iter(spec.requirements.iter().flat_map(Formula::names).chain([objective]));
+    let deciding = spec.metrics.iter().filter(|(name, _)| required.contains(&name.as_str()));
     let energy = match deciding
         .map(|(_, formula)| formula)
-        .chain(&common.requirements)
-        .any(|own| uses(own, &ENERGY))
+        .chain(&spec.requirements)
+        .any(|formula| uses(formula, &ENERGY))
     {
         true => EnergyUse::Trials,
-        false if table.timing.energy => EnergyUse::Finalists,
+        false if keys.timing.energy => EnergyUse::Finalists,
         false => EnergyUse::None,
     };
     Ok((all().any(|formula| uses(formula, &RESOURCES)), energy))
-}
-
-/// Checks a duration that the manifest gives in seconds.
-pub fn seconds(seconds: f64, place: Place) -> Result<f64> {
-    /// A year.
-    const MOST: f64 = 3.2e7;
-    if seconds > 0.0 && seconds <= MOST {
-        Ok(seconds)
-    } else {
-        Err(place.error("this is a number of seconds, above 0 and at most a year"))
-    }
 }

@@ -18,7 +18,8 @@ use super::options::compiler_options;
 use crate::input::budget::Budget;
 use crate::input::document::Document;
 use crate::recipe::target::Target;
-use crate::targets::kernel::{FailurePolicy, KernelTarget, Settings};
+use crate::sweep::{FailurePolicy, Settings};
+use crate::targets::kernel::KernelTarget;
 use request::Request;
 use workload::PythonWorkload;
 

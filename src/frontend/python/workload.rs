@@ -22,11 +22,9 @@ use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Plan, SweepSize};
 use crate::results::Metrics;
-use crate::targets::kernel::declared::{ArrayFile, FileName};
-use crate::targets::kernel::{
-    CheckRule, Data, Judge, Problem, Problems, TIMEOUT, Variant, Variants, Work, WorkBuffer,
-    Workload,
-};
+use crate::sweep::{ArrayFile, CheckRule, Data, FileName, TIMEOUT};
+use crate::targets::judge::Judge;
+use crate::targets::kernel::{Problem, Problems, Variant, Variants, Work, WorkBuffer, Workload};
 use crate::targets::script::Script;
 
 pub struct PythonWorkload {
@@ -88,7 +86,7 @@ impl Workload for PythonWorkload {
         let variants = PythonVariants { cx, request, common, arguments, sources: Mutex::default() };
         let (values, space) = (request.problem.clone(), Arc::clone(space));
         let problem = Problem::new(String::new(), values, space, Box::new(variants));
-        Ok(Problems { count: 1, each: Box::new([Ok(problem)].into_iter()) })
+        Ok(Problems::one(problem))
     }
 }
 

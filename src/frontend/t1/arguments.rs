@@ -10,7 +10,8 @@ use super::schema::{self, AccessType, Kernel, MemoryType, Reference, ValidationM
 use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::formula::{Formula, Scope};
-use crate::targets::kernel::{Check, Data, ScriptInput, WorkBuffer};
+use crate::sweep::{Check, Data};
+use crate::targets::kernel::{ScriptInput, WorkBuffer};
 
 /// The threshold that KTT uses when a reference states none.
 const DEFAULT_THRESHOLD: f64 = 1e-4;

@@ -16,7 +16,7 @@ use crate::input::array::Array;
 use crate::input::document::Place;
 use crate::input::formula::{Formula, Scope};
 use crate::recipe::files::Files;
-use crate::targets::kernel::{Data, INDEX};
+use crate::sweep::{Data, INDEX};
 
 pub struct DataReader<'a> {
     pub files: &'a Files<'a>,

@@ -6,7 +6,7 @@ use graphrun_tune::Strategy;
 use super::schema::{BudgetType, File};
 use crate::input::budget::Budget;
 use crate::input::document::Place;
-use crate::targets::kernel::Settings;
+use crate::sweep::Settings;
 
 /// Reads the settings for a space of `size` variants. Each request that graphrun cannot meet adds a
 /// line to `notes`.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Device, Language, Launch, Measurements, Source, Storage};
+use graphrun_kernels::{Device, Language, Launch, Source, Storage};
 use graphrun_tune::{Space, Value};
 
 use super::arguments::Arguments;
@@ -20,13 +20,9 @@ use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Plan, Prerequisite, SweepSize};
-use crate::results::Metrics;
-use crate::targets::kernel::declared::{
-    FileName, KernelSpec, ProgramSpec, instantiate, reference_params,
-};
-use crate::targets::kernel::{
-    CheckRule, Problem, Problems, Reference, TIMEOUT, Variant, Variants, Work, Workload,
-};
+use crate::sweep::{CheckRule, FileName, TIMEOUT, reference_params};
+use crate::targets::kernel::declared::{BuildSpec, instantiate};
+use crate::targets::kernel::{Problem, Problems, Reference, Variant, Variants, Work, Workload};
 
 pub struct T1Workload {
     pub name: String,
@@ -84,7 +80,7 @@ impl Workload for T1Workload {
         }
         let (values, space) = (self.problem.clone(), Arc::clone(&self.space));
         let problem = Problem::new(String::new(), values, space, variants);
-        Ok(Problems { count: 1, each: Box::new(std::iter::once(Ok(problem))) })
+        Ok(Problems::one(problem))
     }
 }
 
@@ -94,18 +90,19 @@ impl T1Workload {
         let at = place.at("KernelFile");
         let path = locate(files, folder, &kernel.kernel_file)?
             .ok_or_else(|| at.error(not_found(&kernel.kernel_file)))?;
-        let common = self.common()?;
-        let source = common.gather(
+        let build = self.build()?;
+        let source = build.gather(
             files,
             &[FileName { path: path.to_string_lossy().into(), place: at }],
-            &common.params,
+            self.space.params(),
             &[],
             files,
         )?;
 
         let scope = Scope::default().with(&self.problem);
-        let lists = common
-            .params
+        let lists = self
+            .space
+            .params()
             .iter()
             .map(|param| (param.name.clone(), param.values.clone().into()))
             .collect();
@@ -120,7 +117,8 @@ impl T1Workload {
             .collect();
         Ok(T1Variants {
             entry: &kernel.kernel_name,
-            common,
+            language: self.language(),
+            build,
             source,
             scope,
             grid,
@@ -130,7 +128,7 @@ impl T1Workload {
         })
     }
 
-    fn common(&self) -> Result<KernelSpec> {
+    fn build(&self) -> Result<BuildSpec> {
         let mut include = Vec::new();
         let options = compiler_options(
             &self.kernel.compiler_options,
@@ -141,19 +139,7 @@ impl T1Workload {
             .iter()
             .flat_map(|base| include.iter().map(|folder| base.join(folder)))
             .collect();
-        Ok(KernelSpec {
-            name: self.name.clone(),
-            problems: vec![(String::new(), self.problem.clone())],
-            program: ProgramSpec { include, options, ..ProgramSpec::default() },
-            params: self.space.params().to_vec(),
-            computed_params: Default::default(),
-            params_place: self.place.clone(),
-            constraints: Vec::new(),
-            metrics: Vec::new(),
-            requirements: Vec::new(),
-            language: self.language(),
-            timeout: TIMEOUT,
-        })
+        Ok(BuildSpec { include, options, ..BuildSpec::default() })
     }
 }
 
@@ -172,7 +158,8 @@ fn implied_macros(sizes: &[(usize, usize)]) -> impl Iterator<Item = (String, Val
 
 struct T1Variants<'a> {
     entry: &'a str,
-    common: KernelSpec,
+    language: Language,
+    build: BuildSpec,
     source: Arc<Source>,
     scope: Scope,
     grid: Grid,
@@ -209,7 +196,7 @@ impl T1Variants<'_> {
         }
         let gather = |path: &String| {
             let main = FileName { path: path.clone(), place: option.place.at("source") };
-            self.common.gather(files, &[main], &self.common.params, &[], files)
+            self.build.gather(files, &[main], space.params(), &[], files)
         };
         let source = option.source.as_ref().map_or_else(|| Ok(Arc::clone(&self.source)), gather)?;
         let mut works = Vec::new();
@@ -231,7 +218,7 @@ impl T1Variants<'_> {
             .filter(|(name, _)| self.implied.contains(name))
             .chain(params.clone())
             .collect();
-        let mut program = self.common.program(source, &mut scope, &defines)?;
+        let mut program = self.build.program(self.language, source, &mut scope, &defines)?;
         while let [_, .., (1, 1)] = sizes[..] {
             sizes.pop();
         }
@@ -241,7 +228,7 @@ impl T1Variants<'_> {
         let Arguments { buffers, script_inputs, .. } = &self.arguments;
         let variables = buffers.iter().filter(|slot| slot.buffer.storage == Storage::Variable);
         program.variables = variables.map(|slot| slot.buffer.name.clone()).collect();
-        let work = Work::new(vec![program], buffers.clone(), vec![launch], self.common.timeout);
+        let work = Work::new(vec![program], buffers.clone(), vec![launch], TIMEOUT);
         Ok(Work { script_inputs: script_inputs.clone(), ..work })
     }
 }
@@ -257,9 +244,5 @@ impl Variants for T1Variants<'_> {
             Err(error) => Err(error.downcast::<Misfit>()?.0),
         };
         Ok(Variant { params, work })
-    }
-
-    fn metrics(&self, _params: &Values, _measurements: &Measurements) -> Result<Metrics> {
-        Ok(Metrics::new())
     }
 }

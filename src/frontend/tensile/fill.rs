@@ -11,7 +11,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::yaml::{Map, Result};
 use crate::input::array::Array;
-use crate::targets::kernel::Data;
+use crate::sweep::Data;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fill {

@@ -8,7 +8,7 @@ use super::indices::MOST_STRIDE;
 use super::notes::{Notes, has_word};
 use super::yaml::{Map, Node, Result};
 use crate::input::error::suggestion;
-use crate::targets::kernel::FailurePolicy;
+use crate::sweep::FailurePolicy;
 
 /// The version of Tensile whose format graphrun reads.
 pub const VERSION: [u32; 3] = [4, 44, 0];

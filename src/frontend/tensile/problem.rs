@@ -13,7 +13,7 @@ use super::globals::{Globals, tolerance};
 use super::problem_type::ProblemType;
 use super::sizes;
 use crate::input::values::{Values, describe};
-use crate::targets::kernel::Check;
+use crate::sweep::Check;
 use crate::targets::kernel::operation::OperationProblem;
 
 /// A limit on an operand's elements. A matrix that a batch shares counts once for each use.

@@ -1,5 +1,7 @@
 //! Takes a kernel's variants through their nodes, as a sweep asks for trials, finals and outputs.
 
+use std::sync::Arc;
+
 use anyhow::{Result, anyhow};
 use graphrun_cache::Digest;
 use graphrun_kernels::worker::{Lease, Pool};
@@ -7,18 +9,21 @@ use graphrun_kernels::{
     Fault, HeaderSearch, Measurements, RESOURCES, Status, TIME_MS, Timing, WORST_ERROR,
 };
 
-use super::model::{EnergyUse, Settings, Variant, Variants};
+use super::model::{Problem, Variant, Variants};
 use super::nodes::build;
 use super::nodes::race::race;
 use super::nodes::reference::References;
 use super::nodes::run::{RunPurpose, Runnable};
 use super::nodes::same_code::rough_key;
 use super::nodes::validate::validate;
-use super::sweep::{Batch, Delivery, Finalist, Finals, RunTrial, Runner, SweepTrial};
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::results::Metrics;
 use crate::results::text::excerpt;
+use crate::sweep::{
+    Batch, Delivery, EnergyUse, FailedFinalist, KernelCode, ProblemOf, Race, RunTrial, Runner,
+    Settings, SweepTrial,
+};
 
 /// The most bytes that all workers together should spend on copies of a problem's data.
 const MOST_HELD_BYTES: u64 = 16 << 30;
@@ -26,16 +31,16 @@ const MOST_HELD_BYTES: u64 = 16 << 30;
 const MOST_WARNINGS: usize = 12;
 
 pub struct KernelRunner<'a> {
-    pub cx: &'a Context<'a>,
-    pub pool: &'a Pool,
-    pub settings: &'a Settings,
-    pub headers: &'a HeaderSearch,
+    cx: &'a Context<'a>,
+    pool: &'a Pool,
+    settings: Arc<Settings>,
+    headers: &'a HeaderSearch,
     /// The problem's label.
-    pub label: String,
-    pub variants: Box<dyn Variants + 'a>,
-    pub references: References,
-    /// Whether a trial keeps its outputs, because the kernel has no parameters and is its own winner.
-    pub is_own_winner: bool,
+    label: String,
+    variants: Box<dyn Variants + 'a>,
+    references: References,
+    /// Whether a trial keeps its outputs, because the kernel has no parameters and so must win.
+    is_only_variant: bool,
 }
 
 impl Runner for KernelRunner<'_> {
@@ -54,7 +59,8 @@ impl Runner for KernelRunner<'_> {
                 tried.trial.params = variant.params.clone();
                 let fault = self.measure(&variant, tried, slow_ms)?;
                 if let Ok(work) = &variant.work {
-                    let compile_ms = |own| build::compile_ms(self.cx, own, self.pool.device());
+                    let compile_ms =
+                        |program| build::compile_ms(self.cx, program, self.pool.device());
                     tried.trial.compile_ms = work.programs.iter().map(compile_ms).sum();
                 }
                 Ok(fault)
@@ -63,23 +69,23 @@ impl Runner for KernelRunner<'_> {
         Ok(Batch { trials: variants.into_iter().map(trial).collect(), at_once })
     }
 
-    fn finals(&self, finalists: Vec<Values>, timing: Option<&Timing>) -> Result<Finals> {
+    fn race(
+        &self,
+        finalists: Vec<Values>,
+        timing: &Timing,
+    ) -> Result<Result<Race, FailedFinalist>> {
         let (variants, mut lease) = (self.variants(finalists)?, self.pool.lease());
         let runnables = variants.iter().map(|variant| self.prepare_again(&mut lease, variant));
         let runnables = runnables.collect::<Result<Vec<_>>>()?;
-        let race = timing.map(|timing| race(self.cx, &mut lease, &self.label, &runnables, timing));
-        let (race, mut each) = (race.transpose()?, Vec::new());
-        for runnable in &runnables {
-            let energy = match self.settings.energy {
-                EnergyUse::Finalists => runnable.energy(&mut lease)?,
-                _ => Ok(Measurements::new()),
-            };
-            let samples = race.as_ref().and_then(|race| race.of(runnable)).cloned().transpose();
-            each.push(
-                energy.and_then(|measurements| Ok(Finalist { samples: samples?, measurements })),
-            );
+        race(self.cx, &mut lease, &self.label, &runnables, timing)
+    }
+
+    fn measure_finalist(&self, finalist: Values) -> Result<Result<Measurements, Fault>> {
+        if self.settings.energy != EnergyUse::Finalists {
+            return Ok(Ok(Measurements::new()));
         }
-        Ok(Finals { each, timer_is_faulty: race.is_some_and(|race| race.timer_is_faulty()) })
+        let (variant, mut lease) = (self.variant(finalist)?, self.pool.lease());
+        self.prepare_again(&mut lease, &variant)?.energy(&mut lease)
     }
 
     /// Launches the winner once more to get its outputs, and validates them.
@@ -87,7 +93,7 @@ impl Runner for KernelRunner<'_> {
         let (variant, mut lease) = (self.variant(winner)?, self.pool.lease());
         let runnable = self.prepare_again(&mut lease, &variant)?;
         let mut files = None;
-        if !self.is_own_winner && !self.settings.timings_only {
+        if !self.is_only_variant && !self.settings.timings_only {
             let (node, ran) = match runnable.run(&mut lease, RunPurpose::Outputs)? {
                 (node, Ok(ran)) => (node, ran),
                 (_, Err(fault)) => return Ok(Err(fault)),
@@ -109,7 +115,11 @@ impl Runner for KernelRunner<'_> {
             files,
             is_checked: work.checked().next().is_some(),
             unchecked: work.unchecked().map(String::from).collect(),
-            kernel: Some((work.clone(), self.pool.device().clone())),
+            kernel: Some(KernelCode {
+                programs: work.programs.clone(),
+                job: work.job(Vec::new()),
+                device: self.pool.device().clone(),
+            }),
         }))
     }
 
@@ -137,7 +147,31 @@ impl Runner for KernelRunner<'_> {
     }
 }
 
-impl KernelRunner<'_> {
+impl<'a> KernelRunner<'a> {
+    /// Gives a problem the runner of its variants.
+    pub fn take_over(
+        problem: Problem<'a>,
+        cx: &'a Context<'a>,
+        pool: &'a Pool,
+        headers: &'a HeaderSearch,
+        settings: Arc<Settings>,
+    ) -> ProblemOf<Box<dyn Runner + 'a>> {
+        let (label, references) = (problem.label.clone(), References::default());
+        let is_only_variant = problem.space.params().is_empty();
+        problem.map(|variants| -> Box<dyn Runner> {
+            Box::new(Self {
+                cx,
+                pool,
+                settings,
+                headers,
+                label,
+                variants,
+                references,
+                is_only_variant,
+            })
+        })
+    }
+
     fn variant(&self, params: Values) -> Result<Variant> {
         let mut variant =
             self.variants.variant(params)?.with_headers(self.headers, &self.cx.files)?;
@@ -203,7 +237,7 @@ impl KernelRunner<'_> {
             Ok(runnable) => runnable,
             Err(fault) => return Ok(Some(fault)),
         };
-        let Settings { timing, timings_only, needs_resources, energy, .. } = self.settings;
+        let Settings { timing, timings_only, needs_resources, energy, .. } = &*self.settings;
         let (variants, params) = (&self.variants, &variant.params);
         if *needs_resources {
             evaluated.trial.resources = match runnable.resources(&mut lease)? {
@@ -215,7 +249,7 @@ impl KernelRunner<'_> {
                 return Ok(Some(Fault::new(Status::Skipped, reason)));
             }
         }
-        let purpose = if !self.is_own_winner || *timings_only {
+        let purpose = if !self.is_only_variant || *timings_only {
             RunPurpose::Trial { timing, slow_ms }
         } else {
             RunPurpose::Both(timing)
@@ -249,8 +283,7 @@ impl KernelRunner<'_> {
             trial.log = runnable.warnings();
             (evaluated.files, evaluated.processor) = (ran.files, ran.samples.processor);
             evaluated.unwritten = ran.unwritten.into_iter().map(|(_, sentence)| sentence).collect();
-            (trial.host_clock, evaluated.unchecked) =
-                (ran.inspection.timer_is_faulty, ran.inspection.coverage);
+            (trial.host_clock, evaluated.unchecked) = (ran.timer_is_faulty, ran.coverage);
             evaluated
                 .unchecked
                 .retain(|name, _| runnable.work.checked().all(|checked| checked != name));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use graphrun_cache::Digest;
-use graphrun_kernels::{Fault, Measurements, TIME_MS, Timing};
+use graphrun_kernels::{Fault, TIME_MS, Timing};
 use graphrun_tune::{Parameter, Space, Value};
 
 use super::ck_program::CkProgram;
@@ -13,11 +13,11 @@ use crate::input::error::refusal;
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::target::Product;
-use crate::results::{Metrics, statistics};
-use crate::targets::kernel::sweep::{
-    self, Batch, Delivery, Finalist, Finals, RunTrial, Runner, SweepTrial,
+use crate::results::statistics;
+use crate::sweep::{
+    self, Batch, Delivery, FailedFinalist, ProblemOf, ProblemsOf, Race, RunTrial, Runner, Settings,
+    SweepTrial,
 };
-use crate::targets::kernel::{ProblemOf, Settings, SweepOutputs};
 
 impl CkProgram {
     pub(super) fn space(&self) -> Result<Space> {
@@ -48,13 +48,8 @@ impl CkProgram {
         let settings = Settings { no_finals: true, ..Settings::default() };
         let variants: Box<dyn Runner> = Box::new(CkRunner { cx, program: self, plain });
         let problem = ProblemOf::new(String::new(), values, space, variants);
-        let mut outputs = SweepOutputs::new(cx, device, &settings);
-        if let Some(problem) = sweep::only_recorded_winner(problem, cx.run.winners)?
-            && let Err(error) = outputs.sweep(&problem, 1, &self.place)
-        {
-            outputs.keep_as_failed();
-            return Err(error);
-        }
+        let outputs =
+            sweep::run(cx, &self.place, device, &settings, |_| Ok(ProblemsOf::one(problem)))?;
         let winner = outputs.results.best.first().map(|best| best.winner.params.clone());
         let publish = |own: FinishedRun| {
             own.pipeline.publish(&own.built, &own.run, &own.report, Some(&outputs))
@@ -109,11 +104,8 @@ impl Runner for CkRunner<'_> {
         Ok(Batch { trials: faults.into_iter().map(trial).collect(), at_once: 1 })
     }
 
-    fn finals(&self, finalists: Vec<Values>, _race: Option<&Timing>) -> Result<Finals> {
-        Ok(Finals {
-            each: finalists.iter().map(|_| Ok(Finalist::default())).collect(),
-            ..Finals::default()
-        })
+    fn race(&self, _: Vec<Values>, _: &Timing) -> Result<Result<Race, FailedFinalist>> {
+        Ok(Ok(Race { samples: Vec::new(), timer_is_faulty: false }))
     }
 
     fn deliver(&self, winner: Values) -> Result<Result<Delivery, Fault>> {
@@ -125,13 +117,5 @@ impl Runner for CkRunner<'_> {
 
     fn code(&self, variant: Values) -> Result<Vec<Digest>> {
         Ok(vec![self.plain, Digest::of_value(&variant)])
-    }
-
-    fn metrics(&self, _params: &Values, _measurements: &Measurements) -> Result<Metrics> {
-        Ok(Metrics::new())
-    }
-
-    fn unmet(&self, _params: &Values, _measurements: &Measurements) -> Result<Vec<String>> {
-        Ok(Vec::new())
     }
 }

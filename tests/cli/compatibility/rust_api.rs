@@ -219,7 +219,7 @@ mod graph {
         Snapshot { facts: Facts, memos: Vec<Memo>, notes: Vec<Note> }
     }
     enums! {
-        Kind { Fetch, Build, Run, Validate, Post }
+        Kind { Fetch, Build, Run, Validate, Post, Memory }
         State { Ran, Cached, WouldRun, NotReached }
         Subject {
             File(PathBuf), Stat(PathBuf), Folder(PathBuf), Variable(String), Variables(String)

@@ -6,10 +6,10 @@ use graphrun_kernels::{
 };
 use graphrun_tune::Value;
 
-use super::array_file::ArrayFile;
 use super::fill::Fill;
 use crate::input::document::Place;
 use crate::input::formula::{Formula, Scope};
+use crate::sweep::ArrayFile;
 
 /// The most elements in a buffer. No device holds this many, and smaller sizes cannot overflow.
 const MOST_ELEMENTS: usize = 1 << 48;

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 
 use crate::input::document::Place;
 use crate::input::formula::{Formula, Scope};
-use crate::targets::kernel::model::Data;
+use crate::sweep::Data;
 
 /// The variable that seeds random data.
 pub const SEED: &str = "seed";

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use graphrun_kernels::Language;
 
 use super::launch::template_words;
-use super::{
-    Arg, ArrayFile, FileName, Initial, KernelSpec, LaunchSpec, LaunchStep, RegistryFolders,
-};
+use super::{Arg, Initial, KernelSpec, LaunchSpec, LaunchStep, RegistryFolders};
 use crate::input::document::Place;
 use crate::input::formula::Formula;
 use crate::input::values::Values;
-use crate::targets::kernel::model::{CheckRule, Judge};
+use crate::sweep::{ArrayFile, CheckSpec, FileName};
+use crate::targets::judge::Judge;
 use crate::targets::script::Script;
 
 pub struct DeclaredKernel {
@@ -30,12 +29,6 @@ pub enum KernelSource {
     Files(Vec<FileName>),
     /// The registry finds the file that defines the kernels which the target launches.
     Registry(Arc<RegistryFolders>, Place),
-}
-
-pub struct CheckSpec {
-    pub rule: CheckRule,
-    /// Without a file, the target's reference gives the right answer.
-    pub file: Option<ArrayFile>,
 }
 
 pub enum ReferenceSpec {

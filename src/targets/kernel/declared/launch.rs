@@ -6,10 +6,10 @@ use graphrun_kernels::{Language, Program};
 use regex::{Captures, Regex};
 
 use super::argument::Arg;
-use super::file_name::FileName;
-use super::spec::{ProgramSpec, macro_text};
+use super::spec::{BuildSpec, macro_text};
 use crate::input::document::Place;
 use crate::input::formula::{Formula, Scope};
+use crate::sweep::FileName;
 
 /// One entry of `launches`.
 pub struct LaunchStep {
@@ -45,7 +45,7 @@ pub struct LaunchSpec {
     /// The launch's own source files. With none, it uses the target's.
     pub source: Vec<FileName>,
     /// The options and defines that the launch adds to the target's.
-    pub program: ProgramSpec,
+    pub program: BuildSpec,
 }
 
 pub enum Passed {

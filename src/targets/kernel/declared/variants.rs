@@ -10,19 +10,13 @@ use parking_lot::Mutex;
 
 use super::argument::sizes;
 use super::sequence::{Sequence, Slot, Sources};
-use super::{
-    Arg, ArgKind, ArrayFile, BufferSpec, CheckSpec, Conversion, DeclaredKernel, Initial,
-    LaunchStep, ReferenceSpec,
-};
+use super::{Arg, ArgKind, BufferSpec, DeclaredKernel, Initial, LaunchStep, ReferenceSpec};
 use crate::input::formula::{Misfit, Scope};
 use crate::input::values::Values;
 use crate::results::Metrics;
-use crate::targets::kernel::model::{
-    Data, Reference, ScriptInput, Variant, Variants, Work, WorkBuffer,
-};
+use crate::sweep::{ArrayFile, CheckSpec, Conversion, Data, reference_params};
+use crate::targets::kernel::model::{Reference, ScriptInput, Variant, Variants, Work, WorkBuffer};
 
-/// How many variants lend their parameters to a reference kernel, in case some do not compile.
-const REFERENCE_CANDIDATES: u64 = 8;
 /// How many generated or converted arrays are kept for each argument.
 const KEPT_ARRAYS: usize = 3;
 
@@ -38,17 +32,6 @@ pub struct DeclaredVariants<'a> {
     pub recent: Mutex<HashMap<String, Vec<Arc<Data>>>>,
 }
 
-/// The parameters with which a reference kernel may be built: those that are `given`, and for the
-/// others the values of a few variants.
-pub fn reference_params(space: &Space, given: &Values) -> Vec<Values> {
-    let step = space.len().div_ceil(REFERENCE_CANDIDATES).max(1) as usize;
-    let names = || space.params().iter().map(|param| param.name.clone());
-    let of_point = |point| names().zip(space.point(point)).chain(given.clone()).collect::<Values>();
-    let mut candidates = Vec::from_iter((0..space.len()).step_by(step).map(of_point));
-    candidates.dedup();
-    candidates
-}
-
 impl Variants for DeclaredVariants<'_> {
     fn variant(&self, params: Values) -> Result<Variant> {
         let work = match self.checked_work(&params) {
@@ -59,7 +42,10 @@ impl Variants for DeclaredVariants<'_> {
     }
 
     fn metrics(&self, params: &Values, measurements: &Measurements) -> Result<Metrics> {
-        self.declared.common.metrics(&self.scope, params, measurements)
+        self.declared
+            .common
+            .sweep
+            .metrics(&self.declared.common.variant_scope(&self.scope, params)?, measurements)
     }
 
     fn unmet(
@@ -68,7 +54,11 @@ impl Variants for DeclaredVariants<'_> {
         measurements: &Measurements,
         is_complete: bool,
     ) -> Result<Vec<String>> {
-        self.declared.common.unmet(&self.scope, params, measurements, is_complete)
+        self.declared.common.sweep.unmet(
+            &self.declared.common.variant_scope(&self.scope, params)?,
+            measurements,
+            is_complete,
+        )
     }
 }
 
@@ -86,8 +76,12 @@ impl DeclaredVariants<'_> {
         let (mut works, mut misfit) = (Vec::new(), None);
         for params in reference_params(space, params) {
             let scope = &mut self.scope.for_variant(&params);
-            let work =
-                self.declared.common.program(source, scope, &params).and_then(|mut program| {
+            let work = self
+                .declared
+                .common
+                .build
+                .program(self.declared.common.language, source, scope, &params)
+                .and_then(|mut program| {
                     // The target's options are for the compiler of the target's language.
                     if std::mem::replace(&mut program.language, language) != language {
                         program.options.clear();
@@ -110,7 +104,8 @@ impl DeclaredVariants<'_> {
     fn checked_work(&self, params: &Values) -> Result<Work> {
         let DeclaredKernel { common, args, steps, checks, judges, .. } = self.declared;
         let scope = &mut self.scope.for_variant(params);
-        let program = common.program(&self.sources[&Vec::new()], scope, params)?;
+        let program =
+            common.build.program(common.language, &self.sources[&Vec::new()], scope, params)?;
         let mut work = Work { judges: judges.clone(), ..self.work(program, steps, scope)? };
         let mut rules = Vec::new();
         for CheckSpec { rule, file } in checks {
@@ -144,7 +139,7 @@ impl DeclaredVariants<'_> {
             .collect();
         let mut sequence = Sequence::new(args, slots, &self.sources, program);
         sequence.add(steps, scope)?;
-        Ok(Work { script_inputs, ..sequence.finish(common.timeout)? })
+        Ok(Work { script_inputs, ..sequence.finish(common.sweep.timeout)? })
     }
 
     fn slot(&self, arg: &Arg, scope: &Scope, language: Language) -> Result<Slot> {

@@ -5,14 +5,11 @@ use std::sync::Arc;
 use graphrun_cache::Digest;
 use graphrun_kernels::{Buffer, Job, Launch, Program};
 
-use super::check::{Check, CheckRule, Judge};
-use super::data::Data;
 use crate::input::array::Format;
 use crate::input::document::Place;
+use crate::sweep::{Check, CheckRule, Data};
+use crate::targets::judge::Judge;
 use crate::targets::script::Script;
-
-/// The seconds that one launch may take unless the user says otherwise.
-pub const TIMEOUT: f64 = 60.0;
 
 /// Everything that is needed to run and check a variant. Variants with equal work share their
 /// nodes.

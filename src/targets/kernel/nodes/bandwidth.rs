@@ -8,8 +8,8 @@ use graphrun_kernels::{
     Access, Argument, Buffer, Element, Job, Language, Launch, Layout, Program, Timing,
 };
 
-use super::memory::{recall, remember};
 use crate::recipe::context::Context;
+use crate::recipe::side_record::SideRecord;
 
 /// The metric that shows that a target counts its bytes.
 pub const RATE: &str = "GB/s";
@@ -17,9 +17,9 @@ pub const RATE: &str = "GB/s";
 /// The gigabytes that a plain copy reads and writes in a second, at best.
 pub fn of_device(cx: &Context, pool: &Pool) -> Result<Option<f64>> {
     let (device, name) = (pool.device(), Digest::of("copy"));
-    let key = Digest::of_value(&("bandwidth 1", device.identity()));
+    let record = SideRecord::new("bandwidth 1", Digest::of_value(&device.identity()));
     if let Some(known) =
-        recall(cx, key).or((cx.run.policy.dry_run || cx.run.winners.is_some()).then_some(None))
+        record.get(cx).or((cx.run.policy.dry_run || cx.run.winners.is_some()).then_some(None))
     {
         return Ok(known);
     }
@@ -56,5 +56,5 @@ pub fn of_device(cx: &Context, pool: &Pool) -> Result<Option<f64>> {
     let least_ms =
         timed.into_iter().flatten().flat_map(|timed| timed.samples.times_ms).min_by(f64::total_cmp);
     let rate = least_ms.map(|time_ms| 2.0 * bytes as f64 / time_ms / 1e6);
-    remember(cx, key, &rate).map(|()| rate)
+    record.set(cx, &rate).map(|()| rate)
 }

@@ -14,9 +14,9 @@ use graphrun_kernels::{
 };
 use parking_lot::Mutex;
 
-use super::memory::{recall, remember};
 use super::same_code::{self, NewProgram};
 use crate::recipe::context::Context;
+use crate::recipe::side_record::SideRecord;
 
 /// Opens the packs in `paths` and those on the command line. Only the first call for a language
 /// opens anything, because all targets of a run have the same packs.
@@ -64,8 +64,8 @@ impl<'a> BuiltProgram<'a> {
             None => {
                 let new = NewProgram { cx, node: &node, program, device };
                 let (outcome, reused) = cx.scope.as_job(|| new.demand(lease, compile))?;
-                let time = reused.and_then(|earlier| recall::<f64>(cx, compile_time_key(earlier)));
-                time.map(|time| remember(cx, compile_time_key(build), &time)).transpose()?;
+                let time = reused.and_then(|earlier| compile_time(earlier).get(cx));
+                time.map(|time| compile_time(build).set(cx, &time)).transpose()?;
                 outcome
             }
         };
@@ -165,14 +165,14 @@ impl<'a> BuiltProgram<'a> {
 }
 
 /// How long a program took to compile when it was built. The store does not know that for a program
-/// that came from a pack or from release 0.1.0.
+/// that came from a pack or from an earlier release.
 pub fn compile_ms(cx: &Context, program: &Program, device: &Device) -> Option<f64> {
-    recall(cx, compile_time_key(node("", program, device).digest()))
+    compile_time(node("", program, device).digest()).get(cx)
 }
 
 /// The compile time has a record of its own, because applications share the build's record.
-fn compile_time_key(build: Digest) -> Digest {
-    Digest::of_value(&("compile time", build))
+fn compile_time(build: Digest) -> SideRecord<f64> {
+    SideRecord::new("compile time 1", build)
 }
 
 fn compile(
@@ -190,7 +190,7 @@ fn compile(
         compile_ms = start.elapsed().as_micros() as f64 / 1e3;
         built
     })?;
-    remember(cx, compile_time_key(name), &compile_ms)?;
+    compile_time(name).set(cx, &compile_ms)?;
     Ok(Compilation(match built {
         Ok(built) => Ok(Compiled::new(cx.store(), program, built)?),
         Err(fault) => Err(fault),

@@ -8,11 +8,11 @@ use graphrun_graph::{Key, Kind, Node};
 use graphrun_kernels::worker::{Lease, Worker};
 use graphrun_kernels::{Comparison, Fault, LocalPoison, Zeros};
 
-use super::record::{RunOutput, ValidationOutcome};
-use super::run::{Runnable, output};
+use super::run::{RunOutput, Runnable, output};
 use super::script_files::{output_path, sandbox, with_inputs};
 use crate::input::array::Format;
-use crate::targets::kernel::model::Judge;
+use crate::sweep::ValidationOutcome;
+use crate::targets::judge::Judge;
 
 /// Judges the outputs of the run node `run`.
 pub(super) fn demand(

@@ -1,12 +1,11 @@
 //! The key of a variant's launches, on which every node that runs them is keyed.
 
 use graphrun_graph::{Key, Kind};
-use graphrun_kernels::{Argument, Storage};
+use graphrun_kernels::Argument;
 
 use super::build::BuiltProgram;
 use crate::targets::kernel::model::{Work, WorkBuffer};
 
-/// Only what a target really uses enters its key, so that a new feature changes no stored key.
 pub(super) fn key(action: &str, work: &Work, builds: &[BuiltProgram]) -> Key {
     let mut key = Key::new(Kind::Run, action);
     for (position, build) in builds.iter().enumerate() {
@@ -17,17 +16,15 @@ pub(super) fn key(action: &str, work: &Work, builds: &[BuiltProgram]) -> Key {
     for (position, launch) in work.launches.iter().enumerate() {
         let prefix =
             if position == 0 { String::new() } else { format!("launch {} ", position + 1) };
-        let local = launch.local.as_ref().map(|local| format!("{local:?}")).unwrap_or_default();
+        let sizes = |sizes: &Option<Vec<usize>>| {
+            sizes.as_ref().map(|sizes| format!("{sizes:?}")).unwrap_or_default()
+        };
         key = key
+            .text(format!("{prefix}program"), launch.program + 1)
             .text(format!("{prefix}entry"), &launch.entry)
             .text(format!("{prefix}global size"), format!("{:?}", launch.global))
-            .text(format!("{prefix}local size"), local);
-        if launch.program > 0 {
-            key = key.text(format!("{prefix}program"), launch.program + 1);
-        }
-        if let Some(cluster) = &launch.cluster {
-            key = key.text(format!("{prefix}cluster"), format!("{cluster:?}"));
-        }
+            .text(format!("{prefix}local size"), sizes(&launch.local))
+            .text(format!("{prefix}cluster"), sizes(&launch.cluster));
         let kernels = builds[launch.program].kernels();
         let kernel = kernels.iter().find(|kernel| kernel.name() == launch.entry);
         for (index, argument) in launch.arguments.iter().enumerate() {
@@ -58,9 +55,7 @@ pub(super) fn key(action: &str, work: &Work, builds: &[BuiltProgram]) -> Key {
             format!("buffer {name}"),
             format!("{access} {} {:?}{gaps}", buffer.element, layout.shape()),
         );
-        if buffer.storage != Storage::Global {
-            key = key.text(format!("storage of {name}"), format!("{:?}", buffer.storage));
-        }
+        key = key.text(format!("storage of {name}"), format!("{:?}", buffer.storage));
         if let Some(content) = buffer.content {
             key = key.content(format!("input {name}"), content);
         }

@@ -15,7 +15,8 @@ use crate::input::array::Array;
 use crate::input::document::Place;
 use crate::recipe::context::Context;
 use crate::results::text::{LOG_LINES, excerpt};
-use crate::targets::kernel::model::{CheckRule, Data, Reference, ScriptInput, Work};
+use crate::sweep::{CheckRule, Data};
+use crate::targets::kernel::model::{Reference, ScriptInput, Work};
 use crate::targets::script::Script;
 use crate::targets::step::{self, StepOutputs};
 

@@ -1,22 +1,54 @@
 //! The run node: one variant's launches on one problem.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind, Node};
-use graphrun_kernels::worker::{Launched, Lease, Timed, Worker};
+use graphrun_graph::{Key, Node, Outcome};
+use graphrun_kernels::worker::{Coverage, Launched, Lease, Samples, Timed, Worker};
 use graphrun_kernels::{
-    Access, Buffer, Device, DeviceError, Fault, Job, LocalPoison, ProgramTypes, Storage, Timing,
+    Buffer, Device, DeviceError, Fault, Job, LocalPoison, Measurements, ProgramTypes, Storage,
+    Timing,
 };
 use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
 
 use super::build::BuiltProgram;
-use super::record::{
-    Inspection, InspectionOutcome, OutputFile, RunOutcome, RunOutput, needs_confirming,
-};
 use super::{filler, launch_key};
 use crate::input::array::Array;
 use crate::recipe::context::Context;
-use crate::targets::kernel::model::{Data, Work};
+use crate::sweep::{Data, OutputFile, count_in_key};
+use crate::targets::kernel::model::Work;
+
+/// What a run that did not fail has produced.
+#[derive(Serialize, Deserialize)]
+pub struct RunOutput {
+    pub samples: Samples,
+    /// The median time and whatever else the back end measured.
+    pub measurements: Measurements,
+    /// Whether the device's timer gave impossible times, so that the host's clock was used instead.
+    pub timer_is_faulty: bool,
+    pub printed: String,
+    /// The name of each output that was not written in full, with a sentence that says which
+    /// elements are missing.
+    pub unwritten: Vec<(String, String)>,
+    /// How much of each output the variant wrote.
+    pub coverage: BTreeMap<String, Coverage>,
+    pub files: Vec<OutputFile>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RunOutcome(Result<RunOutput, Fault>);
+
+impl Outcome for RunOutcome {
+    fn blobs(&self) -> Vec<Digest> {
+        self.0.iter().flat_map(|ran| &ran.files).map(|file| file.blob).collect()
+    }
+
+    fn failed(&self) -> bool {
+        self.0.is_err()
+    }
+}
 
 /// What a run is for.
 #[derive(Clone, Copy)]
@@ -155,92 +187,61 @@ impl<'a> Runnable<'a> {
                 key.text(format!("format of {}", slot.buffer.name), slot.format.extension())
             })
         };
-        let timed = |action, timing| with_timing(self.key(action), timing, &[self]);
-        let (name, mut key) = match purpose {
-            RunPurpose::Trial { timing, .. } => (self.name.clone(), timed("trial 1", timing)),
+        let timed = |action, timing| with_timing(self.key(action), timing);
+        let (name, key) = match purpose {
+            RunPurpose::Trial { timing, .. } => (self.name.clone(), timed("trial 2", timing)),
             RunPurpose::Outputs => {
-                (format!("outputs of {}", self.name), with_formats(self.key("outputs 1")))
+                (format!("outputs of {}", self.name), with_formats(self.key("outputs 2")))
             }
-            RunPurpose::Both(timing) => (self.name.clone(), with_formats(timed("run 1", timing))),
+            RunPurpose::Both(timing) => (self.name.clone(), with_formats(timed("run 2", timing))),
         };
-        // A record of release 0.1.0 that proves unsound is followed by one under a second key.
-        loop {
-            let node = Node::new(&name, key.clone()).after(self.job.programs.clone());
-            let outcome = self.cx.demand(&node, || {
-                self.ensure_loads(lease)?;
-                lease.attempt(|worker| self.execute(worker, purpose)).map(RunOutcome::from)
-            })?;
-            let result = match outcome {
-                RunOutcome::Measured(ran, measurements, inspection) => {
-                    Some(Ok(RunOutput { measurements, inspection, ..ran }))
-                }
-                RunOutcome::Unconfirmed(fault) if needs_confirming(&fault) => None,
-                RunOutcome::Unconfirmed(fault) | RunOutcome::Failed(fault) => Some(Err(fault)),
-                RunOutcome::Uninspected(ran) => match self.inspect(lease, node.digest())? {
-                    Ok(Inspection { timer_is_faulty: true, .. }) => None,
-                    inspection => Some(inspection.map(|inspection| {
-                        let Timed { samples, measurements, .. } = ran.samples.into();
-                        RunOutput { samples, measurements, inspection, ..ran }
-                    })),
-                },
-            };
-            match result {
-                Some(result) => return Ok((node.digest(), result)),
-                None => key = measured_again(key),
-            }
-        }
-    }
-
-    /// Makes the checks that the stored run `run` lacks. One sample is taken, only to test the timer.
-    fn inspect(&self, lease: &mut Lease, run: Digest) -> Result<Result<Inspection, Fault>> {
-        let key = Key::new(Kind::Validate, "inspect 1").content("the launch", self.identity());
-        let node = Node::new(format!("memory of {}", self.name), key).after([run]);
-        let InspectionOutcome(inspection) = self.cx.demand(&node, || {
+        let node = Node::new(name, key).after(self.job.programs.clone());
+        let RunOutcome(ran) = self.cx.demand(&node, || {
             self.ensure_loads(lease)?;
-            let inspection = lease.attempt(|worker| {
-                let Launched { coverage, .. } = self.launch(worker, LocalPoison::NAN)?;
-                let once = Timing { warmup: Some(0), repeats: Some(1), ..Timing::default() };
-                let Timed { timer_is_faulty, .. } = worker.time(&once, None)?;
-                Ok(Inspection { coverage, timer_is_faulty })
-            });
-            inspection.map(InspectionOutcome)
+            lease.attempt(|worker| self.execute(worker, purpose)).map(RunOutcome)
         })?;
-        Ok(inspection)
+        Ok((node.digest(), ran))
     }
 
     fn execute(&self, worker: &mut Worker, purpose: RunPurpose) -> Result<RunOutput, DeviceError> {
         let Launched { printed, unwritten, coverage } = self.launch(worker, LocalPoison::NAN)?;
-        let mut ran = RunOutput { printed, unwritten, ..RunOutput::default() };
+        let mut files = Vec::new();
         if !matches!(purpose, RunPurpose::Trial { .. }) {
             for slot in self.work.outputs() {
                 let (buffer, array) = (slot.buffer.name.clone(), output(worker, &slot.buffer)?);
                 let _busy = self.cx.busy()?;
                 let blob = self.cx.store().put_blob(&array.encode(slot.format)?)?;
-                ran.files.push(OutputFile {
-                    name: format!("{buffer}.{}", slot.format.extension()),
-                    buffer,
-                    blob,
-                });
+                let name = format!("{buffer}.{}", slot.format.extension());
+                files.push(OutputFile { name, buffer, blob });
             }
         }
-        let own = |timing: &Timing| Timing { poison: self.needs_poison(), ..timing.clone() };
-        let timed = match purpose {
+        let poisoned = |timing: &Timing| Timing { poison: self.needs_poison(), ..timing.clone() };
+        let Timed { samples, measurements, timer_is_faulty, disturbances } = match purpose {
             RunPurpose::Trial { timing, slow_ms } => {
-                self.cx.phase("time", || worker.time(&own(timing), slow_ms))?
+                self.cx.phase("time", || worker.time(&poisoned(timing), slow_ms))?
             }
             RunPurpose::Outputs => Timed::default(),
             RunPurpose::Both(timing) => {
                 let job = std::slice::from_ref(&self.job);
-                self.cx.phase("time", || worker.race(job, &own(timing)))?.pop().unwrap_or_default()
+                self.cx
+                    .phase("time", || worker.race(job, &poisoned(timing)))?
+                    .pop()
+                    .unwrap_or_default()
             }
         };
-        (ran.samples, ran.measurements) = (timed.samples, timed.measurements);
-        ran.inspection = Inspection { coverage, timer_is_faulty: timed.timer_is_faulty };
         self.cx.phase("store the binary", || {
             self.builds.iter().try_for_each(|build| build.refine(worker))
         })?;
-        warn_about(self.cx, &timed.disturbances);
-        Ok(ran)
+        warn_about(self.cx, &disturbances);
+        Ok(RunOutput {
+            samples,
+            measurements,
+            timer_is_faulty,
+            printed,
+            unwritten,
+            coverage,
+            files,
+        })
     }
 
     /// Launches the variant once on fresh inputs. The worker first drops the programs and data of
@@ -286,32 +287,12 @@ pub(super) fn warn_about(cx: &Context, disturbances: &[String]) {
     }
 }
 
-/// How a key spells a number of warm-ups or of samples.
-pub fn count_in_key(count: Option<u32>) -> String {
-    count.map_or("adaptive".into(), |count| count.to_string())
-}
-
-/// Adds to a key how these variants are timed.
-pub(super) fn with_timing(key: Key, timing: &Timing, runnables: &[&Runnable]) -> Key {
+/// Adds to a key how its variants are timed.
+pub(super) fn with_timing(key: Key, timing: &Timing) -> Key {
     let Timing { warmup, repeats, enqueues, host_clock, flush_cache, poison: _ } = timing;
-    let key = key
-        .text("warm-ups", count_in_key(*warmup))
+    key.text("warm-ups", count_in_key(*warmup))
         .text("repeats", count_in_key(*repeats))
         .text("enqueues", enqueues)
         .text("host clock", host_clock)
-        .text("cache flush", flush_cache);
-    // Release 0.1.0 timed a kernel on the scratch buffers that its last launch had filled.
-    let poisons_scratch = |own: &&Runnable| {
-        own.needs_poison() && own.job.buffers.iter().any(|buffer| buffer.access == Access::Scratch)
-    };
-    match runnables.iter().any(poisons_scratch) {
-        true => key.text("scratch", "poisoned before each sample"),
-        false => key,
-    }
-}
-
-/// The key of a timing that replaces an unsound one. The unsound record stays, because a shared
-/// cache never replaces a record.
-pub(super) fn measured_again(key: Key) -> Key {
-    key.text("a check against pauses and a faulty timer", true)
+        .text("cache flush", flush_cache)
 }

@@ -10,31 +10,31 @@ use graphrun_graph::Node;
 use graphrun_kernels::worker::{Lease, Worker};
 use graphrun_kernels::{CodeKey, Compilation, Device, Program};
 
-use super::memory::{recall, remember};
 use crate::recipe::context::Context;
+use crate::recipe::side_record::SideRecord;
 
 /// What stands for a build in the keys of its runs. A build that came from a pack, an application
-/// or release 0.1.0 stands for itself.
+/// or an earlier release stands for itself.
 pub fn identity(cx: &Context, build: Digest) -> Digest {
-    recall(cx, identity_key(build)).unwrap_or(build)
+    identity_record(build).get(cx).unwrap_or(build)
 }
 
 /// Whether a program with this identity has the code of a bundled one, though its text may differ.
 pub fn is_bundled(cx: &Context, program: &Program, identity: Digest) -> Result<bool> {
-    let key = Digest::of_value(&("bundled code", identity));
-    let is_known = recall(cx, key) == Some(true);
+    let record = SideRecord::new("bundled code 1", identity);
+    let is_known = record.get(cx) == Some(true);
     if !is_known && program.source.is_bundled() && !cx.run.policy.dry_run {
-        remember(cx, key, &true)?;
+        record.set(cx, &true)?;
     }
     Ok(is_known || program.source.is_bundled())
 }
 
-fn identity_key(build: Digest) -> Digest {
-    Digest::of_value(&("identity of a build", build))
+fn identity_record(build: Digest) -> SideRecord<Digest> {
+    SideRecord::new("identity of a build 1", build)
 }
 
-fn build_key(code: &CodeKey) -> Digest {
-    Digest::of_value(&("build of some code", code.digest))
+fn build_of(code: &CodeKey) -> SideRecord<Digest> {
+    SideRecord::new("build of some code 1", code.digest)
 }
 
 /// Like a program's [`CodeKey`], but unconfirmed. This is for memories that decide no result.
@@ -67,16 +67,17 @@ impl NewProgram<'_> {
         let guess = || CodeKey::of(program, device, &Default::default());
         let code = guess();
         // Variants with the same code wait for one build.
-        let _claim = code.as_ref().map(|code| cx.store().claim(build_key(code))).transpose()?;
+        let _claim =
+            code.as_ref().map(|code| cx.store().claim(build_of(code).digest())).transpose()?;
         let mut reused = None;
         // Confirming may take a compilation, so a first build does not wait for it.
-        if let Some(code) = code.filter(|code| recall::<Digest>(cx, build_key(code)).is_some())
+        if let Some(code) = code.filter(|code| build_of(code).get(cx).is_some())
             && let Some(earlier) =
-                self.confirm(lease, code)?.and_then(|code| recall(cx, build_key(&code)))
+                self.confirm(lease, code)?.and_then(|code| build_of(&code).get(cx))
             && let Some(outcome) =
                 Compilation::reused(cx.store(), earlier, (node.digest(), program))?
         {
-            remember(cx, identity_key(node.digest()), &identity(cx, earlier))?;
+            identity_record(node.digest()).set(cx, &identity(cx, earlier))?;
             cx.scope.keep(node, &outcome)?;
             reused = Some(earlier);
         }
@@ -95,7 +96,7 @@ impl NewProgram<'_> {
         outcome: &Compilation,
     ) -> Result<()> {
         let (Self { cx, program, device, .. }, build) = (*self, self.node.digest());
-        let guessed = guess.as_ref().map(build_key);
+        let guessed = guess.as_ref().map(build_of);
         let code = guess.map(|code| self.confirm(lease, code)).transpose()?.flatten();
         let machine_code =
             outcome.0.as_ref().ok().filter(|_| device.compute_capability > 0).and_then(
@@ -105,14 +106,14 @@ impl NewProgram<'_> {
                 },
             );
         let identity = machine_code.or(code.as_ref().map(|code| code.digest)).unwrap_or(build);
-        remember(cx, identity_key(build), &identity)?;
-        let Some(confirmed) = code.as_ref().map(build_key) else { return Ok(()) };
+        identity_record(build).set(cx, &identity)?;
+        let Some(confirmed) = code.as_ref().map(build_of) else { return Ok(()) };
         // A guess that has proved wrong only makes a later program look further. A program for which
         // the same guess is right finds no build under it.
         let wrong_guess = guessed
-            .filter(|guessed| *guessed != confirmed && recall::<Digest>(cx, *guessed).is_none());
-        wrong_guess.map(|guessed| remember(cx, guessed, &Digest::of(""))).transpose()?;
-        remember(cx, confirmed, &build)
+            .filter(|guessed| guessed.digest() != confirmed.digest() && guessed.get(cx).is_none());
+        wrong_guess.map(|guessed| guessed.set(cx, &Digest::of(""))).transpose()?;
+        confirmed.set(cx, &build)
     }
 
     fn confirm(&self, lease: &mut Lease, code: CodeKey) -> Result<Option<CodeKey>> {

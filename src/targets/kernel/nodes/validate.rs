@@ -3,16 +3,14 @@
 
 use anyhow::{Context as _, Result};
 use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind, Node, Outcome};
+use graphrun_graph::{Node, Outcome};
 use graphrun_kernels::worker::Lease;
-use graphrun_kernels::{Comparison, Fault, Items, LocalPoison, Status, Tolerance, Zeros};
+use graphrun_kernels::{Comparison, Fault, Items, LocalPoison, Status, Zeros};
 
 use super::judge;
-use super::record::{RunOutput, ValidationOutcome};
-use super::run::Runnable;
+use super::run::{RunOutput, Runnable};
 use crate::input::array::Array;
-use crate::recipe::context::Context;
-use crate::targets::kernel::model::Check;
+use crate::sweep::{Check, ValidationOutcome, stored_output};
 
 /// What all the checks of a run found.
 #[derive(Default)]
@@ -40,13 +38,13 @@ pub fn validate(
             ran.files.iter().find(|file| file.buffer == check.buffer).map(|file| file.blob);
         let (name, key) = match stored {
             Some(blob) => {
-                let key = key(check).content(format!("output {}", check.buffer), blob);
+                let key = check.key().content(format!("output {}", check.buffer), blob);
                 match runnable.uses_local_memory() {
                     true => ("published ", key.content("the launch", runnable.identity())),
                     false => ("published ", key),
                 }
             }
-            None => ("", key(check).content("the launch", runnable.identity())),
+            None => ("", check.key().content("the launch", runnable.identity())),
         };
         let node =
             Node::new(format!("{name}{} of {}", check.buffer, runnable.name), key).after([run]);
@@ -84,62 +82,6 @@ pub fn validate(
     results.fault =
         (!complaints.is_empty()).then(|| Fault::new(Status::Wrong, complaints.join("\n")));
     Ok(results)
-}
-
-/// Compares a file in the store with its reference. `name` says whose output it is, and `after` is
-/// the node that wrote it.
-pub fn compare_stored(
-    cx: &Context,
-    name: &str,
-    check: &Check,
-    blob: Digest,
-    after: Digest,
-) -> Result<Result<Comparison, Fault>> {
-    let key = key(check).content(format!("output {}", check.buffer), blob);
-    let node = Node::new(format!("{} of {name}", check.buffer), key).after([after]);
-    let ValidationOutcome(comparison) = cx.demand(&node, || {
-        let reference = check.reference.load(cx)?;
-        let _busy = cx.busy()?;
-        let wrong = |cause| Fault::new(Status::Wrong, format!("{}: {cause}", check.buffer));
-        let output =
-            Array::decode(stored_output(cx, blob)?).map_err(|error| wrong(format!("{error:#}")));
-        Ok(ValidationOutcome(output.and_then(|output| match output.shape == reference.shape {
-            true => Ok(check.expectation().compare_items(
-                &output.shape,
-                output.items(),
-                reference.items(),
-            )),
-            false => Err(wrong(format!(
-                "it holds {}, and its reference {}",
-                output.describe(),
-                reference.describe()
-            ))),
-        })))
-    })?;
-    Ok(comparison)
-}
-
-pub fn stored_output(cx: &Context, blob: Digest) -> Result<Vec<u8>> {
-    cx.store().blob(blob).context("an output has vanished from the store; run again")
-}
-
-fn key(check: &Check) -> Key {
-    let key = Key::new(Kind::Validate, "compare 2")
-        .text("buffer", &check.buffer)
-        .content("the reference", check.reference.id());
-    let key = match check.tolerance {
-        Tolerance::Close { atol, rtol } => key.text("atol", atol).text("rtol", rtol),
-        Tolerance::Symmetric { atol, rtol } => key.text("atol", atol).text("symmetric rtol", rtol),
-        Tolerance::Relative { rtol, floor } => key.text("error floor", floor).text("rtol", rtol),
-        Tolerance::Summed(limit) => key.text("summed tolerance", limit),
-    };
-    let key = check.share_of_scale.iter().fold(key, |key, share| key.text("share of scale", share));
-    let options = [("equal_nan", check.equal_nan), ("unordered", check.unordered)];
-    let key = options
-        .into_iter()
-        .filter(|(_, is_set)| *is_set)
-        .fold(key, |key, (name, _)| key.text(name, true));
-    key.text("step", check.step).text("mismatches listed", check.listed)
 }
 
 /// Compares a winner's stored output. A winner that has local memory must also be right over every

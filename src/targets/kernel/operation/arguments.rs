@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 
 use crate::input::values::Values;
-use crate::targets::kernel::model::Data;
+use crate::sweep::Data;
 
 /// The product of a problem's extents must stay below this limit, so that no size overflows.
 const MOST_ELEMENTS: f64 = 1e15;

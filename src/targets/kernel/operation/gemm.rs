@@ -9,7 +9,7 @@ use graphrun_tune::Value;
 
 use super::OperationProblem;
 use super::arguments::OperationArguments;
-use crate::targets::kernel::model::Data;
+use crate::sweep::Data;
 
 /// Each input type with the types of its results, the usual one first.
 const TYPES: [(&str, NumberFormat, &[&str]); 8] = [

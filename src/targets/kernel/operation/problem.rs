@@ -12,7 +12,8 @@ use graphrun_tune::{Expr, Parameter, Space, Value};
 use super::{reference, sources};
 use crate::input::values::Values;
 use crate::results::Metrics;
-use crate::targets::kernel::model::{Check, Data, TIMEOUT, Work, WorkBuffer};
+use crate::sweep::{Check, Data, TIMEOUT};
+use crate::targets::kernel::model::{Work, WorkBuffer};
 
 /// An operation's tolerance follows from its largest inputs, which may be outliers. So its absolute
 /// part is also limited to this share of the largest element of the answer.

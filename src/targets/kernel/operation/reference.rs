@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::input::array::Array;
 use crate::recipe::context::Context;
-use crate::targets::kernel::model::Data;
+use crate::sweep::Data;
 
 #[derive(Serialize, Deserialize)]
 struct ReferenceOutcome(Element, Digest);

@@ -11,7 +11,7 @@ use super::{OperationProblem, gemm};
 use crate::input::array::Format;
 use crate::input::operation::OperationName;
 use crate::input::values::Values;
-use crate::targets::kernel::model::Data;
+use crate::sweep::Data;
 
 impl OperationName {
     /// The variables that can be left out when the inputs' shapes give them.

@@ -16,7 +16,8 @@ use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Plan, SweepSize};
 use crate::results::{Metrics, Results};
-use crate::targets::kernel::declared::{ArrayFile, FileName, KernelSpec};
+use crate::sweep::{ArrayFile, FileName};
+use crate::targets::kernel::declared::KernelSpec;
 use crate::targets::kernel::model::{Problem, Problems, Variant, Variants, Work, Workload};
 
 pub struct LibraryKernel {
@@ -52,8 +53,8 @@ impl LibraryKernel {
         device: &Device,
         scope: &Scope,
     ) -> Result<(Space, Vec<u64>, Option<u64>)> {
-        if !self.common.params.is_empty() {
-            return Ok((self.common.space(scope)?, Vec::new(), None));
+        if !self.common.sweep.params.is_empty() {
+            return Ok((self.common.sweep.space(scope)?, Vec::new(), None));
         }
         let bundled = instance.space(device)?;
         let names = Vec::from_iter(scope.fixed.keys().cloned().chain(bundled.names()));
@@ -62,7 +63,9 @@ impl LibraryKernel {
             .iter()
             .map(|expr| Formula::parse(expr.text(), self.place.at("use")));
         let constraints = own
-            .chain(self.common.constraints.iter().map(|formula| formula.clone().knowing(&names)))
+            .chain(
+                self.common.sweep.constraints.iter().map(|formula| formula.clone().knowing(&names)),
+            )
             .collect::<Result<Vec<_>>>()?;
         let admits = |params: &Values| {
             let scope = scope.for_variant(params);
@@ -126,14 +129,17 @@ impl Workload for LibraryKernel {
     fn outline(&self, _files: &Files, plan: &mut Plan) -> Result<()> {
         /// Planning reads no input, so this stands in for a size that only an input's shape gives.
         const SOME_SIZE: i64 = 1024;
-        let (device, mut vars) =
-            (Device::typical_gpu_for(self.common.language), self.common.problems[0].1.clone());
+        let (device, mut vars) = (
+            Device::typical_gpu_for(self.common.language),
+            self.common.sweep.problems[0].1.clone(),
+        );
         for name in self.operation.sizes().iter().filter(|_| !self.inputs.is_empty()) {
             vars.entry((*name).into()).or_insert(Value::Int(SOME_SIZE));
         }
         let instance = self.instantiate(&mut vars, &InputArrays::new())?;
         let (space, ..) = self.space(&instance, &device, &self.common.scope(&device, &vars))?;
-        let (name, problems) = (self.common.name.clone(), self.common.problems.len() as u64);
+        let (name, problems) =
+            (self.common.sweep.name.clone(), self.common.sweep.problems.len() as u64);
         plan.sweeps.push(SweepSize {
             name,
             permutations: space.permutations(),
@@ -145,7 +151,7 @@ impl Workload for LibraryKernel {
 
     fn problems<'a>(&'a self, cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>> {
         let gather = |source| {
-            self.common.gather(
+            self.common.build.gather(
                 &cx.files,
                 source,
                 &[],
@@ -155,7 +161,7 @@ impl Workload for LibraryKernel {
         };
         let source =
             Some(&self.source[..]).filter(|files| !files.is_empty()).map(gather).transpose()?;
-        let each = self.common.problems.iter().map(move |(label, vars)| {
+        let each = self.common.sweep.problems.iter().map(move |(label, vars)| {
             let inputs = self
                 .inputs
                 .iter()
@@ -164,7 +170,7 @@ impl Workload for LibraryKernel {
             let mut values = vars.clone();
             let mut instance = OperationProblem {
                 source: source.clone(),
-                timeout: self.common.timeout,
+                timeout: self.common.sweep.timeout,
                 ..self.instantiate(&mut values, &inputs)?
             };
             self.apply_check(cx, vars, &mut instance)?;
@@ -181,7 +187,7 @@ impl Workload for LibraryKernel {
                 variants,
             })
         });
-        Ok(Problems { count: self.common.problems.len() as u64, each: Box::new(each) })
+        Ok(Problems { count: self.common.sweep.problems.len() as u64, each: Box::new(each) })
     }
 }
 
@@ -200,7 +206,8 @@ impl Variants for LibraryVariants<'_> {
         };
         if let Ok(Work { programs, .. }) = &mut work {
             let program = &mut programs[0];
-            let users = self.kernel.common.program(
+            let users = self.kernel.common.build.program(
+                self.kernel.common.language,
                 &program.source,
                 &mut self.scope.for_variant(&params),
                 &Values::new(),
@@ -222,7 +229,12 @@ impl Variants for LibraryVariants<'_> {
 
     fn metrics(&self, params: &Values, measurements: &Measurements) -> Result<Metrics> {
         let mut metrics = self.instance.metrics(measurements);
-        metrics.extend(self.kernel.common.metrics(&self.scope, params, measurements)?);
+        metrics.extend(
+            self.kernel
+                .common
+                .sweep
+                .metrics(&self.kernel.common.variant_scope(&self.scope, params)?, measurements)?,
+        );
         Ok(metrics)
     }
 
@@ -232,6 +244,10 @@ impl Variants for LibraryVariants<'_> {
         measurements: &Measurements,
         is_complete: bool,
     ) -> Result<Vec<String>> {
-        self.kernel.common.unmet(&self.scope, params, measurements, is_complete)
+        self.kernel.common.sweep.unmet(
+            &self.kernel.common.variant_scope(&self.scope, params)?,
+            measurements,
+            is_complete,
+        )
     }
 }

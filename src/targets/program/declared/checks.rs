@@ -14,9 +14,8 @@ use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Listing;
 use crate::recipe::sandbox::Sandbox;
-use crate::targets::kernel::declared::CheckSpec;
-use crate::targets::kernel::sweep::SweepTrial;
-use crate::targets::kernel::{Check, Data, Judge, compare_stored, stored_output};
+use crate::sweep::{Check, CheckSpec, Data, SweepTrial, compare_stored, stored_output};
+use crate::targets::judge::Judge;
 
 /// What one output must be.
 pub enum Expected {

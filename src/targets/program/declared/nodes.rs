@@ -15,7 +15,7 @@ use crate::recipe::context::Context;
 use crate::recipe::devices::driver_variables;
 use crate::recipe::files::Listing;
 use crate::recipe::sandbox::{CommandOutput, Sandbox};
-use crate::targets::kernel::count_in_key;
+use crate::sweep::count_in_key;
 use crate::targets::program::host;
 use crate::targets::program::timing::{self, RunTime};
 use crate::targets::script::{LocatedScript, Script};

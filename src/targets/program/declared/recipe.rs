@@ -11,29 +11,8 @@ use crate::input::formula::Scope;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Plan, Product, Recipe};
-use crate::targets::kernel::sweep::{self, Runner};
-use crate::targets::kernel::{ProblemOf, Settings, SweepOutputs};
+use crate::sweep::{self, ProblemOf, Runner, SweptProblems};
 use crate::targets::program::host;
-
-impl DeclaredProgram {
-    fn sweep_problems(
-        &self,
-        cx: &Context,
-        settings: &Settings,
-        outputs: &mut SweepOutputs,
-    ) -> Result<()> {
-        for given @ (label, vars) in &self.common.problems {
-            let space = Arc::new(self.common.space(&Scope::default().with(vars))?);
-            let runner: Box<dyn Runner> =
-                Box::new(ProgramRunner::new(cx, self, &settings.timing, given, &space)?);
-            let problem = ProblemOf::new(label.clone(), vars.clone(), space, runner);
-            if let Some(problem) = sweep::only_recorded_winner(problem, cx.run.winners)? {
-                outputs.sweep(&problem, self.common.problems.len() as u64, &self.place)?;
-            }
-        }
-        Ok(())
-    }
-}
 
 impl Recipe for DeclaredProgram {
     fn kind(&self) -> &'static str {
@@ -47,15 +26,21 @@ impl Recipe for DeclaredProgram {
         if cx.run.choices.search.flush_cache {
             cx.warn("--flush-cache has no effect on a program");
         }
-        let mut settings = self.settings.clone();
-        if cx.run.winners.is_some() {
-            sweep::configure_for_verification(&mut settings);
-        }
-        let mut outputs = SweepOutputs::new(cx, host::describe(), &settings);
-        if let Err(error) = self.sweep_problems(cx, &settings, &mut outputs) {
-            outputs.keep_as_failed();
-            return Err(error);
-        }
+        let problems = &self.common.problems;
+        let outputs = sweep::run(cx, &self.place, host::describe(), &self.settings, |settings| {
+            let each = problems.iter().map(move |problem @ (label, vars)| {
+                let space = Arc::new(self.common.space(&Scope::default().with(vars))?);
+                let runner: Box<dyn Runner> = Box::new(ProgramRunner::new(
+                    cx,
+                    self,
+                    settings.timing.clone(),
+                    problem,
+                    &space,
+                )?);
+                Ok(ProblemOf::new(label.clone(), vars.clone(), space, runner))
+            });
+            Ok(SweptProblems { count: problems.len() as u64, each: Box::new(each) })
+        })?;
         outputs.publish(
             Default::default(),
             self.common.how_to_check().filter(|_| !self.outputs.is_empty()),
@@ -70,7 +55,7 @@ impl Recipe for DeclaredProgram {
                 script.plan(files, plan)?;
             }
         }
-        self.common.outline(plan)
+        self.common.outline(&Scope::default(), plan)
     }
 
     fn measures(&self) -> bool {

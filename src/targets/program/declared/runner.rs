@@ -14,16 +14,15 @@ use crate::input::values::{Values, describe};
 use crate::recipe::context::Context;
 use crate::recipe::files::Listing;
 use crate::results::{Metrics, statistics};
-use crate::targets::kernel::OutputFile;
-use crate::targets::kernel::declared::reference_params;
-use crate::targets::kernel::sweep::{
-    Batch, Delivery, Finalist, Finals, RunTrial, Runner, SweepTrial,
+use crate::sweep::{
+    Batch, Delivery, FailedFinalist, OutputFile, Race, RunTrial, Runner, SweepTrial,
+    reference_params,
 };
 
 pub struct ProgramRunner<'a> {
     cx: &'a Context<'a>,
     spec: &'a DeclaredProgram,
-    timing: &'a Timing,
+    timing: Timing,
     label: &'a str,
     scope: Scope,
     expected: Vec<Expected>,
@@ -34,7 +33,7 @@ impl<'a> ProgramRunner<'a> {
     pub fn new(
         cx: &'a Context<'a>,
         spec: &'a DeclaredProgram,
-        timing: &'a Timing,
+        timing: Timing,
         (label, vars): &'a (String, Values),
         space: &Space,
     ) -> Result<Self> {
@@ -80,7 +79,7 @@ impl<'a> ProgramRunner<'a> {
     ) -> Result<(Digest, Result<Made, Fault>)> {
         let script = self.spec.run_script(&self.scope.for_variant(params))?;
         let runnable = Runnable::new(self.cx, self.spec, &script, &built.files)?;
-        runnable.trial(&self.node_name(params), build, self.timing, slow_ms)
+        runnable.trial(&self.node_name(params), build, &self.timing, slow_ms)
     }
 
     fn measure(&self, tried: &mut SweepTrial, slow_ms: Option<f64>) -> Result<Option<Fault>> {
@@ -106,10 +105,10 @@ impl<'a> ProgramRunner<'a> {
             all.extend(trial.worst_error.map(|error| (WORST_ERROR.into(), error)));
             (trial.samples_ms, trial.cut_short, trial.log) =
                 (samples.times_ms, samples.cut_short, built.log);
-            let file = |(name, own): (String, graphrun_graph::Content)| OutputFile {
+            let file = |(name, content): (String, graphrun_graph::Content)| OutputFile {
                 buffer: name.clone(),
                 name,
-                blob: own.digest,
+                blob: content.digest,
             };
             tried.files = files.into_iter().map(file).collect();
         }
@@ -125,9 +124,11 @@ impl Runner for ProgramRunner<'_> {
         Ok(Batch { trials: variants.iter().map(trial).collect(), at_once: 1 })
     }
 
-    fn finals(&self, finalists: Vec<Values>, race: Option<&Timing>) -> Result<Finals> {
-        let mut each = Vec::from_iter(finalists.iter().map(|_| Ok(Finalist::default())));
-        let Some(timing) = race else { return Ok(Finals { each, ..Finals::default() }) };
+    fn race(
+        &self,
+        finalists: Vec<Values>,
+        timing: &Timing,
+    ) -> Result<Result<Race, FailedFinalist>> {
         let scripts =
             finalists.iter().map(|params| self.spec.run_script(&self.scope.for_variant(params)));
         let (scripts, mut runnables) = (scripts.collect::<Result<Vec<_>>>()?, Vec::new());
@@ -138,16 +139,8 @@ impl Runner for ProgramRunner<'_> {
                 .map_err(|fault| anyhow!("a finalist no longer builds:\n{fault}"))?;
             runnables.push(Runnable::new(self.cx, self.spec, script, &built.files)?);
         }
-        match nodes::race(self.cx, self.label, &runnables, timing)? {
-            RaceOutcome(Ok(all)) => {
-                each.iter_mut()
-                    .flatten()
-                    .zip(all)
-                    .for_each(|(own, samples)| own.samples = Some(samples));
-            }
-            RaceOutcome(Err((at, fault))) => each[at] = Err(fault),
-        }
-        Ok(Finals { each, ..Finals::default() })
+        let RaceOutcome(samples) = nodes::race(self.cx, self.label, &runnables, timing)?;
+        Ok(samples.map(|samples| Race { samples, timer_is_faulty: false }))
     }
 
     fn deliver(&self, _winner: Values) -> Result<Result<Delivery, Fault>> {
@@ -166,7 +159,8 @@ impl Runner for ProgramRunner<'_> {
 
     /// Whatever the program itself has measured is reported beside the manifest's metrics.
     fn metrics(&self, params: &Values, measurements: &Measurements) -> Result<Metrics> {
-        let mut metrics = self.spec.common.metrics(&self.scope, params, measurements)?;
+        let mut metrics =
+            self.spec.common.metrics(&self.scope.for_variant(params), measurements)?;
         for (name, value) in
             measurements.iter().filter(|(name, _)| ![TIME_MS, WORST_ERROR].contains(&name.as_str()))
         {
@@ -176,6 +170,6 @@ impl Runner for ProgramRunner<'_> {
     }
 
     fn unmet(&self, params: &Values, measurements: &Measurements) -> Result<Vec<String>> {
-        self.spec.common.unmet(&self.scope, params, measurements, true)
+        self.spec.common.unmet(&self.scope.for_variant(params), measurements, true)
     }
 }

@@ -10,8 +10,8 @@ use regex::{Captures, Regex};
 use crate::input::document::Place;
 use crate::input::formula::Scope;
 use crate::input::values::Values;
-use crate::targets::kernel::declared::{CheckSpec, KernelSpec};
-use crate::targets::kernel::{Judge, Settings};
+use crate::sweep::{CheckSpec, Settings, SweepSpec};
+use crate::targets::judge::Judge;
 use crate::targets::script::Script;
 
 static PLACEHOLDER: LazyLock<Regex> =
@@ -19,8 +19,7 @@ static PLACEHOLDER: LazyLock<Regex> =
 
 pub struct DeclaredProgram {
     pub place: Place,
-    /// The problems, the space and the metrics, which are the same as a kernel's.
-    pub common: KernelSpec,
+    pub common: SweepSpec,
     pub settings: Settings,
     pub build: Option<Vec<String>>,
     pub run: Vec<String>,
@@ -78,7 +77,8 @@ fn expand(word: &str, scope: &Scope) -> Vec<String> {
 
 /// Replaces each `{NAME}` of a variable or a parameter. Other braces stay, since a shell may need them.
 fn fill_in(word: &str, scope: &Scope) -> String {
-    let value = |found: &Captures| scope.get(&found[1]).map_or(found[0].into(), |own| text(&own));
+    let value =
+        |found: &Captures| scope.get(&found[1]).map_or(found[0].into(), |value| text(&value));
     PLACEHOLDER.replace_all(word, value).into()
 }
 

@@ -14,7 +14,7 @@ use crate::recipe::target::{Artifact, Product};
 use crate::results::provenance::{self, Provenance};
 use crate::results::text::indented;
 use crate::results::{self, Best, DeviceInfo, Results, Trial, VariantTiming, statistics};
-use crate::targets::kernel::SweepOutputs;
+use crate::sweep::SweepOutputs;
 use crate::targets::program::ck::value::Variables;
 use crate::targets::program::stage::failure::excerpt;
 use crate::targets::program::stage::tree::{Origin, Tree};

@@ -14,7 +14,6 @@ use super::tree::Tree;
 use super::used_files::UsedFiles;
 use crate::recipe::context::Context;
 use crate::recipe::files::Listing;
-use crate::targets::kernel::recall;
 
 /// How many states of one program's files have a cache.
 const MOST_KEPT: usize = 16;
@@ -43,7 +42,8 @@ impl<'a> DriverCache<'a> {
     }
 
     fn all(&self) -> Vec<Kept> {
-        recall(self.cx, self.key.digest()).unwrap_or_default()
+        let record = self.cx.store().record(self.key.digest());
+        record.and_then(|record| serde_json::from_slice(&record.payload).ok()).unwrap_or_default()
     }
 
     fn state(&self, used: &UsedFiles) -> Digest {

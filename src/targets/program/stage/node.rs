@@ -22,7 +22,7 @@ use crate::recipe::context::Context;
 use crate::recipe::records::none_at_the_end;
 use crate::recipe::sandbox::CommandOutput;
 use crate::results::text::indented;
-use crate::targets::kernel::count_in_key;
+use crate::sweep::count_in_key;
 use crate::targets::program::host;
 
 /// The files in the private folder that hold a hook's argument and its result.

@@ -15,7 +15,7 @@ use super::dispatch;
 use crate::input::values::Values;
 use crate::recipe::target::Artifact;
 use crate::results::{Best, Results};
-use crate::targets::kernel::model::Work;
+use crate::sweep::runner::KernelCode;
 
 #[derive(Default)]
 pub struct Shipment {
@@ -28,9 +28,8 @@ pub struct Shipment {
 
 impl Shipment {
     /// Adds a winner. A program's winner has no kernel, and so no buffers and launches.
-    pub fn add(&mut self, best: &Best, kernel: Option<&(Work, Device)>) {
-        let (buffers, launches) =
-            kernel.map(|(work, device)| self.describe(work, device)).unwrap_or_default();
+    pub fn add(&mut self, best: &Best, kernel: Option<&KernelCode>) {
+        let (buffers, launches) = kernel.map(|kernel| self.describe(kernel)).unwrap_or_default();
         self.winners.push(ShippedWinner {
             sweep: best.sweep.clone(),
             problem: table(&best.problem),
@@ -43,12 +42,11 @@ impl Shipment {
 
     fn describe(
         &mut self,
-        work: &Work,
-        device: &Device,
-    ) -> (serde_json::Map<String, serde_json::Value>, Vec<ShippedLaunch>) {
-        let files = Vec::from_iter(work.programs.iter().map(|own| self.file_of(own, device)));
+        KernelCode { programs, job, device }: &KernelCode,
+    ) -> (Map<String, Value>, Vec<ShippedLaunch>) {
+        let files = Vec::from_iter(programs.iter().map(|program| self.file_of(program, device)));
         let launch = |launch: &Launch| {
-            let program = &work.programs[launch.program];
+            let program = &programs[launch.program];
             let is_cuda = device.language == graphrun_kernels::Language::Cuda;
             let passed = launch
                 .arguments
@@ -70,11 +68,11 @@ impl Shipment {
                 args: passed.map(argument).collect(),
             }
         };
-        let buffers = work.buffers.iter().map(|slot| &slot.buffer).map(|buffer| {
+        let buffers = job.buffers.iter().map(|buffer| {
             let access = format!("{:?}", buffer.access).to_lowercase();
             (buffer.name.clone(), json!({ "type": buffer.element.to_string(), "bytes": buffer.size(), "access": access }))
         });
-        (buffers.collect(), work.launches.iter().map(launch).collect())
+        (buffers.collect(), job.launches.iter().map(launch).collect())
     }
 
     fn file_of(&mut self, program: &Program, device: &Device) -> String {

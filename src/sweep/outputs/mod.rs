@@ -1,11 +1,11 @@
-//! The files that a kernel target publishes, and the summary that the user reads.
+//! The files that a sweep publishes, and the summary that the user reads.
 
 mod collect;
 pub mod csv;
 mod dispatch;
 mod folders;
 mod header;
+pub(super) mod messages;
 mod shipment;
-mod summary;
 
 pub use collect::SweepOutputs;

@@ -5,11 +5,19 @@ use std::sync::Arc;
 use anyhow::Result;
 use graphrun_kernels::{DataType, Element};
 
-use super::file_name::FileName;
+use super::data::Data;
+use super::rule::CheckRule;
 use crate::input::array::Array;
 use crate::input::values::Values;
 use crate::recipe::context::Context;
-use crate::targets::kernel::model::Data;
+use crate::sweep::file_name::FileName;
+
+/// A comparison as the user declares it.
+pub struct CheckSpec {
+    pub rule: CheckRule,
+    /// Without a file, the target's reference gives the right answer.
+    pub file: Option<ArrayFile>,
+}
 
 #[derive(Clone)]
 pub struct ArrayFile {

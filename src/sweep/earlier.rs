@@ -4,14 +4,15 @@
 use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_tune::Value;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::runner::SweepTrial;
 use super::trials::Sweep;
 use crate::input::values::Values;
+use crate::recipe::side_record::SideRecord;
 use crate::results::Best;
 use crate::results::text::figure;
-use crate::targets::kernel::nodes::memory::{recall, remember};
 
 /// How many of a target's latest sweeps are kept as priors, and how many trials of each.
 const MOST_PRIORS: usize = 8;
@@ -33,6 +34,10 @@ struct EarlierSweep {
     costs: Vec<(Vec<Value>, Option<f64>)>,
 }
 
+fn costs_of(sweep: Digest) -> SideRecord<EarlierSweep> {
+    SideRecord::new("costs 1", sweep)
+}
+
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct WarmStart {
     /// The points to try first.
@@ -45,8 +50,7 @@ impl Sweep<'_> {
     /// If an edit has changed the last winner's code, times it before anything else and says how it
     /// does. Returns its point and those of its ties.
     pub(super) fn retry_last_winner(&self) -> Result<Option<Vec<u64>>> {
-        let last =
-            self.is_tuned().then(|| recall::<LastWinner>(self.cx, self.key_of("last winner")));
+        let last = self.is_tuned().then(|| self.last_winner().get(self.cx));
         let Some(last) = last.flatten().filter(|_| self.cx.run.winners.is_none()) else {
             return Ok(None);
         };
@@ -103,9 +107,9 @@ impl Sweep<'_> {
                 .filter_map(point)
                 .collect::<indexmap::IndexSet<_>>(),
         );
-        let (key, choices) = (self.key_of("last winner"), self.cx.run.choices);
+        let (record, choices) = (self.last_winner(), self.cx.run.choices);
         let mut points = Vec::from_iter(ties.iter().map(|&point| self.problem.params(point)));
-        let last = recall::<LastWinner>(self.cx, key);
+        let last = record.get(self.cx);
         let pins_parameter =
             choices.set.iter().any(|(name, _)| best.winner.params.contains_key(name));
         match &last {
@@ -122,7 +126,7 @@ impl Sweep<'_> {
         let time_ms = raced.unwrap_or(&best.winner).time_ms;
         let now = LastWinner { points, time_ms, code: self.code(first)? };
         if last.as_ref() != Some(&now) {
-            self.remember(key, &now)?;
+            self.remember(&record, &now)?;
         }
         if choices.search.quick { Ok(()) } else { self.remember_costs(trials, &now.code) }
     }
@@ -133,13 +137,13 @@ impl Sweep<'_> {
             costs.push((self.problem.space.point(tried.point), self.observed_cost(tried)?));
         }
         let names = self.problem.space.params().iter().map(|param| param.name.clone()).collect();
-        let key = Digest::of_value(&(self.key_of("costs"), code));
-        self.remember(key, &EarlierSweep { names, costs })?;
-        let mut all: Vec<Digest> = recall(self.cx, self.sweeps_key()).unwrap_or_default();
-        all.retain(|other| *other != key);
-        all.insert(0, key);
+        let sweep = Digest::of_value(&(self.problem_digest(), code));
+        self.remember(&costs_of(sweep), &EarlierSweep { names, costs })?;
+        let mut all = self.latest_sweeps().get(self.cx).unwrap_or_default();
+        all.retain(|other| *other != sweep);
+        all.insert(0, sweep);
         all.truncate(MOST_PRIORS);
-        self.remember(self.sweeps_key(), &all)
+        self.remember(&self.latest_sweeps(), &all)
     }
 
     /// The problem's own starting points, and under `--warm-start` what is known from earlier sweeps.
@@ -148,26 +152,23 @@ impl Sweep<'_> {
         if self.cx.run.choices.search.warm_start {
             // Each search adds to what is known. A kernel keeps the knowledge that it got first, so
             // that a rerun repeats the same search.
-            let key = self.memory_key(&"priors")?;
-            warm = recall(self.cx, key).unwrap_or_else(|| self.all_that_is_known());
-            self.remember(key, &warm)?;
+            let record = SideRecord::new("priors 1", self.search_digest()?);
+            warm = record.get(self.cx).unwrap_or_else(|| self.all_that_is_known());
+            self.remember(&record, &warm)?;
         }
         warm.starts.extend(&self.problem.starts);
         Ok(warm)
     }
 
     fn all_that_is_known(&self) -> WarmStart {
-        let last =
-            recall::<LastWinner>(self.cx, self.key_of("last winner")).map(|last| last.points);
-        // Release 0.1.0 kept only the finalists.
-        let winners = last.or_else(|| recall(self.cx, self.key_of("winners"))).unwrap_or_default();
+        let winners = self.last_winner().get(self.cx).map(|last| last.points).unwrap_or_default();
         let in_this_space = |EarlierSweep { names, costs }| {
             let place = |(values, cost): (Vec<Value>, _)| {
                 Some((self.problem.point(&names.iter().cloned().zip(values).collect())?, cost))
             };
             costs.into_iter().filter_map(place).collect()
         };
-        let sweeps: Vec<Digest> = recall(self.cx, self.sweeps_key()).unwrap_or_default();
+        let sweeps = self.latest_sweeps().get(self.cx).unwrap_or_default();
         WarmStart {
             starts: winners
                 .iter()
@@ -176,26 +177,30 @@ impl Sweep<'_> {
                 .collect(),
             priors: sweeps
                 .into_iter()
-                .filter_map(|key| recall(self.cx, key))
+                .filter_map(|sweep| costs_of(sweep).get(self.cx))
                 .map(in_this_space)
                 .collect(),
         }
     }
 
-    /// The key of the list of the target's latest sweeps, at any size and on any device.
-    fn sweeps_key(&self) -> Digest {
-        Digest::of_value(&("sweeps", self.cx.name, &self.problem.sweep, &self.settings.objective))
+    /// The list of the target's latest sweeps, at any size and on any device.
+    fn latest_sweeps(&self) -> SideRecord<Vec<Digest>> {
+        let target = (self.cx.name, &self.problem.sweep, &self.settings.objective);
+        SideRecord::new("sweeps 1", Digest::of_value(&target))
     }
 
-    /// The key of something about this problem on this device, which edits do not change.
-    fn key_of(&self, what: &str) -> Digest {
+    fn last_winner(&self) -> SideRecord<LastWinner> {
+        SideRecord::new("last winner 1", self.problem_digest())
+    }
+
+    /// Stands for this problem on this device. Edits do not change it.
+    fn problem_digest(&self) -> Digest {
         let Self { cx, problem, device, .. } = self;
-        Digest::of_value(&(what, cx.name, &problem.sweep, &problem.values, device))
+        Digest::of_value(&(cx.name, &problem.sweep, &problem.values, device))
     }
 
-    /// The key under which the store remembers `what` about this search. A sample of the variants
-    /// stands for the kernel, so an edit to its code gives a new key.
-    pub(super) fn memory_key(&self, what: &impl Serialize) -> Result<Digest> {
+    /// Stands for this search. It covers a sample of the variants, so an edit to their code changes it.
+    pub(super) fn search_digest(&self) -> Result<Digest> {
         const SAMPLED: u64 = 64;
         let (space, mut jobs) = (&self.problem.space, Vec::new());
         for point in (0..space.len()).step_by(space.len().div_ceil(SAMPLED).max(1) as usize) {
@@ -203,10 +208,14 @@ impl Sweep<'_> {
         }
         let params =
             Vec::from_iter(space.params().iter().map(|param| (&param.name, &param.values)));
-        Ok(Digest::of_value(&(what, self.key_of("search"), params, space.len(), jobs)))
+        Ok(Digest::of_value(&(self.problem_digest(), params, space.len(), jobs)))
     }
 
-    pub(super) fn remember(&self, key: Digest, value: &impl Serialize) -> Result<()> {
-        if self.cx.run.policy.dry_run { Ok(()) } else { remember(self.cx, key, value) }
+    pub(super) fn remember<T: Serialize + DeserializeOwned>(
+        &self,
+        record: &SideRecord<T>,
+        value: &T,
+    ) -> Result<()> {
+        if self.cx.run.policy.dry_run { Ok(()) } else { record.set(self.cx, value) }
     }
 }

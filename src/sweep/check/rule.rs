@@ -1,21 +1,14 @@
-//! How an output is checked: against a reference, or by a script.
+//! How an output is compared with a reference.
 
 use std::sync::Arc;
 
+use graphrun_graph::{Key, Kind};
 use graphrun_kernels::{DataType, Expectation, Tolerance};
 
 use super::data::Data;
-use crate::targets::script::Script;
 
 /// How many mismatches are listed unless the user says otherwise.
 const LISTED: usize = 5;
-
-/// A script that decides whether an output is right.
-#[derive(Clone)]
-pub struct Judge {
-    pub buffer: String,
-    pub script: Arc<Script>,
-}
 
 /// How an output is compared, as a user states it.
 #[derive(Clone, Default)]
@@ -80,6 +73,31 @@ impl Check {
     /// Replaces the tolerance with the user's own, which applies exactly as it is given.
     pub fn set_tolerance(&mut self, tolerance: Tolerance) {
         (self.tolerance, self.share_of_scale) = (tolerance, None);
+    }
+
+    /// The key of this comparison, to which the caller adds the output.
+    pub fn key(&self) -> Key {
+        let key = Key::new(Kind::Validate, "compare 3")
+            .text("buffer", &self.buffer)
+            .content("the reference", self.reference.id());
+        let key = match self.tolerance {
+            Tolerance::Close { atol, rtol } => key.text("atol", atol).text("rtol", rtol),
+            Tolerance::Symmetric { atol, rtol } => {
+                key.text("atol", atol).text("symmetric rtol", rtol)
+            }
+            Tolerance::Relative { rtol, floor } => {
+                key.text("error floor", floor).text("rtol", rtol)
+            }
+            Tolerance::Summed(limit) => key.text("summed tolerance", limit),
+        };
+        key.text(
+            "share of scale",
+            self.share_of_scale.map(|share| share.to_string()).unwrap_or_default(),
+        )
+        .text("equal_nan", self.equal_nan)
+        .text("unordered", self.unordered)
+        .text("step", self.step)
+        .text("mismatches listed", self.listed)
     }
 
     pub fn expectation(&self) -> Expectation {

@@ -1,26 +1,24 @@
-//! Sweeps a target's problems, and gathers their trials and winners into the files that it publishes.
+//! Gathers a target's trials and winners into the files that it publishes.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
-use graphrun_kernels::{TIME_MS, Zeros};
+use anyhow::Result;
+use graphrun_kernels::Zeros;
 
 use super::folders::{self, ProblemFolders};
+use super::messages::{self, WinnerDetails};
 use super::shipment::Shipment;
-use super::summary::{self, WinnerDetails};
 use super::{csv, header};
-use crate::input::document::Place;
 use crate::recipe::context::Context;
 use crate::recipe::target::{Artifact, Product};
 use crate::results::provenance::{Provenance, WinnerProgram};
-use crate::results::{self, DeviceInfo, Results, t4};
-use crate::targets::kernel::model::{FailurePolicy, Settings};
-use crate::targets::kernel::nodes::record::OutputFile;
-use crate::targets::kernel::sweep::{Sweep, SweepTrial, SweptProblem, Winner};
+use crate::results::{self, DeviceInfo, Objective, Results, t4};
+use crate::sweep::finals::Winner;
+use crate::sweep::runner::{OutputFile, SweepTrial, SweptProblem};
 
+/// What a sweep has found, ready to be published.
 pub struct SweepOutputs<'a> {
     cx: &'a Context<'a>,
-    settings: &'a Settings,
     pub results: Results,
     outputs: BTreeMap<String, Artifact>,
     folders: ProblemFolders,
@@ -31,11 +29,14 @@ pub struct SweepOutputs<'a> {
 }
 
 impl<'a> SweepOutputs<'a> {
-    pub fn new(cx: &'a Context<'a>, device: DeviceInfo, settings: &'a Settings) -> Self {
-        let (target, objective) = (cx.name.into(), settings.objective.clone());
+    pub(in crate::sweep) fn new(
+        cx: &'a Context<'a>,
+        device: DeviceInfo,
+        objective: Objective,
+    ) -> Self {
         let results = Results {
             format: results::FORMAT,
-            target,
+            target: cx.name.into(),
             device,
             checked: true,
             unchecked: Vec::new(),
@@ -48,7 +49,6 @@ impl<'a> SweepOutputs<'a> {
         };
         Self {
             cx,
-            settings,
             results,
             outputs: BTreeMap::new(),
             folders: ProblemFolders::default(),
@@ -59,21 +59,13 @@ impl<'a> SweepOutputs<'a> {
         }
     }
 
-    /// Sweeps one of the `count` problems of the target at `place`. The trials are kept even if the
-    /// sweep fails.
-    pub fn sweep(&mut self, problem: &SweptProblem, count: u64, place: &Place) -> Result<()> {
-        let (device, mut trials) = (&self.results.device.name.clone(), Vec::new());
-        let Self { cx, settings, .. } = *self;
-        let sweep = Sweep { cx, device, settings, problem, fastest_ms: Default::default() };
-        let (winner, outcome) = match find_winner(&sweep, 1.0 / count as f64, &mut trials, place) {
-            Ok(winner) => (winner, Ok(())),
-            Err(error) => (None, Err(error)),
-        };
-        self.add(problem, trials, winner);
-        outcome
-    }
-
-    fn add(&mut self, problem: &SweptProblem, trials: Vec<SweepTrial>, winner: Option<Winner>) {
+    /// Adds a problem's trials, and its winner if it has one.
+    pub(in crate::sweep) fn add(
+        &mut self,
+        problem: &SweptProblem,
+        trials: Vec<SweepTrial>,
+        winner: Option<Winner>,
+    ) {
         self.problems += 1;
         let possible = self.results.possible_trials.get_or_insert(0);
         *possible = possible.saturating_add(problem.space.len());
@@ -85,7 +77,7 @@ impl<'a> SweepOutputs<'a> {
             weak_checks.iter().for_each(|(name, zeros)| self.warn_about_weak_check(name, *zeros));
             best.folder = self.add_files(&problem.label, files);
             self.shipped.add(&best, kernel.as_ref());
-            let programs = kernel.as_ref().map_or(&[][..], |(work, _)| &work.programs);
+            let programs = kernel.as_ref().map_or(&[][..], |kernel| &kernel.programs);
             let sources = programs.iter().flat_map(|program| program.source.files());
             let as_define =
                 |(name, value): (&String, &graphrun_tune::Value)| (name.clone(), value.to_string());
@@ -151,7 +143,7 @@ impl<'a> SweepOutputs<'a> {
 
     /// Hands over the trials of a target that has failed. The winners of the problems that had
     /// finished are dropped, so that nothing can take them for a result.
-    pub fn keep_as_failed(self) {
+    pub(in crate::sweep) fn keep_as_failed(self) {
         if !self.results.trials.is_empty() {
             let results = Results { checked: false, best: Vec::new(), ..self.results };
             self.cx.failed_sweep.get_or_init(|| results);
@@ -159,7 +151,7 @@ impl<'a> SweepOutputs<'a> {
     }
 
     pub fn summary(&self) -> String {
-        summary::of_target(&self.results, &self.winners, self.problems)
+        messages::summary(&self.results, &self.winners, self.problems)
     }
 
     /// `results.csv`.
@@ -197,32 +189,5 @@ impl<'a> SweepOutputs<'a> {
             reports,
             summary,
         )
-    }
-}
-
-/// Sweeps one problem, and adds its trials to `trials`. `share` is the problem's part of a
-/// budget in seconds.
-fn find_winner(
-    sweep: &Sweep,
-    share: f64,
-    trials: &mut Vec<SweepTrial>,
-    place: &Place,
-) -> Result<Option<Winner>> {
-    let race_limit = sweep.search(share, trials)?;
-    if let Some(failed) = trials.iter().find(|tried| sweep.ends_sweep(&tried.trial)) {
-        bail!(failed.trial.describe_failure());
-    }
-    let objective = &sweep.settings.objective.name;
-    match sweep.choose(trials, race_limit)? {
-        None if sweep.settings.failure_policy == FailurePolicy::NeedsWinner => {
-            bail!(summary::no_winner(&place.line(), sweep.problem, trials))
-        }
-        Some(winner) if objective != TIME_MS && !winner.best.metrics.contains_key(objective) => {
-            Err(place.at("metrics").at(objective).error(format!(
-                "the objective `{objective}` is a finite number for no valid variant, so none \
-                     can win; does it divide by zero?"
-            )))
-        }
-        winner => Ok(winner),
     }
 }

@@ -1,13 +1,12 @@
 //! Spends a problem's budget on the points that a search proposes.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
 use graphrun_cache::Digest;
-use graphrun_kernels::{Status, Timing};
-use graphrun_tune::{Search, Space, Strategy};
+use graphrun_kernels::Status;
+use graphrun_tune::{Search, Strategy};
 use serde_json::json;
 
 use super::earlier::WarmStart;
@@ -15,9 +14,7 @@ use super::runner::SweepTrial;
 use super::time_budget::{RaceLimit, TimeBudget};
 use super::trials::Sweep;
 use crate::input::budget::Budget;
-use crate::results::provenance::WinnerProgram;
-use crate::targets::kernel::model::{FailurePolicy, ProblemOf, Settings};
-use crate::targets::kernel::nodes::memory::recall;
+use crate::recipe::side_record::SideRecord;
 
 /// Without a budget, a space of up to this many points is tried in full, and a larger one gets
 /// `USUAL_BUDGET` trials.
@@ -40,34 +37,6 @@ enum SearchLimit<'a> {
 
 fn elapsed_ms(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
-}
-
-/// Changes the settings for `graphrun verify`, which compares no times and needs every recorded
-/// winner to be valid.
-pub fn configure_for_verification(settings: &mut Settings) {
-    settings.timing = Timing { warmup: Some(0), repeats: Some(1), ..Timing::default() };
-    settings.failure_policy = FailurePolicy::NeedsWinner;
-}
-
-/// In a verification, reduces a problem's space to its recorded winner, and returns `None` if the
-/// problem had no winner. Without recorded winners, the problem is returned as it is.
-pub fn only_recorded_winner<V>(
-    problem: ProblemOf<V>,
-    winners: Option<&[WinnerProgram]>,
-) -> Result<Option<ProblemOf<V>>> {
-    let Some(winners) = winners else { return Ok(Some(problem)) };
-    let Some(winner) = winners.iter().find(|winner| winner.is_for(&problem.sweep, &problem.values))
-    else {
-        return Ok(None);
-    };
-    if problem.space.params().is_empty() {
-        return Ok(Some(problem));
-    }
-    // The winner gets a space of its own, because this device's space may not contain it.
-    let (names, point): (Vec<_>, Vec<_>) =
-        winner.point.as_ref().unwrap_or(&winner.params).clone().into_iter().unzip();
-    let space = Arc::new(Space::from_points(&names, &[point])?);
-    Ok(Some(ProblemOf { space, starts: Vec::new(), ..problem }))
 }
 
 impl Sweep<'_> {
@@ -117,20 +86,19 @@ impl Sweep<'_> {
             Budget::Seconds(seconds) => {
                 let mut search = new_search(strategy);
                 let most = self.settings.most_trials.unwrap_or(size);
-                let count_key =
-                    self.memory_key(&("evaluations", seconds, most, strategy, seed, &starts))?;
-                let race_key = Digest::of_value(&("race", count_key));
-                if let Some(count) = recall(self.cx, count_key) {
+                let subject = (self.search_digest()?, seconds, most, strategy, seed, &starts);
+                let fitted =
+                    SideRecord::new("what fitted in the time 1", Digest::of_value(&subject));
+                if let Some((count, race)) = fitted.get(self.cx) {
                     self.spend(&mut search, count, SearchLimit::Trials { ahead: false }, trials)?;
-                    return Ok(recall(self.cx, race_key).unwrap_or(RaceLimit::UNLIMITED));
+                    return Ok(race);
                 }
                 let (mut time, start) = (TimeBudget::new(seconds * share), Instant::now());
                 let count =
                     self.spend(&mut search, most, SearchLimit::Time(&mut time, start), trials)?;
                 let race = time.race_that_fits(elapsed_ms(start), self.settings.timing.repeats);
                 if !trials.iter().any(|evaluated| self.ends_sweep(&evaluated.trial)) {
-                    self.remember(race_key, &race)?;
-                    self.remember(count_key, &count)?;
+                    self.remember(&fitted, &(count, race))?;
                 }
                 Ok(race)
             }

@@ -4,15 +4,13 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, anyhow};
-use graphrun_kernels::{Device, Fault, Measurements, TIME_MS, Timing};
+use graphrun_kernels::{Fault, Measurements, TIME_MS, Timing};
 
-use super::runner::{Delivery, Finalist, Finals, SweepTrial};
+use super::runner::{Delivery, KernelCode, OutputFile, Race, SweepTrial};
 use super::time_budget::{LEAST_ROUNDS, MOST_FINALISTS, RaceLimit};
 use super::trials::Sweep;
 use super::unwritten::fail_incomplete;
 use crate::results::{Best, Energy, VariantTiming, statistics};
-use crate::targets::kernel::model::Work;
-use crate::targets::kernel::nodes::record::OutputFile;
 
 /// Each rule admits up to a number of finalists, whose best sample must be within a share of the
 /// best trial's. The second, wider rule admits a good variant whose whole trial fell into a burst
@@ -24,8 +22,7 @@ const TIE_MARGIN: f64 = 0.03;
 
 pub struct Winner {
     pub best: Best,
-    /// A kernel's programs and launches, and their device.
-    pub kernel: Option<(Work, Device)>,
+    pub kernel: Option<KernelCode>,
     pub files: Vec<OutputFile>,
     /// The winner's position among the problem's trials.
     pub trial: usize,
@@ -162,19 +159,23 @@ impl Sweep<'_> {
             ..self.settings.timing.clone()
         };
         let (runner, params) =
-            (&self.problem.variants, |own: &SweepTrial| self.problem.params(own.point));
-        let Finals { each, timer_is_faulty } = runner.finals(
-            finalists.iter().map(|ranked| params(&trials[ranked.trial])).collect(),
-            (!settled && limit.finalists > 0).then_some(&timing),
-        )?;
-        let host_clock = timer_failed || timer_is_faulty;
+            (&self.problem.variants, |tried: &SweepTrial| self.problem.params(tried.point));
+        let mut race = Race { samples: Vec::new(), timer_is_faulty: false };
+        if !settled && limit.finalists > 0 {
+            let entrants = finalists.iter().map(|ranked| params(&trials[ranked.trial]));
+            race = match runner.race(entrants.collect(), &timing)? {
+                Ok(race) => race,
+                Err((position, fault)) => return Ok(Err((finalists[position].trial, fault))),
+            };
+        }
+        let host_clock = timer_failed || race.timer_is_faulty;
         if host_clock {
             self.cx.warn("the device's timer gives impossible times, so the host's clock is used; these times include the cost of a launch");
         }
         let mut order = Vec::new();
-        for (ranked, finalist) in finalists.iter().zip(each) {
-            let Finalist { samples, measurements: further } = match finalist {
-                Ok(finalist) => finalist,
+        for (position, ranked) in finalists.iter().enumerate() {
+            let further = match runner.measure_finalist(params(&trials[ranked.trial]))? {
+                Ok(further) => further,
                 Err(fault) => return Ok(Err((ranked.trial, fault))),
             };
             if !further.is_empty() {
@@ -183,7 +184,8 @@ impl Sweep<'_> {
                 trial.energy = Energy::among(measurements);
                 trial.metrics = runner.metrics(&trial.params, measurements)?;
             }
-            let times = samples.as_ref().map_or(&ranked.measured.samples_ms, |own| &own.times_ms);
+            let samples = race.samples.get(position);
+            let times = samples.map_or(&ranked.measured.samples_ms, |samples| &samples.times_ms);
             let again = self.rank(ranked.trial, &trials[ranked.trial], times)?;
             order.extend(again.map(|again| (again, ranked, samples)));
         }

@@ -1,4 +1,4 @@
-//! What the user is told about a kernel target, whether it succeeded or failed.
+//! What the user is told about a sweep, whether it succeeded or failed.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -7,7 +7,7 @@ use graphrun_kernels::{SPILL_BYTES, Status};
 use crate::input::values::describe;
 use crate::results::text::{LOG_LINES, counted, excerpt, figure, table};
 use crate::results::{Best, Energy, Results, Trial};
-use crate::targets::kernel::sweep::{SweepTrial, SweptProblem};
+use crate::sweep::runner::{SweepTrial, SweptProblem};
 
 const MOST_WINNERS: usize = 24;
 const MOST_FAILURES: usize = 5;
@@ -25,7 +25,7 @@ pub struct WinnerDetails {
 }
 
 /// The summary of a target that was made. `winners` has an entry for each of `results.best`.
-pub(super) fn of_target(results: &Results, winners: &[WinnerDetails], problems: usize) -> String {
+pub(super) fn summary(results: &Results, winners: &[WinnerDetails], problems: usize) -> String {
     let Results { target, device, trials, best, .. } = results;
     let mut lines = vec![format!("results/{target} on {} ({})", device.name, device.kind)];
     let points = results.possible_trials.unwrap_or(0);

@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::runner::{Batch, RunTrial, SweepTrial, SweptProblem};
+use super::settings::{FailurePolicy, Settings};
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::results::{Energy, Goal, Trial};
-use crate::targets::kernel::model::{FailurePolicy, Settings};
 
 /// A variant that takes this many times as long as the best valid one gets fewer samples.
 const SLOW_FACTOR: f64 = 1.5;

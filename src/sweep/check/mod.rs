@@ -1,0 +1,6 @@
+//! The data that a variant reads, the answers that it must give, and how they are compared.
+
+pub mod array_file;
+pub mod compare;
+pub mod data;
+pub mod rule;

@@ -1,0 +1,41 @@
+//! The one sweep, which finds the fastest correct variant of anything that can be tuned.
+//!
+//! A kind of target implements [`Runner`], and hands its problems to [`run`]. For each problem,
+//!
+//! 1. `search` proposes variants until the budget is spent, starting from what `earlier` recalls;
+//! 2. `trials` has the runner build, time and check each of them;
+//! 3. `finals` times the best ones again in turns, and picks the winner;
+//! 4. `outputs` turns the trials and the winner into published files and a summary.
+//!
+//! `spec` and `settings` are what the user says about a sweep. `check` has the parts of a check that
+//! do not depend on what wrote the output.
+
+mod check;
+mod driver;
+mod earlier;
+mod file_name;
+mod finals;
+mod outputs;
+mod problem;
+mod runner;
+mod search;
+mod settings;
+mod spec;
+mod time_budget;
+mod trials;
+mod unwritten;
+
+pub use check::array_file::{ArrayFile, CheckSpec, Conversion};
+pub use check::compare::{ValidationOutcome, compare_stored, stored_output};
+pub use check::data::{Data, INDEX};
+pub use check::rule::{Check, CheckRule};
+pub use driver::run;
+pub use file_name::FileName;
+pub use outputs::{SweepOutputs, csv};
+pub use problem::{ProblemOf, ProblemsOf, reference_params};
+pub use runner::{
+    Batch, Delivery, FailedFinalist, KernelCode, OutputFile, Race, RunTrial, Runner, SweepTrial,
+    SweptProblems,
+};
+pub use settings::{EnergyUse, FailurePolicy, Settings, TIMEOUT, count_in_key};
+pub use spec::SweepSpec;

@@ -1,0 +1,139 @@
+//! What a sweep asks of the thing that it tunes, such as a kernel or a whole program.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use graphrun_cache::Digest;
+use graphrun_kernels::worker::{Coverage, ProcessorTime, Samples};
+use graphrun_kernels::{Device, Fault, Job, Measurements, Program, Timing, Zeros};
+use serde::{Deserialize, Serialize};
+
+use super::problem::{ProblemOf, ProblemsOf};
+use crate::input::values::{Values, describe};
+use crate::results::{Metrics, Trial};
+
+pub type SweptProblem<'a> = ProblemOf<Box<dyn Runner + 'a>>;
+pub type SweptProblems<'a> = ProblemsOf<'a, Box<dyn Runner + 'a>>;
+
+/// Builds, times and checks the variants of one problem. A variant is named by its point's values.
+///
+/// The sweep asks for [`batch`](Self::batch)es until the budget is spent, then for a
+/// [`race`](Self::race) of the best variants, and then has the winner [`deliver`](Self::deliver)ed.
+/// If a finalist fails on the way, its trial is marked, and the finals start again without it.
+///
+/// An outer error ends the target. A [`Fault`] is the variant's own, and costs only that variant.
+/// The sweep stores no measurement, and asks again in every run, so each answer must come from nodes.
+pub trait Runner: Sync {
+    /// Prepares a trial of each of these variants, in their order. This is the place to build them
+    /// side by side, if their trials must run one at a time.
+    fn batch(&self, variants: Vec<Values>) -> Result<Batch<'_>>;
+
+    /// Times these valid variants again, in turns, so that noise affects them all alike. The node's
+    /// key must cover the finalists and the `timing`, which may differ from that of the trials.
+    fn race(&self, finalists: Vec<Values>, timing: &Timing)
+    -> Result<Result<Race, FailedFinalist>>;
+
+    /// Measures what is too slow to measure in every trial, such as energy.
+    fn measure_finalist(&self, _finalist: Values) -> Result<Result<Measurements, Fault>> {
+        Ok(Ok(Measurements::new()))
+    }
+
+    /// Collects what the winner publishes. The inner error is a fault that shows only now.
+    fn deliver(&self, winner: Values) -> Result<Result<Delivery, Fault>>;
+
+    /// Digests that change when an edit changes the variant's code. Nothing is built for them.
+    /// After such an edit, the last winner is timed first.
+    fn code(&self, variant: Values) -> Result<Vec<Digest>>;
+
+    /// A digest of the variant's code and of the data that it runs on. A budget in seconds is
+    /// spent again when it changes.
+    fn work(&self, variant: Values) -> Result<Digest> {
+        Ok(Digest::of_value(&self.code(variant)?))
+    }
+
+    /// Evaluates the metrics, such as GFLOP/s, over what was measured of a variant.
+    fn metrics(&self, _params: &Values, _measurements: &Measurements) -> Result<Metrics> {
+        Ok(Metrics::new())
+    }
+
+    /// A sentence about each requirement that these measurements fail.
+    fn unmet(&self, _params: &Values, _measurements: &Measurements) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// The variant's name in messages.
+    fn name(&self, params: &Values) -> String {
+        describe(params)
+    }
+}
+
+pub struct Batch<'a> {
+    pub trials: Vec<RunTrial<'a>>,
+    /// How many of the trials may run at once.
+    pub at_once: usize,
+}
+
+/// Fills in a trial, and returns the variant's fault if it has one. Sampling may stop early if the
+/// variant takes longer than the given milliseconds.
+///
+/// A valid variant must get `trial.samples_ms`, their median as `time_ms` in `measurements`, and
+/// `run`. The sweep then derives the trial's status, time, metrics and unmet requirements.
+pub type RunTrial<'a> =
+    Box<dyn Fn(&mut SweepTrial, Option<f64>) -> Result<Option<Fault>> + Send + Sync + 'a>;
+
+/// A trial, with what the sweep needs to know about it beyond its published form.
+pub struct SweepTrial {
+    pub point: u64,
+    pub trial: Trial,
+    /// The numbers that the metrics and the objective are computed from. A failed trial has none.
+    pub measurements: Measurements,
+    /// The digest of the trial's run node, if it got that far. Variants with equal work share one.
+    pub run: Option<Digest>,
+    /// The stored outputs, where the trial has kept them.
+    pub files: Vec<OutputFile>,
+    /// A sentence about each output that the variant left partly unwritten.
+    pub unwritten: Vec<String>,
+    /// How much the variant wrote of each output that has no check.
+    pub unchecked: BTreeMap<String, Coverage>,
+    /// The outputs whose check an output of zeros would pass too.
+    pub weak_checks: Vec<(String, Zeros)>,
+    pub processor: Option<ProcessorTime>,
+}
+
+/// An output in the store, which is published if its variant wins.
+#[derive(Serialize, Deserialize)]
+pub struct OutputFile {
+    /// The name by which checks know the output.
+    pub buffer: String,
+    /// The path under which it is published.
+    pub name: String,
+    pub blob: Digest,
+}
+
+pub struct Race {
+    /// The samples of each finalist, in their order.
+    pub samples: Vec<Samples>,
+    /// Whether the device's timer gave impossible times, so that the host's clock was used instead.
+    pub timer_is_faulty: bool,
+}
+
+/// The position among the finalists, and the fault, of one that has failed.
+pub type FailedFinalist = (usize, Fault);
+
+#[derive(Default)]
+pub struct Delivery {
+    /// The outputs, unless they are those of the winner's trial.
+    pub files: Option<Vec<OutputFile>>,
+    pub is_checked: bool,
+    /// The names of the outputs that have no check.
+    pub unchecked: Vec<String>,
+    pub kernel: Option<KernelCode>,
+}
+
+/// What an application needs to build and launch a kernel's winner.
+pub struct KernelCode {
+    pub programs: Vec<Program>,
+    /// The buffers and the launches.
+    pub job: Job,
+    pub device: Device,
+}

@@ -1,0 +1,65 @@
+//! How a sweep searches, times and decides, as the user's file says.
+
+use std::path::PathBuf;
+
+use graphrun_kernels::Timing;
+use graphrun_tune::Strategy;
+
+use crate::input::budget::Budget;
+use crate::results::Objective;
+
+/// The seconds that one launch or run may take unless the user says otherwise.
+pub const TIMEOUT: f64 = 60.0;
+
+/// How a target is searched and timed, and what decides its winner. Options on the command line
+/// override these settings.
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub strategy: Option<Strategy>,
+    pub budget: Option<Budget>,
+    /// The most trials under a budget in seconds.
+    pub most_trials: Option<u64>,
+    pub seed: u64,
+    pub timing: Timing,
+    pub objective: Objective,
+    pub failure_policy: FailurePolicy,
+    /// Whether to publish only the measurements, without the winners' outputs.
+    pub timings_only: bool,
+    /// The packs that may already hold the target's compiled programs.
+    pub packs: Vec<PathBuf>,
+    /// Whether the best trial wins at once, without the finalists being timed again.
+    pub no_finals: bool,
+    /// Whether a metric or a requirement needs a variant's resources, such as its registers.
+    pub needs_resources: bool,
+    pub energy: EnergyUse,
+}
+
+/// Which variants have their energy measured, which takes more than a second for each.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum EnergyUse {
+    #[default]
+    None,
+    Finalists,
+    /// Every valid variant, because the objective or a requirement depends on the energy.
+    Trials,
+}
+
+/// Decides when failed variants fail the whole target. A skipped variant has not failed, so only
+/// `NeedsWinner` fails a problem whose variants are all skipped.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum FailurePolicy {
+    /// The target fails if a problem has no valid variant.
+    #[default]
+    NeedsWinner,
+    /// The target fails after its last trial if any variant has failed.
+    AnyFailure,
+    /// The target fails as soon as a variant fails.
+    FirstFailure,
+    /// The target succeeds whatever happens to its variants.
+    Never,
+}
+
+/// How a key spells a number of warm-ups or of samples.
+pub fn count_in_key(count: Option<u32>) -> String {
+    count.map_or("adaptive".into(), |count| count.to_string())
+}
