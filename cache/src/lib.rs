@@ -11,7 +11,6 @@ mod files;
 mod format;
 mod gc;
 #[cfg(feature = "s3")]
-#[doc(hidden)]
 pub mod http;
 mod index;
 mod journal;

@@ -145,7 +145,6 @@ impl<'a> Engine<'a> {
     }
 
     /// Starts no further node. Each that would have been executed gives [`Pending`].
-    #[doc(hidden)]
     pub fn interrupt(&self) {
         self.is_interrupted.store(true, Ordering::Relaxed);
     }
@@ -232,25 +231,21 @@ impl Scope<'_> {
     }
 
     /// Whether this run has executed the node with this key.
-    #[doc(hidden)]
     pub fn has_executed(&self, key: Digest) -> bool {
         self.engine.executed.lock().contains(&key)
     }
 
     /// Whether the target has had any node before.
-    #[doc(hidden)]
     pub fn has_history(&self) -> bool {
         !self.earlier.is_empty()
     }
 
     /// The key that this node had in the target's last run.
-    #[doc(hidden)]
     pub fn earlier_key(&self, node: &Node) -> Option<Digest> {
         Some(self.earlier.get(&(node.kind(), node.name.clone()))?.key)
     }
 
     /// Notes in the history what has changed for a node that did not have to run for it.
-    #[doc(hidden)]
     pub fn note_harmless_change(&self, node: &Node) {
         let (reasons, mut visited) = (self.explain(node), self.visited.lock());
         let Visited { visits, positions } = &mut *visited;
@@ -260,7 +255,6 @@ impl Scope<'_> {
 
     /// Does `work` as one of the engine's jobs. Work that holds a claim while it demands a node must
     /// run this way, or it could wait for a thread while all threads wait for its claim.
-    #[doc(hidden)]
     pub fn as_job<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         self.engine.threads.install(work)
     }

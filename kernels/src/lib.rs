@@ -12,19 +12,18 @@
 //!
 //! The example `by_name` in this crate is a complete program.
 //!
-//! The interface of this crate is what its documentation shows, and later releases keep it. Items
-//! marked `#[doc(hidden)]` are internals of the `graphrun` command, and change without notice.
+//! Applications can rely on [`Registry`], [`RegistryBuilder`], [`BuildOptions`], [`Winner`],
+//! [`default_context`] and [`opencl3`]. The other items serve the `graphrun` command, and change
+//! without notice.
 
 mod backend;
 #[cfg(test)]
 mod fuzz;
-#[doc(hidden)]
 pub mod library;
 mod model;
 mod registry;
 mod source;
 mod system;
-#[doc(hidden)]
 pub mod worker;
 
 /// The version of the OpenCL bindings whose types this crate takes and returns.
@@ -33,37 +32,35 @@ pub use registry::application::{Registry, RegistryBuilder, default_context};
 pub use registry::options::BuildOptions;
 pub use registry::winner::{Winner, WinnerLaunch};
 
-#[doc(hidden)]
-pub use {
-    backend::variables::driver_variable_prefixes,
-    model::argument::{Access, Argument, Buffer, ImageFormat, Layout, Sampler, Storage},
-    model::compare::{Comparison, Expectation, Values, Zeros},
-    model::compare_items::Items,
-    model::data_type::{DataType, Field, Part},
-    model::device::{Device, DeviceKind},
-    model::element::{Element, Scalar},
-    model::fault::{DeviceError, Fault, Status},
-    model::job::{Job, Launch, LocalPoison, Timing},
-    model::language::Language,
-    model::measurement::{
-        ENERGY, MEASUREMENTS, Measurements, RESOURCES, SPILL_BYTES, TIME_MS, WORST_ERROR,
-        is_measurement,
-    },
-    model::options::{reads_files, split_options, unquote},
-    model::program::{Binary, Built, Program},
-    model::shipped::{ShippedLaunch, ShippedWinner, ShippedWinners},
-    model::signature::{ProgramTypes, Signature},
-    model::source::Source,
-    model::tolerance::Tolerance,
-    model::type_layout::{DeclaredType, DeclaredTypes, TypeLayout},
-    registry::index::{Definition, Index},
-    registry::pack::{Pack, Packs},
-    registry::stored::{Compilation, Compiled, build_node},
-    registry::types::declared_types,
-    source::bundled::{BUNDLED, WithBundled},
-    source::code_key::CodeKey,
-    source::files::{SourceFiles, tidy_path},
-    source::header_search::HeaderSearch,
-    system::{end_when_interrupted, end_with_parent},
-    worker::timing_lock::TimingLock,
+// These items serve the command.
+pub use backend::variables::driver_variable_prefixes;
+pub use model::argument::{Access, Argument, Buffer, ImageFormat, Layout, Sampler, Storage};
+pub use model::compare::{Comparison, Expectation, Zeros};
+pub use model::compare_items::Items;
+pub use model::data_type::{DataType, Field, Part};
+pub use model::device::Device;
+pub use model::element::{Element, Scalar};
+pub use model::fault::{DeviceError, Fault, Status};
+pub use model::job::{Job, Launch, LocalPoison, Timing};
+pub use model::language::Language;
+pub use model::measurement::{
+    ENERGY, MEASUREMENTS, Measurements, RESOURCES, SPILL_BYTES, TIME_MS, WORST_ERROR,
+    is_measurement,
 };
+pub use model::options::{reads_files, split_options, unquote};
+pub use model::program::{Binary, Program};
+pub use model::shipped::{ShippedLaunch, ShippedWinner, ShippedWinners};
+pub use model::signature::{ProgramTypes, Signature};
+pub use model::source::Source;
+pub use model::tolerance::Tolerance;
+pub use model::type_layout::DeclaredTypes;
+pub use registry::index::{Definition, Index};
+pub use registry::pack::{Pack, Packs};
+pub use registry::stored::{Compilation, Compiled, build_node};
+pub use registry::types::declared_types;
+pub use source::bundled::{BUNDLED, WithBundled};
+pub use source::code_key::CodeKey;
+pub use source::files::{SourceFiles, tidy_path};
+pub use source::header_search::HeaderSearch;
+pub use system::{end_when_interrupted, end_with_parent};
+pub use worker::timing_lock::TimingLock;

@@ -51,7 +51,9 @@ impl Page {
     fn all() -> Vec<Self> {
         let files = files_under(&Path::new(CHECKOUT).join("docs"));
         let manual = files.keys().map(|name| format!("docs/{name}"));
-        let names = manual.filter(|name| name.ends_with(".md")).chain(["README.md".into()]);
+        let names = manual
+            .filter(|name| name.ends_with(".md"))
+            .chain(["README.md", "CHANGELOG.md"].map(String::from));
         names.map(|name| Self::read(&name)).collect()
     }
 

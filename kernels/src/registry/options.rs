@@ -64,7 +64,6 @@ impl BuildOptions {
     }
 
     /// Reads options as a compiler's command line has them. Each `-D` counts as a call of `define`.
-    #[doc(hidden)]
     pub fn from_command_line(text: &str) -> Self {
         let mut options = Self::new();
         for (meaning, words) in parse(&split_options(text)) {
@@ -78,7 +77,6 @@ impl BuildOptions {
 
     /// The program that these options make of a file. An application and `graphrun pack` both
     /// call this, so that the application finds the program in the pack.
-    #[doc(hidden)]
     pub fn program(
         &self,
         index: &Index,

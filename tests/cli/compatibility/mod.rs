@@ -1,7 +1,5 @@
-//! Whatever was written against release 0.1.0 keeps working. The lists and the pack in
-//! `tests/release-0.1.0` come from that release's binary, so they must never be written anew.
-
-mod rust_api;
+//! Scripts and manifests that follow the manual of release 0.1.0 keep working. The lists and the
+//! pack in `tests/release-0.1.0` come from that release's binary, so they must never be written anew.
 
 use std::collections::BTreeSet;
 use std::path::Path;

@@ -47,7 +47,6 @@ impl Expr {
 
     /// Evaluates integer arithmetic that may exceed 64 signed bits. Returns `None` if the result is
     /// not an integer, or if the evaluation fails.
-    #[doc(hidden)]
     pub fn eval_wide(&self, lookup: &dyn Fn(&str) -> Option<Value>) -> Option<i128> {
         wide::integer(&self.0.root, &|node| self.eval_node(node, lookup).ok())
     }
