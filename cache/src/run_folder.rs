@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use crate::files::{children, if_present, is_random_suffix, is_read_only, with_parent};
+use crate::files::{children, if_present, is_read_only, with_parent};
 use crate::journal::{self, JournalEntry};
 use crate::layout::{FileKind, StoreLayout};
 use crate::lock::{self, Claim, Lock};
@@ -19,8 +19,6 @@ use crate::{Digest, index};
 
 /// No folder of the user's would have a name that starts like this.
 const PREFIX: &str = "run-graphrun-";
-/// Release 0.1.0 gives its own run folders this prefix, and respects every folder that has it.
-const SHORT_PREFIX: &str = "run-";
 const JOURNAL: &str = "journal";
 
 pub(crate) struct RunFolder {
@@ -154,14 +152,7 @@ impl Drop for PendingFile<'_> {
 /// The folders of the runs that are in progress or were killed. Any other entry of `runs/` is left
 /// out, since it may be the user's.
 fn run_folders(layout: &StoreLayout) -> Vec<PathBuf> {
-    let mut folders = children(&layout.runs(), SHORT_PREFIX);
-    folders.retain(|folder| {
-        let name = folder.file_name().unwrap_or_default().to_string_lossy();
-        name.starts_with(PREFIX)
-            || (is_random_suffix(&name[SHORT_PREFIX.len()..])
-                && journal::could_be_at(&folder.join(JOURNAL)))
-    });
-    folders
+    children(&layout.runs(), PREFIX)
 }
 
 /// Removes the folders and claims of killed runs, and returns the files that the runs in progress

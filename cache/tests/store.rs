@@ -196,7 +196,7 @@ fn collection_spares_what_a_run_in_progress_uses_and_files_that_are_not_ours() {
 fn what_a_killed_run_left_is_swept() {
     let folder = TempDir::new().unwrap();
     run(folder.path(), |_| ());
-    let left = folder.path().join("runs/run-killed");
+    let left = folder.path().join("runs/run-graphrun-killed");
     fs::create_dir_all(left.join("scratch")).unwrap();
     fs::write(left.join("journal"), "").unwrap();
     run(folder.path(), |store| put(store, "a"));

@@ -9,7 +9,7 @@ use crate::model::job::Launch;
 /// Declares a struct of tuning parameters, as `field: type = default, range;`.
 /// A parameter's name, in `Params` and in the source, is its field's in capitals.
 macro_rules! parameters {
-    ($name:ident { $($field:ident: $type:ty = $default:expr, $range:expr;)* }) => {
+    ($name:ident { $($field:ident: $type:ty = $default:expr, $range:expr $(, undefined at $off:literal)?;)* }) => {
         #[derive(Clone, Copy, Debug)]
         pub(super) struct $name { $(pub $field: $type,)* }
 
@@ -21,10 +21,14 @@ macro_rules! parameters {
                 Ok(Self { $($field: look_up(params, stringify!($field), $default, $range)?,)* })
             }
 
-            /// Every parameter as a macro.
+            /// The parameters as macros. A parameter that is declared `undefined at` a value has no
+            /// macro while it has that value.
             pub fn defines(&self) -> Vec<(String, String)> {
                 use $crate::library::parameters::define;
-                vec![$(define(&stringify!($field).to_uppercase(), self.$field as i64)),*]
+                let all: &[(&str, i64, &[i64])] =
+                    &[$((stringify!($field), self.$field as i64, &[$($off)?])),*];
+                let defined = all.iter().filter(|(_, value, off)| !off.contains(value));
+                defined.map(|(name, value, _)| define(&name.to_uppercase(), value)).collect()
             }
         }
     };

@@ -20,8 +20,6 @@ pub(super) fn plan(gemm: &Gemm, device: &Device, variant: &Variant) -> Result<Pl
     ];
     defines.extend((gemm.input == Element::BF16).then(|| define("BFLOAT", 1)));
     defines.extend(variant.defines());
-    // Users' copies of release 0.1.0's kernel keep their builds only while they get no new define.
-    defines.retain(|(name, value)| !(name.starts_with("TEST_") && value == "0"));
     let plan = Plan::new("gemm.cl", defines);
     let mut planner = Planner { gemm, device, variant, plan };
     planner.multiply()?;

@@ -142,7 +142,7 @@ fn problems_that_differ_are_described_differently() {
 }
 
 #[test]
-fn a_parameter_newer_than_the_first_release_is_defined_only_if_it_is_used() {
+fn a_variant_defines_a_test_macro_only_if_that_test_is_on() {
     let defined = |variant| {
         let plan = square(100).plan(&Device::typical_gpu(), &params(variant)).unwrap();
         let names = plan.defines.into_iter().map(|(name, _)| name);

@@ -31,8 +31,8 @@ parameters!(Variant {
     pad_b: usize = 0, 0..=256;
     pack_a: bool = 0, 0..=1;
     pack_b: bool = 0, 0..=1;
-    test_a: bool = 0, 0..=1;
-    test_b: bool = 0, 0..=1;
+    test_a: bool = 0, 0..=1, undefined at 0;
+    test_b: bool = 0, 0..=1, undefined at 0;
     direct: bool = 0, 0..=1;
     tensor: bool = 0, 0..=1;
     stages: usize = 0, 0..=8;
