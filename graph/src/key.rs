@@ -46,6 +46,9 @@ impl fmt::Display for Kind {
 pub struct Key {
     kind: Kind,
     ingredients: Vec<(String, Ingredient)>,
+    /// The true values of the masked ingredients, by label. They are never stored.
+    #[serde(skip)]
+    unmasked: Vec<(String, Ingredient)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,7 +61,7 @@ impl Key {
     /// Starts a key. `action` names what is done and the version of its stored outcome, such as
     /// `step 1`: raise the number whenever the same ingredients would give another outcome.
     pub fn new(kind: Kind, action: &str) -> Self {
-        Self { kind, ingredients: Vec::new() }.text("action", action)
+        Self { kind, ingredients: Vec::new(), unmasked: Vec::new() }.text("action", action)
     }
 
     /// Adds a short value. A change of it is explained as "driver 580.1 -> 580.2".
@@ -75,6 +78,18 @@ impl Key {
         self
     }
 
+    /// Adds a value that must be neither stored nor printed. It enters the digest as
+    /// [`Key::text`] would, and `mask` stands for it everywhere else.
+    #[must_use]
+    pub fn masked(mut self, label: &str, value: String, mask: String) -> Self {
+        self.unmasked.push((label.into(), Ingredient::Text(value)));
+        self.text(label, mask)
+    }
+
+    fn unmasked(&self, label: &str) -> Option<&Ingredient> {
+        self.unmasked.iter().find(|(masked, _)| masked == label).map(|(_, value)| value)
+    }
+
     /// The node's kind.
     pub fn kind(&self) -> Kind {
         self.kind
@@ -82,7 +97,10 @@ impl Key {
 
     /// The node's name in the store.
     pub fn digest(&self) -> Digest {
-        Digest::of_value(self)
+        let ingredients = self.ingredients.iter();
+        let ingredients =
+            ingredients.map(|(label, value)| (label, self.unmasked(label).unwrap_or(value)));
+        Digest::of_value(&(self.kind, Vec::from_iter(ingredients)))
     }
 
     /// Describes each ingredient in which this key differs from an earlier one.
@@ -90,8 +108,13 @@ impl Key {
         let mut before: HashMap<_, _> = earlier.ingredients.iter().map(|(l, i)| (l, i)).collect();
         let mut changes = Vec::new();
         for (label, now) in &self.ingredients {
+            let unmasked = self.unmasked(label);
             match (before.remove(label), now) {
-                (Some(old), _) if old == now => {}
+                (Some(old), _) if old == now || Some(old) == unmasked => {}
+                // The earlier key may have been stored without a mask.
+                (Some(_), Ingredient::Text(mask)) if unmasked.is_some() => {
+                    changes.push(format!("{label} changed to {}", visible(mask)));
+                }
                 (Some(Ingredient::Text(old)), Ingredient::Text(new)) => {
                     changes.push(format!("{label} {} -> {}", visible(old), visible(new)));
                 }
@@ -128,6 +151,18 @@ mod tests {
             new.changes_since(&old),
             ["a.h changed", "driver 580.1 -> 580.2", "new added", "gone removed"]
         );
+    }
+
+    #[test]
+    fn a_masked_value_is_hashed_like_text_but_never_stored_or_shown() {
+        let plain = build().text("flags", "private");
+        let masked = build().masked("flags", "private".into(), "#1".into());
+        assert_eq!(masked.digest(), Digest::of_value(&plain));
+        let stored = postcard::to_stdvec(&masked).unwrap();
+        assert_eq!(postcard::from_bytes(&stored), Ok(build().text("flags", "#1")));
+        assert_eq!(masked.text("new", 1).changes_since(&plain), ["new added"]);
+        let other = build().masked("flags", "other".into(), "#2".into());
+        assert_eq!(other.changes_since(&plain), ["flags changed to #2"]);
     }
 
     #[test]

@@ -33,7 +33,10 @@ pub use registry::options::BuildOptions;
 pub use registry::winner::{Winner, WinnerLaunch};
 
 // These items serve the command.
-pub use backend::variables::driver_variable_prefixes;
+pub use backend::variables::{
+    driver_settings, driver_variable_prefixes, driver_variables, is_harmless_variable,
+    is_secret_variable,
+};
 pub use model::argument::{Access, Argument, Buffer, ImageFormat, Layout, Sampler, Storage};
 pub use model::compare::{Comparison, Expectation, Zeros};
 pub use model::compare_items::Items;

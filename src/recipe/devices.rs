@@ -1,12 +1,17 @@
 //! Finds the devices, without loading a driver if nothing that decides them has changed.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use anyhow::Result;
+use graphrun_cache::Digest;
 use graphrun_graph::{Facts, Note, Snapshot, Subject};
 use graphrun_kernels::worker::{Launcher, Pool, Worker};
-use graphrun_kernels::{Device, Language, driver_variable_prefixes};
+use graphrun_kernels::{
+    Device, Language, driver_settings, driver_variable_prefixes, is_harmless_variable,
+};
 
 use crate::input::error::refusal;
 use crate::recipe::executor::Executor;
@@ -15,33 +20,27 @@ use crate::recipe::progress::Progress;
 
 /// The name of the note that lists each language's devices.
 const NOTES: [&str; Language::ALL.len()] = ["devices", "CUDA devices"];
-/// The prefixes of the environment variables that loaders and drivers read.
-const VARIABLES: [&str; 13] = [
-    "OCL_",
-    "OPENCL_",
-    "OCLGRIND_",
-    "POCL_",
-    "CUDA_",
-    "NVIDIA_",
-    "ROCR_",
-    "HIP_",
-    "GPU_",
-    "AMD_",
-    "RUSTICL_",
-    "LD_LIBRARY_PATH",
-    "LD_PRELOAD",
-];
 
-fn prefixes() -> impl Iterator<Item = &'static str> {
-    let is_new = |prefix: &&str| !VARIABLES.iter().any(|start| prefix.starts_with(start));
-    VARIABLES.into_iter().chain(driver_variable_prefixes().filter(is_new))
+/// Returns the variables that a program's command inherits, so that it finds the same drivers and
+/// devices. Harmless variables are among them, and secrets never are.
+pub fn driver_variables() -> impl Iterator<Item = (OsString, OsString)> {
+    graphrun_kernels::driver_variables().map(|(name, value)| (name.into(), value))
 }
 
-/// Returns this process's environment variables that loaders and drivers read. A child program
-/// needs them to find the same devices.
-pub fn driver_variables() -> impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)> {
-    let is_read = |name: &str| prefixes().any(|start| name.starts_with(start));
-    std::env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(is_read))
+/// Returns those of the [`driver_variables`] that count for a key, each with a digest of its value.
+/// Call [`depend_on_machine`] too.
+///
+/// The path of a CUDA toolkit is harmless, but its release is not. So such a path counts through
+/// the header that names the release.
+pub fn keyed_driver_variables() -> &'static BTreeMap<String, Digest> {
+    static KEYED: LazyLock<BTreeMap<String, Digest>> = LazyLock::new(|| {
+        let keyed = |(name, value): (String, OsString)| match is_harmless_variable(&name) {
+            true => Some((name, Digest::of_file(&Path::new(&value).join("include/cuda.h")).ok()?)),
+            false => Some((name, Digest::of(value.as_encoded_bytes()))),
+        };
+        graphrun_kernels::driver_variables().filter_map(keyed).collect()
+    });
+    &KEYED
 }
 
 /// The workers of each language, where a run has used any.
@@ -88,11 +87,8 @@ impl Devices {
     /// Reuses the workers of an earlier run, unless this machine's drivers have changed since.
     pub fn resuming(mut self, pools: Pools) -> Self {
         for (choice, pool) in self.choices.iter_mut().zip(pools) {
-            let listed = choice
-                .remembered
-                .iter()
-                .flat_map(|note| serde_json::from_str::<Vec<Device>>(&note.answer));
-            let listed: Vec<_> = listed.flatten().map(|device| device.identity()).collect();
+            let listed = choice.remembered.as_ref().and_then(devices_in).unwrap_or_default();
+            let listed = Vec::from_iter(listed.iter().map(Device::identity));
             choice.standby = pool
                 .filter(|pool| self.launcher.remote || listed.contains(&pool.device().identity()));
         }
@@ -145,8 +141,9 @@ impl Devices {
         if let Some(pool) = standby {
             return Ok((Arc::clone(pool), remembered.clone().unwrap_or(note(String::new()))));
         }
-        let (note, worker) = match remembered {
-            Some(note) => (note.clone(), None),
+        let remembered = remembered.as_ref().and_then(|note| Some((note, devices_in(note)?)));
+        let (note, mut devices, worker) = match remembered {
+            Some((note, devices)) => (note.clone(), devices, None),
             None => {
                 let Launcher { command, remote, .. } = &self.launcher;
                 match remote {
@@ -160,10 +157,9 @@ impl Devices {
                 for library in inventory.libraries.into_iter().filter(|_| !remote) {
                     files.observe(Subject::Stat(library))?;
                 }
-                (note(serde_json::to_string(&inventory.devices)?), Some(worker))
+                (note(masked_list(&inventory.devices)?), inventory.devices, Some(worker))
             }
         };
-        let mut devices: Vec<Device> = serde_json::from_str(&note.answer)?;
         let device = devices.swap_remove(Device::select(&devices, self.selector.as_deref())?);
         let pool =
             Pool::of_at_most(self.workers, self.launcher.clone(), self.selector.clone(), device);
@@ -172,9 +168,27 @@ impl Devices {
     }
 }
 
+/// Lists devices for a note, without the values of any variables.
+fn masked_list(devices: &[Device]) -> Result<String> {
+    let mut devices = devices.to_vec();
+    devices.iter_mut().for_each(|device| device.driver_settings = device.masked_settings());
+    Ok(serde_json::to_string(&devices)?)
+}
+
+/// Reads the devices of a note, and takes the variables' values from this process. Returns `None`
+/// if those are not the values that the note was made with.
+fn devices_in(note: &Note) -> Option<Vec<Device>> {
+    let unmask = |mut device: Device| {
+        let masked =
+            std::mem::replace(&mut device.driver_settings, driver_settings(&device.platform));
+        (device.masked_settings() == masked).then_some(device)
+    };
+    serde_json::from_str::<Vec<Device>>(&note.answer).ok()?.into_iter().map(unmask).collect()
+}
+
 /// Depends on the machine's hardware, and on the variables that drivers read.
 pub fn depend_on_machine(files: &Files) -> Result<()> {
-    for prefix in prefixes() {
+    for prefix in driver_variable_prefixes() {
         files.observe(Subject::Variables(prefix.into()))?;
     }
     // New hardware and a new kernel module for a driver both need a reboot, which changes this id.

@@ -22,7 +22,7 @@ impl Binary {
                 Digest::of_value(&(self.ptx(device)?, without_macros(&program.options)))
             }
         };
-        Some(Digest::of_value(&(code, device.identity())))
+        Some(Digest::of_value(&(code, device.unmasked_identity())))
     }
 
     /// The program in NVIDIA's portable assembly language.

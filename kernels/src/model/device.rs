@@ -13,6 +13,9 @@ const NO_DEVICE: &str = "no OpenCL device was found. Install your GPU's OpenCL d
 /// The name of the timing lock for the host's processors, which a CPU device shares with compilers.
 pub(crate) const HOST_LOCK: &str = "host";
 
+/// The label of the driver's settings in a device's identity.
+pub(crate) const SETTINGS_LABEL: &str = "driver settings";
+
 /// The class of a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DeviceKind {
@@ -52,6 +55,7 @@ pub struct Device {
     /// The driver's version.
     pub driver: String,
     /// Environment variables that change what the driver compiles or how it runs it, as `NAME=value`.
+    /// The values must not be stored or printed: see [`Device::masked_settings`].
     pub driver_settings: Vec<String>,
     /// Numbers that only the device's back end defines, such as the version of its language.
     /// Expressions see each as `device.NAME`.
@@ -175,14 +179,30 @@ impl Device {
     }
 
     /// The facts about the device that a compiled program or a measurement depends on, each with
-    /// its label.
+    /// its label. They may be stored and printed.
     pub fn identity(&self) -> [(&'static str, String); 5] {
+        self.identity_with(&self.masked_settings())
+    }
+
+    /// Like [`Device::identity`], but with the values of the driver's settings. This is only for
+    /// hashing.
+    pub(crate) fn unmasked_identity(&self) -> [(&'static str, String); 5] {
+        self.identity_with(&self.driver_settings)
+    }
+
+    /// The driver's settings with a digest in place of each value.
+    pub fn masked_settings(&self) -> Vec<String> {
+        let settings = self.driver_settings.iter().filter_map(|setting| setting.split_once('='));
+        settings.map(|(name, value)| format!("{name}=#{:.16}", Digest::of(value))).collect()
+    }
+
+    fn identity_with(&self, settings: &[String]) -> [(&'static str, String); 5] {
         [
             ("device", self.name.clone()),
             ("compute units", self.compute_units.to_string()),
             ("platform", self.platform.clone()),
             ("driver", self.driver.clone()),
-            ("driver settings", self.driver_settings.join(" ")),
+            (SETTINGS_LABEL, settings.join(" ")),
         ]
     }
 

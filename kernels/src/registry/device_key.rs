@@ -2,8 +2,12 @@
 
 use graphrun_graph::Key;
 
-use crate::model::device::Device;
+use crate::model::device::{Device, SETTINGS_LABEL};
 
 pub(super) fn with_device(key: Key, device: &Device) -> Key {
-    device.identity().into_iter().fold(key, |key, (label, value)| key.text(label, value))
+    let parts = device.unmasked_identity().into_iter().zip(device.identity());
+    parts.fold(key, |key, ((label, value), (_, masked))| match label {
+        SETTINGS_LABEL => key.masked(label, value, masked),
+        _ => key.text(label, value),
+    })
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stored::{Compilation, Compiled};
 use super::types::{recall_types, remember_types};
-use crate::model::device::Device;
+use crate::model::device::{Device, SETTINGS_LABEL};
 use crate::model::program::{Built, Program};
 use crate::model::type_layout::DeclaredTypes;
 
@@ -84,9 +84,15 @@ impl Pack {
 
     /// Says how the pack's device differs from this one, if it does.
     fn difference(&self, device: &Device) -> Option<String> {
+        // Packs of release 0.1.0 hold the values of the driver's settings.
+        let unmasked = (SETTINGS_LABEL.to_owned(), device.driver_settings.join(" "));
         let mut parts = self.device.iter().zip(identity(device));
-        let ((label, then), (_, now)) = parts.find(|(then, now)| *then != now)?;
-        Some(format!("it was built for the {label} `{then}`, and not `{now}`"))
+        let ((label, then), (_, now)) =
+            parts.find(|(then, now)| *then != now && **then != unmasked)?;
+        Some(match label.as_str() {
+            SETTINGS_LABEL => "it was built for the driver settings of another environment".into(),
+            _ => format!("it was built for the {label} `{then}`, and not `{now}`"),
+        })
     }
 }
 
@@ -146,6 +152,22 @@ mod tests {
             let mut flipped = bytes.clone();
             flipped[bit / 8] ^= 1 << (bit % 8);
             assert!(Pack::decode(&flipped).is_err() && Pack::decode(&bytes[..bit / 8]).is_err());
+        }
+    }
+
+    #[test]
+    fn a_pack_holds_no_value_of_a_variable_but_fits_only_that_value() {
+        let with = |setting: &str| Device {
+            driver_settings: vec![setting.into()],
+            ..Device::typical_gpu()
+        };
+        let (device, other) = (with("POCL_X=private"), with("POCL_X=other"));
+        let (new, mut old) = (Pack::new(&device), Pack::new(&device));
+        assert!(!String::from_utf8_lossy(&new.encode()).contains("private"));
+        old.device.last_mut().unwrap().1 = "POCL_X=private".into();
+        for pack in [new, old] {
+            assert_eq!(pack.difference(&device), None);
+            assert!(!pack.difference(&other).unwrap().contains("private"));
         }
     }
 

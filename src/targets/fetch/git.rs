@@ -92,13 +92,12 @@ impl Remote<'_> {
     }
 
     /// Removes secrets from git's message. Git quotes the whole address, and sometimes only its
-    /// user name, which may be a token.
+    /// user name or its query, which may be a token.
     fn redact(&self, message: &str) -> String {
         let message = message.replace(self.address, &self.to_string());
-        match Url::parse(self.address) {
-            Ok(url) => message.replace(&format!("//{}@", url.username()), "//"),
-            Err(_) => message,
-        }
+        let Ok(url) = Url::parse(self.address) else { return message };
+        let message = message.replace(&format!("//{}@", url.username()), "//");
+        url.query().map(|query| message.replace(&format!("?{query}"), "")).unwrap_or(message)
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use graphrun_graph::Key;
 
-use crate::recipe::devices::{depend_on_machine, driver_variables};
+use crate::recipe::devices::{depend_on_machine, keyed_driver_variables};
 use crate::recipe::files::Files;
 use crate::results::DeviceInfo;
 
@@ -29,14 +29,10 @@ pub fn add_to(key: Key, files: &Files) -> Result<Key> {
         Vec::from_iter(cards.filter_map(|card| field(card.path().join("information"), "Model")));
     cards.sort();
     cards.extend(field("/proc/driver/nvidia/version", "NVRM version"));
-    let mut variables = Vec::from_iter(driver_variables());
-    variables.sort();
     let key =
         key.text("processor", name).text("cores", compute_units).text("GPUs", cards.join(", "));
-    let add = |key: Key, (name, value): &(std::ffi::OsString, std::ffi::OsString)| {
-        key.text(format!("variable {}", name.display()), value.display())
-    };
-    Ok(variables.iter().fold(key, add))
+    let variables = keyed_driver_variables().iter();
+    Ok(variables.fold(key, |key, (name, digest)| key.content(format!("variable {name}"), *digest)))
 }
 
 /// The value of the first line `name: value` in a file of the operating system.

@@ -12,6 +12,7 @@ mod kills;
 mod proxies;
 mod publishing;
 mod s3_errors;
+mod secrets;
 mod shared_cache;
 mod steps;
 mod used_folders;

@@ -72,7 +72,7 @@ fn describe(driver: &Driver, ordinal: c_int, compiler: &str) -> Result<Device> {
         vendor: "NVIDIA Corporation".into(),
         kind: DeviceKind::Gpu,
         language: Language::Cuda,
-        driver_settings: variables::settings(&platform),
+        driver_settings: variables::driver_settings(&platform),
         platform,
         driver: version.unwrap_or_default(),
         properties: vec![("opencl_c".into(), 0)],

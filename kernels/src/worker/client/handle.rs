@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use rustix::process::Signal;
 
 use super::ship::ship;
+use crate::backend::variables::secrets_with_driver_prefix;
 use crate::model::compare::{Comparison, Expectation};
 use crate::model::data_type::DataType;
 use crate::model::device::Device;
@@ -103,6 +104,10 @@ impl Worker {
             launcher.command.split_first().context("the worker's command is empty")?;
         let mut command = Command::new(program);
         command.args(arguments).envs(launcher.variables.iter().cloned());
+        // A command that reaches another machine may need the credentials.
+        for name in secrets_with_driver_prefix().filter(|_| !launcher.remote) {
+            command.env_remove(name);
+        }
         // The worker gets its own process group, since dying of Ctrl-C would look like a variant's
         // fault. It ends when its input closes.
         command
