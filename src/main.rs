@@ -14,6 +14,8 @@ mod targets;
 
 mod sweep;
 
+mod action;
+
 mod recipe;
 
 mod results;

@@ -28,5 +28,6 @@ pub use digest::Digest;
 pub use gc::Collected;
 pub use lock::Claim;
 pub use record::Record;
+pub use run_folder::Scratch;
 pub use scan::{Damage, KindStats, Stats, Verified};
 pub use store::Store;

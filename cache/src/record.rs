@@ -13,7 +13,20 @@ pub struct Record {
     pub blobs: Vec<Digest>,
 }
 
+/// The kind of a record that stays out of the shared cache starts with this.
+const LOCAL: &str = "local ";
+
 impl Record {
+    /// Marks the record as one that is never uploaded to a shared cache.
+    #[must_use]
+    pub fn local(self) -> Self {
+        Self { kind: format!("{LOCAL}{}", self.kind), ..self }
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.kind.starts_with(LOCAL)
+    }
+
     /// The record's form on disk: a checksum, the kind, the list of blobs and the payload.
     pub(crate) fn encode(&self, key: Digest) -> Vec<u8> {
         let mut bytes = postcard::to_extend(&(&self.kind, &self.blobs), vec![0; blake3::OUT_LEN])

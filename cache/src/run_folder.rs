@@ -51,14 +51,8 @@ impl RunFolder {
     }
 
     fn start_in(layout: StoreLayout) -> io::Result<Self> {
-        // A folder whose journal is not locked yet would be taken for a killed run's, and removed.
         let collection_lock = lock::open(&layout.collection_lock())?;
-        collection_lock.lock_shared()?;
-        let runs = layout.runs();
-        let folder = with_parent(&runs.join(PREFIX), || TempDir::with_prefix_in(PREFIX, &runs))?;
-        let journal = lock::open(&folder.path().join(JOURNAL))?;
-        journal.lock()?;
-        collection_lock.unlock()?;
+        let (folder, journal) = locked_folder(&layout, &collection_lock, None)?;
         let journal =
             Mutex::new(OpenJournal { collection_lock, file: journal, listed: HashSet::new() });
         Ok(Self { layout, folder, files_made: AtomicU64::new(0), journal, temporary_store: None })
@@ -104,6 +98,17 @@ impl RunFolder {
         TempDir::with_prefix_in("", self.folder.path())
     }
 
+    /// A scratch folder whose path depends only on the store and the name, unless that path is taken.
+    pub fn named_scratch(&self, name: Option<Digest>) -> io::Result<Scratch> {
+        if name.is_some() {
+            let collection_lock = lock::open(&self.layout.collection_lock())?;
+            if let Ok((folder, journal)) = locked_folder(&self.layout, &collection_lock, name) {
+                return Ok(Scratch { folder, _journal: Some(journal) });
+            }
+        }
+        Ok(Scratch { folder: self.scratch()?, _journal: None })
+    }
+
     /// Creates a file that other processes do not see until it is committed.
     pub fn create_file(&self) -> io::Result<PendingFile<'_>> {
         let number = self.files_made.fetch_add(1, Ordering::Relaxed);
@@ -122,6 +127,39 @@ impl RunFolder {
     pub fn has_other_runs(&self) -> bool {
         run_folders(&self.layout).len() > 1
     }
+}
+
+/// A temporary folder in the store. Dropping it removes the folder.
+pub struct Scratch {
+    folder: TempDir,
+    _journal: Option<File>,
+}
+
+impl Scratch {
+    /// The folder's absolute path.
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+/// Creates a folder under `runs/`, with the journal whose lock shows that the folder is in use.
+fn locked_folder(
+    layout: &StoreLayout,
+    collection_lock: &File,
+    name: Option<Digest>,
+) -> io::Result<(TempDir, File)> {
+    let (runs, mut builder) = (layout.runs(), tempfile::Builder::new());
+    let prefix = name.map_or(PREFIX.into(), |name| format!("{PREFIX}{name:.12}"));
+    builder.prefix(&prefix).rand_bytes(if name.is_some() { 0 } else { 6 });
+    let create = || {
+        let folder = with_parent(&runs.join(PREFIX), || builder.tempdir_in(&runs))?;
+        let journal = lock::open(&folder.path().join(JOURNAL))?;
+        journal.lock().map(|()| (folder, journal))
+    };
+    // A folder whose journal is not locked yet would be taken for a killed run's, and removed.
+    collection_lock.lock_shared()?;
+    let created = create();
+    collection_lock.unlock().and(created)
 }
 
 /// A record or blob that is still being written. Dropping it removes the file.

@@ -23,13 +23,15 @@ pub struct Node {
     key: Key,
     digest: Digest,
     after: Vec<Digest>,
+    /// The label of an ingredient that stands for many things, and which of those have changed.
+    details: Option<(&'static str, Vec<String>)>,
 }
 
 impl Node {
     /// Creates a node. Choose a `name` that edits do not change, since a rerun is explained by
     /// comparing it with the last node of the same name and kind.
     pub fn new(name: impl Into<String>, key: Key) -> Self {
-        Self { name: name.into(), digest: key.digest(), key, after: Vec::new() }
+        Self { name: name.into(), digest: key.digest(), key, after: Vec::new(), details: None }
     }
 
     /// Records, for drawings of the graph, the keys of the nodes that this one follows.
@@ -37,6 +39,20 @@ impl Node {
     pub fn after(mut self, keys: impl IntoIterator<Item = Digest>) -> Self {
         self.after.extend(keys);
         self
+    }
+
+    /// Explains a change of the ingredient with this label by these `changes`.
+    #[must_use]
+    pub fn detailing(self, label: &'static str, changes: Vec<String>) -> Self {
+        Self { details: Some((label, changes)), ..self }
+    }
+
+    fn changes_since(&self, earlier: &Key) -> Vec<String> {
+        let plain = self.key.changes_since(earlier);
+        let Some((label, details)) = &self.details else { return plain };
+        let others = plain.iter().filter(|change| !change.starts_with(label));
+        let detailed = Vec::from_iter(others.chain(details).cloned());
+        if detailed.is_empty() { plain } else { detailed }
     }
 
     /// What the node is, in words.
@@ -80,7 +96,7 @@ pub fn recall<T: Outcome>(store: &Store, node: Digest) -> Option<T> {
 pub fn remember<T: Outcome>(store: &Store, node: &Node, outcome: &T) -> Result<()> {
     let payload = postcard::to_stdvec(&(&node.key, outcome))?;
     let record = Record { kind: node.kind().name().into(), payload, blobs: outcome.blobs() };
-    store.put_record(node.digest, &record)
+    store.put_record(node.digest, &if node.key.is_local() { record.local() } else { record })
 }
 
 /// Receives the progress of nodes. It may be called from any thread.
@@ -354,7 +370,7 @@ impl Scope<'_> {
             Some(visit) => {
                 let record = self.engine.store.record(visit.key);
                 match record.and_then(|record| postcard::from_bytes::<Key>(&record.payload).ok()) {
-                    Some(earlier) => return node.key.changes_since(&earlier),
+                    Some(earlier) => return node.changes_since(&earlier),
                     None => "its inputs changed",
                 }
             }

@@ -7,10 +7,12 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use graphrun_cache::Digest;
 use parking_lot::Mutex;
 use rayon::prelude::*;
+use rustix::fs::Access;
 use serde::{Deserialize, Serialize};
 
 use crate::stamp::Stamp;
@@ -29,6 +31,13 @@ pub enum Subject {
     Variable(String),
     /// All environment variables whose names start with this prefix.
     Variables(String),
+    /// What is at a path, without its content: a folder, or a file of some size and permissions.
+    /// Symbolic links are followed.
+    Entry(#[serde(with = "any_path")] PathBuf),
+    /// The target of a symbolic link.
+    Link(#[serde(with = "any_path")] PathBuf),
+    /// The present moment. Work that depends on it is never up to date in a later run.
+    Now,
 }
 
 /// Serialises a path even if it is not UTF-8. postcard writes text and bytes alike.
@@ -54,9 +63,18 @@ mod any_path {
 impl Subject {
     fn path(&self) -> Option<&Path> {
         match self {
-            Self::File(path) | Self::Stat(path) | Self::Folder(path) => Some(path),
-            Self::Variable(_) | Self::Variables(_) => None,
+            Self::File(path)
+            | Self::Stat(path)
+            | Self::Folder(path)
+            | Self::Entry(path)
+            | Self::Link(path) => Some(path),
+            Self::Variable(_) | Self::Variables(_) | Self::Now => None,
         }
+    }
+
+    /// Looks at the subject without making a record of it.
+    pub fn glance(self) -> Option<Content> {
+        Fact::observe(self).ok()?.content
     }
 }
 
@@ -108,6 +126,10 @@ fn stat(path: &Path) -> io::Result<Option<Metadata>> {
     }
 }
 
+fn is_executable(metadata: &Metadata) -> bool {
+    metadata.mode() & 0o100 != 0
+}
+
 impl Fact {
     fn new(subject: Subject, content: Option<Content>, stamp: Option<Stamp>) -> Self {
         Self { subject, content, stamp, validity: Validity::Holds }
@@ -116,7 +138,7 @@ impl Fact {
     /// `metadata` and `stamp` must be taken before the content is read, so that the next run
     /// notices an edit made during the reading.
     fn of_file(path: &Path, metadata: &Metadata, stamp: Option<Stamp>, digest: Digest) -> Self {
-        let content = Content { digest, executable: metadata.mode() & 0o100 != 0 };
+        let content = Content { digest, executable: is_executable(metadata) };
         Self::new(Subject::File(path.into()), Some(content), stamp)
     }
 
@@ -150,16 +172,34 @@ impl Fact {
                 all.sort();
                 Some(Digest::of_value(&all))
             }
+            Subject::Entry(path) => {
+                let content = stat(path)?.map(|metadata| {
+                    let is_readable = rustix::fs::access(path, Access::READ_OK).is_ok();
+                    let size = metadata.is_file().then_some(metadata.len());
+                    Content {
+                        digest: Digest::of_value(&(metadata.is_dir(), size, is_readable)),
+                        executable: metadata.is_file() && is_executable(&metadata),
+                    }
+                });
+                return Ok(Self::new(subject, content, None));
+            }
+            Subject::Link(path) => {
+                fs::read_link(path).ok().map(|target| Digest::of(target.as_os_str().as_bytes()))
+            }
+            Subject::Now => Some(Digest::of_value(&SystemTime::now())),
         };
         Ok(Self::new(subject, digest.map(Content::from), None))
+    }
+
+    fn has_same_stamp(&self) -> bool {
+        let (Subject::File(path), Some(stamp)) = (&self.subject, self.stamp) else { return false };
+        fs::metadata(path).is_ok_and(|metadata| Stamp::of(&metadata) == stamp)
     }
 
     /// Checks whether the fact still holds. Returns true if it holds with a new stamp, which is
     /// worth saving.
     fn check(&mut self) -> bool {
-        if let (Subject::File(path), Some(stamp)) = (&self.subject, self.stamp)
-            && fs::metadata(path).is_ok_and(|metadata| Stamp::of(&metadata) == stamp)
-        {
+        if self.has_same_stamp() {
             self.validity = Validity::Holds;
             return false;
         }
@@ -186,7 +226,7 @@ pub struct Facts {
 #[derive(Default)]
 struct Table {
     facts: Vec<Fact>,
-    /// Finds the facts that hold by their subject. It is built at first use, which a run with
+    /// Finds the facts that may hold by their subject. It is built at first use, which a run with
     /// nothing to do never reaches.
     index: Option<HashMap<Subject, FactId>>,
 }
@@ -194,21 +234,24 @@ struct Table {
 impl Table {
     fn index(&mut self) -> &mut HashMap<Subject, FactId> {
         self.index.get_or_insert_with(|| {
-            let holding =
-                self.facts.iter().zip(0..).filter(|(fact, _)| fact.validity == Validity::Holds);
-            holding.map(|(fact, id)| (fact.subject.clone(), FactId(id))).collect()
+            let with = |validity| {
+                self.facts.iter().zip(0..).filter(move |(fact, _)| fact.validity == validity)
+            };
+            let known = with(Validity::Unchecked).chain(with(Validity::Holds));
+            known.map(|(fact, id)| (fact.subject.clone(), FactId(id))).collect()
         })
     }
 
-    fn find(&mut self, subject: &Subject) -> Option<(FactId, Option<Content>)> {
+    fn find(&mut self, subject: &Subject) -> Option<(FactId, &mut Fact)> {
         let id = *self.index().get(subject)?;
-        Some((id, self.facts[id.0 as usize].content))
+        Some((id, &mut self.facts[id.0 as usize]))
     }
 
     fn add(&mut self, fact: Fact) -> FactId {
-        if let Some((id, content)) = self.find(&fact.subject)
-            && content == fact.content
+        if let Some((id, known)) = self.find(&fact.subject)
+            && known.content == fact.content
         {
+            *known = Fact { stamp: fact.stamp.or(known.stamp), ..fact };
             return id;
         }
         let id = FactId(self.facts.len() as u32);
@@ -287,10 +330,22 @@ impl Facts {
 
     /// The current state of a subject. Each subject is looked at only once in a run.
     pub fn observe(&self, subject: Subject) -> io::Result<(FactId, Option<Content>)> {
-        if let Some(known) = self.table.lock().find(&subject) {
-            return Ok(known);
+        if let Some((id, fact)) = self.table.lock().find(&subject)
+            && fact.validity == Validity::Holds
+        {
+            return Ok((id, fact.content));
         }
-        let fact = Fact::observe(subject)?;
+        self.observe_again(subject)
+    }
+
+    /// Looks at a subject even if this run has done so before. A file is read only if its stamp has
+    /// changed.
+    pub fn observe_again(&self, subject: Subject) -> io::Result<(FactId, Option<Content>)> {
+        let known = self.table.lock().find(&subject).map(|(_, fact)| fact.clone());
+        let fact = match known.filter(Fact::has_same_stamp) {
+            Some(fact) => Fact { validity: Validity::Holds, ..fact },
+            None => Fact::observe(subject)?,
+        };
         let content = fact.content;
         Ok((self.table.lock().add(fact), content))
     }

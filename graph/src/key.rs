@@ -55,6 +55,8 @@ pub struct Key {
 enum Ingredient {
     Text(String),
     Content(Digest),
+    /// Keeps the outcome out of the shared cache.
+    Local,
 }
 
 impl Key {
@@ -88,6 +90,18 @@ impl Key {
 
     fn unmasked(&self, label: &str) -> Option<&Ingredient> {
         self.unmasked.iter().find(|(masked, _)| masked == label).map(|(_, value)| value)
+    }
+
+    /// Marks a key that may not cover everything, for the reason that the label names. Its outcome
+    /// stays out of the shared cache.
+    #[must_use]
+    pub fn local(mut self, label: impl Into<String>) -> Self {
+        self.ingredients.push((label.into(), Ingredient::Local));
+        self
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.ingredients.iter().any(|(_, ingredient)| *ingredient == Ingredient::Local)
     }
 
     /// The node's kind.

@@ -9,6 +9,7 @@ mod engine;
 mod facts;
 mod history;
 mod key;
+mod named;
 mod schedule;
 mod snapshot;
 mod stamp;
@@ -17,5 +18,6 @@ pub use engine::{Engine, Node, Observer, Outcome, Pending, Policy, Scope, recall
 pub use facts::{Content, FactId, Facts, Subject};
 pub use history::{Count, History, State, Tally, Visit};
 pub use key::{Key, Kind};
+pub use named::Named;
 pub use schedule::Schedule;
 pub use snapshot::{Memo, Note, Snapshot};

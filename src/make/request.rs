@@ -51,6 +51,7 @@ impl MakeRequest {
             policy,
             devices,
             packs: Default::default(),
+            probes: Default::default(),
             jobs,
             origin,
             manifests,

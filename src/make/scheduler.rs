@@ -174,12 +174,13 @@ impl TargetScheduler<'_> {
             files,
             scope: self.engine.scope(name, history),
             failed_sweep: OnceLock::new(),
+            untraced: OnceLock::new(),
         };
         let result = recipe
             .make(&cx)
             .and_then(|product| Ok((self.publish(attempts, index, &product)?, product.summary)));
         let history = cx.scope.into_history(result.is_ok());
-        let ((listing, outputs, changed), summary) = match result {
+        let ((listing, outputs, changed), mut summary) = match result {
             Ok(published) => published,
             Err(error) if error.is::<Pending>() => {
                 return self.end_without_product(
@@ -201,6 +202,10 @@ impl TargetScheduler<'_> {
                 return attempt;
             }
         };
+        if let Some(reason) = cx.untraced.get() {
+            summary =
+                format!("{summary}\nresults/{name} is untraced: {reason}").trim_start().into();
+        }
         let tally = history.tally(false);
         let memo = Memo {
             name: name.clone(),

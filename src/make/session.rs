@@ -88,6 +88,7 @@ impl ReadOnlySession<'_> {
             files: Files::with_needs(self.facts, self.listings.clone(), self.run.store),
             scope: self.engine.scope(name, History::default()),
             failed_sweep: Default::default(),
+            untraced: Default::default(),
         }
     }
 }

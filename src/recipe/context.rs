@@ -12,7 +12,7 @@ use graphrun_kernels::{Language, Packs, TimingLock};
 
 use crate::input::choices::Choices;
 use crate::recipe::devices::Devices;
-use crate::recipe::files::Files;
+use crate::recipe::files::{Files, ProbeCache};
 use crate::recipe::progress::Progress;
 
 /// What all targets of a run share.
@@ -24,6 +24,7 @@ pub struct RunContext<'a> {
     pub devices: &'a Devices,
     /// The packs of `--pack`, which the first kernel target of each language opens.
     pub packs: [OnceLock<Packs>; Language::ALL.len()],
+    pub probes: ProbeCache,
     /// How many nodes may execute at once.
     pub jobs: usize,
     /// The manifest or other file that defines the targets.
@@ -47,6 +48,8 @@ pub struct Context<'a> {
     pub scope: Scope<'a>,
     /// Where a kernel target that fails leaves the trials that it had run.
     pub failed_sweep: OnceLock<crate::results::Results>,
+    /// Why one of the target's commands was not traced, if that is so.
+    pub untraced: OnceLock<&'static str>,
 }
 
 impl Context<'_> {
@@ -90,6 +93,15 @@ impl Context<'_> {
         let (start, result) = (std::time::Instant::now(), work());
         self.run.progress.trace.as_ref().inspect(|trace| trace.add_phase(name, start));
         result
+    }
+
+    /// Labels the target as untraced. Each reason is shown once in a run.
+    pub fn note_untraced(&self, reason: &'static str) {
+        self.untraced.get_or_init(|| reason);
+        self.run.progress.warn(format!(
+            "{reason}, so some commands are untraced: only their inputs and their programs are \
+             watched for changes, and their results stay out of the shared cache"
+        ));
     }
 
     pub fn warn(&self, message: impl Display) {

@@ -28,6 +28,7 @@ impl Provenance {
             inputs,
             outputs: BTreeMap::new(),
             measurements: Vec::new(),
+            untraced: cx.untraced.get().map(|reason| reason.to_string()),
         }
     }
 

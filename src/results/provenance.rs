@@ -35,6 +35,9 @@ pub struct Provenance {
     pub outputs: BTreeMap<String, Digest>,
     /// The published files that hold timings, which no rerun reproduces.
     pub measurements: Vec<String>,
+    /// Why a command was not traced, so that the results may depend on files that nobody watches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub untraced: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -5,4 +5,5 @@ pub mod judge;
 pub mod kernel;
 pub mod program;
 pub mod script;
+mod shell_words;
 pub mod step;

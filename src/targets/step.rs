@@ -2,13 +2,13 @@
 
 use anyhow::{Context as _, Result};
 use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind, Node, Outcome};
+use graphrun_graph::{Key, Kind, Outcome};
 use serde::{Deserialize, Serialize};
 
-use super::script::{LocatedScript, Script};
+use super::script::Script;
+use crate::action::Runs;
 use crate::recipe::context::Context;
 use crate::recipe::files::{Files, Listing};
-use crate::recipe::sandbox::Sandbox;
 use crate::recipe::target::{Artifact, Plan, Product, Recipe};
 use crate::results::text::indented;
 
@@ -31,28 +31,25 @@ impl Outcome for StepOutputs {
 /// Runs a script that must succeed, and stores these outputs.
 pub fn execute(
     cx: &Context,
-    located: &LocatedScript,
-    sandbox: &Sandbox,
+    script: &Script,
+    runs: &mut Runs,
     outputs: &[String],
 ) -> Result<StepOutputs> {
-    for parent in outputs.iter().filter_map(|output| Some(output.rsplit_once('/')?.0)) {
-        std::fs::create_dir_all(sandbox.folder().join(parent))?;
-    }
-    let ran = located.run(cx, sandbox)?;
+    let ran = script.run(runs)?;
     if !ran.status.success() {
-        return Err(located.failure(&ran, outputs));
+        return Err(script.failure(&ran, outputs));
     }
     let mut listing = Listing::new();
     for output in outputs {
         let unwritten = || {
             format!(
                 "`{}` did not write its output {output} ({}){}",
-                located.script.command_line(),
-                located.script.place.at("outputs").line(),
-                located.explain(&ran.log, outputs)
+                script.command_line(),
+                script.place.at("outputs").line(),
+                script.explain(&ran.log, outputs)
             )
         };
-        listing.extend(sandbox.collect(output)?.with_context(unwritten)?);
+        listing.extend(runs.collect(output)?.with_context(unwritten)?);
     }
     if !ran.log.is_empty() {
         cx.run.progress.note(format!("{} printed:\n{}", cx.name, indented("  ", &ran.log)));
@@ -66,13 +63,11 @@ impl Recipe for Step {
     }
 
     fn make(&self, cx: &Context) -> Result<Product> {
-        let key = Key::new(Kind::Post, "step 1")
-            .text("command", self.script.command_line())
-            .text("outputs", format!("{:?}", self.outputs));
-        let (located, key) = self.script.locate(&cx.files, key)?;
-        let StepOutputs(outputs) = cx.demand(&Node::new("", key), || {
-            execute(cx, &located, &Sandbox::new(cx)?, &self.outputs)
-        })?;
+        let Self { script, outputs } = self;
+        let key = Key::new(Kind::Post, "step 2").text("outputs", format!("{outputs:?}"));
+        let action = script.action(&cx.files, key, script.tree(&cx.files, outputs)?)?;
+        let (_, StepOutputs(outputs)) =
+            action.demand(cx, |runs| execute(cx, script, runs, outputs))?;
         let files =
             outputs.into_iter().map(|(name, content)| (name, Artifact::Stored(content))).collect();
         Ok(Product { files, summary: String::new() })

@@ -260,7 +260,7 @@ impl Upload<'_> {
             Ok(Found::Intact(record)) => Some(record),
             _ => None,
         });
-        let Some(record) = record else { return Ok(()) };
+        let Some(record) = record.filter(|record| !record.is_local()) else { return Ok(()) };
         for &blob in &record.blobs {
             if !self.blob(blob)? {
                 return Ok(());

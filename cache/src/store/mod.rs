@@ -21,7 +21,7 @@ use crate::files::is_read_only;
 use crate::format::{self, StoreHeader};
 use crate::journal::JournalEntry;
 use crate::layout::{FileKind, StoreLayout};
-use crate::run_folder::RunFolder;
+use crate::run_folder::{RunFolder, Scratch};
 use crate::shared::SharedCache;
 use crate::warnings::Warnings;
 use crate::{Claim, Digest, Record, ownership};
@@ -165,6 +165,11 @@ impl Store {
     /// A fresh folder on the store's file system. If the process is killed, a later run removes it.
     pub fn scratch(&self) -> Result<TempDir> {
         self.in_run(RunFolder::scratch)
+    }
+
+    /// Like [`Store::scratch`], but a `name` gives the same path each time, unless that is in use.
+    pub fn named_scratch(&self, name: Option<Digest>) -> Result<Scratch> {
+        self.in_run(|run| run.named_scratch(name))
     }
 
     /// The problems that the store has worked around since the last call.

@@ -47,9 +47,14 @@ impl Store {
             shared.offer(key);
             return local;
         }
-        let record = shared.record(key, &self.warnings)?;
-        let whole = record.blobs.iter().all(|&blob| self.holds(blob) || self.download(blob));
-        (whole && self.write_record(key, &record).is_ok()).then_some(record)
+        self.shared_record(key).filter(|record| self.write_record(key, record).is_ok())
+    }
+
+    /// The shared cache's record for a key, which may be newer than the local one. Each key is
+    /// looked up only once in a run.
+    pub fn shared_record(&self, key: Digest) -> Option<Record> {
+        let record = self.shared.as_ref()?.record(key, &self.warnings)?;
+        record.blobs.iter().all(|&blob| self.holds(blob) || self.download(blob)).then_some(record)
     }
 
     /// The local stores to look in: the temporary one if there is one, then the user's.

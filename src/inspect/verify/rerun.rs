@@ -104,6 +104,7 @@ impl<'a> Rerun<'a> {
         }
         let run = RunContext {
             packs: Default::default(),
+            probes: Default::default(),
             store,
             progress,
             choices: &choices,
@@ -126,6 +127,7 @@ impl<'a> Rerun<'a> {
             files,
             scope: engine.scope(name, History::default()),
             failed_sweep: Default::default(),
+            untraced: Default::default(),
         };
         let product = target.recipe.make(&cx)?;
 

@@ -1,12 +1,13 @@
 //! Lists folders.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::{fs, io};
 
 use anyhow::Result;
 use graphrun_graph::Subject;
-use graphrun_kernels::tidy_path;
+use regex::Regex;
 
 use super::record::{Files, unreadable};
 use crate::input::error::refusal;
@@ -15,6 +16,26 @@ use crate::input::paths::{RESULTS, STATE};
 
 /// The deepest that a folder may be. A link to a parent folder would make it endless.
 const MOST_DEPTH: usize = 32;
+
+/// The names that editors, file managers, Python and build tools leave beside the user's files.
+static BY_PRODUCT: LazyLock<Regex> = LazyLock::new(|| {
+    let editors = r".*~|#.*#|\.#.*|\..*\.(sw[a-px]|kate-swp)|\.~lock\..*#|\.ipynb_checkpoints";
+    let systems = r"\.DS_Store|\._.*|Thumbs\.db|\.nfs[0-9a-f]{16,}";
+    let python = r"__pycache__|\.(mypy|pytest|ruff)_cache";
+    let builds = r"CMakeCache\.txt|CMakeFiles|\.ninja_(log|deps)";
+    Regex::new(&format!("^({editors}|{systems}|{python}|{builds})$")).expect("the pattern is valid")
+});
+
+/// The sorted names in a folder, without by-products and without what git and graphrun keep there.
+pub(super) fn listed_names(folder: &Path) -> io::Result<Vec<String>> {
+    let is_project = || Path::new(".").canonicalize().ok() == folder.canonicalize().ok();
+    let is_ours = |name: &str| name == STATE || name == ".git" || (name == RESULTS && is_project());
+    let names = fs::read_dir(folder)?.flatten().map(|entry| name_to_text(entry.file_name()));
+    let mut names =
+        Vec::from_iter(names.filter(|name| !is_ours(name) && !BY_PRODUCT.is_match(name)));
+    names.sort();
+    Ok(names)
+}
 
 impl Files<'_> {
     /// Returns the sorted names in a folder, or `None` if the path is not a folder.
@@ -33,13 +54,7 @@ impl Files<'_> {
         if self.observe(Subject::Folder(folder.into()))?.is_none() {
             return Ok(None);
         }
-        let entries = fs::read_dir(folder).map_err(|error| unreadable(folder, &error))?;
-        let mut names: Vec<_> =
-            entries.flatten().map(|entry| name_to_text(entry.file_name())).collect();
-        let is_project = tidy_path(folder).as_os_str().is_empty();
-        names.retain(|name| !(name == STATE || name == ".git" || (is_project && name == RESULTS)));
-        names.sort();
-        Ok(Some(names))
+        listed_names(folder).map(Some).map_err(|error| unreadable(folder, &error))
     }
 
     /// Returns the sorted relative paths of all files below a folder, or `None` if the path is not

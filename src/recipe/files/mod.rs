@@ -7,11 +7,12 @@
 //! paths may be built from that text.
 
 mod bundle;
-mod environments;
 mod folders;
+mod probes;
 mod programs;
 mod published;
 mod read;
 mod record;
 
+pub use probes::{Anchors, Comparison, LIBRARY_TABLE, Look, Probe, ProbeCache, Prober};
 pub use record::{Files, Listing};

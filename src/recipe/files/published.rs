@@ -9,6 +9,11 @@ use crate::input::error::refusal;
 use crate::input::paths;
 
 impl Files<'_> {
+    /// Whether this target is made before the recipe runs.
+    pub fn needs(&self, target: &str) -> bool {
+        self.needs.contains_key(target)
+    }
+
     /// For a path under `results/`, returns the files of the target that owns it, and the path's
     /// name within that target's folder.
     pub(super) fn published(&self, path: &Path) -> Result<Option<(&Listing, PathBuf)>> {

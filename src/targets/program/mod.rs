@@ -22,6 +22,7 @@ pub mod ck;
 mod host;
 mod layout;
 mod table;
+mod timed;
 mod timing;
 
 pub use ck_program::{CkProgram, Invocation, THRESHOLD, threshold};

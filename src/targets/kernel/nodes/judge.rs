@@ -1,15 +1,13 @@
 //! The node in which a user's script decides whether a variant's output is right.
 
-use std::fs;
-
 use anyhow::{Context as _, Result};
 use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind, Node};
+use graphrun_graph::{Key, Kind};
 use graphrun_kernels::worker::{Lease, Worker};
 use graphrun_kernels::{Comparison, Fault, LocalPoison, Zeros};
 
 use super::run::{RunOutput, Runnable, output};
-use super::script_files::{output_path, sandbox, with_inputs};
+use super::script_files::{add_inputs, output_path, with_inputs};
 use crate::input::array::Format;
 use crate::sweep::ValidationOutcome;
 use crate::targets::judge::Judge;
@@ -20,13 +18,11 @@ pub(super) fn demand(
     lease: &mut Lease,
     run: Digest,
     ran: &RunOutput,
-    Judge { buffer, script }: &Judge,
+    judge: &Judge,
 ) -> Result<ValidationOutcome> {
+    let Judge { buffer, script } = judge;
     let (cx, inputs) = (runnable.cx, Vec::from_iter(&runnable.work.script_inputs));
-    let key = Key::new(Kind::Validate, "judge 1")
-        .text("buffer", buffer)
-        .text("command", script.command_line());
-    let (located, key) = script.locate(&cx.files, with_inputs(key, &inputs))?;
+    let key = with_inputs(Key::new(Kind::Validate, "judge 2").text("buffer", buffer), &inputs);
     let (published, key) = match &ran.files[..] {
         [] => ("", key.content("the launch", runnable.identity())),
         files => {
@@ -34,17 +30,18 @@ pub(super) fn demand(
             ("published ", key.content("the outputs", Digest::of_value(&blobs)))
         }
     };
-    let node = Node::new(format!("{published}{buffer} of {}", runnable.name), key).after([run]);
-    cx.demand(&node, || {
-        let sandbox = sandbox(cx, &inputs)?;
+    let mut action = script.action(&cx.files, key, script.tree(&cx.files, &[])?)?;
+    (action.name, action.after) = (format!("{published}{buffer} of {}", runnable.name), vec![run]);
+    let judged = action.demand(cx, |runs| {
+        add_inputs(cx, &mut runs.action.tree, &inputs)?;
         let files = match output_files(runnable, lease, ran)? {
             Ok(files) => files,
             Err(fault) => return Ok(ValidationOutcome(Err(fault))),
         };
         for (slot, file) in runnable.work.outputs().zip(files) {
-            fs::write(sandbox.folder().join(output_path(&slot.buffer.name)), file)?;
+            runs.action.tree.add_bytes(output_path(&slot.buffer.name), file, false);
         }
-        let mismatch = located.judge(cx, &sandbox, buffer)?;
+        let mismatch = judge.verdict(runs)?;
         let checked = runnable.job.buffer(buffer).map_or(0, |buffer| buffer.layout.count());
         Ok(ValidationOutcome(Ok(Comparison {
             checked,
@@ -52,7 +49,8 @@ pub(super) fn demand(
             mismatch,
             zeros: Zeros::Fail,
         })))
-    })
+    });
+    Ok(judged?.1)
 }
 
 /// Each output as a `.npy` file, from the store if it is there, and else from a worker.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind, Node};
+use graphrun_graph::{Key, Kind};
 use graphrun_kernels::{Buffer, Fault, HeaderSearch, Status, WithBundled};
 use parking_lot::Mutex;
 
 use super::run::{RunPurpose, Runnable};
-use super::script_files::{output_path, sandbox, with_inputs};
+use super::script_files::{add_inputs, output_path, with_inputs};
 use crate::input::array::Array;
 use crate::input::document::Place;
 use crate::recipe::context::Context;
@@ -32,7 +32,7 @@ impl References {
     pub fn add_checks(&self, cx: &Context, label: &str, work: &mut Work) -> Result<()> {
         let Some((reference, rules)) = work.reference.take() else { return Ok(()) };
         let inputs = Vec::from_iter(work.script_inputs.iter().filter(|input| !input.is_tuned));
-        let key = with_inputs(Key::new(Kind::Post, "reference 1"), &inputs);
+        let key = with_inputs(Key::new(Kind::Post, "reference 2"), &inputs);
         let slot = matches!(*reference, Reference::Script(_)).then(|| key.digest());
         let known = self.0.lock().get(&slot).cloned();
         let (answers, place) = match (&*reference, known) {
@@ -99,11 +99,13 @@ fn of_script(
     inputs: &[&ScriptInput],
 ) -> Result<Answers> {
     let outputs = Vec::from_iter(rules.iter().map(|rule| output_path(&rule.buffer)));
-    let key = key.text("command", script.command_line()).text("outputs", format!("{outputs:?}"));
-    let (located, key) = script.locate(&cx.files, key)?;
-    let node = Node::new(format!("{label} reference").trim(), key);
-    let StepOutputs(files) =
-        cx.demand(&node, || step::execute(cx, &located, &sandbox(cx, inputs)?, &outputs))?;
+    let key = key.text("outputs", format!("{outputs:?}"));
+    let mut action = script.action(&cx.files, key, script.tree(&cx.files, &outputs)?)?;
+    action.name = format!("{label} reference").trim().into();
+    let (_, StepOutputs(files)) = action.demand(cx, |runs| {
+        add_inputs(cx, &mut runs.action.tree, inputs)?;
+        step::execute(cx, script, runs, &outputs)
+    })?;
     let answer = |(rule, path): (&CheckRule, &String)| {
         read(
             cx,

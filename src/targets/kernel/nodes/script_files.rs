@@ -1,13 +1,11 @@
 //! The files through which graphrun talks to a reference script or a judge.
 
-use std::fs;
-
 use anyhow::Result;
 use graphrun_graph::Key;
 
+use crate::action::Tree;
 use crate::input::array::{Array, Format};
 use crate::recipe::context::Context;
-use crate::recipe::sandbox::Sandbox;
 use crate::targets::kernel::model::ScriptInput;
 
 /// Where a script finds, or must write, the output of this name.
@@ -23,13 +21,12 @@ pub(super) fn with_inputs(key: Key, inputs: &[&ScriptInput]) -> Key {
     })
 }
 
-/// A sandbox that has these arguments in `in/`, and an empty folder `out/`.
-pub(super) fn sandbox<'a>(cx: &'a Context, inputs: &[&ScriptInput]) -> Result<Sandbox<'a>> {
-    let sandbox = Sandbox::new(cx)?;
-    ["in", "out"].iter().try_for_each(|name| fs::create_dir(sandbox.folder().join(name)))?;
+/// Puts these arguments into `in/`, beside an empty folder `out/`.
+pub(super) fn add_inputs(cx: &Context, tree: &mut Tree, inputs: &[&ScriptInput]) -> Result<()> {
+    tree.folders.extend(["in", "out"].map(String::from));
     for ScriptInput { name, shape, data, .. } in inputs {
         let array = Array { shape: shape.clone(), ..Array::clone(&*data.load(cx)?) };
-        fs::write(sandbox.folder().join(format!("in/{name}.npy")), array.encode(Format::Npy)?)?;
+        tree.add_bytes(format!("in/{name}.npy"), array.encode(Format::Npy)?, false);
     }
-    Ok(sandbox)
+    Ok(())
 }

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind, Node, Outcome};
+use graphrun_graph::{Key, Kind, Outcome};
 use graphrun_kernels::{Fault, Status, Zeros};
 use serde::{Deserialize, Serialize};
 
 use super::spec::DeclaredProgram;
+use crate::action::Origin;
 use crate::input::array::Array;
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Listing;
-use crate::recipe::sandbox::Sandbox;
 use crate::sweep::{Check, CheckSpec, Data, SweepTrial, compare_stored, stored_output};
 use crate::targets::judge::Judge;
 
@@ -86,7 +86,7 @@ pub fn check(
         match expected {
             Expected::Bytes(output, digest) => {
                 trial.validated += 1;
-                if files.get(output).map(|own| own.digest) != Some(*digest) {
+                if files.get(output).map(|file| file.digest) != Some(*digest) {
                     complaints.push(format!("{output} differs from its reference"));
                 }
             }
@@ -117,12 +117,12 @@ pub fn check(
 }
 
 fn ask(cx: &Context, judge: &Judge, name: &str, run: Digest, files: &Listing) -> Result<Judgement> {
-    let key =
-        Key::new(Kind::Validate, "program judge 1").text("command", judge.script.command_line());
-    let outputs = files.iter().map(|(path, content)| (format!("out/{path}"), *content)).collect();
-    let (located, key) =
-        judge.script.locate_beside(&cx.files, key.text("output", &judge.buffer), &outputs)?;
-    cx.demand(&Node::new(format!("{} of {name}", judge.buffer), key).after([run]), || {
-        located.judge(cx, &Sandbox::new(cx)?, &judge.buffer).map(Judgement)
-    })
+    let mut tree = judge.script.tree(&cx.files, &[])?;
+    for (path, content) in files {
+        tree.add(format!("out/{path}"), *content, Origin::Stored);
+    }
+    let key = Key::new(Kind::Validate, "program judge 2").text("output", &judge.buffer);
+    let mut action = judge.script.action(&cx.files, key, tree)?;
+    (action.name, action.after) = (format!("{} of {name}", judge.buffer), vec![run]);
+    Ok(action.demand(cx, |runs| judge.verdict(runs).map(Judgement))?.1)
 }

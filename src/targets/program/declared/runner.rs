@@ -7,8 +7,9 @@ use graphrun_kernels::{Fault, Measurements, TIME_MS, Timing, WORST_ERROR};
 use graphrun_tune::Space;
 
 use super::checks::{self, Expected};
-use super::nodes::{self, Made, RaceOutcome, Runnable};
+use super::nodes::{Command, Made};
 use super::spec::DeclaredProgram;
+use crate::action::{Action, Runs};
 use crate::input::formula::Scope;
 use crate::input::values::{Values, describe};
 use crate::recipe::context::Context;
@@ -18,6 +19,8 @@ use crate::sweep::{
     Batch, Delivery, FailedFinalist, OutputFile, Race, RunTrial, Runner, SweepTrial,
     reference_params,
 };
+use crate::targets::program::timed;
+use crate::targets::script::Script;
 
 pub struct ProgramRunner<'a> {
     cx: &'a Context<'a>,
@@ -47,11 +50,9 @@ impl<'a> ProgramRunner<'a> {
                 anyhow!("the reference ({}) failed: {fault}", spec.place.at("reference").line())
             };
             let (build, built) = runner.build(&params)?;
-            trusted = runner
-                .run(&params, build, &built.map_err(failure)?, None)?
-                .1
-                .map_err(failure)?
-                .files;
+            let (command, action) = runner.timed(&params, build, &built.map_err(failure)?)?;
+            trusted =
+                command.trial(&action, &runner.timing, None)?.1.map_err(failure)?.changes.written;
         }
         runner.expected = checks::expected(cx, spec, vars, &trusted)?;
         Ok(runner)
@@ -64,22 +65,29 @@ impl<'a> ProgramRunner<'a> {
     /// Returns the build node's digest, if the program has a build, and what it has made.
     fn build(&self, params: &Values) -> Result<(Option<Digest>, Result<Made, Fault>)> {
         match self.spec.build_script(&self.scope.for_variant(params))? {
-            Some(script) => nodes::build(self.cx, &describe(params), &script)
-                .map(|(node, made)| (Some(node), made)),
+            Some(script) => {
+                let (node, made) = self.command(script).build(&describe(params))?;
+                Ok((Some(node), made))
+            }
             None => Ok((None, Ok(Made::default()))),
         }
     }
 
-    fn run(
+    fn command(&self, script: Script) -> Command<'a> {
+        Command { cx: self.cx, spec: self.spec, script }
+    }
+
+    /// The command that is timed, and its action on what the node `build` has made.
+    fn timed(
         &self,
         params: &Values,
         build: Option<Digest>,
         built: &Made,
-        slow_ms: Option<f64>,
-    ) -> Result<(Digest, Result<Made, Fault>)> {
-        let script = self.spec.run_script(&self.scope.for_variant(params))?;
-        let runnable = Runnable::new(self.cx, self.spec, &script, &built.files)?;
-        runnable.trial(&self.node_name(params), build, &self.timing, slow_ms)
+    ) -> Result<(Command<'a>, Action)> {
+        let command = self.command(self.spec.run_script(&self.scope.for_variant(params))?);
+        let mut action = command.run_action(&self.node_name(params), built, &self.timing)?;
+        action.after.extend(build);
+        Ok((command, action))
     }
 
     fn measure(&self, tried: &mut SweepTrial, slow_ms: Option<f64>) -> Result<Option<Fault>> {
@@ -89,12 +97,14 @@ impl<'a> ProgramRunner<'a> {
             (_, Err(fault)) => return Ok(Some(fault)),
         };
         tried.trial.compile_ms = built.samples.times_ms.first().copied();
-        let (node, ran) = self.run(&params, build, &built, slow_ms)?;
+        let (command, action) = self.timed(&params, build, &built)?;
+        let (node, ran) = command.trial(&action, &self.timing, slow_ms)?;
         tried.run = Some(node);
-        let Made { files, log, samples, measurements } = match ran {
+        let Made { changes, log, samples, measurements } = match ran {
             Ok(ran) => ran,
             Err(fault) => return Ok(Some(fault)),
         };
+        let files = changes.written;
         tried.trial.printed = log;
         let rules = (&self.expected[..], &self.spec.judges[..]);
         let fault = checks::check(self.cx, rules, &self.node_name(&params), (node, &files), tried)?;
@@ -129,18 +139,16 @@ impl Runner for ProgramRunner<'_> {
         finalists: Vec<Values>,
         timing: &Timing,
     ) -> Result<Result<Race, FailedFinalist>> {
-        let scripts =
-            finalists.iter().map(|params| self.spec.run_script(&self.scope.for_variant(params)));
-        let (scripts, mut runnables) = (scripts.collect::<Result<Vec<_>>>()?, Vec::new());
-        for (params, script) in finalists.iter().zip(&scripts) {
-            let built = self
-                .build(params)?
-                .1
-                .map_err(|fault| anyhow!("a finalist no longer builds:\n{fault}"))?;
-            runnables.push(Runnable::new(self.cx, self.spec, script, &built.files)?);
+        let (mut commands, mut actions) = (Vec::new(), Vec::new());
+        for params in &finalists {
+            let (build, built) = self.build(params)?;
+            let built = built.map_err(|fault| anyhow!("a finalist no longer builds:\n{fault}"))?;
+            let (command, action) = self.timed(params, build, &built)?;
+            actions.push((command.trial(&action, &self.timing, None)?.0, action));
+            commands.push(command);
         }
-        let RaceOutcome(samples) = nodes::race(self.cx, self.label, &runnables, timing)?;
-        Ok(samples.map(|samples| Race { samples, timer_is_faulty: false }))
+        let time = |at: usize, runs: &mut Runs| Ok(commands[at].run(runs)?.0);
+        timed::race(self.cx, self.label, &actions, (timing, None), time)
     }
 
     fn deliver(&self, _winner: Values) -> Result<Result<Delivery, Fault>> {
@@ -153,8 +161,9 @@ impl Runner for ProgramRunner<'_> {
         let scope = self.scope.for_variant(&variant);
         let run = self.spec.run_script(&scope)?;
         let key = Key::new(Kind::Build, "program code").text("run", run.command_line());
-        let first = self.spec.build_script(&scope)?.unwrap_or(run);
-        Ok(vec![first.locate(&self.cx.files, key.text("build", first.command_line()))?.1.digest()])
+        let first = self.command(self.spec.build_script(&scope)?.unwrap_or(run));
+        let action = first.script.action(&self.cx.files, key, first.inputs()?)?;
+        Ok(vec![action.declared_key(&self.cx.files)?.digest()])
     }
 
     /// Whatever the program itself has measured is reported beside the manifest's metrics.

@@ -13,6 +13,7 @@ use crate::input::values::Values;
 use crate::sweep::{CheckSpec, Settings, SweepSpec};
 use crate::targets::judge::Judge;
 use crate::targets::script::Script;
+use crate::targets::shell_words::without_shell;
 
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{(\w+)\}").expect("the pattern is valid"));
@@ -45,6 +46,7 @@ impl DeclaredProgram {
     }
 
     fn script(&self, key: &'static str, words: &[String], scope: &Scope) -> Result<Script> {
+        let words = without_shell(words, &self.place.at(key))?;
         let words = words.iter().flat_map(|word| expand(word, scope)).collect();
         let inputs = Vec::from_iter(self.inputs.iter().map(|path| fill_in(path, scope)));
         let env = self.env.iter().map(|(name, text)| (name.clone(), fill_in(text, scope)));

@@ -1,0 +1,190 @@
+//! Turns the paths that the tracer reports into the questions that a command has asked.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Component, Path, PathBuf};
+
+use graphrun_cache::Digest;
+use graphrun_graph::Subject;
+
+use super::sandbox::Sandbox;
+use super::tracer::Access;
+use crate::input::file_names::name_to_text;
+use crate::recipe::files::Look;
+
+/// A file that a command only asks the times of counts by its content up to this size, and by its
+/// size beyond. Python never opens a source whose times match its compiled copy.
+const MOST_STATTED_BYTES: u64 = 16 << 20;
+/// Linux follows no more links than this in one path.
+const MOST_LINKS: usize = 40;
+
+/// What the traced runs of one action have done.
+#[derive(Default)]
+pub struct Accesses {
+    /// What was done with each path of the tree.
+    pub inside: BTreeMap<String, HashSet<Access>>,
+    /// The questions about other paths, each with a glance at what the command found.
+    pub outside: BTreeMap<(PathBuf, Look), Option<Digest>>,
+    /// The names of the programs that were started.
+    pub programs: BTreeSet<String>,
+    /// The paths from `HOME` at which a link had to make way for a write, in order.
+    pub detached: Vec<PathBuf>,
+    /// The paths outside that may have been written, with their earlier stamps.
+    written: HashMap<PathBuf, Option<Digest>>,
+    temporary: HashSet<PathBuf>,
+    noted: HashSet<(Access, PathBuf)>,
+}
+
+impl Accesses {
+    /// Notes what a command is about to do with an absolute path.
+    pub fn note(&mut self, sandbox: &Sandbox, access: Access, path: &Path) {
+        if access == Access::Execute {
+            self.programs.extend(path.file_name().map(name_to_text));
+            // The kernel opens a program's interpreter without a system call.
+            let interpreters = std::iter::successors(interpreter(path), |path| interpreter(path));
+            interpreters.take(5).for_each(|path| self.follow(sandbox, Access::Read, &path, 0));
+        }
+        self.follow(sandbox, access, path, 0);
+    }
+
+    /// Walks along a path while it is in the sandbox, whose links may lead anywhere.
+    fn follow(&mut self, sandbox: &Sandbox, access: Access, path: &Path, links: usize) {
+        let Sandbox { top, plain_top, work, home, .. } = sandbox;
+        let Ok(rest) = path.strip_prefix(top).or_else(|_| path.strip_prefix(plain_top)) else {
+            // A command learns nothing from the folders that lead to its own.
+            if !top.starts_with(path) && !path.starts_with(sandbox.neighbourhood()) {
+                self.note_outside(access, path);
+            }
+            return;
+        };
+        let may_write = [Access::Write, Access::Temporary, Access::Move, Access::Enter];
+        let (mut at, mut parts) = (top.clone(), rest.components());
+        while let Some(part) = parts.next() {
+            match part {
+                Component::ParentDir => drop(at.pop()),
+                name => at.push(name),
+            }
+            // If the folder cannot be prepared, the command's own call fails and says so.
+            if at == home.private {
+                let _ = home.create();
+            } else if may_write.contains(&access) && home.detach(&at).unwrap_or(false) {
+                self.detached.extend(at.strip_prefix(&home.private).map(PathBuf::from));
+            }
+            let target = fs::read_link(&at).ok().filter(|_| links < MOST_LINKS);
+            if target.is_some() || !at.starts_with(top) {
+                self.note_inside(work, Access::Test, &at);
+                if let Some(target) = target {
+                    at.pop();
+                    at.push(target);
+                }
+                let onward = PathBuf::from_iter(at.components().chain(parts));
+                return self.follow(sandbox, access, &onward, links + 1);
+            }
+        }
+        if access == Access::Temporary && !at.exists() {
+            self.temporary.insert(at);
+        } else if let Some(original) = home.original(&at) {
+            if ![Access::Write, Access::Temporary, Access::Move].contains(&access)
+                && !self.is_temporary(&at)
+            {
+                self.note_outside(access, &original);
+            }
+        } else {
+            self.note_inside(work, access, &at);
+        }
+    }
+
+    fn is_temporary(&self, path: &Path) -> bool {
+        path.ancestors().any(|folder| self.temporary.contains(folder))
+    }
+
+    fn note_inside(&mut self, work: &Path, access: Access, path: &Path) {
+        if let Ok(name) = path.strip_prefix(work)
+            && !self.is_temporary(path)
+        {
+            self.inside.entry(name_to_text(name)).or_default().insert(access);
+        }
+    }
+
+    fn note_outside(&mut self, access: Access, path: &Path) {
+        if !self.noted.insert((access, path.into())) || is_left_out(path) {
+            return;
+        }
+        let entry = fs::symlink_metadata(path).ok();
+        let is_link = entry.as_ref().is_some_and(|entry| entry.is_symlink());
+        let found = if is_link { fs::metadata(path).ok() } else { entry };
+        let size = found.as_ref().filter(|found| found.is_file()).map(|file| file.len());
+        let look = match (access, size) {
+            (Access::Write | Access::Temporary | Access::Move, _) => {
+                if !found.is_some_and(|found| found.is_dir()) {
+                    self.written.entry(path.into()).or_insert_with(|| stamp(path));
+                }
+                return;
+            }
+            (Access::List, _) => Look::Names,
+            (Access::Read | Access::Execute, Some(_)) => Look::Content,
+            (Access::Stat, Some(..=MOST_STATTED_BYTES)) => Look::Content,
+            _ => Look::Entry,
+        };
+        let asks_for_link = is_link && matches!(access, Access::Test | Access::Stat);
+        for look in [look].into_iter().chain(asks_for_link.then_some(Look::Link)) {
+            self.outside.entry((path.into(), look)).or_insert_with(|| look.glance(path));
+        }
+    }
+
+    /// The questions about paths outside, without those about what the command itself has written,
+    /// such as a cache that it fills.
+    pub fn outside_inputs(&self) -> impl Iterator<Item = (&Path, Look, Option<Digest>)> {
+        let is_changed = |(path, before): &(&PathBuf, &Option<Digest>)| {
+            before.is_none() || **before != stamp(path)
+        };
+        let changed: HashSet<&Path> =
+            self.written.iter().filter(is_changed).map(|(path, _)| &**path).collect();
+        let filled: HashSet<&Path> = changed.iter().filter_map(|path| path.parent()).collect();
+        let questions = self.outside.iter().map(|((path, look), glance)| (&**path, *look, *glance));
+        questions.filter(move |&(path, look, _)| {
+            !path.ancestors().any(|folder| changed.contains(folder))
+                && match look {
+                    Look::Names => !filled.contains(path),
+                    Look::Entry => !self.outside.contains_key(&(path.into(), Look::Content)),
+                    _ => true,
+                }
+        })
+    }
+}
+
+fn stamp(path: &Path) -> Option<Digest> {
+    Some(Subject::Stat(path.into()).glance()?.digest)
+}
+
+/// Whether a path describes the running system, or a compiled copy of a Python source.
+fn is_left_out(path: &Path) -> bool {
+    let is_system = ["/proc", "/sys", "/dev"].iter().any(|folder| path.starts_with(folder));
+    (is_system && !path.starts_with("/dev/shm")) || path.iter().any(|name| name == "__pycache__")
+}
+
+/// The program that runs a script, or the dynamic loader of an ELF file.
+fn interpreter(program: &Path) -> Option<PathBuf> {
+    const PT_INTERP: u64 = 3;
+    let file = fs::File::open(Some(program).filter(|path| path.is_file())?).ok()?;
+    let read = |offset, length: usize| {
+        let mut bytes = vec![0; length];
+        file.read_at(&mut bytes, offset).ok().map(|_| bytes)
+    };
+    let number = |bytes: &[u8]| bytes.iter().rfold(0, |high, &low| high << 8 | u64::from(low));
+    let start = read(0, 256)?;
+    let line = match &start[..] {
+        [b'#', b'!', line @ ..] => line.trim_ascii_start().to_vec(),
+        [0x7f, b'E', b'L', b'F', 2, 1, ..] => {
+            let segments = read(number(&start[32..40]), 56 * number(&start[56..58]) as usize)?;
+            let segment = segments.chunks(56).find(|segment| number(&segment[..4]) == PT_INTERP)?;
+            read(number(&segment[8..16]), 1024)?
+        }
+        _ => return None,
+    };
+    let path = line.split(|&byte| byte == 0 || byte.is_ascii_whitespace()).next()?;
+    Some(PathBuf::from(OsStr::from_bytes(path))).filter(|path| path.is_absolute())
+}

@@ -1,0 +1,132 @@
+//! Times a whole program, by the rules that decide a kernel's number of samples.
+//!
+//! A program may report a time that is a tiny part of its run. The rules therefore see the wall
+//! clock, which keeps the cost in bounds, while the samples are the times that the program reports.
+
+use anyhow::Result;
+use graphrun_cache::Digest;
+use graphrun_graph::{Key, Kind, Named, Node, Outcome};
+use graphrun_kernels::worker::{Samples, sampling};
+use graphrun_kernels::{Device, Fault, Timing, TimingLock};
+use serde::{Deserialize, Serialize};
+
+use crate::action::{Action, Runs};
+use crate::recipe::context::Context;
+use crate::sweep::{FailedFinalist, Race, count_in_key};
+
+#[derive(Clone, Copy)]
+pub struct RunTime {
+    pub wall_ms: f64,
+    /// The time that the program has reported.
+    pub own_ms: Option<f64>,
+}
+
+/// Why a run gave no time.
+pub enum Stop {
+    /// The variant's own fault, which is remembered.
+    Fault(Fault),
+    Error(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+impl Stop {
+    pub fn into_fault(self) -> Result<Fault> {
+        match self {
+            Self::Fault(fault) => Ok(fault),
+            Self::Error(error) => Err(error),
+        }
+    }
+}
+
+pub fn with_timing(key: Key, timing: &Timing) -> Key {
+    key.text("warm-ups", count_in_key(timing.warmup)).text("repeats", count_in_key(timing.repeats))
+}
+
+/// Takes the samples of a variant that finals will follow, after its checked run `first`.
+pub fn trial_samples(
+    timing: &Timing,
+    first: RunTime,
+    slow_ms: Option<f64>,
+    mut run: impl FnMut() -> Result<RunTime, Stop>,
+) -> Result<Samples, Stop> {
+    let (slow_ms, mut times) = (slow_ms.filter(|_| first.own_ms.is_none()), Vec::new());
+    let samples =
+        sampling::trial(timing, first.wall_ms, slow_ms, &mut |_| noted(&mut times, run()))?;
+    Ok(counted(samples, &times))
+}
+
+/// Takes as many samples as a finalist gets, of a program that is not tuned. Its checked run `first`
+/// serves as a warm-up.
+pub fn final_samples(
+    timing: &Timing,
+    first: RunTime,
+    mut run: impl FnMut() -> Result<RunTime, Stop>,
+) -> Result<Samples, Stop> {
+    let mut first = Some(first);
+    Ok(in_turns(1, timing, |_| first.take().map_or_else(&mut run, Ok))?.remove(0))
+}
+
+/// The samples of each finalist, unless one has failed.
+#[derive(Serialize, Deserialize)]
+struct RaceOutcome(Result<Vec<Samples>, FailedFinalist>);
+
+impl Outcome for RaceOutcome {
+    fn failed(&self) -> bool {
+        self.0.is_err()
+    }
+}
+
+/// Times the finalists of the problem with this label in turns. Each comes with the digest of its
+/// trial's node, which covers all that it reads. `time` runs the finalist at a position once.
+pub fn race(
+    cx: &Context,
+    label: &str,
+    finalists: &[(Digest, Action)],
+    (timing, device): (&Timing, Option<&Device>),
+    time: impl Fn(usize, &mut Runs) -> Result<RunTime, Stop> + Sync,
+) -> Result<Result<Race, FailedFinalist>> {
+    let trials = Vec::from_iter(finalists.iter().map(|(trial, _)| *trial));
+    let key =
+        Key::new(Kind::Run, "program finals 2").content("the finalists", Digest::of_value(&trials));
+    let key = if cx.untraced.get().is_some() { key.local("a gap in the trace") } else { key };
+    let node =
+        Node::new(format!("{label} finalists").trim(), with_timing(key, timing)).after(trials);
+    let Named(RaceOutcome(samples)) = cx.demand(&node, || {
+        let _quiet = TimingLock::whole_machine(device)?;
+        let runs = finalists.iter().map(|(_, action)| Runs::new(cx, action));
+        let mut runs = runs.collect::<Result<Vec<_>>>()?;
+        // Each finalist's first run, which is traced, is a warm-up.
+        let time = |at: usize| time(at, &mut runs[at]).map_err(|stop| (at, stop));
+        Ok(Named(RaceOutcome(match in_turns(finalists.len(), timing, time) {
+            Ok(samples) => Ok(samples),
+            Err((at, stop)) => Err((at, stop.into_fault()?)),
+        })))
+    })?;
+    Ok(samples.map(|samples| Race { samples, timer_is_faulty: false }))
+}
+
+fn in_turns<E>(
+    count: usize,
+    timing: &Timing,
+    mut run: impl FnMut(usize) -> Result<RunTime, E>,
+) -> Result<Vec<Samples>, E> {
+    let mut times = vec![Vec::new(); count];
+    let all = sampling::race(count, timing, &mut |at| noted(&mut times[at], run(at)))?;
+    Ok(all.into_iter().zip(&times).map(|(samples, times)| counted(samples, times)).collect())
+}
+
+fn noted<E>(times: &mut Vec<f64>, time: Result<RunTime, E>) -> Result<f64, E> {
+    let time = time?;
+    times.push(time.own_ms.unwrap_or(time.wall_ms));
+    Ok(time.wall_ms)
+}
+
+/// The earlier times are those of warm-ups.
+fn counted(samples: Samples, times: &[f64]) -> Samples {
+    Samples { times_ms: times[times.len() - samples.times_ms.len()..].into(), ..samples }
+}
