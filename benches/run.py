@@ -17,6 +17,7 @@ import programs
 import scheduler
 import spaces
 import sweeps
+import tracing
 from harness import Bench, Failed, Missing, Result, Row
 
 GROUPS: dict[str, list[Row]] = {
@@ -27,6 +28,7 @@ GROUPS: dict[str, list[Row]] = {
     "programs": programs.ROWS,
     "spaces": spaces.ROWS,
     "scheduler": scheduler.ROWS,
+    "tracing": tracing.ROWS,
 }
 
 

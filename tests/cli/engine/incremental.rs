@@ -7,6 +7,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::support::fixture::{Project, files_under};
 use crate::support::samples::{MANIFEST, multiples, scale};
+use crate::support::toolchain::{PARTS, Toolchain};
 
 const HEADER: &str = "inc/deep/b.h";
 
@@ -106,7 +107,9 @@ fn two_targets_share_a_source_under_different_defines() {
 #[test]
 fn after_any_series_of_edits_an_incremental_run_equals_a_cold_one() {
     /// Each edit swaps one text for the other.
-    const EDITS: [(&str, &str, &str); 10] = [
+    const EDITS: [(&str, &str, &str); 12] = [
+        ("src/digits.c", "%d%d%d", "%d-%d-%d"),
+        ("src/digits.c", "int main", "int /* A comment. */ main"),
         ("scale.cl", "kernel void", "kernel /* A comment. */\nvoid"),
         ("other.cl", "kernel void", "kernel\n#if 0\nunseen\n#endif\nvoid"),
         (MANIFEST, "UNUSED = 1", "UNUSED = 2"),
@@ -124,8 +127,19 @@ fn after_any_series_of_edits_an_incremental_run_equals_a_cold_one() {
         files.retain(|name, _| !name.contains("/results.") && !name.ends_with("/best.json"));
         (status, files)
     };
-    let (project, mut random) = (scale(), Xoshiro256PlusPlus::seed_from_u64(2));
-    for round in 0..8 {
+    let (toolchain, mut random) = (Toolchain::new(), Xoshiro256PlusPlus::seed_from_u64(2));
+    let project = toolchain.project();
+    let manifest = project.read(MANIFEST) + &scale().read(MANIFEST);
+    files_under(&scale().path("")).iter().for_each(|(name, bytes)| project.write(name, bytes));
+    project.write(MANIFEST, manifest);
+    for round in 0..12 {
+        // A part outside the project is replaced, or goes missing for a round.
+        let part = PARTS[round % PARTS.len()];
+        let digit = random.random_range(0..4);
+        toolchain.install(part, digit);
+        if digit == 0 {
+            fs::remove_file(toolchain.path(part)).unwrap();
+        }
         for _ in 0..3 {
             let (file, one, other) = EDITS[random.random_range(0..EDITS.len())];
             if project.read(file).contains(other) {
@@ -140,7 +154,10 @@ fn after_any_series_of_edits_an_incremental_run_equals_a_cold_one() {
                 _ => {}
             }
         }
-        assert!(answers(&project) == answers(&Project::copy_of(project.path(""))), "round {round}");
+        let mut cold = Project::copy_of(project.path(""));
+        toolchain.equip(&mut cold);
+        assert!(answers(&project) == answers(&cold), "round {round}");
+        toolchain.install(part, digit);
     }
 }
 

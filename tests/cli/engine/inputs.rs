@@ -83,12 +83,13 @@ fn add_environment(project: &Project, name: &str, value: u8) -> String {
 }
 
 fn activate(project: &mut Project, name: &str) {
-    let folders = format!("{}/bin:{}", project.path(name).display(), std::env::var("PATH").unwrap());
+    let folders =
+        format!("{}/bin:{}", project.path(name).display(), std::env::var("PATH").unwrap());
     project.env.insert("PATH".into(), folders);
 }
 
 #[test]
-fn another_virtual_environment_reruns_just_the_steps_that_may_use_it() {
+fn another_virtual_environment_reruns_just_the_steps_that_use_it() {
     let step = |name, run| {
         format!("[step.{name}]\nrun = {run}\ninputs = ['g.py', 'g.sh']\noutputs = ['o']\n")
     };
@@ -102,25 +103,23 @@ fn another_virtual_environment_reruns_just_the_steps_that_may_use_it() {
         ("g.sh", "${PYTHON:-python3} g.py"),
     ]);
     let answers = |project: &Project| {
-        ["direct", "shell", "script"].map(|name| project.read(&format!("results/{name}/o"))).concat()
+        ["direct", "shell", "script"]
+            .map(|name| project.read(&format!("results/{name}/o")))
+            .concat()
     };
     let packages = add_environment(&project, "one", 1);
     add_environment(&project, "two", 2);
-    add_environment(&project, "like one", 1);
     for (name, executed, expected) in
-        [("one", "4 post", "111"), ("two", "3 post", "222"), ("like one", "", "111")]
+        [("one", "4 post", "111"), ("two", "3 post", "222"), ("one", "", "111")]
     {
         activate(&mut project, name);
         project.make("").executed(executed);
         assert_eq!(answers(&project), expected);
     }
 
-    // An installer lists a package's files, and a reinstall may keep the version.
-    activate(&mut project, "one");
+    // An editable package changes without any installer.
     for value in [3, 45] {
         project.write(&format!("{packages}/pkg/__init__.py"), format!("V = {value}"));
-        let record = format!("pkg/__init__.py,sha256={value},5\n");
-        project.write(&format!("{packages}/pkg-1.0.dist-info/RECORD"), record);
         project.make("").executed("3 post");
         assert_eq!(answers(&project), value.to_string().repeat(3));
     }

@@ -15,7 +15,10 @@ fn a_mistake_comes_with_its_way_out() {
     for (keys, status, said) in [
         ("run = ['sh', 'bin/cat']", 1, "add bin/cat to them"),
         ("run = ['cat', 'results/a/a']", 1, "add results/a/a to them"),
-        ("run = ['echo', '>', 'out']\noutputs = ['out']", 1, "no shell to give `>` a meaning"),
+        ("run = ['echo', '>', 'out']\noutputs = ['out']", 2, "no shell to give `>` a meaning"),
+        ("run = ['sort', '<', 'bin/cat']", 2, "[\"sh\", \"-c\", \"sort < bin/cat\"]"),
+        ("run = ['true', '&&', 'false']", 2, "write '\\&&'"),
+        ("run = ['true', '2>/dev/null']", 2, "no shell"),
         ("run = ['sh bin/cat']", 2, "[\"sh\", \"bin/cat\"]"),
         ("run = ['bin/cat']", 2, "chmod +x"),
         ("run = ['true']\ninputs = ['bin/*']", 2, "no wildcards"),
@@ -26,6 +29,14 @@ fn a_mistake_comes_with_its_way_out() {
     }
     let declared = step("run = ['false', 'bin']\ninputs = ['bin/cat']").run("make s").exits(1);
     assert!(!declared.stderr.contains("add bin"), "{}", declared.stderr);
+}
+
+#[test]
+fn an_operator_after_a_backslash_is_an_argument() {
+    let project = step(r"run = ['sh', '-c', 'echo $0 $1 > out', '\<', 'a<b']");
+    project.edit(MANIFEST, "\n[step.a]", "\noutputs = ['out']\n[step.a]");
+    project.make("s");
+    assert_eq!(project.read("results/s/out"), "< a<b\n");
 }
 
 #[test]

@@ -9,3 +9,4 @@ mod keys;
 pub mod pipeline;
 pub mod samples;
 pub mod server;
+pub mod toolchain;
