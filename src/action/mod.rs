@@ -23,4 +23,4 @@ mod tree;
 pub use definition::{Action, command_line};
 pub use runs::{Ending, Runs};
 pub use sandbox::is_plain_character;
-pub use tree::{Changes, Origin, ROOT, Tree, TreeFile};
+pub use tree::{Changes, Origin, ROOT, Tree};

@@ -39,3 +39,4 @@ pub use runner::{
 };
 pub use settings::{EnergyUse, FailurePolicy, Settings, TIMEOUT, count_in_key};
 pub use spec::SweepSpec;
+pub use time_budget::LEAST_ROUNDS;

@@ -1,12 +1,27 @@
 //! The front end for Collective Knowledge (CK) programs, which lowers a `.cm/meta.json` to a target.
+//!
+//! `format` reads CK's files, and `providers` finds what a program depends on. `pipeline` translates
+//! each stage of one variant into an action, and `runner` offers the variants to the sweep.
 
+mod format;
 mod operation;
+mod pipeline;
+mod program;
+mod providers;
 mod random;
+mod recipe;
+mod runner;
+mod table;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 
+use self::format::meta::Meta;
+use self::format::repository::Entry;
+use self::program::CkProgram;
+use self::providers::declared::DeclaredProvider;
+pub use self::table::CkTable;
 use crate::frontend::manifest;
 use crate::input::choices::Choices;
 use crate::input::document::Document;
@@ -14,9 +29,6 @@ use crate::input::error::{refusal, suggestion};
 use crate::input::paths;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Recipe, Target};
-use crate::targets::program::ck::meta::Meta;
-use crate::targets::program::ck::repository::Entry;
-use crate::targets::program::{CkProgram, DeclaredProvider};
 
 /// Whether a file is meant as a CK manifest, even if it cannot be parsed.
 pub fn recognises(document: &Document) -> bool {
@@ -45,7 +57,7 @@ pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Resu
                 "--flush-cache is for kernels, so a CK program takes it only with --with",
             ));
         }
-        (None, Some(option)) if choices.ck.tune.is_empty() => {
+        (None, Some(option)) if !program.is_tuned() => {
             return Err(refusal(format!(
                 "{option} steers a search, so a CK program takes it only with --tune or --with"
             )));

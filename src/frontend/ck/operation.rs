@@ -10,6 +10,8 @@ use graphrun_kernels::{Device, Element, Language, Measurements, Tolerance};
 use graphrun_tune::Space;
 use serde_json::{Value, json};
 
+use super::format::value::{Variables, or, text};
+use super::program::{CkProgram, Invocation, THRESHOLD, threshold};
 use super::random::Rand;
 use crate::input::array::Array;
 use crate::input::error::{refusal, suggestion};
@@ -22,8 +24,6 @@ use crate::results::{self, Metrics, Results};
 use crate::sweep::{Data, Settings};
 use crate::targets::kernel::operation::{OperationProblem, library_params};
 use crate::targets::kernel::{KernelTarget, Problem, Problems, Variant, Variants, Workload};
-use crate::targets::program::ck::value::{Variables, or, text};
-use crate::targets::program::{CkProgram, Invocation, THRESHOLD, threshold};
 
 const SEED: &str = "CK_SEED";
 const GEMM: [&str; 5] = ["CK_GEMM_M", "CK_GEMM_N", "CK_GEMM_K", "CK_GEMM_ALPHA", "CK_GEMM_BETA"];

@@ -20,6 +20,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use crate::frontend::ck::CkTable;
 use crate::input::choices::Choices;
 use crate::input::document::{Document, Place};
 use crate::input::error::{refusal, suggestion};
@@ -28,7 +29,6 @@ use crate::recipe::files::Files;
 use crate::recipe::target::Target;
 use crate::sweep::FileName;
 use crate::targets::kernel::declared::RegistryFolders;
-use crate::targets::program::CkTable;
 use schema::Manifest;
 
 const NAMES: [&str; 2] = ["graphrun.toml", "graphrun.json"];

@@ -10,11 +10,11 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::frontend::ck::CkTable;
 use crate::input::operation::OperationName;
 use crate::input::values::Values;
 use crate::results::Goal;
 use crate::targets::fetch::FetchTable;
-use crate::targets::program::CkTable;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -197,7 +197,11 @@ fn are_alike(old: &DeviceInfo, new: &DeviceInfo) -> bool {
 /// error unless the rules allow them.
 fn remarks(old: &Results, new: &Results, rules: &CompareRules) -> Result<Vec<String>> {
     let mut remarks = Vec::new();
-    if !are_alike(&old.device, &new.device) {
+    // Release 0.1.0 gave the machine of a CK program no name and no compute units.
+    let is_unnamed = [old, new].iter().any(|results| results.device.compute_units == 0);
+    if is_unnamed && old.device.kind == new.device.kind {
+        remarks.push("release 0.1.0 did not record its machine, which may be another one".into());
+    } else if !are_alike(&old.device, &new.device) {
         let [before, now] = [old, new].map(|Results { device, .. }| {
             format!("{} ({})", device.name, counted(device.compute_units, "compute unit"))
         });

@@ -200,8 +200,14 @@ fn choose_device(
 
 /// Compares the inputs, sources, device and version of a rerun with the recorded ones.
 fn compare_origins(recorded: &Provenance, again: &Provenance, findings: &mut TargetFindings) {
-    for path in again.inputs.keys().filter(|path| !recorded.inputs.contains_key(*path)) {
-        findings.differs(path, "a rerun reads this input, which its provenance lacks");
+    for (path, digest) in &again.inputs {
+        // Another release may keep a file, such as a CK program's reference, in another place.
+        let has_moved = || {
+            recorded.graphrun != again.graphrun && recorded.inputs.values().any(|old| old == digest)
+        };
+        if !recorded.inputs.contains_key(path) && !has_moved() {
+            findings.differs(path, "a rerun reads this input, which its provenance lacks");
+        }
     }
     let (inputs_match, mut has_other_library) = (findings.differences.is_empty(), false);
     for program in &recorded.programs {

@@ -7,9 +7,10 @@ use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Named, Node, Outcome};
 use graphrun_kernels::worker::{Samples, sampling};
-use graphrun_kernels::{Device, Fault, Timing, TimingLock};
+use graphrun_kernels::{Device, Timing, TimingLock};
 use serde::{Deserialize, Serialize};
 
+use super::fault::Stop;
 use crate::action::{Action, Runs};
 use crate::recipe::context::Context;
 use crate::sweep::{FailedFinalist, Race, count_in_key};
@@ -19,28 +20,6 @@ pub struct RunTime {
     pub wall_ms: f64,
     /// The time that the program has reported.
     pub own_ms: Option<f64>,
-}
-
-/// Why a run gave no time.
-pub enum Stop {
-    /// The variant's own fault, which is remembered.
-    Fault(Fault),
-    Error(anyhow::Error),
-}
-
-impl<E: Into<anyhow::Error>> From<E> for Stop {
-    fn from(error: E) -> Self {
-        Self::Error(error.into())
-    }
-}
-
-impl Stop {
-    pub fn into_fault(self) -> Result<Fault> {
-        match self {
-            Self::Fault(fault) => Ok(fault),
-            Self::Error(error) => Err(error),
-        }
-    }
 }
 
 pub fn with_timing(key: Key, timing: &Timing) -> Key {

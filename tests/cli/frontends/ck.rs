@@ -1,7 +1,7 @@
 //! CK programs, built and run as their manifests say.
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -231,10 +231,10 @@ fn missing_dependencies_are_named_at_once_and_can_be_declared() {
         ),
     );
     assert_eq!(needs(&project), found(true, true));
-    project.make(SMALL).executed("1 fetch, 2 build, 1 run, 2 post");
+    project.make(SMALL).executed("1 fetch, 2 build, 1 run, 4 post");
     assert_eq!(project.read("results/p/out"), "1 2");
     project.edit("pc/two.pc", "TWO=2", "TWO=22");
-    project.make(SMALL).executed("1 build, 1 run, 1 post");
+    project.make(SMALL).executed("1 build, 1 run, 3 post");
     assert_eq!(project.read("results/p/out"), "1 22");
 }
 
@@ -393,11 +393,7 @@ fn a_store_and_a_log_beside_the_sources_do_no_harm() {
 
 #[test]
 fn results_are_verified_bundled_and_reported() {
-    let project = small(
-        json!({"run_cmd_main": "cat ../data", "run_cmd_out1": "out", "run_correctness_output_files": ["out"]}),
-        json!({}),
-    );
-    project.write("repo/program/p/data", "1");
+    let project = printing("1");
     project.make(&format!("{SMALL} --record"));
     project.run("verify").exits(0).says("results/p is reproduced");
     project.run("report").exits(0);
@@ -437,7 +433,8 @@ fn flags_and_variables_are_tuned_and_one_more_value_repeats_nothing() {
     let results = project.json("results/smooth/results.json");
     assert!(results["trials"].as_array().unwrap().iter().all(|trial| trial["validated"] == 1));
     let more = project.make(&tune("[1,2,3,4]")).says("12 trials: 12 ok");
-    assert!(more.ran("build") == 0 && more.ran("run") <= 3);
+    // The three new trials, and the finals.
+    assert!(more.ran("build") == 0 && more.ran("run") <= 4);
 }
 
 #[test]
@@ -529,10 +526,177 @@ fn the_drivers_cache_is_kept_until_a_file_that_filled_it_changes() {
 fn several_programs_are_made_at_once() {
     let project = small(json!({"run_cmd_main": "true"}), json!({}));
     project.write("repo/program/q/.cm/meta.json", project.read(SMALL));
+    project.make("repo/program/p repo/program/q").says("results/p on ").says("results/q on ");
+}
+
+#[test]
+fn results_name_their_machine_and_those_that_did_not_still_compare() {
+    let project = small(json!({"run_cmd_main": "true"}), json!({}));
+    project.make(SMALL);
+    let compare_with = |name: &str, compute_units: u32| {
+        let mut results = project.json("results/p/results.json");
+        assert!(results["device"]["name"] != "the host" && results["device"]["compute_units"] != 0);
+        results["device"]["name"] = name.into();
+        results["device"]["compute_units"] = compute_units.into();
+        project.write("old.json", results.to_string());
+        project.run("compare old.json results/p")
+    };
+    compare_with("Another CPU", 4).exits(2).says("timed on different devices");
+    compare_with("the host", 0).exits(0).says("did not record its machine");
+}
+
+#[test]
+fn a_binary_that_comes_out_the_same_is_not_timed_again() {
+    let project = in_c("int main(void) { return 0; }", json!({}));
+    project.write("graphrun.toml", "ck.flags = \"-g\"");
+    project.make(SMALL).executed("1 build, 1 run, 1 post");
+    project.edit("repo/program/p/p.c", "}", "} // Nothing to do.");
+    project.write("repo/program/p/notes.txt", "");
+    project.make(SMALL).executed("1 build");
+}
+
+#[test]
+fn a_tool_and_a_file_outside_the_repository_count_once_they_are_used() {
+    let mut project = small(json!({"run_cmd_main": "sh -c say", "run_cmd_out1": "out"}), json!({}));
+    let data = project.path("data");
+    project.write("bin/say", format!("#!/bin/sh\ncat {}", data.display()));
+    fs::set_permissions(project.path("bin/say"), fs::Permissions::from_mode(0o755)).unwrap();
+    project.env.insert(
+        "PATH".into(),
+        format!("{}:{}", project.path("bin").display(), project.env["PATH"]),
+    );
+    for text in ["one", "two"] {
+        project.write("data", text);
+        project.make(SMALL).executed("1 run");
+        assert_eq!(project.read("results/p/out"), text);
+    }
+    project.edit("bin/say", "cat", "wc -c <");
+    project.run(&format!("explain {SMALL}")).exits(0).says("bin/say changed");
+    project.make(SMALL);
+    assert_eq!(project.read("results/p/out"), "3\n");
+}
+
+#[test]
+fn no_value_of_the_environment_is_stored_or_published() {
+    let mut project = in_c("int main(void) { return 0; }", json!({}));
+    project.edit(SMALL, "\"compiler,lang-c\"", "\"compiler,lang-c\",\"version_from\":[1]");
+    project.env.insert("GRAPHRUN_CACHE".into(), project.path("store").display().to_string());
+    for name in ["CUDA_VISIBLE_DEVICES", "PKG_CONFIG_PATH", "NVIDIA_API_KEY"] {
+        project.env.insert(name.into(), "hush-hush".into());
+    }
+    project.make(SMALL).executed("1 build, 1 run, 2 post");
+    for (name, bytes) in files_under(&project.path("")) {
+        assert!(!String::from_utf8_lossy(&bytes).contains("hush-hush"), "{name}");
+    }
+}
+
+#[test]
+fn an_old_output_in_the_programs_folder_passes_no_check() {
+    let run_time = json!({"run_cmd_main": "true", "run_correctness_output_files": ["out"]});
+    let project = small(run_time, json!({"process_in_tmp": "no"}));
+    project.write("repo/program/p/out", "1");
+    project.run(&format!("make {SMALL}")).exits(1).says("the run wrote no out");
+}
+
+#[test]
+fn a_script_in_latin_1_keeps_its_bytes() {
+    let project = small(json!({"run_cmd_main": "../say.sh", "run_cmd_out1": "out"}), json!({}));
+    project.write("repo/program/p/say.sh", b"echo \xb5s\r\n");
+    project.make(SMALL);
+    assert_eq!(fs::read(project.path("results/p/out")).unwrap(), b"\xb5s\n");
+}
+
+/// A program that prints its file `data`, and whose answer is checked.
+fn printing(data: &str) -> Project {
+    let run_time = json!({"run_cmd_main": "cat ../data", "run_cmd_out1": "out", "run_correctness_output_files": ["out"]});
+    let project = small(run_time, json!({}));
+    project.write("repo/program/p/data", data);
     project
-        .make("repo/program/p repo/program/q")
-        .says("results/p on the host")
-        .says("results/q on the host");
+}
+
+#[test]
+fn recorded_references_outlive_the_state_folder() {
+    let project = printing("1");
+    let here = "make -C repo/program/p .cm/meta.json";
+    project.run(here).exits(0).says("recorded out in ck-references/");
+    project.make("-C repo/program/p .cm/meta.json").executed("");
+    fs::remove_dir_all(project.path("repo/program/p/.graphrun")).unwrap();
+    project.write("repo/program/p/data", "2");
+    project.run(here).exits(1).says("out failed validation");
+}
+
+#[test]
+fn the_references_of_the_first_release_are_taken_over_once() {
+    let project = printing("2");
+    for name in ["p", "other"] {
+        let folder = format!(".graphrun/ck/program.output/program-uid-{name}/default--1");
+        project.write(&format!("{folder}/out"), "1");
+        project.write(&format!("{folder}/.recorded-from"), "5".repeat(64));
+    }
+    project.run(&format!("make {SMALL}")).exits(1).says("out failed validation");
+    let new = |name| format!("ck-references/program.output/program-uid-{name}/default--1/out");
+    assert_eq!([project.read(&new("p")), project.read(&new("other"))], ["1", "1"]);
+    fs::remove_dir_all(project.path("ck-references")).unwrap();
+    project.make(SMALL).says("recorded");
+}
+
+#[test]
+fn results_of_the_first_release_are_verified_against_its_references() {
+    let project = printing("1");
+    project.make(SMALL);
+    fs::rename(project.path("ck-references"), project.path(".graphrun/ck")).unwrap();
+    let file = "results/p/provenance.json";
+    let moved = project.read(file).replace("ck-references/", ".graphrun/ck/");
+    project.write(file, &moved);
+    project.run("verify").exits(1).says("which its provenance lacks");
+    project.write(file, moved.replace(env!("CARGO_PKG_VERSION"), "0.1.0"));
+    project.run("verify").exits(0).says("results/p is reproduced");
+}
+
+#[test]
+fn the_order_of_assignments_counts() {
+    let project = small(
+        json!({"run_cmd_main": "echo $B", "run_cmd_out1": "out"}),
+        json!({"run_deps": {"a": {"tags": "a"}}, "run_vars": {"A": 2, "B": "$A"}}),
+    );
+    project.write("graphrun.toml", "ck.provider.a = { tags = \"a\", env.A = \"1\" }");
+    project.make(SMALL);
+    assert_eq!(project.read("results/p/out"), "2\n");
+    project.edit(SMALL, r#""A":2,"B":"$A""#, r#""B":"$A","A":2"#);
+    project.make(SMALL);
+    assert_eq!(project.read("results/p/out"), "1\n");
+}
+
+#[test]
+fn a_variant_cannot_record_an_answer_of_its_own() {
+    let run_time = json!({
+        "run_cmd_main": "echo $N", "run_cmd_out1": "out",
+        "run_correctness_output_files": ["out"], "run_correctness_vars": ["N"],
+    });
+    let project = small(run_time, json!({"run_vars": {"N": 2}}));
+    project.make(&format!("{SMALL} --repeats 1 --tune N=[1,2]"));
+    assert_eq!(project.statuses("p"), ["wrong", "ok"]);
+}
+
+#[test]
+fn finalists_are_timed_again_by_the_time_that_they_report() {
+    let (line, more) = (r#"echo "{\"execution_time\": $T}" >"#, json!({"run_vars": {"T": 1}}));
+    let direct =
+        json!({"run_cmd_main": format!("{line} t.json"), "fine_grain_timer_file": "t.json"});
+    let afterwards = json!({
+        "run_cmd_main": format!("{line} raw"), "post_process_cmd": "cp raw t.json", "fine_grain_timer_file": "t.json",
+    });
+    for run_time in [direct, afterwards] {
+        let project = small(run_time, more.clone());
+        let line = format!("{SMALL} --repeats 1 --tune T=[1.25,1,8]");
+        project.make(&line);
+        let best = &project.json("results/p/results.json")["best"][0];
+        assert_eq!((&best["params"]["T"], &best["time_ms"]), (&json!(1), &json!(1000.0)));
+        let finalists = best["finalists"].as_array().unwrap();
+        assert_eq!(finalists.len(), 2);
+        assert!(finalists.iter().all(|each| each["samples_ms"].as_array().unwrap().len() >= 6));
+        project.make(&format!("{line} --seed 2")).executed("");
+    }
 }
 
 #[test]

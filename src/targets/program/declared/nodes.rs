@@ -13,8 +13,9 @@ use serde::{Deserialize, Serialize};
 use super::spec::DeclaredProgram;
 use crate::action::{Action, Changes, Ending, Runs, Tree};
 use crate::recipe::context::Context;
+use crate::targets::program::fault::{Stop, demand_or_fault};
 use crate::targets::program::host;
-use crate::targets::program::timed::{self, RunTime, Stop};
+use crate::targets::program::timed::{self, RunTime};
 use crate::targets::script::Script;
 
 /// The most seconds that one build may take.
@@ -33,16 +34,9 @@ pub struct Made {
     pub measurements: Measurements,
 }
 
-#[derive(Serialize, Deserialize)]
-struct CommandOutcome(Result<Made, Fault>);
-
-impl Outcome for CommandOutcome {
+impl Outcome for Made {
     fn blobs(&self) -> Vec<Digest> {
-        self.0.iter().flat_map(|made| made.changes.blobs()).collect()
-    }
-
-    fn failed(&self) -> bool {
-        self.0.is_err()
+        self.changes.blobs()
     }
 }
 
@@ -70,19 +64,17 @@ impl Command<'_> {
     }
 
     pub fn build(&self, name: &str) -> Result<(Digest, Result<Made, Fault>)> {
-        // A compiler's flags may ask for the processor's own instructions.
-        let key = Key::new(Kind::Build, "program 2").text("processor", host::describe().name);
+        let key = host::add_processor(Key::new(Kind::Build, "program 2"));
         let action = self.action(name, key, self.inputs()?, BUILD_TIMEOUT)?;
-        let (node, CommandOutcome(built)) = action.demand(self.cx, |runs| {
+        demand_or_fault(self.cx, &action, |runs| {
             let ending = runs.run_from_scratch()?;
             if !ending.status.success() {
-                return Ok(CommandOutcome(Err(self.failure(&ending, Status::Compile))));
+                return Err(self.failure(&ending, Status::Compile));
             }
             let samples = Samples { times_ms: vec![ending.seconds * 1e3], ..Samples::default() };
             let (changes, log) = (runs.changes()?, ending.log);
-            Ok(CommandOutcome(Ok(Made { changes, log, samples, ..Made::default() })))
-        })?;
-        Ok((node, built))
+            Ok(Made { changes, log, samples, ..Made::default() })
+        })
     }
 
     /// The action that times the variant which a build has made.
@@ -93,7 +85,7 @@ impl Command<'_> {
             .text("measurements", measurements.as_deref().unwrap_or_default())
             .text("timeout", common.timeout)
             .text("tuned", !common.params.is_empty());
-        let key = timed::with_timing(host::add_to(key, &self.cx.files)?, timing);
+        let key = timed::with_timing(host::add_to(key), timing);
         let mut tree = self.inputs()?;
         tree.apply(&built.changes);
         self.action(name, key, tree, common.timeout)
@@ -106,7 +98,7 @@ impl Command<'_> {
         timing: &Timing,
         slow_ms: Option<f64>,
     ) -> Result<(Digest, Result<Made, Fault>)> {
-        let run = |runs: &mut Runs| -> Result<Made, Stop> {
+        demand_or_fault(self.cx, action, |runs| {
             let _quiet = TimingLock::whole_machine(None)?;
             let (first, mut made) = self.run(runs)?;
             for output in &self.spec.outputs {
@@ -119,12 +111,7 @@ impl Command<'_> {
                 false => timed::trial_samples(timing, first, slow_ms, time)?,
             };
             Ok(made)
-        };
-        let (node, CommandOutcome(made)) = action.demand(self.cx, |runs| match run(runs) {
-            Ok(made) => Ok(CommandOutcome(Ok(made))),
-            Err(stop) => Ok(CommandOutcome(Err(stop.into_fault()?))),
-        })?;
-        Ok((node, made))
+        })
     }
 
     pub fn run(&self, runs: &mut Runs) -> Result<(RunTime, Made), Stop> {
@@ -136,7 +123,7 @@ impl Command<'_> {
                 Some(126 | 127) => Status::Launch,
                 _ => Status::Crash,
             };
-            return Err(Stop::Fault(self.failure(&ending, status)));
+            return Err(self.failure(&ending, status));
         }
         let mut measurements = Measurements::new();
         if let Some(name) = &self.spec.measurements {
@@ -148,13 +135,13 @@ impl Command<'_> {
         Ok((time, Made { log: ending.log, measurements, ..Made::default() }))
     }
 
-    fn failure(&self, ending: &Ending, status: Status) -> Fault {
+    fn failure(&self, ending: &Ending, status: Status) -> Stop {
         let how = match ending.timed_out {
             true => format!("was stopped after {:.1} s", ending.seconds),
             false => format!("ended with {}", ending.status),
         };
         let said = self.script.explain(&ending.log, &self.spec.outputs);
-        Fault::new(status, format!("`{}` {how}{said}", self.script.command_line()))
+        Stop::Fault(Fault::new(status, format!("`{}` {how}{said}", self.script.command_line())))
     }
 }
 

@@ -1,0 +1,175 @@
+//! Checks a run's outputs against their references, or records them as the references.
+
+use std::fs;
+
+use anyhow::{Context as _, Result, bail};
+use graphrun_cache::Digest;
+use graphrun_graph::{Key, Kind, Node, Outcome};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::compare::{compare, forbid_nan};
+use super::references::{RECORDED_FROM, References, write};
+use super::run::Execution;
+use super::state::Pipeline;
+use crate::action::ROOT;
+use crate::frontend::ck::program::threshold;
+use crate::input::error::refusal;
+use crate::input::paths::confined;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Validation {
+    /// The manifest names no file to check.
+    None,
+    /// This run is the reference, so it has been compared with nothing.
+    Recorded,
+    Passed,
+}
+
+#[derive(Clone)]
+pub struct ValidationReport {
+    pub validation: Validation,
+    /// The files that were checked against the references.
+    pub files: Vec<String>,
+    pub references: References,
+    /// Whether all the checked files were empty.
+    pub empty: bool,
+    pub worst: f64,
+}
+
+impl ValidationReport {
+    /// Whether anything was compared with a reference.
+    pub fn is_checked(&self) -> bool {
+        self.validation == Validation::Passed && !self.empty
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Difference(f64);
+
+impl Outcome for Difference {}
+
+impl<'a> Pipeline<'a> {
+    /// The names of the files that must match their references.
+    pub fn checked_files(&self) -> &'a [String] {
+        let of_command = &self.invocation.command.run_time.run_correctness_output_files;
+        let of_program = &self.program.meta.run_correctness_output_files;
+        if of_command.is_empty() { of_program } else { of_command }
+    }
+
+    /// A variant is given the references of the `plain` program, and never records any.
+    pub fn validate(
+        &mut self,
+        run: &Execution,
+        plain: Option<&References>,
+    ) -> Result<ValidationReport> {
+        let (cx, options, names) = (self.cx, &self.program.choices.ck, self.checked_files());
+        let (files, references, worst) = Default::default();
+        let mut report = ValidationReport {
+            validation: Validation::None,
+            files,
+            references,
+            empty: true,
+            worst,
+        };
+        if names.is_empty() && options.record {
+            return Err(refusal("--record: the command has no `run_correctness_output_files`"));
+        } else if names.is_empty() || options.skip_output_validation {
+            return Ok(report);
+        }
+        (report.files, report.references) = (names.into(), self.references(plain)?);
+        let References { folder, are_shipped } = report.references.clone();
+        let (mark, record) = (folder.join(RECORDED_FROM), options.record && plain.is_none());
+        if are_shipped && record {
+            return Err(refusal(format!(
+                "--record: the references in {} are the repository's, which graphrun never writes to",
+                folder.display()
+            )));
+        }
+        let recording = !are_shipped && plain.is_none() && (record || !mark.exists());
+        let mut new_references = Vec::new();
+        for name in names {
+            let unwritten =
+                || format!("the run wrote no {name}, which `run_correctness_output_files` names");
+            let output = self.tree.read(cx, &self.locate(name))?.with_context(unwritten)?;
+            let path = folder.join(confined(name).unwrap_or_else(|| name.replace('/', "_")));
+            let advice =
+                if are_shipped { "" } else { "; if the change is meant, make again with --record" };
+            let reference = match recording {
+                true => None,
+                false => Some(cx.files.read(&path)?.with_context(|| {
+                    format!("the reference {} does not exist{advice}", path.display())
+                })?),
+            };
+            let failure = || match recording {
+                true => format!("{name} cannot be recorded as a reference"),
+                false => format!("{name} failed validation against {}{advice}", path.display()),
+            };
+            let difference =
+                self.check(name, &output, reference.as_deref(), run).with_context(failure)?;
+            (report.worst, report.empty) =
+                (report.worst.max(difference), report.empty && output.is_empty());
+            new_references.extend(recording.then_some((path, output)));
+        }
+        let identity = run.identity.to_string().into_bytes();
+        if recording && !cx.run.policy.dry_run {
+            let _ = fs::remove_file(&mark);
+            for (path, bytes) in new_references.iter().chain([&(mark.clone(), identity.clone())]) {
+                write(path, bytes)?;
+                cx.files.read(path)?;
+            }
+        }
+        let is_reference = recording || (!are_shipped && cx.files.read(&mark)? == Some(identity));
+        report.validation = if is_reference { Validation::Recorded } else { Validation::Passed };
+        Ok(report)
+    }
+
+    /// Checks one output, and returns its largest difference from the reference. An output that is
+    /// being recorded is compared with itself, which still rejects a NaN.
+    fn check(
+        &mut self,
+        name: &str,
+        output: &[u8],
+        reference: Option<&[u8]>,
+        run: &Execution,
+    ) -> Result<f64> {
+        let (reference, threshold) = (reference.unwrap_or(output), threshold(&self.variables)?);
+        let key = Key::new(Kind::Validate, "ck comparison 1")
+            .content(name, Digest::of(output))
+            .content("the reference", Digest::of(reference))
+            .text("threshold", threshold.map(|threshold| threshold.to_string()).unwrap_or_default())
+            .text("left to a hook", run.checker.is_some());
+        let Difference(difference) =
+            self.cx.demand(&Node::new(name, key).after(self.latest.clone()), || {
+                if threshold.is_some() || run.checker.is_some() {
+                    forbid_nan(output)?;
+                }
+                if run.checker.is_some() { Ok(0.0) } else { compare(output, reference, threshold) }
+                    .map(Difference)
+            })?;
+        if let Some(script) = &run.checker {
+            let (earlier, at) = (
+                self.tree.clone(),
+                format!("reference/{}", name.rsplit('/').next().unwrap_or(name)),
+            );
+            self.tree.add_bytes(at.clone(), reference.into(), false);
+            let files = [("file1", self.locate(name)), ("file2", at)];
+            let files: Map<_, _> = files
+                .into_iter()
+                .map(|(key, path)| (key.into(), format!("{ROOT}/{path}").into()))
+                .collect();
+            let result = self.call(Kind::Validate, script, "ck_check_output", files)?.result;
+            self.tree = earlier;
+            if !matches!(&result["failed"], Value::Null | Value::Bool(false))
+                && result["failed"] != 0
+            {
+                bail!(
+                    "{}",
+                    result["fail_reason"].as_str().unwrap_or("ck_check_output says so").trim()
+                );
+            }
+        }
+        Ok(difference)
+    }
+}

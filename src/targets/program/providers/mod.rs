@@ -1,7 +1,0 @@
-//! Finds the compilers, libraries and tools that a program depends on.
-
-pub mod builtin;
-pub mod declared;
-mod package;
-pub mod provider;
-pub mod resolve;
