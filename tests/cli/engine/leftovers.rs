@@ -56,7 +56,7 @@ fn what_a_run_writes_under_home_is_gone_afterwards() {
 
 #[test]
 fn the_users_own_files_under_home_can_be_read_and_are_watched() {
-    let line = "cat ~/.config/tool/setting > y; echo more >> ~/.config/tool/setting";
+    let line = ": {V}; cat ~/.config/tool/setting > y; echo more >> ~/.config/tool/setting";
     let project = program(line, "outputs = ['y']");
     project.make("");
     assert_eq!(project.statuses("p"), ["ok", "ok"]);

@@ -138,7 +138,7 @@ fn with_ptrace_denied_everything_runs_and_is_labelled_and_nothing_is_shared() {
         Outcome::from(command.args([BINARY, "make", "--json"]).output().unwrap()).exits(0)
     };
     let made = denied().executed("1 build, 1 run, 1 post");
-    assert_eq!(made.stderr.matches("does not allow ptrace").count(), 1, "{}", made.stderr);
+    assert_eq!(made.stderr.matches("warning: this system").count(), 1, "{}", made.stderr);
     assert_eq!(project.read(ANSWER), "1111");
     assert!(project.json("results/digits/provenance.json")["untraced"].is_string());
     assert!(files_under(shared.path()).keys().all(|name| !name.contains("records/")));
