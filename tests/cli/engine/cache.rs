@@ -10,7 +10,8 @@ use crate::support::pipeline::{
     self, answers, assert_store_is_sound, forget, nodes_run, wait_until,
 };
 
-/// Steps `a` to `d`, each with an output of 100 kB.
+/// Steps `a` to `d`, each with an output of 100 kB. A step has two records, for its outcome and for
+/// its traces. All four share the blob that lists their tools.
 fn bulky() -> Project {
     let step = |name| {
         let run = format!("[\"sh\", \"-c\", \"yes {name} | head -c 100000 > out\"]");
@@ -26,11 +27,11 @@ fn stats_count_and_gc_takes_the_least_recently_used() {
     forget(&project);
     project.make("a").executed("");
     let stats = project.run("cache stats --json").exits(0).json();
-    assert_eq!([&stats["records"], &stats["blobs"], &stats["kinds"]["post"]["hits"]], [4, 4, 1]);
-    project.run("cache stats").exits(0).says("4 records").says("at most 20.0 GiB");
+    assert_eq!([&stats["records"], &stats["blobs"], &stats["kinds"]["post"]["hits"]], [8, 5, 1]);
+    project.run("cache stats").exits(0).says("8 records").says("at most 20.0 GiB");
 
     let collected = project.run("cache gc --max-size 250kB --json").exits(0).json();
-    assert_eq!(collected["removed_records"], 2);
+    assert_eq!(collected["removed_records"], 4);
     assert_eq!(collected["bytes"], project.run("cache stats --json").json()["bytes"]);
     forget(&project);
     project.make("a d").executed("");
@@ -66,7 +67,7 @@ fn gc_spares_a_run_in_progress() {
         wait_until("the step starts", || started.exists());
         let collected = project.run("cache gc --max-size 0 --json");
         project.write("go", "");
-        assert_eq!(collected.exits(0).json()["removed_records"], 1);
+        assert_eq!(collected.exits(0).json()["removed_records"], 2);
     });
     forget(&project);
     project.make("e").executed("");
@@ -76,10 +77,11 @@ fn gc_spares_a_run_in_progress() {
 fn verify_names_and_mends_damage() {
     let project = bulky();
     project.make("");
-    let blob = files_under(&project.store()).into_keys().find(|name| name.starts_with("blobs/"));
+    let mut files = files_under(&project.store()).into_iter();
+    let blob = files.find(|(_, bytes)| bytes.len() == 100_000).map(|(name, _)| name);
     fs::write(project.store().join(blob.as_ref().unwrap()), "junk").unwrap();
     let verified = project.run("cache verify --json").exits(0).json();
-    assert_eq!((&verified["damaged"][0]["file"], &verified["records"]), (&json!(blob), &json!(3)));
+    assert_eq!((&verified["damaged"][0]["file"], &verified["records"]), (&json!(blob), &json!(7)));
     project.run("cache verify").exits(0).says("no damage");
     forget(&project);
     project.make("").executed("1 post");
@@ -128,7 +130,8 @@ fn damage_to_any_stored_file_costs_at_most_one_node() {
         project.run("cache verify").exits(0);
         repairs += redone;
     }
-    // Each of five records, the record of the build's code, and the five blobs that four of them need, in three ways.
-    assert_eq!(repairs, 33);
+    // Thirteen files are harmed in three ways: the records of five nodes, of the build's code and of
+    // the step's traces, and six blobs.
+    assert_eq!(repairs, 39);
     assert_store_is_sound(&project);
 }

@@ -83,5 +83,5 @@ fn step_program() {
     project.edit("bin/tool", "1", "2");
     project.make("").executed("1 post");
     assert_eq!(project.read("results/s/o"), "2\n");
-    project.run("explain").says("program tool changed");
+    project.run("explain").says("bin/tool changed");
 }
