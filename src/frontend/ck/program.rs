@@ -51,8 +51,8 @@ pub struct Invocation<'a> {
     pub set: Assignments,
     /// The compiler's flags.
     pub flags: String,
-    /// Whether this is one of the variants that `--tune` lists.
-    pub is_variant: bool,
+    /// The values of the names that `--tune` lists. The program as it is has none.
+    pub params: Values,
 }
 
 impl Invocation<'_> {
@@ -156,7 +156,7 @@ impl CkProgram {
             variables,
             set,
             flags,
-            is_variant: !params.is_empty(),
+            params: params.clone(),
         })
     }
 

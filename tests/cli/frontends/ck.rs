@@ -556,6 +556,16 @@ fn a_binary_that_comes_out_the_same_is_not_timed_again() {
 }
 
 #[test]
+fn an_edit_to_a_tuned_program_is_explained_by_that_edit_alone() {
+    let project = in_c("int main(void) { return 0; }", json!({}));
+    let line = format!("{SMALL} --repeats 1 --tune N=[2]");
+    project.make(&line);
+    project.edit("repo/program/p/p.c", "0", "N - N");
+    let reasons = project.run(&format!("explain {line}"));
+    reasons.exits(0).says("1 build node: program/p/p.c changed");
+}
+
+#[test]
 fn a_tool_and_a_file_outside_the_repository_count_once_they_are_used() {
     let mut project = small(json!({"run_cmd_main": "sh -c say", "run_cmd_out1": "out"}), json!({}));
     let data = project.path("data");

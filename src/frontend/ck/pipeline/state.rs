@@ -20,7 +20,7 @@ use crate::frontend::ck::format::value::{Variables, text};
 use crate::frontend::ck::program::{CkProgram, Invocation, threshold};
 use crate::frontend::ck::providers::resolve::{Resolved, resolve};
 use crate::input::error::refusal;
-use crate::input::values::Values;
+use crate::input::values::{Values, describe};
 use crate::recipe::context::Context;
 
 #[derive(Clone)]
@@ -222,10 +222,12 @@ impl<'a> Pipeline<'a> {
         environment: &Environment,
         lines: String,
     ) -> Result<Stage> {
-        let place = (&self.tree, &*self.folder);
+        let (place, params) = ((&self.tree, &*self.folder), &self.invocation.params);
+        // `explain` finds a node's earlier key by its name, so each variant needs its own.
+        let name =
+            if params.is_empty() { name } else { &format!("{name} with {}", describe(params)) };
         let mut stage = Stage::new(self.cx, kind, name, place, environment, lines)?;
-        (stage.action.after, stage.keeps_failure) =
-            (self.latest.clone(), self.invocation.is_variant);
+        (stage.action.after, stage.keeps_failure) = (self.latest.clone(), !params.is_empty());
         Ok(stage)
     }
 

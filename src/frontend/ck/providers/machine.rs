@@ -3,6 +3,7 @@
 use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Outcome, Subject};
+use graphrun_kernels::is_secret_variable;
 use serde::{Deserialize, Serialize};
 
 use crate::action::{Action, Tree};
@@ -31,7 +32,7 @@ pub fn ask(cx: &Context, words: &[&str]) -> Result<Option<String>> {
     let mut script = format!("cd {} &&", quoted(&cx.files.anchors()?.project));
     for (name, value) in std::env::vars_os() {
         let name = name_to_text(name);
-        if name.starts_with(VARIABLES) {
+        if name.starts_with(VARIABLES) && !is_secret_variable(&name, &value) {
             script += &format!(" {name}={}", quoted(&name_to_text(value)));
         }
     }
