@@ -8,6 +8,7 @@
 mod digest;
 mod environment;
 mod files;
+mod foreign_files;
 mod format;
 mod gc;
 #[cfg(feature = "s3")]
@@ -16,7 +17,6 @@ mod index;
 mod journal;
 mod layout;
 mod lock;
-mod ownership;
 mod record;
 mod run_folder;
 mod scan;

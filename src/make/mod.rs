@@ -3,7 +3,7 @@
 
 mod freshness;
 mod goals;
-mod journal;
+mod ledger;
 mod ownership;
 mod project;
 mod publish;
@@ -14,7 +14,7 @@ mod sanitize;
 mod scheduler;
 mod session;
 mod staging;
-mod state;
+mod state_folder;
 mod stored_sweeps;
 mod summary;
 mod watch;
@@ -26,6 +26,6 @@ pub use request::MakeRequest;
 pub use run::{make, make_watching};
 pub use sanitize::sanitize;
 pub use session::ReadOnlySession;
-pub use state::last_snapshot;
+pub use state_folder::last_snapshot;
 pub use summary::{RunSummary, StoredSweep, TargetStatus, TargetSummary};
 pub use watch::Watcher;

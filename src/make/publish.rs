@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use graphrun_cache::Store;
 use graphrun_graph::{FactId, Facts, Memo, Subject};
 
-use super::journal;
+use super::ledger;
 use super::ownership::{self, EarlierFiles, PublishedName};
 use super::staging::StagedFile;
 use crate::input::file_names::name_to_text;
@@ -107,7 +107,7 @@ impl<'a> PendingChanges<'a> {
             names.retain(|name| *name != provenance::FILE);
             names.push(provenance::FILE);
         }
-        journal::enter(origin, target, &self.listing).with_context(|| cannot(""))?;
+        ledger::enter(origin, target, &self.listing).with_context(|| cannot(""))?;
         let stage = |name: &&str| {
             StagedFile::write(&self.product.files[*name], store).with_context(|| cannot(name))
         };

@@ -7,12 +7,12 @@ use graphrun_cache::Store;
 use graphrun_graph::{Engine, Snapshot};
 
 use super::freshness::{FreshnessReview, ManifestLoad};
-use super::journal;
+use super::ledger;
 use super::project::Project;
 use super::removed::{deleted_origins, withdraw_removed};
 use super::request::MakeRequest;
 use super::scheduler::TargetScheduler;
-use super::state::{lock_project, snapshot_path};
+use super::state_folder::{lock_project, snapshot_path};
 use super::stored_sweeps;
 use super::summary::RunSummary;
 use super::watch::Watcher;
@@ -37,7 +37,7 @@ pub fn make_watching(
     let _lock = (!request.policy.dry_run).then(|| lock_project(progress)).transpose()?;
     let path = snapshot_path();
     let mut snapshot = Snapshot::load(&path);
-    journal::recover(&mut snapshot, request.policy.dry_run);
+    ledger::recover(&mut snapshot, request.policy.dry_run);
     let manifest = ManifestLoad::new(&origin, request, &store);
 
     // Telling which targets no longer exist takes the whole manifest.
@@ -65,7 +65,7 @@ pub fn make_watching(
     store.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
     if changed && !request.policy.dry_run {
         match snapshot.save(&path) {
-            Ok(()) => journal::clear(),
+            Ok(()) => ledger::clear(),
             Err(error) => progress.warn(format!("{error:#}; the next run will take longer")),
         }
     }

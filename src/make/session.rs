@@ -11,7 +11,7 @@ use super::goals::Goals;
 use super::publish;
 use super::request::MakeRequest;
 use super::run::make;
-use super::state::last_snapshot;
+use super::state_folder::last_snapshot;
 use super::summary::{RunSummary, TargetStatus};
 use crate::recipe::context::{Context, RunContext};
 use crate::recipe::devices::Devices;

@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 
 use super::storage::{Content, Storage};
 use crate::files::{if_present, with_parent};
+use crate::foreign_files;
 use crate::format::random_id;
 use crate::layout::StoreLayout;
-use crate::ownership;
 
 pub(super) struct Folder(pub PathBuf);
 
@@ -20,7 +20,7 @@ impl Storage for Folder {
     }
 
     fn check_unused(&self) -> Result<()> {
-        ownership::check(&StoreLayout(self.0.clone()))
+        foreign_files::check(&StoreLayout(self.0.clone()))
     }
 
     fn get(&self, name: &str) -> Result<Option<Box<dyn Read>>> {

@@ -24,7 +24,7 @@ use crate::layout::{FileKind, StoreLayout};
 use crate::run_folder::{RunFolder, Scratch};
 use crate::shared::SharedCache;
 use crate::warnings::Warnings;
-use crate::{Claim, Digest, Record, ownership};
+use crate::{Claim, Digest, Record, foreign_files};
 
 const DEFAULT_MAX_BYTES: u64 = 20 << 30;
 
@@ -72,7 +72,7 @@ impl Store {
             anyhow!("{}: {newer}; upgrade, or set GRAPHRUN_CACHE to another folder (if no newer graphrun has used it, delete its file `format`)", cannot())
         })?;
         if !header.has_current_format {
-            ownership::check(&layout).with_context(cannot)?;
+            foreign_files::check(&layout).with_context(cannot)?;
         }
         let (id, mended) = match header
             .intact_id()

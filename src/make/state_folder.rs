@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use graphrun_graph::Snapshot;
 
-use super::journal;
+use super::ledger;
 use crate::input::paths::STATE;
 use crate::recipe::progress::Progress;
 
@@ -17,7 +17,7 @@ pub fn snapshot_path() -> PathBuf {
 /// Loads the snapshot for a command that only reads it.
 pub fn last_snapshot() -> Snapshot {
     let mut snapshot = Snapshot::load(&snapshot_path());
-    journal::recover(&mut snapshot, true);
+    ledger::recover(&mut snapshot, true);
     snapshot
 }
 

@@ -14,7 +14,6 @@ use super::staging;
 use crate::input::paths::{STATE, published_path};
 use crate::recipe::files::Listing;
 
-/// The file keeps the name that the first release gave it, so that its killed runs recover too.
 fn path() -> PathBuf {
     Path::new(STATE).join("ledger")
 }
@@ -53,7 +52,7 @@ pub fn recover(snapshot: &mut Snapshot, dry_run: bool) {
     }
 }
 
-/// Empties the journal. Call this once the snapshot is saved.
+/// Empties the ledger. Call this once the snapshot is saved.
 pub fn clear() {
     let _ = fs::remove_file(path());
 }
