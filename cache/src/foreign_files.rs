@@ -3,11 +3,11 @@
 use std::fs;
 
 use anyhow::{Result, bail};
+use walkdir::{DirEntry, WalkDir};
 
-use crate::Record;
-use crate::files::children;
 use crate::format::StoreHeader;
 use crate::layout::{FileKind, StoreLayout};
+use crate::{Digest, Record};
 
 /// The files and folders in which a store replaces or deletes things. It never writes to its locks.
 const STORE_NAMES: [&str; 10] = [
@@ -23,15 +23,21 @@ const STORE_NAMES: [&str; 10] = [
     "index.seal.new",
 ];
 
+/// Another tool's blobs may be many and large, so only this many are hashed.
+const BLOBS_TRIED: usize = 4;
+
 /// Refuses a folder that is not a store, if it has something under one of a store's names. Files
 /// with other names are safe beside a store.
 pub(crate) fn check(layout: &StoreLayout) -> Result<()> {
+    // A clean-up of old files leaves empty folders behind.
     let is_taken = |name: &&str| {
         let path = layout.0.join(name);
-        if path.is_dir() {
-            !children(&path, "").is_empty()
-        } else {
-            path.symlink_metadata().is_ok()
+        let is_folder = |entry: DirEntry| entry.file_type().is_dir();
+        match path.is_dir() {
+            true => {
+                !WalkDir::new(path).min_depth(1).into_iter().all(|entry| entry.is_ok_and(is_folder))
+            }
+            false => path.symlink_metadata().is_ok(),
         }
     };
     match STORE_NAMES.into_iter().find(is_taken) {
@@ -44,7 +50,8 @@ pub(crate) fn check(layout: &StoreLayout) -> Result<()> {
     }
 }
 
-/// Whether graphrun made a store here. Any one sign is enough, since the other files may be damaged.
+/// Whether graphrun made a store here. Any one sign is enough, since the other files may be damaged or
+/// may have expired.
 fn is_store(layout: &StoreLayout) -> Result<bool> {
     // The header is read afresh, since another process may have just started a store here.
     let header = StoreHeader::read(layout)?;
@@ -52,7 +59,14 @@ fn is_store(layout: &StoreLayout) -> Result<bool> {
         let bytes = fs::read(layout.path(FileKind::Record, key)).unwrap_or_default();
         Record::decode(key, &bytes).is_some()
     };
+    let is_named_by_content = |digest| {
+        Digest::of_file(&layout.path(FileKind::Blob, digest)).is_ok_and(|found| found == digest)
+    };
     Ok(header.has_current_format
         || (header.id.is_some() && layout.collection_lock().exists())
-        || layout.list(FileKind::Record).any(|file| is_intact(file.digest)))
+        || layout.list(FileKind::Record).any(|file| is_intact(file.digest))
+        || layout
+            .list(FileKind::Blob)
+            .take(BLOBS_TRIED)
+            .any(|file| is_named_by_content(file.digest)))
 }

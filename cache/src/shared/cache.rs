@@ -41,6 +41,8 @@ struct State {
     pending: HashMap<Digest, bool>,
     /// The blobs that are damaged or missing in the shared cache.
     damaged: HashSet<Digest>,
+    /// Whether a reader has found neither the format file nor any record, as at a wrong address.
+    seems_empty: bool,
 }
 
 impl SharedCache {
@@ -85,15 +87,19 @@ impl SharedCache {
             return None;
         }
         let record = self.attempt(warnings, || {
-            let Some(bytes) = self.read(&FileKind::Record.name(key))? else { return Ok(None) };
+            let Some(bytes) = read(&*self.storage, &FileKind::Record.name(key))? else {
+                return Ok(None);
+            };
             let record = Record::decode(key, &bytes);
             if record.is_none() {
                 self.warn_damaged(warnings);
             }
             Ok(record)
         });
-        self.state.lock().asked.insert(key);
-        record.flatten()
+        let (record, mut state) = (record.flatten(), self.state.lock());
+        state.asked.insert(key);
+        state.seems_empty &= record.is_none();
+        record
     }
 
     /// Downloads a blob into the local store.
@@ -107,9 +113,10 @@ impl SharedCache {
                     pending.commit(JournalEntry { kind: FileKind::Blob, digest, added })?;
                     return Ok(true);
                 }
+                self.warn_damaged(warnings);
             }
+            // A missing blob is no damage, since it may expire before the records that need it.
             self.state.lock().damaged.insert(digest);
-            self.warn_damaged(warnings);
             Ok(false)
         });
         arrived == Some(true)
@@ -131,7 +138,13 @@ impl SharedCache {
     /// Makes the queued uploads. They wait for the end of the run, so that they disturb no timing.
     /// Returns false if the next run should try some of them again.
     pub fn finish(&self, layouts: &[&StoreLayout], warnings: &Warnings) -> bool {
-        let State { pending, damaged, .. } = mem::take(&mut *self.state.lock());
+        let State { pending, damaged, seems_empty, .. } = mem::take(&mut *self.state.lock());
+        if seems_empty {
+            warnings.add(format!(
+                "the shared cache {} seems empty; check its address, and that you may read it",
+                self.address
+            ));
+        }
         let complete = AtomicBool::new(true);
         if self.writable {
             let threads = pending.len().min(UPLOADS_AT_ONCE);
@@ -197,9 +210,10 @@ impl SharedCache {
         work().map_err(give_up).ok()
     }
 
-    /// Checks the shared cache's format, and writes the format file if the cache is new.
+    /// Checks the shared cache's format, and writes the format file if there is none. A rule that
+    /// expires old files takes that file first, so the cache is used without it.
     fn check_format(&self, warnings: &Warnings) -> Result<()> {
-        let found = self.read(format::FORMAT_FILE)?;
+        let found = read(&*self.storage, format::FORMAT_FILE)?;
         if format::is_current(found.as_deref().unwrap_or_default())? {
             return Ok(());
         }
@@ -213,19 +227,12 @@ impl SharedCache {
                  file if it is only damaged"
             ),
             None if self.writable => self.storage.check_unused()?,
-            None => bail!("there is no store there"),
+            None => self.state.lock().seems_empty = true,
         }
         if self.writable {
             self.storage.put(format::FORMAT_FILE, Content::Bytes(format::text().as_bytes()))?;
         }
         Ok(())
-    }
-
-    fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let Some(body) = self.storage.get(name)? else { return Ok(None) };
-        let mut bytes = Vec::new();
-        body.take(LARGEST_RECORD).read_to_end(&mut bytes)?;
-        Ok(Some(bytes))
     }
 
     fn warn_damaged(&self, warnings: &Warnings) {
@@ -238,6 +245,13 @@ impl fmt::Display for SharedCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({})", self.address, if self.writable { "read-write" } else { "read-only" })
     }
+}
+
+fn read(storage: &dyn Storage, name: &str) -> Result<Option<Vec<u8>>> {
+    let Some(body) = storage.get(name)? else { return Ok(None) };
+    let mut bytes = Vec::new();
+    body.take(LARGEST_RECORD).read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
 }
 
 /// The uploads at the end of one run.
@@ -253,7 +267,7 @@ impl Upload<'_> {
     /// Uploads a record after its blobs, so that whoever finds the record also finds the blobs.
     fn record(&self, key: Digest, replace: bool) -> Result<()> {
         let name = FileKind::Record.name(key);
-        if !replace && self.storage.has(&name)? {
+        if !replace && self.is_shared_whole(key)? {
             return Ok(());
         }
         let record = self.layouts.iter().find_map(|layout| match layout.record(key) {
@@ -267,6 +281,20 @@ impl Upload<'_> {
             }
         }
         self.storage.put(&name, Content::Bytes(&record.encode(key)))
+    }
+
+    /// Whether the shared cache has a record with all its blobs, which may have expired before it.
+    fn is_shared_whole(&self, key: Digest) -> Result<bool> {
+        let bytes = read(self.storage, &FileKind::Record.name(key))?;
+        let Some(record) = bytes.and_then(|bytes| Record::decode(key, &bytes)) else {
+            return Ok(false);
+        };
+        for &blob in &record.blobs {
+            if !self.storage.has(&FileKind::Blob.name(blob))? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Uploads a blob. Returns false if the local file was lost or damaged after the run used it.

@@ -15,7 +15,6 @@ use ureq::http::{Request, Response, StatusCode, header};
 
 use super::storage::{Content, Storage};
 use crate::environment::variable;
-use crate::format::FORMAT_FILE;
 use crate::http::{self, Client};
 
 const SIGNATURE_LIFE: Duration = Duration::from_secs(60 * 60);
@@ -104,9 +103,8 @@ impl Storage for S3 {
         };
         match (refusal.status, refusal.code.as_str()) {
             (StatusCode::NOT_FOUND, code) if code != "NoSuchBucket" => Ok(None),
-            // S3 gives this answer for a missing object to a user who may not list the bucket. The
-            // format file was read before, which shows that the user may read objects.
-            (StatusCode::FORBIDDEN, "AccessDenied") if name != FORMAT_FILE => Ok(None),
+            // S3 gives this answer for a missing object to a user who may not list the bucket.
+            (StatusCode::FORBIDDEN, "AccessDenied") => Ok(None),
             _ => Err(refusal.into_error("read")),
         }
     }
@@ -211,7 +209,8 @@ impl Refusal {
             | (_, "AuthorizationQueryParametersError" | "AuthorizationHeaderMalformed")
             | (_, "IllegalLocationConstraintException" | "InvalidRegion") => "; check AWS_REGION",
             (403, "AccessDenied" | "") if action == "write" => {
-                "; if you may only read, set GRAPHRUN_SHARED_CACHE_MODE=read-only"
+                "; check AWS_ACCESS_KEY_ID, or if you may only read, set \
+                 GRAPHRUN_SHARED_CACHE_MODE=read-only"
             }
             (401, _)
             | (403, "AccessDenied" | "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "") => {

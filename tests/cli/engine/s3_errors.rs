@@ -51,6 +51,16 @@ fn a_busy_server_is_asked_again() {
 }
 
 #[test]
+fn a_user_who_may_not_list_the_bucket_can_use_it_without_its_format_file() {
+    let server = Server::start(|_, head| match head.starts_with("PUT") {
+        true => response("200 OK", b""),
+        false => refusal("403 Forbidden", "AccessDenied"),
+    });
+    let log = uploading(&server, [1]).make("").stderr;
+    assert!(!log.contains("warning") && records_uploaded(&server) > 0, "{log}");
+}
+
+#[test]
 fn a_file_that_is_too_large_does_not_stop_the_other_uploads() {
     for (answer, cause) in [
         (refusal("400 Bad Request", "EntityTooLarge"), "EntityTooLarge"),

@@ -1,6 +1,7 @@
 //! A team's cache, in a folder and on an S3 server, and results that are the same anywhere.
 
 use std::fs;
+use std::path::Path;
 
 use crate::support::fixture::{Outcome, Project, files_under, missing};
 use crate::support::pipeline::{self, results};
@@ -118,6 +119,45 @@ fn a_damaged_file_costs_a_warning_and_is_replaced() {
         }
         colleague(&variables).make("").executed("1 post").says("damaged");
         colleague(&variables).make("").executed("");
+    }
+}
+
+/// Deletes files as a rule that expires old ones does, and leaves their folders.
+fn expire(shared: &Path, parts: &[&str]) {
+    let names = files_under(shared).into_keys();
+    for name in names.filter(|name| parts.iter().any(|part| name.starts_with(part))) {
+        fs::remove_file(shared.join(name)).unwrap();
+    }
+}
+
+#[test]
+fn a_reader_needs_no_format_file_but_is_told_of_an_empty_cache() {
+    let shared = tempfile::tempdir().unwrap();
+    let writer = [(SHARED, shared.path().to_str().unwrap())];
+    let reader = [writer[0], ("GRAPHRUN_SHARED_CACHE_MODE", "read-only")];
+    colleague(&reader).make("").executed("1 post").says("seems empty");
+    colleague(&writer).make("");
+    expire(shared.path(), &["format"]);
+    let log = colleague(&reader).make("").executed("").stderr;
+    assert!(!log.contains("warning"), "{log}");
+}
+
+#[test]
+fn whatever_expires_the_next_writer_fills_the_cache_again() {
+    let all = ["format", "records", "blobs"];
+    for parts in [&all[..], &["format", "records"], &["format", "blobs"], &["blobs"]] {
+        for is_warm in [false, true] {
+            let shared = tempfile::tempdir().unwrap();
+            let variables = [(SHARED, shared.path().to_str().unwrap())];
+            let first = colleague(&variables);
+            first.make("");
+            expire(shared.path(), parts);
+            fs::remove_dir_all(first.path(".graphrun")).unwrap();
+            let writer = if is_warm { first } else { colleague(&variables) };
+            let log = writer.make("").executed(if is_warm { "" } else { "1 post" }).stderr;
+            assert!(!log.contains("warning"), "{parts:?}: {log}");
+            colleague(&variables).make("").executed("");
+        }
     }
 }
 
