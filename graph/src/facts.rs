@@ -105,6 +105,9 @@ pub(crate) struct Fact {
     stamp: Option<Stamp>,
     #[serde(skip)]
     validity: Validity,
+    /// Whether this run had to look at more than the stamp to see that the fact holds.
+    #[serde(skip)]
+    is_reread: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -132,7 +135,7 @@ fn is_executable(metadata: &Metadata) -> bool {
 
 impl Fact {
     fn new(subject: Subject, content: Option<Content>, stamp: Option<Stamp>) -> Self {
-        Self { subject, content, stamp, validity: Validity::Holds }
+        Self { subject, content, stamp, validity: Validity::Holds, is_reread: false }
     }
 
     /// `metadata` and `stamp` must be taken before the content is read, so that the next run
@@ -206,7 +209,7 @@ impl Fact {
         match Self::observe(self.subject.clone()) {
             Ok(now) if now.content == self.content => {
                 let restamped = now.stamp != self.stamp;
-                *self = now;
+                *self = Self { is_reread: true, ..now };
                 restamped
             }
             _ => {
@@ -297,6 +300,16 @@ impl Facts {
     pub fn hold(&self, ids: &[FactId]) -> bool {
         let table = self.table.lock();
         ids.iter().all(|id| table.facts[id.0 as usize].validity == Validity::Holds)
+    }
+
+    /// The files among these facts that have their old content, but may be other files than before.
+    pub fn reread_files(&self, ids: &[FactId]) -> Vec<PathBuf> {
+        let table = self.table.lock();
+        let reread = |id: &FactId| match &table.facts[id.0 as usize] {
+            Fact { subject: Subject::File(path), is_reread: true, .. } => Some(path.clone()),
+            _ => None,
+        };
+        ids.iter().filter_map(reread).collect()
     }
 
     /// A copy of what this run knows of the files and folders that `wanted` accepts.

@@ -1,15 +1,23 @@
 //! The rules for names and paths under `results/`.
 
+use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
-use super::file_names::on_disk;
+use graphrun_kernels::tidy_path;
+
+use super::file_names::{name_to_text, on_disk};
 
 pub const RESULTS: &str = "results";
 /// The project's own folder, for its snapshot and its lock.
 pub const STATE: &str = ".graphrun";
+/// Where the user's versions of published files are kept.
+pub const SAVED: &str = "graphrun-saved";
 
 /// Where a bundle keeps the files that are not in the project's folder.
 pub const OUTSIDE: &str = "outside";
+
+/// The most links that Linux follows in one path.
+const MOST_LINKS: u8 = 40;
 
 /// The folder that a target publishes.
 pub fn results_of(target: &str) -> PathBuf {
@@ -21,25 +29,70 @@ pub fn published_path(target: &str, name: &str) -> PathBuf {
     results_of(target).join(on_disk(name))
 }
 
-/// The target that a path under `results/` belongs to, and the rest of the path.
+/// The target that a path into `results/` belongs to, and the rest of the path. The path may be
+/// absolute or lead through links, and its file need not exist yet.
 pub fn owner(path: &Path) -> Option<(String, PathBuf)> {
-    let path = graphrun_kernels::tidy_path(path);
-    let mut parts = path.strip_prefix(RESULTS).ok()?.components();
+    let inside = inside_results(path)?;
+    let mut parts = inside.components();
     Some((parts.next()?.as_os_str().to_str()?.into(), parts.as_path().into()))
+}
+
+/// What follows `results/` in the path's plainest spelling, if the path leads there.
+pub fn inside_results(path: &Path) -> Option<PathBuf> {
+    if path.starts_with(RESULTS) && tidy_path(path) == path {
+        return Some(path.strip_prefix(RESULTS).ok()?.into());
+    }
+    let (project, mut links) = (std::env::current_dir().ok()?, 0..MOST_LINKS);
+    // `results` may itself be a link, even to a folder that holds the project.
+    let results = follow(project.clone(), Path::new(RESULTS), None, &mut links);
+    let results = if project.starts_with(&results) { project.join(RESULTS) } else { results };
+    let real = follow(project, &on_disk(path), Some(&results), &mut links);
+    Some(name_to_text(real.strip_prefix(&results).ok()?).into())
+}
+
+/// Walks a path from the folder `here`, and follows each link that is not inside `end`. Unlike
+/// `canonicalize`, this works for a file that is still to be made.
+fn follow(mut here: PathBuf, path: &Path, end: Option<&Path>, links: &mut Range<u8>) -> PathBuf {
+    for part in path.components() {
+        let next = tidy_path(&here.join(part));
+        let may_follow = end.is_none_or(|end| !next.starts_with(end));
+        here = match may_follow.then(|| next.read_link().ok()).flatten() {
+            Some(target) if links.next().is_some() => follow(here, &target, end, links),
+            _ => next,
+        };
+    }
+    here
+}
+
+/// Tidies a path, but keeps its `..` if one of them leaves a linked folder. Cutting that one out
+/// would name another file.
+pub fn tidy(path: &Path) -> PathBuf {
+    let is_link = |folder: &Path| on_disk(tidy_path(folder)).is_symlink();
+    let leaves_link = |start: &Path| start.ends_with("..") && start.parent().is_some_and(is_link);
+    if path.ancestors().any(leaves_link) { without_dots(path) } else { tidy_path(path) }
+}
+
+/// The path without any `.`, but with each `..`.
+pub fn without_dots(path: &Path) -> PathBuf {
+    path.components().filter(|part| *part != Component::CurDir).collect()
 }
 
 /// Normalises a relative path. Returns `None` unless it names something inside its base folder.
 pub fn confined(path: &str) -> Option<String> {
-    let tidy = graphrun_kernels::tidy_path(Path::new(path));
+    let tidy = tidy_path(Path::new(path));
     let inside =
         matches!(tidy.components().next(), Some(Component::Normal(_))) && !path.contains('\0');
     inside.then(|| tidy.to_string_lossy().into_owned())
 }
 
 /// Where a bundle keeps a file: at the same path, or under `outside/` if the file is not in the
-/// project.
+/// project. A bundle has no links, so a path that [`tidy`] could not shorten is kept there too.
 pub fn in_bundle(path: &Path) -> PathBuf {
-    let tidy = graphrun_kernels::tidy_path(path);
+    let tidy = tidy_path(path);
+    if tidy != without_dots(path) {
+        let escaped = name_to_text(without_dots(path)).replace("..", "%2E%2E");
+        return on_disk(format!("{OUTSIDE}/linked/{}", escaped.trim_start_matches('/')));
+    }
     let rest =
         PathBuf::from_iter(tidy.components().filter(|part| matches!(part, Component::Normal(_))));
     match tidy.components().filter(|part| *part == Component::ParentDir).count() {

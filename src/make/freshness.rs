@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::request::MakeRequest;
 use super::summary::{RunSummary, TargetStatus, TargetSummary};
+use crate::input::paths::owner;
 use crate::recipe::files::Files;
 
 const NOTE_PREFIX: &str = "targets of ";
@@ -91,14 +92,14 @@ impl ManifestLoad {
         if environment != self.environment || !facts.hold(&note.facts) {
             return None;
         }
-        let own = || memos.iter().filter(|memo| memo.origin == self.origin);
+        let ours = || memos.iter().filter(|memo| memo.origin == self.origin);
         let by_name = LazyCell::new(|| {
             let mut by_name = HashMap::with_capacity(memos.len());
-            by_name.extend(own().map(|memo| (memo.name.as_str(), memo)));
+            by_name.extend(ours().map(|memo| (memo.name.as_str(), memo)));
             by_name
         });
         let wanted: Vec<_> = match request.goals.targets.as_slice() {
-            [] => Some(own().collect()).filter(|all: &Vec<_>| all.len() == targets)?,
+            [] => Some(ours().collect()).filter(|all: &Vec<_>| all.len() == targets)?,
             names => with_needs(names, &by_name)?,
         };
         let summary =
@@ -164,11 +165,14 @@ pub fn facts_of(memo: &Memo) -> impl Iterator<Item = FactId> {
 /// Whether a target succeeded in this setting, and the files that it read and published are
 /// unchanged.
 pub fn is_intact(memo: &Memo, setting: Digest, policy: Policy, facts: &Facts) -> bool {
+    let is_needed = |(target, _)| memo.needs.iter().any(|(need, _)| *need == target);
     memo.setting == Some(setting)
         && !policy.remeasure
         && !policy.retry_failed
         && facts.hold(&memo.inputs)
         && facts.hold(&memo.outputs)
+        // An input may have become a link to an equal file of a target that was not needed before.
+        && facts.reread_files(&memo.inputs).iter().filter_map(|path| owner(path)).all(is_needed)
 }
 
 pub fn needs_are_unchanged(memo: &Memo, product: impl Fn(&str) -> Option<Digest>) -> bool {

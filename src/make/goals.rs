@@ -24,11 +24,12 @@ impl Goals {
     pub fn parse(words: &[String]) -> Result<Self> {
         let mut goals = Self::default();
         for word in words {
-            let path = graphrun_kernels::tidy_path(Path::new(word));
+            let path = paths::tidy(Path::new(word));
             // The path is made relative, because results must not record where the project lies.
             let here = path.is_absolute().then(std::env::current_dir).transpose()?;
             let path = here.and_then(|here| below(&here, &path)).unwrap_or(path);
-            match paths::owner(&path) {
+            // A bare name means a target, even if a link into `results/` has that name.
+            match paths::owner(&path).filter(|_| word.contains('/')) {
                 Some((target, rest)) => {
                     goals.targets.push(target);
                     goals.inside.extend((rest != Path::new("")).then_some(path));

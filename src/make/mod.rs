@@ -11,12 +11,15 @@ mod removed;
 mod request;
 mod run;
 mod sanitize;
+mod saved;
 mod scheduler;
 mod session;
 mod staging;
 mod state_folder;
 mod stored_sweeps;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 pub use freshness::note_on_targets;

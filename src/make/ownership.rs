@@ -5,16 +5,16 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use graphrun_cache::Digest;
 use rustix::fs::XattrFlags;
 use walkdir::WalkDir;
 
+use super::saved;
 use crate::input::file_names::{name_to_text, on_disk};
-use crate::input::paths::{STATE, confined, published_path, results_of};
+use crate::input::paths::{confined, published_path, results_of};
 use crate::recipe::files::Listing;
 use crate::recipe::progress::Progress;
 use crate::results::provenance::{self, Provenance};
@@ -62,9 +62,12 @@ impl<'a> EarlierFiles<'a> {
     /// `remembered` is what the snapshot says that the target published, if it knows the target.
     pub fn find(origin: &str, target: &'a str, remembered: Option<Listing>) -> Self {
         let (mut earlier, folder) = (Self { target, files: BTreeMap::new() }, results_of(target));
-        if let Some(own) = Provenance::read(&folder).ok().filter(|own| own.target == target) {
-            earlier.expect(own.measurements.into_iter().chain([provenance::FILE.into()]));
-            own.outputs
+        if let Some(recorded) =
+            Provenance::read(&folder).ok().filter(|recorded| recorded.target == target)
+        {
+            earlier.expect(recorded.measurements.into_iter().chain([provenance::FILE.into()]));
+            recorded
+                .outputs
                 .into_iter()
                 .for_each(|(name, digest)| earlier.add(name, *digest.as_bytes()));
         }
@@ -121,67 +124,41 @@ impl<'a> EarlierFiles<'a> {
         names.into_iter().for_each(|name| self.withdraw(name, progress));
     }
 
-    /// Removes a file that is no longer a result, or renames it to `NAME.stale` if it may hold the
-    /// user's work.
+    /// Removes a file that is no longer a result, or saves it if it may hold the user's work.
     pub fn withdraw(&self, name: &str, progress: &Progress) {
-        if self.is_unedited(name) {
-            return remove(self.target, name);
-        }
-        let path = published_path(self.target, name);
-        let mut renamed = path.with_added_extension("stale");
-        while renamed.symlink_metadata().is_ok() {
-            renamed.add_extension("stale");
-        }
-        if fs::rename(&path, &renamed).is_ok() {
-            progress.warn(format!(
-                "a file that may hold your own changes could pass for a result, and is now {}",
-                renamed.display()
-            ));
+        match self.is_unedited(name) {
+            true => remove(self.target, name),
+            false => self.save(name, progress).unwrap_or_else(|error| {
+                progress.warn(format!("{error:#}; it is not a current result"));
+            }),
         }
     }
 
-    /// Before a new file takes this name, moves a file that may hold the user's work to
-    /// `.graphrun/replaced/`. It leaves `results/`, so that equal work gives equal folders.
+    /// Before a new file takes this name, saves a file that may hold the user's work.
     pub fn save_if_edited(&self, name: &str, progress: &Progress) -> Result<()> {
-        let path = published_path(self.target, name);
-        if !path.symlink_metadata().is_ok_and(|found| !found.is_dir()) || self.is_unedited(name) {
-            return Ok(());
+        let found = published_path(self.target, name).symlink_metadata();
+        match found.is_ok_and(|found| !found.is_dir()) && !self.is_unedited(name) {
+            true => self.save(name, progress),
+            false => Ok(()),
         }
-        let saved = save(&path, self.target, name)
-            .with_context(|| format!("cannot save your version of {}", path.display()))?;
-        progress.warn(format!(
-            "{} may hold your own changes, so it was moved to {}",
-            path.display(),
-            saved.display()
-        ));
+    }
+
+    fn save(&self, name: &str, progress: &Progress) -> Result<()> {
+        saved::save(&published_path(self.target, name), self.target, &on_disk(name), progress)?;
+        remove_emptied_folders(self.target, name);
         Ok(())
     }
 }
 
-/// Moves a file to `.graphrun/replaced/TARGET/N/NAME`, with the first number that is free.
-fn save(path: &Path, target: &str, name: &str) -> io::Result<PathBuf> {
-    let place = |number: u32| {
-        Path::new(STATE).join("replaced").join(target).join(number.to_string()).join(on_disk(name))
-    };
-    let is_free = |place: &PathBuf| {
-        place.symlink_metadata().is_err_and(|error| error.kind() != ErrorKind::NotADirectory)
-    };
-    let saved = (1..u32::MAX).map(place).find(is_free).ok_or(ErrorKind::AlreadyExists)?;
-    fs::create_dir_all(saved.parent().unwrap_or(&saved))?;
-    match fs::rename(path, &saved) {
-        Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-            fs::copy(path, &saved).and_then(|_| fs::remove_file(path))?;
-        }
-        renamed => renamed?,
-    }
-    Ok(saved)
-}
-
 /// Removes a published file, and the folders that this empties.
 pub fn remove(target: &str, name: &str) {
-    let (folder, path) = (results_of(target), published_path(target, name));
-    if fs::remove_file(&path).is_ok() {
-        let mut parents = path.ancestors().skip(1).take_while(|parent| parent.starts_with(&folder));
-        let _ = parents.try_for_each(fs::remove_dir);
+    if fs::remove_file(published_path(target, name)).is_ok() {
+        remove_emptied_folders(target, name);
     }
+}
+
+fn remove_emptied_folders(target: &str, name: &str) {
+    let (folder, path) = (results_of(target), published_path(target, name));
+    let mut parents = path.ancestors().skip(1).take_while(|parent| parent.starts_with(&folder));
+    let _ = parents.try_for_each(fs::remove_dir);
 }

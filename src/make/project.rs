@@ -1,6 +1,6 @@
 //! Picks the front end for a file, and links the targets that it gives.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Result;
@@ -24,19 +24,8 @@ impl Project {
         Self::link(lower(files, origin, choices)?)
     }
 
-    /// Only these targets, which must include all that they need.
-    pub fn load_part(
-        files: &Files,
-        origin: &Path,
-        choices: &Choices,
-        only: &HashSet<String>,
-    ) -> Result<Self> {
-        let mut targets = lower(files, origin, choices)?;
-        targets.retain(|target| only.contains(&target.name));
-        Self::link(targets)
-    }
-
-    fn link(targets: Vec<Target>) -> Result<Self> {
+    /// Orders the targets, which must include all that they need.
+    pub(super) fn link(targets: Vec<Target>) -> Result<Self> {
         let positions: HashMap<_, _> = targets
             .iter()
             .enumerate()
@@ -93,7 +82,7 @@ fn no_such_target(name: &str, targets: &[Target]) -> String {
 }
 
 /// The targets that a file describes, whatever its format.
-fn lower(files: &Files, path: &Path, choices: &Choices) -> Result<Vec<Target>> {
+pub(super) fn lower(files: &Files, path: &Path, choices: &Choices) -> Result<Vec<Target>> {
     let document = files.document(path)?;
     if choices.reference.is_some() && !t1::recognises(&document) {
         return Err(refusal(

@@ -61,7 +61,9 @@ pub fn withdraw_removed(
     for name in folders.filter_map(|entry| entry.file_name().into_string().ok()) {
         if !known.contains(name.as_str())
             && project.position(&name).is_none()
-            && Provenance::read(&results_of(&name)).ok().is_none_or(|own| own.manifest == origin)
+            && Provenance::read(&results_of(&name))
+                .ok()
+                .is_none_or(|recorded| recorded.manifest == origin)
         {
             withdraw(EarlierFiles::find(origin, &name, None), &name, origin);
         }

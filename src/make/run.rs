@@ -8,7 +8,7 @@ use graphrun_graph::{Engine, Snapshot};
 
 use super::freshness::{FreshnessReview, ManifestLoad};
 use super::ledger;
-use super::project::Project;
+use super::project::{self, Project};
 use super::removed::{deleted_origins, withdraw_removed};
 use super::request::MakeRequest;
 use super::scheduler::TargetScheduler;
@@ -16,9 +16,11 @@ use super::state_folder::{lock_project, snapshot_path};
 use super::stored_sweeps;
 use super::summary::RunSummary;
 use super::watch::Watcher;
+use crate::input::choices::Choices;
 use crate::recipe::devices::Devices;
 use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;
+use crate::recipe::target::Target;
 
 /// Brings the requested targets up to date. An error means that no target could be attempted; the
 /// failures of single targets are in the summary.
@@ -28,6 +30,18 @@ pub fn make(request: &MakeRequest, progress: &Progress) -> Result<RunSummary> {
 
 /// Works like [`make`], but reuses the watcher's workers and tells it which files were used.
 pub fn make_watching(
+    request: &MakeRequest,
+    progress: &Progress,
+    watch: Option<&mut Watcher>,
+) -> Result<RunSummary> {
+    make_with(project::lower, request, progress, watch)
+}
+
+/// Turns a file into targets.
+type FrontEnd = fn(&Files, &Path, &Choices) -> Result<Vec<Target>>;
+
+pub(super) fn make_with(
+    front_end: FrontEnd,
     request: &MakeRequest,
     progress: &Progress,
     mut watch: Option<&mut Watcher>,
@@ -46,16 +60,8 @@ pub fn make_watching(
     let (summary, changed) = match review {
         Some(review) if review.suspects.is_empty() => (Ok(review.summary), review.restamped),
         review => {
-            let watch = watch.as_deref_mut();
-            let summary = bring_up_to_date(
-                request,
-                &manifest,
-                review,
-                &store,
-                &mut snapshot,
-                progress,
-                watch,
-            );
+            let run = Run { front_end, request, manifest: &manifest, store: &store, progress };
+            let summary = bring_up_to_date(run, review, &mut snapshot, watch.as_deref_mut());
             store.finish();
             (summary, true)
         }
@@ -74,27 +80,36 @@ pub fn make_watching(
     Ok(summary)
 }
 
+#[derive(Clone, Copy)]
+struct Run<'a> {
+    front_end: FrontEnd,
+    request: &'a MakeRequest,
+    manifest: &'a ManifestLoad,
+    store: &'a Store,
+    progress: &'a Progress,
+}
+
 fn bring_up_to_date(
-    request: &MakeRequest,
-    manifest: &ManifestLoad,
+    run: Run,
     review: Option<FreshnessReview>,
-    store: &Store,
     snapshot: &mut Snapshot,
-    progress: &Progress,
     watch: Option<&mut Watcher>,
 ) -> Result<RunSummary> {
+    let Run { front_end, request, manifest, store, progress } = run;
     let MakeRequest { choices, policy, jobs, .. } = request;
     let files = Files::new(&snapshot.facts);
-    let origin = Path::new(&manifest.origin);
-    let project = match &review {
-        Some(review) => Project::load_part(&files, origin, choices, &review.suspects),
-        None => Project::load(&files, origin, choices),
-    };
+    let project =
+        front_end(&files, Path::new(&manifest.origin), choices).and_then(|mut targets| {
+            targets.retain(|target| {
+                review.as_ref().is_none_or(|review| review.suspects.contains(&target.name))
+            });
+            Project::link(targets)
+        });
     let (setting, note) =
         manifest.loaded(&files, project.as_ref().map_or(0, |project| project.targets.len()))?;
-    // The manifest may have been saved since the review.
-    if review.as_ref().is_some_and(|review| review.setting != setting) {
-        return bring_up_to_date(request, manifest, None, store, snapshot, progress, watch);
+    // The manifest may have been saved since the review, or a link may lead to another target now.
+    if review.as_ref().is_some_and(|review| review.setting != setting || project.is_err()) {
+        return bring_up_to_date(run, None, snapshot, watch);
     }
     let (project, manifests, whole) = (project?, files.inputs(), review.is_none());
     let wanted = project.wanted(if whole { &request.goals.targets } else { &[] })?;

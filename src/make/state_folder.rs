@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use graphrun_graph::Snapshot;
 
-use super::ledger;
+use super::{ledger, saved};
 use crate::input::paths::STATE;
 use crate::recipe::progress::Progress;
 
@@ -37,7 +37,9 @@ pub fn lock_project(progress: &Progress) -> Result<File> {
         }
         Ok::<_, std::io::Error>(file)
     };
-    lock().with_context(|| {
+    let lock = lock().with_context(|| {
         format!("cannot write to {STATE}/; graphrun needs a folder that it may write results to")
-    })
+    })?;
+    saved::rescue_from_state_folder(progress)?;
+    Ok(lock)
 }

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use graphrun_kernels::tidy_path;
 
+use crate::input::paths;
 use crate::recipe::files::Files;
 
 /// Looks for a file where Kernel Tuner does: in the current folder, in the T1 file's `folder`, and
 /// in the folder above that.
 pub fn locate(files: &Files, folder: &Path, name: &str) -> Result<Option<PathBuf>> {
-    for folder in [Path::new(""), folder, &folder.join("..")] {
-        let path = tidy_path(&folder.join(name));
+    for folder in [Path::new(""), folder, &tidy_path(&folder.join(".."))] {
+        let path = paths::tidy(&folder.join(name));
         if files.content(&path)?.is_some() {
             return Ok(Some(path));
         }

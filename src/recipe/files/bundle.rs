@@ -33,7 +33,16 @@ impl Files<'_> {
     /// Returns where a file is on disk. In a bundle, that is the bundle's copy if there is one.
     pub fn locate(&self, path: &Path) -> PathBuf {
         let path = on_disk(path);
-        let copy = self.bundled.then(|| paths::in_bundle(&path));
+        let copy = self.bundled.then(|| paths::in_bundle(&self.recorded_path(&path)));
         copy.filter(|copy| copy.exists()).unwrap_or(path)
+    }
+
+    /// Returns the path under which a provenance lists a file. A bundle has no links, so there the
+    /// place of the file's copy tells whether its path was tidied.
+    pub(super) fn recorded_path(&self, path: &Path) -> PathBuf {
+        match self.bundled && paths::in_bundle(path).exists() {
+            true => paths::without_dots(path),
+            false => paths::tidy(path),
+        }
     }
 }

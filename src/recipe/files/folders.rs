@@ -12,7 +12,7 @@ use regex::Regex;
 use super::record::{Files, unreadable};
 use crate::input::error::refusal;
 use crate::input::file_names::name_to_text;
-use crate::input::paths::{RESULTS, STATE};
+use crate::input::paths::{RESULTS, SAVED, STATE};
 
 /// The deepest that a folder may be. A link to a parent folder would make it endless.
 const MOST_DEPTH: usize = 32;
@@ -29,7 +29,9 @@ static BY_PRODUCT: LazyLock<Regex> = LazyLock::new(|| {
 /// The sorted names in a folder, without by-products and without what git and graphrun keep there.
 pub(super) fn listed_names(folder: &Path) -> io::Result<Vec<String>> {
     let is_project = || Path::new(".").canonicalize().ok() == folder.canonicalize().ok();
-    let is_ours = |name: &str| name == STATE || name == ".git" || (name == RESULTS && is_project());
+    let is_ours = |name: &str| {
+        name == STATE || name == ".git" || ([RESULTS, SAVED].contains(&name) && is_project())
+    };
     let names = fs::read_dir(folder)?.flatten().map(|entry| name_to_text(entry.file_name()));
     let mut names =
         Vec::from_iter(names.filter(|name| !is_ours(name) && !BY_PRODUCT.is_match(name)));
@@ -69,6 +71,9 @@ impl Files<'_> {
         depth: usize,
         must_end: bool,
     ) -> Result<Option<Vec<PathBuf>>> {
+        if must_end {
+            Self::refuse_all_of_results(folder)?;
+        }
         let Some(names) = self.names_in(folder)? else { return Ok(None) };
         if depth == 0 && must_end {
             return Err(refusal(format!(

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use graphrun_graph::{Content, Subject};
 
 use super::record::{Files, Listing};
 use crate::input::error::refusal;
+use crate::input::file_names::on_disk;
 use crate::input::paths;
 
 impl Files<'_> {
@@ -18,13 +20,44 @@ impl Files<'_> {
     /// name within that target's folder.
     pub(super) fn published(&self, path: &Path) -> Result<Option<(&Listing, PathBuf)>> {
         let Some((target, rest)) = paths::owner(path) else { return Ok(None) };
-        let listing = self.needs.get(&target).ok_or_else(|| {
+        let listing = self.needs.get(&target);
+        if !paths::tidy(path).starts_with(paths::RESULTS) {
+            self.depend_on_detour(
+                on_disk(path),
+                listing.and_then(|files| files.get(rest.to_str()?)),
+            )?;
+        }
+        let listing = listing.ok_or_else(|| {
             refusal(format!(
                 "{} is read, but the target does not name results/{target} among its paths; add that to a kernel's `include` or a step's `inputs`",
                 path.display()
             ))
         })?;
         Ok(Some((listing, rest)))
+    }
+
+    /// Records what a path that reaches `results/` indirectly leads to, since a link on its way may
+    /// change.
+    fn depend_on_detour(&self, path: PathBuf, published: Option<&Content>) -> Result<()> {
+        match published {
+            Some(content) => self.depend_on(&[self.facts.written(path, *content)]),
+            None => {
+                self.observe(Subject::Folder(path.clone()))?;
+                self.observe(Subject::File(path))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses an input folder that is `results/` itself, whose content depends on what was made first.
+    pub(super) fn refuse_all_of_results(folder: &Path) -> Result<()> {
+        match paths::inside_results(folder).is_some_and(|rest| rest.as_os_str().is_empty()) {
+            true => Err(refusal(format!(
+                "{} leads to all of results/; name each target that is read, as in results/NAME",
+                folder.display()
+            ))),
+            false => Ok(()),
+        }
     }
 
     /// Builds the message for a file that does not exist, with a hint at the likely mistake.

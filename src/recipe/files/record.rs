@@ -6,7 +6,6 @@ use std::path::Path;
 use anyhow::Result;
 use graphrun_cache::{Digest, Store};
 use graphrun_graph::{Content, FactId, Facts, Subject};
-use graphrun_kernels::tidy_path;
 use parking_lot::Mutex;
 
 use crate::input::error::refusal;
@@ -94,7 +93,7 @@ impl<'a> Files<'a> {
     }
 
     pub(super) fn note_input(&self, path: &Path, digest: Digest) {
-        self.inputs.lock().insert(name_to_text(on_disk(tidy_path(path))), digest);
+        self.inputs.lock().insert(name_to_text(self.recorded_path(&on_disk(path))), digest);
     }
 }
 

@@ -47,7 +47,10 @@ impl FetchTable {
                 }
                 Box::new(download)
             }
-            (None, Some(address)) => Box::new(self.checkout(address, place)?),
+            (None, Some(address)) => {
+                needs.extend(need(address.trim_start_matches("file://"), || place.at("git")));
+                Box::new(self.checkout(address, place)?)
+            }
             _ => return Err(place.error("a fetch needs either `url` or `git`")),
         };
         Ok(Target { name, needs, recipe })

@@ -3,6 +3,7 @@
 mod cache;
 mod cluster;
 mod concurrency;
+mod detours;
 mod disk;
 mod fetch;
 mod formats;

@@ -41,18 +41,31 @@ fn other_files_survive_a_change_a_failure_and_the_targets_removal() {
 }
 
 #[test]
-fn a_failure_renames_what_could_pass_for_a_result_but_is_not_ours() {
+fn a_failure_saves_what_could_pass_for_a_result_but_is_not_ours() {
     let project = made();
     project.write("results/s/a", "edited");
-    project.write("results/s/a.stale", "older");
     project.write("graphrun.toml", step("false", "'a', 'b'"));
-    project.run("make").exits(1).says("results/s/a.stale.stale");
-    assert_eq!(names(&project), ["s/a.stale", "s/a.stale.stale"]);
-    assert_eq!(project.read("results/s/a.stale.stale"), "edited");
+    project.run("make").exits(1).says("graphrun-saved/s/1/a");
+    assert!(!project.path("results/s").exists());
+    assert_eq!(project.read("graphrun-saved/s/1/a"), "edited");
 
-    let fresh = Project::new(&[("graphrun.toml", &step("false", "'a'")), ("results/s/a", "mine")]);
+    let fresh =
+        Project::new(&[("graphrun.toml", &step("false", "'d'")), ("results/s/d/a", "mine")]);
     fresh.run("make").exits(1);
-    assert_eq!(fresh.read("results/s/a.stale"), "mine");
+    assert_eq!(fresh.read("graphrun-saved/s/1/d/a"), "mine");
+}
+
+#[test]
+fn files_that_an_earlier_release_saved_leave_the_state_folder() {
+    let project = made();
+    project.write("graphrun-saved/s/1/d/c", "first");
+    project.write(".graphrun/replaced/s/1/d/c", "second");
+    project.make("").executed("").says("graphrun-saved/s/2/d/c");
+    assert_eq!(
+        Vec::from_iter(files_under(&project.path("graphrun-saved")).into_values()),
+        ["first", "second"].map(str::as_bytes)
+    );
+    assert!(!project.path(".graphrun/replaced").exists());
 }
 
 #[test]
@@ -86,7 +99,7 @@ fn a_file_that_a_result_replaces_is_saved_if_the_user_wrote_it() {
     let project = made();
     for (number, text) in [(1, "edited"), (2, "edited again")] {
         project.write("results/s/a", text);
-        let saved = format!(".graphrun/replaced/s/{number}/a");
+        let saved = format!("graphrun-saved/s/{number}/a");
         project.make("").executed("").says(&saved);
         assert_eq!([project.read(&saved), project.read("results/s/a")], [text, "1\n"]);
     }
@@ -96,9 +109,9 @@ fn a_file_that_a_result_replaces_is_saved_if_the_user_wrote_it() {
     project.write("results/s/e", "mine");
     project.write("graphrun.toml", step("echo 2 | tee b e", "'b', 'e'"));
     project.make("");
-    assert_eq!(names(&project), ["s/a.stale", "s/b", "s/e"]);
-    let saved = files_under(&project.path(".graphrun/replaced/s"));
-    assert_eq!(Vec::from_iter(saved.keys()), ["1/a", "1/e", "2/a"]);
+    assert_eq!(names(&project), ["s/b", "s/e"]);
+    let saved = files_under(&project.path("graphrun-saved/s"));
+    assert_eq!(Vec::from_iter(saved.keys()), ["1/a", "1/e", "2/a", "3/a"]);
     assert_eq!(saved["1/e"], b"mine");
 }
 
@@ -114,9 +127,9 @@ fn edited_timings_survive_a_failure_even_without_the_snapshot() {
     project.write("k.cl", "junk");
     project.run("make").exits(1);
     for name in edited {
-        assert!(project.read(&format!("results/k/{name}.stale")).ends_with(" \n"));
+        assert!(project.read(&format!("graphrun-saved/k/1/{name}")).ends_with(" \n"));
     }
-    assert!(names(&project).iter().all(|name| name.ends_with(".stale")));
+    assert!(names(&project).is_empty());
 }
 
 #[test]
@@ -141,7 +154,7 @@ fn a_removed_target_loses_its_results_even_without_the_snapshot() {
     fs::remove_dir_all(project.path(".graphrun")).unwrap();
     project.write("graphrun.toml", step("echo 1 > a", "'a'"));
     project.make("");
-    assert!(files_under(&project.path("results/k")).keys().all(|name| name.ends_with(".stale")));
+    assert!(!project.path("results/k").exists());
     assert!(files_under(&project.path("results/backup")) == backup);
 
     if rustix::fs::setxattr(project.path("k.cl"), "user.probe", b"", XattrFlags::empty()).is_ok() {
