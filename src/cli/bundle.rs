@@ -38,7 +38,14 @@ impl BundleArgs {
                 "warning: results/{name} is left out, since no run in this folder made it"
             ));
         }
-        let inputs = Vec::from_iter(contents.files.values().map(|(path, _)| path.clone()));
+        for (path, _) in contents.secrets.values() {
+            tell(format!(
+                "warning: {} is left out, since it may hold credentials; to pack it, name it in `inputs`",
+                path.display()
+            ));
+        }
+        let inputs = contents.files.values().chain(contents.secrets.values());
+        let inputs = Vec::from_iter(inputs.map(|(path, _)| path.clone()));
         OutputFile::new(&self.output, OutputKind::Bundle, &inputs)?
             .write(|out| contents.write(out))?;
         let bytes = std::fs::metadata(&self.output)?.len();

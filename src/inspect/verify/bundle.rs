@@ -1,6 +1,7 @@
 //! Bundles: archives of results and of everything that they were made from. Equal files give an
 //! equal archive.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
@@ -12,10 +13,11 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use graphrun_cache::Digest;
 use graphrun_graph::{FactId, Snapshot, Subject};
-use graphrun_kernels::tidy_path;
+use tar::EntryType;
 use tempfile::TempDir;
 
 use super::index::{self, BundleIndex};
+use super::secrets::{is_secret, named_inputs};
 use crate::input::file_names::{name_to_text, on_disk};
 use crate::input::paths::{self, RESULTS, results_of};
 use crate::inspect::published::{alteration, own_provenance, published_targets};
@@ -25,14 +27,19 @@ use crate::results::provenance;
 /// The usual name of the archive's one folder.
 const ROOT: &str = "bundle";
 
+/// A file's path on this machine, and its digest.
+type HashedFile = (PathBuf, Digest);
+
 /// The targets and files that go into a bundle.
 #[derive(Default)]
 pub struct BundleContents {
     pub targets: BTreeSet<String>,
-    /// Each file's path on this machine and its digest, by its path in the bundle.
-    pub files: BTreeMap<String, (PathBuf, Digest)>,
+    /// The files, by their paths in the bundle.
+    pub files: BTreeMap<String, HashedFile>,
     /// The folders under `results/` that no run in this project made.
     pub left_out: Vec<String>,
+    /// The files that are left out because they seem to hold credentials, like [`Self::files`].
+    pub secrets: BTreeMap<String, HashedFile>,
 }
 
 impl BundleContents {
@@ -43,11 +50,12 @@ impl BundleContents {
         let mut contents = Self::default();
         let mut open = if names.is_empty() { published_targets()? } else { names.to_vec() };
         let mut needed = BTreeSet::from_iter(names.iter().cloned());
+        let mut manifests = BTreeSet::new();
         while let Some(name) = open.pop() {
             if contents.targets.contains(&name) {
                 continue;
             }
-            let Some(files) = files_of_target(&name, &snapshot)? else {
+            let Some((manifest, files)) = files_of_target(&name, &snapshot)? else {
                 ensure!(
                     !needed.contains(&name),
                     "results/{name} has not been made here; run `graphrun make results/{name}`"
@@ -67,11 +75,20 @@ impl BundleContents {
                 contents.files.insert(name_to_text(paths::in_bundle(&path)), (path, digest));
             }
             contents.targets.insert(name);
+            manifests.insert(manifest);
         }
         ensure!(
             !contents.targets.is_empty(),
             "there are no results to bundle; run `graphrun make` first"
         );
+        let named = LazyCell::new(|| {
+            BTreeSet::from_iter(
+                manifests.iter().flat_map(|file| named_inputs(file, &contents.targets)),
+            )
+        });
+        let secrets =
+            contents.files.extract_if(.., |_, (path, _)| is_secret(path) && !named.contains(path));
+        contents.secrets = secrets.collect();
         Ok(contents)
     }
 
@@ -79,7 +96,10 @@ impl BundleContents {
     /// folder takes its name from that folder, so the archive must keep the name.
     fn root(&self) -> &str {
         let is_entry = |name: &&String| {
-            own_provenance(name).ok().flatten().is_some_and(|own| own.manifest == ".cm/meta.json")
+            own_provenance(name)
+                .ok()
+                .flatten()
+                .is_some_and(|found| found.manifest == ".cm/meta.json")
         };
         self.targets.iter().find(is_entry).map_or(ROOT, String::as_str)
     }
@@ -88,8 +108,9 @@ impl BundleContents {
     pub fn write(&self, out: &mut dyn Write) -> Result<()> {
         let mut archive = tar::Builder::new(GzEncoder::new(out, flate2::Compression::fast()));
         let root = Path::new(self.root());
-        let mut append = |name: &str, size, executable, data: &mut dyn Read| {
+        let mut append = |name: &str, kind, size, executable, data: &mut dyn Read| {
             let mut header = tar::Header::new_gnu();
+            header.set_entry_type(kind);
             header.set_size(size);
             header.set_mode(if executable { 0o755 } else { 0o644 });
             header.set_uid(0);
@@ -99,24 +120,29 @@ impl BundleContents {
             archive.append_data(&mut header, root.join(on_disk(name)), data)
         };
         let digests = self.files.iter().map(|(name, (_, digest))| (name.clone(), *digest));
-        let index = BundleIndex::render(&digests.collect())?;
-        append(index::FILE, index.len() as u64, false, &mut &index[..])?;
+        let index = BundleIndex::render(digests.collect(), self.secrets.keys().cloned().collect())?;
+        append(index::FILE, EntryType::Regular, index.len() as u64, false, &mut &index[..])?;
         for (name, (path, digest)) in &self.files {
             let mut source =
                 File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
             let metadata = source.metadata()?;
-            append(name, metadata.len(), metadata.permissions().mode() & 0o100 != 0, &mut source)?;
+            let is_executable = metadata.permissions().mode() & 0o100 != 0;
+            append(name, EntryType::Regular, metadata.len(), is_executable, &mut source)?;
             let intact =
                 source.stream_position()? == metadata.len() && Digest::of_file(path)? == *digest;
             ensure!(intact, "{} changed while it was being packed; run again", path.display());
+        }
+        // An input folder must exist even if it held nothing but secrets.
+        for (folder, _) in self.secrets.keys().filter_map(|name| name.rsplit_once('/')) {
+            append(folder, EntryType::Directory, 0, true, &mut io::empty())?;
         }
         Ok(archive.into_inner()?.finish()?.flush()?)
     }
 }
 
-/// Returns the files that a target read and published, according to its provenance or else to the
-/// project's snapshot.
-fn files_of_target(name: &str, snapshot: &Snapshot) -> Result<Option<Vec<(PathBuf, Digest)>>> {
+/// Returns the file that defines a target, and the files that the target read and published. They
+/// come from its provenance, or else from the project's snapshot.
+fn files_of_target(name: &str, snapshot: &Snapshot) -> Result<Option<(String, Vec<HashedFile>)>> {
     let mut files = Vec::new();
     let recorded = own_provenance(name)?;
     if let Some(recorded) = &recorded {
@@ -131,24 +157,24 @@ fn files_of_target(name: &str, snapshot: &Snapshot) -> Result<Option<Vec<(PathBu
                 .with_context(|| format!("cannot read {}", path.display()))?;
             files.push((path, digest));
         }
-        return Ok(Some(files));
+        return Ok(Some((recorded.manifest.clone(), files)));
     }
     let memo =
         |name: &str| snapshot.memos.iter().find(|memo| memo.name == name && memo.setting.is_some());
-    let Some(own) = memo(name) else { return Ok(None) };
+    let Some(made) = memo(name) else { return Ok(None) };
     // A step's program has an absolute path and is left out, since the other machine must have its
     // own.
     let of_project = |id: &FactId| match snapshot.facts.get(*id) {
         (Subject::File(path), Some(content)) if path.is_relative() => {
-            Some((tidy_path(&path), content.digest))
+            Some((paths::tidy(&path), content.digest))
         }
         _ => None,
     };
-    let definition = snapshot.note(&make::note_on_targets(&own.origin));
+    let definition = snapshot.note(&make::note_on_targets(&made.origin));
     let mut facts = Vec::from_iter(
-        definition.iter().flat_map(|note| &note.facts).chain(&own.inputs).chain(&own.outputs),
+        definition.iter().flat_map(|note| &note.facts).chain(&made.inputs).chain(&made.outputs),
     );
-    for (need, product) in &own.needs {
+    for (need, product) in &made.needs {
         let need = memo(need).filter(|need| need.product == *product);
         facts.extend(
             &need
@@ -156,7 +182,7 @@ fn files_of_target(name: &str, snapshot: &Snapshot) -> Result<Option<Vec<(PathBu
                 .outputs,
         );
     }
-    Ok(Some(facts.into_iter().filter_map(of_project).collect()))
+    Ok(Some((made.origin.clone(), facts.into_iter().filter_map(of_project).collect())))
 }
 
 /// Unpacks a bundle into a temporary folder. Returns that folder, and the project's folder inside

@@ -16,9 +16,7 @@ use crate::recipe::progress::Progress;
 pub fn verify(request: &VerifyRequest, progress: &Progress) -> Result<Verification> {
     let mut verification = Verification::default();
     let bundled = is_bundle();
-    if bundled {
-        BundleIndex::check_format()?;
-    }
+    let secrets = if bundled { BundleIndex::secrets()? } else { Vec::new() };
     let mut rerun = Rerun::new(request, bundled, progress)?;
     let names = match &request.targets[..] {
         [] => published_targets()?,
@@ -33,9 +31,14 @@ pub fn verify(request: &VerifyRequest, progress: &Progress) -> Result<Verificati
             findings.differences.extend(
                 provenance.iter().flat_map(|provenance| altered_files(provenance, bundled)),
             );
+            findings.differences.retain(|file, _| !secrets.contains(file));
             rerun.target(&name, provenance.as_ref(), &mut findings)
         });
-        let TargetFindings { differences, mut notes } = findings;
+        let TargetFindings { mut differences, mut notes } = findings;
+        differences.retain(|file, _| !secrets.contains(file));
+        if !secrets.is_empty() && (outcome.is_err() || !differences.is_empty()) {
+            notes.push(format!("it may need what the bundle leaves out: {}", secrets.join(", ")));
+        }
         let (status, exit) = match outcome {
             Err(error) => {
                 notes.push(format!("{error:#}"));

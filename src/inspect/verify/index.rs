@@ -6,8 +6,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use graphrun_cache::Digest;
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::input::error::Exit;
 use crate::input::file_names::on_disk;
@@ -26,23 +26,30 @@ pub fn is_bundle() -> bool {
 pub struct BundleIndex {
     format: u32,
     files: BTreeMap<String, Digest>,
-    /// The digest of `files`. It shows whether a mismatch comes from a damaged index or a damaged
+    /// The files that were left out because they seemed to hold credentials.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    secrets: Vec<String>,
+    /// The digest of both lists. It shows whether a mismatch comes from a damaged index or a damaged
     /// file.
     seal: Digest,
 }
 
 impl BundleIndex {
-    pub fn render(files: &BTreeMap<String, Digest>) -> Result<Vec<u8>> {
-        let seal = Digest::of(serde_json::to_vec(files)?);
-        let index = Self { format: FORMAT, files: files.clone(), seal };
+    pub fn render(files: BTreeMap<String, Digest>, secrets: Vec<String>) -> Result<Vec<u8>> {
+        let seal = Digest::of(serde_json::to_string(&files)? + &secrets.join("\0"));
+        let index = Self { format: FORMAT, files, secrets, seal };
         Ok((serde_json::to_string_pretty(&index)? + "\n").into())
     }
 
-    /// Refuses the unpacked bundle in the current folder if a later release wrote it.
-    pub fn check_format() -> Result<()> {
-        match read_versioned::<IgnoredAny>(Path::new(FILE), FORMAT) {
+    /// Returns the files that were left out of the unpacked bundle in the current folder. Refuses a
+    /// bundle that a later release wrote.
+    pub fn secrets() -> Result<Vec<String>> {
+        match read_versioned::<Value>(Path::new(FILE), FORMAT) {
             Err(error) if Exit::of(&error) == Exit::Refused => Err(error),
-            _ => Ok(()),
+            index => Ok(index
+                .ok()
+                .and_then(|index| Vec::deserialize(&index["secrets"]).ok())
+                .unwrap_or_default()),
         }
     }
 
@@ -50,8 +57,11 @@ impl BundleIndex {
     /// packed, with the cause.
     pub fn altered_files() -> Vec<(String, String)> {
         let read = || {
-            let Self { files, .. } = read_versioned(Path::new(FILE), FORMAT)?;
-            anyhow::ensure!(std::fs::read(FILE)? == Self::render(&files)?, "this index is damaged");
+            let Self { files, secrets, .. } = read_versioned(Path::new(FILE), FORMAT)?;
+            anyhow::ensure!(
+                std::fs::read(FILE)? == Self::render(files.clone(), secrets)?,
+                "this index is damaged"
+            );
             Ok(files)
         };
         let altered = |(file, digest): (String, Digest)| {

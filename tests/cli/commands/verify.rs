@@ -249,3 +249,83 @@ fn results_of_another_version_of_the_library_are_judged_by_their_outputs() {
     project.write_array("results/s/y.npy", &[2, 16], [0.5_f32; 32]);
     project.run("verify").exits(1).says("results/s/y.npy");
 }
+
+const FOLDER_READERS: &str = "
+[step.s]
+run = ['sh', 'src/a.sh']
+inputs = ['src', 'config']
+outputs = ['o']
+[program.p]
+run = ['sh', 'src/a.sh']
+inputs = ['src']
+timing.repeats = 1
+";
+
+fn packed_text(project: &Project) -> String {
+    let tar = project.program("tar").args(["-xzOf", "graphrun-bundle.tar.gz"]).output();
+    Outcome::from(tar.unwrap()).exits(0).stdout
+}
+
+#[test]
+fn a_bundle_leaves_out_credentials_that_only_lie_in_an_input_folder() {
+    let header = "-----BEGIN OPENSSH PRIVATE KEY-----";
+    let (key, in_json) = (format!("{header}\nhush\n"), format!(r#"{{"key": "{header}\nhush\n"}}"#));
+    let secrets = [
+        ("src/.env", "A=hush"),
+        ("src/deep/.env.local", "A=hush"),
+        ("src/deploy", &key),
+        ("src/account.json", &in_json),
+        ("config/.netrc", "password hush"),
+    ];
+    let project = Project::new(&secrets);
+    project.write("graphrun.toml", FOLDER_READERS);
+    project.write("src/a.sh", "echo 1 > o");
+    project.write("src/.env.example", "A=template");
+    project.write("src/parser.py", format!("HEADER = '{header}\\n'  # parser"));
+    project.make("");
+    let log = project.run("bundle").exits(0).stderr;
+    assert!(secrets.iter().all(|(name, _)| log.contains(&format!("{name} is left out"))), "{log}");
+    let packed = packed_text(&project);
+    assert!(
+        !packed.contains("hush") && packed.contains("A=template") && packed.contains("# parser")
+    );
+    project.run("verify graphrun-bundle.tar.gz").exits(0).says("2 of 2 targets reproduced");
+}
+
+#[test]
+fn a_command_that_needs_a_credential_verifies_once_it_is_named() {
+    let files = [("src/.env", "A=hush"), ("src/a.sh", "wc src/.env > o"), ("config/a", "")];
+    let project = Project::new(&files);
+    project.write("graphrun.toml", FOLDER_READERS);
+    project.make("s");
+    project.run("bundle").exits(0);
+    project.run("verify graphrun-bundle.tar.gz").exits(1).says("leaves out: src/.env");
+    project.edit("graphrun.toml", "'config'", "'./src/.env'");
+    project.make("s");
+    project.run("bundle").exits(0);
+    assert!(packed_text(&project).contains("hush"));
+    project.run("verify graphrun-bundle.tar.gz").exits(0);
+}
+
+#[test]
+fn a_path_that_leaves_a_linked_folder_keeps_its_meaning() {
+    let manifest = "[kernel.k]\nsource = 'lib/k.cl'\ninclude = ['lib/../inc']\nglobal = [1]
+        args = [{ name = 'y', type = 'i32', shape = [1], access = 'out' }]";
+    let kernel =
+        "#include \"../v.h\"\n#include <w.h>\nkernel void k(global int *y) { y[0] = V + W; }";
+    let project = Project::new(&[
+        ("graphrun.toml", manifest),
+        ("vendor/lib/k.cl", kernel),
+        ("vendor/v.h", "#define V 1"),
+        ("vendor/inc/w.h", "#define W 10"),
+        ("v.h", "#define V 2"),
+    ]);
+    std::os::unix::fs::symlink("vendor/lib", project.path("lib")).unwrap();
+    project.make("");
+    assert_eq!(project.array::<i32>("results/k/y.npy"), [11]);
+    project.run("verify").exits(0);
+    project.write("vendor/v.h", "#define V 3");
+    project.run("bundle").exits(2).says("lib/../v.h");
+    project.write("vendor/v.h", "#define V 1");
+    elsewhere(project).run("verify").exits(0).says("1 of 1 target reproduced");
+}

@@ -1,0 +1,65 @@
+//! Recognises the files that hold credentials, which a bundle must not carry unasked.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+use serde_json::Value;
+
+use crate::input::document::Document;
+use crate::input::paths;
+
+const NAMES: &str = r"(?x-u)
+      (^|/)( \.env([._-][^/]*)? | \.(envrc|netrc|pypirc|npmrc|pgpass|htpasswd|s3cfg|boto) | _netrc
+           | \.git-credentials | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | credentials(\.(toml|json))?
+           | \.docker/config\.json | \.kube/config )$
+    | (^|/)\.(ssh|gnupg|aws)/
+    | \.(env|key|p12|pfx|ppk|jks|keystore)$";
+const TEMPLATES: &str = r"\.(example|sample|template|dist)$";
+/// A private key, also inside a JSON string. Code that only mentions the header does not match.
+const CONTENTS: &str = r"(?-u)BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)? ?-{4,}(\s|\\[rn])+[A-Za-z0-9+/]|PuTTY-User-Key-File-\d:|AGE-SECRET-KEY-1\w{50}";
+const BYTES_SEARCHED: u64 = 1 << 20;
+
+/// Whether a file seems to hold credentials, by its name, the name that it links to, or its content.
+pub fn is_secret(path: &Path) -> bool {
+    static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        [NAMES, TEMPLATES, CONTENTS]
+            .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
+    });
+    let [names, templates, contents] = &*PATTERNS;
+    let has_secret_name = |path: &Path| {
+        let name = path.as_os_str().as_encoded_bytes();
+        names.is_match(name) && !templates.is_match(name)
+    };
+    let mut start = Vec::new();
+    let _ = File::open(path).and_then(|file| file.take(BYTES_SEARCHED).read_to_end(&mut start));
+    has_secret_name(path)
+        || path.read_link().is_ok_and(|target| has_secret_name(&target))
+        || contents.is_match(&start)
+}
+
+/// Returns the paths that a manifest names as inputs of these targets. Another tool's file names none.
+pub fn named_inputs(manifest: &str, targets: &BTreeSet<String>) -> Vec<PathBuf> {
+    let document =
+        Document::new(manifest.as_ref(), fs::read_to_string(manifest).unwrap_or_default());
+    let root: Value =
+        document.and_then(|document| document.parse_toml_or_json()).unwrap_or_default();
+    let kinds = root.as_object().into_iter().flat_map(|kinds| kinds.values());
+    let tables = kinds.flat_map(|kind| targets.iter().filter_map(|target| kind.get(target)));
+    tables.flat_map(|table| inputs_in(table, false)).collect()
+}
+
+fn inputs_in(value: &Value, is_input: bool) -> Vec<PathBuf> {
+    let of_key = |(key, value): (&String, _)| {
+        inputs_in(value, is_input || ["inputs", "source", "file"].contains(&key.as_str()))
+    };
+    match value {
+        Value::String(path) if is_input => vec![paths::tidy(path.as_ref())],
+        Value::Array(items) => items.iter().flat_map(|item| inputs_in(item, is_input)).collect(),
+        Value::Object(table) => table.iter().flat_map(of_key).collect(),
+        _ => Vec::new(),
+    }
+}
