@@ -20,4 +20,4 @@ pub use history::{Count, History, State, Tally, Visit};
 pub use key::{Key, Kind};
 pub use named::Named;
 pub use schedule::Schedule;
-pub use snapshot::{Memo, Note, Snapshot};
+pub use snapshot::{Memo, Memos, Note, Snapshot};

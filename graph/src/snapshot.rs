@@ -11,6 +11,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use graphrun_cache::Digest;
+use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +68,9 @@ impl Memo {
     }
 }
 
+/// The memos by their targets' names, in the order in which the targets were first attempted.
+pub type Memos = IndexMap<String, Memo>;
+
 /// A remembered answer, such as the list of devices, which is valid as long as some facts hold.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Note {
@@ -84,7 +88,7 @@ pub struct Snapshot {
     /// The facts that the memos and notes refer to.
     pub facts: Facts,
     /// A memo for each target.
-    pub memos: Vec<Memo>,
+    pub memos: Memos,
     /// A note for each remembered answer.
     pub notes: Vec<Note>,
 }
@@ -105,9 +109,15 @@ impl Snapshot {
         let middle = start.checked_add(u64::from_le_bytes(*length)).filter(|&at| at <= end)?;
         std::thread::scope(|scope| {
             let facts = scope.spawn(|| read_part(&file, start..middle, of_facts));
-            let (memos, notes) = read_part(&file, middle..end, of_rest)?;
+            let (memos, notes): (Vec<Memo>, _) = read_part(&file, middle..end, of_rest)?;
+            let memos = memos.into_iter().map(|memo| (memo.name.clone(), memo)).collect();
             Some(Self { facts: Facts::from_stored(facts.join().ok()??), memos, notes })
         })
+    }
+
+    /// The memo of a target whose last attempt succeeded.
+    pub fn made(&self, target: &str) -> Option<&Memo> {
+        self.memos.get(target).filter(|memo| memo.setting.is_some())
     }
 
     /// The note with this name.
@@ -125,7 +135,7 @@ impl Snapshot {
     pub fn save(&mut self, path: &Path) -> Result<()> {
         self.forget_unused_facts();
         let facts = postcard::to_stdvec(self.facts.stored())?;
-        let rest = postcard::to_stdvec(&(&self.memos, &self.notes))?;
+        let rest = postcard::to_stdvec(&(Vec::from_iter(self.memos.values()), &self.notes))?;
         let length = (facts.len() as u64).to_le_bytes();
         let header =
             [MAGIC, &length, Digest::of(&facts).as_bytes(), Digest::of(&rest).as_bytes()].concat();
@@ -142,8 +152,10 @@ impl Snapshot {
         let facts = self.facts.stored();
         let mut old: Vec<Option<Fact>> = facts.drain(..).map(Some).collect();
         let mut renamed = vec![FactId(0); old.len()];
-        let of_memos =
-            self.memos.iter_mut().flat_map(|memo| memo.inputs.iter_mut().chain(&mut memo.outputs));
+        let of_memos = self
+            .memos
+            .values_mut()
+            .flat_map(|memo| memo.inputs.iter_mut().chain(&mut memo.outputs));
         for id in of_memos.chain(self.notes.iter_mut().flat_map(|note| &mut note.facts)) {
             if let Some(fact) = old[id.0 as usize].take() {
                 renamed[id.0 as usize] = FactId(facts.len() as u32);

@@ -18,7 +18,7 @@ use super::summary;
 use super::time_changes::PreviousResults;
 use crate::input::error::Exit;
 use crate::inspect::junit;
-use crate::make::{MakeRequest, RunSummary, Watcher, make_watching, sanitize};
+use crate::make::{MakeRequest, RunSummary, Watcher, make, sanitize};
 use crate::recipe::progress::Progress;
 use crate::recipe::terminal::tell;
 use crate::recipe::trace::Trace;
@@ -171,7 +171,7 @@ impl MakeArgs {
                 let watcher = watch.as_mut().map(|watch| &mut watch.watcher);
                 let own = match self.sanitize {
                     true => sanitize(request, &progress)?,
-                    false => make_watching(request, &progress, watcher)?,
+                    false => make(request, &progress, watcher)?,
                 };
                 all.targets.extend(own.targets);
             }

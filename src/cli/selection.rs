@@ -5,7 +5,6 @@ use graphrun_graph::{Facts, Policy};
 
 use super::choices::ChoiceArgs;
 use crate::make::{Goals, MakeRequest, Project, RunSummary, make};
-use crate::recipe::executor::Executor;
 use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;
 
@@ -40,23 +39,16 @@ impl Selection {
         Ok(MakeRequest {
             goals: Goals::parse(goals)?,
             choices: self.choices.resolve(),
-            executor: Executor::default(),
-            policy: Policy::default(),
             jobs: std::thread::available_parallelism().map_or(1, usize::from),
-            keep_going: false,
-            offline: false,
-            histories: false,
-            thorough: false,
+            ..MakeRequest::default()
         })
     }
 
     /// Finds out what `make` would do, node by node, without doing it.
     pub fn dry_run(&self) -> Result<RunSummary> {
         let policy = Policy { dry_run: true, ..Policy::default() };
-        make(
-            &MakeRequest { policy, keep_going: true, histories: true, ..self.request()? },
-            &Progress::new(true, None),
-        )
+        let request = MakeRequest { policy, keep_going: true, histories: true, ..self.request()? };
+        make(&request, &Progress::new(true, None), None)
     }
 
     /// Loads the project, and returns it with the positions of the selected targets and their

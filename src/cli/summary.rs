@@ -26,8 +26,7 @@ pub fn json(summary: &RunSummary) -> Value {
         if let TargetStatus::Failed { message, .. } = &target.status {
             object["error"] = message.as_str().into();
         }
-        let is_published = matches!(target.status, TargetStatus::UpToDate | TargetStatus::Made);
-        if is_published
+        if target.status.is_published()
             && !target.summary.is_empty()
             && let Ok(Some(Results { best, .. })) = Results::of_target(&results_of(&target.name))
         {
@@ -59,22 +58,11 @@ fn winner(Best { sweep, problem, winner, metrics, checked, unchecked, .. }: &Bes
 /// Builds the summary that `make` prints at the end of a run.
 pub fn text(summary: &RunSummary, elapsed: Duration) -> String {
     const MOST_LISTED: usize = 20;
-    let mut lines: Vec<_> = summary
-        .targets
-        .iter()
-        .filter(|target| !target.summary.is_empty())
-        .map(|target| target.summary.clone())
-        .collect();
-    let mut unfinished: Vec<_> = summary
-        .targets
-        .iter()
-        .filter(|target| {
-            !matches!(
-                target.status,
-                TargetStatus::UpToDate | TargetStatus::Made | TargetStatus::Clean
-            )
-        })
-        .collect();
+    let summaries = summary.targets.iter().map(|target| target.summary.clone());
+    let mut lines = Vec::from_iter(summaries.filter(|summary| !summary.is_empty()));
+    let mut unfinished = Vec::from_iter(&summary.targets);
+    unfinished
+        .retain(|target| !target.status.is_published() && target.status != TargetStatus::Clean);
     unfinished.sort_by_key(|target| !matches!(target.status, TargetStatus::Failed { .. }));
     lines.extend(
         unfinished

@@ -1,16 +1,16 @@
 //! `graphrun verify`.
 
 use std::collections::HashSet;
-use std::num::NonZeroUsize;
 
 use anyhow::{Result, bail};
 
 use super::output::{say, say_json};
-use super::selection::published_target_names;
+use super::selection::{Selection, published_target_names};
 use crate::input::error::Exit;
 use crate::inspect::verify::{
-    FileDifference, Verification, VerifiedTarget, VerifyRequest, VerifyStatus, bundle, verify,
+    FileDifference, Verification, VerifiedTarget, VerifyStatus, bundle, verify,
 };
+use crate::make::MakeRequest;
 use crate::recipe::progress::Progress;
 use crate::results::text::{counted, indented};
 
@@ -54,13 +54,10 @@ impl VerifyArgs {
         if let Some((_, root)) = &unpacked {
             std::env::set_current_dir(root)?;
         }
-        let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let request = VerifyRequest {
-            targets: published_target_names(&words)?,
-            device: self.device.clone().filter(|selector| !selector.is_empty()),
-            jobs: self.jobs.map_or_else(cores, |jobs| jobs.get().into()),
-            offline: self.offline,
-        };
+        let mut request = MakeRequest { offline: self.offline, ..Selection::default().request()? };
+        request.goals.targets = published_target_names(&words)?;
+        request.choices.device = self.device.clone().filter(|selector| !selector.is_empty());
+        request.jobs = self.jobs.map_or(request.jobs, |jobs| jobs.get().into());
         let progress = Progress::new(self.quiet, None);
         let verification = verify(&request, &progress);
         progress.finish();

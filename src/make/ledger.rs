@@ -3,7 +3,6 @@
 //! Each target is entered before its files are touched. After a killed run, the next run thus knows
 //! which files graphrun wrote, and which memos in the snapshot are out of date.
 
-use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -30,17 +29,13 @@ pub fn enter(origin: &str, target: &str, files: &Listing) -> io::Result<()> {
 pub fn recover(snapshot: &mut Snapshot, dry_run: bool) {
     let Ok(bytes) = fs::read(path()) else { return };
     let Snapshot { facts, memos, .. } = snapshot;
-    let mut slots: HashMap<_, _> = memos.iter().map(|memo| memo.name.clone()).zip(0..).collect();
     for line in bytes.split(|&byte| byte == b'\n') {
         let Ok((origin, target, files)) = serde_json::from_slice::<(String, String, Listing)>(line)
         else {
             continue;
         };
-        let slot = *slots.entry(target.clone()).or_insert_with(|| {
-            memos.push(Memo::unfinished(&target, &origin));
-            memos.len() - 1
-        });
-        let memo = &mut memos[slot];
+        let memo =
+            memos.entry(target.clone()).or_insert_with(|| Memo::unfinished(&target, &origin));
         (memo.setting, memo.origin) = (None, origin);
         for (name, content) in files {
             let found = facts.observe(Subject::File(published_path(&target, &name))).ok();

@@ -1,6 +1,7 @@
 //! One run of `make`: finds the targets that are out of date, runs their recipes, and publishes
 //! their files under `results/`.
 
+mod attempt;
 mod freshness;
 mod goals;
 mod ledger;
@@ -22,11 +23,11 @@ mod summary;
 mod tests;
 mod watch;
 
-pub use freshness::note_on_targets;
+pub use freshness::LOAD_NOTE;
 pub use goals::Goals;
 pub use project::Project;
 pub use request::MakeRequest;
-pub use run::{make, make_watching};
+pub use run::make;
 pub use sanitize::sanitize;
 pub use session::ReadOnlySession;
 pub use state_folder::last_snapshot;

@@ -7,10 +7,13 @@ use anyhow::Result;
 use graphrun_graph::Schedule;
 
 use crate::frontend::{ck, manifest, python, t1, tensile};
-use crate::input::choices::Choices;
+use crate::input::choices::{Choices, options};
 use crate::input::error::{refusal, suggestion};
 use crate::recipe::files::Files;
 use crate::recipe::target::Target;
+
+/// Turns a file into targets.
+pub type FrontEnd = fn(&Files, &Path, &Choices) -> Result<Vec<Target>>;
 
 /// The targets of one file, with the order in which they need each other.
 pub struct Project {
@@ -24,30 +27,20 @@ impl Project {
         Self::link(lower(files, origin, choices)?)
     }
 
-    /// Orders the targets, which must include all that they need.
+    /// Orders the targets.
     pub(super) fn link(targets: Vec<Target>) -> Result<Self> {
-        let positions: HashMap<_, _> = targets
-            .iter()
-            .enumerate()
-            .map(|(index, target)| (target.name.clone(), index))
-            .collect();
+        let positions =
+            HashMap::from_iter(targets.iter().map(|target| target.name.clone()).zip(0..));
         let mut edges = Vec::new();
         for (index, target) in targets.iter().enumerate() {
             for (name, place) in &target.needs {
-                edges.push((
-                    index,
-                    *positions
-                        .get(name)
-                        .ok_or_else(|| place.error(no_such_target(name, &targets)))?,
-                ));
+                let unknown = || place.error(no_such_target(name, &targets));
+                edges.push((index, *positions.get(name).ok_or_else(unknown)?));
             }
         }
         let schedule = Schedule::new(targets.len(), edges).map_err(|cycle| {
-            let names: Vec<_> = cycle
-                .iter()
-                .chain(&cycle[..1])
-                .map(|&index| targets[index].name.as_str())
-                .collect();
+            let name = |&index: &usize| targets[index].name.as_str();
+            let names = Vec::from_iter(cycle.iter().chain(&cycle[..1]).map(name));
             let message =
                 format!("these targets need each other in a cycle: {}", names.join(" -> "));
             let closing = targets[cycle[0]].needs.iter().find(|(name, _)| name == names[1]);
@@ -95,7 +88,7 @@ pub(super) fn lower(files: &Files, path: &Path, choices: &Choices) -> Result<Vec
     if ck::recognises(&document) {
         return ck::lower(files, &document, choices);
     }
-    if let Some(option) = choices.ck.first_given() {
+    if let Some(option) = options(&choices.ck).first() {
         return Err(refusal(format!(
             "{option} is for CK programs, and {} is none",
             path.display()

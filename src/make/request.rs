@@ -1,8 +1,6 @@
 //! What one run of `make` is asked to do.
 
-use std::collections::BTreeMap;
-
-use graphrun_cache::{Digest, Store};
+use graphrun_cache::Store;
 use graphrun_graph::Policy;
 
 use super::goals::Goals;
@@ -12,7 +10,7 @@ use crate::recipe::devices::Devices;
 use crate::recipe::executor::Executor;
 use crate::recipe::progress::Progress;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct MakeRequest {
     pub goals: Goals,
     pub choices: Choices,
@@ -34,14 +32,12 @@ impl MakeRequest {
     }
 
     /// Builds the context that the recipes of this run share.
-    pub(super) fn run_context<'a>(
+    pub fn run_context<'a>(
         &'a self,
         store: &'a Store,
         progress: &'a Progress,
         devices: &'a Devices,
         origin: &'a str,
-        manifests: BTreeMap<String, Digest>,
-        measures: bool,
     ) -> RunContext<'a> {
         let Self { ref choices, policy, jobs, offline, .. } = *self;
         RunContext {
@@ -54,8 +50,8 @@ impl MakeRequest {
             probes: Default::default(),
             jobs,
             origin,
-            manifests,
-            measures,
+            manifests: Default::default(),
+            measures: true,
             offline,
             winners: None,
         }

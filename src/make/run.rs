@@ -6,30 +6,24 @@ use anyhow::Result;
 use graphrun_cache::Store;
 use graphrun_graph::{Engine, Snapshot};
 
-use super::freshness::{FreshnessReview, ManifestLoad};
-use super::ledger;
-use super::project::{self, Project};
+use super::attempt::TargetMaker;
+use super::freshness::ManifestLoad;
+use super::project::{self, FrontEnd, Project};
 use super::removed::{deleted_origins, withdraw_removed};
 use super::request::MakeRequest;
-use super::scheduler::TargetScheduler;
 use super::state_folder::{lock_project, snapshot_path};
-use super::stored_sweeps;
 use super::summary::RunSummary;
 use super::watch::Watcher;
-use crate::input::choices::Choices;
+use super::{ledger, scheduler, stored_sweeps};
+use crate::recipe::context::RunContext;
 use crate::recipe::devices::Devices;
 use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;
-use crate::recipe::target::Target;
 
 /// Brings the requested targets up to date. An error means that no target could be attempted; the
-/// failures of single targets are in the summary.
-pub fn make(request: &MakeRequest, progress: &Progress) -> Result<RunSummary> {
-    make_watching(request, progress, None)
-}
-
-/// Works like [`make`], but reuses the watcher's workers and tells it which files were used.
-pub fn make_watching(
+/// failures of single targets are in the summary. A watcher lends its workers, and learns which files
+/// were used.
+pub fn make(
     request: &MakeRequest,
     progress: &Progress,
     watch: Option<&mut Watcher>,
@@ -37,40 +31,34 @@ pub fn make_watching(
     make_with(project::lower, request, progress, watch)
 }
 
-/// Turns a file into targets.
-type FrontEnd = fn(&Files, &Path, &Choices) -> Result<Vec<Target>>;
-
 pub(super) fn make_with(
     front_end: FrontEnd,
     request: &MakeRequest,
     progress: &Progress,
     mut watch: Option<&mut Watcher>,
 ) -> Result<RunSummary> {
-    let origin = request.goals.origin()?;
+    let (origin, dry_run) = (request.goals.origin()?, request.policy.dry_run);
     let store = Store::from_env(request.offline)?;
-    let _lock = (!request.policy.dry_run).then(|| lock_project(progress)).transpose()?;
-    let path = snapshot_path();
-    let mut snapshot = Snapshot::load(&path);
-    ledger::recover(&mut snapshot, request.policy.dry_run);
+    let _lock = (!dry_run).then(|| lock_project(progress)).transpose()?;
+    let mut snapshot = Snapshot::load(&snapshot_path());
+    ledger::recover(&mut snapshot, dry_run);
     let manifest = ManifestLoad::new(&origin, request, &store);
 
-    // Telling which targets no longer exist takes the whole manifest.
-    let may_review = deleted_origins(&snapshot).is_empty();
-    let review = may_review.then(|| manifest.review(&mut snapshot, request)).flatten();
-    let (summary, changed) = match review {
-        Some(review) if review.suspects.is_empty() => (Ok(review.summary), review.restamped),
-        review => {
-            let run = Run { front_end, request, manifest: &manifest, store: &store, progress };
-            let summary = bring_up_to_date(run, review, &mut snapshot, watch.as_deref_mut());
+    let outcome = match manifest.nothing_to_do(&mut snapshot) {
+        Some(outcome) if deleted_origins(&snapshot).is_empty() => Ok(outcome),
+        _ => {
+            let watch = watch.as_deref_mut();
+            let summary =
+                bring_up_to_date(front_end, &manifest, &store, &mut snapshot, progress, watch);
             store.finish();
-            (summary, true)
+            summary.map(|summary| (summary, true))
         }
     };
     watch.into_iter().for_each(|watch| watch.observe(&snapshot.facts));
-    let summary = summary?;
+    let (summary, has_changed) = outcome?;
     store.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
-    if changed && !request.policy.dry_run {
-        match snapshot.save(&path) {
+    if has_changed && !dry_run {
+        match snapshot.save(&snapshot_path()) {
             Ok(()) => ledger::clear(),
             Err(error) => progress.warn(format!("{error:#}; the next run will take longer")),
         }
@@ -80,69 +68,51 @@ pub(super) fn make_with(
     Ok(summary)
 }
 
-#[derive(Clone, Copy)]
-struct Run<'a> {
-    front_end: FrontEnd,
-    request: &'a MakeRequest,
-    manifest: &'a ManifestLoad,
-    store: &'a Store,
-    progress: &'a Progress,
-}
-
 fn bring_up_to_date(
-    run: Run,
-    review: Option<FreshnessReview>,
+    front_end: FrontEnd,
+    manifest: &ManifestLoad,
+    store: &Store,
     snapshot: &mut Snapshot,
+    progress: &Progress,
     watch: Option<&mut Watcher>,
 ) -> Result<RunSummary> {
-    let Run { front_end, request, manifest, store, progress } = run;
-    let MakeRequest { choices, policy, jobs, .. } = request;
+    let ManifestLoad { request, ref origin, .. } = *manifest;
     let files = Files::new(&snapshot.facts);
-    let project =
-        front_end(&files, Path::new(&manifest.origin), choices).and_then(|mut targets| {
-            targets.retain(|target| {
-                review.as_ref().is_none_or(|review| review.suspects.contains(&target.name))
-            });
-            Project::link(targets)
-        });
-    let (setting, note) =
-        manifest.loaded(&files, project.as_ref().map_or(0, |project| project.targets.len()))?;
-    // The manifest may have been saved since the review, or a link may lead to another target now.
-    if review.as_ref().is_some_and(|review| review.setting != setting || project.is_err()) {
-        return bring_up_to_date(run, None, snapshot, watch);
-    }
-    let (project, manifests, whole) = (project?, files.inputs(), review.is_none());
-    let wanted = project.wanted(if whole { &request.goals.targets } else { &[] })?;
-    if whole {
-        snapshot.set_note(note);
-    }
+    let project = Project::link(front_end(&files, Path::new(origin), &request.choices)?)?;
+    let wanted = project.wanted(&request.goals.targets)?;
+    let targets = || wanted.iter().map(|&index| &project.targets[index]);
+    let ((freshness, note), manifests) =
+        (manifest.loaded(&files, project.targets.len())?, files.inputs());
+    snapshot.set_note(note);
+    let memos = targets().filter_map(|target| snapshot.memos.get(&target.name));
+    freshness.check(&mut snapshot.facts, memos);
 
-    let devices = Devices::new(&request.executor, choices.device.clone(), snapshot)?
+    let devices = Devices::new(&request.executor, request.choices.device.clone(), snapshot)?
         .resuming(watch.as_ref().map(|watch| watch.pools.clone()).unwrap_or_default());
-    let measures = wanted.iter().any(|&index| project.targets[index].recipe.measures());
-    let run = request.run_context(store, progress, &devices, &manifest.origin, manifests, measures);
-    let engine = Engine::new(store, progress, *policy, *jobs)?;
-    let mut summary = TargetScheduler {
-        request,
-        project: &project,
-        run: &run,
-        engine: &engine,
-        setting,
-        is_watching: watch.is_some(),
-    }
-    .make_all(&wanted, snapshot);
-    if !policy.dry_run {
-        if whole {
-            withdraw_removed(&project, &manifest.origin, snapshot, progress);
+    let measures = targets().any(|target| target.recipe.measures());
+    let run = RunContext {
+        manifests,
+        measures,
+        ..request.run_context(store, progress, &devices, origin)
+    };
+    let engine = Engine::new(store, progress, request.policy, request.jobs)?;
+    let maker = TargetMaker { request, run: &run, engine: &engine, snapshot, freshness };
+    let mut attempts = scheduler::make_all(&project, &wanted, &maker, watch.is_some());
+
+    let mut attempted = Vec::new();
+    for attempt in &mut attempts {
+        if let Some(memo) = attempt.memo.take() {
+            snapshot.memos.insert(memo.name.clone(), memo);
+            attempted.push(&mut attempt.summary);
         }
-        stored_sweeps::track(&mut summary, request, store, snapshot);
+    }
+    if !request.policy.dry_run {
+        withdraw_removed(&project, origin, snapshot, progress);
+        stored_sweeps::track(attempted, request, store, snapshot);
     }
     devices.notes().for_each(|note| snapshot.set_note(note));
     devices.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
     watch.into_iter().for_each(|watch| watch.pools = devices.standby());
     std::thread::spawn(move || drop(project));
-    Ok(match review {
-        Some(review) => review.summary.updated(summary),
-        None => summary,
-    })
+    Ok(RunSummary { targets: attempts.into_iter().map(|attempt| attempt.summary).collect() })
 }

@@ -1,18 +1,19 @@
 //! Lets a command such as `pack` read what targets have published, without publishing anything
 //! itself.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use anyhow::{Result, bail};
 use graphrun_cache::Store;
 use graphrun_graph::{Engine, Facts, History};
 
 use super::goals::Goals;
-use super::publish;
+use super::ownership::listing;
 use super::request::MakeRequest;
 use super::run::make;
 use super::state_folder::last_snapshot;
-use super::summary::{RunSummary, TargetStatus};
+use super::summary::RunSummary;
+use crate::input::file_names::name_to_text;
 use crate::recipe::context::{Context, RunContext};
 use crate::recipe::devices::Devices;
 use crate::recipe::files::{Files, Listing};
@@ -39,26 +40,20 @@ impl ReadOnlySession<'_> {
             true => RunSummary::default(),
             false => {
                 let goals = Goals { targets: first, ..request.goals.clone() };
-                make(&MakeRequest { goals, ..request.clone() }, progress)?
+                make(&MakeRequest { goals, ..request.clone() }, progress, None)?
             }
         };
         let mut snapshot = last_snapshot();
-        let is_made = |name: &str| {
-            made.targets.iter().any(|target| {
-                target.name == name
-                    && matches!(target.status, TargetStatus::UpToDate | TargetStatus::Made)
-            })
-        };
-        let memos = snapshot.memos.iter().filter(|memo| is_made(&memo.name));
-        let listings = memos
-            .map(|memo| (memo.name.clone(), publish::listing(memo, &snapshot.facts)))
-            .collect();
+        let memos = made.targets.iter().filter(|target| target.status.is_published());
+        let memos = memos.filter_map(|target| snapshot.made(&target.name));
+        let listings =
+            memos.map(|memo| (memo.name.clone(), listing(memo, &snapshot.facts))).collect();
 
         let store = Store::from_env(request.offline)?;
-        let origin = request.goals.origin()?.to_string_lossy().into_owned();
+        let origin = name_to_text(request.goals.origin()?);
         let selector = request.choices.device.clone();
         let devices = Devices::new(&request.executor, selector, &mut snapshot)?;
-        let run = request.run_context(&store, progress, &devices, &origin, BTreeMap::new(), true);
+        let run = request.run_context(&store, progress, &devices, &origin);
         let engine = Engine::new(&store, progress, request.policy, request.jobs)?;
         let facts = &snapshot.facts;
         let result = work(ReadOnlySession { made, run: &run, engine: &engine, facts, listings });
@@ -82,13 +77,7 @@ impl ReadOnlySession<'_> {
 
     /// Returns a recipe's context that may read the files of every target that was made.
     pub fn context<'a>(&'a self, name: &'a str) -> Context<'a> {
-        Context {
-            name,
-            run: self.run,
-            files: Files::with_needs(self.facts, self.listings.clone(), self.run.store),
-            scope: self.engine.scope(name, History::default()),
-            failed_sweep: Default::default(),
-            untraced: Default::default(),
-        }
+        let files = Files::with_needs(self.facts, self.listings.clone(), self.run.store);
+        Context::new(name, self.run, files, self.engine.scope(name, History::default()))
     }
 }

@@ -6,12 +6,10 @@ use std::collections::{BTreeMap, HashSet};
 use graphrun_cache::{Digest, Store};
 use graphrun_graph::{Kind, Note, Snapshot};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::request::MakeRequest;
-use super::summary::{RunSummary, StoredSweep, TargetStatus};
-use crate::input::budget::Budget;
-use crate::input::choices::Choices;
+use super::summary::{StoredSweep, TargetStatus, TargetSummary};
+use crate::input::choices::{Choices, options};
 use crate::input::file_names::on_disk;
 use crate::input::paths::{owner, results_of};
 use crate::input::values::describe;
@@ -63,7 +61,7 @@ impl SweepRecord {
 
 /// Records the sweeps that this run published, and adds to the summary those that it displaced.
 pub fn track(
-    summary: &mut RunSummary,
+    attempted: Vec<&mut TargetSummary>,
     request: &MakeRequest,
     store: &Store,
     snapshot: &mut Snapshot,
@@ -71,12 +69,10 @@ pub fn track(
     let note = snapshot.note(NOTE).and_then(|note| serde_json::from_str(&note.answer).ok());
     let mut records: BTreeMap<String, SweepRecord> = note.unwrap_or_default();
     let store = store.id();
-    records.retain(|name, record| {
-        record.store == store && snapshot.memos.iter().any(|memo| memo.name == *name)
-    });
+    records.retain(|name, record| record.store == store && snapshot.memos.contains_key(name));
     // Without options, a smaller sweep is what the manifest now asks for.
     let has_options = !options(&Choices { device: None, ..request.choices.clone() }).is_empty();
-    for target in &mut summary.targets {
+    for target in attempted {
         let earlier = records.get(&target.name);
         let runs = target.tally[Kind::Run];
         let is_displaced = match target.status {
@@ -114,33 +110,6 @@ fn command(target: &str, request: &MakeRequest) -> Option<String> {
         words.extend(["--executor".into(), shell_line(prefix)?]);
     }
     shell_line(&words)
-}
-
-/// Spells choices as options. Each field of [`Choices`] is named after its option.
-fn options(choices: &Choices) -> Vec<String> {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-    let Ok(Value::Object(mut fields)) = serde_json::to_value(choices) else { return Vec::new() };
-    fields["budget"] = match choices.search.budget {
-        Some(Budget::Evaluations(count)) => count.into(),
-        Some(Budget::Seconds(seconds)) => format!("{seconds}s").into(),
-        None => Value::Null,
-    };
-    let mut words = Vec::new();
-    for (name, value) in &fields {
-        let option = format!("--{}", name.replace('_', "-"));
-        match value {
-            Value::Null | Value::Bool(false) => {}
-            Value::Bool(true) => words.push(option),
-            Value::Array(assignments) => {
-                for pair in assignments {
-                    words
-                        .extend([option.clone(), format!("{}={}", text(&pair[0]), text(&pair[1]))]);
-                }
-            }
-            value => words.extend([option, text(value)]),
-        }
-    }
-    words
 }
 
 /// Joins words for a shell. `NAME=VALUE` needs no quotes as an argument, and reads better without.

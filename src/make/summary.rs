@@ -32,6 +32,11 @@ pub enum TargetStatus {
 }
 
 impl TargetStatus {
+    /// Whether the target's files are under `results/`, and are current.
+    pub fn is_published(&self) -> bool {
+        matches!(self, Self::UpToDate | Self::Made)
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::UpToDate => "up_to_date",
@@ -102,13 +107,13 @@ impl TargetSummary {
         }
     }
 
-    pub(super) fn of_memo(memo: &Memo, status: TargetStatus, with_history: bool) -> Self {
+    pub(super) fn up_to_date(memo: &Memo, with_history: bool) -> Self {
         let history = with_history.then(|| History::decode(&memo.history));
         Self {
             tally: Tally::cached(memo.nodes),
             summary: memo.summary.clone(),
             history,
-            ..Self::new(&memo.name, status)
+            ..Self::new(&memo.name, TargetStatus::UpToDate)
         }
     }
 }
@@ -125,18 +130,6 @@ impl RunSummary {
             _ => Exit::Done,
         };
         self.targets.iter().map(exit).max().unwrap_or_default()
-    }
-
-    /// Replaces the summary of each target that is also in `later`.
-    pub(super) fn updated(mut self, later: Self) -> Self {
-        let mut later: std::collections::HashMap<_, _> =
-            later.targets.into_iter().map(|target| (target.name.clone(), target)).collect();
-        for target in &mut self.targets {
-            if let Some(summary) = later.remove(&target.name) {
-                *target = summary;
-            }
-        }
-        self
     }
 
     /// Adds up the nodes of all targets.

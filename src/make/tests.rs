@@ -90,14 +90,8 @@ fn request(targets: &str) -> MakeRequest {
     let targets = targets.split_whitespace().map(String::from).collect();
     MakeRequest {
         goals: Goals { file: Some(PLAN.into()), targets, inside: Vec::new() },
-        choices: Choices::default(),
-        executor: Default::default(),
-        policy: Policy::default(),
         jobs: 1,
-        keep_going: false,
-        offline: true,
-        histories: false,
-        thorough: false,
+        ..MakeRequest::default()
     }
 }
 

@@ -52,7 +52,11 @@ pub struct Context<'a> {
     pub untraced: OnceLock<&'static str>,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    pub fn new(name: &'a str, run: &'a RunContext<'a>, files: Files<'a>, scope: Scope<'a>) -> Self {
+        Self { name, run, files, scope, failed_sweep: OnceLock::new(), untraced: OnceLock::new() }
+    }
+
     pub fn store(&self) -> &Store {
         self.run.store
     }

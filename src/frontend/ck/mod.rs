@@ -23,7 +23,7 @@ use self::program::CkProgram;
 use self::providers::declared::DeclaredProvider;
 pub use self::table::CkTable;
 use crate::frontend::manifest;
-use crate::input::choices::Choices;
+use crate::input::choices::{Choices, options};
 use crate::input::document::Document;
 use crate::input::error::{refusal, suggestion};
 use crate::input::paths;
@@ -50,7 +50,7 @@ pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Resu
         Some(own_manifest) => manifest::lower(&own_manifest, &Choices::default())?,
         None => Vec::new(),
     };
-    let recipe: Box<dyn Recipe> = match (choices.ck.with, choices.search.first_given()) {
+    let recipe: Box<dyn Recipe> = match (choices.ck.with, options(&choices.search).first()) {
         (Some(with), _) => operation::recipe(program, with)?,
         (None, _) if choices.search.flush_cache => {
             return Err(refusal(

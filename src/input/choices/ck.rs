@@ -31,21 +31,3 @@ pub struct CkOptions {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub skip_output_validation: bool,
 }
-
-impl CkOptions {
-    /// Names the first option that was given, for the error of a file that is not a CK program.
-    pub fn first_given(&self) -> Option<&'static str> {
-        let options = [
-            ("--command", self.command.is_some()),
-            ("--dataset", self.dataset.is_some()),
-            ("--with", self.with.is_some()),
-            ("--record", self.record),
-            ("--tune", !self.tune.is_empty()),
-            ("--timeout", self.timeout.is_some()),
-            ("--repeats", self.repeats.is_some()),
-            ("--calibrate", self.calibrate),
-            ("--skip-output-validation", self.skip_output_validation),
-        ];
-        options.into_iter().find_map(|(name, given)| given.then_some(name))
-    }
-}

@@ -7,6 +7,7 @@ mod variables;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub use ck::CkOptions;
 pub use search::SearchOptions;
@@ -45,4 +46,28 @@ impl Choices {
     pub fn without_recording(&self) -> Self {
         Self { ck: CkOptions { record: false, ..self.ck.clone() }, ..self.clone() }
     }
+}
+
+/// Spells [`Choices`], or a group of them, as words of a command line. Each field is named after its
+/// option.
+pub fn options(choices: &impl Serialize) -> Vec<String> {
+    let text = |value: &Value| match (value.get("evaluations"), value.get("seconds")) {
+        (Some(count), _) => count.to_string(),
+        (_, Some(seconds)) => format!("{}s", seconds.as_f64().unwrap_or_default()),
+        _ => value.as_str().map_or_else(|| value.to_string(), String::from),
+    };
+    let Ok(Value::Object(fields)) = serde_json::to_value(choices) else { return Vec::new() };
+    let mut words = Vec::new();
+    for (name, value) in &fields {
+        let option = format!("--{}", name.replace('_', "-"));
+        let assignment =
+            |pair: &Value| [option.clone(), format!("{}={}", text(&pair[0]), text(&pair[1]))];
+        match value {
+            Value::Null | Value::Bool(false) => {}
+            Value::Bool(true) => words.push(option),
+            Value::Array(pairs) => words.extend(pairs.iter().flat_map(assignment)),
+            value => words.extend([option, text(value)]),
+        }
+    }
+    words
 }

@@ -20,18 +20,3 @@ pub struct SearchOptions {
     /// Whether to overwrite the device's cache before every timed launch.
     pub flush_cache: bool,
 }
-
-impl SearchOptions {
-    /// Names the first option that was given, for the error of a target that cannot be tuned.
-    pub fn first_given(&self) -> Option<&'static str> {
-        let options = [
-            ("--budget", self.budget.is_some()),
-            ("--strategy", self.strategy.is_some()),
-            ("--seed", self.seed.is_some()),
-            ("--warm-start", self.warm_start),
-            ("--quick", self.quick),
-            ("--flush-cache", self.flush_cache),
-        ];
-        options.into_iter().find_map(|(name, given)| given.then_some(name))
-    }
-}

@@ -1,6 +1,6 @@
 //! What the page shows, gathered from `results/` and the project's snapshot.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use graphrun_graph::{History, Kind, Memo, State};
@@ -135,11 +135,9 @@ impl ReportPage {
     /// Gathers the results of the project in the current folder.
     pub fn gather() -> Result<Self> {
         let snapshot = last_snapshot();
-        let memos: HashMap<_, _> = snapshot.memos.iter().map(|memo| (&memo.name, memo)).collect();
         let mut targets = BTreeMap::new();
         for name in published_targets()? {
-            let memo = memos.get(&name).copied().filter(|memo| memo.setting.is_some());
-            let target = match PageTarget::published(&name, memo) {
+            let target = match PageTarget::published(&name, snapshot.made(&name)) {
                 Ok(target) => target,
                 Err(error) if Exit::of(&error) == Exit::Refused => return Err(error),
                 Err(error) => PageTarget {
@@ -150,7 +148,7 @@ impl ReportPage {
             };
             targets.insert(name, target);
         }
-        for memo in snapshot.memos.iter().filter(|memo| memo.setting.is_none()) {
+        for memo in snapshot.memos.values().filter(|memo| memo.setting.is_none()) {
             if targets.get(&memo.name).is_none_or(|target| target.kernel.is_none()) {
                 let error = Some(&*memo.summary).filter(|summary| !summary.is_empty());
                 let error = Some(error.unwrap_or("its last run was cut short").into());

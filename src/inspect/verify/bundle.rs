@@ -159,9 +159,7 @@ fn files_of_target(name: &str, snapshot: &Snapshot) -> Result<Option<(String, Ve
         }
         return Ok(Some((recorded.manifest.clone(), files)));
     }
-    let memo =
-        |name: &str| snapshot.memos.iter().find(|memo| memo.name == name && memo.setting.is_some());
-    let Some(made) = memo(name) else { return Ok(None) };
+    let Some(made) = snapshot.made(name) else { return Ok(None) };
     // A step's program has an absolute path and is left out, since the other machine must have its
     // own.
     let of_project = |id: &FactId| match snapshot.facts.get(*id) {
@@ -170,12 +168,12 @@ fn files_of_target(name: &str, snapshot: &Snapshot) -> Result<Option<(String, Ve
         }
         _ => None,
     };
-    let definition = snapshot.note(&make::note_on_targets(&made.origin));
+    let definition = snapshot.note(&format!("{}{}", make::LOAD_NOTE, made.origin));
     let mut facts = Vec::from_iter(
         definition.iter().flat_map(|note| &note.facts).chain(&made.inputs).chain(&made.outputs),
     );
     for (need, product) in &made.needs {
-        let need = memo(need).filter(|need| need.product == *product);
+        let need = snapshot.made(need).filter(|need| need.product == *product);
         facts.extend(
             &need
                 .with_context(|| format!("{RESULTS}/{name} is out of date; make it again"))?

@@ -3,22 +3,21 @@
 use anyhow::Result;
 
 use super::index::{BundleIndex, is_bundle};
-use super::outcome::{
-    FileDifference, TargetFindings, Verification, VerifiedTarget, VerifyRequest, VerifyStatus,
-};
+use super::outcome::{FileDifference, TargetFindings, Verification, VerifiedTarget, VerifyStatus};
 use super::rerun::Rerun;
 use crate::input::error::{Exit, refusal};
 use crate::input::paths::results_of;
 use crate::inspect::published::{altered_files, own_provenance, published_targets};
+use crate::make::MakeRequest;
 use crate::recipe::progress::Progress;
 
 /// Verifies the project in the current folder, without writing anything there.
-pub fn verify(request: &VerifyRequest, progress: &Progress) -> Result<Verification> {
+pub fn verify(request: &MakeRequest, progress: &Progress) -> Result<Verification> {
     let mut verification = Verification::default();
     let bundled = is_bundle();
     let secrets = if bundled { BundleIndex::secrets()? } else { Vec::new() };
     let mut rerun = Rerun::new(request, bundled, progress)?;
-    let names = match &request.targets[..] {
+    let names = match &request.goals.targets[..] {
         [] => published_targets()?,
         names => names.to_vec(),
     };
@@ -31,6 +30,7 @@ pub fn verify(request: &VerifyRequest, progress: &Progress) -> Result<Verificati
             findings.differences.extend(
                 provenance.iter().flat_map(|provenance| altered_files(provenance, bundled)),
             );
+            // A file that was left out on purpose must not count as a changed input.
             findings.differences.retain(|file, _| !secrets.contains(file));
             rerun.target(&name, provenance.as_ref(), &mut findings)
         });

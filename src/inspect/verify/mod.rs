@@ -10,4 +10,4 @@ mod secrets;
 
 pub use check::verify;
 pub use index::{FILE as BUNDLE_INDEX, is_bundle};
-pub use outcome::{FileDifference, Verification, VerifiedTarget, VerifyRequest, VerifyStatus};
+pub use outcome::{FileDifference, Verification, VerifiedTarget, VerifyStatus};

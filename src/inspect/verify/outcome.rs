@@ -8,14 +8,6 @@ use serde::Serialize;
 use crate::input::error::Exit;
 use crate::input::paths;
 
-pub struct VerifyRequest {
-    /// The targets to verify. An empty list means all targets that have results.
-    pub targets: Vec<String>,
-    pub device: Option<String>,
-    pub jobs: usize,
-    pub offline: bool,
-}
-
 #[derive(Default, Serialize)]
 pub struct Verification {
     pub ok: bool,

@@ -8,18 +8,18 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use graphrun_cache::{Digest, Store};
-use graphrun_graph::{Engine, Facts, History, Policy, Snapshot};
+use graphrun_graph::{Engine, Facts, History, Snapshot};
 use graphrun_kernels::BUNDLED;
 use tempfile::TempDir;
 
-use super::outcome::{TargetFindings, VerifyRequest, VerifyStatus};
+use super::outcome::{TargetFindings, VerifyStatus};
 use crate::frontend::manifest;
 use crate::input::array::Array;
 use crate::input::choices::Choices;
 use crate::input::paths::{published_path, results_of};
 use crate::input::values::describe;
 use crate::inspect::published::files_of;
-use crate::make::Project;
+use crate::make::{MakeRequest, Project};
 use crate::recipe::context::{Context, RunContext};
 use crate::recipe::devices::Devices;
 use crate::recipe::executor::Executor;
@@ -30,7 +30,7 @@ use crate::results::DeviceInfo;
 use crate::results::provenance::{self, Provenance};
 
 pub struct Rerun<'a> {
-    request: &'a VerifyRequest,
+    request: &'a MakeRequest,
     bundled: bool,
     progress: &'a Progress,
     facts: Facts,
@@ -45,7 +45,7 @@ pub struct Rerun<'a> {
 }
 
 impl<'a> Rerun<'a> {
-    pub fn new(request: &'a VerifyRequest, bundled: bool, progress: &'a Progress) -> Result<Self> {
+    pub fn new(request: &'a MakeRequest, bundled: bool, progress: &'a Progress) -> Result<Self> {
         let folder = tempfile::tempdir().context("cannot make a temporary store; set TMPDIR")?;
         Ok(Self {
             request,
@@ -103,32 +103,17 @@ impl<'a> Rerun<'a> {
             devices.insert(device_name.clone(), choose_device(device, request, facts, progress)?);
         }
         let run = RunContext {
-            packs: Default::default(),
-            probes: Default::default(),
-            store,
-            progress,
             choices: &choices,
-            policy: Policy::default(),
-            devices: &devices[&device_name],
-            jobs: request.jobs,
-            origin: &origin,
             manifests: manifests.clone(),
             measures: target.recipe.measures(),
-            offline: request.offline,
             winners: recorded.map(|recorded| &recorded.programs[..]),
+            ..request.run_context(store, progress, &devices[&device_name], &origin)
         };
         let needs = target.needs.iter().map(|(need, _)| Ok((need.clone(), files_of(need)?)));
         let files =
             Files::with_needs(facts, needs.collect::<Result<_>>()?, store).in_bundle(*bundled);
         let engine = Engine::new(store, *progress, run.policy, run.jobs)?;
-        let cx = Context {
-            name,
-            run: &run,
-            files,
-            scope: engine.scope(name, History::default()),
-            failed_sweep: Default::default(),
-            untraced: Default::default(),
-        };
+        let cx = Context::new(name, &run, files, engine.scope(name, History::default()));
         let product = target.recipe.make(&cx)?;
 
         let digests = |listing: BTreeMap<String, graphrun_graph::Content>| {
@@ -181,13 +166,14 @@ fn not_rerun(name: &str, findings: &mut TargetFindings) -> VerifyStatus {
 /// default.
 fn choose_device(
     recorded: Option<&DeviceInfo>,
-    request: &VerifyRequest,
+    request: &MakeRequest,
     facts: &Facts,
     progress: &Progress,
 ) -> Result<Devices> {
     let select = |selector| Devices::new(&Executor::default(), selector, &mut Snapshot::default());
-    let preferred =
-        recorded.filter(|_| request.device.is_none()).map(|device| [&device.name, &device.kind]);
+    let preferred = recorded
+        .filter(|_| request.choices.device.is_none())
+        .map(|device| [&device.name, &device.kind]);
     for selector in preferred.into_iter().flatten() {
         let devices = select(Some(selector.clone()))?;
         let language = recorded.map(DeviceInfo::language).unwrap_or_default();
@@ -195,7 +181,7 @@ fn choose_device(
             return Ok(devices);
         }
     }
-    select(request.device.clone())
+    select(request.choices.device.clone())
 }
 
 /// Compares the inputs, sources, device and version of a rerun with the recorded ones.

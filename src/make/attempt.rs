@@ -1,0 +1,151 @@
+//! One attempt to make one target: runs its recipe, and then publishes or withdraws its files.
+
+use graphrun_cache::Digest;
+use graphrun_graph::{Engine, History, Memo, Pending, Snapshot};
+
+use super::freshness::Freshness;
+use super::ownership::{EarlierFiles, listing};
+use super::publish::publish;
+use super::request::MakeRequest;
+use super::summary::{TargetStatus, TargetSummary};
+use crate::input::error::Exit;
+use crate::input::paths::published_path;
+use crate::recipe::context::{Context, RunContext};
+use crate::recipe::files::Files;
+use crate::recipe::target::Target;
+use crate::results::{Results, failed_sweep};
+
+/// What became of a target.
+pub struct Attempt {
+    pub summary: TargetSummary,
+    /// The target's new memo, or `None` if its recipe was not needed or not reached.
+    pub memo: Option<Memo>,
+}
+
+pub struct TargetMaker<'a> {
+    pub request: &'a MakeRequest,
+    pub run: &'a RunContext<'a>,
+    pub engine: &'a Engine<'a>,
+    /// The snapshot, whose memos are those of earlier runs.
+    pub snapshot: &'a Snapshot,
+    pub freshness: Freshness,
+}
+
+impl TargetMaker<'_> {
+    /// Runs a target's recipe. `needed` are the memos of the targets that it needs.
+    pub fn make(&self, target: &Target, needed: &[&Memo]) -> Attempt {
+        let (name, &Self { run, snapshot, .. }) = (&target.name, self);
+        let (facts, earlier) = (&snapshot.facts, snapshot.memos.get(name));
+        self.discard_failed_sweep(name);
+        let listings = needed.iter().map(|memo| (memo.name.clone(), listing(memo, facts)));
+        let files = Files::with_needs(facts, listings.collect(), run.store);
+        let history = earlier.map(|memo| History::decode(&memo.history)).unwrap_or_default();
+        let cx = Context::new(name, run, files, self.engine.scope(name, history));
+        let result = target.recipe.make(&cx).and_then(|product| {
+            let earlier = EarlierFiles::find(run.origin, name, snapshot);
+            Ok((publish(&product, earlier, facts, run)?, product.summary))
+        });
+        let history = cx.scope.into_history(result.is_ok());
+        let ((published, has_changed), mut summary) = match result {
+            Ok(published) => published,
+            Err(error) if error.is::<Pending>() => {
+                return self.give_up(target, TargetStatus::OutOfDate, Some(history));
+            }
+            Err(error) => return self.fail(target, &error, history, cx.failed_sweep.into_inner()),
+        };
+        if let Some(reason) = cx.untraced.get() {
+            summary =
+                format!("{summary}\nresults/{name} is untraced: {reason}").trim_start().into();
+        }
+        let tally = history.tally(false);
+        let output =
+            |(file, content): (&String, &_)| facts.written(published_path(name, file), *content);
+        let memo = Memo {
+            name: name.clone(),
+            origin: run.origin.into(),
+            setting: Some(self.freshness.setting),
+            needs: needed.iter().map(|memo| (memo.name.clone(), memo.product)).collect(),
+            inputs: cx.files.seen(),
+            outputs: published.iter().map(output).collect(),
+            product: Digest::of_value(&published),
+            nodes: tally.nodes(),
+            summary,
+            history: history.encode(),
+        };
+        let status = match (has_changed || tally.total().ran > 0, run.policy.dry_run) {
+            (false, _) => TargetStatus::UpToDate,
+            (true, false) => TargetStatus::Made,
+            (true, true) => TargetStatus::WouldPublish,
+        };
+        let summary = TargetSummary::up_to_date(&memo, self.request.histories);
+        Attempt { summary: TargetSummary { status, tally, ..summary }, memo: Some(memo) }
+    }
+
+    /// Reports a failure, and keeps the trials that the target had run.
+    fn fail(
+        &self,
+        target: &Target,
+        error: &anyhow::Error,
+        history: History,
+        sweep: Option<Results>,
+    ) -> Attempt {
+        let (name, progress, message) = (&target.name, self.run.progress, format!("{error:#}"));
+        progress.note(format!("error: {name}: {message}"));
+        let status = TargetStatus::Failed { message, exit: Exit::of(error) };
+        let mut attempt = self.give_up(target, status, Some(history));
+        if let Some(sweep) = sweep.as_ref().filter(|_| !self.run.policy.dry_run) {
+            let path = failed_sweep::path(name).display().to_string();
+            match failed_sweep::save(sweep) {
+                Ok(()) => {
+                    progress.note(format!("{name}: every trial and its whole log is in {path}"))
+                }
+                Err(error) => progress.warn(format!("{error:#}")),
+            }
+        }
+        attempt.summary.failed_trials = sweep.map(|sweep| sweep.trials).unwrap_or_default();
+        attempt
+    }
+
+    /// Ends an attempt without a product, and withdraws what the target published before.
+    pub fn give_up(
+        &self,
+        target: &Target,
+        status: TargetStatus,
+        history: Option<History>,
+    ) -> Attempt {
+        let (name, earlier) = (&target.name, self.snapshot.memos.get(&target.name));
+        self.discard_failed_sweep(name);
+        if !self.run.policy.dry_run {
+            let mut files = EarlierFiles::find(self.run.origin, name, self.snapshot);
+            if earlier.is_none() {
+                files.expect(target.recipe.declared_outputs());
+            }
+            files.withdraw_all(self.run.progress);
+        }
+        let encoded = history.as_ref().map(History::encode);
+        let memo = Memo {
+            history: encoded.or_else(|| Some(earlier?.history.clone())).unwrap_or_default(),
+            needs: target.needs.iter().map(|(name, _)| (name.clone(), Digest::of(""))).collect(),
+            summary: match &status {
+                TargetStatus::Failed { message, .. } => message.clone(),
+                other => format!("it {}", other.in_words()),
+            },
+            ..Memo::unfinished(name, self.run.origin)
+        };
+        let tally =
+            history.as_ref().map(|history| history.tally(status != TargetStatus::OutOfDate));
+        let summary = TargetSummary {
+            tally: tally.unwrap_or_default(),
+            history: history.filter(|_| self.request.histories),
+            ..TargetSummary::new(name, status)
+        };
+        Attempt { summary, memo: Some(memo) }
+    }
+
+    /// Removes the trials that a target's last attempt left, if that attempt did not succeed.
+    fn discard_failed_sweep(&self, name: &str) {
+        if self.snapshot.made(name).is_none() && !self.run.policy.dry_run {
+            failed_sweep::discard(name);
+        }
+    }
+}
