@@ -1,10 +1,7 @@
 //! Arrays as files: NumPy's `.npy`, and grey images.
 
-mod grey;
-mod jpeg;
 mod npy;
-mod png;
-mod pnm;
+mod picture;
 
 use anyhow::{Result, bail};
 use graphrun_kernels::{DataType, Element, Field, Items};
@@ -82,17 +79,15 @@ impl Array {
             let (element, shape, bytes) = npy::decode(file)?;
             return Ok(Self { element, shape, bytes });
         }
-        let image = match file[..] {
-            [0xff, 0xd8, 0xff, ..] => jpeg::decode(&file)?,
-            [0x89, b'P', b'N', b'G', ..] => png::decode(&file)?,
-            [b'P', b'1'..=b'7', ..] => pnm::decode(&file)?,
+        let (shape, bytes) = match file[..] {
+            [0xff, 0xd8, 0xff, ..] => picture::decode_jpeg(&file)?,
+            [0x89, b'P', b'N', b'G', ..] | [b'P', b'1'..=b'7', ..] => picture::decode(&file)?,
             _ => bail!(
                 "it is neither a .npy file nor a JPEG, PNG or PNM image; \
                  numpy.save writes the former, and a file of bare numbers needs `raw = true`"
             ),
         };
-        let shape = vec![image.height, image.width];
-        Ok(Self { element: Element::U8.into(), shape, bytes: image.pixels })
+        Ok(Self { element: Element::U8.into(), shape: shape.into(), bytes })
     }
 
     /// The array as a file. A `.npy` file reuses the array's memory.
@@ -105,7 +100,7 @@ impl Array {
                 npy::encode(&item, &[shape, &inner].concat(), bytes)
             }
             (Format::Png, &[height, width]) if self.element == Element::U8.into() => {
-                png::encode(width, height, &self.bytes)
+                picture::encode_png(width, height, &self.bytes)
             }
             (Format::Png, _) => bail!("{} cannot be written as an image", self.describe()),
         }
@@ -148,9 +143,6 @@ fn in_files(kind: &DataType) -> DataType {
 
 #[cfg(test)]
 mod tests {
-    use rand::{RngExt, SeedableRng};
-    use rand_xoshiro::Xoshiro256PlusPlus;
-
     use super::*;
 
     fn npy(header: &str, body: &[u8]) -> Vec<u8> {
@@ -193,73 +185,31 @@ mod tests {
         assert!(error(b"1,2,3".to_vec()).contains("neither"));
     }
 
-    /// Checks that `file` has the same pixels as the image crate finds in it.
-    fn assert_reads_like_the_image_crate(file: Vec<u8>) {
-        let image = image::load_from_memory(&file).unwrap();
-        let shape = vec![image.height() as usize, image.width() as usize];
-        let bytes = match image.color().has_color() {
-            true => image.into_rgb8().as_chunks().0.iter().map(grey::from_rgb).collect(),
-            false => image.into_luma8().into_raw(),
-        };
-        let start = String::from_utf8_lossy(&file[..file.len().min(70)]).into_owned();
-        let expected = Array { element: Element::U8.into(), shape, bytes };
-        assert_eq!(Array::decode(file).unwrap(), expected, "{start}");
-    }
-
     #[test]
-    fn every_kind_of_png_is_read() {
-        use ::png::BitDepth::{Eight, Four, One, Sixteen, Two};
-        use ::png::ColorType::{Grayscale, GrayscaleAlpha, Indexed, Rgb, Rgba};
-        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
-        let mut noise = |count| Vec::from_iter((0..count).map(|_| random.random::<u8>()));
-        for (color, depths) in [
-            (Grayscale, &[One, Two, Four, Eight, Sixteen][..]),
-            (Indexed, &[One, Two, Four, Eight]),
-            (GrayscaleAlpha, &[Eight, Sixteen]),
-            (Rgb, &[Eight, Sixteen]),
-            (Rgba, &[Eight, Sixteen]),
+    fn every_kind_of_pnm_is_read_as_grey() {
+        let pam = b"P7\nWIDTH 2\nHEIGHT 1\nDEPTH 2\nMAXVAL 255\nTUPLTYPE GRAYSCALE_ALPHA\nENDHDR\n\x07\x00\x09\x80";
+        for (file, pixels) in [
+            (&b"P1 2 1\n01"[..], [255, 0]),
+            (b"P2\n# 1 2\n2\t1 #\n15\n1\r\n 15\r\n", [17, 255]),
+            (b"P3 2 1 255 255 0 0 0 0 255", [76, 29]),
+            (b"P4 2 1\n\x80", [0, 255]),
+            (b"P5 2 1 65535\n\x00\x80\x00\x81", [0, 1]),
+            (b"P5 2 1 1023\n\x02\x00\x03\xff", [128, 255]),
+            (b"P6 2 1 255\n\x00\xff\x00\x09\x09\x09", [150, 9]),
+            (pam, [7, 9]),
         ] {
-            for &depth in depths {
-                let mut file = Vec::new();
-                let mut encoder = ::png::Encoder::new(&mut file, 37, 9);
-                encoder.set_color(color);
-                encoder.set_depth(depth);
-                if color == Indexed {
-                    encoder.set_palette(noise(3 << depth as u8));
-                    encoder.set_trns(noise(2));
-                }
-                let row = (37 * color.samples() * depth as usize).div_ceil(8);
-                encoder.write_header().unwrap().write_image_data(&noise(9 * row)).unwrap();
-                assert_reads_like_the_image_crate(file);
-            }
+            let Array { shape, bytes, .. } = Array::decode(file.into()).unwrap();
+            assert_eq!((shape, bytes), (vec![1, 2], pixels.into()), "{}", file.escape_ascii());
         }
     }
 
     #[test]
-    fn every_kind_of_pnm_is_read() {
-        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
-        for max in [1_u16, 15, 100, 255, 256, 1023, 65535] {
-            let mut check = |header: String, channels: usize, is_text: bool| {
-                let mut file = header.into_bytes();
-                for _ in 0..37 * 9 * channels {
-                    let sample = random.random_range(0..=max);
-                    match is_text {
-                        true => file.extend(format!("{sample}\r\n ").bytes()),
-                        false => file.extend(&sample.to_be_bytes()[usize::from(max < 256)..]),
-                    }
-                }
-                assert_reads_like_the_image_crate(file);
-            };
-            for (kind, channels) in [(2, 1), (3, 3), (5, 1), (6, 3)] {
-                check(format!("P{kind}\n# 1 2\n37\t9 #\n{max}\n"), channels, kind < 4);
-            }
-            for (depth, kind) in (1..).zip(["GRAYSCALE", "GRAYSCALE_ALPHA", "RGB", "RGB_ALPHA"]) {
-                let size = format!("HEIGHT 9\nWIDTH 37\nDEPTH {depth}\nMAXVAL {max}");
-                check(format!("P7\n# WIDTH 1\n{size}\nTUPLTYPE {kind}\nENDHDR\n"), depth, false);
-            }
-        }
-        assert_reads_like_the_image_crate(b"P1 3 2\n01 1\n100".into());
-        assert_reads_like_the_image_crate(b"P4 10 2\n\x0a\x80\x23\x7f".into());
+    fn a_png_with_wide_colours_and_alpha_is_read_as_grey() {
+        let samples = vec![0xffff_u16, 0, 0, 0, 0x0981, 0x0981, 0x0981, 0x8000];
+        let picture = image::ImageBuffer::<image::Rgba<u16>, _>::from_raw(2, 1, samples).unwrap();
+        let mut file = std::io::Cursor::new(Vec::new());
+        picture.write_to(&mut file, image::ImageFormat::Png).unwrap();
+        assert_eq!(Array::decode(file.into_inner()).unwrap().bytes, [76, 9]);
     }
 
     #[test]
