@@ -6,6 +6,7 @@
 mod forward;
 mod message;
 mod proxy;
+mod retry;
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use ureq::{Agent, AsSendBody, Body, Error, Proxy};
 
 use forward::ForwardingConnector;
 pub use message::{basic_authorization, is_temporary, retry_after};
+pub use retry::{Failure, with_retries};
 
 /// How many connections stay open for later requests. It matches the parallel uploads to S3.
 const CONNECTIONS: usize = 16;

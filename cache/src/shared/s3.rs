@@ -5,7 +5,6 @@
 
 use std::io::{self, ErrorKind, Read, Seek};
 use std::sync::OnceLock;
-use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -15,7 +14,7 @@ use ureq::http::{Request, Response, StatusCode, header};
 
 use super::storage::{Content, Storage};
 use crate::environment::variable;
-use crate::http::{self, Client};
+use crate::http::{self, Client, Failure};
 
 const SIGNATURE_LIFE: Duration = Duration::from_secs(60 * 60);
 /// How long the server may be silent. If the server is down, every run waits this long once.
@@ -97,7 +96,7 @@ impl Storage for S3 {
         let object = self.object(name);
         let url = self.bucket.get_object(self.credentials.as_ref(), &object).sign(SIGNATURE_LIFE);
         let request = || self.client().send(Request::get(url.as_str()).body(())?, TIMEOUT);
-        let refusal = match with_retries(request)? {
+        let refusal = match with_retries("read", request)? {
             Ok(body) => return Ok(Some(Box::new(body.into_reader()))),
             Err(refusal) => refusal,
         };
@@ -113,7 +112,7 @@ impl Storage for S3 {
         let object = self.object(name);
         let url = self.bucket.head_object(self.credentials.as_ref(), &object).sign(SIGNATURE_LIFE);
         let request = || self.client().send(Request::head(url.as_str()).body(())?, TIMEOUT);
-        match with_retries(request)? {
+        match with_retries("read", request)? {
             Ok(_) => Ok(true),
             Err(Refusal { status: StatusCode::NOT_FOUND | StatusCode::FORBIDDEN, .. }) => Ok(false),
             // The answer to a HEAD request has no body, so only a GET can tell the error's code.
@@ -124,7 +123,7 @@ impl Storage for S3 {
     fn put(&self, name: &str, content: Content) -> Result<()> {
         let object = self.object(name);
         let url = self.bucket.put_object(self.credentials.as_ref(), &object).sign(SIGNATURE_LIFE);
-        let answer = with_retries(|| {
+        let answer = with_retries("write", || {
             let mut request = Request::put(url.as_str());
             match content {
                 Content::Bytes(bytes) => self.client().send(request.body(bytes)?, UPLOAD_TIMEOUT),
@@ -142,34 +141,27 @@ impl Storage for S3 {
 }
 
 /// Makes a request, and repeats it if the server is busy or the connection breaks. A request that
-/// timed out is not repeated. The outer error means that the server gave no answer.
+/// timed out is not repeated. The outer error means that the server gave no final answer.
 fn with_retries(
+    action: &str,
     request: impl Fn() -> Result<Response<Body>, ureq::Error>,
 ) -> Result<Result<Body, Refusal>> {
-    let mut attempts = 1;
-    loop {
-        let asked = match request() {
-            Ok(response) if response.status().is_success() => return Ok(Ok(response.into_body())),
-            Ok(response) => {
-                let asked = http::retry_after(response.headers());
-                let refusal = Refusal::from(response);
-                if !refusal.is_temporary() || attempts >= BUSY_ATTEMPTS {
-                    return Ok(Err(refusal));
-                }
-                asked
+    http::with_retries(FIRST_PAUSE..=TIMEOUT, || match request() {
+        Ok(response) if response.status().is_success() => Ok(Ok(response.into_body())),
+        Ok(response) => match (http::retry_after(response.headers()), Refusal::from(response)) {
+            (pause, busy) if busy.is_temporary() => {
+                Err(Failure::temporary(busy.into_error(action), BUSY_ATTEMPTS).after(pause))
             }
-            Err(ureq::Error::Io(_)) if attempts < CONNECTION_ATTEMPTS => None,
-            Err(error) => return Err(without_url(error)),
-        };
-        thread::sleep(asked.unwrap_or(FIRST_PAUSE * (1 << (attempts - 1))).min(TIMEOUT));
-        attempts += 1;
-    }
+            (_, refusal) => Ok(Err(refusal)),
+        },
+        Err(ureq::Error::Io(error)) => Err(Failure::temporary(error, CONNECTION_ATTEMPTS)),
+        Err(error) => Err(Failure::permanent(without_url(error))),
+    })
 }
 
 /// Describes a failed connection in words that cannot hold the signed URL.
 fn without_url(error: ureq::Error) -> anyhow::Error {
     match error {
-        ureq::Error::Io(error) => error.into(),
         ureq::Error::Timeout(_) => anyhow!("the server does not answer"),
         ureq::Error::HostNotFound => anyhow!("the server's name is unknown"),
         ureq::Error::Rustls(error) => anyhow!("TLS failed: {error}"),

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use anyhow::{Result, ensure};
-use sha2::Digest as _;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Algorithm {
@@ -43,35 +42,5 @@ impl fmt::Display for Checksum {
     /// Writes the checksum as a line of a manifest.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} = \"{}\"", self.algorithm.name(), self.hex)
-    }
-}
-
-/// Computes a checksum a piece at a time.
-pub enum Hasher {
-    Sha256(sha2::Sha256),
-    Blake3(Box<blake3::Hasher>),
-}
-
-impl Hasher {
-    pub fn new(algorithm: Algorithm) -> Self {
-        match algorithm {
-            Algorithm::Sha256 => Self::Sha256(sha2::Sha256::new()),
-            Algorithm::Blake3 => Self::Blake3(Box::default()),
-        }
-    }
-
-    pub fn update(&mut self, bytes: &[u8]) {
-        match self {
-            Self::Sha256(hasher) => hasher.update(bytes),
-            Self::Blake3(hasher) => _ = hasher.update(bytes),
-        }
-    }
-
-    pub fn finish(self) -> Checksum {
-        let (algorithm, bytes): (_, [u8; 32]) = match self {
-            Self::Sha256(hasher) => (Algorithm::Sha256, hasher.finalize().into()),
-            Self::Blake3(hasher) => (Algorithm::Blake3, hasher.finalize().into()),
-        };
-        Checksum { algorithm, hex: bytes.iter().map(|byte| format!("{byte:02x}")).collect() }
     }
 }

@@ -7,13 +7,14 @@ use std::{fmt, fs, io};
 
 use anyhow::{Result, anyhow, ensure};
 use graphrun_cache::Store;
+use graphrun_cache::http::{Failure, with_retries};
 use url::Url;
 
 use super::archive::read_tar;
 use super::download::{LARGEST_DOWNLOAD, OFFLINE};
 use super::location::without_secrets;
-use super::retry::{Failure, TIMEOUT, with_retries};
 use super::tree::OutwardLinks;
+use super::web::{ATTEMPTS, PAUSES, TIMEOUT};
 use crate::input::error::refusal;
 use crate::recipe::files::Listing;
 
@@ -191,15 +192,15 @@ impl BareRepository<'_> {
     }
 
     fn over_network(&self, arguments: &[&str]) -> Result<String> {
-        with_retries(|| {
+        with_retries(PAUSES, || {
             self.run(arguments).map_err(|error| {
                 let message = error.to_string();
                 if self.remote.offline && message.contains("not allowed") {
-                    Failure::Permanent(refusal(OFFLINE))
+                    Failure::permanent(refusal(OFFLINE))
                 } else if NETWORK_ERRORS.iter().any(|part| message.contains(part)) {
-                    Failure::Temporary(error, None)
+                    Failure::temporary(error, ATTEMPTS)
                 } else {
-                    Failure::Permanent(error)
+                    Failure::permanent(error)
                 }
             })
         })

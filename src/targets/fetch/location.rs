@@ -1,11 +1,15 @@
 //! Where a download comes from.
 
+use std::ffi::OsString;
 use std::fmt;
+use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use percent_encoding::percent_decode_str;
 use url::Url;
+
+use crate::input::file_names::name_to_text;
 
 /// A download's address. It is displayed without its secrets.
 pub enum Location {
@@ -18,7 +22,7 @@ impl Location {
     pub fn parse(text: &str) -> Result<Self> {
         const FORMS: &str = "write https://HOST/PATH, file:///ABSOLUTE/PATH or file:RELATIVE/PATH";
         if let Some(relative) = text.strip_prefix("file:").filter(|rest| !rest.starts_with('/')) {
-            return Ok(Self::File(percent_decode_str(relative).decode_utf8()?.as_ref().into()));
+            return Ok(Self::File(decoded(relative)));
         }
         let url = Url::parse(text).ok().with_context(|| format!("this is not a URL; {FORMS}"))?;
         match url.scheme() {
@@ -39,13 +43,14 @@ impl Location {
     /// What follows the last slash of the path.
     pub fn last_part(&self) -> Option<String> {
         match self {
-            Self::Web(url) => {
-                let part = url.path_segments()?.next_back()?;
-                Some(percent_decode_str(part).decode_utf8_lossy().into())
-            }
-            Self::File(path) => Some(path.file_name()?.to_string_lossy().into()),
+            Self::Web(url) => Some(name_to_text(decoded(url.path_segments()?.next_back()?))),
+            Self::File(path) => path.file_name().map(name_to_text),
         }
     }
+}
+
+fn decoded(path: &str) -> PathBuf {
+    OsString::from_vec(percent_decode_str(path).collect()).into()
 }
 
 impl fmt::Display for Location {

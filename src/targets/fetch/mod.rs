@@ -6,7 +6,6 @@ mod download;
 mod git;
 mod location;
 mod recipes;
-mod retry;
 mod table;
 mod tree;
 mod web;

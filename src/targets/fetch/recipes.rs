@@ -93,12 +93,8 @@ impl Download {
         let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template(style)?);
         let bar = bar.with_prefix(cx.name.to_owned()).with_finish(ProgressFinish::AndClear);
         let bar = cx.run.progress.add(bar);
-        let show = |received, total: Option<u64>| {
-            total.filter(|_| bar.length() != total).inspect(|&total| bar.set_length(total));
-            bar.set_position(received);
-        };
         let algorithm = self.checksum.as_ref().map_or(Algorithm::Sha256, |pin| pin.algorithm);
-        download::download(&self.location, algorithm, cx.store(), &show)
+        download::download(&self.location, algorithm, cx.store(), &bar)
     }
 }
 

@@ -1,17 +1,24 @@
 //! Requests a URL over HTTP: sends its credentials, follows redirects, and explains failures.
 
 use std::io::ErrorKind;
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use graphrun_cache::http::{self, Client};
+use graphrun_cache::http::{self, Client, Failure};
 use percent_encoding::{CONTROLS, percent_decode_str, percent_encode};
 use ureq::Body;
 use ureq::http::{HeaderValue, Request, Response, header};
 use url::{Position, Url};
 
-use super::retry::{Failure, TIMEOUT};
-
+/// How long a server may be silent.
+pub const TIMEOUT: Duration = Duration::from_secs(20);
+/// The first and the longest pause between two attempts.
+pub const PAUSES: RangeInclusive<Duration> = Duration::from_millis(200)..=TIMEOUT;
+pub const ATTEMPTS: u32 = 5;
+/// A silent server gets fewer attempts, since each one takes so long.
+const TIMEOUT_ATTEMPTS: u32 = 2;
 const MOST_REDIRECTS: usize = 50;
 
 static CLIENT: LazyLock<Client> = LazyLock::new(|| Client::new(TIMEOUT));
@@ -29,15 +36,15 @@ pub fn get(first: &Url) -> Result<Body, Failure> {
         let error = anyhow!("the server answered {status}");
         url = match headers.get(header::LOCATION) {
             Some(location) if status.is_redirection() => {
-                redirect_target(&url, location).map_err(Failure::Permanent)?
+                redirect_target(&url, location).map_err(Failure::permanent)?
             }
             _ if http::is_temporary(status) => {
-                return Err(Failure::Temporary(error, http::retry_after(headers)));
+                return Err(Failure::temporary(error, ATTEMPTS).after(http::retry_after(headers)));
             }
-            _ => return Err(Failure::Permanent(error)),
+            _ => return Err(Failure::permanent(error)),
         };
     }
-    Err(Failure::Permanent(anyhow!("the server redirects more than {MOST_REDIRECTS} times")))
+    Err(Failure::permanent(anyhow!("the server redirects more than {MOST_REDIRECTS} times")))
 }
 
 fn send(url: &Url, authorization: Option<String>) -> Result<Response<Body>, ureq::Error> {
@@ -75,25 +82,27 @@ fn redirect_target(from: &Url, location: &HeaderValue) -> Result<Url> {
 /// Says whether a failed request, or a failed read of its body, is worth another attempt.
 pub fn classify(error: ureq::Error) -> Failure {
     let untrusted = |error: &dyn std::fmt::Display| {
-        Failure::Permanent(anyhow!(
+        Failure::permanent(anyhow!(
             "{error}; to trust a private authority, name its certificate in SSL_CERT_FILE"
         ))
     };
     match error {
-        ureq::Error::Timeout(_) => Failure::Timeout,
+        ureq::Error::Timeout(_) => {
+            Failure::temporary(anyhow!("the server was silent for {TIMEOUT:?}"), TIMEOUT_ATTEMPTS)
+        }
         ureq::Error::Rustls(error) => untrusted(&error),
         ureq::Error::Io(error) => match error.kind() {
             ErrorKind::InvalidData if error.to_string().contains("certificate") => {
                 untrusted(&error)
             }
-            ErrorKind::InvalidData | ErrorKind::FileTooLarge => Failure::Permanent(error.into()),
-            _ => Failure::Temporary(error.into(), None),
+            ErrorKind::InvalidData | ErrorKind::FileTooLarge => Failure::permanent(error),
+            _ => Failure::temporary(error, ATTEMPTS),
         },
         ureq::Error::HostNotFound | ureq::Error::ConnectionFailed | ureq::Error::Protocol(_) => {
-            Failure::Temporary(error.into(), None)
+            Failure::temporary(error, ATTEMPTS)
         }
         // This error's own text quotes the URL, which may hold secrets.
-        ureq::Error::BadUri(_) => Failure::Permanent(anyhow!("it leads to an invalid address")),
-        _ => Failure::Permanent(error.into()),
+        ureq::Error::BadUri(_) => Failure::permanent(anyhow!("it leads to an invalid address")),
+        _ => Failure::permanent(error),
     }
 }
