@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use toml::de::{DeTable, DeValue};
 
-use crate::input::error::{refusal, suggestion};
+use crate::input::error::{mask_credentials, refusal, suggestion};
 use crate::input::parse_limit;
 
 const SEPARATOR: char = '\0';
@@ -65,14 +65,15 @@ impl Document {
         // The renderer gets only the one line, since its time and memory grow with its input.
         let line = self.text[..start].rfind('\n').map_or(0, |newline| newline + 1);
         let number = self.text[..line].matches('\n').count() + 1;
-        let mut message = format!("{message:#}");
+        let mut message = mask_credentials(&format!("{message:#}"));
         message.truncate(message.floor_char_boundary(MOST_SHOWN));
         if end_of_line - line > MOST_SHOWN {
             let column = self.text[line..start].chars().count() + 1;
             return refusal(format!("{message}\n --> {}:{number}:{column}", self.path.display()));
         }
-        let span = start - line..end - line;
-        let snippet = Snippet::source(&self.text[line..end_of_line])
+        let (span, quoted) =
+            (start - line..end - line, mask_credentials(&self.text[line..end_of_line]));
+        let snippet = Snippet::source(quoted)
             .line_start(number)
             .path(self.path.to_string_lossy())
             .annotation(AnnotationKind::Primary.span(span));

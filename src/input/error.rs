@@ -3,6 +3,8 @@
 use std::fmt;
 use std::process::ExitCode;
 
+use regex::{Captures, Regex};
+
 /// How a command ended. When several statuses apply, the greatest counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
@@ -41,6 +43,17 @@ impl std::error::Error for Refusal {}
 /// An error that ends the command with exit status 2.
 pub fn refusal(message: impl fmt::Display) -> anyhow::Error {
     Refusal(format!("{message:#}")).into()
+}
+
+/// Covers the user, password and query of each address in a text with stars, byte for byte.
+pub fn mask_credentials(text: &str) -> String {
+    let patterns =
+        [r#"(://)([^\s"']+)(@)"#, r#"(\w:)([^\s"'/]+)(@)"#, r#"(://[^\s"'?]+\?)([^\s"']+)()"#];
+    let mask =
+        |found: &Captures| format!("{}{}{}", &found[1], "*".repeat(found[2].len()), &found[3]);
+    patterns.into_iter().fold(text.into(), |text, pattern| {
+        Regex::new(pattern).expect("the pattern is valid").replace_all(&text, mask).into()
+    })
 }
 
 /// A hint such as "; did you mean `x`?" for the candidate nearest to a misspelt word. It is empty

@@ -6,6 +6,7 @@ pub mod array;
 pub mod budget;
 pub mod choices;
 pub mod document;
+pub mod encoding;
 pub mod error;
 pub mod file_names;
 pub mod formula;

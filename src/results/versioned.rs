@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use crate::input::encoding;
 use crate::input::error::refusal;
 
 /// Reads a published JSON file. A format newer than `known` is a refusal; a damaged file is an
@@ -16,8 +17,7 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Path, known: u32) -> Result<T>
         format: u32,
     }
     let read = || {
-        let bytes = std::fs::read(path)?;
-        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        let text = encoding::decode(&std::fs::read(path)?);
         let Header { format } = serde_json::from_str(&text)?;
         if format > known {
             return Err(refusal(format!(

@@ -15,6 +15,7 @@ use graphrun_tune::{Parameter, Space};
 
 use self::evaluations::Evaluations;
 use crate::input::document::Document;
+use crate::input::encoding;
 
 /// The size of the largest recording, after unpacking.
 const MOST_BYTES: u64 = 500 << 20;
@@ -114,7 +115,7 @@ fn text(path: &Path) -> Result<String> {
         let mut bytes = Vec::new();
         source.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 <= MOST_BYTES, too_large());
-        Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+        Ok(encoding::decode(&bytes))
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }

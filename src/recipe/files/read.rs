@@ -12,6 +12,7 @@ use graphrun_kernels::SourceFiles;
 
 use super::record::{Files, unreadable};
 use crate::input::document::Document;
+use crate::input::encoding;
 use crate::input::error::refusal;
 use crate::input::file_names::on_disk;
 
@@ -37,7 +38,7 @@ impl Files<'_> {
     pub fn text(&self, path: &Path) -> Result<Option<String>> {
         Ok(self
             .read_at_most(path, MOST_TEXT)?
-            .map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n")))
+            .map(|bytes| encoding::decode(&bytes).replace("\r\n", "\n")))
     }
 
     /// Reads a TOML, JSON or YAML file that must exist.

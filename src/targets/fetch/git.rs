@@ -15,7 +15,7 @@ use super::download::{LARGEST_DOWNLOAD, OFFLINE};
 use super::location::without_secrets;
 use super::tree::OutwardLinks;
 use super::web::{ATTEMPTS, PAUSES, TIMEOUT};
-use crate::input::error::refusal;
+use crate::input::error::{mask_credentials, refusal};
 use crate::recipe::files::Listing;
 
 /// Git attributes that turn off every conversion, so that files arrive exactly as they were
@@ -91,22 +91,13 @@ impl Remote<'_> {
             Revision::Name(name) => bare.refuse_name(name),
         }
     }
-
-    /// Removes secrets from git's message. Git quotes the whole address, and sometimes only its
-    /// user name or its query, which may be a token.
-    fn redact(&self, message: &str) -> String {
-        let message = message.replace(self.address, &self.to_string());
-        let Ok(url) = Url::parse(self.address) else { return message };
-        let message = message.replace(&format!("//{}@", url.username()), "//");
-        url.query().map(|query| message.replace(&format!("?{query}"), "")).unwrap_or(message)
-    }
 }
 
 impl fmt::Display for Remote<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match Url::parse(self.address) {
             Ok(url) => without_secrets(&url).fmt(f),
-            Err(_) => f.write_str(self.address),
+            Err(_) => f.write_str(&mask_credentials(self.address)),
         }
     }
 }
@@ -206,14 +197,15 @@ impl BareRepository<'_> {
         })
     }
 
-    /// Runs git and returns its output. The error is git's own message.
+    /// Runs git and returns its output. The error is git's own message, which may quote the repository's
+    /// address or the proxy's.
     fn run(&self, arguments: &[&str]) -> Result<String> {
         let output = self.command(arguments).output().map_err(|error| match error.kind() {
             ErrorKind::NotFound => refusal("`git` is not on the PATH; install it"),
             _ => anyhow!("cannot run git: {error}"),
         })?;
         let message = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), self.remote.redact(message.trim()));
+        ensure!(output.status.success(), mask_credentials(message.trim()));
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 

@@ -160,6 +160,26 @@ fn a_urls_secrets_reach_the_server_alone() {
 }
 
 #[test]
+fn an_error_hides_the_secrets_of_an_address_or_a_proxy() {
+    let server = Server::start(|_, _| response("403 Forbidden", b""));
+    for table in [
+        "url = 'ftp://me:hush@127.0.0.1/a?token=hush'",
+        "url = 'https://me:hush/hush@127.0.0.1/a'",
+        "unpack = 'https://hush@127.0.0.1/a'",
+        &format!("git = '{}/a?token=hush'", server.url.replace("//", "//hush@")),
+    ] {
+        let mut project = Project::new(&[("graphrun.toml", &format!("[fetch.f]\n{table}"))]);
+        // Git refuses this proxy, and quotes it.
+        let variables =
+            [("http_proxy", "me:hush@127.0.0.1:x"), ("no_proxy", "x"), ("NO_PROXY", "x")];
+        project.env.extend(variables.map(|(name, value)| (name.into(), value.into())));
+        let outcome = project.run("make --json").says("127.0.0.1");
+        let printed = outcome.stdout + &outcome.stderr;
+        assert!(outcome.status != Some(0) && !printed.contains("hush"), "{printed}");
+    }
+}
+
+#[test]
 fn https_needs_a_trusted_certificate() {
     let site = Project::new(&[("a", "abc")]);
     tool(
