@@ -3,7 +3,6 @@
 //! libcurl and the clients that are built on hyper know these rules, but each of them would
 //! lengthen the first build.
 
-mod forward;
 mod message;
 mod proxy;
 mod retry;
@@ -14,11 +13,9 @@ use std::time::Duration;
 
 use ureq::http::{Request, Response};
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::unversioned::resolver::DefaultResolver;
 use ureq::{Agent, AsSendBody, Body, Error, Proxy};
 
-use forward::ForwardingConnector;
-pub use message::{basic_authorization, is_temporary, retry_after};
+pub use message::{is_temporary, retry_after};
 pub use retry::{Failure, with_retries};
 
 /// How many connections stay open for later requests. It matches the parallel uploads to S3.
@@ -51,8 +48,7 @@ impl Client {
             .timeout_per_read(Some(timeout))
             .timeout_per_write(Some(timeout))
             .build();
-        let connector = ForwardingConnector::new(config.clone());
-        Self(Agent::with_parts(config, connector, DefaultResolver::default()))
+        Self(config.into())
     }
 
     /// Sends one request, and gives up if the server is silent for `timeout`. An error status is

@@ -5,6 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
+use backon::{BlockingRetryable, ExponentialBuilder};
 
 /// Why one attempt failed, and whether another is worth making.
 pub struct Failure {
@@ -38,19 +39,21 @@ pub fn with_retries<T>(
     pauses: RangeInclusive<Duration>,
     attempt: impl Fn() -> Result<T, Failure>,
 ) -> Result<T> {
-    let mut made = 1;
-    loop {
-        match attempt() {
-            Ok(value) => return Ok(value),
-            Err(Failure { error, attempts: 1, .. }) => return Err(error),
-            Err(Failure { error, attempts, .. }) if made >= attempts => {
-                return Err(error.context(format!("gave up after {made} attempts")));
-            }
-            Err(Failure { pause, .. }) => {
-                let doubled = *pauses.start() * (1 << (made - 1));
-                thread::sleep(pause.unwrap_or(doubled).min(*pauses.end()));
-            }
-        }
-        made += 1;
-    }
+    let (first, longest) = pauses.into_inner();
+    let backoff = ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest);
+    let mut made = 0;
+    let outcome = (attempt.retry(backoff.without_max_times()))
+        .when(|failure| {
+            made += 1;
+            made < failure.attempts
+        })
+        // A server that asks for a longer pause than the planned one gets the rest here.
+        .notify(|failure, planned| {
+            thread::sleep(failure.pause.unwrap_or_default().min(longest).saturating_sub(planned));
+        })
+        .call();
+    outcome.map_err(|Failure { error, attempts, .. }| match attempts {
+        1 => error,
+        _ => error.context(format!("gave up after {made} attempts")),
+    })
 }

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use graphrun_cache::http::{self, Client, Failure};
 use percent_encoding::{CONTROLS, percent_decode_str, percent_encode};
 use ureq::Body;
@@ -58,9 +59,9 @@ fn send(url: &Url, authorization: Option<String>) -> Result<Response<Body>, ureq
 
 /// The `Authorization` header for the user and password in a URL, if it has any.
 fn authorization(url: &Url) -> Option<String> {
-    let [user, password] = [url.username(), url.password().unwrap_or_default()]
-        .map(|text| Vec::from_iter(percent_decode_str(text)));
-    (!user.is_empty() || !password.is_empty()).then(|| http::basic_authorization(&user, &password))
+    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    let encoded = BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&pair)));
+    (pair != ":").then(|| format!("Basic {encoded}"))
 }
 
 /// Whether the credentials for one URL may be sent to another: both have the same scheme, host and

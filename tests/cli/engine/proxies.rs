@@ -49,7 +49,7 @@ fn each_scheme_has_its_own_proxy_and_only_https_is_tunnelled() {
     fetching(&format!("{}/a?b=1", origin.url), &variables).make("");
     let [head] = &plain.heads()[..] else { panic!("{:?}", plain.heads()) };
     assert!(head.starts_with(&format!("GET {}/a?b=1 HTTP/1.1", origin.url)), "{head}");
-    assert!(head.contains(&format!("Proxy-Authorization: {}", basic("me:p@ss"))), "{head}");
+    assert!(head.contains(&format!("proxy-authorization: {}", basic("me:p@ss"))), "{head}");
 
     fetching(&origin.url.replace("http", "https"), &variables).run("make").exits(1).says("403");
     assert!(secure.heads()[0].starts_with(&origin.url.replace("http://", "CONNECT ")));
