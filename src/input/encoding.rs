@@ -3,7 +3,7 @@
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 
 /// Returns the text without its byte-order mark. A byte that is not UTF-8 is read as Windows' Latin-1,
-/// so that two different files never give the same text by losing such bytes.
+/// so that changing one such byte to another changes the text.
 pub fn decode(bytes: &[u8]) -> String {
     let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
     if encoding != UTF_8 {

@@ -1,7 +1,8 @@
 //! The questions that a command asks about the files outside its folder, and today's answers.
 
 use std::collections::HashMap;
-use std::ffi::CStr;
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -165,7 +166,7 @@ fn read_library_table() -> Option<HashMap<String, Vec<String>>> {
     let number = |at: usize| Some(u32::from_ne_bytes(*table.get(at..)?.first_chunk()?) as usize);
     let text = |at| {
         let text = CStr::from_bytes_until_nul(table.get(number(at)?..)?).ok()?;
-        Some(text.to_string_lossy().into_owned())
+        Some(name_to_text(OsStr::from_bytes(text.to_bytes())))
     };
     let mut libraries = HashMap::<_, Vec<_>>::new();
     for entry in (0..number(MAGIC.len())?).map(|index| 48 + 24 * index) {

@@ -15,6 +15,7 @@ use super::download::LARGEST_DOWNLOAD;
 use super::tree::{
     Allowance, Builder, Fetched, LONGEST_NAME, OutwardLinks, check_count, too_large,
 };
+use crate::input::file_names::name_to_text;
 use crate::recipe::files::Listing;
 
 /// Any archive may expand to this size, and a large one to `MOST_EXPANSION` times its own.
@@ -104,8 +105,8 @@ pub fn read_tar(
     let mut tree = Builder::new(store, limit);
     each_tar_entry(stream, |entry| {
         let size = entry.size();
-        let name = text(&entry.path_bytes());
-        let target = text(&entry.link_name_bytes().unwrap_or_default());
+        let name = name_to_text(entry.path()?.as_ref());
+        let target = name_to_text(entry.link_name()?.unwrap_or_default().as_ref());
         match entry.header().entry_type() {
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse
                 if !name.ends_with('/') =>
@@ -177,12 +178,6 @@ fn read_zip(file: BufReader<fs::File>, store: &Store, limit: ByteSize) -> Result
         }
     }
     tree.finish(OutwardLinks::Refuse)
-}
-
-/// Decodes a name in a tar archive as UTF-8, or else as Latin-1. Replacing invalid bytes instead
-/// could give two files the same name.
-fn text(name: &[u8]) -> String {
-    str::from_utf8(name).map_or_else(|_| encoding_rs::mem::decode_latin1(name).into(), Into::into)
 }
 
 /// A stream that fails once more than `remaining` bytes have been read.

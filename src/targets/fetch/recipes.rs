@@ -104,7 +104,7 @@ impl Recipe for Download {
     }
 
     fn make(&self, cx: &Context) -> Result<Product> {
-        let key = self.key("fetch 1", self.checksum.as_ref()).text("unpack", self.unpack);
+        let key = self.key("fetch 2", self.checksum.as_ref()).text("unpack", self.unpack);
         let tree = match cx.demand(&Node::new("", key), || self.execute(cx))? {
             Fetched::File(digest) => Listing::from([(self.file_name.clone(), digest.into())]),
             Fetched::Tree(_) if self.named => {
@@ -151,7 +151,7 @@ impl Recipe for Checkout {
 
     fn make(&self, cx: &Context) -> Result<Product> {
         let remote = Remote { address: &self.address, offline: cx.run.offline };
-        let key = Key::new(Kind::Fetch, "git 1").text("git", &remote).text("rev", &self.revision);
+        let key = Key::new(Kind::Fetch, "git 2").text("git", &remote).text("rev", &self.revision);
         let fetch = || {
             let tree = remote.fetch(&self.revision, cx.store());
             let place = || self.place.at("rev").line();

@@ -1,7 +1,9 @@
 //! Fetch nodes, against servers, files and repositories that the tests set up.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufRead, BufReader, Cursor, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
@@ -365,5 +367,21 @@ fn a_bad_table_is_refused_at_its_line() {
     ];
     for (keys, cause, line) in cases {
         fetching(keys).run("plan").exits(2).says(cause).says(&format!("graphrun.toml:{line}"));
+    }
+}
+
+#[test]
+fn a_name_in_an_archive_keeps_its_bytes() {
+    let names = [&b"caf\xe9"[..], "café".as_bytes()].map(OsStr::from_bytes);
+    let mut archive = tar::Builder::new(Vec::new());
+    for name in names {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(name.len() as u64);
+        archive.append_data(&mut header, name, name.as_bytes()).unwrap();
+    }
+    let project = unpacking(&archive.into_inner().unwrap());
+    project.make("");
+    for name in names {
+        assert_eq!(fs::read(project.path("results/f").join(name)).unwrap(), name.as_bytes());
     }
 }
