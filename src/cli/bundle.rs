@@ -44,6 +44,9 @@ impl BundleArgs {
                 path.display()
             ));
         }
+        for name in contents.redacted.keys() {
+            tell(format!("warning: {name} is packed without the credentials in its URLs"));
+        }
         let inputs = contents.files.values().chain(contents.secrets.values());
         let inputs = Vec::from_iter(inputs.map(|(path, _)| path.clone()));
         OutputFile::new(&self.output, OutputKind::Bundle, &inputs)?

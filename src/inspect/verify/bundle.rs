@@ -17,7 +17,7 @@ use tar::EntryType;
 use tempfile::TempDir;
 
 use super::index::{self, BundleIndex};
-use super::secrets::{is_secret, named_inputs};
+use super::secrets::{is_secret, named_inputs, without_url_credentials};
 use crate::input::file_names::{name_to_text, on_disk};
 use crate::input::paths::{self, RESULTS, results_of};
 use crate::inspect::published::{alteration, own_provenance, published_targets};
@@ -40,6 +40,8 @@ pub struct BundleContents {
     pub left_out: Vec<String>,
     /// The files that are left out because they seem to hold credentials, like [`Self::files`].
     pub secrets: BTreeMap<String, HashedFile>,
+    /// The text that is packed for each manifest whose URLs hold credentials, by its path in the bundle.
+    pub redacted: BTreeMap<String, Vec<u8>>,
 }
 
 impl BundleContents {
@@ -89,6 +91,10 @@ impl BundleContents {
         let secrets =
             contents.files.extract_if(.., |_, (path, _)| is_secret(path) && !named.contains(path));
         contents.secrets = secrets.collect();
+        for path in manifests.iter().map(on_disk) {
+            let name = name_to_text(paths::in_bundle(&path));
+            contents.redacted.extend(without_url_credentials(&path).map(|text| (name, text)));
+        }
         Ok(contents)
     }
 
@@ -119,10 +125,17 @@ impl BundleContents {
             header.set_mtime(946_684_800);
             archive.append_data(&mut header, root.join(on_disk(name)), data)
         };
-        let digests = self.files.iter().map(|(name, (_, digest))| (name.clone(), *digest));
-        let index = BundleIndex::render(digests.collect(), self.secrets.keys().cloned().collect())?;
+        let mut digests = BTreeMap::new();
+        digests.extend(self.files.iter().map(|(name, (_, digest))| (name.clone(), *digest)));
+        digests.extend(self.redacted.iter().map(|(name, text)| (name.clone(), Digest::of(text))));
+        let secrets = self.secrets.keys().chain(self.redacted.keys()).cloned();
+        let index = BundleIndex::render(digests, secrets.collect())?;
         append(index::FILE, EntryType::Regular, index.len() as u64, false, &mut &index[..])?;
         for (name, (path, digest)) in &self.files {
+            if let Some(text) = self.redacted.get(name) {
+                append(name, EntryType::Regular, text.len() as u64, false, &mut &text[..])?;
+                continue;
+            }
             let mut source =
                 File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
             let metadata = source.metadata()?;

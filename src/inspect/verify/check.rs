@@ -37,7 +37,8 @@ pub fn verify(request: &MakeRequest, progress: &Progress) -> Result<Verification
         let TargetFindings { mut differences, mut notes } = findings;
         differences.retain(|file, _| !secrets.contains(file));
         if !secrets.is_empty() && (outcome.is_err() || !differences.is_empty()) {
-            notes.push(format!("it may need what the bundle leaves out: {}", secrets.join(", ")));
+            let files = secrets.join(", ");
+            notes.push(format!("it may need credentials that the bundle leaves out, from {files}"));
         }
         let (status, exit) = match outcome {
             Err(error) => {

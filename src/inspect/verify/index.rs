@@ -26,7 +26,7 @@ pub fn is_bundle() -> bool {
 pub struct BundleIndex {
     format: u32,
     files: BTreeMap<String, Digest>,
-    /// The files that were left out because they seemed to hold credentials.
+    /// The files that were left out, wholly or in part, because they seemed to hold credentials.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     secrets: Vec<String>,
     /// The digest of both lists. It shows whether a mismatch comes from a damaged index or a damaged

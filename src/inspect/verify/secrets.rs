@@ -41,6 +41,18 @@ pub fn is_secret(path: &Path) -> bool {
         || contents.is_match(&start)
 }
 
+/// Returns a manifest's text without the user and password of any web address, and without the query
+/// of an address that it fetches. Returns `None` if it has none of those.
+pub fn without_url_credentials(manifest: &Path) -> Option<Vec<u8>> {
+    const USER: &str = r#"(?i-u)(https?://)[^\s"'/]+@"#;
+    const QUERY: &str = r#"(?i-u)(\b(?:url|git)["']?\s*[=:]\s*["']+https?://[^\s"'?]+)\?[^\s"']+"#;
+    let original = fs::read(manifest).ok()?;
+    let text = [USER, QUERY].into_iter().fold(original.clone(), |text, pattern| {
+        Regex::new(pattern).expect("the pattern is valid").replace_all(&text, b"$1").into()
+    });
+    (text != original).then_some(text)
+}
+
 /// Returns the paths that a manifest names as inputs of these targets. Another tool's file names none.
 pub fn named_inputs(manifest: &str, targets: &BTreeSet<String>) -> Vec<PathBuf> {
     let document =

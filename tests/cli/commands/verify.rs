@@ -6,6 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::fixture::{Outcome, Project, files_under};
+use crate::support::server::{Server, direct, response};
 
 /// Each variant gives another answer, so only the recorded winner reproduces the output.
 const KERNEL: &str = "#include <offset.h>
@@ -299,12 +300,32 @@ fn a_command_that_needs_a_credential_verifies_once_it_is_named() {
     project.write("graphrun.toml", FOLDER_READERS);
     project.make("s");
     project.run("bundle").exits(0);
-    project.run("verify graphrun-bundle.tar.gz").exits(1).says("leaves out: src/.env");
+    project.run("verify graphrun-bundle.tar.gz").exits(1).says("leaves out, from src/.env");
     project.edit("graphrun.toml", "'config'", "'./src/.env'");
     project.make("s");
     project.run("bundle").exits(0);
     assert!(packed_text(&project).contains("hush"));
     project.run("verify graphrun-bundle.tar.gz").exits(0);
+}
+
+#[test]
+fn a_bundle_holds_no_credential_from_a_url_in_the_manifest() {
+    let server = Server::start(|_, _| response("200 OK", b"abc"));
+    let manifest = format!(
+        "[fetch.f]\nurl = '{}/a?token=hush'\nblake3 = '{}'
+        [program.p]\nrun = ['cat', 'results/f/a']\ninputs = ['results/f/a']\ntiming.repeats = 1
+        [step.s]\nrun = ['sh', '-c', 'echo http://127.0.0.1/?page=2 > o']\noutputs = ['o']",
+        server.url.replace("//", "//me:hush@"),
+        blake3::hash(b"abc")
+    );
+    let project = direct(Project::new(&[("graphrun.toml", &manifest)]));
+    project.make("");
+    project.run("bundle").exits(0).says("graphrun.toml is packed without the credentials");
+    assert!(!packed_text(&project).contains("hush"));
+    let unpacked = elsewhere(project);
+    unpacked.run("verify").exits(0).says("2 of 3 targets reproduced");
+    unpacked.edit("graphrun.toml", "[fetch.f]", "[fetch.f] # edited");
+    unpacked.run("verify").exits(1).says("graphrun.toml");
 }
 
 #[test]
