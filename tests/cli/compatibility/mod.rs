@@ -1,6 +1,8 @@
 //! Scripts and manifests that follow the manual of release 0.1.0 keep working. The lists and the
 //! pack in `tests/release-0.1.0` come from that release's binary, so they must never be written anew.
 
+mod stored;
+
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::{env, fs};
