@@ -30,6 +30,7 @@ fn empty_bucket(head: &str) -> Vec<u8> {
     response(if head.starts_with("PUT") { "200 OK" } else { "404 Not Found" }, b"")
 }
 
+/// A step has two records: the shape of its trace, and its outcome.
 fn records_uploaded(server: &Server) -> usize {
     server.heads().iter().filter(|head| head.starts_with("PUT /bucket/records/")).count()
 }
@@ -46,7 +47,7 @@ fn a_busy_server_is_asked_again() {
         });
         let log = uploading(&server, [1]).make("").stderr;
         assert!(!log.contains("warning") && server.heads()[4].starts_with("PUT"), "{log}");
-        assert_eq!(records_uploaded(&server), 1);
+        assert_eq!(records_uploaded(&server), 2);
     }
 }
 
@@ -75,7 +76,7 @@ fn a_file_that_is_too_large_does_not_stop_the_other_uploads() {
         let project = uploading(&server, (1..=40).chain(2_000_000..2_000_004));
         let log = project.make("").says(cause).stderr;
         assert!(log.matches("warning").count() == 1 && !log.contains("going on without"), "{log}");
-        assert_eq!(records_uploaded(&server), 40);
+        assert_eq!(records_uploaded(&server), 44 + 40);
 
         // The next run repeats an upload whose connection broke, but not one that was refused.
         let requests = server.requests();

@@ -69,7 +69,7 @@ fn a_shared_folder_can_be_trimmed_as_a_store() {
     let folder = project.env.remove("GRAPHRUN_SHARED_CACHE").unwrap();
     project.env.insert("GRAPHRUN_CACHE".into(), folder);
     project.write("data/id", "precious");
-    assert_eq!(project.run("cache gc --max-size 0 --json").exits(0).json()["removed_records"], 1);
+    assert_eq!(project.run("cache gc --max-size 0 --json").exits(0).json()["removed_records"], 2);
     let files = files_under(&project.path("data"));
     assert_eq!(files.values().filter(|&bytes| bytes == b"precious").count(), 2);
 }
