@@ -66,10 +66,15 @@ impl Key {
         Self { kind, ingredients: Vec::new(), unmasked: Vec::new() }.text("action", action)
     }
 
-    /// Adds a short value. A change of it is explained as "driver 580.1 -> 580.2".
+    /// Adds a short value. A change of it is explained as "driver 580.1 -> 580.2". Keys are
+    /// stored and shared, so a value that may hold a URL's credentials is added by its digest.
     #[must_use]
     pub fn text(mut self, label: impl Into<String>, value: impl fmt::Display) -> Self {
-        self.ingredients.push((label.into(), Ingredient::Text(value.to_string())));
+        let text = value.to_string();
+        if has_url_credentials(&text) {
+            return self.content(label, Digest::of(text));
+        }
+        self.ingredients.push((label.into(), Ingredient::Text(text)));
         self
     }
 
@@ -143,6 +148,14 @@ impl Key {
         }
         changes
     }
+}
+
+/// Whether a URL in the text has a user or a query.
+fn has_url_credentials(text: &str) -> bool {
+    text.split("://").skip(1).any(|rest| {
+        let address = rest.split(char::is_whitespace).next().unwrap_or_default();
+        address.contains('?') || address.split('/').next().is_some_and(|host| host.contains('@'))
+    })
 }
 
 fn visible(text: &str) -> &str {

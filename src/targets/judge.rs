@@ -26,7 +26,7 @@ impl Judge {
                 let last = log.lines().last().map(|line| format!(": {line}")).unwrap_or_default();
                 let whole =
                     if log.contains('\n') { script.explain(log, &[]) } else { String::new() };
-                Ok(Some(format!("`{}` rejects {buffer}{last}{whole}", script.command_line())))
+                Ok(Some(format!("{} rejects {buffer}{last}{whole}", script.quoted())))
             }
             _ => Err(script.failure(&ending, &[])),
         }

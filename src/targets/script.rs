@@ -10,6 +10,7 @@ use graphrun_graph::Key;
 use super::shell_words::without_shell;
 use crate::action::{Action, Ending, Origin, Runs, Tree, command_line};
 use crate::input::document::Place;
+use crate::input::error::mask_credentials;
 use crate::input::paths::{RESULTS, confined, owner};
 use crate::recipe::files::Files;
 use crate::recipe::target::{Plan, Prerequisite, need};
@@ -168,9 +169,14 @@ impl Script {
         command_line(&self.run)
     }
 
+    /// The command for a message, without the credentials of any URL in it.
+    pub fn quoted(&self) -> String {
+        format!("`{}`", mask_credentials(&self.command_line()))
+    }
+
     /// The command and its place, for a message.
     fn describe(&self) -> String {
-        format!("`{}` ({})", self.command_line(), self.place.line())
+        format!("{} ({})", self.quoted(), self.place.line())
     }
 
     pub fn run(&self, runs: &mut Runs) -> Result<Ending> {

@@ -43,8 +43,8 @@ pub fn execute(
     for output in outputs {
         let unwritten = || {
             format!(
-                "`{}` did not write its output {output} ({}){}",
-                script.command_line(),
+                "{} did not write its output {output} ({}){}",
+                script.quoted(),
                 script.place.at("outputs").line(),
                 script.explain(&ran.log, outputs)
             )

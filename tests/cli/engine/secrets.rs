@@ -61,3 +61,31 @@ fn secrets_and_harmless_variables_repeat_nothing() {
     set(&mut project, "CUDA_HOME", "../toolkit");
     assert!(project.make("p").ran("run") > 0);
 }
+
+#[test]
+fn a_url_in_a_command_shows_its_credentials_to_that_command_alone() {
+    let manifest = "
+        [step.good]
+        run = ['sh', '-c', 'echo $0 $MIRROR | wc -c > o', 'https://me:hush@a.invalid/']
+        env.MIRROR = 'https://a.invalid/?token=hush'
+        outputs = ['o']
+        [step.bad]
+        run = ['false', 'https://me:hush@a.invalid/']
+        outputs = ['o']
+        [program.bad_too]
+        run = ['false', 'https://me:hush@a.invalid/']";
+    let project = Project::new(&[("graphrun.toml", manifest)]);
+    for (password, length) in [("hush", "57"), ("hush2", "59")] {
+        project.write("graphrun.toml", manifest.replace("hush", password));
+        for (line, status) in [("explain", 0), ("make -k --junit junit.xml", 1), ("report", 0)] {
+            let outcome = project.run(line).exits(status);
+            let printed = outcome.stdout + &outcome.stderr;
+            assert!(!printed.contains("hush"), "{line}: {printed}");
+        }
+        assert_eq!(project.read("results/good/o").trim(), length);
+    }
+    for (name, bytes) in files_under(project.root.path()) {
+        let is_manifest = name.ends_with("graphrun.toml");
+        assert_eq!(String::from_utf8_lossy(&bytes).contains("hush"), is_manifest, "{name}");
+    }
+}

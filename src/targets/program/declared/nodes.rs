@@ -141,7 +141,7 @@ impl Command<'_> {
             false => format!("ended with {}", ending.status),
         };
         let said = self.script.explain(&ending.log, &self.spec.outputs);
-        Stop::Fault(Fault::new(status, format!("`{}` {how}{said}", self.script.command_line())))
+        Stop::Fault(Fault::new(status, format!("{} {how}{said}", self.script.quoted())))
     }
 }
 
