@@ -8,28 +8,8 @@ use std::{fs, io};
 
 use libc::sock_filter;
 
+use super::events::{Access, Gap, Listener};
 use super::tracee::Tracee;
-use super::{Gap, Listener};
-
-/// What a process does with a path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Access {
-    Read,
-    Execute,
-    /// It asks for a file's size and times, as `make` does.
-    Stat,
-    /// It asks whether the path exists, or where a link leads.
-    Test,
-    List,
-    /// It makes the folder its current one.
-    Enter,
-    /// It writes, creates or removes what is at the path.
-    Write,
-    /// It creates a file or folder that must be new, as `mkstemp` and `mkdtemp` do.
-    Temporary,
-    /// It moves what is at the path, which may be a whole folder.
-    Move,
-}
 
 /// Which arguments of a call name the path.
 #[derive(Clone, Copy)]

@@ -7,6 +7,7 @@
 #![expect(unsafe_code, reason = "rustix has no ptrace, seccomp or clone")]
 
 mod calls;
+mod events;
 mod spawn;
 mod tracee;
 
@@ -18,40 +19,12 @@ use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
 
-use serde::{Deserialize, Serialize};
-
-pub use calls::Access;
+use events::Listener;
+pub use events::{Access, Gap};
 use tracee::Tracee;
 
 /// The signals by which something outside, such as the kernel when memory is short, ends a process.
 pub const KILLS: [i32; 4] = [libc::SIGKILL, libc::SIGTERM, libc::SIGINT, libc::SIGHUP];
-
-/// Why a command may have used files that the tracer did not see.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Gap {
-    Refused,
-    Debugger,
-    SetUserId,
-    IoUring,
-    Foreign,
-}
-
-impl Gap {
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::Refused => "this system does not allow ptrace with a seccomp filter",
-            Self::Debugger => "a command uses ptrace itself, as debuggers and sanitizers do",
-            Self::SetUserId => "a command starts a set-user-ID program",
-            Self::IoUring => "a command uses io_uring",
-            Self::Foreign => "a command starts a 32-bit or unreadable program",
-        }
-    }
-
-    /// Whether being traced may make the command fail.
-    pub fn is_harmful(self) -> bool {
-        matches!(self, Self::Debugger | Self::SetUserId)
-    }
-}
 
 pub struct Traced {
     pub status: ExitStatus,
@@ -59,9 +32,6 @@ pub struct Traced {
     pub was_killed: bool,
     pub gap: Option<Gap>,
 }
-
-/// Receives each use of an absolute path, while the process that uses it waits.
-pub type Listener<'a> = dyn FnMut(Access, &Path) + Send + 'a;
 
 /// Whether commands can be traced here. Containers and hardened kernels may forbid it.
 pub fn is_available() -> bool {
