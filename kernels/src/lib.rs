@@ -57,6 +57,7 @@ pub use model::signature::{ProgramTypes, Signature};
 pub use model::source::Source;
 pub use model::tolerance::Tolerance;
 pub use model::type_layout::DeclaredTypes;
+pub use registry::first_release::{inherited_identity, note_recompiled};
 pub use registry::index::{Definition, Index};
 pub use registry::pack::{Pack, Packs};
 pub use registry::stored::{Compilation, Compiled, build_node};

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::output::{say, say_json};
+use super::output::{say_json, write_stdout};
 use super::selection::Selection;
 use crate::input::error::{Exit, refusal};
 use crate::input::paths::results_of;
@@ -64,14 +64,15 @@ impl ShowArgs {
             session.require_all()?;
             kernel.show(&session.context(&target.name), &winners, view)
         })?;
-        let text = texts.join("\n");
+        let text = texts.join(&b'\n');
         if json {
+            let text = String::from_utf8_lossy(&text);
             return say_json(&json!({ "variant": variant, key: text })).map(|()| Exit::Done);
         }
         tell(format!("results/{} {variant}", target.name).trim_end());
-        match text.trim() {
-            "" => tell("the compiler said nothing"),
-            text => say(text)?,
+        match text.trim_ascii() {
+            [] => tell("the compiler said nothing"),
+            text => write_stdout(|out| out.write_all(&[text, b"\n"].concat()))?,
         }
         Ok(Exit::Done)
     }

@@ -11,7 +11,7 @@ use crate::model::program::{Binary, Program};
 
 impl Binary {
     /// A digest of the machine code, on a device whose compiler gives equal bytes for equal code.
-    pub fn code_digest(&self, program: &Program, device: &Device) -> Option<Digest> {
+    pub(crate) fn code_digest(&self, program: &Program, device: &Device) -> Option<Digest> {
         let code = match device.language {
             Language::Cuda => Digest::of_value(&(
                 Digest::of(cubin::split(&self.0[1])?.0),

@@ -54,8 +54,8 @@ impl Program {
         }
     }
 
-    /// A digest of what is compiled. It does not depend on where the files lie, or on the order of
-    /// the defines.
+    /// A digest of the exact text, like the key of a build, but without the device and the files'
+    /// names. A pack is indexed by it, so that it serves an application whose files lie elsewhere.
     pub(crate) fn fingerprint(&self) -> Digest {
         let texts: Vec<_> = self.source.files().iter().map(|(_, digest)| digest).collect();
         let mut defines: Vec<_> = self.defines.iter().collect();

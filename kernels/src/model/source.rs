@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use graphrun_cache::Digest;
-use regex::Regex;
+use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 /// The start of the names that graphrun gives to its copies of headers.
 pub(crate) const STAGED_PREFIX: &str = "graphrun-";
@@ -14,9 +15,10 @@ pub(crate) const STAGED_PREFIX: &str = "graphrun-";
 /// A main file and its headers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Source {
+    /// The text that the driver is given. See [`main_text`].
     pub(crate) main: String,
     /// The headers to write out for the compiler, by the names under which it asks for them.
-    pub(crate) staged: BTreeMap<String, String>,
+    pub(crate) staged: BTreeMap<String, ByteBuf>,
     pub(crate) files: Vec<(String, Digest)>,
     pub(crate) resolution: Digest,
     /// The staged names of the headers that the driver includes before the main file.
@@ -38,11 +40,11 @@ pub(crate) struct Origin {
 
 impl Source {
     /// A source that includes nothing.
-    pub fn of_text(name: &str, text: &str) -> Self {
-        let files = vec![(name.to_owned(), Digest::of(text))];
+    pub fn of_text(name: &str, text: impl AsRef<[u8]>) -> Self {
+        let (files, mut staged) = (vec![(name.to_owned(), Digest::of(&text))], BTreeMap::new());
         Self {
-            main: marked(name, text),
-            staged: BTreeMap::new(),
+            main: main_text(marked(name, text.as_ref()), &mut staged),
+            staged,
             files,
             resolution: Digest::of(""),
             forced: Vec::new(),
@@ -57,31 +59,35 @@ impl Source {
     }
 
     /// The label and text of each file. Its includes name the staged copies.
-    pub(crate) fn texts(&self) -> impl Iterator<Item = (String, &str)> {
-        std::iter::once(&self.main).chain(self.staged.values()).filter_map(|text| unmarked(text))
+    pub(crate) fn texts(&self) -> impl Iterator<Item = (String, &[u8])> {
+        let staged = self.staged.values().map(|text| &text[..]);
+        std::iter::once(self.main.as_bytes()).chain(staged).filter_map(unmarked)
     }
 
-    /// The text of a line in one of the source's files. Lines count from 1.
-    pub fn line(&self, file: &str, number: usize) -> Option<&str> {
-        self.texts().find(|(label, _)| label == file)?.1.lines().nth(number.checked_sub(1)?)
+    /// A line of one of the source's files, for a message. Lines count from 1.
+    pub fn line(&self, file: &str, number: usize) -> Option<String> {
+        let (_, text) = self.texts().find(|(label, _)| label == file)?;
+        Some(String::from_utf8_lossy(text).lines().nth(number.checked_sub(1)?)?.into())
     }
 
     /// Whether any of the source's files contains this identifier, even in a comment.
     pub fn mentions(&self, identifier: &str) -> bool {
-        let mut texts = std::iter::once(&self.main).chain(self.staged.values());
         let is_gap = |c: char| !c.is_alphanumeric() && c != '_';
-        texts.any(|text| text.split(is_gap).any(|word| word == identifier))
+        let mut pieces = self.texts().flat_map(|(_, text)| text.utf8_chunks());
+        pieces.any(|piece| piece.valid().split(is_gap).any(|word| word == identifier))
     }
 
     /// The names that the source's C++ templates give to their parameters.
     pub fn template_parameters(&self) -> Vec<String> {
         static LIST: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\btemplate\s*<([^<>]*)").expect("the pattern is valid"));
-        let name = |parameter: &str| {
+        let name = |parameter: &[u8]| {
+            let parameter = str::from_utf8(parameter).ok()?;
             Some(parameter.split('=').next()?.split_whitespace().nth_back(0)?.to_owned())
         };
         let lists = self.texts().flat_map(|(_, text)| LIST.captures_iter(text));
-        lists.flat_map(|list| Vec::from_iter(list[1].split(',').filter_map(name))).collect()
+        let names = |list: &[u8]| Vec::from_iter(list.split(|byte| *byte == b',').filter_map(name));
+        lists.flat_map(|list| names(&list[1])).collect()
     }
 
     /// A digest that records which file each include was resolved to.
@@ -90,15 +96,29 @@ impl Source {
     }
 }
 
-/// Puts a `#line` directive before a text, so that the compiler's messages name the user's file and
-/// line.
-pub(crate) fn marked(label: &str, text: &str) -> String {
+/// The text to give to the driver for a main file. OpenCL's bindings take only UTF-8, so a file in
+/// any other encoding reaches the compiler as a header.
+pub(crate) fn main_text(file: Vec<u8>, staged: &mut BTreeMap<String, ByteBuf>) -> String {
+    String::from_utf8(file).unwrap_or_else(|error| {
+        staged.insert(format!("{STAGED_PREFIX}main.h"), error.into_bytes().into());
+        format!("#include <{STAGED_PREFIX}main.h>\n")
+    })
+}
+
+/// The `#line` directive that makes the compiler's messages name the user's file and line.
+pub(crate) fn mark(label: &str) -> String {
     let label = label.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', " ");
-    format!("#line 1 \"{label}\"\n{text}\n")
+    format!("#line 1 \"{label}\"\n")
+}
+
+/// A file's text after its [`mark`].
+pub(crate) fn marked(label: &str, text: &[u8]) -> Vec<u8> {
+    [mark(label).as_bytes(), text, b"\n"].concat()
 }
 
 /// The label and the text that [`marked`] was given.
-pub(crate) fn unmarked(text: &str) -> Option<(String, &str)> {
-    let (label, text) = text.strip_prefix("#line 1 \"")?.split_once("\"\n")?;
+pub(crate) fn unmarked(text: &[u8]) -> Option<(String, &[u8])> {
+    let (first, text) = text.split_at(memchr::memchr(b'\n', text)? + 1);
+    let label = str::from_utf8(first).ok()?.strip_prefix("#line 1 \"")?.strip_suffix("\"\n")?;
     Some((label.replace("\\\"", "\"").replace("\\\\", "\\"), text))
 }

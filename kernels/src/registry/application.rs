@@ -14,6 +14,7 @@ use opencl3::kernel::Kernel;
 use opencl3::program::Program as ClProgram;
 use parking_lot::Mutex;
 
+use super::first_release::{inherited_identity, note_recompiled};
 use super::index::{Definition, Index};
 use super::options::BuildOptions;
 use super::pack::{Pack, Packs};
@@ -214,7 +215,10 @@ impl Registry {
         // If the claim fails, as on a full disk, the worst outcome is that two processes compile
         // the same program.
         let _claim = self.store.claim(node.digest());
+        let is_trusted =
+            inherited_identity(&self.store, (node.digest(), program), &self.device).is_some();
         let stored = recall(&self.store, node.digest())
+            .filter(|_| is_trusted)
             .and_then(|Compilation(compiled)| compiled.ok()?.load(&self.store));
         for binary in stored.iter().chain(self.packs.find(program).map(|built| &built.binary)) {
             if let Some(program) = self.compiler().load(binary) {
@@ -226,7 +230,8 @@ impl Registry {
         state.compilations += 1;
         let (compiled, built) = self.compiler().build(program, staging_folder()?.path())?;
         let kept = Compiled::new(&self.store, program, built)
-            .and_then(|stored| remember(&self.store, &node, &Compilation(Ok(stored))));
+            .and_then(|stored| remember(&self.store, &node, &Compilation(Ok(stored))))
+            .and_then(|()| note_recompiled(&self.store, node.digest()));
         state.warnings.extend(kept.err().map(|error| format!("{error:#}")));
         Ok(compiled)
     }

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use graphrun_cache::Store;
+use graphrun_cache::{Digest, Store};
 use graphrun_graph::{Key, Kind, Node, Outcome, recall, remember};
 use serde::{Deserialize, Serialize};
 
@@ -26,26 +26,28 @@ struct Answers {
 impl Outcome for Answers {}
 
 impl CodeKey {
-    /// Returns a key whose assumptions hold, which is this one unless the driver defines an ordinary
-    /// name. `compile` is called for the names that the store does not know, and may decline.
+    /// Returns the digest of a program's key whose assumptions hold. `compile` is called for the
+    /// names that the store does not know, and may decline.
     pub fn confirmed(
-        mut self,
         store: &Store,
         program: &Program,
         device: &Device,
         mut compile: impl FnMut(&Program) -> Result<Option<Result<(), Fault>>>,
-    ) -> Result<Option<Self>> {
+    ) -> Result<Option<Digest>> {
         let mut defined = BTreeSet::new();
-        while !self.assumed_undefined.is_empty() {
+        while let Some(code) = Self::of(program, device, &defined) {
+            if code.assumed_undefined.is_empty() {
+                return Ok(Some(code.digest));
+            }
             let key = Key::new(Kind::Build, "driver macros 1")
                 .text("options", without_macros(&program.options).join(" "))
-                .text("headers", self.system_headers.join(" "));
+                .text("headers", code.system_headers.join(" "));
             let node = Node::new("", with_device(key, device));
             let _claim = store.claim(node.digest())?;
             let mut answers: Answers = recall(store, node.digest()).unwrap_or_default();
-            let new = &(&self.assumed_undefined - &answers.undefined) - &answers.defined;
+            let new = &(&code.assumed_undefined - &answers.undefined) - &answers.defined;
             if !new.is_empty() {
-                let Some(outcome) = compile(&self.probe(program, &new))? else { return Ok(None) };
+                let Some(outcome) = compile(&code.probe(program, &new))? else { break };
                 let log = outcome.err().map(|fault| fault.log);
                 let is_named = |name: &String| log.iter().any(|log| log.contains(&complaint(name)));
                 // A probe that fails for another reason confirms nothing.
@@ -57,14 +59,12 @@ impl CodeKey {
                 answers.defined.extend(found);
                 remember(store, &node, &answers)?;
             }
-            if self.assumed_undefined.is_subset(&answers.undefined) {
-                break;
+            if code.assumed_undefined.is_subset(&answers.undefined) {
+                return Ok(Some(code.digest));
             }
             defined.extend(answers.defined);
-            let Some(key) = Self::of(program, device, &defined) else { return Ok(None) };
-            self = key;
         }
-        Ok(Some(self))
+        Ok(None)
     }
 
     /// A program that compiles only if none of the names is defined.

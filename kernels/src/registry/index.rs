@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use crate::model::device::Device;
 use crate::model::program::Program;
 use crate::source::bundled::{BUNDLED, SOURCES};
-use crate::source::files::{SourceFiles, decode, identity, tidy_path};
+use crate::source::files::{SourceFiles, identity, normalized, tidy_path};
 use crate::source::kernels::{KernelHead, heads};
 
 /// How many guesses about the driver's macros are tried on a file that names a kernel by a macro.
@@ -57,7 +57,7 @@ impl Index {
     pub fn bundled() -> Self {
         let mut index = Self::default();
         for (name, text) in SOURCES.iter().filter(|(name, _)| is_program(Path::new(name))) {
-            index.add_file(Path::new(BUNDLED).join(name), None, text);
+            index.add_file(Path::new(BUNDLED).join(name), None, text.as_bytes());
         }
         index
     }
@@ -68,14 +68,14 @@ impl Index {
             if self.read.insert(identity(&file))
                 && let Some(bytes) = files.read(&file)?
             {
-                self.add_file(file, Some(self.folders.len()), &decode(&bytes));
+                self.add_file(file, Some(self.folders.len()), &normalized(&bytes));
             }
         }
         self.folders.push(folder.into());
         Ok(())
     }
 
-    fn add_file(&mut self, file: PathBuf, folder: Option<usize>, text: &str) {
+    fn add_file(&mut self, file: PathBuf, folder: Option<usize>, text: &[u8]) {
         self.programs.extend(folder.map(|_| Definition { file: file.clone(), line: 1, folder }));
         for KernelHead { name, line, is_macro } in heads(text) {
             let definition = Definition { file: file.clone(), line, folder };

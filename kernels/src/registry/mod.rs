@@ -3,6 +3,7 @@
 pub(crate) mod application;
 mod device_key;
 mod driver_macros;
+pub(crate) mod first_release;
 pub(crate) mod index;
 pub(crate) mod options;
 pub(crate) mod pack;

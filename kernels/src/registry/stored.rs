@@ -69,20 +69,34 @@ impl Compiled {
 pub struct Compilation(pub Result<Compiled, Fault>);
 
 impl Compilation {
+    /// Whether the compiler has said anything about a line.
+    pub(super) fn names_a_line(&self) -> bool {
+        static POSITION: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r":\d+:|\(\d+\)|line \d").expect("the pattern is valid"));
+        POSITION.is_match(self.0.as_ref().map_or_else(|fault| &fault.log, |built| &built.warnings))
+    }
+
+    /// A digest of the machine code, on a device whose compiler gives equal bytes for equal code.
+    pub fn machine_code(
+        &self,
+        store: &Store,
+        program: &Program,
+        device: &Device,
+    ) -> Option<Digest> {
+        let compiled = self.0.as_ref().ok().filter(|_| device.compute_capability > 0)?;
+        let code = compiled.load(store)?.code_digest(program, device)?;
+        Some(Digest::of_value(&(code, &compiled.kernels)))
+    }
+
     /// The outcome of the build `earlier`, as that of a program with the same code. There is none if
-    /// the compiler has said anything about a line, which may have moved since.
+    /// it names a line, which may have moved since.
     pub fn reused(
         store: &Store,
         earlier: Digest,
         (build, program): (Digest, &Program),
     ) -> Result<Option<Self>> {
-        static POSITION: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r":\d+:|\(\d+\)|line \d").expect("the pattern is valid"));
-        let Some(Self(mut outcome)) = recall(store, earlier) else { return Ok(None) };
-        if POSITION.is_match(outcome.as_ref().map_or_else(|fault| &fault.log, |own| &own.warnings))
-        {
-            return Ok(None);
-        }
+        let stored = recall(store, earlier).filter(|stored: &Self| !stored.names_a_line());
+        let Some(Self(mut outcome)) = stored else { return Ok(None) };
         outcome.iter_mut().for_each(|compiled| compiled.fingerprint = program.fingerprint());
         recall_types(store, earlier)
             .map(|types| remember_types(store, build, types))

@@ -50,7 +50,7 @@ pub fn declared_types(
         return Ok(types);
     }
     let nodes = program.type_digests(&names, device).into_iter().map(|digest| {
-        let key = Key::new(Kind::Build, "type 1").content("its declarations", digest);
+        let key = Key::new(Kind::Build, "type 2").content("its declarations", digest);
         Node::new("", with_device(key, device))
     });
     let mut missing: Vec<_> = names.into_iter().zip(nodes).collect();

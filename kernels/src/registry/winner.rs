@@ -45,10 +45,10 @@ impl Registry {
     pub fn winner(&self, folder: impl AsRef<Path>, sizes: &[(&str, f64)]) -> Result<Winner> {
         let read = |name: &str| {
             let path = folder.as_ref().join(name);
-            fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
+            fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
         };
         let ShippedWinners { format, language, winners, .. } =
-            serde_json::from_str(&read(ShippedWinners::FILE)?).context("best.json is damaged")?;
+            serde_json::from_slice(&read(ShippedWinners::FILE)?).context("best.json is damaged")?;
         ensure!(
             format == ShippedWinners::FORMAT,
             "best.json has format {format}; use a newer graphrun-kernels"
@@ -66,7 +66,7 @@ impl Registry {
             )
         })?;
         let launch = |launch: &ShippedLaunch| {
-            let source = Arc::new(Source::of_text(&launch.source, &read(&launch.source)?));
+            let source = Arc::new(Source::of_text(&launch.source, read(&launch.source)?));
             let defines = launch.defines().map(|(name, text)| (name.into(), text.into())).collect();
             let kernel = self
                 .kernel_of(&Program::new(source, launch.options.clone(), defines), &launch.entry)?;

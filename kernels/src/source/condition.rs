@@ -1,7 +1,13 @@
 //! Evaluates the expression of an `#if`, as far as that is possible without the driver.
 
-use super::lex::Token;
+use std::sync::LazyLock;
 
+use regex::bytes::Regex;
+
+use super::lex::{Token, regex};
+
+static PLAIN_INTEGER: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"^(?:[0-9]+|0[xX][0-9a-fA-F]+)(?:[uU]?[lL]?|[lL][uU])$"));
 const MOST_NESTING: usize = 100;
 /// The binary operators, from the loosest to the tightest.
 const PRECEDENCE: [&[&str]; 10] = [
@@ -25,14 +31,17 @@ pub(super) trait Questions {
     fn has_include(&mut self, name: &[Token]) -> Option<bool>;
 }
 
-/// The truth of an expression whose macros are expanded. It is `None` if it depends on something
-/// that only the driver knows, or if the expression is not valid.
-pub(super) fn evaluate(tokens: &[Token], questions: &mut dyn Questions) -> Option<bool> {
-    let mut parser =
-        Parser { tokens, questions, depth: 0, is_invalid: false, divides_by_zero: false };
+/// The truth of an expression whose macros are expanded, and whether compilers may differ on it. The
+/// truth is `None` if it depends on something that only the driver knows, or if the expression is
+/// not valid.
+///
+/// OpenCL's preprocessor computes with 128 bits and CUDA's with 64. They agree as long as no value
+/// overflows, and none is both negative and unsigned.
+pub(super) fn evaluate(tokens: &[Token], questions: &mut dyn Questions) -> (Option<bool>, bool) {
+    let mut parser = Parser { tokens, questions, depth: 0, is_invalid: false, is_disputed: false };
     let value = parser.conditional();
-    let is_valid = parser.tokens.is_empty() && !parser.is_invalid && !parser.divides_by_zero;
-    value.filter(|_| is_valid).map(Number::is_true)
+    let is_valid = parser.tokens.is_empty() && !parser.is_invalid;
+    (value.filter(|_| is_valid).map(Number::is_true), parser.is_disputed)
 }
 
 /// An integer of 64 bits.
@@ -59,7 +68,7 @@ struct Parser<'a> {
     questions: &'a mut dyn Questions,
     depth: usize,
     is_invalid: bool,
-    divides_by_zero: bool,
+    is_disputed: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -86,14 +95,9 @@ impl<'a> Parser<'a> {
         value
     }
 
-    /// Reads an operand, which may divide by zero if the compiler skips its evaluation.
-    fn unless_skipped(
-        &mut self,
-        is_skipped: bool,
-        parse: impl FnOnce(&mut Self) -> Option<Number>,
-    ) -> Option<Number> {
-        let (before, value) = (self.divides_by_zero, parse(self));
-        self.divides_by_zero &= before || !is_skipped;
+    /// Takes note of a value that has wrapped around.
+    fn checked(&mut self, value: Option<Number>) -> Option<Number> {
+        self.is_disputed |= value.is_some_and(|number| number.is_unsigned && number.bits < 0);
         value
     }
 
@@ -102,28 +106,61 @@ impl<'a> Parser<'a> {
         if !self.take("?") {
             return condition;
         }
-        let truth = condition.map(Number::is_true);
-        let then = self.unless_skipped(truth == Some(false), |own| own.nested(Self::conditional));
+        let then = self.nested(Self::conditional);
         self.is_invalid |= !self.take(":");
-        let otherwise =
-            self.unless_skipped(truth == Some(true), |own| own.nested(Self::conditional));
-        let is_unsigned = [then, otherwise].iter().flatten().any(|number| number.is_unsigned);
+        let otherwise = self.nested(Self::conditional);
+        let (then, otherwise) = (then?, otherwise?);
         let chosen = if condition?.is_true() { then } else { otherwise };
-        Some(Number { is_unsigned, ..chosen? })
+        self.checked(Some(Number {
+            is_unsigned: then.is_unsigned || otherwise.is_unsigned,
+            ..chosen
+        }))
     }
 
     fn binary(&mut self, level: usize) -> Option<Number> {
         let Some(operators) = PRECEDENCE.get(level) else { return self.unary() };
         let mut left = self.binary(level + 1);
         while let Some(operator) = operators.iter().find(|operator| self.take(operator)) {
-            let truth = left.map(Number::is_true);
-            let is_skipped = matches!((*operator, truth), ("&&", Some(false)) | ("||", Some(true)));
-            let right = self.unless_skipped(is_skipped, |own| own.binary(level + 1));
-            self.divides_by_zero |=
-                matches!(*operator, "/" | "%") && right.is_some_and(|number| !number.is_true());
-            left = apply(operator, left, right);
+            let right = self.binary(level + 1);
+            left = self.apply(operator, left, right);
         }
         left
+    }
+
+    fn apply(
+        &mut self,
+        operator: &str,
+        left: Option<Number>,
+        right: Option<Number>,
+    ) -> Option<Number> {
+        if let "&&" | "||" = operator {
+            // One known operand may decide these, whatever the other is.
+            let deciding = operator == "||";
+            let decides = [left, right].iter().flatten().any(|number| number.is_true() == deciding);
+            return if decides {
+                Some(deciding.into())
+            } else {
+                left.and(right).map(|_| (!deciding).into())
+            };
+        }
+        let divides = matches!(operator, "/" | "%");
+        let is_shift = matches!(operator, "<<" | ">>");
+        let (Some(left), Some(right)) = (left, right) else {
+            self.is_disputed |=
+                is_shift || (divides && right.is_none_or(|number| !number.is_true()));
+            return None;
+        };
+        let is_unsigned = left.is_unsigned || (right.is_unsigned && !is_shift);
+        let widen = |number: Number| match is_unsigned {
+            true => i128::from(number.bits as u64),
+            false => i128::from(number.bits),
+        };
+        let (a, b) = (widen(left), widen(right));
+        let value = compute(operator, a, b);
+        self.is_disputed |= value.is_none_or(|value| i64::try_from(value).is_err())
+            || ((is_unsigned || is_shift) && left.bits.min(right.bits) < 0);
+        let is_truth = matches!(operator, "==" | "!=" | "<" | ">" | "<=" | ">=");
+        self.checked(Some(Number { bits: value? as i64, is_unsigned: is_unsigned && !is_truth }))
     }
 
     fn unary(&mut self) -> Option<Number> {
@@ -131,15 +168,23 @@ impl<'a> Parser<'a> {
         match &*token.text {
             "!" => self.nested(Self::unary).map(|number| (!number.is_true()).into()),
             "+" => self.nested(Self::unary),
-            "-" => apply("-", Some(false.into()), self.nested(Self::unary)),
-            "~" => self.nested(Self::unary).map(|number| Number { bits: !number.bits, ..number }),
+            "-" => {
+                let value = self.nested(Self::unary);
+                self.apply("-", Some(false.into()), value)
+            }
+            "~" => {
+                let value = self.nested(Self::unary);
+                self.checked(value.map(|number| Number { bits: !number.bits, ..number }))
+            }
             "(" => {
                 let value = self.nested(Self::conditional);
                 self.is_invalid |= !self.take(")");
                 value
             }
             "defined" => {
-                let name = self.parenthesized().map_or_else(|| self.next(), <[_]>::first)?;
+                let is_enclosed = self.take("(");
+                let name = self.next()?;
+                self.is_invalid |= !name.is_identifier() || (is_enclosed && !self.take(")"));
                 self.questions.is_defined(&name.text).map(Number::from)
             }
             "__has_include" | "__has_include_next" => {
@@ -157,7 +202,8 @@ impl<'a> Parser<'a> {
             literal => {
                 let value = number(literal);
                 self.is_invalid |= value.is_none();
-                value
+                self.is_disputed |= value.is_some() && !PLAIN_INTEGER.is_match(literal.as_bytes());
+                self.checked(value)
             }
         }
     }
@@ -192,32 +238,15 @@ fn number(literal: &str) -> Option<Number> {
     Some(Number { bits, is_unsigned: bits < 0 || literal.contains('u') })
 }
 
-fn apply(operator: &str, left: Option<Number>, right: Option<Number>) -> Option<Number> {
-    if let "&&" | "||" = operator {
-        // One known operand may decide these, whatever the other is.
-        let deciding = operator == "||";
-        let decides = [left, right].iter().flatten().any(|number| number.is_true() == deciding);
-        return if decides {
-            Some(deciding.into())
-        } else {
-            left.and(right.map(|_| (!deciding).into()))
-        };
-    }
-    let (left, right) = (left?, right?);
-    let is_unsigned = left.is_unsigned || (right.is_unsigned && !matches!(operator, "<<" | ">>"));
-    let widen = |number: Number| match is_unsigned {
-        true => i128::from(number.bits as u64),
-        false => i128::from(number.bits),
-    };
-    let (a, b) = (widen(left), widen(right));
+fn compute(operator: &str, a: i128, b: i128) -> Option<i128> {
     let shift = || (0..64).contains(&b).then_some(b);
-    let value = match operator {
-        "==" => return Some((a == b).into()),
-        "!=" => return Some((a != b).into()),
-        "<" => return Some((a < b).into()),
-        ">" => return Some((a > b).into()),
-        "<=" => return Some((a <= b).into()),
-        ">=" => return Some((a >= b).into()),
+    Some(match operator {
+        "==" => (a == b).into(),
+        "!=" => (a != b).into(),
+        "<" => (a < b).into(),
+        ">" => (a > b).into(),
+        "<=" => (a <= b).into(),
+        ">=" => (a >= b).into(),
         "|" => a | b,
         "^" => a ^ b,
         "&" => a & b,
@@ -228,6 +257,5 @@ fn apply(operator: &str, left: Option<Number>, right: Option<Number>) -> Option<
         "*" => a.wrapping_mul(b),
         "/" => a.checked_div(b)?,
         _ => a.checked_rem(b)?,
-    };
-    Some(Number { bits: value as i64, is_unsigned })
+    })
 }

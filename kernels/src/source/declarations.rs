@@ -6,14 +6,15 @@ use std::collections::{BTreeSet, HashSet};
 use graphrun_cache::Digest;
 
 use super::lex::Token;
-use super::preprocess::{Preprocessor, Reading};
+use super::usage::Usage;
+use super::walk::GuessedWalks;
 use crate::model::device::Device;
 use crate::model::options::{self, Meaning};
 use crate::model::program::Program;
 use crate::model::type_layout::TypeLayout;
 
-/// With more passes than this, asking the compiler about each variant is the cheaper way.
-const MOST_PASSES: usize = 16;
+/// With more walks than this, asking the compiler about each variant is the cheaper way.
+const MOST_WALKS: usize = 16;
 /// The words that unrelated declarations have in common, besides the names of built-in types.
 const KEYWORDS: [&str; 13] = [
     "typedef",
@@ -35,18 +36,27 @@ impl Program {
     /// For each type's name, a digest that is equal in two programs only if the type is the same in
     /// both, on this device.
     pub(crate) fn type_digests(&self, names: &[String], device: &Device) -> Vec<Digest> {
-        let mut passes = Preprocessor::new(self, device, Reading::Everything).passes();
-        let mut texts = vec![Vec::new(); names.len()];
-        for pass in passes.by_ref().take(MOST_PASSES) {
-            let declarations = declarations(&pass.tokens);
+        let mut walks = GuessedWalks::new(self, device);
+        let (mut texts, mut is_in_doubt) = (vec![Vec::new(); names.len()], false);
+        for walk in walks.by_ref().take(MOST_WALKS) {
+            // A macro inside the string of `_Pragma("pack(N)")` stays unexpanded here.
+            let hides_packing = |token: &Token| token.text.starts_with("\"pack");
+            let tokens = walk.expanded().ok().filter(|tokens| {
+                !tokens.iter().any(hides_packing) && !Usage::of(&walk, &[]).is_unmodelled
+            });
+            let Some(tokens) = tokens else {
+                is_in_doubt = true;
+                break;
+            };
+            let declarations = declarations(&tokens);
             for (name, texts) in names.iter().zip(&mut texts) {
-                texts.push((pass.doubts.clone(), needed_for(name, &declarations)));
+                texts.push((walk.guessed.clone(), needed_for(name, &declarations)));
             }
         }
         // The defines among the options have had their effect on the text.
         let mut options = options::meanings(&self.options);
         options.retain(|option| !matches!(option, Meaning::Define(..)));
-        let whole = (!passes.are_complete()).then(|| self.fingerprint());
+        let whole = (is_in_doubt || !walks.are_complete()).then(|| self.fingerprint());
         let digest = |(name, texts)| Digest::of_value(&(name, texts, &options, whole));
         names.iter().zip(texts).map(digest).collect()
     }
@@ -92,8 +102,7 @@ fn is_function_head(head: &[Token]) -> bool {
 }
 
 fn sets_packing(tokens: &[Token]) -> bool {
-    let is_pragma = |pair: &[Token]| pair[0].is("#pragma") && pair[1].is("pack");
-    tokens.windows(2).any(is_pragma) || tokens.iter().any(|token| token.text.starts_with("\"pack"))
+    tokens.windows(2).any(|pair| pair[0].is("#pragma") && pair[1].is("pack"))
 }
 
 /// The text of the declarations that mention a type, or mention anything that those mention.
@@ -143,6 +152,7 @@ mod tests {
             "#pragma pack(V)\nvoid f() {}\ntypedef struct { char a; long b; } T;",
             "#ifdef __AMD__\ntypedef struct { int a[V]; } T;\n#else\ntypedef int T;\n#endif",
             "#if __OPENCL_VERSION__ > V * 100\ntypedef long T;\n#else\ntypedef int T;\n#endif",
+            "_Pragma(\"pack(V)\") typedef struct { char a; long b; } T;",
             "#pragma pop_macro(\"A\")\ntypedef int T;",
         ] {
             assert!(follows_v(text), "{text}");

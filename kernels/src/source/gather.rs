@@ -7,10 +7,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use graphrun_cache::Digest;
 
-use super::files::{SourceFiles, decode, identity, tidy_path};
-use super::scan::{self, IncludeName, Mentions};
+use super::files::{SourceFiles, identity, normalized, text_digest, tidy_path};
+use super::mentions::{IncludeName, Mentions};
 use super::stage::NESTING;
-use crate::model::source::{Origin, STAGED_PREFIX, Source, marked};
+use crate::model::source::{Origin, STAGED_PREFIX, Source, main_text, marked};
 
 const MOST_FILES: usize = 10_000;
 const MOST_MIB: usize = 128;
@@ -68,7 +68,7 @@ pub(super) fn gather(
     files: &dyn SourceFiles,
 ) -> Result<Source> {
     let mut defines = Mentions::default();
-    origin.macro_values.iter().for_each(|value| defines.add_macro(value.as_bytes()));
+    origin.macro_values.iter().for_each(|value| defines.add_macro(value));
     let mut gatherer = Gatherer {
         include: &[&origin.include[..], &additions.folders].concat(),
         files,
@@ -85,7 +85,7 @@ pub(super) fn gather(
         let bytes =
             files.read(main)?.with_context(|| format!("{} does not exist", main.display()))?;
         let name = Path::new(main.file_name().unwrap_or_default());
-        mains.push(gatherer.add(main, name, decode(&bytes))?);
+        mains.push(gatherer.add(main, name, normalized(&bytes))?);
     }
     let mut forced = Vec::new();
     for name in &additions.forced {
@@ -110,7 +110,7 @@ pub(super) fn gather(
 struct File {
     path: PathBuf,
     label: String,
-    text: String,
+    text: Vec<u8>,
     mentions: Mentions,
     /// For each literal include, the position of the file that it means, if that file exists.
     resolved: Vec<Option<usize>>,
@@ -154,7 +154,7 @@ struct Gatherer<'a> {
 }
 
 impl Gatherer<'_> {
-    fn add(&mut self, path: &Path, spelled: &Path, text: String) -> Result<usize> {
+    fn add(&mut self, path: &Path, spelled: &Path, text: Vec<u8>) -> Result<usize> {
         let (identity, index) = (identity(path), self.found.len());
         if let Some(&earlier) = self.known.get(&identity) {
             return Ok(earlier);
@@ -170,7 +170,7 @@ impl Gatherer<'_> {
             label.insert_str(0, "./");
         }
         self.known.insert(identity, index);
-        let (path, mentions) = (path.into(), scan::scan(&text));
+        let (path, mentions) = (path.into(), Mentions::of(&text));
         self.found.push(File { path, label, text, mentions, resolved: Vec::new() });
         Ok(index)
     }
@@ -180,10 +180,10 @@ impl Gatherer<'_> {
             return Ok(outcome);
         }
         let text = match self.files.read(&path) {
-            Ok(bytes) => bytes.as_deref().map(decode),
+            Ok(bytes) => bytes.as_deref().map(normalized),
             // An unreadable header is an error only if the include is active, and only the compiler
             // knows that.
-            Err(error) => Some(format!("#error {:?}", format!("{error:#}"))),
+            Err(error) => Some(format!("#error {:?}", format!("{error:#}")).into()),
         };
         let index = text.map(|text| self.add(&path, spelled, text)).transpose()?;
         self.opened.insert(path, index);
@@ -240,8 +240,7 @@ impl Gatherer<'_> {
         if self.found.iter().any(|file| file.mentions.wraps_has_include) {
             for File { mentions, .. } in &mut self.found {
                 for condition in std::mem::take(&mut mentions.conditions) {
-                    mentions.has_macro_include = true;
-                    mentions.add_macro(&condition);
+                    mentions.add_computed(&condition);
                 }
             }
         }
@@ -288,17 +287,19 @@ impl Gatherer<'_> {
             .collect()
     }
 
-    fn rewritten(&self, file: &File) -> String {
-        let (mut text, mut copied) = (String::new(), 0);
+    fn rewritten(&self, file: &File) -> Vec<u8> {
+        let (mut text, mut copied) = (Vec::new(), 0);
         for ((_, place), resolved) in file.mentions.includes.iter().zip(&file.resolved) {
             if let Some(header) = resolved {
-                text += &file.text[copied..place.start];
-                text += &"\\\n".repeat(file.text[place.clone()].matches('\n').count());
-                text += &format!("\"{}\"", self.found[*header].staged_name());
+                let splices = file.text[place.clone()].iter().filter(|byte| **byte == b'\n');
+                text.extend(&file.text[copied..place.start]);
+                text.extend(splices.flat_map(|_| b"\\\n"));
+                text.extend(format!("\"{}\"", self.found[*header].staged_name()).bytes());
                 copied = place.end;
             }
         }
-        marked(&file.label, &(text + &file.text[copied..]))
+        text.extend(&file.text[copied..]);
+        marked(&file.label, &text)
     }
 
     fn finish(self, mains: &[usize], forced: &[usize], origin: Arc<Origin>) -> Source {
@@ -312,20 +313,20 @@ impl Gatherer<'_> {
             || self.aliases.values().any(|&index| index == 0);
         let files = self.found.iter().skip(usize::from(!is_staged));
         let mut staged: BTreeMap<_, _> =
-            files.map(|file| (file.staged_name(), self.rewritten(file))).collect();
+            files.map(|file| (file.staged_name(), self.rewritten(file).into())).collect();
         for ((includer, name), &index) in &self.aliases {
             // An absolute name is never written out. It is listed for graphrun's own preprocessor.
             let includer = includer.filter(|_| Path::new(name).is_relative());
             let folder = includer.and_then(|includer| self.found[includer].own_folder());
-            staged.insert(folder.unwrap_or_default() + name, including(index));
+            staged.insert(folder.unwrap_or_default() + name, including(index).into_bytes().into());
         }
         let includes: Vec<_> = self.found.iter().map(|file| &file.resolved).collect();
-        let files = self.found.iter().map(|file| (file.label.clone(), Digest::of(&file.text)));
+        let files = self.found.iter().map(|file| (file.label.clone(), text_digest(&file.text)));
         let resolution = Digest::of_value(&(includes, &self.aliases));
         Source {
             main: match is_staged {
                 true => mains.iter().copied().map(including).collect(),
-                false => self.rewritten(first),
+                false => main_text(self.rewritten(first), &mut staged),
             },
             staged,
             files: files.collect(),
@@ -335,7 +336,7 @@ impl Gatherer<'_> {
             },
             forced: forced.iter().map(|&index| self.found[index].staged_name()).collect(),
             has_indirect_includes: (self.found.iter()).any(|File { mentions, .. }| {
-                mentions.has_macro_include || mentions.has_rare_include
+                mentions.has_macro_include || mentions.has_include_next
             }),
             origin: Some(origin),
         }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::files::SourceFiles;
 use super::gather::{Additions, gather};
-use super::preprocess::{MOST_PASSES, Preprocessor, Reading};
+use super::walk::{GuessedWalks, MOST_GUESSED_WALKS};
 use crate::model::device::Device;
 use crate::model::options::{self, Meaning};
 use crate::model::program::Program;
@@ -52,8 +52,8 @@ impl HeaderSearch {
             }
             let known = additions.names.len();
             if program.source.has_indirect_includes {
-                let passes = Preprocessor::new(program, &self.device, Reading::Directives).passes();
-                additions.names.extend(passes.take(MOST_PASSES).flat_map(|pass| pass.unstaged));
+                let walks = GuessedWalks::new(program, &self.device).take(MOST_GUESSED_WALKS);
+                additions.names.extend(walks.flat_map(|walk| walk.unstaged));
             }
             if additions.names.len() == known {
                 return Ok(());

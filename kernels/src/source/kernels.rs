@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::lex::{self, Line, Token};
-use super::preprocess::{Overruled, Preprocessor, Reading};
+use super::lex::{Line, Token, lex};
+use super::walk::{GuessedWalks, Overruled, Policy, Walk};
 use crate::model::device::Device;
 use crate::model::program::Program;
 
@@ -18,8 +18,8 @@ pub(crate) struct KernelHead {
 }
 
 /// The kernels in all branches of a file, except under `#if 0`. No macro is expanded.
-pub(crate) fn heads(text: &str) -> Vec<KernelHead> {
-    let lines = lex::lines(text);
+pub(crate) fn heads(text: &[u8]) -> Vec<KernelHead> {
+    let lines = lex(text).lines;
     let (mut scanner, mut macros, mut at) = (Scanner::default(), HashSet::new(), 0);
     while let Some(line) = lines.get(at) {
         at += 1;
@@ -129,22 +129,24 @@ fn defines_kernel(preprocessed: &[Token], name: &str) -> bool {
 }
 
 impl Program {
-    /// Whether the program has a kernel of this name in one of its first `passes`.
-    pub(crate) fn has_kernel(&self, name: &str, device: &Device, passes: usize) -> bool {
-        let all = Preprocessor::new(self, device, Reading::Everything).passes();
-        all.take(passes).any(|pass| defines_kernel(&pass.tokens, name))
+    /// Whether the program has a kernel of this name under one of its first few guesses about the
+    /// driver.
+    pub(crate) fn has_kernel(&self, name: &str, device: &Device, guesses: usize) -> bool {
+        let walks = GuessedWalks::new(self, device).take(guesses);
+        walks.map_while(|walk| walk.expanded().ok()).any(|tokens| defines_kernel(&tokens, name))
     }
 
     /// If the source has a kernel of this name that a condition keeps from the compiler, says which
     /// condition that is, and which defines are missing.
     pub fn why_kernel_is_hidden(&self, name: &str, device: &Device) -> Option<String> {
-        let mut preprocessor = Preprocessor::new(self, device, Reading::Everything);
         let mut ways = Vec::new();
         for (label, text) in self.source.texts() {
             for head in heads(text).into_iter().filter(|head| head.is_macro || head.name == name) {
-                let pass = preprocessor.pass_through(&label, head.line);
-                if !pass.overruled.is_empty() && defines_kernel(&pass.tokens, name) {
-                    ways.push((label.clone(), head.line, pass.overruled));
+                let walk = Walk::of(self, device, Policy::Reach(&label, head.line));
+                if !walk.overruled.is_empty()
+                    && walk.expanded().is_ok_and(|tokens| defines_kernel(&tokens, name))
+                {
+                    ways.push((label.clone(), head.line, walk.overruled));
                 }
             }
         }
@@ -180,7 +182,7 @@ mod tests {
         let describe = |KernelHead { name, line, is_macro }| {
             format!("{}{name}:{line}", if is_macro { "macro " } else { "" })
         };
-        heads(text).into_iter().map(describe).collect()
+        heads(text.as_bytes()).into_iter().map(describe).collect()
     }
 
     #[test]

@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use graphrun_cache::Digest;
 
-use super::lex::{self, Line};
-use super::scan::IncludeName;
+use super::lex::{Lexed, Line, lex};
+use super::mentions::IncludeName;
 use crate::model::device::Device;
 use crate::model::options::{self, Meaning};
 use crate::model::program::Program;
@@ -20,23 +20,18 @@ pub(super) struct File {
     pub label: String,
     pub staged_name: String,
     pub lines: Vec<Line>,
-    /// Whether every compiler is sure to see the same tokens and conditionals in the file.
-    pub is_plain: bool,
+    /// Whether every compiler finds the same comments, lines and conditionals in the file.
+    pub is_certain: bool,
 }
 
 impl File {
-    fn new(staged_name: &str, text: &str) -> Self {
+    fn new(staged_name: &str, text: &[u8]) -> Self {
         let (label, text) = unmarked(text).unwrap_or((String::new(), text));
-        let lines = lex::lines(text);
-        Self {
-            label,
-            staged_name: staged_name.into(),
-            is_plain: lex::is_plain(text, &lines),
-            lines,
-        }
+        let Lexed { lines, is_certain } = lex(text);
+        Self { label, staged_name: staged_name.into(), lines, is_certain }
     }
 
-    fn kept(staged_name: &str, text: &str) -> Rc<Self> {
+    fn kept(staged_name: &str, text: &[u8]) -> Rc<Self> {
         thread_local!(static KEPT: RefCell<HashMap<(String, Digest), Rc<File>>> = RefCell::default());
         KEPT.with_borrow_mut(|kept| {
             if kept.len() == MOST_KEPT {
@@ -62,14 +57,14 @@ impl File {
     }
 }
 
-/// The directives that stand for the options and the defines, and then the main file. `macros` are
-/// the driver's own, which come first.
-pub(super) fn roots(program: &Program, device: &Device, macros: &[String]) -> [Rc<File>; 2] {
-    let mut prelude = String::from_iter(macros.iter().map(|name| format!("#define {name} 1\n")));
-    prelude += &option_lines(&[&program.options[..], &device.extra_options()].concat());
-    prelude.extend(program.source.forced.iter().map(|name| format!("#include <{name}>\n")));
-    prelude += &program.define_lines();
-    [Rc::new(File::new("", &prelude)), File::kept("", &program.source.main)]
+/// The three files that the compiler reads in turn: the directives that stand for the options, the
+/// defines, and the main file. `macros` are the driver's own, which come first.
+pub(super) fn roots(program: &Program, device: &Device, macros: &[String]) -> [Rc<File>; 3] {
+    let mut options = String::from_iter(macros.iter().map(|name| format!("#define {name} 1\n")));
+    options += &option_lines(&[&program.options[..], &device.extra_options()].concat());
+    options.extend(program.source.forced.iter().map(|name| format!("#include <{name}>\n")));
+    let defines = Rc::new(File::new("", program.define_lines().as_bytes()));
+    [File::kept("", options.as_bytes()), defines, File::kept("", program.source.main.as_bytes())]
 }
 
 /// The `-D` and `-U` among some options, as directives.
@@ -95,17 +90,13 @@ impl<'a> Headers<'a> {
 
     /// The header that an include finds in the first place where the compiler looks.
     pub fn nearest(&mut self, includer: &File, include: &IncludeName) -> Option<Rc<File>> {
-        let (IncludeName { name, quoted }, own) = (include, &includer.staged_name);
+        let (IncludeName { name, quoted }, path) = (include, &includer.staged_name);
         let is_beside = *quoted && !name.starts_with('/') && !name.starts_with(STAGED_PREFIX);
-        let folder = &own[..own.rfind('/').filter(|_| is_beside).map_or(0, |slash| slash + 1)];
+        let folder = &path[..path.rfind('/').filter(|_| is_beside).map_or(0, |slash| slash + 1)];
         self.staged_as(&format!("{folder}{name}"))
     }
 
-    pub fn find(&mut self, includer: &File, include: &IncludeName) -> Option<Rc<File>> {
-        self.nearest(includer, include).or_else(|| self.staged_as(&include.name))
-    }
-
-    fn staged_as(&mut self, name: &str) -> Option<Rc<File>> {
+    pub fn staged_as(&mut self, name: &str) -> Option<Rc<File>> {
         let text = self.source.staged.get(name)?;
         Some(Rc::clone(self.opened.entry(name.into()).or_insert_with(|| File::kept(name, text))))
     }

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::lex::{Token, spell};
+use super::lex::{Line, Token, spell};
 
-/// How much one pass may expand: each token counts once, and once more for every 16 bytes. A few
+/// How much one walk may expand: each token counts once, and once more for every 16 bytes. A few
 /// lines of macros can otherwise fill any memory.
 const MOST_TOKENS: usize = 4_000_000;
 /// How deeply calls may be nested in each other's arguments.
@@ -16,12 +16,66 @@ const MOST_ACTIVE: usize = 2000;
 /// An expansion has exceeded one of the limits.
 pub(super) struct TooLarge;
 
-struct Macro {
-    /// The parameters' names, if the macro is called like a function.
-    parameters: Option<Vec<Rc<str>>>,
-    /// Whether the last parameter takes all remaining arguments.
-    is_variadic: bool,
+pub(super) struct Macro {
+    /// The tokens between the parentheses, if the macro is called like a function.
+    head: Option<Vec<Token>>,
+    parameters: Vec<Rc<str>>,
     body: Vec<Token>,
+}
+
+impl Macro {
+    /// Takes the tokens after the macro's name.
+    pub fn new(tokens: &[Token]) -> Self {
+        let has_head = tokens.first().is_some_and(|next| next.is("(") && !next.follows_space);
+        let Some(end) = tokens.iter().position(|token| token.is(")")).filter(|_| has_head) else {
+            return Self { head: None, parameters: Vec::new(), body: tokens.to_vec() };
+        };
+        let names = tokens[1..end].split(|token| token.is(",")).filter_map(<[_]>::first);
+        let name_of = |token: &Token| match token.is("...") {
+            true => "__VA_ARGS__".into(),
+            false => Rc::clone(&token.text),
+        };
+        let (head, body) = (Some(tokens[1..end].to_vec()), tokens[end + 1..].to_vec());
+        Self { head, parameters: names.map(name_of).collect(), body }
+    }
+
+    /// The position of the parameter that a token names.
+    pub fn parameter(&self, token: &Token) -> Option<usize> {
+        self.parameters.iter().position(|name| *name == token.text)
+    }
+
+    /// Whether the last parameter takes all remaining arguments.
+    fn is_variadic(&self) -> bool {
+        self.head.iter().flatten().next_back().is_some_and(|last| last.is("..."))
+    }
+
+    /// Whether the definition is standard C99, which every compiler accepts.
+    pub fn is_well_formed(&self) -> bool {
+        let Self { head, body, .. } = self;
+        let has_valid_head = match head {
+            None => body.first().is_none_or(|first| first.follows_space),
+            Some(head) => head.iter().enumerate().all(|(at, token)| {
+                let is_last = at + 1 == head.len();
+                let is_name = token.is_identifier() && !token.text.starts_with("__VA_");
+                match at % 2 {
+                    0 if token.is("...") => is_last,
+                    0 => is_name && self.parameter(token) == Some(at / 2),
+                    _ => token.is(",") && !is_last,
+                }
+            }),
+        };
+        let is_valid = |(at, token): (usize, &Token)| match &*token.text {
+            "#" => body.get(at + 1).is_some_and(|next| self.parameter(next).is_some()),
+            "##" => at > 0 && body.get(at + 1).is_some_and(|next| !next.is("##")),
+            word => !word.starts_with("__VA_") || self.parameter(token).is_some(),
+        };
+        has_valid_head && body.iter().enumerate().all(is_valid)
+    }
+
+    fn is_same_as(&self, other: &Self) -> bool {
+        self.head.as_deref().map(spell) == other.head.as_deref().map(spell)
+            && spell(&self.body) == spell(&other.body)
+    }
 }
 
 /// The tokens that are still to be read, the next one last. `None` marks the end of the expansion
@@ -35,36 +89,24 @@ pub(super) struct Macros {
     /// The macros whose expansion is being read.
     active: Vec<Rc<str>>,
     produced: usize,
-    /// The names that the last expansion has looked up and not found.
-    pub not_found: Vec<Rc<str>>,
-    /// Whether the last expansion has called a macro with arguments.
-    pub has_called: bool,
+    /// The names that the last expansion has looked up.
+    pub looked_up: Vec<Rc<str>>,
+    /// Whether the last expansion has needed more than the rules that all compilers share. Those
+    /// cover calls with the right number of arguments, and the pasting of words into a word.
+    pub is_disputed: bool,
 }
 
 impl Macros {
-    /// Takes the tokens after `#define`.
-    pub fn define(&mut self, tokens: &[Token]) {
-        let [name, rest @ ..] = tokens else { return };
-        let mut definition = Macro { parameters: None, is_variadic: false, body: rest.to_vec() };
-        if rest.first().is_some_and(|next| next.is("(") && !next.follows_space)
-            && let Some(end) = rest.iter().position(|token| token.is(")"))
-        {
-            let names = rest[1..end].split(|token| token.is(",")).filter_map(<[_]>::first);
-            let name_of = |token: &Token| match token.is("...") {
-                true => "__VA_ARGS__".into(),
-                false => Rc::clone(&token.text),
-            };
-            definition = Macro {
-                parameters: Some(names.map(name_of).collect()),
-                is_variadic: rest[end - 1].is("..."),
-                body: rest[end + 1..].to_vec(),
-            };
+    /// Takes a `#define` or an `#undef`. Returns whether it clashes with an earlier definition.
+    pub fn obey(&mut self, line: &Line) -> bool {
+        let [name, rest @ ..] = &line.tokens[..] else { return false };
+        let earlier = self.defined.remove(&name.text);
+        if line.directive() == Some("undef") {
+            return false;
         }
-        self.defined.insert(Rc::clone(&name.text), Rc::new(definition));
-    }
-
-    pub fn undefine(&mut self, name: &str) {
-        self.defined.remove(name);
+        let definition = Rc::new(Macro::new(rest));
+        self.defined.insert(Rc::clone(&name.text), Rc::clone(&definition));
+        earlier.is_some_and(|earlier| !earlier.is_same_as(&definition))
     }
 
     pub fn is_defined(&self, name: &str) -> bool {
@@ -74,8 +116,8 @@ impl Macros {
     /// Expands every macro in the tokens. The operand of `defined` is left as it is.
     pub fn expand(&mut self, tokens: Vec<Token>) -> Result<Vec<Token>, TooLarge> {
         self.active.clear();
-        self.not_found.clear();
-        self.has_called = false;
+        self.looked_up.clear();
+        self.is_disputed = false;
         self.expand_nested(tokens, 0)
     }
 
@@ -87,27 +129,29 @@ impl Macros {
             let is_operand =
                 output.iter().rev().take(2).find(|t| !t.is("(")).is_some_and(|t| t.is("defined"));
             let is_called = || unread.iter().rev().flatten().next().is_some_and(|t| t.is("("));
+            let is_in_macro = depth > 0 || !self.active.is_empty();
+            self.is_disputed |= token.is_final || (token.is("defined") && is_in_macro);
+            if token.is_identifier() && !is_operand && !token.is("defined") {
+                self.looked_up.push(Rc::clone(&token.text));
+            }
             let definition = self.defined.get(&token.text).filter(|definition| {
-                !token.is_final && !is_operand && (definition.parameters.is_none() || is_called())
+                !token.is_final && !is_operand && (definition.head.is_none() || is_called())
             });
             let Some(definition) = definition.cloned() else {
-                if token.is_identifier() && !is_operand && !self.is_defined(&token.text) {
-                    self.not_found.push(Rc::clone(&token.text));
-                }
                 output.push(token);
                 continue;
             };
             if depth > MOST_NESTED_CALLS || self.active.len() > MOST_ACTIVE {
                 return Err(TooLarge);
             }
-            self.has_called |= definition.parameters.is_some();
+            self.is_disputed |= definition.is_variadic() || !definition.is_well_formed();
             let arguments = self.arguments(&definition, &mut unread);
             let mut body = self.substitute(&definition, &arguments, depth)?;
             if let Some(first) = body.first_mut() {
                 first.follows_space = token.follows_space;
             }
             unread.push(None);
-            let at_call = |own| Some(Token { line: token.line, ..own });
+            let at_call = |new| Some(Token { line: token.line, ..new });
             unread.extend(body.into_iter().rev().map(at_call));
             self.active.push(token.text);
         }
@@ -133,19 +177,27 @@ impl Macros {
 
     /// Reads the parentheses of a call, and returns one argument for each parameter.
     fn arguments(&mut self, definition: &Macro, unread: &mut Unread) -> Vec<Vec<Token>> {
-        let Some(parameters) = &definition.parameters else { return Vec::new() };
+        if definition.head.is_none() {
+            return Vec::new();
+        }
+        let (count, active_before) = (definition.parameters.len(), self.active.len());
         self.next(unread);
         let (mut arguments, mut argument, mut depth) = (Vec::new(), Vec::new(), 0);
-        while let Some(token) = self.next(unread).filter(|token| depth > 0 || !token.is(")")) {
+        loop {
+            let token = self.next(unread);
+            self.is_disputed |= token.is_none();
+            let Some(token) = token.filter(|token| depth > 0 || !token.is(")")) else { break };
             depth += i32::from(token.is("(")) - i32::from(token.is(")"));
-            let takes_rest = definition.is_variadic && arguments.len() + 1 == parameters.len();
+            let takes_rest = definition.is_variadic() && arguments.len() + 1 == count;
             match token.is(",") && depth == 0 && !takes_rest {
                 true => arguments.push(std::mem::take(&mut argument)),
                 false => argument.push(token),
             }
         }
-        arguments.push(argument);
-        arguments.resize(parameters.len(), Vec::new());
+        arguments.extend((count > 0 || !argument.is_empty()).then_some(argument));
+        // C leaves open what is active if a call goes on after the end of the macro that began it.
+        self.is_disputed |= arguments.len() != count || self.active.len() != active_before;
+        arguments.resize(count, Vec::new());
         arguments
     }
 
@@ -156,10 +208,16 @@ impl Macros {
         arguments: &[Vec<Token>],
         depth: usize,
     ) -> Result<Vec<Token>, TooLarge> {
-        let position =
-            |token: &Token| definition.parameters.iter().flatten().position(|p| *p == token.text);
+        let position = |token: &Token| definition.parameter(token);
         let mut expanded: Vec<Option<Vec<Token>>> = vec![None; arguments.len()];
-        let body = with_optional_parts(&definition.body, arguments.last());
+        let has_rest = match arguments.last().filter(|_| definition.is_variadic()) {
+            Some(rest) => {
+                let rest = self.expand_nested(rest.clone(), depth + 1)?;
+                !expanded[arguments.len() - 1].insert(rest).is_empty()
+            }
+            None => false,
+        };
+        let body = with_optional_parts(&definition.body, has_rest);
         let (mut body, mut output) = (body.into_iter().peekable(), Vec::<Token>::new());
         // `##` pastes nothing to an empty argument, so the left operand's start is remembered.
         let (mut pastes, mut left_start) = (false, 0);
@@ -173,6 +231,7 @@ impl Macros {
             let mut operand = match (stringified, position(token)) {
                 (Some(index), _) => {
                     body.next();
+                    self.is_disputed = true;
                     vec![token.replaced_by(&stringify(&arguments[index]))]
                 }
                 (None, Some(index)) if is_raw => arguments[index].clone(),
@@ -192,10 +251,13 @@ impl Macros {
                 left_start = output.len();
             } else if let Some(left) = output[left_start..].last_mut() {
                 // In `, ## __VA_ARGS__`, the comma is dropped if there are no arguments.
-                match (left.is(",") && definition.is_variadic, operand.is_empty()) {
+                match (left.is(",") && definition.is_variadic(), operand.is_empty()) {
                     (true, true) => drop(output.pop()),
                     (false, false) => {
-                        *left = left.replaced_by(&[&*left.text, &operand.remove(0).text].concat());
+                        let right = operand.remove(0);
+                        let is_word = right.is_word() && !right.text.contains(['.', '+', '-']);
+                        self.is_disputed |= !left.is_word() || !is_word;
+                        *left = left.replaced_by(&[&*left.text, &right.text].concat());
                     }
                     _ => {}
                 }
@@ -206,8 +268,8 @@ impl Macros {
     }
 }
 
-/// A macro's body, in which each `__VA_OPT__(...)` gives its content only if `rest` has tokens.
-fn with_optional_parts<'a>(body: &'a [Token], rest: Option<&Vec<Token>>) -> Vec<&'a Token> {
+/// A macro's body, in which each `__VA_OPT__(...)` gives its content only if `has_rest`.
+fn with_optional_parts(body: &[Token], has_rest: bool) -> Vec<&Token> {
     let (mut kept, mut tokens) = (Vec::new(), body.iter());
     while let Some(token) = tokens.next() {
         if !token.is("__VA_OPT__") {
@@ -219,7 +281,7 @@ fn with_optional_parts<'a>(body: &'a [Token], rest: Option<&Vec<Token>>) -> Vec<
             depth += i32::from(token.is("(")) - i32::from(token.is(")"));
             depth > 0
         });
-        kept.extend(inside.skip(1).filter(|_| rest.is_some_and(|rest| !rest.is_empty())));
+        kept.extend(inside.skip(1).filter(|_| has_rest));
     }
     kept
 }

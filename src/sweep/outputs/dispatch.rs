@@ -10,14 +10,15 @@ use serde_json::{Map, Value};
 pub fn header(
     target: &str,
     shipped: &ShippedWinners,
-    sources: &IndexMap<String, String>,
+    sources: &IndexMap<Vec<u8>, String>,
 ) -> String {
     let prefix = identifier(target).to_lowercase();
     let sizes = size_names(&shipped.winners);
     let (mut data, mut rows) = (String::new(), String::new());
     for (number, text) in sources.keys().enumerate() {
         let lines = String::from_iter(
-            text.split_inclusive('\n').map(|line| format!("\n    {}", literal(line))),
+            text.split_inclusive(|byte| *byte == b'\n')
+                .map(|line| format!("\n    {}", literal(line))),
         );
         let _ = writeln!(data, "static const char {prefix}_source_{number}[] = \"\"{lines};");
     }
@@ -129,8 +130,8 @@ fn identifier(name: &str) -> String {
 }
 
 /// A C string with any text in it. A question mark is escaped, since two could start a trigraph.
-fn literal(text: &str) -> String {
-    let escaped = text.bytes().map(|byte| match byte {
+fn literal(text: impl AsRef<[u8]>) -> String {
+    let escaped = text.as_ref().iter().map(|&byte| match byte {
         b'"' | b'\\' | b'?' => format!("\\{}", byte as char),
         b'\n' => "\\n".into(),
         b' '..=b'~' => (byte as char).into(),

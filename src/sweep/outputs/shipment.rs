@@ -21,7 +21,7 @@ use crate::sweep::runner::KernelCode;
 pub struct Shipment {
     winners: Vec<ShippedWinner>,
     /// The file name of each text. Winners that reach the same headers share a file.
-    sources: IndexMap<String, String>,
+    sources: IndexMap<Vec<u8>, String>,
     /// The file name of each build, since many problems may have one winner.
     builds: BTreeMap<Digest, String>,
 }
@@ -104,8 +104,9 @@ impl Shipment {
         // A program's winner has nothing to launch.
         let header = (!self.sources.is_empty())
             .then(|| dispatch::header(&results.target, &shipped, &self.sources));
-        let texts = self.sources.into_iter().chain(header.map(|text| (text, "dispatch.h".into())));
-        let texts = texts.map(|(text, name)| (name, Artifact::Bytes(text.into())));
+        let texts =
+            self.sources.into_iter().chain(header.map(|text| (text.into(), "dispatch.h".into())));
+        let texts = texts.map(|(text, name)| (name, Artifact::Bytes(text)));
         Ok(texts.chain([(ShippedWinners::FILE.into(), Artifact::json(&shipped)?)]).collect())
     }
 }

@@ -28,7 +28,7 @@ impl KernelTarget {
         cx: &Context,
         winners: &[WinnerProgram],
         view: View,
-    ) -> Result<(String, Vec<String>)> {
+    ) -> Result<(String, Vec<Vec<u8>>)> {
         let pool = cx.pool(self.workload.language())?;
         let device = pool.device();
         let problem = self.workload.problems(cx, device)?.each.next();
@@ -46,7 +46,9 @@ impl KernelTarget {
         let mut texts = Vec::new();
         for program in &work.programs {
             if view == View::Source {
-                texts.push(program.define_lines() + &program.standalone_text(device));
+                texts.push(
+                    [program.define_lines().into(), program.standalone_text(device)].concat(),
+                );
                 continue;
             }
             texts.push(
@@ -69,7 +71,8 @@ impl KernelTarget {
                     }
                     (Err(fault), View::Log) => fault.log,
                     (Err(fault), _) => bail!("{name} does not compile:\n{fault}"),
-                },
+                }
+                .into(),
             );
         }
         Ok((name, texts))

@@ -142,3 +142,27 @@ fn show_prints_the_source_the_assembly_and_the_log() {
     project.run("show k --asm").exits(0).says("ret");
     project.run("show k").exits(2);
 }
+
+#[test]
+fn a_parameter_that_only_a_pragma_names_has_an_effect() {
+    let project =
+        sweep("_Pragma(\"unroll V\") for (int n = 0; n < i; n++) y[i] += 0;", "[1, 2, 4]");
+    let outcome = project.make("");
+    assert!(
+        outcome.ran("build") == 3 && !outcome.stderr.contains("no effect"),
+        "{}",
+        outcome.stderr
+    );
+}
+
+#[test]
+fn a_string_that_is_not_utf_8_keeps_its_bytes() {
+    let project = sweep("y[i] += (uchar)\"@\"[0] - 0xe9 + V - V;", "[1]");
+    let text = std::fs::read(project.path("k.cl")).unwrap();
+    for (byte, status) in [(0xe9, 0), (0xfc, 1)] {
+        let with_byte = text.iter().map(|old| if *old == b'@' { byte } else { *old });
+        project.write("k.cl", Vec::from_iter(with_byte));
+        project.run("make").exits(status);
+    }
+    project.run("make").says("wrong");
+}

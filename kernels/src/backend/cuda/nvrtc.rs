@@ -26,14 +26,14 @@ foreign_library!(Library {
 /// The statuses with which NVRTC refuses an option or a program.
 const REFUSALS: [c_int; 2] = [5, 6];
 
-pub(super) struct Nvrtc {
+pub(crate) struct Nvrtc {
     library: Library,
     /// The major and the minor version.
     pub version: (c_int, c_int),
 }
 
 #[derive(Default)]
-pub(super) struct Output {
+pub(crate) struct Output {
     pub log: String,
     /// This is empty if NVRTC has refused the program.
     pub cubin: Vec<u8>,

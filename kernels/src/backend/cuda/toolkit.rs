@@ -10,7 +10,7 @@ use graphrun_cache::Digest;
 const VERSION_HEADERS: [&str; 4] =
     ["cuda_runtime_api.h", "cuda/std/__cccl/version.h", "cub/version.cuh", "crt/host_config.h"];
 
-pub(super) struct Toolkit {
+pub(crate) struct Toolkit {
     /// The file of NVRTC's library.
     pub nvrtc: PathBuf,
     /// The folders of CUDA's headers, of which there may be none.

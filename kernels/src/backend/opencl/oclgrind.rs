@@ -9,8 +9,9 @@ pub(super) fn relocate(program: &Program, log: &str) -> String {
         let (file, rest) = word.split_once(':')?;
         let (number, rest) = rest.split_once(':')?;
         let mut headers = program.source.staged.iter();
-        let header = headers.find(|(name, _)| file.ends_with(*name)).map(|(_, text)| text);
-        let text = header.or((file == "input.cl").then_some(&main))?;
+        let header = headers.find(|(name, _)| file.ends_with(*name)).map(|(_, text)| &text[..]);
+        let text = header.or((file == "input.cl").then_some(main.as_bytes()))?;
+        let text = String::from_utf8_lossy(text);
         let before: Vec<_> = text.lines().take(number.parse().ok()?).collect();
         before.iter().rev().enumerate().find_map(|(line, text)| {
             let label = text.strip_prefix("#line 1 \"")?.strip_suffix('"')?;

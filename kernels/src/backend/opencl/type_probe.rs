@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use crate::model::element::Element;
 use crate::model::program::Program;
-use crate::model::source::{Source, marked};
+use crate::model::source::{Source, mark};
 use crate::model::type_layout::{DeclaredType, Number, TypeLayout};
 
 /// The probe's kernel. Its only argument is the output, and it needs one work-item for each byte.
@@ -96,7 +96,7 @@ pub(crate) fn program(program: &Program, names: &[String], question: Question) -
          size_t graphrun_at = get_global_id(0);\nuchar graphrun_byte = 0;\n\
          {copies}graphrun_out[graphrun_at] = graphrun_byte;\n}}"
     );
-    let main = format!("{}\n{}", program.source.main, marked("<type probe>", &text));
+    let main = format!("{}\n{}{text}\n", program.source.main, mark("<type probe>"));
     let mut options = program.options.clone();
     options.retain(|option| !option.starts_with("-Werror"));
     options.push("-w".into());

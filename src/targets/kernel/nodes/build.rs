@@ -14,7 +14,7 @@ use graphrun_kernels::{
 };
 use parking_lot::Mutex;
 
-use super::same_code::{self, NewProgram};
+use super::same_code::{self, Build};
 use crate::recipe::context::Context;
 use crate::recipe::side_record::SideRecord;
 
@@ -59,16 +59,10 @@ impl<'a> BuiltProgram<'a> {
         }
         let build = node.digest();
         let compile = |lease: &mut Lease| compile(cx, lease, build, program, Some(keep));
-        let Compilation(compiled) = match cx.store().record(build) {
-            Some(_) => cx.demand(&node, || compile(lease))?,
-            None => {
-                let new = NewProgram { cx, node: &node, program, device };
-                let (outcome, reused) = cx.scope.as_job(|| new.demand(lease, compile))?;
-                let time = reused.and_then(|earlier| compile_time(earlier).get(cx));
-                time.map(|time| compile_time(build).set(cx, &time)).transpose()?;
-                outcome
-            }
-        };
+        let (Compilation(compiled), reused) =
+            Build { cx, node: &node, program, device }.demand(lease, compile)?;
+        let time = reused.and_then(|earlier| compile_time(earlier).get(cx));
+        time.map(|time| compile_time(build).set(cx, &time)).transpose()?;
         let identity = same_code::identity(cx, build);
         let is_harmless =
             |earlier| earlier != build && same_code::identity(cx, earlier) == identity;

@@ -1,20 +1,21 @@
 //! Recognises programs that differ in their text but not in their code.
 //!
-//! A build is stored under the program's exact text, which applications and packs also know. Two
-//! more records make an edit cheap. One leads from a [`CodeKey`] to a build that has that code. The
-//! other gives each build an identity, which stands for it in the keys of its runs.
+//! A build has two names. The key of its node covers its exact text, which applications and packs
+//! also know. Its *identity* covers only its code, and stands for it in the keys of its runs. That is
+//! the machine code where the compiler is deterministic, and otherwise the [`CodeKey`].
 
 use anyhow::Result;
 use graphrun_cache::Digest;
-use graphrun_graph::Node;
+use graphrun_graph::{Node, Pending};
 use graphrun_kernels::worker::{Lease, Worker};
-use graphrun_kernels::{CodeKey, Compilation, Device, Program};
+use graphrun_kernels::{
+    CodeKey, Compilation, Device, Program, inherited_identity, note_recompiled,
+};
 
 use crate::recipe::context::Context;
 use crate::recipe::side_record::SideRecord;
 
-/// What stands for a build in the keys of its runs. A build that came from a pack, an application
-/// or an earlier release stands for itself.
+/// What stands for a build in the keys of its runs.
 pub fn identity(cx: &Context, build: Digest) -> Digest {
     identity_record(build).get(cx).unwrap_or(build)
 }
@@ -33,8 +34,9 @@ fn identity_record(build: Digest) -> SideRecord<Digest> {
     SideRecord::new("identity of a build 1", build)
 }
 
-fn build_of(code: &CodeKey) -> SideRecord<Digest> {
-    SideRecord::new("build of some code 1", code.digest)
+/// A build that has the code of a [`CodeKey`].
+fn build_of(code: Digest) -> SideRecord<Digest> {
+    SideRecord::new("build of some code 1", code)
 }
 
 /// Like a program's [`CodeKey`], but unconfirmed. This is for memories that decide no result.
@@ -46,84 +48,82 @@ pub fn rough_key(program: &Program, device: &Device) -> Digest {
     )
 }
 
-/// A program that the store has no build of.
+/// A program with its build node.
 #[derive(Clone, Copy)]
-pub(super) struct NewProgram<'a> {
+pub(super) struct Build<'a> {
     pub cx: &'a Context<'a>,
     pub node: &'a Node,
     pub program: &'a Program,
     pub device: &'a Device,
 }
 
-impl NewProgram<'_> {
-    /// Demands the build node, which calls `compile` unless another build has the same code. Returns
-    /// that other build too.
+impl Build<'_> {
+    /// Demands the build node, which calls `compile` unless the store has a build of the same text or
+    /// of the same code. In the second case, returns that other build too.
     pub fn demand(
         &self,
         lease: &mut Lease,
         compile: impl FnOnce(&mut Lease) -> Result<Compilation> + Send,
     ) -> Result<(Compilation, Option<Digest>)> {
-        let Self { cx, node, program, device } = *self;
-        let guess = || CodeKey::of(program, device, &Default::default());
-        let code = guess();
-        // Variants with the same code wait for one build.
-        let _claim =
-            code.as_ref().map(|code| cx.store().claim(build_of(code).digest())).transpose()?;
-        let mut reused = None;
-        // Confirming may take a compilation, so a first build does not wait for it.
-        if let Some(code) = code.filter(|code| build_of(code).get(cx).is_some())
-            && let Some(earlier) =
-                self.confirm(lease, code)?.and_then(|code| build_of(&code).get(cx))
-            && let Some(outcome) =
-                Compilation::reused(cx.store(), earlier, (node.digest(), program))?
-        {
-            identity_record(node.digest()).set(cx, &identity(cx, earlier))?;
-            cx.scope.keep(node, &outcome)?;
-            reused = Some(earlier);
+        let (Self { cx, node, program, device }, build) = (*self, self.node.digest());
+        if cx.store().record(build).is_some() {
+            return Ok((self.demand_stored(lease, compile)?, None));
         }
-        let outcome = cx.demand(node, || {
-            let outcome = compile(lease)?;
-            self.register(lease, guess(), &outcome)?;
-            Ok(outcome)
-        })?;
-        Ok((outcome, reused))
+        cx.scope.as_job(|| {
+            let (code, mut reused) = (self.code_key(Some(lease))?, None);
+            // Variants with the same code wait for one build.
+            let _claim = code.map(|code| cx.store().claim(build_of(code).digest())).transpose()?;
+            if let Some(earlier) = code.and_then(|code| build_of(code).get(cx))
+                && let Some(outcome) = Compilation::reused(cx.store(), earlier, (build, program))?
+            {
+                identity_record(build).set(cx, &identity(cx, earlier))?;
+                cx.scope.keep(node, &outcome)?;
+                reused = Some(earlier);
+            }
+            let outcome = cx.demand(node, || {
+                let outcome = compile(lease)?;
+                let machine_code = outcome.machine_code(cx.store(), program, device);
+                self.identify(machine_code.or(code).unwrap_or(build), code).map(|()| outcome)
+            })?;
+            Ok((outcome, reused))
+        })
     }
 
-    fn register(
+    /// A stored build has no identity yet if it came from a pack, an application or an earlier release.
+    fn demand_stored(
         &self,
         lease: &mut Lease,
-        guess: Option<CodeKey>,
-        outcome: &Compilation,
-    ) -> Result<()> {
-        let (Self { cx, program, device, .. }, build) = (*self, self.node.digest());
-        let guessed = guess.as_ref().map(build_of);
-        let code = guess.map(|code| self.confirm(lease, code)).transpose()?.flatten();
-        let machine_code =
-            outcome.0.as_ref().ok().filter(|_| device.compute_capability > 0).and_then(
-                |compiled| {
-                    let digest = compiled.load(cx.store())?.code_digest(program, device)?;
-                    Some(Digest::of_value(&(digest, &compiled.kernels)))
-                },
-            );
-        let identity = machine_code.or(code.as_ref().map(|code| code.digest)).unwrap_or(build);
-        identity_record(build).set(cx, &identity)?;
-        let Some(confirmed) = code.as_ref().map(build_of) else { return Ok(()) };
-        // A guess that has proved wrong only makes a later program look further. A program for which
-        // the same guess is right finds no build under it.
-        let wrong_guess = guessed
-            .filter(|guessed| guessed.digest() != confirmed.digest() && guessed.get(cx).is_none());
-        wrong_guess.map(|guessed| guessed.set(cx, &Digest::of(""))).transpose()?;
-        confirmed.set(cx, &build)
+        compile: impl FnOnce(&mut Lease) -> Result<Compilation> + Send,
+    ) -> Result<Compilation> {
+        let (Self { cx, node, program, device }, build) = (*self, self.node.digest());
+        if identity_record(build).get(cx).is_none() {
+            let Some(identity) = inherited_identity(cx.store(), (build, program), device) else {
+                const REASON: &str = "release 0.1.0 may have given it another program's binary";
+                anyhow::ensure!(!cx.run.policy.dry_run, Pending);
+                let outcome = cx.scope.redo(node, REASON, || compile(lease))?;
+                note_recompiled(cx.store(), build)?;
+                return self.identify(build, self.code_key(Some(lease))?).map(|()| outcome);
+            };
+            self.identify(identity, self.code_key(None)?)?;
+        }
+        cx.demand(node, || compile(lease))
     }
 
-    fn confirm(&self, lease: &mut Lease, code: CodeKey) -> Result<Option<CodeKey>> {
+    /// The program's code key, if the compiler has confirmed what that assumes about its macros.
+    /// Without a lease, only the compiler's stored answers count.
+    fn code_key(&self, mut lease: Option<&mut Lease>) -> Result<Option<Digest>> {
         let Self { cx, program, device, .. } = *self;
-        code.confirmed(cx.store(), program, device, |probe| {
+        CodeKey::confirmed(cx.store(), program, device, |probe| {
             let ask =
                 |worker: &mut Worker| worker.build(Digest::of("macro probe"), probe).map(drop);
-            let answer = (!cx.run.policy.dry_run)
-                .then(|| cx.phase("ask about macros", || lease.attempt(ask)));
-            answer.transpose()
+            let lease = lease.as_mut().filter(|_| !cx.run.policy.dry_run);
+            lease.map(|lease| cx.phase("ask about macros", || lease.attempt(ask))).transpose()
         })
+    }
+
+    /// Stores the build's identity, and offers the build to other programs with the same code.
+    fn identify(&self, identity: Digest, code: Option<Digest>) -> Result<()> {
+        identity_record(self.node.digest()).set(self.cx, &identity)?;
+        code.map_or(Ok(()), |code| build_of(code).set(self.cx, &self.node.digest()))
     }
 }

@@ -1,7 +1,7 @@
-//! Finds the files that a C source may include, without running the preprocessor. A build's key
-//! covers them all, so it is the same for every variant.
+//! Finds the files that a source may include under any defines. A build's key covers them all, so
+//! it is the same for every variant.
 //!
-//! Conditions are ignored, so the scan may find files that the compiler never reads. That is
+//! Conditions are ignored, so this may find files that the compiler never reads. That is
 //! harmless in a key, but a missing file must never cause an error.
 
 use std::ops::Range;
@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::lex::{Stripped, Token, regex, spell};
+use super::lex::{Token, lex, regex, spell};
 
 /// A file name as a directive spells it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -38,13 +38,12 @@ pub(crate) struct Mentions {
     pub tested: Vec<IncludeName>,
     /// Whether some include takes its name from a macro.
     pub has_macro_include: bool,
-    /// Whether there is an `#include_next`, or a `#` spelt as a trigraph. Only the preprocessor
-    /// follows those.
-    pub has_rare_include: bool,
+    /// Whether there is an `#include_next`, which only a walk follows.
+    pub has_include_next: bool,
     /// Whether a macro stands for `__has_include`, so that any condition may name a file.
     pub wraps_has_include: bool,
     /// The text of each `#if` and `#elif`.
-    pub conditions: Vec<Vec<u8>>,
+    pub conditions: Vec<String>,
     /// The strings and `<names>` in macros.
     pub in_macros: Vec<IncludeName>,
     /// Whether a macro builds a name from tokens, and so could produce any name.
@@ -53,15 +52,13 @@ pub(crate) struct Mentions {
     pub paths: Vec<String>,
 }
 
-static DIRECTIVE: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"(?m)^[ \t\x0b\x0c]*(?:#|%:)[ \t]*(\w*)[ \t]*(.*)"));
 static NAME: LazyLock<Regex> = LazyLock::new(|| regex(r#""[^"]+"|<[^<>]+>"#));
 static BUILT_NAME: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"(?:^|[^#])#[ \t]*\w|%:|<[^<>\s]*[./][^<>\s]*>|[ )]<\w+>"));
+    LazyLock::new(|| regex(r"(?:^|[^#])#[ \t]*\w|<[^<>\s]*[./][^<>\s]*>|[ )]<\w+>"));
 static PATH: LazyLock<Regex> = LazyLock::new(|| regex(r"[\w./\x80-\xff-]+\.[A-Za-z]\w*"));
 
-fn names_in(text: &[u8]) -> impl Iterator<Item = IncludeName> {
-    NAME.find_iter(text).map(|found| spelled(found.as_bytes()))
+fn names_in(text: &str) -> impl Iterator<Item = IncludeName> {
+    NAME.find_iter(text.as_bytes()).map(|found| spelled(found.as_bytes()))
 }
 
 fn spelled(delimited: &[u8]) -> IncludeName {
@@ -70,63 +67,52 @@ fn spelled(delimited: &[u8]) -> IncludeName {
 }
 
 impl Mentions {
+    pub fn of(text: &[u8]) -> Self {
+        let mut mentions = Self::default();
+        for line in lex(text).lines.iter().filter(|line| line.directive().is_some()) {
+            let operands = spell(&line.tokens);
+            match (line.directive().unwrap_or_default(), line.file_name.clone()) {
+                ("include_next", _) => mentions.has_include_next = true,
+                (_, Some(place)) => {
+                    mentions.includes.push((spelled(line.tokens[0].text.as_bytes()), place));
+                }
+                _ if line.is_include() => mentions.add_computed(&operands),
+                ("define", _) => mentions.add_macro(&operands),
+                ("if" | "elif", _) => {
+                    for asked in has_include_operands(&operands) {
+                        match asked.starts_with(['"', '<']) {
+                            true => mentions.tested.extend(names_in(asked).take(1)),
+                            false => mentions.add_computed(asked),
+                        }
+                    }
+                    mentions.conditions.push(operands);
+                }
+                _ => {}
+            }
+        }
+        mentions
+    }
+
+    /// Notes a text that names a file once its macros are expanded.
+    pub fn add_computed(&mut self, text: &str) {
+        self.has_macro_include = true;
+        self.add_macro(text);
+    }
+
     /// Notes what a macro's text could contribute to a file's name.
-    pub fn add_macro(&mut self, text: &[u8]) {
-        const HAS_INCLUDE: &[u8] = b"__has_include";
+    pub fn add_macro(&mut self, text: &str) {
         // A source may define `__has_include` itself, for compilers that lack it. So the word does
         // not count at the start of a definition.
-        self.wraps_has_include |=
-            text.windows(HAS_INCLUDE.len()).skip(1).any(|word| word == HAS_INCLUDE);
+        self.wraps_has_include |= text.rfind("__has_include").is_some_and(|at| at > 0);
         self.in_macros.extend(names_in(text));
-        self.builds_names |= BUILT_NAME.is_match(text);
-        let paths = PATH.find_iter(text).map(|path| String::from_utf8_lossy(path.as_bytes()));
-        self.paths.extend(paths.map(String::from));
+        self.builds_names |= BUILT_NAME.is_match(text.as_bytes());
+        self.paths.extend(PATH.find_iter(text.as_bytes()).map(|path| text[path.range()].into()));
     }
-}
-
-pub(crate) fn scan(text: &str) -> Mentions {
-    let stripped = Stripped::of(text);
-    let has_rare_include = text.contains("include_next") || text.contains("??=");
-    let mut mentions = Mentions { has_rare_include, ..Mentions::default() };
-    for directive in DIRECTIVE.captures_iter(&stripped.bytes) {
-        let Some(rest) = directive.get(2) else { continue };
-        match &directive[1] {
-            b"include" | b"import" => {
-                match NAME.find(rest.as_bytes()).filter(|name| name.start() == 0) {
-                    Some(name) => {
-                        let (first, last) = (rest.start(), rest.start() + name.end() - 1);
-                        let place = stripped.origin(first)..stripped.origin(last) + 1;
-                        mentions.includes.push((spelled(name.as_bytes()), place));
-                    }
-                    None => {
-                        mentions.has_macro_include = true;
-                        mentions.add_macro(rest.as_bytes());
-                    }
-                }
-            }
-            b"define" => {
-                mentions.add_macro(rest.as_bytes());
-            }
-            b"if" | b"elif" => {
-                mentions.conditions.push(rest.as_bytes().into());
-                for operand in has_include_operands(rest.as_bytes()) {
-                    if operand.starts_with(['"', '<']) {
-                        mentions.tested.extend(names_in(operand.as_bytes()).take(1));
-                    } else {
-                        mentions.has_macro_include = true;
-                        mentions.add_macro(operand.as_bytes());
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-    mentions
 }
 
 /// What follows each `__has_include(`.
-fn has_include_operands(text: &[u8]) -> impl Iterator<Item = &str> {
-    let pieces = str::from_utf8(text).unwrap_or_default().split("__has_include").skip(1);
+fn has_include_operands(text: &str) -> impl Iterator<Item = &str> {
+    let pieces = text.split("__has_include").skip(1);
     pieces.filter_map(|piece| Some(piece.trim_start().strip_prefix('(')?.trim_start()))
 }
 
@@ -138,8 +124,12 @@ mod tests {
     use crate::fuzz::fuzz;
     use crate::source::kernels::{KernelHead, heads};
 
+    fn mentions_in(text: &str) -> Mentions {
+        Mentions::of(text.as_bytes())
+    }
+
     fn included(text: &str) -> Vec<String> {
-        scan(text).includes.into_iter().map(|(_, place)| text[place].to_owned()).collect()
+        mentions_in(text).includes.into_iter().map(|(_, place)| text[place].to_owned()).collect()
     }
 
     #[test]
@@ -151,12 +141,12 @@ mod tests {
 
     #[test]
     fn computed_includes_are_noticed() {
-        let mentions = scan("#define H \"a.h\"\n#define J(a, b) a##b\n#include H\n");
+        let mentions = mentions_in("#define H \"a.h\"\n#define J(a, b) a##b\n#include H\n");
         assert!(mentions.has_macro_include && !mentions.builds_names);
         assert_eq!(mentions.in_macros, [IncludeName { name: "a.h".into(), quoted: true }]);
-        assert!(scan("#define S(x) #x").builds_names);
-        assert_eq!(scan("#if A < 2 && __has_include(<b.h>)").tested[0].name, "b.h");
-        assert!(!scan("#if defined(__has_include)").has_macro_include);
+        assert!(mentions_in("#define S(x) #x").builds_names);
+        assert_eq!(mentions_in("#if A < 2 && __has_include(<b.h>)").tested[0].name, "b.h");
+        assert!(!mentions_in("#if defined(__has_include)").has_macro_include);
     }
 
     #[test]
@@ -165,12 +155,13 @@ mod tests {
         let pieces: Vec<_> = pieces.split('|').collect();
         fuzz(3000, |random| {
             let text: String = (0..32).map(|_| *pieces.choose(random).unwrap()).collect();
-            let places: Vec<_> = scan(&text).includes.into_iter().map(|(_, place)| place).collect();
+            let places: Vec<_> =
+                mentions_in(&text).includes.into_iter().map(|(_, place)| place).collect();
             assert!(places.windows(2).all(|pair| pair[0].end <= pair[1].start), "{text:?}");
             for name in included(&text) {
                 assert!(name.starts_with(['"', '<']) && name.ends_with(['"', '>']), "{text:?}");
             }
-            for KernelHead { name, line, .. } in heads(&text) {
+            for KernelHead { name, line, .. } in heads(text.as_bytes()) {
                 assert!(
                     text.split('\n')
                         .nth(line - 1)
