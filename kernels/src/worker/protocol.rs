@@ -231,7 +231,7 @@ mod tests {
             launches: vec![launch],
             timeout: 1.0,
         };
-        let source = Arc::new(Source::of_text("k.cl", &text(random)));
+        let source = Arc::new(Source::of_text("k.cl", text(random)));
         let program = Program::new(source, vec![text(random)], Vec::new());
         let binary = Binary([bytes(random).into(), bytes(random).into()]);
         let samples = Samples { times_ms: vec![random.random(); 3], ..Samples::default() };
