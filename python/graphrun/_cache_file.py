@@ -35,12 +35,12 @@ class CacheFile:
     def add(self, results: list[Json], device: str, problem_size: Any, objective: str) -> None:
         is_fixed = not callable(problem_size)
         size = json.loads(json.dumps(problem_size, default=_plain)) if is_fixed else "callable"
-        own = {"device_name": device, "problem_size": size}
-        self._require(own)
+        header = {"device_name": device, "problem_size": size}
+        self._require(header)
         entries = self.content["cache"] | {self.key(result): result for result in results}
         content = (
             self._header
-            | own
+            | header
             | {"tune_params": self._params, "objective": [objective], "cache": entries}
         )
         unfinished = self.path.with_name(f".{self.path.name}.{os.getpid()}")

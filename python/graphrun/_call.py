@@ -58,7 +58,7 @@ class Call:
     _arrays: dict[int, NDArray[Any]] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._by_labels = {tuple(map(label, own.values())): own for own in self.configs}
+        self._by_labels = {tuple(map(label, config.values())): config for config in self.configs}
 
     def config(self, params: Json) -> Config:
         """The caller's own values for a trial's parameters."""
@@ -177,9 +177,8 @@ class Call:
         if language == "cuda":
             return [f"--device={self.device}"]
         listed = enumerate(_process.devices())
-        platforms = [
-            list(own) for _, own in itertools.groupby(listed, lambda own: own[1]["platform"])
-        ]
+        groups = itertools.groupby(listed, lambda numbered: numbered[1]["platform"])
+        platforms = [list(devices) for _, devices in groups]
         try:
             return [f"--device={platforms[self.platform][self.device][0]}"]
         except IndexError:

@@ -85,14 +85,16 @@ class Kernel:
                 divisors = [side]
             elif not isinstance(divisors, list | tuple):
                 divisors = [divisors]
-            grid.append(math.ceil(size / math.prod(evaluate(own, config) for own in divisors)))
+            grid.append(
+                math.ceil(size / math.prod(evaluate(divisor, config) for divisor in divisors))
+            )
         if self.defines is None:
             defines = {f"grid_size_{axis}": size for axis, size in zip("xyz", grid)}
             defines |= dict(zip(names, block)) | config | {"kernel_tuner": 1}
         else:
             defines = {
-                name: own(dict(config)) if callable(own) else own
-                for name, own in self.defines.items()
+                name: value(dict(config)) if callable(value) else value
+                for name, value in self.defines.items()
             }
         text = _with_unrolling(self.text(config), defines, language)
         file = self.path.name if self.path else f"kernel.{'cu' if language == 'cuda' else 'cl'}"

@@ -105,5 +105,7 @@ def _follow(event: Json, bar: ProgressBar, on_trial: Callable[[Json], None]) -> 
 
 def failures(outcome: Json) -> str:
     """Why a run has failed."""
-    messages = [f"{own['name']}: {own['error']}" for own in outcome["targets"] if "error" in own]
+    messages = [
+        f"{target['name']}: {target['error']}" for target in outcome["targets"] if "error" in target
+    ]
     return str(outcome.get("error") or "\n".join(messages))

@@ -42,7 +42,9 @@ def make(
     arguments = [*options]
     for name, value in (set or {}).items():
         text = (
-            value if isinstance(value, str) else json.dumps(value, default=lambda own: own.tolist())
+            value
+            if isinstance(value, str)
+            else json.dumps(value, default=lambda array: array.tolist())
         )
         arguments.append(f"--set={name}={text}")
     given = {"budget": budget, "device": device}
@@ -63,7 +65,7 @@ def make(
 def _row(target: str, record: Json) -> Json:
     """A record without nested tables. A name that is taken gets its table's name before it."""
     tables = ["problem", "params", "metrics", "resources"]
-    row = {"target": target} | {key: own for key, own in record.items() if key not in tables}
+    row = {"target": target} | {key: value for key, value in record.items() if key not in tables}
     for table in tables:
         for name, value in record.get(table, {}).items():
             row[f"{table}.{name}" if name in row else name] = value
@@ -90,7 +92,9 @@ def best(folder: Folder = ".", /, **problem: Any) -> Json:
         raise Error(f"no problem has the variable {min(unknown)}; the variables are: {known}")
 
     def distance(winner: Json) -> float:
-        return math.prod(_ratio(winner["problem"].get(name), own) for name, own in problem.items())
+        return math.prod(
+            _ratio(winner["problem"].get(name), value) for name, value in problem.items()
+        )
 
     winner: Json = min(winners, key=distance)
     if distance(winner) == math.inf:

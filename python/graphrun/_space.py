@@ -60,9 +60,9 @@ def _test(restriction: Restriction, names: list[str]) -> tuple[set[str], Callabl
         return needs, lambda config: eval(code, {"math": math, **config})
     if not callable(restriction):
         raise TypeError(f"restrictions has {restriction!r}, which is neither text nor a function")
-    own = list(inspect.signature(restriction).parameters)
-    if own and set(own) <= set(names):
-        return set(own), lambda config: restriction(*(config[name] for name in own))
-    if len(own) > 1:
+    taken = list(inspect.signature(restriction).parameters)
+    if taken and set(taken) <= set(names):
+        return set(taken), lambda config: restriction(*(config[name] for name in taken))
+    if len(taken) > 1:
         return set(names), lambda config: restriction(*config.values())
     return set(names), restriction

@@ -68,7 +68,8 @@ def tune_kernel(
     """Tunes a kernel. Returns a result for each valid configuration, and facts about the run.
 
     A result has the configuration's parameters, its median `time` in milliseconds, its `times` and
-    its metrics. The facts have `best_config`, and in `nodes` how much work ran or was cached.
+    its metrics. The best are timed again in turns, and their `time` is the median of those
+    `final_times`. The facts have the winner as `best_config`, and in `nodes` how much work ran.
     """
     _refuse(
         texmem_args=texmem_args,
@@ -134,11 +135,15 @@ def tune_kernel(
         published = json.loads((folder / "results.json").read_text(encoding="utf-8"))
 
     valid = _valid(published["trials"], call, verbose and not quiet)
-    results = [with_metrics(_result(call.config(trial["params"]), trial)) for trial in valid]
+    (winner,) = published["best"]
+    results = [
+        with_metrics(_result(call.config(trial["params"]), trial, winner["finalists"]))
+        for trial in valid
+    ]
+    best = results[[trial["params"] for trial in valid].index(winner["params"])]
     if settings["strategy"] == "exhaustive":
         order = {repr(list(config.values())): at for at, config in enumerate(configs)}
         results.sort(key=lambda result: order[repr([result[name] for name in params])])
-    best = (max if objective_higher_is_better else min)(results, key=lambda own: own[objective])
     facts = published["device"]
     if cache_file:
         cache_file.add(results, facts["name"], problem_size, objective)
@@ -246,7 +251,10 @@ def _verifier(
     verify: Callable[..., Any], answer: Sequence[Any] | None, atol: float
 ) -> Callable[[list[NDArray[Any] | None]], bool]:
     parameters = inspect.signature(verify).parameters.values()
-    takes_atol = any(own.name == "atol" or own.kind is own.VAR_KEYWORD for own in parameters)
+    takes_atol = any(
+        parameter.name == "atol" or parameter.kind is parameter.VAR_KEYWORD
+        for parameter in parameters
+    )
     return lambda outputs: bool(verify(answer, outputs, **({"atol": atol} if takes_atol else {})))
 
 
@@ -266,13 +274,17 @@ def _valid(trials: list[Json], call: Call, verbose: bool) -> list[Json]:
     return valid
 
 
-def _result(config: Config, trial: Json) -> Json:
+def _result(config: Config, trial: Json, finalists: list[Json]) -> Json:
     times = dict.fromkeys(TIMES, 0.0)
     times |= {
         "compile_time": trial.get("compile_ms", 0.0),
         "benchmark_time": sum(trial["samples_ms"]),
     }
     measured = {"time": trial["time_ms"], "times": trial["samples_ms"]}
+    # Configurations with equal code take one place in the finals.
+    for finalist in finalists:
+        if finalist["params"] in (trial["params"], trial.get("same_as")):
+            measured |= {"time": finalist["time_ms"], "final_times": finalist["samples_ms"]}
     return config | measured | times | {"timestamp": str(datetime.now(timezone.utc))}
 
 

@@ -39,6 +39,16 @@ def test_a_second_call_compiles_and_times_nothing():
     assert sum(kind["ran"] for kind in facts["nodes"].values()) == 0
 
 
+def test_the_finals_choose_the_best_configuration():
+    # The objective hides the time, so both configurations reach the finals.
+    metrics = {"cost": lambda result: 1000 - result["block_size_x"] + result["time"] * 1e-6}
+    results, facts = tune(iterations=3, metrics=metrics, objective="cost")
+    for result in results:
+        assert len(result["times"]) == 3 and len(result["final_times"]) >= 9
+        assert result["time"] == pytest.approx(np.median(result["final_times"]))
+    assert facts["best_config"] == results[1] and results[1]["block_size_x"] == 32
+
+
 def test_errors_are_exceptions_with_the_log():
     with pytest.raises(graphrun.WrongAnswer, match="999 of 1000"):
         tune(answer=[3 * X, None, None])

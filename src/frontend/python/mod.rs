@@ -44,10 +44,9 @@ pub fn lower(document: &Arc<Document>) -> Result<Vec<Target>> {
             ..Timing::default()
         },
         objective: request.objective.clone(),
-        // The package raises the errors, and its callers compare the trials' own times.
+        // The package raises the errors.
         failure_policy: FailurePolicy::Never,
         timings_only: !request.publishes,
-        no_finals: true,
         ..Settings::default()
     };
     let space = Arc::new(Space::from_points(&request.names, &std::mem::take(&mut request.points))?);
