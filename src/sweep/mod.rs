@@ -21,6 +21,8 @@ mod runner;
 mod search;
 mod settings;
 mod spec;
+#[cfg(test)]
+mod tests;
 mod time_budget;
 mod trials;
 mod unwritten;
