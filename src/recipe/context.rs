@@ -36,7 +36,7 @@ pub struct RunContext<'a> {
     /// Whether the network is forbidden.
     pub offline: bool,
     /// Under `verify`, the recorded winners, which are rerun in place of a search.
-    pub winners: Option<&'a [crate::results::provenance::WinnerProgram]>,
+    pub winners: Option<&'a [crate::results::provenance::RecordedWinner]>,
 }
 
 /// What the recipe of one target may use.

@@ -8,11 +8,11 @@ use super::context::Context;
 use super::target::{Artifact, Product};
 use crate::input::choices::Choices;
 use crate::results::DeviceInfo;
-use crate::results::provenance::{FILE, FORMAT, Provenance, WinnerProgram};
+use crate::results::provenance::{FILE, FORMAT, Provenance, RecordedWinner};
 
 impl Provenance {
     /// Describes what a target was made from. Call this after the recipe has read all its inputs.
-    pub fn new(cx: &Context, device: Option<DeviceInfo>, programs: Vec<WinnerProgram>) -> Self {
+    pub fn new(cx: &Context, device: Option<DeviceInfo>, programs: Vec<RecordedWinner>) -> Self {
         let mut inputs = cx.run.manifests.clone();
         inputs.extend(cx.files.inputs());
         Self {

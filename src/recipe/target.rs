@@ -103,6 +103,18 @@ pub struct Plan {
     pub spaces: Vec<Arc<Space>>,
 }
 
+impl Plan {
+    pub fn add_sweep(&mut self, name: &str, space: &Space, problems: usize) {
+        let (permutations, valid) = (space.permutations(), space.len());
+        self.sweeps.push(SweepSize {
+            name: name.into(),
+            permutations,
+            valid,
+            problems: problems as u64,
+        });
+    }
+}
+
 /// The size of a sweep.
 #[derive(Serialize)]
 pub struct SweepSize {

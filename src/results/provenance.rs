@@ -28,7 +28,7 @@ pub struct Provenance {
     pub choices: Choices,
     pub device: Option<DeviceInfo>,
     /// How each problem's winner was built.
-    pub programs: Vec<WinnerProgram>,
+    pub programs: Vec<RecordedWinner>,
     /// Every file that was read, by its path from the project's folder.
     pub inputs: BTreeMap<String, Digest>,
     /// The published files that a rerun should reproduce.
@@ -41,7 +41,7 @@ pub struct Provenance {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct WinnerProgram {
+pub struct RecordedWinner {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sweep: Option<String>,
     pub problem: Values,
@@ -55,7 +55,7 @@ pub struct WinnerProgram {
     pub sources: BTreeMap<String, Digest>,
 }
 
-impl WinnerProgram {
+impl RecordedWinner {
     pub fn is_for(&self, sweep: &Option<String>, problem: &Values) -> bool {
         self.sweep == *sweep && self.problem == *problem
     }

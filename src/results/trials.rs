@@ -91,7 +91,7 @@ pub enum Goal {
     Max,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Trial {
     /// The sweep's name, where a target has several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -158,26 +158,7 @@ impl Energy {
 impl Trial {
     /// Creates a trial that has neither failed nor been timed yet.
     pub fn new(sweep: Option<String>, params: Values, problem: Values) -> Self {
-        Self {
-            sweep,
-            params,
-            problem,
-            status: Status::Ok,
-            time_ms: None,
-            samples_ms: Vec::new(),
-            cut_short: false,
-            host_clock: false,
-            metrics: Metrics::new(),
-            resources: Measurements::new(),
-            energy: Energy::default(),
-            unmet: Vec::new(),
-            same_as: None,
-            compile_ms: None,
-            validated: 0,
-            worst_error: None,
-            log: String::new(),
-            printed: String::new(),
-        }
+        Self { sweep, params, problem, ..Self::default() }
     }
 
     /// Whether the variant is at fault. A skipped variant has not failed.

@@ -14,7 +14,7 @@ use super::settings::{FailurePolicy, Settings};
 use super::trials::Sweep;
 use crate::input::document::Place;
 use crate::recipe::context::Context;
-use crate::results::provenance::WinnerProgram;
+use crate::results::provenance::RecordedWinner;
 use crate::results::{DeviceInfo, Trial};
 
 /// Sweeps the target that is defined at `place`, and returns what there is to
@@ -91,7 +91,7 @@ fn refuse_failures(trials: &[Trial], place: &Place) -> Result<()> {
 /// problem had no winner. Without recorded winners, the problem is returned as it is.
 fn only_recorded_winner<'a>(
     problem: SweptProblem<'a>,
-    winners: Option<&[WinnerProgram]>,
+    winners: Option<&[RecordedWinner]>,
 ) -> Result<Option<SweptProblem<'a>>> {
     let Some(winners) = winners else { return Ok(Some(problem)) };
     let Some(winner) = winners.iter().find(|winner| winner.is_for(&problem.sweep, &problem.values))

@@ -98,8 +98,9 @@ impl Sweep<'_> {
         if !self.is_tuned() || self.cx.run.winners.is_some() {
             return Ok(());
         }
-        let point =
-            |params: &Values| Some(trials.iter().find(|own| own.trial.params == *params)?.point);
+        let point = |params: &Values| {
+            Some(trials.iter().find(|tried| tried.trial.params == *params)?.point)
+        };
         let ties = Vec::from_iter(
             [&best.winner.params]
                 .into_iter()

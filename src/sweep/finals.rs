@@ -120,7 +120,8 @@ impl Sweep<'_> {
         valid.sort_by(|a, b| a.costs[0].total_cmp(&b.costs[0]));
         // Variants with equal work and an equal cost take one place in the race.
         let mut seen = HashSet::new();
-        let is_first = |own: &RankedTrial| seen.insert((trials[own.trial].run, own.cost.to_bits()));
+        let is_first =
+            |ranked: &RankedTrial| seen.insert((trials[ranked.trial].run, ranked.cost.to_bits()));
         let (mut valid, equals): (Vec<_>, Vec<_>) = valid.into_iter().partition(is_first);
         let admitted = |(most, share)| {
             valid
@@ -160,7 +161,7 @@ impl Sweep<'_> {
         };
         let (runner, params) =
             (&self.problem.variants, |tried: &SweepTrial| self.problem.params(tried.point));
-        let mut race = Race { samples: Vec::new(), timer_is_faulty: false };
+        let mut race = Race::default();
         if !settled && limit.finalists > 0 {
             let entrants = finalists.iter().map(|ranked| params(&trials[ranked.trial]));
             race = match runner.race(entrants.collect(), &timing)? {

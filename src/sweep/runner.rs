@@ -82,6 +82,7 @@ pub type RunTrial<'a> =
     Box<dyn Fn(&mut SweepTrial, Option<f64>) -> Result<Option<Fault>> + Send + Sync + 'a>;
 
 /// A trial, with what the sweep needs to know about it beyond its published form.
+#[derive(Default)]
 pub struct SweepTrial {
     pub point: u64,
     pub trial: Trial,
@@ -110,6 +111,7 @@ pub struct OutputFile {
     pub blob: Digest,
 }
 
+#[derive(Default)]
 pub struct Race {
     /// The samples of each finalist, in their order.
     pub samples: Vec<Samples>,

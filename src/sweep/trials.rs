@@ -85,17 +85,8 @@ impl Sweep<'_> {
 
     fn try_variant(&self, point: u64, run: &RunTrial) -> Result<SweepTrial> {
         let SweptProblem { sweep, values, variants, .. } = self.problem;
-        let mut evaluated = SweepTrial {
-            point,
-            trial: Trial::new(sweep.clone(), self.problem.params(point), values.clone()),
-            measurements: Measurements::new(),
-            run: None,
-            files: Vec::new(),
-            unwritten: Vec::new(),
-            unchecked: Default::default(),
-            weak_checks: Vec::new(),
-            processor: None,
-        };
+        let trial = Trial::new(sweep.clone(), self.problem.params(point), values.clone());
+        let mut evaluated = SweepTrial { point, trial, ..SweepTrial::default() };
         let objective = &self.settings.objective;
         let slow_ms = self
             .fastest_ms

@@ -24,11 +24,12 @@ pub(super) fn fail_incomplete(trials: &mut [SweepTrial]) {
     }
     for tried in trials.iter_mut().filter(|tried| is_valid(tried)) {
         let complaint = fullest.iter().find_map(|((name, _), (most, other))| {
-            let own = tried.unchecked.get(name).filter(|own| falls_short(**own, *most))?;
+            let coverage =
+                tried.unchecked.get(name).filter(|coverage| falls_short(**coverage, *most))?;
             Some(format!(
                 "it wrote {} of {} elements of {name}, but {other} wrote {} of {}; if {name} only \
                  holds intermediate values, make it a scratch buffer or an input",
-                own.written, own.elements, most.written, most.elements
+                coverage.written, coverage.elements, most.written, most.elements
             ))
         });
         if let Some(log) = complaint {
@@ -37,13 +38,13 @@ pub(super) fn fail_incomplete(trials: &mut [SweepTrial]) {
     }
 }
 
-/// Whether `own` clearly leaves out work that `other` does. Where the outputs' sizes differ, only a
+/// Whether `coverage` clearly leaves out work that `other` does. Where the outputs' sizes differ, only a
 /// full or an untouched output is clear, since the rest may be padding.
-fn falls_short(own: Coverage, other: Coverage) -> bool {
-    if own.elements == other.elements {
-        return own.written < other.written;
+fn falls_short(coverage: Coverage, other: Coverage) -> bool {
+    if coverage.elements == other.elements {
+        return coverage.written < other.written;
     }
-    own.written < own.elements
+    coverage.written < coverage.elements
         && other.written > 0
-        && (other.written == other.elements || own.written == 0)
+        && (other.written == other.elements || coverage.written == 0)
 }

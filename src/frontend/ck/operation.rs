@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use graphrun_kernels::{Device, Element, Language, Measurements, Tolerance};
-use graphrun_tune::Space;
 use serde_json::{Value, json};
 
 use super::format::value::{Variables, or, text};
@@ -15,14 +14,15 @@ use super::program::{CkProgram, Invocation, THRESHOLD, threshold};
 use super::random::Rand;
 use crate::input::array::Array;
 use crate::input::error::{refusal, suggestion};
+use crate::input::formula::Scope;
 use crate::input::operation::OperationName;
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
-use crate::recipe::target::{Artifact, Plan, Product, Recipe, SweepSize};
+use crate::recipe::target::{Artifact, Plan, Product, Recipe};
 use crate::results::{self, Metrics, Results};
 use crate::sweep::{Data, Settings};
-use crate::targets::kernel::operation::{OperationProblem, library_params};
+use crate::targets::kernel::operation::OperationProblem;
 use crate::targets::kernel::{KernelTarget, Problem, Problems, Variant, Variants, Workload};
 
 const SEED: &str = "CK_SEED";
@@ -192,17 +192,6 @@ impl OperationWorkload {
     }
 }
 
-/// The operation's space, the variants that the search starts from, and its default budget.
-fn space(instance: &OperationProblem, device: &Device) -> Result<(Space, Vec<u64>, u64)> {
-    let bundled = instance.space(device)?;
-    let space = match bundled.listed(|_| Ok(true))? {
-        Some(space) => space,
-        None => Space::new(bundled.params.clone(), &bundled.constraints, &|_| None)?,
-    };
-    let starts = bundled.starts(&space);
-    Ok((space, starts, bundled.budget))
-}
-
 impl Workload for OperationWorkload {
     fn outline(&self, _files: &Files, plan: &mut Plan) -> Result<()> {
         /// A typical size, for when the real one is known only from a dataset.
@@ -218,9 +207,12 @@ impl Workload for OperationWorkload {
             .operation
             .instantiate(&mut values, &Default::default(), Language::OpenCl)
             .map_err(refusal)?;
-        let (space, ..) = space(&instance, &Device::typical_gpu())?;
-        let (permutations, valid) = (space.permutations(), space.len());
-        plan.sweeps.push(SweepSize { name: entry.name.clone(), permutations, valid, problems: 1 });
+        let problem = instance.search_space(
+            &Device::typical_gpu(),
+            (&[], &Scope::default()),
+            &self.program.place,
+        )?;
+        plan.add_sweep(&entry.name, &problem.space, 1);
         Ok(())
     }
 
@@ -236,17 +228,10 @@ impl Workload for OperationWorkload {
                 .iter_mut()
                 .for_each(|check| check.set_tolerance(Tolerance::Close { atol, rtol: 0.0 }));
         }
-        let (space, starts, budget) = space(&instance, device)?;
-        let problem = Problem {
-            sweep: None,
-            label: String::new(),
-            values,
-            space: Arc::new(space),
-            starts,
-            budget: Some(budget),
-            variants: Box::new(OperationVariants { instance, device }),
-        };
-        Ok(Problems::one(problem))
+        let problem =
+            instance.search_space(device, (&[], &Scope::default()), &self.program.place)?;
+        let variants: Box<dyn Variants> = Box::new(OperationVariants { instance, device });
+        Ok(Problems::one(Problem { values, ..problem.map(|()| variants) }))
     }
 
     /// Writes CK's timer file with the winner's time.
@@ -282,11 +267,7 @@ struct OperationVariants<'a> {
 
 impl Variants for OperationVariants<'_> {
     fn variant(&self, params: Values) -> Result<Variant> {
-        let work = match library_params(&params) {
-            Ok(whole) => self.instance.work(self.device, &whole)?,
-            Err(reason) => Err(reason),
-        };
-        Ok(Variant { params, work })
+        Ok(Variant { work: self.instance.work_at(self.device, &params)?, params })
     }
 
     fn metrics(&self, _params: &Values, measurements: &Measurements) -> Result<Metrics> {

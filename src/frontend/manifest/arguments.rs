@@ -238,7 +238,8 @@ impl KernelReader<'_> {
             Nested::Table(table) => table,
         };
         let fields = if let TypeSpec::Struct(fields) = kind { &fields[..] } else { &[] };
-        let field = |name: &str| fields.iter().find(|(own, _)| own == name).map(|(_, kind)| kind);
+        let field =
+            |name: &str| fields.iter().find(|(field, _)| field == name).map(|(_, kind)| kind);
         let pair = |value, key| {
             let formulas = self.formulas(value, place.at(key))?;
             formulas
@@ -262,7 +263,7 @@ impl KernelReader<'_> {
             _ => return Err(place.error("only a struct has a table as its value")),
         }
         let of_field = |(name, written): (&String, &Nested)| {
-            let hint = || suggestion(name, fields.iter().map(|(own, _)| own.as_str()));
+            let hint = || suggestion(name, fields.iter().map(|(field, _)| field.as_str()));
             let kind = field(name).ok_or_else(|| {
                 place.at(name).error(format!("the struct has no field `{name}`{}", hint()))
             })?;

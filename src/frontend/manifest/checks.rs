@@ -72,7 +72,7 @@ pub fn judge(name: &str, run: &[String], table: &CheckTable, place: &Place) -> R
 /// Refuses a reference that gives a value to something that is no parameter.
 pub fn check_params(given: &Values, params: &Values, place: &Place) -> Result<()> {
     let names = || params.keys().map(String::as_str);
-    if let Some(name) = given.keys().find(|name| names().all(|own| own != *name)) {
+    if let Some(name) = given.keys().find(|name| names().all(|known| known != *name)) {
         let hint = suggestion(name, names());
         return Err(place
             .at("params")
@@ -126,7 +126,7 @@ impl KernelReader<'_> {
 
     pub fn reference(&self, table: &ReferenceTable, common: &KernelSpec) -> Result<ReferenceSpec> {
         let place = self.place.at("reference");
-        let own = LaunchTable {
+        let launch = LaunchTable {
             entry: table.entry.clone(),
             global: table.global.clone(),
             grid: table.grid.clone(),
@@ -143,7 +143,7 @@ impl KernelReader<'_> {
             ("launches", !table.launches.is_empty()),
             ("params", !table.params.is_empty()),
         ];
-        let kernel_keys = [&launch_keys(&own)[..], &others].concat();
+        let kernel_keys = [&launch_keys(&launch)[..], &others].concat();
         if let Some(run) = &table.run {
             let keys = [
                 &kernel_keys[..],
@@ -167,16 +167,19 @@ impl KernelReader<'_> {
             ..self.clone()
         };
         let steps =
-            match (launch_keys(&own).iter().any(|(_, is_given)| *is_given), &table.launches[..]) {
+            match (launch_keys(&launch).iter().any(|(_, is_given)| *is_given), &table.launches[..])
+            {
                 (false, []) => Vec::new(),
                 (_, [_, ..]) => {
-                    refuse_given(&launch_keys(&own), &place, "goes in each of the `launches`")?;
+                    refuse_given(&launch_keys(&launch), &place, "goes in each of the `launches`")?;
                     reader.steps(&table.launches, &place)?
                 }
                 (true, []) => {
                     vec![
-                        reader
-                            .step(&inheriting(own, self.only_launch(&common.sweep.name)), &place)?,
+                        reader.step(
+                            &inheriting(launch, self.only_launch(&common.sweep.name)),
+                            &place,
+                        )?,
                     ]
                 }
             };
@@ -195,12 +198,12 @@ impl KernelReader<'_> {
 }
 
 /// A reference's launch, with the target's entry and sizes where it has none of its own.
-fn inheriting(mut own: LaunchTable, target: LaunchTable) -> LaunchTable {
-    own.entry = own.entry.or(target.entry);
-    if own.global.is_none() && own.grid.is_none() {
-        (own.global, own.grid, own.cluster) = (target.global, target.grid, target.cluster);
-        (own.local, own.shared_bytes) =
-            (own.local.or(target.local), own.shared_bytes.or(target.shared_bytes));
+fn inheriting(mut launch: LaunchTable, target: LaunchTable) -> LaunchTable {
+    launch.entry = launch.entry.or(target.entry);
+    if launch.global.is_none() && launch.grid.is_none() {
+        (launch.global, launch.grid, launch.cluster) = (target.global, target.grid, target.cluster);
+        (launch.local, launch.shared_bytes) =
+            (launch.local.or(target.local), launch.shared_bytes.or(target.shared_bytes));
     }
-    own
+    launch
 }

@@ -129,7 +129,7 @@ impl KernelReader<'_> {
             .ok_or_else(|| place.error("a launch needs `entry`, the name of its kernel"))?;
         let source = source_files(table.source.as_ref(), place)?;
         if language_of(self.table.language.map(|_| self.language), &source)
-            .is_some_and(|own| own != self.language)
+            .is_some_and(|language| language != self.language)
         {
             let cause = format!(
                 "a target's launches share their buffers, so they must all be in {}",
@@ -157,13 +157,13 @@ impl KernelReader<'_> {
         if !(1..=3).contains(&size.len()) {
             return Err(place.at(key).error(format!("`{key}` has one to three sizes")));
         }
-        let along_axes = |own: &str, sizes: &Option<Value>| match sizes
+        let along_axes = |other_key: &str, sizes: &Option<Value>| match sizes
             .as_ref()
-            .map(|sizes| reader.formulas(sizes, place.at(own)))
+            .map(|sizes| reader.formulas(sizes, place.at(other_key)))
             .transpose()?
         {
-            Some(sizes) if sizes.len() != size.len() => Err(place.at(own).error(format!(
-                "`{own}` needs as many sizes as `{key}`, which has {}",
+            Some(sizes) if sizes.len() != size.len() => Err(place.at(other_key).error(format!(
+                "`{other_key}` needs as many sizes as `{key}`, which has {}",
                 size.len()
             ))),
             sizes => Ok(sizes),
@@ -180,7 +180,7 @@ impl KernelReader<'_> {
                 .transpose()?,
             args: reader.passed(table.args.as_deref(), &place.at("args"))?,
             source,
-            program: reader.own_program(table, place)?,
+            build: reader.build_spec(table, place)?,
         })
     }
 
@@ -201,7 +201,7 @@ impl KernelReader<'_> {
         listed.iter().enumerate().map(read).collect()
     }
 
-    fn own_program(&self, table: &LaunchTable, place: &Place) -> Result<BuildSpec> {
+    fn build_spec(&self, table: &LaunchTable, place: &Place) -> Result<BuildSpec> {
         for (key, macros) in [("defines", &table.defines), ("computed", &table.computed)] {
             macros.keys().try_for_each(|name| check_macro_name(name, &place.at(key).at(name)))?;
         }

@@ -70,23 +70,26 @@ pub fn lower(
 /// Refuses a variable that neither the operation, a formula nor a path uses, since it is probably
 /// misspelt.
 fn check_variables(operation: OperationName, common: &KernelSpec, place: &Place) -> Result<()> {
-    let (own, named): (_, Vec<_>) =
+    let (variables, named): (_, Vec<_>) =
         (operation.variables(), common.formulas().flat_map(|formula| formula.names()).collect());
     let mut given =
         common.sweep.problems.iter().flat_map(|(_, vars)| vars.keys()).map(String::as_str);
     match given.find(|name| {
-        !own.contains(name)
+        !variables.contains(name)
             && !named.contains(name)
             && !place.document().text.contains(&format!("{{{name}}}"))
     }) {
-        Some(name) => {
-            Err(place.at("vars").at(name).error(match suggestion(name, own.iter().copied()) {
+        Some(name) => Err(place.at("vars").at(name).error(
+            match suggestion(name, variables.iter().copied()) {
                 hint if hint.is_empty() => {
-                    format!("the operation has no variable `{name}`; it has: {}", own.join(", "))
+                    format!(
+                        "the operation has no variable `{name}`; it has: {}",
+                        variables.join(", ")
+                    )
                 }
                 hint => format!("the operation has no variable `{name}`{hint}"),
-            }))
-        }
+            },
+        )),
         None => Ok(()),
     }
 }

@@ -336,7 +336,7 @@ impl Nested {
             Self::Plain(value) => *value == "random".into(),
             Self::Table(table) => table
                 .iter()
-                .any(|(key, own)| key == "uniform" || key == "normal" || own.is_random()),
+                .any(|(key, inner)| key == "uniform" || key == "normal" || inner.is_random()),
         }
     }
 }

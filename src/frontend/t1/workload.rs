@@ -19,7 +19,7 @@ use crate::input::formula::{Misfit, Scope};
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
-use crate::recipe::target::{Plan, Prerequisite, SweepSize};
+use crate::recipe::target::{Plan, Prerequisite};
 use crate::sweep::{CheckRule, FileName, TIMEOUT, reference_params};
 use crate::targets::kernel::declared::{BuildSpec, instantiate};
 use crate::targets::kernel::{Problem, Problems, Reference, Variant, Variants, Work, Workload};
@@ -41,12 +41,7 @@ pub struct T1Workload {
 
 impl Workload for T1Workload {
     fn outline(&self, files: &Files, plan: &mut Plan) -> Result<()> {
-        plan.sweeps.push(SweepSize {
-            name: self.name.clone(),
-            permutations: self.space.permutations(),
-            valid: self.space.len(),
-            problems: 1,
-        });
+        plan.add_sweep(&self.name, &self.space, 1);
         plan.spaces.push(Arc::clone(&self.space));
         let name = self.kernel.kernel_file.clone();
         plan.needs.push(Prerequisite {

@@ -74,7 +74,7 @@ impl ArrayFile {
         shape: Option<&[usize]>,
     ) -> Option<(Vec<usize>, Arc<Data>)> {
         let array = data.as_given()?;
-        let (own, shape) = match self.is_raw {
+        let (stored, shape) = match self.is_raw {
             true => {
                 let (size, item) = (array.bytes.len(), kind.size());
                 let count = size.is_multiple_of(item).then_some(size / item)?;
@@ -84,15 +84,15 @@ impl ArrayFile {
             false => array.grouped_like(kind)?,
         };
         // NumPy has no `bf16`, so such numbers always come as `f32`.
-        let is_same = own.paired_with(kind)?.iter().all(|(own, wanted)| {
-            own.element == wanted.element
-                || (own.element, wanted.element) == (Element::F32, Element::BF16)
+        let is_same = stored.paired_with(kind)?.iter().all(|(part, wanted)| {
+            part.element == wanted.element
+                || (part.element, wanted.element) == (Element::F32, Element::BF16)
         });
         let to = match self.conversion {
             Conversion::Refuse if !is_same => return None,
-            Conversion::Keep => own.clone(),
+            Conversion::Keep => stored.clone(),
             _ => kind.clone(),
         };
-        Some((shape, data.converted(self.file.path.clone(), own, to)))
+        Some((shape, data.converted(self.file.path.clone(), stored, to)))
     }
 }

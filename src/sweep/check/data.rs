@@ -81,16 +81,7 @@ impl Data {
 
     /// `count` copies of a scalar. Unlike [`Self::constant`], this keeps 64-bit integers exact.
     pub fn repeated(value: Scalar, count: usize) -> Arc<Self> {
-        let element = value.element();
-        let magnitude = element.get(value.bytes(), 0).abs();
-        Self::made(Digest::of_value(&("repeated", &value, count)), magnitude, move |cx| {
-            let _busy = cx.busy()?;
-            Ok(Array {
-                element: element.into(),
-                shape: vec![count],
-                bytes: value.bytes().repeat(count),
-            })
-        })
+        Self::copies(value.element().into(), value.bytes().into(), count)
     }
 
     /// Uniform random numbers: floats in [-1, 1), or integers from 0 to 127. Each argument name
@@ -154,7 +145,8 @@ impl Data {
 
     /// `count` copies of one value of any type.
     pub fn copies(kind: DataType, value: Vec<u8>, count: usize) -> Arc<Self> {
-        Self::made(Digest::of_value(&("copies", &kind, &value, count)), f64::MAX, move |_| {
+        Self::made(Digest::of_value(&("copies", &kind, &value, count)), f64::MAX, move |cx| {
+            let _busy = cx.busy()?;
             Ok(Array { element: kind.clone(), shape: vec![count], bytes: value.repeat(count) })
         })
     }
@@ -183,11 +175,11 @@ impl Data {
         let source = Arc::clone(self);
         Self::made(Digest::of_value(&("converted", self.id, &from, &to)), f64::MAX, move |cx| {
             let source = source.load(cx)?;
-            for (own, other) in from.paired_with(&to).into_iter().flatten() {
+            for (part, other) in from.paired_with(&to).into_iter().flatten() {
                 let Some((least, most)) = other.element.integer_range() else { continue };
                 let fits = |number: &f64| (least as f64..=most as f64).contains(&number.trunc());
                 let misfit =
-                    own.element.decode(&own.gather(&source.bytes)).find(|number| !fits(number));
+                    part.element.decode(&part.gather(&source.bytes)).find(|number| !fits(number));
                 ensure!(
                     misfit.is_none(),
                     "{name} holds {:?}, which is no {}",

@@ -11,7 +11,7 @@ use super::shipment::Shipment;
 use super::{csv, header};
 use crate::recipe::context::Context;
 use crate::recipe::target::{Artifact, Product};
-use crate::results::provenance::{Provenance, WinnerProgram};
+use crate::results::provenance::{Provenance, RecordedWinner};
 use crate::results::{self, DeviceInfo, Objective, Results, t4};
 use crate::sweep::finals::Winner;
 use crate::sweep::runner::{OutputFile, SweepTrial, SweptProblem};
@@ -22,7 +22,7 @@ pub struct SweepOutputs<'a> {
     pub results: Results,
     outputs: BTreeMap<String, Artifact>,
     folders: ProblemFolders,
-    pub programs: Vec<WinnerProgram>,
+    pub programs: Vec<RecordedWinner>,
     winners: Vec<WinnerDetails>,
     problems: usize,
     shipped: Shipment,
@@ -81,7 +81,7 @@ impl<'a> SweepOutputs<'a> {
             let sources = programs.iter().flat_map(|program| program.source.files());
             let as_define =
                 |(name, value): (&String, &graphrun_tune::Value)| (name.clone(), value.to_string());
-            self.programs.push(WinnerProgram {
+            self.programs.push(RecordedWinner {
                 sweep: best.sweep.clone(),
                 problem: best.problem.clone(),
                 params: best.winner.params.clone(),

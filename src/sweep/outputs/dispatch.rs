@@ -27,7 +27,7 @@ pub fn header(
         for (position, launch) in winner.launches.iter().enumerate() {
             let source = sources.values().position(|file| *file == launch.source).unwrap_or(0);
             let args =
-                String::from_iter(launch.args.iter().map(|own| argument(own, winner) + ", "));
+                String::from_iter(launch.args.iter().map(|arg| argument(arg, winner) + ", "));
             let _ = writeln!(
                 data,
                 "static const {prefix}_argument {name}_{position}[] = {{{args}{{0, 0, 0}}}};"
@@ -40,7 +40,10 @@ pub fn header(
         }
         let _ = writeln!(data, "static const {prefix}_launch {name}[] = {{\n{launches}}};");
         let size = |name: &&str| {
-            format!("{:?}, ", winner.problem.get(*name).and_then(|own| own.as_f64()).unwrap_or(0.0))
+            format!(
+                "{:?}, ",
+                winner.problem.get(*name).and_then(|value| value.as_f64()).unwrap_or(0.0)
+            )
         };
         let texts = [
             winner.sweep.clone().unwrap_or_default(),
@@ -75,11 +78,12 @@ pub fn header(
 
 /// The variables that are numbers, and in which the problems differ.
 fn size_names(winners: &[ShippedWinner]) -> IndexSet<&str> {
-    let mut names =
-        IndexSet::from_iter(winners.iter().flat_map(|own| own.problem.keys()).map(String::as_str));
+    let mut names = IndexSet::from_iter(
+        winners.iter().flat_map(|winner| winner.problem.keys()).map(String::as_str),
+    );
     names.retain(|name: &&str| {
         let mut values =
-            winners.iter().map(|own| own.problem.get(*name).and_then(|value| value.as_f64()));
+            winners.iter().map(|winner| winner.problem.get(*name).and_then(|value| value.as_f64()));
         let first = values.next().flatten();
         values.any(|value| value != first)
     });

@@ -4,26 +4,26 @@ use std::fmt::Write;
 
 use crate::input::values::describe;
 use crate::results::Results;
-use crate::results::provenance::WinnerProgram;
+use crate::results::provenance::RecordedWinner;
 
-pub fn defines(results: &Results, programs: &[WinnerProgram]) -> String {
+pub fn defines(results: &Results, winners: &[RecordedWinner]) -> String {
     let mut text =
         comment(&format!("Tuned by graphrun for {} on {}.", results.target, results.device.name))
             + "\n";
-    let several = programs.len() > 1;
+    let several = winners.len() > 1;
     if several {
         text += "/* Define GRAPHRUN_PROBLEM as the number of a problem below. */\n";
     }
-    for (number, program) in programs.iter().enumerate() {
+    for (number, winner) in winners.iter().enumerate() {
         if several {
             let directive = if number == 0 { "if" } else { "elif" };
             let _ = writeln!(
                 text,
                 "#{directive} GRAPHRUN_PROBLEM == {number} {}",
-                comment(&describe(&program.problem))
+                comment(&describe(&winner.problem))
             );
         }
-        for (name, value) in &program.defines {
+        for (name, value) in &winner.defines {
             let _ = writeln!(text, "#define {name} {}", value.replace(['\n', '\r'], " "));
         }
     }

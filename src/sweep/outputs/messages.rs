@@ -116,7 +116,7 @@ fn equal_variants(trials: &[Trial]) -> Option<String> {
             group.or_default().push(trial.same_as.as_ref().unwrap_or(&trial.params));
         }
         groups.values().any(|group| group.len() > 1)
-            && groups.values().all(|group| group.iter().all(|own| *own == group[0]))
+            && groups.values().all(|group| group.iter().all(|params| *params == group[0]))
     };
     let names = Vec::from_iter(example.params.keys().filter(has_no_effect).map(String::as_str));
     let cause = if names.is_empty() {

@@ -51,7 +51,7 @@ impl Shipment {
             let passed = launch
                 .arguments
                 .iter()
-                .filter(|own| !(is_cuda && matches!(own, Argument::Local(_))));
+                .filter(|arg| !(is_cuda && matches!(arg, Argument::Local(_))));
             ShippedLaunch {
                 source: files[launch.program].clone(),
                 entry: launch.entry.clone(),

@@ -11,7 +11,7 @@ use super::nodes::build::BuiltProgram;
 use crate::input::error::refusal;
 use crate::input::values::{Values, describe};
 use crate::recipe::context::Context;
-use crate::results::provenance::WinnerProgram;
+use crate::results::provenance::RecordedWinner;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum View {
@@ -26,7 +26,7 @@ impl KernelTarget {
     pub fn show(
         &self,
         cx: &Context,
-        winners: &[WinnerProgram],
+        winners: &[RecordedWinner],
         view: View,
     ) -> Result<(String, Vec<Vec<u8>>)> {
         let pool = cx.pool(self.workload.language())?;
@@ -66,7 +66,7 @@ impl KernelTarget {
                         built.warnings()
                             + &built
                                 .binary()
-                                .map(|own| own.assembler_report(device))
+                                .map(|binary| binary.assembler_report(device))
                                 .unwrap_or_default()
                     }
                     (Err(fault), View::Log) => fault.log,
@@ -79,12 +79,12 @@ impl KernelTarget {
     }
 }
 
-fn chosen_point(problem: &Problem, winners: &[WinnerProgram]) -> Result<u64> {
+fn chosen_point(problem: &Problem, winners: &[RecordedWinner]) -> Result<u64> {
     if problem.space.len() == 1 {
         return Ok(0);
     }
-    let own = winners.iter().find(|winner| winner.is_for(&problem.sweep, &problem.values));
-    let winner = own.or(winners.first()).ok_or_else(|| {
+    let of_problem = winners.iter().find(|winner| winner.is_for(&problem.sweep, &problem.values));
+    let winner = of_problem.or(winners.first()).ok_or_else(|| {
         refusal(
             "there is no winner yet; make the target, or give every parameter a value with --set",
         )

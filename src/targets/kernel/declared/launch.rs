@@ -45,7 +45,7 @@ pub struct LaunchSpec {
     /// The launch's own source files. With none, it uses the target's.
     pub source: Vec<FileName>,
     /// The options and defines that the launch adds to the target's.
-    pub program: BuildSpec,
+    pub build: BuildSpec,
 }
 
 pub enum Passed {
@@ -71,12 +71,11 @@ impl LaunchStep {
                 formulas.extend(steps.iter().flat_map(Self::formulas).chain([count]));
             }
             Action::Launch(launch) => {
-                let LaunchSpec { size, local, shared_bytes, cluster, args, program, .. } =
-                    &**launch;
+                let LaunchSpec { size, local, shared_bytes, cluster, args, build, .. } = &**launch;
                 formulas.extend(
                     size.iter().chain(local.iter().chain(cluster).flatten()).chain(shared_bytes),
                 );
-                formulas.extend(program.computed.iter().map(|(_, formula)| formula));
+                formulas.extend(build.formulas());
                 for passed in args {
                     if let Passed::InPlace(arg) = passed {
                         formulas.extend(arg.formulas());

@@ -105,7 +105,7 @@ impl RegistryFolders {
             let clash =
                 |error| place.error(format!("{error}; rename one, or choose with `source`"));
             let offer =
-                index.resolve(name, device, &|own| example(&file(own), &index.include(own)));
+                index.resolve(name, device, &|found| example(&file(found), &index.include(found)));
             let offer = offer.map_err(clash)?.ok_or_else(|| {
                 place.error(format!(
                     "the library has no kernel `{name}`{}\n\

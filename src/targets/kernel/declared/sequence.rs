@@ -73,7 +73,7 @@ impl<'a> Sequence<'a> {
                 self.slots[at]
                     .buffer
                     .as_ref()
-                    .map(|own| (&own.buffer.element, &own.buffer.layout, own.buffer.storage))
+                    .map(|slot| (&slot.buffer.element, &slot.buffer.layout, slot.buffer.storage))
             };
             if form(a) != form(b) {
                 let (a, b) = (&self.args[a].name, &self.args[b].name);
@@ -105,16 +105,16 @@ impl<'a> Sequence<'a> {
 
     fn launch(&mut self, spec: &LaunchSpec, scope: &Scope) -> Result<()> {
         let (scope, mut program) = (&mut scope.clone(), self.base.clone());
-        spec.program.add_to(&mut program, scope)?;
+        spec.build.add_to(&mut program, scope)?;
         if !spec.source.is_empty() {
             program.source = Arc::clone(
                 &self.sources[&Vec::from_iter(spec.source.iter().map(|file| file.path.clone()))],
             );
         }
         let entry = instantiate(&spec.entry, scope, &mut program);
-        let is_same = |own: &Program| {
-            Arc::ptr_eq(&own.source, &program.source)
-                && (&own.options, &own.defines) == (&program.options, &program.defines)
+        let is_same = |other: &Program| {
+            Arc::ptr_eq(&other.source, &program.source)
+                && (&other.options, &other.defines) == (&program.options, &program.defines)
         };
         let position = self.programs.iter().position(is_same).unwrap_or(self.programs.len());
         self.programs.extend((position == self.programs.len()).then_some(program));
@@ -163,8 +163,8 @@ impl<'a> Sequence<'a> {
     /// Gives each buffer the name that stands for it at the end, and that name's role.
     pub fn finish(mut self, timeout: f64) -> Result<Work> {
         let (mut buffers, mut renamed) = (Vec::new(), HashMap::new());
-        for (own, &holder) in self.slots.iter().zip(&self.holders) {
-            let (Some(role), Some(held)) = (&own.buffer, &self.slots[holder].buffer) else {
+        for (named, &holder) in self.slots.iter().zip(&self.holders) {
+            let (Some(role), Some(held)) = (&named.buffer, &self.slots[holder].buffer) else {
                 continue;
             };
             let mut slot = held.clone();

@@ -173,7 +173,7 @@ impl DeclaredVariants<'_> {
         let recent = all.entry(argument.into()).or_default();
         let data = recent
             .iter()
-            .position(|own| own.id() == data.id())
+            .position(|earlier| earlier.id() == data.id())
             .map_or(data, |at| recent.remove(at));
         recent.insert(0, Arc::clone(&data));
         recent.truncate(KEPT_ARRAYS);
@@ -189,11 +189,11 @@ impl DeclaredVariants<'_> {
         shape: Option<&[usize]>,
         scope: &Scope,
     ) -> Result<(Vec<usize>, Arc<Data>)> {
-        let position = self.declared.arrays().position(|own| std::ptr::eq(own, file));
+        let position = self.declared.arrays().position(|other| std::ptr::eq(other, file));
         let data = &self.arrays[position.unwrap_or_default()];
         let has_other_shape = match file.fit(data, kind, shape) {
-            Some((own, data)) if shape.is_none_or(|shape| shape == own) => {
-                return Ok((own, self.shared(&arg.name, data)));
+            Some((stored, data)) if shape.is_none_or(|shape| shape == stored) => {
+                return Ok((stored, self.shared(&arg.name, data)));
             }
             fitted => fitted.is_some(),
         };
@@ -231,6 +231,6 @@ fn script_input(arg: &Arg, slot: &Slot, scope: &Scope) -> Option<ScriptInput> {
         }
         _ => return None,
     };
-    let is_tuned = matches!(&arg.kind, ArgKind::Value(_, fill) if fill.formulas().iter().any(|own| own.varies(scope)));
+    let is_tuned = matches!(&arg.kind, ArgKind::Value(_, fill) if fill.formulas().iter().any(|formula| formula.varies(scope)));
     Some(ScriptInput { name: arg.name.clone(), shape, data, is_tuned })
 }

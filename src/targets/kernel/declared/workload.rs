@@ -27,8 +27,9 @@ impl DeclaredKernel {
             }
             KernelSource::Registry(folders, place) => {
                 let launches = LaunchStep::launches(&self.steps).into_iter();
-                let names =
-                    launches.filter(|own| own.source.is_empty()).map(|own| own.entry.as_str());
+                let names = launches
+                    .filter(|launch| launch.source.is_empty())
+                    .map(|launch| launch.entry.as_str());
                 let gather = |file: &FileName, include: &[PathBuf]| {
                     self.common.build.gather(
                         files,
@@ -106,9 +107,11 @@ impl Workload for DeclaredKernel {
             .filter(|_| !self.common.sweep.computed_params.is_empty())
         {
             // The values matter here only as possible names of headers, and a number names none.
-            let mut own = self.common.sweep.params_in(&self.common.scope(device, vars))?;
-            own.iter_mut().for_each(|param| param.values.retain(|value| value.as_f64().is_none()));
-            params.extend(own);
+            let mut computed = self.common.sweep.params_in(&self.common.scope(device, vars))?;
+            computed
+                .iter_mut()
+                .for_each(|param| param.values.retain(|value| value.as_f64().is_none()));
+            params.extend(computed);
         }
         let mut sources = Sources::from([(Vec::new(), self.gather(&cx.files, &params, device)?)]);
         for mains in self.further_sources() {

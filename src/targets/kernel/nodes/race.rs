@@ -61,7 +61,10 @@ fn time_all(
     let mut time = |runnables: &[&Runnable]| {
         lease.attempt(|worker| {
             runnables.iter().try_for_each(|runnable| runnable.install(worker))?;
-            worker.race(&Vec::from_iter(runnables.iter().map(|own| own.job.clone())), timing)
+            worker.race(
+                &Vec::from_iter(runnables.iter().map(|runnable| runnable.job.clone())),
+                timing,
+            )
         })
     };
     match time(all)? {

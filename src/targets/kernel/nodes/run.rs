@@ -93,10 +93,10 @@ impl<'a> Runnable<'a> {
         if let Err(fault) = job.check_limits(device) {
             return Ok(Err(fault));
         }
-        let lacks_guards = |own: &&Buffer| {
-            own.storage == Storage::Global
+        let lacks_guards = |buffer: &&Buffer| {
+            buffer.storage == Storage::Global
                 && !device.is_simulator
-                && own.guard_zones(device).contains(&0)
+                && buffer.guard_zones(device).contains(&0)
         };
         for Buffer { name, .. } in job.buffers.iter().filter(lacks_guards) {
             cx.warn(format!("{name} nearly fills the device's largest buffer, so a write outside it may go unnoticed"));
@@ -151,8 +151,8 @@ impl<'a> Runnable<'a> {
     pub fn uses_local_memory(&self) -> bool {
         self.job.launches.iter().any(|launch| {
             let kernels = self.builds[launch.program].kernels();
-            let mut own = kernels.iter().filter(|kernel| kernel.name() == launch.entry);
-            launch.local_bytes() > 0 || own.any(|kernel| kernel.local_memory() > 0)
+            let mut launched = kernels.iter().filter(|kernel| kernel.name() == launch.entry);
+            launch.local_bytes() > 0 || launched.any(|kernel| kernel.local_memory() > 0)
         })
     }
 

@@ -56,8 +56,8 @@ impl OperationArguments<'_> {
             return Ok(());
         };
         let has = format!("the input `{input}` holds {}", array.describe());
-        let fits = |(own, shape): &(DataType, Vec<usize>)| {
-            own.parts()[0].element == kind.parts()[0].element && shape.len() == axes.len()
+        let fits = |(stored, shape): &(DataType, Vec<usize>)| {
+            stored.parts()[0].element == kind.parts()[0].element && shape.len() == axes.len()
         };
         let (_, shape) = (array.grouped_like(&kind).filter(fits))
             .with_context(|| format!("{has}, but must be {kind} [{}]", axes.join(", ")))?;

@@ -86,7 +86,7 @@ fn formats(given: &OperationArguments) -> Result<[NumberFormat; 2]> {
     let stored = ["a", "b"].iter().find_map(|name| given.inputs.get(*name)?.as_given());
     let name: String =
         given.get("type", stored.map_or("f32".into(), |array| array.element.to_string()))?;
-    let find = |name: &str| TYPES.into_iter().find(|(own, ..)| *own == name);
+    let find = |name: &str| TYPES.into_iter().find(|(known, ..)| *known == name);
     let (_, input, outputs) = find(&name).with_context(|| {
         format!("gemm takes {}, and not {name}", TYPES.map(|(name, ..)| name).join(", "))
     })?;

@@ -9,5 +9,5 @@ mod sources;
 mod variables;
 mod workload;
 
-pub use problem::{OperationProblem, library_params};
+pub use problem::OperationProblem;
 pub use workload::{LibraryKernel, OutputCheck};

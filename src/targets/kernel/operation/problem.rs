@@ -7,12 +7,14 @@ use graphrun_kernels::library::{Operand, Operation, Params};
 use graphrun_kernels::{
     Access, Buffer, Device, Element, Layout, Measurements, Program, Source, TIME_MS,
 };
-use graphrun_tune::{Expr, Parameter, Space, Value};
+use graphrun_tune::{Parameter, Space, Value};
 
 use super::{reference, sources};
+use crate::input::document::Place;
+use crate::input::formula::{Formula, Scope};
 use crate::input::values::Values;
 use crate::results::Metrics;
-use crate::sweep::{Check, Data, TIMEOUT};
+use crate::sweep::{Check, Data, ProblemOf, TIMEOUT};
 use crate::targets::kernel::model::{Work, WorkBuffer};
 
 /// An operation's tolerance follows from its largest inputs, which may be outliers. So its absolute
@@ -28,48 +30,6 @@ pub struct OperationProblem {
     pub source: Option<Arc<Source>>,
     pub timeout: f64,
     pub checks: Vec<Check>,
-}
-
-/// An operation's own space on a device.
-pub struct OperationSpace {
-    pub params: Vec<Parameter>,
-    pub constraints: Vec<Expr>,
-    /// The points, if the operation lists them in place of parameters and constraints.
-    points: Vec<Params>,
-    starts: Vec<Params>,
-    pub budget: u64,
-}
-
-impl OperationSpace {
-    /// The names of the parameters, however the space is given.
-    pub fn names(&self) -> Vec<String> {
-        let listed = self.points.first().into_iter().flat_map(Params::keys);
-        self.params.iter().map(|param| &param.name).chain(listed).cloned().collect()
-    }
-
-    /// The space of the listed points that `admits` accepts, if the operation lists its points.
-    pub fn listed(&self, admits: impl Fn(&Values) -> Result<bool>) -> Result<Option<Space>> {
-        let mut admitted = Vec::new();
-        for point in &self.points {
-            let named = point.iter().map(|(name, value)| (name.clone(), Value::Int(*value)));
-            let params = Values::from_iter(named);
-            admitted.extend(admits(&params)?.then(|| Vec::from_iter(params.into_values())));
-        }
-        let space = (!self.points.is_empty()).then(|| Space::from_points(&self.names(), &admitted));
-        Ok(space.transpose()?)
-    }
-
-    /// The operation's starting points, leaving out those that are not in `space`.
-    pub fn starts(&self, space: &Space) -> Vec<u64> {
-        let point = |start: &Params| {
-            space
-                .params()
-                .iter()
-                .map(|param| start.get(&param.name).map(|&value| Value::Int(value)))
-                .collect::<Option<Vec<_>>>()
-        };
-        self.starts.iter().filter_map(|start| space.position(&point(start)?)).collect()
-    }
 }
 
 impl OperationProblem {
@@ -120,21 +80,62 @@ impl OperationProblem {
         reference::of(Arc::clone(&self.operation), self.inputs(), step)
     }
 
-    pub fn space(&self, device: &Device) -> Result<OperationSpace> {
+    /// The operation's own space on a device, narrowed by the user's `constraints` over `scope`, with
+    /// its starting points and its budget. The caller names the problem and adds its variants.
+    pub fn search_space(
+        &self,
+        device: &Device,
+        (constraints, scope): (&[Formula], &Scope),
+        place: &Place,
+    ) -> Result<ProblemOf<()>> {
         let tuning = self.operation.tuning(device);
-        let params = tuning.params.into_iter().map(|(name, values)| Parameter {
+        let values = |point: &Params| -> Values {
+            point.iter().map(|(name, value)| (name.clone(), Value::Int(*value))).collect()
+        };
+        let params = Vec::from_iter(tuning.params.into_iter().map(|(name, values)| Parameter {
             name: name.into(),
             values: values.into_iter().map(Value::Int).collect(),
-        });
-        let constraints =
-            tuning.constraints.iter().map(|text| Expr::parse(text)).collect::<Result<_, _>>()?;
-        Ok(OperationSpace {
-            params: params.collect(),
-            constraints,
-            points: tuning.points,
-            starts: tuning.starts,
-            budget: tuning.budget as u64,
-        })
+        }));
+        // An operation lists either its points, or its parameters and constraints.
+        let listed = Vec::from_iter(tuning.points.iter().take(1).flat_map(Params::keys).cloned());
+        let known = params.iter().map(|param| &param.name).chain(&listed).chain(scope.fixed.keys());
+        let known = Vec::from_iter(known.cloned());
+        let bundled = tuning.constraints.iter().map(|text| Formula::parse(text, place.at("use")));
+        let constraints = bundled
+            .chain(constraints.iter().map(|formula| formula.clone().knowing(&known)))
+            .collect::<Result<Vec<_>>>()?;
+        let mut admitted = Vec::new();
+        for point in tuning.points.iter().map(values) {
+            let scope = scope.for_variant(&point);
+            let holds =
+                |all, formula: &Formula| anyhow::Ok(formula.value(&scope)?.is_true() && all);
+            admitted.extend(
+                constraints
+                    .iter()
+                    .try_fold(true, holds)?
+                    .then(|| Vec::from_iter(point.into_values())),
+            );
+        }
+        let space = match listed.is_empty() {
+            true => scope.space(params, &constraints, place)?,
+            false => Space::from_points(&listed, &admitted)?,
+        };
+        let problem = ProblemOf::new(String::new(), Values::new(), space.into(), ());
+        let starts =
+            tuning.starts.iter().filter_map(|start| problem.point(&values(start))).collect();
+        Ok(ProblemOf { starts, budget: Some(tuning.budget as u64), ..problem })
+    }
+
+    /// Like [`Self::work`], for the values of a point. A value that is no whole number skips the variant.
+    pub fn work_at(&self, device: &Device, point: &Values) -> Result<Result<Work, String>> {
+        let whole = |(name, value): (&String, &Value)| {
+            let reason = || format!("{name} is {}, and must be a whole number", value.repr());
+            Ok((name.clone(), value.as_i64().ok_or_else(reason)?))
+        };
+        match point.iter().map(whole).collect() {
+            Ok(params) => self.work(device, &params),
+            Err(reason) => Ok(Err(reason)),
+        }
     }
 
     /// A variant's work, or why it is skipped.
@@ -176,18 +177,4 @@ impl OperationProblem {
         let rate = measurements.get(TIME_MS).map(|time_ms| in_one_second * 1e3 / time_ms);
         Metrics::from_iter(rate.filter(|rate| rate.is_finite()).map(|rate| (name.to_owned(), rate)))
     }
-}
-
-/// Converts parameters to the whole numbers that an operation takes. The error names a value that
-/// is not one.
-pub fn library_params(values: &Values) -> Result<Params, String> {
-    let whole = |(name, value): (&String, &Value)| {
-        Ok((
-            name.clone(),
-            value
-                .as_i64()
-                .ok_or_else(|| format!("{name} is {}, and must be a whole number", value.repr()))?,
-        ))
-    };
-    values.iter().map(whole).collect()
 }

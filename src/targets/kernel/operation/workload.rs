@@ -1,22 +1,20 @@
 //! A target that uses an operation of the library.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use graphrun_kernels::{BUNDLED, Device, Language, Measurements, Tolerance, WithBundled};
-use graphrun_tune::{Space, Value};
+use graphrun_tune::Value;
 
+use super::OperationProblem;
 use super::arguments::InputArrays;
-use super::{OperationProblem, library_params};
 use crate::input::document::Place;
-use crate::input::formula::{Formula, Scope};
+use crate::input::formula::Scope;
 use crate::input::operation::OperationName;
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
-use crate::recipe::target::{Plan, SweepSize};
+use crate::recipe::target::Plan;
 use crate::results::{Metrics, Results};
-use crate::sweep::{ArrayFile, FileName};
+use crate::sweep::{ArrayFile, FileName, ProblemOf};
 use crate::targets::kernel::declared::KernelSpec;
 use crate::targets::kernel::model::{Problem, Problems, Variant, Variants, Work, Workload};
 
@@ -45,38 +43,20 @@ impl LibraryKernel {
         })
     }
 
-    /// Returns the space, its starting points and its budget. The user's parameters replace the
-    /// operation's own.
-    fn space(
+    /// The user's parameters replace the operation's own.
+    fn search_space(
         &self,
         instance: &OperationProblem,
         device: &Device,
         scope: &Scope,
-    ) -> Result<(Space, Vec<u64>, Option<u64>)> {
-        if !self.common.sweep.params.is_empty() {
-            return Ok((self.common.sweep.space(scope)?, Vec::new(), None));
+    ) -> Result<ProblemOf<()>> {
+        let sweep = &self.common.sweep;
+        match sweep.params.is_empty() {
+            true => instance.search_space(device, (&sweep.constraints, scope), &self.place),
+            false => {
+                Ok(ProblemOf::new(String::new(), Values::new(), sweep.space(scope)?.into(), ()))
+            }
         }
-        let bundled = instance.space(device)?;
-        let names = Vec::from_iter(scope.fixed.keys().cloned().chain(bundled.names()));
-        let own = bundled
-            .constraints
-            .iter()
-            .map(|expr| Formula::parse(expr.text(), self.place.at("use")));
-        let constraints = own
-            .chain(
-                self.common.sweep.constraints.iter().map(|formula| formula.clone().knowing(&names)),
-            )
-            .collect::<Result<Vec<_>>>()?;
-        let admits = |params: &Values| {
-            let scope = scope.for_variant(params);
-            constraints.iter().try_fold(true, |all, own| Ok(own.value(&scope)?.is_true() && all))
-        };
-        let space = match bundled.listed(admits)? {
-            Some(space) => space,
-            None => scope.space(bundled.params.clone(), &constraints, &self.place)?,
-        };
-        let starts = bundled.starts(&space);
-        Ok((space, starts, Some(bundled.budget)))
     }
 
     fn apply_check(
@@ -114,8 +94,8 @@ impl Workload for LibraryKernel {
 
     fn advice(&self, device: &Device, results: &Results) -> Option<String> {
         let is_narrow = |problem: &Values| {
-            problem.get("type").is_some_and(|own| {
-                ["f16", "bf16", "i8", "f64"].iter().any(|name| *own == (*name).into())
+            problem.get("type").is_some_and(|kind| {
+                ["f16", "bf16", "i8", "f64"].iter().any(|name| *kind == (*name).into())
             })
         };
         let has_cuda_form = device.language == Language::OpenCl
@@ -137,15 +117,8 @@ impl Workload for LibraryKernel {
             vars.entry((*name).into()).or_insert(Value::Int(SOME_SIZE));
         }
         let instance = self.instantiate(&mut vars, &InputArrays::new())?;
-        let (space, ..) = self.space(&instance, &device, &self.common.scope(&device, &vars))?;
-        let (name, problems) =
-            (self.common.sweep.name.clone(), self.common.sweep.problems.len() as u64);
-        plan.sweeps.push(SweepSize {
-            name,
-            permutations: space.permutations(),
-            valid: space.len(),
-            problems,
-        });
+        let problem = self.search_space(&instance, &device, &self.common.scope(&device, &vars))?;
+        plan.add_sweep(&self.common.sweep.name, &problem.space, self.common.sweep.problems.len());
         Ok(())
     }
 
@@ -175,17 +148,10 @@ impl Workload for LibraryKernel {
             };
             self.apply_check(cx, vars, &mut instance)?;
             let scope = self.common.scope(device, &values);
-            let (space, starts, budget) = self.space(&instance, device, &scope)?;
-            let variants = Box::new(LibraryVariants { kernel: self, device, instance, scope });
-            Ok(Problem {
-                sweep: None,
-                label: label.clone(),
-                values,
-                space: Arc::new(space),
-                starts,
-                budget,
-                variants,
-            })
+            let problem = self.search_space(&instance, device, &scope)?;
+            let variants: Box<dyn Variants> =
+                Box::new(LibraryVariants { kernel: self, device, instance, scope });
+            Ok(Problem { label: label.clone(), values, ..problem.map(|()| variants) })
         });
         Ok(Problems { count: self.common.sweep.problems.len() as u64, each: Box::new(each) })
     }
@@ -200,10 +166,7 @@ struct LibraryVariants<'a> {
 
 impl Variants for LibraryVariants<'_> {
     fn variant(&self, params: Values) -> Result<Variant> {
-        let mut work = match library_params(&params) {
-            Ok(whole) => self.instance.work(self.device, &whole)?,
-            Err(reason) => Err(reason),
-        };
+        let mut work = self.instance.work_at(self.device, &params)?;
         if let Ok(Work { programs, .. }) = &mut work {
             let program = &mut programs[0];
             let users = self.kernel.common.build.program(
@@ -215,7 +178,7 @@ impl Variants for LibraryVariants<'_> {
             if let Some((name, _)) = users
                 .defines
                 .iter()
-                .find(|(name, _)| program.defines.iter().any(|(own, _)| own == name))
+                .find(|(name, _)| program.defines.iter().any(|(bundled, _)| bundled == name))
             {
                 return Err(self.kernel.place.at("defines").error(format!(
                     "the operation defines {name} itself; fix a parameter in `tune.params`"

@@ -90,12 +90,12 @@ mod tests {
                     =========     and Read access at k(int *)+0x90 in k.cu:6 [64 hazards]\n\
                     ========= \n========= RACECHECK SUMMARY: 1 hazard displayed\n";
         let found = findings(&format!("========= COMPUTE-SANITIZER\n{write}{write}{race}"));
-        let brief = |own: &Finding| {
+        let brief = |finding: &Finding| {
             format!(
                 "{} in {} {:?}",
-                own.kind,
-                own.kernel,
-                Vec::from_iter(own.places.iter().map(|place| place.line))
+                finding.kind,
+                finding.kernel,
+                Vec::from_iter(finding.places.iter().map(|place| place.line))
             )
         };
         assert_eq!(

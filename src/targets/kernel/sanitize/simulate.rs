@@ -103,7 +103,8 @@ impl Simulator {
             Err(reason) => return unfit(Fault::new(Status::Skipped, reason)),
         };
         let mut work = work.clone();
-        for program in work.programs.iter_mut().filter(|own| own.language == Language::Cuda) {
+        for program in work.programs.iter_mut().filter(|program| program.language == Language::Cuda)
+        {
             program.options.push("-lineinfo".into());
         }
         let builds = work.programs.iter().map(|program| build::node("", program, &self.device));

@@ -46,8 +46,8 @@ fn works(variants: &[Variant]) -> impl Iterator<Item = &Work> {
 }
 
 fn extent(work: &Work) -> usize {
-    let own = work.buffers.iter().filter(|slot| slot.buffer.access != Access::Scratch);
-    own.map(|slot| slot.buffer.layout.span()).max().unwrap_or(0)
+    let buffers = work.buffers.iter().filter(|slot| slot.buffer.access != Access::Scratch);
+    buffers.map(|slot| slot.buffer.layout.span()).max().unwrap_or(0)
 }
 
 fn work_items(work: &Work) -> usize {
