@@ -80,15 +80,6 @@ impl Scope {
         self.params.get(name).or_else(|| self.fixed.get(name)).cloned()
     }
 
-    /// Reads a parameter whose `values` are a list, or an expression that gives one.
-    pub fn parameter(&self, name: &str, values: &Value, place: Place) -> Result<Parameter> {
-        let values = match values {
-            Value::Str(text) => Formula::parse(text, place.clone())?.value(self)?,
-            _ => values.clone(),
-        };
-        Self::listed(name, values, &place)
-    }
-
     /// Reads a parameter whose `values` must be a list.
     pub fn listed(name: &str, values: Value, place: &Place) -> Result<Parameter> {
         match values {

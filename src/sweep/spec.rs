@@ -14,6 +14,7 @@ use crate::recipe::target::{Plan, SweepSize};
 use crate::results::Metrics;
 use crate::results::text::figure;
 
+#[derive(Clone)]
 pub struct SweepSpec {
     pub name: String,
     /// Each problem's label and variables. There is at least one problem.

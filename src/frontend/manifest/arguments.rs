@@ -8,7 +8,6 @@ use super::reader::{KernelReader, refuse_given};
 use super::schema::{AccessWord, ArgTable, Nested, TypeWord};
 use crate::input::document::Place;
 use crate::input::error::suggestion;
-use crate::input::formula::Formula;
 use crate::sweep::{ArrayFile, Conversion, FileName, INDEX};
 use crate::targets::kernel::declared::{
     Arg, ArgKind, BufferSpec, Fill, Initial, StorageSpec, TypeSpec,
@@ -204,7 +203,7 @@ impl KernelReader<'_> {
                     .error(format!("`{name}` is no type{hint}\nA type is {}.", TypeSpec::NAMES)))
             }
             TypeWord::Text(text) => {
-                Ok(TypeSpec::Computed(Formula::parse(text, place.clone())?.knowing(&self.known)?))
+                self.formula(&text.as_str().into(), place.clone()).map(TypeSpec::Computed)
             }
             TypeWord::Fields(fields) if fields.is_empty() => {
                 Err(place.error("a struct has at least one field"))

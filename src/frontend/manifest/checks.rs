@@ -1,9 +1,10 @@
-//! Reads a kernel's `check` tables and its `reference`.
+//! Reads the `check` tables of a kernel or a program, and a kernel's `reference`.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use graphrun_kernels::Tolerance;
+use indexmap::IndexMap;
 
 use super::arguments::array_file;
 use super::launches::launch_keys;
@@ -12,7 +13,7 @@ use super::schema::{CheckTable, LaunchTable, ReferenceTable};
 use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::values::Values;
-use crate::sweep::{CheckRule, CheckSpec, Conversion};
+use crate::sweep::{CheckRule, CheckSpec, Conversion, SweepSpec};
 use crate::targets::judge::Judge;
 use crate::targets::kernel::declared::{Arg, KernelSpec, ReferenceSpec};
 use crate::targets::script::Script;
@@ -53,75 +54,96 @@ pub fn comparison(name: &str, table: &CheckTable, place: &Place) -> Result<Check
     Ok(CheckSpec { rule, file: file.transpose()? })
 }
 
+/// The keys that say how arrays are compared, each with whether the table has it.
+pub fn array_keys(table: &CheckTable) -> [(&'static str, bool); 6] {
+    [
+        ("member", table.member.is_some()),
+        ("raw", table.raw),
+        ("equal_nan", table.equal_nan),
+        ("unordered", table.unordered),
+        ("atol", table.atol.is_some()),
+        ("rtol", table.rtol.is_some()),
+    ]
+}
+
 /// Reads a check in which the command `run` judges the output `name`.
-pub fn judge(name: &str, run: &[String], table: &CheckTable, place: &Place) -> Result<Judge> {
-    let CheckTable { file, member, raw, equal_nan, unordered, atol, rtol, .. } = table;
-    let keys = [
-        ("file", file.is_some()),
-        ("member", member.is_some()),
-        ("raw", *raw),
-        ("equal_nan", *equal_nan),
-        ("unordered", *unordered),
-        ("atol", atol.is_some()),
-        ("rtol", rtol.is_some()),
-    ];
+fn judge(name: &str, run: &[String], table: &CheckTable, place: &Place) -> Result<Judge> {
+    let keys = [&[("file", table.file.is_some())][..], &array_keys(table)].concat();
     refuse_given(&keys, place, "does not go with `run`, since the command alone decides")?;
     Ok(Judge { buffer: name.into(), script: script(run, &table.inputs, place)? })
 }
 
-/// Refuses a reference that gives a value to something that is no parameter.
-pub fn check_params(given: &Values, params: &Values, place: &Place) -> Result<()> {
-    let names = || params.keys().map(String::as_str);
-    if let Some(name) = given.keys().find(|name| names().all(|known| known != *name)) {
-        let hint = suggestion(name, names());
-        return Err(place
-            .at("params")
-            .at(name)
-            .error(format!("`tune.params` has no `{name}`{hint}")));
+/// Reads a target's `check` tables. `output_of` finds the one of `outputs` that a table is about.
+/// A reference checks every output that has neither a file nor a judge.
+pub fn read(
+    tables: &IndexMap<String, CheckTable>,
+    mut outputs: Vec<&String>,
+    has_reference: bool,
+    target: &Place,
+    output_of: impl Fn(&String, &CheckTable, &Place) -> Result<String>,
+) -> Result<(Vec<CheckSpec>, Vec<Judge>)> {
+    let (mut checks, mut judges) = (Vec::new(), Vec::new());
+    for (name, table) in tables {
+        let place = target.at("check").at(name);
+        let output = output_of(name, table, &place)?;
+        outputs.retain(|other| **other != output);
+        match &table.run {
+            Some(run) => judges.push(judge(&output, run, table, &place)?),
+            None if table.file.is_none() && !has_reference => {
+                return Err(place.error("a check needs `file`, which the output must equal, or `run`, a command that judges it; or give the target a `reference`"));
+            }
+            None => {
+                let CheckSpec { rule, file } = comparison(name, table, &place)?;
+                checks.push(CheckSpec { rule: CheckRule { buffer: output, ..rule }, file });
+            }
+        }
+    }
+    if has_reference {
+        leave_to_reference(outputs, None, &mut checks, &target.at("reference"))?;
+    }
+    Ok((checks, judges))
+}
+
+/// Has the reference at `place` check these outputs too. It must then check at least one.
+pub fn leave_to_reference(
+    outputs: Vec<&String>,
+    tolerance: Option<Tolerance>,
+    checks: &mut Vec<CheckSpec>,
+    place: &Place,
+) -> Result<()> {
+    for output in outputs {
+        let rule = CheckRule { buffer: output.clone(), tolerance, ..CheckRule::default() };
+        checks.push(CheckSpec { rule, file: None });
+    }
+    if checks.iter().all(|check| check.file.is_some()) {
+        return Err(place.error("no output is left for the reference to check"));
     }
     Ok(())
 }
 
-fn script(run: &[String], inputs: &[String], place: &Place) -> Result<Arc<Script>> {
+/// Refuses a reference that gives a value to something that is no parameter.
+pub fn check_params(given: &Values, sweep: &SweepSpec, place: &Place) -> Result<()> {
+    let names = || sweep.params.iter().map(|param| param.name.as_str());
+    if let Some(name) = given.keys().find(|name| names().all(|known| known != *name)) {
+        let cause = format!("the target has no parameter `{name}`{}", suggestion(name, names()));
+        return Err(place.at("params").at(name).error(cause));
+    }
+    Ok(())
+}
+
+pub fn script(run: &[String], inputs: &[String], place: &Place) -> Result<Arc<Script>> {
     Script::new(run.into(), inputs, Default::default(), place.clone()).map(Arc::new)
 }
 
 impl KernelReader<'_> {
-    /// A reference checks every output that has neither a file nor a judge.
     pub fn checks(&self, args: &[Arg]) -> Result<(Vec<CheckSpec>, Vec<Judge>)> {
-        let (mut checks, mut judges, has_reference) =
-            (Vec::new(), Vec::new(), self.table.reference.is_some());
-        for (name, table) in &self.table.check {
-            let place = self.place.at("check").at(name);
-            if !args[self.position(name, &place)?].is_output() {
-                return Err(place.error(format!(
-                    "`{name}` is no output; give it access = \"out\" or \"inout\""
-                )));
-            }
-            match &table.run {
-                Some(run) => judges.push(judge(name, run, table, &place)?),
-                None if table.file.is_none() && !has_reference => {
-                    return Err(place.error(
-                        "a check needs `file`, the array that the output must equal, or `run`, a command that judges it; or give the target a `reference`",
-                    ));
-                }
-                None => checks.push(comparison(name, table, &place)?),
-            }
-        }
-        let others = args.iter().filter(|arg| {
-            has_reference && arg.is_output() && !self.table.check.contains_key(&arg.name)
-        });
-        checks.extend(others.map(|arg| CheckSpec {
-            rule: CheckRule { buffer: arg.name.clone(), ..CheckRule::default() },
-            file: None,
-        }));
-        if has_reference && checks.iter().all(|check| check.file.is_some()) {
-            return Err(self
-                .place
-                .at("reference")
-                .error("no output is left for the reference to check"));
-        }
-        Ok((checks, judges))
+        let outputs = args.iter().filter(|arg| arg.is_output()).map(|arg| &arg.name).collect();
+        let has_reference = self.table.reference.is_some();
+        read(&self.table.check, outputs, has_reference, self.place, |name, _, place| {
+            let cause = format!("`{name}` is no output; give it access = \"out\" or \"inout\"");
+            let is_output = args[self.position(name, place)?].is_output();
+            is_output.then(|| name.clone()).ok_or_else(|| place.error(cause))
+        })
     }
 
     pub fn reference(&self, table: &ReferenceTable, common: &KernelSpec) -> Result<ReferenceSpec> {
@@ -160,29 +182,20 @@ impl KernelReader<'_> {
         if kernel_keys.iter().all(|(_, is_given)| !is_given) {
             return Err(place.error("a reference needs `entry`, `source`, `params` or `run`, or it would be the kernel itself"));
         }
-        check_params(&table.params, &self.table.tune.params, &place)?;
+        check_params(&table.params, &common.sweep, &place)?;
         let source = source_files(table.source.as_ref(), &place)?;
         let reader = Self {
             language: language_of(table.language, &source).unwrap_or(self.language),
             ..self.clone()
         };
-        let steps =
-            match (launch_keys(&launch).iter().any(|(_, is_given)| *is_given), &table.launches[..])
-            {
-                (false, []) => Vec::new(),
-                (_, [_, ..]) => {
-                    refuse_given(&launch_keys(&launch), &place, "goes in each of the `launches`")?;
-                    reader.steps(&table.launches, &place)?
-                }
-                (true, []) => {
-                    vec![
-                        reader.step(
-                            &inheriting(launch, self.only_launch(&common.sweep.name)),
-                            &place,
-                        )?,
-                    ]
-                }
-            };
+        let steps = if !table.launches.is_empty() {
+            refuse_given(&launch_keys(&launch), &place, "goes in each of the `launches`")?;
+            reader.steps(&table.launches, &place)?
+        } else if launch_keys(&launch).iter().any(|(_, is_given)| *is_given) {
+            vec![reader.step(&inheriting(launch, self.only_launch(&common.sweep.name)), &place)?]
+        } else {
+            Vec::new()
+        };
         let timeout = table
             .timeout
             .map_or(Ok(common.sweep.timeout), |time| seconds(time, place.at("timeout")))?;

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::reader::{KernelReader, language_of, source_files};
+use super::reader::{KernelReader, language_of, refuse_given, source_files};
 use super::schema::{ArgTable, KernelTable};
 use super::{names, operation, spec};
 use crate::input::choices::Choices;
 use crate::input::document::Place;
 use crate::input::error::suggestion;
+use crate::input::formula::Formula;
 use crate::recipe::target::{Target, need};
 use crate::sweep::{ArrayFile, FileName};
 use crate::targets::kernel::declared::{
@@ -36,7 +37,8 @@ pub fn lower(
     let workload: Box<dyn Workload> = match table.operation {
         Some(operation) => {
             let kernel = operation::lower(operation, &table, common, source, place)?;
-            needs.extend(needs_of(&kernel.common, kernel.inputs.iter().chain(&kernel.check.file)));
+            let answer = kernel.check.iter().flat_map(|check| &check.file);
+            needs.extend(needs_of(&kernel.common, kernel.inputs.iter().chain(answer)));
             Box::new(kernel)
         }
         None if source.is_empty()
@@ -56,14 +58,14 @@ pub fn lower(
                 }
                 false => KernelSource::Files(source),
             };
-            let reader =
-                KernelReader { table: &table, place, language, known: names::known_names(&table) };
+            let (known, names_read) = (names::known_names(&table), &Default::default());
+            let reader = KernelReader { table: &table, place, language, known, names_read };
             let kernel = declared(&reader, common, source)?;
             check_problems(&table, &kernel, place)?;
             needs.extend(needs_of(&kernel.common, kernel.arrays()));
             needs.extend(kernel.further_sources().flatten().filter_map(of_file));
             needs.extend(kernel.scripts().flat_map(|script| script.needs()));
-            Box::new(kernel)
+            Box::new(Arc::new(kernel))
         }
     };
     Ok(Target {
@@ -93,33 +95,38 @@ fn declared(
     common: KernelSpec,
     source: KernelSource,
 ) -> Result<DeclaredKernel> {
-    if !reader.table.inputs.is_empty() {
-        return Err(reader
-            .place
-            .at("inputs")
-            .error("`inputs` goes with `use`; give a kernel of your own its files in `args`"));
-    }
+    let KernelReader { table, place, .. } = reader;
+    let cause = "goes with `use`; give a kernel of your own its files in `args`";
+    refuse_given(&[("inputs", !table.inputs.is_empty())], place, cause)?;
     let (args, steps) = (reader.arguments()?, reader.target_steps(&common.sweep.name)?);
     let (checks, judges) = reader.checks(&args)?;
-    let reference = reader
-        .table
-        .reference
-        .as_ref()
-        .map(|table| reader.reference(table, &common))
-        .transpose()?;
-    Ok(DeclaredKernel { common, source, args, steps, checks, judges, reference })
+    let reference = table.reference.as_ref().map(|table| reader.reference(table, &common));
+    let (reference, names_read) = (reference.transpose()?, reader.names_read.take());
+    let given_checks = Vec::new();
+    Ok(DeclaredKernel {
+        common,
+        source,
+        args,
+        steps,
+        checks,
+        given_checks,
+        judges,
+        reference,
+        names_read,
+    })
 }
 
 /// Refuses a problem's variable that nothing reads, since the same problem would be measured under
 /// several names.
 fn check_problems(table: &KernelTable, kernel: &DeclaredKernel, place: &Place) -> Result<()> {
-    let mut read = kernel.names();
+    let mut read = Vec::from_iter(kernel.common.formulas().flat_map(Formula::names));
+    read.extend(kernel.names_read.iter().map(String::as_str));
     read.extend(table.args.iter().any(ArgTable::is_random).then_some(SEED));
     let in_path =
         |name: &str| kernel.arrays().any(|array| array.file.path.contains(&format!("{{{name}}}")));
     for (index, problem) in table.problems.iter().flatten().enumerate() {
         if let Some(name) =
-            problem.keys().find(|name| !read.contains(name.as_str()) && !in_path(name))
+            problem.keys().find(|name| !read.contains(&name.as_str()) && !in_path(name))
         {
             let hint = suggestion(name, read.iter().copied());
             return Err(place.at("problems").at(index).at(name).error(format!(

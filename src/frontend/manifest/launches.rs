@@ -9,7 +9,9 @@ use super::schema::{LaunchArg, LaunchTable};
 use crate::frontend::options::compiler_options;
 use crate::input::document::Place;
 use crate::input::formula::{Formula, check_macro_name};
-use crate::targets::kernel::declared::{Action, BuildSpec, LaunchSpec, LaunchStep, Passed, Repeat};
+use crate::targets::kernel::declared::{
+    Action, BuildSpec, LaunchSpec, LaunchStep, Passed, Repeat, template_words,
+};
 
 impl KernelReader<'_> {
     /// The launch that the target's own keys describe.
@@ -127,6 +129,7 @@ impl KernelReader<'_> {
             .entry
             .clone()
             .ok_or_else(|| place.error("a launch needs `entry`, the name of its kernel"))?;
+        self.names_read.borrow_mut().extend(template_words(&entry).map(String::from));
         let source = source_files(table.source.as_ref(), place)?;
         if language_of(self.table.language.map(|_| self.language), &source)
             .is_some_and(|language| language != self.language)

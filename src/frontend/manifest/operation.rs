@@ -9,9 +9,9 @@ use super::schema::KernelTable;
 use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::operation::OperationName;
-use crate::sweep::{ArrayFile, CheckSpec, FileName};
+use crate::sweep::{ArrayFile, FileName};
 use crate::targets::kernel::declared::KernelSpec;
-use crate::targets::kernel::operation::{LibraryKernel, OutputCheck};
+use crate::targets::kernel::operation::LibraryKernel;
 
 pub fn lower(
     operation: OperationName,
@@ -52,7 +52,7 @@ pub fn lower(
         }
         inputs.push(ArrayFile::plain(FileName { path: path.clone(), place }, name));
     }
-    let mut check = OutputCheck::default();
+    let mut check = None;
     for (name, table) in &table.check {
         let place = place.at("check").at(name);
         if name != operation.output() {
@@ -61,8 +61,7 @@ pub fn lower(
         let keys =
             [("run", table.run.is_some()), ("unordered", table.unordered), ("raw", table.raw)];
         refuse_given(&keys, &place, "is for a kernel of your own")?;
-        let CheckSpec { rule, file } = comparison(name, table, &place)?;
-        check = OutputCheck { file, equal_nan: rule.equal_nan, tolerance: rule.tolerance };
+        check = Some(comparison(name, table, &place)?);
     }
     Ok(LibraryKernel { common, place: place.clone(), operation, source, inputs, check })
 }
@@ -72,24 +71,19 @@ pub fn lower(
 fn check_variables(operation: OperationName, common: &KernelSpec, place: &Place) -> Result<()> {
     let (variables, named): (_, Vec<_>) =
         (operation.variables(), common.formulas().flat_map(|formula| formula.names()).collect());
-    let mut given =
-        common.sweep.problems.iter().flat_map(|(_, vars)| vars.keys()).map(String::as_str);
-    match given.find(|name| {
-        !variables.contains(name)
-            && !named.contains(name)
-            && !place.document().text.contains(&format!("{{{name}}}"))
-    }) {
-        Some(name) => Err(place.at("vars").at(name).error(
-            match suggestion(name, variables.iter().copied()) {
-                hint if hint.is_empty() => {
-                    format!(
-                        "the operation has no variable `{name}`; it has: {}",
-                        variables.join(", ")
-                    )
-                }
-                hint => format!("the operation has no variable `{name}`{hint}"),
-            },
-        )),
-        None => Ok(()),
+    let text = &place.document().text;
+    for name in common.sweep.problems.iter().flat_map(|(_, vars)| vars.keys()).map(String::as_str) {
+        if !variables.contains(&name)
+            && !named.contains(&name)
+            && !text.contains(&format!("{{{name}}}"))
+        {
+            let mut hint = suggestion(name, variables.iter().copied());
+            if hint.is_empty() {
+                hint = format!("; it has: {}", variables.join(", "));
+            }
+            let cause = format!("the operation has no variable `{name}`{hint}");
+            return Err(place.at("vars").at(name).error(cause));
+        }
     }
+    Ok(())
 }

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use indexmap::IndexMap;
 
-use super::checks::{check_params, comparison, judge};
+use super::checks::{self, check_params};
 use super::reader::refuse_given;
 use super::schema::{CheckTable, ProgramTable};
 use super::sweep::SweepKeys;
@@ -15,7 +14,6 @@ use crate::input::document::Place;
 use crate::input::error::suggestion;
 use crate::input::formula::Scope;
 use crate::recipe::target::{Target, need};
-use crate::sweep::{CheckRule, CheckSpec};
 use crate::targets::program::declared::DeclaredProgram;
 use crate::targets::script::paths_inside;
 
@@ -50,93 +48,61 @@ pub fn lower(
     let common = keys.lower(&name, choices)?;
     let reference = table.reference.map(|reference| reference.params);
     if let Some(params) = &reference {
-        check_params(params, &tune.params, &place.at("reference"))?;
+        check_params(params, &common, &place.at("reference"))?;
     }
-    let mut program = DeclaredProgram {
+    let outputs = paths_inside(&table.outputs, &place.at("outputs"))?;
+    let (checks, judges) = checks::read(
+        &table.check,
+        outputs.iter().collect(),
+        reference.is_some(),
+        &place,
+        |name, table, place| checked_output(&outputs, name, table, place),
+    )?;
+    let program = DeclaredProgram {
         settings: settings::lower(&keys, &common)?,
         common,
         build: table.build,
         run: table.run,
         inputs: table.inputs,
-        outputs: paths_inside(&table.outputs, &place.at("outputs"))?,
+        outputs,
         env: table.env.into_iter().collect(),
         measurements: paths_inside(table.measurements.as_slice(), &place.at("measurements"))?.pop(),
-        checks: Vec::new(),
-        judges: Vec::new(),
+        checks,
+        judges,
         reference,
         place,
     };
-    add_checks(&mut program, &table.check)?;
     check_use(&program)?;
     Ok(Target { name, needs: needs(&program)?, recipe: Box::new(program) })
 }
 
-/// A reference checks every output that has neither a file nor a judge.
-fn add_checks(program: &mut DeclaredProgram, tables: &IndexMap<String, CheckTable>) -> Result<()> {
-    for (name, table) in tables {
-        let (place, outputs) = (program.place.at("check").at(name), &program.outputs);
-        let has_stem = |path: &&String| path.rsplit_once('.').is_some_and(|(stem, _)| stem == name);
-        let output = outputs.iter().find(|path| *path == name).or(outputs.iter().find(has_stem));
-        let hint = || suggestion(name, outputs.iter().map(String::as_str));
-        let output =
-            output.ok_or_else(|| place.error(format!("`outputs` has no `{name}`{}", hint())))?;
-        if let Some(run) = &table.run {
-            program.judges.push(judge(output, run, table, &place)?);
-            continue;
-        }
-        if table.file.is_none() && program.reference.is_none() {
-            return Err(place.error("a check needs `file`, which the output must equal, or `run`, a command that judges it; or give the target a `reference`"));
-        }
-        refuse_given(
-            &[("raw", table.raw)],
-            &place,
-            "is for kernels; an output that is no .npy file is compared byte for byte",
-        )?;
-        if !output.ends_with(".npy") {
-            let CheckTable { atol, rtol, equal_nan, unordered, member, .. } = table;
-            let keys = [
-                ("atol", atol.is_some()),
-                ("rtol", rtol.is_some()),
-                ("equal_nan", *equal_nan),
-                ("unordered", *unordered),
-                ("member", member.is_some()),
-            ];
-            refuse_given(
-                &keys,
-                &place,
-                "needs a .npy output; any other is compared byte for byte, or by a command in `run`",
-            )?;
-        }
-        let mut check = comparison(name, table, &place)?;
-        check.rule.buffer.clone_from(output);
-        program.checks.push(check);
+/// Finds the output that the check `name` is about, and refuses the keys that do not apply to it.
+fn checked_output(
+    outputs: &[String],
+    name: &str,
+    table: &CheckTable,
+    place: &Place,
+) -> Result<String> {
+    let has_stem = |path: &&String| path.rsplit_once('.').is_some_and(|(stem, _)| stem == name);
+    let output = outputs.iter().find(|path| *path == name).or(outputs.iter().find(has_stem));
+    let hint = || suggestion(name, outputs.iter().map(String::as_str));
+    let output =
+        output.ok_or_else(|| place.error(format!("`outputs` has no `{name}`{}", hint())))?;
+    let cause = "is for kernels; an output that is no .npy file is compared byte for byte";
+    refuse_given(&[("raw", table.raw)], place, cause)?;
+    if table.run.is_none() && !output.ends_with(".npy") {
+        let cause =
+            "needs a .npy output; any other is compared byte for byte, or by a command in `run`";
+        refuse_given(&checks::array_keys(table), place, cause)?;
     }
-    if program.reference.is_some() {
-        let others = program.outputs.iter().filter(|output| !program.is_checked(output));
-        let rule = |output: &String| CheckRule { buffer: output.clone(), ..CheckRule::default() };
-        let others =
-            Vec::from_iter(others.map(|output| CheckSpec { rule: rule(output), file: None }));
-        program.checks.extend(others);
-        if program.checks.iter().all(|check| check.file.is_some()) {
-            return Err(program
-                .place
-                .at("reference")
-                .error("no output is left for the reference to check"));
-        }
-    }
-    Ok(())
+    Ok(output.clone())
 }
 
 /// Refuses a parameter that reaches no command, since all its values would do the same.
 fn check_use(program: &DeclaredProgram) -> Result<()> {
     let used = Vec::from_iter(program.placeholders());
-    match program
-        .common
-        .params
-        .iter()
-        .map(|param| &param.name)
-        .find(|name| !used.contains(&name.as_str()))
-    {
+    let mut params = program.common.params.iter().map(|param| param.name.as_str());
+    match params.find(|name| !used.contains(name)) {
         Some(name) => Err(program.place.at("tune").at("params").at(name).error(format!(
             "no command uses this parameter; write {{{name}}} in `build`, `run` or `env`{}",
             suggestion(name, used)

@@ -1,5 +1,8 @@
 //! What the readers of a kernel's arguments, launches and checks have in common.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use graphrun_kernels::Language;
 use graphrun_tune::Value;
@@ -17,6 +20,8 @@ pub struct KernelReader<'a> {
     pub language: Language,
     /// The names that formulas may use.
     pub known: Vec<String>,
+    /// Collects the names that they do use.
+    pub names_read: &'a RefCell<BTreeSet<String>>,
 }
 
 impl KernelReader<'_> {
@@ -27,7 +32,9 @@ impl KernelReader<'_> {
     }
 
     pub fn formula(&self, value: &Value, place: Place) -> Result<Formula> {
-        Formula::of(value, place)?.knowing(&self.known)
+        let formula = Formula::of(value, place)?.knowing(&self.known)?;
+        self.names_read.borrow_mut().extend(formula.names().into_iter().map(String::from));
+        Ok(formula)
     }
 
     /// Reads a list of formulas. A single formula counts as a list of one.

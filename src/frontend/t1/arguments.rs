@@ -1,190 +1,142 @@
 //! A T1 kernel's arguments and references.
 
-use anyhow::Result;
-use graphrun_kernels::{
-    Access, Argument, Buffer, DataType, Element, Language, Layout, Storage, Tolerance,
-};
+use anyhow::{Context, Result};
+use graphrun_kernels::{Access, Element, Language, Tolerance};
+use graphrun_tune::Value;
 
 use super::fill::DataReader;
-use super::schema::{self, AccessType, Kernel, MemoryType, Reference, ValidationMethod};
+use super::schema::{AccessType, Argument, Kernel, MemoryType, Reference, ValidationMethod};
 use crate::input::document::Place;
 use crate::input::error::suggestion;
-use crate::input::formula::{Formula, Scope};
-use crate::sweep::{Check, Data};
-use crate::targets::kernel::{ScriptInput, WorkBuffer};
+use crate::input::formula::Formula;
+use crate::sweep::Check;
+use crate::targets::kernel::declared::{
+    Arg, ArgKind, BufferSpec, Fill, Initial, MOST_ELEMENTS, StorageSpec, TypeSpec,
+};
 
 /// The threshold that KTT uses when a reference states none.
 const DEFAULT_THRESHOLD: f64 = 1e-4;
 /// KTT counts a relative error only where the absolute error exceeds this.
 const RELATIVE_FLOOR: f64 = 1e-4;
-/// A limit on a buffer's elements, which is beyond any device and keeps sizes in bytes from
-/// overflowing.
-const MOST_ELEMENTS: usize = 1 << 48;
 
-/// A kernel's arguments. All its variants share the buffers and the checks.
-#[derive(Default)]
-pub struct Arguments {
-    passed: Vec<Passed>,
-    pub buffers: Vec<WorkBuffer>,
-    pub checks: Vec<Check>,
-    pub script_inputs: Vec<ScriptInput>,
-}
-
-enum Passed {
-    Fixed(Argument),
-    /// Local memory whose size depends on the variant: the number of items, and the bytes in each.
-    Local(Formula, usize),
-}
-
-impl Arguments {
-    pub fn new(kernel: &Kernel, reader: &DataReader, place: &Place) -> Result<Self> {
-        let (mut arguments, language) = (Self::default(), kernel.language().unwrap_or_default());
-        let mut buffers: Vec<(_, Buffer)> = Vec::new();
-        for (index, argument) in kernel.arguments.iter().enumerate() {
-            let (place, name) = (place.at("Arguments").at(index), name(argument, index));
-            let (element, width) = element(argument, &place)?;
-            let passed = match argument.memory_type {
-                MemoryType::Symbol if language == Language::OpenCl => {
-                    return Err(place
-                        .at("MemoryType")
-                        .error("OpenCL has no symbols; pass this as a Vector or a Scalar"));
-                }
-                MemoryType::Scalar if argument.r#type == "custom" => {
-                    return Err(place.at("Type").error("a `FillValue` cannot describe a custom type; pass it as a Vector of size 1"));
-                }
-                MemoryType::Scalar => {
-                    let bytes = reader.vector(&argument.fill, element, width, &place)?;
-                    let kind = if width > 1 {
-                        DataType::Vector(element, width, language)
-                    } else {
-                        element.into()
-                    };
-                    let data = Data::copies(kind.clone(), bytes.clone(), 1);
-                    arguments.script_inputs.push(ScriptInput {
-                        name,
-                        shape: Vec::new(),
-                        data,
-                        is_tuned: false,
-                    });
-                    Passed::Fixed(match width {
-                        1 => Argument::Scalar(reader.scalar(&argument.fill, element, &place)?),
-                        _ => Argument::Value(kind, bytes),
-                    })
-                }
-                MemoryType::Local => match size(argument, reader, &place)?.size(&reader.scope) {
-                    Ok(count) => {
-                        Passed::Fixed(Argument::Local(count.saturating_mul(width * element.size())))
-                    }
-                    Err(_) => {
-                        Passed::Local(size(argument, reader, &place)?, width * element.size())
-                    }
-                },
-                MemoryType::Vector | MemoryType::Symbol => {
-                    if buffers.iter().any(|(_, earlier)| earlier.name == name) {
-                        return Err(place
-                            .at("Name")
-                            .error(format!("two arguments are named `{name}`")));
-                    }
-                    let slot = buffer(kernel, argument, &name, reader, &place)?;
-                    let shape = slot.buffer.layout.shape();
-                    let input =
-                        |data| ScriptInput { name: name.clone(), shape, data, is_tuned: false };
-                    arguments.script_inputs.extend(slot.data.clone().map(input));
-                    buffers.push((argument.name.as_deref(), slot.buffer.clone()));
-                    arguments.buffers.push(slot);
-                    Passed::Fixed(Argument::Buffer(name))
-                }
-            };
-            arguments.passed.extend((argument.memory_type != MemoryType::Symbol).then_some(passed));
-        }
-        let shared =
-            kernel.shared_memory.filter(|bytes| *bytes > 0.0 && language == Language::Cuda);
-        arguments.passed.extend(shared.map(|bytes| Passed::Fixed(Argument::Local(bytes as usize))));
-        for (index, reference) in kernel.reference_arguments.iter().enumerate() {
-            let (place, target) =
-                (place.at("ReferenceArguments").at(index), reference.target_name.as_str());
-            let (_, buffer) =
-                buffers.iter().find(|(name, _)| *name == Some(target)).ok_or_else(|| {
-                    place.at("TargetName").error(format!(
-                        "no Vector argument is named `{target}`{}",
-                        suggestion(target, buffers.iter().filter_map(|(name, _)| *name))
-                    ))
-                })?;
-            let element = buffer.element.parts()[0].element;
-            let data = reader.data(
-                &reference.fill,
-                &buffer.name,
-                element,
-                buffer.layout.count(),
-                &place,
-            )?;
-            let data = data.ok_or_else(|| place.error("a reference needs a `FillType`"))?;
-            let check = Check::whole(&buffer.name, data, tolerance(reference, element, &place)?);
-            let is_default = reference.validation_threshold.is_none();
-            arguments.checks.push(if is_default { check.scaled_to_reference() } else { check });
-        }
-        Ok(arguments)
-    }
-
-    pub fn for_variant(&self, scope: &Scope) -> Result<Vec<Argument>> {
-        let argument = |passed: &Passed| match passed {
-            Passed::Fixed(argument) => Ok(argument.clone()),
-            Passed::Local(count, bytes) => {
-                Ok(Argument::Local(count.size(scope)?.saturating_mul(*bytes)))
+/// Reads a kernel's arguments, and the checks of its `ReferenceArguments`.
+pub fn read(kernel: &Kernel, reader: &DataReader, place: &Place) -> Result<(Vec<Arg>, Vec<Check>)> {
+    let mut args: Vec<Arg> = Vec::new();
+    for (index, argument) in kernel.arguments.iter().enumerate() {
+        let (place, name) = (place.at("Arguments").at(index), name(argument, index));
+        let (element, width) = element(argument, &place)?;
+        let kind = match argument.memory_type {
+            MemoryType::Symbol if kernel.language() != Some(Language::Cuda) => {
+                let cause = "OpenCL has no symbols; pass this as a Vector or a Scalar";
+                return Err(place.at("MemoryType").error(cause));
             }
+            MemoryType::Scalar if argument.r#type == "custom" => {
+                return Err(place.at("Type").error(
+                    "a `FillValue` cannot describe a custom type; pass it as a Vector of size 1",
+                ));
+            }
+            MemoryType::Scalar => {
+                let name =
+                    if width > 1 { format!("{element}x{width}") } else { element.to_string() };
+                let lanes = reader.lanes(&argument.fill, &place)?;
+                ArgKind::Value(TypeSpec::Named(name), Fill::Constant(lanes, place.at("FillValue")))
+            }
+            MemoryType::Local => {
+                // A size that makes no sense with the lists of values is meant for each variant.
+                let size = size(argument, reader, &place)?;
+                let size =
+                    size.size(&reader.scope).map_or(Ok(size), |count| constant(count, &place))?;
+                ArgKind::Local(
+                    TypeSpec::Named(element.to_string()),
+                    vec![size, constant(width, &place)?],
+                )
+            }
+            _ if args
+                .iter()
+                .any(|earlier| earlier.name == name && earlier.as_buffer().is_some()) =>
+            {
+                return Err(place.at("Name").error(format!("two arguments are named `{name}`")));
+            }
+            _ => ArgKind::Buffer(buffer(kernel, argument, &name, reader, &place)?.into()),
         };
-        self.passed.iter().map(argument).collect()
+        args.push(Arg { name, place, kind });
     }
+    let buffers =
+        || kernel.arguments.iter().zip(&args).filter(|(_, arg)| arg.as_buffer().is_some());
+    let mut checks = Vec::new();
+    for (index, reference) in kernel.reference_arguments.iter().enumerate() {
+        let (place, target) = (place.at("ReferenceArguments").at(index), &reference.target_name);
+        let found = buffers().find(|(argument, _)| argument.name.as_ref() == Some(target));
+        let (argument, arg) = found.ok_or_else(|| {
+            let hint = suggestion(target, buffers().filter_map(|(other, _)| other.name.as_deref()));
+            place.at("TargetName").error(format!("no Vector argument is named `{target}`{hint}"))
+        })?;
+        let (element, [count, width]) = shape(argument, reader, &arg.place)?;
+        let data = reader.data(&reference.fill, &arg.name, element, count * width, &place)?;
+        let data = data.ok_or_else(|| place.error("a reference needs a `FillType`"))?;
+        let check = Check::whole(&arg.name, data, tolerance(reference, element, &place)?);
+        let is_default = reference.validation_threshold.is_none();
+        checks.push(if is_default { check.scaled_to_reference() } else { check });
+    }
+    Ok((args, checks))
 }
 
-fn size(argument: &schema::Argument, reader: &DataReader, place: &Place) -> Result<Formula> {
+fn constant(size: usize, place: &Place) -> Result<Formula> {
+    Formula::of(&Value::Int(size as i64), place.at("Size"))
+}
+
+fn size(argument: &Argument, reader: &DataReader, place: &Place) -> Result<Formula> {
     let size = argument.size.as_ref();
     let size =
         size.ok_or_else(|| place.error("this argument needs `Size`, its number of elements"))?;
     reader.formula(size, place.at("Size"))
 }
 
+/// A buffer's element type, its number of items, and the elements in each item.
+fn shape(argument: &Argument, reader: &DataReader, place: &Place) -> Result<(Element, [usize; 2])> {
+    const HINT: &str =
+        "in `Size`, a parameter's name means the list of its values, as in max(NAME)";
+    let (element, width) = element(argument, place)?;
+    let count = match (&argument.size, reader.raw_bytes(&argument.fill, place)?) {
+        (None, Some(bytes)) => bytes / (width * element.size()),
+        (None, None) if argument.memory_type == MemoryType::Symbol => 1,
+        _ => size(argument, reader, place)?.size(&reader.scope).context(HINT)?,
+    };
+    if count.saturating_mul(width) > MOST_ELEMENTS {
+        let cause = "this makes more than 2^48 elements, which no device holds";
+        return Err(place.at("Size").error(cause));
+    }
+    Ok((element, [count, width]))
+}
+
 /// Reads a `Vector` or a `Symbol`.
 fn buffer(
     kernel: &Kernel,
-    argument: &schema::Argument,
+    argument: &Argument,
     name: &str,
     reader: &DataReader,
     place: &Place,
-) -> Result<WorkBuffer> {
-    let ((element, width), is_symbol) =
-        (element(argument, place)?, argument.memory_type == MemoryType::Symbol);
-    let count = match (&argument.size, reader.raw_bytes(&argument.fill, place)?) {
-        (None, Some(bytes)) => bytes / (width * element.size()),
-        (None, None) if is_symbol => 1,
-        _ => size(argument, reader, place)?.size(&reader.scope).map_err(|error| {
-            error.context(
-                "in `Size`, a parameter's name means the list of its values, as in max(NAME)",
-            )
-        })?,
-    };
-    if count.saturating_mul(width) > MOST_ELEMENTS {
-        return Err(place
-            .at("Size")
-            .error("this makes more than 2^48 elements, which no device holds"));
-    }
+) -> Result<BufferSpec> {
+    let (element, [count, width]) = shape(argument, reader, place)?;
     let data = reader.data(&argument.fill, name, element, count * width, place)?;
-    let checked = kernel
-        .reference_arguments
-        .iter()
-        .any(|own| Some(&own.target_name) == argument.name.as_ref());
-    let access = access(argument, checked, data.is_some());
-    let access =
-        access.ok_or_else(|| place.error("an argument that is read needs a `FillType`"))?;
-    let is_constant = argument.mem_type.as_deref() == Some("Constant")
-        && kernel.language() == Some(Language::Cuda);
-    let storage = if is_symbol || is_constant { Storage::Variable } else { Storage::Global };
-    let layout = Layout::dense(&[count, width][..if width > 1 { 2 } else { 1 }]);
-    Ok(WorkBuffer::new(Buffer { storage, ..Buffer::new(name, element, layout, access) }, data))
+    let mut targets = kernel.reference_arguments.iter().map(|reference| &reference.target_name);
+    let checked = targets.any(|target| Some(target) == argument.name.as_ref());
+    let access = access(argument, checked, data.is_some())
+        .ok_or_else(|| place.error("an argument that is read needs a `FillType`"))?;
+    let is_variable = argument.memory_type == MemoryType::Symbol
+        || argument.mem_type.as_deref() == Some("Constant");
+    let shape = [count].into_iter().chain((width > 1).then_some(width));
+    Ok(BufferSpec {
+        element: TypeSpec::Named(element.to_string()),
+        shape: Some(shape.map(|size| constant(size, place)).collect::<Result<_>>()?),
+        initial: data.map_or(Initial::Poison, Initial::Given),
+        access,
+        storage: if is_variable { StorageSpec::Variable } else { StorageSpec::Global },
+    })
 }
 
 /// The argument's name, reduced to characters that are safe in the name of its output file.
-fn name(argument: &schema::Argument, index: usize) -> String {
+fn name(argument: &Argument, index: usize) -> String {
     match argument.name.as_deref() {
         None | Some("") => format!("arg{index}"),
         Some(name) => name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_"),
@@ -193,7 +145,7 @@ fn name(argument: &schema::Argument, index: usize) -> String {
 
 /// Returns the argument's element type, and the number of elements in one item, such as 4 for
 /// `float4`.
-fn element(argument: &schema::Argument, place: &Place) -> Result<(Element, usize)> {
+fn element(argument: &Argument, place: &Place) -> Result<(Element, usize)> {
     /// The size limit for a `custom` type.
     const MOST_BYTES: usize = 1 << 20;
     let word = argument.r#type.as_str();
@@ -208,14 +160,8 @@ fn element(argument: &schema::Argument, place: &Place) -> Result<(Element, usize
         "uint64" => Element::U64,
         "custom" => {
             let bytes = argument.type_size.filter(|bytes| (1..=MOST_BYTES).contains(bytes));
-            return Ok((
-                Element::U8,
-                bytes.ok_or_else(|| {
-                    place.at("TypeSize").error(format!(
-                        "a custom type needs `TypeSize`, from 1 to {MOST_BYTES} bytes"
-                    ))
-                })?,
-            ));
+            let cause = format!("a custom type needs `TypeSize`, from 1 to {MOST_BYTES} bytes");
+            return Ok((Element::U8, bytes.ok_or_else(|| place.at("TypeSize").error(cause))?));
         }
         _ => {
             let real = |(stem, element)| {
@@ -234,7 +180,7 @@ fn element(argument: &schema::Argument, place: &Place) -> Result<(Element, usize
 }
 
 /// How the kernel uses a buffer. Returns `None` if the kernel reads a buffer that has no content.
-fn access(argument: &schema::Argument, checked: bool, filled: bool) -> Option<Access> {
+fn access(argument: &Argument, checked: bool, filled: bool) -> Option<Access> {
     let output = checked || argument.output.as_ref().is_some_and(|mark| mark.is_true());
     match (argument.access_type, filled) {
         (Some(AccessType::ReadOnly), true) if !output => Some(Access::In),

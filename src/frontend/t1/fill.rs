@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use graphrun_cache::Digest;
-use graphrun_kernels::{Element, Scalar};
+use graphrun_kernels::Element;
 use graphrun_tune::Value;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -38,37 +38,21 @@ impl DataReader<'_> {
         self.formula(value, place.at("FillValue"))
     }
 
-    pub fn scalar(&self, fill: &Fill, element: Element, place: &Place) -> Result<Scalar> {
+    /// The numbers of a scalar, or of a vector that is passed by value. No variant changes them.
+    pub fn lanes(&self, fill: &Fill, place: &Place) -> Result<Vec<Formula>> {
         if fill.fill_type.is_some_and(|kind| kind != FillType::Constant) {
-            return Err(place
-                .at("FillType")
-                .error("a Scalar is its `FillValue`; write Constant here"));
+            let cause = "a Scalar is its `FillValue`; write Constant here";
+            return Err(place.at("FillType").error(cause));
         }
-        self.value(fill, place)?.scalar(element, &self.scope)
-    }
-
-    /// The bytes of a vector that is passed by value. One number fills every lane.
-    pub fn vector(
-        &self,
-        fill: &Fill,
-        element: Element,
-        lanes: usize,
-        place: &Place,
-    ) -> Result<Vec<u8>> {
+        let lane = |formula: Formula| match formula.names().is_empty() {
+            // A literal stays as it is written, since it may need all of 64 unsigned bits.
+            true => Ok(formula),
+            false => Formula::of(&formula.value(&self.scope)?, place.at("FillValue")),
+        };
         let Some(Value::List(values)) = &fill.fill_value else {
-            return Ok(self.scalar(fill, element, place)?.bytes().repeat(lanes));
+            return Ok(vec![lane(self.value(fill, place)?)?]);
         };
-        if values.len() != lanes {
-            return Err(place.at("FillValue").error(format!("the type takes {lanes} numbers")));
-        }
-        let lane = |value| {
-            Ok(self
-                .formula(value, place.at("FillValue"))?
-                .scalar(element, &self.scope)?
-                .bytes()
-                .to_vec())
-        };
-        Ok(values.iter().map(lane).collect::<Result<Vec<_>>>()?.concat())
+        values.iter().map(|value| lane(self.formula(value, place.at("FillValue"))?)).collect()
     }
 
     /// The content of a buffer or a reference, or `None` if the file gives it none.
@@ -88,20 +72,11 @@ impl DataReader<'_> {
             || fill.data_source.as_deref().ok_or_else(|| place.error("this needs a `DataSource`"));
         Ok(Some(match kind {
             FillType::Constant => {
-                let exact = self.scalar(fill, element, place)?;
-                match self.value(fill, place)?.number(&self.scope) {
-                    Ok(number) if Scalar::new(element, number) == exact => {
-                        Data::constant(element, count, number)
-                    }
-                    _ => Data::repeated(exact, count),
-                }
+                Data::repeated(self.value(fill, place)?.scalar(element, &self.scope)?, count)
             }
             FillType::Random => {
-                let bound = fill
-                    .fill_value
-                    .as_ref()
-                    .map(|_| self.value(fill, place)?.number(&self.scope))
-                    .transpose()?;
+                let bound = |_| self.value(fill, place)?.number(&self.scope);
+                let bound = fill.fill_value.as_ref().map(bound).transpose()?;
                 let seed = fill
                     .random_seed
                     .map_or_else(|| format!("name {name}"), |seed| format!("seed {seed}"));
@@ -109,29 +84,15 @@ impl DataReader<'_> {
                 uniform(element, count, bound.filter(|bound| *bound != 0.0).unwrap_or(1.0), &seed)
             }
             FillType::Generator => {
-                self.generated(source()?, element, count, place.at("DataSource"))?
+                let known = Vec::from_iter(self.scope.fixed.keys().cloned().chain([INDEX.into()]));
+                let formula = Formula::parse(source()?, place.at("DataSource"))?.knowing(&known)?;
+                Data::of_formula(formula, &self.scope, element, count)
             }
             FillType::BinaryRaw => self.raw(source()?, element, count, &place.at("DataSource"))?,
             FillType::Script | FillType::BinaryHdf => {
                 return Err(place.at("FillType").error("this kind of data is not supported; write the bytes to a file, and use BinaryRaw"));
             }
         }))
-    }
-
-    fn generated(
-        &self,
-        text: &str,
-        element: Element,
-        count: usize,
-        place: Place,
-    ) -> Result<Arc<Data>> {
-        let known: Vec<_> = self.scope.fixed.keys().cloned().chain([INDEX.into()]).collect();
-        Ok(Data::of_formula(
-            Formula::parse(text, place)?.knowing(&known)?,
-            &self.scope,
-            element,
-            count,
-        ))
     }
 
     /// The size of the file, if the content is `BinaryRaw`.
@@ -164,15 +125,9 @@ impl DataReader<'_> {
 
 /// Seeded random numbers, spread evenly from 0 up to `bound`.
 fn uniform(element: Element, count: usize, bound: f64, seed: &str) -> Arc<Data> {
-    let state = *Digest::of(seed).as_bytes();
-    Data::generated(
-        &format!("t1 uniform {bound:?} {seed}"),
-        element,
-        count,
-        bound.abs(),
-        move || {
-            let mut random = Xoshiro256PlusPlus::from_seed(state);
-            std::iter::repeat_with(move || bound * random.random::<f64>())
-        },
-    )
+    let (recipe, state) = (format!("t1 uniform {bound:?} {seed}"), *Digest::of(seed).as_bytes());
+    Data::generated(&recipe, element, count, bound.abs(), move || {
+        let mut random = Xoshiro256PlusPlus::from_seed(state);
+        std::iter::repeat_with(move || bound * random.random::<f64>())
+    })
 }

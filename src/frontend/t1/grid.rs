@@ -1,115 +1,105 @@
 //! The sizes of a T1 kernel's launch, which KTT and Kernel Tuner read from different keys.
 
 use anyhow::Result;
+use graphrun_kernels::Language;
 use graphrun_tune::Value;
 
-use super::schema::{Kernel, SizeType, Sizes};
+use super::fill::DataReader;
+use super::schema::{Kernel, MemoryType, PROBLEM_SIZE, SizeType, Sizes};
 use crate::input::document::Place;
 use crate::input::formula::{Formula, Scope};
+use crate::input::values::Values;
+use crate::targets::kernel::declared::{BuildSpec, LaunchSpec, Passed};
 
-pub const AXES: [&str; 3] = ["x", "y", "z"];
+const AXES: [&str; 3] = ["x", "y", "z"];
 
-pub struct Grid([Axis; 3]);
-
-struct Axis {
-    local: Formula,
-    extent: Formula,
-    meaning: Extent,
-}
-
-enum Extent {
-    WorkItems,
-    Groups,
-    /// The extent counts elements of the problem. One work-group covers the product of these
-    /// divisors, or its own size if there are none.
-    Problem(Vec<Formula>),
-}
+/// The global and the local size along each of the three axes.
+pub struct Grid(Vec<(Formula, Formula)>);
 
 impl Grid {
-    /// Reads the sizes. `known` lists the names that formulas may use, and `problem` is the value
-    /// of `ProblemSize`.
     pub fn new(
         kernel: &Kernel,
-        problem: Option<&Value>,
-        known: &[String],
+        problem: &Values,
+        reader: &DataReader,
         place: &Place,
     ) -> Result<Self> {
-        let formula = |value: Option<&Value>, place| {
-            Formula::of(value.unwrap_or(&Value::Int(1)), place)?.knowing(known)
+        let size = |value: Option<&Value>, place: Place| {
+            let formula = reader.formula(value.unwrap_or(&Value::Int(1)), place.clone())?;
+            match formula.size(&Scope::default().with(problem)) {
+                Ok(0) => Err(place.error("this size must be at least 1, but is 0")),
+                _ => Ok(formula),
+            }
         };
-        let divisors = [&kernel.grid_div_x, &kernel.grid_div_y, &kernel.grid_div_z]
-            .map(|list| list.as_deref().unwrap_or_default());
-        // Kernel Tuner never reads `GlobalSize` or `LocalSize`, so files written for it have wrong ones.
-        let axis = |index: usize| -> Result<Axis> {
-            let letter = AXES[index].to_uppercase();
-            let stated = |sizes: &Sizes, key| {
-                formula(
-                    [Some(&sizes.x), sizes.y.as_ref(), sizes.z.as_ref()][index],
-                    place.at(key).at(&letter),
-                )
+        let axis = |(index, axis): (usize, &&str)| {
+            let letter = axis.to_uppercase();
+            let stated = |Sizes { x, y, z }: &Sizes, key| {
+                size([Some(x), y.as_ref(), z.as_ref()][index], place.at(key).at(&letter))
             };
-            let block_size = format!("block_size_{}", AXES[index]);
-            let local = match problem {
-                Some(_) if known.contains(&block_size) => {
-                    Formula::parse(&block_size, place.at("LocalSize"))?
+            let extents = match problem.get(PROBLEM_SIZE) {
+                Some(Value::List(extents)) => extents,
+                Some(extent) => std::slice::from_ref(extent),
+                None => {
+                    let local = stated(&kernel.local_size, "LocalSize")?;
+                    return Ok((stated(&kernel.global_size, "GlobalSize")?, local));
                 }
-                _ => stated(&kernel.local_size, "LocalSize")?,
             };
-            let Some(problem) = problem else {
-                let meaning = match kernel.global_size_type {
-                    Some(SizeType::Cuda | SizeType::Vulkan) => Extent::Groups,
-                    _ => Extent::WorkItems,
-                };
-                return Ok(Axis {
-                    local,
-                    extent: stated(&kernel.global_size, "GlobalSize")?,
-                    meaning,
-                });
+            // Kernel Tuner never reads `GlobalSize` or `LocalSize`, so files written for it have wrong ones.
+            let block_size = format!("block_size_{axis}");
+            let local = match reader.scope.get(&block_size) {
+                Some(_) => Formula::parse(&block_size, place.at("LocalSize"))?,
+                None => stated(&kernel.local_size, "LocalSize")?,
             };
-            let extents = if let Value::List(extents) = problem {
-                extents
-            } else {
-                std::slice::from_ref(problem)
-            };
-            let divisor = |(position, divisor)| {
-                formula(Some(divisor), place.at(format!("GridDiv{letter}")).at(position))
-            };
-            let meaning = Extent::Problem(
-                divisors[index].iter().enumerate().map(divisor).collect::<Result<_>>()?,
-            );
-            Ok(Axis {
-                local,
-                extent: formula(extents.get(index), place.at("ProblemSize").at(index))?,
-                meaning,
-            })
+            // One work-group covers the product of the divisors, or its own size if there are none.
+            let listed = [&kernel.grid_div_x, &kernel.grid_div_y, &kernel.grid_div_z][index];
+            let mut divisors = Vec::new();
+            for (at, divisor) in listed.iter().flatten().enumerate() {
+                let divisor = size(Some(divisor), place.at(format!("GridDiv{letter}")).at(at))?;
+                divisors.push(format!("({})", divisor.text()));
+            }
+            let covered =
+                if divisors.is_empty() { local.text().into() } else { divisors.join(" * ") };
+            let extent = size(extents.get(index), place.at(PROBLEM_SIZE).at(index))?;
+            let groups = format!("cdiv({}, {covered})", extent.text());
+            Ok((Formula::parse(&groups, extent.place().clone())?, local))
         };
-        Ok(Self([axis(0)?, axis(1)?, axis(2)?]))
+        AXES.iter().enumerate().map(axis).collect::<Result<_>>().map(Self)
     }
 
-    /// The global and the local size along each axis, in work-items.
-    pub fn sizes(&self, scope: &Scope) -> Result<Vec<(usize, usize)>> {
-        self.0.iter().map(|axis| axis.sizes(scope)).collect()
+    /// The macros that Kernel Tuner defines besides the parameters.
+    pub fn implied_macros(&self, place: &Place) -> Result<Vec<(String, Formula)>> {
+        let mut macros = Vec::new();
+        for (axis, (groups, local)) in AXES.iter().zip(&self.0) {
+            for (name, size) in [("grid_size", groups), ("block_size", local)] {
+                let whole = Formula::parse(&format!("int({})", size.text()), size.place().clone())?;
+                macros.push((format!("{name}_{axis}"), whole));
+            }
+        }
+        macros.push(("kernel_tuner".into(), Formula::parse("1", place.clone())?));
+        Ok(macros)
     }
-}
 
-impl Axis {
-    fn sizes(&self, scope: &Scope) -> Result<(usize, usize)> {
-        let positive = |formula: &Formula| match formula.size(scope)? {
-            0 => Err(formula.error(scope, "this size must be at least 1, but is 0")),
-            size => Ok(size),
-        };
-        let (local, extent) = (positive(&self.local)?, positive(&self.extent)?);
-        let groups = match &self.meaning {
-            Extent::WorkItems => return Ok((extent, local)),
-            Extent::Groups => extent,
-            Extent::Problem(divisors) if divisors.is_empty() => extent.div_ceil(local),
-            Extent::Problem(divisors) => divisors.iter().try_fold(extent, |left, divisor| {
-                positive(divisor).map(|divisor| left.div_ceil(divisor))
-            })?,
-        };
-        let global = groups
-            .checked_mul(local)
-            .ok_or_else(|| self.extent.error(scope, "this makes more than 2^64 work-items"))?;
-        Ok((global, local))
+    /// The kernel's launch, without the last axes that have one work-item in every variant.
+    pub fn launch(&self, kernel: &Kernel, place: &Place) -> Result<LaunchSpec> {
+        let is_one = |size: &Formula| size.size(&Scope::default()).is_ok_and(|size| size == 1);
+        let last = self.0.iter().rposition(|(global, local)| !is_one(global) || !is_one(local));
+        let (size, local) = self.0[..=last.unwrap_or(0)].iter().cloned().unzip();
+        let shared = kernel
+            .shared_memory
+            .filter(|bytes| *bytes > 0.0 && kernel.language() == Some(Language::Cuda));
+        let shared =
+            shared.map(|bytes| Formula::of(&Value::Int(bytes as i64), place.at("SharedMemory")));
+        let is_passed = |at: &usize| kernel.arguments[*at].memory_type != MemoryType::Symbol;
+        Ok(LaunchSpec {
+            entry: kernel.kernel_name.clone(),
+            size,
+            counts_groups: kernel.problem_size.is_some()
+                || matches!(kernel.global_size_type, Some(SizeType::Cuda | SizeType::Vulkan)),
+            local: Some(local),
+            shared_bytes: shared.transpose()?,
+            cluster: None,
+            args: (0..kernel.arguments.len()).filter(is_passed).map(Passed::Declared).collect(),
+            source: Vec::new(),
+            build: BuildSpec::default(),
+        })
     }
 }

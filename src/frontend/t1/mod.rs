@@ -1,5 +1,5 @@
 //! The front end for T1, the format in which autotuners exchange a tuning problem. A file becomes
-//! one kernel target.
+//! one kernel target, which is translated into a declared kernel like those of a manifest.
 
 mod arguments;
 mod fill;
@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use graphrun_kernels::Language;
-use graphrun_tune::{Parameter, Space, Value};
+use graphrun_tune::Value;
 use serde::de::IgnoredAny;
 
 use crate::input::choices::Choices;
@@ -26,6 +26,7 @@ use crate::input::formula::{Formula, Scope, check_constraints, check_macro_name,
 use crate::input::paths::check_target_name;
 use crate::input::values::Values;
 use crate::recipe::target::Target;
+use crate::sweep::{SweepSpec, TIMEOUT};
 use crate::targets::kernel::KernelTarget;
 use reference::ReferenceOption;
 use schema::{ConfigurationSpace, File, PROBLEM_SIZE};
@@ -57,41 +58,31 @@ pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>>
     for (name, value) in choices.set.values() {
         let params =
             || file.configuration_space.tuning_parameters.iter().map(|param| param.name.as_str());
+        let list =
+            if let Value::List(_) = value { value.clone() } else { vec![value.clone()].into() };
         match problem.get_mut(name) {
-            Some(Value::List(_)) if !matches!(value, Value::List(_)) => {
-                problem[name] = vec![value].into()
-            }
+            Some(size @ Value::List(_)) => *size = list,
             Some(size) => *size = value,
-            None if params().any(|param| param == name) => drop(set.insert(name.into(), value)),
+            None if params().any(|param| param == name) => drop(set.insert(name.into(), list)),
             None => {
                 let hint = suggestion(name, params().chain(problem.keys().map(String::as_str)));
                 return Err(refusal(format!("--set {name}: the file has no such parameter{hint}")));
             }
         }
     }
-    let space = space(
-        &file.configuration_space,
-        &set,
-        &Scope::default().with(&problem),
-        &root.at("ConfigurationSpace"),
-    )?;
+    let sweep =
+        sweep(&name, &file.configuration_space, problem, &set, &root.at("ConfigurationSpace"))?;
+    let space = Arc::new(sweep.space(&Scope::default().with(&sweep.problems[0].1))?);
 
     let reference = choices.reference.as_ref().filter(|_| !choices.unchecked);
-    let reference = reference.map(|text| ReferenceOption::parse(text, &space)).transpose()?;
+    let reference = reference.map(|text| ReferenceOption::parse(text, &sweep)).transpose()?;
     let mut notes = unused_keys(&file);
     let settings = search::settings(&file, space.len(), &root, &mut notes)?;
     let (place, folder) =
         (root.at("KernelSpecification"), document.path.parent().unwrap_or(Path::new("")).into());
-    let workload = T1Workload {
-        name: name.clone(),
-        kernel: file.kernel_specification,
-        place: place.clone(),
-        folder,
-        problem,
-        space: Arc::new(space),
-        notes,
-        reference,
-    };
+    let kernel = file.kernel_specification;
+    let workload =
+        T1Workload { sweep, space, kernel, place: place.clone(), folder, notes, reference };
     Ok(vec![Target {
         name,
         needs: Vec::new(),
@@ -99,30 +90,41 @@ pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>>
     }])
 }
 
-/// Builds the space. The values in `set`, from `--set`, replace those of the file.
-fn space(stated: &ConfigurationSpace, set: &Values, scope: &Scope, place: &Place) -> Result<Space> {
-    let list = place.at("TuningParameters");
+/// Reads the space. The values in `set`, from `--set`, replace those of the file.
+fn sweep(
+    name: &str,
+    stated: &ConfigurationSpace,
+    problem: Values,
+    set: &Values,
+    place: &Place,
+) -> Result<SweepSpec> {
+    let (list, scope) = (place.at("TuningParameters"), Scope::default().with(&problem));
     let params = stated.tuning_parameters.iter().enumerate().map(|(index, param)| {
         let (name, place) = (&param.name, list.at(index));
         check_macro_name(name, &place.at("Name"))?;
-        match set.get(name) {
-            Some(Value::List(values)) => {
-                Ok(Parameter { name: name.clone(), values: values.to_vec() })
-            }
-            Some(value) => Ok(Parameter { name: name.clone(), values: vec![value.clone()] }),
-            None => scope.parameter(name, &param.values, place.at("Values")),
-        }
+        let values = match (set.get(name), &param.values) {
+            (Some(values), _) => values.clone(),
+            (None, Value::Str(text)) => Formula::parse(text, place.at("Values"))?.value(&scope)?,
+            (None, values) => values.clone(),
+        };
+        Scope::listed(name, values, &place.at("Values"))
     });
-    let params = parameters(params, &list)?;
-    check_constraints(
-        stated.conditions.iter().map(|condition| &condition.expression),
-        &place.at("Conditions"),
-    )?;
-    let conditions = stated.conditions.iter().enumerate();
-    let conditions = conditions.map(|(index, condition)| {
-        Formula::parse(&condition.expression, place.at("Conditions").at(index).at("Expression"))
-    });
-    scope.space(params, &conditions.collect::<Result<Vec<_>>>()?, &list)
+    let (texts, at) =
+        (stated.conditions.iter().map(|condition| &condition.expression), place.at("Conditions"));
+    check_constraints(texts.clone(), &at)?;
+    let constraint =
+        |(index, text): (usize, &String)| Formula::parse(text, at.at(index).at("Expression"));
+    Ok(SweepSpec {
+        name: name.into(),
+        problems: vec![(String::new(), problem)],
+        params: parameters(params, &list)?,
+        computed_params: Default::default(),
+        params_place: list.clone(),
+        constraints: texts.enumerate().map(constraint).collect::<Result<_>>()?,
+        metrics: Vec::new(),
+        requirements: Vec::new(),
+        timeout: TIMEOUT,
+    })
 }
 
 fn unused_keys(file: &File) -> Vec<String> {

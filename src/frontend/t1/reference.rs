@@ -1,18 +1,15 @@
 //! `--reference`, which checks a T1 file's variants without an edit to the file.
 
-use std::sync::Arc;
-
 use anyhow::Result;
-use graphrun_kernels::Tolerance;
-use graphrun_tune::{Space, Value};
+use graphrun_tune::Value;
 use serde::Deserialize;
 
-use crate::frontend::manifest::checks::tolerance;
+use crate::frontend::manifest::checks::{check_params, leave_to_reference, script, tolerance};
 use crate::input::document::{Document, Place};
-use crate::input::error::suggestion;
-use crate::input::formula::{Formula, Scope};
+use crate::input::formula::Formula;
 use crate::input::values::Values;
-use crate::targets::script::Script;
+use crate::sweep::{FileName, SweepSpec, TIMEOUT};
+use crate::targets::kernel::declared::{DeclaredKernel, LaunchSpec, ReferenceSpec};
 
 #[derive(Deserialize)]
 struct Wrapper {
@@ -33,20 +30,11 @@ struct Table {
 }
 
 /// The reference that the option describes. What it leaves out is as in the T1 file.
-pub struct ReferenceOption {
-    pub entry: Option<String>,
-    pub source: Option<String>,
-    pub params: Values,
-    global: Option<Vec<Formula>>,
-    /// A script, in place of a kernel.
-    pub script: Option<Arc<Script>>,
-    pub tolerance: Option<Tolerance>,
-    pub place: Place,
-}
+pub struct ReferenceOption(Table, Place);
 
 impl ReferenceOption {
     /// Reads a kernel's name, or a TOML table.
-    pub fn parse(text: &str, space: &Space) -> Result<Self> {
+    pub fn parse(text: &str, sweep: &SweepSpec) -> Result<Self> {
         let table = match text.trim_start().starts_with('{') {
             true => text.into(),
             false => format!("{{ entry = {} }}", serde_json::json!(text)),
@@ -54,14 +42,8 @@ impl ReferenceOption {
         let document = Document::new("--reference.toml".as_ref(), format!("reference = {table}"))?;
         let (Wrapper { reference }, place) =
             (document.parse_toml_or_json()?, document.root().at("reference"));
-        let Table { entry, source, params, global, run, inputs, atol, rtol } = reference;
-        let names = || space.params().iter().map(|param| param.name.as_str());
-        if let Some(name) = params.keys().find(|name| names().all(|own| own != *name)) {
-            return Err(place.at("params").error(format!(
-                "the file has no parameter `{name}`{}",
-                suggestion(name, names())
-            )));
-        }
+        let Table { entry, source, params, global, run, inputs, .. } = &reference;
+        check_params(params, sweep, &place)?;
         let is_kernel = entry.is_some() || source.is_some() || !params.is_empty();
         if is_kernel == run.is_some()
             || (is_kernel && !inputs.is_empty())
@@ -69,28 +51,35 @@ impl ReferenceOption {
         {
             return Err(place.error("give a kernel, with `entry`, `source` or `params`, or else a command, with `run` and `inputs`"));
         }
-        let formulas = |sizes: Vec<Value>| {
-            sizes.iter().map(|size| Formula::of(size, place.at("global"))).collect()
-        };
-        let script = run
-            .map(|run| Script::new(run, &inputs, Default::default(), place.clone()).map(Arc::new));
-        let (global, script) = (global.map(formulas).transpose()?, script.transpose()?);
-        Ok(Self {
-            entry,
-            source,
-            params,
-            global,
-            script,
-            tolerance: tolerance(atol, rtol, &place)?,
-            place,
-        })
+        Ok(Self(reference, place))
     }
 
-    /// The reference's own number of work-items along each axis, if it has one.
-    pub fn global(&self, scope: &Scope) -> Result<Option<Vec<usize>>> {
-        self.global
-            .as_ref()
-            .map(|sizes| sizes.iter().map(|size| size.size(scope)).collect())
-            .transpose()
+    /// Has the reference check the outputs that the file does not. `launch` is the kernel's own.
+    pub fn add_to(&self, kernel: &mut DeclaredKernel, mut launch: LaunchSpec) -> Result<()> {
+        let Self(Table { entry, source, params, global, run, inputs, atol, rtol }, place) = self;
+        let outputs = kernel.args.iter().filter(|arg| arg.is_output()).map(|arg| &arg.name);
+        let is_free =
+            |name: &&String| kernel.given_checks.iter().all(|check| check.buffer != **name);
+        let (outputs, tolerance) =
+            (outputs.filter(is_free).collect(), tolerance(*atol, *rtol, place)?);
+        leave_to_reference(outputs, tolerance, &mut kernel.checks, place)?;
+        launch.entry = entry.clone().unwrap_or(launch.entry);
+        if let Some(sizes) = global {
+            let sizes = sizes.iter().map(|size| Formula::of(size, place.at("global")));
+            (launch.size, launch.local) = (sizes.collect::<Result<_>>()?, None);
+        }
+        let file = |path| FileName { path, place: place.at("source") };
+        kernel.reference = Some(match run {
+            Some(run) => ReferenceSpec::Script(script(run, inputs, place)?),
+            None => ReferenceSpec::Kernel {
+                params: params.clone(),
+                source: Vec::from_iter(source.clone().map(file)),
+                language: kernel.common.language,
+                steps: vec![launch.into()],
+                timeout: TIMEOUT,
+                place: place.clone(),
+            },
+        });
+        Ok(())
     }
 }

@@ -36,11 +36,7 @@ impl Data {
     /// Wraps an array that was read from a file. The digest covers only the elements, so the file's
     /// format does not matter.
     pub fn given(array: Array) -> Arc<Self> {
-        let content = Digest::of(&array.bytes);
-        let id = match array.element.as_number() {
-            Some(element) => Digest::of_value(&(element, content)),
-            None => Digest::of_value(&("items", &array.element, content)),
-        };
+        let id = Digest::of_value(&(&array.element, Digest::of(&array.bytes)));
         Arc::new(Self { id, source: DataSource::Given(Arc::new(array)) })
     }
 
@@ -73,13 +69,7 @@ impl Data {
         })
     }
 
-    pub fn constant(element: Element, count: usize, value: f64) -> Arc<Self> {
-        Self::generated(&format!("constant {value:?}"), element, count, value.abs(), move || {
-            std::iter::repeat(value)
-        })
-    }
-
-    /// `count` copies of a scalar. Unlike [`Self::constant`], this keeps 64-bit integers exact.
+    /// `count` copies of a scalar.
     pub fn repeated(value: Scalar, count: usize) -> Arc<Self> {
         Self::copies(value.element().into(), value.bytes().into(), count)
     }
@@ -89,19 +79,14 @@ impl Data {
     pub fn random(element: Element, count: usize, seed: i64, name: &str) -> Arc<Self> {
         let recipe = format!("random {seed} {name}");
         let (state, float) = (*Digest::of(&recipe).as_bytes(), element.is_float());
-        Self::generated(
-            &recipe,
-            element,
-            count,
-            if float { 1.0 } else { RANDOM_INTEGER_LIMIT.into() },
-            move || {
-                let mut random = Xoshiro256PlusPlus::from_seed(state);
-                std::iter::repeat_with(move || match float {
-                    true => 2.0 * random.random::<f64>() - 1.0,
-                    false => (random.random::<u32>() % RANDOM_INTEGER_LIMIT).into(),
-                })
-            },
-        )
+        let magnitude = if float { 1.0 } else { RANDOM_INTEGER_LIMIT.into() };
+        Self::generated(&recipe, element, count, magnitude, move || {
+            let mut random = Xoshiro256PlusPlus::from_seed(state);
+            std::iter::repeat_with(move || match float {
+                true => 2.0 * random.random::<f64>() - 1.0,
+                false => (random.random::<u32>() % RANDOM_INTEGER_LIMIT).into(),
+            })
+        })
     }
 
     /// Random numbers that `shape` makes from two uniform ones in [0, 1). The text `recipe` must
@@ -128,7 +113,7 @@ impl Data {
     ) -> Arc<Self> {
         let mut scope = Scope::default().with(&scope.fixed).with(&scope.params);
         scope.fixed.retain(|name, _| name != INDEX && formula.names().contains(&name.as_str()));
-        let id = Digest::of_value(&("t1 generator", formula.text(), &scope.fixed, element, count));
+        let id = Digest::of_value(&("formula", formula.text(), &scope.fixed, element, count));
         Self::made(id, f64::MAX, move |cx| {
             let _busy = cx.busy()?;
             let mut scope = scope.clone();
@@ -247,8 +232,8 @@ mod tests {
             Data::random(Element::F32, 5, 0, "x"),
             Data::random(Element::F32, 4, 1, "x"),
             Data::random(Element::F32, 4, 0, "y"),
-            Data::constant(Element::F32, 4, 0.0),
-            Data::constant(Element::F32, 4, -0.0),
+            Data::repeated(Scalar::new(Element::F32, 0.0), 4),
+            Data::repeated(Scalar::new(Element::F32, -0.0), 4),
         ];
         let names: std::collections::HashSet<_> = all.iter().map(|data| data.id()).collect();
         assert_eq!(names.len(), all.len());

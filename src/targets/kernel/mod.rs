@@ -16,7 +16,4 @@ mod runner;
 pub mod sanitize;
 pub mod show;
 
-pub use model::{
-    KernelTarget, Problem, Problems, Reference, ScriptInput, Variant, Variants, Work, WorkBuffer,
-    Workload,
-};
+pub use model::{KernelTarget, Problem, Problems, Variant, Variants, Work, WorkBuffer, Workload};

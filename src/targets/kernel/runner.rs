@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use graphrun_cache::Digest;
 use graphrun_kernels::worker::{Lease, Pool};
 use graphrun_kernels::{
-    Fault, HeaderSearch, Measurements, RESOURCES, Status, TIME_MS, Timing, WORST_ERROR,
+    DeviceError, Fault, HeaderSearch, Measurements, RESOURCES, Status, TIME_MS, Timing, WORST_ERROR,
 };
 
 use super::model::{Problem, Variant, Variants};
@@ -57,7 +57,11 @@ impl Runner for KernelRunner<'_> {
         let trial = |variant: Variant| -> RunTrial<'_> {
             Box::new(move |tried, slow_ms| {
                 tried.trial.params = variant.params.clone();
-                let fault = self.measure(&variant, tried, slow_ms)?;
+                let fault = match self.measure(&variant, tried, slow_ms) {
+                    Ok(()) => None,
+                    Err(DeviceError::Variant(fault)) => Some(fault),
+                    Err(error) => return Err(error.into()),
+                };
                 if let Ok(work) = &variant.work {
                     let compile_ms =
                         |program| build::compile_ms(self.cx, program, self.pool.device());
@@ -135,11 +139,16 @@ impl Runner for KernelRunner<'_> {
     }
 
     fn metrics(&self, params: &Values, measurements: &Measurements) -> Result<Metrics> {
-        self.variants.metrics(params, measurements)
+        let mut metrics = self.variants.metrics(params, measurements)?;
+        if let Some((spec, scope)) = self.variants.formulas(params)? {
+            metrics.extend(spec.metrics(&scope, measurements)?);
+        }
+        Ok(metrics)
     }
 
     fn unmet(&self, params: &Values, measurements: &Measurements) -> Result<Vec<String>> {
-        self.variants.unmet(params, measurements, true)
+        let Some((spec, scope)) = self.variants.formulas(params)? else { return Ok(Vec::new()) };
+        spec.unmet(&scope, measurements, true)
     }
 
     fn name(&self, params: &Values) -> String {
@@ -190,15 +199,9 @@ impl<'a> KernelRunner<'a> {
         lease: &mut Lease,
         variant: &'v Variant,
     ) -> Result<Result<Runnable<'v>, Fault>> {
+        let (device, name) = (self.pool.device(), self.variants.name(&variant.params));
         match &variant.work {
-            Ok(work) => Runnable::prepare(
-                self.cx,
-                self.pool.device(),
-                lease,
-                &self.label,
-                self.variants.name(&variant.params),
-                work,
-            ),
+            Ok(work) => Runnable::prepare(self.cx, device, lease, &self.label, name, work),
             Err(reason) => Ok(Err(Fault::new(Status::Skipped, reason))),
         }
     }
@@ -225,28 +228,21 @@ impl<'a> KernelRunner<'a> {
             .clamp(1, self.cx.run.jobs as u64) as usize
     }
 
-    /// Fills in the trial. Returns the variant's fault if it has one.
+    /// Fills in the trial, as far as the variant gets.
     fn measure(
         &self,
         variant: &Variant,
         evaluated: &mut SweepTrial,
         slow_ms: Option<f64>,
-    ) -> Result<Option<Fault>> {
+    ) -> Result<(), DeviceError> {
         let mut lease = self.pool.lease();
-        let runnable = match self.prepare(&mut lease, variant)? {
-            Ok(runnable) => runnable,
-            Err(fault) => return Ok(Some(fault)),
-        };
+        let runnable = self.prepare(&mut lease, variant)??;
         let Settings { timing, timings_only, needs_resources, energy, .. } = &*self.settings;
-        let (variants, params) = (&self.variants, &variant.params);
-        if *needs_resources {
-            evaluated.trial.resources = match runnable.resources(&mut lease)? {
-                Ok(resources) => resources,
-                Err(fault) => return Ok(Some(fault)),
-            };
-            evaluated.trial.unmet = variants.unmet(params, &evaluated.trial.resources, false)?;
+        if *needs_resources && let Some((spec, scope)) = self.variants.formulas(&variant.params)? {
+            evaluated.trial.resources = runnable.resources(&mut lease)??;
+            evaluated.trial.unmet = spec.unmet(&scope, &evaluated.trial.resources, false)?;
             if let Some(reason) = evaluated.trial.unmet.first() {
-                return Ok(Some(Fault::new(Status::Skipped, reason)));
+                return Err(Fault::new(Status::Skipped, reason).into());
             }
         }
         let purpose = if !self.is_only_variant || *timings_only {
@@ -256,10 +252,7 @@ impl<'a> KernelRunner<'a> {
         };
         let (node, ran) = runnable.run(&mut lease, purpose)?;
         evaluated.run = Some(node);
-        let ran = match ran {
-            Ok(ran) => ran,
-            Err(fault) => return Ok(Some(fault)),
-        };
+        let ran = ran?;
         let findings = validate(&runnable, &mut lease, node, &ran)?;
         evaluated.weak_checks = findings.weak_checks;
         let trial = &mut evaluated.trial;
@@ -267,27 +260,23 @@ impl<'a> KernelRunner<'a> {
             (findings.checked, findings.worst_error, ran.printed);
         let resources = RESOURCES.iter().filter_map(|name| ran.measurements.get_key_value(*name));
         trial.resources.extend(resources.map(|(name, value)| (name.clone(), *value)));
-        if findings.fault.is_none() && ran.measurements.contains_key(TIME_MS) {
-            evaluated.measurements = ran.measurements;
-            evaluated
-                .measurements
-                .extend(findings.worst_error.map(|error| (WORST_ERROR.into(), error)));
-            evaluated.measurements.extend(trial.resources.clone());
-            if *energy == EnergyUse::Trials {
-                match runnable.energy(&mut lease)? {
-                    Ok(energy) => evaluated.measurements.extend(energy),
-                    Err(fault) => return Ok(Some(fault)),
-                }
-            }
-            (trial.samples_ms, trial.cut_short) = (ran.samples.times_ms, ran.samples.cut_short);
-            trial.log = runnable.warnings();
-            (evaluated.files, evaluated.processor) = (ran.files, ran.samples.processor);
-            evaluated.unwritten = ran.unwritten.into_iter().map(|(_, sentence)| sentence).collect();
-            (trial.host_clock, evaluated.unchecked) = (ran.timer_is_faulty, ran.coverage);
-            evaluated
-                .unchecked
-                .retain(|name, _| runnable.work.checked().all(|checked| checked != name));
+        findings.fault.map_or(Ok(()), Err)?;
+        if !ran.measurements.contains_key(TIME_MS) {
+            return Ok(());
         }
-        Ok(findings.fault)
+        let measurements = &mut evaluated.measurements;
+        *measurements = ran.measurements;
+        measurements.extend(findings.worst_error.map(|error| (WORST_ERROR.into(), error)));
+        measurements.extend(trial.resources.clone());
+        if *energy == EnergyUse::Trials {
+            measurements.extend(runnable.energy(&mut lease)??);
+        }
+        (trial.samples_ms, trial.cut_short) = (ran.samples.times_ms, ran.samples.cut_short);
+        (trial.log, trial.host_clock) = (runnable.warnings(), ran.timer_is_faulty);
+        (evaluated.files, evaluated.processor) = (ran.files, ran.samples.processor);
+        evaluated.unwritten = ran.unwritten.into_iter().map(|(_, sentence)| sentence).collect();
+        evaluated.unchecked = ran.coverage;
+        evaluated.unchecked.retain(|name, _| runnable.work.checked().all(|other| other != name));
+        Ok(())
     }
 }

@@ -97,7 +97,7 @@ fn a_mistake_in_a_reference_or_a_check_is_shown_in_its_place() {
     doubling(right).refuses(&[
         (right, "reference = {}", "the kernel itself"),
         (right, "reference.entry = 'plane'", "plane"),
-        (right, "reference.params.W = 1", "has no `W`"),
+        (right, "reference.params.W = 1", "has no parameter `W`"),
         (right, "reference = { run = ['true'], global = [1] }", "is for a kernel"),
         (right, "reference = { entry = 'plain', inputs = ['a'] }", "goes with `run`"),
         (right, "reference.run = []", ""),

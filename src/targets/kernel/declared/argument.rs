@@ -1,18 +1,19 @@
 //! An argument as a manifest describes it, and its value in one variant.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use graphrun_kernels::{
     Access, Argument, DataType, Element, ImageFormat, Language, Sampler, Scalar, Storage,
 };
-use graphrun_tune::Value;
 
 use super::fill::Fill;
 use crate::input::document::Place;
 use crate::input::formula::{Formula, Scope};
-use crate::sweep::ArrayFile;
+use crate::sweep::{ArrayFile, Data};
 
 /// The most elements in a buffer. No device holds this many, and smaller sizes cannot overflow.
-const MOST_ELEMENTS: usize = 1 << 48;
+pub const MOST_ELEMENTS: usize = 1 << 48;
 
 pub struct Arg {
     pub name: String,
@@ -42,6 +43,8 @@ pub enum Initial {
     Poison,
     Fill(Fill),
     File(ArrayFile),
+    /// Data that the front end has made.
+    Given(Arc<Data>),
 }
 
 /// Where a buffer lies, and how it is passed.
@@ -72,17 +75,10 @@ impl TypeSpec {
                 .ok_or_else(|| anyhow::anyhow!("`{name}` is no type")),
             Self::Computed(formula) => {
                 let value = formula.value(scope)?;
-                let kind = if let Value::Str(name) = &value {
-                    DataType::named(name, language)
-                } else {
-                    None
-                };
-                kind.ok_or_else(|| {
-                    formula.place().error(format!(
-                        "this gives {}, and a type is {}",
-                        value.repr(),
-                        Self::NAMES
-                    ))
+                DataType::named(&value.to_string(), language).ok_or_else(|| {
+                    let cause =
+                        format!("this gives {}, and a type is {}", value.repr(), Self::NAMES);
+                    formula.place().error(cause)
                 })
             }
             Self::Struct(fields) => {
@@ -91,14 +87,6 @@ impl TypeSpec {
                 };
                 Ok(DataType::of_fields(fields.iter().map(field).collect::<Result<Vec<_>>>()?))
             }
-        }
-    }
-
-    fn formulas(&self) -> Vec<&Formula> {
-        match self {
-            Self::Named(_) => Vec::new(),
-            Self::Computed(formula) => vec![formula],
-            Self::Struct(fields) => fields.iter().flat_map(|(_, kind)| kind.formulas()).collect(),
         }
     }
 }
@@ -110,25 +98,6 @@ impl Arg {
 
     pub fn is_output(&self) -> bool {
         self.as_buffer().is_some_and(|buffer| matches!(buffer.access, Access::Out | Access::InOut))
-    }
-
-    pub fn formulas(&self) -> Vec<&Formula> {
-        match &self.kind {
-            ArgKind::Value(kind, fill) => [kind.formulas(), fill.formulas()].concat(),
-            ArgKind::Sampler(_) => Vec::new(),
-            ArgKind::Local(kind, shape) => kind.formulas().into_iter().chain(shape).collect(),
-            ArgKind::Buffer(buffer) => {
-                let mut formulas = buffer.element.formulas();
-                formulas.extend(buffer.shape.iter().flatten());
-                if let Initial::Fill(fill) = &buffer.initial {
-                    formulas.extend(fill.formulas());
-                }
-                if let StorageSpec::Tensor(steps) = &buffer.storage {
-                    formulas.extend(steps);
-                }
-                formulas
-            }
-        }
     }
 
     /// What a launch passes for the argument. A buffer is passed by its name.

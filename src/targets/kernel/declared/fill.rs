@@ -30,13 +30,12 @@ pub enum Fill {
 }
 
 impl Fill {
-    pub fn formulas(&self) -> Vec<&Formula> {
+    /// Whether a value, which only constants describe, depends on the tuning parameters.
+    pub fn varies(&self, scope: &Scope) -> bool {
         match self {
-            Self::Constant(formulas, _) => formulas.iter().collect(),
-            Self::Random => Vec::new(),
-            Self::Uniform(formulas) | Self::Normal(formulas) => formulas.iter().collect(),
-            Self::Indexed(formula) => vec![formula],
-            Self::Fields(fields, _) => fields.values().flat_map(Self::formulas).collect(),
+            Self::Constant(formulas, _) => formulas.iter().any(|formula| formula.varies(scope)),
+            Self::Fields(fields, _) => fields.values().any(|field| field.varies(scope)),
+            _ => false,
         }
     }
 

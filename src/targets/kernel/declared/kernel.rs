@@ -1,16 +1,14 @@
-//! A user's kernel as its manifest describes it, before any formula is evaluated.
+//! A user's kernel as a manifest or a T1 file describes it, before any formula is evaluated.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use graphrun_kernels::Language;
 
-use super::launch::template_words;
-use super::{Arg, Initial, KernelSpec, LaunchSpec, LaunchStep, RegistryFolders};
+use super::{Arg, Initial, KernelSpec, LaunchStep, RegistryFolders};
 use crate::input::document::Place;
-use crate::input::formula::Formula;
 use crate::input::values::Values;
-use crate::sweep::{ArrayFile, CheckSpec, FileName};
+use crate::sweep::{ArrayFile, Check, CheckSpec, FileName};
 use crate::targets::judge::Judge;
 use crate::targets::script::Script;
 
@@ -20,8 +18,12 @@ pub struct DeclaredKernel {
     pub args: Vec<Arg>,
     pub steps: Vec<LaunchStep>,
     pub checks: Vec<CheckSpec>,
+    /// Checks against data that the front end has made.
+    pub given_checks: Vec<Check>,
     pub judges: Vec<Judge>,
     pub reference: Option<ReferenceSpec>,
+    /// The names that the arguments and the launches read.
+    pub names_read: BTreeSet<String>,
 }
 
 pub enum KernelSource {
@@ -64,37 +66,13 @@ impl DeclaredKernel {
         self.judges.iter().map(|judge| &*judge.script).chain(reference)
     }
 
-    /// The reference's own source files and launches.
-    fn reference_parts(&self) -> (&[FileName], &[LaunchStep]) {
-        match &self.reference {
-            Some(ReferenceSpec::Kernel { source, steps, .. }) => (source, steps),
-            _ => (&[], &[]),
-        }
-    }
-
-    /// Every launch that is written in the target or its reference.
-    pub(super) fn launches(&self) -> Vec<&LaunchSpec> {
-        [LaunchStep::launches(&self.steps), LaunchStep::launches(self.reference_parts().1)].concat()
-    }
-
     /// The lists of source files that launches and the reference have of their own.
     pub fn further_sources(&self) -> impl Iterator<Item = &[FileName]> {
-        let of_launches = self.launches().into_iter().map(|launch| &launch.source[..]);
-        of_launches.chain([self.reference_parts().0]).filter(|files| !files.is_empty())
-    }
-
-    /// The names that the arguments and the launches read.
-    pub(super) fn launch_names(&self) -> impl Iterator<Item = &str> {
-        let steps = self.steps.iter().chain(self.reference_parts().1);
-        let formulas =
-            self.args.iter().flat_map(Arg::formulas).chain(steps.flat_map(LaunchStep::formulas));
-        let in_entries =
-            self.launches().into_iter().flat_map(|launch| template_words(&launch.entry));
-        formulas.flat_map(Formula::names).chain(in_entries)
-    }
-
-    /// The names that any of the kernel's formulas read.
-    pub fn names(&self) -> BTreeSet<&str> {
-        self.launch_names().chain(self.common.formulas().flat_map(Formula::names)).collect()
+        let (source, steps) = match &self.reference {
+            Some(ReferenceSpec::Kernel { source, steps, .. }) => (&source[..], &steps[..]),
+            _ => Default::default(),
+        };
+        let launches = [&self.steps[..], steps].into_iter().flat_map(LaunchStep::launches);
+        launches.map(|launch| &launch.source[..]).chain([source]).filter(|files| !files.is_empty())
     }
 }

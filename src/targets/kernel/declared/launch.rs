@@ -54,6 +54,12 @@ pub enum Passed {
     InPlace(Box<Arg>),
 }
 
+impl From<LaunchSpec> for LaunchStep {
+    fn from(launch: LaunchSpec) -> Self {
+        Self { condition: None, action: Action::Launch(launch.into()) }
+    }
+}
+
 impl LaunchStep {
     /// Every launch that is written in these steps.
     pub fn launches(steps: &[Self]) -> Vec<&LaunchSpec> {
@@ -63,40 +69,18 @@ impl LaunchStep {
         };
         steps.iter().flat_map(of_step).collect()
     }
-
-    pub fn formulas(&self) -> Vec<&Formula> {
-        let mut formulas = Vec::from_iter(&self.condition);
-        match &self.action {
-            Action::Repeat(Repeat { count, steps, .. }) => {
-                formulas.extend(steps.iter().flat_map(Self::formulas).chain([count]));
-            }
-            Action::Launch(launch) => {
-                let LaunchSpec { size, local, shared_bytes, cluster, args, build, .. } = &**launch;
-                formulas.extend(
-                    size.iter().chain(local.iter().chain(cluster).flatten()).chain(shared_bytes),
-                );
-                formulas.extend(build.formulas());
-                for passed in args {
-                    if let Passed::InPlace(arg) = passed {
-                        formulas.extend(arg.formulas());
-                    }
-                }
-            }
-        }
-        formulas
-    }
 }
 
 static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+").expect("the pattern is valid"));
 
 /// The words among a template instance's arguments, as `BLOCK` in `reduce<float, BLOCK>`.
-pub(super) fn template_words(entry: &str) -> impl Iterator<Item = &str> {
+pub fn template_words(entry: &str) -> impl Iterator<Item = &str> {
     WORD.find_iter(entry.split_once('<').unwrap_or_default().1).map(|word| word.as_str())
 }
 
 /// Puts the values of the scope's names into a template instance, and makes the program export it.
 /// A macro would spoil a template parameter of the same name, so the program loses such a define.
-pub fn instantiate(entry: &str, scope: &Scope, program: &mut Program) -> String {
+pub(super) fn instantiate(entry: &str, scope: &Scope, program: &mut Program) -> String {
     let (name, arguments) = entry.split_at(entry.find('<').unwrap_or(entry.len()));
     let value =
         |word: &Captures| scope.get(&word[0]).map_or(word[0].into(), |value| macro_text(&value));

@@ -10,9 +10,9 @@ mod spec;
 mod variants;
 mod workload;
 
-pub use argument::{Arg, ArgKind, BufferSpec, Initial, StorageSpec, TypeSpec};
+pub use argument::{Arg, ArgKind, BufferSpec, Initial, MOST_ELEMENTS, StorageSpec, TypeSpec};
 pub use fill::{Fill, SEED};
 pub use kernel::{DeclaredKernel, KernelSource, ReferenceSpec};
-pub use launch::{Action, LaunchSpec, LaunchStep, Passed, Repeat, instantiate};
+pub use launch::{Action, LaunchSpec, LaunchStep, Passed, Repeat, template_words};
 pub use registry::RegistryFolders;
 pub use spec::{BuildSpec, Conditional, KernelSpec};

@@ -114,14 +114,15 @@ impl RegistryFolders {
                     index.hint_at_macros()
                 ))
             })?;
-            let path = offer.file.to_string_lossy().into_owned();
-            if let Some((first, _)) = program.as_ref().filter(|(first, _)| first.path != path) {
+            let found = file(offer);
+            if let Some((first, _)) = program.as_ref().filter(|(first, _)| first.path != found.path)
+            {
                 return Err(place.error(format!(
-                    "a target's launches share one program, but `{name}` is in {path} and not in {}",
-                    first.path
+                    "a target's launches share one program, but `{name}` is in {} and not in {}",
+                    found.path, first.path
                 )));
             }
-            program = Some((FileName { path, place: place.clone() }, index.include(offer)));
+            program = Some((found, index.include(offer)));
         }
         program.ok_or_else(|| place.error("the target launches nothing"))
     }

@@ -10,6 +10,7 @@ use graphrun_tune::Value;
 use super::argument::{Arg, positive_sizes, sizes};
 use super::launch::{Action, LaunchSpec, LaunchStep, Passed, Repeat, instantiate};
 use crate::input::formula::Scope;
+use crate::sweep::FileName;
 use crate::targets::kernel::model::{Work, WorkBuffer};
 
 /// The most launches and passes in one variant.
@@ -17,6 +18,10 @@ const MOST_STEPS: usize = 100_000;
 
 /// Gathered sources, by the paths of their main files.
 pub(super) type Sources = HashMap<Vec<String>, Arc<Source>>;
+
+pub(super) fn paths(mains: &[FileName]) -> Vec<String> {
+    mains.iter().map(|file| file.path.clone()).collect()
+}
 
 /// One of the target's arguments in one variant.
 pub(super) struct Slot {
@@ -107,9 +112,7 @@ impl<'a> Sequence<'a> {
         let (scope, mut program) = (&mut scope.clone(), self.base.clone());
         spec.build.add_to(&mut program, scope)?;
         if !spec.source.is_empty() {
-            program.source = Arc::clone(
-                &self.sources[&Vec::from_iter(spec.source.iter().map(|file| file.path.clone()))],
-            );
+            program.source = Arc::clone(&self.sources[&paths(&spec.source)]);
         }
         let entry = instantiate(&spec.entry, scope, &mut program);
         let is_same = |other: &Program| {
@@ -143,13 +146,9 @@ impl<'a> Sequence<'a> {
                 Passed::InPlace(arg) => arguments.push(arg.evaluate(scope, self.base.language)?),
             }
         }
-        arguments.extend(
-            spec.shared_bytes
-                .as_ref()
-                .map(|bytes| bytes.size(scope))
-                .transpose()?
-                .map(Argument::Local),
-        );
+        if let Some(bytes) = &spec.shared_bytes {
+            arguments.push(Argument::Local(bytes.size(scope)?));
+        }
         let cluster =
             spec.cluster.as_ref().map(|cluster| positive_sizes(cluster, scope)).transpose()?;
         self.launches.push(Launch {

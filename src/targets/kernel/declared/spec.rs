@@ -137,10 +137,10 @@ impl KernelSpec {
         Scope::of_device(device).with(&self.build.defines).with(vars)
     }
 
-    /// A variant's scope, with its conditional and computed defines.
-    pub fn variant_scope(&self, scope: &Scope, params: &Values) -> Result<Scope> {
+    /// The sweep's formulas, and a variant's scope with its conditional and computed defines.
+    pub fn for_variant(&self, scope: &Scope, params: &Values) -> Result<(&SweepSpec, Scope)> {
         let mut scope = scope.for_variant(params);
-        self.build.resolve_defines(&mut scope).map(|_| scope)
+        self.build.resolve_defines(&mut scope).map(|_| (&self.sweep, scope))
     }
 
     pub fn formulas(&self) -> impl Iterator<Item = &Formula> {

@@ -4,35 +4,62 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Argument, Buffer, DataType, Language, Layout, Measurements, Program};
+use graphrun_kernels::{Argument, Buffer, DataType, Device, Language, Layout, Program};
 use graphrun_tune::Space;
 use parking_lot::Mutex;
 
 use super::argument::sizes;
-use super::sequence::{Sequence, Slot, Sources};
+use super::sequence::{Sequence, Slot, Sources, paths};
 use super::{Arg, ArgKind, BufferSpec, DeclaredKernel, Initial, LaunchStep, ReferenceSpec};
 use crate::input::formula::{Misfit, Scope};
 use crate::input::values::Values;
-use crate::results::Metrics;
-use crate::sweep::{ArrayFile, CheckSpec, Conversion, Data, reference_params};
-use crate::targets::kernel::model::{Reference, ScriptInput, Variant, Variants, Work, WorkBuffer};
+use crate::recipe::context::Context;
+use crate::sweep::{ArrayFile, CheckSpec, Conversion, Data, SweepSpec, reference_params};
+use crate::targets::kernel::model::{
+    Problem, Reference, ScriptInput, Variant, Variants, Work, WorkBuffer,
+};
 
 /// How many generated or converted arrays are kept for each argument.
 const KEPT_ARRAYS: usize = 3;
 
-pub struct DeclaredVariants<'a> {
-    pub declared: &'a DeclaredKernel,
+struct DeclaredVariants {
+    declared: Arc<DeclaredKernel>,
     /// The target's own source is under the empty list of paths.
-    pub(super) sources: Arc<Sources>,
-    pub scope: Scope,
+    sources: Arc<Sources>,
+    scope: Scope,
     /// The files that were read, in the order of [`DeclaredKernel::arrays`].
-    pub arrays: Vec<Arc<Data>>,
-    pub reference: Option<Arc<Reference>>,
+    arrays: Vec<Arc<Data>>,
+    reference: Option<Arc<Reference>>,
     /// Each argument's most recent data. Most variants need the same, so it is made only once.
-    pub recent: Mutex<HashMap<String, Vec<Arc<Data>>>>,
+    recent: Mutex<HashMap<String, Vec<Arc<Data>>>>,
 }
 
-impl Variants for DeclaredVariants<'_> {
+impl DeclaredKernel {
+    /// Reads a problem's arrays, and plans its reference.
+    pub fn problem<'a>(
+        self: &Arc<Self>,
+        cx: &Context,
+        device: &Device,
+        sources: Arc<Sources>,
+        (label, vars): &(String, Values),
+        space: Arc<Space>,
+    ) -> Result<Problem<'a>> {
+        let mut variants = DeclaredVariants {
+            declared: Arc::clone(self),
+            sources,
+            scope: self.common.scope(device, vars),
+            arrays: self.arrays().map(|file| file.read(cx, vars)).collect::<Result<_>>()?,
+            reference: None,
+            recent: Mutex::default(),
+        };
+        if let Some(spec) = &self.reference {
+            variants.reference = Some(Arc::new(variants.plan_reference(spec, &space)?));
+        }
+        Ok(Problem::new(label.clone(), vars.clone(), space, Box::new(variants)))
+    }
+}
+
+impl Variants for DeclaredVariants {
     fn variant(&self, params: Values) -> Result<Variant> {
         let work = match self.checked_work(&params) {
             Ok(work) => Ok(work),
@@ -41,54 +68,34 @@ impl Variants for DeclaredVariants<'_> {
         Ok(Variant { params, work })
     }
 
-    fn metrics(&self, params: &Values, measurements: &Measurements) -> Result<Metrics> {
-        self.declared
-            .common
-            .sweep
-            .metrics(&self.declared.common.variant_scope(&self.scope, params)?, measurements)
-    }
-
-    fn unmet(
-        &self,
-        params: &Values,
-        measurements: &Measurements,
-        is_complete: bool,
-    ) -> Result<Vec<String>> {
-        self.declared.common.sweep.unmet(
-            &self.declared.common.variant_scope(&self.scope, params)?,
-            measurements,
-            is_complete,
-        )
+    fn formulas(&self, params: &Values) -> Result<Option<(&SweepSpec, Scope)>> {
+        self.declared.common.for_variant(&self.scope, params).map(Some)
     }
 }
 
-impl DeclaredVariants<'_> {
+impl DeclaredVariants {
     /// Describes how the target's reference is computed on this problem.
-    pub fn plan_reference(&self, spec: &ReferenceSpec, space: &Space) -> Result<Reference> {
+    fn plan_reference(&self, spec: &ReferenceSpec, space: &Space) -> Result<Reference> {
         let (params, source, language, steps, timeout, place) = match spec {
             ReferenceSpec::Script(script) => return Ok(Reference::Script(Arc::clone(script))),
             ReferenceSpec::Kernel { params, source, language, steps, timeout, place } => {
                 (params, source, *language, steps, *timeout, place)
             }
         };
-        let source = &self.sources[&Vec::from_iter(source.iter().map(|file| file.path.clone()))];
+        let (common, source) = (&self.declared.common, &self.sources[&paths(source)]);
         let steps = if steps.is_empty() { &self.declared.steps } else { steps };
+        let work_at = |params: &Values| {
+            let scope = &mut self.scope.for_variant(params);
+            let mut program = common.build.program(language, source, scope, params)?;
+            // The target's options are for the compiler of the target's language.
+            if language != common.language {
+                program.options.clear();
+            }
+            self.work(program, steps, scope)
+        };
         let (mut works, mut misfit) = (Vec::new(), None);
         for params in reference_params(space, params) {
-            let scope = &mut self.scope.for_variant(&params);
-            let work = self
-                .declared
-                .common
-                .build
-                .program(self.declared.common.language, source, scope, &params)
-                .and_then(|mut program| {
-                    // The target's options are for the compiler of the target's language.
-                    if std::mem::replace(&mut program.language, language) != language {
-                        program.options.clear();
-                    }
-                    self.work(program, steps, scope)
-                });
-            match work {
+            match work_at(&params) {
                 Ok(work) => works.push(Work { timeout, ..work }),
                 Err(error) => misfit = Some(error.downcast::<Misfit>()?),
             }
@@ -102,11 +109,13 @@ impl DeclaredVariants<'_> {
     }
 
     fn checked_work(&self, params: &Values) -> Result<Work> {
-        let DeclaredKernel { common, args, steps, checks, judges, .. } = self.declared;
+        let DeclaredKernel { common, args, steps, checks, given_checks, judges, .. } =
+            &*self.declared;
         let scope = &mut self.scope.for_variant(params);
         let program =
             common.build.program(common.language, &self.sources[&Vec::new()], scope, params)?;
         let mut work = Work { judges: judges.clone(), ..self.work(program, steps, scope)? };
+        work.checks.clone_from(given_checks);
         let mut rules = Vec::new();
         for CheckSpec { rule, file } in checks {
             let arg = args.iter().find(|arg| arg.name == rule.buffer);
@@ -120,16 +129,12 @@ impl DeclaredVariants<'_> {
                 self.array(file, arg, &buffer.element, Some(&buffer.layout.shape()), scope)?;
             work.checks.push(rule.against(reference, &buffer.element));
         }
-        work.reference = self
-            .reference
-            .clone()
-            .filter(|_| !rules.is_empty())
-            .map(|reference| (reference, rules));
+        work.reference = self.reference.clone().zip((!rules.is_empty()).then_some(rules));
         Ok(work)
     }
 
     fn work(&self, program: Program, steps: &[LaunchStep], scope: &mut Scope) -> Result<Work> {
-        let DeclaredKernel { common, args, .. } = self.declared;
+        let DeclaredKernel { common, args, .. } = &*self.declared;
         let slots = args.iter().map(|arg| self.slot(arg, scope, program.language));
         let slots = slots.collect::<Result<Vec<_>>>()?;
         let script_inputs = args
@@ -158,6 +163,7 @@ impl DeclaredVariants<'_> {
                 let data = fill.data(&arg.name, &kind, shape.iter().flatten().product(), scope)?;
                 (shape.unwrap_or_default(), Some(self.shared(&arg.name, data)))
             }
+            Initial::Given(data) => (shape.unwrap_or_default(), Some(Arc::clone(data))),
             Initial::Poison => (shape.unwrap_or_default(), None),
         };
         passed.extend(storage.further_arguments(&kind, &shape, scope, &arg.place)?);
@@ -231,6 +237,6 @@ fn script_input(arg: &Arg, slot: &Slot, scope: &Scope) -> Option<ScriptInput> {
         }
         _ => return None,
     };
-    let is_tuned = matches!(&arg.kind, ArgKind::Value(_, fill) if fill.formulas().iter().any(|formula| formula.varies(scope)));
+    let is_tuned = matches!(&arg.kind, ArgKind::Value(_, fill) if fill.varies(scope));
     Some(ScriptInput { name: arg.name.clone(), shape, data, is_tuned })
 }

@@ -7,12 +7,13 @@ use graphrun_kernels::{Device, HeaderSearch, Language, Measurements, WithBundled
 
 use super::Work;
 use crate::input::document::Place;
+use crate::input::formula::Scope;
 use crate::input::values::{Values, describe};
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Artifact, Plan};
 use crate::results::{Metrics, Results};
-use crate::sweep::{ProblemOf, ProblemsOf, Settings};
+use crate::sweep::{ProblemOf, ProblemsOf, Settings, SweepSpec};
 
 pub struct KernelTarget {
     /// Where the user's file defines the target.
@@ -73,20 +74,14 @@ impl Problem<'_> {
 pub trait Variants: Sync {
     fn variant(&self, params: Values) -> Result<Variant>;
 
-    /// Evaluates the metrics, such as GFLOP/s, over what was measured of a variant.
+    /// The metrics that the workload itself brings, such as GFLOP/s.
     fn metrics(&self, _params: &Values, _measurements: &Measurements) -> Result<Metrics> {
         Ok(Metrics::new())
     }
 
-    /// A sentence about each requirement that these measurements fail. Until `is_complete`, a
-    /// requirement on something that has not been measured yet is passed over.
-    fn unmet(
-        &self,
-        _params: &Values,
-        _measurements: &Measurements,
-        _is_complete: bool,
-    ) -> Result<Vec<String>> {
-        Ok(Vec::new())
+    /// The user's own metrics and requirements, with the scope in which a variant evaluates them.
+    fn formulas(&self, _params: &Values) -> Result<Option<(&SweepSpec, Scope)>> {
+        Ok(None)
     }
 
     /// The variant's name in messages. It is empty if the problem has no parameters.

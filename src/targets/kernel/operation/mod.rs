@@ -10,4 +10,4 @@ mod variables;
 mod workload;
 
 pub use problem::OperationProblem;
-pub use workload::{LibraryKernel, OutputCheck};
+pub use workload::LibraryKernel;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use graphrun_kernels::library::{Operand, Operation, Params};
 use graphrun_kernels::{
-    Access, Buffer, Device, Element, Layout, Measurements, Program, Source, TIME_MS,
+    Access, Buffer, Device, Element, Layout, Measurements, Program, Scalar, Source, TIME_MS,
 };
 use graphrun_tune::{Parameter, Space, Value};
 
@@ -153,7 +153,7 @@ impl OperationProblem {
         });
         let counters = plan.counters.iter().map(|&(name, length)| {
             let buffer = Buffer::new(name, Element::U32, Layout::dense(&[length]), Access::In);
-            WorkBuffer::new(buffer, Some(Data::constant(Element::U32, length, 0.0)))
+            WorkBuffer::new(buffer, Some(Data::repeated(Scalar::new(Element::U32, 0.0), length)))
         });
         let program = |source, defines| Program {
             language: device.language,

@@ -1,7 +1,7 @@
 //! A target that uses an operation of the library.
 
 use anyhow::Result;
-use graphrun_kernels::{BUNDLED, Device, Language, Measurements, Tolerance, WithBundled};
+use graphrun_kernels::{BUNDLED, Device, Language, Measurements, WithBundled};
 use graphrun_tune::Value;
 
 use super::OperationProblem;
@@ -14,7 +14,7 @@ use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::Plan;
 use crate::results::{Metrics, Results};
-use crate::sweep::{ArrayFile, FileName, ProblemOf};
+use crate::sweep::{ArrayFile, CheckSpec, FileName, ProblemOf, SweepSpec};
 use crate::targets::kernel::declared::KernelSpec;
 use crate::targets::kernel::model::{Problem, Problems, Variant, Variants, Work, Workload};
 
@@ -25,15 +25,8 @@ pub struct LibraryKernel {
     /// The user's own source files, if they replace the bundled one.
     pub source: Vec<FileName>,
     pub inputs: Vec<ArrayFile>,
-    pub check: OutputCheck,
-}
-
-/// The user's changes to the operation's own check.
-#[derive(Default)]
-pub struct OutputCheck {
-    pub file: Option<ArrayFile>,
-    pub equal_nan: bool,
-    pub tolerance: Option<Tolerance>,
+    /// The user's changes to the operation's own check.
+    pub check: Option<CheckSpec>,
 }
 
 impl LibraryKernel {
@@ -65,22 +58,18 @@ impl LibraryKernel {
         vars: &Values,
         instance: &mut OperationProblem,
     ) -> Result<()> {
-        let shape = instance.output().layout.shape();
-        for check in &mut instance.checks {
-            check.equal_nan = self.check.equal_nan;
-            if let Some(tolerance) = self.check.tolerance {
-                check.set_tolerance(tolerance);
-            }
-            if let Some(file) = &self.check.file {
-                check.reference = file.read(cx, vars)?;
-                if let Some(array) = check.reference.as_given().filter(|array| array.shape != shape)
-                {
-                    return Err(file.file.place.error(format!(
-                        "this holds {}, but the shape of `{}` is {shape:?}",
-                        array.describe(),
-                        check.buffer
-                    )));
-                }
+        let Some(CheckSpec { rule, file }) = &self.check else { return Ok(()) };
+        let (shape, check) = (instance.output().layout.shape(), &mut instance.checks[0]);
+        check.equal_nan = rule.equal_nan;
+        if let Some(tolerance) = rule.tolerance {
+            check.set_tolerance(tolerance);
+        }
+        if let Some(file) = file {
+            check.reference = file.read(cx, vars)?;
+            if let Some(array) = check.reference.as_given().filter(|array| array.shape != shape) {
+                let (has, name) = (array.describe(), &check.buffer);
+                let cause = format!("this holds {has}, but the shape of `{name}` is {shape:?}");
+                return Err(file.file.place.error(cause));
             }
         }
         Ok(())
@@ -109,43 +98,28 @@ impl Workload for LibraryKernel {
     fn outline(&self, _files: &Files, plan: &mut Plan) -> Result<()> {
         /// Planning reads no input, so this stands in for a size that only an input's shape gives.
         const SOME_SIZE: i64 = 1024;
-        let (device, mut vars) = (
-            Device::typical_gpu_for(self.common.language),
-            self.common.sweep.problems[0].1.clone(),
-        );
+        let KernelSpec { sweep, language, .. } = &self.common;
+        let (device, mut vars) = (Device::typical_gpu_for(*language), sweep.problems[0].1.clone());
         for name in self.operation.sizes().iter().filter(|_| !self.inputs.is_empty()) {
             vars.entry((*name).into()).or_insert(Value::Int(SOME_SIZE));
         }
         let instance = self.instantiate(&mut vars, &InputArrays::new())?;
         let problem = self.search_space(&instance, &device, &self.common.scope(&device, &vars))?;
-        plan.add_sweep(&self.common.sweep.name, &problem.space, self.common.sweep.problems.len());
+        plan.add_sweep(&sweep.name, &problem.space, sweep.problems.len());
         Ok(())
     }
 
     fn problems<'a>(&'a self, cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>> {
-        let gather = |source| {
-            self.common.build.gather(
-                &cx.files,
-                source,
-                &[],
-                &[BUNDLED.into()],
-                &WithBundled(Some(&cx.files)),
-            )
-        };
-        let source =
-            Some(&self.source[..]).filter(|files| !files.is_empty()).map(gather).transpose()?;
-        let each = self.common.sweep.problems.iter().map(move |(label, vars)| {
-            let inputs = self
-                .inputs
-                .iter()
-                .map(|file| Ok((file.argument.clone(), file.read(cx, vars)?)))
-                .collect::<Result<_>>()?;
+        let (KernelSpec { sweep, build, .. }, files) = (&self.common, &cx.files);
+        let gather =
+            || build.gather(files, &self.source, &[], &[BUNDLED.into()], &WithBundled(Some(files)));
+        let source = (!self.source.is_empty()).then(gather).transpose()?;
+        let each = sweep.problems.iter().map(move |(label, vars)| {
+            let read = |file: &ArrayFile| Ok((file.argument.clone(), file.read(cx, vars)?));
+            let inputs = self.inputs.iter().map(read).collect::<Result<_>>()?;
             let mut values = vars.clone();
-            let mut instance = OperationProblem {
-                source: source.clone(),
-                timeout: self.common.sweep.timeout,
-                ..self.instantiate(&mut values, &inputs)?
-            };
+            let mut instance = self.instantiate(&mut values, &inputs)?;
+            (instance.source, instance.timeout) = (source.clone(), sweep.timeout);
             self.apply_check(cx, vars, &mut instance)?;
             let scope = self.common.scope(device, &values);
             let problem = self.search_space(&instance, device, &scope)?;
@@ -153,7 +127,7 @@ impl Workload for LibraryKernel {
                 Box::new(LibraryVariants { kernel: self, device, instance, scope });
             Ok(Problem { label: label.clone(), values, ..problem.map(|()| variants) })
         });
-        Ok(Problems { count: self.common.sweep.problems.len() as u64, each: Box::new(each) })
+        Ok(Problems { count: sweep.problems.len() as u64, each: Box::new(each) })
     }
 }
 
@@ -168,18 +142,12 @@ impl Variants for LibraryVariants<'_> {
     fn variant(&self, params: Values) -> Result<Variant> {
         let mut work = self.instance.work_at(self.device, &params)?;
         if let Ok(Work { programs, .. }) = &mut work {
-            let program = &mut programs[0];
-            let users = self.kernel.common.build.program(
-                self.kernel.common.language,
-                &program.source,
-                &mut self.scope.for_variant(&params),
-                &Values::new(),
-            )?;
-            if let Some((name, _)) = users
-                .defines
-                .iter()
-                .find(|(name, _)| program.defines.iter().any(|(bundled, _)| bundled == name))
-            {
+            let (KernelSpec { build, language, .. }, program) =
+                (&self.kernel.common, &mut programs[0]);
+            let scope = &mut self.scope.for_variant(&params);
+            let users = build.program(*language, &program.source, scope, &Values::new())?;
+            let is_taken = |name: &&String| program.defines.iter().any(|(other, _)| other == *name);
+            if let Some(name) = users.defines.iter().map(|(name, _)| name).find(is_taken) {
                 return Err(self.kernel.place.at("defines").error(format!(
                     "the operation defines {name} itself; fix a parameter in `tune.params`"
                 )));
@@ -190,27 +158,11 @@ impl Variants for LibraryVariants<'_> {
         Ok(Variant { params, work })
     }
 
-    fn metrics(&self, params: &Values, measurements: &Measurements) -> Result<Metrics> {
-        let mut metrics = self.instance.metrics(measurements);
-        metrics.extend(
-            self.kernel
-                .common
-                .sweep
-                .metrics(&self.kernel.common.variant_scope(&self.scope, params)?, measurements)?,
-        );
-        Ok(metrics)
+    fn metrics(&self, _params: &Values, measurements: &Measurements) -> Result<Metrics> {
+        Ok(self.instance.metrics(measurements))
     }
 
-    fn unmet(
-        &self,
-        params: &Values,
-        measurements: &Measurements,
-        is_complete: bool,
-    ) -> Result<Vec<String>> {
-        self.kernel.common.sweep.unmet(
-            &self.kernel.common.variant_scope(&self.scope, params)?,
-            measurements,
-            is_complete,
-        )
+    fn formulas(&self, params: &Values) -> Result<Option<(&SweepSpec, Scope)>> {
+        self.kernel.common.for_variant(&self.scope, params).map(Some)
     }
 }
