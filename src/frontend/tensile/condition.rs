@@ -102,7 +102,7 @@ impl Quantity {
             Self::Size(index) => *sizes.get(index)? as f64,
             Self::Free(factor) => {
                 let is_in_other =
-                    |index: &usize| tensors[1 - factor].axes.iter().any(|(own, _)| own == index);
+                    |index: &usize| tensors[1 - factor].axes.iter().any(|(axis, _)| axis == index);
                 sizes[(0..*kept).find(|index| !is_in_other(index))?] as f64
             }
             Self::K => *sizes.last()? as f64,
@@ -111,9 +111,9 @@ impl Quantity {
             Self::Beta => beta[0],
             Self::InPlace => u8::from(*in_place).into(),
             Self::Intensity => {
-                let [a, b, c, d] = tensors.each_ref().map(|own| {
-                    problem.extent(own.axes.iter().map(|(index, _)| *index)) as f64
-                        * own.format.size() as f64
+                let [a, b, c, d] = tensors.each_ref().map(|tensor| {
+                    problem.extent(tensor.axes.iter().map(|(index, _)| *index)) as f64
+                        * tensor.format.size() as f64
                 });
                 2.0 * problem.extent(0..sizes.len()) as f64
                     / (a + b + d + if *beta == [0.0; 2] { 0.0 } else { c })

@@ -51,40 +51,29 @@ pub struct Lowered {
 }
 
 impl Convolution {
-    pub fn read(node: &Node, map: &Map, is_backward: bool, notes: &mut Notes) -> Result<Self> {
+    pub fn read(map: &Map, is_backward: bool, notes: &mut Notes) -> Result<Self> {
         use Dimension::*;
         let mut config = Map::default();
         for entry in map.list("ConvolutionConfig")? {
             config = config.overlaid(&*entry.map("an entry of ConvolutionConfig")?);
         }
         notes.check_keys(&config, "ConvolutionConfig key", KEYS);
-        let format = |key: &str, usual: &str, known: &[&str]| {
-            let text = config.get(key).map_or(Ok(usual.into()), |own| own.text(key))?;
-            let error = || {
-                config
-                    .get(key)
-                    .unwrap_or(node)
-                    .error(format!("{key} must be one of {}", known.join(", ")))
-            };
-            known.contains(&&*text).then_some(text.clone()).ok_or_else(error)
-        };
         let formats = ["NCHW", "NHWC", "CNHW", "NCDHW", "NDHWC", "CNDHW"];
-        let a = format("TensorAFormat", "NCHW", &formats)?;
+        let a = config.word("TensorAFormat", "NCHW", &formats)?;
         let count = a.len() - 2;
         let filters =
             if count == 2 { ["KCYX", "CKYX", "CYXK"] } else { ["KCZYX", "CKZYX", "CZYXK"] };
-        let (b, d) = (
-            format("TensorBFormat", filters[0], &filters)?,
-            format("TensorDFormat", &a, &formats[3 * (count - 2)..][..3])?,
-        );
+        let b = config.word("TensorBFormat", filters[0], &filters)?;
+        let d = config.word("TensorDFormat", a, &formats[3 * (count - 2)..][..3])?;
         let mut settings = <[Vec<_>; 6]>::default();
         for (values, (key, usual, _)) in settings.iter_mut().zip(SPATIAL) {
             *values = config
                 .get(key)
-                .map_or(Ok(vec![usual; count]), |own| spatial_values(own, key, count))?;
+                .map_or(Ok(vec![usual; count]), |node| spatial_values(node, key, count))?;
         }
         let [_, filter, stride, dilation, start, end] = &settings;
-        let is_not = |values: &[Option<usize>], usual| values.iter().any(|own| *own != Some(usual));
+        let is_not =
+            |values: &[Option<usize>], usual| values.iter().any(|value| *value != Some(usual));
         let is_merged = config.flag("PackedSpatialDims", true)?
             && !(is_not(start, 0) || is_not(end, 0) || is_not(&stride[1..], 1));
         let keeps_all = !config.flag("PackedFilterDims", true)?
@@ -113,21 +102,21 @@ impl Convolution {
             });
             Vec::from_iter(dimensions)
         };
-        let mut dimensions = spelled(&d, Some(KeptChannel), &space);
+        let mut dimensions = spelled(d, Some(KeptChannel), &space);
         let kept = dimensions.len();
         dimensions.extend(taps.iter().rev());
         dimensions.insert(
             if config.flag("UnrollOnChannel", true)? { dimensions.len() } else { kept },
             SummedChannel,
         );
-        let index = |wanted| dimensions.iter().position(|own| *own == wanted);
-        let factor = |own: Vec<Dimension>| Factor {
-            indices: own.into_iter().filter_map(index).collect(),
+        let index = |wanted| dimensions.iter().position(|dimension| *dimension == wanted);
+        let factor = |axes: Vec<Dimension>| Factor {
+            indices: axes.into_iter().filter_map(index).collect(),
             ..Factor::default()
         };
         let mut factors = [
-            spelled(&a, Some(SummedChannel), &[&taps[..], &space].concat()),
-            [spelled(&b, None, &taps), vec![Image]].concat(),
+            spelled(a, Some(SummedChannel), &[&taps[..], &space].concat()),
+            [spelled(b, None, &taps), vec![Image]].concat(),
         ]
         .map(factor);
 
@@ -137,7 +126,7 @@ impl Convolution {
             false => vec![(Space(0), stride[0]), (Filter(0), dilation[0])],
         };
         factors[0].fixed_strides =
-            fixed.into_iter().filter_map(|(own, stride)| index(own).zip(stride)).collect();
+            fixed.into_iter().filter_map(|(axis, stride)| index(axis).zip(stride)).collect();
         factors[1].fixed_strides = index(Image)
             .map(|image| (image, 0))
             .into_iter()
@@ -146,35 +135,25 @@ impl Convolution {
         for axis in (0..count).filter(|&axis| is_padded(axis)) {
             // Only a pad along the fastest axis is known without the image's size.
             let ends =
-                [start[axis], end[axis]].map(|own| own.filter(|_| axis == 0 && !is_channel_last));
-            factors[0].pads.extend(
-                index(Space(axis)).zip(index(Filter(axis))).map(|(free, bound)| Pad {
-                    free,
-                    bound,
-                    ends,
-                }),
-            );
+                [start[axis], end[axis]].map(|pad| pad.filter(|_| axis == 0 && !is_channel_last));
+            if let Some((free, bound)) = index(Space(axis)).zip(index(Filter(axis))) {
+                factors[0].pads.push(Pad { free, bound, ends });
+            }
         }
-        Ok(Self {
-            settings,
-            is_backward,
-            is_channel_last,
-            is_merged,
-            dimensions,
-            indices: Indices { kept, factors },
-        })
+        let indices = Indices { kept, factors };
+        Ok(Self { settings, is_backward, is_channel_last, is_merged, dimensions, indices })
     }
 
     /// Whether this is a plain 1x1 convolution, which alone may add C.
     pub fn is_pointwise(&self) -> bool {
-        !self.dimensions.iter().any(|own| matches!(own, Dimension::Filter(_)))
+        !self.dimensions.iter().any(|dimension| matches!(dimension, Dimension::Filter(_)))
     }
 
     pub fn lower(&self, node: &Node) -> Result<Lowered> {
         let map = node.map("a Conv size")?;
         let is_known = |name| {
             ["n", "c", "k", "g", "count"].contains(&name)
-                || SPATIAL.iter().any(|own| own.2.contains(&name))
+                || SPATIAL.iter().any(|(.., keys)| keys.contains(&name))
         };
         if let Some((name, key, _)) = map.iter().find(|(name, ..)| !is_known(name)) {
             return Err(key.error(format!(
@@ -182,21 +161,22 @@ impl Convolution {
             )));
         }
         let given = |key: &str| {
-            let number = map.get(key).map(|own| own.int(key, -1..=MOST)).transpose()?;
+            let number = map.get(key).map(|node| node.int(key, -1..=MOST)).transpose()?;
             Ok(number.and_then(|number| usize::try_from(number).ok()))
         };
         let missing = |key: &str| node.error(format!("this Conv size needs `{key}`"));
         let mut values = <[Vec<usize>; 6]>::default();
-        for ((own, fixed), (setting, _, keys)) in values.iter_mut().zip(&self.settings).zip(SPATIAL)
+        for ((list, fixed), (setting, _, keys)) in
+            values.iter_mut().zip(&self.settings).zip(SPATIAL)
         {
             for (fixed, key) in fixed.iter().zip(keys) {
-                own.push(match (given(key)?, *fixed) {
+                list.push(match (given(key)?, *fixed) {
                     (Some(given), Some(fixed)) if given != fixed => {
                         return Err(node.error(format!(
                             "`{key}` is {given}, but the ConvolutionConfig's {setting} has {fixed}"
                         )));
                     }
-                    (own, fixed) => own
+                    (stated, fixed) => stated
                         .or(fixed)
                         .or(given(key.trim_end_matches('_'))?)
                         .ok_or_else(|| missing(key))?,
@@ -216,22 +196,11 @@ impl Convolution {
                 })?,
             );
         }
-        let size = |own: &Dimension| match *own {
+        let [kept, summed] = if self.is_backward { [c, k] } else { [k, c] };
+        let size = |dimension: &Dimension| match *dimension {
             Dimension::Image => n,
-            Dimension::KeptChannel => {
-                if self.is_backward {
-                    c
-                } else {
-                    k
-                }
-            }
-            Dimension::SummedChannel => {
-                if self.is_backward {
-                    k
-                } else {
-                    c
-                }
-            }
+            Dimension::KeptChannel => kept,
+            Dimension::SummedChannel => summed,
             Dimension::Space(_) if self.is_merged => output.iter().product(),
             Dimension::Space(axis) => output[axis],
             Dimension::Filter(axis) => filter[axis],
@@ -247,15 +216,12 @@ impl Convolution {
         };
         let axes = || {
             a.pads.iter().filter_map(|pad| {
-                if let Dimension::Space(axis) = self.dimensions[pad.free] {
-                    Some(axis)
-                } else {
-                    None
-                }
+                let Dimension::Space(axis) = self.dimensions[pad.free] else { return None };
+                Some(axis)
             })
         };
         let pads =
-            [start, end].map(|own| axes().map(|axis| Some(own[axis] * unit(axis))).collect());
+            [start, end].map(|pads| axes().map(|axis| Some(pads[axis] * unit(axis))).collect());
         Ok(Lowered {
             sizes: self.dimensions.iter().map(size).collect(),
             strides: a.indices.iter().map(stride).collect(),

@@ -39,15 +39,16 @@ impl DataTypes {
         let input = number(map, "DataType")?
             .ok_or_else(|| node.error("this ProblemType has no DataType; add `DataType: s`"))?;
         let mut inputs = TYPES[input].2;
-        for (key, own) in ["DataTypeA", "DataTypeB"].into_iter().zip(inputs) {
+        for (key, format) in ["DataTypeA", "DataTypeB"].into_iter().zip(inputs) {
             if let Some(node) = map.get(key)
                 && number(map, key)?
-                    .is_some_and(|given| given != input && TYPES[given].2 != [own; 2])
+                    .is_some_and(|given| given != input && TYPES[given].2 != [format; 2])
             {
                 return Err(node.error(format!("a {key} other than the DataType is not supported")));
             }
         }
-        let of = |format| TYPES.iter().position(|own| own.2 == [format; 2]).unwrap_or_default();
+        let of =
+            |format| TYPES.iter().position(|(.., pair)| *pair == [format; 2]).unwrap_or_default();
         let output = number(map, "DestDataType")?.unwrap_or(match inputs {
             [I8 | I8x4, _] => of(I32),
             [a, b] if a != b => of(BF8),
@@ -61,19 +62,19 @@ impl DataTypes {
         }
         let numbers = [input, output, compute];
         // The destination of mixed 8-bit floats may be given as that mixed type.
-        let [output, compute] = [output, compute].map(|own| match TYPES[own].2 {
+        let [output, compute] = [output, compute].map(|number| match TYPES[number].2 {
             [a, b] if a != b => BF8,
             [format, _] => format,
         });
         let is_supported = match inputs[0] {
-            F16 | BF16 => [output, compute].iter().all(|own| [inputs[0], F32].contains(own)),
+            F16 | BF16 => [output, compute].iter().all(|format| [inputs[0], F32].contains(format)),
             F8 | BF8 => [F8, BF8, F16, F32].contains(&output) && compute == F32,
             I8 | I8x4 => [output, compute] == [I32; 2],
             I32 | XF32 => false,
-            own => [output, compute] == [own; 2],
+            format => [output, compute] == [format; 2],
         };
         if !is_supported {
-            let [input, output, compute] = numbers.map(|own| TYPES[own].1);
+            let [input, output, compute] = numbers.map(|number| TYPES[number].1);
             return Err(node.error(format!(
                 "the input, destination and compute types {input}, {output} and {compute} are not \
                  supported together; leave out DestDataType and ComputeDataType to get the usual ones"
@@ -87,7 +88,7 @@ impl DataTypes {
 
     /// The types as they appear in a problem type's name.
     pub fn letters(&self) -> String {
-        let [input, output, compute] = self.numbers.map(|own| TYPES[own].0);
+        let [input, output, compute] = self.numbers.map(|number| TYPES[number].0);
         if input == output && input == compute {
             input.into()
         } else {

@@ -40,11 +40,9 @@ impl Indices {
     pub fn of_gemm(map: &Map) -> Result<Self> {
         let kept = 2 + usize::from(map.flag("Batched", false)?);
         let along_k = [map.flag("TransposeA", false)?, !map.flag("TransposeB", true)?];
-        let indices = |own: usize| {
-            if along_k[own] { [kept, own] } else { [own, kept] }
-                .into_iter()
-                .chain(2..kept)
-                .collect()
+        let indices = |free: usize| {
+            let matrix = if along_k[free] { [kept, free] } else { [free, kept] };
+            matrix.into_iter().chain(2..kept).collect()
         };
         Ok(Self::new(kept, [0, 1].map(indices)))
     }
@@ -52,17 +50,15 @@ impl Indices {
     pub fn of_contraction(node: &Node, map: &Map) -> Result<Self> {
         let read = |key: &str, usual: [usize; 2]| {
             let Some(list) = map.get(key) else { return Ok(usual.into()) };
-            let indices = Vec::from_iter(
-                list.ints(key, 0..=MOST_INDEX)?.into_iter().map(|index| index as usize),
-            );
-            match indices.is_empty()
+            let indices = list.ints(key, 0..=MOST_INDEX)?;
+            if indices.is_empty()
                 || (1..indices.len()).any(|at| indices[..at].contains(&indices[at]))
             {
-                true => {
-                    Err(list.error(format!("{key} needs one or more indices, and each only once")))
-                }
-                false => Ok(indices),
+                return Err(
+                    list.error(format!("{key} needs one or more indices, and each only once"))
+                );
             }
+            Ok(indices.into_iter().map(|index| index as usize).collect())
         };
         let kept = map.int("NumIndicesC", 2, 1..=MOST_INDEX)? as usize;
         let indices = Self::new(
@@ -70,7 +66,8 @@ impl Indices {
             [read("IndexAssignmentsA", [0, 2])?, read("IndexAssignmentsB", [1, 2])?],
         );
         for index in 0..indices.rank() {
-            let users = indices.factors.iter().filter(|own| own.indices.contains(&index)).count();
+            let users =
+                indices.factors.iter().filter(|factor| factor.indices.contains(&index)).count();
             if users < 1 + usize::from(index >= kept) {
                 let which = if index < kept { "one of" } else { "both" };
                 return Err(node.error(format!(
@@ -85,15 +82,15 @@ impl Indices {
     pub fn rank(&self) -> usize {
         self.factors
             .iter()
-            .flat_map(|own| &own.indices)
+            .flat_map(|factor| &factor.indices)
             .fold(self.kept, |rank, index| rank.max(index + 1))
     }
 
     /// Reads the keys that change how A and B are read. A convolution has its own strides and pads.
     pub fn read_access(&mut self, map: &Map, is_convolution: bool) -> Result<()> {
         for (factor, letter) in self.factors.iter_mut().zip(["A", "B"]) {
-            let own = factor.indices.clone();
-            let has = |index: i64| own.contains(&(index as usize));
+            let axes = factor.indices.clone();
+            let has = |index: i64| axes.contains(&(index as usize));
             let is_bound = |index: i64| has(index) && index as usize >= self.kept;
             let [strides, pads, mirrors] =
                 ["SetConstStride", "ZeroPad", "MirrorDims"].map(|key| format!("{key}{letter}"));
@@ -104,7 +101,7 @@ impl Indices {
                     }
                     _ => {
                         return Err(pair.error(format!(
-                            "{strides} takes [index, stride] pairs, with an index from {own:?}"
+                            "{strides} takes [index, stride] pairs, with an index from {axes:?}"
                         )));
                     }
                 }
@@ -114,12 +111,12 @@ impl Indices {
                     [free, bound, start, end]
                         if has(free) && !is_bound(free) && is_bound(bound) =>
                     {
-                        let ends = [start, end].map(|own| own.try_into().ok());
+                        let ends = [start, end].map(|end| end.try_into().ok());
                         factor.pads.push(Pad { free: free as usize, bound: bound as usize, ends });
                     }
                     _ => {
                         return Err(entry.error(format!(
-                            "{pads} takes [free, bound, start, end], with indices from {own:?}"
+                            "{pads} takes [free, bound, start, end], with indices from {axes:?}"
                         )));
                     }
                 }

@@ -67,5 +67,5 @@ impl Notes {
 
 /// Whether `word` is in a list of words that are separated by single spaces.
 pub fn has_word(words: &str, word: &str) -> bool {
-    words.split(' ').any(|own| own == word)
+    words.split(' ').any(|listed| listed == word)
 }

@@ -90,26 +90,19 @@ pub fn label(problem: &Contraction, kind: &ProblemType) -> String {
 
 /// The strides of each tensor that is not dense, and the pads.
 fn unusual_access(problem: &Contraction) -> Values {
-    let (mut values, list) = (Values::new(), |numbers: Vec<usize>| {
-        Vec::from_iter(numbers.into_iter().map(number)).into()
-    });
+    let mut values = Values::new();
     for (tensor, letter) in problem.tensors.iter().zip('A'..) {
+        let mut add = |name: &str, numbers: Vec<usize>| {
+            let list = Vec::from_iter(numbers.into_iter().map(number));
+            values.insert(format!("{name}{letter}"), list.into());
+        };
         let axes = tensor.layout(&problem.sizes).axes;
         if tensor.axes[0].1 != 1 || !(1..axes.len()).all(|axis| follows(&axes, axis - 1)) {
-            values.insert(
-                format!("strides{letter}"),
-                list(tensor.axes.iter().map(|own| own.1).collect()),
-            );
+            add("strides", tensor.axes.iter().map(|(_, stride)| *stride).collect());
         }
         if !tensor.pads.is_empty() {
-            values.insert(
-                format!("padStart{letter}"),
-                list(tensor.pads.iter().map(|pad| pad.start).collect()),
-            );
-            values.insert(
-                format!("padEnd{letter}"),
-                list(tensor.pads.iter().map(|pad| pad.end).collect()),
-            );
+            add("padStart", tensor.pads.iter().map(|pad| pad.start).collect());
+            add("padEnd", tensor.pads.iter().map(|pad| pad.end).collect());
         }
     }
     values

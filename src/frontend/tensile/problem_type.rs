@@ -9,6 +9,8 @@ use super::indices::Indices;
 use super::notes::Notes;
 use super::yaml::{Node, Result};
 
+const OPERATIONS: [&str; 4] =
+    ["GEMM", "TensorContraction", "ConvolutionForward", "ConvolutionBackwardData"];
 const KEYS: &str = "OperationType DataType DestDataType ComputeDataType HighPrecisionAccumulate \
     SilentHighPrecisionAccumulate TransposeA TransposeB Batched StridedBatched UseBeta \
     ComplexConjugateA ComplexConjugateB UseInitialStridesAB UseInitialStridesCD SetConstStrideA \
@@ -22,7 +24,7 @@ const KEYS: &str = "OperationType DataType DestDataType ComputeDataType HighPrec
 pub struct ProblemType {
     /// Tensile's name for the problem type, such as `Cijk_Ailk_Bljk_DB`.
     pub name: String,
-    operation: String,
+    operation: &'static str,
     pub types: DataTypes,
     pub indices: Indices,
     pub convolution: Option<Convolution>,
@@ -46,21 +48,13 @@ impl ProblemType {
             }
         }
         notes.check_keys(map, "ProblemType key", KEYS);
-        let operation =
-            map.get("OperationType").map_or(Ok("GEMM".into()), |own| own.text("OperationType"))?;
-        let (mut indices, convolution) = match &*operation {
+        let operation = map.word("OperationType", OPERATIONS[0], &OPERATIONS)?;
+        let (mut indices, convolution) = match operation {
             "GEMM" => (Indices::of_gemm(map)?, None),
             "TensorContraction" => (Indices::of_contraction(node, map)?, None),
-            "ConvolutionForward" | "ConvolutionBackwardData" => {
-                let convolution =
-                    Convolution::read(node, map, operation != "ConvolutionForward", notes)?;
-                (convolution.indices.clone(), Some(convolution))
-            }
             _ => {
-                return Err(map.get("OperationType").unwrap_or(node).error(format!(
-                    "OperationType {operation} is not supported; use GEMM, TensorContraction, \
-                     ConvolutionForward or ConvolutionBackwardData"
-                )));
+                let convolution = Convolution::read(map, operation != "ConvolutionForward", notes)?;
+                (convolution.indices.clone(), Some(convolution))
             }
         };
         indices.read_access(map, convolution.is_some())?;
@@ -120,7 +114,7 @@ impl ProblemType {
 
     /// For A and B, whether the fastest axis is summed over.
     pub fn along_k(&self) -> [bool; 2] {
-        self.indices.factors.each_ref().map(|own| own.indices[0] >= self.indices.kept)
+        self.indices.factors.each_ref().map(|factor| factor.indices[0] >= self.indices.kept)
     }
 
     /// The problem type as a logic file holds it, with each data type as its number.

@@ -82,12 +82,7 @@ impl Setting {
     pub fn read(name: &str, value: &Node) -> Result<Self> {
         let kernel = |to, range| Ok(Self::Kernel(to, value.int(name, range)?));
         let count = |most| Ok(value.int(name, 1..=most)? as usize);
-        let word = |words: &[&str]| {
-            let text = value.text(name)?;
-            let position = words.iter().position(|word| *word == text);
-            position
-                .ok_or_else(|| value.error(format!("{name} must be one of {}", words.join(", "))))
-        };
+        let word = |words: &[&str]| value.choice(name, words);
         let nonzero = |range| match value.int(name, range)? {
             0 => Err(value.error(format!("{name} cannot be 0; -1 chooses it automatically"))),
             number => Ok(number),

@@ -137,13 +137,10 @@ impl Size {
     fn axes(&self, operand: usize, factor: &Factor, kind: &ProblemType) -> Vec<(usize, usize)> {
         let (leading, mut next) = (self.numbers.get(kind.rank() + [2, 3, 1, 0][operand]), 1_usize);
         let axis = |(axis, &index): (usize, &usize)| {
-            let fixed = factor
-                .fixed_strides
-                .iter()
-                .rfind(|(own, _)| *own == index)
-                .map(|(_, stride)| *stride);
+            let fixed = factor.fixed_strides.iter().rfind(|(fixed, _)| *fixed == index);
             let least = leading.copied().filter(|_| axis == 1).unwrap_or(0);
             let stride = fixed
+                .map(|(_, stride)| *stride)
                 .or(self.strides[operand].get(axis).copied().flatten())
                 .unwrap_or(next.max(least));
             next = stride.saturating_mul(self.numbers[index]);
@@ -189,24 +186,21 @@ fn read_map(node: &Node, map: &Map, kind: &ProblemType) -> Result<Size> {
     let (mut size, factors) = (read_exact(sizes, kind)?, &kind.indices.factors);
     for (name, key, value) in map.iter().filter(|(.., value)| value.is_set()) {
         let given = || {
-            Ok(Vec::from_iter(
-                value
-                    .ints(name, -1..=MOST_STRIDE)?
-                    .into_iter()
-                    .map(|own| usize::try_from(own).ok()),
-            ))
+            let numbers = value.ints(name, -1..=MOST_STRIDE)?;
+            Ok(Vec::from_iter(numbers.into_iter().map(|number| usize::try_from(number).ok())))
         };
         if let Some(operand) = STRIDES.iter().position(|key| *key == name) {
             size.strides[operand] = given()?;
-            let axes = factors.get(operand).map_or(kind.indices.kept, |own| own.indices.len());
+            let axes =
+                factors.get(operand).map_or(kind.indices.kept, |factor| factor.indices.len());
             if kind.is_gemm() && size.strides[operand].len() > axes.max(3) {
                 return Err(value.error(format!("{name} is [element, leading, batch]")));
             }
         } else if let Some(list) = PADS.iter().position(|key| *key == name) {
             size.pads[list] = given()?;
             let mut pairs = factors[list / 2].pads.iter().zip(&size.pads[list]);
-            if pairs.any(|(pad, own)| {
-                pad.ends[list % 2].zip(*own).is_some_and(|(fixed, own)| fixed != own)
+            if pairs.any(|(pad, given)| {
+                pad.ends[list % 2].zip(*given).is_some_and(|(fixed, given)| fixed != given)
             }) {
                 return Err(value.error(format!(
                     "{name} contradicts the ProblemType's pad; write -1 in one of them"

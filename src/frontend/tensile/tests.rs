@@ -133,7 +133,7 @@ fn ranges_come_first_and_leading_dimensions_are_raised() {
     ];
     assert_eq!(tuples(kind, sizes), expected);
     let sorted = problems("SortProblems: True", kind, sizes);
-    assert_eq!(sorted.iter().map(|own| own.sizes[0]).collect::<Vec<_>>(), [1, 1, 2, 2, 4]);
+    assert_eq!(sorted.iter().map(|problem| problem.sizes[0]).collect::<Vec<_>>(), [1, 1, 2, 2, 4]);
 }
 
 #[test]
@@ -340,7 +340,7 @@ fn a_convolution_is_lowered_as_tensile_does() {
         problems("", &kind, &format!("Conv: {{n: 2, c: 3, k: 5, h: 6, w: 8{size}}}")).remove(0)
     };
     let indices = |problem: &Contraction| {
-        [0, 1].map(|own| Vec::from_iter(problem.tensors[own].axes.iter().map(|axis| axis.0)))
+        [0, 1].map(|factor| Vec::from_iter(problem.tensors[factor].axes.iter().map(|axis| axis.0)))
     };
     let pointwise = lowered("Forward", "", "");
     assert_eq!(

@@ -89,6 +89,11 @@ impl Map {
         self.get(key).map_or(Ok(default), |node| node.int(key, range))
     }
 
+    /// The word under a key, which must be one of `known`.
+    pub fn word<'a>(&self, key: &str, default: &'a str, known: &[&'a str]) -> Result<&'a str> {
+        self.get(key).map_or(Ok(default), |node| Ok(known[node.choice(key, known)?]))
+    }
+
     /// The list under a key. It is empty if the key is absent or null.
     pub fn list(&self, key: &str) -> Result<&[Node]> {
         self.get(key).map_or(Ok(&[]), |node| node.list(key))
@@ -144,6 +149,13 @@ impl Node {
             Content::Null | Content::Bool(_) | Content::Int(_) => Ok(self.to_json().to_string()),
             _ => Err(self.error(format!("{what} must be a word, not a list or a map"))),
         }
+    }
+
+    /// The position of this word among `known`.
+    pub fn choice(&self, what: &str, known: &[&str]) -> Result<usize> {
+        let text = self.text(what)?;
+        let cause = || format!("{what} {text} is not supported; use one of {}", known.join(", "));
+        known.iter().position(|word| *word == text).ok_or_else(|| self.error(cause()))
     }
 
     pub fn list(&self, what: &str) -> Result<&[Node]> {
