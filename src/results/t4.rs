@@ -3,7 +3,7 @@
 //! KTT's loader needs more keys than the schema does, and knows fewer kinds of failure. The file
 //! satisfies both.
 
-use graphrun_kernels::{Status, TIME_MS};
+use graphrun_kernels::{Language, Status, TIME_MS};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -16,13 +16,13 @@ const T4_TIME: &str = "time";
 const TIMESTAMP: &str = "1970-01-01 00:00:00.000000+00:00";
 
 /// Formats the results as a T4 file, with a line for each trial.
-pub fn render(results: &Results) -> Vec<u8> {
+pub fn render(results: &Results, language: Language) -> Vec<u8> {
     let metadata = json!({
         "timeunit": "milliseconds",
         "autotuner": "graphrun",
         "autotuner_version": env!("CARGO_PKG_VERSION"),
         "timestamp": TIMESTAMP,
-        "compute_api": results.device.language().to_string(),
+        "compute_api": language.to_string(),
         "device": results.device.name,
         "platform": results.device.platform,
         "checked": results.checked,

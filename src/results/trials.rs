@@ -1,7 +1,7 @@
 //! `results.json`: every trial of a kernel target, and its winners.
 
 use graphrun_kernels::worker::ProcessorTime;
-use graphrun_kernels::{Device, ENERGY, Fault, Language, Measurements, Status, TIME_MS};
+use graphrun_kernels::{Device, ENERGY, Fault, Measurements, Status, TIME_MS};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
@@ -50,17 +50,6 @@ pub struct DeviceInfo {
     pub platform: String,
     pub driver: String,
     pub compute_units: u32,
-}
-
-impl DeviceInfo {
-    /// The back end through which the device was reached.
-    pub fn language(&self) -> Language {
-        if self.platform.starts_with("NVIDIA CUDA for ") {
-            Language::Cuda
-        } else {
-            Language::OpenCl
-        }
-    }
 }
 
 impl From<&Device> for DeviceInfo {

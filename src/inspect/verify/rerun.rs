@@ -25,6 +25,7 @@ use crate::recipe::devices::Devices;
 use crate::recipe::executor::Executor;
 use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;
+use crate::recipe::target::Target;
 use crate::recipe::target::{Artifact, Product};
 use crate::results::DeviceInfo;
 use crate::results::provenance::{self, Provenance};
@@ -100,7 +101,10 @@ impl<'a> Rerun<'a> {
         let device = recorded.and_then(|recorded| recorded.device.as_ref());
         let device_name = device.map(|device| device.name.clone());
         if !devices.contains_key(&device_name) {
-            devices.insert(device_name.clone(), choose_device(device, request, facts, progress)?);
+            devices.insert(
+                device_name.clone(),
+                choose_device(target, device, request, facts, progress)?,
+            );
         }
         let run = RunContext {
             choices: &choices,
@@ -165,6 +169,7 @@ fn not_rerun(name: &str, findings: &mut TargetFindings) -> VerifyStatus {
 /// Picks the device that the user chose, or else the recorded device, another of its type, or the
 /// default.
 fn choose_device(
+    target: &Target,
     recorded: Option<&DeviceInfo>,
     request: &MakeRequest,
     facts: &Facts,
@@ -176,7 +181,8 @@ fn choose_device(
         .map(|device| [&device.name, &device.kind]);
     for selector in preferred.into_iter().flatten() {
         let devices = select(Some(selector.clone()))?;
-        let language = recorded.map(DeviceInfo::language).unwrap_or_default();
+        let language =
+            target.as_kernel().map(|kernel| kernel.workload.language()).unwrap_or_default();
         if devices.pool(language, &Files::new(facts), progress).is_ok() {
             return Ok(devices);
         }

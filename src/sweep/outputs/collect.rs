@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use graphrun_kernels::Zeros;
+use graphrun_kernels::{Language, Zeros};
 
 use super::folders::{self, ProblemFolders};
 use super::messages::{self, WinnerDetails};
@@ -20,6 +20,8 @@ use crate::sweep::runner::{OutputFile, SweepTrial, SweptProblem};
 pub struct SweepOutputs<'a> {
     cx: &'a Context<'a>,
     pub results: Results,
+    /// The language that `best.json` and T4 state. They need one even for a program.
+    pub language: Language,
     outputs: BTreeMap<String, Artifact>,
     folders: ProblemFolders,
     pub programs: Vec<RecordedWinner>,
@@ -50,6 +52,7 @@ impl<'a> SweepOutputs<'a> {
         Self {
             cx,
             results,
+            language: Language::default(),
             outputs: BTreeMap::new(),
             folders: ProblemFolders::default(),
             programs: Vec::new(),
@@ -171,7 +174,7 @@ impl<'a> SweepOutputs<'a> {
         let (results, mut summary) = (&self.results, self.summary());
         reports.insert(results::FILE.into(), Artifact::json(results)?);
         reports.insert("results.csv".into(), self.table()?);
-        reports.extend(self.shipped.files(results)?);
+        reports.extend(self.shipped.files(results, self.language)?);
         if self.programs.iter().any(|program| !program.params.is_empty()) {
             reports.insert(
                 "best.h".into(),
@@ -179,10 +182,10 @@ impl<'a> SweepOutputs<'a> {
             );
         }
         if results.trials.iter().any(|trial| !trial.params.is_empty()) {
-            reports.insert(t4::FILE.into(), Artifact::Bytes(t4::render(results)));
-        }
-        if !results.checked && results.trials.iter().any(|trial| !trial.params.is_empty()) {
-            summary.extend(how_to_check.map(|line| format!("\n  {line}")));
+            reports.insert(t4::FILE.into(), Artifact::Bytes(t4::render(results, self.language)));
+            summary.extend(
+                how_to_check.filter(|_| !results.checked).map(|line| format!("\n  {line}")),
+            );
         }
         Provenance::new(self.cx, Some(self.results.device), self.programs).publish(
             self.outputs,

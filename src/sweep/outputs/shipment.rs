@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_kernels::{
-    Argument, Device, Launch, Program, ShippedLaunch, ShippedWinner, ShippedWinners,
+    Argument, Device, Language, Launch, Program, ShippedLaunch, ShippedWinner, ShippedWinners,
 };
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
@@ -47,7 +47,7 @@ impl Shipment {
         let files = Vec::from_iter(programs.iter().map(|program| self.file_of(program, device)));
         let launch = |launch: &Launch| {
             let program = &programs[launch.program];
-            let is_cuda = device.language == graphrun_kernels::Language::Cuda;
+            let is_cuda = device.language == Language::Cuda;
             let passed = launch
                 .arguments
                 .iter()
@@ -90,17 +90,16 @@ impl Shipment {
     }
 
     /// `best.json`, `dispatch.h` and the sources, by their names.
-    pub fn files(self, results: &Results) -> Result<BTreeMap<String, Artifact>> {
+    pub fn files(
+        self,
+        results: &Results,
+        language: Language,
+    ) -> Result<BTreeMap<String, Artifact>> {
         if self.winners.is_empty() {
             return Ok(BTreeMap::new());
         }
-        let (device, language) = (results.device.name.clone(), results.device.language());
-        let shipped = ShippedWinners {
-            format: ShippedWinners::FORMAT,
-            device,
-            language,
-            winners: self.winners,
-        };
+        let (device, winners) = (results.device.name.clone(), self.winners);
+        let shipped = ShippedWinners { format: ShippedWinners::FORMAT, device, language, winners };
         // A program's winner has nothing to launch.
         let header = (!self.sources.is_empty())
             .then(|| dispatch::header(&results.target, &shipped, &self.sources));

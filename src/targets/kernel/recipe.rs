@@ -38,6 +38,7 @@ impl Recipe for KernelTarget {
                 });
                 Ok(SweptProblems { count, each: Box::new(each) })
             })?;
+        outputs.language = self.workload.language();
         if outputs.results.best.iter().any(|best| best.metrics.contains_key(bandwidth::RATE)) {
             outputs.results.bandwidth_gb_s = bandwidth::of_device(cx, pool)?;
         }
