@@ -37,17 +37,21 @@ pub fn indented(indent: &str, text: &str) -> String {
     text.lines().map(|line| format!("{indent}{line}")).collect::<Vec<_>>().join("\n")
 }
 
+/// The first `most` lines, and after them what `rest` says about the number of the others.
+pub fn at_most(
+    most: usize,
+    mut lines: impl Iterator<Item = String>,
+    rest: fn(usize) -> String,
+) -> Vec<String> {
+    let shown = Vec::from_iter(lines.by_ref().take(most));
+    shown.into_iter().chain(Some(lines.count()).filter(|more| *more > 0).map(rest)).collect()
+}
+
 /// How many lines of a failure's log or a kernel's output are shown.
 pub const LOG_LINES: usize = 40;
 
 /// Returns the beginning of a log, indented, with a count of the lines that are left out.
 pub fn excerpt(indent: &str, log: &str, most_lines: usize) -> String {
-    let lines: Vec<_> = log.lines().collect();
-    let more = lines.len().saturating_sub(most_lines);
-    let text = indented(indent, &lines[..lines.len() - more].join("\n"));
-    if more > 0 {
-        format!("{text}\n{indent}and {}", counted(more as u64, "more line"))
-    } else {
-        text
-    }
+    let rest = |more| format!("and {}", counted(more, "more line"));
+    indented(indent, &at_most(most_lines, log.lines().map(String::from), rest).join("\n"))
 }

@@ -4,6 +4,7 @@
 use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_tune::Value;
+use indexmap::IndexSet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,7 @@ use crate::results::text::figure;
 const MOST_PRIORS: usize = 8;
 const MOST_PRIOR_TRIALS: usize = 2000;
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct LastWinner {
     /// The winner's point, and then those of its ties.
     points: Vec<Values>,
@@ -28,7 +29,7 @@ struct LastWinner {
 }
 
 /// The points of one sweep, each with its cost unless it failed.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct EarlierSweep {
     names: Vec<String>,
     costs: Vec<(Vec<Value>, Option<f64>)>,
@@ -38,7 +39,7 @@ fn costs_of(sweep: Digest) -> SideRecord<EarlierSweep> {
     SideRecord::new("costs 1", sweep)
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct WarmStart {
     /// The points to try first.
     pub starts: Vec<u64>,
@@ -77,13 +78,11 @@ impl Sweep<'_> {
                         trial.log.lines().next().unwrap_or_default()
                     ),
                 };
-                let name =
-                    format!("{} {}", self.problem.label, self.problem.variants.name(&trial.params));
-                self.cx.run.progress.note(format!(
-                    "{}: the last winner, {}: {now}",
-                    self.cx.name,
-                    name.trim()
-                ));
+                let name = self.problem.full_name(&self.problem.variants.name(&trial.params));
+                self.cx
+                    .run
+                    .progress
+                    .note(format!("{}: the last winner, {name}: {now}", self.cx.name));
             }
         }
         Ok(Some(points).filter(|points| !points.is_empty()))
@@ -101,13 +100,8 @@ impl Sweep<'_> {
         let point = |params: &Values| {
             Some(trials.iter().find(|tried| tried.trial.params == *params)?.point)
         };
-        let ties = Vec::from_iter(
-            [&best.winner.params]
-                .into_iter()
-                .chain(&best.ties)
-                .filter_map(point)
-                .collect::<indexmap::IndexSet<_>>(),
-        );
+        let ties: IndexSet<_> =
+            [&best.winner.params].into_iter().chain(&best.ties).filter_map(point).collect();
         let (record, choices) = (self.last_winner(), self.cx.run.choices);
         let mut points = Vec::from_iter(ties.iter().map(|&point| self.problem.params(point)));
         let last = record.get(self.cx);
@@ -212,7 +206,7 @@ impl Sweep<'_> {
         Ok(Digest::of_value(&(self.problem_digest(), params, space.len(), jobs)))
     }
 
-    pub(super) fn remember<T: Serialize + DeserializeOwned>(
+    pub(super) fn remember<T: Serialize + DeserializeOwned + Send + Clone>(
         &self,
         record: &SideRecord<T>,
         value: &T,

@@ -51,12 +51,12 @@ impl<V> ProblemOf<V> {
 
     /// The parameters' names and values at a point of the space.
     pub fn params(&self, point: u64) -> Values {
-        self.space
-            .params()
-            .iter()
-            .map(|param| param.name.clone())
-            .zip(self.space.point(point))
-            .collect()
+        params_at(&self.space, point)
+    }
+
+    /// A variant's name after the problem's label. Either may be empty.
+    pub fn full_name(&self, variant: &str) -> String {
+        format!("{} {variant}", self.label).trim().into()
     }
 
     /// The point with these values, if there is one.
@@ -67,12 +67,16 @@ impl<V> ProblemOf<V> {
     }
 }
 
+fn params_at(space: &Space, point: u64) -> Values {
+    space.params().iter().map(|param| param.name.clone()).zip(space.point(point)).collect()
+}
+
 /// The parameters with which a reference may be built: those that are `given`, and for the
 /// others the values of a few variants.
 pub fn reference_params(space: &Space, given: &Values) -> Vec<Values> {
     let step = space.len().div_ceil(REFERENCE_CANDIDATES).max(1) as usize;
-    let names = || space.params().iter().map(|param| param.name.clone());
-    let of_point = |point| names().zip(space.point(point)).chain(given.clone()).collect::<Values>();
+    let of_point =
+        |point| Values::from_iter(params_at(space, point).into_iter().chain(given.clone()));
     let mut candidates = Vec::from_iter((0..space.len()).step_by(step).map(of_point));
     candidates.dedup();
     candidates

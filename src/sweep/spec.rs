@@ -10,7 +10,7 @@ use graphrun_tune::{Parameter, Space};
 use crate::input::document::Place;
 use crate::input::formula::{Formula, Misfit, Scope, parameters};
 use crate::input::values::Values;
-use crate::recipe::target::{Plan, SweepSize};
+use crate::recipe::target::Plan;
 use crate::results::Metrics;
 use crate::results::text::figure;
 
@@ -60,20 +60,15 @@ impl SweepSpec {
 
     /// Adds the size of the sweep to a plan. `scope` has the names that all problems share.
     pub fn outline(&self, scope: &Scope, plan: &mut Plan) -> Result<()> {
-        let Self { name, problems, .. } = self;
-        let mut outline = SweepSize {
-            name: name.clone(),
-            permutations: 0,
-            valid: 0,
-            problems: problems.len() as u64,
-        };
-        for (_, vars) in problems {
+        let mut largest: Option<Space> = None;
+        for (_, vars) in &self.problems {
             let space = self.space(&scope.clone().with(vars))?;
-            (outline.permutations, outline.valid) =
-                (space.permutations(), outline.valid.max(space.len()));
-            plan.spaces.extend((problems.len() == 1).then(|| Arc::new(space)));
+            largest = largest.into_iter().chain([space]).max_by_key(Space::len);
         }
-        plan.sweeps.push(outline);
+        if let Some(space) = largest {
+            plan.add_sweep(&self.name, &space, self.problems.len());
+            plan.spaces.extend((self.problems.len() == 1).then(|| Arc::new(space)));
+        }
         Ok(())
     }
 

@@ -173,6 +173,7 @@ impl FakeTarget {
             policy,
             devices: &Devices::new(&Executor::Local, None, &mut Snapshot::default()).unwrap(),
             packs: Default::default(),
+            probes: Default::default(),
             jobs: 1,
             origin: "graphrun.toml",
             manifests: Default::default(),
@@ -186,6 +187,7 @@ impl FakeTarget {
             files: Files::new(&facts),
             scope: engine.scope("fake", History::default()),
             failed_sweep: Default::default(),
+            untraced: Default::default(),
         };
         let place = Document::new(Path::new(run.origin), String::new()).unwrap().root();
         let (device, requests) = (&Device::typical_gpu(), Mutex::default());

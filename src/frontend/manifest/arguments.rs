@@ -104,30 +104,21 @@ impl KernelReader<'_> {
 
     fn array(&self, table: &ArgTable, place: &Place) -> Result<ArgKind> {
         let element = self.type_spec(&table.element, &place.at("type"))?;
-        let shape = table
-            .shape
-            .as_ref()
-            .map(|shape| self.formulas(shape, place.at("shape")))
-            .transpose()?;
+        let shape = self.formulas_if_given(&table.shape, place.at("shape"))?;
         let initial = match (&table.file, &table.fill) {
             (Some(_), Some(_)) => {
                 return Err(place.at("fill").error("give `file` or `fill`, and not both"));
             }
+            (Some(_), None) if table.convert && table.raw => {
+                let cause = "`convert` needs a file that says its type, and a raw one does not";
+                return Err(place.at("convert").error(cause));
+            }
             (Some(path), None) => {
                 let conversion =
                     if table.convert { Conversion::Convert } else { Conversion::Refuse };
-                refuse_given(
-                    &[("convert", table.convert && table.raw)],
-                    place,
-                    "needs a file that says its type, and a raw one does not",
-                )?;
-                Initial::File(array_file(
-                    path,
-                    &table.name,
-                    (&table.member, table.raw),
-                    conversion,
-                    place,
-                )?)
+                let file =
+                    array_file(path, &table.name, (&table.member, table.raw), conversion, place);
+                Initial::File(file?)
             }
             (None, Some(fill)) => {
                 Initial::Fill(self.fill(fill, &element, true, place.at("fill"))?)
@@ -164,22 +155,18 @@ impl KernelReader<'_> {
             (AccessWord::Out | AccessWord::InOut, false) => Access::InOut,
             (AccessWord::Scratch, true) => Access::Scratch,
         };
-        let storage = match (&table.tensor, table.image, table.symbol) {
-            (None | Some(Value::Bool(false)), true, _) => {
-                StorageSpec::Image { is_normalized: table.normalized }
-            }
-            (None | Some(Value::Bool(false)), _, true) => StorageSpec::Variable,
-            (None | Some(Value::Bool(false)), ..) => StorageSpec::Global,
-            (Some(Value::Bool(true)), false, false) => StorageSpec::Tensor(Vec::new()),
-            (Some(steps), false, false) => {
-                StorageSpec::Tensor(self.formulas(steps, place.at("tensor"))?)
-            }
-            _ => {
-                return Err(place
-                    .at("tensor")
-                    .error("an image or a symbol has no strides to pass"));
-            }
-        };
+        let storage =
+            match table.tensor.as_ref().filter(|steps| !matches!(steps, Value::Bool(false))) {
+                None if table.image => StorageSpec::Image { is_normalized: table.normalized },
+                None if table.symbol => StorageSpec::Variable,
+                None => StorageSpec::Global,
+                Some(_) if table.image || table.symbol => {
+                    let cause = "an image or a symbol has no strides to pass";
+                    return Err(place.at("tensor").error(cause));
+                }
+                Some(Value::Bool(true)) => StorageSpec::Tensor(Vec::new()),
+                Some(steps) => StorageSpec::Tensor(self.formulas(steps, place.at("tensor"))?),
+            };
         Ok(ArgKind::Buffer(Box::new(BufferSpec { element, shape, initial, access, storage })))
     }
 

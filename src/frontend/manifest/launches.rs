@@ -33,14 +33,8 @@ impl KernelReader<'_> {
         if table.launches.is_empty() {
             return Ok(vec![self.step(&self.only_launch(target), place)?]);
         }
-        if table.entry.is_some() || table.global.is_some() || table.local.is_some() {
-            return Err(place.at("launches").error("with `launches`, give `entry`, `global` and `local` in each of them, and not beside them"));
-        }
-        refuse_given(
-            &launch_keys(&self.only_launch(target))[1..],
-            place,
-            "goes in each of the `launches`",
-        )?;
+        let beside = LaunchTable { entry: table.entry.clone(), ..self.only_launch(target) };
+        refuse_given(&launch_keys(&beside), place, "goes in each of the `launches`")?;
         self.steps(&table.launches, place)
     }
 
@@ -160,15 +154,14 @@ impl KernelReader<'_> {
         if !(1..=3).contains(&size.len()) {
             return Err(place.at(key).error(format!("`{key}` has one to three sizes")));
         }
-        let along_axes = |other_key: &str, sizes: &Option<Value>| match sizes
-            .as_ref()
-            .map(|sizes| reader.formulas(sizes, place.at(other_key)))
-            .transpose()?
+        let along_axes = |other: &str, sizes| match reader
+            .formulas_if_given(sizes, place.at(other))?
         {
-            Some(sizes) if sizes.len() != size.len() => Err(place.at(other_key).error(format!(
-                "`{other_key}` needs as many sizes as `{key}`, which has {}",
-                size.len()
-            ))),
+            Some(sizes) if sizes.len() != size.len() => {
+                let cause =
+                    format!("`{other}` needs as many sizes as `{key}`, which has {}", size.len());
+                Err(place.at(other).error(cause))
+            }
             sizes => Ok(sizes),
         };
         Ok(LaunchSpec {

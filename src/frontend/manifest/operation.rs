@@ -32,11 +32,7 @@ pub fn lower(
         ("args", !table.args.is_empty()),
         ("include", source.is_empty() && !common.build.include.is_empty()),
     ];
-    if let Some((key, _)) = brought.into_iter().find(|(_, given)| *given) {
-        return Err(place
-            .at(key)
-            .error(format!("the operation brings its own `{key}`; drop this, or drop `use`")));
-    }
+    refuse_given(&brought, place, "comes with the operation; drop this, or drop `use`")?;
     if common.language != Language::OpenCl && operation != OperationName::Gemm {
         return Err(place.at("language").error("only gemm has a CUDA form; drop `language`"));
     }

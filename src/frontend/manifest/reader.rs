@@ -49,6 +49,15 @@ impl KernelReader<'_> {
         }
     }
 
+    /// Like [`Self::formulas`], for a key that may be left out.
+    pub fn formulas_if_given(
+        &self,
+        value: &Option<Value>,
+        place: Place,
+    ) -> Result<Option<Vec<Formula>>> {
+        value.as_ref().map(|value| self.formulas(value, place)).transpose()
+    }
+
     /// The position of the target's argument with this name.
     pub fn position(&self, name: &str, place: &Place) -> Result<usize> {
         let mut names = self.table.args.iter().map(|arg| arg.name.as_str());

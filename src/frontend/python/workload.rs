@@ -20,7 +20,7 @@ use crate::input::document::Place;
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
-use crate::recipe::target::{Plan, SweepSize};
+use crate::recipe::target::Plan;
 use crate::results::Metrics;
 use crate::sweep::{ArrayFile, CheckRule, Data, FileName, TIMEOUT};
 use crate::targets::judge::Judge;
@@ -59,8 +59,7 @@ impl Workload for PythonWorkload {
     }
 
     fn outline(&self, _: &Files, plan: &mut Plan) -> Result<()> {
-        let (name, valid) = (self.request.name.clone(), self.space.len());
-        plan.sweeps.push(SweepSize { name, permutations: valid.into(), valid, problems: 1 });
+        plan.add_sweep(&self.request.name, &self.space, 1);
         Ok(())
     }
 

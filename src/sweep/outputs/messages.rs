@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use graphrun_kernels::{SPILL_BYTES, Status};
 
 use crate::input::values::describe;
-use crate::results::text::{LOG_LINES, counted, excerpt, figure, table};
+use crate::results::text::{LOG_LINES, at_most, counted, excerpt, figure, table};
 use crate::results::{Best, Energy, Results, Trial};
 use crate::sweep::runner::{SweepTrial, SweptProblem};
 
@@ -28,34 +28,21 @@ pub struct WinnerDetails {
 pub(super) fn summary(results: &Results, winners: &[WinnerDetails], problems: usize) -> String {
     let Results { target, device, trials, best, .. } = results;
     let mut lines = vec![format!("results/{target} on {} ({})", device.name, device.kind)];
-    let points = results.possible_trials.unwrap_or(0);
+    let (counts, points) = (status_counts(trials.iter()), results.possible_trials.unwrap_or(0));
     if results.quick {
-        lines.push(format!(
-            "  {}; --quick tried only the last winner and its ties",
-            status_counts(trials.iter())
-        ));
+        lines.push(format!("  {counts}; --quick tried only the last winner and its ties"));
     } else if (trials.len() as u64) < points {
-        lines.push(format!("  {}, out of {points} possible", status_counts(trials.iter())));
+        lines.push(format!("  {counts}, out of {points} possible"));
     } else if trials.len() != 1 || best.is_empty() {
-        lines.push(format!("  {}", status_counts(trials.iter())));
+        lines.push(format!("  {counts}"));
     }
-    let failed: Vec<_> = trials.iter().filter(|trial| trial.has_failed()).collect();
-    for trial in failed.iter().take(MOST_FAILURES) {
-        let line =
-            trial.log.lines().find(|line| line.contains("error")).or(trial.log.lines().next());
-        lines.push(format!(
-            "  {}: {}: {}",
-            trial.status,
-            describe(&trial.params),
-            line.unwrap_or_default()
-        ));
-    }
-    if failed.len() > MOST_FAILURES {
-        lines.push(format!(
-            "  and {} more, with their logs in results.json",
-            failed.len() - MOST_FAILURES
-        ));
-    }
+    let failures = trials.iter().filter(|trial| trial.has_failed()).map(|trial| {
+        let Trial { status, params, log, .. } = trial;
+        let line = log.lines().find(|line| line.contains("error")).or(log.lines().next());
+        format!("  {status}: {}: {}", describe(params), line.unwrap_or_default())
+    });
+    let rest = |more| format!("  and {more} more, with their logs in results.json");
+    lines.extend(at_most(MOST_FAILURES, failures, rest));
     lines.extend(skips(trials));
     lines.extend(equal_variants(trials));
     let unmet = Vec::from_iter(
@@ -82,24 +69,24 @@ pub(super) fn summary(results: &Results, winners: &[WinnerDetails], problems: us
         lines.push(format!("  and {} more in results.json", best.len() - MOST_WINNERS));
     }
     for (_, WinnerDetails { label, trial, .. }) in shown() {
-        if let Some(bytes) = trials[*trial].resources.get(SPILL_BYTES).filter(|bytes| **bytes > 0.0)
-        {
-            let on = if label.is_empty() { String::new() } else { format!("on {label}, ") };
+        let Trial { resources, printed, .. } = &trials[*trial];
+        if let Some(bytes) = resources.get(SPILL_BYTES).filter(|bytes| **bytes > 0.0) {
+            let on = on_problem(label);
             lines.push(format!(
                 "  {on}the winner spills {bytes} bytes, since it has too few registers"
             ));
         }
-    }
-    for (_, WinnerDetails { label, trial, .. }) in
-        shown().filter(|(_, winner)| !trials[winner.trial].printed.is_empty())
-    {
-        lines.push(format!(
-            "  {} printed:\n{}",
-            if label.is_empty() { "it" } else { label },
-            excerpt("    ", &trials[*trial].printed, LOG_LINES)
-        ));
+        if !printed.is_empty() {
+            let who = if label.is_empty() { "it" } else { label };
+            lines.push(format!("  {who} printed:\n{}", excerpt("    ", printed, LOG_LINES)));
+        }
     }
     lines.join("\n")
+}
+
+/// The start of a sentence about one problem. It is empty if the target has no other.
+fn on_problem(label: &str) -> String {
+    if label.is_empty() { String::new() } else { format!("on {label}, ") }
 }
 
 /// A line about the variants that share a measurement, and the parameters that made no difference.
@@ -189,8 +176,7 @@ fn status_counts<'a>(trials: impl Iterator<Item = &'a Trial>) -> String {
 /// Explains why a problem has no valid variant, by showing the first trial of each status.
 pub fn no_winner(place: &str, problem: &SweptProblem, trials: &[SweepTrial]) -> String {
     let trials = || trials.iter().map(|evaluated| &evaluated.trial);
-    let on =
-        if problem.label.is_empty() { String::new() } else { format!("on {}, ", problem.label) };
+    let on = on_problem(&problem.label);
     let firsts: BTreeMap<_, _> = trials().rev().map(|trial| (trial.status, trial)).collect();
     let failures = firsts
         .into_values()

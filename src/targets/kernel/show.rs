@@ -33,14 +33,9 @@ impl KernelTarget {
         let device = pool.device();
         let problem = self.workload.problems(cx, device)?.each.next();
         let problem = problem.ok_or_else(|| refusal("the target has no problem"))??;
-        let variant = problem.variant(
-            chosen_point(&problem, winners)?,
-            &HeaderSearch::new(device),
-            &cx.files,
-        )?;
-        let name = format!("{} {}", problem.label, problem.variants.name(&variant.params))
-            .trim()
-            .to_owned();
+        let (point, headers) = (chosen_point(&problem, winners)?, HeaderSearch::new(device));
+        let variant = problem.variant(point, &headers, &cx.files)?;
+        let name = problem.full_name(&problem.variants.name(&variant.params));
         let work =
             variant.work.map_err(|reason| refusal(format!("{name} is skipped: {reason}")))?;
         let mut texts = Vec::new();
@@ -52,25 +47,20 @@ impl KernelTarget {
                 continue;
             }
             texts.push(
-                match (
-                    BuiltProgram::demand(cx, device, &mut pool.lease(), &name, program, &[])?,
-                    view,
-                ) {
-                    (Ok(built), View::Assembly) => assembly(
-                        &built
-                            .binary()
-                            .context("the binary has vanished from the store; run again")?,
-                        device,
-                    )?,
-                    (Ok(built), _) => {
-                        built.warnings()
-                            + &built
-                                .binary()
-                                .map(|binary| binary.assembler_report(device))
-                                .unwrap_or_default()
+                match BuiltProgram::demand(cx, device, &mut pool.lease(), &name, program, &[])? {
+                    Ok(built) if view == View::Assembly => {
+                        let binary = built.binary();
+                        assembly(
+                            &binary.context("the binary has vanished from the store; run again")?,
+                            device,
+                        )?
                     }
-                    (Err(fault), View::Log) => fault.log,
-                    (Err(fault), _) => bail!("{name} does not compile:\n{fault}"),
+                    Ok(built) => {
+                        let report = built.binary().map(|binary| binary.assembler_report(device));
+                        built.warnings() + &report.unwrap_or_default()
+                    }
+                    Err(fault) if view == View::Log => fault.log,
+                    Err(fault) => bail!("{name} does not compile:\n{fault}"),
                 }
                 .into(),
             );

@@ -67,10 +67,10 @@ fn fitted(answer: &Arc<Data>, buffer: &Buffer, place: &Place) -> Result<Arc<Data
     let long_axes =
         |shape: &[usize]| Vec::from_iter(shape.iter().copied().filter(|extent| *extent != 1));
     let fits = |(_, shape): &(_, Vec<usize>)| {
-        let (own, count) = (long_axes(shape), buffer.layout.count());
-        own == long_axes(&wanted)
-            || own == [count]
-            || (wanted.len() == 1 && own.iter().product::<usize>() == count)
+        let (axes, count) = (long_axes(shape), buffer.layout.count());
+        axes == long_axes(&wanted)
+            || axes == [count]
+            || (wanted.len() == 1 && axes.iter().product::<usize>() == count)
     };
     let (kind, _) = array.grouped_like(&buffer.element).filter(fits).ok_or_else(|| {
         let Buffer { name, element, .. } = buffer;
@@ -136,7 +136,7 @@ fn of_kernel(
         let (headers, mut lease) = (HeaderSearch::new(pool.device()), pool.lease());
         work.programs
             .iter_mut()
-            .try_for_each(|own| headers.complete(own, &WithBundled(Some(&cx.files))))?;
+            .try_for_each(|program| headers.complete(program, &WithBundled(Some(&cx.files))))?;
         let runnable = match Runnable::prepare(
             cx,
             pool.device(),

@@ -132,14 +132,8 @@ impl<'a> Runnable<'a> {
             return Ok(Err(fault));
         }
         job.mark_writable(&types);
-        Ok(Ok(Self {
-            cx,
-            name: format!("{problem} {variant}").trim().into(),
-            work,
-            device,
-            builds,
-            job,
-        }))
+        let name = format!("{problem} {variant}").trim().into();
+        Ok(Ok(Self { cx, name, work, device, builds, job }))
     }
 
     /// A digest of the launches and their inputs, which does not depend on how they are timed.

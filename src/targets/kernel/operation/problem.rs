@@ -107,14 +107,10 @@ impl OperationProblem {
         let mut admitted = Vec::new();
         for point in tuning.points.iter().map(values) {
             let scope = scope.for_variant(&point);
-            let holds =
-                |all, formula: &Formula| anyhow::Ok(formula.value(&scope)?.is_true() && all);
-            admitted.extend(
-                constraints
-                    .iter()
-                    .try_fold(true, holds)?
-                    .then(|| Vec::from_iter(point.into_values())),
-            );
+            let verdicts = constraints.iter().map(|formula| formula.value(&scope));
+            if verdicts.collect::<Result<Vec<_>>>()?.iter().all(Value::is_true) {
+                admitted.push(Vec::from_iter(point.into_values()));
+            }
         }
         let space = match listed.is_empty() {
             true => scope.space(params, &constraints, place)?,
@@ -146,10 +142,8 @@ impl OperationProblem {
         };
         let source = self.source.clone().map_or_else(|| sources::bundled(plan.source), Ok)?;
         let scratch = plan.scratch.iter().map(|&(name, element, length)| {
-            WorkBuffer::new(
-                Buffer::new(name, element, Layout::dense(&[length]), Access::Scratch),
-                None,
-            )
+            let buffer = Buffer::new(name, element, Layout::dense(&[length]), Access::Scratch);
+            WorkBuffer::new(buffer, None)
         });
         let counters = plan.counters.iter().map(|&(name, length)| {
             let buffer = Buffer::new(name, Element::U32, Layout::dense(&[length]), Access::In);

@@ -35,19 +35,13 @@ pub fn of(operation: Arc<dyn Operation>, inputs: Vec<Option<Arc<Data>>>, step: u
     }
     let node = Node::new(format!("reference of {}", operation.describe()), key);
     Data::made(node.digest(), f64::INFINITY, move |cx| {
-        let ReferenceOutcome(element, blob) =
-            cx.demand(&node, || compute(cx, &*operation, &inputs, step))?;
-        let bytes = cx.store().blob(blob);
+        let compute = || compute(cx, &*operation, &inputs, step);
+        let ReferenceOutcome(element, blob) = cx.demand(&node, compute)?;
         let again = || {
-            cx.store().blob(
-                cx.scope
-                    .redo(&node, "its stored values are damaged", || {
-                        compute(cx, &*operation, &inputs, step)
-                    })
-                    .ok()?
-                    .1,
-            )
+            let outcome = cx.scope.redo(&node, "its stored values are damaged", compute).ok()?;
+            cx.store().blob(outcome.1)
         };
+        let bytes = cx.store().blob(blob);
         let bytes = bytes.or_else(again).context("a reference cannot be kept in the store")?;
         Ok(Array { element: element.into(), shape: vec![bytes.len() / element.size()], bytes })
     })

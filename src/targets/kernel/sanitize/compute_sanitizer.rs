@@ -5,16 +5,12 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use regex::Regex;
 
-use super::log::{Finding, SourceLocation};
+use super::log::{Finding, SourceLocation, regex};
 
 /// Each of these tools looks for other faults, and needs a run of its own.
 pub const TOOLS: [&str; 3] = ["memcheck", "racecheck", "synccheck"];
 /// Starts each line of the log.
 const MARK: &str = "=========";
-
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is valid")
-}
 
 /// A place in the code, as in `at blur(float *)+0x70 in blur.cu:7`.
 static PLACE: LazyLock<Regex> =

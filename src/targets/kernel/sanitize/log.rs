@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub const OFFSET_BITS: u32 = 48;
 const FATAL: &str = "OCLGRIND FATAL ERROR";
 
-fn regex(pattern: &str) -> Regex {
+pub fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
 }
 

@@ -9,7 +9,7 @@ use super::simulate::Simulation;
 use super::size::Coverage;
 use crate::input::values::{Values, describe};
 use crate::results::Trial;
-use crate::results::text::{counted, indented};
+use crate::results::text::{at_most, counted, indented};
 use crate::targets::kernel::model::{Problem, Variant};
 
 const MOST_SHOWN: usize = 20;
@@ -76,7 +76,8 @@ impl ProblemFindings {
         }
     }
 
-    fn simulated(&self) -> Values {
+    /// The variables at which the problem is simulated.
+    pub fn simulated(&self) -> Values {
         self.values.clone().into_iter().chain(self.smaller.clone()).collect()
     }
 
@@ -107,30 +108,21 @@ impl ProblemFindings {
                  and could not be reduced; --set can give it a smaller size"
             ));
         }
-        for FindingInVariants { text, variants, .. } in self.findings.values().take(MOST_SHOWN) {
-            lines.push(text.clone());
-            lines.extend(match &variants[..] {
-                [only] if only.is_empty() => None,
-                [only] => Some(format!("  in {}", describe(only))),
-                all => Some(format!("  in {} variants, first {}", all.len(), describe(&all[0]))),
-            });
-        }
-        if self.findings.len() > MOST_SHOWN {
-            lines
-                .push(format!("and {} more, which --json lists", self.findings.len() - MOST_SHOWN));
-        }
+        let findings = self.findings.values().map(
+            |FindingInVariants { text, variants, .. }| match &variants[..] {
+                [only] if only.is_empty() => text.clone(),
+                [only] => format!("{text}\n  in {}", describe(only)),
+                all => format!("{text}\n  in {} variants, first {}", all.len(), describe(&all[0])),
+            },
+        );
+        let rest = |more| format!("and {more} more, which --json lists");
+        lines.extend(at_most(MOST_SHOWN, findings, rest));
         if !self.findings.is_empty() && !self.smaller.is_empty() {
             lines.push("if the kernel is not meant for this size, give it one with --set".into());
         }
         let worth_telling = |trial: &&Trial| self.finished == 0 || trial.status != Status::Skipped;
-        let unfinished: Vec<_> = self.unfinished.iter().filter(worth_telling).collect();
-        lines.extend(unfinished.iter().take(MOST_UNFINISHED).copied().map(Trial::describe_failure));
-        if unfinished.len() > MOST_UNFINISHED {
-            lines.push(format!(
-                "and {} more, which --json lists",
-                unfinished.len() - MOST_UNFINISHED
-            ));
-        }
+        let unfinished = self.unfinished.iter().filter(worth_telling).map(Trial::describe_failure);
+        lines.extend(at_most(MOST_UNFINISHED, unfinished, rest));
         lines.join("\n")
     }
 

@@ -55,22 +55,15 @@ impl<'a> Sanitizer<'a> {
         for problem in each.take(MOST_PROBLEMS) {
             let problem = problem?;
             let variants = self.variants(&problem)?;
-            let (smaller, variants, size) = match size::is_small(&variants) {
-                true => (Values::new(), variants, problem.space.len()),
-                false => self.shrink(&problem, &variants).unwrap_or((
-                    Values::new(),
-                    variants,
-                    problem.space.len(),
-                )),
-            };
+            let shrunk = (!size::is_small(&variants)).then(|| self.shrink(&problem, &variants));
+            let (smaller, variants, size) =
+                shrunk.flatten().unwrap_or((Values::new(), variants, problem.space.len()));
             let coverage = match self.imitated().language {
                 Language::OpenCl => Coverage::of(&variants),
                 Language::Cuda => Coverage::Whole,
             };
-            let mut values = problem.values.clone();
-            values.extend(smaller.clone());
             let mut checked = ProblemFindings::new(&problem, &smaller, coverage, size);
-            self.simulate(&describe(&values), &variants, share, &mut checked)?;
+            self.simulate(&variants, share, &mut checked)?;
             report.problems.push(checked);
         }
         Ok(report)
@@ -132,13 +125,12 @@ impl<'a> Sanitizer<'a> {
     /// seconds.
     fn simulate(
         &self,
-        problem: &str,
         variants: &[Variant],
         share: f64,
         checked: &mut ProblemFindings,
     ) -> Result<()> {
         let (cx, simulator, coverage) = (self.cx, &self.simulator, checked.coverage);
-        let start = Instant::now();
+        let (problem, start) = (&describe(&checked.simulated()), Instant::now());
         let is_late = || match cx.run.choices.search.budget {
             Some(Budget::Seconds(seconds)) => start.elapsed().as_secs_f64() > seconds * share,
             _ => false,
