@@ -246,6 +246,19 @@ impl Scope<'_> {
         remember(self.engine.store, node, outcome)
     }
 
+    /// The value that is remembered under `node`. The history notes that the target relies on it,
+    /// or else why it is missing.
+    pub fn consult<T: Outcome>(&self, node: &Node) -> Option<T> {
+        let value = recall(self.engine.store, node.digest);
+        let (state, reasons) = match value {
+            Some(_) => (State::Cached, Vec::new()),
+            None if self.engine.policy.dry_run => (State::WouldRun, self.explain(node)),
+            None => (State::Ran, self.explain(node)),
+        };
+        self.visit(node, state, false, reasons);
+        value
+    }
+
     /// Whether this run has executed the node with this key.
     pub fn has_executed(&self, key: Digest) -> bool {
         self.engine.executed.lock().contains(&key)
@@ -388,7 +401,9 @@ impl Scope<'_> {
         if position < visits.len() && state != State::Ran {
             return;
         }
-        self.engine.observer.finished(self.target, &visit);
+        if visit.is_work() {
+            self.engine.observer.finished(self.target, &visit);
+        }
         match visits.get_mut(position) {
             Some(first) => *first = visit,
             None => visits.push(visit),

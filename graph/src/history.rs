@@ -43,6 +43,13 @@ pub struct Visit {
     pub reasons: Vec<String>,
 }
 
+impl Visit {
+    /// Whether this is a node that runs, and not a remembered value.
+    pub fn is_work(&self) -> bool {
+        self.kind != Kind::Memory
+    }
+}
+
 /// A target's nodes, in the order in which they finished.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct History {
@@ -65,7 +72,7 @@ impl History {
     /// failed.
     pub fn tally(&self, target_failed: bool) -> Tally {
         let mut tally = Tally::default();
-        for visit in &self.visits {
+        for visit in self.visits.iter().filter(|visit| visit.is_work()) {
             let count = &mut tally.0[visit.kind as usize];
             match visit.state {
                 State::Ran => count.ran += 1,
@@ -81,7 +88,8 @@ impl History {
     /// The nodes as a graph, with an edge from each node to those that follow it.
     pub fn graph(&self) -> DiGraph<&Visit, ()> {
         let mut graph = DiGraph::new();
-        let reached = || self.visits.iter().filter(|visit| visit.state != State::NotReached);
+        let is_drawn = |visit: &&Visit| visit.is_work() && visit.state != State::NotReached;
+        let reached = || self.visits.iter().filter(is_drawn);
         let index: HashMap<_, _> = reached().map(|v| (v.key, graph.add_node(v))).collect();
         for visit in reached() {
             for earlier in visit.after.iter().filter_map(|key| index.get(key)) {

@@ -21,7 +21,8 @@ pub enum Kind {
     Validate,
     /// A command over other nodes' files.
     Post,
-    /// A value that is only ever [remembered](crate::remember), and never demanded.
+    /// A value that is only ever [remembered](crate::remember), and never demanded. It is no work,
+    /// so it is not counted.
     Memory,
 }
 

@@ -9,7 +9,9 @@ use super::output::{say, say_json};
 use super::selection::Selection;
 use crate::input::error::Exit;
 use crate::make::{TargetStatus, TargetSummary};
-use crate::results::text::counted;
+use crate::results::text::{at_most, counted};
+
+const MOST_RECORDS: usize = 8;
 
 /// Says why nodes would run now or, for a target that is up to date, why they ran last time
 #[derive(clap::Args)]
@@ -24,7 +26,7 @@ impl ExplainArgs {
         let summary = self.selection.dry_run()?;
         if json {
             let node = |visit: &Visit| json!({ "kind": visit.kind, "name": visit.name, "state": visit.state, "reasons": visit.reasons });
-            let target = |target: &TargetSummary| json!({ "name": target.name, "status": target.status.name(), "nodes": Vec::from_iter(executed(target).map(node)), "spared": Vec::from_iter(spared(target).map(node)) });
+            let target = |target: &TargetSummary| json!({ "name": target.name, "status": target.status.name(), "nodes": Vec::from_iter(executed(target).map(node)), "spared": Vec::from_iter(spared(target).map(node)), "records": Vec::from_iter(records(target).map(node)) });
             say_json(&json!({ "targets": Vec::from_iter(summary.targets.iter().map(target)) }))?;
         } else {
             summary.targets.iter().try_for_each(describe)?;
@@ -34,15 +36,23 @@ impl ExplainArgs {
     }
 }
 
-fn executed(target: &TargetSummary) -> impl Iterator<Item = &Visit> {
+fn visits(target: &TargetSummary) -> impl Iterator<Item = &Visit> {
     let visits = target.history.iter().flat_map(|history| &history.visits);
-    visits.filter(|visit| matches!(visit.state, State::Ran | State::WouldRun))
+    visits.filter(|visit| visit.state != State::NotReached)
+}
+
+fn executed(target: &TargetSummary) -> impl Iterator<Item = &Visit> {
+    visits(target).filter(|visit| visit.is_work() && visit.state != State::Cached)
 }
 
 /// The builds whose files have changed, but not their code.
 fn spared(target: &TargetSummary) -> impl Iterator<Item = &Visit> {
-    let visits = target.history.iter().flat_map(|history| &history.visits);
-    visits.filter(|visit| visit.state == State::Cached && !visit.reasons.is_empty())
+    visits(target).filter(|visit| visit.state == State::Cached && !visit.reasons.is_empty())
+}
+
+/// The records of earlier sweeps that the target has looked for.
+fn records(target: &TargetSummary) -> impl Iterator<Item = &Visit> {
+    visits(target).filter(|visit| !visit.is_work())
 }
 
 fn describe(target: &TargetSummary) -> Result<()> {
@@ -69,5 +79,10 @@ fn describe(target: &TargetSummary) -> Result<()> {
         let all = counted(count + touched, "variant");
         say(format!("  {}; {touched} of {all} compile that code", reasons.join(", ")))?;
     }
-    Ok(())
+    let lines = records(target).map(|Visit { name, state, reasons, .. }| match state {
+        State::Cached => format!("  {name}: from an earlier sweep"),
+        _ => format!("  {name}: not from an earlier sweep ({})", reasons.join(", ")),
+    });
+    let rest = |more| format!("  and {more} more, which --json lists");
+    at_most(MOST_RECORDS, lines, rest).into_iter().try_for_each(say)
 }

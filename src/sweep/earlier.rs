@@ -3,15 +3,15 @@
 
 use anyhow::Result;
 use graphrun_cache::Digest;
+use graphrun_graph::{Key, Kind};
 use graphrun_tune::Value;
 use indexmap::IndexSet;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::runner::SweepTrial;
+use super::runner::{SweepTrial, SweptProblem};
 use super::trials::Sweep;
 use crate::input::values::Values;
-use crate::recipe::side_record::SideRecord;
+use crate::recipe::side_record::{Recordable, SideRecord};
 use crate::results::Best;
 use crate::results::text::figure;
 
@@ -51,10 +51,12 @@ impl Sweep<'_> {
     /// If an edit has changed the last winner's code, times it before anything else and says how it
     /// does. Returns its point and those of its ties.
     pub(super) fn retry_last_winner(&self) -> Result<Option<Vec<u64>>> {
-        let last = self.is_tuned().then(|| self.last_winner().get(self.cx));
-        let Some(last) = last.flatten().filter(|_| self.cx.run.winners.is_none()) else {
+        if !self.is_tuned() || self.cx.run.winners.is_some() {
             return Ok(None);
-        };
+        }
+        // The last winner decides what is tried only under `--quick`.
+        let read = if self.cx.run.choices.search.quick { SideRecord::consult } else { SideRecord::get };
+        let Some(last) = read(&self.last_winner(), self.cx) else { return Ok(None) };
         let points =
             Vec::from_iter(last.points.iter().filter_map(|params| self.problem.point(params)));
         let winner = last.points.first().and_then(|params| self.problem.point(params));
@@ -79,10 +81,8 @@ impl Sweep<'_> {
                     ),
                 };
                 let name = self.problem.full_name(&self.problem.variants.name(&trial.params));
-                self.cx
-                    .run
-                    .progress
-                    .note(format!("{}: the last winner, {name}: {now}", self.cx.name));
+                let note = format!("{}: the last winner, {name}: {now}", self.cx.name);
+                self.cx.run.progress.note(note);
             }
         }
         Ok(Some(points).filter(|points| !points.is_empty()))
@@ -132,7 +132,7 @@ impl Sweep<'_> {
             costs.push((self.problem.space.point(tried.point), self.observed_cost(tried)?));
         }
         let names = self.problem.space.params().iter().map(|param| param.name.clone()).collect();
-        let sweep = Digest::of_value(&(self.problem_digest(), code));
+        let sweep = self.problem_key("sweep 1").content("the code", Digest::of_value(&code)).digest();
         self.remember(&costs_of(sweep), &EarlierSweep { names, costs })?;
         let mut all = self.latest_sweeps().get(self.cx).unwrap_or_default();
         all.retain(|other| *other != sweep);
@@ -147,8 +147,8 @@ impl Sweep<'_> {
         if self.cx.run.choices.search.warm_start {
             // Each search adds to what is known. A kernel keeps the knowledge that it got first, so
             // that a rerun repeats the same search.
-            let record = SideRecord::new("priors 1", self.search_digest()?);
-            warm = record.get(self.cx).unwrap_or_else(|| self.all_that_is_known());
+            let record = self.record("warm start", self.search_key("priors 1")?);
+            warm = record.consult(self.cx).unwrap_or_else(|| self.all_that_is_known());
             self.remember(&record, &warm)?;
         }
         warm.starts.extend(&self.problem.starts);
@@ -185,17 +185,21 @@ impl Sweep<'_> {
     }
 
     fn last_winner(&self) -> SideRecord<LastWinner> {
-        SideRecord::new("last winner 1", self.problem_digest())
+        self.record("last winner", self.problem_key("last winner 1"))
     }
 
-    /// Stands for this problem on this device. Edits do not change it.
-    fn problem_digest(&self) -> Digest {
-        let Self { cx, problem, device, .. } = self;
-        Digest::of_value(&(cx.name, &problem.sweep, &problem.values, device))
+    /// The key of a record about this problem on this device. Edits do not change it.
+    fn problem_key(&self, what: &str) -> Key {
+        let SweptProblem { sweep, values, .. } = self.problem;
+        Key::new(Kind::Memory, what)
+            .text("target", self.cx.name)
+            .content("the problem", Digest::of_value(&(sweep, values)))
+            .text("device", self.device)
     }
 
-    /// Stands for this search. It covers a sample of the variants, so an edit to their code changes it.
-    pub(super) fn search_digest(&self) -> Result<Digest> {
+    /// The key of a record about this search. It covers a sample of the variants, so an edit to
+    /// their code changes it.
+    pub(super) fn search_key(&self, what: &str) -> Result<Key> {
         const SAMPLED: u64 = 64;
         let (space, mut jobs) = (&self.problem.space, Vec::new());
         for point in (0..space.len()).step_by(space.len().div_ceil(SAMPLED).max(1) as usize) {
@@ -203,14 +207,15 @@ impl Sweep<'_> {
         }
         let params =
             Vec::from_iter(space.params().iter().map(|param| (&param.name, &param.values)));
-        Ok(Digest::of_value(&(self.problem_digest(), params, space.len(), jobs)))
+        let key = self.problem_key(what).content("the space", Digest::of_value(&(params, space.len())));
+        Ok(key.content("the code or its data", Digest::of_value(&jobs)))
     }
 
-    pub(super) fn remember<T: Serialize + DeserializeOwned + Send + Clone>(
-        &self,
-        record: &SideRecord<T>,
-        value: &T,
-    ) -> Result<()> {
+    pub(super) fn record<T: Recordable>(&self, name: &str, key: Key) -> SideRecord<T> {
+        SideRecord::named(&self.problem.full_name(name), key)
+    }
+
+    pub(super) fn remember<T: Recordable>(&self, record: &SideRecord<T>, value: &T) -> Result<()> {
         if self.cx.run.policy.dry_run { Ok(()) } else { record.set(self.cx, value) }
     }
 }

@@ -14,7 +14,6 @@ use super::runner::SweepTrial;
 use super::time_budget::{RaceLimit, TimeBudget};
 use super::trials::Sweep;
 use crate::input::budget::Budget;
-use crate::recipe::side_record::SideRecord;
 
 /// Without a budget, a space of up to this many points is tried in full, and a larger one gets
 /// `USUAL_BUDGET` trials.
@@ -86,10 +85,11 @@ impl Sweep<'_> {
             Budget::Seconds(seconds) => {
                 let mut search = new_search(strategy);
                 let most = self.settings.most_trials.unwrap_or(size);
-                let subject = (self.search_digest()?, seconds, most, strategy, seed, &starts);
-                let fitted =
-                    SideRecord::new("what fitted in the time 1", Digest::of_value(&subject));
-                if let Some((count, race)) = fitted.get(self.cx) {
+                let order = Digest::of_value(&(most, strategy, seed, &starts));
+                let key = self.search_key("what fitted in the time 1")?;
+                let key = key.text("seconds", seconds).content("the search", order);
+                let fitted = self.record("trials that fit the time", key);
+                if let Some((count, race)) = fitted.consult(self.cx) {
                     self.spend(&mut search, count, SearchLimit::Trials { ahead: false }, trials)?;
                     return Ok(race);
                 }

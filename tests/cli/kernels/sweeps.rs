@@ -118,6 +118,10 @@ fn a_budget_in_seconds_is_spent_once() {
     std::fs::remove_dir_all(project.path(".graphrun")).unwrap();
     project.make("--budget 0.5s").executed("");
     assert_eq!(project.statuses("k").len(), first);
+    let explain = |options: &str| project.run(&format!("explain {options}")).exits(0).stdout;
+    assert!(explain("--budget 0.5s").contains("trials that fit the time: from an earlier sweep"));
+    assert!(explain("--budget 2s").contains("not from an earlier sweep (seconds 0.5 -> 2)"));
+    assert!(explain("--quick").contains("last winner: from an earlier sweep"));
 }
 
 #[test]
