@@ -5,7 +5,7 @@ use bytesize::ByteSize;
 use graphrun_cache::Store;
 use serde_json::{Value, json};
 
-use super::output::{say, say_json};
+use super::output::answer;
 use crate::input::error::Exit;
 use crate::recipe::terminal::tell;
 use crate::results::text::{counted, table};
@@ -45,19 +45,15 @@ struct ActionOutput {
 impl CacheArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
         let store = Store::from_env(false)?;
-        let mut answer = match self.action {
+        let ActionOutput { ok, json: mut object, text } = match self.action {
             CacheAction::Stats => stats(&store),
             CacheAction::Verify => verify(&store),
             CacheAction::Gc { max_size } => collect(&store, max_size),
         }?;
         store.take_warnings().iter().for_each(|warning| tell(format!("warning: {warning}")));
-        if json {
-            answer.json["ok"] = answer.ok.into();
-            say_json(&answer.json)?;
-        } else {
-            say(answer.text)?;
-        }
-        Ok(if answer.ok { Exit::Done } else { Exit::Failed })
+        object["ok"] = ok.into();
+        answer(json, &object, text)?;
+        Ok(if ok { Exit::Done } else { Exit::Failed })
     }
 }
 

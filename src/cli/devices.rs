@@ -7,7 +7,7 @@ use graphrun_kernels::{Device, Language};
 use serde_json::{Value, json};
 
 use super::executor::ExecutorArgs;
-use super::output::{say, say_json};
+use super::output::answer;
 use crate::input::error::Exit;
 use crate::input::formula::device_values;
 use crate::recipe::terminal::tell;
@@ -62,21 +62,13 @@ impl DevicesArgs {
                 rows[position].is_chosen |= chosen == Some(index);
             }
         }
-        match json {
-            true => {
-                let chosen = chosen[0].or(rows.iter().position(|row| row.is_chosen));
-                say_json(
-                    &json!({ "devices": Vec::from_iter(rows.iter().map(Row::json)), "chosen": chosen }),
-                )?;
-            }
-            false => {
-                let header = ["", "", "type", "name", "driver", "units", "memory", "back ends"];
-                let rows = [header.map(String::from).to_vec()]
-                    .into_iter()
-                    .chain(rows.iter().map(Row::cells));
-                say(table("", &Vec::from_iter(rows)))?;
-            }
-        }
+        let chosen = chosen[0].or(rows.iter().position(|row| row.is_chosen));
+        let object =
+            json!({ "devices": Vec::from_iter(rows.iter().map(Row::json)), "chosen": chosen });
+        let header = ["", "", "type", "name", "driver", "units", "memory", "back ends"];
+        let mut cells = vec![header.map(String::from).to_vec()];
+        cells.extend(rows.iter().map(Row::cells));
+        answer(json, &object, table("", &cells))?;
         Ok(Exit::Done)
     }
 }

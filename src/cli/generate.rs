@@ -7,7 +7,7 @@ use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 use serde_json::json;
 
-use super::output::{say, say_json};
+use super::output::answer;
 use crate::input::error::Exit;
 
 /// Prints shell completions, the man page, or the manifest's JSON Schema
@@ -43,10 +43,8 @@ impl GenerateArgs {
             }
         }
         let text = String::from_utf8(text)?;
-        match json && !matches!(self.what, GeneratedFile::Schema) {
-            true => say_json(&json!({ "text": text }))?,
-            false => say(text.trim_end())?,
-        }
+        let is_wrapped = json && !matches!(self.what, GeneratedFile::Schema);
+        answer(is_wrapped, &json!({ "text": text }), text.trim_end())?;
         Ok(Exit::Done)
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use graphrun_kernels::Language;
 use serde_json::json;
 
-use super::output::{say, say_json};
+use super::output::answer;
 use crate::input::error::Exit;
 
 /// Writes a small working project
@@ -47,15 +47,11 @@ impl InitArgs {
             .into_iter()
             .try_for_each(write)
             .with_context(|| format!("cannot write to {}", folder.display()))?;
-        if json {
-            say_json(
-                &json!({ "files": names.map(|name| folder.join(name).display().to_string()) }),
-            )?;
-        } else {
-            let place = shlex::try_quote(&folder.to_string_lossy())?.into_owned();
-            let option = if place == "." { String::new() } else { format!(" -C {place}") };
-            say(format!("wrote {}; now run: graphrun make{option}", names.join(" and ")))?;
-        }
+        let paths = names.map(|name| folder.join(name).display().to_string());
+        let place = shlex::try_quote(&folder.to_string_lossy())?.into_owned();
+        let option = if place == "." { String::new() } else { format!(" -C {place}") };
+        let text = format!("wrote {}; now run: graphrun make{option}", names.join(" and "));
+        answer(json, &json!({ "files": paths }), text)?;
         Ok(Exit::Done)
     }
 }

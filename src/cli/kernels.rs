@@ -65,7 +65,7 @@ impl KernelsArgs {
             };
             let by_macro = index.named_by_macros().iter().filter(|_| self.filter.is_none());
             let by_macro =
-                by_macro.map(|(name, own)| vec![format!("(named by {name})"), own.place()]);
+                by_macro.map(|(name, kernel)| vec![format!("(named by {name})"), kernel.place()]);
             let rows = Vec::from_iter(definitions.map(row).chain(by_macro));
             say(if rows.is_empty() {
                 "no kernel has such a name".into()

@@ -48,6 +48,11 @@ pub fn say_json(value: &impl Serialize) -> Result<()> {
     say(serde_json::to_string(value)?)
 }
 
+/// Prints a command's answer as this object under `--json`, and otherwise as this text.
+pub fn answer(json: bool, object: &impl Serialize, text: impl Display) -> Result<()> {
+    if json { say_json(object) } else { say(text) }
+}
+
 /// Prints a command's JSON object, marked as failed and with the error's message.
 pub fn say_failure(mut object: serde_json::Value, error: &anyhow::Error) -> Result<()> {
     object["ok"] = false.into();

@@ -10,7 +10,7 @@ use graphrun_kernels::{Device, Language, Pack};
 use serde_json::json;
 
 use super::executor::ExecutorArgs;
-use super::output::{say, say_json};
+use super::output::{answer, say_json};
 use super::output_file::{OutputFile, OutputKind};
 use super::selection::Selection;
 use super::summary;
@@ -76,7 +76,7 @@ impl PackArgs {
                 "only kernel targets have programs, and none is among those asked for",
             ));
         };
-        if let Some((other, _)) = kernels.iter().find(|(_, own)| *own != language) {
+        if let Some((other, _)) = kernels.iter().find(|(_, other)| *other != language) {
             return Err(refusal(format!(
                 "a pack is for one back end, and {other} is not in {language}; write a pack for each language"
             )));
@@ -126,14 +126,9 @@ impl PackArgs {
     fn write(&self, pack: &Pack, device: &Device, output: &OutputFile, json: bool) -> Result<Exit> {
         let (bytes, file) = (pack.encode(), self.output.display());
         output.write(|out| Ok(out.write_all(&bytes)?))?;
-        if json {
-            say_json(
-                &json!({ "ok": true, "programs": pack.count(), "bytes": bytes.len(), "device": device.name }),
-            )?;
-        } else {
-            let (programs, size) = (counted(pack.count(), "program"), ByteSize(bytes.len() as u64));
-            say(format!("{file}: {programs} for {}, {size}", device.name))?;
-        }
+        let (programs, size) = (counted(pack.count(), "program"), ByteSize(bytes.len() as u64));
+        let object = json!({ "ok": true, "programs": pack.count(), "bytes": bytes.len(), "device": device.name });
+        answer(json, &object, format!("{file}: {programs} for {}, {size}", device.name))?;
         Ok(Exit::Done)
     }
 
@@ -144,8 +139,7 @@ impl PackArgs {
         if !self.winners {
             return Ok(builds.collect());
         }
-        let path = results_of(&target.name).join(results::FILE);
-        let Results { best, .. } = results::read_versioned(&path, results::FORMAT)?;
+        let Results { best, .. } = Results::read(&results_of(&target.name).join(results::FILE))?;
         // Variants that share a program have one build node, which is named after any one of them.
         // So a winner is found by its run node, whose name ends with its parameters.
         let names: Vec<_> = best.iter().map(|best| describe(&best.winner.params)).collect();

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
-use super::output::{say, say_json};
+use super::output::answer;
 use super::output_file::{OutputFile, OutputKind};
 use crate::input::error::Exit;
 use crate::inspect::html::ReportPage;
@@ -25,12 +25,9 @@ impl ReportArgs {
         let page = ReportPage::gather()?;
         OutputFile::new(&self.output, OutputKind::Report, &[])?.write(|out| page.write(out))?;
         let path = self.output.display().to_string();
-        if json {
-            let targets = Vec::from_iter(page.targets.iter().map(|target| &target.name));
-            say_json(&json!({ "ok": true, "path": path, "targets": targets }))?;
-        } else {
-            say(format!("{path}: {}", counted(page.targets.len(), "target")))?;
-        }
+        let targets = Vec::from_iter(page.targets.iter().map(|target| &target.name));
+        let text = format!("{path}: {}", counted(targets.len(), "target"));
+        answer(json, &json!({ "ok": true, "path": path, "targets": targets }), text)?;
         Ok(Exit::Done)
     }
 }

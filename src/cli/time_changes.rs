@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use crate::input::paths::{RESULTS, results_of};
-use crate::input::values::describe;
+use crate::input::paths::RESULTS;
+use crate::input::values::problem_name;
 use crate::inspect::regression::TimeChange;
 use crate::make::{RunSummary, TargetStatus};
 use crate::results::text::figure;
-use crate::results::{self, Best, Results};
+use crate::results::{Best, Results};
 
 const MOST_LINES: usize = 24;
 
@@ -27,9 +27,7 @@ impl PreviousResults {
     pub fn compare(&mut self, summary: &RunSummary) -> Vec<String> {
         let mut lines = Vec::new();
         for target in summary.targets.iter().filter(|target| target.status == TargetStatus::Made) {
-            let Ok(now) = Results::read(&results_of(&target.name).join(results::FILE)) else {
-                continue;
-            };
+            let Some(now) = Results::published(&target.name) else { continue };
             let before = self.0.get(&target.name).filter(|before| before.device == now.device);
             let earlier: HashMap<_, _> = before
                 .iter()
@@ -51,7 +49,7 @@ impl PreviousResults {
 }
 
 fn name_of(best: &Best) -> String {
-    Vec::from_iter(best.sweep.iter().cloned().chain([describe(&best.problem)])).join(" ")
+    problem_name(best.sweep.as_deref(), &best.problem)
 }
 
 fn in_words(old: &Best, new: &Best, results: &Results) -> Option<String> {

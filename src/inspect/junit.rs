@@ -7,8 +7,7 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use crate::input::error::Exit;
-use crate::input::paths::results_of;
-use crate::input::values::describe;
+use crate::input::values::{describe, problem_name};
 use crate::make::{RunSummary, TargetStatus, TargetSummary};
 use crate::results::text::{figure, indented};
 use crate::results::{Best, Results, Trial};
@@ -47,8 +46,7 @@ fn suite(TargetSummary { name, status, summary, failed_trials, .. }: &TargetSumm
         TargetStatus::Failed { message, .. } => Some(("failure", message.clone())),
         other => Some(("skipped", format!("results/{name} {}", other.in_words()))),
     };
-    let results =
-        not_passed.is_none().then(|| Results::of_target(&results_of(name)).ok()?).flatten();
+    let results = not_passed.is_none().then(|| Results::published(name)).flatten();
     let output = summary.clone() + &failed_trials.iter().map(whole_trial).collect::<String>();
     let mut cases = vec![TestCase::of_making(not_passed, &output)];
     cases.extend(results.iter().flat_map(|results| &results.best).map(TestCase::of_winner));
@@ -57,7 +55,7 @@ fn suite(TargetSummary { name, status, summary, failed_trials, .. }: &TargetSumm
 
 /// A line that says how a trial ended, followed by its whole log.
 fn whole_trial(Trial { sweep, problem, params, status, log, printed, .. }: &Trial) -> String {
-    let names = [sweep.clone().unwrap_or_default(), describe(problem), describe(params)];
+    let names = [problem_name(sweep.as_deref(), problem), describe(params)];
     let headline = format!("{status}: {}", names.join(" ").trim());
     let parts = [headline, indented("  ", log), indented("  ", printed)];
     parts.into_iter().filter(|part| !part.is_empty()).map(|part| part + "\n").collect()
@@ -69,8 +67,7 @@ impl TestCase {
     }
 
     fn of_winner(Best { sweep, problem, winner, checked, unchecked, .. }: &Best) -> Self {
-        let name =
-            format!("validate {} {}", sweep.as_deref().unwrap_or_default(), describe(problem));
+        let name = format!("validate {}", problem_name(sweep.as_deref(), problem));
         let [time, low, high] =
             [winner.time_ms, winner.interval_ms[0], winner.interval_ms[1]].map(figure);
         Self {

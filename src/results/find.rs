@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::{FILE, FORMAT, Results, provenance, read_versioned};
+use crate::input::paths::results_of;
 
 impl Results {
     pub fn read(path: &Path) -> Result<Self> {
@@ -24,6 +25,11 @@ impl Results {
             Err(error) if std::fs::read_to_string(&path).is_ok_and(is_ours) => Err(error),
             Err(_) => Ok(None),
         }
+    }
+
+    /// The results that a target of this project has published, if they can be read.
+    pub fn published(target: &str) -> Option<Self> {
+        Self::of_target(&results_of(target)).ok()?
     }
 
     /// Reads the results of every kernel target in a `results/` folder, in order of their names.

@@ -1,5 +1,6 @@
 //! Formats figures, counts and tables for people to read.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 /// Formats rows so that their columns line up. Each line starts with `indent`.
@@ -30,6 +31,19 @@ pub fn figure(number: f64) -> String {
 /// Formats a count with its noun, as in "1 node" and "2 nodes".
 pub fn counted<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
     format!("{count} {noun}{}", if count == N::from(1) { "" } else { "s" })
+}
+
+/// Counts things by their kinds, as in "24 trials: 21 ok, 2 crash, 1 wrong".
+pub fn breakdown<K: Ord, N: Display>(
+    noun: &str,
+    kinds: impl Iterator<Item = K>,
+    name: fn(K) -> N,
+) -> String {
+    let mut counts = BTreeMap::new();
+    kinds.for_each(|kind| *counts.entry(kind).or_insert(0_u64) += 1);
+    let all = counted(counts.values().sum::<u64>(), noun);
+    let parts = counts.into_iter().map(|(kind, count)| format!("{count} {}", name(kind)));
+    format!("{all}: {}", Vec::from_iter(parts).join(", "))
 }
 
 /// Indents each line of a text.

@@ -15,7 +15,7 @@ pub const PARAM_PREFIX: &str = "params.";
 /// Figures that are computed from the measurements, such as GFLOP/s, by their names. All are finite.
 pub type Metrics = IndexMap<String, f64>;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Results {
     pub format: u32,
     pub target: String,
@@ -41,7 +41,7 @@ pub struct Results {
     pub best: Vec<Best>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DeviceInfo {
     pub name: String,
     #[serde(rename = "type")]

@@ -55,7 +55,8 @@ impl Sweep<'_> {
             return Ok(None);
         }
         // The last winner decides what is tried only under `--quick`.
-        let read = if self.cx.run.choices.search.quick { SideRecord::consult } else { SideRecord::get };
+        let read =
+            if self.cx.run.choices.search.quick { SideRecord::consult } else { SideRecord::get };
         let Some(last) = read(&self.last_winner(), self.cx) else { return Ok(None) };
         let points =
             Vec::from_iter(last.points.iter().filter_map(|params| self.problem.point(params)));
@@ -132,7 +133,8 @@ impl Sweep<'_> {
             costs.push((self.problem.space.point(tried.point), self.observed_cost(tried)?));
         }
         let names = self.problem.space.params().iter().map(|param| param.name.clone()).collect();
-        let sweep = self.problem_key("sweep 1").content("the code", Digest::of_value(&code)).digest();
+        let sweep =
+            self.problem_key("sweep 1").content("the code", Digest::of_value(&code)).digest();
         self.remember(&costs_of(sweep), &EarlierSweep { names, costs })?;
         let mut all = self.latest_sweeps().get(self.cx).unwrap_or_default();
         all.retain(|other| *other != sweep);
@@ -207,7 +209,8 @@ impl Sweep<'_> {
         }
         let params =
             Vec::from_iter(space.params().iter().map(|param| (&param.name, &param.values)));
-        let key = self.problem_key(what).content("the space", Digest::of_value(&(params, space.len())));
+        let key =
+            self.problem_key(what).content("the space", Digest::of_value(&(params, space.len())));
         Ok(key.content("the code or its data", Digest::of_value(&jobs)))
     }
 

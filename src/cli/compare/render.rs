@@ -1,12 +1,10 @@
 //! Prints a comparison as text for the terminal, or as Markdown for a pull request.
 
-use std::collections::BTreeMap;
-
-use crate::input::values::describe;
+use crate::input::values::{describe, problem_name};
 use crate::inspect::regression::{
     ComparedProblem, ComparedWinner, ProblemChange, ResultsComparison, TimeBasis, TimeChange,
 };
-use crate::results::text::{counted, figure, table};
+use crate::results::text::{at_most, breakdown, counted, figure, table};
 
 const HEADINGS: [&str; 7] =
     ["Target", "Problem", "Old ms", "New ms", "Change", "Interval", "Verdict"];
@@ -38,8 +36,7 @@ impl ComparedProblem {
         let time = |side: &Option<ComparedWinner>| {
             side.as_ref().map_or("-".into(), |side| figure(side.time_ms))
         };
-        let problem =
-            format!("{} {}", self.sweep.as_deref().unwrap_or_default(), describe(&self.problem));
+        let problem = problem_name(self.sweep.as_deref(), &self.problem);
         let mark = if self.is_by_processor() { " †" } else { "" };
         let (change, interval) = match self.change {
             Some(TimeChange { percent, interval_percent: [low, high], .. }) => {
@@ -58,7 +55,7 @@ impl ComparedProblem {
             verdict += &format!("; the winner is now {}", quote(&describe(&new.params)));
         }
         let (old, new) = (time(&self.old), time(&self.new));
-        vec![quote(&self.target), quote(problem.trim()), old, new, change, interval, verdict]
+        vec![quote(&self.target), quote(&problem), old, new, change, interval, verdict]
     }
 }
 
@@ -78,15 +75,9 @@ impl ResultsComparison {
 
     /// Counts the verdicts, as in "3 problems: 1 slower, 2 unchanged; the threshold is 5%".
     fn totals(&self) -> String {
-        let mut counts = BTreeMap::new();
-        self.problems.iter().for_each(|row| *counts.entry(row.verdict).or_insert(0) += 1);
-        let parts = counts.iter().map(|(verdict, count)| format!("{count} {}", verdict.in_words()));
-        format!(
-            "{}: {}; the threshold is {}%",
-            counted(self.problems.len(), "problem"),
-            Vec::from_iter(parts).join(", "),
-            self.threshold_percent
-        )
+        let verdicts = self.problems.iter().map(|row| row.verdict);
+        let counts = breakdown("problem", verdicts, ProblemChange::in_words);
+        format!("{counts}; the threshold is {}%", self.threshold_percent)
     }
 
     fn footnote(&self) -> Option<String> {
@@ -131,12 +122,11 @@ impl ResultsComparison {
         }
         page.extend(self.footnote().map(|text| format!("\n{text}\n")));
         page += "\n";
-        for note in self.notes.iter().take(MOST_NOTES) {
-            page += &format!("- {}: {}\n", code(&note.target), escaped(&note.text));
-        }
-        if self.notes.len() > MOST_NOTES {
-            page += &format!("- and {} more notes\n", self.notes.len() - MOST_NOTES);
-        }
+        let notes = self
+            .notes
+            .iter()
+            .map(|note| format!("- {}: {}", code(&note.target), escaped(&note.text)));
+        page += &at_most(MOST_NOTES, notes, |more| format!("- and {more} more notes")).join("\n");
         page.trim_end().into()
     }
 }

@@ -4,11 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_cache::Digest;
 use graphrun_kernels::Element;
 use graphrun_tune::Value;
-use rand::{RngExt, SeedableRng};
-use rand_xoshiro::Xoshiro256PlusPlus;
+use rand::RngExt;
 
 use super::locate::{locate, not_found};
 use super::schema::{Fill, FillType};
@@ -81,7 +79,11 @@ impl DataReader<'_> {
                     .random_seed
                     .map_or_else(|| format!("name {name}"), |seed| format!("seed {seed}"));
                 // Kernel Tuner ignores the bound, so its files may have a zero there.
-                uniform(element, count, bound.filter(|bound| *bound != 0.0).unwrap_or(1.0), &seed)
+                let bound = bound.filter(|bound| *bound != 0.0).unwrap_or(1.0);
+                let recipe = format!("t1 uniform {bound:?} {seed}");
+                Data::drawn(&recipe, &seed, element, count, bound.abs(), move |random| {
+                    bound * random.random::<f64>()
+                })
             }
             FillType::Generator => {
                 let known = Vec::from_iter(self.scope.fixed.keys().cloned().chain([INDEX.into()]));
@@ -121,13 +123,4 @@ impl DataReader<'_> {
         }
         Ok(Data::given(Array { element: element.into(), shape: vec![count], bytes }))
     }
-}
-
-/// Seeded random numbers, spread evenly from 0 up to `bound`.
-fn uniform(element: Element, count: usize, bound: f64, seed: &str) -> Arc<Data> {
-    let (recipe, state) = (format!("t1 uniform {bound:?} {seed}"), *Digest::of(seed).as_bytes());
-    Data::generated(&recipe, element, count, bound.abs(), move || {
-        let mut random = Xoshiro256PlusPlus::from_seed(state);
-        std::iter::repeat_with(move || bound * random.random::<f64>())
-    })
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::evaluations::Evaluations;
 use crate::input::document::Document;
-use crate::input::values::{Values, describe};
+use crate::input::values::{Values, problem_name};
 use crate::results::t4::Invalidity;
 
 #[derive(Deserialize)]
@@ -55,7 +55,7 @@ struct T4Measurement {
 
 impl T4Row {
     fn problem(&self) -> String {
-        format!("{} {}", self.sweep, describe(&self.problem)).trim().into()
+        problem_name(Some(&self.sweep), &self.problem)
     }
 
     /// Returns the measurement named `time`, or else the mean of the samples, in milliseconds.

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail};
 use graphrun_cache::Digest;
 use graphrun_kernels::{DataType, Element, Scalar};
 use graphrun_tune::Value;
@@ -78,29 +78,27 @@ impl Data {
     /// gets its own sequence.
     pub fn random(element: Element, count: usize, seed: i64, name: &str) -> Arc<Self> {
         let recipe = format!("random {seed} {name}");
-        let (state, float) = (*Digest::of(&recipe).as_bytes(), element.is_float());
-        let magnitude = if float { 1.0 } else { RANDOM_INTEGER_LIMIT.into() };
-        Self::generated(&recipe, element, count, magnitude, move || {
-            let mut random = Xoshiro256PlusPlus::from_seed(state);
-            std::iter::repeat_with(move || match float {
-                true => 2.0 * random.random::<f64>() - 1.0,
-                false => (random.random::<u32>() % RANDOM_INTEGER_LIMIT).into(),
-            })
-        })
+        let magnitude = if element.is_float() { 1.0 } else { RANDOM_INTEGER_LIMIT.into() };
+        let draw = move |random: &mut Xoshiro256PlusPlus| match element.is_float() {
+            true => 2.0 * random.random::<f64>() - 1.0,
+            false => (random.random::<u32>() % RANDOM_INTEGER_LIMIT).into(),
+        };
+        Self::drawn(&recipe, &recipe, element, count, magnitude, draw)
     }
 
-    /// Random numbers that `shape` makes from two uniform ones in [0, 1). The text `recipe` must
-    /// determine them, and also seeds them.
-    pub fn distributed(
+    /// Like [`Self::generated`], for numbers that `draw` takes from a generator with this seed.
+    pub fn drawn(
         recipe: &str,
+        seed: &str,
         element: Element,
         count: usize,
-        shape: impl Fn(f64, f64) -> f64 + Copy + Send + Sync + 'static,
+        magnitude: f64,
+        draw: impl Fn(&mut Xoshiro256PlusPlus) -> f64 + Copy + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let state = *Digest::of(recipe).as_bytes();
-        Self::generated(recipe, element, count, f64::MAX, move || {
+        let state = *Digest::of(seed).as_bytes();
+        Self::generated(recipe, element, count, magnitude, move || {
             let mut random = Xoshiro256PlusPlus::from_seed(state);
-            std::iter::repeat_with(move || shape(random.random(), random.random()))
+            std::iter::repeat_with(move || draw(&mut random))
         })
     }
 
@@ -163,14 +161,10 @@ impl Data {
             for (part, other) in from.paired_with(&to).into_iter().flatten() {
                 let Some((least, most)) = other.element.integer_range() else { continue };
                 let fits = |number: &f64| (least as f64..=most as f64).contains(&number.trunc());
-                let misfit =
-                    part.element.decode(&part.gather(&source.bytes)).find(|number| !fits(number));
-                ensure!(
-                    misfit.is_none(),
-                    "{name} holds {:?}, which is no {}",
-                    misfit.unwrap_or_default(),
-                    other.element
-                );
+                let numbers = part.gather(&source.bytes);
+                if let Some(misfit) = part.element.decode(&numbers).find(|number| !fits(number)) {
+                    bail!("{name} holds {misfit:?}, which is no {}", other.element);
+                }
             }
             let bytes = from.convert(source.bytes.clone(), &to).context("the fields differ")?;
             Ok(Array { element: to.clone(), shape: vec![bytes.len() / to.size()], bytes })

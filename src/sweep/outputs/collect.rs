@@ -41,13 +41,9 @@ impl<'a> SweepOutputs<'a> {
             target: cx.name.into(),
             device,
             checked: true,
-            unchecked: Vec::new(),
             quick: cx.run.choices.search.quick,
-            possible_trials: None,
-            bandwidth_gb_s: None,
             objective,
-            trials: Vec::new(),
-            best: Vec::new(),
+            ..Results::default()
         };
         Self {
             cx,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use graphrun_kernels::{SPILL_BYTES, Status};
 
 use crate::input::values::describe;
-use crate::results::text::{LOG_LINES, at_most, counted, excerpt, figure, table};
+use crate::results::text::{LOG_LINES, at_most, breakdown, counted, excerpt, figure, table};
 use crate::results::{Best, Energy, Results, Trial};
 use crate::sweep::runner::{SweepTrial, SweptProblem};
 
@@ -165,12 +165,8 @@ fn row(
     row
 }
 
-/// Counts the trials by status, as in "24 trials: 21 ok, 2 crash, 1 wrong".
 fn status_counts<'a>(trials: impl Iterator<Item = &'a Trial>) -> String {
-    let mut counts = BTreeMap::new();
-    trials.for_each(|trial| *counts.entry(trial.status).or_insert(0_u64) += 1);
-    let parts: Vec<_> = counts.iter().map(|(status, count)| format!("{count} {status}")).collect();
-    format!("{}: {}", counted(counts.values().sum::<u64>(), "trial"), parts.join(", "))
+    breakdown("trial", trials.map(|trial| trial.status), |status| status)
 }
 
 /// Explains why a problem has no valid variant, by showing the first trial of each status.

@@ -9,7 +9,7 @@ use graphrun_kernels::{
     DeviceError, Fault, HeaderSearch, Measurements, RESOURCES, Status, TIME_MS, Timing, WORST_ERROR,
 };
 
-use super::model::{Problem, Variant, Variants};
+use super::model::{Problem, Variant, Variants, Work};
 use super::nodes::build;
 use super::nodes::race::race;
 use super::nodes::reference::References;
@@ -46,7 +46,7 @@ pub struct KernelRunner<'a> {
 impl Runner for KernelRunner<'_> {
     fn batch(&self, variants: Vec<Values>) -> Result<Batch<'_>> {
         let variants = self.variants(variants)?;
-        let at_once = self.workers_that_fit(variants.iter());
+        let at_once = self.workers_that_fit(&variants);
         // When memory allows only a few launches at once, every worker can still compile ahead. But
         // a driver that compiles at the launch must launch in the worker that built the program.
         if at_once < self.cx.run.jobs && !self.pool.device().compiles_at_launch {
@@ -128,7 +128,7 @@ impl Runner for KernelRunner<'_> {
     }
 
     fn code(&self, variant: Values) -> Result<Vec<Digest>> {
-        let work = self.variants.variant(variant)?.with_headers(self.headers, &self.cx.files)?.work;
+        let work = self.variants.complete(variant, self.headers, &self.cx.files)?.work;
         let programs = work.iter().flat_map(|work| &work.programs);
         Ok(programs.map(|program| rough_key(program, self.pool.device())).collect())
     }
@@ -182,8 +182,7 @@ impl<'a> KernelRunner<'a> {
     }
 
     fn variant(&self, params: Values) -> Result<Variant> {
-        let mut variant =
-            self.variants.variant(params)?.with_headers(self.headers, &self.cx.files)?;
+        let mut variant = self.variants.complete(params, self.headers, &self.cx.files)?;
         if let Ok(work) = &mut variant.work {
             self.references.add_checks(self.cx, &self.label, work)?;
         }
@@ -216,14 +215,10 @@ impl<'a> KernelRunner<'a> {
     }
 
     /// How many workers can hold the problem's buffers at once.
-    fn workers_that_fit<'v>(&self, variants: impl Iterator<Item = &'v Variant>) -> usize {
-        let sizes = variants.filter_map(|variant| variant.work.as_ref().ok()).map(|work| {
-            work.buffers
-                .iter()
-                .fold(0, |all: u64, slot| all.saturating_add(slot.buffer.size() as u64))
-        });
+    fn workers_that_fit(&self, variants: &[Variant]) -> usize {
+        let largest = variants.iter().flat_map(|variant| &variant.work).map(Work::bytes).max();
         // A worker holds each buffer on the device, on the host, and as a reference.
-        let each = sizes.max().unwrap_or(0).saturating_mul(3).max(1);
+        let each = (largest.unwrap_or(0) as u64).saturating_mul(3).max(1);
         ((self.pool.device().global_memory / 2).min(MOST_HELD_BYTES) / each)
             .clamp(1, self.cx.run.jobs as u64) as usize
     }

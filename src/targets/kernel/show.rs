@@ -34,7 +34,7 @@ impl KernelTarget {
         let problem = self.workload.problems(cx, device)?.each.next();
         let problem = problem.ok_or_else(|| refusal("the target has no problem"))??;
         let (point, headers) = (chosen_point(&problem, winners)?, HeaderSearch::new(device));
-        let variant = problem.variant(point, &headers, &cx.files)?;
+        let variant = problem.variants.complete(problem.params(point), &headers, &cx.files)?;
         let name = problem.full_name(&problem.variants.name(&variant.params));
         let work =
             variant.work.map_err(|reason| refusal(format!("{name} is skipped: {reason}")))?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use graphrun_kernels::{DataType, Part};
 use indexmap::IndexMap;
+use rand::RngExt;
 
 use crate::input::document::Place;
 use crate::input::formula::{Formula, Scope};
@@ -99,15 +100,13 @@ impl Fill {
                     );
                     return Err(second.error(scope, cause));
                 }
-                Data::distributed(
-                    &format!("uniform {low:?} {high:?} {seed} {name}"),
-                    element,
-                    count,
-                    move |u, _| {
-                        let number = low + (high - low) * u;
-                        if element.is_float() { number } else { number.floor().min(most) }
-                    },
-                )
+                let recipe = format!("uniform {low:?} {high:?} {seed} {name}");
+                Data::drawn(&recipe, &recipe, element, count, f64::MAX, move |random| {
+                    // The recipe stands for every second number of the generator.
+                    let [u, _]: [f64; 2] = [random.random(), random.random()];
+                    let number = low + (high - low) * u;
+                    if element.is_float() { number } else { number.floor().min(most) }
+                })
             }
             Self::Normal([first, second]) => {
                 let (mean, deviation) = (first.number(scope)?, second.number(scope)?);
@@ -116,17 +115,14 @@ impl Fill {
                         second.error(scope, "the mean is finite, and the deviation 0 or more")
                     );
                 }
-                Data::distributed(
-                    &format!("normal {mean:?} {deviation:?} {seed} {name}"),
-                    element,
-                    count,
-                    move |u, v| {
-                        // This is the Box-Muller transform. libm gives the same bits on every machine.
-                        let number = mean
-                            + deviation * (-2.0 * libm::log(1.0 - u)).sqrt() * libm::cos(TAU * v);
-                        if element.is_float() { number } else { number.round().clamp(least, most) }
-                    },
-                )
+                let recipe = format!("normal {mean:?} {deviation:?} {seed} {name}");
+                Data::drawn(&recipe, &recipe, element, count, f64::MAX, move |random| {
+                    // This is the Box-Muller transform. libm gives the same bits on every machine.
+                    let [u, v]: [f64; 2] = [random.random(), random.random()];
+                    let number =
+                        mean + deviation * (-2.0 * libm::log(1.0 - u)).sqrt() * libm::cos(TAU * v);
+                    if element.is_float() { number } else { number.round().clamp(least, most) }
+                })
             }
         })
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use graphrun_kernels::{Device, HeaderSearch, Language, Measurements, WithBundled};
+use graphrun_kernels::{Device, HeaderSearch, Language, Measurements};
 
 use super::Work;
 use crate::input::document::Place;
@@ -63,10 +63,17 @@ pub type Problems<'a> = ProblemsOf<'a, Box<dyn Variants + 'a>>;
 /// A kernel's problem.
 pub type Problem<'a> = ProblemOf<Box<dyn Variants + 'a>>;
 
-impl Problem<'_> {
-    /// The variant at a point, with every header that its defines lead to.
-    pub fn variant(&self, point: u64, headers: &HeaderSearch, files: &Files) -> Result<Variant> {
-        self.variants.variant(self.params(point))?.with_headers(headers, files)
+impl dyn Variants + '_ {
+    /// The variant with these parameters, and with every header that its defines lead to.
+    pub fn complete(
+        &self,
+        params: Values,
+        headers: &HeaderSearch,
+        files: &Files,
+    ) -> Result<Variant> {
+        let mut variant = self.variant(params)?;
+        variant.work.iter_mut().try_for_each(|work| work.add_headers(headers, files))?;
+        Ok(variant)
     }
 }
 
@@ -96,15 +103,4 @@ pub struct Variant {
     pub params: Values,
     /// What the variant does, or the reason why it is skipped.
     pub work: Result<Work, String>,
-}
-
-impl Variant {
-    /// Adds every header that the variant's defines lead to.
-    pub fn with_headers(mut self, headers: &HeaderSearch, files: &Files) -> Result<Self> {
-        if let Ok(work) = &mut self.work {
-            let complete = |program| headers.complete(program, &WithBundled(Some(files)));
-            work.programs.iter_mut().try_for_each(complete)?;
-        }
-        Ok(self)
-    }
 }

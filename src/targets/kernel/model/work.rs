@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use anyhow::Result;
 use graphrun_cache::Digest;
-use graphrun_kernels::{Buffer, Job, Launch, Program};
+use graphrun_kernels::{Buffer, HeaderSearch, Job, Launch, Program, WithBundled};
 
 use crate::input::array::Format;
 use crate::input::document::Place;
+use crate::recipe::files::Files;
 use crate::sweep::{Check, CheckRule, Data};
 use crate::targets::judge::Judge;
 use crate::targets::script::Script;
@@ -63,6 +65,17 @@ impl Work {
     pub fn job(&self, programs: Vec<Digest>) -> Job {
         let buffers = self.buffers.iter().map(|slot| slot.buffer.clone()).collect();
         Job { programs, buffers, launches: self.launches.clone(), timeout: self.timeout }
+    }
+
+    /// Adds every header that the programs' defines lead to.
+    pub fn add_headers(&mut self, headers: &HeaderSearch, files: &Files) -> Result<()> {
+        let complete = |program| headers.complete(program, &WithBundled(Some(files)));
+        self.programs.iter_mut().try_for_each(complete)
+    }
+
+    /// The size of all buffers together.
+    pub fn bytes(&self) -> usize {
+        self.buffers.iter().map(|slot| slot.buffer.size()).fold(0, usize::saturating_add)
     }
 
     pub fn outputs(&self) -> impl Iterator<Item = &WorkBuffer> {

@@ -1,15 +1,15 @@
 //! The node in which a user's script decides whether a variant's output is right.
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind};
-use graphrun_kernels::worker::{Lease, Worker};
+use graphrun_kernels::worker::Lease;
 use graphrun_kernels::{Comparison, Fault, LocalPoison, Zeros};
 
 use super::run::{RunOutput, Runnable, output};
 use super::script_files::{add_inputs, output_path, with_inputs};
 use crate::input::array::Format;
-use crate::sweep::ValidationOutcome;
+use crate::sweep::{ValidationOutcome, stored_output};
 use crate::targets::judge::Judge;
 
 /// Judges the outputs of the run node `run`.
@@ -60,15 +60,10 @@ fn output_files(
     ran: &RunOutput,
 ) -> Result<Result<Vec<Vec<u8>>, Fault>> {
     if !ran.files.is_empty() {
-        let files: Option<_> =
-            ran.files.iter().map(|file| runnable.cx.store().blob(file.blob)).collect();
-        return files.map(Ok).context("an output has vanished from the store; run again");
+        let files = ran.files.iter().map(|file| stored_output(runnable.cx, file.blob));
+        return files.collect::<Result<_>>().map(Ok);
     }
-    runnable.ensure_loads(lease)?;
-    lease.attempt(|worker: &mut Worker| {
-        if !worker.has_launched(&runnable.job, LocalPoison::NAN) {
-            runnable.launch(worker, LocalPoison::NAN)?;
-        }
+    runnable.with_outputs(lease, LocalPoison::NAN, |worker| {
         let file = |slot| Ok(output(worker, slot)?.encode(Format::Npy)?);
         runnable.work.outputs().map(|slot| &slot.buffer).map(file).collect()
     })

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, anyhow, bail};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind};
-use graphrun_kernels::{Buffer, Fault, HeaderSearch, Status, WithBundled};
+use graphrun_kernels::{Buffer, Fault, HeaderSearch, Status};
 use parking_lot::Mutex;
 
 use super::run::{RunPurpose, Runnable};
@@ -15,7 +15,7 @@ use crate::input::array::Array;
 use crate::input::document::Place;
 use crate::recipe::context::Context;
 use crate::results::text::{LOG_LINES, excerpt};
-use crate::sweep::{CheckRule, Data};
+use crate::sweep::{CheckRule, Data, stored_output};
 use crate::targets::kernel::model::{Reference, ScriptInput, Work};
 use crate::targets::script::Script;
 use crate::targets::step::{self, StepOutputs};
@@ -34,15 +34,16 @@ impl References {
         let inputs = Vec::from_iter(work.script_inputs.iter().filter(|input| !input.is_tuned));
         let key = with_inputs(Key::new(Kind::Post, "reference 2"), &inputs);
         let slot = matches!(*reference, Reference::Script(_)).then(|| key.digest());
+        let place = match &*reference {
+            Reference::Kernel(_, place) => place,
+            Reference::Script(script) => &script.place,
+        };
         let known = self.0.lock().get(&slot).cloned();
-        let (answers, place) = match (&*reference, known) {
-            (Reference::Kernel(_, place), Some(answers)) => (answers, place),
-            (Reference::Script(script), Some(answers)) => (answers, &script.place),
-            (Reference::Kernel(works, place), None) => {
-                (of_kernel(cx, label, works, &rules, place)?.into(), place)
-            }
-            (Reference::Script(script), None) => {
-                (of_script(cx, label, script, key, &rules, &inputs)?.into(), &script.place)
+        let answers = match (known, &*reference) {
+            (Some(answers), _) => answers,
+            (_, Reference::Kernel(works, _)) => of_kernel(cx, label, works, &rules, place)?.into(),
+            (_, Reference::Script(script)) => {
+                of_script(cx, label, script, key, &rules, &inputs)?.into()
             }
         };
         self.0.lock().insert(slot, Arc::clone(&answers));
@@ -83,8 +84,7 @@ fn fitted(answer: &Arc<Data>, buffer: &Buffer, place: &Place) -> Result<Arc<Data
 }
 
 fn read(cx: &Context, name: &str, blob: Digest) -> Result<(String, Arc<Data>)> {
-    let file =
-        cx.store().blob(blob).context("a reference has vanished from the store; run again")?;
+    let file = stored_output(cx, blob)?;
     let array =
         Array::decode(file).with_context(|| format!("cannot read the reference for `{name}`"))?;
     Ok((name.into(), Data::given(array)))
@@ -107,11 +107,8 @@ fn of_script(
         step::execute(cx, script, runs, &outputs)
     })?;
     let answer = |(rule, path): (&CheckRule, &String)| {
-        read(
-            cx,
-            &rule.buffer,
-            files.get(path).with_context(|| format!("{path} is a folder"))?.digest,
-        )
+        let file = files.get(path).with_context(|| format!("{path} is a folder"))?;
+        read(cx, &rule.buffer, file.digest)
     };
     rules.iter().zip(&outputs).map(answer).collect()
 }
@@ -133,18 +130,9 @@ fn of_kernel(
     let mut first_fault = None;
     for work in works {
         let (mut work, pool) = (work.clone(), cx.pool(work.programs[0].language)?);
-        let (headers, mut lease) = (HeaderSearch::new(pool.device()), pool.lease());
-        work.programs
-            .iter_mut()
-            .try_for_each(|program| headers.complete(program, &WithBundled(Some(&cx.files))))?;
-        let runnable = match Runnable::prepare(
-            cx,
-            pool.device(),
-            &mut lease,
-            label,
-            "reference".into(),
-            &work,
-        )? {
+        let (device, mut lease, name) = (pool.device(), pool.lease(), "reference".into());
+        work.add_headers(&HeaderSearch::new(device), &cx.files)?;
+        let runnable = match Runnable::prepare(cx, device, &mut lease, label, name, &work)? {
             Ok(runnable) => runnable,
             Err(fault) if matches!(fault.status, Status::Compile | Status::Skipped) => {
                 first_fault.get_or_insert(fault);

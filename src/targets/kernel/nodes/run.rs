@@ -166,6 +166,32 @@ impl<'a> Runnable<'a> {
         self.builds.iter().try_for_each(|build| build.ensure_loads(lease))
     }
 
+    /// Does `work` in a worker that can load the variant. The inner error is the variant's own.
+    pub(super) fn attempt<T>(
+        &self,
+        lease: &mut Lease,
+        work: impl FnMut(&mut Worker) -> Result<T, DeviceError>,
+    ) -> Result<Result<T, Fault>> {
+        self.ensure_loads(lease)?;
+        lease.attempt(work)
+    }
+
+    /// Lets `read` look at the variant's outputs in a worker. The store keeps no trial's buffers, so
+    /// a variant whose run came from the store is first launched again, without timing.
+    pub(super) fn with_outputs<T>(
+        &self,
+        lease: &mut Lease,
+        local: LocalPoison,
+        read: impl Fn(&mut Worker) -> Result<T, DeviceError>,
+    ) -> Result<Result<T, Fault>> {
+        self.attempt(lease, |worker| {
+            if !worker.has_launched(&self.job, local) {
+                self.launch(worker, local)?;
+            }
+            read(worker)
+        })
+    }
+
     pub(super) fn key(&self, action: &str) -> Key {
         launch_key::key(action, self.work, &self.builds)
     }
@@ -191,8 +217,7 @@ impl<'a> Runnable<'a> {
         };
         let node = Node::new(name, key).after(self.job.programs.clone());
         let RunOutcome(ran) = self.cx.demand(&node, || {
-            self.ensure_loads(lease)?;
-            lease.attempt(|worker| self.execute(worker, purpose)).map(RunOutcome)
+            self.attempt(lease, |worker| self.execute(worker, purpose)).map(RunOutcome)
         })?;
         Ok((node.digest(), ran))
     }
@@ -240,7 +265,7 @@ impl<'a> Runnable<'a> {
 
     /// Launches the variant once on fresh inputs. The worker first drops the programs and data of
     /// other variants.
-    pub fn launch(&self, worker: &mut Worker, local: LocalPoison) -> Result<Launched, DeviceError> {
+    fn launch(&self, worker: &mut Worker, local: LocalPoison) -> Result<Launched, DeviceError> {
         worker.keep_only(self.work.data_names().chain(self.job.programs.clone()).collect())?;
         self.install(worker)?;
         self.cx.phase("launch", || worker.launch_over(&self.job, local))

@@ -122,19 +122,13 @@ fn compare_file(runnable: &Runnable, check: &Check, blob: Digest) -> Result<Vali
     Ok(ValidationOutcome(Ok(check.expectation().compare_items(&shape, got, reference.items()))))
 }
 
-/// Compares the output that a worker still holds. The store keeps no trial's buffers, so a variant
-/// whose run came from the store is first launched again, without timing.
 fn compare_in_worker(
     runnable: &Runnable,
     lease: &mut Lease,
     check: &Check,
     local: LocalPoison,
 ) -> Result<ValidationOutcome> {
-    runnable.ensure_loads(lease)?;
-    let comparison = lease.attempt(|worker| {
-        if !worker.has_launched(&runnable.job, local) {
-            runnable.launch(worker, local)?;
-        }
+    let comparison = runnable.with_outputs(lease, local, |worker| {
         runnable.send(worker, &check.reference)?;
         worker.compare(&check.expectation())
     });

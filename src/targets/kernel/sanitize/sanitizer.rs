@@ -11,11 +11,10 @@ use super::report::{ProblemFindings, SanitizerReport};
 use super::simulate::Simulator;
 use super::size::{self, Coverage};
 use crate::input::budget::Budget;
-use crate::input::paths::results_of;
 use crate::input::values::{Values, describe};
 use crate::recipe::context::Context;
 use crate::recipe::target::Target;
-use crate::results::{self, Results};
+use crate::results::Results;
 use crate::targets::kernel::model::{KernelTarget, Problem, Problems, Variant};
 
 const MOST_PROBLEMS: usize = 8;
@@ -37,9 +36,7 @@ pub struct Sanitizer<'a> {
 
 impl<'a> Sanitizer<'a> {
     pub fn new(cx: &'a Context<'a>, language: Language, reload: ReloadTargets<'a>) -> Result<Self> {
-        let published = results_of(cx.name).join(results::FILE);
-        let published = results::read_versioned::<Results>(&published, results::FORMAT);
-        let best = published.into_iter().flat_map(|results| results.best);
+        let best = Results::published(cx.name).into_iter().flat_map(|results| results.best);
         let winners = best.map(|best| best.winner.params).collect();
         Ok(Self { cx, reload, simulator: Simulator::find(cx, language)?, winners })
     }
@@ -116,9 +113,9 @@ impl<'a> Sanitizer<'a> {
         {
             points.extend(batch);
         }
-        let points = points.into_iter().take(count);
+        let chosen = points.into_iter().take(count).map(|point| problem.params(point));
         let headers = HeaderSearch::new(self.imitated());
-        points.map(|point| problem.variant(point, &headers, &self.cx.files)).collect()
+        chosen.map(|params| problem.variants.complete(params, &headers, &self.cx.files)).collect()
     }
 
     /// Runs the variants and records their findings. `share` is this problem's part of a budget in

@@ -28,12 +28,9 @@ pub enum Coverage {
 
 impl Coverage {
     pub fn of(variants: &[Variant]) -> Self {
-        let bytes = |work: &Work| {
-            work.buffers.iter().fold(0, |all: usize, slot| all.saturating_add(slot.buffer.size()))
-        };
         if works(variants).all(|work| extent(work).max(work_items(work)) <= MOST_SIMULATED) {
             Self::Whole
-        } else if works(variants).all(|work| bytes(work) <= MOST_RACE_BYTES) {
+        } else if works(variants).all(|work| work.bytes() <= MOST_RACE_BYTES) {
             Self::Ends
         } else {
             Self::EndsWithoutRaces
