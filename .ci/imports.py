@@ -106,7 +106,7 @@ class Crate:
 
 def faults(folder: Path, layers: list[str]) -> Iterator[str]:
     crate = Crate(folder)
-    checked = (name for name, own in crate.modules.items() if own.file.name not in TEST_FILES)
+    checked = (name for name, module in crate.modules.items() if module.file.name not in TEST_FILES)
     graph = {name: crate.imports(name) for name in checked}
     depth = {top: index for index, layer in enumerate(layers) for top in layer.split()}
 

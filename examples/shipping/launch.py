@@ -13,7 +13,7 @@ import pyopencl as cl
 
 folder, n = Path(sys.argv[1]), int(sys.argv[2])
 winners = json.loads((folder / "best.json").read_text())["winners"]
-winner = min(winners, key=lambda own: abs(math.log(own["problem"]["n"] / n)))
+winner = min(winners, key=lambda winner: abs(math.log(winner["problem"]["n"] / n)))
 launch = winner["launches"][0]
 
 context = cl.create_some_context(interactive=False)

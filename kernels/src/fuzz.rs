@@ -28,7 +28,8 @@ pub fn damaged(random: &mut Random, valid: &[u8]) -> Vec<u8> {
     const EXTREMES: &str = "0|-1|1e999|nan|inf|4294967296|18446744073709551615|-9223372036854775808\
                             |2**62|1//0|0.5|true|null|[]|{}|[[1]]|\"\"|é|\0|../x|";
     let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.".contains(byte);
-    let words = Vec::from_iter(valid.split(|byte| !is_in_word(byte)).filter(|own| !own.is_empty()));
+    let words =
+        Vec::from_iter(valid.split(|byte| !is_in_word(byte)).filter(|word| !word.is_empty()));
     let extremes = Vec::from_iter(EXTREMES.split('|').map(str::as_bytes));
     let mut bytes = valid.to_vec();
     for _ in 0..random.random_range(1..3) {

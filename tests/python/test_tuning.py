@@ -94,14 +94,14 @@ def test_functions_give_sources_sizes_restrictions_and_verdicts():
         verify=verify,
         atol=0.5,
     )
-    assert [(own["items"], own["factor"]) for own in results] == [(32, 1), (64, 2)]
+    assert [(result["items"], result["factor"]) for result in results] == [(32, 1), (64, 2)]
     assert sorted(seen) == [32, 64]
     with pytest.raises(graphrun.WrongAnswer):
         tune(answer=[X, None, None], verify=lambda answer, outputs: False)
 
 
 def test_a_search_keeps_to_its_budget_and_follows_the_objective(tmp_path):
-    metrics = {"score": lambda own: -abs(own["block_size_x"] - 7), "twice": "2 * score"}
+    metrics = {"score": lambda result: -abs(result["block_size_x"] - 7), "twice": "2 * score"}
     results, facts = tune(
         params={"block_size_x": range(1, 13)},
         metrics=metrics,
@@ -154,7 +154,7 @@ graphrun.tune_kernel("k", "kernel void k(global volatile int *y) { while (1) *y 
 def running_in_session(session):
     for path in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
-            state, _, _, own = path.read_text().rpartition(")")[2].split()[:4]
-            if int(own) == session and state != "Z":
+            state, _, _, its_session = path.read_text().rpartition(")")[2].split()[:4]
+            if int(its_session) == session and state != "Z":
                 return True
     return False

@@ -218,7 +218,11 @@ impl Layout {
     pub fn is_dense(&self) -> bool {
         let dense = Self::dense(&self.shape());
         self.offset == 0
-            && self.axes.iter().zip(dense.axes).all(|(own, axis)| own.0 <= 1 || *own == axis)
+            && self
+                .axes
+                .iter()
+                .zip(dense.axes)
+                .all(|(actual, axis)| actual.0 <= 1 || *actual == axis)
     }
 
     /// The position of every element, in row-major order.

@@ -24,9 +24,9 @@ impl Expectation {
                 "{name} is of {got}, and its reference of {want}"
             ));
         };
-        let (own, others): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+        let (got_parts, others): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
         let [got, want] =
-            [(got, &own), (want, &others)].map(|(items, parts)| match self.unordered {
+            [(got, &got_parts), (want, &others)].map(|(items, parts)| match self.unordered {
                 true => Cow::from(sorted(items, parts)),
                 false => items.bytes.into(),
             });
@@ -35,7 +35,7 @@ impl Expectation {
             let buffer = format!("{order}{}{}", self.buffer, part.path);
             let mut rule = Self { buffer, ..self.clone() };
             // A struct's integers are exact, and each of its floats has the default of its own type.
-            if own.len() > 1 && (self.share_of_scale.is_some() || !part.element.is_float()) {
+            if got_parts.len() > 1 && (self.share_of_scale.is_some() || !part.element.is_float()) {
                 rule.tolerance = Tolerance::default_for(part.element);
                 rule.share_of_scale = Some(rule.tolerance.absolute_part());
             }
@@ -47,7 +47,7 @@ impl Expectation {
                 part.is_complex,
             )
         };
-        let all = own.iter().zip(&others).map(compare).reduce(|first, second| Comparison {
+        let all = got_parts.iter().zip(&others).map(compare).reduce(|first, second| Comparison {
             checked: first.checked + second.checked,
             worst_error: first.worst_error.max(second.worst_error),
             mismatch: first

@@ -129,7 +129,7 @@ impl DataType {
             path: format!("{name}{}", part.path),
             offsets: starts
                 .iter()
-                .flat_map(|at| part.offsets.iter().map(move |own| at + own))
+                .flat_map(|at| part.offsets.iter().map(move |offset| at + offset))
                 .collect(),
             stride,
             ..part
@@ -156,13 +156,13 @@ impl DataType {
     /// Returns `None` unless every part of both types has such a partner.
     pub fn paired_with(&self, other: &Self) -> Option<Vec<(Part, Part)>> {
         let mut others = other.parts();
-        let pair = |own: Part| {
+        let pair = |unpaired: Part| {
             let is_partner = |part: &Part| {
                 (&part.path, part.offsets.len(), part.is_complex)
-                    == (&own.path, own.offsets.len(), own.is_complex)
+                    == (&unpaired.path, unpaired.offsets.len(), unpaired.is_complex)
             };
             let partner = others.swap_remove(others.iter().position(is_partner)?);
-            Some((own, partner))
+            Some((unpaired, partner))
         };
         let pairs: Option<_> = self.parts().into_iter().map(pair).collect();
         pairs.filter(|_| others.is_empty())
@@ -172,15 +172,18 @@ impl DataType {
     /// if the types have different fields.
     pub fn convert(&self, bytes: Vec<u8>, to: &Self) -> Option<Vec<u8>> {
         let pairs = self.paired_with(to)?;
-        if let [(own, other)] = &pairs[..]
-            && own == other
-            && own.is_dense()
+        if let [(part, other)] = &pairs[..]
+            && part == other
+            && part.is_dense()
         {
             return Some(bytes);
         }
         let mut converted = vec![0; bytes.len() / self.size() * to.size()];
-        for (own, other) in pairs {
-            other.scatter(&own.element.convert(&own.gather(&bytes), other.element), &mut converted);
+        for (part, other) in pairs {
+            other.scatter(
+                &part.element.convert(&part.gather(&bytes), other.element),
+                &mut converted,
+            );
         }
         Some(converted)
     }

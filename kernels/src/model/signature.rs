@@ -71,17 +71,17 @@ impl Parameter {
         let passed_alike = given.passing == *passing
             || (given.passing, *passing) == (Passing::Buffer, Passing::ConstBuffer);
         let fits = match (declared, &given.what) {
-            (DeclaredType::Data(own), DeclaredType::Data(layout)) => match passing {
-                Passing::Value => passed_alike && own.takes_value(layout),
-                _ if given.is_composite && own.numbers.len() != 1 => {
-                    passed_alike && own.takes_value(layout)
+            (DeclaredType::Data(wanted), DeclaredType::Data(layout)) => match passing {
+                Passing::Value => passed_alike && wanted.takes_value(layout),
+                _ if given.is_composite && wanted.numbers.len() != 1 => {
+                    passed_alike && wanted.takes_value(layout)
                 }
-                _ => passed_alike && own.takes_buffer(layout),
+                _ => passed_alike && wanted.takes_buffer(layout),
             },
             (DeclaredType::Unknown, _) | (DeclaredType::Data(_), DeclaredType::Unknown) => {
                 passed_alike
             }
-            (own, other) => own == other,
+            (wanted, other) => wanted == other,
         };
         let meaning = match declared {
             _ if fits => return Ok(()),
@@ -140,8 +140,11 @@ impl Job {
             let Some(kernel) = programs[launch.program].kernel(&launch.entry) else { continue };
             for (parameter, argument) in kernel.parameters.iter().zip(&launch.arguments) {
                 if let Argument::Buffer(name) = argument
-                    && parameter.as_ref().is_none_or(|own| own.passing != Passing::ConstBuffer)
-                    && let Some(buffer) = self.buffers.iter_mut().find(|own| own.name == *name)
+                    && parameter
+                        .as_ref()
+                        .is_none_or(|parameter| parameter.passing != Passing::ConstBuffer)
+                    && let Some(buffer) =
+                        self.buffers.iter_mut().find(|buffer| buffer.name == *name)
                     && buffer.access == Access::In
                 {
                     buffer.access = Access::Writable;

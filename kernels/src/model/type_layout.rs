@@ -103,18 +103,19 @@ impl TypeLayout {
     pub(crate) fn takes_value(&self, given: &Self) -> bool {
         let comparable = given.numbers.iter().take_while(|number| number.offset < self.described);
         // The compiler fills the padding of a `char3` like a fourth lane.
-        let may_be_padding = |own: &Number| {
+        let may_be_padding = |declared: &Number| {
             let is_given = |offset| given.numbers.iter().any(|number| number.offset == offset);
-            own.size == 1
-                && own.offset % 4 == 3
-                && is_given(own.offset - 1)
-                && !is_given(own.offset)
+            declared.size == 1
+                && declared.offset % 4 == 3
+                && is_given(declared.offset - 1)
+                && !is_given(declared.offset)
         };
-        let numbers = Vec::from_iter(self.numbers.iter().filter(|own| !may_be_padding(own)));
+        let numbers =
+            Vec::from_iter(self.numbers.iter().filter(|declared| !may_be_padding(declared)));
         self.size == given.size
             && comparable.count() == numbers.len()
             && (numbers.iter().zip(&given.numbers))
-                .all(|(own, given)| own.offset == given.offset && own.takes(*given))
+                .all(|(declared, given)| declared.offset == given.offset && declared.takes(*given))
     }
 
     /// Whether a pointer to this type can take a buffer of the type `given`.
@@ -122,17 +123,17 @@ impl TypeLayout {
         let is_bytes = |layout: &Self| layout.numbers.iter().all(|number| number.size == 1);
         let is_vector = || {
             let first = self.numbers.first();
-            self.numbers.iter().all(|own| first.is_some_and(|first| first.takes(*own)))
+            self.numbers.iter().all(|declared| first.is_some_and(|first| first.takes(*declared)))
         };
         match (&self.numbers[..], &given.numbers[..]) {
             _ if self.takes_value(given) => true,
             // A kernel may address any buffer as bytes.
             ([_, ..], [_]) | ([_], _) if is_bytes(self) && self.described == self.size => true,
-            ([own], numbers) => numbers.iter().all(|given| own.takes(*given)),
+            ([declared], numbers) => numbers.iter().all(|given| declared.takes(*given)),
             // Plain numbers may stand for vectors, or for structs that have such a field. Raw bytes
             // may stand for structs of mixed fields.
             (numbers, [number]) => {
-                numbers.iter().any(|own| own.takes(*number))
+                numbers.iter().any(|declared| declared.takes(*number))
                     || self.described < self.size
                     || is_bytes(given) && !is_vector()
             }

@@ -57,8 +57,8 @@ pub fn declared_types(
     let mut types = DeclaredTypes::new();
     let mut take_stored = |missing: &mut Vec<(String, Node)>| {
         missing.retain(|(name, node)| {
-            let stored = recall(store, node.digest()).map(|Stored(own)| (name.clone(), own));
-            stored.map(|(name, own)| types.insert(name, own)).is_none()
+            let stored = recall(store, node.digest()).map(|Stored(kind)| (name.clone(), kind));
+            stored.map(|(name, kind)| types.insert(name, kind)).is_none()
         });
     };
     take_stored(&mut missing);

@@ -101,9 +101,9 @@ fn dtype(kind: &DataType) -> Result<DType> {
             let ends = fields.iter().skip(1).map(|next| next.offset).chain([*size]);
             let mut all = Vec::new();
             for (Field { name, offset, kind }, end) in fields.iter().zip(ends) {
-                let own = dtype(kind)?;
-                let padding = end - offset - own.num_bytes().unwrap_or(0);
-                all.push(npyz::Field { name: name.clone(), dtype: own });
+                let inner = dtype(kind)?;
+                let padding = end - offset - inner.num_bytes().unwrap_or(0);
+                all.push(npyz::Field { name: name.clone(), dtype: inner });
                 if padding > 0 {
                     let dtype = DType::Plain(format!("|V{padding}").parse()?);
                     all.push(npyz::Field { name: String::new(), dtype });
@@ -133,8 +133,10 @@ pub fn member(archive: &[u8], name: &str, is_exact: bool) -> Result<Vec<u8>> {
         (0..archive.len()).map(|index| Ok(archive.by_index_raw(index)?.name()?.into_owned()));
     let files = files.collect::<Result<Vec<String>>>()?;
     let names = Vec::from_iter(files.iter().map(|file| file.strip_suffix(".npy").unwrap_or(file)));
-    let index =
-        names.iter().position(|own| *own == name).or((names.len() == 1 && !is_exact).then_some(0));
+    let index = names
+        .iter()
+        .position(|member| *member == name)
+        .or((names.len() == 1 && !is_exact).then_some(0));
     let index = index.with_context(|| {
         format!("it has no array `{name}`; set `member` to one of: {}", names.join(", "))
     })?;

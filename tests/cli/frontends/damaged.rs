@@ -43,7 +43,9 @@ fn examples(names: &[&str]) -> Vec<Project> {
 fn manifests_of_kernels() {
     let names =
         ["image-filter", "jacobi", "nbody", "precision", "radix-sort", "reduction", "top-k"];
-    survives(&Vec::from_iter(examples(&names).iter().map(|own| (own, MANIFEST, "explain"))));
+    survives(&Vec::from_iter(
+        examples(&names).iter().map(|example| (example, MANIFEST, "explain")),
+    ));
 }
 
 #[test]

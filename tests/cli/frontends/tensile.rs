@@ -146,7 +146,10 @@ fn parameters_without_effect_are_named_once_and_share_their_nodes() {
     project.edit("c.yaml", "StaggerU", "GlobalSplitU: [1, 2, 3], StaggerU");
     project.make("c.yaml --budget 2 --strategy exhaustive").executed("1 build, 1 run, 1 validate");
     let trials = project.json("results/c/results.json")["trials"].take();
-    assert_eq!(trials.as_array().unwrap().iter().filter(|own| own["same_as"].is_null()).count(), 4);
+    assert_eq!(
+        trials.as_array().unwrap().iter().filter(|trial| trial["same_as"].is_null()).count(),
+        4
+    );
 }
 
 #[test]

@@ -134,8 +134,9 @@ fn layouts_agree_with_the_compiler_and_every_mismatch_is_refused() {
     project.write("graphrun.json", json!({ "kernel": wrong }).to_string());
     let outcome = project.run("make --json -k").exits(1);
     let targets = outcome.json()["targets"].take();
-    let accepted =
-        Vec::from_iter(targets.as_array().unwrap().iter().filter(|own| own["status"] != "failed"));
+    let accepted = Vec::from_iter(
+        targets.as_array().unwrap().iter().filter(|target| target["status"] != "failed"),
+    );
     assert!(accepted.is_empty(), "{accepted:?}\n{source}");
     outcome.executed("");
 }

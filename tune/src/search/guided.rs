@@ -173,7 +173,8 @@ fn forecast<'a, 'm>(
     prior: &Prior,
     candidates: impl Iterator<Item = &'a Candidate>,
 ) -> Forecast<'m> {
-    let (coordinates, hints): (Vec<_>, Vec<_>) =
-        candidates.map(|own| (&own.coordinates[..], prior.hint(own.index))).unzip();
+    let (coordinates, hints): (Vec<_>, Vec<_>) = candidates
+        .map(|candidate| (&candidate.coordinates[..], prior.hint(candidate.index)))
+        .unzip();
     fit.forecast(&coordinates, &hints)
 }

@@ -17,11 +17,11 @@ impl Prior {
         let mut sums = BTreeMap::<u64, (f32, f32)>::new();
         for sweep in sweeps {
             let cost = |cost: Option<f64>| cost.filter(|cost| cost.is_finite()).unwrap_or(f64::MAX);
-            let mut costs = Vec::from_iter(sweep.iter().map(|(_, own)| cost(*own)));
+            let mut costs = Vec::from_iter(sweep.iter().map(|(_, measured)| cost(*measured)));
             costs.sort_by(f64::total_cmp);
-            for &(index, own) in sweep.iter().filter(|(index, _)| *index < points) {
-                let better = costs.partition_point(|other| *other < cost(own));
-                let not_worse = costs.partition_point(|other| *other <= cost(own));
+            for &(index, measured) in sweep.iter().filter(|(index, _)| *index < points) {
+                let better = costs.partition_point(|other| *other < cost(measured));
+                let not_worse = costs.partition_point(|other| *other <= cost(measured));
                 let share = (better + not_worse) as f32 / (2 * costs.len()) as f32;
                 let (sum, count) = sums.entry(index).or_default();
                 (*sum, *count) = (*sum + libm::logf((1.0 - share) / share), *count + 1.0);

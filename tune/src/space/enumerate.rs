@@ -42,14 +42,14 @@ pub(super) fn diagrams(
     let mut diagrams = Vec::new();
     for group in 0..group_of.iter().max().map_or(0, |last| last + 1) {
         let members = (0..params.len()).filter(|&param| group_of[param] == group);
-        let own: Vec<_> = conditions
+        let relevant: Vec<_> = conditions
             .iter()
             .filter(|condition| {
                 condition.params.first().is_some_and(|&param| group_of[param] == group)
             })
             .collect();
         let mut levels =
-            members.map(|param| builder.level(param, &own)).collect::<Result<Vec<_>>>()?;
+            members.map(|param| builder.level(param, &relevant)).collect::<Result<Vec<_>>>()?;
         builder.diagram.root = builder.state(&mut levels)?;
         diagrams.push(std::mem::replace(&mut builder.diagram, Diagram::new()));
     }

@@ -72,7 +72,7 @@ fn a_good_prior_helps_and_a_reversed_one_does_little_harm() {
     // A bowl with a rough floor, which no model of 20 points can know.
     let cost = |index: u64| {
         let bowl: f64 =
-            space.point(index).iter().map(|own| (own.as_f64().unwrap() - 5.0).powi(2)).sum();
+            space.point(index).iter().map(|value| (value.as_f64().unwrap() - 5.0).powi(2)).sum();
         100.0 + bowl + (index * 7919 % 61) as f64
     };
     let mean_best = |sign: Option<f64>, budget: usize| {

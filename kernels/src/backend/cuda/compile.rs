@@ -57,8 +57,8 @@ impl Compiler {
         for name in C_HEADERS.iter().flat_map(|name| [format!("{name}.h"), format!("c{name}")]) {
             fs::write(Path::new(C_LIBRARY).join(name), include_str!("c_library.h"))?;
         }
-        let own = [Path::new(STAGING_FOLDER).join(NESTING), C_LIBRARY.into()];
-        let folders = own.iter().chain(&toolkit.include);
+        let staged = [Path::new(STAGING_FOLDER).join(NESTING), C_LIBRARY.into()];
+        let folders = staged.iter().chain(&toolkit.include);
         let mut options = Vec::from_iter(folders.map(|folder| format!("-I{}", folder.display())));
         options.push("--ptxas-options=-v".into());
         let nvrtc = Nvrtc::open(toolkit)?;
@@ -75,7 +75,10 @@ impl Compiler {
         // NVRTC always optimises fully, and refuses nvcc's way of asking for that.
         let mut options = program.options.clone();
         options.retain(|option| !matches!(&**option, "-O2" | "-O3"));
-        if !options.iter().any(|own| own.starts_with("-arch") || own.starts_with("--gpu-arch")) {
+        if !options
+            .iter()
+            .any(|option| option.starts_with("-arch") || option.starts_with("--gpu-arch"))
+        {
             options.push(format!("-arch={}", self.architecture));
         }
         options.extend_from_slice(&self.options);

@@ -93,7 +93,7 @@ mod tests {
     #[test]
     fn each_number_in_a_symbol_gives_one_parameter() {
         let symbol = "_Z18graphrun_signatureI13graphrun_listIJLx54ELx28ELx12288EEEEvv";
-        let names = answer(symbol).into_iter().map(|own| own.unwrap().type_name);
+        let names = answer(symbol).into_iter().map(|parameter| parameter.unwrap().type_name);
         assert_eq!(Vec::from_iter(names), ["float*", "int", "struct(12 bytes)"]);
         fuzz(300, |random| {
             let symbol = String::from_utf8_lossy(&damaged(random, symbol.as_ref())).into_owned();

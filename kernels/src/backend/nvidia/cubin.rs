@@ -38,9 +38,9 @@ pub(crate) fn resources(report: &str, symbol: &str) -> Measurements {
             .expect("the pattern is valid")
     });
     let start = format!(" '{symbol}'");
-    let own = report.split("Compiling entry function").find(|part| part.starts_with(&start));
+    let section = report.split("Compiling entry function").find(|part| part.starts_with(&start));
     let mut resources = Measurements::new();
-    for figure in FIGURE.captures_iter(own.unwrap_or_default()) {
+    for figure in FIGURE.captures_iter(section.unwrap_or_default()) {
         let name = match &figure[2] {
             "registers" => REGISTERS,
             "bytes smem" => LOCAL_BYTES,

@@ -98,6 +98,6 @@ fn language_version(device: &ClDevice) -> Result<u32, ClError> {
     let listed = device.opencl_c_all_versions().unwrap_or_default();
     // A listed version has 10 bits each for its major and minor numbers, and 12 for its patch.
     let listed =
-        listed.iter().map(|own| (own.version >> 22) * 100 + (own.version >> 12 & 0x3ff) * 10);
+        listed.iter().map(|entry| (entry.version >> 22) * 100 + (entry.version >> 12 & 0x3ff) * 10);
     Ok(listed.fold((old.unwrap_or(1.0) * 100.0).round() as u32, u32::max))
 }

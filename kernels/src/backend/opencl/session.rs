@@ -54,7 +54,8 @@ impl Backend for OpenCl {
     }
 
     fn open(wanted: Device) -> Result<ClSession> {
-        let found = devices::list().into_iter().find(|(own, _)| own.position == wanted.position);
+        let found =
+            devices::list().into_iter().find(|(listed, _)| listed.position == wanted.position);
         let (device, handle) = found.context("the device has disappeared")?;
         let open = || {
             let context = Context::from_device(&handle)?;

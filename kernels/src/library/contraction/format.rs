@@ -39,7 +39,7 @@ impl NumberFormat {
     pub fn of(element: Element) -> Option<Self> {
         [Self::F16, Self::F32, Self::F64, Self::BF16, Self::I8, Self::I32]
             .into_iter()
-            .find(|own| own.element() == element)
+            .find(|format| format.element() == element)
     }
 
     /// The type as which a buffer holds each number.

@@ -31,7 +31,7 @@ pub(super) fn plan(
     );
     require!(problem.sizes.len() < MOST_AXES, "a contraction may have {} indices", MOST_AXES - 1);
     require!(
-        problem.tensors.iter().all(|own| own.pads.len() <= MOST_PADS),
+        problem.tensors.iter().all(|tensor| tensor.pads.len() <= MOST_PADS),
         "a tensor may have {MOST_PADS} zero pads"
     );
     let gemm = problem.real_product();
@@ -145,7 +145,7 @@ impl Planner<'_> {
             d.format != NumberFormat::I32
                 || [alpha, beta]
                     .iter()
-                    .all(|own| own[0].fract() == 0.0 && own[0].abs() <= 16_777_216.0),
+                    .all(|factor| factor[0].fract() == 0.0 && factor[0].abs() <= 16_777_216.0),
             "alpha and beta must be whole numbers of up to 24 bits"
         );
         self.launch("contraction_scatter", &axes, arguments)

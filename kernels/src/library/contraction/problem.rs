@@ -62,7 +62,7 @@ impl Tensor {
 
     /// How far one step of an index moves, which is 0 if the tensor lacks the index.
     pub fn stride(&self, index: usize) -> usize {
-        self.axes.iter().find(|(own, _)| *own == index).map_or(0, |(_, stride)| *stride)
+        self.axes.iter().find(|(axis, _)| *axis == index).map_or(0, |(_, stride)| *stride)
     }
 
     /// Where the elements lie, slowest axis first.

@@ -107,7 +107,10 @@ fn all_sums(problem: &Contraction, inputs: &[&[u8]]) -> Vec<[f64; 2]> {
         for number in 0..problem.extent(indices.clone()) {
             set(problem, &mut at, &indices, number);
             let numbers = element(problem, &problem.tensors[factor], inputs[factor], &at);
-            lanes.iter_mut().zip(numbers).for_each(|(lane, own)| lane.extend(own.to_le_bytes()));
+            lanes
+                .iter_mut()
+                .zip(numbers)
+                .for_each(|(lane, value)| lane.extend(value.to_le_bytes()));
         }
         lanes
     });
@@ -122,7 +125,7 @@ fn all_sums(problem: &Contraction, inputs: &[&[u8]]) -> Vec<[f64; 2]> {
     );
     for (of_a, of_b, part, sign) in terms {
         let products = product(&gemm, &[&a[of_a], &b[of_b]], 1);
-        sums.iter_mut().zip(products).for_each(|(sum, own)| sum[part] += sign * own);
+        sums.iter_mut().zip(products).for_each(|(sum, term)| sum[part] += sign * term);
     }
     sums
 }

@@ -64,11 +64,11 @@ fn all_sums(gemm: &Gemm, inputs: &[&[u8]], matrix: usize) -> Vec<f64> {
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let width = n.div_ceil(((m * n).saturating_mul(k) / THREAD_WORK).clamp(1, cores));
     thread::scope(|scope| {
-        let (own, rest) = sums.split_at_mut(m * width);
+        let (first, rest) = sums.split_at_mut(m * width);
         for (index, sums) in rest.chunks_mut(m * width).enumerate() {
             scope.spawn(move || multiply(a, b, (index + 1) * width, sums));
         }
-        multiply(a, b, 0, own);
+        multiply(a, b, 0, first);
     });
     sums
 }

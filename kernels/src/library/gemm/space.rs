@@ -45,7 +45,7 @@ fn for_gpu(gpu: &Gpu) -> Tuning {
     let (params, constraints) = (gpu.params(), gpu.constraints());
     let mut starts = starts::ranked(gpu);
     for start in &mut starts {
-        start.retain(|name, _| params.iter().any(|(own, _)| own == name));
+        start.retain(|name, _| params.iter().any(|(known, _)| known == name));
     }
     Tuning { params, constraints, points: Vec::new(), starts, budget: 48 }
 }

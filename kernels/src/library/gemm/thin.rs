@@ -51,7 +51,8 @@ pub(super) fn tuning(gpu: &Gpu) -> Option<Tuning> {
         return None;
     }
     let candidates = thin.tilings().into_iter().flat_map(|tiling| thin.candidates(tiling));
-    let mut ranked = Vec::from_iter(candidates.map(|own| (thin.cycles(own), own)));
+    let mut ranked =
+        Vec::from_iter(candidates.map(|candidate| (thin.cycles(candidate), candidate)));
     ranked.sort_by(|(a, _), (b, _)| a.total_cmp(b));
 
     let (mut points, mut starts, mut started) = (Vec::new(), Vec::new(), HashSet::new());
@@ -76,20 +77,20 @@ impl ThinProduct<'_> {
             let mut add = |across, tile, tensor| {
                 all.push(Tiling { items: [lanes, across], tile, tensor });
             };
-            for own in [1, 4, 8] {
+            for along in [1, 4, 8] {
                 if short <= 8 {
-                    add(1, [own, short], false);
+                    add(1, [along, short], false);
                 }
-                for across in (1..=8).filter(|_| short > 8 && own > 1) {
+                for across in (1..=8).filter(|_| short > 8 && along > 1) {
                     let tile = short.div_ceil(across).next_multiple_of(vector);
-                    if (across - 1) * tile < short && own * tile <= 16 * vector {
-                        add(across, [own, tile], false);
+                    if (across - 1) * tile < short && along * tile <= 16 * vector {
+                        add(across, [along, tile], false);
                     }
                 }
                 // A warp on the tensor cores is 4 work-items along M by 8 along N.
                 if self.gpu.tensor {
                     let across = [8, 4][self.large];
-                    add(across, [own, short.next_power_of_two().max(16) / across], true);
+                    add(across, [along, short.next_power_of_two().max(16) / across], true);
                 }
             }
         }

@@ -229,7 +229,7 @@ impl Worker {
         if !jobs.iter().any(Job::is_large) {
             return Ok(());
         }
-        let contents = jobs.iter().flat_map(|job| &job.buffers).filter_map(|own| own.content);
+        let contents = jobs.iter().flat_map(|job| &job.buffers).filter_map(|buffer| buffer.content);
         self.keep_only(contents.chain(jobs.iter().flat_map(|job| job.programs.clone())).collect())
     }
 

@@ -76,7 +76,9 @@ impl<S: Session> CheckedLaunch<S> {
         let time_ms = prepared.run_checked(device)?;
         let read = |buffer: &GuardedBuffer<S>| Output::read(device, buffer, poison);
         let (outputs, prepared): (Result<_, _>, _) = match job.is_large() {
-            true => (prepared.into_outputs().into_iter().map(|own| read(&own)).collect(), None),
+            true => {
+                (prepared.into_outputs().into_iter().map(|buffer| read(&buffer)).collect(), None)
+            }
             false => (prepared.outputs().map(read).collect(), Some(prepared)),
         };
         Ok(Self { job, prepared, time_ms, outputs: outputs? })
@@ -89,9 +91,9 @@ impl<S: Session> CheckedLaunch<S> {
         device: &OpenDevice<S>,
         local: LocalPoison,
     ) -> Result<Self, DeviceError> {
-        let is_doubtful = |own: &Output| {
-            own.poisoned.count() > 0
-                && own.spec.element.parts().iter().any(|part| !part.element.is_float())
+        let is_doubtful = |output: &Output| {
+            output.poisoned.count() > 0
+                && output.spec.element.parts().iter().any(|part| !part.element.is_float())
         };
         if !self.outputs.iter().any(is_doubtful) {
             return Ok(self);
@@ -225,7 +227,7 @@ impl ElementSet {
     }
 
     fn intersect(&mut self, other: &Self) {
-        self.0.iter_mut().zip(&other.0).for_each(|(own, other)| *own &= other);
+        self.0.iter_mut().zip(&other.0).for_each(|(word, other)| *word &= other);
     }
 
     fn indices(&self) -> impl Iterator<Item = usize> {

@@ -48,11 +48,14 @@ impl<S: Session> OpenDevice<S> {
             if !seen.insert((launch.program, &launch.entry, &launch.local, launch.local_bytes())) {
                 continue;
             }
-            for (name, own) in
+            for (name, value) in
                 self.session.resources(self.program(job.programs[launch.program])?, launch)
             {
                 let worse = if name == OCCUPANCY { f64::min } else { f64::max };
-                worst.entry(name).and_modify(|worst| *worst = worse(*worst, own)).or_insert(own);
+                worst
+                    .entry(name)
+                    .and_modify(|worst| *worst = worse(*worst, value))
+                    .or_insert(value);
             }
         }
         Ok(worst)

@@ -90,8 +90,8 @@ impl<S: Session> PreparedJobs<S> {
                 )?);
             }
         }
-        let own = buffers.iter().map(|&position| &self.buffers[position]);
-        let by_name = own.map(|buffer| (buffer.spec.name.as_str(), &buffer.inner)).collect();
+        let used = buffers.iter().map(|&position| &self.buffers[position]);
+        let by_name = used.map(|buffer| (buffer.spec.name.as_str(), &buffer.inner)).collect();
         let mut kernels = Vec::new();
         for launch in &job.launches {
             let kernel = session.bind(programs[launch.program], launch, &by_name)?;
@@ -138,7 +138,7 @@ impl<S: Session> PreparedJobs<S> {
     /// Whether a run leaves some buffer with other content than it needs at its start.
     pub fn changes_inputs(&self) -> bool {
         !self.overwritten.is_empty()
-            || self.buffers.iter().any(|own| own.spec.access == Access::InOut)
+            || self.buffers.iter().any(|buffer| buffer.spec.access == Access::InOut)
     }
 
     /// Runs the only job for its answer, with local memory poisoned before each of its kernels.

@@ -51,7 +51,8 @@ impl Watchdog {
                 if now - std::mem::replace(&mut state.last_tick, now) > PAUSE {
                     state.resumed = Some(now);
                 }
-                if let Some(fault) = state.deadline.as_mut().and_then(|own| own.tick(now)) {
+                if let Some(fault) = state.deadline.as_mut().and_then(|deadline| deadline.tick(now))
+                {
                     return expire(fault);
                 }
             }

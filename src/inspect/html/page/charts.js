@@ -44,14 +44,14 @@ function whiskers(segments, paint) {
 /** Plots each winner's `measure` against its problem's `size`, with a series for each sweep. */
 function speedPlot(problems, size, measure) {
   const sweeps = [...groupBy(problems, (problem) => problem.sweep ?? "")];
-  const datasets = sweeps.flatMap(([label, own], index) => {
+  const datasets = sweeps.flatMap(([label, members], index) => {
     const paint = index ? SERIES[(index - 1) % SERIES.length] : colour("accent");
     const point = (problem) => {
       const y = measure.value(problem.winner);
       const text = () => [problem.label, `${figure(y)} ${measure.name}${problem.best.checked ? "" : ", unchecked"}`];
       return { x: size.value(problem), y, text, ends: measure.interval?.(problem.winner) };
     };
-    const data = own.map(point).filter(({ x, y }) => x != null && y != null).sort((a, b) => a.x - b.x);
+    const data = members.map(point).filter(({ x, y }) => x != null && y != null).sort((a, b) => a.x - b.x);
     const showLine = new Set(data.map(({ x }) => x)).size === data.length;
     const intervals = data.filter(({ ends }) => ends).map(({ x, ends }) => ends.map((y) => ({ x, y })));
     return [{ label, data, showLine, borderWidth: 1.5, pointRadius: 3.5, ...painted(paint) }, whiskers(intervals, paint)];
@@ -90,7 +90,7 @@ function progressPlot(trials, objective) {
 function scoresByValue(trials, param, objective) {
   const valid = trials.filter((trial) => objective.value(trial) != null && trial.params[param] != null);
   const groups = [...groupBy(valid, (trial) => trial.params[param])].sort(([a], [b]) => ascending(a, b));
-  return groups.map(([value, own]) => [value, own.map(objective.value).sort(objective.order)]);
+  return groups.map(([value, members]) => [value, members.map(objective.value).sort(objective.order)]);
 }
 
 function effectPlot(name, groups, objective) {
@@ -119,13 +119,13 @@ function paretoPlot(trials, [across, up]) {
   const point = (trial) => ({ x: across.value(trial), y: up.value(trial), text: () => trial.label().match(/.{1,48}(\s|$)|\S+/g) });
   const points = trials.map(point).filter(({ x, y }) => x != null && y != null);
   const front = [];
-  for (const own of points.sort((a, b) => across.sign * (a.x - b.x) || up.sign * (a.y - b.y))) {
-    if (!front.length || up.sign * (own.y - front.at(-1).y) < 0) front.push(own);
+  for (const candidate of points.sort((a, b) => across.sign * (a.x - b.x) || up.sign * (a.y - b.y))) {
+    if (!front.length || up.sign * (candidate.y - front.at(-1).y) < 0) front.push(candidate);
   }
   const datasets = [
     { label: "Pareto front", data: front, showLine: true, pointRadius: 4, borderWidth: 2, ...painted(colour("accent")) },
     { label: "trial", data: points, pointRadius: points.length > 1000 ? 1 : 3, ...painted(colour("soft")) },
   ];
-  const scale = ({ name, sign }, key) => axis(`${name} (${sign > 0 ? "lower" : "higher"} is better)`, points.map((own) => own[key]));
+  const scale = ({ name, sign }, key) => axis(`${name} (${sign > 0 ? "lower" : "higher"} is better)`, points.map((placed) => placed[key]));
   return plot("One figure against another", { type: "scatter", data: { datasets }, options: { scales: { x: scale(across, "x"), y: scale(up, "y") }, plugins: { tooltip } } });
 }

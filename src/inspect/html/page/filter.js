@@ -42,10 +42,10 @@ function comparison({ name, value, rounded }, relation, wanted, rows) {
   if (isNumeric && Number.isNaN(Number(wanted)) && !rows.some((row) => typeof value(row) === "string")) {
     throw new Error(`${name} holds numbers, and "${wanted}" is none.`);
   }
-  const order = (own) => {
-    if (typeof own !== "number") return collator.compare(plain(own), plain(wanted));
+  const order = (cell) => {
+    if (typeof cell !== "number") return collator.compare(plain(cell), plain(wanted));
     // A figure is equal to the number that the page shows for it.
-    return rounded && Number(figure(own)) === Number(wanted) ? 0 : own - Number(wanted);
+    return rounded && Number(figure(cell)) === Number(wanted) ? 0 : cell - Number(wanted);
   };
   return (row) => (value(row) == null ? relation === "!=" : RELATIONS.get(relation)(order(value(row))));
 }

@@ -33,7 +33,7 @@ function effectsSection({ params, objective }, problem) {
     const ranked = [...groups].sort(([, a], [, b]) => objective.order(a[0], b[0]));
     const bests = groups.map(([, scores]) => scores[0]).sort((a, b) => a - b);
     const byValue = [...groupBy(problem.trials, (trial) => trial.params[index])];
-    const failing = byValue.filter(([, own]) => own.some(hasFailed) && !own.some((trial) => trial.status === "ok")).map(([value]) => value);
+    const failing = byValue.filter(([, members]) => members.some(hasFailed) && !members.some((trial) => trial.status === "ok")).map(([value]) => value);
     return { name, groups, best: ranked[0]?.[0], failing, ratio: bests[0] > 0 ? bests.at(-1) / bests[0] : null };
   }).filter(({ groups, failing }) => groups.length && groups.length + failing.length > 1).sort((a, b) => b.ratio - a.ratio);
   const multiples = effects.map(({ name, groups, best, failing, ratio }) => element("div", {},

@@ -80,7 +80,7 @@ function winnersSection(kernel, choose) {
   let chosen;
   const mark = (problem) => {
     chosen = problem;
-    lines.forEach((line, own) => line.classList.toggle("chosen", own === chosen));
+    lines.forEach((line, shown) => line.classList.toggle("chosen", shown === chosen));
   };
   const decorate = choose && ((line, problem) => {
     lines.set(problem, line);
@@ -197,7 +197,7 @@ function searchNote({ objective, goal, quick, trials, possible_trials: possible 
 function targetPage(target) {
   const kernel = target.kernel && expand(target.kernel);
   const failedSweep = target.failed_sweep && expand(target.failed_sweep);
-  const counts = kernel && [...groupBy(kernel.trials, (trial) => trial.status)].map(([status, own]) => `${own.length.toLocaleString("en")} ${status}`);
+  const counts = kernel && [...groupBy(kernel.trials, (trial) => trial.status)].map(([status, members]) => `${members.length.toLocaleString("en")} ${status}`);
   const alarm = (title, text, more) => element("section", { class: "alarm" }, element("h2", {}, title), element("pre", {}, text), more);
   const causes = target.blocked ? targets.filter((other) => other.error && target.needs.includes(other.name)) : [];
   return [
