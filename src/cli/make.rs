@@ -13,8 +13,8 @@ use graphrun_kernels::tidy_path;
 use super::executor::ExecutorArgs;
 use super::output::{say, say_failure, say_json, stdout_is_closed};
 use super::output_file::{OutputFile, OutputKind};
+use super::run_report;
 use super::selection::Selection;
-use super::summary;
 use super::time_changes::PreviousResults;
 use crate::input::error::Exit;
 use crate::inspect::junit;
@@ -137,7 +137,7 @@ impl MakeArgs {
         while watch.watcher.has_files() && !stdout_is_closed() {
             if let Err(error) = &outcome {
                 tell(format!("error: {error:#}"));
-                json.then(|| say_failure(summary::json(&RunSummary::default()), error))
+                json.then(|| say_failure(run_report::json(&RunSummary::default()), error))
                     .transpose()?;
             }
             tell("watching for changes; Ctrl-C ends it");
@@ -169,11 +169,11 @@ impl MakeArgs {
         let summary = requests.iter().try_fold(RunSummary::default(), |mut all, request| {
             if all.exit() == Exit::Done || self.keep_going {
                 let watcher = watch.as_mut().map(|watch| &mut watch.watcher);
-                let own = match self.sanitize {
+                let summary = match self.sanitize {
                     true => sanitize(request, &progress)?,
                     false => make(request, &progress, watcher)?,
                 };
-                all.targets.extend(own.targets);
+                all.targets.extend(summary.targets);
             }
             anyhow::Ok(all)
         });
@@ -190,10 +190,10 @@ impl MakeArgs {
         }
         let changes = watch.into_iter().flat_map(|watch| watch.previous.compare(&summary));
         let text = changes
-            .fold(summary::text(&summary, start.elapsed()), |text, line| text + "\n" + &line);
+            .fold(run_report::text(&summary, start.elapsed()), |text, line| text + "\n" + &line);
         if json {
             tell(text);
-            say_json(&summary::json(&summary))?;
+            say_json(&run_report::json(&summary))?;
         } else {
             say(text)?;
         }

@@ -20,9 +20,9 @@ mod pack;
 mod plan;
 mod replay;
 mod report;
+mod run_report;
 mod selection;
 mod show;
-mod summary;
 mod time_changes;
 mod verify;
 
@@ -115,7 +115,7 @@ impl Cli {
             let exit = report_error(&error);
             if self.json && !stdout_is_closed() {
                 let object = match self.command {
-                    CliCommand::Make(_) => summary::json(&RunSummary::default()),
+                    CliCommand::Make(_) => run_report::json(&RunSummary::default()),
                     _ => json!({}),
                 };
                 if let Err(error) = say_failure(object, &error) {

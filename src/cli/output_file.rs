@@ -90,8 +90,8 @@ impl<'a> OutputFile<'a> {
             );
         }
         let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-        let own = identity(self.path);
-        let is_same = |path: &Path| identity(path) == own;
+        let ours = identity(self.path);
+        let is_same = |path: &Path| identity(path) == ours;
         ensure!(
             !self.inputs.iter().any(|input| is_same(input)) && !is_used_by_a_target(is_same),
             "{shown} is a file that a target uses, so it was not replaced; name another file"

@@ -12,8 +12,8 @@ use serde_json::json;
 use super::executor::ExecutorArgs;
 use super::output::{answer, say_json};
 use super::output_file::{OutputFile, OutputKind};
+use super::run_report;
 use super::selection::Selection;
-use super::summary;
 use crate::frontend::manifest;
 use crate::input::error::{Exit, refusal};
 use crate::input::paths::results_of;
@@ -86,7 +86,7 @@ impl PackArgs {
         ReadOnlySession::after(kernels.clone(), &request, &progress, |session| {
             progress.finish();
             if session.made.exit() != Exit::Done {
-                json.then(|| say_json(&summary::json(&session.made))).transpose()?;
+                json.then(|| say_json(&run_report::json(&session.made))).transpose()?;
                 return Ok(session.made.exit());
             }
             let cx = session.context("pack");

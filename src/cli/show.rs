@@ -43,7 +43,7 @@ impl ShowArgs {
         let targets = wanted.iter().map(|&index| &project.targets[index]);
         let targets = targets.filter(|target| named.is_empty() || named.contains(&target.name));
         let [(target, kernel)] =
-            Vec::from_iter(targets.filter_map(|own| Some((own, own.as_kernel()?))))[..]
+            Vec::from_iter(targets.filter_map(|target| Some((target, target.as_kernel()?))))[..]
         else {
             return Err(refusal(
                 "name one kernel target, as in results/NAME; `graphrun list` shows them",
@@ -54,8 +54,9 @@ impl ShowArgs {
             (_, true) => ("asm", View::Assembly),
             _ => ("log", View::Log),
         };
-        let winners =
-            Provenance::read(&results_of(&target.name)).map(|own| own.programs).unwrap_or_default();
+        let winners = Provenance::read(&results_of(&target.name))
+            .map(|provenance| provenance.programs)
+            .unwrap_or_default();
         let (needs, progress) = (
             target.needs.iter().map(|(name, _)| name.clone()).collect(),
             Progress::new(true, None),

@@ -82,11 +82,13 @@ fn is_archive(word: &str) -> bool {
 fn text(verification: &Verification) -> String {
     let mut lines = Vec::new();
     let of = |target: Option<&String>| {
-        let own = verification
+        let differences = verification
             .differences
             .iter()
             .filter(|difference| difference.target.as_ref() == target);
-        Vec::from_iter(own.map(|FileDifference { file, cause, .. }| format!("  {file}: {cause}")))
+        Vec::from_iter(
+            differences.map(|FileDifference { file, cause, .. }| format!("  {file}: {cause}")),
+        )
     };
     for VerifiedTarget { name, status, notes } in &verification.targets {
         let words = match status {

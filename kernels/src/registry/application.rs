@@ -143,8 +143,9 @@ impl Registry {
     pub fn kernel(&self, name: &str, options: &BuildOptions) -> Result<Kernel> {
         let (mut state, wanted) = (self.state.lock(), (name.to_owned(), options.clone()));
         if !state.definitions.contains_key(&wanted) {
-            let found =
-                self.index.resolve(name, &self.device, &|own| self.program(own, options))?;
+            let found = self
+                .index
+                .resolve(name, &self.device, &|definition| self.program(definition, options))?;
             let found = found.with_context(|| {
                 let hint = self.index.hint_at_macros();
                 format!("no folder of the registry has a kernel `{name}`{hint}")

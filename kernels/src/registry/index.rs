@@ -133,13 +133,15 @@ impl Index {
         };
         // Each search is slower than the one before. The last finds a kernel that only lacks a
         // define, so that its build can say which.
-        let mut found = search(likely.clone(), &|own| own.has_kernel(name, device, MOST_PASSES))?;
+        let mut found =
+            search(likely.clone(), &|program| program.has_kernel(name, device, MOST_PASSES))?;
         found = found.or(spelled_out);
         if found.is_none() {
-            found = search(others.collect(), &|own| own.has_kernel(name, device, 2))?;
+            found = search(others.collect(), &|program| program.has_kernel(name, device, 2))?;
         }
         if found.is_none() {
-            found = search(likely, &|own| own.why_kernel_is_hidden(name, device).is_some())?;
+            found =
+                search(likely, &|program| program.why_kernel_is_hidden(name, device).is_some())?;
         }
         Ok(found)
     }
@@ -147,7 +149,8 @@ impl Index {
     /// A line to add to the message about a kernel that was not found, if macros name any kernels.
     pub fn hint_at_macros(&self) -> String {
         let listed = self.named_by_macros.iter().take(MOST_LISTED);
-        let list: Vec<_> = listed.map(|(name, own)| format!("{name} at {}", own.place())).collect();
+        let list: Vec<_> =
+            listed.map(|(name, definition)| format!("{name} at {}", definition.place())).collect();
         let more = if self.named_by_macros.len() > MOST_LISTED { " and others" } else { "" };
         match list.join(", ") {
             list if list.is_empty() => list,

@@ -102,7 +102,7 @@ fn read(
         )));
     }
     let mut settings =
-        own_manifest.map(|own| manifest::ck_table(own)).transpose()?.unwrap_or_default();
+        own_manifest.map(|document| manifest::ck_table(document)).transpose()?.unwrap_or_default();
     let settings_place = own_manifest.unwrap_or(document).root().at("ck");
     let providers = std::mem::take(&mut settings.provider).into_iter().map(|(name, table)| {
         DeclaredProvider::new(settings_place.at("provider").at(&name), name, table)

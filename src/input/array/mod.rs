@@ -51,9 +51,9 @@ impl Array {
         let (shape, inner) =
             self.shape.split_at(self.shape.len().checked_sub(axes_of(wanted).1.len())?);
         let group = |item: DataType, length: &usize| DataType::Array(item.into(), *length);
-        let own = (inner == axes_of(wanted).1)
+        let grouped = (inner == axes_of(wanted).1)
             .then(|| inner.iter().rfold(self.element.clone(), group))?;
-        own.paired_with(wanted).map(|_| (own, shape.into()))
+        grouped.paired_with(wanted).map(|_| (grouped, shape.into()))
     }
 
     /// Reads an array from a `.npz` archive, or else as [`Array::decode`] does. Without `member`,

@@ -137,10 +137,6 @@ fn identity(sweep: &Option<String>, values: &Values) -> (Option<String>, String)
     (sweep.clone(), describe(&values))
 }
 
-fn has_failed(trial: &Trial) -> bool {
-    !matches!(trial.status, Status::Ok | Status::Skipped)
-}
-
 fn rows(target: &str, sides: [Option<&Results>; 2], rules: &CompareRules) -> Vec<ComparedProblem> {
     let mut problems: IndexMap<_, [Option<&Best>; 2]> = IndexMap::new();
     for (side, results) in sides.iter().enumerate() {
@@ -148,7 +144,7 @@ fn rows(target: &str, sides: [Option<&Results>; 2], rules: &CompareRules) -> Vec
             problems.entry(identity(&best.sweep, &best.problem)).or_default()[side] = Some(best);
         }
     }
-    let failures = sides[1].iter().flat_map(|new| &new.trials).filter(|trial| has_failed(trial));
+    let failures = sides[1].iter().flat_map(|new| &new.trials).filter(|trial| trial.has_failed());
     let failing: HashSet<_> =
         failures.map(|trial| identity(&trial.sweep, &trial.problem)).collect();
     let alike = matches!(sides, [Some(old), Some(new)] if are_alike(&old.device, &new.device));
@@ -222,7 +218,7 @@ fn remarks(old: &Results, new: &Results, rules: &CompareRules) -> Result<Vec<Str
     let passed = old.trials.iter().filter(|trial| trial.status == Status::Ok);
     let passed: HashSet<_> = passed.map(variant).collect();
     let broken =
-        new.trials.iter().filter(|trial| has_failed(trial) && passed.contains(&variant(trial)));
+        new.trials.iter().filter(|trial| trial.has_failed() && passed.contains(&variant(trial)));
     match broken.count() as u64 {
         0 => {}
         count => remarks.push(format!("{} that passed before now failed", counted(count, "trial"))),

@@ -75,7 +75,7 @@ impl Recording {
         let Self { space: other, times_ms } = Self::read(path, None)?;
         let mut columns = Vec::new();
         for Parameter { name, values } in self.space.params() {
-            let column = other.params().iter().position(|own| own.name == *name);
+            let column = other.params().iter().position(|param| param.name == *name);
             ensure!(
                 column.is_some() || values.len() == 1,
                 "{} has no parameter `{name}`; a prior must be of the same kernel",

@@ -96,7 +96,7 @@ impl Query {
     }
 
     pub fn has_tags(&self, tags: &[String]) -> bool {
-        let has = |tag: &str| tags.iter().any(|own| own == tag);
+        let has = |tag: &str| tags.iter().any(|known| known == tag);
         let satisfies =
             |all| split(all).all(|tag| tag.strip_prefix('~').map_or(has(tag), |tag| !has(tag)));
         satisfies(&self.tags)
@@ -107,8 +107,8 @@ impl Query {
     pub fn admits_version(&self, version: &str) -> bool {
         let version: Vec<i64> = version.split('.').map(|part| part.parse().unwrap_or(0)).collect();
         let compared = |bound: &[Value]| {
-            let own = version.iter().copied().chain(std::iter::repeat(0)).take(bound.len());
-            own.cmp(bound.iter().map(number))
+            let padded = version.iter().copied().chain(std::iter::repeat(0)).take(bound.len());
+            padded.cmp(bound.iter().map(number))
         };
         compared(&self.version_from).is_ge() && compared(&self.version_to).is_le()
     }

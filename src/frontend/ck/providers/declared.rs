@@ -96,8 +96,9 @@ impl DeclaredProvider {
                 }
             }
             root = format!("{ROOT}/{}", provider.home());
-            let inside =
-                |name: &str| names.iter().any(|own| own == name).then(|| format!("{root}/{name}"));
+            let inside = |name: &str| {
+                names.iter().any(|found| found == name).then(|| format!("{root}/{name}"))
+            };
             provider.includes = match &table.include[..] {
                 [] => vec![inside("include").unwrap_or(root.clone())],
                 given => given.iter().map(|path| format!("{root}/{path}")).collect(),

@@ -29,8 +29,10 @@ pub fn lines(
 ) -> Result<Option<String>> {
     for entry in repositories.all("package")? {
         // A package that cannot be read offers nothing.
-        let package =
-            cx.files.document(&entry.manifest()).and_then(|own| own.parse_json::<Package>());
+        let package = cx
+            .files
+            .document(&entry.manifest())
+            .and_then(|document| document.parse_json::<Package>());
         if !package.is_ok_and(|package| query.has_tags(&package.tags)) {
             continue;
         }
