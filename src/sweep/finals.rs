@@ -54,6 +54,7 @@ impl Sweep<'_> {
     /// trial is marked as failed and the choice starts again.
     pub fn choose(&self, trials: &mut [SweepTrial], limit: RaceLimit) -> Result<Option<Winner>> {
         fail_incomplete(trials);
+        let limit = if self.settings.no_finals { RaceLimit::NONE } else { limit };
         loop {
             let (finalists, rest) = self.shortlist(trials, limit)?;
             if finalists.is_empty() {
@@ -110,7 +111,7 @@ impl Sweep<'_> {
         {
             valid.extend(self.rank(position, tried, &tried.trial.samples_ms)?);
         }
-        if self.settings.no_finals || limit.finalists == 0 {
+        if limit.finalists == 0 {
             valid.sort_by(|a, b| {
                 a.cost.total_cmp(&b.cost).then(trials[a.trial].point.cmp(&trials[b.trial].point))
             });

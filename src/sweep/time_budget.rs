@@ -30,6 +30,7 @@ pub struct RaceLimit {
 }
 
 impl RaceLimit {
+    pub const NONE: Self = Self { finalists: 0, rounds: None };
     pub const UNLIMITED: Self = Self { finalists: MOST_FINALISTS, rounds: None };
 }
 
@@ -84,7 +85,7 @@ impl TimeBudget {
                 let limited = Some(rounds(finalists)).filter(|&rounds| rounds < PLENTY_OF_ROUNDS);
                 RaceLimit { finalists, rounds: limited.map(|rounds| rounds as u32) }
             }
-            None => RaceLimit { finalists: 0, rounds: None },
+            None => RaceLimit::NONE,
         }
     }
 
