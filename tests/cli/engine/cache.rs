@@ -54,9 +54,10 @@ fn make_keeps_the_store_under_its_cap() {
 #[test]
 fn gc_spares_a_run_in_progress() {
     let project = bulky();
-    let [started, go] = ["started", "go"].map(|name| project.path(name));
-    let script =
-        format!("touch {started:?}; until [ -e {go:?} ]; do sleep 0.02; done; cp results/a/out .");
+    // The step waits on a file of its own, since any other would be an input that changes.
+    let started = project.path("started");
+    let wait = format!("touch {started:?}; while [ -e {started:?} ]; do sleep 0.02; done");
+    let script = format!("{wait}; cp results/a/out .");
     let step = format!(
         "[step.e]\nrun = ['sh', '-c', '{script}']\ninputs = ['results/a/out']\noutputs = ['out']"
     );
@@ -66,7 +67,7 @@ fn gc_spares_a_run_in_progress() {
         scope.spawn(|| project.make("e").executed("2 post"));
         wait_until("the step starts", || started.exists());
         let collected = project.run("cache gc --max-size 0 --json");
-        project.write("go", "");
+        fs::remove_file(&started).unwrap();
         assert_eq!(collected.exits(0).json()["removed_records"], 2);
     });
     forget(&project);
