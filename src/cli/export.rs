@@ -23,14 +23,9 @@ pub struct ExportArgs {
 
 impl ExportArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
-        let (project, wanted) = self.selection.load()?;
         let (facts, mut plan) = (Facts::default(), Plan::default());
-        // `wanted` includes the targets that the named one needs, and their spaces are not meant.
-        let named = self.selection.request()?.goals.targets;
-        for target in wanted.iter().map(|&index| &project.targets[index]) {
-            if named.is_empty() || named.contains(&target.name) {
-                target.recipe.plan(&Files::new(&facts), &mut plan)?;
-            }
+        for target in self.selection.named()? {
+            target.recipe.plan(&Files::new(&facts), &mut plan)?;
         }
         plan.spaces.retain(|space| !space.params().is_empty());
         let [space] = &plan.spaces[..] else {

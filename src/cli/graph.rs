@@ -60,11 +60,10 @@ impl GraphArgs {
     }
 
     fn draw(&self) -> Result<DiGraph<DrawnNode, ()>> {
-        let (project, wanted) = self.selection.load()?;
-        let targets = || wanted.iter().map(|&index| &project.targets[index]);
+        let targets = self.selection.wanted()?;
         let mut graph = DiGraph::new();
         let mut folders = HashMap::new();
-        for target in targets() {
+        for target in &targets {
             let shape = DrawnNode {
                 label: format!("results/{}", target.name),
                 kind: target.recipe.kind(),
@@ -72,7 +71,7 @@ impl GraphArgs {
             };
             folders.insert(target.name.as_str(), graph.add_node(shape));
         }
-        for target in targets() {
+        for target in &targets {
             for (need, _) in &target.needs {
                 graph.update_edge(folders[need.as_str()], folders[target.name.as_str()], ());
             }

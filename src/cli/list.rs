@@ -19,9 +19,8 @@ pub struct ListArgs {
 
 impl ListArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
-        let (project, wanted) = self.selection.load()?;
         let (mut objects, mut rows) = (Vec::new(), Vec::new());
-        for target in wanted.iter().map(|&index| &project.targets[index]) {
+        for target in self.selection.wanted()? {
             let needs: IndexSet<_> = target.needs.iter().map(|(name, _)| name.as_str()).collect();
             let (name, kind, needs) = (&target.name, target.recipe.kind(), Vec::from_iter(needs));
             objects.push(json!({ "name": name, "kind": kind, "needs": needs }));

@@ -21,6 +21,7 @@ use crate::input::values::describe;
 use crate::make::{MakeRequest, ReadOnlySession, TargetSummary};
 use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;
+use crate::recipe::target::Target;
 use crate::results::text::counted;
 use crate::results::{self, Results};
 
@@ -61,16 +62,9 @@ impl PackArgs {
         if !self.kernel.is_empty() {
             return self.pack_by_name(&request, &output, json);
         }
-        let (project, wanted) = self.selection.load()?;
-        let named = &request.goals.targets;
-        let kernels: Vec<_> = wanted
-            .into_iter()
-            .map(|index| &project.targets[index])
-            .filter(|target| named.is_empty() || named.contains(&target.name))
-            .filter_map(|target| {
-                Some((target.name.clone(), target.as_kernel()?.workload.language()))
-            })
-            .collect();
+        let language_of =
+            |target: &Target| Some((target.name.clone(), target.as_kernel()?.workload.language()));
+        let kernels = Vec::from_iter(self.selection.named()?.iter().filter_map(language_of));
         let Some(&(_, language)) = kernels.first() else {
             return Err(refusal(
                 "only kernel targets have programs, and none is among those asked for",

@@ -20,10 +20,9 @@ pub struct PlanArgs {
 
 impl PlanArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
-        let (project, wanted) = self.selection.load()?;
         let (facts, mut plan) = (Facts::default(), target::Plan::default());
-        for index in wanted {
-            project.targets[index].recipe.plan(&Files::new(&facts), &mut plan)?;
+        for target in self.selection.wanted()? {
+            target.recipe.plan(&Files::new(&facts), &mut plan)?;
         }
         if json {
             return say_json(&plan).map(|()| Exit::Done);

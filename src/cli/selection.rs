@@ -7,6 +7,7 @@ use super::choices::ChoiceArgs;
 use crate::make::{Goals, MakeRequest, Project, RunSummary, make};
 use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;
+use crate::recipe::target::Target;
 
 /// Which targets a command is about, and how they are to be made.
 #[derive(Default, clap::Args)]
@@ -51,17 +52,21 @@ impl Selection {
         make(&request, &Progress::new(true, None), None)
     }
 
-    /// Loads the project, and returns it with the positions of the selected targets and their
-    /// needs.
-    pub fn load(&self) -> Result<(Project, Vec<usize>)> {
-        let goals = Goals::parse(&self.goals)?;
-        let project = Project::load(
-            &Files::new(&Facts::default()),
-            &goals.origin()?,
-            &self.choices.resolve(),
-        )?;
+    /// The selected targets and their needs.
+    pub fn wanted(&self) -> Result<Vec<Target>> {
+        let (goals, facts) = (Goals::parse(&self.goals)?, Facts::default());
+        let project =
+            Project::load(&Files::new(&facts), &goals.origin()?, &self.choices.resolve())?;
         let wanted = project.wanted(&goals.targets)?;
-        Ok((project, wanted))
+        let mut all = Vec::from_iter(project.targets.into_iter().map(Some));
+        Ok(wanted.into_iter().filter_map(|index| all[index].take()).collect())
+    }
+
+    /// The selected targets, without their needs.
+    pub fn named(&self) -> Result<Vec<Target>> {
+        let (names, mut targets) = (Goals::parse(&self.goals)?.targets, self.wanted()?);
+        targets.retain(|target| names.is_empty() || names.contains(&target.name));
+        Ok(targets)
     }
 }
 

@@ -38,12 +38,10 @@ pub struct ShowArgs {
 
 impl ShowArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
-        let (request, (project, wanted)) = (self.selection.request()?, self.selection.load()?);
-        let named = &request.goals.targets;
-        let targets = wanted.iter().map(|&index| &project.targets[index]);
-        let targets = targets.filter(|target| named.is_empty() || named.contains(&target.name));
+        let (request, targets) = (self.selection.request()?, self.selection.named()?);
         let [(target, kernel)] =
-            Vec::from_iter(targets.filter_map(|target| Some((target, target.as_kernel()?))))[..]
+            Vec::from_iter(targets.iter().filter_map(|target| Some((target, target.as_kernel()?))))
+                [..]
         else {
             return Err(refusal(
                 "name one kernel target, as in results/NAME; `graphrun list` shows them",
