@@ -164,6 +164,12 @@ pub(super) fn lex(text: &[u8]) -> Lexed {
             rest.split_at(file_name.map_or_else(|| token_length(rest), |n| n.end()));
         let place = joined.origin(at)..joined.origin(at + bytes.len() - 1) + 1;
         is_certain &= !is_disputed(bytes, after, file_name.is_some());
+        // A strange byte may hide a directive from some compilers, even in a branch that is not taken.
+        let may_hide_directive = match line.directive() {
+            Some("") => is_odd(bytes),
+            _ => line.is_empty() && !bytes[0].is_ascii(),
+        };
+        is_certain &= !may_hide_directive;
         line.has_odd_token |= !line.is_message() && (place.len() > bytes.len() || is_odd(bytes));
         number += memchr_iter(b'\n', &text[counted..place.start]).count();
         // A token that is not UTF-8 is odd, so no code key depends on its repaired text.

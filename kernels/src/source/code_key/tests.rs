@@ -393,7 +393,9 @@ fn rare_constructs_do_not_hide_a_difference() {
     ];
     let pairs = with_values.iter().map(|text| ["2", "4"].map(|n| Sample::of(text.replace('@', n))));
     let latin1 = [b"y[0] = \"\xe9\"[0];", b"y[0] = \"\xfc\"[0];"].map(Sample::of);
-    for [a, b] in pairs.chain(others.map(|(a, b)| [a, b].map(Sample::of))).chain([latin1]) {
+    let hidden = [&b"#if 0\n#endif"[..], b"#if 0\n#elif\xe9 1\n#endif"].map(Sample::of);
+    let others = others.map(|(a, b)| [a, b].map(Sample::of));
+    for [a, b] in pairs.chain(others).chain([latin1, hidden]) {
         assert!(a.key().is_none() || a.key() != b.key(), "{}", b.show());
         let differ = DRIVERS.iter().any(|driver| a.verdict(driver) != b.verdict(driver));
         assert!(differ || NVRTC.is_none(), "no judge tells this pair apart:\n{}", b.show());
