@@ -9,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 
 use graphrun_cache::Digest;
 use graphrun_graph::Subject;
+use indexmap::IndexSet;
 
 use super::sandbox::Sandbox;
 use super::tracer::Access;
@@ -30,9 +31,11 @@ pub struct Accesses {
     pub outside: BTreeMap<(PathBuf, Look), Option<Digest>>,
     /// The names of the programs that were started.
     pub programs: BTreeSet<String>,
-    /// The paths from `HOME` at which a link had to make way for a write, in order.
-    pub detached: Vec<PathBuf>,
-    /// The paths outside that may have been written, with their earlier stamps.
+    /// Whether the latest run has first read or first written each path of the tree.
+    pub first_uses: HashMap<String, Access>,
+    /// What was done with each path from `HOME`, in order.
+    pub at_home: IndexSet<(PathBuf, Access)>,
+    /// The paths outside that may have been written, with their earlier states.
     written: HashMap<PathBuf, Option<Digest>>,
     temporary: HashSet<PathBuf>,
     noted: HashSet<(Access, PathBuf)>,
@@ -60,22 +63,22 @@ impl Accesses {
             }
             return;
         };
-        let may_write = [Access::Write, Access::Temporary, Access::Move, Access::Enter];
         let (mut at, mut parts) = (top.clone(), rest.components());
         while let Some(part) = parts.next() {
             match part {
                 Component::ParentDir => drop(at.pop()),
                 name => at.push(name),
             }
-            // If the folder cannot be prepared, the command's own call fails and says so.
-            if at == home.private {
-                let _ = home.create();
-            } else if may_write.contains(&access) && home.detach(&at).unwrap_or(false) {
-                self.detached.extend(at.strip_prefix(&home.private).map(PathBuf::from));
+            if let Ok(rest) = at.strip_prefix(&home.private) {
+                let access = if parts.as_path() == "" { access } else { Access::Test };
+                // If the path cannot be prepared, the command's own call fails and says so.
+                let _ = home.prepare(&at, access);
+                self.at_home.insert((rest.into(), access));
             }
             let target = fs::read_link(&at).ok().filter(|_| links < MOST_LINKS);
             if target.is_some() || !at.starts_with(top) {
                 self.note_inside(work, Access::Test, &at);
+                home.original(&at).inspect(|link| self.note_outside(Access::Test, link));
                 if let Some(target) = target {
                     at.pop();
                     at.push(target);
@@ -87,9 +90,8 @@ impl Accesses {
         if access == Access::Temporary && !at.exists() {
             self.temporary.insert(at);
         } else if let Some(original) = home.original(&at) {
-            if ![Access::Write, Access::Temporary, Access::Move].contains(&access)
-                && !self.is_temporary(&at)
-            {
+            if ![Access::Write, Access::Temporary].contains(&access) && !self.is_temporary(&at) {
+                let access = if access == Access::Move { Access::Read } else { access };
                 self.note_outside(access, &original);
             }
         } else {
@@ -106,58 +108,88 @@ impl Accesses {
             && !self.is_temporary(path)
         {
             self.inside.entry(name_to_text(name)).or_default().insert(access);
+            if matches!(access, Access::Read | Access::Write) {
+                self.first_uses.entry(name_to_text(name)).or_insert(access);
+            }
         }
     }
 
     fn note_outside(&mut self, access: Access, path: &Path) {
-        if !self.noted.insert((access, path.into())) || is_left_out(path) {
+        let is_own = |path: &Path| self.written.get(path).is_some_and(|old| *old != state(path));
+        if !self.noted.insert((access, path.into()))
+            || is_left_out(path)
+            || path.ancestors().any(is_own)
+        {
             return;
         }
         let entry = fs::symlink_metadata(path).ok();
         let is_link = entry.as_ref().is_some_and(|entry| entry.is_symlink());
         let found = if is_link { fs::metadata(path).ok() } else { entry };
         let size = found.as_ref().filter(|found| found.is_file()).map(|file| file.len());
+        let is_folder = found.is_some_and(|found| found.is_dir());
         let look = match (access, size) {
             (Access::Write | Access::Temporary | Access::Move, _) => {
-                if !found.is_some_and(|found| found.is_dir()) {
-                    self.written.entry(path.into()).or_insert_with(|| stamp(path));
+                if !is_folder {
+                    self.written.entry(path.into()).or_insert_with(|| state(path));
                 }
-                return;
+                // The write fails for as long as its folder is missing.
+                let missing = path.parent().filter(|folder| !folder.exists());
+                return missing.into_iter().for_each(|at| self.note_outside(Access::Test, at));
             }
             (Access::List, _) => Look::Names,
             (Access::Read | Access::Execute, Some(_)) => Look::Content,
             (Access::Stat, Some(..=MOST_STATTED_BYTES)) => Look::Content,
             _ => Look::Entry,
         };
-        let asks_for_link = is_link && matches!(access, Access::Test | Access::Stat);
-        for look in [look].into_iter().chain(asks_for_link.then_some(Look::Link)) {
-            self.outside.entry((path.into(), look)).or_insert_with(|| look.glance(path));
+        self.ask(path, look);
+        match access {
+            Access::Test | Access::Stat if is_link => self.ask(path, Look::Link),
+            // The kernel reports later paths from such a folder or program with their links resolved.
+            Access::Read if is_folder => self.ask_for_links(path),
+            Access::Enter | Access::Execute => self.ask_for_links(path),
+            _ => {}
         }
     }
 
-    /// The questions about paths outside, without those about what the command itself has written,
-    /// such as a cache that it fills.
-    pub fn outside_inputs(&self) -> impl Iterator<Item = (&Path, Look, Option<Digest>)> {
-        let is_changed = |(path, before): &(&PathBuf, &Option<Digest>)| {
-            before.is_none() || **before != stamp(path)
-        };
-        let changed: HashSet<&Path> =
-            self.written.iter().filter(is_changed).map(|(path, _)| &**path).collect();
-        let filled: HashSet<&Path> = changed.iter().filter_map(|path| path.parent()).collect();
-        let questions = self.outside.iter().map(|((path, look), glance)| (&**path, *look, *glance));
-        questions.filter(move |&(path, look, _)| {
+    fn ask(&mut self, path: &Path, look: Look) {
+        self.outside.entry((path.into(), look)).or_insert_with(|| look.glance(path));
+    }
+
+    /// Asks where each link on the way to an existing path leads.
+    fn ask_for_links(&mut self, path: &Path) {
+        for link in path.ancestors() {
+            if let Ok(target) = fs::read_link(link)
+                && link.exists()
+            {
+                self.ask(link, Look::Link);
+                self.ask_for_links(&link.with_file_name(target));
+            }
+        }
+    }
+
+    /// The questions about paths outside, without those about what the command itself has changed,
+    /// such as a cache that it fills. Each comes with whether another process has changed its answer.
+    pub fn outside_inputs(&self) -> impl Iterator<Item = (&Path, Look, bool)> {
+        let changed = self.written.iter().filter(|(path, before)| **before != state(path));
+        let changed: HashSet<&Path> = changed.map(|(path, _)| &**path).collect();
+        let touched = self.written.keys().flat_map(|path| path.ancestors().take(2));
+        let touched: HashSet<&Path> = touched.collect();
+        let is_asked = move |((path, look), _): &(&(PathBuf, Look), _)| {
             !path.ancestors().any(|folder| changed.contains(folder))
-                && match look {
-                    Look::Names => !filled.contains(path),
-                    Look::Entry => !self.outside.contains_key(&(path.into(), Look::Content)),
-                    _ => true,
-                }
+                && !(*look == Look::Entry
+                    && self.outside.contains_key(&(path.into(), Look::Content)))
+        };
+        self.outside.iter().filter(is_asked).map(move |((path, look), glance)| {
+            (&**path, *look, !touched.contains(&**path) && look.glance(path) != *glance)
         })
     }
 }
 
-fn stamp(path: &Path) -> Option<Digest> {
-    Some(Subject::Stat(path.into()).glance()?.digest)
+/// What a write may change. A small file that is written again with the same content stays an input.
+fn state(path: &Path) -> Option<Digest> {
+    let found = fs::metadata(path).ok()?;
+    let is_small = found.is_file() && found.len() <= MOST_STATTED_BYTES;
+    Some(if is_small { Subject::File } else { Subject::Stat }(path.into()).glance()?.digest)
 }
 
 /// Whether a path describes the running system, or a compiled copy of a Python source.

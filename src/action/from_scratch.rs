@@ -2,7 +2,10 @@
 //!
 //! A compiled file in an input folder may just as well be a library or tool that the user keeps
 //! there. The difference shows in the trace: a build opens such a file, whereas it only checks for
-//! a leftover, and then skips the work.
+//! a leftover and skips the work, or adds to it.
+
+use std::collections::HashSet;
+use std::fs;
 
 use anyhow::Result;
 use graphrun_graph::Kind;
@@ -11,12 +14,31 @@ use super::leftovers::is_compiled;
 use super::runs::{Ending, Runs};
 use super::tracer::Access;
 use super::tree::Origin;
-use crate::input::file_names::on_disk;
+use crate::input::file_names::{name_to_text, on_disk};
+
+/// Options for GNU make, which adds them to any that the user gives in `MAKEFLAGS`.
+const MAKE_OPTIONS: &str = "GNUMAKEFLAGS";
+/// Larger outputs are not searched for the private `HOME`.
+const MOST_SEARCHED: u64 = 256 << 20;
 
 impl Runs<'_> {
     pub fn run_from_scratch(&mut self) -> Result<Ending> {
+        let ending = self.run_without_old_binaries()?;
+        let Some(home) = self.home_that_outputs_need() else { return Ok(ending) };
+        self.action.env.insert("HOME".into(), home);
+        self.run_confirmed(true)
+    }
+
+    fn run_without_old_binaries(&mut self) -> Result<Ending> {
         let ending = self.run_remaking_all()?;
-        let suspects = self.compiled_files_only_checked_for();
+        let is_check = |access: &Access| matches!(access, Access::Stat | Access::Test);
+        let mut suspects = self.found_files(|first, done| {
+            done.iter().all(is_check)
+                || (first == Some(Access::Read) && done.contains(&Access::Write))
+        });
+        suspects.retain(|path| {
+            matches!(&self.action.tree.files[path].origin, Origin::Found(at) if is_compiled(&on_disk(at)))
+        });
         if suspects.is_empty() || !ending.status.success() {
             return Ok(ending);
         }
@@ -36,39 +58,65 @@ impl Runs<'_> {
     /// A generated header looks like a source, so `make` is told to make everything again. That
     /// would send the makefiles of Autotools into a loop.
     fn run_remaking_all(&mut self) -> Result<Ending> {
-        let has = |names: &[&str]| {
-            let mut files =
-                self.action.tree.files.keys().filter_map(|path| path.rsplit('/').next());
-            files.any(|name| names.contains(&name))
-        };
-        let has_folders =
-            self.action.tree.files.values().any(|file| matches!(file.origin, Origin::Found(_)));
-        if has_folders
-            && has(&["Makefile", "makefile", "GNUmakefile"])
-            && !has(&["Makefile.in"])
-            && !self.action.env.contains_key("MAKEFLAGS")
-        {
-            self.action.env.insert("MAKEFLAGS".into(), "-B".into());
-            let ending = self.run_confirmed(true)?;
-            // Some rules cannot run twice, such as one with a plain `mkdir`.
-            if ending.status.success()
-                || ending.timed_out
-                || !self.accesses.programs.contains("make")
-            {
-                return Ok(ending);
-            }
-            self.action.env.remove("MAKEFLAGS");
+        let files = &self.action.tree.files;
+        let names = || files.keys().filter_map(|path| path.rsplit('/').next());
+        let is_makefile = |name: &str| name.contains("akefile") || name.ends_with(".mk");
+        let starts_make = self.action.words[0] == "make" || names().any(is_makefile);
+        let has_folders = files.values().any(|file| matches!(file.origin, Origin::Found(_)));
+        if !starts_make || !has_folders || names().any(|name| name == "Makefile.in") {
+            return self.run_confirmed(true);
         }
+        let ending = self.run_with_make_options("-B")?;
+        if ending.status.success() || ending.timed_out || !self.accesses.programs.contains("make") {
+            return Ok(ending);
+        }
+        // Some rules cannot run twice, such as one with a plain `mkdir`. A run that ignores errors
+        // still shows which files are products, and then `make` must do without them.
+        let ending = self.run_with_make_options("")?;
+        if !ending.status.success() {
+            return Ok(ending);
+        }
+        self.run_with_make_options("-Bi")?;
+        let products = self.found_files(|first, _| first == Some(Access::Write));
+        self.action.tree.files.retain(|path, _| !products.contains(path));
+        self.run_with_make_options("")
+    }
+
+    fn run_with_make_options(&mut self, options: &str) -> Result<Ending> {
+        self.action.env.insert(MAKE_OPTIONS.into(), options.into());
         self.run_confirmed(true)
     }
 
-    fn compiled_files_only_checked_for(&self) -> Vec<String> {
-        let is_check = |access: &Access| matches!(access, Access::Stat | Access::Test);
-        let checked = self.accesses.inside.iter().filter(|(_, done)| done.iter().all(is_check));
-        let is_suspect = |path: &&String| {
-            let origin = self.action.tree.files.get(*path).map(|file| &file.origin);
-            matches!(origin, Some(Origin::Found(real)) if is_compiled(&on_disk(real)))
+    /// The files from input folders that `is_wanted` accepts, given their first use and all their uses.
+    fn found_files(
+        &self,
+        is_wanted: impl Fn(Option<Access>, &HashSet<Access>) -> bool,
+    ) -> Vec<String> {
+        let first = |path| self.accesses.first_uses.get(path).copied();
+        let used = self.accesses.inside.iter().filter(|(path, done)| is_wanted(first(*path), done));
+        let origin = |path| self.action.tree.files.get(path).map(|file| &file.origin);
+        let paths = used.map(|(path, _)| path);
+        paths.filter(|path| matches!(origin(*path), Some(Origin::Found(_)))).cloned().collect()
+    }
+
+    /// The real `HOME`, if the command has only read there, and has written the private one's path
+    /// into a file. Such a path, as in a binary's rpath, would soon lead nowhere.
+    fn home_that_outputs_need(&self) -> Option<String> {
+        let sandbox = self.sandbox.as_ref()?;
+        let done = || self.accesses.at_home.iter().map(|(_, access)| *access);
+        let writes = |access| matches!(access, Access::Write | Access::Temporary | Access::Move);
+        if done().all(|access| access == Access::Test) || done().any(writes) {
+            return None;
+        }
+        let names_home = |path: &str| {
+            let file = sandbox.work.join(on_disk(path));
+            let is_small =
+                file.metadata().is_ok_and(|it| it.is_file() && it.len() <= MOST_SEARCHED);
+            let bytes = is_small.then(|| fs::read(file).ok()).flatten().unwrap_or_default();
+            memchr::memmem::find(&bytes, sandbox.plain("home").as_bytes()).is_some()
         };
-        checked.map(|(path, _)| path).filter(is_suspect).cloned().collect()
+        let mut used = self.accesses.inside.iter();
+        let is_needed = used.any(|(path, done)| done.contains(&Access::Write) && names_home(path));
+        sandbox.home.real.as_ref().filter(|_| is_needed).map(name_to_text)
     }
 }

@@ -1,79 +1,108 @@
-//! A private `HOME` for one run. The command can read the user's files there, such as the packages
-//! of `pip install --user`, but whatever it writes is gone afterwards.
+//! A private `HOME` for one run. The command can read the user's files there, but whatever it
+//! writes is gone afterwards.
 //!
-//! The private folder holds a symbolic link for each entry of the real one. Before a traced command
-//! writes, the links on the way are replaced by folders of links, and the file by a copy.
+//! The private folder starts empty, and gets a copy of each entry just before a traced command looks
+//! for it. Links would be cheaper, but `find` skips them, and `rm -r` reaches through them.
 
-use std::fs;
+use std::collections::HashMap;
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+
+use super::tracer::Access;
+use crate::input::paths;
 
 /// The folders in which programs keep their results for later. A command finds them empty.
 const CACHES: [&str; 5] = [".cache", ".ccache", ".cupy", ".nv", ".triton"];
-/// The folders under `.cache` that hold downloads, such as models and packages, and stay readable.
-const DOWNLOADS: [&str; 7] =
-    ["fontconfig", "huggingface", "matplotlib", "pip", "pypoetry", "torch", "uv"];
+/// The folders of installed software and of downloads. They are too large to copy, so they are linked.
+const INSTALLED: [&str; 11] = [
+    ".cache/fontconfig",
+    ".cache/huggingface",
+    ".cache/matplotlib",
+    ".cache/pip",
+    ".cache/pypoetry",
+    ".cache/torch",
+    ".cache/uv",
+    ".cargo",
+    ".local/lib",
+    ".pyenv",
+    ".rustup",
+];
+/// A folder with one of these entries is a Python environment, and is linked too.
+const ENVIRONMENTS: [&str; 2] = ["conda-meta", "pyvenv.cfg"];
 
 pub struct Home {
     pub private: PathBuf,
     pub real: Option<PathBuf>,
+    /// The paths that were looked for. A file is marked while it has its size but not its content.
+    shown: Mutex<HashMap<PathBuf, bool>>,
 }
 
 impl Home {
-    /// The user's own file that a path in the private folder shows.
+    pub fn new(private: PathBuf, real: Option<PathBuf>) -> Self {
+        Self { private, real, shown: Mutex::default() }
+    }
+
+    /// The user's own file that a path in the private folder stands for.
     pub fn original(&self, path: &Path) -> Option<PathBuf> {
         let rest = path.strip_prefix(&self.private).ok()?;
-        let mut names = rest.iter().map(|name| name.to_str().unwrap_or_default());
-        let is_shown = match (names.next(), names.next()) {
-            (Some(".cache"), Some(name)) => DOWNLOADS.contains(&name),
-            (Some(name), _) => !CACHES.contains(&name),
-            (None, _) => true,
-        };
-        Some(
-            self.real
-                .as_ref()
-                .filter(|_| is_shown)?
-                .components()
-                .chain(rest.components())
-                .collect(),
-        )
+        let is_in = |folders: &[&str]| folders.iter().any(|folder| rest.starts_with(folder));
+        let real = self.real.as_ref().filter(|_| is_in(&INSTALLED) || !is_in(&CACHES))?;
+        Some(real.components().chain(rest.components()).collect())
     }
 
-    /// Creates the private folder. Most commands never look there, so this waits until one does.
-    pub fn create(&self) -> io::Result<()> {
-        if !self.private.exists() {
-            self.mirror(&self.private)?;
-            self.mirror(&self.private.join(".cache"))?;
+    /// Copies what a command needs in order to use a path in this way. Its folder must be prepared.
+    pub fn prepare(&self, path: &Path, access: Access) -> io::Result<()> {
+        let (original, is_new) = (self.original(path), !self.shown.lock().contains_key(path));
+        if is_new {
+            self.shown.lock().insert(path.into(), false);
+            match &original {
+                _ if path == self.private => fs::create_dir_all(path.join(".cache"))?,
+                Some(original) => self.show(original, path)?,
+                None => {}
+            }
+        }
+        let Some(original) = original.filter(|_| !path.is_symlink()) else { return Ok(()) };
+        // A folder is filled when it is opened, since `tar` objects to one that changes after that.
+        if matches!(access, Access::Read | Access::Move) && path.is_dir() {
+            let inner = if access == Access::Read { Access::Test } else { access };
+            for entry in fs::read_dir(original)?.flatten() {
+                // An entry that cannot be read is left out.
+                let _ = self.prepare(&path.join(entry.file_name()), inner);
+            }
+        } else if !matches!(access, Access::Test | Access::Stat)
+            && self.shown.lock().insert(path.into(), false) == Some(true)
+        {
+            fs::copy(&original, path).inspect_err(|_| drop(fs::remove_file(path)))?;
+            File::open(path)?.set_modified(fs::metadata(original)?.modified()?)?;
         }
         Ok(())
     }
 
-    /// If the path is a link to the user's own file or folder, replaces it by something that a
-    /// command may change. Returns whether it was such a link.
-    pub fn detach(&self, path: &Path) -> io::Result<bool> {
-        let is_linked = |original: &PathBuf| fs::read_link(path).is_ok_and(|to| to == *original);
-        let Some(original) = self.original(path).filter(is_linked) else { return Ok(false) };
-        if original.is_dir() {
-            fs::remove_file(path)?;
-            self.mirror(path)?;
-        } else if original.is_file() {
-            fs::remove_file(path)?;
-            fs::copy(original, path)?;
+    /// Creates an entry that looks like the original, but has nothing in it yet.
+    fn show(&self, original: &Path, path: &Path) -> io::Result<()> {
+        let entry = fs::symlink_metadata(original)?;
+        if INSTALLED.iter().any(|folder| *path == self.private.join(folder))
+            || ENVIRONMENTS.iter().any(|mark| original.join(mark).exists())
+        {
+            symlink(original, path)
+        } else if entry.is_symlink() {
+            let target = paths::tidy(&original.with_file_name(fs::read_link(original)?));
+            let inside = self.real.as_ref().and_then(|real| target.strip_prefix(real).ok());
+            symlink(inside.map_or(target.clone(), |rest| self.private.join(rest)), path)
+        } else if entry.is_dir() {
+            fs::create_dir(path)
+        } else if entry.is_file() {
+            let mode = entry.permissions().mode() | 0o200;
+            let file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+            self.shown.lock().insert(path.into(), true);
+            file.set_len(entry.len())?;
+            file.set_modified(entry.modified()?)
+        } else {
+            symlink(original, path)
         }
-        Ok(true)
-    }
-
-    fn mirror(&self, folder: &Path) -> io::Result<()> {
-        fs::create_dir(folder)?;
-        let Some((real, rest)) = self.real.as_ref().zip(folder.strip_prefix(&self.private).ok())
-        else {
-            return Ok(());
-        };
-        for entry in fs::read_dir(real.join(rest)).into_iter().flatten().flatten() {
-            let link = folder.join(entry.file_name());
-            self.original(&link).map(|original| symlink(original, &link)).transpose()?;
-        }
-        Ok(())
     }
 }

@@ -29,6 +29,10 @@ use crate::recipe::files::Listing;
 /// Only this much of the end of a command's output is kept.
 const MOST_LOG: u64 = 64 << 10;
 
+/// How shells, `make` and Python say that a child was killed. Without a tracer, nothing else tells.
+const KILL_REPORTS: [&str; 6] =
+    ["Killed", "Terminated", "SIGKILL", "SIGTERM", "Error 137", "Error 143"];
+
 /// How one run ended.
 pub struct Ending {
     pub status: ExitStatus,
@@ -52,7 +56,7 @@ pub struct Runs<'a> {
     /// What the next run executes. Only what the declared action's key covers may be added to it.
     pub action: Action,
     pub(super) accesses: Accesses,
-    sandbox: Option<Sandbox>,
+    pub(super) sandbox: Option<Sandbox>,
     caches: Option<CompilerCaches>,
     /// The files of the tree that had changed by the time that they were copied.
     altered: Vec<(String, anyhow::Error)>,
@@ -108,13 +112,15 @@ impl<'a> Runs<'a> {
         let log = tempfile::tempfile_in(&sandbox.top)?;
         let is_traced = wants_trace && tracer::is_available();
         if wants_trace {
+            self.accesses.first_uses.clear();
             self.accesses.note(&sandbox, Access::Execute, Path::new(command.get_program()));
             self.gap = self.gap.or((!is_traced).then_some(Gap::Refused));
         }
         if !is_traced {
-            sandbox.home.create()?;
-            for path in &self.accesses.detached {
-                sandbox.home.detach(&sandbox.home.private.join(path))?;
+            // The run finds under `HOME` what the traced run did. It fails if it needs what is missing.
+            sandbox.home.prepare(&sandbox.home.private, Access::Test)?;
+            for (path, access) in &self.accesses.at_home {
+                let _ = sandbox.home.prepare(&sandbox.home.private.join(path), *access);
             }
             command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
         }
@@ -138,8 +144,9 @@ impl<'a> Runs<'a> {
         }
         let log = sandbox.portable(&self.read_log(log, status)?);
         let ending = Ending { status, log, seconds, timed_out: timed_out && !status.success() };
-        let was_killed =
-            was_killed || ending.signal().is_some_and(|signal| KILLS.contains(&signal));
+        let was_killed = was_killed
+            || ending.signal().is_some_and(|signal| KILLS.contains(&signal))
+            || (!is_traced && KILL_REPORTS.iter().any(|words| ending.log.contains(words)));
         self.sandbox = Some(sandbox);
         Ok((ending, was_killed))
     }
@@ -161,7 +168,10 @@ impl<'a> Runs<'a> {
             command.envs(driver_variables());
         }
         command.envs(self.caches.iter().flat_map(CompilerCaches::variables));
-        command.env("HOME", sandbox.plain("home")).env("TMPDIR", sandbox.plain("tmp"));
+        // Only the tracer can tell which of the user's files to copy.
+        let real_home = sandbox.home.real.clone().filter(|_| !tracer::is_available());
+        command.env("HOME", real_home.unwrap_or_else(|| sandbox.plain("home").into()));
+        command.env("TMPDIR", sandbox.plain("tmp"));
         command.env("PATH", on_disk(search_path)).env("PWD", folder);
         // Python trusts a compiled copy whose source has the same size and the same second.
         command.env("LANG", "C.UTF-8").env("TZ", "UTC").env("PYTHONDONTWRITEBYTECODE", "1");

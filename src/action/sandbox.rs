@@ -48,7 +48,7 @@ impl Sandbox {
         let work = top.join("work");
         fs::create_dir(&work)?;
         fs::create_dir(top.join("tmp"))?;
-        let home = Home { private: top.join("home"), real: cx.files.home()? };
+        let home = Home::new(top.join("home"), cx.files.home()?);
         Ok(Self { top, plain_top, work, home, _alias: alias, _scratch: scratch })
     }
 

@@ -135,7 +135,7 @@ fn ask_outside(
     // `ldconfig` may tell a command about any library.
     let reads_whole_table = accesses.programs.iter().any(|name| name.starts_with("ldconfig"));
     let mut names = BTreeSet::new();
-    for (path, look, glance) in accesses.outside_inputs() {
+    for (path, look, has_changed) in accesses.outside_inputs() {
         let name = path.file_name().map(name_to_text).unwrap_or_default();
         if path.parent().is_some_and(|folder| folders.contains(folder)) {
             names.insert((name.clone(), Look::Program));
@@ -153,7 +153,7 @@ fn ask_outside(
         let probe = (anchors.portable(path), look);
         let mut answer = prober.answer(&probe, anchors);
         // Nobody knows what the command found in a file that has changed since.
-        if look.glance(path) != glance {
+        if has_changed {
             cx.warn(format!("{} changed while a command was using it", path.display()));
             answer = cx.files.observe(Subject::Now)?.map(|moment| moment.digest);
         }
@@ -166,7 +166,8 @@ fn ask_outside(
 
 /// A file under `results/` may be out of date unless its target was made first.
 fn refuse_undeclared_result(cx: &Context, path: &Path) -> Result<()> {
-    match paths::owner(path).filter(|(target, _)| !cx.files.needs(target)) {
+    let is_unnamed = |name: &str| paths::check_target_name(name).is_ok() && !cx.files.needs(name);
+    match paths::owner(path).filter(|(target, _)| is_unnamed(target)) {
         None => Ok(()),
         Some((target, rest)) => Err(refusal(format!(
             "a command uses {}, but the target does not name it; add {} to its `inputs`, so that \

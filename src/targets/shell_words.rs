@@ -10,7 +10,7 @@ use crate::input::document::Place;
 /// An operator by itself, or a redirection with its file's name attached, as in `2>/dev/null`.
 static OPERATOR: LazyLock<Regex> = LazyLock::new(|| {
     let alone = r"<{1,3}|[0-9&]?>>?(&[0-9])?|\|[|&]?|&&?|;";
-    let attached = r"(<|[0-9&]?>>?)[\w./{}-]*[./][A-Za-z][\w./{}-]*";
+    let attached = r"(<|[0-9&]?>>?)[\w./{}-]*[./][A-Za-z][\w./{}-]*|(<<|>>|[0-9&]>>?)[A-Za-z]\w*";
     Regex::new(&format!(r"^\\*({alone}|{attached})$")).expect("the pattern is valid")
 });
 

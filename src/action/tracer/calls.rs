@@ -50,6 +50,7 @@ const CALLS: &[(i64, Place, Meaning)] = &[
     (libc::SYS_getdents64, Descriptor, Is(List)),
     (libc::SYS_chdir, Place::Path(0), Is(Enter)),
     (libc::SYS_truncate, Place::Path(0), Is(Write)),
+    (libc::SYS_fchmodat, At(0), Is(Read)),
     (libc::SYS_mkdirat, At(0), MakeFolder),
     (libc::SYS_mknodat, At(0), Is(Write)),
     (libc::SYS_unlinkat, At(0), Is(Write)),
@@ -61,6 +62,7 @@ const CALLS: &[(i64, Place, Meaning)] = &[
     (libc::SYS_renameat2, At(0), Is(Move)),
     (libc::SYS_renameat2, At(2), Is(Write)),
     (libc::SYS_ptrace, Descriptor, Unseen(Gap::Debugger)),
+    (libc::SYS_clone, Descriptor, Unseen(Gap::Debugger)),
     (libc::SYS_io_uring_setup, Descriptor, Unseen(Gap::IoUring)),
 ];
 
@@ -74,6 +76,7 @@ const OLD_CALLS: &[(i64, Place, Meaning)] = cfg_select! {
         (libc::SYS_access, Place::Path(0), Is(Test)),
         (libc::SYS_readlink, Place::Path(0), Is(Test)),
         (libc::SYS_getdents, Descriptor, Is(List)),
+        (libc::SYS_chmod, Place::Path(0), Is(Read)),
         (libc::SYS_mkdir, Place::Path(0), MakeFolder),
         (libc::SYS_rmdir, Place::Path(0), Is(Write)),
         (libc::SYS_unlink, Place::Path(0), Is(Write)),
@@ -103,15 +106,17 @@ pub fn filter() -> Vec<sock_filter> {
     let (number, architecture, argument) = (0, 4, |index: u32| 16 + 8 * index);
     let if_ours = code(libc::BPF_JMP | libc::BPF_JEQ, ARCHITECTURE, 1, 0);
     let mut program = vec![load(architecture), if_ours, stop, load(number)];
-    // With an empty path, these two calls ask about a file that is already open.
     let empty_path = libc::AT_EMPTY_PATH as u32;
-    for (call, index, test, value) in [
-        (libc::SYS_newfstatat, 3, libc::BPF_JSET, empty_path),
-        (libc::SYS_statx, 2, libc::BPF_JSET, empty_path),
-        (libc::SYS_execve, 3, libc::BPF_JEQ, FIRST_EXEC),
+    for (call, index, test, value, [then, otherwise]) in [
+        // With an empty path, these two calls ask about a file that is already open.
+        (libc::SYS_newfstatat, 3, libc::BPF_JSET, empty_path, [allow, stop]),
+        (libc::SYS_statx, 2, libc::BPF_JSET, empty_path, [allow, stop]),
+        (libc::SYS_execve, 3, libc::BPF_JEQ, FIRST_EXEC, [allow, stop]),
+        // LeakSanitizer starts a thread that no tracer can follow.
+        (libc::SYS_clone, 0, libc::BPF_JSET, libc::CLONE_UNTRACED as u32, [stop, allow]),
     ] {
         let is_call = unless(libc::BPF_JEQ, call as u32, 4);
-        program.extend([is_call, load(argument(index)), unless(test, value, 1), allow, stop]);
+        program.extend([is_call, load(argument(index)), unless(test, value, 1), then, otherwise]);
     }
     for (call, ..) in CALLS.iter().chain(OLD_CALLS) {
         program.extend([unless(libc::BPF_JEQ, *call as u32, 1), stop]);

@@ -31,7 +31,7 @@ fn stats_count_and_gc_takes_the_least_recently_used() {
     project.run("cache stats").exits(0).says("8 records").says("at most 20.0 GiB");
 
     let collected = project.run("cache gc --max-size 250kB --json").exits(0).json();
-    assert_eq!(collected["removed_records"], 4);
+    assert_eq!(collected["removed_blobs"], 2);
     assert_eq!(collected["bytes"], project.run("cache stats --json").json()["bytes"]);
     forget(&project);
     project.make("a d").executed("");

@@ -57,10 +57,24 @@ fn what_a_command_lists_misses_or_follows_counts_too() {
         std::os::unix::fs::symlink("b", project.path("../outside/link")).unwrap();
     };
     let add: Change = |project| project.write("../outside/c", "C");
+    let add_folder: Change = |project| project.write("../outside/c/other", "");
     for (line, change, before, after) in [
         ("ls $OUTSIDE > o", add, "a\nb\nlink\n", "a\nb\nc\nlink\n"),
         ("cat $OUTSIDE/c > o || echo none > o", add, "none\n", "C"),
         ("(cd $OUTSIDE && test -e c; echo $?) > o", add, "1\n", "0\n"),
+        (
+            "touch $OUTSIDE/.lock; ls $OUTSIDE > o; rm $OUTSIDE/.lock",
+            add,
+            "a\nb\nlink\n",
+            "a\nb\nc\nlink\n",
+        ),
+        ("dd if=/dev/null of=$OUTSIDE/c/log 2> /dev/null; echo $? > o", add_folder, "1\n", "0\n"),
+        (
+            "cat $OUTSIDE/a > o; touch $OUTSIDE/a",
+            |project| project.write("../outside/a", "Z"),
+            "A",
+            "Z",
+        ),
         ("cat $OUTSIDE/link > o", relink, "A", "B"),
         ("readlink $OUTSIDE/link > o", relink, "a\n", "b\n"),
         ("ln -s $OUTSIDE/link o", relink, "A", "B"),
@@ -75,6 +89,28 @@ fn what_a_command_lists_misses_or_follows_counts_too() {
         project.make("").executed("1 post");
         assert_eq!(project.read("results/s/o"), after, "{line}");
     }
+}
+
+#[test]
+fn a_link_to_a_folder_counts_however_the_command_passes_it() {
+    for line in ["cd $OUTSIDE/current; cat f > $OLDPWD/o", "cat $OUTSIDE/current/* > o"] {
+        let project = shell(line);
+        project.write("../outside/1/f", "1");
+        project.write("../outside/2/f", "2");
+        std::os::unix::fs::symlink("stable", project.path("../outside/current")).unwrap();
+        for version in ["1", "2"] {
+            std::os::unix::fs::symlink(version, project.path("../outside/stable")).unwrap();
+            project.make("").executed("1 post");
+            assert_eq!(project.read("results/s/o"), version, "{line}");
+            fs::remove_file(project.path("../outside/stable")).unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_program_with_a_sanitizer_runs_and_is_labelled() {
+    let project = shell("echo 'int main() {}' | cc -fsanitize=address -xc - && ./a.out > o");
+    project.make("").says("uses ptrace itself");
 }
 
 #[test]
