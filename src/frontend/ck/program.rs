@@ -9,7 +9,7 @@ use super::format::dataset::Dataset;
 use super::format::dependency::{Dependency, dependencies};
 use super::format::meta::{Command, Meta};
 use super::format::repository::{Entry, Repositories};
-use super::format::value::{Variables, text};
+use super::format::value::{Variables, finite, text};
 use super::providers::declared::DeclaredProvider;
 use super::table::CkTable;
 use crate::input::choices::{Assignments, Choices};
@@ -190,11 +190,7 @@ impl CkProgram {
 /// The largest absolute difference that an output may have from its reference, if the variables set
 /// one.
 pub fn threshold(variables: &Variables) -> Result<Option<f64>> {
-    let parse = |value: &Value| {
-        let number = text(value).trim().parse().ok().filter(|n: &f64| *n >= 0.0 && n.is_finite());
-        number.ok_or_else(|| {
-            refusal(format!("{THRESHOLD} is {value}, and must be a number, 0 or more"))
-        })
-    };
-    variables.get(THRESHOLD).map(parse).transpose()
+    let Some(value) = variables.get(THRESHOLD) else { return Ok(None) };
+    let invalid = || refusal(format!("{THRESHOLD} is {value}, and must be a number, 0 or more"));
+    finite(value).filter(|number| *number >= 0.0).map(Some).ok_or_else(invalid)
 }

@@ -20,8 +20,9 @@ use crate::recipe::context::Context;
 use crate::recipe::files::Files;
 use crate::recipe::target::{Plan, Prerequisite, Product, ProgramCommand, Recipe, SweepSize};
 use crate::recipe::temporary::with_temporary_store;
+use crate::results::DeviceInfo;
 use crate::sweep::{self, ProblemOf, ProblemsOf, Runner, Settings};
-use crate::targets::program::fault::Stop;
+use crate::targets::program::host;
 
 impl CkProgram {
     /// The variants that `--tune` lists.
@@ -94,20 +95,17 @@ impl Recipe for CkProgram {
 
         // The program runs as it is first, since that may have to record the variants' reference.
         let sampling = &Sampling { repeats, is_trial: self.is_tuned(), ..Sampling::default() };
-        let plain = &pipeline.finished(sampling, None).map_err(Stop::into_error)?;
+        let plain = &pipeline.finished(sampling, None)?;
         let (runner, values) = (CkRunner { plain, sampling }, plain.pipeline.invocation.problem());
         let problem =
             ProblemOf::new(String::new(), values, space, Box::new(runner) as Box<dyn Runner>);
         let settings =
             Settings { timing: Timing { repeats, ..Timing::default() }, ..Settings::default() };
-        let device = plain.run.device_info();
+        let device = plain.run.device.map_or_else(host::describe, DeviceInfo::from);
         let sweep =
             sweep::run(cx, &self.place, device, &settings, |_| Ok(ProblemsOf::one(problem)))?;
         let winner = sweep.results.best.first().map(|best| best.winner.params.clone());
-        runner
-            .finish(&winner.unwrap_or_default(), sampling)
-            .map_err(Stop::into_error)?
-            .publish(sweep)
+        runner.finish(&winner.unwrap_or_default(), sampling)?.publish(sweep)
     }
 
     fn plan(&self, files: &Files, plan: &mut Plan) -> Result<()> {
@@ -124,16 +122,11 @@ impl Recipe for CkProgram {
         let repositories = self.repositories(files).ok();
         for (name, command) in &self.meta.run_cmds {
             let tags = command.dataset_tags.clone();
-            let datasets = repositories
-                .iter()
-                .filter(|_| !tags.is_empty())
-                .map(|all| Dataset::with_tags(files, all, &tags));
-            let datasets = datasets
-                .collect::<Result<Vec<_>>>()?
-                .concat()
-                .into_iter()
-                .map(|entry| entry.name)
-                .collect();
+            let entries = match &repositories {
+                Some(all) if !tags.is_empty() => Dataset::with_tags(files, all, &tags)?,
+                _ => Vec::new(),
+            };
+            let datasets = entries.into_iter().map(|entry| entry.name).collect();
             plan.commands.push(ProgramCommand { name: name.clone(), dataset_tags: tags, datasets });
         }
         if self.is_tuned() {

@@ -3,16 +3,12 @@
 use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_kernels::worker::Samples;
-use graphrun_kernels::{Fault, TIME_MS, Timing};
+use graphrun_kernels::{Fault, Timing};
 
 use super::pipeline::{Clock, FinishedRun, Pipeline, Sampling};
 use crate::action::Runs;
 use crate::input::values::Values;
-use crate::results::statistics;
-use crate::sweep::{
-    Batch, Delivery, FailedFinalist, LEAST_ROUNDS, Race, RunTrial, Runner, SweepTrial,
-};
-use crate::targets::program::fault::Stop;
+use crate::sweep::{Batch, Delivery, FailedFinalist, LEAST_ROUNDS, Race, Runner, SweepTrial};
 use crate::targets::program::timed;
 
 #[derive(Clone, Copy)]
@@ -29,23 +25,21 @@ impl<'a> CkRunner<'a> {
         Pipeline::new(cx, program, repositories, params)
     }
 
-    pub fn finish(&self, params: &Values, sampling: &Sampling) -> Result<FinishedRun<'a>, Stop> {
+    pub fn finish(&self, params: &Values, sampling: &Sampling) -> Result<FinishedRun<'a>> {
         match params.is_empty() {
             true => Ok(self.plain.clone()),
             false => self.pipeline(params)?.finished(sampling, Some(self.plain)),
         }
     }
 
-    fn measure(&self, tried: &mut SweepTrial, slow_ms: Option<f64>) -> Result<(), Stop> {
+    fn measure(&self, tried: &mut SweepTrial, slow_ms: Option<f64>) -> Result<()> {
         let sampling = Sampling { slow_ms, ..self.sampling.clone() };
         let FinishedRun { run, report, .. } = self.finish(&tried.trial.params, &sampling)?;
-        let (trial, Samples { times_ms, cut_short, .. }) = (&mut tried.trial, run.times.samples);
-        tried.measurements.extend(statistics::median(&times_ms).map(|time| (TIME_MS.into(), time)));
-        tried.run = Some(run.times.node);
-        (trial.samples_ms, trial.cut_short, trial.printed) = (times_ms, cut_short, run.printed);
+        timed::add_samples(tried, run.times.samples);
+        (tried.run, tried.trial.printed) = (Some(run.times.node), run.printed);
         if report.is_checked() {
-            trial.validated = report.files.len();
-            trial.worst_error = run.checker.is_none().then_some(report.worst);
+            tried.trial.validated = report.files.len();
+            tried.trial.worst_error = run.checker.is_none().then_some(report.worst);
         }
         Ok(())
     }
@@ -65,7 +59,7 @@ impl<'a> CkRunner<'a> {
             for (at, params) in finalists.iter().enumerate() {
                 match self.finish(params, &sampling) {
                     Ok(done) => samples[at].times_ms.extend(done.run.times.samples.times_ms),
-                    Err(stop) => return Ok(Err((at, stop.into_fault()?))),
+                    Err(error) => return Ok(Err((at, error.downcast()?))),
                 }
             }
         }
@@ -73,19 +67,11 @@ impl<'a> CkRunner<'a> {
     }
 }
 
-fn fault_of<T>(outcome: Result<T, Stop>) -> Result<Option<Fault>> {
-    outcome.err().map(Stop::into_fault).transpose()
-}
-
 impl Runner for CkRunner<'_> {
-    /// A timing has the whole machine, so all builds run first, side by side.
     fn batch(&self, variants: Vec<Values>) -> Result<Batch<'_>> {
-        let build = |params: &Values| fault_of(self.pipeline(params)?.built());
-        self.plain.pipeline.cx.scope.map(&variants, usize::MAX, build)?;
-        let trial = |_| -> RunTrial<'_> {
-            Box::new(|tried, slow_ms| fault_of(self.measure(tried, slow_ms)))
-        };
-        Ok(Batch { trials: variants.iter().map(trial).collect(), at_once: 1 })
+        let build = |params: &Values| self.pipeline(params)?.built().map(drop);
+        let cx = self.plain.pipeline.cx;
+        timed::batch(cx, &variants, build, move |tried, slow_ms| self.measure(tried, slow_ms))
     }
 
     fn race(
@@ -95,7 +81,7 @@ impl Runner for CkRunner<'_> {
     ) -> Result<Result<Race, FailedFinalist>> {
         let tried =
             finalists.iter().map(|params| Ok(self.finish(params, self.sampling)?.run.times));
-        let tried = tried.collect::<Result<Vec<_>, _>>().map_err(Stop::into_error)?;
+        let tried = tried.collect::<Result<Vec<_>>>()?;
         if tried.iter().any(|times| times.clock == Clock::PostProcessing) {
             let trials = Digest::of_value(&Vec::from_iter(tried.iter().map(|times| times.node)));
             return self.race_whole_executions(&finalists, trials, timing);
@@ -107,7 +93,7 @@ impl Runner for CkRunner<'_> {
     }
 
     fn deliver(&self, winner: Values) -> Result<Result<Delivery, Fault>> {
-        let winner = self.finish(&winner, self.sampling).map_err(Stop::into_error)?;
+        let winner = self.finish(&winner, self.sampling)?;
         Ok(Ok(Delivery { is_checked: winner.report.is_checked(), ..Delivery::default() }))
     }
 

@@ -160,9 +160,7 @@ impl<'a> Builder<'a> {
 /// Normalises a name, and refuses one that could leave the tree on any system.
 fn checked(name: &str) -> Result<String> {
     ensure!(name.len() <= LONGEST_NAME, "a name in it is over {LONGEST_NAME} bytes long");
-    let escapes = name.starts_with(['/', '\\'])
-        || name.split(['/', '\\']).any(|part| part == "..")
-        || (cfg!(windows) && name.contains(':'));
+    let escapes = name.starts_with(['/', '\\']) || name.split(['/', '\\']).any(|part| part == "..");
     ensure!(!escapes, "{name:?} would land outside the target's folder");
     ensure!(!name.contains('\0'), "{name:?} is not a possible file name");
     Ok(name.split('/').filter(|part| !["", "."].contains(part)).collect::<Vec<_>>().join("/"))

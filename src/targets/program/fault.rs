@@ -1,38 +1,19 @@
 //! Tells a variant's own fault, which is stored like any outcome, from an error, which never is.
+//!
+//! A fault travels as an error that holds a [`Fault`], so that `?` passes on both.
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use graphrun_cache::Digest;
 use graphrun_graph::Outcome;
-use graphrun_kernels::Fault;
+use graphrun_kernels::{Fault, Status};
 use serde::{Deserialize, Serialize};
 
 use crate::action::{Action, Runs};
 use crate::recipe::context::Context;
 
-/// Why a variant got no further.
-pub enum Stop {
-    /// The variant's own fault, which is remembered.
-    Fault(Fault),
-    Error(anyhow::Error),
-}
-
-impl<E: Into<anyhow::Error>> From<E> for Stop {
-    fn from(error: E) -> Self {
-        Self::Error(error.into())
-    }
-}
-
-impl Stop {
-    pub fn into_fault(self) -> Result<Fault> {
-        match self {
-            Self::Fault(fault) => Ok(fault),
-            Self::Error(error) => Err(error),
-        }
-    }
-
-    pub fn into_error(self) -> anyhow::Error {
-        self.into_fault().map_or_else(|error| error, anyhow::Error::msg)
-    }
+/// The error for a variant's own fault.
+pub fn fault(status: Status, log: String) -> Error {
+    Error::msg(Fault::new(status, log))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,15 +29,15 @@ impl<T: Outcome> Outcome for OutcomeOrFault<T> {
     }
 }
 
-/// Works like [`Action::demand`], but the command may end in a fault.
+/// Works like [`Action::demand`], but a fault of `compute` is stored too. It is the inner error.
 pub fn demand_or_fault<T: Outcome>(
     cx: &Context,
     action: &Action,
-    compute: impl FnOnce(&mut Runs) -> Result<T, Stop> + Send,
-) -> Result<(Digest, Result<T, Fault>)> {
+    compute: impl FnOnce(&mut Runs) -> Result<T> + Send,
+) -> Result<(Digest, Result<T>)> {
     let (node, OutcomeOrFault(outcome)) = action.demand(cx, |runs| match compute(runs) {
         Ok(outcome) => Ok(OutcomeOrFault(Ok(outcome))),
-        Err(stop) => Ok(OutcomeOrFault(Err(stop.into_fault()?))),
+        Err(error) => Ok(OutcomeOrFault(Err(error.downcast()?))),
     })?;
-    Ok((node, outcome))
+    Ok((node, outcome.map_err(Error::msg)))
 }

@@ -3,17 +3,18 @@
 //! A program may report a time that is a tiny part of its run. The rules therefore see the wall
 //! clock, which keeps the cost in bounds, while the samples are the times that the program reports.
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Named, Node, Outcome};
 use graphrun_kernels::worker::{Samples, sampling};
-use graphrun_kernels::{Device, Timing, TimingLock};
+use graphrun_kernels::{Device, TIME_MS, Timing, TimingLock};
 use serde::{Deserialize, Serialize};
 
-use super::fault::Stop;
 use crate::action::{Action, Runs};
+use crate::input::values::Values;
 use crate::recipe::context::Context;
-use crate::sweep::{FailedFinalist, Race, count_in_key};
+use crate::results::statistics;
+use crate::sweep::{Batch, FailedFinalist, Race, RunTrial, SweepTrial, count_in_key};
 
 #[derive(Clone, Copy)]
 pub struct RunTime {
@@ -26,28 +27,44 @@ pub fn with_timing(key: Key, timing: &Timing) -> Key {
     key.text("warm-ups", count_in_key(timing.warmup)).text("repeats", count_in_key(timing.repeats))
 }
 
-/// Takes the samples of a variant that finals will follow, after its checked run `first`.
-pub fn trial_samples(
+/// Prepares the trials of these variants. A timing has the whole machine, so all builds run first,
+/// side by side.
+pub fn batch<'a>(
+    cx: &Context,
+    variants: &[Values],
+    build: impl Fn(&Values) -> Result<()> + Sync,
+    measure: impl Fn(&mut SweepTrial, Option<f64>) -> Result<()> + Copy + Send + Sync + 'a,
+) -> Result<Batch<'a>> {
+    let fault_of = |outcome: Result<()>| outcome.err().map(Error::downcast).transpose();
+    cx.scope.map(variants, usize::MAX, |params| fault_of(build(params)))?;
+    let trial =
+        |_| -> RunTrial<'a> { Box::new(move |tried, slow_ms| fault_of(measure(tried, slow_ms))) };
+    Ok(Batch { trials: variants.iter().map(trial).collect(), at_once: 1 })
+}
+
+/// Takes the samples that follow the checked run `first`. A tuned variant gets few, since finals will
+/// follow. Any other program gets as many as a finalist, and `first` serves as its warm-up.
+pub fn samples(
     timing: &Timing,
+    is_tuned: bool,
     first: RunTime,
     slow_ms: Option<f64>,
-    mut run: impl FnMut() -> Result<RunTime, Stop>,
-) -> Result<Samples, Stop> {
+    mut run: impl FnMut() -> Result<RunTime>,
+) -> Result<Samples> {
+    if !is_tuned {
+        let mut first = Some(first);
+        return Ok(in_turns(1, timing, |_| first.take().map_or_else(&mut run, Ok))?.remove(0));
+    }
     let (slow_ms, mut times) = (slow_ms.filter(|_| first.own_ms.is_none()), Vec::new());
     let samples =
         sampling::trial(timing, first.wall_ms, slow_ms, &mut |_| noted(&mut times, run()))?;
     Ok(counted(samples, &times))
 }
 
-/// Takes as many samples as a finalist gets, of a program that is not tuned. Its checked run `first`
-/// serves as a warm-up.
-pub fn final_samples(
-    timing: &Timing,
-    first: RunTime,
-    mut run: impl FnMut() -> Result<RunTime, Stop>,
-) -> Result<Samples, Stop> {
-    let mut first = Some(first);
-    Ok(in_turns(1, timing, |_| first.take().map_or_else(&mut run, Ok))?.remove(0))
+/// Gives the trial of a valid variant its samples.
+pub fn add_samples(tried: &mut SweepTrial, Samples { times_ms, cut_short, .. }: Samples) {
+    tried.measurements.extend(statistics::median(&times_ms).map(|time| (TIME_MS.into(), time)));
+    (tried.trial.samples_ms, tried.trial.cut_short) = (times_ms, cut_short);
 }
 
 /// The samples of each finalist, unless one has failed.
@@ -67,7 +84,7 @@ pub fn race(
     label: &str,
     finalists: &[(Digest, Action)],
     (timing, device): (&Timing, Option<&Device>),
-    time: impl Fn(usize, &mut Runs) -> Result<RunTime, Stop> + Sync,
+    time: impl Fn(usize, &mut Runs) -> Result<RunTime> + Sync,
 ) -> Result<Result<Race, FailedFinalist>> {
     let trials = Vec::from_iter(finalists.iter().map(|(trial, _)| *trial));
     let key =
@@ -80,10 +97,10 @@ pub fn race(
         let runs = finalists.iter().map(|(_, action)| Runs::new(cx, action));
         let mut runs = runs.collect::<Result<Vec<_>>>()?;
         // Each finalist's first run, which is traced, is a warm-up.
-        let time = |at: usize| time(at, &mut runs[at]).map_err(|stop| (at, stop));
+        let time = |at: usize| time(at, &mut runs[at]).map_err(|error| (at, error));
         Ok(Named(RaceOutcome(match in_turns(finalists.len(), timing, time) {
             Ok(samples) => Ok(samples),
-            Err((at, stop)) => Err((at, stop.into_fault()?)),
+            Err((at, error)) => Err((at, error.downcast()?)),
         })))
     })?;
     Ok(samples.map(|samples| Race { samples, timer_is_faulty: false }))

@@ -37,9 +37,14 @@ pub fn or<'a>(text: &'a str, default: &'a str) -> &'a str {
     if text.is_empty() { default } else { text }
 }
 
+/// A value as a finite number. CK's files often give a number as text.
+pub fn finite(value: &Value) -> Option<f64> {
+    text(value).trim().parse().ok().filter(|number: &f64| number.is_finite())
+}
+
 /// A value as a number, if it is one above 0.
 pub fn positive(value: Option<&Value>) -> Option<f64> {
-    text(value?).trim().parse().ok().filter(|number: &f64| *number > 0.0 && number.is_finite())
+    finite(value?).filter(|number| *number > 0.0)
 }
 
 #[cfg(test)]

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use graphrun_graph::Kind;
-use serde_json::Value;
 
 use super::environment::Environment;
 use super::state::Pipeline;
@@ -58,7 +57,7 @@ impl Pipeline<'_> {
         if *script != Script::default() {
             let path = self.script_path(script, "preprocess")?;
             let function = or(&script.script_func, "ck_preprocess");
-            let answer = self.call(Kind::Post, &path, function, Default::default())?;
+            let answer = self.call(Kind::Post, &path, function, &[])?;
             environment.extend(&answer.variables("install_env"))?;
         }
         let flags = self.flags(&environment)?;
@@ -86,15 +85,12 @@ impl Pipeline<'_> {
         let (meta, set) = (&self.program.meta, &self.invocation.set);
         let mut all: BTreeMap<_, _> = SYSTEM.map(|name| (name, "1".to_owned())).into();
         for (name, value) in &meta.build_compiler_vars {
-            let given = set.iter().rfind(|(known, _)| known == name).map(|(_, given)| given);
-            let given =
-                given.map(|given| if given.is_empty() { String::new() } else { quoted(given) });
-            all.insert(
-                name,
-                given.unwrap_or_else(|| {
-                    if *value == Value::Null { String::new() } else { text(value) }
-                }),
-            );
+            let word = match set.iter().rfind(|(known, _)| known == name) {
+                Some((_, given)) if !given.is_empty() => quoted(given),
+                None if !value.is_null() => text(value),
+                _ => String::new(),
+            };
+            all.insert(name, word);
         }
         let flag = |(name, value): (&str, String)| {
             format!("-D{name}{}{value}", if value.is_empty() { "" } else { "=" })

@@ -1,6 +1,6 @@
 //! Takes one variant of a program through all its stages, and tells its own faults from other errors.
 
-use anyhow::Error;
+use anyhow::{Error, Result};
 use graphrun_graph::Pending;
 use graphrun_kernels::{Fault, Status};
 
@@ -10,7 +10,7 @@ use super::timing::Sampling;
 use super::validate::ValidationReport;
 use crate::action::Tree;
 use crate::input::error::Exit;
-use crate::targets::program::fault::Stop;
+use crate::targets::program::fault::fault;
 
 /// A run that has passed its checks.
 #[derive(Clone)]
@@ -23,22 +23,19 @@ pub struct FinishedRun<'a> {
 }
 
 /// Gives a variant this status for an error that is its own.
-fn blame(status: Status) -> impl Fn(Error) -> Stop {
+fn blame(status: Status) -> impl Fn(Error) -> Error {
     move |error| {
         if error.is::<Pending>() || Exit::of(&error) != Exit::Failed {
-            return Stop::Error(error);
+            return error;
         }
         let timed_out =
             error.downcast_ref().is_some_and(|fault: &Fault| fault.status == Status::Timeout);
-        Stop::Fault(Fault::new(
-            if timed_out { Status::Timeout } else { status },
-            format!("{error:#}"),
-        ))
+        fault(if timed_out { Status::Timeout } else { status }, format!("{error:#}"))
     }
 }
 
 impl<'a> Pipeline<'a> {
-    pub fn built(mut self) -> Result<Self, Stop> {
+    pub fn built(mut self) -> Result<Self> {
         self.checked_files().iter().for_each(|name| self.remove_leftover(name));
         self.build().map_err(blame(Status::Compile))?;
         Ok(self)
@@ -49,7 +46,7 @@ impl<'a> Pipeline<'a> {
         self,
         sampling: &Sampling,
         plain: Option<&FinishedRun>,
-    ) -> Result<FinishedRun<'a>, Stop> {
+    ) -> Result<FinishedRun<'a>> {
         let mut pipeline = self.built()?;
         let (built, references) =
             (pipeline.tree.clone(), plain.map(|plain| &plain.report.references));

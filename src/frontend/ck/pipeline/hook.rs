@@ -59,14 +59,16 @@ impl Pipeline<'_> {
         kind: Kind,
         script: &str,
         function: &str,
-        more: Map<String, Value>,
+        more: &[(&str, String)],
     ) -> Result<HookAnswer> {
         let path = self.locate(script);
         if !self.tree.files.contains_key(&path) {
             return Err(self.invocation.place.error(format!("the hook {path} does not exist")));
         }
         let mut argument = self.argument()?;
-        argument.extend(more);
+        for (key, text) in more {
+            argument[*key] = json!(text);
+        }
         let request =
             json!({"script": format!("{ROOT}/{path}"), "function": function, "argument": argument});
         let mut environment = Environment::default();
@@ -130,42 +132,38 @@ impl Pipeline<'_> {
         Ok(self.tree)
     }
 
-    fn argument(&self) -> Result<Map<String, Value>> {
+    /// The argument that CK passes to every hook.
+    fn argument(&self) -> Result<Value> {
         let (raw, dataset) = (&self.program.raw, self.invocation.dataset.as_ref());
         let deps =
             self.dependencies.iter().map(|each| (each.dependency.name.clone(), describe(each)));
-        let mut argument = Map::from_iter([
-            ("env", json!(self.variables)),
-            ("meta", raw.clone()),
-            ("run_time", raw["run_cmds"][self.invocation.name]["run_time"].clone()),
-            ("deps", deps.collect()),
-            ("misc", json!({"path": format!("{ROOT}/{}", self.home), "tmp_dir": "tmp", "cmd_key": self.invocation.name})),
-            ("params", json!({})),
-            ("device_cfg", json!({})),
-            ("out", json!("con")),
-            ("target_device_id", json!("")),
-        ].map(|(key, value)| (key.to_owned(), value)));
         let entry = dataset.and_then(|dataset| dataset.entry.as_ref());
-        let description =
-            entry.map(|entry| self.cx.files.text(&entry.manifest())).transpose()?.flatten();
-        argument.insert(
-            "dataset_meta".into(),
-            description.map_or(Ok(json!({})), |text| serde_json::from_str(&text))?,
-        );
-        argument.insert("dataset_uoa".into(), entry.map_or("", |entry| &entry.name).into());
-        argument.insert("dataset_file".into(), dataset.map_or("", |dataset| &dataset.file).into());
-        argument.insert(
-            "dataset_path".into(),
-            self.variables.get("CK_DATASET_PATH").cloned().unwrap_or(json!("")),
-        );
-        let system = json!({
-            "ck_name": "linux", "ck_name2": "linux", "bits": usize::BITS.to_string(), "tags": ["os", "linux", "standard"],
-            "dir_sep": "/", "script_ext": ".sh", "env_set": "export", "env_var_start": "${", "env_var_stop": "}",
+        let dataset_meta = match entry {
+            Some(entry) => self.cx.files.document(&entry.manifest())?.parse_json()?,
+            None => Map::new(),
+        };
+        let mut argument = json!({
+            "env": self.variables,
+            "meta": raw,
+            "run_time": raw["run_cmds"][self.invocation.name]["run_time"],
+            "deps": Map::from_iter(deps),
+            "misc": {"path": format!("{ROOT}/{}", self.home), "tmp_dir": "tmp", "cmd_key": self.invocation.name},
+            "params": {},
+            "device_cfg": {},
+            "out": "con",
+            "target_device_id": "",
+            "dataset_meta": dataset_meta,
+            "dataset_uoa": entry.map_or("", |entry| &entry.name),
+            "dataset_file": dataset.map_or("", |dataset| &dataset.file),
+            "dataset_path": self.variables.get("CK_DATASET_PATH").unwrap_or(&json!("")),
         });
         for side in ["host", "target"] {
-            argument.insert(format!("{side}_os_uoa"), "linux-64".into());
-            argument.insert(format!("{side}_os_uid"), "4258b5fe54828a50".into());
-            argument.insert(format!("{side}_os_dict"), system.clone());
+            argument[format!("{side}_os_uoa")] = "linux-64".into();
+            argument[format!("{side}_os_uid")] = "4258b5fe54828a50".into();
+            argument[format!("{side}_os_dict")] = json!({
+                "ck_name": "linux", "ck_name2": "linux", "bits": usize::BITS.to_string(), "tags": ["os", "linux", "standard"],
+                "dir_sep": "/", "script_ext": ".sh", "env_set": "export", "env_var_start": "${", "env_var_stop": "}",
+            });
         }
         Ok(argument)
     }

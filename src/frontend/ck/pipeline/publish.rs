@@ -91,7 +91,7 @@ impl FinishedRun<'_> {
         let judged = match report.validation {
             Validation::None => "not validated".into(),
             Validation::Recorded => format!("not validated: recorded {files} in {references}"),
-            Validation::Passed if report.empty => {
+            Validation::Passed if !report.has_output => {
                 format!("not validated: there is nothing in {files}")
             }
             Validation::Passed => format!("validated: {files} passed"),
@@ -108,8 +108,7 @@ impl FinishedRun<'_> {
         let mut shown = vec![("it printed", run.printed.clone())];
         let of_command = &pipeline.invocation.command.print_files_after_run;
         for name in pipeline.program.meta.print_files_after_run.iter().chain(of_command) {
-            let bytes =
-                pipeline.tree.read(pipeline.cx, &pipeline.locate(name))?.unwrap_or_default();
+            let bytes = pipeline.read(name)?.unwrap_or_default();
             shown.push((name, String::from_utf8_lossy(&bytes).into()));
         }
         for (label, text) in shown.iter().filter(|(_, text)| !text.trim().is_empty()) {

@@ -5,20 +5,17 @@ use graphrun_cache::Digest;
 use graphrun_graph::Kind;
 use graphrun_kernels::Device;
 use graphrun_kernels::worker::Samples;
-use indexmap::IndexSet;
 use serde_json::{Map, Value};
 
 use super::environment::Environment;
 use super::state::Pipeline;
 use super::timing::{Clock, Sampling, TIMER, TimedStage, timers};
 use crate::frontend::ck::format::meta::{PostProcessing, Script};
-use crate::frontend::ck::format::shell::{Mark, quoted};
+use crate::frontend::ck::format::shell::{Mark, quoted, value_word};
 use crate::frontend::ck::format::value::{positive, text};
 use crate::frontend::ck::program::{REPEAT, THRESHOLD};
 use crate::input::error::refusal;
 use crate::input::paths::confined;
-use crate::results::DeviceInfo;
-use crate::targets::program::host;
 
 /// The seconds that one run may take unless the user says otherwise.
 const TIMEOUT: f64 = 3600.0;
@@ -51,12 +48,6 @@ pub struct Times {
     pub timed: TimedStage,
     pub samples: Samples,
     pub clock: Clock,
-}
-
-impl Execution<'_> {
-    pub fn device_info(&self) -> DeviceInfo {
-        self.device.map_or_else(host::describe, DeviceInfo::from)
-    }
 }
 
 /// What a pre-processing hook adds to the command.
@@ -149,15 +140,12 @@ impl<'a> Pipeline<'a> {
     fn run_environment(&mut self, without: Option<&str>) -> Result<Environment> {
         let mut environment = self.environment(false)?;
         for (name, value) in self.variables.iter().filter(|(name, _)| Some(&***name) != without) {
-            let given = self
-                .invocation
-                .set
-                .iter()
-                .any(|(known, given)| known == name && *given == text(value));
-            match given || name == "CK_DATASET_FILENAME" {
-                true => environment.set_word(name, quoted(&text(value)))?,
-                false => environment.extend(&[(name.clone(), value.clone())].into())?,
-            }
+            // The shell may expand a manifest's value, but not one that the user has given.
+            let assignment = (name.clone(), text(value));
+            let is_literal =
+                self.invocation.set.contains(&assignment) || name == "CK_DATASET_FILENAME";
+            let word = if is_literal { quoted } else { value_word };
+            environment.set_word(name, word(&assignment.1))?;
         }
         Ok(environment)
     }
@@ -177,7 +165,7 @@ impl<'a> Pipeline<'a> {
         let mut additions = Additions::default();
         if run_time.pre_process_via_ck != Script::default() {
             let script = self.script_path(&run_time.pre_process_via_ck, "preprocess")?;
-            let answer = self.call(Kind::Post, &script, "ck_preprocess", Map::new())?;
+            let answer = self.call(Kind::Post, &script, "ck_preprocess", &[])?;
             let said = |key| answer.result[key].as_str().unwrap_or_default().to_owned();
             additions =
                 Additions { before: said("bat"), post_command: said("extra_post_process_cmd") };
@@ -215,17 +203,13 @@ impl<'a> Pipeline<'a> {
             .dependencies
             .iter()
             .any(|each| each.provider.folder.is_some() && each.provider.sources.is_empty());
-        let binary = self
-            .program
-            .meta
-            .binary()
-            .filter(|_| starts_binary && !used_in_value && !has_libraries);
-        let bytes =
-            binary.map(|name| self.tree.read(self.cx, &self.locate(&name))).transpose()?.flatten();
-        let mentions = |bytes: &[u8]| {
-            bytes.windows(THRESHOLD.len()).any(|window| window == THRESHOLD.as_bytes())
+        let is_plain = starts_binary && !used_in_value && !has_libraries;
+        let Some(binary) = self.program.meta.binary().filter(|_| is_plain) else {
+            return Ok(false);
         };
-        Ok(bytes.is_some_and(|bytes| bytes.starts_with(b"\x7fELF") && !mentions(&bytes)))
+        let bytes = self.read(&binary)?.unwrap_or_default();
+        let is_mentioned = bytes.windows(THRESHOLD.len()).any(|part| part == THRESHOLD.as_bytes());
+        Ok(bytes.starts_with(b"\x7fELF") && !is_mentioned)
     }
 
     fn execute(
@@ -249,21 +233,19 @@ impl<'a> Pipeline<'a> {
         }
         let mut line = self.expand(run_time.run_cmd_main.trim())?;
         let environment = self.run_environment(self.ignores_threshold()?.then_some(THRESHOLD))?;
-        let mut logs = IndexSet::new();
-        for (stream, name) in [("", &run_time.run_cmd_out1), ("2", &run_time.run_cmd_out2)] {
-            if !name.is_empty() {
-                line += &if logs.insert(name.clone()) {
-                    format!(" {stream}> {}", quoted(name))
-                } else {
-                    " 2>&1".into()
-                };
-            }
+        let (out, err) = (&run_time.run_cmd_out1, &run_time.run_cmd_out2);
+        if !out.is_empty() {
+            line += &format!(" > {}", quoted(out));
+        }
+        if !err.is_empty() {
+            line += &if err == out { " 2>&1".into() } else { format!(" 2> {}", quoted(err)) };
         }
         let (name, lines) =
             (format!("command {}", self.invocation.name), format!("{before}\n{line}"));
         let mut stage = self.stage(Kind::Run, &name, &environment, lines.trim_start().into())?;
         stage.action.limit = Some(self.program.choices.ck.timeout.unwrap_or(TIMEOUT));
-        (stage.any_status, stage.logs) = (command.ignore_return_code.0, Vec::from_iter(logs));
+        stage.any_status = command.ignore_return_code.0;
+        stage.logs = [out, err].into_iter().filter(|name| !name.is_empty()).cloned().collect();
         let count = positive(self.variables.get(REPEAT)).unwrap_or(1.0);
         let timed = TimedStage::new(stage, self.locate(&self.timer_file()), count);
         let (node, done) = timed.demand(self.cx, device, sampling)?;
@@ -311,7 +293,7 @@ impl<'a> Pipeline<'a> {
         }
         hooks.extend(own_hook.map(|script| self.script_path(script, "postprocess")).transpose()?);
         for script in hooks {
-            let answer = self.call(Kind::Post, &script, "ck_postprocess", Map::new())?;
+            let answer = self.call(Kind::Post, &script, "ck_postprocess", &[])?;
             run.characteristics.extend(answer.variables("characteristics"));
             run.checker = answer.checks.then_some(script).or(run.checker.take());
         }
@@ -324,7 +306,7 @@ impl<'a> Pipeline<'a> {
                     run.status
                 )
             };
-            let bytes = self.tree.read(self.cx, &self.locate(&name))?.with_context(unwritten)?;
+            let bytes = self.read(&name)?.with_context(unwritten)?;
             let timers = timers(&bytes)
                 .with_context(|| format!("the timer file {name} ({place}) is not a JSON object"))?;
             run.characteristics.extend(timers);

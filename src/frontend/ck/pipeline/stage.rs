@@ -1,19 +1,20 @@
 //! Translates some lines of bash into an action. Every step of a program's build and run is such a
 //! stage.
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, anyhow};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Outcome};
 use graphrun_kernels::worker::Samples;
 use graphrun_kernels::{Fault, Status};
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::environment::Environment;
 use crate::action::{Action, Changes, Ending, Runs, Tree};
 use crate::input::error::refusal;
 use crate::recipe::context::Context;
-use crate::results::text::indented;
-use crate::targets::program::fault::{Stop, demand_or_fault};
+use crate::results::text::{LOG_LINES, indented};
+use crate::targets::program::fault::{demand_or_fault, fault};
 use crate::targets::program::host;
 
 /// The folder of a tree for graphrun's own files. Like every name at the root that starts with a
@@ -21,7 +22,6 @@ use crate::targets::program::host;
 pub const PRIVATE: &str = ".graphrun";
 /// The exit status by which `bridge.py` reports that Python lacks the `ck` package.
 const NO_CK: i32 = 86;
-const MOST_LINES: usize = 40;
 /// The signals that mean a crash.
 const CRASHES: [(i32, &str); 7] = [
     (4, "SIGILL"),
@@ -45,7 +45,7 @@ pub struct Stage {
     /// Whether a failure is stored too, as a tuned variant's is.
     pub keeps_failure: bool,
     /// The files to which the output is redirected. They are shown if the stage fails.
-    pub logs: Vec<String>,
+    pub logs: IndexSet<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -108,44 +108,46 @@ impl Stage {
     pub fn demand(&self, cx: &Context) -> Result<(Digest, StageOutcome)> {
         self.demand_with(cx, |runs| {
             let ending = self.run(runs)?;
-            Ok(StageOutcome::of(runs, ending)?)
+            StageOutcome::of(runs, ending)
         })
     }
 
-    /// Like [`Self::demand`], but `compute` makes the outcome. If the command fails, the error holds
-    /// a [`Fault`].
+    /// Like [`Self::demand`], but `compute` makes the outcome.
     pub fn demand_with(
         &self,
         cx: &Context,
-        compute: impl FnOnce(&mut Runs) -> Result<StageOutcome, Stop> + Send,
+        compute: impl FnOnce(&mut Runs) -> Result<StageOutcome> + Send,
     ) -> Result<(Digest, StageOutcome)> {
-        let (node, outcome) = demand_or_fault(cx, &self.action, |runs| {
-            let unstored = |stop: Stop| Stop::Error(stop.into_error());
-            compute(runs).map_err(|stop| if self.keeps_failure { stop } else { unstored(stop) })
-        })?;
-        Ok((node, outcome.map_err(Error::msg)?))
+        // A fault that has become plain text is not stored.
+        let stored_if_kept = |error: Error| match error.is::<Fault>() && !self.keeps_failure {
+            true => anyhow!("{error}"),
+            false => error,
+        };
+        let (node, outcome) =
+            demand_or_fault(cx, &self.action, |runs| compute(runs).map_err(stored_if_kept))?;
+        Ok((node, outcome?))
     }
 
     /// Runs the lines once, and judges how they ended.
-    pub fn run(&self, runs: &mut Runs) -> Result<Ending, Stop> {
+    pub fn run(&self, runs: &mut Runs) -> Result<Ending> {
         runs.action.words[2] = format!("{}{}", self.set_up, self.lines);
         let is_timed = self.action.key.kind() == Kind::Run;
         let ending = if is_timed { runs.run() } else { runs.run_from_scratch() }?;
         let Some(how) = self.bad_ending(&ending) else { return Ok(ending) };
         let Action { name, folder, .. } = &self.action;
         let mut message = match (self.is_hook, ending.status.code()) {
-            (true, Some(NO_CK)) => return Err(refusal(&ending.log).into()),
+            (true, Some(NO_CK)) => return Err(refusal(&ending.log)),
             (true, _) => format!("{name} failed"),
             (false, _) => format!("{name} {how}:\n{}", indented("  $ ", &self.lines)),
         };
-        let shown = |text: &str| format!("\n{}", indented("  ", &excerpt(text, MOST_LINES)));
+        let shown = |text: &str| format!("\n{}", indented("  ", &excerpt(text, LOG_LINES)));
         message.extend((!ending.log.is_empty()).then(|| shown(&ending.log)));
         for file in &self.logs {
             let text = runs.text(&format!("{folder}/{file}"))?;
             message.extend((!text.is_empty()).then(|| format!("\n{file}:{}", shown(&text))));
         }
         let status = if ending.timed_out { Status::Timeout } else { Status::Crash };
-        Err(Stop::Fault(Fault::new(status, message)))
+        Err(fault(status, message))
     }
 
     /// How the command ended, in words, unless that counts as success.

@@ -117,6 +117,11 @@ impl<'a> Pipeline<'a> {
         path.strip_prefix(ROOT).unwrap_or(&path).to_string_lossy().into_owned()
     }
 
+    /// Reads a file of the tree, by the path that a command would use.
+    pub fn read(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        self.tree.read(self.cx, &self.locate(path))
+    }
+
     /// Adds an entry to the tree, and returns its folder with a closing slash.
     pub fn take_from(&mut self, reference: &Reference) -> Result<String> {
         let entry = self.repositories.require(reference)?;

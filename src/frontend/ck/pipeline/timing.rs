@@ -9,7 +9,6 @@ use super::stage::{PRIVATE, Stage, StageOutcome};
 use crate::action::{Ending, ROOT, Runs};
 use crate::frontend::ck::format::value::positive;
 use crate::recipe::context::Context;
-use crate::targets::program::fault::Stop;
 use crate::targets::program::host;
 use crate::targets::program::timed::{self, RunTime};
 
@@ -88,10 +87,8 @@ impl TimedStage {
                 (time, last) = self.run(runs)?;
                 Ok(time)
             };
-            let samples = match sampling.is_trial {
-                true => timed::trial_samples(&timing, first, sampling.slow_ms, again)?,
-                false => timed::final_samples(&timing, first, again)?,
-            };
+            let samples =
+                timed::samples(&timing, sampling.is_trial, first, sampling.slow_ms, again)?;
             drop(quiet);
             let is_self_timed = self.reported_seconds(runs).is_some();
             Ok(StageOutcome { samples, is_self_timed, ..StageOutcome::of(runs, last)? })
@@ -99,7 +96,7 @@ impl TimedStage {
     }
 
     /// Runs the program once.
-    pub fn run(&self, runs: &mut Runs) -> Result<(RunTime, Ending), Stop> {
+    pub fn run(&self, runs: &mut Runs) -> Result<(RunTime, Ending)> {
         let mut ending = self.stage.run(runs)?;
         let clock = runs.text(&format!("{PRIVATE}/clock"))?;
         // The shell's whole time stands in if the command has replaced the trap or the shell, or if

@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, ensure};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Outcome};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::compare::{compare, forbid_nan};
 use super::references::{RECORDED_FROM, References, write};
@@ -17,31 +17,32 @@ use crate::frontend::ck::program::threshold;
 use crate::input::error::refusal;
 use crate::input::paths::confined;
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Validation {
     /// The manifest names no file to check.
+    #[default]
     None,
     /// This run is the reference, so it has been compared with nothing.
     Recorded,
     Passed,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct ValidationReport {
     pub validation: Validation,
     /// The files that were checked against the references.
     pub files: Vec<String>,
     pub references: References,
-    /// Whether all the checked files were empty.
-    pub empty: bool,
+    /// Whether any of the checked files had something in it.
+    pub has_output: bool,
     pub worst: f64,
 }
 
 impl ValidationReport {
     /// Whether anything was compared with a reference.
     pub fn is_checked(&self) -> bool {
-        self.validation == Validation::Passed && !self.empty
+        self.validation == Validation::Passed && self.has_output
     }
 }
 
@@ -65,14 +66,7 @@ impl<'a> Pipeline<'a> {
         plain: Option<&References>,
     ) -> Result<ValidationReport> {
         let (cx, options, names) = (self.cx, &self.program.choices.ck, self.checked_files());
-        let (files, references, worst) = Default::default();
-        let mut report = ValidationReport {
-            validation: Validation::None,
-            files,
-            references,
-            empty: true,
-            worst,
-        };
+        let mut report = ValidationReport::default();
         if names.is_empty() && options.record {
             return Err(refusal("--record: the command has no `run_correctness_output_files`"));
         } else if names.is_empty() || options.skip_output_validation {
@@ -92,7 +86,7 @@ impl<'a> Pipeline<'a> {
         for name in names {
             let unwritten =
                 || format!("the run wrote no {name}, which `run_correctness_output_files` names");
-            let output = self.tree.read(cx, &self.locate(name))?.with_context(unwritten)?;
+            let output = self.read(name)?.with_context(unwritten)?;
             let path = folder.join(confined(name).unwrap_or_else(|| name.replace('/', "_")));
             let advice =
                 if are_shipped { "" } else { "; if the change is meant, make again with --record" };
@@ -108,8 +102,8 @@ impl<'a> Pipeline<'a> {
             };
             let difference =
                 self.check(name, &output, reference.as_deref(), run).with_context(failure)?;
-            (report.worst, report.empty) =
-                (report.worst.max(difference), report.empty && output.is_empty());
+            report.worst = report.worst.max(difference);
+            report.has_output |= !output.is_empty();
             new_references.extend(recording.then_some((path, output)));
         }
         let identity = run.identity.to_string().into_bytes();
@@ -149,27 +143,24 @@ impl<'a> Pipeline<'a> {
                     .map(Difference)
             })?;
         if let Some(script) = &run.checker {
-            let (earlier, at) = (
-                self.tree.clone(),
-                format!("reference/{}", name.rsplit('/').next().unwrap_or(name)),
-            );
-            self.tree.add_bytes(at.clone(), reference.into(), false);
-            let files = [("file1", self.locate(name)), ("file2", at)];
-            let files: Map<_, _> = files
-                .into_iter()
-                .map(|(key, path)| (key.into(), format!("{ROOT}/{path}").into()))
-                .collect();
-            let result = self.call(Kind::Validate, script, "ck_check_output", files)?.result;
-            self.tree = earlier;
-            if !matches!(&result["failed"], Value::Null | Value::Bool(false))
-                && result["failed"] != 0
-            {
-                bail!(
-                    "{}",
-                    result["fail_reason"].as_str().unwrap_or("ck_check_output says so").trim()
-                );
-            }
+            self.check_by_hook(script, name, reference)?;
         }
         Ok(difference)
+    }
+
+    /// Has `ck_check_output` judge an output. What that hook writes is dropped.
+    fn check_by_hook(&mut self, script: &str, name: &str, reference: &[u8]) -> Result<()> {
+        let earlier = self.tree.clone();
+        let at = format!("reference/{}", name.rsplit('/').next().unwrap_or(name));
+        let files =
+            [("file1", format!("{ROOT}/{}", self.locate(name))), ("file2", format!("{ROOT}/{at}"))];
+        self.tree.add_bytes(at, reference.into(), false);
+        let result = self.call(Kind::Validate, script, "ck_check_output", &files)?.result;
+        self.tree = earlier;
+        let passed =
+            matches!(result["failed"], Value::Null | Value::Bool(false)) || result["failed"] == 0;
+        let reason = result["fail_reason"].as_str().unwrap_or("ck_check_output says so");
+        ensure!(passed, "{}", reason.trim());
+        Ok(())
     }
 }

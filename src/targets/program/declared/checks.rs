@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Error, Result, ensure};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Outcome};
-use graphrun_kernels::{Fault, Status, Zeros};
+use graphrun_kernels::{Status, Zeros};
 use serde::{Deserialize, Serialize};
 
 use super::spec::DeclaredProgram;
@@ -16,6 +16,7 @@ use crate::recipe::context::Context;
 use crate::recipe::files::Listing;
 use crate::sweep::{Check, CheckSpec, Data, SweepTrial, compare_stored, stored_output};
 use crate::targets::judge::Judge;
+use crate::targets::program::fault::fault;
 
 /// What one output must be.
 pub enum Expected {
@@ -73,14 +74,15 @@ pub fn expected(
     spec.checks.iter().map(of_check).collect()
 }
 
-/// Checks the `files` of the node `run`, and notes in the trial what was compared.
+/// Checks the `files` of the node `run`, and notes in the trial what was compared. A wrong
+/// answer is a fault.
 pub fn check(
     cx: &Context,
     (expected, judges): (&[Expected], &[Judge]),
     name: &str,
     (run, files): (Digest, &Listing),
     tried: &mut SweepTrial,
-) -> Result<Option<Fault>> {
+) -> Result<()> {
     let (mut complaints, trial) = (Vec::new(), &mut tried.trial);
     for expected in expected {
         match expected {
@@ -95,10 +97,8 @@ pub fn check(
                     complaints.push(format!("{} is no file", check.buffer));
                     continue;
                 };
-                let comparison = match compare_stored(cx, name, check, file.digest, run)? {
-                    Ok(comparison) => comparison,
-                    Err(fault) => return Ok(Some(fault)),
-                };
+                let comparison =
+                    compare_stored(cx, name, check, file.digest, run)?.map_err(Error::msg)?;
                 trial.validated += comparison.checked;
                 let worst = trial.worst_error.unwrap_or(0.0).max(comparison.worst_error);
                 trial.worst_error = Some(worst).filter(|error| error.is_finite());
@@ -113,7 +113,8 @@ pub fn check(
         trial.validated += 1;
         complaints.extend(ask(cx, judge, name, run, files)?.0);
     }
-    Ok((!complaints.is_empty()).then(|| Fault::new(Status::Wrong, complaints.join("\n"))))
+    ensure!(complaints.is_empty(), fault(Status::Wrong, complaints.join("\n")));
+    Ok(())
 }
 
 fn ask(cx: &Context, judge: &Judge, name: &str, run: Digest, files: &Listing) -> Result<Judgement> {

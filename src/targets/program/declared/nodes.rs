@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Outcome};
 use graphrun_kernels::worker::Samples;
-use graphrun_kernels::{Fault, Measurements, Status, TIME_MS, Timing, TimingLock};
+use graphrun_kernels::{Measurements, Status, TIME_MS, Timing, TimingLock};
 use serde::{Deserialize, Serialize};
 
 use super::spec::DeclaredProgram;
 use crate::action::{Action, Changes, Ending, Runs, Tree};
 use crate::recipe::context::Context;
-use crate::targets::program::fault::{Stop, demand_or_fault};
+use crate::targets::program::fault::{demand_or_fault, fault};
 use crate::targets::program::host;
 use crate::targets::program::timed::{self, RunTime};
 use crate::targets::script::Script;
@@ -63,7 +63,7 @@ impl Command<'_> {
         Ok(action)
     }
 
-    pub fn build(&self, name: &str) -> Result<(Digest, Result<Made, Fault>)> {
+    pub fn build(&self, name: &str) -> Result<(Digest, Result<Made>)> {
         let key = host::add_processor(Key::new(Kind::Build, "program 2"));
         let action = self.action(name, key, self.inputs()?, BUILD_TIMEOUT)?;
         demand_or_fault(self.cx, &action, |runs| {
@@ -97,24 +97,23 @@ impl Command<'_> {
         action: &Action,
         timing: &Timing,
         slow_ms: Option<f64>,
-    ) -> Result<(Digest, Result<Made, Fault>)> {
+    ) -> Result<(Digest, Result<Made>)> {
         demand_or_fault(self.cx, action, |runs| {
             let _quiet = TimingLock::whole_machine(None)?;
             let (first, mut made) = self.run(runs)?;
             for output in &self.spec.outputs {
-                let unwritten = || wrong(format!("the run did not write its output {output}"));
+                let unwritten =
+                    || fault(Status::Wrong, format!("the run did not write its output {output}"));
                 made.changes.written.extend(runs.collect(output)?.ok_or_else(unwritten)?);
             }
             let time = || Ok(self.run(runs)?.0);
-            made.samples = match self.spec.common.params.is_empty() {
-                true => timed::final_samples(timing, first, time)?,
-                false => timed::trial_samples(timing, first, slow_ms, time)?,
-            };
+            let is_tuned = !self.spec.common.params.is_empty();
+            made.samples = timed::samples(timing, is_tuned, first, slow_ms, time)?;
             Ok(made)
         })
     }
 
-    pub fn run(&self, runs: &mut Runs) -> Result<(RunTime, Made), Stop> {
+    pub fn run(&self, runs: &mut Runs) -> Result<(RunTime, Made)> {
         let ending = runs.run()?;
         if !ending.status.success() {
             let status = match ending.status.code() {
@@ -128,25 +127,22 @@ impl Command<'_> {
         let mut measurements = Measurements::new();
         if let Some(name) = &self.spec.measurements {
             let read = read_measurements(&runs.path(name)?);
-            measurements =
-                read.map_err(|error| wrong(format!("the measurements in {name}: {error:#}")))?;
+            measurements = read.map_err(|error| {
+                fault(Status::Wrong, format!("the measurements in {name}: {error:#}"))
+            })?;
         }
         let time = RunTime { wall_ms: ending.seconds * 1e3, own_ms: measurements.remove(TIME_MS) };
         Ok((time, Made { log: ending.log, measurements, ..Made::default() }))
     }
 
-    fn failure(&self, ending: &Ending, status: Status) -> Stop {
+    fn failure(&self, ending: &Ending, status: Status) -> Error {
         let how = match ending.timed_out {
             true => format!("was stopped after {:.1} s", ending.seconds),
             false => format!("ended with {}", ending.status),
         };
         let said = self.script.explain(&ending.log, &self.spec.outputs);
-        Stop::Fault(Fault::new(status, format!("{} {how}{said}", self.script.quoted())))
+        fault(status, format!("{} {how}{said}", self.script.quoted()))
     }
-}
-
-fn wrong(log: String) -> Stop {
-    Stop::Fault(Fault::new(Status::Wrong, log))
 }
 
 fn read_measurements(path: &std::path::Path) -> Result<Measurements> {

@@ -1,8 +1,8 @@
 //! Takes a program's variants through their nodes, as a sweep asks for trials, finals and outputs.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Error, Result, anyhow};
 use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind};
+use graphrun_graph::{Content, Key, Kind};
 use graphrun_kernels::{Fault, Measurements, TIME_MS, Timing, WORST_ERROR};
 use graphrun_tune::Space;
 
@@ -14,10 +14,9 @@ use crate::input::formula::Scope;
 use crate::input::values::{Values, describe};
 use crate::recipe::context::Context;
 use crate::recipe::files::Listing;
-use crate::results::{Metrics, statistics};
+use crate::results::Metrics;
 use crate::sweep::{
-    Batch, Delivery, FailedFinalist, OutputFile, Race, RunTrial, Runner, SweepTrial,
-    reference_params,
+    Batch, Delivery, FailedFinalist, OutputFile, Race, Runner, SweepTrial, reference_params,
 };
 use crate::targets::program::timed;
 use crate::targets::script::Script;
@@ -42,96 +41,76 @@ impl<'a> ProgramRunner<'a> {
     ) -> Result<Self> {
         let scope = Scope::default().with(vars);
         let mut runner = Self { cx, spec, timing, label, scope, expected: Vec::new() };
-        let mut trusted = Listing::new();
-        if let Some(params) =
-            spec.reference.iter().flat_map(|given| reference_params(space, given)).next()
-        {
-            let failure = |fault| {
-                anyhow!("the reference ({}) failed: {fault}", spec.place.at("reference").line())
-            };
-            let (build, built) = runner.build(&params)?;
-            let (command, action) = runner.timed(&params, build, &built.map_err(failure)?)?;
-            trusted =
-                command.trial(&action, &runner.timing, None)?.1.map_err(failure)?.changes.written;
-        }
-        runner.expected = checks::expected(cx, spec, vars, &trusted)?;
+        let reference =
+            spec.reference.iter().flat_map(|given| reference_params(space, given)).next();
+        let failure = |error: Error| match error.is::<Fault>() {
+            true => {
+                anyhow!("the reference ({}) failed: {error}", spec.place.at("reference").line())
+            }
+            false => error,
+        };
+        let trusted =
+            reference.map(|params| runner.outputs(&params)).transpose().map_err(failure)?;
+        runner.expected = checks::expected(cx, spec, vars, &trusted.unwrap_or_default())?;
         Ok(runner)
     }
 
-    fn node_name(&self, params: &Values) -> String {
-        format!("{} {}", self.label, describe(params)).trim().into()
-    }
-
     /// Returns the build node's digest, if the program has a build, and what it has made.
-    fn build(&self, params: &Values) -> Result<(Option<Digest>, Result<Made, Fault>)> {
-        match self.spec.build_script(&self.scope.for_variant(params))? {
-            Some(script) => {
-                let (node, made) = self.command(script).build(&describe(params))?;
-                Ok((Some(node), made))
-            }
-            None => Ok((None, Ok(Made::default()))),
-        }
+    fn build(&self, params: &Values) -> Result<(Option<Digest>, Made)> {
+        let Some(script) = self.spec.build_script(&self.scope.for_variant(params))? else {
+            return Ok(Default::default());
+        };
+        let (node, made) = self.command(script).build(&describe(params))?;
+        Ok((Some(node), made?))
     }
 
     fn command(&self, script: Script) -> Command<'a> {
         Command { cx: self.cx, spec: self.spec, script }
     }
 
-    /// The command that is timed, and its action on what the node `build` has made.
-    fn timed(
-        &self,
-        params: &Values,
-        build: Option<Digest>,
-        built: &Made,
-    ) -> Result<(Command<'a>, Action)> {
+    /// Builds a variant. Returns what the build has made, the command that is timed, and its action.
+    fn timed(&self, params: &Values) -> Result<(Made, Command<'a>, Action)> {
+        let (build, built) = self.build(params)?;
         let command = self.command(self.spec.run_script(&self.scope.for_variant(params))?);
-        let mut action = command.run_action(&self.node_name(params), built, &self.timing)?;
+        let name = format!("{} {}", self.label, describe(params));
+        let mut action = command.run_action(name.trim(), &built, &self.timing)?;
         action.after.extend(build);
-        Ok((command, action))
+        Ok((built, command, action))
     }
 
-    fn measure(&self, tried: &mut SweepTrial, slow_ms: Option<f64>) -> Result<Option<Fault>> {
-        let params = tried.trial.params.clone();
-        let (build, built) = match self.build(&params)? {
-            (node, Ok(built)) => (node, built),
-            (_, Err(fault)) => return Ok(Some(fault)),
-        };
+    fn outputs(&self, params: &Values) -> Result<Listing> {
+        let (_, command, action) = self.timed(params)?;
+        let (_, ran) = command.trial(&action, &self.timing, None)?;
+        Ok(ran?.changes.written)
+    }
+
+    fn measure(&self, tried: &mut SweepTrial, slow_ms: Option<f64>) -> Result<()> {
+        let (built, command, action) = self.timed(&tried.trial.params)?;
         tried.trial.compile_ms = built.samples.times_ms.first().copied();
-        let (command, action) = self.timed(&params, build, &built)?;
         let (node, ran) = command.trial(&action, &self.timing, slow_ms)?;
         tried.run = Some(node);
-        let Made { changes, log, samples, measurements } = match ran {
-            Ok(ran) => ran,
-            Err(fault) => return Ok(Some(fault)),
-        };
-        let files = changes.written;
+        let Made { changes, log, samples, measurements } = ran?;
         tried.trial.printed = log;
         let rules = (&self.expected[..], &self.spec.judges[..]);
-        let fault = checks::check(self.cx, rules, &self.node_name(&params), (node, &files), tried)?;
-        if fault.is_none() {
-            let SweepTrial { trial, measurements: all, .. } = tried;
-            *all = measurements;
-            all.extend(statistics::median(&samples.times_ms).map(|time| (TIME_MS.into(), time)));
-            all.extend(trial.worst_error.map(|error| (WORST_ERROR.into(), error)));
-            (trial.samples_ms, trial.cut_short, trial.log) =
-                (samples.times_ms, samples.cut_short, built.log);
-            let file = |(name, content): (String, graphrun_graph::Content)| OutputFile {
-                buffer: name.clone(),
-                name,
-                blob: content.digest,
-            };
-            tried.files = files.into_iter().map(file).collect();
-        }
-        Ok(fault)
+        checks::check(self.cx, rules, &action.name, (node, &changes.written), tried)?;
+
+        (tried.measurements, tried.trial.log) = (measurements, built.log);
+        timed::add_samples(tried, samples);
+        tried.measurements.extend(tried.trial.worst_error.map(|error| (WORST_ERROR.into(), error)));
+        let file = |(name, content): (String, Content)| OutputFile {
+            buffer: name.clone(),
+            name,
+            blob: content.digest,
+        };
+        tried.files = changes.written.into_iter().map(file).collect();
+        Ok(())
     }
 }
 
 impl Runner for ProgramRunner<'_> {
-    /// A timing has the whole machine, so all builds run first, side by side.
     fn batch(&self, variants: Vec<Values>) -> Result<Batch<'_>> {
-        self.cx.scope.map(&variants, usize::MAX, |params| self.build(params).map(drop))?;
-        let trial = |_| -> RunTrial<'_> { Box::new(|tried, slow_ms| self.measure(tried, slow_ms)) };
-        Ok(Batch { trials: variants.iter().map(trial).collect(), at_once: 1 })
+        let build = |params: &Values| self.build(params).map(drop);
+        timed::batch(self.cx, &variants, build, move |tried, slow_ms| self.measure(tried, slow_ms))
     }
 
     fn race(
@@ -141,9 +120,7 @@ impl Runner for ProgramRunner<'_> {
     ) -> Result<Result<Race, FailedFinalist>> {
         let (mut commands, mut actions) = (Vec::new(), Vec::new());
         for params in &finalists {
-            let (build, built) = self.build(params)?;
-            let built = built.map_err(|fault| anyhow!("a finalist no longer builds:\n{fault}"))?;
-            let (command, action) = self.timed(params, build, &built)?;
+            let (_, command, action) = self.timed(params)?;
             actions.push((command.trial(&action, &self.timing, None)?.0, action));
             commands.push(command);
         }
