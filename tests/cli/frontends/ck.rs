@@ -594,10 +594,50 @@ fn no_value_of_the_environment_is_stored_or_published() {
     for name in ["CUDA_VISIBLE_DEVICES", "PKG_CONFIG_PATH", "NVIDIA_API_KEY"] {
         project.env.insert(name.into(), "hush-hush".into());
     }
+    project.env.insert("CC".into(), "gcc -DWORD=hush-hush".into());
+    project.env.insert("CXX".into(), "gcc -DWORD=hush-hush".into());
     project.make(SMALL).executed("1 build, 1 run, 2 post");
     for (name, bytes) in files_under(&project.path("")) {
         assert!(!String::from_utf8_lossy(&bytes).contains("hush-hush"), "{name}");
     }
+
+    project.env.insert("CC".into(), "gcc -DWORD=other".into());
+    project.run(&format!("explain {SMALL}")).exits(0).says("variable CK_CC changed");
+    assert_eq!(project.make(SMALL).ran("build"), 1);
+    project.env.insert("CC".into(), "hush-hush".into());
+    project
+        .run(&format!("make {SMALL}"))
+        .exits(2)
+        .says("the program that $CC names is not on PATH");
+}
+
+#[test]
+fn pkg_config_gets_its_variables_without_the_secrets() {
+    let mut project =
+        in_c(r#"int main(void) { printf("%d", TWO); }"#, json!({"two": {"tags": "two"}}));
+    project.write("graphrun.toml", r#"ck.provider.two = { tags = "two", pkg_config = "two" }"#);
+    project.write("bin/pkg-config", "#!/bin/sh\necho -DTWO=$PKG_CONFIG_PLAIN$PKG_CONFIG_TOKEN\n");
+    fs::set_permissions(project.path("bin/pkg-config"), fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", project.path("bin").display(), project.env["PATH"]);
+    project.env.insert("PATH".into(), path);
+    project.env.insert("PKG_CONFIG_PLAIN".into(), "2".into());
+    project.env.insert("PKG_CONFIG_TOKEN".into(), "7".into());
+    project.make(SMALL);
+    assert_eq!(project.read("results/p/out"), "2");
+
+    project.env.insert("PKG_CONFIG_TOKEN".into(), "8".into());
+    project.make(SMALL).executed("");
+    project.env.insert("PKG_CONFIG_PLAIN".into(), "3".into());
+    project.make(SMALL);
+    assert_eq!(project.read("results/p/out"), "3");
+}
+
+#[test]
+fn only_the_last_value_of_a_variable_chooses_the_reference() {
+    let run_time = json!({"run_cmd_main": "echo $N", "run_cmd_out1": "out", "run_correctness_output_files": ["out"]});
+    let project = small(run_time, json!({"run_vars": {"N": 1}}));
+    project.make(&format!("{SMALL} --set N=2 --set N=1"));
+    project.make(&format!("{SMALL} --set N=2")).says("recorded");
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! The variables of a command.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
+use graphrun_cache::Digest;
 use graphrun_graph::Key;
 
 use crate::frontend::ck::format::shell::{quoted, value_word};
@@ -13,6 +16,9 @@ pub struct Environment {
     /// Each variable's name and its value as a shell word. The order matters, since a value may
     /// refer to earlier variables.
     variables: Vec<(String, String)>,
+    /// The variables that a provider has set. Their values may come from the user's environment, as
+    /// that of `CK_CC` does from `$CC`, so a key holds only their digests.
+    provided: BTreeSet<String>,
 }
 
 impl Environment {
@@ -39,6 +45,7 @@ impl Environment {
     }
 
     pub fn add_provider(&mut self, provider: &Provider) -> Result<()> {
+        self.provided.extend(provider.variables.keys().cloned());
         for (name, value) in &provider.variables {
             self.set_word(name, value_word(value))?;
         }
@@ -61,7 +68,11 @@ impl Environment {
     pub fn describe(&self, key: Key) -> Key {
         self.variables.iter().enumerate().fold(key, |key, (index, (name, word))| {
             let earlier = self.variables[..index].iter().filter(|(known, _)| known == name);
-            key.text(format!("variable {name}{}", " again".repeat(earlier.count())), word)
+            let label = format!("variable {name}{}", " again".repeat(earlier.count()));
+            match self.provided.contains(name) {
+                true => key.content(label, Digest::of(word)),
+                false => key.text(label, word),
+            }
         })
     }
 

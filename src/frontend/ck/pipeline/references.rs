@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 use super::inputs::REFERENCES;
 use super::state::Pipeline;
 use crate::frontend::ck::format::meta::Reference;
-use crate::frontend::ck::format::repository::is_uid;
+use crate::frontend::ck::format::repository::{Entry, is_uid};
 use crate::frontend::ck::format::value::{or, text};
 use crate::frontend::ck::program::{Invocation, REPEAT, THRESHOLD};
 use crate::input::paths::STATE;
@@ -45,35 +45,25 @@ impl Pipeline<'_> {
 
     /// The folder in which CK keeps this run's references, relative to a repository's root.
     fn reference_folder(&self) -> Result<PathBuf> {
-        let (files, run_time) = (&self.cx.files, &self.invocation.command.run_time);
+        let (program, run_time) = (self.program, &self.invocation.command.run_time);
+        let uid_or = |entry: &Entry, name: &str| {
+            anyhow::Ok(entry.uid(&self.cx.files)?.unwrap_or(name.into()))
+        };
         let uid = match &*run_time.program_output_uoa {
-            "" => self.program.entry.uid(files)?.unwrap_or_else(|| {
-                or(&self.program.meta.backup_data_uid, &self.program.entry.name).into()
-            }),
+            "" => uid_or(&program.entry, or(&program.meta.backup_data_uid, &program.entry.name))?,
             other if is_uid(other) => other.into(),
-            other => self
-                .repositories
-                .require(&Reference::parse(other))?
-                .uid(files)?
-                .unwrap_or(other.into()),
+            other => uid_or(&self.repositories.require(&Reference::parse(other))?, other)?,
         };
         let dataset = self.invocation.dataset.as_ref();
         let entry = dataset.and_then(|dataset| dataset.entry.as_ref());
-        let dataset_uid =
-            entry.map(|entry| anyhow::Ok(entry.uid(files)?.unwrap_or(entry.name.clone())));
-        let mut parts =
-            vec![self.invocation.name.into(), dataset_uid.transpose()?.unwrap_or_default()];
+        let dataset_uid = entry.map(|entry| uid_or(entry, &entry.name)).transpose()?;
+        let mut parts = vec![self.invocation.name.into(), dataset_uid.unwrap_or_default()];
         if let Some(dataset) = dataset.filter(|dataset| !dataset.file.is_empty()) {
+            let by_name = BTreeMap::from_iter(&dataset.variables);
             match run_time.run_correctness_extra_keys_from_dataset_file_json.0
-                && !dataset.variables.is_empty()
+                && !by_name.is_empty()
             {
-                true => parts.extend(
-                    dataset
-                        .variables
-                        .clone()
-                        .sorted_by(|a, _, b, _| a.cmp(b))
-                        .map(|(_, value)| text(&value)),
-                ),
+                true => parts.extend(by_name.into_values().map(text)),
                 false => parts.push(dataset.file.clone()),
             }
         }
@@ -94,13 +84,14 @@ impl Pipeline<'_> {
         let Invocation { command, dataset, .. } = &self.invocation;
         let usual =
             self.program.variables_with(&Default::default(), Some(command), dataset.as_ref());
-        let overrides = self.program.choices.set.iter().filter(|(name, given)| {
+        // Of several values for one name, the last counts.
+        let mut overrides = BTreeMap::from_iter(self.program.choices.set.iter().cloned());
+        overrides.retain(|name, given| {
             let usual = usual.get(name).or(self.program.meta.build_compiler_vars.get(name));
             ![THRESHOLD, REPEAT].contains(&name.as_str())
                 && !command.run_time.run_correctness_vars.contains(name)
                 && usual.is_none_or(|usual| text(usual) != *given)
         });
-        let overrides: BTreeMap<_, _> = overrides.cloned().collect();
         let mut name = folder.as_os_str().to_owned();
         if !overrides.is_empty() {
             name.push(format!("-set-{}", &Digest::of_value(&overrides).to_string()[..12]));

@@ -107,8 +107,10 @@ pub fn compilers(files: &Files, needed: usize) -> Result<Found> {
                 provider.variables.insert(variable.into(), line);
             }
             None if language == needed => {
-                let name = names[0];
-                return Ok(Err(format!("there is no {name} on PATH; install it, or set {users}")));
+                return Ok(Err(match chosen {
+                    Some(_) => format!("the program that ${users} names is not on PATH"),
+                    None => format!("there is no {} on PATH; install it, or set {users}", usual[0]),
+                }));
             }
             None => {}
         }

@@ -1,5 +1,7 @@
 //! Asks this machine's tools about themselves, as in `cc --version` and `pkg-config --libs`.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Outcome, Subject};
@@ -22,21 +24,26 @@ impl Outcome for Answer {}
 
 /// Returns what a command prints, or `None` if it fails.
 pub fn ask(cx: &Context, words: &[&str]) -> Result<Option<String>> {
-    let variables = Digest::of_value(&cx.files.observe(Subject::Variables(VARIABLES.into()))?);
-    let key = Key::new(Kind::Post, "ck question 1").content("pkg-config's variables", variables);
+    cx.files.observe(Subject::Variables(VARIABLES.into()))?;
+    let mut variables = BTreeMap::new();
+    for (name, value) in std::env::vars_os() {
+        let name = name_to_text(name);
+        if name.starts_with(VARIABLES) && !is_secret_variable(&name, &value) {
+            variables.insert(name, quoted(&name_to_text(value)));
+        }
+    }
+    let exports = String::from_iter(variables.iter().map(|(name, word)| format!("{name}={word} ")));
+    let project = cx.files.anchors()?.project;
+    // A trace moves with its project, but a path in a variable does not.
+    let key = Key::new(Kind::Post, "ck question 1")
+        .content("pkg-config's variables", Digest::of(&exports))
+        .text("a variable names the project's folder", exports.contains(&project));
     let words = words.iter().map(|word| word.to_string()).collect();
     let mut action = Action::new(&cx.files, key, words, Default::default(), Tree::default())?;
     (action.name, action.uses_drivers) = (action.command_line(), true);
 
-    // The variables' values stay out of the key. They may be paths from the project's folder.
-    let mut script = format!("cd {} &&", quoted(&cx.files.anchors()?.project));
-    for (name, value) in std::env::vars_os() {
-        let name = name_to_text(name);
-        if name.starts_with(VARIABLES) && !is_secret_variable(&name, &value) {
-            script += &format!(" {name}={}", quoted(&name_to_text(value)));
-        }
-    }
-    script += &format!(" {} 2>/dev/null", action.command_line());
+    // The variables may be paths from the project's folder.
+    let script = format!("cd {} && {exports}{} 2>/dev/null", quoted(&project), action.name);
     let (_, Answer(printed)) = action.demand(cx, |runs| {
         runs.action.words = vec!["/bin/sh".into(), "-c".into(), script];
         let ending = runs.run()?;
