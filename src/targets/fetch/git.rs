@@ -96,8 +96,9 @@ impl Remote<'_> {
 impl fmt::Display for Remote<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match Url::parse(self.address) {
-            Ok(url) => without_secrets(&url).fmt(f),
-            Err(_) => f.write_str(&mask_credentials(self.address)),
+            // If the scheme was forgotten, `user:password@host` parses as a scheme and a path.
+            Ok(url) if !url.cannot_be_a_base() => without_secrets(&url).fmt(f),
+            _ => f.write_str(&mask_credentials(self.address)),
         }
     }
 }
@@ -223,5 +224,18 @@ impl BareRepository<'_> {
             git.env_remove(variable);
         }
         git
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_shown_without_its_password() {
+        let shown = |address| Remote { address, offline: true }.to_string();
+        assert_eq!(shown("https://me:hush@example.com/a?key=hush"), "https://example.com/a");
+        assert_eq!(shown("me:hush@example.com/a"), "me:****@example.com/a");
+        assert_eq!(shown("git@example.com:a/b.git"), "git@example.com:a/b.git");
     }
 }
