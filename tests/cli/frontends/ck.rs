@@ -641,6 +641,15 @@ fn only_the_last_value_of_a_variable_chooses_the_reference() {
 }
 
 #[test]
+fn a_script_that_follows_the_binary_gets_the_threshold() {
+    let project = in_c("int main(void) { return 0; }", json!({}));
+    project.edit(SMALL, "$#BIN_FILE#$", "$#BIN_FILE#$ && sh ../say.sh");
+    project.write("repo/program/p/say.sh", "echo $CK_ABS_DIFF_THRESHOLD");
+    project.make(&format!("{SMALL} --set CK_ABS_DIFF_THRESHOLD=0.5"));
+    assert_eq!(project.read("results/p/out"), "0.5\n");
+}
+
+#[test]
 fn an_old_output_in_the_programs_folder_passes_no_check() {
     let run_time = json!({"run_cmd_main": "true", "run_correctness_output_files": ["out"]});
     let project = small(run_time, json!({"process_in_tmp": "no"}));

@@ -193,17 +193,20 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Whether the program cannot be reading the tolerance variable. If so, the variable stays out
-    /// of the run's key, and a new tolerance does not repeat the timing.
-    fn ignores_threshold(&self) -> Result<bool> {
+    /// of the run's key, and a new tolerance does not repeat the timing. `before` holds the lines
+    /// that a hook has put before the command.
+    fn ignores_threshold(&self, before: &str) -> Result<bool> {
         let line = &self.invocation.command.run_time.run_cmd_main;
-        let starts_binary =
-            line.trim_start().starts_with("$#BIN_FILE#$") && !line.contains(THRESHOLD);
+        let starts_others =
+            ["&&", "& ", ";", "|", "\n", "`", "$("].iter().any(|part| line.trim().contains(part));
+        let is_binary_alone = line.trim_start().starts_with("$#BIN_FILE#$") && !starts_others;
+        let is_named = line.contains(THRESHOLD) || before.contains(THRESHOLD);
         let used_in_value = self.variables.values().any(|value| text(value).contains(THRESHOLD));
         let has_libraries = self
             .dependencies
             .iter()
             .any(|each| each.provider.folder.is_some() && each.provider.sources.is_empty());
-        let is_plain = starts_binary && !used_in_value && !has_libraries;
+        let is_plain = is_binary_alone && !is_named && !used_in_value && !has_libraries;
         let Some(binary) = self.program.meta.binary().filter(|_| is_plain) else {
             return Ok(false);
         };
@@ -232,7 +235,8 @@ impl<'a> Pipeline<'a> {
             self.tree.folders.insert(confined(&self.locate(name)).ok_or_else(outside)?);
         }
         let mut line = self.expand(run_time.run_cmd_main.trim())?;
-        let environment = self.run_environment(self.ignores_threshold()?.then_some(THRESHOLD))?;
+        let environment =
+            self.run_environment(self.ignores_threshold(before)?.then_some(THRESHOLD))?;
         let (out, err) = (&run_time.run_cmd_out1, &run_time.run_cmd_out2);
         if !out.is_empty() {
             line += &format!(" > {}", quoted(out));
