@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use graphrun_kernels::{Device, Element, Language, Measurements, Tolerance};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::format::value::{Variables, or, text};
@@ -19,7 +20,7 @@ use crate::input::operation::OperationName;
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
-use crate::recipe::target::{Artifact, Plan, Product, Recipe};
+use crate::recipe::target::{Artifact, Plan, Recipe};
 use crate::results::{self, Metrics, Results};
 use crate::sweep::{Data, Settings};
 use crate::targets::kernel::operation::OperationProblem;
@@ -50,52 +51,19 @@ pub fn recipe(program: CkProgram, operation: OperationName) -> Result<Box<dyn Re
     }
     let place = program.place.clone();
     let workload = Box::new(OperationWorkload { program, operation });
-    Ok(Box::new(LabelledTarget {
-        target: KernelTarget { place, workload, settings: Settings::default() },
-        operation: with,
-    }))
+    Ok(Box::new(KernelTarget { place, workload, settings: Settings::default() }))
 }
 
 fn name_of(operation: OperationName) -> String {
     format!("{operation:?}").to_lowercase()
 }
 
-/// A kernel target whose results and summary say that the library's kernel ran, and not the
-/// program.
-struct LabelledTarget {
-    target: KernelTarget,
-    operation: String,
-}
-
-impl Recipe for LabelledTarget {
-    fn kind(&self) -> &'static str {
-        self.target.kind()
-    }
-
-    fn make(&self, cx: &Context) -> Result<Product> {
-        let mut product = self.target.make(cx)?;
-        if let Some(Artifact::Bytes(bytes)) = product.files.get(results::FILE) {
-            let mut results: serde_json::Map<_, _> = serde_json::from_slice(bytes)?;
-            results.shift_insert(2, "with".into(), self.operation.as_str().into());
-            product.files.insert(results::FILE.into(), Artifact::json(&results)?);
-        }
-        let operation = &self.operation;
-        product.summary +=
-            &format!("\n  --with {operation}: graphrun's kernel ran in place of the program");
-        Ok(product)
-    }
-
-    fn plan(&self, files: &Files, plan: &mut Plan) -> Result<()> {
-        self.target.plan(files, plan)
-    }
-
-    fn as_any(&self) -> Option<&dyn std::any::Any> {
-        Some(&self.target)
-    }
-
-    fn measures(&self) -> bool {
-        self.target.measures()
-    }
+/// A `results.json` which says that the library's kernel ran, and not the program.
+#[derive(Serialize)]
+struct LabelledResults<'a> {
+    #[serde(flatten)]
+    usual: &'a Results,
+    with: OperationName,
 }
 
 struct OperationWorkload {
@@ -198,7 +166,8 @@ impl Workload for OperationWorkload {
         const SOME_SIZE: graphrun_tune::Value = graphrun_tune::Value::Int(1024);
         let CkProgram { meta, entry, .. } = &self.program;
         let command = self.program.command_name().map(|name| &meta.run_cmds[name]);
-        let known = self.sizes(&self.program.variables(command, None)).ok();
+        let known =
+            self.sizes(&self.program.variables(&self.program.choices.set, command, None)).ok();
         let mut values = match known.filter(|_| self.operation != OperationName::Dilate) {
             Some((values, _)) => values,
             None => self.operation.sizes().iter().map(|&name| (name.into(), SOME_SIZE)).collect(),
@@ -217,8 +186,8 @@ impl Workload for OperationWorkload {
     }
 
     fn problems<'a>(&'a self, cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>> {
-        let invocation =
-            self.program.invocation(&cx.files, &self.program.repositories(&cx.files)?)?;
+        let repositories = self.program.repositories(&cx.files)?;
+        let invocation = self.program.invocation(&repositories, &Values::new())?;
         let (mut values, inputs) = self.inputs(&cx.files, &invocation)?;
         let mut instance =
             self.operation.instantiate(&mut values, &inputs, Language::OpenCl).map_err(refusal)?;
@@ -234,7 +203,12 @@ impl Workload for OperationWorkload {
         Ok(Problems::one(Problem { values, ..problem.map(|()| variants) }))
     }
 
-    /// Writes CK's timer file with the winner's time.
+    fn advice(&self, _device: &Device, _results: &Results) -> Option<String> {
+        let with = name_of(self.operation);
+        Some(format!("--with {with}: graphrun's kernel ran in place of the program"))
+    }
+
+    /// Writes the labelled results, and CK's timer file with the winner's time.
     fn reports(&self, results: &Results) -> Result<BTreeMap<String, Artifact>> {
         let Some((name, best)) = self.program.command_name().zip(results.best.first()) else {
             return Ok(BTreeMap::new());
@@ -256,7 +230,8 @@ impl Workload for OperationWorkload {
         }
         let named = &self.program.meta.run_cmds[name].run_time.fine_grain_timer_file;
         let file = or(named.rsplit('/').next().unwrap_or_default(), "tmp-ck-timer.json");
-        Ok([(file.into(), Artifact::json(&timers)?)].into())
+        let labelled = Artifact::json(&LabelledResults { usual: results, with: self.operation })?;
+        Ok([(file.into(), Artifact::json(&timers)?), (results::FILE.into(), labelled)].into())
     }
 }
 

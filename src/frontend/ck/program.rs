@@ -81,7 +81,8 @@ impl CkProgram {
 
     /// The dependencies of a command, leaving aside the variables that a dataset may set.
     pub fn dependencies(&self, command: &str) -> Vec<Dependency> {
-        dependencies(&self.meta, command, &self.variables(self.meta.run_cmds.get(command), None))
+        let variables = self.variables(&self.choices.set, self.meta.run_cmds.get(command), None);
+        dependencies(&self.meta, command, &variables)
     }
 
     /// The targets of `graphrun.toml` that publish the program's repositories and providers.
@@ -120,14 +121,9 @@ impl CkProgram {
         !self.choices.ck.tune.is_empty()
     }
 
-    pub fn invocation(&self, files: &Files, repositories: &Repositories) -> Result<Invocation<'_>> {
-        self.variant(files, repositories, &Values::new())
-    }
-
     /// The invocation with these values of the names that `--tune` lists.
-    pub fn variant(
+    pub fn invocation(
         &self,
-        files: &Files,
         repositories: &Repositories,
         params: &Values,
     ) -> Result<Invocation<'_>> {
@@ -145,9 +141,8 @@ impl CkProgram {
             ))
         })?;
         let command = &self.meta.run_cmds[name];
-        let dataset =
-            Dataset::choose(files, repositories, command, self.choices.ck.dataset.as_deref())?;
-        let variables = self.variables_with(&set, Some(command), dataset.as_ref());
+        let dataset = Dataset::choose(repositories, command, self.choices.ck.dataset.as_deref())?;
+        let variables = self.variables(&set, Some(command), dataset.as_ref());
         Ok(Invocation {
             name,
             command,
@@ -160,13 +155,9 @@ impl CkProgram {
         })
     }
 
-    /// Merges the run variables of the dataset, the manifest, the command, `--set` and
+    /// Merges the run variables of the dataset, the manifest, the command, `set` and
     /// `run_set_env2`. A later source overrides an earlier one.
-    pub fn variables(&self, command: Option<&Command>, dataset: Option<&Dataset>) -> Variables {
-        self.variables_with(&self.choices.set, command, dataset)
-    }
-
-    pub fn variables_with(
+    pub fn variables(
         &self,
         set: &Assignments,
         command: Option<&Command>,

@@ -18,7 +18,7 @@ use crate::input::error::{refusal, suggestion};
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
-use crate::recipe::target::{Plan, Prerequisite, Product, ProgramCommand, Recipe, SweepSize};
+use crate::recipe::target::{Plan, Prerequisite, Product, ProgramCommand, Recipe};
 use crate::recipe::temporary::with_temporary_store;
 use crate::results::DeviceInfo;
 use crate::sweep::{self, ProblemOf, ProblemsOf, Runner, Settings};
@@ -123,20 +123,14 @@ impl Recipe for CkProgram {
         for (name, command) in &self.meta.run_cmds {
             let tags = command.dataset_tags.clone();
             let entries = match &repositories {
-                Some(all) if !tags.is_empty() => Dataset::with_tags(files, all, &tags)?,
+                Some(all) if !tags.is_empty() => Dataset::with_tags(all, &tags)?,
                 _ => Vec::new(),
             };
             let datasets = entries.into_iter().map(|entry| entry.name).collect();
             plan.commands.push(ProgramCommand { name: name.clone(), dataset_tags: tags, datasets });
         }
         if self.is_tuned() {
-            let (space, name) = (self.space()?, self.entry.name.clone());
-            plan.sweeps.push(SweepSize {
-                name,
-                permutations: space.permutations(),
-                valid: space.len(),
-                problems: 1,
-            });
+            plan.add_sweep(&self.entry.name, &self.space()?, 1);
         }
         Ok(())
     }

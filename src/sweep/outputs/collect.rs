@@ -168,7 +168,8 @@ impl<'a> SweepOutputs<'a> {
     ) -> Result<Product> {
         self.results.checked &= !self.results.best.is_empty();
         let (results, mut summary) = (&self.results, self.summary());
-        reports.insert(results::FILE.into(), Artifact::json(results)?);
+        // A front end may have written the results itself, to add a key of its own.
+        reports.entry(results::FILE.into()).or_insert(Artifact::json(results)?);
         reports.insert("results.csv".into(), self.table()?);
         reports.extend(self.shipped.files(results, self.language)?);
         if self.programs.iter().any(|program| !program.params.is_empty()) {

@@ -11,6 +11,7 @@ use super::repository::{Entry, Repositories};
 use super::value::Variables;
 use crate::input::error::{refusal, suggestion};
 use crate::recipe::files::Files;
+use crate::results::text::at_most;
 
 /// An error lists at most this many datasets to choose from.
 const MOST_LISTED: usize = 20;
@@ -42,12 +43,11 @@ impl Dataset {
     /// Finds the dataset that `--dataset` names as a path or as `ENTRY[:FILE]`, or else the only
     /// one with the command's `dataset_tags`. A command without such tags has no dataset.
     pub fn choose(
-        files: &Files,
         repositories: &Repositories,
         command: &Command,
         choice: Option<&str>,
     ) -> Result<Option<Self>> {
-        let tags = &command.dataset_tags;
+        let (files, tags) = (repositories.files, &command.dataset_tags);
         let mut dataset = match choice {
             None if tags.is_empty() => return Ok(None),
             Some(_) if tags.is_empty() => {
@@ -72,7 +72,7 @@ impl Dataset {
                 };
                 Self::of_entry(files, entry, file, tags)?
             }
-            None => Self::of_entry(files, only_match(files, repositories, tags)?, None, tags)?,
+            None => Self::of_entry(files, only_match(repositories, tags)?, None, tags)?,
         };
         if command.add_dataset_file_to_env.0 && !dataset.file.is_empty() {
             let path = dataset.path().with_extension("json");
@@ -84,11 +84,8 @@ impl Dataset {
     }
 
     /// The entries of the datasets that have all these tags.
-    pub fn with_tags(
-        files: &Files,
-        repositories: &Repositories,
-        tags: &[String],
-    ) -> Result<Vec<Entry>> {
+    pub fn with_tags(repositories: &Repositories, tags: &[String]) -> Result<Vec<Entry>> {
+        let files = repositories.files;
         // Candidates are read through a separate record, so that the provenance does not list the
         // rejected ones as inputs.
         let separate = files.with_new_record();
@@ -164,8 +161,8 @@ impl Dataset {
     }
 }
 
-fn only_match(files: &Files, repositories: &Repositories, tags: &[String]) -> Result<Entry> {
-    let mut matches = Dataset::with_tags(files, repositories, tags)?;
+fn only_match(repositories: &Repositories, tags: &[String]) -> Result<Entry> {
+    let mut matches = Dataset::with_tags(repositories, tags)?;
     let tags = tags.join(", ");
     match matches.len() {
         1 => Ok(matches.remove(0)),
@@ -180,8 +177,7 @@ fn only_match(files: &Files, repositories: &Repositories, tags: &[String]) -> Re
     }
 }
 
-fn listed(choices: impl ExactSizeIterator<Item = String>) -> String {
-    let more = choices.len().saturating_sub(MOST_LISTED);
-    let lines = choices.take(MOST_LISTED).map(|choice| format!("\n  --dataset {choice}"));
-    lines.chain((more > 0).then(|| format!("\n  and {more} more"))).collect()
+fn listed(choices: impl Iterator<Item = String>) -> String {
+    let lines = choices.map(|choice| format!("\n  --dataset {choice}"));
+    at_most(MOST_LISTED, lines, |more| format!("\n  and {more} more")).concat()
 }

@@ -67,7 +67,7 @@ fn line_of(files: &Files, path: &Path) -> Result<Option<String>> {
 
 /// The repositories, in the order in which they are searched.
 pub struct Repositories<'a> {
-    files: &'a Files<'a>,
+    pub files: &'a Files<'a>,
     pub roots: Vec<PathBuf>,
 }
 

@@ -82,8 +82,7 @@ impl Pipeline<'_> {
     /// each that CK's own name leaves out gets a folder of its own.
     fn with_overrides(&self, folder: &Path) -> PathBuf {
         let Invocation { command, dataset, .. } = &self.invocation;
-        let usual =
-            self.program.variables_with(&Default::default(), Some(command), dataset.as_ref());
+        let usual = self.program.variables(&Default::default(), Some(command), dataset.as_ref());
         // Of several values for one name, the last counts.
         let mut overrides = BTreeMap::from_iter(self.program.choices.set.iter().cloned());
         overrides.retain(|name, given| {

@@ -52,7 +52,7 @@ impl<'a> Pipeline<'a> {
         repositories: &'a Repositories<'a>,
         params: &Values,
     ) -> Result<Self> {
-        let invocation = program.variant(&cx.files, repositories, params)?;
+        let invocation = program.invocation(repositories, params)?;
         let mut variables = invocation.variables.clone();
         threshold(&variables)?;
         let wanted = dependencies(&program.meta, invocation.name, &variables);
