@@ -26,9 +26,11 @@ use crate::source::lex::regex;
 use crate::source::stage::NESTING;
 use crate::source::tests::preprocessed;
 
-/// Constants for the names that are no macros, so that most programs compile.
-const DECLARATIONS: &str = "enum { A = 11, B, N, V, A1, A2, A0x1, AB, BA, AA, BB, A_cl_mix, Amix, \
-    _cl_mix, mix_, renamed, __A, cl_b, OWN, x, F, UNUSED };\n";
+/// Constants for the names that are no macros, so that most programs compile. An option may have
+/// defined some of the names already.
+const DECLARATIONS: &str = "enum { A = 11, B, A1, A2, A0x1, AB, BA, AA, BB, A_cl_mix, Amix, \
+    _cl_mix, mix_, renamed, __A, cl_b, x, F, UNUSED,\n\
+    #ifndef N\nN,\n#endif\n#ifndef V\nV,\n#endif\n#ifndef OWN\nOWN,\n#endif\n};\n";
 /// The macros of some made-up drivers.
 const DRIVERS: [&str; 4] = [
     "",
