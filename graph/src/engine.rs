@@ -86,6 +86,17 @@ pub trait Outcome: Serialize + DeserializeOwned + Send {
     }
 }
 
+/// An error here is a failure of the work itself, and is stored.
+impl<T: Outcome, E: Serialize + DeserializeOwned + Send> Outcome for Result<T, E> {
+    fn blobs(&self) -> Vec<Digest> {
+        self.iter().flat_map(T::blobs).collect()
+    }
+
+    fn failed(&self) -> bool {
+        self.as_ref().map_or(true, T::failed)
+    }
+}
+
 /// The outcome that is stored under a node's digest.
 pub fn recall<T: Outcome>(store: &Store, node: Digest) -> Option<T> {
     let (_, outcome) = postcard::from_bytes::<(Key, T)>(&store.record(node)?.payload).ok()?;

@@ -4,8 +4,9 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, anyhow};
-use graphrun_kernels::{Fault, Measurements, TIME_MS, Timing};
+use graphrun_kernels::{Fault, Measurements, TIME_MS};
 
+use super::fault::catch_fault;
 use super::runner::{Delivery, KernelCode, OutputFile, Race, SweepTrial};
 use super::time_budget::{LEAST_ROUNDS, MOST_FINALISTS, RaceLimit};
 use super::trials::Sweep;
@@ -150,16 +151,9 @@ impl Sweep<'_> {
             finalists.len() == 1 && (!self.is_tuned() || self.settings.timing.repeats.is_some());
         // If the device's timer failed for any finalist, the host's clock times them all.
         let timer_failed = finalists.iter().any(|ranked| trials[ranked.trial].trial.host_clock);
-        let timing = Timing {
-            repeats: self
-                .settings
-                .timing
-                .repeats
-                .filter(|repeats| *repeats >= LEAST_ROUNDS)
-                .or(limit.rounds),
-            host_clock: self.settings.timing.host_clock || timer_failed,
-            ..self.settings.timing.clone()
-        };
+        let mut timing = self.settings.timing.clone();
+        timing.repeats = timing.repeats.filter(|repeats| *repeats >= LEAST_ROUNDS).or(limit.rounds);
+        timing.host_clock |= timer_failed;
         let (runner, params) =
             (&self.problem.variants, |tried: &SweepTrial| self.problem.params(tried.point));
         let mut race = Race::default();
@@ -176,7 +170,8 @@ impl Sweep<'_> {
         }
         let mut order = Vec::new();
         for (position, ranked) in finalists.iter().enumerate() {
-            let further = match runner.measure_finalist(params(&trials[ranked.trial]))? {
+            let further = match catch_fault(runner.measure_finalist(params(&trials[ranked.trial])))?
+            {
                 Ok(further) => further,
                 Err(fault) => return Ok(Err((ranked.trial, fault))),
             };
@@ -195,7 +190,7 @@ impl Sweep<'_> {
         let (winner, as_tried, samples) =
             order.first().ok_or_else(|| anyhow!("the finalists gave no samples"))?;
         let Delivery { files, is_checked, unchecked, kernel } =
-            match runner.deliver(params(&trials[winner.trial]))? {
+            match catch_fault(runner.deliver(params(&trials[winner.trial])))? {
                 Ok(delivery) => delivery,
                 Err(fault) => return Ok(Err((winner.trial, fault))),
             };

@@ -13,6 +13,7 @@
 mod check;
 mod driver;
 mod earlier;
+mod fault;
 mod file_name;
 mod finals;
 mod outputs;
@@ -28,15 +29,16 @@ mod trials;
 mod unwritten;
 
 pub use check::array_file::{ArrayFile, CheckSpec, Conversion};
-pub use check::compare::{ValidationOutcome, compare_stored, stored_output};
+pub use check::compare::{compare_stored, stored_output};
 pub use check::data::{Data, INDEX};
 pub use check::rule::{Check, CheckRule};
 pub use driver::run;
+pub use fault::{catch_fault, demand_or_fault, fault};
 pub use file_name::FileName;
 pub use outputs::{SweepOutputs, csv};
 pub use problem::{ProblemOf, ProblemsOf, reference_params};
 pub use runner::{
-    Batch, Delivery, FailedFinalist, KernelCode, OutputFile, Race, RunTrial, Runner, SweepTrial,
+    Batch, Delivery, KernelCode, OutputFile, Race, RaceResult, RunTrial, Runner, SweepTrial,
     SweptProblems,
 };
 pub use settings::{EnergyUse, FailurePolicy, Settings, TIMEOUT, count_in_key};

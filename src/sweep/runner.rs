@@ -21,7 +21,8 @@ pub type SweptProblems<'a> = ProblemsOf<'a, Box<dyn Runner + 'a>>;
 /// [`race`](Self::race) of the best variants, and then has the winner [`deliver`](Self::deliver)ed.
 /// If a finalist fails on the way, its trial is marked, and the finals start again without it.
 ///
-/// An outer error ends the target. A [`Fault`] is the variant's own, and costs only that variant.
+/// An error ends the target, unless it is a variant's own [`fault`](super::fault()), which costs only
+/// that variant.
 /// The sweep stores no measurement, and asks again in every run, so each answer must come from nodes.
 pub trait Runner: Sync {
     /// Prepares a trial of each of these variants, in their order. This is the place to build them
@@ -30,16 +31,15 @@ pub trait Runner: Sync {
 
     /// Times these valid variants again, in turns, so that noise affects them all alike. The node's
     /// key must cover the finalists and the `timing`, which may differ from that of the trials.
-    fn race(&self, finalists: Vec<Values>, timing: &Timing)
-    -> Result<Result<Race, FailedFinalist>>;
+    fn race(&self, finalists: Vec<Values>, timing: &Timing) -> Result<RaceResult>;
 
     /// Measures what is too slow to measure in every trial, such as energy.
-    fn measure_finalist(&self, _finalist: Values) -> Result<Result<Measurements, Fault>> {
-        Ok(Ok(Measurements::new()))
+    fn measure_finalist(&self, _finalist: Values) -> Result<Measurements> {
+        Ok(Measurements::new())
     }
 
-    /// Collects what the winner publishes. The inner error is a fault that shows only now.
-    fn deliver(&self, winner: Values) -> Result<Result<Delivery, Fault>>;
+    /// Collects what the winner publishes.
+    fn deliver(&self, winner: Values) -> Result<Delivery>;
 
     /// Digests that change when an edit changes the variant's code. Nothing is built for them.
     /// After such an edit, the last winner is timed first.
@@ -73,13 +73,11 @@ pub struct Batch<'a> {
     pub at_once: usize,
 }
 
-/// Fills in a trial, and returns the variant's fault if it has one. Sampling may stop early if the
-/// variant takes longer than the given milliseconds.
+/// Fills in a trial. Sampling may stop early if the variant takes longer than the given milliseconds.
 ///
 /// A valid variant must get `trial.samples_ms`, their median as `time_ms` in `measurements`, and
 /// `run`. The sweep then derives the trial's status, time, metrics and unmet requirements.
-pub type RunTrial<'a> =
-    Box<dyn Fn(&mut SweepTrial, Option<f64>) -> Result<Option<Fault>> + Send + Sync + 'a>;
+pub type RunTrial<'a> = Box<dyn Fn(&mut SweepTrial, Option<f64>) -> Result<()> + Send + Sync + 'a>;
 
 /// A trial, with what the sweep needs to know about it beyond its published form.
 #[derive(Default)]
@@ -119,8 +117,8 @@ pub struct Race {
     pub timer_is_faulty: bool,
 }
 
-/// The position among the finalists, and the fault, of one that has failed.
-pub type FailedFinalist = (usize, Fault);
+/// The error has the position among the finalists, and the fault, of one that has failed.
+pub type RaceResult = Result<Race, (usize, Fault)>;
 
 #[derive(Default)]
 pub struct Delivery {

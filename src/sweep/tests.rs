@@ -76,19 +76,19 @@ impl Runner for FakeRunner<'_> {
                 self.requests.lock().trials.push(x_of(&params));
                 let time_ms = match self.variants[x_of(&params)].trial {
                     Ok(time_ms) => time_ms,
-                    Err(status) => return Ok(Some(fault(status))),
+                    Err(status) => return Err(anyhow::Error::msg(fault(status))),
                 };
                 tried.run = Some(self.work(params.clone())?);
                 let repeats = self.settings.timing.repeats.unwrap_or(5);
                 tried.trial.samples_ms = vec![time_ms; repeats as usize];
                 tried.measurements.insert(TIME_MS.into(), time_ms);
-                Ok(None)
+                Ok(())
             })
         };
         Ok(Batch { trials: variants.into_iter().map(trial).collect(), at_once: 1 })
     }
 
-    fn race(&self, finalists: Vec<Values>, _: &Timing) -> Result<Result<Race, FailedFinalist>> {
+    fn race(&self, finalists: Vec<Values>, _: &Timing) -> Result<RaceResult> {
         self.requests.lock().races.push(finalists.iter().map(x_of).collect());
         let samples = finalists.iter().enumerate().map(|(position, params)| {
             let time_ms = self.variants[x_of(params)].race;
@@ -99,9 +99,9 @@ impl Runner for FakeRunner<'_> {
         Ok(samples.map(|samples| Race { samples, timer_is_faulty: false }))
     }
 
-    fn deliver(&self, winner: Values) -> Result<Result<Delivery, Fault>> {
-        let delivery = self.variants[x_of(&winner)].delivery.map_err(fault);
-        Ok(delivery.map(|()| Delivery { is_checked: true, ..Delivery::default() }))
+    fn deliver(&self, winner: Values) -> Result<Delivery> {
+        self.variants[x_of(&winner)].delivery.map_err(fault).map_err(anyhow::Error::msg)?;
+        Ok(Delivery { is_checked: true, ..Delivery::default() })
     }
 
     fn code(&self, variant: Values) -> Result<Vec<Digest>> {

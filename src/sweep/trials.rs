@@ -7,6 +7,7 @@ use graphrun_kernels::{Measurements, TIME_MS};
 use parking_lot::Mutex;
 use serde_json::json;
 
+use super::fault::catch_fault;
 use super::runner::{Batch, RunTrial, SweepTrial, SweptProblem};
 use super::settings::{FailurePolicy, Settings};
 use crate::input::values::Values;
@@ -93,7 +94,7 @@ impl Sweep<'_> {
             .lock()
             .map(|fastest| SLOW_FACTOR * fastest)
             .filter(|_| objective.name == TIME_MS && objective.goal == Goal::Min);
-        let fault = run(&mut evaluated, slow_ms)?;
+        let fault = catch_fault(run(&mut evaluated, slow_ms))?.err();
         let SweepTrial { trial, measurements, .. } = &mut evaluated;
         match (fault, measurements.get(TIME_MS)) {
             (Some(fault), _) => trial.fail(fault),

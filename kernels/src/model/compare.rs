@@ -56,6 +56,12 @@ pub struct Comparison {
     pub zeros: Zeros,
 }
 
+impl graphrun_graph::Outcome for Comparison {
+    fn failed(&self) -> bool {
+        self.mismatch.is_some()
+    }
+}
+
 impl Comparison {
     /// The result for an output and a reference that cannot be compared at all.
     pub(super) fn impossible(reason: String) -> Self {

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_kernels::worker::Samples;
-use graphrun_kernels::{Fault, Timing};
+use graphrun_kernels::Timing;
 
 use super::pipeline::{Clock, FinishedRun, Pipeline, Sampling};
 use crate::action::Runs;
 use crate::input::values::Values;
-use crate::sweep::{Batch, Delivery, FailedFinalist, LEAST_ROUNDS, Race, Runner, SweepTrial};
+use crate::sweep::{Batch, Delivery, LEAST_ROUNDS, Race, RaceResult, Runner, SweepTrial};
 use crate::targets::program::timed;
 
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ impl<'a> CkRunner<'a> {
         finalists: &[Values],
         trials: Digest,
         timing: &Timing,
-    ) -> Result<Result<Race, FailedFinalist>> {
+    ) -> Result<RaceResult> {
         let mut samples = vec![Samples::default(); finalists.len()];
         for round in 1..=timing.repeats.unwrap_or(LEAST_ROUNDS) {
             let round = format!("{round} of the finals {trials:.12}");
@@ -74,11 +74,7 @@ impl Runner for CkRunner<'_> {
         timed::batch(cx, &variants, build, move |tried, slow_ms| self.measure(tried, slow_ms))
     }
 
-    fn race(
-        &self,
-        finalists: Vec<Values>,
-        timing: &Timing,
-    ) -> Result<Result<Race, FailedFinalist>> {
+    fn race(&self, finalists: Vec<Values>, timing: &Timing) -> Result<RaceResult> {
         let tried =
             finalists.iter().map(|params| Ok(self.finish(params, self.sampling)?.run.times));
         let tried = tried.collect::<Result<Vec<_>>>()?;
@@ -92,9 +88,9 @@ impl Runner for CkRunner<'_> {
         timed::race(pipeline.cx, "", &Vec::from_iter(actions), (timing, run.device), time)
     }
 
-    fn deliver(&self, winner: Values) -> Result<Result<Delivery, Fault>> {
+    fn deliver(&self, winner: Values) -> Result<Delivery> {
         let winner = self.finish(&winner, self.sampling)?;
-        Ok(Ok(Delivery { is_checked: winner.report.is_checked(), ..Delivery::default() }))
+        Ok(Delivery { is_checked: winner.report.is_checked(), ..Delivery::default() })
     }
 
     /// The plain program's execution changes with every edit that matters.

@@ -1,24 +1,14 @@
 //! The node that compares a stored output with its reference.
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Error, Result, ensure};
 use graphrun_cache::Digest;
-use graphrun_graph::{Node, Outcome};
-use graphrun_kernels::{Comparison, Fault, Status};
-use serde::{Deserialize, Serialize};
+use graphrun_graph::Node;
+use graphrun_kernels::{Comparison, Status};
 
 use super::rule::Check;
 use crate::input::array::Array;
 use crate::recipe::context::Context;
-
-/// The outcome of checking one output.
-#[derive(Serialize, Deserialize)]
-pub struct ValidationOutcome(pub Result<Comparison, Fault>);
-
-impl Outcome for ValidationOutcome {
-    fn failed(&self) -> bool {
-        !self.0.as_ref().is_ok_and(|comparison| comparison.mismatch.is_none())
-    }
-}
+use crate::sweep::fault::{catch_fault, fault};
 
 /// Compares a file in the store with its reference. `name` says whose output it is, and `after` is
 /// the node that wrote it.
@@ -28,29 +18,23 @@ pub fn compare_stored(
     check: &Check,
     blob: Digest,
     after: Digest,
-) -> Result<Result<Comparison, Fault>> {
+) -> Result<Comparison> {
     let key = check.key().content(format!("output {}", check.buffer), blob);
     let node = Node::new(format!("{} of {name}", check.buffer), key).after([after]);
-    let ValidationOutcome(comparison) = cx.demand(&node, || {
-        let reference = check.reference.load(cx)?;
-        let _busy = cx.busy()?;
-        let wrong = |cause| Fault::new(Status::Wrong, format!("{}: {cause}", check.buffer));
-        let output =
-            Array::decode(stored_output(cx, blob)?).map_err(|error| wrong(format!("{error:#}")));
-        Ok(ValidationOutcome(output.and_then(|output| match output.shape == reference.shape {
-            true => Ok(check.expectation().compare_items(
-                &output.shape,
-                output.items(),
-                reference.items(),
-            )),
-            false => Err(wrong(format!(
-                "it holds {}, and its reference {}",
-                output.describe(),
-                reference.describe()
-            ))),
-        })))
-    })?;
-    Ok(comparison)
+    let comparison = cx.demand(&node, || catch_fault(compare_file(cx, check, blob)))?;
+    comparison.map_err(Error::msg)
+}
+
+fn compare_file(cx: &Context, check: &Check, blob: Digest) -> Result<Comparison> {
+    let reference = check.reference.load(cx)?;
+    let _busy = cx.busy()?;
+    let wrong = |cause| fault(Status::Wrong, format!("{}: {cause}", check.buffer));
+    let output = Array::decode(stored_output(cx, blob)?);
+    let output = output.map_err(|error| wrong(format!("{error:#}")))?;
+    let shapes =
+        format!("it holds {}, and its reference {}", output.describe(), reference.describe());
+    ensure!(output.shape == reference.shape, wrong(shapes));
+    Ok(check.expectation().compare_items(&output.shape, output.items(), reference.items()))
 }
 
 pub fn stored_output(cx: &Context, blob: Digest) -> Result<Vec<u8>> {

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use graphrun_cache::Digest;
 use graphrun_kernels::worker::{Lease, Pool};
 use graphrun_kernels::{
-    DeviceError, Fault, HeaderSearch, Measurements, RESOURCES, Status, TIME_MS, Timing, WORST_ERROR,
+    HeaderSearch, Measurements, RESOURCES, Status, TIME_MS, Timing, WORST_ERROR,
 };
 
 use super::model::{Problem, Variant, Variants, Work};
@@ -21,8 +21,8 @@ use crate::recipe::context::Context;
 use crate::results::Metrics;
 use crate::results::text::excerpt;
 use crate::sweep::{
-    Batch, Delivery, EnergyUse, FailedFinalist, KernelCode, ProblemOf, Race, RunTrial, Runner,
-    Settings, SweepTrial,
+    Batch, Delivery, EnergyUse, KernelCode, ProblemOf, RaceResult, RunTrial, Runner,
+    Settings, SweepTrial, catch_fault, fault,
 };
 
 /// The most bytes that all workers together should spend on copies of a problem's data.
@@ -51,60 +51,48 @@ impl Runner for KernelRunner<'_> {
         // a driver that compiles at the launch must launch in the worker that built the program.
         if at_once < self.cx.run.jobs && !self.pool.device().compiles_at_launch {
             self.cx.scope.map(&variants, usize::MAX, |variant| {
-                self.prepare(&mut self.pool.lease(), variant).map(drop)
+                catch_fault(self.prepare(&mut self.pool.lease(), variant)).map(drop)
             })?;
         }
         let trial = |variant: Variant| -> RunTrial<'_> {
             Box::new(move |tried, slow_ms| {
                 tried.trial.params = variant.params.clone();
-                let fault = match self.measure(&variant, tried, slow_ms) {
-                    Ok(()) => None,
-                    Err(DeviceError::Variant(fault)) => Some(fault),
-                    Err(error) => return Err(error.into()),
-                };
+                let outcome = self.measure(&variant, tried, slow_ms);
                 if let Ok(work) = &variant.work {
                     let compile_ms =
                         |program| build::compile_ms(self.cx, program, self.pool.device());
                     tried.trial.compile_ms = work.programs.iter().map(compile_ms).sum();
                 }
-                Ok(fault)
+                outcome
             })
         };
         Ok(Batch { trials: variants.into_iter().map(trial).collect(), at_once })
     }
 
-    fn race(
-        &self,
-        finalists: Vec<Values>,
-        timing: &Timing,
-    ) -> Result<Result<Race, FailedFinalist>> {
+    fn race(&self, finalists: Vec<Values>, timing: &Timing) -> Result<RaceResult> {
         let (variants, mut lease) = (self.variants(finalists)?, self.pool.lease());
         let runnables = variants.iter().map(|variant| self.prepare_again(&mut lease, variant));
         let runnables = runnables.collect::<Result<Vec<_>>>()?;
         race(self.cx, &mut lease, &self.label, &runnables, timing)
     }
 
-    fn measure_finalist(&self, finalist: Values) -> Result<Result<Measurements, Fault>> {
+    fn measure_finalist(&self, finalist: Values) -> Result<Measurements> {
         if self.settings.energy != EnergyUse::Finalists {
-            return Ok(Ok(Measurements::new()));
+            return Ok(Measurements::new());
         }
         let (variant, mut lease) = (self.variant(finalist)?, self.pool.lease());
         self.prepare_again(&mut lease, &variant)?.energy(&mut lease)
     }
 
     /// Launches the winner once more to get its outputs, and validates them.
-    fn deliver(&self, winner: Values) -> Result<Result<Delivery, Fault>> {
+    fn deliver(&self, winner: Values) -> Result<Delivery> {
         let (variant, mut lease) = (self.variant(winner)?, self.pool.lease());
         let runnable = self.prepare_again(&mut lease, &variant)?;
         let mut files = None;
         if !self.is_only_variant && !self.settings.timings_only {
-            let (node, ran) = match runnable.run(&mut lease, RunPurpose::Outputs)? {
-                (node, Ok(ran)) => (node, ran),
-                (_, Err(fault)) => return Ok(Err(fault)),
-            };
-            if let Some(fault) = validate(&runnable, &mut lease, node, &ran)?.fault {
-                return Ok(Err(fault));
-            }
+            let (node, ran) = runnable.run(&mut lease, RunPurpose::Outputs)?;
+            let ran = ran?;
+            validate(&runnable, &mut lease, node, &ran)?.verdict()?;
             files = Some(ran.files);
         }
         let warnings = runnable.warnings();
@@ -115,7 +103,7 @@ impl Runner for KernelRunner<'_> {
                 .warn(format!("the compiler said:\n{}", excerpt("  ", &warnings, MOST_WARNINGS)));
         }
         let work = runnable.work;
-        Ok(Ok(Delivery {
+        Ok(Delivery {
             files,
             is_checked: work.checked().next().is_some(),
             unchecked: work.unchecked().map(String::from).collect(),
@@ -124,7 +112,7 @@ impl Runner for KernelRunner<'_> {
                 job: work.job(Vec::new()),
                 device: self.pool.device().clone(),
             }),
-        }))
+        })
     }
 
     fn code(&self, variant: Values) -> Result<Vec<Digest>> {
@@ -193,15 +181,11 @@ impl<'a> KernelRunner<'a> {
         all.into_iter().map(|params| self.variant(params)).collect()
     }
 
-    fn prepare<'v>(
-        &'v self,
-        lease: &mut Lease,
-        variant: &'v Variant,
-    ) -> Result<Result<Runnable<'v>, Fault>> {
+    fn prepare<'v>(&'v self, lease: &mut Lease, variant: &'v Variant) -> Result<Runnable<'v>> {
         let (device, name) = (self.pool.device(), self.variants.name(&variant.params));
         match &variant.work {
             Ok(work) => Runnable::prepare(self.cx, device, lease, &self.label, name, work),
-            Err(reason) => Ok(Err(Fault::new(Status::Skipped, reason))),
+            Err(reason) => Err(fault(Status::Skipped, reason.clone())),
         }
     }
 
@@ -210,7 +194,7 @@ impl<'a> KernelRunner<'a> {
         lease: &mut Lease,
         variant: &'v Variant,
     ) -> Result<Runnable<'v>> {
-        self.prepare(lease, variant)?
+        catch_fault(self.prepare(lease, variant))?
             .map_err(|fault| anyhow!("a finalist no longer builds:\n{fault}"))
     }
 
@@ -229,15 +213,15 @@ impl<'a> KernelRunner<'a> {
         variant: &Variant,
         evaluated: &mut SweepTrial,
         slow_ms: Option<f64>,
-    ) -> Result<(), DeviceError> {
+    ) -> Result<()> {
         let mut lease = self.pool.lease();
-        let runnable = self.prepare(&mut lease, variant)??;
+        let runnable = self.prepare(&mut lease, variant)?;
         let Settings { timing, timings_only, needs_resources, energy, .. } = &*self.settings;
         if *needs_resources && let Some((spec, scope)) = self.variants.formulas(&variant.params)? {
-            evaluated.trial.resources = runnable.resources(&mut lease)??;
+            evaluated.trial.resources = runnable.resources(&mut lease)?;
             evaluated.trial.unmet = spec.unmet(&scope, &evaluated.trial.resources, false)?;
             if let Some(reason) = evaluated.trial.unmet.first() {
-                return Err(Fault::new(Status::Skipped, reason).into());
+                return Err(fault(Status::Skipped, reason.clone()));
             }
         }
         let purpose = if !self.is_only_variant || *timings_only {
@@ -249,13 +233,13 @@ impl<'a> KernelRunner<'a> {
         evaluated.run = Some(node);
         let ran = ran?;
         let findings = validate(&runnable, &mut lease, node, &ran)?;
-        evaluated.weak_checks = findings.weak_checks;
+        evaluated.weak_checks.clone_from(&findings.weak_checks);
         let trial = &mut evaluated.trial;
         (trial.validated, trial.worst_error, trial.printed) =
             (findings.checked, findings.worst_error, ran.printed);
         let resources = RESOURCES.iter().filter_map(|name| ran.measurements.get_key_value(*name));
         trial.resources.extend(resources.map(|(name, value)| (name.clone(), *value)));
-        findings.fault.map_or(Ok(()), Err)?;
+        findings.verdict()?;
         if !ran.measurements.contains_key(TIME_MS) {
             return Ok(());
         }
@@ -264,7 +248,7 @@ impl<'a> KernelRunner<'a> {
         measurements.extend(findings.worst_error.map(|error| (WORST_ERROR.into(), error)));
         measurements.extend(trial.resources.clone());
         if *energy == EnergyUse::Trials {
-            measurements.extend(runnable.energy(&mut lease)??);
+            measurements.extend(runnable.energy(&mut lease)?);
         }
         (trial.samples_ms, trial.cut_short) = (ran.samples.times_ms, ran.samples.cut_short);
         (trial.log, trial.host_clock) = (runnable.warnings(), ran.timer_is_faulty);

@@ -2,6 +2,5 @@
 //! with it.
 
 pub mod declared;
-pub mod fault;
 pub mod host;
 pub mod timed;

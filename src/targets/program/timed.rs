@@ -3,7 +3,7 @@
 //! A program may report a time that is a tiny part of its run. The rules therefore see the wall
 //! clock, which keeps the cost in bounds, while the samples are the times that the program reports.
 
-use anyhow::{Error, Result};
+use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Named, Node, Outcome};
 use graphrun_kernels::worker::{Samples, sampling};
@@ -14,7 +14,7 @@ use crate::action::{Action, Runs};
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::results::statistics;
-use crate::sweep::{Batch, FailedFinalist, Race, RunTrial, SweepTrial, count_in_key};
+use crate::sweep::{Batch, Race, RaceResult, RunTrial, SweepTrial, catch_fault, count_in_key};
 
 #[derive(Clone, Copy)]
 pub struct RunTime {
@@ -35,10 +35,8 @@ pub fn batch<'a>(
     build: impl Fn(&Values) -> Result<()> + Sync,
     measure: impl Fn(&mut SweepTrial, Option<f64>) -> Result<()> + Copy + Send + Sync + 'a,
 ) -> Result<Batch<'a>> {
-    let fault_of = |outcome: Result<()>| outcome.err().map(Error::downcast).transpose();
-    cx.scope.map(variants, usize::MAX, |params| fault_of(build(params)))?;
-    let trial =
-        |_| -> RunTrial<'a> { Box::new(move |tried, slow_ms| fault_of(measure(tried, slow_ms))) };
+    cx.scope.map(variants, usize::MAX, |params| catch_fault(build(params)))?;
+    let trial = |_| -> RunTrial<'a> { Box::new(measure) };
     Ok(Batch { trials: variants.iter().map(trial).collect(), at_once: 1 })
 }
 
@@ -67,15 +65,11 @@ pub fn add_samples(tried: &mut SweepTrial, Samples { times_ms, cut_short, .. }: 
     (tried.trial.samples_ms, tried.trial.cut_short) = (times_ms, cut_short);
 }
 
-/// The samples of each finalist, unless one has failed.
+/// The samples of each finalist.
 #[derive(Serialize, Deserialize)]
-struct RaceOutcome(Result<Vec<Samples>, FailedFinalist>);
+struct Raced(Vec<Samples>);
 
-impl Outcome for RaceOutcome {
-    fn failed(&self) -> bool {
-        self.0.is_err()
-    }
-}
+impl Outcome for Raced {}
 
 /// Times the finalists of the problem with this label in turns. Each comes with the digest of its
 /// trial's node, which covers all that it reads. `time` runs the finalist at a position once.
@@ -85,25 +79,25 @@ pub fn race(
     finalists: &[(Digest, Action)],
     (timing, device): (&Timing, Option<&Device>),
     time: impl Fn(usize, &mut Runs) -> Result<RunTime> + Sync,
-) -> Result<Result<Race, FailedFinalist>> {
+) -> Result<RaceResult> {
     let trials = Vec::from_iter(finalists.iter().map(|(trial, _)| *trial));
     let key =
         Key::new(Kind::Run, "program finals 2").content("the finalists", Digest::of_value(&trials));
     let key = if cx.untraced.get().is_some() { key.local("a gap in the trace") } else { key };
     let node =
         Node::new(format!("{label} finalists").trim(), with_timing(key, timing)).after(trials);
-    let Named(RaceOutcome(samples)) = cx.demand(&node, || {
+    let Named(raced) = cx.demand(&node, || {
         let _quiet = TimingLock::whole_machine(device)?;
         let runs = finalists.iter().map(|(_, action)| Runs::new(cx, action));
         let mut runs = runs.collect::<Result<Vec<_>>>()?;
         // Each finalist's first run, which is traced, is a warm-up.
         let time = |at: usize| time(at, &mut runs[at]).map_err(|error| (at, error));
-        Ok(Named(RaceOutcome(match in_turns(finalists.len(), timing, time) {
-            Ok(samples) => Ok(samples),
+        Ok(Named(match in_turns(finalists.len(), timing, time) {
+            Ok(samples) => Ok(Raced(samples)),
             Err((at, error)) => Err((at, error.downcast()?)),
-        })))
+        }))
     })?;
-    Ok(samples.map(|samples| Race { samples, timer_is_faulty: false }))
+    Ok(raced.map(|Raced(samples)| Race { samples, timer_is_faulty: false }))
 }
 
 fn in_turns<E>(

@@ -10,7 +10,7 @@ use super::timing::Sampling;
 use super::validate::ValidationReport;
 use crate::action::Tree;
 use crate::input::error::Exit;
-use crate::targets::program::fault::fault;
+use crate::sweep::fault;
 
 /// A run that has passed its checks.
 #[derive(Clone)]

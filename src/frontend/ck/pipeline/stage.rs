@@ -14,7 +14,7 @@ use crate::action::{Action, Changes, Ending, Runs, Tree};
 use crate::input::error::refusal;
 use crate::recipe::context::Context;
 use crate::results::text::{LOG_LINES, indented};
-use crate::targets::program::fault::{demand_or_fault, fault};
+use crate::sweep::{demand_or_fault, fault};
 use crate::targets::program::host;
 
 /// The folder of a tree for graphrun's own files. Like every name at the root that starts with a

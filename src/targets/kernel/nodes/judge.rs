@@ -1,15 +1,15 @@
 //! The node in which a user's script decides whether a variant's output is right.
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind};
 use graphrun_kernels::worker::Lease;
-use graphrun_kernels::{Comparison, Fault, LocalPoison, Zeros};
+use graphrun_kernels::{Comparison, LocalPoison, Zeros};
 
 use super::run::{RunOutput, Runnable, output};
 use super::script_files::{add_inputs, output_path, with_inputs};
 use crate::input::array::Format;
-use crate::sweep::{ValidationOutcome, stored_output};
+use crate::sweep::{demand_or_fault, stored_output};
 use crate::targets::judge::Judge;
 
 /// Judges the outputs of the run node `run`.
@@ -19,7 +19,7 @@ pub(super) fn demand(
     run: Digest,
     ran: &RunOutput,
     judge: &Judge,
-) -> Result<ValidationOutcome> {
+) -> Result<Comparison> {
     let Judge { buffer, script } = judge;
     let (cx, inputs) = (runnable.cx, Vec::from_iter(&runnable.work.script_inputs));
     let key = with_inputs(Key::new(Kind::Validate, "judge 2").text("buffer", buffer), &inputs);
@@ -32,39 +32,26 @@ pub(super) fn demand(
     };
     let mut action = script.action(&cx.files, key, script.tree(&cx.files, &[])?)?;
     (action.name, action.after) = (format!("{published}{buffer} of {}", runnable.name), vec![run]);
-    let judged = action.demand(cx, |runs| {
+    let (_, judged) = demand_or_fault(cx, &action, |runs| {
         add_inputs(cx, &mut runs.action.tree, &inputs)?;
-        let files = match output_files(runnable, lease, ran)? {
-            Ok(files) => files,
-            Err(fault) => return Ok(ValidationOutcome(Err(fault))),
-        };
-        for (slot, file) in runnable.work.outputs().zip(files) {
+        for (slot, file) in runnable.work.outputs().zip(output_files(runnable, lease, ran)?) {
             runs.action.tree.add_bytes(output_path(&slot.buffer.name), file, false);
         }
         let mismatch = judge.verdict(runs)?;
         let checked = runnable.job.buffer(buffer).map_or(0, |buffer| buffer.layout.count());
-        Ok(ValidationOutcome(Ok(Comparison {
-            checked,
-            worst_error: 0.0,
-            mismatch,
-            zeros: Zeros::Fail,
-        })))
-    });
-    Ok(judged?.1)
+        Ok(Comparison { checked, worst_error: 0.0, mismatch, zeros: Zeros::Fail })
+    })?;
+    judged
 }
 
 /// Each output as a `.npy` file, from the store if it is there, and else from a worker.
-fn output_files(
-    runnable: &Runnable,
-    lease: &mut Lease,
-    ran: &RunOutput,
-) -> Result<Result<Vec<Vec<u8>>, Fault>> {
+fn output_files(runnable: &Runnable, lease: &mut Lease, ran: &RunOutput) -> Result<Vec<Vec<u8>>> {
     if !ran.files.is_empty() {
-        let files = ran.files.iter().map(|file| stored_output(runnable.cx, file.blob));
-        return files.collect::<Result<_>>().map(Ok);
+        return ran.files.iter().map(|file| stored_output(runnable.cx, file.blob)).collect();
     }
-    runnable.with_outputs(lease, LocalPoison::NAN, |worker| {
+    let files = runnable.with_outputs(lease, LocalPoison::NAN, |worker| {
         let file = |slot| Ok(output(worker, slot)?.encode(Format::Npy)?);
         runnable.work.outputs().map(|slot| &slot.buffer).map(file).collect()
-    })
+    })?;
+    files.map_err(Error::msg)
 }

@@ -1,25 +1,21 @@
 //! The nodes that measure something other than a variant's time.
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::worker::{Lease, Worker};
-use graphrun_kernels::{DeviceError, Fault, Measurements};
+use graphrun_kernels::{DeviceError, Measurements};
 use serde::{Deserialize, Serialize};
 
 use super::run::Runnable;
 
 #[derive(Serialize, Deserialize)]
-struct Measured(Result<Measurements, Fault>);
+struct Measured(Measurements);
 
-impl Outcome for Measured {
-    fn failed(&self) -> bool {
-        self.0.is_err()
-    }
-}
+impl Outcome for Measured {}
 
 impl Runnable<'_> {
     /// What the variant's kernels take of the device. Nothing is launched.
-    pub fn resources(&self, lease: &mut Lease) -> Result<Result<Measurements, Fault>> {
+    pub fn resources(&self, lease: &mut Lease) -> Result<Measurements> {
         let key = Key::new(Kind::Validate, "resources 1").content("the launch", self.identity());
         self.measure(lease, "resources", key, |worker| {
             self.builds.iter().try_for_each(|build| build.install(worker))?;
@@ -28,7 +24,7 @@ impl Runnable<'_> {
     }
 
     /// The energy of one run of the variant, and the card's power meanwhile.
-    pub fn energy(&self, lease: &mut Lease) -> Result<Result<Measurements, Fault>> {
+    pub fn energy(&self, lease: &mut Lease) -> Result<Measurements> {
         self.measure(lease, "energy", self.key("energy 1"), |worker| {
             self.install(worker)?;
             worker.energy(&self.job)
@@ -41,9 +37,10 @@ impl Runnable<'_> {
         what: &str,
         key: Key,
         ask: impl Fn(&mut Worker) -> Result<Measurements, DeviceError> + Send,
-    ) -> Result<Result<Measurements, Fault>> {
+    ) -> Result<Measurements> {
         let node =
             Node::new(format!("{what} of {}", self.name), key).after(self.job.programs.clone());
-        Ok(self.cx.demand(&node, || self.attempt(lease, ask).map(Measured))?.0)
+        let measured = self.cx.demand(&node, || Ok(self.attempt(lease, ask)?.map(Measured)))?;
+        Ok(measured.map_err(Error::msg)?.0)
     }
 }

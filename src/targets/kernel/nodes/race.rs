@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::run::{Runnable, warn_about, with_timing};
 use crate::recipe::context::Context;
-use crate::sweep::{FailedFinalist, Race};
+use crate::sweep::{Race, RaceResult};
 
 /// What was measured of each finalist, by its [`Runnable::identity`].
 #[derive(Serialize, Deserialize)]
@@ -30,7 +30,7 @@ pub fn race(
     label: &str,
     finalists: &[Runnable],
     timing: &Timing,
-) -> Result<Result<Race, FailedFinalist>> {
+) -> Result<RaceResult> {
     let distinct: BTreeMap<_, _> =
         finalists.iter().map(|finalist| (finalist.identity(), finalist)).collect();
     let all = Vec::from_iter(distinct.values().copied());

@@ -15,7 +15,7 @@ use crate::input::array::Array;
 use crate::input::document::Place;
 use crate::recipe::context::Context;
 use crate::results::text::{LOG_LINES, excerpt};
-use crate::sweep::{CheckRule, Data, stored_output};
+use crate::sweep::{CheckRule, Data, catch_fault, stored_output};
 use crate::targets::kernel::model::{Reference, ScriptInput, Work};
 use crate::targets::script::Script;
 use crate::targets::step::{self, StepOutputs};
@@ -132,15 +132,16 @@ fn of_kernel(
         let (mut work, pool) = (work.clone(), cx.pool(work.programs[0].language)?);
         let (device, mut lease, name) = (pool.device(), pool.lease(), "reference".into());
         work.add_headers(&HeaderSearch::new(device), &cx.files)?;
-        let runnable = match Runnable::prepare(cx, device, &mut lease, label, name, &work)? {
-            Ok(runnable) => runnable,
-            Err(fault) if matches!(fault.status, Status::Compile | Status::Skipped) => {
-                first_fault.get_or_insert(fault);
-                continue;
-            }
-            Err(fault) => return Err(failed(fault)),
-        };
-        let ran = runnable.run(&mut lease, RunPurpose::Outputs)?.1.map_err(failed)?;
+        let runnable =
+            match catch_fault(Runnable::prepare(cx, device, &mut lease, label, name, &work))? {
+                Ok(runnable) => runnable,
+                Err(fault) if matches!(fault.status, Status::Compile | Status::Skipped) => {
+                    first_fault.get_or_insert(fault);
+                    continue;
+                }
+                Err(fault) => return Err(failed(fault)),
+            };
+        let ran = catch_fault(runnable.run(&mut lease, RunPurpose::Outputs)?.1)?.map_err(failed)?;
         let is_needed = |name: &String| rules.iter().any(|rule| rule.buffer == *name);
         if let Some((_, sentence)) = ran.unwritten.iter().find(|(name, _)| is_needed(name)) {
             bail!("{}: in the reference, {sentence}", place.line());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Node, Outcome};
 use graphrun_kernels::worker::{Coverage, Launched, Lease, Samples, Timed, Worker};
@@ -37,16 +37,9 @@ pub struct RunOutput {
     pub files: Vec<OutputFile>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct RunOutcome(Result<RunOutput, Fault>);
-
-impl Outcome for RunOutcome {
+impl Outcome for RunOutput {
     fn blobs(&self) -> Vec<Digest> {
-        self.0.iter().flat_map(|ran| &ran.files).map(|file| file.blob).collect()
-    }
-
-    fn failed(&self) -> bool {
-        self.0.is_err()
+        self.files.iter().map(|file| file.blob).collect()
     }
 }
 
@@ -76,7 +69,7 @@ pub struct Runnable<'a> {
 }
 
 impl<'a> Runnable<'a> {
-    /// Builds a variant and checks that it can be launched. The inner error is the variant's own.
+    /// Builds a variant and checks that it can be launched.
     pub fn prepare(
         cx: &'a Context<'a>,
         device: &'a Device,
@@ -84,15 +77,13 @@ impl<'a> Runnable<'a> {
         problem: &str,
         variant: String,
         work: &'a Work,
-    ) -> Result<Result<Self, Fault>> {
+    ) -> Result<Self> {
         let variant = match work.programs[0].source.files().first() {
             Some((main, _)) if variant.is_empty() => main.clone(),
             _ => variant,
         };
         let mut job = work.job(Vec::new());
-        if let Err(fault) = job.check_limits(device) {
-            return Ok(Err(fault));
-        }
+        job.check_limits(device).map_err(Error::msg)?;
         let lacks_guards = |buffer: &&Buffer| {
             buffer.storage == Storage::Global
                 && !device.is_simulator
@@ -109,14 +100,10 @@ impl<'a> Runnable<'a> {
             } else {
                 format!("{variant} (program {})", position + 1)
             };
-            let build = match BuiltProgram::demand(cx, device, lease, &name, program, &keep)? {
-                Ok(build) => build,
-                Err(fault) => return Ok(Err(fault)),
-            };
-            types.push(ProgramTypes {
-                kernels: build.kernels(),
-                types: build.types(device, lease)?,
-            });
+            let build = BuiltProgram::demand(cx, device, lease, &name, program, &keep)?;
+            let build = build.map_err(Error::msg)?;
+            let (kernels, declared) = (build.kernels(), build.types(device, lease)?);
+            types.push(ProgramTypes { kernels, types: declared });
             job.programs.push(build.name());
             builds.push(build);
         }
@@ -129,11 +116,11 @@ impl<'a> Runnable<'a> {
                 work.programs[launch.program].why_kernel_is_hidden(&launch.entry, device)
             });
             fault.log = why.unwrap_or(fault.log);
-            return Ok(Err(fault));
+            return Err(Error::msg(fault));
         }
         job.mark_writable(&types);
         let name = format!("{problem} {variant}").trim().into();
-        Ok(Ok(Self { cx, name, work, device, builds, job }))
+        Ok(Self { cx, name, work, device, builds, job })
     }
 
     /// A digest of the launches and their inputs, which does not depend on how they are timed.
@@ -201,7 +188,7 @@ impl<'a> Runnable<'a> {
         &self,
         lease: &mut Lease,
         purpose: RunPurpose,
-    ) -> Result<(Digest, Result<RunOutput, Fault>)> {
+    ) -> Result<(Digest, Result<RunOutput>)> {
         let with_formats = |key: Key| {
             self.work.outputs().fold(key, |key, slot| {
                 key.text(format!("format of {}", slot.buffer.name), slot.format.extension())
@@ -216,10 +203,8 @@ impl<'a> Runnable<'a> {
             RunPurpose::Both(timing) => (self.name.clone(), with_formats(timed("run 2", timing))),
         };
         let node = Node::new(name, key).after(self.job.programs.clone());
-        let RunOutcome(ran) = self.cx.demand(&node, || {
-            self.attempt(lease, |worker| self.execute(worker, purpose)).map(RunOutcome)
-        })?;
-        Ok((node.digest(), ran))
+        let attempt = || self.attempt(lease, |worker| self.execute(worker, purpose));
+        Ok((node.digest(), self.cx.demand(&node, attempt)?.map_err(Error::msg)))
     }
 
     fn execute(&self, worker: &mut Worker, purpose: RunPurpose) -> Result<RunOutput, DeviceError> {

@@ -1,7 +1,7 @@
 //! The validate node compares an output with its reference. It is separate from the run node, so
 //! that a new tolerance or reference repeats no timing.
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Error, Result, ensure};
 use graphrun_cache::Digest;
 use graphrun_graph::{Node, Outcome};
 use graphrun_kernels::worker::Lease;
@@ -10,7 +10,7 @@ use graphrun_kernels::{Comparison, Fault, Items, LocalPoison, Status, Zeros};
 use super::judge;
 use super::run::{RunOutput, Runnable};
 use crate::input::array::Array;
-use crate::sweep::{Check, ValidationOutcome, stored_output};
+use crate::sweep::{Check, fault, stored_output};
 
 /// What all the checks of a run found.
 #[derive(Default)]
@@ -19,9 +19,17 @@ pub struct CheckResults {
     pub checked: usize,
     /// The largest absolute error among them, if it is finite.
     pub worst_error: Option<f64>,
-    pub fault: Option<Fault>,
+    complaints: Vec<String>,
     /// The outputs whose check an output of zeros would pass too.
     pub weak_checks: Vec<(String, Zeros)>,
+}
+
+impl CheckResults {
+    /// Fails with the variant's fault if any output is wrong.
+    pub fn verdict(&self) -> Result<()> {
+        ensure!(self.complaints.is_empty(), fault(Status::Wrong, self.complaints.join("\n")));
+        Ok(())
+    }
 }
 
 /// Checks the outputs of the run node `run`.
@@ -32,7 +40,6 @@ pub fn validate(
     ran: &RunOutput,
 ) -> Result<CheckResults> {
     let mut results = CheckResults::default();
-    let mut complaints = Vec::new();
     for check in &runnable.work.checks {
         let stored =
             ran.files.iter().find(|file| file.buffer == check.buffer).map(|file| file.blob);
@@ -48,39 +55,30 @@ pub fn validate(
         };
         let node =
             Node::new(format!("{name}{} of {}", check.buffer, runnable.name), key).after([run]);
-        let ValidationOutcome(comparison) = runnable.cx.demand(&node, || match stored {
+        let comparison = runnable.cx.demand(&node, || match stored {
             Some(blob) => compare_published(runnable, lease, check, blob),
             None => compare_in_worker(runnable, lease, check, LocalPoison::NAN),
         })?;
-        let comparison = match comparison {
-            Ok(comparison) => comparison,
-            Err(fault) => return Ok(CheckResults { fault: Some(fault), ..results }),
-        };
+        let comparison = comparison.map_err(Error::msg)?;
         results.checked += comparison.checked;
         if comparison.zeros != Zeros::Fail {
             results.weak_checks.push((check.buffer.clone(), comparison.zeros));
         }
         results.worst_error = Some(results.worst_error.unwrap_or(0.0).max(comparison.worst_error));
         let unwritten = ran.unwritten.iter().filter(|(buffer, _)| *buffer == check.buffer);
-        complaints
-            .extend(unwritten.map(|(_, sentence)| sentence.clone()).chain(comparison.mismatch));
+        results.complaints.extend(unwritten.map(|(_, sentence)| sentence.clone()));
+        results.complaints.extend(comparison.mismatch);
     }
     for judge in &runnable.work.judges {
-        match judge::demand(runnable, lease, run, ran, judge)?.0 {
-            Ok(Comparison { checked, mismatch, .. }) => {
-                results.checked += checked;
-                complaints.extend(mismatch);
-            }
-            Err(fault) => return Ok(CheckResults { fault: Some(fault), ..results }),
-        }
+        let Comparison { checked, mismatch, .. } = judge::demand(runnable, lease, run, ran, judge)?;
+        results.checked += checked;
+        results.complaints.extend(mismatch);
     }
     // One output of zeros, such as an error flag, is no weakness if another check is sound.
     if results.weak_checks.len() < runnable.work.checked().count() {
         results.weak_checks.retain(|(_, zeros)| *zeros != Zeros::Expected);
     }
     results.worst_error = results.worst_error.filter(|error| error.is_finite());
-    results.fault =
-        (!complaints.is_empty()).then(|| Fault::new(Status::Wrong, complaints.join("\n")));
     Ok(results)
 }
 
@@ -91,14 +89,14 @@ fn compare_published(
     lease: &mut Lease,
     check: &Check,
     blob: Digest,
-) -> Result<ValidationOutcome> {
-    let outcome = compare_file(runnable, check, blob)?;
+) -> Result<Result<Comparison, Fault>> {
+    let outcome = Ok(compare_file(runnable, check, blob)?);
     if outcome.failed() || !runnable.uses_local_memory() {
         return Ok(outcome);
     }
     for poison in LocalPoison::ALL {
         let mut again = compare_in_worker(runnable, lease, check, poison)?;
-        let log = match &mut again.0 {
+        let log = match &mut again {
             Ok(comparison) => comparison.mismatch.as_mut(),
             Err(fault) => Some(&mut fault.log),
         };
@@ -110,7 +108,7 @@ fn compare_published(
     Ok(outcome)
 }
 
-fn compare_file(runnable: &Runnable, check: &Check, blob: Digest) -> Result<ValidationOutcome> {
+fn compare_file(runnable: &Runnable, check: &Check, blob: Digest) -> Result<Comparison> {
     let cx = runnable.cx;
     let reference = check.reference.load(cx)?;
     let _busy = cx.busy()?;
@@ -119,7 +117,7 @@ fn compare_file(runnable: &Runnable, check: &Check, blob: Digest) -> Result<Vali
     let grouped = declared.and_then(|kind| output.grouped_like(kind));
     let (kind, shape) = grouped.context("a stored output has another type than its buffer")?;
     let got = Items { kind: &kind, bytes: &output.bytes };
-    Ok(ValidationOutcome(Ok(check.expectation().compare_items(&shape, got, reference.items()))))
+    Ok(check.expectation().compare_items(&shape, got, reference.items()))
 }
 
 fn compare_in_worker(
@@ -127,10 +125,9 @@ fn compare_in_worker(
     lease: &mut Lease,
     check: &Check,
     local: LocalPoison,
-) -> Result<ValidationOutcome> {
-    let comparison = runnable.with_outputs(lease, local, |worker| {
+) -> Result<Result<Comparison, Fault>> {
+    runnable.with_outputs(lease, local, |worker| {
         runnable.send(worker, &check.reference)?;
         worker.compare(&check.expectation())
-    });
-    comparison.map(ValidationOutcome)
+    })
 }

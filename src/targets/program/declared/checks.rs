@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, Error, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Outcome};
 use graphrun_kernels::{Status, Zeros};
@@ -14,9 +14,8 @@ use crate::input::array::Array;
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::recipe::files::Listing;
-use crate::sweep::{Check, CheckSpec, Data, SweepTrial, compare_stored, stored_output};
+use crate::sweep::{Check, CheckSpec, Data, SweepTrial, compare_stored, fault, stored_output};
 use crate::targets::judge::Judge;
-use crate::targets::program::fault::fault;
 
 /// What one output must be.
 pub enum Expected {
@@ -97,8 +96,7 @@ pub fn check(
                     complaints.push(format!("{} is no file", check.buffer));
                     continue;
                 };
-                let comparison =
-                    compare_stored(cx, name, check, file.digest, run)?.map_err(Error::msg)?;
+                let comparison = compare_stored(cx, name, check, file.digest, run)?;
                 trial.validated += comparison.checked;
                 let worst = trial.worst_error.unwrap_or(0.0).max(comparison.worst_error);
                 trial.worst_error = Some(worst).filter(|error| error.is_finite());

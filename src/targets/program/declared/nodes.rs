@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::spec::DeclaredProgram;
 use crate::action::{Action, Changes, Ending, Runs, Tree};
 use crate::recipe::context::Context;
-use crate::targets::program::fault::{demand_or_fault, fault};
+use crate::sweep::{demand_or_fault, fault};
 use crate::targets::program::host;
 use crate::targets::program::timed::{self, RunTime};
 use crate::targets::script::Script;

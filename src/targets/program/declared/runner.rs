@@ -16,7 +16,7 @@ use crate::recipe::context::Context;
 use crate::recipe::files::Listing;
 use crate::results::Metrics;
 use crate::sweep::{
-    Batch, Delivery, FailedFinalist, OutputFile, Race, Runner, SweepTrial, reference_params,
+    Batch, Delivery, OutputFile, RaceResult, Runner, SweepTrial, reference_params,
 };
 use crate::targets::program::timed;
 use crate::targets::script::Script;
@@ -113,11 +113,7 @@ impl Runner for ProgramRunner<'_> {
         timed::batch(self.cx, &variants, build, move |tried, slow_ms| self.measure(tried, slow_ms))
     }
 
-    fn race(
-        &self,
-        finalists: Vec<Values>,
-        timing: &Timing,
-    ) -> Result<Result<Race, FailedFinalist>> {
+    fn race(&self, finalists: Vec<Values>, timing: &Timing) -> Result<RaceResult> {
         let (mut commands, mut actions) = (Vec::new(), Vec::new());
         for params in &finalists {
             let (_, command, action) = self.timed(params)?;
@@ -128,10 +124,10 @@ impl Runner for ProgramRunner<'_> {
         timed::race(self.cx, self.label, &actions, (timing, None), time)
     }
 
-    fn deliver(&self, _winner: Values) -> Result<Result<Delivery, Fault>> {
+    fn deliver(&self, _winner: Values) -> Result<Delivery> {
         let (checked, unchecked): (Vec<_>, _) =
             self.spec.outputs.iter().cloned().partition(|name| self.spec.is_checked(name));
-        Ok(Ok(Delivery { is_checked: !checked.is_empty(), unchecked, ..Delivery::default() }))
+        Ok(Delivery { is_checked: !checked.is_empty(), unchecked, ..Delivery::default() })
     }
 
     fn code(&self, variant: Values) -> Result<Vec<Digest>> {

@@ -6,7 +6,6 @@ use anyhow::{Error, Result};
 use graphrun_cache::Digest;
 use graphrun_graph::Outcome;
 use graphrun_kernels::{Fault, Status};
-use serde::{Deserialize, Serialize};
 
 use crate::action::{Action, Runs};
 use crate::recipe::context::Context;
@@ -16,17 +15,9 @@ pub fn fault(status: Status, log: String) -> Error {
     Error::msg(Fault::new(status, log))
 }
 
-#[derive(Serialize, Deserialize)]
-struct OutcomeOrFault<T>(Result<T, Fault>);
-
-impl<T: Outcome> Outcome for OutcomeOrFault<T> {
-    fn blobs(&self) -> Vec<Digest> {
-        self.0.iter().flat_map(T::blobs).collect()
-    }
-
-    fn failed(&self) -> bool {
-        self.0.is_err()
-    }
+/// Takes a fault out of the errors, as the inner one.
+pub fn catch_fault<T>(result: Result<T>) -> Result<Result<T, Fault>> {
+    result.map(Ok).or_else(|error| error.downcast().map(Err))
 }
 
 /// Works like [`Action::demand`], but a fault of `compute` is stored too. It is the inner error.
@@ -35,9 +26,6 @@ pub fn demand_or_fault<T: Outcome>(
     action: &Action,
     compute: impl FnOnce(&mut Runs) -> Result<T> + Send,
 ) -> Result<(Digest, Result<T>)> {
-    let (node, OutcomeOrFault(outcome)) = action.demand(cx, |runs| match compute(runs) {
-        Ok(outcome) => Ok(OutcomeOrFault(Ok(outcome))),
-        Err(error) => Ok(OutcomeOrFault(Err(error.downcast()?))),
-    })?;
+    let (node, outcome) = action.demand(cx, |runs| catch_fault(compute(runs)))?;
     Ok((node, outcome.map_err(Error::msg)))
 }
