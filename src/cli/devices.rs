@@ -27,17 +27,14 @@ pub struct DevicesArgs {
 
 impl DevicesArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
-        let (launcher, selector) = (
-            self.executor.resolve()?.launcher()?,
-            self.device.as_deref().filter(|text| !text.is_empty()),
-        );
+        let launcher = self.executor.resolve()?.launcher()?;
+        let selector = self.device.as_deref().filter(|text| !text.is_empty());
         let list = |language| anyhow::Ok(Worker::start(&launcher)?.inventory(language)?.devices);
         let (opencl, cuda) = (list(Language::OpenCl)?, list(Language::Cuda));
         let has_nvidia = opencl.iter().any(|device| device.compute_capability > 0);
-        cuda.as_ref()
-            .err()
-            .filter(|_| has_nvidia)
-            .inspect(|error| tell(format!("warning: {error:#}")));
+        if let (Err(error), true) = (&cuda, has_nvidia) {
+            tell(format!("warning: {error:#}"));
+        }
         let cuda = cuda.unwrap_or_default();
         let chosen = [&opencl, &cuda].map(|devices| Device::select(devices, selector));
         if let [Err(error), Err(_)] = chosen {

@@ -66,10 +66,8 @@ fn man_page(cli: clap::Command, page: &mut Vec<u8>) -> Result<()> {
     open.reverse();
     while let Some(mut command) = open.pop() {
         if !command.is_hide_set() {
-            let (name, help) = (
-                command.get_bin_name().unwrap_or_default().to_uppercase(),
-                command.render_help().to_string(),
-            );
+            let name = command.get_bin_name().unwrap_or_default().to_uppercase();
+            let help = command.render_help().to_string();
             Roff::new()
                 .control("SH", [name.as_str()])
                 .control("nf", [])

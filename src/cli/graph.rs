@@ -36,10 +36,8 @@ impl GraphArgs {
         let graph = self.draw()?;
         if json {
             let nodes: Vec<_> = graph.node_weights().map(|DrawnNode { label, kind, state }| json!({ "name": label, "kind": kind, "state": state })).collect();
-            let edges: Vec<_> = graph
-                .edge_references()
-                .map(|edge| [edge.source().index(), edge.target().index()])
-                .collect();
+            let ends = graph.edge_references().map(|edge| [edge.source(), edge.target()]);
+            let edges = Vec::from_iter(ends.map(|ends| ends.map(|end| end.index())));
             return say_json(&json!({ "nodes": nodes, "edges": edges })).map(|()| Exit::Done);
         }
         let labelled = graph.map(|_, shape| format!("{}\n{}", shape.kind, shape.label), |_, ()| "");

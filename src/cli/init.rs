@@ -32,21 +32,15 @@ impl InitArgs {
         let manifest = include_str!("template/graphrun.toml").replace("blur.cl", kernel.0);
         let files = [("graphrun.toml", manifest.as_str()), kernel];
         let names = files.map(|(name, _)| name);
-        if let Some(taken) = names
-            .iter()
-            .chain(&["graphrun.json"])
-            .map(|name| folder.join(name))
-            .find(|path| path.symlink_metadata().is_ok())
-        {
+        let mut paths = names.iter().chain(&["graphrun.json"]).map(|name| folder.join(name));
+        if let Some(taken) = paths.find(|path| path.symlink_metadata().is_ok()) {
             bail!("{} exists already; give `init` another folder", taken.display());
         }
         let write = |(name, text)| {
             fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(name), text))
         };
-        files
-            .into_iter()
-            .try_for_each(write)
-            .with_context(|| format!("cannot write to {}", folder.display()))?;
+        let written = files.into_iter().try_for_each(write);
+        written.with_context(|| format!("cannot write to {}", folder.display()))?;
         let paths = names.map(|name| folder.join(name).display().to_string());
         let place = shlex::try_quote(&folder.to_string_lossy())?.into_owned();
         let option = if place == "." { String::new() } else { format!(" -C {place}") };

@@ -55,10 +55,8 @@ impl ShowArgs {
         let winners = Provenance::read(&results_of(&target.name))
             .map(|provenance| provenance.programs)
             .unwrap_or_default();
-        let (needs, progress) = (
-            target.needs.iter().map(|(name, _)| name.clone()).collect(),
-            Progress::new(true, None),
-        );
+        let needs = target.needs.iter().map(|(name, _)| name.clone()).collect();
+        let progress = Progress::new(true, None);
         let (variant, texts) = ReadOnlySession::after(needs, &request, &progress, |session| {
             session.require_all()?;
             kernel.show(&session.context(&target.name), &winners, view)

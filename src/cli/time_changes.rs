@@ -29,11 +29,8 @@ impl PreviousResults {
         for target in summary.targets.iter().filter(|target| target.status == TargetStatus::Made) {
             let Some(now) = Results::published(&target.name) else { continue };
             let before = self.0.get(&target.name).filter(|before| before.device == now.device);
-            let earlier: HashMap<_, _> = before
-                .iter()
-                .flat_map(|before| &before.best)
-                .map(|best| (name_of(best), best))
-                .collect();
+            let winners = before.iter().flat_map(|before| &before.best);
+            let earlier = HashMap::<_, _>::from_iter(winners.map(|best| (name_of(best), best)));
             for best in &now.best {
                 let (name, is_only) = (name_of(best), now.best.len() == 1);
                 let title =

@@ -120,6 +120,11 @@ impl Place {
         }
     }
 
+    /// Each item of the list that is at this place, with its own place.
+    pub fn items<T>(self, list: &[T]) -> impl Iterator<Item = (&T, Self)> + Clone {
+        list.iter().enumerate().map(move |(index, item)| (item, self.at(index)))
+    }
+
     /// An error with exit status 2 that points at this value. If the value is missing, the error
     /// points at the nearest table or list around it.
     pub fn error(&self, message: impl Display) -> anyhow::Error {
@@ -161,10 +166,8 @@ fn json_span<'a>(text: &str, keys: impl Iterator<Item = &'a str>) -> Option<Rang
             .ok()
             .and_then(|object| object.get(key).copied());
         let item = || {
-            serde_json::from_str::<Vec<&RawValue>>(value)
-                .ok()?
-                .get(key.parse::<usize>().ok()?)
-                .copied()
+            let items = serde_json::from_str::<Vec<&RawValue>>(value).ok()?;
+            items.get(key.parse::<usize>().ok()?).copied()
         };
         let Some(inner) = member.or_else(item) else { break };
         value = inner.get();

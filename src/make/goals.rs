@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::frontend::manifest;
 use crate::input::error::refusal;
 use crate::input::paths::{self, RESULTS};
+use crate::results::text::listed;
 
 /// The targets that a command line asks for.
 #[derive(Clone, Debug, Default)]
@@ -56,11 +57,7 @@ impl Goals {
             entries.flatten().map(|entry| entry.file_name().display().to_string()).collect();
         names.sort();
         names.truncate(12);
-        let beside = if names.is_empty() {
-            String::new()
-        } else {
-            format!("; its folder has: {}", names.join(", "))
-        };
+        let beside = listed("; its folder has: ", &names, "");
         Err(refusal(format!(
             "the target is up to date, but publishes no {}{beside}",
             path.display()

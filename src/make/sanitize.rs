@@ -29,19 +29,13 @@ pub fn sanitize(request: &MakeRequest, progress: &Progress) -> Result<RunSummary
     let reload = |values: &Values| load(values).map(|project| project.targets);
     let project = load(&Values::new())?;
     let wanted = project.wanted(&request.goals.targets)?;
-    let kernels: Vec<_> = wanted
-        .iter()
-        .map(|&index| &project.targets[index])
-        .filter_map(|target| Some((target, target.as_kernel()?)))
-        .collect();
+    let targets = wanted.iter().map(|&index| &project.targets[index]);
+    let kernels = Vec::from_iter(targets.filter_map(|target| Some((target, target.as_kernel()?))));
     if kernels.is_empty() {
         return Err(refusal("--sanitize checks kernel targets, and none is among those asked for"));
     }
-    let needs: BTreeSet<_> = kernels
-        .iter()
-        .flat_map(|(target, _)| &target.needs)
-        .map(|(name, _)| name.clone())
-        .collect();
+    let needs = kernels.iter().flat_map(|(target, _)| &target.needs);
+    let needs = BTreeSet::from_iter(needs.map(|(name, _)| name.clone()));
 
     // A kernel that another one needs may fail on the device because of the very fault that the
     // user is looking for, so a failure must not stop the run.

@@ -208,11 +208,8 @@ fn depend_on_loader(files: &Files, language: Language) -> Result<()> {
     }
     let named = ["OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH", "OCL_ICD_FILENAMES", "OPENCL_DYLIB_PATH"]
         .map(std::env::var);
-    let named = named
-        .iter()
-        .flatten()
-        .flat_map(|list| list.split([':', ';']))
-        .filter(|path| !path.is_empty());
+    let named = named.iter().flatten().flat_map(|list| list.split([':', ';']));
+    let named = named.filter(|path| !path.is_empty());
     for path in named.chain(["/etc/OpenCL/vendors"]).map(Path::new) {
         let inside = files.names_in(path)?.unwrap_or_default();
         for file in inside.iter().map(|name| path.join(name)).chain([PathBuf::from(path)]) {

@@ -1,5 +1,6 @@
 //! Formats figures, counts and tables for people to read.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
@@ -44,6 +45,11 @@ pub fn breakdown<K: Ord, N: Display>(
     let all = counted(counts.values().sum::<u64>(), noun);
     let parts = counts.into_iter().map(|(kind, count)| format!("{count} {}", name(kind)));
     format!("{all}: {}", Vec::from_iter(parts).join(", "))
+}
+
+/// Lists names between two parts of a sentence. Without names, the whole text is empty.
+pub fn listed(before: &str, names: &[impl Borrow<str>], after: &str) -> String {
+    if names.is_empty() { String::new() } else { format!("{before}{}{after}", names.join(", ")) }
 }
 
 /// Indents each line of a text.

@@ -126,11 +126,8 @@ impl Sweep<'_> {
             |ranked: &RankedTrial| seen.insert((trials[ranked.trial].run, ranked.cost.to_bits()));
         let (mut valid, equals): (Vec<_>, Vec<_>) = valid.into_iter().partition(is_first);
         let admitted = |(most, share)| {
-            valid
-                .iter()
-                .take(limit.finalists.min(most))
-                .take_while(|ranked| within(ranked.costs[0], valid[0].costs[0], share))
-                .count()
+            let best = valid.iter().take(limit.finalists.min(most));
+            best.take_while(|ranked| within(ranked.costs[0], valid[0].costs[0], share)).count()
         };
         let mut rest = valid.split_off(FINALIST_RULES.map(admitted).into_iter().max().unwrap_or(0));
         rest.extend(equals);

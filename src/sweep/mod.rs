@@ -41,6 +41,6 @@ pub use runner::{
     Batch, Delivery, KernelCode, OutputFile, Race, RaceResult, RunTrial, Runner, SweepTrial,
     SweptProblems,
 };
-pub use settings::{EnergyUse, FailurePolicy, Settings, TIMEOUT, count_in_key};
+pub use settings::{EnergyUse, FailurePolicy, Settings, TIMEOUT, with_counts};
 pub use spec::SweepSpec;
 pub use time_budget::LEAST_ROUNDS;

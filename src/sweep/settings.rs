@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use graphrun_graph::Key;
 use graphrun_kernels::Timing;
 use graphrun_tune::Strategy;
 
@@ -59,7 +60,8 @@ pub enum FailurePolicy {
     Never,
 }
 
-/// How a key spells a number of warm-ups or of samples.
-pub fn count_in_key(count: Option<u32>) -> String {
-    count.map_or("adaptive".into(), |count| count.to_string())
+/// Adds the numbers of warm-ups and of samples to a key.
+pub fn with_counts(key: Key, timing: &Timing) -> Key {
+    let text = |count: Option<u32>| count.map_or("adaptive".into(), |count| count.to_string());
+    key.text("warm-ups", text(timing.warmup)).text("repeats", text(timing.repeats))
 }

@@ -74,11 +74,8 @@ impl SweepSpec {
 
     pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
         let metrics = self.metrics.iter().map(|(_, formula)| formula);
-        self.constraints
-            .iter()
-            .chain(metrics)
-            .chain(&self.requirements)
-            .chain(self.computed_params.values())
+        let conditions = self.constraints.iter().chain(&self.requirements);
+        conditions.chain(metrics).chain(self.computed_params.values())
     }
 
     /// Evaluates the metrics over a variant's scope and measurements. A metric is left out if it has

@@ -89,11 +89,8 @@ impl Sweep<'_> {
         let trial = Trial::new(sweep.clone(), self.problem.params(point), values.clone());
         let mut evaluated = SweepTrial { point, trial, ..SweepTrial::default() };
         let objective = &self.settings.objective;
-        let slow_ms = self
-            .fastest_ms
-            .lock()
-            .map(|fastest| SLOW_FACTOR * fastest)
-            .filter(|_| objective.name == TIME_MS && objective.goal == Goal::Min);
+        let is_by_time = objective.name == TIME_MS && objective.goal == Goal::Min;
+        let slow_ms = self.fastest_ms.lock().filter(|_| is_by_time).map(|ms| SLOW_FACTOR * ms);
         let fault = catch_fault(run(&mut evaluated, slow_ms))?.err();
         let SweepTrial { trial, measurements, .. } = &mut evaluated;
         match (fault, measurements.get(TIME_MS)) {

@@ -95,10 +95,8 @@ impl OperationWorkload {
         } else {
             "a whole, non-negative"
         };
-        text(value)
-            .trim()
-            .parse()
-            .map_err(|_| refusal(format!("{name} is {value}, and must be {kind} number")))
+        let number = text(value).trim().parse();
+        number.map_err(|_| refusal(format!("{name} is {value}, and must be {kind} number")))
     }
 
     /// Returns the operation's sizes and scalars, and each input's name and length. The inputs are

@@ -107,11 +107,8 @@ impl CkProgram {
         let declared: Vec<_> = self.settings.repositories.iter().map(PathBuf::from).collect();
         for (index, folder) in declared.iter().enumerate() {
             if files.names_in(folder)?.is_none() {
-                return Err(self
-                    .settings_place
-                    .at("repositories")
-                    .at(index)
-                    .error(files.missing(folder)));
+                let place = self.settings_place.at("repositories").at(index);
+                return Err(place.error(files.missing(folder)));
             }
         }
         Repositories::open(files, &self.entry, &declared)

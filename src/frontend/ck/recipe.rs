@@ -48,12 +48,8 @@ impl CkProgram {
         let of_dataset = invocation.dataset.iter().map(|dataset| &dataset.variables);
         let lists =
             [&self.meta.run_vars, &self.meta.build_compiler_vars, &invocation.command.run_vars];
-        let known: Vec<_> = lists
-            .into_iter()
-            .chain(of_dataset)
-            .flat_map(|list| list.keys())
-            .map(String::as_str)
-            .collect();
+        let lists = lists.into_iter().chain(of_dataset);
+        let known = Vec::from_iter(lists.flat_map(|list| list.keys()).map(String::as_str));
         let set = self.choices.set.iter().map(|(name, _)| ("--set", name));
         let tuned = self.choices.ck.tune.iter().filter(|(name, _)| name != FLAGS);
         for (option, name) in set.chain(tuned.map(|(name, _)| ("--tune", name))) {

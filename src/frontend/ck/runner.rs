@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use graphrun_cache::Digest;
-use graphrun_kernels::worker::Samples;
 use graphrun_kernels::Timing;
+use graphrun_kernels::worker::Samples;
 
 use super::pipeline::{Clock, FinishedRun, Pipeline, Sampling};
 use crate::action::Runs;

@@ -41,10 +41,8 @@ pub fn comparison(name: &str, table: &CheckTable, place: &Place) -> Result<Check
             "goes with `file`",
         )?;
     }
-    let file = table
-        .file
-        .as_ref()
-        .map(|path| array_file(path, name, (&table.member, raw), Conversion::Keep, place));
+    let read = |path| array_file(path, name, (&table.member, raw), Conversion::Keep, place);
+    let file = table.file.as_deref().map(read);
     let rule = CheckRule {
         buffer: name.into(),
         tolerance: tolerance(atol, rtol, place)?,

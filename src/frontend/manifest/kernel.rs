@@ -81,11 +81,8 @@ fn needs_of<'a>(
     arrays: impl Iterator<Item = &'a ArrayFile>,
 ) -> Vec<(String, Place)> {
     let of_array = |ArrayFile { file, .. }: &'a ArrayFile| {
-        common
-            .sweep
-            .problems
-            .iter()
-            .filter_map(|(_, vars)| need(file.resolve(vars), || file.place.clone()))
+        let paths = common.sweep.problems.iter().map(|(_, vars)| file.resolve(vars));
+        paths.filter_map(|path| need(path, || file.place.clone()))
     };
     arrays.flat_map(of_array).collect()
 }

@@ -40,11 +40,7 @@ impl KernelReader<'_> {
 
     /// Reads the key `launches` of the table at `place`.
     pub fn steps(&self, tables: &[LaunchTable], place: &Place) -> Result<Vec<LaunchStep>> {
-        tables
-            .iter()
-            .enumerate()
-            .map(|(index, table)| self.step(table, &place.at("launches").at(index)))
-            .collect()
+        place.at("launches").items(tables).map(|(table, at)| self.step(table, &at)).collect()
     }
 
     pub fn step(&self, table: &LaunchTable, place: &Place) -> Result<LaunchStep> {
@@ -119,10 +115,8 @@ impl KernelReader<'_> {
             &[("shared_bytes", shared_bytes.is_some()), ("cluster", cluster.is_some())],
             place,
         )?;
-        let entry = table
-            .entry
-            .clone()
-            .ok_or_else(|| place.error("a launch needs `entry`, the name of its kernel"))?;
+        let unnamed = || place.error("a launch needs `entry`, the name of its kernel");
+        let entry = table.entry.clone().ok_or_else(unnamed)?;
         self.names_read.borrow_mut().extend(template_words(&entry).map(String::from));
         let source = source_files(table.source.as_ref(), place)?;
         if language_of(self.table.language.map(|_| self.language), &source)

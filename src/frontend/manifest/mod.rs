@@ -68,10 +68,7 @@ pub fn registry(files: &Files) -> Result<RegistryFolders> {
 
 /// The paths under one key of the `[library]` table, each with its place.
 fn in_library(paths: &[String], root: &Place, key: &str) -> Vec<FileName> {
-    let place = root.at("library").at(key);
-    let named =
-        |(path, index): (&String, usize)| FileName { path: path.clone(), place: place.at(index) };
-    paths.iter().zip(0..).map(named).collect()
+    FileName::listed(paths, root.at("library").at(key))
 }
 
 /// Returns every target of a manifest.

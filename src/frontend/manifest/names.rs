@@ -34,11 +34,9 @@ pub fn settable(table: &KernelTable) -> impl Iterator<Item = String> {
 /// The names that a target's formulas may use.
 pub fn known_names(table: &KernelTable) -> Vec<String> {
     let conditional = table.when.iter().flat_map(|when| when.defines.keys().cloned());
-    settable(table)
-        .chain(conditional)
-        .chain(table.computed.keys().cloned())
-        .chain(Scope::of_device(&Device::typical_gpu()).fixed.into_keys())
-        .collect()
+    let of_device = Scope::of_device(&Device::typical_gpu()).fixed.into_keys();
+    let macros = conditional.chain(table.computed.keys().cloned());
+    settable(table).chain(macros).chain(of_device).collect()
 }
 
 /// Checks that each of these macros or parameters has a valid name, which no variable has.
@@ -54,11 +52,8 @@ pub fn check_macros(macros: &Values, variables: &[String], place: &Place) -> Res
 
 /// Checks that each macro has a valid name, and that no name is defined in two ways.
 pub fn check_names(table: &KernelTable, place: &Place) -> Result<()> {
-    let conditional = table
-        .when
-        .iter()
-        .enumerate()
-        .map(|(index, when)| (place.at("when").at(index).at("defines"), &when.defines));
+    let conditional = place.at("when").items(&table.when);
+    let conditional = conditional.map(|(when, place)| (place.at("defines"), &when.defines));
     for (place, macros) in [
         (place.at("defines"), &table.defines),
         (place.at("tune").at("params"), &table.tune.params),
@@ -72,10 +67,8 @@ pub fn check_names(table: &KernelTable, place: &Place) -> Result<()> {
     let is_given =
         |name: &&String| table.defines.contains_key(*name) || table.tune.params.contains_key(*name);
     if let Some(name) = table.computed.keys().find(is_given) {
-        return Err(place
-            .at("computed")
-            .at(name)
-            .error(format!("`{name}` is a define or a tuning parameter too; drop one of them")));
+        let cause = format!("`{name}` is a define or a tuning parameter too; drop one of them");
+        return Err(place.at("computed").at(name).error(cause));
     }
     for (place, macros) in conditional.chain([(place.at("defines"), &table.defines)]) {
         if let Some(name) = macros.keys().find(|name| table.tune.params.contains_key(*name)) {

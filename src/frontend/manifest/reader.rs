@@ -40,11 +40,9 @@ impl KernelReader<'_> {
     /// Reads a list of formulas. A single formula counts as a list of one.
     pub fn formulas(&self, value: &Value, place: Place) -> Result<Vec<Formula>> {
         match value {
-            Value::List(items) => items
-                .iter()
-                .enumerate()
-                .map(|(index, item)| self.formula(item, place.at(index)))
-                .collect(),
+            Value::List(items) => {
+                place.items(items).map(|(item, at)| self.formula(item, at)).collect()
+            }
             _ => Ok(vec![self.formula(value, place)?]),
         }
     }
@@ -91,11 +89,7 @@ pub fn source_files(paths: Option<&Paths>, place: &Place) -> Result<Vec<FileName
         Some(Paths::Several(paths)) if paths.is_empty() => {
             Err(place.error("list at least one file"))
         }
-        Some(Paths::Several(paths)) => Ok(paths
-            .iter()
-            .enumerate()
-            .map(|(index, path)| FileName { path: path.clone(), place: place.at(index) })
-            .collect()),
+        Some(Paths::Several(paths)) => Ok(FileName::listed(paths, place)),
     }
 }
 

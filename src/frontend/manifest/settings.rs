@@ -81,10 +81,8 @@ fn measurements_needed(
     objective: &str,
 ) -> Result<(bool, EnergyUse)> {
     let uses = |formula: &Formula, wanted: &[&str]| {
-        formula
-            .names()
-            .iter()
-            .any(|name| wanted.contains(name) && keys.known.iter().all(|known| known != name))
+        let is_hidden = |name: &str| keys.known.iter().any(|known| known == name);
+        formula.names().iter().any(|name| wanted.contains(name) && !is_hidden(name))
     };
     let all = || spec.metrics.iter().map(|(_, formula)| formula).chain(&spec.requirements);
     if let Some(formula) = all().find(|formula| uses(formula, &ENERGY) && !keys.timing.energy) {
@@ -95,11 +93,8 @@ fn measurements_needed(
     let required =
         Vec::from_iter(spec.requirements.iter().flat_map(Formula::names).chain([objective]));
     let deciding = spec.metrics.iter().filter(|(name, _)| required.contains(&name.as_str()));
-    let energy = match deciding
-        .map(|(_, formula)| formula)
-        .chain(&spec.requirements)
-        .any(|formula| uses(formula, &ENERGY))
-    {
+    let mut deciding = deciding.map(|(_, formula)| formula).chain(&spec.requirements);
+    let energy = match deciding.any(|formula| uses(formula, &ENERGY)) {
         true => EnergyUse::Trials,
         false if keys.timing.energy => EnergyUse::Finalists,
         false => EnergyUse::None,

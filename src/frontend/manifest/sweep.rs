@@ -48,13 +48,9 @@ impl SweepKeys<'_> {
         let mut set: Values =
             choices.set.values().map(|(name, value)| (name.into(), value)).collect();
         check_constraints(self.tune.constraints.iter(), &tune.at("constraints"))?;
-        let constraints = self
-            .tune
-            .constraints
-            .iter()
-            .enumerate()
-            .map(|(index, text)| self.formula(text, tune.at("constraints").at(index), &known))
-            .collect::<Result<_>>()?;
+        let constraints = tune.at("constraints").items(&self.tune.constraints);
+        let constraints = constraints.map(|(text, place)| self.formula(text, place, &known));
+        let constraints = constraints.collect::<Result<_>>()?;
         let (params, computed_params) = params(self, &set, &known, &tune.at("params"))?;
         set.retain(|name, _| self.variables.contains(name));
         known.extend(MEASUREMENTS.map(String::from));
@@ -78,9 +74,8 @@ impl SweepKeys<'_> {
             metrics.push((name.into(), Formula::parse(name, tune.at("objective"))?));
         }
         known.extend(self.metrics.keys().cloned());
-        let requirements = self.tune.require.iter().enumerate();
-        let requirements =
-            requirements.map(|(index, text)| formula(text, tune.at("require").at(index), &known));
+        let requirements = tune.at("require").items(&self.tune.require);
+        let requirements = requirements.map(|(text, place)| formula(text, place, &known));
         Ok(SweepSpec {
             name: name.into(),
             problems: problems(self, &set, place)?,
@@ -132,13 +127,8 @@ fn check_set(keys: &SweepKeys, choices: &Choices, place: &Place) -> Result<()> {
     let is_number = |value: &Value| value.as_f64().is_some();
     for (name, value) in choices.set.values() {
         let Value::Str(text) = value else { continue };
-        let mut variables = keys
-            .problems
-            .into_iter()
-            .flatten()
-            .chain([keys.vars])
-            .filter_map(|vars| vars.get(name))
-            .peekable();
+        let tables = keys.problems.into_iter().flatten().chain([keys.vars]);
+        let mut variables = tables.filter_map(|vars| vars.get(name)).peekable();
         if variables.peek().is_some() && variables.all(is_number) {
             return Err(place.at("vars").at(name).error(format!(
                 "--set {name}={text} gives text in place of a number; write it as in 4096, 0.5, 1e6 or true"
@@ -147,11 +137,8 @@ fn check_set(keys: &SweepKeys, choices: &Choices, place: &Place) -> Result<()> {
         let lists_numbers =
             text.contains(',') && text.split(',').all(|part| part.trim().parse::<f64>().is_ok());
         if lists_numbers && keys.tune.params.contains_key(name) {
-            return Err(place
-                .at("tune")
-                .at("params")
-                .at(name)
-                .error(format!("several values go in brackets: --set '{name}=[{text}]'")));
+            let cause = format!("several values go in brackets: --set '{name}=[{text}]'");
+            return Err(place.at("tune").at("params").at(name).error(cause));
         }
     }
     Ok(())

@@ -110,10 +110,8 @@ impl Fill {
         for line in 0..layout.count() / rows.max(1) {
             let lanes =
                 |row| self.lanes(format, &mut random, [line * rows + row, row, line % columns]);
-            let (values, to) = (
-                format.encode((0..rows).flat_map(lanes)),
-                &mut bytes[layout.position(line * rows) * size..],
-            );
+            let values = format.encode((0..rows).flat_map(lanes));
+            let to = &mut bytes[layout.position(line * rows) * size..];
             if stride == format.lanes() {
                 to[..values.len()].copy_from_slice(&values);
                 continue;

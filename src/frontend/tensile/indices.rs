@@ -80,10 +80,8 @@ impl Indices {
 
     /// How many sizes a problem has.
     pub fn rank(&self) -> usize {
-        self.factors
-            .iter()
-            .flat_map(|factor| &factor.indices)
-            .fold(self.kept, |rank, index| rank.max(index + 1))
+        let indices = self.factors.iter().flat_map(|factor| &factor.indices);
+        indices.fold(self.kept, |rank, index| rank.max(index + 1))
     }
 
     /// Reads the keys that change how A and B are read. A convolution has its own strides and pads.

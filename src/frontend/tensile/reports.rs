@@ -68,11 +68,8 @@ impl<'a> Table<'a> {
     /// The time in milliseconds of each column that was timed. The samples are divided into `count`
     /// equal parts, and the time is the best median among the given `parts`.
     fn times(&self, product: &Contraction, parts: &[usize], count: usize) -> BTreeMap<usize, f64> {
-        let trials = self
-            .trials
-            .get(&describe(&problem::values(product, &self.group.kind)))
-            .into_iter()
-            .flatten();
+        let problem = describe(&problem::values(product, &self.group.kind));
+        let trials = self.trials.get(&problem).into_iter().flatten();
         let time = |samples: &[f64]| {
             let of =
                 |&part: &usize| median(samples.chunks((samples.len() / count).max(1)).nth(part)?);
@@ -87,10 +84,8 @@ impl<'a> Table<'a> {
 
     fn csv(&self, globals: &Globals) -> String {
         let kind = &self.group.kind;
-        let (mut header, sizes) = (
-            vec!["GFlops"],
-            Vec::from_iter(('I'..).take(kind.rank()).map(|letter| format!("Size{letter}"))),
-        );
+        let sizes = Vec::from_iter(('I'..).take(kind.rank()).map(|letter| format!("Size{letter}")));
+        let mut header = vec!["GFlops"];
         header.extend(sizes.iter().map(String::as_str));
         header.extend(["LDD", "LDC", "LDA", "LDB", "WinnerFreq"]);
         if globals.export_winner {

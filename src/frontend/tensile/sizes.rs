@@ -139,10 +139,8 @@ impl Size {
         let axis = |(axis, &index): (usize, &usize)| {
             let fixed = factor.fixed_strides.iter().rfind(|(fixed, _)| *fixed == index);
             let least = leading.copied().filter(|_| axis == 1).unwrap_or(0);
-            let stride = fixed
-                .map(|(_, stride)| *stride)
-                .or(self.strides[operand].get(axis).copied().flatten())
-                .unwrap_or(next.max(least));
+            let given = self.strides[operand].get(axis).copied().flatten();
+            let stride = fixed.map(|(_, stride)| *stride).or(given).unwrap_or(next.max(least));
             next = stride.saturating_mul(self.numbers[index]);
             (index, stride)
         };

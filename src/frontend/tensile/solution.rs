@@ -99,10 +99,8 @@ impl<'a> Solution<'a> {
                 return Some(format!("{name} is {value}, and the problem has {found}"));
             }
         }
-        let (Gemm { m, n, k, .. }, depth) = (
-            matrices(problem, self.kind).unwrap_or_else(|| problem.real_product()),
-            self.shape.depth,
-        );
+        let product = matrices(problem, self.kind).unwrap_or_else(|| problem.real_product());
+        let (Gemm { m, n, k, .. }, depth) = (product, self.shape.depth);
         let [rows, columns] = self.shape.macro_tile();
         let shares = self.params["GLOBAL_SPLIT"] as usize;
         let least = self.min_k_for_gsu.unwrap_or(globals.min_k_for_gsu);

@@ -133,10 +133,8 @@ pub fn member(archive: &[u8], name: &str, is_exact: bool) -> Result<Vec<u8>> {
         (0..archive.len()).map(|index| Ok(archive.by_index_raw(index)?.name()?.into_owned()));
     let files = files.collect::<Result<Vec<String>>>()?;
     let names = Vec::from_iter(files.iter().map(|file| file.strip_suffix(".npy").unwrap_or(file)));
-    let index = names
-        .iter()
-        .position(|member| *member == name)
-        .or((names.len() == 1 && !is_exact).then_some(0));
+    let only = (names.len() == 1 && !is_exact).then_some(0);
+    let index = names.iter().position(|member| *member == name).or(only);
     let index = index.with_context(|| {
         format!("it has no array `{name}`; set `member` to one of: {}", names.join(", "))
     })?;

@@ -252,10 +252,8 @@ impl From<Results> for PageKernel {
                 .iter()
                 .filter(|reason| **reason != trial.log)
                 .map(|reason| format!("it cannot win: {reason}"));
-            let log = Vec::from_iter([trial.log.clone()].into_iter().chain(unmet).chain(printed))
-                .join("\n")
-                .trim_start()
-                .to_owned();
+            let lines = [trial.log.clone()].into_iter().chain(unmet).chain(printed);
+            let log = Vec::from_iter(lines).join("\n").trim_start().to_owned();
             PageTrial(
                 position(&trial.sweep, &trial.problem),
                 trial.status,

@@ -101,12 +101,7 @@ impl BundleContents {
     /// Returns the name of the archive's folder. A CK program that was made from inside its own
     /// folder takes its name from that folder, so the archive must keep the name.
     fn root(&self) -> &str {
-        let is_entry = |name: &&String| {
-            own_provenance(name)
-                .ok()
-                .flatten()
-                .is_some_and(|found| found.manifest == ".cm/meta.json")
-        };
+        let is_entry = |name: &&String| matches!(own_provenance(name), Ok(Some(found)) if found.manifest == ".cm/meta.json");
         self.targets.iter().find(is_entry).map_or(ROOT, String::as_str)
     }
 

@@ -51,10 +51,8 @@ impl Files<'_> {
         if self.published(path)?.is_some() {
             let Some(Content { digest, .. }) = self.content(path)? else { return Ok(None) };
             let bytes = fs::read(on_disk(path)).ok().filter(|bytes| Digest::of(bytes) == digest);
-            return bytes
-                .or_else(|| self.store?.blob(digest))
-                .map(Some)
-                .with_context(|| changed(path));
+            let bytes = bytes.or_else(|| self.store?.blob(digest));
+            return bytes.map(Some).with_context(|| changed(path));
         }
         let (id, bytes) = self.facts.read(&self.locate(path), limit).map_err(|error| {
             // A header that cannot be read is an error only in the variants that include it.

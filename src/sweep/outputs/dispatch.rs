@@ -50,10 +50,8 @@ pub fn header(
             describe(&winner.problem),
             describe(&winner.params),
         ];
-        let (texts, sizes) = (
-            texts.map(|text| literal(&text)).join(", "),
-            String::from_iter(sizes.iter().map(size)),
-        );
+        let texts = texts.map(|text| literal(&text)).join(", ");
+        let sizes = String::from_iter(sizes.iter().map(size));
         let _ = writeln!(rows, "    {{{texts}, {{{sizes}0}}, {}, {name}}},", winner.launches.len());
     }
     let names = Vec::from_iter(

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use graphrun_kernels::{SPILL_BYTES, Status};
 
 use crate::input::values::describe;
-use crate::results::text::{LOG_LINES, at_most, breakdown, counted, excerpt, figure, table};
+use crate::results::text::{
+    LOG_LINES, at_most, breakdown, counted, excerpt, figure, listed, table,
+};
 use crate::results::{Best, Energy, Results, Trial};
 use crate::sweep::runner::{SweepTrial, SweptProblem};
 
@@ -106,11 +108,7 @@ fn equal_variants(trials: &[Trial]) -> Option<String> {
             && groups.values().all(|group| group.iter().all(|params| *params == group[0]))
     };
     let names = Vec::from_iter(example.params.keys().filter(has_no_effect).map(String::as_str));
-    let cause = if names.is_empty() {
-        String::new()
-    } else {
-        format!("; {} had no effect", names.join(", "))
-    };
+    let cause = listed("; ", &names, " had no effect");
     Some(format!("  {count} equal to another variant, and not timed again{cause}"))
 }
 
@@ -139,11 +137,7 @@ fn row(
     if let Energy { energy_j: Some(energy), power_w: Some(power) } = winner.energy {
         row.push(format!("{} J at {power:.0} W", figure(energy)));
     }
-    let except = if unchecked.is_empty() {
-        String::new()
-    } else {
-        format!(" except for {}", unchecked.join(", "))
-    };
+    let except = listed(" except for ", unchecked, "");
     row.push(match (best.checked, trial.worst_error) {
         (false, _) => "not validated".into(),
         (true, Some(error)) if error > 0.0 => {

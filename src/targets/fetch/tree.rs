@@ -106,10 +106,8 @@ impl<'a> Builder<'a> {
         // Reading one more byte reveals an understated size, and lets the reader verify its
         // checksum.
         let mut content = content.take(size.saturating_add(1));
-        let digest = self
-            .store
-            .put_stream(&mut content)?
-            .with_context(|| format!("cannot read {name:?}"))?;
+        let digest = self.store.put_stream(&mut content)?;
+        let digest = digest.with_context(|| format!("cannot read {name:?}"))?;
         ensure!(content.limit() == 1, "{name:?} does not have the size that is stated for it");
         self.entries
             .insert(path, Entry::File(Content { digest, executable: mode & 0o100 != 0 }, size));

@@ -21,8 +21,8 @@ use crate::recipe::context::Context;
 use crate::results::Metrics;
 use crate::results::text::excerpt;
 use crate::sweep::{
-    Batch, Delivery, EnergyUse, KernelCode, ProblemOf, RaceResult, RunTrial, Runner,
-    Settings, SweepTrial, catch_fault, fault,
+    Batch, Delivery, EnergyUse, KernelCode, ProblemOf, RaceResult, RunTrial, Runner, Settings,
+    SweepTrial, catch_fault, fault,
 };
 
 /// The most bytes that all workers together should spend on copies of a problem's data.

@@ -14,17 +14,13 @@ use crate::action::{Action, Runs};
 use crate::input::values::Values;
 use crate::recipe::context::Context;
 use crate::results::statistics;
-use crate::sweep::{Batch, Race, RaceResult, RunTrial, SweepTrial, catch_fault, count_in_key};
+use crate::sweep::{Batch, Race, RaceResult, RunTrial, SweepTrial, catch_fault, with_counts};
 
 #[derive(Clone, Copy)]
 pub struct RunTime {
     pub wall_ms: f64,
     /// The time that the program has reported.
     pub own_ms: Option<f64>,
-}
-
-pub fn with_timing(key: Key, timing: &Timing) -> Key {
-    key.text("warm-ups", count_in_key(timing.warmup)).text("repeats", count_in_key(timing.repeats))
 }
 
 /// Prepares the trials of these variants. A timing has the whole machine, so all builds run first,
@@ -85,7 +81,7 @@ pub fn race(
         Key::new(Kind::Run, "program finals 2").content("the finalists", Digest::of_value(&trials));
     let key = if cx.untraced.get().is_some() { key.local("a gap in the trace") } else { key };
     let node =
-        Node::new(format!("{label} finalists").trim(), with_timing(key, timing)).after(trials);
+        Node::new(format!("{label} finalists").trim(), with_counts(key, timing)).after(trials);
     let Named(raced) = cx.demand(&node, || {
         let _quiet = TimingLock::whole_machine(device)?;
         let runs = finalists.iter().map(|(_, action)| Runs::new(cx, action));

@@ -251,10 +251,8 @@ impl Pipeline<'_> {
     fn run_compile_script(&mut self, mut environment: Environment, flags: &Flags) -> Result<()> {
         let meta = &self.program.meta;
         let place = self.program.place.at("use_compile_script");
-        let template = meta
-            .compile_cmds
-            .custom()
-            .ok_or_else(|| place.error("no `compile_cmds` names the script"))?;
+        let unnamed = || place.error("no `compile_cmds` names the script");
+        let template = meta.compile_cmds.custom().ok_or_else(unnamed)?;
         for (name, value) in [
             ("COMPILER_FLAGS_BEFORE", &flags.compile),
             ("COMPILER_VARS", &flags.variables),

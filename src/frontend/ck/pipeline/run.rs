@@ -117,10 +117,8 @@ impl<'a> Pipeline<'a> {
     /// its indices.
     fn device(&mut self) -> Result<Option<&'a Device>> {
         let needed = &*self.invocation.command.run_time.need_compute_device;
-        let links_opencl = self
-            .dependencies
-            .iter()
-            .any(|each| each.dependency.query.sufficient_tags().contains(&"opencl"));
+        let mut queries = self.dependencies.iter().map(|each| &each.dependency.query);
+        let links_opencl = queries.any(|query| query.sufficient_tags().contains(&"opencl"));
         let device = (needed == "opencl" || links_opencl)
             .then(|| self.cx.local_pool(graphrun_kernels::Language::OpenCl))
             .transpose()?
@@ -186,10 +184,8 @@ impl<'a> Pipeline<'a> {
     /// The name of the file to which the program writes its timers. It is empty if there is none.
     fn timer_file(&self) -> String {
         let named = &self.invocation.command.run_time.fine_grain_timer_file;
-        self.variables
-            .get("XOPENME_TIME_FILE")
-            .filter(|_| !named.is_empty())
-            .map_or(named.clone(), text)
+        let renamed = self.variables.get("XOPENME_TIME_FILE").filter(|_| !named.is_empty());
+        renamed.map_or(named.clone(), text)
     }
 
     /// Whether the program cannot be reading the tolerance variable. If so, the variable stays out
@@ -202,10 +198,8 @@ impl<'a> Pipeline<'a> {
         let is_binary_alone = line.trim_start().starts_with("$#BIN_FILE#$") && !starts_others;
         let is_named = line.contains(THRESHOLD) || before.contains(THRESHOLD);
         let used_in_value = self.variables.values().any(|value| text(value).contains(THRESHOLD));
-        let has_libraries = self
-            .dependencies
-            .iter()
-            .any(|each| each.provider.folder.is_some() && each.provider.sources.is_empty());
+        let mut providers = self.dependencies.iter().map(|each| &each.provider);
+        let has_libraries = providers.any(|each| each.folder.is_some() && each.sources.is_empty());
         let is_plain = is_binary_alone && !is_named && !used_in_value && !has_libraries;
         let Some(binary) = self.program.meta.binary().filter(|_| is_plain) else {
             return Ok(false);

@@ -145,11 +145,8 @@ impl<'a> Pipeline<'a> {
     /// The environment that the dependencies set up. With `for_build`, those of the run are left
     /// out.
     pub fn environment(&mut self, for_build: bool) -> Result<Environment> {
-        let mut seen: Vec<_> = self
-            .dependencies
-            .iter()
-            .filter(|each| each.dependency.for_build || !for_build)
-            .collect();
+        let mut seen = Vec::from_iter(&self.dependencies);
+        seen.retain(|each| each.dependency.for_build || !for_build);
         seen.sort_by_key(|each| each.dependency.name == "compiler");
         let mut environment = Environment::default();
         seen.iter().try_for_each(|each| environment.add_provider(&each.provider))?;

@@ -9,6 +9,7 @@ use super::stage::{PRIVATE, Stage, StageOutcome};
 use crate::action::{Ending, ROOT, Runs};
 use crate::frontend::ck::format::value::positive;
 use crate::recipe::context::Context;
+use crate::sweep::with_counts;
 use crate::targets::program::host;
 use crate::targets::program::timed::{self, RunTime};
 
@@ -70,7 +71,7 @@ impl TimedStage {
     ) -> Result<(Digest, StageOutcome)> {
         let (timing, mut stage) =
             (Timing { repeats: sampling.repeats, ..Timing::default() }, self.stage.clone());
-        let mut key = timed::with_timing(host::add_to(stage.action.key), &timing)
+        let mut key = with_counts(host::add_to(stage.action.key), &timing)
             .text("tuned", sampling.is_trial)
             .text("round", &sampling.round)
             .text("timer file", &self.timer_file)

@@ -76,10 +76,8 @@ impl Fill {
 
     fn numbers(&self, name: &str, part: &Part, items: usize, scope: &Scope) -> Result<Arc<Data>> {
         let (element, count) = (part.element, items * part.offsets.len());
-        let (seed, name) = (
-            scope.get(SEED).and_then(|seed| seed.as_i64()).unwrap_or(0),
-            format!("{name}{}", part.path),
-        );
+        let seed = scope.get(SEED).and_then(|seed| seed.as_i64()).unwrap_or(0);
+        let name = format!("{name}{}", part.path);
         let (least, most) =
             element.integer_range().map_or((f64::MIN, f64::MAX), |(a, b)| (a as f64, b as f64));
         Ok(match self {

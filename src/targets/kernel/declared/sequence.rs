@@ -75,10 +75,8 @@ impl<'a> Sequence<'a> {
         let Repeat { count, counter, swaps, steps, place } = repeat;
         for &[a, b] in swaps {
             let form = |at: usize| {
-                self.slots[at]
-                    .buffer
-                    .as_ref()
-                    .map(|slot| (&slot.buffer.element, &slot.buffer.layout, slot.buffer.storage))
+                let buffer = &self.slots[at].buffer.as_ref()?.buffer;
+                Some((&buffer.element, &buffer.layout, buffer.storage))
             };
             if form(a) != form(b) {
                 let (a, b) = (&self.args[a].name, &self.args[b].name);

@@ -98,10 +98,8 @@ impl BuildSpec {
             from.read(path)?.ok_or_else(|| main.place.error(files.missing(path)))?;
         }
         let Self { include, options, defines, conditionals, .. } = self;
-        let defines = conditionals
-            .iter()
-            .flat_map(|conditional| conditional.defines.values())
-            .chain(defines.values());
+        let conditional = conditionals.iter().flat_map(|conditional| conditional.defines.values());
+        let defines = conditional.chain(defines.values());
         let options =
             conditionals.iter().flat_map(|conditional| &conditional.options).chain(options);
         let values = defines.chain(params.iter().flat_map(|param| &param.values)).map(macro_text);

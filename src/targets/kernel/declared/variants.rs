@@ -137,11 +137,9 @@ impl DeclaredVariants {
         let DeclaredKernel { common, args, .. } = &*self.declared;
         let slots = args.iter().map(|arg| self.slot(arg, scope, program.language));
         let slots = slots.collect::<Result<Vec<_>>>()?;
-        let script_inputs = args
-            .iter()
-            .zip(&slots)
-            .filter_map(|(arg, slot)| script_input(arg, slot, scope))
-            .collect();
+        let pairs = args.iter().zip(&slots);
+        let script_inputs =
+            pairs.filter_map(|(arg, slot)| script_input(arg, slot, scope)).collect();
         let mut sequence = Sequence::new(args, slots, &self.sources, program);
         sequence.add(steps, scope)?;
         Ok(Work { script_inputs, ..sequence.finish(common.sweep.timeout)? })
@@ -177,10 +175,8 @@ impl DeclaredVariants {
     fn shared(&self, argument: &str, data: Arc<Data>) -> Arc<Data> {
         let mut all = self.recent.lock();
         let recent = all.entry(argument.into()).or_default();
-        let data = recent
-            .iter()
-            .position(|earlier| earlier.id() == data.id())
-            .map_or(data, |at| recent.remove(at));
+        let known = recent.iter().position(|earlier| earlier.id() == data.id());
+        let data = known.map_or(data, |at| recent.remove(at));
         recent.insert(0, Arc::clone(&data));
         recent.truncate(KEPT_ARRAYS);
         data

@@ -96,10 +96,8 @@ impl Work {
 
     /// The digests of the inputs and references that a worker may need for this work.
     pub fn data_names(&self) -> impl Iterator<Item = Digest> {
-        self.buffers
-            .iter()
-            .filter_map(|slot| slot.buffer.content)
-            .chain(self.checks.iter().map(|check| check.reference.id()))
+        let inputs = self.buffers.iter().filter_map(|slot| slot.buffer.content);
+        inputs.chain(self.checks.iter().map(|check| check.reference.id()))
     }
 }
 

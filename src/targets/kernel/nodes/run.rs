@@ -17,7 +17,7 @@ use super::build::BuiltProgram;
 use super::{filler, launch_key};
 use crate::input::array::Array;
 use crate::recipe::context::Context;
-use crate::sweep::{Data, OutputFile, count_in_key};
+use crate::sweep::{Data, OutputFile, with_counts};
 use crate::targets::kernel::model::Work;
 
 /// What a run that did not fail has produced.
@@ -108,10 +108,8 @@ impl<'a> Runnable<'a> {
             builds.push(build);
         }
         if let Err(mut fault) = job.check_signatures(&types, device) {
-            let missing = job
-                .launches
-                .iter()
-                .find(|launch| types[launch.program].kernel(&launch.entry).is_none());
+            let mut launches = job.launches.iter();
+            let missing = launches.find(|at| types[at.program].kernel(&at.entry).is_none());
             let why = missing.and_then(|launch| {
                 work.programs[launch.program].why_kernel_is_hidden(&launch.entry, device)
             });
@@ -227,10 +225,8 @@ impl<'a> Runnable<'a> {
             RunPurpose::Outputs => Timed::default(),
             RunPurpose::Both(timing) => {
                 let job = std::slice::from_ref(&self.job);
-                self.cx
-                    .phase("time", || worker.race(job, &poisoned(timing)))?
-                    .pop()
-                    .unwrap_or_default()
+                let mut timed = self.cx.phase("time", || worker.race(job, &poisoned(timing)))?;
+                timed.pop().unwrap_or_default()
             }
         };
         self.cx.phase("store the binary", || {
@@ -263,11 +259,8 @@ impl<'a> Runnable<'a> {
             let (store, device) = (self.cx.store(), self.device);
             self.cx.phase("prepare the poison", || filler::install(store, device, worker))?;
         }
-        self.work
-            .buffers
-            .iter()
-            .filter_map(|slot| slot.data.as_ref())
-            .try_for_each(|data| self.send(worker, data))
+        let mut inputs = self.work.buffers.iter().filter_map(|slot| slot.data.as_ref());
+        inputs.try_for_each(|data| self.send(worker, data))
     }
 
     pub fn send(&self, worker: &mut Worker, data: &Data) -> Result<(), DeviceError> {
@@ -293,10 +286,7 @@ pub(super) fn warn_about(cx: &Context, disturbances: &[String]) {
 
 /// Adds to a key how its variants are timed.
 pub(super) fn with_timing(key: Key, timing: &Timing) -> Key {
-    let Timing { warmup, repeats, enqueues, host_clock, flush_cache, poison: _ } = timing;
-    key.text("warm-ups", count_in_key(*warmup))
-        .text("repeats", count_in_key(*repeats))
-        .text("enqueues", enqueues)
-        .text("host clock", host_clock)
-        .text("cache flush", flush_cache)
+    let Timing { warmup: _, repeats: _, enqueues, host_clock, flush_cache, poison: _ } = timing;
+    let key = with_counts(key, timing).text("enqueues", enqueues);
+    key.text("host clock", host_clock).text("cache flush", flush_cache)
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::spec::DeclaredProgram;
 use crate::action::{Action, Changes, Ending, Runs, Tree};
 use crate::recipe::context::Context;
-use crate::sweep::{demand_or_fault, fault};
+use crate::sweep::{demand_or_fault, fault, with_counts};
 use crate::targets::program::host;
 use crate::targets::program::timed::{self, RunTime};
 use crate::targets::script::Script;
@@ -85,7 +85,7 @@ impl Command<'_> {
             .text("measurements", measurements.as_deref().unwrap_or_default())
             .text("timeout", common.timeout)
             .text("tuned", !common.params.is_empty());
-        let key = timed::with_timing(host::add_to(key), timing);
+        let key = with_counts(host::add_to(key), timing);
         let mut tree = self.inputs()?;
         tree.apply(&built.changes);
         self.action(name, key, tree, common.timeout)

@@ -15,9 +15,7 @@ use crate::input::values::{Values, describe};
 use crate::recipe::context::Context;
 use crate::recipe::files::Listing;
 use crate::results::Metrics;
-use crate::sweep::{
-    Batch, Delivery, OutputFile, RaceResult, Runner, SweepTrial, reference_params,
-};
+use crate::sweep::{Batch, Delivery, OutputFile, RaceResult, Runner, SweepTrial, reference_params};
 use crate::targets::program::timed;
 use crate::targets::script::Script;
 
