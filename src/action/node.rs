@@ -7,7 +7,6 @@
 use anyhow::Result;
 use graphrun_cache::{Digest, Record};
 use graphrun_graph::{Key, Named, Node, Outcome, Subject, recall};
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::definition::Action;
@@ -38,12 +37,10 @@ impl<T: Outcome> Outcome for Execution<T> {
     }
 }
 
-/// An execution of any kind of action, of which only the trace is wanted.
+/// An execution of any kind of action, of which only the trace is read.
 #[derive(Serialize, Deserialize)]
 struct AnyExecution {
     trace: Trace,
-    #[serde(rename = "outcome", skip_serializing)]
-    _outcome: IgnoredAny,
 }
 
 impl Outcome for AnyExecution {}

@@ -167,7 +167,10 @@ fn ask_outside(
 /// A file under `results/` may be out of date unless its target was made first.
 fn refuse_undeclared_result(cx: &Context, path: &Path) -> Result<()> {
     let is_unnamed = |name: &str| paths::check_target_name(name).is_ok() && !cx.files.needs(name);
-    match paths::owner(path).filter(|(target, _)| is_unnamed(target)) {
+    // gcc looks for `../lib` from each folder of libraries.
+    let is_needed = |folder| paths::owner(folder).is_some_and(|(name, _)| cx.files.needs(&name));
+    let is_stray = || !path.exists() && path.ancestors().any(is_needed);
+    match paths::owner(path).filter(|(target, _)| is_unnamed(target) && !is_stray()) {
         None => Ok(()),
         Some((target, rest)) => Err(refusal(format!(
             "a command uses {}, but the target does not name it; add {} to its `inputs`, so that \

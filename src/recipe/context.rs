@@ -11,6 +11,7 @@ use graphrun_kernels::worker::Pool;
 use graphrun_kernels::{Language, Packs, TimingLock};
 
 use crate::input::choices::Choices;
+use crate::input::error::refusal;
 use crate::recipe::devices::Devices;
 use crate::recipe::files::{Files, ProbeCache};
 use crate::recipe::progress::Progress;
@@ -75,15 +76,10 @@ impl<'a> Context<'a> {
         self.run.devices.pool(language, &self.files, self.run.progress)
     }
 
-    /// Works like [`Self::pool`], but refuses remote workers. This is for a host program that opens
-    /// the device itself, on this machine.
-    pub fn local_pool(&self, language: Language) -> Result<&Pool> {
-        if self.run.devices.are_remote() {
-            return Err(crate::input::error::refusal(
-                "a host program runs on this machine, so drop --executor, or add --with",
-            ));
-        }
-        self.pool(language)
+    /// Refuses remote workers, for something that can only run on this machine.
+    pub fn require_local(&self, what: &str) -> Result<()> {
+        let cause = || refusal(format!("{what} runs on this machine, so drop --executor"));
+        if self.run.devices.are_remote() { Err(cause()) } else { Ok(()) }
     }
 
     /// Returns a lock to hold during heavy work on the host, which keeps timings from running

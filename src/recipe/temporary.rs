@@ -35,6 +35,5 @@ pub fn with_temporary_store(
     };
     let engine = Engine::new(store, progress, run.policy, run.jobs)?;
     let (files, scope) = (Files::new(facts), engine.scope(name, History::default()));
-    let (failed_sweep, untraced) = Default::default();
-    work(&Context { name, run, files, scope, failed_sweep, untraced })
+    work(&Context::new(name, run, files, scope))
 }

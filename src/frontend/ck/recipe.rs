@@ -73,6 +73,7 @@ impl Recipe for CkProgram {
     }
 
     fn make(&self, cx: &Context) -> Result<Product> {
+        cx.require_local("without --with, a host program")?;
         if !admits_linux(&self.meta.only_for_target_os_tags) {
             let place = self.place.at("only_for_target_os_tags");
             return Err(place.error("the program is not for Linux"));

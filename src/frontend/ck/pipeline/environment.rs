@@ -6,12 +6,10 @@ use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_graph::Key;
 
-use crate::action::ROOT;
 use crate::frontend::ck::format::shell::{quoted, value_word};
 use crate::frontend::ck::format::value::{Variables, text};
 use crate::frontend::ck::providers::provider::Provider;
 use crate::input::error::refusal;
-use crate::input::paths::owner;
 
 #[derive(Clone, Default)]
 pub struct Environment {
@@ -51,14 +49,9 @@ impl Environment {
         for (name, value) in &provider.variables {
             self.set_word(name, value_word(value))?;
         }
-        // gcc also looks in `../lib` from each folder of `LIBRARY_PATH`. From a fetched provider's own
-        // folder, that would be the results of another target. The link still gets that folder by `-L`.
-        let is_fetched = provider.folder.as_deref().and_then(owner).is_some();
-        let mut for_linker = provider.library_folders.clone();
-        for_linker.retain(|folder| !is_fetched || *folder != format!("{ROOT}/{}", provider.home()));
         for (name, folders) in [
             ("PATH", provider.binaries.as_slice()),
-            ("LIBRARY_PATH", &for_linker),
+            ("LIBRARY_PATH", &provider.library_folders),
             ("LD_LIBRARY_PATH", &provider.library_folders),
         ] {
             if !folders.is_empty() {

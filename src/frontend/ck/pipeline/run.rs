@@ -120,7 +120,7 @@ impl<'a> Pipeline<'a> {
         let mut queries = self.dependencies.iter().map(|each| &each.dependency.query);
         let links_opencl = queries.any(|query| query.sufficient_tags().contains(&"opencl"));
         let device = (needed == "opencl" || links_opencl)
-            .then(|| self.cx.local_pool(graphrun_kernels::Language::OpenCl))
+            .then(|| self.cx.pool(graphrun_kernels::Language::OpenCl))
             .transpose()?
             .map(|pool| pool.device());
         let indices =

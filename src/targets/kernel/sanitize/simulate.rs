@@ -55,7 +55,8 @@ impl Simulator {
             let (program, _) = cx.files.program("compute-sanitizer")?.ok_or_else(|| {
                 refusal("--sanitize needs compute-sanitizer on the PATH for a CUDA kernel; it comes with the CUDA toolkit")
             })?;
-            let imitated = cx.local_pool(language)?.device().clone();
+            cx.require_local("compute-sanitizer")?;
+            let imitated = cx.pool(language)?.device().clone();
             let mut device = imitated.clone();
             device.is_simulator = true;
             return Ok(Self { program, device, imitated });

@@ -6,7 +6,6 @@ use anyhow::Result;
 
 use super::runner::ProgramRunner;
 use super::spec::DeclaredProgram;
-use crate::input::error::refusal;
 use crate::input::formula::Scope;
 use crate::recipe::context::Context;
 use crate::recipe::files::Files;
@@ -20,9 +19,7 @@ impl Recipe for DeclaredProgram {
     }
 
     fn make(&self, cx: &Context) -> Result<Product> {
-        if cx.run.devices.are_remote() {
-            return Err(refusal("a program runs on this machine, so drop --executor"));
-        }
+        cx.require_local("a program")?;
         if cx.run.choices.search.flush_cache {
             cx.warn("--flush-cache has no effect on a program");
         }
