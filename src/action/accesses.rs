@@ -13,8 +13,8 @@ use indexmap::IndexSet;
 
 use super::sandbox::Sandbox;
 use super::tracer::Access;
-use crate::input::file_names::name_to_text;
-use crate::recipe::files::Look;
+use crate::input::name_to_text;
+use crate::recipe::Look;
 
 /// A file that a command only asks the times of counts by its content up to this size, and by its
 /// size beyond. Python never opens a source whose times match its compiled copy.

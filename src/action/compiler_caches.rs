@@ -14,8 +14,8 @@ use super::definition::Action;
 use super::outputs::store_files;
 use super::trace::Trace;
 use super::tree::{Changes, Tree};
-use crate::input::file_names::name_to_text;
-use crate::recipe::context::Context;
+use crate::input::name_to_text;
+use crate::recipe::Context;
 
 /// The variables that place a compiler's cache. The user's own caches could hide what is read.
 const VARIABLES: [&str; 9] = [

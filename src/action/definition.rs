@@ -7,8 +7,7 @@ use graphrun_cache::Digest;
 use graphrun_graph::Key;
 
 use super::tree::{Origin, Tree};
-use crate::recipe::devices::{depend_on_machine, keyed_driver_variables};
-use crate::recipe::files::Files;
+use crate::recipe::{Files, depend_on_machine, keyed_driver_variables};
 
 #[derive(Clone)]
 pub struct Action {

@@ -14,7 +14,7 @@ use super::leftovers::is_compiled;
 use super::runs::{Ending, Runs};
 use super::tracer::Access;
 use super::tree::Origin;
-use crate::input::file_names::{name_to_text, on_disk};
+use crate::input::{name_to_text, on_disk};
 
 /// Options for GNU make, which adds them to any that the user gives in `MAKEFLAGS`.
 const MAKE_OPTIONS: &str = "GNUMAKEFLAGS";

@@ -13,8 +13,7 @@ use super::definition::Action;
 use super::runs::Runs;
 use super::trace::Trace;
 use super::tracer::{self, Gap};
-use crate::recipe::context::Context;
-use crate::recipe::files::Comparison;
+use crate::recipe::{Comparison, Context};
 
 /// The label of the trace in a key.
 const TRACE: &str = "what it reads";

@@ -11,9 +11,8 @@ use walkdir::WalkDir;
 
 use super::sandbox::Sandbox;
 use super::tree::{Changes, Tree};
-use crate::input::file_names::{name_to_text, on_disk};
-use crate::recipe::context::Context;
-use crate::recipe::files::Listing;
+use crate::input::{name_to_text, on_disk};
+use crate::recipe::{Context, Listing};
 
 /// Text files up to this size are searched for the sandbox's path.
 const MOST_RELOCATED: u64 = 16 << 20;

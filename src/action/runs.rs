@@ -20,11 +20,8 @@ use super::sandbox::Sandbox;
 use super::trace::Trace;
 use super::tracer::{self, Access, Gap, KILLS, Traced};
 use super::tree::{Changes, ROOT};
-use crate::input::error::refusal;
-use crate::input::file_names::on_disk;
-use crate::recipe::context::Context;
-use crate::recipe::devices::driver_variables;
-use crate::recipe::files::Listing;
+use crate::input::{on_disk, refusal};
+use crate::recipe::{Context, Listing, driver_variables};
 
 /// Only this much of the end of a command's output is kept.
 const MOST_LOG: u64 = 64 << 10;

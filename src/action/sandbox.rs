@@ -9,8 +9,8 @@ use graphrun_cache::{Digest, Scratch};
 
 use super::home::Home;
 use super::tree::ROOT;
-use crate::input::file_names::name_to_text;
-use crate::recipe::context::Context;
+use crate::input::name_to_text;
+use crate::recipe::Context;
 
 pub struct Sandbox {
     /// The folder that holds all the others, with symbolic links resolved.

@@ -14,11 +14,8 @@ use super::accesses::Accesses;
 use super::definition::Action;
 use super::tracer::{Access, Gap};
 use super::tree::{Origin, Tree};
-use crate::input::error::refusal;
-use crate::input::file_names::{name_to_text, on_disk};
-use crate::input::paths;
-use crate::recipe::context::Context;
-use crate::recipe::files::{Anchors, Comparison, Files, LIBRARY_TABLE, Look, Probe, Prober};
+use crate::input::{name_to_text, on_disk, paths, refusal};
+use crate::recipe::{Anchors, Comparison, Context, Files, LIBRARY_TABLE, Look, Probe, Prober};
 
 /// A probe with its answer, which is `None` if nothing was there.
 type Answers = Vec<(Probe, Option<Digest>)>;

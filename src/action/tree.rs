@@ -13,9 +13,8 @@ use graphrun_graph::Content;
 use serde::{Deserialize, Serialize};
 
 use super::leftovers;
-use crate::input::file_names::on_disk;
-use crate::recipe::context::Context;
-use crate::recipe::files::Listing;
+use crate::input::on_disk;
+use crate::recipe::{Context, Listing};
 
 /// Stands for the folder that holds the tree, in commands, variables and text files. It is replaced
 /// only when a command runs, so that no key contains a temporary path.

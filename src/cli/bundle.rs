@@ -9,10 +9,10 @@ use serde_json::json;
 use super::output::{say, say_json};
 use super::output_file::{OutputFile, OutputKind};
 use super::selection::published_target_names;
-use crate::input::error::Exit;
+use crate::input::Exit;
 use crate::inspect::verify::bundle;
-use crate::recipe::terminal::tell;
-use crate::results::text::counted;
+use crate::recipe::tell;
+use crate::results::counted;
 
 /// Packs results, their provenance and their sources into one archive for `verify`
 #[derive(clap::Args)]

@@ -6,9 +6,9 @@ use graphrun_cache::Store;
 use serde_json::{Value, json};
 
 use super::output::answer;
-use crate::input::error::Exit;
-use crate::recipe::terminal::tell;
-use crate::results::text::{counted, table};
+use crate::input::Exit;
+use crate::recipe::tell;
+use crate::results::{counted, table};
 
 /// Inspects, checks or shrinks the store
 #[derive(clap::Args)]

@@ -5,9 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use graphrun_tune::Strategy;
 
-use crate::input::budget::Budget;
-use crate::input::choices::{Choices, CkOptions, SearchOptions};
-use crate::input::operation::OperationName;
+use crate::input::{Budget, Choices, CkOptions, OperationName, SearchOptions};
 
 #[derive(Default, clap::Args)]
 pub struct ChoiceArgs {

@@ -8,10 +8,9 @@ use serde_json::{Value, json};
 
 use super::executor::ExecutorArgs;
 use super::output::answer;
-use crate::input::error::Exit;
-use crate::input::formula::device_values;
-use crate::recipe::terminal::tell;
-use crate::results::text::table;
+use crate::input::{Exit, device_values};
+use crate::recipe::tell;
+use crate::results::table;
 
 /// Lists the devices with their back ends, and marks those that `make` would use
 #[derive(clap::Args)]

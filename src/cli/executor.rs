@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 
 use anyhow::Result;
 
-use crate::input::error::refusal;
-use crate::recipe::executor::Executor;
+use crate::input::refusal;
+use crate::recipe::Executor;
 
 const USUAL_WORKERS: usize = 2;
 /// The command that starts one worker under Slurm. `--exact` leaves the rest of an allocation free

@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::output::{say, say_json};
 use super::selection::Selection;
-use crate::input::error::Exit;
+use crate::input::Exit;
 use crate::make::{TargetStatus, TargetSummary};
-use crate::results::text::{at_most, counted};
+use crate::results::{at_most, counted};
 
 const MOST_RECORDS: usize = 8;
 

@@ -8,9 +8,8 @@ use graphrun_tune::Space;
 
 use super::output::write_stdout;
 use super::selection::Selection;
-use crate::input::error::{Exit, refusal};
-use crate::recipe::files::Files;
-use crate::recipe::target::Plan;
+use crate::input::{Exit, refusal};
+use crate::recipe::{Files, Plan};
 use crate::sweep::csv;
 
 /// Lists the variants that meet a space's constraints, as CSV; needs no device

@@ -8,7 +8,7 @@ use clap_mangen::roff::{Roff, roman};
 use serde_json::json;
 
 use super::output::answer;
-use crate::input::error::Exit;
+use crate::input::Exit;
 
 /// Prints shell completions, the man page, or the manifest's JSON Schema
 #[derive(clap::Args)]

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::output::{say, say_json};
 use super::selection::Selection;
-use crate::input::error::Exit;
+use crate::input::Exit;
 
 /// Prints the graph of targets in Graphviz's DOT language
 #[derive(clap::Args)]

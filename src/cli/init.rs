@@ -8,7 +8,7 @@ use graphrun_kernels::Language;
 use serde_json::json;
 
 use super::output::answer;
-use crate::input::error::Exit;
+use crate::input::Exit;
 
 /// Writes a small working project
 #[derive(clap::Args)]

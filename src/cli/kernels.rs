@@ -8,12 +8,10 @@ use serde_json::json;
 use super::output::{say, say_json};
 use super::selection::Selection;
 use crate::frontend::manifest;
-use crate::input::error::Exit;
+use crate::input::Exit;
 use crate::make::{MakeRequest, ReadOnlySession};
-use crate::recipe::files::Files;
-use crate::recipe::progress::Progress;
-use crate::recipe::terminal::tell;
-use crate::results::text::table;
+use crate::recipe::{Files, Progress, tell};
+use crate::results::table;
 
 /// Lists the kernels that a target can use by name, fetching their folders if need be
 #[derive(clap::Args)]

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::output::answer;
 use super::selection::Selection;
-use crate::input::error::Exit;
-use crate::results::text::table;
+use crate::input::Exit;
+use crate::results::table;
 
 /// Lists the targets
 #[derive(clap::Args)]

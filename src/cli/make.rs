@@ -16,12 +16,10 @@ use super::output_file::{OutputFile, OutputKind};
 use super::run_report;
 use super::selection::Selection;
 use super::time_changes::PreviousResults;
-use crate::input::error::Exit;
+use crate::input::Exit;
 use crate::inspect::junit;
 use crate::make::{MakeRequest, RunSummary, Watcher, make, sanitize};
-use crate::recipe::progress::Progress;
-use crate::recipe::terminal::tell;
-use crate::recipe::trace::Trace;
+use crate::recipe::{Progress, Trace, tell};
 
 /// Brings targets up to date
 #[derive(clap::Args)]

@@ -34,9 +34,9 @@ use clap::{CommandFactory, Parser};
 use serde_json::json;
 
 use self::output::{say_failure, stdout_is_closed, write_stdout};
-use crate::input::error::Exit;
+use crate::input::Exit;
 use crate::make::RunSummary;
-use crate::recipe::terminal::tell;
+use crate::recipe::tell;
 
 /// Builds, runs, validates and tunes OpenCL and CUDA kernels, and does only what is out of date
 #[derive(Parser)]

@@ -15,15 +15,11 @@ use super::output_file::{OutputFile, OutputKind};
 use super::run_report;
 use super::selection::Selection;
 use crate::frontend::manifest;
-use crate::input::error::{Exit, refusal};
 use crate::input::paths::results_of;
-use crate::input::values::describe;
+use crate::input::{Exit, describe, refusal};
 use crate::make::{MakeRequest, ReadOnlySession, TargetSummary};
-use crate::recipe::files::Files;
-use crate::recipe::progress::Progress;
-use crate::recipe::target::Target;
-use crate::results::text::counted;
-use crate::results::{self, Results};
+use crate::recipe::{Files, Progress, Target};
+use crate::results::{self, Results, counted};
 
 /// Makes targets, and writes their built programs to one file for shipping
 #[derive(clap::Args)]

@@ -5,10 +5,9 @@ use graphrun_graph::Facts;
 
 use super::output::{say, say_json};
 use super::selection::Selection;
-use crate::input::error::Exit;
-use crate::recipe::files::Files;
-use crate::recipe::target;
-use crate::results::text::table;
+use crate::input::Exit;
+use crate::recipe::{Files, Plan, ProgramCommand};
+use crate::results::table;
 
 /// Counts the variants and problems, and lists what must be installed; runs nothing
 #[derive(clap::Args)]
@@ -20,7 +19,7 @@ pub struct PlanArgs {
 
 impl PlanArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
-        let (facts, mut plan) = (Facts::default(), target::Plan::default());
+        let (facts, mut plan) = (Facts::default(), Plan::default());
         for target in self.selection.wanted()? {
             target.recipe.plan(&Files::new(&facts), &mut plan)?;
         }
@@ -38,7 +37,7 @@ impl PlanArgs {
             ]
         }));
         say(if plan.sweeps.is_empty() { "no sweeps".into() } else { table("", &rows) })?;
-        for target::ProgramCommand { name, dataset_tags, datasets } in &plan.commands {
+        for ProgramCommand { name, dataset_tags, datasets } in &plan.commands {
             say(match (&dataset_tags[..], &datasets[..]) {
                 ([], _) => format!("command {name}"),
                 (tags, []) => format!("command {name}: no dataset has the tags {}", tags.join(",")),

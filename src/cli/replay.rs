@@ -8,10 +8,9 @@ use serde_json::json;
 
 use super::choices;
 use super::output::{say, say_json};
-use crate::input::error::Exit;
-use crate::input::values::{Values, describe};
+use crate::input::{Exit, Values, describe};
 use crate::inspect::replay::Recording;
-use crate::results::text::{counted, figure};
+use crate::results::{counted, figure};
 
 /// Runs a search over recorded times, with no device
 #[derive(clap::Args)]

@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::output::answer;
 use super::output_file::{OutputFile, OutputKind};
-use crate::input::error::Exit;
+use crate::input::Exit;
 use crate::inspect::html::ReportPage;
-use crate::results::text::counted;
+use crate::results::counted;
 
 /// Writes all results as one HTML page, which opens without a network
 #[derive(clap::Args)]

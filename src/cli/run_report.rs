@@ -5,11 +5,10 @@ use std::time::Duration;
 use graphrun_graph::Kind;
 use serde_json::{Map, Value, json};
 
-use crate::input::error::Exit;
+use crate::input::Exit;
 use crate::input::paths::results_of;
 use crate::make::{RunSummary, StoredSweep, TargetStatus, TargetSummary};
-use crate::results::text::counted;
-use crate::results::{Best, Results};
+use crate::results::{Best, Results, counted};
 
 /// Builds the object that `make --json` prints.
 pub fn json(summary: &RunSummary) -> Value {

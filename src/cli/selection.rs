@@ -5,9 +5,7 @@ use graphrun_graph::{Facts, Policy};
 
 use super::choices::ChoiceArgs;
 use crate::make::{Goals, MakeRequest, Project, RunSummary, make};
-use crate::recipe::files::Files;
-use crate::recipe::progress::Progress;
-use crate::recipe::target::Target;
+use crate::recipe::{Files, Progress, Target};
 
 /// Which targets a command is about, and how they are to be made.
 #[derive(Default, clap::Args)]

@@ -5,13 +5,12 @@ use serde_json::json;
 
 use super::output::{say_json, write_stdout};
 use super::selection::Selection;
-use crate::input::error::{Exit, refusal};
 use crate::input::paths::results_of;
+use crate::input::{Exit, refusal};
 use crate::make::ReadOnlySession;
-use crate::recipe::progress::Progress;
-use crate::recipe::terminal::tell;
+use crate::recipe::{Progress, tell};
 use crate::results::provenance::Provenance;
-use crate::targets::kernel::show::View;
+use crate::targets::kernel::View;
 
 /// Prints what the compiler saw, made or said, for the winner or the variant that --set names
 #[derive(clap::Args)]

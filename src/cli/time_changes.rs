@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use crate::input::paths::RESULTS;
-use crate::input::values::problem_name;
+use crate::input::problem_name;
 use crate::inspect::regression::TimeChange;
 use crate::make::{RunSummary, TargetStatus};
-use crate::results::text::figure;
-use crate::results::{Best, Results};
+use crate::results::{Best, Results, figure};
 
 const MOST_LINES: usize = 24;
 

@@ -6,13 +6,13 @@ use anyhow::{Result, bail};
 
 use super::output::{say, say_json};
 use super::selection::{Selection, published_target_names};
-use crate::input::error::Exit;
+use crate::input::Exit;
 use crate::inspect::verify::{
     FileDifference, Verification, VerifiedTarget, VerifyStatus, bundle, verify,
 };
 use crate::make::MakeRequest;
-use crate::recipe::progress::Progress;
-use crate::results::text::{counted, indented};
+use crate::recipe::Progress;
+use crate::results::{counted, indented};
 
 /// Reruns targets without the cache, and names each file that differs from its provenance
 #[derive(clap::Args)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use graphrun_kernels::{reads_files, split_options, unquote};
 
-use crate::input::document::Place;
+use crate::input::Place;
 
 /// Splits compiler options into words, and moves the folders of `-I` to `include`, since graphrun
 /// resolves every include itself. Without `include`, `-I` is an error.

@@ -2,15 +2,27 @@
 //!
 //! An error about any of them names its place in the user's file.
 
-pub mod array;
-pub mod budget;
-pub mod choices;
-pub mod document;
+mod array;
+mod budget;
+mod choices;
+mod document;
 pub mod encoding;
-pub mod error;
-pub mod file_names;
-pub mod formula;
-pub mod operation;
-pub mod parse_limit;
+mod error;
+mod file_names;
+mod formula;
+mod operation;
+mod parse_limit;
 pub mod paths;
-pub mod values;
+mod values;
+
+pub use array::{Array, Format};
+pub use budget::Budget;
+pub use choices::{Assignments, Choices, CkOptions, SearchOptions, options};
+pub use document::{Document, Place};
+pub use error::{Exit, mask_credentials, refusal, suggestion};
+pub use file_names::{name_to_text, on_disk};
+pub use formula::{
+    Formula, Misfit, Scope, check_constraints, check_macro_name, device_values, parameters,
+};
+pub use operation::OperationName;
+pub use values::{Values, describe, problem_name};

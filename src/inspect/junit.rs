@@ -6,11 +6,9 @@ use anyhow::Result;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use crate::input::error::Exit;
-use crate::input::values::{describe, problem_name};
+use crate::input::{Exit, describe, problem_name};
 use crate::make::{RunSummary, TargetStatus, TargetSummary};
-use crate::results::text::{figure, indented};
-use crate::results::{Best, Results, Trial};
+use crate::results::{Best, Results, Trial, figure, indented};
 
 struct TestSuite {
     name: String,

@@ -9,9 +9,9 @@ use graphrun_cache::Digest;
 use graphrun_graph::Content;
 use walkdir::WalkDir;
 
-use crate::input::file_names::{name_to_text, on_disk};
 use crate::input::paths::{self, RESULTS, results_of};
-use crate::recipe::files::Listing;
+use crate::input::{name_to_text, on_disk};
+use crate::recipe::Listing;
 use crate::results::provenance::{self, Provenance};
 
 /// Returns the names of the targets that have a folder under `results/`.

@@ -8,11 +8,9 @@ use super::ownership::{EarlierFiles, listing};
 use super::publish::publish;
 use super::request::MakeRequest;
 use super::summary::{TargetStatus, TargetSummary};
-use crate::input::error::Exit;
+use crate::input::Exit;
 use crate::input::paths::published_path;
-use crate::recipe::context::{Context, RunContext};
-use crate::recipe::files::Files;
-use crate::recipe::target::Target;
+use crate::recipe::{Context, Files, RunContext, Target};
 use crate::results::{Results, failed_sweep};
 
 /// What became of a target.

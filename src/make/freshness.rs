@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::request::MakeRequest;
 use super::summary::{RunSummary, TargetSummary};
-use crate::input::file_names::name_to_text;
+use crate::input::name_to_text;
 use crate::input::paths::owner;
-use crate::recipe::files::Files;
+use crate::recipe::Files;
 
 /// The start of the name of a note whose facts are the files that a front end read.
 pub const LOAD_NOTE: &str = "targets of ";

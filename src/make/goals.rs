@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::frontend::manifest;
-use crate::input::error::refusal;
 use crate::input::paths::{self, RESULTS};
-use crate::results::text::listed;
+use crate::input::refusal;
+use crate::results::listed;
 
 /// The targets that a command line asks for.
 #[derive(Clone, Debug, Default)]

@@ -11,7 +11,7 @@ use graphrun_graph::{Memo, Snapshot, Subject};
 
 use super::staging;
 use crate::input::paths::{STATE, published_path};
-use crate::recipe::files::Listing;
+use crate::recipe::Listing;
 
 fn path() -> PathBuf {
     Path::new(STATE).join("ledger")

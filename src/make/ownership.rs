@@ -14,10 +14,9 @@ use rustix::fs::XattrFlags;
 use walkdir::WalkDir;
 
 use super::saved;
-use crate::input::file_names::{name_to_text, on_disk};
 use crate::input::paths::{confined, published_path, results_of};
-use crate::recipe::files::Listing;
-use crate::recipe::progress::Progress;
+use crate::input::{name_to_text, on_disk};
+use crate::recipe::{Listing, Progress};
 use crate::results::provenance::{self, Provenance};
 
 /// The extended attribute that marks a published file. It holds two digests: one of the file's name,

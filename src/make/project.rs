@@ -7,10 +7,8 @@ use anyhow::Result;
 use graphrun_graph::Schedule;
 
 use crate::frontend::{ck, manifest, python, t1, tensile};
-use crate::input::choices::{Choices, options};
-use crate::input::error::{refusal, suggestion};
-use crate::recipe::files::Files;
-use crate::recipe::target::Target;
+use crate::input::{Choices, options, refusal, suggestion};
+use crate::recipe::{Files, Target};
 
 /// Turns a file into targets.
 pub type FrontEnd = fn(&Files, &Path, &Choices) -> Result<Vec<Target>>;

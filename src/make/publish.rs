@@ -8,9 +8,7 @@ use graphrun_graph::{Facts, Subject};
 use super::ownership::EarlierFiles;
 use super::{ledger, staging};
 use crate::input::paths::{confined, published_path};
-use crate::recipe::context::RunContext;
-use crate::recipe::files::Listing;
-use crate::recipe::target::{Artifact, Product};
+use crate::recipe::{Artifact, Listing, Product, RunContext};
 use crate::results::provenance;
 
 /// Makes a target's folder hold its product. Returns the product's files, and whether any file had to

@@ -7,9 +7,9 @@ use graphrun_graph::Snapshot;
 use super::freshness::LOAD_NOTE;
 use super::ownership::EarlierFiles;
 use super::project::Project;
-use crate::input::file_names::on_disk;
+use crate::input::on_disk;
 use crate::input::paths::{RESULTS, confined, results_of};
-use crate::recipe::progress::Progress;
+use crate::recipe::Progress;
 use crate::results::provenance::Provenance;
 
 /// Returns the files of the project that defined targets in an earlier run, and have since been

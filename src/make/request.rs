@@ -4,11 +4,8 @@ use graphrun_cache::Store;
 use graphrun_graph::Policy;
 
 use super::goals::Goals;
-use crate::input::choices::Choices;
-use crate::recipe::context::RunContext;
-use crate::recipe::devices::Devices;
-use crate::recipe::executor::Executor;
-use crate::recipe::progress::Progress;
+use crate::input::Choices;
+use crate::recipe::{Devices, Executor, Progress, RunContext};
 
 #[derive(Clone, Default)]
 pub struct MakeRequest {

@@ -15,10 +15,7 @@ use super::state_folder::{lock_project, snapshot_path};
 use super::summary::RunSummary;
 use super::watch::Watcher;
 use super::{ledger, scheduler, stored_sweeps};
-use crate::recipe::context::RunContext;
-use crate::recipe::devices::Devices;
-use crate::recipe::files::Files;
-use crate::recipe::progress::Progress;
+use crate::recipe::{Devices, Files, Progress, RunContext};
 
 /// Brings the requested targets up to date. An error means that no target could be attempted; the
 /// failures of single targets are in the summary. A watcher lends its workers, and learns which files

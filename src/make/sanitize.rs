@@ -10,12 +10,9 @@ use super::project::Project;
 use super::request::MakeRequest;
 use super::session::ReadOnlySession;
 use super::summary::{RunSummary, TargetStatus, TargetSummary};
-use crate::input::choices::Choices;
-use crate::input::error::{Exit, refusal};
-use crate::input::values::Values;
-use crate::recipe::files::Files;
-use crate::recipe::progress::Progress;
-use crate::targets::kernel::sanitize::Sanitizer;
+use crate::input::{Choices, Exit, Values, refusal};
+use crate::recipe::{Files, Progress};
+use crate::targets::kernel::Sanitizer;
 
 pub fn sanitize(request: &MakeRequest, progress: &Progress) -> Result<RunSummary> {
     let (origin, facts) = (request.goals.origin()?, Facts::default());

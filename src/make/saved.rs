@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
 use crate::input::paths::{SAVED, STATE};
-use crate::recipe::progress::Progress;
+use crate::recipe::Progress;
 
 /// Moves each file at or below `FOLDER/NAME` to `graphrun-saved/TARGET/N/`, with the first number that
 /// is free for it.

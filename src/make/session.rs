@@ -13,11 +13,8 @@ use super::request::MakeRequest;
 use super::run::make;
 use super::state_folder::last_snapshot;
 use super::summary::RunSummary;
-use crate::input::file_names::name_to_text;
-use crate::recipe::context::{Context, RunContext};
-use crate::recipe::devices::Devices;
-use crate::recipe::files::{Files, Listing};
-use crate::recipe::progress::Progress;
+use crate::input::name_to_text;
+use crate::recipe::{Context, Devices, Files, Listing, Progress, RunContext};
 
 pub struct ReadOnlySession<'a> {
     /// What became of the targets that were made first.

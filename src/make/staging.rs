@@ -11,7 +11,7 @@ use graphrun_cache::Store;
 use tempfile::TempPath;
 
 use crate::input::paths::{STATE, published_path, results_of};
-use crate::recipe::target::Artifact;
+use crate::recipe::Artifact;
 
 /// The temporary name of a file that is being copied into a `results/` on another file system.
 const IN_TRANSIT: &str = ".graphrun-partial";

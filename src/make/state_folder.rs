@@ -8,7 +8,7 @@ use graphrun_graph::Snapshot;
 
 use super::{ledger, saved};
 use crate::input::paths::STATE;
-use crate::recipe::progress::Progress;
+use crate::recipe::Progress;
 
 pub fn snapshot_path() -> PathBuf {
     Path::new(STATE).join("snapshot")

@@ -9,11 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::request::MakeRequest;
 use super::summary::{StoredSweep, TargetStatus, TargetSummary};
-use crate::input::choices::{Choices, options};
-use crate::input::file_names::on_disk;
 use crate::input::paths::{owner, results_of};
-use crate::input::values::describe;
-use crate::recipe::executor::Executor;
+use crate::input::{Choices, describe, on_disk, options};
+use crate::recipe::Executor;
 use crate::results::Results;
 use crate::results::provenance::Provenance;
 

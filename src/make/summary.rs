@@ -4,7 +4,7 @@ use graphrun_graph::{History, Memo, Tally};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::input::error::Exit;
+use crate::input::Exit;
 use crate::results::Trial;
 
 /// Where a target stands after a run.

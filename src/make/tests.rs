@@ -11,11 +11,8 @@ use parking_lot::Mutex;
 
 use super::run::make_with;
 use super::{Goals, MakeRequest, RunSummary};
-use crate::input::choices::Choices;
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
-use crate::recipe::progress::Progress;
-use crate::recipe::target::{Artifact, Product, Recipe, Target, need};
+use crate::input::Choices;
+use crate::recipe::{Artifact, Context, Files, Product, Progress, Recipe, Target, need};
 
 const PLAN: &str = "plan";
 /// `top` needs `left` and `right`, which both need `base`. `apart` needs none of them.

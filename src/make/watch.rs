@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use graphrun_graph::Facts;
 
 use crate::input::paths::{RESULTS, STATE};
-use crate::recipe::devices::Pools;
+use crate::recipe::Pools;
 
 /// The shortest pause between polls. Files must also stay unchanged for this long before a run
 /// starts, since an editor saves in several steps.

@@ -10,8 +10,7 @@ use graphrun_graph::{Node, Outcome, Policy, Scope};
 use graphrun_kernels::worker::Pool;
 use graphrun_kernels::{Language, Packs, TimingLock};
 
-use crate::input::choices::Choices;
-use crate::input::error::refusal;
+use crate::input::{Choices, refusal};
 use crate::recipe::devices::Devices;
 use crate::recipe::files::{Files, ProbeCache};
 use crate::recipe::progress::Progress;

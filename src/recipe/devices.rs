@@ -13,7 +13,7 @@ use graphrun_kernels::{
     Device, Language, driver_settings, driver_variable_prefixes, is_harmless_variable,
 };
 
-use crate::input::error::refusal;
+use crate::input::refusal;
 use crate::recipe::executor::Executor;
 use crate::recipe::files::Files;
 use crate::recipe::progress::Progress;

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::context::Context;
 use super::target::{Artifact, Product};
-use crate::input::choices::Choices;
+use crate::input::Choices;
 use crate::results::DeviceInfo;
 use crate::results::provenance::{FILE, FORMAT, Provenance, RecordedWinner};
 

@@ -11,8 +11,7 @@ use graphrun_graph::Content;
 use graphrun_tune::Space;
 use serde::Serialize;
 
-use crate::input::document::Place;
-use crate::input::paths;
+use crate::input::{Place, paths};
 use crate::recipe::context::Context;
 
 /// One named job, which publishes `results/NAME/`.

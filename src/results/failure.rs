@@ -4,7 +4,7 @@ use graphrun_kernels::Status;
 
 use super::Trial;
 use super::text::{LOG_LINES, excerpt};
-use crate::input::values::describe;
+use crate::input::describe;
 
 impl Trial {
     /// Names the variant, says what went wrong, and quotes the beginning of its log.

@@ -6,10 +6,11 @@ mod find;
 pub mod provenance;
 pub mod statistics;
 pub mod t4;
-pub mod text;
+mod text;
 mod trials;
 mod versioned;
 
+pub use text::{LOG_LINES, at_most, breakdown, counted, excerpt, figure, indented, listed, table};
 pub use trials::{
     Best, DeviceInfo, Energy, FILE, FORMAT, Goal, Metrics, Objective, PARAM_PREFIX, Results, Trial,
     VariantTiming,

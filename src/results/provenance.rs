@@ -7,8 +7,7 @@ use anyhow::Result;
 use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 
-use crate::input::choices::Choices;
-use crate::input::values::Values;
+use crate::input::{Choices, Values};
 use crate::results::DeviceInfo;
 
 pub const FILE: &str = "provenance.json";

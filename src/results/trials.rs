@@ -5,7 +5,7 @@ use graphrun_kernels::{Device, ENERGY, Fault, Measurements, Status, TIME_MS};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::input::values::Values;
+use crate::input::Values;
 
 pub const FILE: &str = "results.json";
 pub const FORMAT: u32 = 1;

@@ -6,8 +6,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::input::encoding;
-use crate::input::error::refusal;
+use crate::input::{encoding, refusal};
 
 /// Reads a published JSON file. A format newer than `known` is a refusal; a damaged file is an
 /// ordinary error.

@@ -12,8 +12,8 @@ use super::problem::{ProblemOf, ProblemsOf};
 use super::runner::{SweepTrial, SweptProblem, SweptProblems};
 use super::settings::{FailurePolicy, Settings};
 use super::trials::Sweep;
-use crate::input::document::Place;
-use crate::recipe::context::Context;
+use crate::input::Place;
+use crate::recipe::Context;
 use crate::results::provenance::RecordedWinner;
 use crate::results::{DeviceInfo, Trial};
 

@@ -10,10 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::runner::{SweepTrial, SweptProblem};
 use super::trials::Sweep;
-use crate::input::values::Values;
-use crate::recipe::side_record::{Recordable, SideRecord};
-use crate::results::Best;
-use crate::results::text::figure;
+use crate::input::Values;
+use crate::recipe::{Recordable, SideRecord};
+use crate::results::{Best, figure};
 
 /// How many of a target's latest sweeps are kept as priors, and how many trials of each.
 const MOST_PRIORS: usize = 8;

@@ -8,7 +8,7 @@ use graphrun_graph::Outcome;
 use graphrun_kernels::{Fault, Status};
 
 use crate::action::{Action, Runs};
-use crate::recipe::context::Context;
+use crate::recipe::Context;
 
 /// The error for a variant's own fault.
 pub fn fault(status: Status, log: String) -> Error {

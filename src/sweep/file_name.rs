@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::input::document::Place;
-use crate::input::values::Values;
+use crate::input::{Place, Values};
 
 /// A path in which `{VAR}` stands for a variable's value.
 #[derive(Clone)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use graphrun_tune::{Space, Value};
 
-use crate::input::values::Values;
+use crate::input::Values;
 
 /// How many variants lend their parameters to a reference, in case some do not compile.
 const REFERENCE_CANDIDATES: u64 = 8;

@@ -9,7 +9,7 @@ use graphrun_kernels::{Device, Fault, Job, Measurements, Program, Timing, Zeros}
 use serde::{Deserialize, Serialize};
 
 use super::problem::{ProblemOf, ProblemsOf};
-use crate::input::values::{Values, describe};
+use crate::input::{Values, describe};
 use crate::results::{Metrics, Trial};
 
 pub type SweptProblem<'a> = ProblemOf<Box<dyn Runner + 'a>>;

@@ -13,7 +13,7 @@ use super::earlier::WarmStart;
 use super::runner::SweepTrial;
 use super::time_budget::{RaceLimit, TimeBudget};
 use super::trials::Sweep;
-use crate::input::budget::Budget;
+use crate::input::Budget;
 
 /// Without a budget, a space of up to this many points is tried in full, and a larger one gets
 /// `USUAL_BUDGET` trials.

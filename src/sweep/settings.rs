@@ -6,7 +6,7 @@ use graphrun_graph::Key;
 use graphrun_kernels::Timing;
 use graphrun_tune::Strategy;
 
-use crate::input::budget::Budget;
+use crate::input::Budget;
 use crate::results::Objective;
 
 /// The seconds that one launch or run may take unless the user says otherwise.

@@ -7,12 +7,9 @@ use anyhow::Result;
 use graphrun_kernels::{Measurements, TIME_MS, is_measurement};
 use graphrun_tune::{Parameter, Space};
 
-use crate::input::document::Place;
-use crate::input::formula::{Formula, Misfit, Scope, parameters};
-use crate::input::values::Values;
-use crate::recipe::target::Plan;
-use crate::results::Metrics;
-use crate::results::text::figure;
+use crate::input::{Formula, Misfit, Place, Scope, Values, parameters};
+use crate::recipe::Plan;
+use crate::results::{Metrics, figure};
 
 #[derive(Clone)]
 pub struct SweepSpec {

@@ -12,15 +12,8 @@ use graphrun_tune::{Parameter, Space, Strategy, Value};
 use parking_lot::Mutex;
 
 use super::*;
-use crate::input::budget::Budget;
-use crate::input::choices::Choices;
-use crate::input::document::Document;
-use crate::input::values::Values;
-use crate::recipe::context::{Context, RunContext};
-use crate::recipe::devices::Devices;
-use crate::recipe::executor::Executor;
-use crate::recipe::files::Files;
-use crate::recipe::progress::Progress;
+use crate::input::{Budget, Choices, Document, Values};
+use crate::recipe::{Context, Devices, Executor, Files, Progress, RunContext};
 use crate::results::provenance::RecordedWinner;
 use crate::results::{Goal, Metrics, Objective, Results};
 

@@ -10,8 +10,8 @@ use serde_json::json;
 use super::fault::catch_fault;
 use super::runner::{Batch, RunTrial, SweepTrial, SweptProblem};
 use super::settings::{FailurePolicy, Settings};
-use crate::input::values::Values;
-use crate::recipe::context::Context;
+use crate::input::Values;
+use crate::recipe::Context;
 use crate::results::{Energy, Goal, Trial};
 
 /// A variant that takes this many times as long as the best valid one gets fewer samples.

@@ -7,7 +7,7 @@ use graphrun_kernels::worker::Coverage;
 use graphrun_kernels::{Fault, Status};
 
 use super::runner::SweepTrial;
-use crate::input::values::describe;
+use crate::input::describe;
 
 /// Fails each valid trial that wrote less of an unchecked output than another valid trial did.
 pub(super) fn fail_incomplete(trials: &mut [SweepTrial]) {

@@ -9,12 +9,10 @@ use graphrun_graph::Key;
 
 use super::shell_words::without_shell;
 use crate::action::{Action, Ending, Origin, Runs, Tree, command_line};
-use crate::input::document::Place;
-use crate::input::error::mask_credentials;
 use crate::input::paths::{RESULTS, confined, owner};
-use crate::recipe::files::Files;
-use crate::recipe::target::{Plan, Prerequisite, need};
-use crate::results::text::indented;
+use crate::input::{Place, mask_credentials};
+use crate::recipe::{Files, Plan, Prerequisite, need};
+use crate::results::indented;
 
 pub struct Script {
     /// The table that has the keys `run` and `inputs`.

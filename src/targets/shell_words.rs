@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex::Regex;
 
-use crate::input::document::Place;
+use crate::input::Place;
 
 /// An operator by itself, or a redirection with its file's name attached, as in `2>/dev/null`.
 static OPERATOR: LazyLock<Regex> = LazyLock::new(|| {

@@ -7,10 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::script::Script;
 use crate::action::Runs;
-use crate::recipe::context::Context;
-use crate::recipe::files::{Files, Listing};
-use crate::recipe::target::{Artifact, Plan, Product, Recipe};
-use crate::results::text::indented;
+use crate::recipe::{Artifact, Context, Files, Listing, Plan, Product, Recipe};
+use crate::results::indented;
 
 pub struct Step {
     pub script: Script,

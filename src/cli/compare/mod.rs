@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use crate::cli::output::{say, say_json};
-use crate::input::error::Exit;
+use crate::input::Exit;
 use crate::inspect::regression::{CompareRules, compare};
 
 /// Compares two results folders, and fails on a slowdown or a lost validation

@@ -1,10 +1,10 @@
 //! Prints a comparison as text for the terminal, or as Markdown for a pull request.
 
-use crate::input::values::{describe, problem_name};
+use crate::input::{describe, problem_name};
 use crate::inspect::regression::{
     ComparedProblem, ComparedWinner, ProblemChange, ResultsComparison, TimeBasis, TimeChange,
 };
-use crate::results::text::{at_most, breakdown, counted, figure, table};
+use crate::results::{at_most, breakdown, counted, figure, table};
 
 const HEADINGS: [&str; 7] =
     ["Target", "Problem", "Old ms", "New ms", "Change", "Interval", "Verdict"];

@@ -17,18 +17,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use self::format::meta::Meta;
-use self::format::repository::Entry;
+use self::format::{Entry, Meta};
 use self::program::CkProgram;
-use self::providers::declared::DeclaredProvider;
+use self::providers::DeclaredProvider;
 pub use self::table::CkTable;
 use crate::frontend::manifest;
-use crate::input::choices::{Choices, options};
-use crate::input::document::Document;
-use crate::input::error::{refusal, suggestion};
-use crate::input::paths;
-use crate::recipe::files::Files;
-use crate::recipe::target::{Recipe, Target};
+use crate::input::{Choices, Document, options, paths, refusal, suggestion};
+use crate::recipe::{Files, Recipe, Target};
 
 /// Whether a file is meant as a CK manifest, even if it cannot be parsed.
 pub fn recognises(document: &Document) -> bool {

@@ -10,21 +10,16 @@ use graphrun_kernels::{Device, Element, Language, Measurements, Tolerance};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::format::value::{Variables, or, text};
+use super::format::{Variables, or, text};
 use super::program::{CkProgram, Invocation, THRESHOLD, threshold};
 use super::random::Rand;
-use crate::input::array::Array;
-use crate::input::error::{refusal, suggestion};
-use crate::input::formula::Scope;
-use crate::input::operation::OperationName;
-use crate::input::values::Values;
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
-use crate::recipe::target::{Artifact, Plan, Recipe};
+use crate::input::{Array, OperationName, Scope, Values, refusal, suggestion};
+use crate::recipe::{Artifact, Context, Files, Plan, Recipe};
 use crate::results::{self, Metrics, Results};
 use crate::sweep::{Data, Settings};
-use crate::targets::kernel::operation::OperationProblem;
-use crate::targets::kernel::{KernelTarget, Problem, Problems, Variant, Variants, Workload};
+use crate::targets::kernel::{
+    KernelTarget, OperationProblem, Problem, Problems, Variant, Variants, Workload,
+};
 
 const SEED: &str = "CK_SEED";
 const GEMM: [&str; 5] = ["CK_GEMM_M", "CK_GEMM_N", "CK_GEMM_K", "CK_GEMM_ALPHA", "CK_GEMM_BETA"];

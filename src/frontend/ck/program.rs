@@ -5,19 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::format::dataset::Dataset;
-use super::format::dependency::{Dependency, dependencies};
-use super::format::meta::{Command, Meta};
-use super::format::repository::{Entry, Repositories};
-use super::format::value::{Variables, finite, text};
-use super::providers::declared::DeclaredProvider;
+use super::format::{
+    Command, Dataset, Dependency, Entry, Meta, Repositories, Variables, dependencies, finite, text,
+};
+use super::providers::DeclaredProvider;
 use super::table::CkTable;
-use crate::input::choices::{Assignments, Choices};
-use crate::input::document::Place;
-use crate::input::error::refusal;
-use crate::input::values::Values;
-use crate::recipe::files::Files;
-use crate::recipe::target::need;
+use crate::input::{Assignments, Choices, Place, Values, refusal};
+use crate::recipe::{Files, need};
 
 pub const THRESHOLD: &str = "CK_ABS_DIFF_THRESHOLD";
 /// The variable that says how often a program repeats its work within one run.

@@ -8,18 +8,15 @@ use graphrun_kernels::Timing;
 use graphrun_tune::{Parameter, Space, Value};
 use indexmap::IndexMap;
 
-use super::format::dataset::Dataset;
-use super::format::query::admits_linux;
+use super::format::{Dataset, admits_linux};
 use super::pipeline::{Pipeline, Sampling, copy_old_references};
 use super::program::{CkProgram, FLAGS, Invocation, THRESHOLD};
-use super::providers::resolve::{is_present, resolve};
+use super::providers::{is_present, resolve};
 use super::runner::CkRunner;
-use crate::input::error::{refusal, suggestion};
-use crate::input::values::Values;
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
-use crate::recipe::target::{Plan, Prerequisite, Product, ProgramCommand, Recipe};
-use crate::recipe::temporary::with_temporary_store;
+use crate::input::{Values, refusal, suggestion};
+use crate::recipe::{
+    Context, Files, Plan, Prerequisite, Product, ProgramCommand, Recipe, with_temporary_store,
+};
 use crate::results::DeviceInfo;
 use crate::sweep::{self, ProblemOf, ProblemsOf, Runner, Settings};
 use crate::targets::program::host;

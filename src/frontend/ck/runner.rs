@@ -7,7 +7,7 @@ use graphrun_kernels::worker::Samples;
 
 use super::pipeline::{Clock, FinishedRun, Pipeline, Sampling};
 use crate::action::Runs;
-use crate::input::values::Values;
+use crate::input::Values;
 use crate::sweep::{Batch, Delivery, LEAST_ROUNDS, Race, RaceResult, Runner, SweepTrial};
 use crate::targets::program::timed;
 

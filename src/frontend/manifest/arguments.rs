@@ -6,12 +6,9 @@ use graphrun_tune::Value;
 
 use super::reader::{KernelReader, refuse_given};
 use super::schema::{AccessWord, ArgTable, Nested, TypeWord};
-use crate::input::document::Place;
-use crate::input::error::suggestion;
+use crate::input::{Place, suggestion};
 use crate::sweep::{ArrayFile, Conversion, FileName, INDEX};
-use crate::targets::kernel::declared::{
-    Arg, ArgKind, BufferSpec, Fill, Initial, StorageSpec, TypeSpec,
-};
+use crate::targets::kernel::{Arg, ArgKind, BufferSpec, Fill, Initial, StorageSpec, TypeSpec};
 
 const SAMPLER: &str = "sampler";
 

@@ -10,12 +10,10 @@ use super::arguments::array_file;
 use super::launches::launch_keys;
 use super::reader::{KernelReader, language_of, refuse_given, seconds, source_files};
 use super::schema::{CheckTable, LaunchTable, ReferenceTable};
-use crate::input::document::Place;
-use crate::input::error::suggestion;
-use crate::input::values::Values;
+use crate::input::{Place, Values, suggestion};
 use crate::sweep::{CheckRule, CheckSpec, Conversion, SweepSpec};
 use crate::targets::judge::Judge;
-use crate::targets::kernel::declared::{Arg, KernelSpec, ReferenceSpec};
+use crate::targets::kernel::{Arg, KernelSpec, ReferenceSpec};
 use crate::targets::script::Script;
 
 /// The tolerance that a table states, if it states one. Where only one of `atol` and `rtol` is

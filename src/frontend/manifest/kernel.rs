@@ -7,16 +7,12 @@ use anyhow::Result;
 use super::reader::{KernelReader, language_of, refuse_given, source_files};
 use super::schema::{ArgTable, KernelTable};
 use super::{names, operation, spec};
-use crate::input::choices::Choices;
-use crate::input::document::Place;
-use crate::input::error::suggestion;
-use crate::input::formula::Formula;
-use crate::recipe::target::{Target, need};
+use crate::input::{Choices, Formula, Place, suggestion};
+use crate::recipe::{Target, need};
 use crate::sweep::{ArrayFile, FileName};
-use crate::targets::kernel::declared::{
-    DeclaredKernel, KernelSource, KernelSpec, RegistryFolders, SEED,
+use crate::targets::kernel::{
+    DeclaredKernel, KernelSource, KernelSpec, KernelTarget, RegistryFolders, SEED, Workload,
 };
-use crate::targets::kernel::{KernelTarget, Workload};
 
 pub fn lower(
     name: String,

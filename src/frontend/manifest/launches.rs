@@ -7,9 +7,8 @@ use graphrun_tune::Value;
 use super::reader::{KernelReader, language_of, refuse_given, source_files};
 use super::schema::{LaunchArg, LaunchTable};
 use crate::frontend::options::compiler_options;
-use crate::input::document::Place;
-use crate::input::formula::{Formula, check_macro_name};
-use crate::targets::kernel::declared::{
+use crate::input::{Formula, Place, check_macro_name};
+use crate::targets::kernel::{
     Action, BuildSpec, LaunchSpec, LaunchStep, Passed, Repeat, template_words,
 };
 

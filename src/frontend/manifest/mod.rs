@@ -21,14 +21,11 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::frontend::ck::CkTable;
-use crate::input::choices::Choices;
-use crate::input::document::{Document, Place};
-use crate::input::error::{refusal, suggestion};
 use crate::input::paths::check_target_name;
-use crate::recipe::files::Files;
-use crate::recipe::target::Target;
+use crate::input::{Choices, Document, Place, refusal, suggestion};
+use crate::recipe::{Files, Target};
 use crate::sweep::FileName;
-use crate::targets::kernel::declared::RegistryFolders;
+use crate::targets::kernel::RegistryFolders;
 use schema::Manifest;
 
 const NAMES: [&str; 2] = ["graphrun.toml", "graphrun.json"];

@@ -4,10 +4,8 @@ use anyhow::Result;
 use graphrun_kernels::Device;
 
 use super::schema::{ArgTable, KernelTable};
-use crate::input::document::Place;
-use crate::input::formula::{Scope, check_macro_name};
-use crate::input::values::Values;
-use crate::targets::kernel::declared::SEED;
+use crate::input::{Place, Scope, Values, check_macro_name};
+use crate::targets::kernel::SEED;
 
 /// The names that `vars` and `problems` give values to.
 pub fn listed_variables(vars: &Values, problems: &Option<Vec<Values>>) -> Vec<String> {

@@ -6,12 +6,9 @@ use graphrun_kernels::Language;
 use super::checks::comparison;
 use super::reader::refuse_given;
 use super::schema::KernelTable;
-use crate::input::document::Place;
-use crate::input::error::suggestion;
-use crate::input::operation::OperationName;
+use crate::input::{OperationName, Place, suggestion};
 use crate::sweep::{ArrayFile, FileName};
-use crate::targets::kernel::declared::KernelSpec;
-use crate::targets::kernel::operation::LibraryKernel;
+use crate::targets::kernel::{KernelSpec, LibraryKernel};
 
 pub fn lower(
     operation: OperationName,

@@ -9,11 +9,8 @@ use super::reader::refuse_given;
 use super::schema::{CheckTable, ProgramTable};
 use super::sweep::SweepKeys;
 use super::{names, settings};
-use crate::input::choices::Choices;
-use crate::input::document::Place;
-use crate::input::error::suggestion;
-use crate::input::formula::Scope;
-use crate::recipe::target::{Target, need};
+use crate::input::{Choices, Place, Scope, suggestion};
+use crate::recipe::{Target, need};
 use crate::targets::program::declared::DeclaredProgram;
 use crate::targets::script::paths_inside;
 

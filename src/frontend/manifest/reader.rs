@@ -8,9 +8,7 @@ use graphrun_kernels::Language;
 use graphrun_tune::Value;
 
 use super::schema::{KernelTable, Paths};
-use crate::input::document::Place;
-use crate::input::error::suggestion;
-use crate::input::formula::Formula;
+use crate::input::{Formula, Place, suggestion};
 use crate::sweep::FileName;
 
 #[derive(Clone)]

@@ -11,8 +11,7 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::frontend::ck::CkTable;
-use crate::input::operation::OperationName;
-use crate::input::values::Values;
+use crate::input::{OperationName, Values};
 use crate::results::Goal;
 use crate::targets::fetch::FetchTable;
 

@@ -5,9 +5,7 @@ use graphrun_kernels::{ENERGY, MEASUREMENTS, RESOURCES, TIME_MS, Timing, is_meas
 
 use super::reader::seconds;
 use super::sweep::SweepKeys;
-use crate::input::budget::Budget;
-use crate::input::error::suggestion;
-use crate::input::formula::Formula;
+use crate::input::{Budget, Formula, suggestion};
 use crate::results::{Goal, Objective};
 use crate::sweep::{EnergyUse, Settings, SweepSpec};
 

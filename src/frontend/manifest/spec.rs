@@ -10,10 +10,9 @@ use super::names::{check_names, known_names, variables};
 use super::schema::KernelTable;
 use super::sweep::SweepKeys;
 use crate::frontend::options::compiler_options;
-use crate::input::choices::Choices;
-use crate::input::document::Place;
+use crate::input::{Choices, Place};
 use crate::sweep::Settings;
-use crate::targets::kernel::declared::{BuildSpec, Conditional, KernelSpec};
+use crate::targets::kernel::{BuildSpec, Conditional, KernelSpec};
 
 pub fn lower(
     name: &str,

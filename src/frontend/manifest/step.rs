@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::schema::StepTable;
-use crate::input::document::Place;
-use crate::recipe::target::Target;
+use crate::input::Place;
+use crate::recipe::Target;
 use crate::targets::script::{Script, paths_inside};
 use crate::targets::step::Step;
 

@@ -8,10 +8,9 @@ use graphrun_tune::{Parameter, Value};
 
 use super::reader::seconds;
 use super::schema::{TimingTable, TuneTable};
-use crate::input::choices::Choices;
-use crate::input::document::Place;
-use crate::input::formula::{Formula, Scope, check_constraints, parameters};
-use crate::input::values::{Values, describe};
+use crate::input::{
+    Choices, Formula, Place, Scope, Values, check_constraints, describe, parameters,
+};
 use crate::sweep::{SweepSpec, TIMEOUT};
 
 /// The shared keys of a table, and the names that they may use.

@@ -15,9 +15,8 @@ use graphrun_kernels::Timing;
 use graphrun_tune::Space;
 
 use super::options::compiler_options;
-use crate::input::budget::Budget;
-use crate::input::document::Document;
-use crate::recipe::target::Target;
+use crate::input::{Budget, Document};
+use crate::recipe::Target;
 use crate::sweep::{FailurePolicy, Settings};
 use crate::targets::kernel::KernelTarget;
 use request::Request;

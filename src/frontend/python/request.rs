@@ -6,7 +6,7 @@ use graphrun_kernels::Language;
 use graphrun_tune::{Strategy, Value};
 use serde::Deserialize;
 
-use crate::input::values::Values;
+use crate::input::Values;
 use crate::results::Objective;
 
 #[derive(Deserialize)]

@@ -16,11 +16,8 @@ use serde_json::json;
 
 use super::caller::ask;
 use super::request::{ArgKind, Request, RequestArg};
-use crate::input::document::Place;
-use crate::input::values::Values;
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
-use crate::recipe::target::Plan;
+use crate::input::{Place, Values};
+use crate::recipe::{Context, Files, Plan};
 use crate::results::Metrics;
 use crate::sweep::{ArrayFile, CheckRule, Data, FileName, TIMEOUT};
 use crate::targets::judge::Judge;

@@ -6,11 +6,9 @@ use graphrun_tune::Value;
 
 use super::fill::DataReader;
 use super::schema::{AccessType, Argument, Kernel, MemoryType, Reference, ValidationMethod};
-use crate::input::document::Place;
-use crate::input::error::suggestion;
-use crate::input::formula::Formula;
+use crate::input::{Formula, Place, suggestion};
 use crate::sweep::Check;
-use crate::targets::kernel::declared::{
+use crate::targets::kernel::{
     Arg, ArgKind, BufferSpec, Fill, Initial, MOST_ELEMENTS, StorageSpec, TypeSpec,
 };
 

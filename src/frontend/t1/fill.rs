@@ -10,10 +10,8 @@ use rand::RngExt;
 
 use super::locate::{locate, not_found};
 use super::schema::{Fill, FillType};
-use crate::input::array::Array;
-use crate::input::document::Place;
-use crate::input::formula::{Formula, Scope};
-use crate::recipe::files::Files;
+use crate::input::{Array, Formula, Place, Scope};
+use crate::recipe::Files;
 use crate::sweep::{Data, INDEX};
 
 pub struct DataReader<'a> {

@@ -6,10 +6,8 @@ use graphrun_tune::Value;
 
 use super::fill::DataReader;
 use super::schema::{Kernel, MemoryType, PROBLEM_SIZE, SizeType, Sizes};
-use crate::input::document::Place;
-use crate::input::formula::{Formula, Scope};
-use crate::input::values::Values;
-use crate::targets::kernel::declared::{BuildSpec, LaunchSpec, Passed};
+use crate::input::{Formula, Place, Scope, Values};
+use crate::targets::kernel::{BuildSpec, LaunchSpec, Passed};
 
 const AXES: [&str; 3] = ["x", "y", "z"];
 

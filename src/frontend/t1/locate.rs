@@ -6,7 +6,7 @@ use anyhow::Result;
 use graphrun_kernels::tidy_path;
 
 use crate::input::paths;
-use crate::recipe::files::Files;
+use crate::recipe::Files;
 
 /// Looks for a file where Kernel Tuner does: in the current folder, in the T1 file's `folder`, and
 /// in the folder above that.

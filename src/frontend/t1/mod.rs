@@ -19,13 +19,12 @@ use graphrun_kernels::Language;
 use graphrun_tune::Value;
 use serde::de::IgnoredAny;
 
-use crate::input::choices::Choices;
-use crate::input::document::{Document, Place};
-use crate::input::error::{refusal, suggestion};
-use crate::input::formula::{Formula, Scope, check_constraints, check_macro_name, parameters};
 use crate::input::paths::check_target_name;
-use crate::input::values::Values;
-use crate::recipe::target::Target;
+use crate::input::{
+    Choices, Document, Formula, Place, Scope, Values, check_constraints, check_macro_name,
+    parameters, refusal, suggestion,
+};
+use crate::recipe::Target;
 use crate::sweep::{SweepSpec, TIMEOUT};
 use crate::targets::kernel::KernelTarget;
 use reference::ReferenceOption;

@@ -5,11 +5,9 @@ use graphrun_tune::Value;
 use serde::Deserialize;
 
 use crate::frontend::manifest::checks::{check_params, leave_to_reference, script, tolerance};
-use crate::input::document::{Document, Place};
-use crate::input::formula::Formula;
-use crate::input::values::Values;
+use crate::input::{Document, Formula, Place, Values};
 use crate::sweep::{FileName, SweepSpec, TIMEOUT};
-use crate::targets::kernel::declared::{DeclaredKernel, LaunchSpec, ReferenceSpec};
+use crate::targets::kernel::{DeclaredKernel, LaunchSpec, ReferenceSpec};
 
 #[derive(Deserialize)]
 struct Wrapper {

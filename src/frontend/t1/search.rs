@@ -4,8 +4,7 @@ use anyhow::Result;
 use graphrun_tune::Strategy;
 
 use super::schema::{BudgetType, File};
-use crate::input::budget::Budget;
-use crate::input::document::Place;
+use crate::input::{Budget, Place};
 use crate::sweep::Settings;
 
 /// Reads the settings for a space of `size` variants. Each request that graphrun cannot meet adds a

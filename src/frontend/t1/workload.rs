@@ -15,14 +15,12 @@ use super::locate::{locate, not_found};
 use super::reference::ReferenceOption;
 use super::schema::Kernel;
 use crate::frontend::options::compiler_options;
-use crate::input::document::Place;
-use crate::input::formula::Scope;
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
-use crate::recipe::target::{Plan, Prerequisite};
+use crate::input::{Place, Scope};
+use crate::recipe::{Context, Files, Plan, Prerequisite};
 use crate::sweep::{FileName, SweepSpec};
-use crate::targets::kernel::declared::{BuildSpec, DeclaredKernel, KernelSource, KernelSpec};
-use crate::targets::kernel::{Problems, Workload};
+use crate::targets::kernel::{
+    BuildSpec, DeclaredKernel, KernelSource, KernelSpec, Problems, Workload,
+};
 
 pub struct T1Workload {
     /// Its one problem has `ProblemSize`, if the file does.

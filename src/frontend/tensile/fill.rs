@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::yaml::{Map, Result};
-use crate::input::array::Array;
+use crate::input::Array;
 use crate::sweep::Data;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -10,7 +10,7 @@ use super::notes::Notes;
 use super::setting::{NAMES, Setting, ShapeSetting};
 use super::shape::{Rejection, ShapeRequest};
 use super::yaml::{Content, Map, Node, Result};
-use crate::input::values::Values;
+use crate::input::Values;
 
 const MOST_PARAMETERS: usize = 230;
 const MOST_GROUPS: usize = 16;

@@ -7,7 +7,7 @@ use super::fill::Fill;
 use super::indices::MOST_STRIDE;
 use super::notes::{Notes, has_word};
 use super::yaml::{Map, Node, Result};
-use crate::input::error::suggestion;
+use crate::input::suggestion;
 use crate::sweep::FailurePolicy;
 
 /// The version of Tensile whose format graphrun reads.

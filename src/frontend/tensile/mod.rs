@@ -30,11 +30,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::input::choices::Choices;
-use crate::input::document::Document;
-use crate::input::error::refusal;
 use crate::input::paths::check_target_name;
-use crate::recipe::target::Target;
+use crate::input::{Choices, Document, refusal};
+use crate::recipe::Target;
 use crate::sweep::Settings;
 use crate::targets::kernel::KernelTarget;
 use config::Config;

@@ -4,8 +4,7 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::yaml::{Map, Node};
-use crate::input::document::Document;
-use crate::input::error::suggestion;
+use crate::input::{Document, suggestion};
 
 /// This many unknown names get a warning each. The rest are only counted.
 const MOST_WARNINGS: usize = 50;

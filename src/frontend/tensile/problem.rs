@@ -12,9 +12,9 @@ use graphrun_tune::Value;
 use super::globals::{Globals, tolerance};
 use super::problem_type::ProblemType;
 use super::sizes;
-use crate::input::values::{Values, describe};
+use crate::input::{Values, describe};
 use crate::sweep::Check;
-use crate::targets::kernel::operation::OperationProblem;
+use crate::targets::kernel::OperationProblem;
 
 /// A limit on an operand's elements. A matrix that a batch shares counts once for each use.
 const MOST_ELEMENTS: f64 = (1u64 << 48) as f64;

@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 use super::config::{Config, Group, Logic};
 use super::globals::{Globals, VERSION};
 use super::{problem, sizes, solution};
-use crate::input::values::{Values, describe};
+use crate::input::{Values, describe};
 use crate::results::statistics::median;
 use crate::results::{Results, Trial};
 

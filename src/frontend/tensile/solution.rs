@@ -11,7 +11,7 @@ use super::problem::matrices;
 use super::problem_type::ProblemType;
 use super::setting::Setting;
 use super::shape::{Rejection, Shape, ShapeRequest};
-use crate::input::values::Values;
+use crate::input::Values;
 
 pub struct Solution<'a> {
     /// The parameters of the library's GEMM.

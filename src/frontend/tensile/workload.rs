@@ -11,16 +11,10 @@ use super::config::{Config, Group};
 use super::globals::Globals;
 use super::solution::{self, Solution};
 use super::{problem, reports};
-use crate::input::error::refusal;
-use crate::input::values::Values;
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
-use crate::recipe::target::{Artifact, Plan, SweepSize};
-use crate::recipe::terminal::tell;
-use crate::results::text::counted;
-use crate::results::{Metrics, Results};
-use crate::targets::kernel::operation::OperationProblem;
-use crate::targets::kernel::{Problem, Problems, Variant, Variants, Workload};
+use crate::input::{Values, refusal};
+use crate::recipe::{Artifact, Context, Files, Plan, SweepSize, tell};
+use crate::results::{Metrics, Results, counted};
+use crate::targets::kernel::{OperationProblem, Problem, Problems, Variant, Variants, Workload};
 
 /// `make` refuses a file with more problems than this. `plan` counts any number.
 const MOST_PROBLEMS: u64 = 1_000_000;

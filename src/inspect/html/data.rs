@@ -9,10 +9,8 @@ use graphrun_tune::Value;
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use crate::input::error::Exit;
-use crate::input::file_names::on_disk;
 use crate::input::paths::{self, results_of};
-use crate::input::values::{Values, describe};
+use crate::input::{Exit, Values, describe, on_disk};
 use crate::inspect::published::{altered_files, own_provenance, published_targets};
 use crate::inspect::verify::is_bundle;
 use crate::make::{TargetStatus, last_snapshot};

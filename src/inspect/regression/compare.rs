@@ -9,9 +9,8 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::change::TimeChange;
-use crate::input::values::{Values, describe};
-use crate::results::text::counted;
-use crate::results::{self, Best, DeviceInfo, Results, Trial};
+use crate::input::{Values, describe};
+use crate::results::{self, Best, DeviceInfo, Results, Trial, counted};
 
 pub struct CompareRules {
     /// The smallest slowdown that counts as a regression, in percent.

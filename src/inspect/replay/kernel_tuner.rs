@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::evaluations::Evaluations;
-use crate::input::document::Document;
+use crate::input::Document;
 
 #[derive(Deserialize)]
 struct KernelTunerCache {

@@ -14,8 +14,7 @@ use flate2::read::MultiGzDecoder;
 use graphrun_tune::{Parameter, Space};
 
 use self::evaluations::Evaluations;
-use crate::input::document::Document;
-use crate::input::encoding;
+use crate::input::{Document, encoding};
 
 /// The size of the largest recording, after unpacking.
 const MOST_BYTES: u64 = 500 << 20;

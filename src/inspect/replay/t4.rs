@@ -5,8 +5,7 @@ use indexmap::IndexSet;
 use serde::Deserialize;
 
 use super::evaluations::Evaluations;
-use crate::input::document::Document;
-use crate::input::values::{Values, problem_name};
+use crate::input::{Document, Values, problem_name};
 use crate::results::t4::Invalidity;
 
 #[derive(Deserialize)]

@@ -8,7 +8,7 @@ use graphrun_kernels::TIME_MS;
 use graphrun_tune::Value;
 
 use super::evaluations::Evaluations;
-use crate::input::document::Document;
+use crate::input::Document;
 use crate::results::PARAM_PREFIX;
 
 /// How many rows of titles and notes may come before the header.

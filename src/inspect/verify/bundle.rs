@@ -18,8 +18,8 @@ use tempfile::TempDir;
 
 use super::index::{self, BundleIndex};
 use super::secrets::{is_secret, named_inputs, without_url_credentials};
-use crate::input::file_names::{name_to_text, on_disk};
 use crate::input::paths::{self, RESULTS, results_of};
+use crate::input::{name_to_text, on_disk};
 use crate::inspect::published::{alteration, own_provenance, published_targets};
 use crate::make;
 use crate::results::provenance;

@@ -5,11 +5,11 @@ use anyhow::Result;
 use super::index::{BundleIndex, is_bundle};
 use super::outcome::{FileDifference, TargetFindings, Verification, VerifiedTarget, VerifyStatus};
 use super::rerun::Rerun;
-use crate::input::error::{Exit, refusal};
 use crate::input::paths::results_of;
+use crate::input::{Exit, refusal};
 use crate::inspect::published::{altered_files, own_provenance, published_targets};
 use crate::make::MakeRequest;
-use crate::recipe::progress::Progress;
+use crate::recipe::Progress;
 
 /// Verifies the project in the current folder, without writing anything there.
 pub fn verify(request: &MakeRequest, progress: &Progress) -> Result<Verification> {

@@ -9,8 +9,7 @@ use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::input::error::Exit;
-use crate::input::file_names::on_disk;
+use crate::input::{Exit, on_disk};
 use crate::inspect::published::alteration;
 use crate::results::read_versioned;
 

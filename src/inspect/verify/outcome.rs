@@ -5,8 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::input::error::Exit;
-use crate::input::paths;
+use crate::input::{Exit, paths};
 
 #[derive(Default, Serialize)]
 pub struct Verification {

@@ -14,19 +14,13 @@ use tempfile::TempDir;
 
 use super::outcome::{TargetFindings, VerifyStatus};
 use crate::frontend::manifest;
-use crate::input::array::Array;
-use crate::input::choices::Choices;
 use crate::input::paths::{published_path, results_of};
-use crate::input::values::describe;
+use crate::input::{Array, Choices, describe};
 use crate::inspect::published::files_of;
 use crate::make::{MakeRequest, Project};
-use crate::recipe::context::{Context, RunContext};
-use crate::recipe::devices::Devices;
-use crate::recipe::executor::Executor;
-use crate::recipe::files::Files;
-use crate::recipe::progress::Progress;
-use crate::recipe::target::Target;
-use crate::recipe::target::{Artifact, Product};
+use crate::recipe::{
+    Artifact, Context, Devices, Executor, Files, Product, Progress, RunContext, Target,
+};
 use crate::results::DeviceInfo;
 use crate::results::provenance::{self, Provenance};
 

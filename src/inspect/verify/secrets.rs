@@ -9,8 +9,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 use serde_json::Value;
 
-use crate::input::document::Document;
-use crate::input::paths;
+use crate::input::{Document, paths};
 
 const NAMES: &str = r"(?x-u)
       (^|/)( \.env([._-][^/]*)? | \.(envrc|netrc|pypirc|npmrc|pgpass|htpasswd|s3cfg|boto) | _netrc

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::record::Files;
-use crate::input::file_names::on_disk;
-use crate::input::paths;
+use crate::input::{on_disk, paths};
 
 impl Files<'_> {
     pub fn in_bundle(mut self, bundled: bool) -> Self {

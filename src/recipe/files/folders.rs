@@ -10,9 +10,8 @@ use graphrun_graph::Subject;
 use regex::Regex;
 
 use super::record::{Files, unreadable};
-use crate::input::error::refusal;
-use crate::input::file_names::name_to_text;
 use crate::input::paths::{RESULTS, SAVED, STATE};
+use crate::input::{name_to_text, refusal};
 
 /// The deepest that a folder may be. A link to a parent folder would make it endless.
 const MOST_DEPTH: usize = 32;

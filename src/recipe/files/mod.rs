@@ -3,7 +3,7 @@
 //! Every access is recorded, even to a file that is absent, so that the next run can tell whether
 //! anything has changed.
 //!
-//! Names are returned as the text of [`name_to_text`](crate::input::file_names::name_to_text), and
+//! Names are returned as the text of [`name_to_text`](crate::input::name_to_text), and
 //! paths may be built from that text.
 
 mod bundle;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::folders::listed_names;
 use super::record::Files;
-use crate::input::file_names::{name_to_text, on_disk};
+use crate::input::{name_to_text, on_disk};
 
 /// The loader's table of shared libraries.
 pub const LIBRARY_TABLE: &str = "/etc/ld.so.cache";

@@ -7,7 +7,7 @@ use anyhow::Result;
 use graphrun_graph::{Content, Subject};
 
 use super::record::Files;
-use crate::input::file_names::on_disk;
+use crate::input::on_disk;
 
 impl Files<'_> {
     /// The `PATH` of a command that is given these variables.

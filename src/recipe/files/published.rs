@@ -6,9 +6,7 @@ use anyhow::Result;
 use graphrun_graph::{Content, Subject};
 
 use super::record::{Files, Listing};
-use crate::input::error::refusal;
-use crate::input::file_names::on_disk;
-use crate::input::paths;
+use crate::input::{on_disk, paths, refusal};
 
 impl Files<'_> {
     /// Whether this target is made before the recipe runs.

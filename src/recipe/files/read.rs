@@ -11,10 +11,7 @@ use graphrun_graph::{Content, Subject};
 use graphrun_kernels::SourceFiles;
 
 use super::record::{Files, unreadable};
-use crate::input::document::Document;
-use crate::input::encoding;
-use crate::input::error::refusal;
-use crate::input::file_names::on_disk;
+use crate::input::{Document, encoding, on_disk, refusal};
 
 /// The size of the largest manifest, config or source file.
 const MOST_TEXT: u64 = 64 << 20;

@@ -8,8 +8,7 @@ use graphrun_cache::{Digest, Store};
 use graphrun_graph::{Content, FactId, Facts, Subject};
 use parking_lot::Mutex;
 
-use crate::input::error::refusal;
-use crate::input::file_names::{name_to_text, on_disk};
+use crate::input::{name_to_text, on_disk, refusal};
 
 /// A target's published files, by their paths in its folder.
 pub type Listing = BTreeMap<String, Content>;

@@ -7,9 +7,8 @@ use graphrun_kernels::{DataType, Element};
 
 use super::data::Data;
 use super::rule::CheckRule;
-use crate::input::array::Array;
-use crate::input::values::Values;
-use crate::recipe::context::Context;
+use crate::input::{Array, Values};
+use crate::recipe::Context;
 use crate::sweep::file_name::FileName;
 
 /// A comparison as the user declares it.

@@ -6,8 +6,8 @@ use graphrun_graph::Node;
 use graphrun_kernels::{Comparison, Status};
 
 use super::rule::Check;
-use crate::input::array::Array;
-use crate::recipe::context::Context;
+use crate::input::Array;
+use crate::recipe::Context;
 use crate::sweep::fault::{catch_fault, fault};
 
 /// Compares a file in the store with its reference. `name` says whose output it is, and `after` is

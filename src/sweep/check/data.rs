@@ -11,9 +11,8 @@ use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::input::array::Array;
-use crate::input::formula::{Formula, Scope};
-use crate::recipe::context::Context;
+use crate::input::{Array, Formula, Scope};
+use crate::recipe::Context;
 
 /// The name by which an expression that generates data refers to an element's index.
 pub const INDEX: &str = "i";

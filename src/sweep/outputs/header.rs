@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::input::values::describe;
+use crate::input::describe;
 use crate::results::Results;
 use crate::results::provenance::RecordedWinner;
 

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use graphrun_kernels::{SPILL_BYTES, Status};
 
-use crate::input::values::describe;
-use crate::results::text::{
-    LOG_LINES, at_most, breakdown, counted, excerpt, figure, listed, table,
+use crate::input::describe;
+use crate::results::{
+    Best, Energy, LOG_LINES, Results, Trial, at_most, breakdown, counted, excerpt, figure, listed,
+    table,
 };
-use crate::results::{Best, Energy, Results, Trial};
 use crate::sweep::runner::{SweepTrial, SweptProblem};
 
 const MOST_WINNERS: usize = 24;

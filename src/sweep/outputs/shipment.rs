@@ -12,8 +12,8 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use super::dispatch;
-use crate::input::values::Values;
-use crate::recipe::target::Artifact;
+use crate::input::Values;
+use crate::recipe::Artifact;
 use crate::results::{Best, Results};
 use crate::sweep::runner::KernelCode;
 

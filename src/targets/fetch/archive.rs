@@ -15,8 +15,8 @@ use super::download::LARGEST_DOWNLOAD;
 use super::tree::{
     Allowance, Builder, Fetched, LONGEST_NAME, OutwardLinks, check_count, too_large,
 };
-use crate::input::file_names::name_to_text;
-use crate::recipe::files::Listing;
+use crate::input::name_to_text;
+use crate::recipe::Listing;
 
 /// Any archive may expand to this size, and a large one to `MOST_EXPANSION` times its own.
 const ALWAYS_ALLOWED: ByteSize = ByteSize::mib(256);

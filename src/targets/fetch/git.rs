@@ -15,8 +15,8 @@ use super::download::{LARGEST_DOWNLOAD, OFFLINE};
 use super::location::without_secrets;
 use super::tree::OutwardLinks;
 use super::web::{ATTEMPTS, PAUSES, TIMEOUT};
-use crate::input::error::{mask_credentials, refusal};
-use crate::recipe::files::Listing;
+use crate::input::{mask_credentials, refusal};
+use crate::recipe::Listing;
 
 /// Git attributes that turn off every conversion, so that files arrive exactly as they were
 /// committed.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::input::file_names::name_to_text;
+use crate::input::name_to_text;
 
 /// A download's address. It is displayed without its secrets.
 pub enum Location {

@@ -13,11 +13,8 @@ use super::download::{self, OFFLINE};
 use super::git::{Remote, Revision};
 use super::location::Location;
 use super::tree::Fetched;
-use crate::input::document::Place;
-use crate::input::error::refusal;
-use crate::recipe::context::Context;
-use crate::recipe::files::{Files, Listing};
-use crate::recipe::target::{Artifact, Plan, Prerequisite, Product, Recipe};
+use crate::input::{Place, refusal};
+use crate::recipe::{Artifact, Context, Files, Listing, Plan, Prerequisite, Product, Recipe};
 
 /// The recipe that downloads a file, and may unpack it.
 pub struct Download {

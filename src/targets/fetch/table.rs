@@ -10,9 +10,8 @@ use super::checksum::{Algorithm, Checksum};
 use super::git::Revision;
 use super::location::Location;
 use super::recipes::{Checkout, Download};
-use crate::input::document::Place;
-use crate::input::paths;
-use crate::recipe::target::{Recipe, Target, need};
+use crate::input::{Place, paths};
+use crate::recipe::{Recipe, Target, need};
 
 /// A file, an archive or a commit from elsewhere.
 #[derive(Deserialize, JsonSchema)]

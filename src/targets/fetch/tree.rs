@@ -13,7 +13,7 @@ use graphrun_cache::{Digest, Store};
 use graphrun_graph::{Content, Outcome};
 use serde::{Deserialize, Serialize};
 
-use crate::recipe::files::Listing;
+use crate::recipe::Listing;
 
 pub const MOST_ENTRIES: usize = 250_000;
 pub const LONGEST_NAME: usize = 1024;

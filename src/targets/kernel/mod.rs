@@ -7,13 +7,21 @@
 //! - `runner` takes a kernel's variants through the nodes, as the sweep asks.
 //! - `recipe` joins these parts to make a target. `sanitize` runs the variants in a simulator instead.
 
-pub mod declared;
+mod declared;
 mod model;
 mod nodes;
-pub mod operation;
+mod operation;
 mod recipe;
 mod runner;
-pub mod sanitize;
-pub mod show;
+mod sanitize;
+mod show;
 
+pub use declared::{
+    Action, Arg, ArgKind, BufferSpec, BuildSpec, Conditional, DeclaredKernel, Fill, Initial,
+    KernelSource, KernelSpec, LaunchSpec, LaunchStep, MOST_ELEMENTS, Passed, ReferenceSpec,
+    RegistryFolders, Repeat, SEED, StorageSpec, TypeSpec, template_words,
+};
 pub use model::{KernelTarget, Problem, Problems, Variant, Variants, Work, WorkBuffer, Workload};
+pub use operation::{LibraryKernel, OperationProblem};
+pub use sanitize::Sanitizer;
+pub use show::View;

@@ -8,9 +8,7 @@ use graphrun_kernels::HeaderSearch;
 use super::model::{KernelTarget, Problems};
 use super::nodes::{bandwidth, build};
 use super::runner::KernelRunner;
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
-use crate::recipe::target::{Plan, Product, Recipe, Target};
+use crate::recipe::{Context, Files, Plan, Product, Recipe, Target};
 use crate::sweep::{self, SweptProblems};
 
 impl Target {

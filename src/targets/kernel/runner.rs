@@ -16,10 +16,9 @@ use super::nodes::reference::References;
 use super::nodes::run::{RunPurpose, Runnable};
 use super::nodes::same_code::rough_key;
 use super::nodes::validate::validate;
-use crate::input::values::Values;
-use crate::recipe::context::Context;
-use crate::results::Metrics;
-use crate::results::text::excerpt;
+use crate::input::Values;
+use crate::recipe::Context;
+use crate::results::{Metrics, excerpt};
 use crate::sweep::{
     Batch, Delivery, EnergyUse, KernelCode, ProblemOf, RaceResult, RunTrial, Runner, Settings,
     SweepTrial, catch_fault, fault,

@@ -8,9 +8,8 @@ use graphrun_kernels::{Binary, Device, HeaderSearch};
 
 use super::model::{KernelTarget, Problem};
 use super::nodes::build::BuiltProgram;
-use crate::input::error::refusal;
-use crate::input::values::{Values, describe};
-use crate::recipe::context::Context;
+use crate::input::{Values, describe, refusal};
+use crate::recipe::Context;
 use crate::results::provenance::RecordedWinner;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -11,8 +11,8 @@ use graphrun_kernels::{Device, TIME_MS, Timing, TimingLock};
 use serde::{Deserialize, Serialize};
 
 use crate::action::{Action, Runs};
-use crate::input::values::Values;
-use crate::recipe::context::Context;
+use crate::input::Values;
+use crate::recipe::Context;
 use crate::results::statistics;
 use crate::sweep::{Batch, Race, RaceResult, RunTrial, SweepTrial, catch_fault, with_counts};
 

@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::meta::{Command, Reference};
 use super::repository::{Entry, Repositories};
 use super::value::Variables;
-use crate::input::error::{refusal, suggestion};
-use crate::recipe::files::Files;
-use crate::results::text::at_most;
+use crate::input::{refusal, suggestion};
+use crate::recipe::Files;
+use crate::results::at_most;
 
 /// An error lists at most this many datasets to choose from.
 const MOST_LISTED: usize = 20;

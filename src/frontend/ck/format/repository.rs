@@ -9,8 +9,8 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use super::meta::Reference;
-use crate::input::error::refusal;
-use crate::recipe::files::Files;
+use crate::input::refusal;
+use crate::recipe::Files;
 
 /// The aliases and UIDs of the modules that are the same in every CK installation.
 pub const MODULES: [(&str, &str); 4] = [

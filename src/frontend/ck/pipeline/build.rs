@@ -8,10 +8,8 @@ use graphrun_graph::Kind;
 use super::environment::Environment;
 use super::state::Pipeline;
 use super::static_library::{compile_flags, without_sandbox_path};
-use crate::frontend::ck::format::meta::Script;
-use crate::frontend::ck::format::shell::{Mark, quoted, value_word};
-use crate::frontend::ck::format::value::{or, text};
-use crate::frontend::ck::providers::resolve::Resolved;
+use crate::frontend::ck::format::{Mark, Script, or, quoted, text, value_word};
+use crate::frontend::ck::providers::Resolved;
 
 const COMPILE: &str = "$#compiler#$ $#flags_before#$ $#source_file#$ $#flags_after#$";
 const LINK: &str = "$#linker#$ $#flags_before#$ $#obj_files#$ $#flags_after#$";

@@ -6,10 +6,9 @@ use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_graph::Key;
 
-use crate::frontend::ck::format::shell::{quoted, value_word};
-use crate::frontend::ck::format::value::{Variables, text};
-use crate::frontend::ck::providers::provider::Provider;
-use crate::input::error::refusal;
+use crate::frontend::ck::format::{Variables, quoted, text, value_word};
+use crate::frontend::ck::providers::Provider;
+use crate::input::refusal;
 
 #[derive(Clone, Default)]
 pub struct Environment {

@@ -9,7 +9,7 @@ use super::state::Pipeline;
 use super::timing::Sampling;
 use super::validate::ValidationReport;
 use crate::action::Tree;
-use crate::input::error::Exit;
+use crate::input::Exit;
 use crate::sweep::fault;
 
 /// A run that has passed its checks.

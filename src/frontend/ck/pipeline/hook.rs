@@ -12,13 +12,11 @@ use super::environment::Environment;
 use super::stage::{PRIVATE, StageOutcome};
 use super::state::Pipeline;
 use crate::action::{ROOT, Tree, is_plain_character};
-use crate::frontend::ck::format::meta::{Reference, Script};
-use crate::frontend::ck::format::repository::MODULES;
-use crate::frontend::ck::format::shell::{Mark, Meaning, expand};
-use crate::frontend::ck::format::value::{Variables, or};
-use crate::frontend::ck::providers::builtin;
-use crate::frontend::ck::providers::resolve::Resolved;
-use crate::input::error::refusal;
+use crate::frontend::ck::format::{
+    MODULES, Mark, Meaning, Reference, Script, Variables, expand, or,
+};
+use crate::frontend::ck::providers::{Resolved, builtin};
+use crate::input::refusal;
 
 const BRIDGE: &str = include_str!("bridge.py");
 /// The name and UID that CK gives the repository in which it works.

@@ -5,11 +5,10 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::action::{Origin, Tree};
-use crate::frontend::ck::providers::provider::Provider;
-use crate::input::file_names::name_to_text;
+use crate::frontend::ck::providers::Provider;
+use crate::input::name_to_text;
 use crate::input::paths::RESULTS;
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
+use crate::recipe::{Context, Files};
 
 /// The project's folder for the references that graphrun records.
 pub const REFERENCES: &str = "ck-references";

@@ -11,12 +11,11 @@ use super::stage::excerpt;
 use super::timing::Clock;
 use super::validate::Validation;
 use crate::action::Origin;
-use crate::frontend::ck::format::value::Variables;
-use crate::input::values::describe;
-use crate::recipe::target::{Artifact, Product};
+use crate::frontend::ck::format::Variables;
+use crate::input::describe;
+use crate::recipe::{Artifact, Product};
 use crate::results::provenance::{self, Provenance};
-use crate::results::text::indented;
-use crate::results::{self, DeviceInfo, Results};
+use crate::results::{self, DeviceInfo, Results, indented};
 use crate::sweep::SweepOutputs;
 
 /// The file for everything that the commands printed, including the compilers' warnings.

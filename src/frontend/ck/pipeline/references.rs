@@ -12,9 +12,7 @@ use walkdir::WalkDir;
 
 use super::inputs::REFERENCES;
 use super::state::Pipeline;
-use crate::frontend::ck::format::meta::Reference;
-use crate::frontend::ck::format::repository::{Entry, is_uid};
-use crate::frontend::ck::format::value::{or, text};
+use crate::frontend::ck::format::{Entry, Reference, is_uid, or, text};
 use crate::frontend::ck::program::{Invocation, REPEAT, THRESHOLD};
 use crate::input::paths::STATE;
 

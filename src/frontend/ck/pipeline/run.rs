@@ -10,12 +10,12 @@ use serde_json::{Map, Value};
 use super::environment::Environment;
 use super::state::Pipeline;
 use super::timing::{Clock, Sampling, TIMER, TimedStage, timers};
-use crate::frontend::ck::format::meta::{PostProcessing, Script};
-use crate::frontend::ck::format::shell::{Mark, quoted, value_word};
-use crate::frontend::ck::format::value::{positive, text};
+use crate::frontend::ck::format::{
+    Mark, PostProcessing, Script, positive, quoted, text, value_word,
+};
 use crate::frontend::ck::program::{REPEAT, THRESHOLD};
-use crate::input::error::refusal;
 use crate::input::paths::confined;
+use crate::input::refusal;
 
 /// The seconds that one run may take unless the user says otherwise.
 const TIMEOUT: f64 = 3600.0;

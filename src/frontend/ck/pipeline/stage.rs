@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::environment::Environment;
 use crate::action::{Action, Changes, Ending, Runs, Tree};
-use crate::input::error::refusal;
-use crate::recipe::context::Context;
-use crate::results::text::{LOG_LINES, indented};
+use crate::input::refusal;
+use crate::recipe::Context;
+use crate::results::{LOG_LINES, indented};
 use crate::sweep::{demand_or_fault, fault};
 use crate::targets::program::host;
 

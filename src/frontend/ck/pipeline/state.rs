@@ -12,16 +12,13 @@ use super::environment::Environment;
 use super::inputs;
 use super::stage::{Stage, StageOutcome};
 use crate::action::{Origin, ROOT, Tree, is_plain_character};
-use crate::frontend::ck::format::dependency::dependencies;
-use crate::frontend::ck::format::meta::Reference;
-use crate::frontend::ck::format::repository::{Entry, Repositories};
-use crate::frontend::ck::format::shell::{Mark, Meaning, expand};
-use crate::frontend::ck::format::value::{Variables, text};
+use crate::frontend::ck::format::{
+    Entry, Mark, Meaning, Reference, Repositories, Variables, dependencies, expand, text,
+};
 use crate::frontend::ck::program::{CkProgram, Invocation, threshold};
-use crate::frontend::ck::providers::resolve::{Resolved, resolve};
-use crate::input::error::refusal;
-use crate::input::values::{Values, describe};
-use crate::recipe::context::Context;
+use crate::frontend::ck::providers::{Resolved, resolve};
+use crate::input::{Values, describe, refusal};
+use crate::recipe::Context;
 
 #[derive(Clone)]
 pub struct Pipeline<'a> {

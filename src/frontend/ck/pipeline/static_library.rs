@@ -8,10 +8,9 @@ use super::inputs::add_provider;
 use super::stage::Stage;
 use super::state::Pipeline;
 use crate::action::{ROOT, Tree};
-use crate::frontend::ck::format::shell::quoted;
-use crate::frontend::ck::providers::builtin;
-use crate::frontend::ck::providers::provider::Provider;
-use crate::input::error::refusal;
+use crate::frontend::ck::format::quoted;
+use crate::frontend::ck::providers::{Provider, builtin};
+use crate::input::refusal;
 
 /// The flag that makes gcc and clang keep the sandbox's path out of an object. A variant whose binary
 /// comes out the same is then not timed again.

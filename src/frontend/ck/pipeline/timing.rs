@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 
 use super::stage::{PRIVATE, Stage, StageOutcome};
 use crate::action::{Ending, ROOT, Runs};
-use crate::frontend::ck::format::value::positive;
-use crate::recipe::context::Context;
+use crate::frontend::ck::format::positive;
+use crate::recipe::Context;
 use crate::sweep::with_counts;
 use crate::targets::program::host;
 use crate::targets::program::timed::{self, RunTime};

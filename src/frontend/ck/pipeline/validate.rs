@@ -14,8 +14,8 @@ use super::run::Execution;
 use super::state::Pipeline;
 use crate::action::ROOT;
 use crate::frontend::ck::program::threshold;
-use crate::input::error::refusal;
 use crate::input::paths::confined;
+use crate::input::refusal;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -9,9 +9,8 @@ use regex::Regex;
 use super::machine::{ask, first_program};
 use super::provider::{Found, Provider};
 use crate::action::ROOT;
-use crate::frontend::ck::format::query::{Query, split};
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
+use crate::frontend::ck::format::{Query, split};
+use crate::recipe::{Context, Files};
 
 /// The variables that CK sets for gcc. Manifests build their command lines from them.
 const TOOLCHAIN: [(&str, &str); 23] = [

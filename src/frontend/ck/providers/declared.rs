@@ -8,13 +8,11 @@ use indexmap::IndexSet;
 use super::machine::{ask, first_program};
 use super::provider::{Found, Provider};
 use crate::action::ROOT;
-use crate::frontend::ck::format::query::{Query, split};
+use crate::frontend::ck::format::{Query, split};
 use crate::frontend::ck::table::ProviderTable;
-use crate::input::document::Place;
+use crate::input::Place;
 use crate::input::paths::confined;
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
-use crate::recipe::target::need;
+use crate::recipe::{Context, Files, need};
 
 /// A `[ck.provider.NAME]` table.
 pub struct DeclaredProvider {

@@ -9,10 +9,9 @@ use graphrun_kernels::is_secret_variable;
 use serde::{Deserialize, Serialize};
 
 use crate::action::{Action, Tree};
-use crate::frontend::ck::format::shell::quoted;
-use crate::input::file_names::name_to_text;
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
+use crate::frontend::ck::format::quoted;
+use crate::input::name_to_text;
+use crate::recipe::{Context, Files};
 
 /// The start of the names of the user's variables that a question gets.
 const VARIABLES: &str = "PKG_CONFIG_";

@@ -1,8 +1,12 @@
 //! Finds the compilers, libraries and tools that a program depends on.
 
 pub mod builtin;
-pub mod declared;
-pub mod machine;
+mod declared;
+mod machine;
 mod package;
-pub mod provider;
-pub mod resolve;
+mod provider;
+mod resolve;
+
+pub use declared::DeclaredProvider;
+pub use provider::Provider;
+pub use resolve::{Resolved, is_present, resolve};

@@ -6,9 +6,8 @@ use anyhow::Result;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Deserialize;
 
-use crate::frontend::ck::format::query::Query;
-use crate::frontend::ck::format::repository::Repositories;
-use crate::recipe::context::Context;
+use crate::frontend::ck::format::{Query, Repositories};
+use crate::recipe::Context;
 use crate::targets::fetch::names_in_archive;
 
 const ARCHIVES: [&str; 5] = [".tar.bz2", ".tar.gz", ".tgz", ".tar.xz", ".zip"];

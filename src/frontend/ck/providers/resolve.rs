@@ -6,11 +6,9 @@ use indexmap::{IndexMap, IndexSet};
 use super::declared::DeclaredProvider;
 use super::provider::{Found, Provider};
 use super::{builtin, package};
-use crate::frontend::ck::format::dependency::Dependency;
-use crate::frontend::ck::format::query::Query;
-use crate::frontend::ck::format::repository::Repositories;
-use crate::input::error::refusal;
-use crate::recipe::context::Context;
+use crate::frontend::ck::format::{Dependency, Query, Repositories};
+use crate::input::refusal;
+use crate::recipe::Context;
 
 /// Looks for the first declared provider that matches a query, or else a built-in one. Returns
 /// `None` if no provider has the query's tags.

@@ -8,8 +8,7 @@ use graphrun_kernels::{
 };
 
 use super::fill::Fill;
-use crate::input::document::Place;
-use crate::input::formula::{Formula, Scope};
+use crate::input::{Formula, Place, Scope};
 use crate::sweep::{ArrayFile, Data};
 
 /// The most elements in a buffer. No device holds this many, and smaller sizes cannot overflow.

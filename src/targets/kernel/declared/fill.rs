@@ -8,8 +8,7 @@ use graphrun_kernels::{DataType, Part};
 use indexmap::IndexMap;
 use rand::RngExt;
 
-use crate::input::document::Place;
-use crate::input::formula::{Formula, Scope};
+use crate::input::{Formula, Place, Scope};
 use crate::sweep::Data;
 
 /// The variable that seeds random data.

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use graphrun_kernels::Language;
 
 use super::{Arg, Initial, KernelSpec, LaunchStep, RegistryFolders};
-use crate::input::document::Place;
-use crate::input::values::Values;
+use crate::input::{Place, Values};
 use crate::sweep::{ArrayFile, Check, CheckSpec, FileName};
 use crate::targets::judge::Judge;
 use crate::targets::script::Script;

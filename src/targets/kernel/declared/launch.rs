@@ -7,8 +7,7 @@ use regex::{Captures, Regex};
 
 use super::argument::Arg;
 use super::spec::{BuildSpec, macro_text};
-use crate::input::document::Place;
-use crate::input::formula::{Formula, Scope};
+use crate::input::{Formula, Place, Scope};
 use crate::sweep::FileName;
 
 /// One entry of `launches`.

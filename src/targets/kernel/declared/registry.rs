@@ -8,11 +8,8 @@ use graphrun_cache::Digest;
 use graphrun_graph::FactId;
 use graphrun_kernels::{BuildOptions, Definition, Device, Index, Language, Program, WithBundled};
 
-use crate::input::document::Place;
-use crate::input::error::{refusal, suggestion};
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
-use crate::recipe::target::need;
+use crate::input::{Place, refusal, suggestion};
+use crate::recipe::{Context, Files, need};
 use crate::sweep::FileName;
 use crate::targets::kernel::nodes::build::BuiltProgram;
 

@@ -9,7 +9,7 @@ use graphrun_tune::Value;
 
 use super::argument::{Arg, positive_sizes, sizes};
 use super::launch::{Action, LaunchSpec, LaunchStep, Passed, Repeat, instantiate};
-use crate::input::formula::Scope;
+use crate::input::Scope;
 use crate::sweep::FileName;
 use crate::targets::kernel::model::{Work, WorkBuffer};
 

@@ -8,9 +8,8 @@ use anyhow::Result;
 use graphrun_kernels::{Device, Language, Program, Source, SourceFiles};
 use graphrun_tune::{Parameter, Value};
 
-use crate::input::formula::{Formula, Scope};
-use crate::input::values::Values;
-use crate::recipe::files::Files;
+use crate::input::{Formula, Scope, Values};
+use crate::recipe::Files;
 use crate::sweep::{FileName, SweepSpec};
 
 pub struct KernelSpec {

@@ -11,9 +11,8 @@ use parking_lot::Mutex;
 use super::argument::sizes;
 use super::sequence::{Sequence, Slot, Sources, paths};
 use super::{Arg, ArgKind, BufferSpec, DeclaredKernel, Initial, LaunchStep, ReferenceSpec};
-use crate::input::formula::{Misfit, Scope};
-use crate::input::values::Values;
-use crate::recipe::context::Context;
+use crate::input::{Misfit, Scope, Values};
+use crate::recipe::Context;
 use crate::sweep::{ArrayFile, CheckSpec, Conversion, Data, SweepSpec, reference_params};
 use crate::targets::kernel::model::{
     Problem, Reference, ScriptInput, Variant, Variants, Work, WorkBuffer,

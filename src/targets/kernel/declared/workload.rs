@@ -9,11 +9,8 @@ use graphrun_tune::Parameter;
 
 use super::sequence::{Sources, paths};
 use super::{DeclaredKernel, KernelSource, KernelSpec, LaunchStep};
-use crate::input::formula::Formula;
-use crate::input::values::Values;
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
-use crate::recipe::target::Plan;
+use crate::input::{Formula, Values};
+use crate::recipe::{Context, Files, Plan};
 use crate::sweep::{FileName, SweepSpec};
 use crate::targets::kernel::model::{Problems, Workload};
 

@@ -6,12 +6,8 @@ use anyhow::Result;
 use graphrun_kernels::{Device, HeaderSearch, Language, Measurements};
 
 use super::Work;
-use crate::input::document::Place;
-use crate::input::formula::Scope;
-use crate::input::values::{Values, describe};
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
-use crate::recipe::target::{Artifact, Plan};
+use crate::input::{Place, Scope, Values, describe};
+use crate::recipe::{Artifact, Context, Files, Plan};
 use crate::results::{Metrics, Results};
 use crate::sweep::{ProblemOf, ProblemsOf, Settings, SweepSpec};
 

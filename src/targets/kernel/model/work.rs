@@ -6,9 +6,8 @@ use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_kernels::{Buffer, HeaderSearch, Job, Launch, Program, WithBundled};
 
-use crate::input::array::Format;
-use crate::input::document::Place;
-use crate::recipe::files::Files;
+use crate::input::{Format, Place};
+use crate::recipe::Files;
 use crate::sweep::{Check, CheckRule, Data};
 use crate::targets::judge::Judge;
 use crate::targets::script::Script;

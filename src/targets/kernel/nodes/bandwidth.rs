@@ -8,8 +8,7 @@ use graphrun_kernels::{
     Access, Argument, Buffer, Element, Job, Language, Launch, Layout, Program, Timing,
 };
 
-use crate::recipe::context::Context;
-use crate::recipe::side_record::SideRecord;
+use crate::recipe::{Context, SideRecord};
 
 /// The metric that shows that a target counts its bytes.
 pub const RATE: &str = "GB/s";

@@ -15,8 +15,7 @@ use graphrun_kernels::{
 use parking_lot::Mutex;
 
 use super::same_code::{self, Build};
-use crate::recipe::context::Context;
-use crate::recipe::side_record::SideRecord;
+use crate::recipe::{Context, SideRecord};
 
 /// Opens the packs in `paths` and those on the command line. Only the first call for a language
 /// opens anything, because all targets of a run have the same packs.

@@ -8,7 +8,7 @@ use graphrun_kernels::{Comparison, LocalPoison, Zeros};
 
 use super::run::{RunOutput, Runnable, output};
 use super::script_files::{add_inputs, output_path, with_inputs};
-use crate::input::array::Format;
+use crate::input::Format;
 use crate::sweep::{demand_or_fault, stored_output};
 use crate::targets::judge::Judge;
 

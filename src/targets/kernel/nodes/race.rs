@@ -10,7 +10,7 @@ use graphrun_kernels::{Fault, Timing};
 use serde::{Deserialize, Serialize};
 
 use super::run::{Runnable, warn_about, with_timing};
-use crate::recipe::context::Context;
+use crate::recipe::Context;
 use crate::sweep::{Race, RaceResult};
 
 /// What was measured of each finalist, by its [`Runnable::identity`].

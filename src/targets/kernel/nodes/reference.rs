@@ -11,10 +11,9 @@ use parking_lot::Mutex;
 
 use super::run::{RunPurpose, Runnable};
 use super::script_files::{add_inputs, output_path, with_inputs};
-use crate::input::array::Array;
-use crate::input::document::Place;
-use crate::recipe::context::Context;
-use crate::results::text::{LOG_LINES, excerpt};
+use crate::input::{Array, Place};
+use crate::recipe::Context;
+use crate::results::{LOG_LINES, excerpt};
 use crate::sweep::{CheckRule, Data, catch_fault, stored_output};
 use crate::targets::kernel::model::{Reference, ScriptInput, Work};
 use crate::targets::script::Script;

@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use super::build::BuiltProgram;
 use super::{filler, launch_key};
-use crate::input::array::Array;
-use crate::recipe::context::Context;
+use crate::input::Array;
+use crate::recipe::Context;
 use crate::sweep::{Data, OutputFile, with_counts};
 use crate::targets::kernel::model::Work;
 

@@ -12,8 +12,7 @@ use graphrun_kernels::{
     CodeKey, Compilation, Device, Program, inherited_identity, note_recompiled,
 };
 
-use crate::recipe::context::Context;
-use crate::recipe::side_record::SideRecord;
+use crate::recipe::{Context, SideRecord};
 
 /// What stands for a build in the keys of its runs.
 pub fn identity(cx: &Context, build: Digest) -> Digest {

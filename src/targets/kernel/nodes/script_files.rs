@@ -4,8 +4,8 @@ use anyhow::Result;
 use graphrun_graph::Key;
 
 use crate::action::Tree;
-use crate::input::array::{Array, Format};
-use crate::recipe::context::Context;
+use crate::input::{Array, Format};
+use crate::recipe::Context;
 use crate::targets::kernel::model::ScriptInput;
 
 /// Where a script finds, or must write, the output of this name.

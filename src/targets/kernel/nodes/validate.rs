@@ -9,7 +9,7 @@ use graphrun_kernels::{Comparison, Fault, Items, LocalPoison, Status, Zeros};
 
 use super::judge;
 use super::run::{RunOutput, Runnable};
-use crate::input::array::Array;
+use crate::input::Array;
 use crate::sweep::{Check, fault, stored_output};
 
 /// What all the checks of a run found.

@@ -9,7 +9,7 @@ use graphrun_tune::Value;
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 
-use crate::input::values::Values;
+use crate::input::Values;
 use crate::sweep::Data;
 
 /// The product of a problem's extents must stay below this limit, so that no size overflows.

@@ -10,9 +10,7 @@ use graphrun_kernels::{
 use graphrun_tune::{Parameter, Space, Value};
 
 use super::{reference, sources};
-use crate::input::document::Place;
-use crate::input::formula::{Formula, Scope};
-use crate::input::values::Values;
+use crate::input::{Formula, Place, Scope, Values};
 use crate::results::Metrics;
 use crate::sweep::{Check, Data, ProblemOf, TIMEOUT};
 use crate::targets::kernel::model::{Work, WorkBuffer};

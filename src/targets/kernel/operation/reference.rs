@@ -9,8 +9,8 @@ use graphrun_kernels::Element;
 use graphrun_kernels::library::Operation;
 use serde::{Deserialize, Serialize};
 
-use crate::input::array::Array;
-use crate::recipe::context::Context;
+use crate::input::Array;
+use crate::recipe::Context;
 use crate::sweep::Data;
 
 #[derive(Serialize, Deserialize)]

@@ -8,9 +8,7 @@ use graphrun_kernels::{Element, Language};
 
 use super::arguments::{InputArrays, OperationArguments};
 use super::{OperationProblem, gemm};
-use crate::input::array::Format;
-use crate::input::operation::OperationName;
-use crate::input::values::Values;
+use crate::input::{Format, OperationName, Values};
 use crate::sweep::Data;
 
 impl OperationName {

@@ -6,13 +6,8 @@ use graphrun_tune::Value;
 
 use super::OperationProblem;
 use super::arguments::InputArrays;
-use crate::input::document::Place;
-use crate::input::formula::Scope;
-use crate::input::operation::OperationName;
-use crate::input::values::Values;
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
-use crate::recipe::target::Plan;
+use crate::input::{OperationName, Place, Scope, Values};
+use crate::recipe::{Context, Files, Plan};
 use crate::results::{Metrics, Results};
 use crate::sweep::{ArrayFile, CheckSpec, FileName, ProblemOf, SweepSpec};
 use crate::targets::kernel::declared::KernelSpec;

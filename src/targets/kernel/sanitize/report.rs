@@ -7,9 +7,8 @@ use serde_json::{Value, json};
 use super::log::Finding;
 use super::simulate::Simulation;
 use super::size::Coverage;
-use crate::input::values::{Values, describe};
-use crate::results::Trial;
-use crate::results::text::{at_most, counted, indented};
+use crate::input::{Values, describe};
+use crate::results::{Trial, at_most, counted, indented};
 use crate::targets::kernel::model::{Problem, Variant};
 
 const MOST_SHOWN: usize = 20;

@@ -10,10 +10,8 @@ use indexmap::IndexSet;
 use super::report::{ProblemFindings, SanitizerReport};
 use super::simulate::Simulator;
 use super::size::{self, Coverage};
-use crate::input::budget::Budget;
-use crate::input::values::{Values, describe};
-use crate::recipe::context::Context;
-use crate::recipe::target::Target;
+use crate::input::{Budget, Values, describe};
+use crate::recipe::{Context, Target};
 use crate::results::Results;
 use crate::targets::kernel::model::{KernelTarget, Problem, Problems, Variant};
 

@@ -15,9 +15,8 @@ use serde::{Deserialize, Serialize};
 use super::compute_sanitizer;
 use super::log::{self, Finding, OFFSET_BITS};
 use super::size::Coverage;
-use crate::input::error::refusal;
-use crate::input::values::describe;
-use crate::recipe::context::Context;
+use crate::input::{describe, refusal};
+use crate::recipe::Context;
 use crate::targets::kernel::model::{Variant, Work};
 use crate::targets::kernel::nodes::build;
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use graphrun_kernels::{Access, Launch};
 use graphrun_tune::Value;
 
-use crate::input::values::Values;
+use crate::input::Values;
 use crate::targets::kernel::model::{Variant, Work};
 
 /// The most elements in a small buffer. That is enough for a square of 128 by 128 with a border.
@@ -104,7 +104,7 @@ fn reduced(values: &Values, modulus: i64) -> Values {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::input::values::describe;
+    use crate::input::describe;
 
     #[test]
     fn remainders_and_order_survive() {

@@ -10,10 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::spec::DeclaredProgram;
 use crate::action::Origin;
-use crate::input::array::Array;
-use crate::input::values::Values;
-use crate::recipe::context::Context;
-use crate::recipe::files::Listing;
+use crate::input::{Array, Values};
+use crate::recipe::{Context, Listing};
 use crate::sweep::{Check, CheckSpec, Data, SweepTrial, compare_stored, fault, stored_output};
 use crate::targets::judge::Judge;
 

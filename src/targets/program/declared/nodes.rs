@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::spec::DeclaredProgram;
 use crate::action::{Action, Changes, Ending, Runs, Tree};
-use crate::recipe::context::Context;
+use crate::recipe::Context;
 use crate::sweep::{demand_or_fault, fault, with_counts};
 use crate::targets::program::host;
 use crate::targets::program::timed::{self, RunTime};

@@ -6,10 +6,8 @@ use anyhow::Result;
 
 use super::runner::ProgramRunner;
 use super::spec::DeclaredProgram;
-use crate::input::formula::Scope;
-use crate::recipe::context::Context;
-use crate::recipe::files::Files;
-use crate::recipe::target::{Plan, Product, Recipe};
+use crate::input::Scope;
+use crate::recipe::{Context, Files, Plan, Product, Recipe};
 use crate::sweep::{self, ProblemOf, Runner, SweptProblems};
 use crate::targets::program::host;
 

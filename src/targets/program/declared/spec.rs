@@ -7,9 +7,7 @@ use anyhow::Result;
 use graphrun_tune::Value;
 use regex::{Captures, Regex};
 
-use crate::input::document::Place;
-use crate::input::formula::Scope;
-use crate::input::values::Values;
+use crate::input::{Place, Scope, Values};
 use crate::sweep::{CheckSpec, Settings, SweepSpec};
 use crate::targets::judge::Judge;
 use crate::targets::script::Script;
