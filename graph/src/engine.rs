@@ -11,10 +11,8 @@ use anyhow::Result;
 use graphrun_cache::{Digest, Record, Store};
 use parking_lot::Mutex;
 use rayon::prelude::*;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use crate::{History, Key, Kind, State, Visit};
+use crate::{History, Key, Kind, Outcome, State, Visit};
 
 /// A piece of work whose outcome can be stored.
 #[derive(Clone, Debug)]
@@ -68,32 +66,6 @@ impl Node {
     /// The digest of the node's key.
     pub fn digest(&self) -> Digest {
         self.digest
-    }
-}
-
-/// What a node leaves in the store. It is stored in a binary form that does not describe itself,
-/// so it cannot use serde's `flatten`, `untagged` or `skip_serializing_if`.
-pub trait Outcome: Serialize + DeserializeOwned + Send {
-    /// The blobs that the outcome refers to. If one is lost, the node runs again.
-    fn blobs(&self) -> Vec<Digest> {
-        Vec::new()
-    }
-
-    /// Whether the work itself failed, as a program that does not compile does. Such an outcome is
-    /// stored like a success.
-    fn failed(&self) -> bool {
-        false
-    }
-}
-
-/// An error here is a failure of the work itself, and is stored.
-impl<T: Outcome, E: Serialize + DeserializeOwned + Send> Outcome for Result<T, E> {
-    fn blobs(&self) -> Vec<Digest> {
-        self.iter().flat_map(T::blobs).collect()
-    }
-
-    fn failed(&self) -> bool {
-        self.as_ref().map_or(true, T::failed)
     }
 }
 
@@ -426,7 +398,7 @@ impl Scope<'_> {
 mod tests {
     use std::sync::atomic::AtomicU32;
 
-    use serde::Deserialize;
+    use serde::{Deserialize, Serialize};
 
     use super::*;
 

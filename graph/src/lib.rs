@@ -10,14 +10,16 @@ mod facts;
 mod history;
 mod key;
 mod named;
+mod outcome;
 mod schedule;
 mod snapshot;
 mod stamp;
 
-pub use engine::{Engine, Node, Observer, Outcome, Pending, Policy, Scope, recall, remember};
+pub use engine::{Engine, Node, Observer, Pending, Policy, Scope, recall, remember};
 pub use facts::{Content, FactId, Facts, Subject};
 pub use history::{Count, History, State, Tally, Visit};
 pub use key::{Key, Kind};
 pub use named::Named;
+pub use outcome::{Outcome, Plain};
 pub use schedule::Schedule;
 pub use snapshot::{Memo, Memos, Note, Snapshot};

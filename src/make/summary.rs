@@ -8,9 +8,10 @@ use crate::input::Exit;
 use crate::results::Trial;
 
 /// Where a target stands after a run.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum TargetStatus {
     /// Nothing had to be done.
+    #[default]
     UpToDate,
     Made,
     Failed {
@@ -66,6 +67,7 @@ impl TargetStatus {
     }
 }
 
+#[derive(Default)]
 pub struct TargetSummary {
     pub name: String,
     pub status: TargetStatus,
@@ -95,16 +97,7 @@ pub struct StoredSweep {
 
 impl TargetSummary {
     pub(super) fn new(name: &str, status: TargetStatus) -> Self {
-        Self {
-            name: name.into(),
-            status,
-            tally: Tally::default(),
-            summary: String::new(),
-            history: None,
-            findings: None,
-            stored_sweep: None,
-            failed_trials: Vec::new(),
-        }
+        Self { name: name.into(), status, ..Self::default() }
     }
 
     pub(super) fn up_to_date(memo: &Memo, with_history: bool) -> Self {

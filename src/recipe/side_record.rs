@@ -4,9 +4,9 @@ use std::marker::PhantomData;
 
 use anyhow::Result;
 use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind, Named, Node, Outcome, recall, remember};
+use graphrun_graph::{Key, Kind, Named, Node, Plain, recall, remember};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use super::context::Context;
 
@@ -17,12 +17,6 @@ pub struct SideRecord<T>(Node, PhantomData<T>);
 pub trait Recordable: Serialize + DeserializeOwned + Send + Clone {}
 
 impl<T: Serialize + DeserializeOwned + Send + Clone> Recordable for T {}
-
-/// A value that refers to no blob and is no failure.
-#[derive(Serialize, Deserialize)]
-struct Plain<T>(T);
-
-impl<T: Recordable> Outcome for Plain<T> {}
 
 impl<T: Recordable> SideRecord<T> {
     /// The record of `what` about `subject`. Like a key's action, `what` ends in a version.

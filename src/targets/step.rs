@@ -1,9 +1,7 @@
 //! A step: a command over declared inputs, such as a NumPy reference or a plot.
 
 use anyhow::{Context as _, Result};
-use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind, Outcome};
-use serde::{Deserialize, Serialize};
+use graphrun_graph::{Key, Kind};
 
 use super::script::Script;
 use crate::action::Runs;
@@ -16,23 +14,13 @@ pub struct Step {
     pub outputs: Vec<String>,
 }
 
-/// The files that a command has written.
-#[derive(Serialize, Deserialize)]
-pub struct StepOutputs(pub Listing);
-
-impl Outcome for StepOutputs {
-    fn blobs(&self) -> Vec<Digest> {
-        self.0.values().map(|content| content.digest).collect()
-    }
-}
-
 /// Runs a script that must succeed, and stores these outputs.
 pub fn execute(
     cx: &Context,
     script: &Script,
     runs: &mut Runs,
     outputs: &[String],
-) -> Result<StepOutputs> {
+) -> Result<Listing> {
     let ran = script.run(runs)?;
     if !ran.status.success() {
         return Err(script.failure(&ran, outputs));
@@ -52,7 +40,7 @@ pub fn execute(
     if !ran.log.is_empty() {
         cx.run.progress.note(format!("{} printed:\n{}", cx.name, indented("  ", &ran.log)));
     }
-    Ok(StepOutputs(listing))
+    Ok(listing)
 }
 
 impl Recipe for Step {
@@ -64,8 +52,7 @@ impl Recipe for Step {
         let Self { script, outputs } = self;
         let key = Key::new(Kind::Post, "step 2").text("outputs", format!("{outputs:?}"));
         let action = script.action(&cx.files, key, script.tree(&cx.files, outputs)?)?;
-        let (_, StepOutputs(outputs)) =
-            action.demand(cx, |runs| execute(cx, script, runs, outputs))?;
+        let (_, outputs) = action.demand(cx, |runs| execute(cx, script, runs, outputs))?;
         let files =
             outputs.into_iter().map(|(name, content)| (name, Artifact::Stored(content))).collect();
         Ok(Product { files, summary: String::new() })

@@ -5,10 +5,9 @@
 
 use anyhow::Result;
 use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind, Named, Node, Outcome};
+use graphrun_graph::{Key, Kind, Named, Node, Plain};
 use graphrun_kernels::worker::{Samples, sampling};
 use graphrun_kernels::{Device, TIME_MS, Timing, TimingLock};
-use serde::{Deserialize, Serialize};
 
 use crate::action::{Action, Runs};
 use crate::input::Values;
@@ -61,12 +60,6 @@ pub fn add_samples(tried: &mut SweepTrial, Samples { times_ms, cut_short, .. }: 
     (tried.trial.samples_ms, tried.trial.cut_short) = (times_ms, cut_short);
 }
 
-/// The samples of each finalist.
-#[derive(Serialize, Deserialize)]
-struct Raced(Vec<Samples>);
-
-impl Outcome for Raced {}
-
 /// Times the finalists of the problem with this label in turns. Each comes with the digest of its
 /// trial's node, which covers all that it reads. `time` runs the finalist at a position once.
 pub fn race(
@@ -89,11 +82,11 @@ pub fn race(
         // Each finalist's first run, which is traced, is a warm-up.
         let time = |at: usize| time(at, &mut runs[at]).map_err(|error| (at, error));
         Ok(Named(match in_turns(finalists.len(), timing, time) {
-            Ok(samples) => Ok(Raced(samples)),
+            Ok(samples) => Ok(Plain(samples)),
             Err((at, error)) => Err((at, error.downcast()?)),
         }))
     })?;
-    Ok(raced.map(|Raced(samples)| Race { samples, timer_is_faulty: false }))
+    Ok(raced.map(|Plain(samples)| Race { samples, timer_is_faulty: false }))
 }
 
 fn in_turns<E>(

@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context as _, Result, ensure};
 use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind, Node, Outcome};
+use graphrun_graph::{Key, Kind, Node, Plain};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -45,11 +45,6 @@ impl ValidationReport {
         self.validation == Validation::Passed && self.has_output
     }
 }
-
-#[derive(Serialize, Deserialize)]
-struct Difference(f64);
-
-impl Outcome for Difference {}
 
 impl<'a> Pipeline<'a> {
     /// The names of the files that must match their references.
@@ -134,13 +129,13 @@ impl<'a> Pipeline<'a> {
             .content("the reference", Digest::of(reference))
             .text("threshold", threshold.map(|threshold| threshold.to_string()).unwrap_or_default())
             .text("left to a hook", run.checker.is_some());
-        let Difference(difference) =
+        let Plain(difference) =
             self.cx.demand(&Node::new(name, key).after(self.latest.clone()), || {
                 if threshold.is_some() || run.checker.is_some() {
                     forbid_nan(output)?;
                 }
                 if run.checker.is_some() { Ok(0.0) } else { compare(output, reference, threshold) }
-                    .map(Difference)
+                    .map(Plain)
             })?;
         if let Some(script) = &run.checker {
             self.check_by_hook(script, name, reference)?;

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind, Outcome, Subject};
+use graphrun_graph::{Key, Kind, Plain, Subject};
 use graphrun_kernels::is_secret_variable;
-use serde::{Deserialize, Serialize};
 
 use crate::action::{Action, Tree};
 use crate::frontend::ck::format::quoted;
@@ -15,11 +14,6 @@ use crate::recipe::{Context, Files};
 
 /// The start of the names of the user's variables that a question gets.
 const VARIABLES: &str = "PKG_CONFIG_";
-
-#[derive(Serialize, Deserialize)]
-struct Answer(Option<String>);
-
-impl Outcome for Answer {}
 
 /// Returns what a command prints, or `None` if it fails.
 pub fn ask(cx: &Context, words: &[&str]) -> Result<Option<String>> {
@@ -43,10 +37,10 @@ pub fn ask(cx: &Context, words: &[&str]) -> Result<Option<String>> {
 
     // The variables may be paths from the project's folder.
     let script = format!("cd {} && {exports}{} 2>/dev/null", quoted(&project), action.name);
-    let (_, Answer(printed)) = action.demand(cx, |runs| {
+    let (_, Plain(printed)) = action.demand(cx, |runs| {
         runs.action.words = vec!["/bin/sh".into(), "-c".into(), script];
         let ending = runs.run()?;
-        Ok(Answer(ending.status.success().then_some(ending.log)))
+        Ok(Plain(ending.status.success().then_some(ending.log)))
     })?;
     Ok(printed)
 }

@@ -1,17 +1,11 @@
 //! The nodes that measure something other than a variant's time.
 
 use anyhow::{Error, Result};
-use graphrun_graph::{Key, Kind, Node, Outcome};
+use graphrun_graph::{Key, Kind, Node, Plain};
 use graphrun_kernels::worker::{Lease, Worker};
 use graphrun_kernels::{DeviceError, Measurements};
-use serde::{Deserialize, Serialize};
 
 use super::run::Runnable;
-
-#[derive(Serialize, Deserialize)]
-struct Measured(Measurements);
-
-impl Outcome for Measured {}
 
 impl Runnable<'_> {
     /// What the variant's kernels take of the device. Nothing is launched.
@@ -40,7 +34,7 @@ impl Runnable<'_> {
     ) -> Result<Measurements> {
         let node =
             Node::new(format!("{what} of {}", self.name), key).after(self.job.programs.clone());
-        let measured = self.cx.demand(&node, || Ok(self.attempt(lease, ask)?.map(Measured)))?;
+        let measured = self.cx.demand(&node, || Ok(self.attempt(lease, ask)?.map(Plain)))?;
         Ok(measured.map_err(Error::msg)?.0)
     }
 }

@@ -17,7 +17,7 @@ use crate::results::{LOG_LINES, excerpt};
 use crate::sweep::{CheckRule, Data, catch_fault, stored_output};
 use crate::targets::kernel::model::{Reference, ScriptInput, Work};
 use crate::targets::script::Script;
-use crate::targets::step::{self, StepOutputs};
+use crate::targets::step;
 
 /// A reference's outputs, by their names.
 type Answers = HashMap<String, Arc<Data>>;
@@ -101,7 +101,7 @@ fn of_script(
     let key = key.text("outputs", format!("{outputs:?}"));
     let mut action = script.action(&cx.files, key, script.tree(&cx.files, &outputs)?)?;
     action.name = format!("{label} reference").trim().into();
-    let (_, StepOutputs(files)) = action.demand(cx, |runs| {
+    let (_, files) = action.demand(cx, |runs| {
         add_inputs(cx, &mut runs.action.tree, inputs)?;
         step::execute(cx, script, runs, &outputs)
     })?;

@@ -43,15 +43,9 @@ struct FindingInVariants {
 
 impl ProblemFindings {
     pub fn new(problem: &Problem, smaller: &Values, coverage: Coverage, space: u64) -> Self {
-        Self {
-            values: problem.values.clone(),
-            smaller: smaller.clone(),
-            coverage,
-            space,
-            finished: 0,
-            unfinished: Vec::new(),
-            findings: IndexMap::new(),
-        }
+        let (values, smaller) = (problem.values.clone(), smaller.clone());
+        let (finished, unfinished, findings) = Default::default();
+        Self { values, smaller, coverage, space, finished, unfinished, findings }
     }
 
     pub fn add(&mut self, Variant { params, work }: &Variant, outcome: Simulation) {

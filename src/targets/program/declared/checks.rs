@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use graphrun_cache::Digest;
-use graphrun_graph::{Key, Kind, Outcome};
+use graphrun_graph::{Key, Kind, Plain};
 use graphrun_kernels::{Status, Zeros};
-use serde::{Deserialize, Serialize};
 
 use super::spec::DeclaredProgram;
-use crate::action::Origin;
+use crate::action::{Origin, Runs};
 use crate::input::{Array, Values};
 use crate::recipe::{Context, Listing};
 use crate::sweep::{Check, CheckSpec, Data, SweepTrial, compare_stored, fault, stored_output};
@@ -20,16 +19,6 @@ pub enum Expected {
     Array(Check),
     /// The output of this name, which is no array, must have this content.
     Bytes(String, Digest),
-}
-
-/// A judge's complaint, if it has one.
-#[derive(Serialize, Deserialize)]
-struct Judgement(Option<String>);
-
-impl Outcome for Judgement {
-    fn failed(&self) -> bool {
-        self.0.is_some()
-    }
 }
 
 /// Reads one problem's references. `trusted` holds the outputs of the reference variant.
@@ -107,13 +96,19 @@ pub fn check(
     }
     for judge in judges {
         trial.validated += 1;
-        complaints.extend(ask(cx, judge, name, run, files)?.0);
+        complaints.extend(ask(cx, judge, name, run, files)?);
     }
     ensure!(complaints.is_empty(), fault(Status::Wrong, complaints.join("\n")));
     Ok(())
 }
 
-fn ask(cx: &Context, judge: &Judge, name: &str, run: Digest, files: &Listing) -> Result<Judgement> {
+fn ask(
+    cx: &Context,
+    judge: &Judge,
+    name: &str,
+    run: Digest,
+    files: &Listing,
+) -> Result<Option<String>> {
     let mut tree = judge.script.tree(&cx.files, &[])?;
     for (path, content) in files {
         tree.add(format!("out/{path}"), *content, Origin::Stored);
@@ -121,5 +116,6 @@ fn ask(cx: &Context, judge: &Judge, name: &str, run: Digest, files: &Listing) ->
     let key = Key::new(Kind::Validate, "program judge 2").text("output", &judge.buffer);
     let mut action = judge.script.action(&cx.files, key, tree)?;
     (action.name, action.after) = (format!("{} of {name}", judge.buffer), vec![run]);
-    Ok(action.demand(cx, |runs| judge.verdict(runs).map(Judgement))?.1)
+    let verdict = |runs: &mut Runs| Ok(judge.verdict(runs)?.map_or(Ok(Plain(())), Err));
+    Ok(action.demand(cx, verdict)?.1.err())
 }
