@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import clblast
+import cublaslt
 from harness import Bench, Failed, Missing, Result, Row, peer_module
 from operations import check_close, tune, uniform
 
@@ -39,6 +40,19 @@ MODEL_SHAPES = [
     ("float16", 96, 512, 64, 512),
     ("float32", 1, 3136, 256, 64),
 ]
+# Linear layers, whose weights B are stored transposed and are not in the cache.
+LINEAR_LAYERS = [
+    ("bfloat16", 1, 8, 14336, 4096),
+    ("bfloat16", 1, 16, 4096, 4096),
+    ("bfloat16", 1, 32, 5120, 17408),
+    ("bfloat16", 1, 64, 12288, 4096),
+    ("bfloat16", 1, 128, 7168, 7168),
+    ("bfloat16", 1, 192, 4096, 11008),
+    ("bfloat16", 1, 256, 6144, 4096),
+    ("bfloat16", 1, 400, 4096, 4096),
+    ("bfloat16", 1, 700, 9216, 3072),
+    ("bfloat16", 1, 2048, 7168, 2048),
+]
 
 
 def cuda(bench: Bench) -> Any:
@@ -53,10 +67,13 @@ def cuda(bench: Bench) -> Any:
     return torch
 
 
-def seconds(torch: Any, launch: Callable[[], object]) -> float:
+def seconds(torch: Any, launch: Callable[[], object], cold: bool = False) -> float:
     """Returns the median time between CUDA events around one launch, after a warm-up."""
     times = []
+    # graphrun's `flush_cache` overwrites as many bytes.
+    flusher = torch.empty(256 << 20 if cold else 0, dtype=torch.uint8, device="cuda")
     for _ in range(20):
+        flusher.fill_(0x5A)
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         # The GPU is kept busy while Python enqueues the launch, so that time is not counted.
         torch.cuda._sleep(1_000_000)
@@ -81,8 +98,23 @@ def on_host(torch: Any, tensor: Any) -> Any:
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).cpu().numpy()
 
 
+def vendors_product(
+    torch: Any, a: Any, b: Any, cold: bool
+) -> tuple[str, Callable[[], object], Any]:
+    """Returns the name of NVIDIA's library for this product, its launch, and what that writes."""
+    if a.dtype != torch.int8:
+        d = a @ b
+        return "cuBLAS", lambda: torch.matmul(a, b, out=d), d
+    # PyTorch's own product of integers does not choose the fastest algorithm.
+    d = torch.empty((len(a), b.shape[1]), dtype=torch.int32, device="cuda")
+    launches = cublaslt.launches(torch, a, b.mT, d)
+    fastest = min(launches, key=lambda launch: seconds(torch, launch, cold))
+    d.zero_()
+    return f"cuBLASLt, the best of {len(launches)} algorithms", fastest, d
+
+
 def gemm(
-    language: str, shape: tuple[str, int, int, int, int], order: str, bench: Bench
+    language: str, shape: tuple[str, int, int, int, int], order: str, cold: bool, bench: Bench
 ) -> Iterator[Result]:
     """`order` has a letter for A and one for B: T if that matrix is stored transposed, else N."""
     torch = cuda(bench)
@@ -94,40 +126,41 @@ def gemm(
         for seed, sizes in enumerate([(m, k), (k, n)])
     ]
     inputs = {name: on_host(torch, matrix) for name, matrix in zip("ab", stored, strict=True)}
-    kind = {"type": "bf16"} if dtype == "bfloat16" else {}
+    variables: dict[str, Any] = {"transpose_a": flips[0], "transpose_b": flips[1]}
+    if dtype == "bfloat16":
+        variables["type"] = "bf16"
     start = time.perf_counter()
-    ours = tune(
-        bench, "gpu", "gemm", inputs, language, transpose_a=flips[0], transpose_b=flips[1], **kind
-    )
+    ours = tune(bench, "gpu", "gemm", inputs, language, cold=cold, **variables)
     tuning = time.perf_counter() - start
     # A long race heats the card and lowers its clock, so both sides get a short burst after a rest.
     time.sleep(1)
     ours = ours.again()
     a, b = (matrix.mT if flip else matrix for matrix, flip in zip(stored, flips, strict=True))
-    multiply = torch._int_mm if dtype == "int8" else torch.matmul
-    d = multiply(a, b)
+    peer, launch, d = vendors_product(torch, a, b, cold)
     time.sleep(1)
-    theirs = seconds(torch, lambda: multiply(a, b, out=d))
+    theirs = seconds(torch, launch, cold)
     wide = torch.complex128 if a.is_complex() else torch.float64
     want = (a.to(wide) @ b.to(wide)).cpu().numpy()
     check_close("graphrun", ours.output("d.npy"), want, TOLERANCES[dtype])
-    check_close("cuBLAS", on_host(torch, d), want, TOLERANCES[dtype])
+    check_close(peer, on_host(torch, d), want, TOLERANCES[dtype])
     work = (8e-12 if a.is_complex() else 2e-12) * batch * m * n * k
-    yield Result("cuBLAS", work / ours.seconds, work / theirs, "TFLOP/s")
+    yield Result(peer, work / ours.seconds, work / theirs, "TFLOP/s")
     yield Result("(the time to tune)", tuning, None, "s", lower_is_better=True)
     if min(m, n, k) <= 64:
         # A copy of half as many bytes reads and writes as much as the product must.
         moved = a.nbytes + b.nbytes + d.nbytes
-        copy = copy_seconds(torch, torch.zeros(moved // 8, device="cuda"))
+        copy = copy_seconds(torch, torch.zeros(moved // 8, device="cuda"), cold)
         yield Result("device copy", 1e-9 * moved / ours.seconds, 1e-9 * moved / copy, "GB/s")
 
 
-def gemm_row(language: str, shape: tuple[str, int, int, int, int], order: str = "NN") -> Row:
+def gemm_row(
+    language: str, shape: tuple[str, int, int, int, int], order: str = "NN", cold: bool = False
+) -> Row:
     dtype, batch, m, n, k = shape
     sizes = str(m) if m == n == k else f"{m} by {n} by {k}"
     batches = f"{batch} times " if batch > 1 else ""
-    name = f"GPU {language} GEMM, {dtype}, {batches}{sizes} {order}"
-    return Row(name, partial(gemm, language.lower(), shape, order))
+    name = f"GPU {language} GEMM, {dtype}, {batches}{sizes} {order}{', cold' if cold else ''}"
+    return Row(name, partial(gemm, language.lower(), shape, order, cold))
 
 
 def square(dtype: str, size: int) -> tuple[str, int, int, int, int]:
@@ -142,26 +175,31 @@ def gemm_beside_clblast(size: int, bench: Bench) -> Iterator[Result]:
     yield Result(f"CLBlast, the best of {tried} variants", ours, gflops / 1e3, "TFLOP/s")
 
 
-def copy_seconds(torch: Any, source: Any) -> float:
+def copy_seconds(torch: Any, source: Any, cold: bool = False) -> float:
     copy = torch.empty_like(source)
-    taken = seconds(torch, lambda: copy.copy_(source))
+    taken = seconds(torch, lambda: copy.copy_(source), cold)
     if not torch.equal(copy, source):
         raise Failed("the copy differs")
     return taken
 
 
-def softmax(rows: int, width: int, bench: Bench) -> Iterator[Result]:
+def softmax(language: str, rows: int, width: int, cold: bool, bench: Bench) -> Iterator[Result]:
     torch = cuda(bench)
     array = 8 * uniform(0, (rows, width), "float32")
-    ours = tune(bench, "gpu", "softmax", {"x": array}).again()
+    ours = tune(bench, "gpu", "softmax", {"x": array}, language, cold=cold).again()
     x = torch.from_numpy(array).cuda()
     want = x.double().softmax(1).cpu().numpy()
     check_close("graphrun", ours.output("y.npy"), want, 1e-5)
     check_close("PyTorch", x.softmax(1).cpu().numpy(), want, 1e-5)
     moved = 2e-9 * array.nbytes
     rate = moved / ours.seconds
-    yield Result("device copy", rate, moved / copy_seconds(torch, x), "GB/s")
-    yield Result("PyTorch", rate, moved / seconds(torch, lambda: x.softmax(1)), "GB/s")
+    yield Result("device copy", rate, moved / copy_seconds(torch, x, cold), "GB/s")
+    yield Result("PyTorch", rate, moved / seconds(torch, lambda: x.softmax(1), cold), "GB/s")
+
+
+def softmax_row(language: str, rows: int, width: int, cold: bool = False) -> Row:
+    name = f"GPU {language} softmax, {rows} by {width} f32{', cold' if cold else ''}"
+    return Row(name, partial(softmax, language.lower(), rows, width, cold))
 
 
 def dilate(bench: Bench) -> Iterator[Result]:
@@ -176,6 +214,13 @@ def dilate(bench: Bench) -> Iterator[Result]:
     yield Result("device copy", moved / ours.seconds, moved / theirs, "GB/s")
 
 
+CUDA_PRODUCTS = [
+    *((square(dtype, size), "NN") for dtype in ("float16", "bfloat16") for size in (4096, 8192)),
+    (square("float64", 4096), "NN"),
+    # cuBLASLt is fastest on integers if B is transposed.
+    (square("int8", 4096), "NT"),
+    *((shape, "NN") for shape in MODEL_SHAPES),
+]
 ROWS = [
     gemm_row("OpenCL", square("float32", 1024)),
     *(gemm_row("OpenCL", square("float32", 4096), order) for order in ("NN", "NT", "TN", "TT")),
@@ -183,17 +228,15 @@ ROWS = [
     *(gemm_row("OpenCL", square(dtype, 4096)) for dtype in ("float64", "float16", "complex64")),
     gemm_row("OpenCL", square("bfloat16", 4096)),
     *(gemm_row("OpenCL", shape) for shape in MODEL_SHAPES if min(shape[2:]) <= 64),
+    *(gemm_row("CUDA", *product, cold) for cold in (False, True) for product in CUDA_PRODUCTS),
+    *(gemm_row("CUDA", shape, "NT", cold=True) for shape in LINEAR_LAYERS),
+    softmax_row("OpenCL", 16384, 4096),
+    softmax_row("OpenCL", 8, 128256),
+    softmax_row("CUDA", 8, 128256),
     *(
-        gemm_row("CUDA", square(dtype, size))
-        for dtype in ("float16", "bfloat16")
-        for size in (4096, 8192)
+        softmax_row("CUDA", *sizes, cold=True)
+        for sizes in [(8, 128256), (512, 128256), (16384, 4096)]
     ),
-    gemm_row("CUDA", square("float64", 4096)),
-    # cuBLAS is fastest on integers if B is transposed.
-    gemm_row("CUDA", square("int8", 4096), "NT"),
-    *(gemm_row("CUDA", shape) for shape in MODEL_SHAPES),
-    Row("GPU softmax, 16384 by 4096 f32", partial(softmax, 16384, 4096)),
-    Row("GPU softmax, 8 by 128256 f32", partial(softmax, 8, 128256)),
     Row("GPU dilate, 5 by 5 ellipse, 16384 by 16384", dilate),
     Row("GPU f32 GEMM, 1024, among OpenCL kernels", partial(gemm_beside_clblast, 1024)),
 ]

@@ -31,7 +31,7 @@ class Tuned:
 
     bench: Bench
     device: str
-    target: Mapping[str, object]
+    target: Mapping[str, Any]
     best: Any
 
     @property
@@ -45,7 +45,8 @@ class Tuned:
     def again(self) -> "Tuned":
         """Times and validates the winner again, without the other variants."""
         params = {name: [value] for name, value in self.best["params"].items()}
-        target = {**self.target, "tune": {"params": params}, "timing": {"repeats": 15}}
+        timing = {**self.target["timing"], "repeats": 15}
+        target = {**self.target, "tune": {"params": params}, "timing": timing}
         return make(self.bench, self.device, target, "--remeasure")
 
 
@@ -66,6 +67,8 @@ def tune(
     inputs: Mapping[str, Array],
     language: str = "opencl",
     /,
+    *,
+    cold: bool = False,
     **variables: object,
 ) -> Tuned:
     """Tunes an operation. graphrun checks every element of every trial against a reference."""
@@ -74,4 +77,4 @@ def tune(
         np.save(bench.folder / f"{name}.npy", array)
     files = {name: f"{name}.npy" for name in inputs}
     target = {"use": operation, "language": language, "inputs": files, "vars": variables}
-    return make(bench, device, target)
+    return make(bench, device, {**target, "timing": {"flush_cache": cold}})

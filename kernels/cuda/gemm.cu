@@ -13,6 +13,7 @@
 //   shared memory. The host must raise the function's limit to that size.
 // - The grid has one dimension, and is any multiple of CLUSTER_M * CLUSTER_N. It is fastest with as
 //   many clusters as the device holds at once, or SPLIT for each cluster's tile if that is fewer.
+// - With CLUSTER_K above 1, the grid must instead have exactly one cluster for each cluster's tile.
 // - With HOPPER, all three kernels may be launched with programmatic stream serialization, which
 //   lets them set up while the kernel before them ends. graphrun times them without it.
 // - m, n and batch are at least 1, and k at least 0. D may be C, but overlaps neither A nor B.
@@ -25,8 +26,11 @@
 //                 for a matrix whose stride is 0
 //     box         128 bytes of a line, by some lines, by 1. D's box has 16 lines. A's has MACRO_M
 //                 if A's lines run along K and DEPTH if not, divided by CLUSTER_N. B's has MACRO_N
-//                 or DEPTH in the same way, divided by CLUSTER_M.
+//                 or DEPTH in the same way, divided by CLUSTER_M. A division is left out unless it
+//                 gives a multiple of 8.
 //     the rest    element strides of 1, no interleave, 128-byte swizzle, zeros outside the matrix
+// - With TRANSPOSE_D, D needs no map. Exchanging A and B then gives the same product with the roles
+//   of M and N exchanged, which pays if TILE_M's fine steps fit the other side better.
 // - The lines of 8-bit operands must run along K. gemm_pack.h turns those that do not.
 
 #define F16 1
@@ -49,6 +53,9 @@
 #ifndef TRANSPOSE_B
 #define TRANSPOSE_B 0 // 1: neighbours in B's memory run along N, not K
 #endif
+#ifndef TRANSPOSE_D
+#define TRANSPOSE_D 0 // 1: neighbours in C's and D's memory run along N; needs 16-bit results
+#endif
 #ifndef ALIGNED_A
 #define ALIGNED_A 1 // 1: every line of A starts on a multiple of 16 bytes
 #endif
@@ -70,7 +77,8 @@
 #define WARPS_N 4 // and along N; a multiple of 4 where wgmma multiplies
 #endif
 #ifndef TILE_M
-#define TILE_M 64 // elements of D for one warp along M: 8, 16, or a multiple of 32 up to 256
+#define TILE_M 64 // elements of D for one warp along M: 8, 16, or a multiple of 32 up to 256.
+                  // With HOPPER and 16-bit inputs, it can be any multiple of 8.
 #endif
 #ifndef TILE_N
 #define TILE_N 16 // and along N: a multiple of 16
@@ -80,6 +88,9 @@
 #endif
 #ifndef CLUSTER_N
 #define CLUSTER_N 1 // and along N, which share the copying of A
+#endif
+#ifndef CLUSTER_K
+#define CLUSTER_K 1 // and along K, which divide a tile's slabs among them
 #endif
 #ifndef BLOCKS
 #define BLOCKS 1 // blocks that must fit in one multiprocessor's registers
@@ -103,6 +114,12 @@
 #endif
 #ifndef HELD_BOXES
 #define HELD_BOXES 0 // boxes of results that wait in registers, to be stored during the next tile
+#endif
+#ifndef STREAM_A
+#define STREAM_A 0 // 1: A is read only once, so the cache should drop it before anything else
+#endif
+#ifndef STREAM_B
+#define STREAM_B 0 // the same for B
 #endif
 #ifndef WATCHDOG
 #define WATCHDOG 0 // 1: trap when a wait for the ring lasts seconds; for work on the kernel
@@ -172,6 +189,11 @@ gemm(int m, int n, int k, int batch, Sum alpha, Sum beta, MATRIX(const Input, a)
             multiply_slabs(sums, ring, warp, tile.slabs, [&] { results.store_held_box(); });
             results.store_held_boxes();
             const int row = tile.row + warp_row(warp), column = tile.column + warp_column(warp);
+#if CLUSTER_K > 1
+            // No block may send its sums into a ring that is still being read.
+            sync_cluster();
+            if (row < m && column < n && !add_up_in_cluster(sums, warp)) continue;
+#endif
             if (row >= m || column >= n) continue;
             if (tile.shares > 1 && !add_up_shares(sums, tile, warp, partials, arrivals)) continue;
             results.take(sums, tile.product, row, column);

@@ -3,7 +3,9 @@
 #include "gemm_types.h"
 
 #define WARPS (WARPS_M * WARPS_N)
-#define CLUSTER (CLUSTER_M * CLUSTER_N)
+// A team is the blocks of a cluster that work on the same slabs, and share the copying of them.
+#define TEAM (CLUSTER_M * CLUSTER_N)
+#define CLUSTER (TEAM * CLUSTER_K)
 #define SUM_REGISTERS (TILE_M * TILE_N / (INPUT == F64 ? 16 : 32))
 // wgmma has no form for F32 or F64.
 #define WGMMA (HOPPER && INPUT != F32 && INPUT != F64)
@@ -79,12 +81,21 @@ typedef Strip Sums[STRIPS];
 INLINE u32 warp_row(u32 warp) { return WARPS_M == 1 ? 0 : warp / WARPS_N * TILE_M; }
 INLINE u32 warp_column(u32 warp) { return warp % WARPS_N * STRIP_COLUMNS; }
 
+// The block's place in its cluster.
+INLINE u32 rank_m() { return blockIdx.x % CLUSTER_M; }
+INLINE u32 rank_n() { return blockIdx.x / CLUSTER_M % CLUSTER_N; }
+INLINE u32 rank_k() { return blockIdx.x / TEAM % CLUSTER_K; }
+
 // Shared memory holds the ring's stages, then each warp's boxes of results, then two barriers for
-// each stage. A box is one line from each column of a strip.
+// each stage. With CLUSTER_K, a barrier follows for each warp's inbox. A box is one line from each
+// column of a strip.
 constexpr int STAGE_BYTES = SlabA::BYTES + SlabB::BYTES, BOX_BYTES = STRIP_COLUMNS * LINE_BYTES;
 constexpr int BOXES_START = STAGES * STAGE_BYTES;
 constexpr int BARRIERS_START = BOXES_START + WARPS * STORE_BOXES * BOX_BYTES;
-constexpr int SHARED_BYTES = BARRIERS_START + 16 * STAGES;
+constexpr int INBOX_BARRIERS_START = BARRIERS_START + 16 * STAGES;
+constexpr int SHARED_BYTES = INBOX_BARRIERS_START + (CLUSTER_K > 1 ? 8 * WARPS : 0);
+
+INLINE u32 inbox_barrier(u32 warp) { return shared_address(INBOX_BARRIERS_START + 8 * warp); }
 
 static_assert(TILE_M % 8 == 0 && TILE_N % 16 == 0, "8 must divide TILE_M, and 16 TILE_N");
 static_assert(WARPS % 4 == 0, "a block needs a multiple of four consumer warps");

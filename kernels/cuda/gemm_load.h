@@ -34,19 +34,23 @@ INLINE bool is_copier(u32 warp) {
 
 #if HOPPER
 // Starts the bulk copies of a slab that SHARERS blocks need, whose bits are set in `ranks`. This
-// block fetches part number `part` of each panel for all of them.
-template <typename Slab, int SHARERS>
-INLINE void copy_in_bulk(u32 to, const Source &source, Corner corner, u32 barrier, u32 part,
+// block is number `sharer` of them. Each fetches a part of every panel for all of them. If the
+// parts would not be multiples of 8 lines, the blocks take turns at fetching whole slabs.
+template <typename Slab, int SHARERS, bool STREAMED>
+INLINE void copy_in_bulk(u32 to, const Source &source, Corner corner, u32 barrier, u32 sharer,
                          u16 ranks) {
-    constexpr int BOX_LINES = Slab::LINES / SHARERS;
-    static_assert(Slab::LINES % (8 * SHARERS) == 0 && BOX_LINES <= 256,
-                  "each block of a cluster must copy a multiple of 8 lines, and at most 256");
-    const int y = corner.line + part * BOX_LINES, z = source.matrix.stride ? corner.product : 0;
+    constexpr int PARTS = Slab::LINES % (8 * SHARERS) ? 1 : SHARERS;
+    constexpr int BOX_LINES = Slab::LINES / PARTS;
+    static_assert(BOX_LINES <= 256, "a bulk copy takes at most 256 lines");
+    const u32 slab = (u32)(Slab::ALONG_K ? corner.within : corner.line) / DEPTH;
+    if (PARTS < SHARERS && slab % SHARERS != sharer) return;
+    const u32 first_line = sharer % PARTS * BOX_LINES;
+    const int y = corner.line + first_line, z = source.matrix.stride ? corner.product : 0;
     UNROLLED for (int panel = 0; panel < Slab::PANELS; panel++) {
-        const u32 box = shared_address(to + (panel * Slab::LINES + part * BOX_LINES) * LINE_BYTES);
+        const u32 box = shared_address(to + (panel * Slab::LINES + first_line) * LINE_BYTES);
         const int x = corner.within + panel * DEPTH;
-        if (SHARERS > 1) multicast_box(box, source.map, x, y, z, barrier, ranks);
-        else load_box(box, source.map, x, y, z, barrier);
+        if (SHARERS > 1) multicast_box<STREAMED>(box, source.map, x, y, z, barrier, ranks);
+        else load_box<STREAMED>(box, source.map, x, y, z, barrier);
     }
 }
 #endif
@@ -114,13 +118,16 @@ INLINE void fill_stage(const Ring &ring, const Source &a, const Source &b, Corne
     if (leads) {
         // The blocks with the same rank along M need the same A, and those along N the same B.
         constexpr u32 FIRST_ALONG_M = (1 << CLUSTER_M) - 1;
-        constexpr u32 FIRST_ALONG_N = ((1 << CLUSTER) - 1) / FIRST_ALONG_M;
+        constexpr u32 FIRST_ALONG_N = ((1 << TEAM) - 1) / FIRST_ALONG_M;
+        const u32 team = rank_k() * TEAM;
         if constexpr (ALIGNED_A)
-            copy_in_bulk<SlabA, CLUSTER_N>(ring.slab_a(), a, in_a, ring.filled(), rank_n(),
-                                           FIRST_ALONG_N << rank_m());
+            copy_in_bulk<SlabA, CLUSTER_N, STREAM_A>(
+                ring.slab_a(), a, in_a, ring.filled(), rank_n(),
+                FIRST_ALONG_N << (team + rank_m()));
         if constexpr (ALIGNED_B)
-            copy_in_bulk<SlabB, CLUSTER_M>(ring.slab_b(), b, in_b, ring.filled(), rank_m(),
-                                           FIRST_ALONG_M << rank_n() * CLUSTER_M);
+            copy_in_bulk<SlabB, CLUSTER_M, STREAM_B>(
+                ring.slab_b(), b, in_b, ring.filled(), rank_m(),
+                FIRST_ALONG_M << (team + rank_n() * CLUSTER_M));
     }
     if constexpr (!ALIGNED_A) copy_by_threads<SlabA, false>(ring.slab_a(), a, in_a);
     if constexpr (!ALIGNED_B) copy_by_threads<SlabB, false>(ring.slab_b(), b, in_b);

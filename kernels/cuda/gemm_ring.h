@@ -3,7 +3,7 @@
 #include "gemm_layout.h"
 
 // One thread's position in the ring. Each stage has two barriers. `filled` ends a phase when the
-// stage's slabs have arrived. `emptied` ends one when every consumer warp of the cluster has read
+// stage's slabs have arrived. `emptied` ends one when every consumer warp of the team has read
 // its own copy of the stage, since the producer writes into the other blocks too.
 struct Ring {
     u32 stage = 0, parity = 0;
@@ -16,15 +16,16 @@ struct Ring {
     // Every thread of the block calls this first.
     INLINE void set_up() const {
         if (threadIdx.x < STAGES) {
-            const Ring own = {threadIdx.x};
-            init_barrier(own.filled(), THREADS_COPY ? PRODUCER_THREADS : 1);
-            init_barrier(own.emptied(), WARPS * CLUSTER);
-#if HOPPER
-            publish_barriers();
-#endif
+            const Ring position = {threadIdx.x};
+            init_barrier(position.filled(), THREADS_COPY ? PRODUCER_THREADS : 1);
+            init_barrier(position.emptied(), WARPS * TEAM);
         }
+        if (CLUSTER_K > 1 && threadIdx.x < WARPS) init_barrier(inbox_barrier(threadIdx.x), 1);
+#if HOPPER
+        if (threadIdx.x < 32) publish_barriers();
+#endif
         __syncthreads();
-#if CLUSTER > 1
+#if TEAM > 1
         sync_cluster();
 #endif
     }
@@ -32,8 +33,8 @@ struct Ring {
     // The producer calls this last. A block must not end while others may arrive at its barriers,
     // nor a thread while its copies are under way.
     INLINE void drain() {
-        if (CLUSTER == 1 && !THREADS_COPY) return;
-        NOT_UNROLLED for (int i = 0; i < STAGES; i++, advance()) await_emptied();
+        if constexpr (TEAM > 1 || THREADS_COPY)
+            NOT_UNROLLED for (int i = 0; i < STAGES; i++, advance()) await_emptied();
     }
 
     INLINE void advance() {
@@ -51,8 +52,8 @@ struct Ring {
         publish_shared();
         __syncwarp();
 #endif
-#if CLUSTER > 1
-        if (lane() < CLUSTER) arrive_in_block(emptied(), lane());
+#if TEAM > 1
+        if (lane() < TEAM) arrive_in_block(emptied(), rank_k() * TEAM + lane());
 #else
         if (lane() == 0) arrive(emptied());
 #endif

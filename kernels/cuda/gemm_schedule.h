@@ -8,13 +8,16 @@ struct Tile {
     int first_slab, slabs;
     // The tile's slabs are divided into `shares` jobs, and this job is number `share` of them.
     u32 share, shares;
+
+    // Narrows the run of slabs to one of `parts` nearly equal parts.
+    INLINE void keep_part(u32 part, u32 parts) {
+        const u32 each = slabs / parts, longer = slabs % parts;
+        first_slab += part * each + min(part, longer);
+        slabs = each + (part < longer);
+    }
 };
 
 INLINE u32 ceil_div(u32 count, u32 unit) { return (count + unit - 1) / unit; }
-
-// The block's place in its cluster.
-INLINE u32 rank_m() { return blockIdx.x % CLUSTER_M; }
-INLINE u32 rank_n() { return blockIdx.x / CLUSTER_M % CLUSTER_N; }
 
 // The clusters take jobs in rounds, one job each. A cluster's tile is the macro tiles of its blocks
 // side by side. If the last round would leave half of the clusters or more idle, its tiles are
@@ -43,9 +46,9 @@ struct Schedule {
             index = whole_tiles + (job - whole_tiles) / shares;
             tile.share = (job - whole_tiles) % shares;
             tile.shares = shares;
-            tile.first_slab = tile.share * (slabs / shares) + min(tile.share, slabs % shares);
-            tile.slabs = slabs / shares + (tile.share < slabs % shares);
+            tile.keep_part(tile.share, shares);
         }
+        tile.keep_part(rank_k(), CLUSTER_K);
         // The tiles of one round lie close together in a band, so they share A and B in the cache.
         const u32 in_product = index % (tiles_m * tiles_n);
         const u32 band_start = in_product / (MAPPING * tiles_m) * MAPPING;

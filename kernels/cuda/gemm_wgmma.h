@@ -6,38 +6,46 @@
 static_assert(WARPS_N % 4 == 0, "wgmma needs groups of four warps along N");
 static_assert(SlabA::ALONG_K || TILE_M % DEPTH == 0, "a warp must take whole panels of A");
 
-// wgmma names every register of a strip. NAMES_n is that list for a TILE_M of n, and SUMS_n the
-// operands that go with it. They follow the two descriptors, which are %0 and %1.
-#define NAMES_8 "%2, %3, %4, %5"
-#define NAMES_16 NAMES_8 ", %6, %7, %8, %9"
-#define NAMES_32 NAMES_16 ", %10, %11, %12, %13, %14, %15, %16, %17"
-#define NAMES_64 NAMES_32 \
-    ", %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
-#define NAMES_96 NAMES_64 \
-    ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49"
-#define NAMES_128 NAMES_96 \
-    ", %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
-#define NAMES_160 NAMES_128 \
-    ", %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81"
-#define NAMES_192 NAMES_160 \
-    ", %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97"
-#define NAMES_224 NAMES_192 \
-    ", %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112," \
-    "%113"
-#define NAMES_256 NAMES_224 \
-    ", %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128," \
-    "%129"
+// wgmma names every register of a strip, in groups of four. GROUPS_n lists the groups after the
+// first for a TILE_M of n, each with its operands' numbers. The two descriptors are %0 and %1.
+#define GROUPS_8(F)
+#define GROUPS_16(F) GROUPS_8(F) F(1, 6, 7, 8, 9)
+#define GROUPS_24(F) GROUPS_16(F) F(2, 10, 11, 12, 13)
+#define GROUPS_32(F) GROUPS_24(F) F(3, 14, 15, 16, 17)
+#define GROUPS_40(F) GROUPS_32(F) F(4, 18, 19, 20, 21)
+#define GROUPS_48(F) GROUPS_40(F) F(5, 22, 23, 24, 25)
+#define GROUPS_56(F) GROUPS_48(F) F(6, 26, 27, 28, 29)
+#define GROUPS_64(F) GROUPS_56(F) F(7, 30, 31, 32, 33)
+#define GROUPS_72(F) GROUPS_64(F) F(8, 34, 35, 36, 37)
+#define GROUPS_80(F) GROUPS_72(F) F(9, 38, 39, 40, 41)
+#define GROUPS_88(F) GROUPS_80(F) F(10, 42, 43, 44, 45)
+#define GROUPS_96(F) GROUPS_88(F) F(11, 46, 47, 48, 49)
+#define GROUPS_104(F) GROUPS_96(F) F(12, 50, 51, 52, 53)
+#define GROUPS_112(F) GROUPS_104(F) F(13, 54, 55, 56, 57)
+#define GROUPS_120(F) GROUPS_112(F) F(14, 58, 59, 60, 61)
+#define GROUPS_128(F) GROUPS_120(F) F(15, 62, 63, 64, 65)
+#define GROUPS_136(F) GROUPS_128(F) F(16, 66, 67, 68, 69)
+#define GROUPS_144(F) GROUPS_136(F) F(17, 70, 71, 72, 73)
+#define GROUPS_152(F) GROUPS_144(F) F(18, 74, 75, 76, 77)
+#define GROUPS_160(F) GROUPS_152(F) F(19, 78, 79, 80, 81)
+#define GROUPS_168(F) GROUPS_160(F) F(20, 82, 83, 84, 85)
+#define GROUPS_176(F) GROUPS_168(F) F(21, 86, 87, 88, 89)
+#define GROUPS_184(F) GROUPS_176(F) F(22, 90, 91, 92, 93)
+#define GROUPS_192(F) GROUPS_184(F) F(23, 94, 95, 96, 97)
+#define GROUPS_200(F) GROUPS_192(F) F(24, 98, 99, 100, 101)
+#define GROUPS_208(F) GROUPS_200(F) F(25, 102, 103, 104, 105)
+#define GROUPS_216(F) GROUPS_208(F) F(26, 106, 107, 108, 109)
+#define GROUPS_224(F) GROUPS_216(F) F(27, 110, 111, 112, 113)
+#define GROUPS_232(F) GROUPS_224(F) F(28, 114, 115, 116, 117)
+#define GROUPS_240(F) GROUPS_232(F) F(29, 118, 119, 120, 121)
+#define GROUPS_248(F) GROUPS_240(F) F(30, 122, 123, 124, 125)
+#define GROUPS_256(F) GROUPS_248(F) F(31, 126, 127, 128, 129)
 
-#define SUMS_8(i) SUM(strip[i][0]), SUM(strip[i][1]), SUM(strip[i][2]), SUM(strip[i][3])
-#define SUMS_16(i) SUMS_8(i), SUMS_8(i + 1)
-#define SUMS_32(i) SUMS_16(i), SUMS_16(i + 2)
-#define SUMS_64(i) SUMS_32(i), SUMS_32(i + 4)
-#define SUMS_96(i) SUMS_64(i), SUMS_32(i + 8)
-#define SUMS_128(i) SUMS_96(i), SUMS_32(i + 12)
-#define SUMS_160(i) SUMS_128(i), SUMS_32(i + 16)
-#define SUMS_192(i) SUMS_160(i), SUMS_32(i + 20)
-#define SUMS_224(i) SUMS_192(i), SUMS_32(i + 24)
-#define SUMS_256(i) SUMS_224(i), SUMS_32(i + 28)
+#define GROUP_NAMES(i, a, b, c, d) ", %" #a ", %" #b ", %" #c ", %" #d
+#define GROUP_SUMS(i, a, b, c, d) , FOUR_SUMS(strip[i])
+#define FOUR_SUMS(group) SUM(group[0]), SUM(group[1]), SUM(group[2]), SUM(group[3])
+#define STRIP_NAMES "%2, %3, %4, %5" JOIN(GROUPS_, TILE_M)(GROUP_NAMES)
+#define STRIP_SUMS FOUR_SUMS(strip[0]) JOIN(GROUPS_, TILE_M)(GROUP_SUMS)
 
 #define JOIN_NOW(first, second) first##second
 #define JOIN(first, second) JOIN_NOW(first, second)
@@ -69,8 +77,8 @@ constexpr int STEPS = 4, STEP_DEPTH = DEPTH / STEPS;
 // The descriptors are marked as outputs only so that their numbers do not depend on TILE_M.
 INLINE void start_step(Strip &strip, u64 b, u64 a) {
     asm volatile("wgmma.mma_async.sync.aligned.m64n" TEXT(TILE_M) DEPTH_AND_TYPES
-                 " {" JOIN(NAMES_, TILE_M) "}, %0, %1, " OPTIONS ";"
-                 : "+l"(b), "+l"(a), JOIN(SUMS_, TILE_M)(0)::"memory");
+                 " {" STRIP_NAMES "}, %0, %1, " OPTIONS ";"
+                 : "+l"(b), "+l"(a), STRIP_SUMS::"memory");
 }
 
 // Describes to wgmma the part of a slab that starts at (across, deep). The fields count units of
@@ -86,7 +94,7 @@ template <typename Slab> INLINE u64 descriptor(u32 slab, u32 across, u32 deep) {
 
 // Stops the compiler from moving its own reads and writes of the sums across this point.
 INLINE void pin(Sums &sums) {
-    UNROLLED for (Strip &strip : sums) asm volatile("" : JOIN(SUMS_, TILE_M)(0)::"memory");
+    UNROLLED for (Strip &strip : sums) asm volatile("" : STRIP_SUMS::"memory");
 }
 
 // Adds the products of the ring's next slabs to the sums. Each slab's instructions are queued

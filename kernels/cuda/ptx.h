@@ -109,10 +109,18 @@ template <int COUNT> INLINE void grow_registers() {
 
 #if HOPPER
 // The reverse of load_matrices.
+template <bool TRANSPOSED>
 INLINE void store_matrices(u32 row, u32 first, u32 second, u32 third, u32 fourth) {
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
-                 "r"(first), "r"(second), "r"(third), "r"(fourth)
-                 : "memory");
+    if (TRANSPOSED)
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};"
+                     :
+                     : "r"(row), "r"(first), "r"(second), "r"(third), "r"(fourth)
+                     : "memory");
+    else
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+                     :
+                     : "r"(row), "r"(first), "r"(second), "r"(third), "r"(fourth)
+                     : "memory");
 }
 
 // Is true in one lane of the warp, and always in the same one.
@@ -129,11 +137,24 @@ INLINE void arrive_expecting(u32 barrier, u32 bytes) {
                  : "memory");
 }
 
+// The same place in the shared memory of the cluster's block of that rank.
+INLINE u32 in_block(u32 address, u32 rank) {
+    u32 remote;
+    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : "r"(address), "r"(rank));
+    return remote;
+}
+
 // Arrives at the barrier with the same address in the cluster's block of that rank.
 INLINE void arrive_in_block(u32 barrier, u32 rank) {
-    asm volatile("{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
-                 "mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(barrier),
-                 "r"(rank)
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(barrier, rank))
+                 : "memory");
+}
+
+// Starts to write to another block, whose barrier counts the bytes. in_block gives both addresses.
+INLINE void send_to_block(u32 to, uint4 value, u32 barrier) {
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32"
+                 " [%0], {%1, %2, %3, %4}, [%5];" ::"r"(to),
+                 "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w), "r"(barrier)
                  : "memory");
 }
 
@@ -154,21 +175,41 @@ INLINE void prefetch_map(const TensorMap &map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
+// Asks the second-level cache to drop what a copy reads before anything else. Other copies must
+// name no policy at all, since even `evict_normal` makes them slower.
+INLINE u64 evict_first() {
+    u64 policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    return policy;
+}
+
+#define LOAD_BOX "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+#define BOX_OPERANDS " [%0], [%1, {%2, %3, %4}], [%5]"
+#define BOX_VALUES "r"(to), "l"(&map), "r"(x), "r"(y), "r"(z), "r"(barrier)
+
 // Starts to copy the map's box at (x, y, z) to shared memory. The barrier counts its bytes.
+template <bool STREAMED>
 INLINE void load_box(u32 to, const TensorMap &map, int x, int y, int z, u32 barrier) {
-    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                 " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
-                 "l"(&map), "r"(x), "r"(y), "r"(z), "r"(barrier)
-                 : "memory");
+    if (STREAMED)
+        asm volatile(LOAD_BOX ".L2::cache_hint" BOX_OPERANDS ", %6;"
+                     :
+                     : BOX_VALUES, "l"(evict_first())
+                     : "memory");
+    else asm volatile(LOAD_BOX BOX_OPERANDS ";" ::BOX_VALUES : "memory");
 }
 
 // Like load_box, into each block of the cluster whose bit is set in `ranks`.
+template <bool STREAMED>
 INLINE void multicast_box(u32 to, const TensorMap &map, int x, int y, int z, u32 barrier,
                           u16 ranks) {
-    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                 ".multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
-                 "l"(&map), "r"(x), "r"(y), "r"(z), "r"(barrier), "h"(ranks)
-                 : "memory");
+    if (STREAMED)
+        asm volatile(LOAD_BOX ".multicast::cluster.L2::cache_hint" BOX_OPERANDS ", %6, %7;"
+                     :
+                     : BOX_VALUES, "h"(ranks), "l"(evict_first())
+                     : "memory");
+    else
+        asm volatile(LOAD_BOX ".multicast::cluster" BOX_OPERANDS ", %6;" ::BOX_VALUES, "h"(ranks)
+                     : "memory");
 }
 
 // Starts to copy a box from shared memory to (x, y, z). It leaves out what lies outside the matrix,

@@ -15,6 +15,6 @@ pub use dilate::{Dilate, Shape};
 pub use gemm::problem::{Gemm, Strides};
 pub use operation::{Operand, Operation, Params, Plan, Tuning};
 pub use parameters::MOST_EXTENT;
-pub use softmax::Softmax;
+pub use softmax::problem::Softmax;
 
 pub use crate::source::bundled::SOURCES;

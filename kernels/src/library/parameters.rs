@@ -10,7 +10,7 @@ use crate::model::job::Launch;
 /// A parameter's name, in `Params` and in the source, is its field's in capitals.
 macro_rules! parameters {
     ($name:ident { $($field:ident: $type:ty = $default:expr, $range:expr $(, undefined at $off:literal)?;)* }) => {
-        #[derive(Clone, Copy, Debug)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub(super) struct $name { $(pub $field: $type,)* }
 
         impl $name {
@@ -29,6 +29,12 @@ macro_rules! parameters {
                     &[$((stringify!($field), self.$field as i64, &[$($off)?])),*];
                 let defined = all.iter().filter(|(_, value, off)| !off.contains(value));
                 defined.map(|(name, value, _)| define(&name.to_uppercase(), value)).collect()
+            }
+
+            /// The parameters as a point of a space.
+            #[allow(dead_code, reason = "only the operations that list their points need this")]
+            pub fn params(&self) -> $crate::library::operation::Params {
+                [$((stringify!($field).to_uppercase(), self.$field as i64)),*].into()
             }
         }
     };

@@ -1,11 +1,14 @@
 //! Tests that apply to every bundled operation, and helpers for the operations' own tests.
 
+use std::collections::BTreeSet;
+
 use super::dilate::{Dilate, Shape};
 use super::gemm::problem::Gemm;
 use super::operation::{Operation, Params};
-use super::softmax::Softmax;
+use super::softmax::problem::Softmax;
 use crate::model::device::{Device, DeviceKind};
 use crate::model::element::Element;
+use crate::model::language::Language;
 use crate::model::tolerance::Tolerance;
 use crate::source::bundled::SOURCES;
 
@@ -90,4 +93,38 @@ fn a_thin_product_starts_with_tiles_that_cover_just_its_short_side() {
             }
         }
     }
+}
+
+#[test]
+fn every_cuda_start_lies_in_its_space_and_every_point_can_run() {
+    let hopper = Device::typical_gpu_for(Language::Cuda);
+    let ampere = Device { compute_capability: 80, local_memory: 163 << 10, ..hopper.clone() };
+    let mut operations: Vec<Box<dyn Operation>> = Vec::new();
+    for (m, n, k) in [(1, 1, 0), (4096, 8, 4096), (5120, 300, 1024), (1001, 4099, 777)] {
+        for input in [Element::BF16, Element::I8, Element::F32] {
+            let output = if input == Element::I8 { Element::I32 } else { input };
+            operations.push(Box::new(Gemm { output, ..Gemm::new(input, m, n, k, true, false) }));
+        }
+    }
+    for width in [0, 1, 1000, 32 << 10, 128_256, 1 << 24] {
+        operations.push(Box::new(Softmax { rows: 8, width }));
+    }
+    for device in [hopper, ampere] {
+        for operation in &operations {
+            let (tuning, context) = (operation.tuning(&device), operation.describe());
+            assert!((1..=tuning.budget).contains(&tuning.starts.len()), "{context}");
+            assert!(tuning.starts.iter().all(|start| tuning.points.contains(start)), "{context}");
+            assert_eq!(BTreeSet::from_iter(&tuning.points).len(), tuning.points.len(), "{context}");
+            for point in &tuning.points {
+                assert_eq!(operation.plan(&device, point).err(), None, "{context}: {point:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_linear_layer_of_few_rows_starts_by_streaming_its_weights_past_a_narrow_tile() {
+    let gemm = Gemm::new(Element::BF16, 14336, 8, 4096, true, false);
+    let first = &gemm.tuning(&Device::typical_gpu_for(Language::Cuda)).starts[0];
+    assert_eq!([first["SWAP"], first["TILE_M"], first["STREAM_B"]], [1, 8, 1], "{first:?}");
 }

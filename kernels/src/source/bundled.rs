@@ -47,6 +47,7 @@ pub const SOURCES: &[(&str, &str)] = embed![
     "gemm_types.h",
     "gemm_wgmma.h",
     "ptx.h",
+    "softmax.cu",
     "unaligned.h"
 ];
 

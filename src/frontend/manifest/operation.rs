@@ -30,8 +30,8 @@ pub fn lower(
         ("include", source.is_empty() && !common.build.include.is_empty()),
     ];
     refuse_given(&brought, place, "comes with the operation; drop this, or drop `use`")?;
-    if common.language != Language::OpenCl && operation != OperationName::Gemm {
-        return Err(place.at("language").error("only gemm has a CUDA form; drop `language`"));
+    if common.language != Language::OpenCl && operation == OperationName::Dilate {
+        return Err(place.at("language").error("dilate has no CUDA form; drop `language`"));
     }
     check_variables(operation, &common, place)?;
     let mut inputs = Vec::new();

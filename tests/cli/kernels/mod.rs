@@ -4,6 +4,7 @@ mod arguments;
 mod conditions;
 mod contractions;
 mod cuda;
+mod cuda_variants;
 mod drivers;
 mod edit_loop;
 mod gemm_property;

@@ -33,6 +33,14 @@ impl Project {
         if has_gpu() { Some(self) } else { not_run("there is no NVIDIA GPU") }
     }
 
+    /// Like [`Project::on_gpu`], for a card of compute capability 9.0.
+    pub fn on_hopper(self) -> Option<Self> {
+        let project = self.on_gpu()?;
+        let query = ["--query-gpu=compute_cap", "--format=csv,noheader"];
+        let answer = project.program("nvidia-smi").args(query).output().unwrap().stdout;
+        if answer.starts_with(b"9.0") { Some(project) } else { not_run("the GPU is no Hopper") }
+    }
+
     pub fn on_gpu_or_stand_in(self) -> Option<Self> {
         if has_gpu() { self.on_gpu() } else { self.on_stand_in() }
     }

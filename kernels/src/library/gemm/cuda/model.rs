@@ -1,70 +1,103 @@
-//! Estimates a variant's time from the problem's shape, with an H100's rates. Only the order of the
-//! estimates matters.
+//! Estimates a variant's time from the problem's shape. Only the order of the estimates matters.
+//! The rates are an H100's with a cold cache, fitted to times of the `wgmma` variants.
 
-use super::operands::Operands;
+use super::operands::{LINE_BYTES, Operands};
 use super::variant::Variant;
 use crate::model::element::Element;
+
+/// The bytes that the device's memory delivers in a cycle.
+const MEMORY_RATE: f64 = 1700.0;
+/// The cycles of a launch that does nothing.
+const LAUNCH: f64 = 9800.0;
 
 /// The schedule's whole rounds, the tiles that are left after them, and the shares of each of those.
 pub(super) fn schedule(operands: &Operands, variant: &Variant) -> [usize; 3] {
     let (clusters, tiles) = (variant.resident_clusters(operands), variant.cluster_tiles(operands));
-    let (rest, slabs) = (tiles % clusters, operands.gemm.terms().div_ceil(operands.depth));
-    [
-        tiles / clusters,
-        rest,
-        clusters.checked_div(rest).unwrap_or(1).min(slabs).min(variant.split).max(1),
-    ]
+    let rest = tiles % clusters;
+    let shares = clusters.checked_div(rest).unwrap_or(1).min(operands.slabs()).min(variant.split);
+    [tiles / clusters, rest, shares.max(1)]
 }
 
 /// The time in clock cycles.
 pub(super) fn cycles(operands: &Operands, variant: &Variant) -> f64 {
-    let (gemm, units) = (operands.gemm, f64::from(operands.device.compute_units));
     let [rounds, rest, shares] = schedule(operands, variant).map(|count| count as f64);
-    let slabs = gemm.terms().div_ceil(operands.depth) as f64;
-    let [height, width] = variant.macro_tile().map(|side| side as f64);
-    let [tile_m, tile_n, warps, cluster] =
-        [variant.tile_m, variant.tile_n, variant.warps(), variant.cluster()]
-            .map(|count| count as f64);
-    let (rows, columns, lines) =
-        (height.min(gemm.m as f64), width.min(gemm.n as f64), height + width);
-    let (sums_in_a_cycle, fragments) = match gemm.input {
-        _ if operands.uses_wgmma => (32.0, width / 64.0 * (64.0 + tile_m)),
-        Element::F32 => (3.2, warps * (6.0 * tile_m + 3.0 * tile_n)),
-        Element::F64 => (8.0, warps * (tile_m + tile_n)),
-        _ => (32.0, warps * (tile_m + tile_n)),
+    let (slabs, cluster) = (variant.slabs(operands) as f64, variant.cluster() as f64);
+    let [rows, columns] = used_sides(operands, variant);
+    let sum_bytes = rows * columns * operands.gemm.real().size() as f64;
+    let finish = storing(operands, variant)
+        + if variant.cluster_k > 1 { 1800.0 + sum_bytes / 26.0 } else { 0.0 };
+    let round = |clusters: f64, slabs: f64| {
+        slabs * one_slab(operands, variant, clusters * cluster) + finish
     };
-    let cached_lines = rows / variant.cluster_n as f64 + columns / variant.cluster_m as f64;
-    let loose = (0..2).filter(|&factor| !variant.reads_aligned(operands, factor));
-    let loose_lines: f64 = loose.map(|factor| [height, width][factor]).sum();
-    let overlap = if variant.held_boxes > 0 && rounds > 1.0 { 2.0 } else { 1.0 };
-    let store = (300.0 + rows * columns * gemm.output.size() as f64 / 25.0) / overlap;
-    let round = |blocks: f64, slabs: f64| {
-        let together = (blocks / units).ceil();
-        let limits = [
-            together * (height * width / sums_in_a_cycle).max(fragments + lines / 2.0),
-            together * lines * 2.5,
-            blocks * cached_lines / 36.0,
-            1500.0 / (variant.stages - 1) as f64,
-            loose_lines * if gemm.input.size() < 4 { 12.0 } else { 4.0 },
-        ];
-        // The largest limit decides, but the others are never hidden completely.
-        slabs * limits.iter().map(|limit| limit.powi(4)).sum::<f64>().sqrt().sqrt() + store
-    };
-    let mut cycles = rounds * round(units * variant.blocks as f64, slabs);
+
+    let mut cycles = LAUNCH + rounds * round(variant.resident_clusters(operands) as f64, slabs);
     if rest > 0.0 {
-        cycles += round(rest * shares * cluster, (slabs / shares).ceil());
+        cycles += round(rest * shares, (slabs / shares).ceil());
     }
     if shares > 1.0 {
-        cycles +=
-            2500.0 + (shares + 1.0) * (200.0 + rows * columns * gemm.real().size() as f64 / 50.0);
+        cycles += 3600.0 + (shares + 1.0) * (215.0 + sum_bytes / 47.0);
     }
-    let memory =
-        operands.factors.iter().chain([&operands.d]).map(|matrix| matrix.bytes()).sum::<f64>()
-            / 1600.0;
-    let copied = [variant.align_a, variant.align_b]
-        .into_iter()
-        .zip(operands.factors)
-        .filter(|(is_copied, _)| *is_copied);
-    let copying: f64 = copied.map(|(_, matrix)| 4000.0 + matrix.bytes() / 800.0).sum();
-    (cycles.powi(4) + memory.powi(4)).sqrt().sqrt() + 500.0 * (cluster - 1.0) + copying
+    if cluster > 1.0 {
+        cycles += 500.0;
+    }
+    let copied = (0..2).filter(|&factor| [variant.align_a, variant.align_b][factor]);
+    cycles + copied.map(|factor| 4000.0 + operands.factors[factor].bytes() / 800.0).sum::<f64>()
+}
+
+/// The rows and columns of a block's tile that lie within the matrix.
+fn used_sides(operands: &Operands, variant: &Variant) -> [f64; 2] {
+    [0, 1].map(|side| variant.macro_tile()[side].min(operands.sides[side]) as f64)
+}
+
+/// The cycles in which this many blocks take one slab each.
+fn one_slab(operands: &Operands, variant: &Variant, blocks: f64) -> f64 {
+    let (input, [a, b]) = (operands.gemm.input, operands.factors);
+    let together = (blocks / f64::from(operands.device.compute_units)).ceil();
+    let [height, width] = variant.macro_tile().map(|side| side as f64);
+    let [tile_m, tile_n, warps] =
+        [variant.tile_m, variant.tile_n, variant.warps()].map(|count| count as f64);
+    let ([rows, columns], lines) = (used_sides(operands, variant), height + width);
+    let (sums_in_a_cycle, reading_fragments) = match input {
+        _ if operands.uses_wgmma => {
+            (32.0, 0.9 * warps * tile_n / 64.0 * (64.0 + tile_m) + 0.15 * lines)
+        }
+        Element::F32 => (3.2, warps * (6.0 * tile_m + 3.0 * tile_n) + lines / 2.0),
+        Element::F64 => (8.0, warps * (tile_m + tile_n) + lines / 2.0),
+        _ => (32.0, warps * (tile_m + tile_n) + lines / 2.0),
+    };
+    let cached_lines = rows / variant.cluster_n as f64 + columns / variant.cluster_m as f64;
+    // A multiprocessor's cycles for one line, and the lines that the cache sends in a cycle. Warps
+    // that read their own fragments compete with the arriving lines.
+    let (cycles_to_receive, lines_from_cache) =
+        if operands.uses_wgmma { (1.15, 64.0) } else { (2.5, 36.0) };
+    let latency = if variant.cluster_m * variant.cluster_n > 1 { 1670.0 } else { 1330.0 };
+    let all_slabs = (variant.cluster_tiles(operands) * variant.cluster()) as f64
+        * variant.slabs(operands) as f64;
+    // Some of the results are still in the cache when the kernel ends.
+    let memory_bytes = (a.bytes() + b.bytes() + 0.73 * operands.d.bytes()) / all_slabs.max(1.0);
+    let loose = (0..2).filter(|&factor| !variant.reads_aligned(operands, factor));
+    let loose_lines: f64 = loose.map(|factor| [height, width][factor]).sum();
+    let limits = [
+        together * (height * width / sums_in_a_cycle).max(reading_fragments),
+        together * lines * cycles_to_receive,
+        blocks * cached_lines / lines_from_cache,
+        blocks * memory_bytes / MEMORY_RATE,
+        latency / (variant.stages - 1) as f64,
+        loose_lines * if input.size() < 4 { 12.0 } else { 4.0 },
+        // A slab's barriers and instructions follow one another, however small the tile is.
+        180.0,
+    ];
+    // The largest limit decides, but the others are never hidden completely.
+    limits.iter().map(|limit| limit.powi(4)).sum::<f64>().sqrt().sqrt()
+}
+
+/// The cycles in which a block stores a tile. Only whole boxes leave by bulk copies.
+fn storing(operands: &Operands, variant: &Variant) -> f64 {
+    let ([rows, columns], size) = (used_sides(operands, variant), operands.gemm.output.size());
+    let bytes_in_a_cycle = match variant.swap {
+        true => 22.0,
+        false if (variant.tile_m * size).is_multiple_of(LINE_BYTES) => 33.0,
+        false => 25.0,
+    };
+    290.0 + rows * columns * size as f64 / bytes_in_a_cycle
 }

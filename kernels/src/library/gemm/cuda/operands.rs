@@ -62,9 +62,12 @@ impl Matrix {
 }
 
 /// The facts about a problem and a device that decide which variants are valid.
+#[derive(Clone, Copy)]
 pub(super) struct Operands<'a> {
     pub gemm: &'a Gemm,
     pub device: &'a Device,
+    /// The kernel's M and N.
+    pub sides: [usize; 2],
     /// A and B as they are given, and whether the lines of each run along K.
     pub factors: [Matrix; 2],
     given_along_k: [bool; 2],
@@ -90,6 +93,7 @@ impl<'a> Operands<'a> {
         Self {
             gemm,
             device,
+            sides: [m, n],
             factors: [
                 Matrix::new(gemm, "a", input, shape(m, given_along_k[0]), gemm.a),
                 Matrix::new(gemm, "b", input, shape(n, given_along_k[1]), gemm.b),
@@ -101,6 +105,27 @@ impl<'a> Operands<'a> {
             is_hopper,
             uses_wgmma: is_hopper && input.size() <= 2,
         }
+    }
+
+    /// Whether the kernel can transpose its results, as the swapped product needs.
+    pub fn can_swap(&self) -> bool {
+        self.uses_wgmma && self.gemm.output.size() == 2
+    }
+
+    /// With `swap`, the transposed product, in which A and B change places, and so do M and N. The
+    /// kernel transposes its results back.
+    pub fn swapped_if(mut self, swap: bool) -> Self {
+        if swap {
+            self.sides.reverse();
+            self.factors.reverse();
+            self.given_along_k.reverse();
+        }
+        self
+    }
+
+    /// The slabs that cover K.
+    pub fn slabs(&self) -> usize {
+        self.gemm.terms().div_ceil(self.depth)
     }
 
     /// Whether a factor is transposed first, since tensor cores read 8-bit numbers only along K.

@@ -17,8 +17,9 @@ const COPIERS: usize = 256;
 const RESULT_LINES: usize = 16;
 
 pub(crate) fn plan(gemm: &Gemm, device: &Device, params: &Params) -> Result<Plan, String> {
-    let operands = &Operands::new(gemm, device);
-    let variant = Variant::resolve(params)?.fitted(operands)?;
+    let variant = Variant::resolve(params)?;
+    let operands = &Operands::new(gemm, device).swapped_if(variant.swap);
+    let variant = variant.fitted(operands)?;
     let mut plan = Plan::new("cuda/gemm.cu", defines(operands, &variant));
     let (mut factors, Operands { c, d, .. }) = (operands.factors, operands);
     for factor in (0..2).filter(|&factor| variant.copies(operands, factor)) {
@@ -28,9 +29,7 @@ pub(crate) fn plan(gemm: &Gemm, device: &Device, params: &Params) -> Result<Plan
         plan.launches.push(copy(&from, &to, is_turned));
         factors[factor] = to;
     }
-    let clusters =
-        variant.resident_clusters(operands).min(variant.cluster_tiles(operands) * variant.split);
-    let blocks = clusters * variant.cluster();
+    let blocks = variant.launched_clusters(operands) * variant.cluster();
     let sums =
         if variant.split > 1 { blocks * variant.macro_tile().iter().product::<usize>() } else { 0 };
     reserve(&mut plan, device, "partials", gemm.real(), sums)?;
@@ -42,7 +41,8 @@ pub(crate) fn plan(gemm: &Gemm, device: &Device, params: &Params) -> Result<Plan
         .chain([d])
         .zip(lines)
         .map(|(matrix, lines)| tensor_map(operands, matrix, lines));
-    let mut arguments = Vec::from([gemm.m, gemm.n, gemm.terms(), gemm.batch].map(int));
+    let [m, n] = operands.sides;
+    let mut arguments = Vec::from([m, n, gemm.terms(), gemm.batch].map(int));
     arguments.extend(
         [gemm.alpha, gemm.beta].map(|factor| Argument::Scalar(Scalar::new(gemm.real(), factor))),
     );
@@ -58,6 +58,7 @@ fn defines(operands: &Operands, variant: &Variant) -> Vec<(String, String)> {
     let flags = [
         ("TRANSPOSE_A", operands.along_k(0)),
         ("TRANSPOSE_B", !operands.along_k(1)),
+        ("TRANSPOSE_D", variant.swap),
         ("ALIGNED_A", variant.reads_aligned(operands, 0)),
         ("ALIGNED_B", variant.reads_aligned(operands, 1)),
         ("ALIGNED_D", operands.d.is_aligned()),

@@ -1,11 +1,14 @@
 //! The CUDA kernel's tuning parameters, and which of their combinations can run.
 
 use super::operands::{LINE_BYTES, Operands};
-use crate::library::operation::Params;
 use crate::library::parameters::{check_extent, parameters, require};
 use crate::model::element::Element;
 
 const MOST_STAGES: usize = 12;
+/// The largest cluster that needs no special permission.
+const MOST_CLUSTER: usize = 8;
+/// The two barriers of a stage.
+const STAGE_BARRIER_BYTES: usize = 16;
 /// The driver keeps this much of a multiprocessor's shared memory for each block.
 const RESERVED_BYTES: usize = 1024;
 /// The bytes in a box of results.
@@ -13,32 +16,30 @@ const BOX_BYTES: usize = 2048;
 /// The registers that a consumer needs besides its sums and fragments.
 const OTHER_REGISTERS: usize = 40;
 
-// With STAGES 0, the ring gets as many stages as fit.
+// With STAGES 0, the ring gets as many stages as fit. With SWAP, the other parameters refer to the
+// swapped operands, and those are what the methods take.
 parameters!(Variant {
+    swap: bool = 0, 0..=1;
     warps_m: usize = 1, 1..=8;
     warps_n: usize = 4, 1..=12;
     tile_m: usize = 64, 8..=256;
     tile_n: usize = 16, 16..=64;
-    cluster_m: usize = 1, 1..=2;
-    cluster_n: usize = 1, 1..=2;
+    cluster_m: usize = 1, 1..=4;
+    cluster_n: usize = 1, 1..=4;
+    cluster_k: usize = 1, 1..=8;
     blocks: usize = 1, 1..=2;
     split: usize = 1, 1..=128;
     mapping: usize = 8, 1..=1024;
     stages: usize = 0, 0..=32;
     store_boxes: usize = 1, 1..=8;
     held_boxes: usize = 0, 0..=32;
+    stream_a: bool = 0, 0..=1;
+    stream_b: bool = 0, 0..=1;
     align_a: bool = 0, 0..=1;
     align_b: bool = 0, 0..=1;
 });
 
 impl Variant {
-    pub fn params(&self) -> Params {
-        self.defines()
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value.parse().ok()?)))
-            .collect()
-    }
-
     pub fn warps(&self) -> usize {
         self.warps_m * self.warps_n
     }
@@ -48,7 +49,7 @@ impl Variant {
     }
 
     pub fn cluster(&self) -> usize {
-        self.cluster_m * self.cluster_n
+        self.cluster_m * self.cluster_n * self.cluster_k
     }
 
     /// The rows and columns of a block's tile.
@@ -56,27 +57,52 @@ impl Variant {
         [self.warps_m * self.tile_m, self.warps_n * self.tile_n]
     }
 
-    /// Two slabs and two barriers.
     fn stage_bytes(&self) -> usize {
-        self.macro_tile().iter().sum::<usize>() * LINE_BYTES + 16
+        self.macro_tile().iter().sum::<usize>() * LINE_BYTES + STAGE_BARRIER_BYTES
     }
 
     pub fn shared_bytes(&self) -> usize {
-        self.stages * self.stage_bytes() + self.warps() * self.store_boxes * BOX_BYTES
+        let inbox_barrier = if self.cluster_k > 1 { 8 } else { 0 };
+        self.stages * self.stage_bytes()
+            + self.warps() * (self.store_boxes * BOX_BYTES + inbox_barrier)
     }
 
-    /// The clusters that the device holds at once.
+    /// With CLUSTER_K, the bytes of the other blocks' sums that one block receives.
+    fn inbox_bytes(&self, operands: &Operands) -> usize {
+        let of_a_warp = self.tile_m * self.tile_n * operands.gemm.real().size();
+        self.warps().div_ceil(self.cluster_k) * (self.cluster_k - 1) * of_a_warp
+    }
+
+    /// The clusters that the device holds at once. A cluster lies within one group of
+    /// multiprocessors, so clusters of more than two blocks reach only 120 of an H100's 132.
     pub fn resident_clusters(&self, operands: &Operands) -> usize {
-        (operands.device.compute_units as usize * self.blocks / self.cluster()).max(1)
+        let all = operands.device.compute_units as usize;
+        let units = if self.cluster() > 2 { all * 120 / 132 } else { all };
+        (units * self.blocks / self.cluster()).max(1)
     }
 
-    pub fn cluster_tiles(&self, Operands { gemm, .. }: &Operands) -> usize {
+    /// The most slabs of a tile that one block of a cluster takes.
+    pub fn slabs(&self, operands: &Operands) -> usize {
+        operands.slabs().div_ceil(self.cluster_k)
+    }
+
+    /// The clusters' tiles along M and along N, in one product.
+    pub fn tile_counts(&self, Operands { sides: [m, n], .. }: &Operands) -> [usize; 2] {
         let [rows, columns] = self.macro_tile();
-        let in_one = gemm
-            .m
-            .div_ceil(self.cluster_m * rows)
-            .saturating_mul(gemm.n.div_ceil(self.cluster_n * columns));
-        in_one.saturating_mul(gemm.batch)
+        [m.div_ceil(self.cluster_m * rows), n.div_ceil(self.cluster_n * columns)]
+    }
+
+    pub fn cluster_tiles(&self, operands: &Operands) -> usize {
+        self.tile_counts(operands).into_iter().fold(operands.gemm.batch, usize::saturating_mul)
+    }
+
+    /// A cluster takes one tile after another, unless its blocks divide K.
+    pub fn launched_clusters(&self, operands: &Operands) -> usize {
+        let tiles = self.cluster_tiles(operands);
+        match self.cluster_k {
+            1 => self.resident_clusters(operands).min(tiles * self.split),
+            _ => tiles,
+        }
     }
 
     /// Whether a factor is copied before the main kernel reads it.
@@ -92,7 +118,8 @@ impl Variant {
     pub fn box_lines(&self, operands: &Operands, factor: usize) -> usize {
         let lines =
             if operands.along_k(factor) { self.macro_tile()[factor] } else { operands.depth };
-        lines / [self.cluster_n, self.cluster_m][factor]
+        let sharers = [self.cluster_n, self.cluster_m][factor];
+        if lines.is_multiple_of(8 * sharers) { lines / sharers } else { lines }
     }
 
     /// The registers that a consumer's thread has left over, with those that the producer hands it.
@@ -117,8 +144,9 @@ impl Variant {
 
     /// The rows in a box of results, and the boxes in a warp's tile.
     pub fn boxes(&self, operands: &Operands) -> (usize, usize) {
-        let rows = 1 << (self.tile_m | (LINE_BYTES / operands.gemm.output.size())).trailing_zeros();
-        (rows, self.tile_m / rows * self.tile_n / 16)
+        let in_line = LINE_BYTES / operands.gemm.output.size();
+        let rows = if in_line.is_multiple_of(self.tile_m) { self.tile_m } else { in_line };
+        (rows, self.tile_m.div_ceil(rows) * self.tile_n / 16)
     }
 
     /// The variant with its number of stages decided, if it can solve this problem on this device.
@@ -144,16 +172,21 @@ impl Variant {
             "wgmma needs a WARPS_N of 4, 8 or 12"
         );
         let least = if uses_wgmma || gemm.input == Element::F32 { 8 } else { 16 };
+        let step = if uses_wgmma && gemm.is_narrow() { 8 } else { 32 };
         require!(
-            self.tile_m >= least
-                && (self.tile_m == 8 || self.tile_m == 16 || self.tile_m.is_multiple_of(32))
-                && self.tile_n.is_multiple_of(16),
-            "TILE_M must be {least}, 16 or a multiple of 32, and TILE_N a multiple of 16"
+            [least, 16].contains(&self.tile_m) || self.tile_m.is_multiple_of(step),
+            "TILE_M must be {least}, 16 or a multiple of {step}"
+        );
+        require!(self.tile_n.is_multiple_of(16), "TILE_N must be a multiple of 16");
+        require!(
+            self.cluster() <= if is_hopper { MOST_CLUSTER } else { 1 },
+            "a cluster has at most {MOST_CLUSTER} blocks, and needs Hopper"
         );
         require!(
-            self.cluster() <= 1 + usize::from(is_hopper),
-            "a cluster has at most two blocks, and needs Hopper"
+            self.cluster_k == 1 || (uses_wgmma && self.split == 1),
+            "CLUSTER_K needs wgmma, and a SPLIT of 1"
         );
+        require!(!self.swap || operands.can_swap(), "SWAP needs Hopper, and results of 16 bits");
         let widths =
             [if uses_wgmma { self.tile_m } else { self.macro_tile()[0] }, self.macro_tile()[1]];
         for (factor, width) in widths.into_iter().enumerate() {
@@ -161,10 +194,16 @@ impl Variant {
                 operands.along_k(factor) || width.is_multiple_of(operands.depth),
                 "a tile's side of {width} holds no whole lines of 128 bytes"
             );
-            let lines = self.box_lines(operands, factor);
+            let (lines, side) = (self.box_lines(operands, factor), self.macro_tile()[factor]);
+            require!(lines <= 256, "a bulk copy cannot take {lines} lines");
+            let is_bulk = is_hopper && self.reads_aligned(operands, factor);
             require!(
-                lines.is_multiple_of(8) && lines <= 256,
-                "a bulk copy cannot take {lines} lines"
+                is_bulk || side == 8 || side.is_multiple_of(16),
+                "without bulk copies, a tile's side must be 8 or a multiple of 16"
+            );
+            require!(
+                is_bulk || ![self.stream_a, self.stream_b][factor],
+                "STREAM_A and STREAM_B need Hopper, and an aligned operand"
             );
         }
         require!(self.free_registers(operands).is_some(), "the sums do not fit in the registers");
@@ -180,6 +219,10 @@ impl Variant {
         require!(
             self.stages >= 2 && self.shared_bytes() <= room,
             "the ring needs two stages or more, within {room} bytes of shared memory"
+        );
+        require!(
+            self.inbox_bytes(operands) <= self.stages * (self.stage_bytes() - STAGE_BARRIER_BYTES),
+            "the ring has no room for the sums of the other blocks along K"
         );
         Ok(self)
     }

@@ -1,26 +1,13 @@
-//! Softmax of each row of a matrix.
+//! Softmax in OpenCL: its parameters, its spaces and its launches.
 
-use super::operation::{Operand, Operation, Params, Plan, Tuning};
-use super::parameters::{
+use super::problem::Softmax;
+use crate::library::operation::{Params, Plan, Tuning};
+use crate::library::parameters::{
     buffer, check_extent, check_group, int, largest_group, launch, long, look_up, parameters,
     points, require, reserve,
 };
-use crate::model::argument::{Access, Layout};
 use crate::model::device::{Device, DeviceKind};
 use crate::model::element::Element;
-use crate::model::tolerance::Tolerance;
-
-/// `y = exp(x - max) / sum` along each row of a row-major `f32` matrix. The operands are `x` and `y`.
-///
-/// An element of `-inf` gives 0, even in a row that holds nothing else. Elements of `+inf` share
-/// the whole weight equally. A NaN makes its whole row NaN.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Softmax {
-    /// The number of rows.
-    pub rows: usize,
-    /// The number of elements in each row.
-    pub width: usize,
-}
 
 /// From this width on, a row is worth two launches if its work-group would leave the device idle.
 const WIDE: usize = 32 << 10;
@@ -104,26 +91,8 @@ impl Softmax {
         let constraints = vec![format!("{} <= TEAM * ROWS <= {most}", most.min(64))];
         Tuning { params: params.into(), constraints, points: Vec::new(), starts, budget: 16 }
     }
-}
 
-impl Operation for Softmax {
-    fn describe(&self) -> String {
-        format!("softmax f32, {} rows of {}", self.rows, self.width)
-    }
-
-    fn operands(&self) -> Vec<Operand> {
-        let layout = Layout::dense(&[self.rows, self.width]);
-        [("x", Access::In), ("y", Access::Out)]
-            .map(|(name, access)| Operand {
-                name,
-                element: Element::F32,
-                layout: layout.clone(),
-                access,
-            })
-            .into()
-    }
-
-    fn tuning(&self, device: &Device) -> Tuning {
+    pub(super) fn opencl_tuning(&self, device: &Device) -> Tuning {
         match device.kind {
             DeviceKind::Cpu => Self::for_cpu(device),
             _ if self.rows < device.compute_units as usize && self.width >= WIDE => {
@@ -133,7 +102,7 @@ impl Operation for Softmax {
         }
     }
 
-    fn plan(&self, device: &Device, params: &Params) -> Result<Plan, String> {
+    pub(super) fn opencl_plan(&self, device: &Device, params: &Params) -> Result<Plan, String> {
         let mut params = params.clone();
         let is_split: bool = look_up(&params, SPLIT, 0, 0..=1)?;
         params.remove(SPLIT);
@@ -159,63 +128,5 @@ impl Operation for Softmax {
             launches: vec![launch("softmax", groups, team * rows, arguments)?],
             ..Plan::new("softmax.cl", variant.defines())
         })
-    }
-
-    fn reference(&self, inputs: &[&[u8]], step: usize) -> (Element, Vec<u8>) {
-        let (width, step) = (self.width, step.max(1));
-        let rows = inputs[0].chunks_exact(4 * width.max(1)).enumerate();
-        let wanted = rows.flat_map(|(index, row)| {
-            let first = (index * width).next_multiple_of(step) - index * width;
-            let row = if first < width { normalise(row) } else { Vec::new() };
-            row.into_iter().skip(first).step_by(step)
-        });
-        (Element::F32, Element::F32.encode(wanted))
-    }
-
-    /// The first term of `rtol` covers the rounding of `x - max`, and the second covers the
-    /// rounding of the sum.
-    fn tolerance(&self, _: &[f64]) -> Tolerance {
-        let rtol = 2e-5 + self.width as f64 * f64::from(f32::EPSILON) / 8.0;
-        Tolerance::Close { atol: f32::MIN_POSITIVE.into(), rtol }
-    }
-
-    fn rate(&self) -> (&'static str, f64) {
-        ("GB/s", 8e-9 * self.rows as f64 * self.width as f64)
-    }
-}
-
-fn normalise(row: &[u8]) -> Vec<f64> {
-    let top = Element::F32.decode(row).fold(f64::MIN, f64::max);
-    let weigh = |x: f64| if x == top { 1.0 } else { (x - top).exp() };
-    let weights: Vec<_> = Element::F32.decode(row).map(weigh).collect();
-    let sum: f64 = weights.iter().sum();
-    weights.into_iter().map(|weight| if sum == 0.0 { 0.0 } else { weight / sum }).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn reference(width: usize, x: &[f64], step: usize) -> Vec<f64> {
-        let softmax = Softmax { rows: x.len() / width, width };
-        let (element, y) = softmax.reference(&[&Element::F32.encode(x.iter().copied())], step);
-        element.decode(&y).collect()
-    }
-
-    #[test]
-    fn the_reference_survives_extremes() {
-        let inf = f64::INFINITY;
-        let x = [3e38, 3e38, -inf, 7.0, -inf, -inf, inf, 1.0];
-        assert_eq!(reference(2, &x, 1), [0.5, 0.5, 0.0, 1.0, 0.0, 0.0, 1.0, 0.0]);
-        assert!((reference(2, &[1000.0, 1001.0], 1)[0] - 0.268_941_42).abs() < 1e-7);
-    }
-
-    #[test]
-    fn a_step_picks_from_the_whole_answer() {
-        let x: Vec<_> = (0..35).map(|index| f64::from(index * index % 11)).collect();
-        for step in [2, 5, 12] {
-            let picked: Vec<_> = reference(5, &x, 1).into_iter().step_by(step).collect();
-            assert_eq!(reference(5, &x, step), picked);
-        }
     }
 }

@@ -1,0 +1,6 @@
+//! Softmax of each row of a matrix.
+
+mod cuda;
+mod opencl;
+mod operation;
+pub(super) mod problem;
