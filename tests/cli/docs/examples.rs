@@ -52,7 +52,8 @@ examples! {
         python.env("GRAPHRUN_BINARY", BINARY).env("PYTHONDONTWRITEBYTECODE", "1");
         Outcome::from(python.output().unwrap()).exits(0).says("block_size_x=256");
     };
-    testing_fuzzers("docs/contributing/testing.md", "GRAPHRUN_FUZZ_SECONDS") => names_tests;
+    testing_fuzzers("docs/contributing/testing.md", "tensile::fuzz") => names_tests;
+    testing_code_key("docs/contributing/testing.md", "share_a_key") => names_tests;
     testing_long_checks("docs/contributing/testing.md", "GRAPHRUN_GEMM_VARIANTS") => names_tests;
     ci("docs/guide/ci.md", "--junit") => |text| {
         let project = demo();

@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Context as _, Result, ensure};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Plain};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::compare::{compare, forbid_nan};
