@@ -175,9 +175,9 @@ impl Accesses {
         let touched = self.written.keys().flat_map(|path| path.ancestors().take(2));
         let touched: HashSet<&Path> = touched.collect();
         let is_asked = move |((path, look), _): &(&(PathBuf, Look), _)| {
-            !path.ancestors().any(|folder| changed.contains(folder))
-                && !(*look == Look::Entry
-                    && self.outside.contains_key(&(path.into(), Look::Content)))
+            let is_read = || self.outside.contains_key(&(path.into(), Look::Content));
+            let is_implied = *look == Look::Entry && is_read();
+            !is_implied && !path.ancestors().any(|folder| changed.contains(folder))
         };
         self.outside.iter().filter(is_asked).map(move |((path, look), glance)| {
             (&**path, *look, !touched.contains(&**path) && look.glance(path) != *glance)
