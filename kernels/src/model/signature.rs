@@ -179,6 +179,11 @@ impl Job {
                 ));
             }
         }
+        let sizes = self.buffers.iter().map(|buffer| buffer.size() as u64);
+        let (total, most) = (sizes.fold(0, u64::saturating_add), device.global_memory);
+        if total > most {
+            return skip(format!("the buffers have {total} bytes in all, and the device {most}"));
+        }
         Ok(())
     }
 

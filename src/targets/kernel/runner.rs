@@ -170,7 +170,10 @@ impl<'a> KernelRunner<'a> {
 
     fn variant(&self, params: Values) -> Result<Variant> {
         let mut variant = self.variants.complete(params, self.headers, &self.cx.files)?;
-        if let Ok(work) = &mut variant.work {
+        // A variant that exceeds the device is skipped, and the host may not hold its inputs either.
+        if let Ok(work) = &mut variant.work
+            && work.job(Vec::new()).check_limits(self.pool.device()).is_ok()
+        {
             self.references.add_checks(self.cx, &self.label, work)?;
         }
         Ok(variant)

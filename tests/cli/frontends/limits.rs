@@ -80,6 +80,30 @@ fn a_buffer_beyond_the_device_is_never_filled() {
 }
 
 #[test]
+fn inputs_beyond_the_device_are_not_made_for_a_reference() {
+    let devices = Project::new(&[]).run("devices --json").exits(0).json();
+    let device = &devices["devices"][devices["chosen"].as_u64().unwrap() as usize];
+    let [largest, memory] = ["max_allocation", "global_memory"].map(|key| &device[key]);
+    let [largest, memory] = [largest, memory].map(|bytes| bytes.as_u64().unwrap());
+    for (count, bytes, cause) in [
+        (1, 1 << 42, "the device's largest buffer"),
+        (memory / largest + 1, largest, "bytes in all, and the device"),
+    ] {
+        let buffer = |number| {
+            format!(
+                "{{ name = 'y{number}', type = 'u8', shape = [{bytes}], fill = 1, access = 'inout' }},"
+            )
+        };
+        let args = String::from_iter((0..count).map(buffer));
+        let manifest = format!(
+            "[kernel.k]\nsource = 'k.cl'\nglobal = [1]\nreference.run = ['true']\nargs = [{args}]"
+        );
+        let project = Project::new(&[(MANIFEST, &manifest), ("k.cl", "kernel void k() {}")]);
+        project.run("make").exits(1).says(cause);
+    }
+}
+
+#[test]
 fn a_bundle_that_announces_too_much_is_not_unpacked() {
     let project = Project::new(&[]);
     for (kind, size, cause) in [
