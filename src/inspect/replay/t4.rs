@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use indexmap::IndexSet;
 use serde::Deserialize;
 
-use super::evaluations::Evaluations;
+use super::evaluations::{Evaluations, is_success};
 use crate::input::{Document, Values, problem_name};
 use crate::results::t4::Invalidity;
 
@@ -24,6 +24,8 @@ struct T4Metadata {
 struct T4Row {
     configuration: Values,
     invalidity: Invalidity,
+    #[serde(default)]
+    correctness: serde_json::Value,
     #[serde(default)]
     times: T4Times,
     #[serde(default)]
@@ -59,7 +61,8 @@ impl T4Row {
 
     /// Returns the measurement named `time`, or else the mean of the samples, in milliseconds.
     fn time_ms(&self, file_unit: &str) -> Result<Option<f64>> {
-        if self.invalidity != Invalidity::Correct {
+        let is_right = self.correctness != 0.0 && self.status.as_str().is_none_or(is_success);
+        if self.invalidity != Invalidity::Correct || !is_right {
             return Ok(None);
         }
         let measured = self

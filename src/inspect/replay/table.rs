@@ -7,7 +7,7 @@ use csv::{ReaderBuilder, StringRecord, Trim};
 use graphrun_kernels::TIME_MS;
 use graphrun_tune::Value;
 
-use super::evaluations::Evaluations;
+use super::evaluations::{Evaluations, is_success};
 use crate::input::Document;
 use crate::results::PARAM_PREFIX;
 
@@ -24,8 +24,9 @@ pub(super) fn read(document: &Document) -> Result<Evaluations> {
     };
     let with_header = |delimiter| {
         let mut rows = records(delimiter);
-        let (time, header) =
-            rows.by_ref().take(MOST_PREAMBLE).find_map(|row| Some((time_column(&row)?, row)))?;
+        // Kernel Tuner calls the column `time`.
+        let timed = |row| Some((column(&row, TIME_MS).or_else(|| column(&row, "time"))?, row));
+        let (time, header) = rows.by_ref().take(MOST_PREAMBLE).find_map(timed)?;
         Some((delimiter, header, time, rows))
     };
     let (delimiter, header, time, records) = b",;\t".iter().copied().find_map(with_header).ok_or_else(|| {
@@ -47,7 +48,7 @@ pub(super) fn read(document: &Document) -> Result<Evaluations> {
     {
         rows.remove(0);
     }
-    let columns = parameter_columns(&header, time, &rows);
+    let (columns, status) = (parameter_columns(&header, time, &rows), column(&header, "status"));
     let evaluation = |row: &StringRecord| {
         if row.len() < time || row.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
             return Err(error(
@@ -68,6 +69,7 @@ pub(super) fn read(document: &Document) -> Result<Evaluations> {
                 format!("`{cell}` is not a plain number of milliseconds; {advice}"),
             ));
         }
+        let time_ms = time_ms.filter(|_| status.and_then(|at| row.get(at)).is_none_or(is_success));
         Ok((columns.iter().map(value).collect::<Result<_>>()?, time_ms))
     };
     let name = |title: &str| title.strip_prefix(PARAM_PREFIX).unwrap_or(title).to_owned();
@@ -78,9 +80,8 @@ pub(super) fn read(document: &Document) -> Result<Evaluations> {
 /// Returns the columns that hold parameters. Columns after the time are taken for measurements,
 /// which the search must not see, unless the rows cannot be told apart without them.
 fn parameter_columns(header: &StringRecord, time: usize, rows: &[StringRecord]) -> Vec<usize> {
-    // A column without a name is a margin or a row number. The last `status` is the trial's, and
-    // an earlier one is a parameter of that name.
-    let status = (0..header.len()).rfind(|&column| &header[column] == "status");
+    let status = column(header, "status");
+    // A column without a name is a margin or a row number.
     let named = (0..header.len())
         .filter(|&column| column != time && Some(column) != status && !header[column].is_empty());
     let (mut columns, later): (Vec<_>, Vec<_>) = named.partition(|&column| column < time);
@@ -95,13 +96,12 @@ fn parameter_columns(header: &StringRecord, time: usize, rows: &[StringRecord]) 
     columns
 }
 
-fn time_column(row: &StringRecord) -> Option<usize> {
-    let named =
-        |name| row.iter().position(|cell| cell.replace([' ', '-'], "_").eq_ignore_ascii_case(name));
-    // The last exact match comes first, because a parameter may have a similar name, such as
-    // `TIME_MS`. Kernel Tuner calls the column `time`.
-    let exactly = |name| (0..row.len()).rfind(|&column| &row[column] == name);
-    [TIME_MS, "time"].into_iter().find_map(|name| exactly(name).or_else(|| named(name)))
+/// Finds a column by its name in any case. The last exact match comes first, because a parameter
+/// may have the same or a similar name, such as `TIME_MS`.
+fn column(header: &StringRecord, name: &str) -> Option<usize> {
+    let is_similar = |cell: &str| cell.replace([' ', '-'], "_").eq_ignore_ascii_case(name);
+    let exact = (0..header.len()).rfind(|&column| &header[column] == name);
+    exact.or_else(|| header.iter().position(is_similar))
 }
 
 /// Parses a number. A whole number becomes an integer however it is written, as in `16.0`.

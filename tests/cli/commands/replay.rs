@@ -100,6 +100,28 @@ fn every_form_of_a_recording_gives_the_same_search() {
 }
 
 #[test]
+fn a_row_that_failed_never_wins_whatever_its_time() {
+    let t4 = |key: &str, value: Value| {
+        let row = |x| json!({"configuration": {"x": x}, "invalidity": "correct", "times": {"runtimes": [x]}});
+        let mut rows = [row(1), row(2)];
+        rows[0][key] = value;
+        json!({ "results": rows }).to_string()
+    };
+    for content in [
+        "x,time_ms,status\n1,1,wrong\n2,2,ok\n",
+        "x,Status,time\n1,Out of memory,1\n2,PASSED,2\n",
+        "x,time_ms,status\n1,1,0\n2,2\n",
+        &t4("invalidity", json!("correctness")),
+        &t4("correctness", json!(0)),
+        &t4("status", json!("wrong")),
+    ] {
+        let found = replay("recording", content, "");
+        assert_eq!(found["params"], json!({"x": 2}), "{content}");
+        assert_eq!(found["optimum_ms"], 2.0, "{content}");
+    }
+}
+
+#[test]
 fn a_bad_recording_is_refused_with_its_cause() {
     for (content, cause) in [
         ("", "expected a header"),
