@@ -23,6 +23,7 @@ pub struct Progress {
     state: Mutex<LiveLine>,
     /// The file of `--events`.
     events: Option<Mutex<File>>,
+    start: Instant,
 }
 
 #[derive(Default)]
@@ -41,7 +42,7 @@ impl Progress {
         let bars = MultiProgress::new();
         let shared = bars.clone();
         report_waits(move |notice| shared.suspend(|| tell(notice)));
-        Self { quiet, bars, trace, state: Mutex::default(), events: None }
+        Self { quiet, bars, trace, state: Mutex::default(), events: None, start: Instant::now() }
     }
 
     #[must_use]
@@ -52,7 +53,9 @@ impl Progress {
     /// Writes a line to the stream of events, if there is one. A reader that has left ends nothing.
     pub fn event(&self, event: impl FnOnce() -> Value) {
         if let Some(file) = &self.events {
-            let _ = file.lock().write_all(format!("{}\n", event()).as_bytes());
+            let (mut event, mut file) = (event(), file.lock());
+            event["at_ms"] = json!(self.start.elapsed().as_secs_f64() * 1e3);
+            let _ = file.write_all(format!("{event}\n").as_bytes());
         }
     }
 

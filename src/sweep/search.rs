@@ -119,6 +119,7 @@ impl Sweep<'_> {
         let covers_all =
             budget >= self.problem.space.len() && matches!(limit, SearchLimit::Trials { .. });
         while spent < budget && tried < budget.saturating_mul(MOST_SKIPS) && !has_ended {
+            let start = Instant::now();
             while proposed.is_empty() || (proposes_ahead && proposed.len() < PROPOSED_AHEAD) {
                 let batch = search.propose();
                 if batch.is_empty() {
@@ -126,6 +127,8 @@ impl Sweep<'_> {
                 }
                 proposed.extend(batch);
             }
+            let event = || json!({ "event": "proposed", "search_ms": elapsed_ms(start) });
+            self.cx.run.progress.event(event);
             let most = match &limit {
                 SearchLimit::Trials { .. } => usize::MAX,
                 SearchLimit::Time(time, start) => {
