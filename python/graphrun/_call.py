@@ -9,6 +9,7 @@ import shutil
 import socket
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ from ._errors import CompileError, Error, WrongAnswer
 from ._kernel import Kernel
 from ._process import Json
 from ._space import Config, label
+from ._times import Times
 
 # A judge is a command. This one passes the question on to the caller's `verify`.
 JUDGE = """
@@ -54,6 +56,7 @@ class Call:
     atol: float = 0.0
     verify: Callable[[list[NDArray[Any] | None]], bool] | None = None
     objective: Callable[[Config, float], float | None] = lambda config, time: time
+    times: Times = field(init=False, default_factory=Times)
     _by_labels: dict[tuple[Any, ...], Config] = field(init=False)
     _arrays: dict[int, NDArray[Any]] = field(init=False, default_factory=dict)
 
@@ -87,9 +90,7 @@ class Call:
                 return self.verify and self.verify(self.outputs(Path(question["judge"], "out")))
 
             arguments = ["call.json", *self._device_option(language)]
-            outcome = _process.make(
-                folder, arguments, self.quiet, self._raise_for, (listener, answer)
-            )
+            outcome = _process.make(folder, arguments, self.quiet, self._follow, (listener, answer))
             if not outcome["ok"]:
                 raise Error(_process.failures(outcome))
             yield outcome, folder / "results" / request["name"]
@@ -107,6 +108,11 @@ class Call:
 
         return [load(position) for position in range(len(self.arguments))]
 
+    def _follow(self, event: Json) -> None:
+        self.times.follow(event)
+        if event["event"] == "trial":
+            self._raise_for(event["trial"])
+
     def _raise_for(self, trial: Json) -> None:
         kind = {"compile": CompileError, "wrong": WrongAnswer}.get(trial["status"])
         if kind:
@@ -117,6 +123,8 @@ class Call:
 
     def _request(self, address: str, language: str, folder: Path) -> Json:
         args = [self._argument(position, folder) for position in range(len(self.arguments))]
+        if self.verify and not any(arg["is_output"] for arg in args):
+            raise ValueError("verify would get no output; give answer an entry for an array")
         if language != "cuda" and (self.cmem_args or self.kernel.smem_args):
             raise ValueError("cmem_args and smem_args are for CUDA; in OpenCL, pass an argument")
         for name, value in (self.cmem_args or {}).items():
@@ -165,6 +173,10 @@ class Call:
                 raise TypeError(
                     f"answer[{position}] has {expected.size} elements, and must be like "
                     f"arguments[{position}], an array; give None for an argument that is no output"
+                )
+            if expected.dtype.kind in "fc" and np.isnan(expected).any():
+                warnings.warn(
+                    f"answer[{position}] has NaNs, which the output must have too", stacklevel=2
                 )
             ordered = expected.reshape(array.shape).ravel(_arrays.memory_order(array))
             entry["answer"] = _save(folder, f"answer_{position}", ordered)

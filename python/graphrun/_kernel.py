@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ._process import Json
-from ._space import Config, evaluate
+from ._space import Config, evaluate, substitute
 
 Source = str | os.PathLike[str] | Callable[[Config], str]
 LANGUAGES = {"opencl": "opencl", "cuda": "cuda", "cupy": "cuda", "nvcuda": "cuda", "pycuda": "cuda"}
@@ -40,6 +41,11 @@ class Kernel:
             self.source = self.source[0]
         if other := set(self.smem_args or {}) - {"size"}:
             raise NotImplementedError(f"smem_args can have only 'size', and has {min(other)!r}")
+        if isinstance(self.block_size_names, str) or len(self.block_size_names or []) > 3:
+            raise ValueError("block_size_names must be a list of at most three names")
+        for name in self.defines or {}:
+            if not name.isidentifier():
+                raise ValueError(f"defines has {name!r}, which is not the name of a macro")
         self._text, self.path = "", None
         if not callable(self.source):
             self._text = os.fspath(self.source)
@@ -74,28 +80,19 @@ class Kernel:
 
     def describe(self, config: Config, language: str, folder: Path) -> Json:
         """Writes the configuration's source to `folder`, and says how it is built and launched."""
-        names = [
-            *(self.block_size_names or []),
-            *BLOCK_SIZE_NAMES[len(self.block_size_names or []) :],
-        ]
+        names = self._block_size_names(config)
         block = [int(config.get(name, usual)) for name, usual in zip(names, USUAL_BLOCK)]
         grid = []
-        for size, side, divisors in zip(self.sizes(config), block, self.grid_divisors):
-            if divisors is None:
-                divisors = [side]
-            elif not isinstance(divisors, list | tuple):
-                divisors = [divisors]
-            grid.append(
-                math.ceil(size / math.prod(evaluate(divisor, config) for divisor in divisors))
-            )
+        for axis, size, side, given in zip("xyz", self.sizes(config), block, self.grid_divisors):
+            divisor = side if given is None else _divisor(given, config)
+            if divisor <= 0:
+                raise ValueError(f"the grid's divisor along {axis} is {divisor} with {config}")
+            grid.append(math.ceil(size / divisor))
         if self.defines is None:
             defines = {f"grid_size_{axis}": size for axis, size in zip("xyz", grid)}
             defines |= dict(zip(names, block)) | config | {"kernel_tuner": 1}
         else:
-            defines = {
-                name: value(dict(config)) if callable(value) else value
-                for name, value in self.defines.items()
-            }
+            defines = {name: _defined(value, config) for name, value in self.defines.items()}
         text = _with_unrolling(self.text(config), defines, language)
         file = self.path.name if self.path else f"kernel.{'cu' if language == 'cuda' else 'cl'}"
         path = Path(
@@ -108,19 +105,45 @@ class Kernel:
             (folder / path).write_text(text, encoding="utf-8")
         return {
             "source": str(path),
-            "entry": self._entry(config),
+            "entry": substitute(self.name, config, _as_c),
             "defines": [(name, _as_c(value)) for name, value in defines.items()],
             "global": [groups * side for groups, side in zip(grid, block)],
             "local": block,
             "shared_bytes": int(evaluate((self.smem_args or {}).get("size", 0), config)),
         }
 
-    def _entry(self, config: Config) -> str:
-        """The kernel's name, with the values of the parameters among its template's arguments."""
-        name, bracket, rest = self.name.partition("<")
-        return (
-            name + bracket + re.sub(r"\w+", lambda word: _as_c(config.get(word[0], word[0])), rest)
-        )
+    def warn_about_block_sizes(self, params: Config) -> None:
+        for name in self.block_size_names or []:
+            if name not in params:
+                warnings.warn(f"block_size_names has {name!r}, which is no parameter", stacklevel=3)
+        if not self.block_size_names and params.keys().isdisjoint(self._block_size_names(params)):
+            warnings.warn(
+                f"no parameter is a block size, so each block has {USUAL_BLOCK[0]} threads; "
+                "add block_size_x to tune_params, or give block_size_names",
+                stacklevel=3,
+            )
+
+    def _block_size_names(self, config: Config) -> list[str]:
+        """The name of the block's side along each of three axes."""
+        if self.block_size_names:
+            return [*self.block_size_names, *BLOCK_SIZE_NAMES[len(self.block_size_names) :]]
+        respelt = {name.lower(): name for name in config if name not in BLOCK_SIZE_NAMES}
+        return [respelt.get(name, name) for name in BLOCK_SIZE_NAMES]
+
+
+def _divisor(rule: Any, config: Config) -> Any:
+    """A list stands for its product, and an expression is rounded down before it is multiplied."""
+    if isinstance(rule, str):
+        return int(evaluate(rule, config))
+    if np.iterable(rule):
+        return math.prod(_divisor(factor, config) for factor in rule)
+    return evaluate(rule, config)
+
+
+def _defined(value: Any, config: Config) -> Any:
+    if isinstance(value, str):
+        return substitute(value, config, _as_c)
+    return value(dict(config)) if callable(value) else value
 
 
 def _as_c(value: Any) -> str:
@@ -131,7 +154,7 @@ def _with_unrolling(text: str, defines: Config, language: str) -> str:
     """A factor of 0 leaves a loop's unrolling to the compiler. CUDA takes no macro in the pragma."""
     constants = ""
     for name in [name for name in defines if "loop_unroll_factor" in name]:
-        if defines[name] == 0:
+        if _as_c(defines[name]) == "0":
             text = re.sub(rf"#[ \t]*pragma[ \t]+unroll[ \t]+{re.escape(name)}\b", "", text)
         if language == "cuda":
             constants += f"constexpr int {name} = {defines.pop(name)};\n"

@@ -36,7 +36,7 @@ def make(
     folder: Path,
     arguments: Sequence[str],
     quiet: bool,
-    on_trial: Callable[[Json], None] = lambda trial: None,
+    on_event: Callable[[Json], None] = lambda event: None,
     server: tuple[socket.socket, Callable[[Json], Any]] | None = None,
 ) -> Json:
     """Runs `graphrun make --json`, and returns what it prints.
@@ -78,7 +78,9 @@ def make(
             chunk = events.read(1 << 20) if events in ready else b""
             *lines, unfinished = (unfinished + chunk).split(b"\n")
             for line in lines:
-                _follow(json.loads(line), bar, on_trial)
+                event = json.loads(line)
+                _show(event, bar)
+                on_event(event)
             if has_ended and not chunk:
                 break
         output.seek(0)
@@ -93,12 +95,11 @@ def _answer(listener: socket.socket, answer: Callable[[Json], Any]) -> None:
         stream.write(json.dumps(answer(json.loads(stream.readline()))) + "\n")
 
 
-def _follow(event: Json, bar: ProgressBar, on_trial: Callable[[Json], None]) -> None:
+def _show(event: Json, bar: ProgressBar) -> None:
     if event["event"] == "sweep":
         bar.start(event["target"], event["budget"])
     elif event["event"] == "trial":
         bar.advance(event["trial"]["time_ms"])
-        on_trial(event["trial"])
     elif event["event"] == "warning":
         warnings.warn(event["text"], stacklevel=2)
 

@@ -2,20 +2,32 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 Config = dict[str, Any]
-Restriction = str | Callable[..., Any]
+Restriction = str | Callable[..., Any] | tuple[Callable[..., Any], Sequence[str]]
 MOST_CONFIGURATIONS = 5_000_000
+# What an expression may use besides the parameters.
+GLOBALS = {"math": math, "np": np, "inf": math.inf, "nan": math.nan}
+RESERVED_NAMES = ("time", "grid_size_x", "grid_size_y", "grid_size_z")
+# With these, Kernel Tuner changes the device's clocks, its power limit or its share of the device.
+DEVICE_SETTINGS = re.compile(r"nvml_.*|tegra_gr_clock|cuda_sm_percentage")
+
+
+def substitute(text: str, config: Mapping[str, Any], spell: Callable[[Any], str] = str) -> str:
+    """The text, with its value in place of each word that names a parameter."""
+    return re.sub(r"\w+", lambda word: spell(config.get(word[0], word[0])), text)
 
 
 def evaluate(rule: Any, config: Mapping[str, Any]) -> Any:
     """The value of a function of the configuration, of an expression over it, or of a constant."""
     if isinstance(rule, str):
-        return eval(rule, {"math": math, **config})
+        # As in Kernel Tuner, a value is pasted in as text, so it may be an expression itself.
+        return eval(substitute(rule, config), {**GLOBALS})
     return rule(dict(config)) if callable(rule) else rule
 
 
@@ -30,9 +42,16 @@ def configurations(
     params: Mapping[str, Iterable[Any]], restrictions: Restriction | Iterable[Restriction] | None
 ) -> list[Config]:
     """Each restriction is applied as soon as its parameters have values, which prunes early."""
-    if isinstance(restrictions, str) or callable(restrictions):
-        restrictions = [restrictions]
-    waiting = [_test(restriction, list(params)) for restriction in restrictions or []]
+    for name in params:
+        if name in RESERVED_NAMES:
+            raise ValueError(f"tune_params has {name!r}, which is a reserved name; rename it")
+        if DEVICE_SETTINGS.fullmatch(name):
+            raise NotImplementedError(
+                f"tune_params has {name!r}, but graphrun changes no setting of a device"
+            )
+    is_single = isinstance(restrictions, str) or callable(restrictions)
+    listed: Any = [restrictions] if is_single else restrictions or []
+    waiting = [_test(restriction, list(params)) for restriction in listed]
     configs: list[Config] = [{}]
     known: set[str] = set()
     for name, given in params.items():
@@ -57,12 +76,18 @@ def _test(restriction: Restriction, names: list[str]) -> tuple[set[str], Callabl
     if isinstance(restriction, str):
         code = compile(restriction.strip(), "<restrictions>", "eval")
         needs = {name for name in names if name in restriction}
-        return needs, lambda config: eval(code, {"math": math, **config})
-    if not callable(restriction):
+        return needs, lambda config: eval(code, {**GLOBALS, **config})
+    function, stated = restriction[:2] if isinstance(restriction, tuple) else (restriction, None)
+    # The constraints of the package python-constraint can be called, but only by its solver.
+    if not callable(function) or hasattr(function, "preProcess"):
         raise TypeError(f"restrictions has {restriction!r}, which is neither text nor a function")
-    taken = list(inspect.signature(restriction).parameters)
+    taken = list(stated or inspect.signature(function).parameters)
     if taken and set(taken) <= set(names):
-        return set(taken), lambda config: restriction(*(config[name] for name in taken))
+        return set(taken), lambda config: function(*(config[name] for name in taken))
+    if stated:
+        raise ValueError(
+            f"restrictions has {min(set(taken) - set(names))!r}, which is no parameter"
+        )
     if len(taken) > 1:
-        return set(names), lambda config: restriction(*config.values())
-    return set(names), restriction
+        return set(names), lambda config: function(*config.values())
+    return set(names), function

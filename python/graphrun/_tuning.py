@@ -2,8 +2,8 @@
 
 import inspect
 import json
-import math
 import os
+import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timezone
@@ -16,13 +16,9 @@ from ._call import Call
 from ._errors import Error
 from ._kernel import Kernel, Source
 from ._process import Json
-from ._space import Config, Restriction, configurations, evaluate
+from ._settings import Objective, refuse, search
+from ._space import Config, Restriction, configurations
 
-# Each of Kernel Tuner's optimisers stands for graphrun's guided search.
-OPTIMISERS = """guided basinhopping bayes_opt minimize dual_annealing diff_evo firefly_algorithm
-    genetic_algorithm greedy_ils greedy_mls mls ordered_greedy_mls pso simulated_annealing skopt
-    HybridVNDX AdaptiveTabuGreyWolf"""
-USUAL_BUDGET = 100
 TIMES = ("compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time")
 
 
@@ -60,9 +56,9 @@ def tune_kernel(
     simulation_mode: bool | None = None,
     parallel: None = None,
     observers: None = None,
-    objective: str | None = None,
-    objective_higher_is_better: bool | None = None,
-    objectives: None = None,
+    objective: str | Sequence[str] | None = None,
+    objective_higher_is_better: bool | Sequence[bool] | None = None,
+    objectives: Mapping[str, bool] | None = None,
     seed: int | None = None,
 ) -> tuple[list[Json], Json]:
     """Tunes a kernel. Returns a result for each valid configuration, and facts about the run.
@@ -71,49 +67,33 @@ def tune_kernel(
     its metrics. The best are timed again in turns, and their `time` is the median of those
     `final_times`. The facts have the winner as `best_config`, and in `nodes` how much work ran.
     """
-    _refuse(
+    start = time.perf_counter()
+    refuse(
         texmem_args=texmem_args,
         compiler=compiler,
         log=log,
         observers=observers,
-        objectives=objectives,
         simulation_mode=simulation_mode,
         parallel=parallel,
     )
-    if answer is not None and len(answer) != len(arguments):
+    if answer and len(answer) != len(arguments):
         raise TypeError("answer needs an entry for each argument, with None for an input")
     if iterations < 1:
         raise ValueError("iterations must be at least 1")
-    objective, metrics = objective or "time", metrics or {}
-    if objective != "time" and objective not in metrics:
-        raise ValueError(f"objective must be 'time' or one of the metrics, and is {objective!r}")
-    if objective_higher_is_better is None:
-        objective_higher_is_better = objective.lower().endswith(("/s", "/w", "flops", "ops"))
+    goal = Objective.of(objective, objective_higher_is_better, objectives, metrics or {})
     params = {name: list(values) for name, values in tune_params.items()}
-    cache_file = CacheFile(cache, kernel_name, params) if cache else None
+    cache_file = CacheFile(cache, kernel_name, params, problem_size) if cache else None
     configs = configurations(params, restrictions)
-
-    def with_metrics(result: Json) -> Json:
-        for name, rule in metrics.items():
-            result[name] = evaluate(rule, result)
-        return result
-
-    def objective_value(config: Config, time: float) -> float | None:
-        value = float(with_metrics({**config, "time": time})[objective])
-        return value if math.isfinite(value) else None
-
-    settings = _search(strategy, strategy_options or {}, len(configs)) | {
+    settings = search(strategy, strategy_options or {}, len(configs)) | {
         "iterations": iterations,
         "seed": seed or 0,
-        "objective": {
-            "name": "time_ms" if objective == "time" else "objective",
-            "goal": "max" if objective_higher_is_better else "min",
-        },
+        "objective": goal.setting(),
     }
     divisors = [grid_div_x, grid_div_y, grid_div_z]
     kernel = Kernel(
         kernel_name, kernel_source, problem_size, divisors, block_size_names, defines, smem_args
     )
+    kernel.warn_about_block_sizes(params)
     call = Call(
         kernel,
         configs,
@@ -126,18 +106,27 @@ def tune_kernel(
         quiet,
         settings,
     )
-    call.answer, call.atol, call.objective = answer, atol, objective_value
+    call.answer, call.atol, call.objective = answer or None, atol, goal.value
     if verify:
         call.verify = _verifier(verify, answer, atol)
         # Without an answer, `verify` gets every array.
         call.answer = answer or arguments
-    with call.run() as (outcome, folder):
-        published = json.loads((folder / "results.json").read_text(encoding="utf-8"))
+    try:
+        with call.run() as (outcome, folder):
+            published = json.loads((folder / "results.json").read_text(encoding="utf-8"))
+        valid = _valid(published["trials"], call, verbose)
+    except (Error, KeyboardInterrupt):
+        # The file may describe the kernel as it was before the edit that broke it.
+        if cache_file:
+            cache_file.set_aside()
+        raise
 
-    valid = _valid(published["trials"], call, verbose and not quiet)
     (winner,) = published["best"]
+    shares = call.times.shares(len(valid))
     results = [
-        with_metrics(_result(call.config(trial["params"]), trial, winner["finalists"]))
+        goal.with_metrics(
+            _result(call.config(trial["params"]), trial, winner["finalists"]) | shares
+        )
         for trial in valid
     ]
     best = results[[trial["params"] for trial in valid].index(winner["params"])]
@@ -146,13 +135,19 @@ def tune_kernel(
         results.sort(key=lambda result: order[repr([result[name] for name in params])])
     facts = published["device"]
     if cache_file:
-        cache_file.add(results, facts["name"], problem_size, objective)
+        failures = [
+            (call.config(trial["params"]), trial["status"])
+            for trial in published["trials"]
+            if trial["status"] != "ok"
+        ]
+        cache_file.write(results, failures, facts["name"], goal.name)
     if not quiet:
-        shown = [*params, "time", *metrics]
+        shown = [*params, "time", *goal.metrics]
         lines = [f"Using: {facts['name']}", *(_line(result, shown) for result in results)]
         print(*lines, "best configuration:", _line(best, shown), sep="\n")
     totals = {f"total_{name}": sum(result[name] for result in results) for name in TIMES}
     return results, totals | {
+        "overhead_time": (time.perf_counter() - start) * 1e3 - call.times.last_event_ms,
         "device_name": facts["name"],
         "platform_name": facts["platform"],
         "driver_version": facts["driver"],
@@ -186,9 +181,9 @@ def run_kernel(
     log: None = None,
 ) -> list[Any]:
     """Launches one configuration. Returns the arguments as they are afterwards, as NumPy arrays."""
-    _refuse(texmem_args=texmem_args, compiler=compiler, log=log)
+    refuse(texmem_args=texmem_args, compiler=compiler, log=log)
     objective = {"name": "time_ms", "goal": "min"}
-    settings = _search(None, {}, 1) | {
+    settings = search(None, {}, 1) | {
         "iterations": 1,
         "seed": 0,
         "objective": objective,
@@ -220,33 +215,6 @@ def run_kernel(
     return [given if output is None else output for given, output in zip(arguments, outputs)]
 
 
-def _refuse(**given: Any) -> None:
-    for name, value in given.items():
-        if value:
-            raise NotImplementedError(f"graphrun cannot honour the argument {name}; leave it out")
-
-
-def _search(strategy: str | None, options: Mapping[str, Any], size: int) -> Json:
-    """graphrun's strategy and budget for one of Kernel Tuner's."""
-    known = {"max_fevals", "time_limit"}
-    if strategy in (None, "brute_force"):
-        name, trials = "exhaustive", size
-    elif strategy == "random_sample":
-        name, trials = "random", math.ceil(options.get("fraction", 0.1) * size)
-        known.add("fraction")
-    elif strategy in OPTIMISERS.split():
-        name, trials = "guided", size if "time_limit" in options else USUAL_BUDGET
-    else:
-        raise ValueError(
-            f"strategy {strategy!r} is unknown; use brute_force, random_sample or guided"
-        )
-    _refuse(**{f"strategy_options[{option!r}]": True for option in options.keys() - known})
-    trials = int(options.get("max_fevals", trials))
-    if trials < 1 or options.get("time_limit", 1) <= 0:
-        raise ValueError("strategy_options must allow at least one evaluation")
-    return {"strategy": name, "trials": trials, "seconds": options.get("time_limit")}
-
-
 def _verifier(
     verify: Callable[..., Any], answer: Sequence[Any] | None, atol: float
 ) -> Callable[[list[NDArray[Any] | None]], bool]:
@@ -275,17 +243,16 @@ def _valid(trials: list[Json], call: Call, verbose: bool) -> list[Json]:
 
 
 def _result(config: Config, trial: Json, finalists: list[Json]) -> Json:
-    times = dict.fromkeys(TIMES, 0.0)
-    times |= {
-        "compile_time": trial.get("compile_ms", 0.0),
-        "benchmark_time": sum(trial["samples_ms"]),
-    }
     measured = {"time": trial["time_ms"], "times": trial["samples_ms"]}
     # Configurations with equal code take one place in the finals.
     for finalist in finalists:
         if finalist["params"] in (trial["params"], trial.get("same_as")):
             measured |= {"time": finalist["time_ms"], "final_times": finalist["samples_ms"]}
-    return config | measured | times | {"timestamp": str(datetime.now(timezone.utc))}
+    spent = {
+        "compile_time": trial.get("compile_ms", 0.0),
+        "benchmark_time": sum(measured["times"] + measured.get("final_times", [])),
+    }
+    return config | measured | spent | {"timestamp": str(datetime.now(timezone.utc))}
 
 
 def _line(result: Json, names: list[str]) -> str:

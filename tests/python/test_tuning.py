@@ -70,6 +70,18 @@ def test_errors_are_exceptions_with_the_log():
         ({"strategy": "pso", "strategy_options": {"popsize": 3}}, "popsize"),
         ({"objective": "speed"}, "objective"),
         ({"answer": [X[:5], None, None]}, "answer"),
+        ({"answer": [None] * 3, "verify": lambda answer, outputs: False}, "verify"),
+        ({"objective": "FLOPS", "metrics": {"FLOPS": "1"}}, "objective_higher_is_better"),
+        ({"objectives": {"time": False, "cost": False}}, "several objectives"),
+        ({"objective": "cost", "metrics": {"cost": "min(times)"}}, "may read only"),
+        ({"strategy": object()}, "strategy"),
+        ({"strategy": "random_sample", "strategy_options": {"fraction": 10}}, "fraction"),
+        ({"params": {"time": [1]}}, "reserved"),
+        ({"params": {"nvml_gr_clock": [1000]}}, "nvml_gr_clock"),
+        ({"block_size_names": "block_size_x"}, "block_size_names"),
+        ({"defines": {"A B": 1}}, "defines"),
+        ({"grid_div_x": ["block_size_x / 64"]}, "divisor along x is 0"),
+        ({"restrictions": [(max, ["block_size_x", "tile"])]}, "tile"),
     ],
 )
 def test_an_argument_that_cannot_be_honoured_is_named(given, named):

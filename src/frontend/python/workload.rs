@@ -109,6 +109,8 @@ impl PythonWorkload {
             let rule = CheckRule {
                 buffer: arg.name.clone(),
                 tolerance: Some(Tolerance::Close { atol, rtol }),
+                // Kernel Tuner accepts a NaN where the answer has one.
+                equal_nan: true,
                 ..CheckRule::default()
             };
             work.checks.push(rule.against(answer, &kind));
