@@ -83,8 +83,9 @@ class Kernel:
         names = self._block_size_names(config)
         block = [int(config.get(name, usual)) for name, usual in zip(names, USUAL_BLOCK)]
         grid = []
-        for axis, size, side, given in zip("xyz", self.sizes(config), block, self.grid_divisors):
-            divisor = side if given is None else _divisor(given, config)
+        for axis, size, name, given in zip("xyz", self.sizes(config), names, self.grid_divisors):
+            # Only a parameter divides by default, and the usual block does not.
+            divisor = _divisor(config.get(name, 1) if given is None else given, config)
             if divisor <= 0:
                 raise ValueError(f"the grid's divisor along {axis} is {divisor} with {config}")
             grid.append(math.ceil(size / divisor))
@@ -118,7 +119,8 @@ class Kernel:
                 warnings.warn(f"block_size_names has {name!r}, which is no parameter", stacklevel=3)
         if not self.block_size_names and params.keys().isdisjoint(self._block_size_names(params)):
             warnings.warn(
-                f"no parameter is a block size, so each block has {USUAL_BLOCK[0]} threads; "
+                f"no parameter is a block size, so each block has {USUAL_BLOCK[0]} threads, and "
+                "problem_size counts blocks unless grid_div_x is given; "
                 "add block_size_x to tune_params, or give block_size_names",
                 stacklevel=3,
             )

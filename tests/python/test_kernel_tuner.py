@@ -75,6 +75,8 @@ def test_every_optimiser_selects_the_guided_search():
     [
         ({"BLOCK_SIZE_X": 4, "Block_Size_Y": 2}, {}, [4, 2, 3, 3]),
         ({"block_size_x": 4, "BLOCK_SIZE_Y": 2}, {}, [4, 2, 3, 3]),
+        ({"V": 1}, {}, [256, 1, 12, 6]),
+        ({"block_size_y": 2}, {"grid_div_x": 256}, [256, 2, 1, 3]),
         ({"w": 4, "block_size_y": 2}, {"block_size_names": ["w"]}, [4, 2, 3, 3]),
         ({"block_size_x": 4}, {"grid_div_x": [], "grid_div_y": 2}, [4, 1, 12, 3]),
         ({"block_size_x": 5, "t": "1+1"}, {"grid_div_x": ["block_size_x/2", ["t"]]}, [5, 1, 3, 6]),
