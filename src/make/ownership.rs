@@ -63,10 +63,9 @@ impl<'a> EarlierFiles<'a> {
             Provenance::read(&folder).ok().filter(|found| found.target == target)
         {
             earlier.expect(recorded.measurements.into_iter().chain([provenance::FILE.into()]));
-            recorded
-                .outputs
-                .iter()
-                .for_each(|(name, digest)| earlier.add(name, *digest.as_bytes()));
+            for (name, digest) in &recorded.outputs {
+                earlier.add(name, *digest.as_bytes());
+            }
         }
         earlier
     }

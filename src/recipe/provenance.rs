@@ -39,10 +39,8 @@ impl Provenance {
         measurements: BTreeMap<String, Artifact>,
         summary: String,
     ) -> Result<Product> {
-        self.outputs = outputs
-            .iter()
-            .map(|(name, artifact)| (name.clone(), artifact.content().digest))
-            .collect();
+        let digests = outputs.iter().map(|(name, file)| (name.clone(), file.content().digest));
+        self.outputs = digests.collect();
         self.measurements = measurements.keys().cloned().collect();
         let mut files = outputs;
         files.extend(measurements);

@@ -81,10 +81,8 @@ impl ResultsComparison {
     }
 
     fn footnote(&self) -> Option<String> {
-        self.problems
-            .iter()
-            .any(ComparedProblem::is_by_processor)
-            .then(|| format!("† {BY_PROCESSOR}"))
+        let is_needed = self.problems.iter().any(ComparedProblem::is_by_processor);
+        is_needed.then(|| format!("† {BY_PROCESSOR}"))
     }
 
     pub fn text(&self) -> String {

@@ -185,10 +185,9 @@ impl Workload for OperationWorkload {
         let mut instance =
             self.operation.instantiate(&mut values, &inputs, Language::OpenCl).map_err(refusal)?;
         if let Some(atol) = threshold(&invocation.variables)? {
-            instance
-                .checks
-                .iter_mut()
-                .for_each(|check| check.set_tolerance(Tolerance::Close { atol, rtol: 0.0 }));
+            for check in &mut instance.checks {
+                check.set_tolerance(Tolerance::Close { atol, rtol: 0.0 });
+            }
         }
         let problem =
             instance.search_space(device, (&[], &Scope::default()), &self.program.place)?;

@@ -141,16 +141,10 @@ impl Variants for PythonVariants<'_> {
             ..Program::new(Arc::clone(&sources[&source]), options.clone(), defines)
         };
         program.require_entry(&entry);
-        program.variables = args
-            .iter()
-            .filter(|arg| arg.kind == ArgKind::Symbol)
-            .map(|arg| arg.name.clone())
-            .collect();
-        let arguments = self
-            .arguments
-            .iter()
-            .cloned()
-            .chain((shared_bytes > 0).then_some(Argument::Local(shared_bytes)));
+        let symbols = args.iter().filter(|arg| arg.kind == ArgKind::Symbol);
+        program.variables = symbols.map(|arg| arg.name.clone()).collect();
+        let shared = (shared_bytes > 0).then_some(Argument::Local(shared_bytes));
+        let arguments = self.arguments.iter().cloned().chain(shared);
         let launches = vec![Launch::new(&entry, global, Some(local), arguments.collect())];
         Ok(Variant {
             params,

@@ -127,11 +127,8 @@ impl Convolution {
         };
         factors[0].fixed_strides =
             fixed.into_iter().filter_map(|(axis, stride)| index(axis).zip(stride)).collect();
-        factors[1].fixed_strides = index(Image)
-            .map(|image| (image, 0))
-            .into_iter()
-            .chain([(factors[1].indices[0], 1)])
-            .collect();
+        let image = index(Image).map(|image| (image, 0));
+        factors[1].fixed_strides = image.into_iter().chain([(factors[1].indices[0], 1)]).collect();
         for axis in (0..count).filter(|&axis| is_padded(axis)) {
             // Only a pad along the fastest axis is known without the image's size.
             let ends =

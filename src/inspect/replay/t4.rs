@@ -65,10 +65,8 @@ impl T4Row {
         if self.invalidity != Invalidity::Correct || !is_right {
             return Ok(None);
         }
-        let measured = self
-            .measurements
-            .iter()
-            .find(|measurement| measurement.name.eq_ignore_ascii_case("time"));
+        let is_time = |each: &&T4Measurement| each.name.eq_ignore_ascii_case("time");
+        let measured = self.measurements.iter().find(is_time);
         let (values, unit) = match measured {
             Some(T4Measurement { value, unit, .. }) => (
                 value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice),
@@ -105,11 +103,8 @@ pub(super) fn read(document: &Document, problem: Option<usize>) -> Result<Evalua
         Some(number) if (1..=problems.len()).contains(&number) => problems.get_index(number - 1),
         None if problems.len() <= 1 => problems.first(),
         _ => {
-            let listed: String = problems
-                .iter()
-                .zip(1..=20)
-                .map(|(problem, number)| format!("\n  {number}: {problem}"))
-                .collect();
+            let line = |(problem, number)| format!("\n  {number}: {problem}");
+            let listed = String::from_iter(problems.iter().zip(1..=20).map(line));
             bail!(
                 "choose one of the problems of {path} with --problem, from 1 to {}:{listed}",
                 problems.len()
@@ -121,10 +116,8 @@ pub(super) fn read(document: &Document, problem: Option<usize>) -> Result<Evalua
     let names: IndexSet<_> = wanted.iter().flat_map(|(row, _)| row.configuration.keys()).collect();
     let evaluation = |row: &T4Row| -> Result<_> {
         let value = |&name: &&String| {
-            row.configuration
-                .get(name)
-                .cloned()
-                .with_context(|| format!("its configuration lacks `{name}`, which others have"))
+            let lacking = || format!("its configuration lacks `{name}`, which others have");
+            row.configuration.get(name).cloned().with_context(lacking)
         };
         Ok((
             names.iter().map(value).collect::<Result<_>>()?,

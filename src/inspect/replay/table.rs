@@ -41,11 +41,8 @@ pub(super) fn read(document: &Document) -> Result<Evaluations> {
     let plain = |cell: &str| if delimiter == b';' { cell.replace(',', ".") } else { cell.into() };
     let mut rows: Vec<_> =
         records.filter(|row| row.iter().any(|cell| !cell.is_empty()) && *row != header).collect();
-    if rows
-        .first()
-        .and_then(|row| row.get(time))
-        .is_some_and(|cell| cell.trim_matches(['(', ')', '[', ']']) == "ms")
-    {
+    let is_unit = |cell: &str| cell.trim_matches(['(', ')', '[', ']']) == "ms";
+    if rows.first().and_then(|row| row.get(time)).is_some_and(is_unit) {
         rows.remove(0);
     }
     let (columns, status) = (parameter_columns(&header, time, &rows), column(&header, "status"));
@@ -107,8 +104,6 @@ fn column(header: &StringRecord, name: &str) -> Option<usize> {
 /// Parses a number. A whole number becomes an integer however it is written, as in `16.0`.
 fn number(cell: &str) -> Option<Value> {
     let real = || cell.parse().ok().filter(|real: &f64| real.is_finite()).map(Value::Float);
-    cell.parse()
-        .ok()
-        .map(Value::Int)
-        .or_else(|| real().map(|real| real.as_i64().map_or(real, Value::Int)))
+    let whole = cell.parse().ok().map(Value::Int);
+    whole.or_else(|| real().map(|real| real.as_i64().map_or(real, Value::Int)))
 }

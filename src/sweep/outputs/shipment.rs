@@ -48,10 +48,8 @@ impl Shipment {
         let launch = |launch: &Launch| {
             let program = &programs[launch.program];
             let is_cuda = device.language == Language::Cuda;
-            let passed = launch
-                .arguments
-                .iter()
-                .filter(|arg| !(is_cuda && matches!(arg, Argument::Local(_))));
+            let is_shared = |arg: &&Argument| is_cuda && matches!(arg, Argument::Local(_));
+            let passed = launch.arguments.iter().filter(|arg| !is_shared(arg));
             ShippedLaunch {
                 source: files[launch.program].clone(),
                 entry: launch.entry.clone(),

@@ -13,7 +13,7 @@ use super::model::{Problem, Variant, Variants, Work};
 use super::nodes::build;
 use super::nodes::race::race;
 use super::nodes::reference::References;
-use super::nodes::run::{RunPurpose, Runnable};
+use super::nodes::run::{RunOutput, RunPurpose, Runnable};
 use super::nodes::same_code::rough_key;
 use super::nodes::validate::validate;
 use crate::input::Values;
@@ -235,28 +235,30 @@ impl<'a> KernelRunner<'a> {
         evaluated.run = Some(node);
         let ran = ran?;
         let findings = validate(&runnable, &mut lease, node, &ran)?;
+        let RunOutput { launched, timed, files } = ran;
         evaluated.weak_checks.clone_from(&findings.weak_checks);
         let trial = &mut evaluated.trial;
         (trial.validated, trial.worst_error, trial.printed) =
-            (findings.checked, findings.worst_error, ran.printed);
-        let resources = RESOURCES.iter().filter_map(|name| ran.measurements.get_key_value(*name));
+            (findings.checked, findings.worst_error, launched.printed);
+        let resources = RESOURCES.iter().filter_map(|name| timed.measurements.get_key_value(*name));
         trial.resources.extend(resources.map(|(name, value)| (name.clone(), *value)));
         findings.verdict()?;
-        if !ran.measurements.contains_key(TIME_MS) {
+        if !timed.measurements.contains_key(TIME_MS) {
             return Ok(());
         }
         let measurements = &mut evaluated.measurements;
-        *measurements = ran.measurements;
+        *measurements = timed.measurements;
         measurements.extend(findings.worst_error.map(|error| (WORST_ERROR.into(), error)));
         measurements.extend(trial.resources.clone());
         if *energy == EnergyUse::Trials {
             measurements.extend(runnable.energy(&mut lease)?);
         }
-        (trial.samples_ms, trial.cut_short) = (ran.samples.times_ms, ran.samples.cut_short);
-        (trial.log, trial.host_clock) = (runnable.warnings(), ran.timer_is_faulty);
-        (evaluated.files, evaluated.processor) = (ran.files, ran.samples.processor);
-        evaluated.unwritten = ran.unwritten.into_iter().map(|(_, sentence)| sentence).collect();
-        evaluated.unchecked = ran.coverage;
+        (trial.samples_ms, trial.cut_short) = (timed.samples.times_ms, timed.samples.cut_short);
+        (trial.log, trial.host_clock) = (runnable.warnings(), timed.timer_is_faulty);
+        (evaluated.files, evaluated.processor) = (files, timed.samples.processor);
+        evaluated.unwritten =
+            launched.unwritten.into_iter().map(|(_, sentence)| sentence).collect();
+        evaluated.unchecked = launched.coverage;
         evaluated.unchecked.retain(|name, _| runnable.work.checked().all(|other| other != name));
         Ok(())
     }

@@ -3,8 +3,8 @@
 use anyhow::{Context as _, Result};
 use graphrun_cache::Digest;
 use graphrun_graph::Kind;
-use graphrun_kernels::Device;
 use graphrun_kernels::worker::Samples;
+use graphrun_kernels::{Device, Language};
 use serde_json::{Map, Value};
 
 use super::environment::Environment;
@@ -119,10 +119,9 @@ impl<'a> Pipeline<'a> {
         let needed = &*self.invocation.command.run_time.need_compute_device;
         let mut queries = self.dependencies.iter().map(|each| &each.dependency.query);
         let links_opencl = queries.any(|query| query.sufficient_tags().contains(&"opencl"));
-        let device = (needed == "opencl" || links_opencl)
-            .then(|| self.cx.pool(graphrun_kernels::Language::OpenCl))
-            .transpose()?
-            .map(|pool| pool.device());
+        let opens_device = needed == "opencl" || links_opencl;
+        let device =
+            if opens_device { Some(self.cx.pool(Language::OpenCl)?.device()) } else { None };
         let indices =
             device.map(|device| device.position).or((!needed.is_empty()).then_some([0, 0]));
         for (name, index) in ["CK_COMPUTE_PLATFORM_ID", "CK_COMPUTE_DEVICE_ID"]

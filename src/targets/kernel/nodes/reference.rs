@@ -142,7 +142,8 @@ fn of_kernel(
             };
         let ran = catch_fault(runnable.run(&mut lease, RunPurpose::Outputs)?.1)?.map_err(failed)?;
         let is_needed = |name: &String| rules.iter().any(|rule| rule.buffer == *name);
-        if let Some((_, sentence)) = ran.unwritten.iter().find(|(name, _)| is_needed(name)) {
+        if let Some((_, sentence)) = ran.launched.unwritten.iter().find(|(name, _)| is_needed(name))
+        {
             bail!("{}: in the reference, {sentence}", place.line());
         }
         let needed = ran.files.iter().filter(|file| is_needed(&file.buffer));

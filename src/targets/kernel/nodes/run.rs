@@ -1,14 +1,11 @@
 //! The run node: one variant's launches on one problem.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Error, Result};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Node, Outcome};
-use graphrun_kernels::worker::{Coverage, Launched, Lease, Samples, Timed, Worker};
+use graphrun_kernels::worker::{Launched, Lease, Timed, Worker};
 use graphrun_kernels::{
-    Buffer, Device, DeviceError, Fault, Job, LocalPoison, Measurements, ProgramTypes, Storage,
-    Timing,
+    Buffer, Device, DeviceError, Fault, Job, LocalPoison, ProgramTypes, Storage, Timing,
 };
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
@@ -23,17 +20,8 @@ use crate::targets::kernel::model::Work;
 /// What a run that did not fail has produced.
 #[derive(Serialize, Deserialize)]
 pub struct RunOutput {
-    pub samples: Samples,
-    /// The median time and whatever else the back end measured.
-    pub measurements: Measurements,
-    /// Whether the device's timer gave impossible times, so that the host's clock was used instead.
-    pub timer_is_faulty: bool,
-    pub printed: String,
-    /// The name of each output that was not written in full, with a sentence that says which
-    /// elements are missing.
-    pub unwritten: Vec<(String, String)>,
-    /// How much of each output the variant wrote.
-    pub coverage: BTreeMap<String, Coverage>,
+    pub launched: Launched,
+    pub timed: Timed,
     pub files: Vec<OutputFile>,
 }
 
@@ -206,7 +194,7 @@ impl<'a> Runnable<'a> {
     }
 
     fn execute(&self, worker: &mut Worker, purpose: RunPurpose) -> Result<RunOutput, DeviceError> {
-        let Launched { printed, unwritten, coverage } = self.launch(worker, LocalPoison::NAN)?;
+        let launched = self.launch(worker, LocalPoison::NAN)?;
         let mut files = Vec::new();
         if !matches!(purpose, RunPurpose::Trial { .. }) {
             for slot in self.work.outputs() {
@@ -218,7 +206,7 @@ impl<'a> Runnable<'a> {
             }
         }
         let poisoned = |timing: &Timing| Timing { poison: self.needs_poison(), ..timing.clone() };
-        let Timed { samples, measurements, timer_is_faulty, disturbances } = match purpose {
+        let timed = match purpose {
             RunPurpose::Trial { timing, slow_ms } => {
                 self.cx.phase("time", || worker.time(&poisoned(timing), slow_ms))?
             }
@@ -232,16 +220,8 @@ impl<'a> Runnable<'a> {
         self.cx.phase("store the binary", || {
             self.builds.iter().try_for_each(|build| build.refine(worker))
         })?;
-        warn_about(self.cx, &disturbances);
-        Ok(RunOutput {
-            samples,
-            measurements,
-            timer_is_faulty,
-            printed,
-            unwritten,
-            coverage,
-            files,
-        })
+        warn_about(self.cx, &timed.disturbances);
+        Ok(RunOutput { launched, timed, files })
     }
 
     /// Launches the variant once on fresh inputs. The worker first drops the programs and data of

@@ -65,7 +65,7 @@ pub fn validate(
             results.weak_checks.push((check.buffer.clone(), comparison.zeros));
         }
         results.worst_error = Some(results.worst_error.unwrap_or(0.0).max(comparison.worst_error));
-        let unwritten = ran.unwritten.iter().filter(|(buffer, _)| *buffer == check.buffer);
+        let unwritten = ran.launched.unwritten.iter().filter(|(buffer, _)| *buffer == check.buffer);
         results.complaints.extend(unwritten.map(|(_, sentence)| sentence.clone()));
         results.complaints.extend(comparison.mismatch);
     }

@@ -53,11 +53,8 @@ pub(super) fn instantiate(
         false => {
             let mut contraction =
                 Contraction { alpha, beta, ..Contraction::of_gemm(&gemm, [input, input, output]) };
-            contraction
-                .tensors
-                .iter_mut()
-                .zip(conjugates)
-                .for_each(|(tensor, is)| tensor.is_conjugated = is);
+            [contraction.tensors[0].is_conjugated, contraction.tensors[1].is_conjugated] =
+                conjugates;
             Arc::new(contraction)
         }
     };

@@ -50,11 +50,8 @@ impl OperationProblem {
         }
         let mut instance =
             Self { operation, buffers, source: None, timeout: TIMEOUT, checks: Vec::new() };
-        let magnitudes: Vec<_> = instance
-            .inputs()
-            .iter()
-            .map(|data| data.as_ref().map_or(0.0, |data| data.magnitude()))
-            .collect();
+        let magnitude = |data: Option<Arc<Data>>| data.map_or(0.0, |data| data.magnitude());
+        let magnitudes = Vec::from_iter(instance.inputs().into_iter().map(magnitude));
         let tolerance = instance.operation.tolerance(&magnitudes);
         let check = Check::whole(&instance.output().name, instance.reference(1), tolerance);
         instance.checks = vec![Check { share_of_scale: Some(MOST_ERROR_SHARE), ..check }];
@@ -66,11 +63,8 @@ impl OperationProblem {
     }
 
     fn inputs(&self) -> Vec<Option<Arc<Data>>> {
-        self.buffers
-            .iter()
-            .filter(|slot| slot.buffer.access != Access::Out)
-            .map(|slot| slot.data.clone())
-            .collect()
+        let read = self.buffers.iter().filter(|slot| slot.buffer.access != Access::Out);
+        read.map(|slot| slot.data.clone()).collect()
     }
 
     /// Every `step`-th element of the right answer.

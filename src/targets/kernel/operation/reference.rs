@@ -53,10 +53,8 @@ fn compute(
     inputs: &[Option<Arc<Data>>],
     step: usize,
 ) -> Result<ReferenceOutcome> {
-    let arrays = inputs
-        .iter()
-        .map(|data| data.as_ref().map(|data| data.load(cx)).transpose())
-        .collect::<Result<Vec<_>>>()?;
+    let load = |data: &Option<Arc<Data>>| data.as_ref().map(|data| data.load(cx)).transpose();
+    let arrays = inputs.iter().map(load).collect::<Result<Vec<_>>>()?;
     let buffers: Vec<_> =
         arrays.iter().map(|array| array.as_ref().map_or(&[][..], |array| &array.bytes)).collect();
     let _busy = cx.busy()?;
