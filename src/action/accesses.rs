@@ -44,13 +44,13 @@ pub struct Accesses {
 impl Accesses {
     /// Notes what a command is about to do with an absolute path.
     pub fn note(&mut self, sandbox: &Sandbox, access: Access, path: &Path) {
+        self.follow(sandbox, access, path, 0);
         if access == Access::Execute {
             self.programs.extend(path.file_name().map(name_to_text));
             // The kernel opens a program's interpreter without a system call.
             let interpreters = std::iter::successors(interpreter(path), |path| interpreter(path));
             interpreters.take(5).for_each(|path| self.follow(sandbox, Access::Read, &path, 0));
         }
-        self.follow(sandbox, access, path, 0);
     }
 
     /// Walks along a path while it is in the sandbox, whose links may lead anywhere.
@@ -90,9 +90,11 @@ impl Accesses {
         if access == Access::Temporary && !at.exists() {
             self.temporary.insert(at);
         } else if let Some(original) = home.original(&at) {
-            if ![Access::Write, Access::Temporary].contains(&access) && !self.is_temporary(&at) {
-                let access = if access == Access::Move { Access::Read } else { access };
-                self.note_outside(access, &original);
+            match access {
+                _ if self.is_temporary(&at) => {}
+                Access::Write | Access::Temporary => self.ask_for_room(&original),
+                Access::Move => self.note_outside(Access::Read, &original),
+                _ => self.note_outside(access, &original),
             }
         } else {
             self.note_inside(work, access, &at);
@@ -132,9 +134,7 @@ impl Accesses {
                 if !is_folder {
                     self.written.entry(path.into()).or_insert_with(|| state(path));
                 }
-                // The write fails for as long as its folder is missing.
-                let missing = path.parent().filter(|folder| !folder.exists());
-                return missing.into_iter().for_each(|at| self.note_outside(Access::Test, at));
+                return self.ask_for_room(path);
             }
             (Access::List, _) => Look::Names,
             (Access::Read | Access::Execute, Some(_)) => Look::Content,
@@ -149,6 +149,13 @@ impl Accesses {
             Access::Enter | Access::Execute => self.ask_for_links(path),
             _ => {}
         }
+    }
+
+    /// A write may fail because its folder is missing, or because of what is already at its path.
+    fn ask_for_room(&mut self, path: &Path) {
+        let missing = path.parent().filter(|folder| !folder.exists());
+        let obstacle = missing.or(Some(path).filter(|path| path.exists()));
+        obstacle.into_iter().for_each(|path| self.ask(path, Look::Entry));
     }
 
     fn ask(&mut self, path: &Path, look: Look) {
@@ -174,10 +181,18 @@ impl Accesses {
         let changed: HashSet<&Path> = changed.map(|(path, _)| &**path).collect();
         let touched = self.written.keys().flat_map(|path| path.ancestors().take(2));
         let touched: HashSet<&Path> = touched.collect();
+        let read = self
+            .outside
+            .keys()
+            .filter(|(path, look)| *look == Look::Content && !changed.contains(&**path));
+        let sources: HashSet<&Path> = read.filter_map(|(path, _)| path.parent()).collect();
         let is_asked = move |((path, look), _): &(&(PathBuf, Look), _)| {
             let is_read = || self.outside.contains_key(&(path.into(), Look::Content));
             let is_implied = *look == Look::Entry && is_read();
-            !is_implied && !path.ancestors().any(|folder| changed.contains(folder))
+            // A folder that the command lists and fills, but reads nothing from, holds its logs.
+            let is_filled = || changed.iter().any(|file| file.parent() == Some(path));
+            let is_log = *look == Look::Names && !sources.contains(&**path) && is_filled();
+            !is_implied && !is_log && !path.ancestors().any(|folder| changed.contains(folder))
         };
         self.outside.iter().filter(is_asked).map(move |((path, look), glance)| {
             (&**path, *look, !touched.contains(&**path) && look.glance(path) != *glance)

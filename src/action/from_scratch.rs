@@ -1,4 +1,4 @@
-//! Runs a command that may build something, so that no product of a build by hand spares it any work.
+//! Runs a command so that no product of a build by hand spares it any work.
 //!
 //! A compiled file in an input folder may just as well be a library or tool that the user keeps
 //! there. The difference shows in the trace: a build opens such a file, whereas it only checks for
@@ -6,6 +6,7 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use graphrun_graph::Kind;
@@ -22,7 +23,14 @@ const MAKE_OPTIONS: &str = "GNUMAKEFLAGS";
 const MOST_SEARCHED: u64 = 256 << 20;
 
 impl Runs<'_> {
-    pub fn run_from_scratch(&mut self) -> Result<Ending> {
+    /// Runs the command. Only the first run is traced, so its time must not be taken as a sample.
+    /// The caller of a timed action must hold the timing lock.
+    pub fn run(&mut self) -> Result<Ending> {
+        let is_built =
+            self.action.tree.files.values().any(|file| matches!(file.origin, Origin::Stored));
+        if self.sandbox.is_some() || (is_built && self.action.key.kind() == Kind::Run) {
+            return self.run_confirmed(self.sandbox.is_none());
+        }
         let ending = self.run_without_old_binaries()?;
         let Some(home) = self.home_that_outputs_need() else { return Ok(ending) };
         self.action.env.insert("HOME".into(), home);
@@ -36,6 +44,10 @@ impl Runs<'_> {
             done.iter().all(is_check)
                 || (first == Some(Access::Read) && done.contains(&Access::Write))
         });
+        // An object file that is linked may be a leftover, or all that the user has of some code.
+        let mut objects = self.found_files(|first, _| first == Some(Access::Read));
+        objects.retain(|path| path.ends_with(".o") && !suspects.contains(path));
+        suspects.extend(objects.iter().cloned());
         suspects.retain(|path| {
             matches!(&self.action.tree.files[path].origin, Origin::Found(at) if is_compiled(&on_disk(at)))
         });
@@ -48,7 +60,7 @@ impl Runs<'_> {
         let is_made = |path: &String| self.path(path).is_ok_and(|path| path.exists());
         // A build that fails without its old products has a fault that they were hiding.
         let has_failed = !without.status.success() && self.action.key.kind() == Kind::Build;
-        if has_failed || suspects.iter().any(is_made) {
+        if (has_failed && objects.is_empty()) || suspects.iter().any(is_made) {
             return Ok(without);
         }
         self.action.tree = whole;
@@ -99,20 +111,26 @@ impl Runs<'_> {
         paths.filter(|path| matches!(origin(*path), Some(Origin::Found(_)))).cloned().collect()
     }
 
-    /// The real `HOME`, if the command has only read there, and has written the private one's path
-    /// into a file. Such a path, as in a binary's rpath, would soon lead nowhere.
+    /// The real `HOME`, if the command has written the private one's path into a file, and would
+    /// neither change the real one nor find a cache there. Such a path would soon lead nowhere.
     fn home_that_outputs_need(&self) -> Option<String> {
-        let sandbox = self.sandbox.as_ref()?;
-        let done = || self.accesses.at_home.iter().map(|(_, access)| *access);
-        let writes = |access| matches!(access, Access::Write | Access::Temporary | Access::Move);
-        if done().all(|access| access == Access::Test) || done().any(writes) {
+        let (sandbox, mut done) = (self.sandbox.as_ref()?, self.accesses.at_home.iter());
+        let is_unsafe = |(path, access): &(PathBuf, Access)| {
+            matches!(access, Access::Write | Access::Temporary | Access::Move)
+                || (path != Path::new(".cache")
+                    && sandbox.home.original(&sandbox.home.private.join(path)).is_none())
+        };
+        let has_looked = done.clone().any(|(_, access)| *access != Access::Test);
+        if !(has_looked || self.action.key.kind() == Kind::Build) || done.any(is_unsafe) {
             return None;
         }
         let names_home = |path: &str| {
             let file = sandbox.work.join(on_disk(path));
             let is_small =
                 file.metadata().is_ok_and(|it| it.is_file() && it.len() <= MOST_SEARCHED);
-            let bytes = is_small.then(|| fs::read(file).ok()).flatten().unwrap_or_default();
+            let target = fs::read_link(&file).map(|target| name_to_text(target).into_bytes()).ok();
+            let bytes =
+                target.or_else(|| is_small.then(|| fs::read(file).ok())?).unwrap_or_default();
             memchr::memmem::find(&bytes, sandbox.plain("home").as_bytes()).is_some()
         };
         let mut used = self.accesses.inside.iter();

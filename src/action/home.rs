@@ -10,6 +10,7 @@ use std::io;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
 use parking_lot::Mutex;
 
 use super::tracer::Access;
@@ -33,6 +34,8 @@ const INSTALLED: [&str; 11] = [
 ];
 /// A folder with one of these entries is a Python environment, and is linked too.
 const ENVIRONMENTS: [&str; 2] = ["conda-meta", "pyvenv.cfg"];
+/// A larger file is linked, and not copied, if an untraced run is unlikely to read it.
+const MOST_SPARE_BYTES: u64 = 16 << 20;
 
 pub struct Home {
     pub private: PathBuf,
@@ -82,17 +85,44 @@ impl Home {
         Ok(())
     }
 
+    /// Prepares for an untraced run, given what a traced one did with each path from `HOME`.
+    pub fn prepare_all(&self, accesses: &IndexSet<(PathBuf, Access)>) -> io::Result<()> {
+        self.prepare(&self.private, Access::Test)?;
+        for (path, access) in accesses {
+            let _ = self.prepare(&self.private.join(path), *access);
+        }
+        // This run may read other files than the traced one did, and must not find them empty.
+        let unfilled = self.shown.lock().clone().into_iter().filter(|(_, is_empty)| *is_empty);
+        for (path, original) in
+            unfilled.filter_map(|(at, _)| Some((at.clone(), self.original(&at)?)))
+        {
+            let _ = match path.metadata()?.len() {
+                ..=MOST_SPARE_BYTES => self.prepare(&path, Access::Read),
+                _ => fs::remove_file(&path).and_then(|()| symlink(original, &path)),
+            };
+        }
+        Ok(())
+    }
+
     /// Creates an entry that looks like the original, but has nothing in it yet.
     fn show(&self, original: &Path, path: &Path) -> io::Result<()> {
-        let entry = fs::symlink_metadata(original)?;
-        if INSTALLED.iter().any(|folder| *path == self.private.join(folder))
+        let link = fs::read_link(original).map(|to| paths::tidy(&original.with_file_name(to))).ok();
+        let inner_link = link.as_ref().zip(self.real.as_ref());
+        if let Some(rest) = inner_link.and_then(|(to, real)| to.strip_prefix(real).ok()) {
+            return symlink(self.private.join(rest), path);
+        }
+        // A link out of `HOME` is shown as what it leads to, but a program needs its real place.
+        let entry = fs::metadata(original)?;
+        let is_linked_program =
+            link.is_some() && entry.is_file() && entry.permissions().mode() & 0o100 != 0;
+        if original.ends_with("runs") && self.private.starts_with(original) {
+            // The store is under `HOME`, and this folder of it holds the private one.
+            Ok(())
+        } else if is_linked_program
+            || INSTALLED.iter().any(|folder| *path == self.private.join(folder))
             || ENVIRONMENTS.iter().any(|mark| original.join(mark).exists())
         {
             symlink(original, path)
-        } else if entry.is_symlink() {
-            let target = paths::tidy(&original.with_file_name(fs::read_link(original)?));
-            let inside = self.real.as_ref().and_then(|real| target.strip_prefix(real).ok());
-            symlink(inside.map_or(target.clone(), |rest| self.private.join(rest)), path)
         } else if entry.is_dir() {
             fs::create_dir(path)
         } else if entry.is_file() {

@@ -77,12 +77,6 @@ impl<'a> Runs<'a> {
         })
     }
 
-    /// Runs the command. Only the first run is traced, so its time must not be taken as a sample.
-    /// The caller of a timed action must hold the timing lock.
-    pub fn run(&mut self) -> Result<Ending> {
-        self.run_confirmed(self.sandbox.is_none())
-    }
-
     pub(super) fn run_confirmed(&mut self, mut is_traced: bool) -> Result<Ending> {
         let is_timed = self.action.key.kind() == Kind::Run;
         let _busy = if is_timed { None } else { self.cx.busy()? };
@@ -114,11 +108,7 @@ impl<'a> Runs<'a> {
             self.gap = self.gap.or((!is_traced).then_some(Gap::Refused));
         }
         if !is_traced {
-            // The run finds under `HOME` what the traced run did. It fails if it needs what is missing.
-            sandbox.home.prepare(&sandbox.home.private, Access::Test)?;
-            for (path, access) in &self.accesses.at_home {
-                let _ = sandbox.home.prepare(&sandbox.home.private.join(path), *access);
-            }
+            sandbox.home.prepare_all(&self.accesses.at_home)?;
             command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
         }
         let ran = with_group(self.action.limit, |group| {
@@ -166,7 +156,8 @@ impl<'a> Runs<'a> {
         }
         command.envs(self.caches.iter().flat_map(CompilerCaches::variables));
         // Only the tracer can tell which of the user's files to copy.
-        let real_home = sandbox.home.real.clone().filter(|_| !tracer::is_available());
+        let real_home =
+            sandbox.home.real.clone().filter(|_| self.gap.is_some() || !tracer::is_available());
         command.env("HOME", real_home.unwrap_or_else(|| sandbox.plain("home").into()));
         command.env("TMPDIR", sandbox.plain("tmp"));
         command.env("PATH", on_disk(search_path)).env("PWD", folder);

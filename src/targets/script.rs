@@ -178,7 +178,7 @@ impl Script {
     }
 
     pub fn run(&self, runs: &mut Runs) -> Result<Ending> {
-        runs.run_from_scratch().with_context(|| format!("{} did not run", self.describe()))
+        runs.run().with_context(|| format!("{} did not run", self.describe()))
     }
 
     /// The end of a message about a failed run: what the command printed, and a hint about each of

@@ -122,9 +122,9 @@ const ONLY_FOR_PROGRAMS: [&str; 13] = [
 /// its value.
 pub fn is_secret_variable(name: &str, value: &OsStr) -> bool {
     static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        let name = "(?i-u)PASSW|PASSPHRASE|SECRET|TOKEN|CREDENTIAL|COOKIE|WEBHOOK|(API|ACCESS|PRIVATE)KEY\
+        let name = "(?i-u)PASSW|PASSPHRASE|SECRET|TOKEN|CREDENTIAL|COOKIE|WEBHOOK|(API|ACCESS|PRIVATE|SSH|LICEN[CS]E|AUTH)KEY\
                     |(^|_)(KEYS?|PASS|PWD|PW|PAT|AUTH|AUTHORIZATION|BEARER|JWT|CREDS?|DSN)[0-9]*(_|$)";
-        let value = r"(?-u)://[^/@\s]+@|PRIVATE KEY-----";
+        let value = r"(?i-u)://[^/@\s]+@|PRIVATE KEY-----|(password|passwd|token|secret|signature|api_?key)=";
         [name, value].map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
     });
     PATTERNS[0].is_match(name.as_bytes()) || PATTERNS[1].is_match(value.as_encoded_bytes())
@@ -194,6 +194,8 @@ mod tests {
             assert!(!is_secret_variable(name, "-I/opt/a@2/include".as_ref()), "{name}");
         }
         assert!(is_secret_variable("GPU_QUEUE", "redis://:word@host/0".as_ref()));
+        assert!(is_secret_variable("CUDA_MIRROR", "https://host/x?token=word".as_ref()));
+        assert!(is_secret_variable("AMD_SSHKEY", "word".as_ref()));
         assert!(!is_secret_variable("POCL_REMOTE0_PARAMETERS", "host:1234/0".as_ref()));
     }
 

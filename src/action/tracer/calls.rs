@@ -49,6 +49,7 @@ const CALLS: &[(i64, Place, Meaning)] = &[
     (libc::SYS_execveat, At(0), Is(Execute)),
     (libc::SYS_getdents64, Descriptor, Is(List)),
     (libc::SYS_chdir, Place::Path(0), Is(Enter)),
+    (libc::SYS_statfs, Place::Path(0), Is(Test)),
     (libc::SYS_truncate, Place::Path(0), Is(Write)),
     (libc::SYS_fchmodat, At(0), Is(Read)),
     (libc::SYS_mkdirat, At(0), MakeFolder),

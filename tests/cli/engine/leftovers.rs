@@ -66,10 +66,12 @@ fn an_old_output_in_an_input_folder_passes_no_check() {
 
 #[test]
 fn what_a_run_writes_under_home_is_gone_afterwards() {
-    for file in [".cache/answer", "answer", ".config/tool/answer"] {
+    for file in [".cache/answer", "answer", ".config/tool/answer", "scratch/answer"] {
         let path = format!("$(realpath ~/{file})");
         let line = format!("test {{V}} = 2 || echo right > {path}; cat {path} > y; true");
         let project = program(&line, "outputs = ['y']");
+        project.write("../disk/other", "");
+        std::os::unix::fs::symlink("../disk", project.path("../home/scratch")).unwrap();
         project.make("");
         assert_eq!(project.statuses("p"), ["ok", "wrong"], "{file}");
         assert!(!project.path("../home").join(file).exists());
@@ -110,11 +112,38 @@ fn files_under_home_are_ordinary_files_and_no_command_harms_them() {
 
 #[test]
 fn a_path_under_home_that_a_build_writes_down_still_leads_there() {
-    let build = json!(["sh", "-c", "ls ~/.config/tool/* > list"]);
-    let project =
-        program(": {V}; cat $(cat list) > y", &format!("outputs = ['y']\nbuild = {build}"));
+    for line in
+        ["ls ~/.config/tool/* > list", "ln -s ~/.config link; echo link/tool/setting > list"]
+    {
+        let build = json!(["sh", "-c", line]);
+        let project =
+            program(": {V}; cat $(cat list) > y", &format!("outputs = ['y']\nbuild = {build}"));
+        project.make("");
+        assert_eq!(project.statuses("p"), ["ok", "ok"], "{line}");
+    }
+}
+
+#[test]
+fn a_timed_run_finds_the_files_that_the_checked_run_only_listed() {
+    let is_timed = "grep -q 'TracerPid:.0' /proc/self/status";
+    let line = format!(
+        "ls ~/.config/tool; echo right > y; ! {is_timed} || cmp y ~/.config/tool/setting || exit {{V}}"
+    );
+    let project = program(&line, "outputs = ['y']");
     project.make("");
     assert_eq!(project.statuses("p"), ["ok", "ok"]);
+}
+
+#[test]
+fn a_program_without_a_build_uses_nothing_that_was_made_by_hand() {
+    let project = program("make -sC src V={V}", "inputs = ['src']\noutputs = ['y']");
+    project.write(
+        "src/Makefile",
+        "all: h\n\tcp h ../y\nh:\n\ttest $(V) = 2 && echo right > h || echo no > h\n",
+    );
+    project.write("src/h", "right\n");
+    project.make("");
+    assert_eq!(project.statuses("p"), ["wrong", "ok"]);
 }
 
 #[test]

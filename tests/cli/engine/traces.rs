@@ -108,6 +108,24 @@ fn a_link_to_a_folder_counts_however_the_command_passes_it() {
 }
 
 #[test]
+fn a_write_that_fails_is_tried_again_once_its_obstacle_has_gone() {
+    let project = shell("mkdir $OUTSIDE/lock && rmdir $OUTSIDE/lock; echo $? > o");
+    fs::create_dir(project.path("../outside/lock")).unwrap();
+    project.make("");
+    fs::remove_dir(project.path("../outside/lock")).unwrap();
+    project.make("").executed("1 post");
+    assert_eq!(project.read("results/s/o"), "0\n");
+}
+
+#[test]
+fn a_folder_of_logs_that_a_command_lists_and_fills_is_no_input() {
+    let project = shell("n=$(ls $OUTSIDE | wc -l); echo > $OUTSIDE/$n.log; echo > o");
+    project.make("");
+    project.write("../outside/other.log", "");
+    project.make("").executed("");
+}
+
+#[test]
 fn a_program_with_a_sanitizer_runs_and_is_labelled() {
     let project = shell("echo 'int main() {}' | cc -fsanitize=address -xc - && ./a.out > o");
     project.make("").says("uses ptrace itself");

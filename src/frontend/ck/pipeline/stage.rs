@@ -131,8 +131,7 @@ impl Stage {
     /// Runs the lines once, and judges how they ended.
     pub fn run(&self, runs: &mut Runs) -> Result<Ending> {
         runs.action.words[2] = format!("{}{}", self.set_up, self.lines);
-        let is_timed = self.action.key.kind() == Kind::Run;
-        let ending = if is_timed { runs.run() } else { runs.run_from_scratch() }?;
+        let ending = runs.run()?;
         let Some(how) = self.bad_ending(&ending) else { return Ok(ending) };
         let Action { name, folder, .. } = &self.action;
         let mut message = match (self.is_hook, ending.status.code()) {

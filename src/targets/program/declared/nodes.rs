@@ -67,7 +67,7 @@ impl Command<'_> {
         let key = host::add_processor(Key::new(Kind::Build, "program 2"));
         let action = self.action(name, key, self.inputs()?, BUILD_TIMEOUT)?;
         demand_or_fault(self.cx, &action, |runs| {
-            let ending = runs.run_from_scratch()?;
+            let ending = runs.run()?;
             if !ending.status.success() {
                 return Err(self.failure(&ending, Status::Compile));
             }
