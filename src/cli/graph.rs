@@ -46,14 +46,9 @@ impl GraphArgs {
             DrawnNode { state: Some(State::WouldRun), .. } => "shape = box, style = dashed".into(),
             DrawnNode { .. } => "shape = box".to_owned(),
         };
-        say(Dot::with_attr_getters(
-            &labelled,
-            &[Config::EdgeNoLabel],
-            &|_, _| String::new(),
-            &style,
-        )
-        .to_string()
-        .trim_end())?;
+        let plain = |_, _| String::new();
+        let dot = Dot::with_attr_getters(&labelled, &[Config::EdgeNoLabel], &plain, &style);
+        say(dot.to_string().trim_end())?;
         Ok(Exit::Done)
     }
 

@@ -78,12 +78,8 @@ impl<'a> EarlierFiles<'a> {
     /// attributes the file stays unmarked, which only makes graphrun keep more.
     pub fn mark(&self, name: &str, content: Digest) {
         let mark = [self.name_digest(name), *content.as_bytes()].concat();
-        let _ = rustix::fs::lsetxattr(
-            published_path(self.target, name),
-            MARK,
-            &mark,
-            XattrFlags::empty(),
-        );
+        let path = published_path(self.target, name);
+        let _ = rustix::fs::lsetxattr(path, MARK, &mark, XattrFlags::empty());
     }
 
     fn add(&mut self, name: &str, digest: [u8; 32]) {

@@ -96,11 +96,8 @@ impl Scheduler<'_> {
             let Some(memo) = self.latest_memo(name).filter(|memo| memo.setting.is_some()) else {
                 let status = self.attempt_of(name).map(|attempt| &attempt.summary.status);
                 let is_waiting = matches!(status, Some(OutOfDate | Waiting));
-                return self.maker.give_up(
-                    target,
-                    if is_waiting { Waiting } else { Blocked },
-                    None,
-                );
+                let status = if is_waiting { Waiting } else { Blocked };
+                return self.maker.give_up(target, status, None);
             };
             needed.insert(name, memo);
         }

@@ -20,12 +20,8 @@ impl Trace {
 
     /// Adds a node that began at `start` and has just finished on this thread.
     pub fn add(&self, name: &str, visit: &Visit, start: Instant) {
-        self.slice(
-            name,
-            visit.kind.name(),
-            json!({ "failed": visit.failed, "why": visit.reasons }),
-            start,
-        );
+        let details = json!({ "failed": visit.failed, "why": visit.reasons });
+        self.slice(name, visit.kind.name(), details, start);
     }
 
     /// Adds one phase of a node's work. A gap between phases is time spent waiting, as for a worker

@@ -110,11 +110,8 @@ impl ResultsComparison {
             }
             let mut cells = row.cells(code);
             if row.verdict.is_regression() {
-                cells[6] = cells[6].replacen(
-                    row.verdict.in_words(),
-                    &format!("**{}**", row.verdict.in_words()),
-                    1,
-                );
+                let verdict = row.verdict.in_words();
+                cells[6] = cells[6].replacen(verdict, &format!("**{verdict}**"), 1);
             }
             page += &line(&cells);
         }

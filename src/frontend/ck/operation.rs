@@ -169,11 +169,8 @@ impl Workload for OperationWorkload {
             .operation
             .instantiate(&mut values, &Default::default(), Language::OpenCl)
             .map_err(refusal)?;
-        let problem = instance.search_space(
-            &Device::typical_gpu(),
-            (&[], &Scope::default()),
-            &self.program.place,
-        )?;
+        let (device, place) = (Device::typical_gpu(), &self.program.place);
+        let problem = instance.search_space(&device, (&[], &Scope::default()), place)?;
         plan.add_sweep(&entry.name, &problem.space, 1);
         Ok(())
     }

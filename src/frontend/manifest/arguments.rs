@@ -4,7 +4,7 @@ use anyhow::Result;
 use graphrun_kernels::{Access, DataType, Element, Language};
 use graphrun_tune::Value;
 
-use super::reader::{KernelReader, refuse_given};
+use super::reader::{KernelReader, given, refuse_given};
 use super::schema::{AccessWord, ArgTable, Nested, TypeWord};
 use crate::input::{Place, suggestion};
 use crate::sweep::{ArrayFile, Conversion, FileName, INDEX};
@@ -86,11 +86,7 @@ impl KernelReader<'_> {
         if self.language == Language::Cuda {
             return Err(place.at("type").error("CUDA has no samplers"));
         }
-        let keys = [
-            ("shape", table.shape.is_some()),
-            ("file", table.file.is_some()),
-            ("fill", table.fill.is_some()),
-        ];
+        let keys = given!(table: shape, file, fill);
         refuse_given(&keys, place, "is not for a sampler, which has only a `value`")?;
         let sampler =
             value.map(|value| serde_json::from_value(serde_json::json!(value))).transpose();
@@ -264,11 +260,8 @@ pub fn array_file(
     conversion: Conversion,
     place: &Place,
 ) -> Result<ArrayFile> {
-    refuse_given(
-        &[("member", is_raw && member.is_some())],
-        place,
-        "is for a .npz file, and a raw file is none",
-    )?;
+    let cause = "is for a .npz file, and a raw file is none";
+    refuse_given(&[("member", is_raw && member.is_some())], place, cause)?;
     let file = FileName { path: path.into(), place: place.at("file") };
     Ok(ArrayFile { file, argument: argument.into(), member: member.clone(), is_raw, conversion })
 }

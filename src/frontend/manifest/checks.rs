@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::arguments::array_file;
 use super::launches::launch_keys;
-use super::reader::{KernelReader, language_of, refuse_given, seconds, source_files};
+use super::reader::{KernelReader, given, language_of, refuse_given, seconds, source_files};
 use super::schema::{CheckTable, LaunchTable, ReferenceTable};
 use crate::input::{Place, Values, suggestion};
 use crate::sweep::{CheckRule, CheckSpec, Conversion, SweepSpec};
@@ -33,11 +33,8 @@ pub fn comparison(name: &str, table: &CheckTable, place: &Place) -> Result<Check
     let CheckTable { atol, rtol, equal_nan, unordered, raw, .. } = *table;
     refuse_given(&[("inputs", !table.inputs.is_empty())], place, "goes with `run`")?;
     if table.file.is_none() {
-        refuse_given(
-            &[("member", table.member.is_some()), ("raw", raw)],
-            place,
-            "goes with `file`",
-        )?;
+        let keys = [("member", table.member.is_some()), ("raw", raw)];
+        refuse_given(&keys, place, "goes with `file`")?;
     }
     let read = |path| array_file(path, name, (&table.member, raw), Conversion::Keep, place);
     let file = table.file.as_deref().map(read);
@@ -156,22 +153,12 @@ impl KernelReader<'_> {
             computed: table.computed.clone(),
             ..LaunchTable::default()
         };
-        let others = [
-            ("source", table.source.is_some()),
-            ("launches", !table.launches.is_empty()),
-            ("params", !table.params.is_empty()),
-        ];
+        let others = given!(table: source, launches, params);
         let kernel_keys = [&launch_keys(&launch)[..], &others].concat();
         if let Some(run) = &table.run {
-            let keys = [
-                &kernel_keys[..],
-                &[("language", table.language.is_some()), ("timeout", table.timeout.is_some())],
-            ];
-            refuse_given(
-                &keys.concat(),
-                &place,
-                "is for a kernel, and with `run` the reference is a command",
-            )?;
+            let keys = [&kernel_keys[..], &given!(table: language, timeout)];
+            let cause = "is for a kernel, and with `run` the reference is a command";
+            refuse_given(&keys.concat(), &place, cause)?;
             return script(run, &table.inputs, &place).map(ReferenceSpec::Script);
         }
         refuse_given(&[("inputs", !table.inputs.is_empty())], &place, "goes with `run`")?;

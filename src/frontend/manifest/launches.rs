@@ -4,7 +4,7 @@ use anyhow::Result;
 use graphrun_kernels::Language;
 use graphrun_tune::Value;
 
-use super::reader::{KernelReader, language_of, refuse_given, source_files};
+use super::reader::{KernelReader, given, language_of, refuse_given, source_files};
 use super::schema::{LaunchArg, LaunchTable};
 use crate::frontend::options::compiler_options;
 use crate::input::{Formula, Place, check_macro_name};
@@ -47,21 +47,15 @@ impl KernelReader<'_> {
             table.condition.as_deref().map(|text| self.formula(&text.into(), place.at("if")));
         let action = match &table.repeat {
             None if table.launches.is_empty() => Action::Launch(self.launch(table, place)?.into()),
-            count => Action::Repeat(self.repeat(
-                count.as_ref().unwrap_or(&Value::Int(1)),
-                table,
-                place,
-            )?),
+            None => Action::Repeat(self.repeat(&Value::Int(1), table, place)?),
+            Some(count) => Action::Repeat(self.repeat(count, table, place)?),
         };
         Ok(LaunchStep { condition: condition.transpose()?, action })
     }
 
     fn repeat(&self, count: &Value, table: &LaunchTable, place: &Place) -> Result<Repeat> {
-        refuse_given(
-            &launch_keys(table),
-            place,
-            "goes in one of the `launches` that are repeated",
-        )?;
+        let cause = "goes in one of the `launches` that are repeated";
+        refuse_given(&launch_keys(table), place, cause)?;
         if table.launches.is_empty() {
             return Err(place
                 .at("repeat")
@@ -104,16 +98,8 @@ impl KernelReader<'_> {
 
     fn launch(&self, table: &LaunchTable, place: &Place) -> Result<LaunchSpec> {
         let LaunchTable { shared_bytes, cluster, defines, computed, .. } = table;
-        refuse_given(
-            &[("swap", table.swap.is_some()), ("counter", table.counter.is_some())],
-            place,
-            "goes with `repeat`",
-        )?;
-        self.only_in(
-            Language::Cuda,
-            &[("shared_bytes", shared_bytes.is_some()), ("cluster", cluster.is_some())],
-            place,
-        )?;
+        refuse_given(&given!(table: swap, counter), place, "goes with `repeat`")?;
+        self.only_in(Language::Cuda, &given!(table: shared_bytes, cluster), place)?;
         let unnamed = || place.error("a launch needs `entry`, the name of its kernel");
         let entry = table.entry.clone().ok_or_else(unnamed)?;
         self.names_read.borrow_mut().extend(template_words(&entry).map(String::from));
@@ -208,17 +194,5 @@ impl KernelReader<'_> {
 
 /// The keys that describe one launch, each with whether the table has it.
 pub fn launch_keys(table: &LaunchTable) -> [(&'static str, bool); 11] {
-    [
-        ("entry", table.entry.is_some()),
-        ("global", table.global.is_some()),
-        ("grid", table.grid.is_some()),
-        ("local", table.local.is_some()),
-        ("shared_bytes", table.shared_bytes.is_some()),
-        ("cluster", table.cluster.is_some()),
-        ("args", table.args.is_some()),
-        ("source", table.source.is_some()),
-        ("options", !table.options.is_empty()),
-        ("defines", !table.defines.is_empty()),
-        ("computed", !table.computed.is_empty()),
-    ]
+    given!(table: entry, global, grid, local, shared_bytes, cluster, args, source, options, defines, computed)
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use graphrun_kernels::Language;
 
 use super::checks::comparison;
-use super::reader::refuse_given;
+use super::reader::{given, refuse_given};
 use super::schema::KernelTable;
 use crate::input::{OperationName, Place, suggestion};
 use crate::sweep::{ArrayFile, FileName};
@@ -17,18 +17,10 @@ pub fn lower(
     source: Vec<FileName>,
     place: &Place,
 ) -> Result<LibraryKernel> {
-    let brought = [
-        ("entry", table.entry.is_some()),
-        ("global", table.global.is_some()),
-        ("grid", table.grid.is_some()),
-        ("shared_bytes", table.shared_bytes.is_some()),
-        ("cluster", table.cluster.is_some()),
-        ("reference", table.reference.is_some()),
-        ("local", table.local.is_some()),
-        ("launches", !table.launches.is_empty()),
-        ("args", !table.args.is_empty()),
-        ("include", source.is_empty() && !common.build.include.is_empty()),
-    ];
+    let brought =
+        given!(table: entry, global, grid, shared_bytes, cluster, reference, local, launches, args);
+    let include = ("include", source.is_empty() && !common.build.include.is_empty());
+    let brought = [&brought[..], &[include]].concat();
     refuse_given(&brought, place, "comes with the operation; drop this, or drop `use`")?;
     if common.language != Language::OpenCl && operation == OperationName::Dilate {
         return Err(place.at("language").error("dilate has no CUDA form; drop `language`"));

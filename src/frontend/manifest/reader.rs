@@ -70,6 +70,14 @@ impl KernelReader<'_> {
     }
 }
 
+/// Lists optional keys of a table, each with whether the user has given it.
+macro_rules! given {
+    ($table:ident: $($key:ident),+) => {
+        [$((stringify!($key), $table.$key.iter().next().is_some())),+]
+    };
+}
+pub(super) use given;
+
 /// Refuses the first of these keys that is given. `cause` goes on after the key's name.
 pub fn refuse_given(keys: &[(&str, bool)], place: &Place, cause: &str) -> Result<()> {
     match keys.iter().find(|(_, is_given)| *is_given) {

@@ -79,11 +79,8 @@ impl T1Workload {
         let path = locate(files, folder, &kernel.kernel_file)?
             .ok_or_else(|| at.error(not_found(&kernel.kernel_file)))?;
         let mut include = Vec::new();
-        let options = compiler_options(
-            &kernel.compiler_options,
-            &place.at("CompilerOptions"),
-            Some(&mut include),
-        )?;
+        let at = place.at("CompilerOptions");
+        let options = compiler_options(&kernel.compiler_options, &at, Some(&mut include))?;
         let under = |base: &Path| Vec::from_iter(include.iter().map(|inner| base.join(inner)));
         let include = [under(Path::new("")), under(folder)].concat();
 

@@ -190,11 +190,8 @@ pub fn instance(
     let mut instance = OperationProblem::new(operation(problem, kind), |operand| {
         // D gets the fill of C, since D is read only when it is the same buffer as C.
         let which = ["a", "b"].iter().position(|name| *name == operand.name).unwrap_or(2);
-        Ok(Some(globals.fills[which].data(
-            problem.tensors[which].format,
-            operand.layout.clone(),
-            which as u64,
-        )))
+        let (fill, format) = (&globals.fills[which], problem.tensors[which].format);
+        Ok(Some(fill.data(format, operand.layout.clone(), which as u64)))
     })?;
     let (output, format) = (instance.output(), problem.tensors[3].format);
     let check = globals.validation_step(output.layout.count()).map(|step| Check {

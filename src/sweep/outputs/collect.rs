@@ -183,10 +183,7 @@ impl<'a> SweepOutputs<'a> {
                 how_to_check.filter(|_| !results.checked).map(|line| format!("\n  {line}")),
             );
         }
-        Provenance::new(self.cx, Some(self.results.device), self.programs).publish(
-            self.outputs,
-            reports,
-            summary,
-        )
+        let provenance = Provenance::new(self.cx, Some(self.results.device), self.programs);
+        provenance.publish(self.outputs, reports, summary)
     }
 }

@@ -47,13 +47,8 @@ impl DeclaredKernel {
         let launches = LaunchStep::launches(&self.steps).into_iter();
         let names = launches.filter(|launch| launch.source.is_empty()).map(|launch| &*launch.entry);
         let gather = |file: &FileName, include: &[PathBuf]| {
-            build.gather(
-                files,
-                std::slice::from_ref(file),
-                params,
-                include,
-                &WithBundled(Some(files)),
-            )
+            let mains = std::slice::from_ref(file);
+            build.gather(files, mains, params, include, &WithBundled(Some(files)))
         };
         let first = |param: &Parameter| Some((param.name.clone(), param.values.first()?.clone()));
         let first: Values = params.iter().filter_map(first).collect();

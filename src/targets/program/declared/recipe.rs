@@ -25,13 +25,9 @@ impl Recipe for DeclaredProgram {
         let outputs = sweep::run(cx, &self.place, host::describe(), &self.settings, |settings| {
             let each = problems.iter().map(move |problem @ (label, vars)| {
                 let space = Arc::new(self.common.space(&Scope::default().with(vars))?);
-                let runner: Box<dyn Runner> = Box::new(ProgramRunner::new(
-                    cx,
-                    self,
-                    settings.timing.clone(),
-                    problem,
-                    &space,
-                )?);
+                let runner =
+                    ProgramRunner::new(cx, self, settings.timing.clone(), problem, &space)?;
+                let runner: Box<dyn Runner> = Box::new(runner);
                 Ok(ProblemOf::new(label.clone(), vars.clone(), space, runner))
             });
             Ok(SweptProblems { count: problems.len() as u64, each: Box::new(each) })
