@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from harness import Bench, Failed, Missing, Result, Row, peer_module
@@ -74,18 +75,20 @@ def write_sources(folder: Path, edition: int) -> None:
     (folder / "Makefile").write_text(MAKEFILE)
 
 
-def build(bench: Bench) -> Iterator[Result]:
+def build(compiler: str, bench: Bench) -> Iterator[Result]:
     """graphrun's time is its whole process, with copying the sources and storing the binary."""
-    if not shutil.which("make"):
-        raise Missing("make")
-    step = {"run": ["make", "-sC", "src"], "inputs": ["src"], "outputs": ["src/main"]}
+    for program in "make", compiler:
+        if not shutil.which(program):
+            raise Missing(program)
+    make = ["make", f"CC={compiler}", "-sC"]
+    step = {"run": [*make, "src"], "inputs": ["src"], "outputs": ["src/main"]}
     bench.write_manifest({"step": {"build": step}})
 
     def edit(edition: int) -> None:
         for name in "src", "by-hand":
             write_sources(bench.folder / name, edition)
 
-    commands = [[str(bench.graphrun), "make", "--quiet"], ["make", "-sC", "by-hand"]]
+    commands = [[str(bench.graphrun), "make", "--quiet"], [*make, "by-hand"]]
     (ours, _), (theirs, _) = in_turns(bench, commands, edit)
     for binary in "results/build/src/main", "by-hand/main":
         if int(subprocess.check_output(bench.folder / binary)) != (ROUNDS - 1) * (FILES - 1):
@@ -138,7 +141,8 @@ def idle_steps(bench: Bench) -> Iterator[Result]:
 
 
 ROWS = [
-    Row(f"Building {FILES} C files through `make`", build),
+    Row(f"Building {FILES} C files through `make`, with gcc", partial(build, "gcc")),
+    Row(f"Building {FILES} C files through `make`, with clang", partial(build, "clang")),
     Row("The reported time of a program that opens files", timed_run),
     Row(f"Nothing to do for {STEPS} steps that import NumPy", idle_steps),
 ]

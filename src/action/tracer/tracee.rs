@@ -6,6 +6,7 @@
 use std::io;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
+use std::time::{Duration, Instant};
 
 use libc::{c_void, iovec};
 
@@ -21,15 +22,21 @@ impl Tracee {
     /// Waits until a process that this thread traces stops or ends, and returns its raw status.
     /// Returns `None` once there is no such process.
     pub fn wait() -> io::Result<Option<(Self, i32)>> {
+        /// Stops come in bursts, and waking a sleeping thread costs several times as much as a stop.
+        const POLLING: Duration = Duration::from_millis(1);
+        let start = Instant::now();
         loop {
-            let mut status = 0;
+            let (mut status, polls) =
+                (0, if start.elapsed() < POLLING { libc::WNOHANG } else { 0 });
             // SAFETY: `status` is a valid place for the result.
-            let id = unsafe { libc::waitpid(-1, &mut status, libc::__WALL | libc::__WNOTHREAD) };
+            let id =
+                unsafe { libc::waitpid(-1, &mut status, libc::__WALL | libc::__WNOTHREAD | polls) };
             if id > 0 {
                 return Ok(Some((Self(id), status)));
             }
             let error = io::Error::last_os_error();
             match error.raw_os_error() {
+                _ if id == 0 => std::thread::yield_now(),
                 Some(libc::EINTR) => {}
                 Some(libc::ECHILD) => return Ok(None),
                 _ => return Err(error),
