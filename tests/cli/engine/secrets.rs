@@ -15,7 +15,7 @@ timing.repeats = 1
 fn project() -> Project {
     let kernel = "kernel void k(global int *y) { y[0] = 1; }";
     let mut project = Project::new(&[("graphrun.toml", MANIFEST), ("k.cl", kernel)]);
-    project.env.insert("GRAPHRUN_SHARED_CACHE".into(), "../shared".into());
+    project.env.insert("GRAPHRUN_SHARED_CACHE".into(), "../team-cache".into());
     project
 }
 
