@@ -14,13 +14,12 @@ use indexmap::IndexSet;
 use super::sandbox::Sandbox;
 use super::tracer::Access;
 use crate::input::name_to_text;
+use crate::input::paths::MOST_LINKS;
 use crate::recipe::Look;
 
 /// A file that a command only asks the times of counts by its content up to this size, and by its
 /// size beyond. Python never opens a source whose times match its compiled copy.
 const MOST_STATTED_BYTES: u64 = 16 << 20;
-/// Linux follows no more links than this in one path.
-const MOST_LINKS: usize = 40;
 
 /// What the traced runs of one action have done.
 #[derive(Default)]

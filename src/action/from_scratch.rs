@@ -72,6 +72,7 @@ impl Runs<'_> {
     fn run_remaking_all(&mut self) -> Result<Ending> {
         let files = &self.action.tree.files;
         let names = || files.keys().filter_map(|path| path.rsplit('/').next());
+        // This matches `Makefile`, `makefile` and `GNUmakefile`, with any ending.
         let is_makefile = |name: &str| name.contains("akefile") || name.ends_with(".mk");
         let starts_make = self.action.words[0] == "make" || names().any(is_makefile);
         let has_folders = files.values().any(|file| matches!(file.origin, Origin::Found(_)));

@@ -113,8 +113,7 @@ impl Home {
         }
         // A link out of `HOME` is shown as what it leads to, but a program needs its real place.
         let entry = fs::metadata(original)?;
-        let is_linked_program =
-            link.is_some() && entry.is_file() && entry.permissions().mode() & 0o100 != 0;
+        let is_linked_program = link.is_some() && entry.is_file() && paths::is_executable(&entry);
         if original.ends_with("runs") && self.private.starts_with(original) {
             // The store is under `HOME`, and this folder of it holds the private one.
             Ok(())

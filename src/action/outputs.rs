@@ -1,7 +1,6 @@
 //! Puts the files that a command has written into the store.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::Result;
@@ -11,6 +10,7 @@ use walkdir::WalkDir;
 
 use super::sandbox::Sandbox;
 use super::tree::{Changes, Tree};
+use crate::input::paths::is_executable;
 use crate::input::{name_to_text, on_disk};
 use crate::recipe::{Context, Listing};
 
@@ -19,10 +19,6 @@ const MOST_RELOCATED: u64 = 16 << 20;
 
 /// Is told of each path whose content is stored. The command may have linked to it without reading it.
 type Used<'a> = dyn FnMut(&Path) + 'a;
-
-fn is_executable(file: &fs::Metadata) -> bool {
-    file.permissions().mode() & 0o100 != 0
-}
 
 /// Stores the file at `path` in the folder `root`, or all files under that path.
 pub fn store_files(cx: &Context, root: &Path, path: &str, used: &mut Used) -> Result<Listing> {

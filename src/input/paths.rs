@@ -1,6 +1,8 @@
 //! The rules for names and paths under `results/`.
 
+use std::fs::Metadata;
 use std::ops::Range;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use graphrun_kernels::tidy_path;
@@ -17,7 +19,12 @@ pub const SAVED: &str = "graphrun-saved";
 pub const OUTSIDE: &str = "outside";
 
 /// The most links that Linux follows in one path.
-const MOST_LINKS: u8 = 40;
+pub const MOST_LINKS: usize = 40;
+
+/// Whether a file's owner may run it. No other part of its mode is stored.
+pub fn is_executable(file: &Metadata) -> bool {
+    file.permissions().mode() & 0o100 != 0
+}
 
 /// The folder that a target publishes.
 pub fn results_of(target: &str) -> PathBuf {
@@ -52,7 +59,7 @@ pub fn inside_results(path: &Path) -> Option<PathBuf> {
 
 /// Walks a path from the folder `here`, and follows each link that is not inside `end`. Unlike
 /// `canonicalize`, this works for a file that is still to be made.
-fn follow(mut here: PathBuf, path: &Path, end: Option<&Path>, links: &mut Range<u8>) -> PathBuf {
+fn follow(mut here: PathBuf, path: &Path, end: Option<&Path>, links: &mut Range<usize>) -> PathBuf {
     for part in path.components() {
         let next = tidy_path(&here.join(part));
         let may_follow = end.is_none_or(|end| !next.starts_with(end));

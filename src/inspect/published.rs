@@ -1,7 +1,6 @@
 //! Reads what is under `results/` now, and compares it with its provenance.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -87,7 +86,7 @@ pub fn files_of(target: &str) -> Result<Listing> {
         if entry.file_type().is_file() {
             let digest =
                 Digest::of_file(path).with_context(|| format!("cannot read {}", path.display()))?;
-            let executable = fs::metadata(path)?.permissions().mode() & 0o100 != 0;
+            let executable = paths::is_executable(&fs::metadata(path)?);
             listing
                 .insert(name_to_text(path.strip_prefix(&folder)?), Content { digest, executable });
         }

@@ -5,7 +5,6 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -134,7 +133,7 @@ impl BundleContents {
             let mut source =
                 File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
             let metadata = source.metadata()?;
-            let is_executable = metadata.permissions().mode() & 0o100 != 0;
+            let is_executable = paths::is_executable(&metadata);
             append(name, EntryType::Regular, metadata.len(), is_executable, &mut source)?;
             let intact =
                 source.stream_position()? == metadata.len() && Digest::of_file(path)? == *digest;

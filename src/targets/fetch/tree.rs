@@ -13,12 +13,11 @@ use graphrun_cache::{Digest, Store};
 use graphrun_graph::{Content, Outcome};
 use serde::{Deserialize, Serialize};
 
+use crate::input::paths::MOST_LINKS;
 use crate::recipe::Listing;
 
 pub const MOST_ENTRIES: usize = 250_000;
 pub const LONGEST_NAME: usize = 1024;
-/// A longer chain of links counts as a loop, as it does in Linux.
-const MOST_LINKS_FOLLOWED: usize = 40;
 
 /// What a fetch yields.
 #[derive(Serialize, Deserialize)]
@@ -169,7 +168,7 @@ fn checked(name: &str) -> Result<String> {
 fn has_finite_copy(link: &str, destination: &str, being_copied: &[&str]) -> bool {
     !Path::new(link).starts_with(destination)
         && !being_copied.contains(&link)
-        && being_copied.len() < MOST_LINKS_FOLLOWED
+        && being_copied.len() < MOST_LINKS
 }
 
 /// Turns entries into a tree, with a copy for each link.
@@ -229,7 +228,7 @@ impl<'a> Copier<'a> {
                 followed += 1;
                 if target.starts_with('/') {
                     return Destination::Outside;
-                } else if followed > MOST_LINKS_FOLLOWED {
+                } else if followed > MOST_LINKS {
                     return Destination::Loop;
                 }
                 reached.pop();
