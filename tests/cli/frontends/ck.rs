@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use crate::support::fixture::{BINARY, CHECKOUT, Project, files_under};
 
-const SMOOTH: &str = "ck/program/smooth/.cm/meta.json";
-const SMALL: &str = "repo/program/p/.cm/meta.json";
+pub(super) const SMOOTH: &str = "ck/program/smooth/.cm/meta.json";
+pub(super) const SMALL: &str = "repo/program/p/.cm/meta.json";
 
 /// An empty project whose `python3` has the `ck` package, which `scripts/test` installs.
 fn project() -> Project {
@@ -31,12 +31,12 @@ fn example_as(folder: &str, save: impl Fn(&str, String) -> String) -> Project {
     project
 }
 
-fn example() -> Project {
+pub(super) fn example() -> Project {
     example_as("ck", |_, text| text)
 }
 
 /// The program `p`, which runs a line of shell and has nothing to build unless `more` says so.
-fn small(run_time: Value, more: Value) -> Project {
+pub(super) fn small(run_time: Value, more: Value) -> Project {
     let project = project();
     let mut meta = json!({"no_compile": "yes", "run_cmds": {"default": {"run_time": run_time}}});
     meta.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
@@ -45,12 +45,20 @@ fn small(run_time: Value, more: Value) -> Project {
 }
 
 /// The program `p` from one C file, which prints to `out`.
-fn in_c(source: &str, dependencies: Value) -> Project {
+pub(super) fn in_c(source: &str, dependencies: Value) -> Project {
     let mut all = json!({"compiler": {"tags": "compiler,lang-c"}});
     all.as_object_mut().unwrap().extend(dependencies.as_object().unwrap().clone());
     let more = json!({"no_compile": "no", "source_files": ["p.c"], "compile_deps": all, "build_compiler_vars": {"N": 1}});
     let project = small(json!({"run_cmd_main": "$#BIN_FILE#$", "run_cmd_out1": "out"}), more);
     project.write("repo/program/p/p.c", format!("#include <stdio.h>\n{source}"));
+    project
+}
+
+/// A program that prints its file `data`, and whose answer is checked.
+pub(super) fn printing(data: &str) -> Project {
+    let run_time = json!({"run_cmd_main": "cat ../data", "run_cmd_out1": "out", "run_correctness_output_files": ["out"]});
+    let project = small(run_time, json!({}));
+    project.write("repo/program/p/data", data);
     project
 }
 
@@ -322,26 +330,6 @@ def ck_check_output(i):
 }
 
 #[test]
-fn a_repositorys_reference_is_used_and_nan_is_never_recorded() {
-    let run_time = json!({
-        "run_cmd_main": "echo [$X]", "run_cmd_out1": "out.json",
-        "run_correctness_output_files": ["out.json"], "run_correctness_vars": ["N"],
-    });
-    let more = json!({"backup_data_uid": "00000000000000bb", "run_vars": {"CK_ABS_DIFF_THRESHOLD": 0.5, "N": 2.0}});
-    let project = small(run_time, more);
-    let make = |options: &str| project.run(&format!("make {SMALL} {options}"));
-    make("--set X=NaN").exits(1).says("cannot be recorded");
-    project.write(
-        "repo/program.output/program-uid-00000000000000bb/default--1-2.0/out.json",
-        "[\n  1.0\n]",
-    );
-    make("--set X=1.4").exits(0).says("validated: out.json passed");
-    make("--set X=1.6").exits(1).says("item 0 is 1.6, and should be 1.0");
-    make("--set X=1.6 --record").exits(2).says("never writes");
-    make("--set X=1.6 --set N=3").exits(0).says("recorded");
-}
-
-#[test]
 fn timers_and_exit_statuses_are_judged() {
     let run_time = json!({
         "run_cmd_main": "sh -c \"$LINE\"", "run_cmd_out2": "errors", "fine_grain_timer_file": "t.json",
@@ -419,41 +407,6 @@ fn a_hook_without_ck_says_what_to_install() {
     assert!(made.unwrap().success());
     project.env.insert("PATH".into(), format!("{}/bin:{}", bare.display(), project.env["PATH"]));
     project.run(&format!("make {SMALL}")).exits(2).says("pip install ck");
-}
-
-#[test]
-fn flags_and_variables_are_tuned_and_one_more_value_repeats_nothing() {
-    let project = example();
-    let tune = |values| {
-        format!(
-            r#"{SMOOTH} --repeats 1 --tune 'flags=["-O1","-O2","-O3"]' --tune CT_REPEAT_MAIN={values}"#
-        )
-    };
-    project.make(&tune("[1,2,3]")).says("9 trials: 9 ok").says(" validated");
-    let results = project.json("results/smooth/results.json");
-    assert!(results["trials"].as_array().unwrap().iter().all(|trial| trial["validated"] == 1));
-    let more = project.make(&tune("[1,2,3,4]")).says("12 trials: 12 ok");
-    // The three new trials, and the finals.
-    assert!(more.ran("build") == 0 && more.ran("run") <= 4);
-}
-
-#[test]
-fn a_tuned_define_that_changes_the_answer_cannot_win() {
-    let project = in_c("int main(void) { while (N == 4); printf(\"%d\", N % 2); }", json!({}));
-    project.edit(
-        SMALL,
-        "\"run_cmd_out1\"",
-        "\"run_correctness_output_files\":[\"out\"],\"run_cmd_out1\"",
-    );
-    let tune = |options| project.make(&format!(r#"{SMALL} {options} --tune 'N=[2,3,4,"+"]'"#));
-    tune("--timeout 1");
-    assert_eq!(project.statuses("p"), ["wrong", "ok", "timeout", "compile"]);
-    // The hang is remembered, and only it depends on the limit.
-    assert_eq!(tune("--timeout 1 --seed 2").ran("run"), 0);
-    assert_eq!(project.statuses("p").iter().filter(|status| *status == "timeout").count(), 1);
-    assert_eq!(tune("--timeout 0.5").ran("run"), 1);
-    // Another value under --set has a reference of its own.
-    project.make(&format!("{SMALL} --set N=2")).says("recorded");
 }
 
 #[test]
@@ -556,16 +509,6 @@ fn a_binary_that_comes_out_the_same_is_not_timed_again() {
 }
 
 #[test]
-fn an_edit_to_a_tuned_program_is_explained_by_that_edit_alone() {
-    let project = in_c("int main(void) { return 0; }", json!({}));
-    let line = format!("{SMALL} --repeats 1 --tune N=[2]");
-    project.make(&line);
-    project.edit("repo/program/p/p.c", "0", "N - N");
-    let reasons = project.run(&format!("explain {line}"));
-    reasons.exits(0).says("1 build node: program/p/p.c changed");
-}
-
-#[test]
 fn a_tool_and_a_file_outside_the_repository_count_once_they_are_used() {
     let mut project = small(json!({"run_cmd_main": "sh -c say", "run_cmd_out1": "out"}), json!({}));
     let data = project.path("data");
@@ -633,14 +576,6 @@ fn pkg_config_gets_its_variables_without_the_secrets() {
 }
 
 #[test]
-fn only_the_last_value_of_a_variable_chooses_the_reference() {
-    let run_time = json!({"run_cmd_main": "echo $N", "run_cmd_out1": "out", "run_correctness_output_files": ["out"]});
-    let project = small(run_time, json!({"run_vars": {"N": 1}}));
-    project.make(&format!("{SMALL} --set N=2 --set N=1"));
-    project.make(&format!("{SMALL} --set N=2")).says("recorded");
-}
-
-#[test]
 fn a_script_that_follows_the_binary_gets_the_threshold() {
     let project = in_c("int main(void) { return 0; }", json!({}));
     project.edit(SMALL, "$#BIN_FILE#$", "$#BIN_FILE#$ && sh ../say.sh");
@@ -650,66 +585,11 @@ fn a_script_that_follows_the_binary_gets_the_threshold() {
 }
 
 #[test]
-fn an_old_output_in_the_programs_folder_passes_no_check() {
-    let run_time = json!({"run_cmd_main": "true", "run_correctness_output_files": ["out"]});
-    let project = small(run_time, json!({"process_in_tmp": "no"}));
-    project.write("repo/program/p/out", "1");
-    project.run(&format!("make {SMALL}")).exits(1).says("the run wrote no out");
-}
-
-#[test]
 fn a_script_in_latin_1_keeps_its_bytes() {
     let project = small(json!({"run_cmd_main": "../say.sh", "run_cmd_out1": "out"}), json!({}));
     project.write("repo/program/p/say.sh", b"echo \xb5s\r\n");
     project.make(SMALL);
     assert_eq!(fs::read(project.path("results/p/out")).unwrap(), b"\xb5s\n");
-}
-
-/// A program that prints its file `data`, and whose answer is checked.
-fn printing(data: &str) -> Project {
-    let run_time = json!({"run_cmd_main": "cat ../data", "run_cmd_out1": "out", "run_correctness_output_files": ["out"]});
-    let project = small(run_time, json!({}));
-    project.write("repo/program/p/data", data);
-    project
-}
-
-#[test]
-fn recorded_references_outlive_the_state_folder() {
-    let project = printing("1");
-    let here = "make -C repo/program/p .cm/meta.json";
-    project.run(here).exits(0).says("recorded out in ck-references/");
-    project.make("-C repo/program/p .cm/meta.json").executed("");
-    fs::remove_dir_all(project.path("repo/program/p/.graphrun")).unwrap();
-    project.write("repo/program/p/data", "2");
-    project.run(here).exits(1).says("out failed validation");
-}
-
-#[test]
-fn the_references_of_the_first_release_are_taken_over_once() {
-    let project = printing("2");
-    for name in ["p", "other"] {
-        let folder = format!(".graphrun/ck/program.output/program-uid-{name}/default--1");
-        project.write(&format!("{folder}/out"), "1");
-        project.write(&format!("{folder}/.recorded-from"), "5".repeat(64));
-    }
-    project.run(&format!("make {SMALL}")).exits(1).says("out failed validation");
-    let new = |name| format!("ck-references/program.output/program-uid-{name}/default--1/out");
-    assert_eq!([project.read(&new("p")), project.read(&new("other"))], ["1", "1"]);
-    fs::remove_dir_all(project.path("ck-references")).unwrap();
-    project.make(SMALL).says("recorded");
-}
-
-#[test]
-fn results_of_the_first_release_are_verified_against_its_references() {
-    let project = printing("1");
-    project.make(SMALL);
-    fs::rename(project.path("ck-references"), project.path(".graphrun/ck")).unwrap();
-    let file = "results/p/provenance.json";
-    let moved = project.read(file).replace("ck-references/", ".graphrun/ck/");
-    project.write(file, &moved);
-    project.run("verify").exits(1).says("which its provenance lacks");
-    project.write(file, moved.replace(env!("CARGO_PKG_VERSION"), "0.1.0"));
-    project.run("verify").exits(0).says("results/p is reproduced");
 }
 
 #[test]
@@ -724,38 +604,6 @@ fn the_order_of_assignments_counts() {
     project.edit(SMALL, r#""A":2,"B":"$A""#, r#""B":"$A","A":2"#);
     project.make(SMALL);
     assert_eq!(project.read("results/p/out"), "1\n");
-}
-
-#[test]
-fn a_variant_cannot_record_an_answer_of_its_own() {
-    let run_time = json!({
-        "run_cmd_main": "echo $N", "run_cmd_out1": "out",
-        "run_correctness_output_files": ["out"], "run_correctness_vars": ["N"],
-    });
-    let project = small(run_time, json!({"run_vars": {"N": 2}}));
-    project.make(&format!("{SMALL} --repeats 1 --tune N=[1,2]"));
-    assert_eq!(project.statuses("p"), ["wrong", "ok"]);
-}
-
-#[test]
-fn finalists_are_timed_again_by_the_time_that_they_report() {
-    let (line, more) = (r#"echo "{\"execution_time\": $T}" >"#, json!({"run_vars": {"T": 1}}));
-    let direct =
-        json!({"run_cmd_main": format!("{line} t.json"), "fine_grain_timer_file": "t.json"});
-    let afterwards = json!({
-        "run_cmd_main": format!("{line} raw"), "post_process_cmd": "cp raw t.json", "fine_grain_timer_file": "t.json",
-    });
-    for run_time in [direct, afterwards] {
-        let project = small(run_time, more.clone());
-        let line = format!("{SMALL} --repeats 1 --tune T=[1.25,1,8]");
-        project.make(&line);
-        let best = &project.json("results/p/results.json")["best"][0];
-        assert_eq!((&best["params"]["T"], &best["time_ms"]), (&json!(1), &json!(1000.0)));
-        let finalists = best["finalists"].as_array().unwrap();
-        assert_eq!(finalists.len(), 2);
-        assert!(finalists.iter().all(|each| each["samples_ms"].as_array().unwrap().len() >= 6));
-        project.make(&format!("{line} --seed 2")).executed("");
-    }
 }
 
 #[test]

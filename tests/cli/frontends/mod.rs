@@ -1,6 +1,8 @@
 //! The file formats that graphrun reads, and its errors about them.
 
 mod ck;
+mod ck_references;
+mod ck_tuning;
 mod ck_with;
 mod damaged;
 mod errors;
