@@ -1,6 +1,9 @@
 """Filters each row, and sums it."""
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-x, taps = np.load("in/x.npy").astype(np.float64), np.load("in/taps.npy")
-np.save("out/sums.npy", (taps[0] * x[:, :-2] + taps[1] * x[:, 1:-1] + taps[2] * x[:, 2:]).sum(1))
+
+def filtered_sums(x: NDArray[np.float16], taps: NDArray[np.float32]) -> ArrayLike:
+    wide = x.astype(np.float64)
+    return np.sum(taps[0] * wide[:, :-2] + taps[1] * wide[:, 1:-1] + taps[2] * wide[:, 2:], axis=1)

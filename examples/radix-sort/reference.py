@@ -1,5 +1,8 @@
 """Sorts the keys."""
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-np.save("out/keys.npy", np.sort(np.load("in/keys.npy")))
+
+def sort(keys: NDArray[np.uint32]) -> ArrayLike:
+    return np.sort(keys)

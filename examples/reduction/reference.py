@@ -1,5 +1,8 @@
 """Sums the vector in double precision."""
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-np.save("out/total.npy", np.load("in/x.npy").sum(dtype=np.float64, keepdims=True))
+
+def total(x: NDArray[np.float32]) -> ArrayLike:
+    return x.sum(dtype=np.float64)

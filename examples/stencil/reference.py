@@ -1,8 +1,10 @@
 """Advances a grid of temperatures by one step."""
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-before, rate = np.load("in/before.npy").astype(np.float64), np.load("in/rate.npy")
-grid = np.pad(before, 1, mode="edge")
-around = grid[:-2, 1:-1] + grid[2:, 1:-1] + grid[1:-1, :-2] + grid[1:-1, 2:]
-np.save("out/after.npy", before + rate * (around - 4 * before))
+
+def heat(before: NDArray[np.float32], rate: float) -> ArrayLike:
+    grid = np.pad(before.astype(np.float64), 1, mode="edge")
+    around = grid[:-2, 1:-1] + grid[2:, 1:-1] + grid[1:-1, :-2] + grid[1:-1, 2:]
+    return before + rate * (around - 4 * before)

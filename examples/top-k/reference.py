@@ -1,7 +1,8 @@
 """Finds the k largest values."""
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-k = np.load("in/k.npy")
-np.save("out/top.npy", np.sort(np.load("in/x.npy"))[-k:])
-np.save("out/found.npy", [k])
+
+def top(x: NDArray[np.float32], k: int) -> dict[str, ArrayLike]:
+    return {"top": np.sort(x)[-k:], "found": k}

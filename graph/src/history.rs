@@ -73,7 +73,7 @@ impl History {
     pub fn tally(&self, target_failed: bool) -> Tally {
         let mut tally = Tally::default();
         for visit in self.visits.iter().filter(|visit| visit.is_work()) {
-            let count = &mut tally.0[visit.kind as usize];
+            let count = &mut tally.0[visit.kind.position()];
             match visit.state {
                 State::Ran => count.ran += 1,
                 State::Cached => count.cached += 1,
@@ -124,16 +124,16 @@ impl AddAssign for Count {
 
 /// A [`Count`] for each kind.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally([Count; 5]);
+pub struct Tally([Count; Kind::ALL.len()]);
 
 impl Tally {
     /// The tally of a run that found this many nodes of each kind up to date.
-    pub fn cached(nodes: [u32; 5]) -> Self {
+    pub fn cached(nodes: [u32; Kind::ALL.len()]) -> Self {
         Self(nodes.map(|cached| Count { cached, ..Count::default() }))
     }
 
     /// How many nodes of each kind ran or were cached.
-    pub fn nodes(&self) -> [u32; 5] {
+    pub fn nodes(&self) -> [u32; Kind::ALL.len()] {
         self.0.map(|count| count.ran + count.cached)
     }
 
@@ -149,7 +149,7 @@ impl Index<Kind> for Tally {
     type Output = Count;
 
     fn index(&self, kind: Kind) -> &Count {
-        &self.0[kind as usize]
+        &self.0[kind.position()]
     }
 }
 

@@ -7,7 +7,7 @@ use std::fmt;
 use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 
-/// What a key stands for: one of the five kinds of work, or a value that is kept beside them.
+/// What a key stands for: one of the kinds of work, or a value that is kept beside them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -24,15 +24,23 @@ pub enum Kind {
     /// A value that is only ever [remembered](crate::remember), and never demanded. It is no work,
     /// so it is not counted.
     Memory,
+    /// An attempt to prove a winner wrong.
+    Audit,
 }
 
 impl Kind {
     /// Every kind of work, in the order of a pipeline.
-    pub const ALL: [Self; 5] = [Self::Fetch, Self::Build, Self::Run, Self::Validate, Self::Post];
+    pub const ALL: [Self; 6] =
+        [Self::Fetch, Self::Build, Self::Run, Self::Validate, Self::Audit, Self::Post];
 
     /// The kind's name in output.
     pub fn name(self) -> &'static str {
-        ["fetch", "build", "run", "validate", "post", "memory"][self as usize]
+        ["fetch", "build", "run", "validate", "post", "memory", "audit"][self as usize]
+    }
+
+    /// The position of a kind of work in [`Self::ALL`].
+    pub(crate) fn position(self) -> usize {
+        Self::ALL.iter().position(|kind| *kind == self).unwrap_or_default()
     }
 }
 

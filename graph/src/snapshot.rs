@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::facts::Fact;
 use crate::{FactId, Facts};
 
-const MAGIC: &[u8] = b"graphrun snapshot 1\n";
+const MAGIC: &[u8] = b"graphrun snapshot 2\n";
 /// The header holds the magic string, the length of the first part (the facts), and a checksum each
 /// for that part and the second (the memos and notes). Two threads read the two parts.
 const HEADER: usize = MAGIC.len() + 8 + 2 * 32;
@@ -42,7 +42,7 @@ pub struct Memo {
     /// One digest of all the published files.
     pub product: Digest,
     /// How many nodes of each kind the target has.
-    pub nodes: [u32; 5],
+    pub nodes: [u32; crate::Kind::ALL.len()],
     /// The target's summary, as it is shown to the user.
     pub summary: String,
     /// The target's [`History`](crate::History), encoded.
@@ -61,7 +61,7 @@ impl Memo {
             inputs: Vec::new(),
             outputs: Vec::new(),
             product: Digest::of(""),
-            nodes: [0; 5],
+            nodes: Default::default(),
             summary: String::new(),
             history: Vec::new(),
         }

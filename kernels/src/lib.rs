@@ -38,13 +38,13 @@ pub use backend::variables::{
     is_secret_variable,
 };
 pub use model::argument::{Access, Argument, Buffer, ImageFormat, Layout, Sampler, Storage};
-pub use model::compare::{Comparison, Expectation, Zeros};
+pub use model::compare::{Comparison, Expectation};
 pub use model::compare_items::Items;
 pub use model::data_type::{DataType, Field, Part};
 pub use model::device::Device;
 pub use model::element::{Element, Scalar};
 pub use model::fault::{DeviceError, Fault, Status};
-pub use model::job::{Job, Launch, LocalPoison, Timing};
+pub use model::job::{Job, Launch, Timing};
 pub use model::language::Language;
 pub use model::measurement::{
     ENERGY, MEASUREMENTS, Measurements, RESOURCES, SPILL_BYTES, TIME_MS, WORST_ERROR,
@@ -55,7 +55,8 @@ pub use model::program::{Binary, Program};
 pub use model::shipped::{ShippedLaunch, ShippedWinner, ShippedWinners};
 pub use model::signature::{ProgramTypes, Signature};
 pub use model::source::Source;
-pub use model::tolerance::Tolerance;
+pub use model::staging::{Poison, Staging};
+pub use model::tolerance::{Scaling, Tolerance};
 pub use model::type_layout::DeclaredTypes;
 pub use registry::first_release::{inherited_identity, note_recompiled};
 pub use registry::index::{Definition, Index};

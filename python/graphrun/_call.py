@@ -11,7 +11,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,8 +34,6 @@ line.connect(sys.argv[1])
 line.sendall(json.dumps({"judge": os.getcwd()}).encode() + b"\\n")
 sys.exit(int(not json.loads(line.makefile().readline())))
 """
-# NumPy's `allclose` has this relative tolerance.
-RTOL = 1e-5
 
 
 @dataclass
@@ -53,7 +51,7 @@ class Call:
     settings: Json
     # The expected value of each argument, or None. With `verify`, any value marks an output.
     answer: Sequence[Any] | None = None
-    atol: float = 0.0
+    atol: float | None = None
     verify: Callable[[list[NDArray[Any] | None]], bool] | None = None
     objective: Callable[[Config, float], float | None] = lambda config, time: time
     times: Times = field(init=False, default_factory=Times)
@@ -87,7 +85,7 @@ class Call:
                     return self.kernel.describe(self.config(question["variant"]), language, folder)
                 if "objective" in question:
                     return self.objective(self.config(question["objective"]), question["time"])
-                return self.verify and self.verify(self.outputs(Path(question["judge"], "out")))
+                return self._judge(Path(question["judge"]))
 
             arguments = ["call.json", *self._device_option(language)]
             outcome = _process.make(folder, arguments, self.quiet, self._follow, (listener, answer))
@@ -108,6 +106,17 @@ class Call:
 
         return [load(position) for position in range(len(self.arguments))]
 
+    def _judge(self, folder: Path) -> bool:
+        assert self.verify
+        outputs = self.outputs(folder / "out")
+        if not (folder / ".impostor").exists():
+            return self.verify(outputs)
+        # graphrun tests the check with a wrong answer, so what `verify` says about that is no news.
+        with suppress(Exception), redirect_stdout(None), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return self.verify(outputs)
+        return False
+
     def _follow(self, event: Json) -> None:
         self.times.follow(event)
         if event["event"] == "trial":
@@ -117,7 +126,7 @@ class Call:
         kind = {"compile": CompileError, "wrong": WrongAnswer}.get(trial["status"])
         if kind:
             cause = (
-                "verify rejects the output" if self.verify and kind is WrongAnswer else trial["log"]
+                "verify rejects the output" if self.verify and " rejects " in trial["log"] else trial["log"]
             )
             raise kind(f"{self.kernel.name} with {self.config(trial['params'])}:\n{cause}")
 
@@ -149,7 +158,8 @@ class Call:
             "include": [str(path) for path in [*include, Path.cwd()]],
             "args": args,
             "judge": [sys.executable, "-I", "-S", "-c", JUDGE, address] if self.verify else None,
-            "tolerance": [float(self.atol), RTOL],
+            "atol": None if self.atol is None else float(self.atol),
+            "audit": False,
             "publishes": False,
             **self.settings,
         }

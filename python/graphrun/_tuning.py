@@ -13,13 +13,15 @@ from numpy.typing import NDArray
 
 from ._cache_file import CacheFile
 from ._call import Call
-from ._errors import Error
+from ._errors import Error, WrongAnswer
 from ._kernel import Kernel, Source
 from ._process import Json
 from ._settings import Objective, refuse, search
 from ._space import Config, Restriction, configurations
 
 TIMES = ("compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time")
+# What `verify` gets unless the caller gives a tolerance, as in Kernel Tuner.
+ATOL = 1e-6
 
 
 def tune_kernel(
@@ -33,7 +35,7 @@ def tune_kernel(
     grid_div_z: Any = None,
     restrictions: Restriction | Iterable[Restriction] | None = None,
     answer: Sequence[Any] | None = None,
-    atol: float = 1e-6,
+    atol: float | None = None,
     verify: Callable[..., Any] | None = None,
     verbose: bool = False,
     lang: str | None = None,
@@ -60,12 +62,14 @@ def tune_kernel(
     objective_higher_is_better: bool | Sequence[bool] | None = None,
     objectives: Mapping[str, bool] | None = None,
     seed: int | None = None,
+    audit: bool = True,
 ) -> tuple[list[Json], Json]:
     """Tunes a kernel. Returns a result for each valid configuration, and facts about the run.
 
     A result has the configuration's parameters, its median `time` in milliseconds, its `times` and
     its metrics. The best are timed again in turns, and their `time` is the median of those
-    `final_times`. The facts have the winner as `best_config`, and in `nodes` how much work ran.
+    `final_times`. The facts have the winner as `best_config`, in `verdict` how far it was checked,
+    and in `nodes` how much work ran.
     """
     start = time.perf_counter()
     refuse(
@@ -88,6 +92,7 @@ def tune_kernel(
         "iterations": iterations,
         "seed": seed or 0,
         "objective": goal.setting(),
+        "audit": audit,
     }
     divisors = [grid_div_x, grid_div_y, grid_div_z]
     kernel = Kernel(
@@ -108,7 +113,7 @@ def tune_kernel(
     )
     call.answer, call.atol, call.objective = answer or None, atol, goal.value
     if verify:
-        call.verify = _verifier(verify, answer, atol)
+        call.verify = _verifier(verify, answer, ATOL if atol is None else atol)
         # Without an answer, `verify` gets every array.
         call.answer = answer or arguments
     try:
@@ -155,6 +160,7 @@ def tune_kernel(
         "compiler_options": compiler_options,
         "best_config": best,
         "nodes": outcome["nodes"],
+        "verdict": outcome["targets"][0]["winners"][0]["verdict"],
     }
 
 
@@ -234,7 +240,8 @@ def _valid(trials: list[Json], call: Call, verbose: bool) -> list[Json]:
             f"{call.config(trial['params'])} is left out ({trial['status']}): {trial.get('log')}"
         )
         if not valid:
-            raise Error(f"no configuration of {call.kernel.name} can run. {message}")
+            kind = WrongAnswer if trial["status"] == "wrong" else Error
+            raise kind(f"no configuration of {call.kernel.name} can run. {message}")
         if trial["status"] not in ("ok", "skipped"):
             warnings.warn(message, stacklevel=3)
         elif trial["status"] == "skipped" and verbose:

@@ -57,6 +57,10 @@ impl Action {
         })
     }
 
+    pub fn set_variable(&mut self, name: &str, value: &str) {
+        self.env.insert(name.into(), value.into());
+    }
+
     pub fn command_line(&self) -> String {
         command_line(&self.words)
     }

@@ -28,7 +28,9 @@ impl Runs<'_> {
     pub fn run(&mut self) -> Result<Ending> {
         let is_built =
             self.action.tree.files.values().any(|file| matches!(file.origin, Origin::Stored));
-        if self.sandbox.is_some() || (is_built && self.action.key.kind() == Kind::Run) {
+        if self.sandbox.is_some()
+            || (is_built && matches!(self.action.key.kind(), Kind::Run | Kind::Audit))
+        {
             return self.run_confirmed(self.sandbox.is_none());
         }
         let ending = self.run_without_old_binaries()?;

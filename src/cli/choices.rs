@@ -46,6 +46,10 @@ pub struct ChoiceArgs {
     #[arg(long, help_heading = "Tuning")]
     flush_cache: bool,
 
+    /// Publishes the winners without trying them on other inputs
+    #[arg(long, help_heading = "Tuning")]
+    no_audit: bool,
+
     /// Checks every variant against a plain kernel of the same source, or against what a table such
     /// as '{ entry = "plain", atol = 1e-3 }' describes
     #[arg(long, value_name = "KERNEL|TABLE", help_heading = "T1 files")]
@@ -92,7 +96,7 @@ impl ChoiceArgs {
     pub fn resolve(&self) -> Choices {
         let Self { budget, strategy, seed, warm_start, quick, flush_cache, with, record, .. } =
             *self;
-        let Self { timeout, repeats, calibrate, skip_output_validation, .. } = *self;
+        let Self { timeout, repeats, calibrate, skip_output_validation, no_audit, .. } = *self;
         let tune = self.tune.clone().into();
         let (command, dataset) = (self.command.clone(), self.dataset.clone());
         Choices {
@@ -100,7 +104,15 @@ impl ChoiceArgs {
             device: self.device.clone(),
             reference: self.reference.clone(),
             pack: self.pack.clone(),
-            search: SearchOptions { budget, strategy, seed, warm_start, quick, flush_cache },
+            search: SearchOptions {
+                budget,
+                strategy,
+                seed,
+                warm_start,
+                quick,
+                flush_cache,
+                no_audit,
+            },
             ck: CkOptions {
                 command,
                 dataset,

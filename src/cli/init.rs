@@ -30,7 +30,8 @@ impl InitArgs {
             Language::Cuda => ("blur.cu", include_str!("template/blur.cu")),
         };
         let manifest = include_str!("template/graphrun.toml").replace("blur.cl", kernel.0);
-        let files = [("graphrun.toml", manifest.as_str()), kernel];
+        let reference = ("reference.py", include_str!("template/reference.py"));
+        let files = [("graphrun.toml", manifest.as_str()), kernel, reference];
         let names = files.map(|(name, _)| name);
         let mut paths = names.iter().chain(&["graphrun.json"]).map(|name| folder.join(name));
         if let Some(taken) = paths.find(|path| path.symlink_metadata().is_ok()) {
@@ -44,7 +45,7 @@ impl InitArgs {
         let paths = names.map(|name| folder.join(name).display().to_string());
         let place = shlex::try_quote(&folder.to_string_lossy())?.into_owned();
         let option = if place == "." { String::new() } else { format!(" -C {place}") };
-        let text = format!("wrote {}; now run: graphrun make{option}", names.join(" and "));
+        let text = format!("wrote {}; now run: graphrun make{option}", names.join(", "));
         answer(json, &json!({ "files": paths }), text)?;
         Ok(Exit::Done)
     }

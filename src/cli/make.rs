@@ -52,7 +52,7 @@ pub struct MakeArgs {
     retry_failed: bool,
 
     /// Looks for invalid accesses and races under Oclgrind or compute-sanitizer, at a small size; publishes nothing
-    #[arg(long, conflicts_with_all = ["dry_run", "strategy", "warm_start", "quick", "flush_cache"])]
+    #[arg(long, conflicts_with_all = ["dry_run", "strategy", "warm_start", "quick", "flush_cache", "no_audit"])]
     sanitize: bool,
 
     /// Runs again whenever a file that a target uses is saved, and shows the change in time

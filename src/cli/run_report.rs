@@ -47,10 +47,12 @@ pub fn json(summary: &RunSummary) -> Value {
     json!({ "ok": summary.exit() == Exit::Done, "nodes": nodes, "targets": targets })
 }
 
-fn winner(Best { sweep, problem, winner, metrics, checked, unchecked, .. }: &Best) -> Value {
+fn winner(best: &Best) -> Value {
+    let Best { sweep, problem, winner, metrics, checked, unchecked, audit, .. } = best;
     json!({
         "sweep": sweep, "problem": problem, "params": winner.params, "time_ms": winner.time_ms,
         "metrics": metrics, "checked": checked, "unchecked": unchecked,
+        "verdict": best.verdict(), "audit": audit,
     })
 }
 

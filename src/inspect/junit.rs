@@ -64,19 +64,21 @@ impl TestCase {
         Self { name: "make".into(), not_passed, seconds: 0.0, output: summary.into() }
     }
 
-    fn of_winner(Best { sweep, problem, winner, checked, unchecked, .. }: &Best) -> Self {
+    fn of_winner(best: &Best) -> Self {
+        let Best { sweep, problem, winner, checked, audit, .. } = best;
         let name = format!("validate {}", problem_name(sweep.as_deref(), problem));
         let [time, low, high] =
             [winner.time_ms, winner.interval_ms[0], winner.interval_ms[1]].map(figure);
+        let headline = format!("{time} ms [{low}, {high}] {}", describe(&winner.params));
+        let lines = [headline, best.verdict()].into_iter().chain(audit.doubts());
         Self {
             name: Vec::from_iter(name.split_whitespace()).join(" "),
-            not_passed: match (checked, unchecked.join(", ")) {
-                (false, _) => Some(("skipped", "unchecked: the target has no check".into())),
-                (true, names) if names.is_empty() => None,
-                (true, names) => Some(("skipped", format!("validated except for {names}"))),
+            not_passed: match checked {
+                false => Some(("skipped", "unchecked: the target has no check".into())),
+                true => (!best.is_beyond_doubt()).then(|| ("skipped", best.verdict())),
             },
             seconds: winner.time_ms / 1e3,
-            output: format!("{time} ms [{low}, {high}] {}", describe(&winner.params)),
+            output: Vec::from_iter(lines).join("\n"),
         }
     }
 

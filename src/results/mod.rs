@@ -1,5 +1,6 @@
 //! The formats that graphrun publishes, and the statistics and text that describe a result.
 
+mod audit;
 pub mod failed_sweep;
 mod failure;
 mod find;
@@ -10,6 +11,7 @@ mod text;
 mod trials;
 mod versioned;
 
+pub use audit::{AuditReport, Extent};
 pub use text::{LOG_LINES, at_most, breakdown, counted, excerpt, figure, indented, listed, table};
 pub use trials::{
     Best, DeviceInfo, Energy, FILE, FORMAT, Goal, Metrics, Objective, PARAM_PREFIX, Results, Trial,

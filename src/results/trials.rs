@@ -5,6 +5,7 @@ use graphrun_kernels::{Device, ENERGY, Fault, Measurements, Status, TIME_MS};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::audit::AuditReport;
 use crate::input::Values;
 
 pub const FILE: &str = "results.json";
@@ -119,6 +120,9 @@ pub struct Trial {
     /// The largest absolute error among the compared elements, if it is finite.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worst_error: Option<f64>,
+    /// The probe of the audit that the variant has failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_probe: Option<String>,
     /// Why the trial failed or was skipped, or else the compiler's warnings.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub log: String,
@@ -178,6 +182,9 @@ pub struct Best {
     /// The outputs that no check covers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unchecked: Vec<String>,
+    /// Older results have none, which reads as an audit that was off.
+    #[serde(default)]
+    pub audit: AuditReport,
     /// Whether the device's timer gave impossible times, so that the host's clock was used instead.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub host_clock: bool,

@@ -10,7 +10,7 @@ use super::finals::Winner;
 use super::outputs::{SweepOutputs, messages};
 use super::problem::{ProblemOf, ProblemsOf};
 use super::runner::{SweepTrial, SweptProblem, SweptProblems};
-use super::settings::{FailurePolicy, Settings};
+use super::settings::{AuditLimit, FailurePolicy, Settings};
 use super::trials::Sweep;
 use crate::input::Place;
 use crate::recipe::Context;
@@ -43,6 +43,9 @@ pub fn run<'a>(
 
 fn for_this_run(cx: &Context, mut settings: Settings) -> Settings {
     settings.timing.flush_cache |= cx.run.choices.search.flush_cache;
+    if cx.run.choices.search.no_audit || cx.run.winners.is_some() {
+        settings.audit = AuditLimit::Off;
+    }
     // A verification compares no times, and needs every recorded winner to be valid.
     if cx.run.winners.is_some() {
         settings.timing = Timing { warmup: Some(0), repeats: Some(1), ..Timing::default() };
@@ -121,7 +124,7 @@ fn find_winner(
         bail!(failed.trial.describe_failure());
     }
     let objective = &sweep.settings.objective.name;
-    match sweep.choose(trials, race_limit)? {
+    match sweep.choose(trials, race_limit, share)? {
         None if sweep.settings.failure_policy == FailurePolicy::NeedsWinner => {
             bail!(messages::no_winner(&place.line(), sweep.problem, trials))
         }

@@ -9,6 +9,7 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::runner::{SweepTrial, SweptProblem};
+use super::settings::AuditLimit;
 use super::trials::Sweep;
 use crate::input::Values;
 use crate::recipe::{Recordable, SideRecord};
@@ -86,6 +87,22 @@ impl Sweep<'_> {
             }
         }
         Ok(Some(points).filter(|points| !points.is_empty()))
+    }
+
+    /// After an edit to a kernel without parameters, tells its new time before the audit starts.
+    pub(super) fn announce_only_variant(&self, trials: &[SweepTrial]) {
+        let is_awaited = !self.is_tuned() && self.cx.scope.has_history();
+        if let [SweepTrial { trial, run: Some(run), .. }] = trials
+            && let Some(time) = trial.time_ms.filter(|_| is_awaited && trial.validated > 0)
+            && self.cx.scope.has_executed(*run)
+            && self.settings.audit != AuditLimit::Off
+        {
+            let time = self.problem.full_name(&format!("{} ms", figure(time)));
+            self.cx
+                .run
+                .progress
+                .note(format!("{}: {time}, validated on 1 input so far", self.cx.name));
+        }
     }
 
     fn code(&self, point: u64) -> Result<Vec<Digest>> {

@@ -1,17 +1,18 @@
-//! Chooses a problem's winner. The best trials are timed again in turns, and the outputs that the
-//! winner will publish are validated too.
+//! Chooses a problem's winner. The best trials are timed again in turns, the outputs that the
+//! winner will publish are validated too, and the winner is audited.
 
 use std::collections::HashSet;
 
 use anyhow::{Result, anyhow};
 use graphrun_kernels::{Fault, Measurements, TIME_MS};
 
+use super::audit::Audit;
 use super::fault::catch_fault;
 use super::runner::{Delivery, KernelCode, OutputFile, Race, SweepTrial};
 use super::time_budget::{LEAST_ROUNDS, MOST_FINALISTS, RaceLimit};
 use super::trials::Sweep;
 use super::unwritten::fail_incomplete;
-use crate::results::{Best, Energy, VariantTiming, statistics};
+use crate::results::{AuditReport, Best, Energy, VariantTiming, statistics};
 
 /// Each rule admits up to a number of finalists, whose best sample must be within a share of the
 /// best trial's. The second, wider rule admits a good variant whose whole trial fell into a burst
@@ -52,22 +53,39 @@ fn within(cost: f64, best: f64, share: f64) -> bool {
 
 impl Sweep<'_> {
     /// Returns the winner, or `None` if no trial is valid. If a finalist fails on the way, its
-    /// trial is marked as failed and the choice starts again.
-    pub fn choose(&self, trials: &mut [SweepTrial], limit: RaceLimit) -> Result<Option<Winner>> {
+    /// trial is marked as failed and the choice starts again. `share` is the problem's part of the
+    /// audit's seconds.
+    pub fn choose(
+        &self,
+        trials: &mut [SweepTrial],
+        limit: RaceLimit,
+        share: f64,
+    ) -> Result<Option<Winner>> {
         fail_incomplete(trials);
         let limit = if self.settings.no_finals { RaceLimit::NONE } else { limit };
-        loop {
+        let mut audit = Audit::new(self, share);
+        self.announce_only_variant(trials);
+        audit.examine_if_few(trials)?;
+        let winner = loop {
             let (finalists, rest) = self.shortlist(trials, limit)?;
-            if finalists.is_empty() {
+            if finalists.is_empty() && !audit.waive_a_probe(trials) {
                 return Ok(None);
+            }
+            let positions = Vec::from_iter(finalists.iter().map(|ranked| ranked.trial));
+            if finalists.is_empty() || !audit.screen(trials, &positions)? {
+                continue;
             }
             match self.decide(trials, &finalists, &rest, limit)? {
                 Ok(winner) => {
-                    return self.remember_outcome(trials, &winner.best).map(|()| Some(winner));
+                    if let Some(audit) = audit.examine(trials, winner.trial)? {
+                        break Winner { best: Best { audit, ..winner.best }, ..winner };
+                    }
                 }
                 Err((trial, fault)) => trials[trial].trial.fail(fault),
             }
-        }
+        };
+        audit.close(trials);
+        self.remember_outcome(trials, &winner.best).map(|()| Some(winner))
     }
 
     /// Computes a trial's cost from these samples. Returns `None` if there are no samples.
@@ -107,9 +125,7 @@ impl Sweep<'_> {
         limit: RaceLimit,
     ) -> Result<(Vec<RankedTrial>, Vec<RankedTrial>)> {
         let mut valid = Vec::new();
-        for (position, tried) in
-            trials.iter().enumerate().filter(|(_, tried)| tried.trial.unmet.is_empty())
-        {
+        for (position, tried) in trials.iter().enumerate().filter(|(_, tried)| tried.can_win()) {
             valid.extend(self.rank(position, tried, &tried.trial.samples_ms)?);
         }
         if limit.finalists == 0 {
@@ -191,13 +207,13 @@ impl Sweep<'_> {
                 Ok(delivery) => delivery,
                 Err(fault) => return Ok(Err((winner.trial, fault))),
             };
-        let files = files.unwrap_or_else(|| std::mem::take(&mut trials[winner.trial].files));
+        let files = files.unwrap_or_else(|| trials[winner.trial].files.clone());
         let raced = order.iter().map(|(again, ..)| again).filter(|again| again.ties(winner));
         let ties: Vec<_> =
             raced.chain(rest.iter().filter(|ranked| ranked.ties(as_tried))).collect();
         let processor = match samples {
             Some(samples) => samples.processor.clone(),
-            None => trials[winner.trial].processor.take(),
+            None => trials[winner.trial].processor.clone(),
         };
         let measurements = with_time(&trials[winner.trial].measurements, winner.measured.time_ms);
         let best = Best {
@@ -207,6 +223,7 @@ impl Sweep<'_> {
             winner: winner.measured.clone(),
             checked: is_checked,
             unchecked,
+            audit: AuditReport::default(),
             host_clock,
             folder: None,
             processor,

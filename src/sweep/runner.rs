@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_kernels::worker::{Coverage, ProcessorTime, Samples};
-use graphrun_kernels::{Device, Fault, Job, Measurements, Program, Timing, Zeros};
+use graphrun_kernels::{Device, Fault, Job, Measurements, Program, Timing};
 use serde::{Deserialize, Serialize};
 
+use super::audit::{Finding, Probe};
+use super::check::impostors::Weakness;
 use super::problem::{ProblemOf, ProblemsOf};
 use crate::input::{Values, describe};
 use crate::results::{Metrics, Trial};
@@ -18,8 +20,8 @@ pub type SweptProblems<'a> = ProblemsOf<'a, Box<dyn Runner + 'a>>;
 /// Builds, times and checks the variants of one problem. A variant is named by its point's values.
 ///
 /// The sweep asks for [`batch`](Self::batch)es until the budget is spent, then for a
-/// [`race`](Self::race) of the best variants, and then has the winner [`deliver`](Self::deliver)ed.
-/// If a finalist fails on the way, its trial is marked, and the finals start again without it.
+/// [`race`](Self::race) of the best variants, and then has the winner [`deliver`](Self::deliver)ed
+/// and [`probe`](Self::probe)d. If a finalist fails on the way, its trial is marked, and the finals start again without it.
 ///
 /// An error ends the target, unless it is a variant's own [`fault`](super::fault()), which costs only
 /// that variant.
@@ -40,6 +42,15 @@ pub trait Runner: Sync {
 
     /// Collects what the winner publishes.
     fn deliver(&self, winner: Values) -> Result<Delivery>;
+
+    /// Offers impostors to each check of a valid variant.
+    fn test_checks(&self, variant: Values) -> Result<CheckTests>;
+
+    /// The probes of the audit that apply to a valid variant, the cheapest first.
+    fn probes(&self, variant: Values) -> Result<Vec<Probe>>;
+
+    /// Tries a valid variant with a probe, which may be one that was offered for another variant.
+    fn probe(&self, variant: Values, probe: &Probe) -> Result<Finding>;
 
     /// Digests that change when an edit changes the variant's code. Nothing is built for them.
     /// After such an edit, the last winner is timed first.
@@ -66,6 +77,9 @@ pub trait Runner: Sync {
         describe(params)
     }
 }
+
+/// For each check, its weakness if it has one.
+pub type CheckTests = Vec<Option<Weakness>>;
 
 pub struct Batch<'a> {
     pub trials: Vec<RunTrial<'a>>,
@@ -94,13 +108,21 @@ pub struct SweepTrial {
     pub unwritten: Vec<String>,
     /// How much the variant wrote of each output that has no check.
     pub unchecked: BTreeMap<String, Coverage>,
-    /// The outputs whose check an output of zeros would pass too.
-    pub weak_checks: Vec<(String, Zeros)>,
     pub processor: Option<ProcessorTime>,
+    /// If a program reports its own time, the median time of its runs by the wall clock.
+    pub wall_ms: Option<f64>,
+    /// The probe by which the audit has set the variant aside, until it knows whether any passes.
+    pub limit: Option<(Probe, Fault)>,
+}
+
+impl SweepTrial {
+    pub fn can_win(&self) -> bool {
+        self.trial.time_ms.is_some() && self.trial.unmet.is_empty() && self.limit.is_none()
+    }
 }
 
 /// An output in the store, which is published if its variant wins.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct OutputFile {
     /// The name by which checks know the output.
     pub buffer: String,

@@ -33,6 +33,17 @@ pub struct Settings {
     /// Whether a metric or a requirement needs a variant's resources, such as its registers.
     pub needs_resources: bool,
     pub energy: EnergyUse,
+    pub audit: AuditLimit,
+}
+
+/// How long the winners may be audited.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum AuditLimit {
+    #[default]
+    None,
+    /// No further probe starts after this time, which all problems share.
+    Seconds(f64),
+    Off,
 }
 
 /// Which variants have their energy measured, which takes more than a second for each.

@@ -23,6 +23,8 @@ struct Behaviour {
     trial: Result<f64, Status>,
     race: Result<f64, Status>,
     delivery: Result<(), Status>,
+    /// What each of the audit's two probes finds.
+    probes: [Finding; 2],
     meets_requirements: bool,
     /// Variants with the same number here have the same code.
     code: Option<u8>,
@@ -30,7 +32,8 @@ struct Behaviour {
 
 fn takes(time_ms: f64) -> Behaviour {
     let (trial, race) = (Ok(time_ms), Ok(time_ms));
-    Behaviour { trial, race, delivery: Ok(()), meets_requirements: true, code: None }
+    let probes = [Finding::Passed, Finding::Passed];
+    Behaviour { trial, race, delivery: Ok(()), probes, meets_requirements: true, code: None }
 }
 
 fn fails(status: Status) -> Behaviour {
@@ -54,6 +57,7 @@ fn x_of(params: &Values) -> usize {
 struct Requests {
     trials: Vec<usize>,
     races: Vec<Vec<usize>>,
+    probes: Vec<(usize, i64)>,
 }
 
 struct FakeRunner<'a> {
@@ -95,6 +99,20 @@ impl Runner for FakeRunner<'_> {
     fn deliver(&self, winner: Values) -> Result<Delivery> {
         self.variants[x_of(&winner)].delivery.map_err(fault).map_err(anyhow::Error::msg)?;
         Ok(Delivery { is_checked: true, ..Delivery::default() })
+    }
+
+    fn test_checks(&self, _: Values) -> Result<CheckTests> {
+        Ok(vec![None])
+    }
+
+    fn probes(&self, _: Values) -> Result<Vec<Probe>> {
+        Ok([1, 2].map(|seed| Probe::Data(Draw::fresh(seed))).into())
+    }
+
+    fn probe(&self, variant: Values, probe: &Probe) -> Result<Finding> {
+        let Probe::Data(Draw { seed_offset, .. }) = probe else { unreachable!() };
+        self.requests.lock().probes.push((x_of(&variant), *seed_offset));
+        Ok(self.variants[x_of(&variant)].probes[*seed_offset as usize - 1].clone())
     }
 
     fn code(&self, variant: Values) -> Result<Vec<Digest>> {

@@ -54,8 +54,7 @@ impl Sweep<'_> {
 
     /// A trial's cost, unless it cannot win.
     pub(super) fn observed_cost(&self, tried: &SweepTrial) -> Result<Option<f64>> {
-        let can_win = tried.trial.time_ms.is_some() && tried.trial.unmet.is_empty();
-        can_win.then(|| self.cost(&tried.trial.params, &tried.measurements)).transpose()
+        tried.can_win().then(|| self.cost(&tried.trial.params, &tried.measurements)).transpose()
     }
 
     /// Runs a trial of the variant at each point, and returns the trials in the same order. No

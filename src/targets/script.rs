@@ -14,6 +14,9 @@ use crate::input::{Place, mask_credentials};
 use crate::recipe::{Files, Plan, Prerequisite, need};
 use crate::results::indented;
 
+/// The key that names a Python function in place of a command.
+const PYTHON: &str = "python";
+
 pub struct Script {
     /// The table that has the keys `run` and `inputs`.
     pub place: Place,
@@ -77,11 +80,32 @@ impl Script {
         Ok(Self { place, key, run, inputs, own_program, env })
     }
 
+    /// The script that has the program `caller` call a function in a Python file.
+    pub fn calling(
+        caller: &str,
+        (file, function): (&str, &str),
+        inputs: &[String],
+        place: Place,
+    ) -> Result<Self> {
+        let file = paths_inside(&[file.into()], &place.at(PYTHON))?.remove(0);
+        let run = ["python3", caller, &file, function].map(String::from);
+        let mut script = Self::under(PYTHON, run.into(), inputs, BTreeMap::new(), place)?;
+        script.inputs.push(file);
+        Ok(script)
+    }
+
+    /// Where the user names the input at this position. A function's own file comes last.
+    fn input_place(&self, index: usize) -> Place {
+        match self.key == PYTHON && index + 1 == self.inputs.len() {
+            true => self.place.at(PYTHON),
+            false => self.place.at("inputs").at(index),
+        }
+    }
+
     /// The targets whose files the script reads.
     pub fn needs(&self) -> impl Iterator<Item = (String, Place)> {
         let inputs = self.inputs.iter().enumerate();
-        let inputs =
-            inputs.filter_map(|(index, path)| need(path, || self.place.at("inputs").at(index)));
+        let inputs = inputs.filter_map(|(index, path)| need(path, || self.input_place(index)));
         inputs.chain(
             self.own_program.iter().filter_map(|path| need(path, || self.place.at(self.key))),
         )
@@ -106,7 +130,7 @@ impl Script {
                 tree.add(self.inputs[index].clone(), content, Origin::Named(input.into()));
                 continue;
             }
-            let missing = || self.place.at("inputs").at(index).error(files.missing(input));
+            let missing = || self.input_place(index).error(files.missing(input));
             let inner = Vec::from_iter(outputs.iter().filter(|output| !input.starts_with(output)));
             for name in files.files_under(input)?.ok_or_else(missing)? {
                 let path = input.join(name);
@@ -139,7 +163,10 @@ impl Script {
                 )));
             }
         } else if !self.has_program(files)? {
-            let way_out = format!("install it, or write ./{name} for a file of the project");
+            let way_out = match self.key {
+                PYTHON => "install Python and NumPy, or give a kernel as the reference".into(),
+                _ => format!("install it, or write ./{name} for a file of the project"),
+            };
             return Err(self.no_program(format!("there is no program `{name}` on PATH"), &way_out));
         }
         let mut action = Action::new(files, key, self.run.clone(), self.env.clone(), tree)?;
@@ -169,7 +196,10 @@ impl Script {
 
     /// The command for a message, without the credentials of any URL in it.
     pub fn quoted(&self) -> String {
-        format!("`{}`", mask_credentials(&self.command_line()))
+        match &self.run[..] {
+            [.., file, function] if self.key == PYTHON => format!("`{file}:{function}`"),
+            _ => format!("`{}`", mask_credentials(&self.command_line())),
+        }
     }
 
     /// The command and its place, for a message.

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::compare::{Comparison, Expectation, Values, Zeros};
+use super::compare::{Comparison, Expectation, Numbers, Values};
 use super::data_type::{DataType, Part};
-use super::tolerance::Tolerance;
+use super::tolerance::{Scaling, Tolerance};
 
 /// An array of any type, without gaps between its elements.
 #[derive(Clone, Copy)]
@@ -17,50 +17,86 @@ pub struct Items<'a> {
 
 impl Expectation {
     /// Compares `got`, an array of this shape, with the reference, one field at a time.
-    pub fn compare_items(&self, shape: &[usize], got: Items, want: Items) -> Comparison {
-        let Some(pairs) = got.kind.paired_with(want.kind) else {
-            let (name, got, want) = (&self.buffer, got.kind, want.kind);
-            return Comparison::impossible(format!(
-                "{name} is of {got}, and its reference of {want}"
-            ));
+    pub fn compare(&self, shape: &[usize], got: Items, want: Items) -> Comparison {
+        let compare = |numbers: Numbers, part: &Part| {
+            let lanes = Some(part.offsets.len()).filter(|&lanes| lanes > 1);
+            numbers.compare(&Vec::from_iter(shape.iter().copied().chain(lanes)))
         };
+        let all = self.for_each_field(got, want, compare).into_iter().flatten().reduce(joined);
+        all.unwrap_or_else(|| {
+            let (name, got, want) = (&self.buffer, got.kind, want.kind);
+            Comparison::impossible(format!("{name} is of {got}, and its reference of {want}"))
+        })
+    }
+
+    /// Whether `got` passes. This is quicker than [`Self::compare`] if it does not.
+    pub fn accepts(&self, got: Items, want: Items) -> bool {
+        let verdicts = self.for_each_field(got, want, |numbers, _| numbers.passes());
+        verdicts.is_some_and(|verdicts| !verdicts.contains(&false))
+    }
+
+    /// The rule for an output of this type on other data than the problem's own, whose reference is
+    /// `own`. Other data may be harder to sum, so the rule asks for half of the digits, counted from
+    /// the largest element. It is never stricter than a user's own tolerance, and unless the data
+    /// `is_smaller`, no stricter than this rule was on `own`.
+    #[must_use]
+    pub fn on_other_data(&self, kind: &DataType, own: Items, is_smaller: bool) -> Self {
+        const MARGIN: f64 = 4.0;
+        let mut floats = kind.parts().into_iter().filter(|part| part.element.is_float());
+        let Some(first) = floats.next() else { return self.clone() };
+        let mut share = Tolerance::default_for(first.element).absolute_part();
+        let mut atol =
+            if self.scaling == Scaling::Fixed { self.tolerance.absolute_part() } else { 0.0 };
+        let limits =
+            self.for_each_field(Items { kind, bytes: &[] }, own, |numbers, _| numbers.limit());
+        for limit in limits.into_iter().flatten() {
+            let allowed = limit.at(limit.largest, limit.largest);
+            share = share.max(if limit.largest > 0.0 { allowed / limit.largest } else { 0.0 });
+            atol = atol.max(if is_smaller { 0.0 } else { MARGIN * allowed });
+        }
+        let scaling = Scaling::Raised(share.sqrt().max(MARGIN * share));
+        Self { tolerance: Tolerance::Close { atol, rtol: 0.0 }, scaling, ..self.clone() }
+    }
+
+    /// Returns `None` if the two arrays have different fields.
+    fn for_each_field<T>(
+        &self,
+        got: Items,
+        want: Items,
+        judge: impl Fn(Numbers, &Part) -> T,
+    ) -> Option<Vec<T>> {
+        let pairs = got.kind.paired_with(want.kind)?;
         let (got_parts, others): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
         let [got, want] =
             [(got, &got_parts), (want, &others)].map(|(items, parts)| match self.unordered {
                 true => Cow::from(sorted(items, parts)),
                 false => items.bytes.into(),
             });
-        let compare = |(part, other): (&Part, &Part)| {
+        let of_field = |(part, other): (&Part, &Part)| {
             let order = if self.unordered { "sorted " } else { "" };
             let buffer = format!("{order}{}{}", self.buffer, part.path);
             let mut rule = Self { buffer, ..self.clone() };
             // A struct's integers are exact, and each of its floats has the default of its own type.
-            if got_parts.len() > 1 && (self.share_of_scale.is_some() || !part.element.is_float()) {
-                rule.tolerance = Tolerance::default_for(part.element);
-                rule.share_of_scale = Some(rule.tolerance.absolute_part());
+            let is_default = self.scaling == Scaling::Followed;
+            if got_parts.len() > 1 && (is_default || !part.element.is_float()) {
+                (rule.tolerance, rule.scaling) =
+                    (Tolerance::default_for(part.element), Scaling::Followed);
             }
-            let lanes = Some(part.offsets.len()).filter(|&lanes| lanes > 1);
-            rule.compare_numbers(
-                &Vec::from_iter(shape.iter().copied().chain(lanes)),
-                Values { element: part.element, bytes: &part.gather(&got) },
-                Values { element: other.element, bytes: &other.gather(&want) },
-                part.is_complex,
-            )
+            let got = Values { element: part.element, bytes: &part.gather(&got) };
+            let want = Values { element: other.element, bytes: &other.gather(&want) };
+            judge(Numbers { rule, got, want, is_complex: part.is_complex }, part)
         };
-        let all = got_parts.iter().zip(&others).map(compare).reduce(|first, second| Comparison {
-            checked: first.checked + second.checked,
-            worst_error: first.worst_error.max(second.worst_error),
-            mismatch: first
-                .mismatch
-                .into_iter()
-                .chain(second.mismatch)
-                .reduce(|a, b| a + "\n" + &b),
-            zeros: match (first.zeros, second.zeros) {
-                (Zeros::Fail, _) | (_, Zeros::Expected) => first.zeros,
-                _ => second.zeros,
-            },
-        });
-        all.unwrap_or_else(|| Comparison::impossible(format!("{} has no fields", self.buffer)))
+        Some(got_parts.iter().zip(&others).map(of_field).collect())
+    }
+}
+
+/// The comparison of two fields together.
+fn joined(first: Comparison, second: Comparison) -> Comparison {
+    Comparison {
+        checked: first.checked + second.checked,
+        worst_error: first.worst_error.max(second.worst_error),
+        mismatch: first.mismatch.into_iter().chain(second.mismatch).reduce(|a, b| a + "\n" + &b),
+        wrong: first.wrong.saturating_add(second.wrong),
     }
 }
 

@@ -94,6 +94,11 @@ pub struct Device {
 }
 
 impl Device {
+    /// Whether the device is a graphics processor.
+    pub fn is_gpu(&self) -> bool {
+        self.kind == DeviceKind::Gpu
+    }
+
     /// A made-up GPU, for counting the variants of a tuning space when no device is open.
     pub fn typical_gpu() -> Self {
         Self {

@@ -1,7 +1,5 @@
 //! What a worker is asked to do, as plain data.
 
-use std::fmt;
-
 use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 
@@ -42,25 +40,6 @@ impl Job {
     /// device together with copies of the outputs or their references. It then works more slowly.
     pub fn is_large(&self) -> bool {
         self.buffers.iter().map(Buffer::size).fold(0, usize::saturating_add) > LARGE
-    }
-}
-
-/// The 32 bits that fill local memory before a launch, so that a kernel which reads local memory
-/// before writing it gets a wrong answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LocalPoison(pub(crate) u32);
-
-impl LocalPoison {
-    /// NaN in every floating-point type, and a large positive integer.
-    pub const NAN: Self = Self(0x7ff5_7ff5);
-    /// No one poison spoils every answer: `fmax` ignores NaN, and `min` a large number. So these
-    /// add a large positive number, a large negative one and zero.
-    pub const ALL: [Self; 4] = [Self::NAN, Self(0x7bff_7bff), Self(0xfbff_fbff), Self(0)];
-}
-
-impl fmt::Display for LocalPoison {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#010x}", self.0)
     }
 }
 

@@ -17,5 +17,6 @@ pub mod sampling;
 pub(crate) mod shipped;
 pub(crate) mod signature;
 pub(crate) mod source;
+pub(crate) mod staging;
 pub(crate) mod tolerance;
 pub(crate) mod type_layout;

@@ -36,6 +36,8 @@ pub(crate) struct Origin {
     pub mains: Vec<PathBuf>,
     pub include: Vec<PathBuf>,
     pub macro_values: Vec<String>,
+    /// The macros whose definitions in the files are ignored.
+    pub overridden: Vec<String>,
 }
 
 impl Source {

@@ -9,6 +9,7 @@ use graphrun_cache::Digest;
 
 use super::files::{SourceFiles, identity, normalized, text_digest, tidy_path};
 use super::mentions::{IncludeName, Mentions};
+use super::redefinition::without_definitions;
 use super::stage::NESTING;
 use crate::model::source::{Origin, STAGED_PREFIX, Source, main_text, marked};
 
@@ -31,7 +32,7 @@ impl Source {
         macro_values: &[String],
         files: &dyn SourceFiles,
     ) -> Result<Self> {
-        Self::gather_all(&[main.into()], include, macro_values, files)
+        Self::gather_all(&[main.into()], include, macro_values, &[], files)
     }
 
     /// Like [`Source::gather`], for one or more files that are compiled one after the other.
@@ -39,6 +40,7 @@ impl Source {
         mains: &[PathBuf],
         include: &[PathBuf],
         macro_values: &[String],
+        overridden: &[String],
         files: &dyn SourceFiles,
     ) -> Result<Self> {
         ensure!(!mains.is_empty(), "a program needs a source file");
@@ -46,6 +48,7 @@ impl Source {
             mains: mains.into(),
             include: include.into(),
             macro_values: macro_values.into(),
+            overridden: overridden.into(),
         };
         gather(Arc::new(origin), &Additions::default(), files)
     }
@@ -72,6 +75,7 @@ pub(super) fn gather(
     let mut gatherer = Gatherer {
         include: &[&origin.include[..], &additions.folders].concat(),
         files,
+        overridden: &origin.overridden,
         defines,
         found: Vec::new(),
         bytes: 0,
@@ -104,7 +108,7 @@ pub(super) fn gather(
             gatherer.follow_names(&additions.names)?;
         }
     }
-    Ok(gatherer.finish(&mains, &forced, origin))
+    Ok(gatherer.finish(&mains, &forced, Arc::clone(&origin)))
 }
 
 struct File {
@@ -138,6 +142,7 @@ impl File {
 struct Gatherer<'a> {
     include: &'a [PathBuf],
     files: &'a dyn SourceFiles,
+    overridden: &'a [String],
     /// The file names that the values of defines mention.
     defines: Mentions,
     found: Vec<File>,
@@ -170,6 +175,7 @@ impl Gatherer<'_> {
             label.insert_str(0, "./");
         }
         self.known.insert(identity, index);
+        let text = without_definitions(text, self.overridden);
         let (path, mentions) = (path.into(), Mentions::of(&text));
         self.found.push(File { path, label, text, mentions, resolved: Vec::new() });
         Ok(index)

@@ -23,6 +23,8 @@ mod lex;
 mod lexed;
 mod macros;
 mod mentions;
+mod parameter_names;
+mod redefinition;
 pub(crate) mod stage;
 mod standalone;
 #[cfg(test)]

@@ -19,10 +19,11 @@ use crate::model::compare::{Comparison, Expectation};
 use crate::model::data_type::DataType;
 use crate::model::device::Device;
 use crate::model::fault::{DeviceError, Fault};
-use crate::model::job::{Job, LocalPoison, Timing};
+use crate::model::job::{Job, Timing};
 use crate::model::language::Language;
 use crate::model::measurement::{Measurements, Timed};
 use crate::model::program::{Binary, Built, Program};
+use crate::model::staging::Staging;
 
 /// Starts every frame. It tells a frame from a login banner, and this release's protocol from
 /// another's.
@@ -46,11 +47,12 @@ pub(super) enum Request {
     KeepOnly(Vec<Digest>),
     /// Launches a job on fresh inputs. The worker keeps its buffers and outputs for `Time`,
     /// `Compare` and `Output`.
-    Launch(Job, LocalPoison),
+    Launch(Job, Staging),
     /// Times the job that was launched last. Sampling may stop early if it takes more than this
     /// many milliseconds.
     Time(Timing, Option<f64>),
-    Compare(Expectation),
+    /// Compares an output with the data of this name.
+    Compare(Expectation, Digest),
     /// Asks for these bytes of an output.
     Output(String, Range<usize>),
     Race(Vec<Job>, Timing),
@@ -244,7 +246,7 @@ mod tests {
             ),
             2 => (Request::Load(name, binary.clone()), Reply::Refined(Some(binary))),
             3 => (Request::Hold(name, element.into()), Reply::Output(bytes(random).into())),
-            4 => (Request::Launch(job, LocalPoison::NAN), Reply::Crashed(text(random))),
+            4 => (Request::Launch(job, Staging::default()), Reply::Crashed(text(random))),
             _ => {
                 (Request::Race(vec![job; 2], Timing::default()), Reply::Raced(vec![samples.into()]))
             }

@@ -1,10 +1,5 @@
 // A three-point blur. x has one more element on each side than y.
 
-__kernel void blur_plain(__global const float *x, __global float *y) {
-    size_t i = get_global_id(0);
-    y[i] = 0.25f * x[i] + 0.5f * x[i + 1] + 0.25f * x[i + 2];
-}
-
 // graphrun defines GROUP and PER_ITEM for each variant.
 __kernel void blur(__global const float *x, __global float *y) {
     size_t first = get_group_id(0) * GROUP * PER_ITEM + get_local_id(0);

@@ -1,10 +1,5 @@
 // A three-point blur. x has one more element on each side than y.
 
-__global__ void blur_plain(const float *x, float *y) {
-    size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x;
-    y[i] = 0.25f * x[i] + 0.5f * x[i + 1] + 0.25f * x[i + 2];
-}
-
 // graphrun defines GROUP and PER_ITEM for each variant.
 __global__ void blur(const float *x, float *y) {
     size_t first = blockIdx.x * size_t(GROUP * PER_ITEM) + threadIdx.x;

@@ -177,7 +177,11 @@ impl Workload for OperationWorkload {
 
     fn problems<'a>(&'a self, cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>> {
         let repositories = self.program.repositories(&cx.files)?;
-        let invocation = self.program.invocation(&repositories, &Values::new())?;
+        let invocation = self.program.invocation(
+            &repositories,
+            self.program.choices.set.clone(),
+            &Values::new(),
+        )?;
         let (mut values, inputs) = self.inputs(&cx.files, &invocation)?;
         let mut instance =
             self.operation.instantiate(&mut values, &inputs, Language::OpenCl).map_err(refusal)?;

@@ -116,9 +116,10 @@ impl CkProgram {
     pub fn invocation(
         &self,
         repositories: &Repositories,
+        mut set: Assignments,
         params: &Values,
     ) -> Result<Invocation<'_>> {
-        let (mut set, mut flags) = (self.choices.set.clone(), self.settings.flags.clone());
+        let mut flags = self.settings.flags.clone();
         for (name, value) in params {
             match name == FLAGS {
                 true => flags = format!("{flags} {value}").trim().into(),

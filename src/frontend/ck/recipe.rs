@@ -89,7 +89,7 @@ impl Recipe for CkProgram {
 
         // The program runs as it is first, since that may have to record the variants' reference.
         let sampling = &Sampling { repeats, is_trial: self.is_tuned(), ..Sampling::default() };
-        let plain = &pipeline.finished(sampling, None)?;
+        let plain = &pipeline.finished_as_set(sampling)?;
         let (runner, values) = (CkRunner { plain, sampling }, plain.pipeline.invocation.problem());
         let problem =
             ProblemOf::new(String::new(), values, space, Box::new(runner) as Box<dyn Runner>);

@@ -8,7 +8,10 @@ use graphrun_kernels::worker::Samples;
 use super::pipeline::{Clock, FinishedRun, Pipeline, Sampling};
 use crate::action::Runs;
 use crate::input::Values;
-use crate::sweep::{Batch, Delivery, LEAST_ROUNDS, Race, RaceResult, Runner, SweepTrial};
+use crate::recipe::Listing;
+use crate::sweep::{
+    Batch, CheckTests, Delivery, Finding, LEAST_ROUNDS, Probe, Race, RaceResult, Runner, SweepTrial,
+};
 use crate::targets::program::timed;
 
 #[derive(Clone, Copy)]
@@ -35,7 +38,7 @@ impl<'a> CkRunner<'a> {
     fn measure(&self, tried: &mut SweepTrial, slow_ms: Option<f64>) -> Result<()> {
         let sampling = Sampling { slow_ms, ..self.sampling.clone() };
         let FinishedRun { run, report, .. } = self.finish(&tried.trial.params, &sampling)?;
-        timed::add_samples(tried, run.times.samples);
+        run.times.sampled.add_to(tried);
         (tried.run, tried.trial.printed) = (Some(run.times.node), run.printed);
         if report.is_checked() {
             tried.trial.validated = report.files.len();
@@ -58,7 +61,9 @@ impl<'a> CkRunner<'a> {
             let sampling = Sampling { repeats: Some(1), round, ..Sampling::default() };
             for (at, params) in finalists.iter().enumerate() {
                 match self.finish(params, &sampling) {
-                    Ok(done) => samples[at].times_ms.extend(done.run.times.samples.times_ms),
+                    Ok(done) => {
+                        samples[at].times_ms.extend(done.run.times.sampled.samples.times_ms)
+                    }
                     Err(error) => return Ok(Err((at, error.downcast()?))),
                 }
             }
@@ -75,9 +80,9 @@ impl Runner for CkRunner<'_> {
     }
 
     fn race(&self, finalists: Vec<Values>, timing: &Timing) -> Result<RaceResult> {
-        let tried =
-            finalists.iter().map(|params| Ok(self.finish(params, self.sampling)?.run.times));
-        let tried = tried.collect::<Result<Vec<_>>>()?;
+        let finished = finalists.iter().map(|params| self.finish(params, self.sampling));
+        let finished = finished.collect::<Result<Vec<_>>>()?;
+        let tried = Vec::from_iter(finished.iter().map(|finalist| &finalist.run.times));
         if tried.iter().any(|times| times.clock == Clock::PostProcessing) {
             let trials = Digest::of_value(&Vec::from_iter(tried.iter().map(|times| times.node)));
             return self.race_whole_executions(&finalists, trials, timing);
@@ -85,7 +90,29 @@ impl Runner for CkRunner<'_> {
         let actions = tried.iter().map(|times| (times.node, times.timed.stage.action.clone()));
         let time = |at: usize, runs: &mut Runs| Ok(tried[at].timed.run(runs)?.0);
         let FinishedRun { pipeline, run, .. } = self.plain;
-        timed::race(pipeline.cx, "", &Vec::from_iter(actions), (timing, run.device), time)
+        let check = |at: usize, _, outputs: &Listing| finished[at].check_other_run(outputs);
+        timed::race(pipeline.cx, "", &Vec::from_iter(actions), (timing, run.device), time, check)
+    }
+
+    fn test_checks(&self, variant: Values) -> Result<CheckTests> {
+        self.finish(&variant, self.sampling)?.test_checks()
+    }
+
+    fn probes(&self, variant: Values) -> Result<Vec<Probe>> {
+        let FinishedRun { pipeline, run, report, .. } = &self.finish(&variant, self.sampling)?;
+        let applies = report.is_checked() && pipeline.direct_outputs(run).next().is_some();
+        Ok(Vec::from_iter(applies.then_some(Probe::PoisonedHeap)))
+    }
+
+    fn probe(&self, variant: Values, probe: &Probe) -> Result<Finding> {
+        if *probe != Probe::PoisonedHeap {
+            return Ok(Finding::Dropped);
+        }
+        let finished = self.finish(&variant, self.sampling)?;
+        let (cx, times) = (finished.pipeline.cx, &finished.run.times);
+        let run = |runs: &mut Runs| Ok(times.timed.run(runs)?.0);
+        let check = |_, outputs: &Listing| finished.check_other_run(outputs);
+        timed::with_poisoned_heap(cx, (times.node, &times.timed.stage.action), run, check)
     }
 
     fn deliver(&self, winner: Values) -> Result<Delivery> {

@@ -13,7 +13,7 @@ use super::schema::{CheckTable, LaunchTable, ReferenceTable};
 use crate::input::{Place, Values, suggestion};
 use crate::sweep::{CheckRule, CheckSpec, Conversion, SweepSpec};
 use crate::targets::judge::Judge;
-use crate::targets::kernel::{Arg, KernelSpec, ReferenceSpec};
+use crate::targets::kernel::{Arg, KernelSpec, ReferenceKernel, ReferenceScript, ReferenceSpec};
 use crate::targets::script::Script;
 
 /// The tolerance that a table states, if it states one. Where only one of `atol` and `rtol` is
@@ -124,7 +124,31 @@ pub fn check_params(given: &Values, sweep: &SweepSpec, place: &Place) -> Result<
     Ok(())
 }
 
-pub fn script(run: &[String], inputs: &[String], place: &Place) -> Result<Arc<Script>> {
+/// Reads a reference's `run` or `python`, if it has one of them.
+pub fn command(
+    run: &Option<Vec<String>>,
+    python: &Option<String>,
+    inputs: &[String],
+    place: &Place,
+) -> Result<Option<ReferenceScript>> {
+    let Some(function) = python else {
+        let script = run.as_ref().map(|run| script(run, inputs, place)).transpose()?;
+        return Ok(script.map(|script| ReferenceScript { script, variables: None }));
+    };
+    refuse_given(&[("run", run.is_some())], place, "does not go with `python`; drop one of them")?;
+    let is_name =
+        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let (file, name) =
+        function.rsplit_once(':').filter(|(_, name)| is_name(name)).ok_or_else(|| {
+            place
+                .at("python")
+                .error("this is a file and a function in it, as in \"reference.py:blur\"")
+        })?;
+    let script = Script::calling(ReferenceScript::CALLER, (file, name), inputs, place.clone())?;
+    Ok(Some(ReferenceScript { script: script.into(), variables: Some(Values::new()) }))
+}
+
+fn script(run: &[String], inputs: &[String], place: &Place) -> Result<Arc<Script>> {
     Script::new(run.into(), inputs, Default::default(), place.clone()).map(Arc::new)
 }
 
@@ -155,15 +179,19 @@ impl KernelReader<'_> {
         };
         let others = given!(table: source, launches, params);
         let kernel_keys = [&launch_keys(&launch)[..], &others].concat();
-        if let Some(run) = &table.run {
+        if let Some(command) = command(&table.run, &table.python, &table.inputs, &place)? {
             let keys = [&kernel_keys[..], &given!(table: language, timeout)];
-            let cause = "is for a kernel, and with `run` the reference is a command";
+            let cause = "is for a kernel, and this reference is a command or a function";
             refuse_given(&keys.concat(), &place, cause)?;
-            return script(run, &table.inputs, &place).map(ReferenceSpec::Script);
+            return Ok(ReferenceSpec::Script(command));
         }
-        refuse_given(&[("inputs", !table.inputs.is_empty())], &place, "goes with `run`")?;
+        refuse_given(
+            &[("inputs", !table.inputs.is_empty())],
+            &place,
+            "goes with `python` or `run`",
+        )?;
         if kernel_keys.iter().all(|(_, is_given)| !is_given) {
-            return Err(place.error("a reference needs `entry`, `source`, `params` or `run`, or it would be the kernel itself"));
+            return Err(place.error("a reference needs `python`, `entry`, `source`, `params` or `run`, or it would be the kernel itself"));
         }
         check_params(&table.params, &common.sweep, &place)?;
         let source = source_files(table.source.as_ref(), &place)?;
@@ -182,14 +210,14 @@ impl KernelReader<'_> {
         let timeout = table
             .timeout
             .map_or(Ok(common.sweep.timeout), |time| seconds(time, place.at("timeout")))?;
-        Ok(ReferenceSpec::Kernel {
+        Ok(ReferenceSpec::Kernel(ReferenceKernel {
             params: table.params.clone(),
             source,
             language: reader.language,
             steps,
             timeout,
             place,
-        })
+        }))
     }
 }
 

@@ -106,6 +106,7 @@ fn declared(
         judges,
         reference,
         names_read,
+        is_manifest: true,
     })
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use graphrun_kernels::Device;
 
 use super::schema::{ArgTable, KernelTable};
-use crate::input::{Place, Scope, Values, check_macro_name};
+use crate::input::{Place, Scope, Values, check_macro_name, suggestion};
 use crate::targets::kernel::SEED;
 
 /// The names that `vars` and `problems` give values to.
@@ -67,6 +67,18 @@ pub fn check_names(table: &KernelTable, place: &Place) -> Result<()> {
     if let Some(name) = table.computed.keys().find(is_given) {
         let cause = format!("`{name}` is a define or a tuning parameter too; drop one of them");
         return Err(place.at("computed").at(name).error(cause));
+    }
+    let is_macro = |name: &String| {
+        let conditional = table.when.iter().map(|when| &when.defines);
+        conditional
+            .chain([&table.defines, &table.tune.params, &table.computed])
+            .any(|macros| macros.contains_key(name))
+    };
+    if let Some(at) = table.overrides.iter().position(|name| !is_macro(name)) {
+        let (name, known) = (&table.overrides[at], table.tune.params.keys().map(String::as_str));
+        let cause =
+            format!("the target has no parameter or define `{name}`{}", suggestion(name, known));
+        return Err(place.at("override").at(at).error(cause));
     }
     for (place, macros) in conditional.chain([(place.at("defines"), &table.defines)]) {
         if let Some(name) = macros.keys().find(|name| table.tune.params.contains_key(*name)) {

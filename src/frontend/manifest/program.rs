@@ -34,6 +34,7 @@ pub fn lower(
         metrics,
         timing,
         tune,
+        audit: &table.audit,
         place: &place,
         known: variables.iter().chain(tune.params.keys()).cloned().collect(),
         variables,

@@ -84,6 +84,9 @@ pub struct KernelTable {
     pub defines: Values,
     /// Macros whose values are computed from expressions, for each variant.
     pub computed: Values,
+    /// The parameters and defines that replace the source's own `#define` of their name.
+    #[serde(rename = "override")]
+    pub overrides: Vec<String>,
     /// Options and defines that apply where a condition holds.
     pub when: Vec<WhenTable>,
     /// Variables, such as sizes, for use in expressions. The compiler does not see them.
@@ -106,10 +109,13 @@ pub struct KernelTable {
     pub timeout: Option<f64>,
     /// The kernel's arguments, in order.
     pub args: Vec<ArgTable>,
-    /// What computes the right answer for every output: a kernel, a variant or a script.
+    /// What computes the right answer for every output: a Python function, a kernel, a variant or a
+    /// script.
     pub reference: Option<ReferenceTable>,
     /// The check for each output, by the argument's name.
     pub check: IndexMap<String, CheckTable>,
+    /// `false` skips the audit of the winners, and `{ seconds = 30 }` bounds it.
+    pub audit: Option<AuditWord>,
     /// Figures to report, each as an expression that may use `time_ms` and other measurements.
     pub metrics: Values,
     pub timing: TimingTable,
@@ -142,6 +148,8 @@ pub struct ProgramTable {
     pub reference: Option<TrustedVariant>,
     /// The check for each output, by its file's name with or without the extension.
     pub check: IndexMap<String, CheckTable>,
+    /// `false` skips the audit of the winners, and `{ seconds = 30 }` bounds it.
+    pub audit: Option<AuditWord>,
     /// Figures to report, each as an expression that may use `time_ms` and other measurements.
     pub metrics: Values,
     pub timing: TimingTable,
@@ -259,9 +267,12 @@ pub struct ReferenceTable {
     /// The parameters of the variant that computes the right answer.
     pub params: Values,
     pub timeout: Option<f64>,
+    /// A Python function, as in "reference.py:blur", that takes inputs by name and returns the
+    /// right answer.
+    pub python: Option<String>,
     /// A command that reads `in/ARG.npy`, and writes the right answer to `out/ARG.npy`.
     pub run: Option<Vec<String>>,
-    /// The files and folders that the command reads.
+    /// The further files and folders that the function or the command reads.
     pub inputs: Vec<String>,
 }
 
@@ -377,6 +388,21 @@ pub struct CheckTable {
     /// An element passes where |got - want| <= atol + rtol * |want|.
     pub atol: Option<f64>,
     pub rtol: Option<f64>,
+}
+
+/// Whether the winners are audited, or for how long.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected true, false, or a table such as { seconds = 30 }")]
+pub enum AuditWord {
+    Wanted(bool),
+    Limited(AuditTable),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AuditTable {
+    /// The seconds after which no further probe starts, for all the target's problems together.
+    pub seconds: f64,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

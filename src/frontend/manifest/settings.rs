@@ -4,10 +4,11 @@ use anyhow::Result;
 use graphrun_kernels::{ENERGY, MEASUREMENTS, RESOURCES, TIME_MS, Timing, is_measurement};
 
 use super::reader::seconds;
+use super::schema::AuditWord;
 use super::sweep::SweepKeys;
 use crate::input::{Budget, Formula, suggestion};
 use crate::results::{Goal, Objective};
-use crate::sweep::{EnergyUse, Settings, SweepSpec};
+use crate::sweep::{AuditLimit, EnergyUse, Settings, SweepSpec};
 
 const MOST_REPEATS: u32 = 1_000_000;
 
@@ -59,7 +60,15 @@ pub fn lower(keys: &SweepKeys, spec: &SweepSpec) -> Result<Settings> {
         flush_cache: timing.flush_cache,
         ..Timing::default()
     };
+    let audit = match keys.audit {
+        None | Some(AuditWord::Wanted(true)) => AuditLimit::None,
+        Some(AuditWord::Wanted(false)) => AuditLimit::Off,
+        Some(AuditWord::Limited(limit)) => {
+            AuditLimit::Seconds(seconds(limit.seconds, place.at("audit").at("seconds"))?)
+        }
+    };
     Ok(Settings {
+        audit,
         strategy: tune.strategy,
         budget,
         seed: tune.seed,

@@ -30,6 +30,7 @@ pub fn lower(
         metrics,
         timing,
         tune,
+        audit: &table.audit,
         place,
         variables: variables(table).collect(),
         known: known_names(table),
@@ -40,6 +41,7 @@ pub fn lower(
     let mut build = BuildSpec {
         include: table.include.iter().map(PathBuf::from).collect(),
         defines: table.defines.clone(),
+        overrides: table.overrides.clone(),
         ..BuildSpec::default()
     };
     let set = choices.set.values().filter(|(name, _)| table.defines.contains_key(*name));

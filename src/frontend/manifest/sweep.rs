@@ -7,7 +7,7 @@ use graphrun_kernels::{MEASUREMENTS, TIME_MS, is_measurement};
 use graphrun_tune::{Parameter, Value};
 
 use super::reader::seconds;
-use super::schema::{TimingTable, TuneTable};
+use super::schema::{AuditWord, TimingTable, TuneTable};
 use crate::input::{
     Choices, Formula, Place, Scope, Values, check_constraints, describe, parameters,
 };
@@ -21,6 +21,7 @@ pub struct SweepKeys<'a> {
     pub metrics: &'a Values,
     pub timing: &'a TimingTable,
     pub tune: &'a TuneTable,
+    pub audit: &'a Option<AuditWord>,
     pub place: &'a Place,
     /// The names of the variables, in any of the problems.
     pub variables: Vec<String>,

@@ -17,7 +17,7 @@ use graphrun_tune::Space;
 use super::options::compiler_options;
 use crate::input::{Budget, Document};
 use crate::recipe::Target;
-use crate::sweep::{FailurePolicy, Settings};
+use crate::sweep::{AuditLimit, FailurePolicy, Settings};
 use crate::targets::kernel::KernelTarget;
 use request::Request;
 use workload::PythonWorkload;
@@ -46,6 +46,7 @@ pub fn lower(document: &Arc<Document>) -> Result<Vec<Target>> {
         // The package raises the errors.
         failure_policy: FailurePolicy::Never,
         timings_only: !request.publishes,
+        audit: if request.audit { AuditLimit::None } else { AuditLimit::Off },
         ..Settings::default()
     };
     let space = Arc::new(Space::from_points(&request.names, &std::mem::take(&mut request.points))?);

@@ -23,7 +23,8 @@ pub struct Request {
     pub args: Vec<RequestArg>,
     /// The command that judges the outputs, if the caller has a `verify` function.
     pub judge: Option<Vec<String>>,
-    pub tolerance: [f64; 2],
+    pub atol: Option<f64>,
+    pub audit: bool,
     pub iterations: u32,
     pub strategy: Strategy,
     pub trials: u64,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use graphrun_kernels::{
-    Access, Argument, Buffer, Device, Language, Launch, Layout, Measurements, Program, Source,
-    Storage, TIME_MS, Tolerance,
+    Access, Argument, Buffer, Device, Expectation, Language, Launch, Layout, Measurements, Program,
+    Scaling, Source, Storage, TIME_MS, Tolerance,
 };
 use graphrun_tune::Space;
 use parking_lot::Mutex;
@@ -19,10 +19,14 @@ use super::request::{ArgKind, Request, RequestArg};
 use crate::input::{Place, Values};
 use crate::recipe::{Context, Files, Plan};
 use crate::results::Metrics;
-use crate::sweep::{ArrayFile, CheckRule, Data, FileName, TIMEOUT};
+use crate::sweep::{ArrayFile, Check, Data, FileName, TIMEOUT};
 use crate::targets::judge::Judge;
 use crate::targets::kernel::{Problem, Problems, Variant, Variants, Work, WorkBuffer, Workload};
 use crate::targets::script::Script;
+
+/// Kernel Tuner's default tolerances, which are those of NumPy's `allclose` but for `atol`.
+const ATOL: f64 = 1e-6;
+const RTOL: f64 = 1e-5;
 
 pub struct PythonWorkload {
     pub request: Request,
@@ -105,15 +109,20 @@ impl PythonWorkload {
             return Ok(Some(Argument::Value(kind, array.bytes.clone())));
         }
         if let Some(answer) = answer {
-            let [atol, rtol] = self.request.tolerance;
-            let rule = CheckRule {
-                buffer: arg.name.clone(),
-                tolerance: Some(Tolerance::Close { atol, rtol }),
-                // Kernel Tuner accepts a NaN where the answer has one.
-                equal_nan: true,
-                ..CheckRule::default()
+            let is_float = kind.parts().iter().any(|part| part.element.is_float());
+            let (name, rtol) = (&arg.name, if is_float { RTOL } else { 0.0 });
+            let rule = match self.request.atol {
+                Some(atol) => {
+                    Expectation::new(name, Tolerance::Close { atol, rtol }, Scaling::Fixed)
+                }
+                None => {
+                    Expectation::with_foreign_default(name, Tolerance::Close { atol: ATOL, rtol })
+                }
             };
-            work.checks.push(rule.against(answer, &kind));
+            // Kernel Tuner accepts a NaN where the answer has one.
+            work.checks
+                .push(Check { rule: Expectation { equal_nan: true, ..rule }, reference: answer });
+            work.maybe_only_written.push(arg.name.clone());
         }
         let access = if arg.is_output { Access::InOut } else { Access::In };
         let storage = if arg.kind == ArgKind::Symbol { Storage::Variable } else { Storage::Global };

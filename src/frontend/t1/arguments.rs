@@ -1,7 +1,7 @@
 //! A T1 kernel's arguments and references.
 
 use anyhow::{Context, Result};
-use graphrun_kernels::{Access, Element, Language, Tolerance};
+use graphrun_kernels::{Access, Element, Expectation, Language, Scaling, Tolerance};
 use graphrun_tune::Value;
 
 use super::fill::DataReader;
@@ -72,9 +72,12 @@ pub fn read(kernel: &Kernel, reader: &DataReader, place: &Place) -> Result<(Vec<
         let (element, [count, width]) = shape(argument, reader, &arg.place)?;
         let data = reader.data(&reference.fill, &arg.name, element, count * width, &place)?;
         let data = data.ok_or_else(|| place.error("a reference needs a `FillType`"))?;
-        let check = Check::whole(&arg.name, data, tolerance(reference, element, &place)?);
-        let is_default = reference.validation_threshold.is_none();
-        checks.push(if is_default { check.scaled_to_reference() } else { check });
+        let tolerance = tolerance(reference, element, &place)?;
+        let rule = match reference.validation_threshold {
+            Some(_) => Expectation::new(&arg.name, tolerance, Scaling::Fixed),
+            None => Expectation::with_foreign_default(&arg.name, tolerance),
+        };
+        checks.push(Check { rule, reference: data });
     }
     Ok((args, checks))
 }

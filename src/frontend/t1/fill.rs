@@ -78,9 +78,13 @@ impl DataReader<'_> {
                     .map_or_else(|| format!("name {name}"), |seed| format!("seed {seed}"));
                 // Kernel Tuner ignores the bound, so its files may have a zero there.
                 let bound = bound.filter(|bound| *bound != 0.0).unwrap_or(1.0);
-                let recipe = format!("t1 uniform {bound:?} {seed}");
-                Data::drawn(&recipe, &seed, element, count, bound.abs(), move |random| {
-                    bound * random.random::<f64>()
+                Data::seeded(move |offset| {
+                    let seed =
+                        if offset == 0 { seed.clone() } else { format!("{seed} + {offset}") };
+                    let recipe = format!("t1 uniform {bound:?} {seed}");
+                    Data::drawn(&recipe, &seed, element, count, bound.abs(), move |random| {
+                        bound * random.random::<f64>()
+                    })
                 })
             }
             FillType::Generator => {

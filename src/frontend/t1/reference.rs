@@ -4,10 +4,10 @@ use anyhow::Result;
 use graphrun_tune::Value;
 use serde::Deserialize;
 
-use crate::frontend::manifest::checks::{check_params, leave_to_reference, script, tolerance};
+use crate::frontend::manifest::checks::{check_params, command, leave_to_reference, tolerance};
 use crate::input::{Document, Formula, Place, Values};
 use crate::sweep::{FileName, SweepSpec, TIMEOUT};
-use crate::targets::kernel::{DeclaredKernel, LaunchSpec, ReferenceSpec};
+use crate::targets::kernel::{DeclaredKernel, LaunchSpec, ReferenceKernel, ReferenceSpec};
 
 #[derive(Deserialize)]
 struct Wrapper {
@@ -22,6 +22,7 @@ struct Table {
     params: Values,
     global: Option<Vec<Value>>,
     run: Option<Vec<String>>,
+    python: Option<String>,
     inputs: Vec<String>,
     atol: Option<f64>,
     rtol: Option<f64>,
@@ -40,24 +41,25 @@ impl ReferenceOption {
         let document = Document::new("--reference.toml".as_ref(), format!("reference = {table}"))?;
         let (Wrapper { reference }, place) =
             (document.parse_toml_or_json()?, document.root().at("reference"));
-        let Table { entry, source, params, global, run, inputs, .. } = &reference;
+        let Table { entry, source, params, global, run, python, inputs, .. } = &reference;
         check_params(params, sweep, &place)?;
         let is_kernel = entry.is_some() || source.is_some() || !params.is_empty();
-        if is_kernel == run.is_some()
+        if is_kernel == (run.is_some() || python.is_some())
             || (is_kernel && !inputs.is_empty())
             || (!is_kernel && global.is_some())
         {
-            return Err(place.error("give a kernel, with `entry`, `source` or `params`, or else a command, with `run` and `inputs`"));
+            return Err(place.error("give a kernel, with `entry`, `source` or `params`, a function, with `python`, or a command, with `run`"));
         }
         Ok(Self(reference, place))
     }
 
     /// Has the reference check the outputs that the file does not. `launch` is the kernel's own.
     pub fn add_to(&self, kernel: &mut DeclaredKernel, mut launch: LaunchSpec) -> Result<()> {
-        let Self(Table { entry, source, params, global, run, inputs, atol, rtol }, place) = self;
+        let Self(Table { entry, source, params, global, run, python, inputs, atol, rtol }, place) =
+            self;
         let outputs = kernel.args.iter().filter(|arg| arg.is_output()).map(|arg| &arg.name);
         let is_free =
-            |name: &&String| kernel.given_checks.iter().all(|check| check.buffer != **name);
+            |name: &&String| kernel.given_checks.iter().all(|check| check.rule.buffer != **name);
         let (outputs, tolerance) =
             (outputs.filter(is_free).collect(), tolerance(*atol, *rtol, place)?);
         leave_to_reference(outputs, tolerance, &mut kernel.checks, place)?;
@@ -67,16 +69,16 @@ impl ReferenceOption {
             (launch.size, launch.local) = (sizes.collect::<Result<_>>()?, None);
         }
         let file = |path| FileName { path, place: place.at("source") };
-        kernel.reference = Some(match run {
-            Some(run) => ReferenceSpec::Script(script(run, inputs, place)?),
-            None => ReferenceSpec::Kernel {
+        kernel.reference = Some(match command(run, python, inputs, place)? {
+            Some(command) => ReferenceSpec::Script(command),
+            None => ReferenceSpec::Kernel(ReferenceKernel {
                 params: params.clone(),
                 source: Vec::from_iter(source.clone().map(file)),
                 language: kernel.common.language,
                 steps: vec![launch.into()],
                 timeout: TIMEOUT,
                 place: place.clone(),
-            },
+            }),
         });
         Ok(())
     }

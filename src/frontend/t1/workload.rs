@@ -112,6 +112,7 @@ impl T1Workload {
             judges: Vec::new(),
             reference: None,
             names_read: Default::default(),
+            is_manifest: false,
         };
         if let Some(option) = &self.reference {
             option.add_to(&mut declared, grid.launch(kernel, place)?)?;

@@ -78,6 +78,16 @@ impl Fill {
 
     /// The content of an operand. It is generated only when a node needs it.
     pub fn data(self, format: NumberFormat, layout: Layout, seed: u64) -> Arc<Data> {
+        if !matches!(self, Self::Random | Self::Narrow) {
+            return self.seeded(format, layout, seed);
+        }
+        // The operands' seeds are small numbers, which another draw must not meet.
+        Data::seeded(move |offset| {
+            self.seeded(format, layout.clone(), seed + ((offset as u64) << 8))
+        })
+    }
+
+    fn seeded(self, format: NumberFormat, layout: Layout, seed: u64) -> Arc<Data> {
         let element = format.element();
         let is_plain = NumberFormat::of(element) == Some(format);
         let name = if is_plain { format!("{self:?}") } else { format!("{self:?} {format:?}") };

@@ -6,7 +6,7 @@ use anyhow::Result;
 use graphrun_kernels::library::{
     Contraction, Gemm, NumberFormat, Operand, Operation, Strides, Tensor,
 };
-use graphrun_kernels::{Device, Layout};
+use graphrun_kernels::{Device, Expectation, Layout, Scaling};
 use graphrun_tune::Value;
 
 use super::globals::{Globals, tolerance};
@@ -194,14 +194,13 @@ pub fn instance(
         Ok(Some(fill.data(format, operand.layout.clone(), which as u64)))
     })?;
     let (output, format) = (instance.output(), problem.tensors[3].format);
-    let check = globals.validation_step(output.layout.count()).map(|step| Check {
-        step,
-        listed: globals.mismatches_listed,
-        ..Check::whole(&output.name, instance.reference(step), tolerance(format))
-    });
-    let scaled = |check: Check| {
-        if format.element().is_float() { check.scaled_to_reference() } else { check }
-    };
-    instance.checks = Vec::from_iter(check.map(scaled));
+    let mut rule = Expectation::with_foreign_default(&output.name, tolerance(format));
+    rule.listed = globals.mismatches_listed;
+    if !format.element().is_float() {
+        rule.scaling = Scaling::Fixed;
+    }
+    let check =
+        |step| Check { rule: Expectation { step, ..rule }, reference: instance.reference(step) };
+    instance.checks = Vec::from_iter(globals.validation_step(output.layout.count()).map(check));
     Ok(instance)
 }

@@ -19,4 +19,7 @@ pub struct SearchOptions {
     pub quick: bool,
     /// Whether to overwrite the device's cache before every timed launch.
     pub flush_cache: bool,
+    /// Whether to publish the winners without auditing them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_audit: bool,
 }

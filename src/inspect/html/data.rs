@@ -83,8 +83,12 @@ struct PageProblem {
 
 #[derive(Serialize)]
 struct PageWinner {
-    checked: bool,
-    unchecked: Vec<String>,
+    is_validated: bool,
+    is_beyond_doubt: bool,
+    verdict: String,
+    /// The probes that the winner has passed, and the sentences behind the gaps in its verdict.
+    passed: Vec<String>,
+    doubts: Vec<String>,
     /// The parameters of the other variants that tie with the winner.
     ties: Vec<Vec<Option<PageValue>>>,
     /// Whether the intervals have too few samples for 95% confidence.
@@ -265,13 +269,15 @@ impl From<Results> for PageKernel {
         }));
         let positions =
             Vec::from_iter(best.iter().map(|best| position(&best.sweep, &best.problem)));
-        for (Best { winner, metrics, checked, unchecked, host_clock, ties, finalists, .. }, at) in
-            best.iter().zip(positions)
-        {
+        for (best, at) in best.iter().zip(positions) {
+            let Best { winner, metrics, audit, host_clock, ties, finalists, .. } = best;
             let finalists = [winner].into_iter().chain(finalists.iter().skip(1));
             problems[at].best = Some(PageWinner {
-                checked: *checked,
-                unchecked: unchecked.clone(),
+                is_validated: best.is_validated(),
+                is_beyond_doubt: best.is_beyond_doubt(),
+                verdict: best.verdict(),
+                passed: audit.passed.clone(),
+                doubts: audit.doubts().collect(),
                 ties: ties.iter().filter(|tie| **tie != winner.params).map(cells).collect(),
                 few_samples: winner.samples_ms.len() < CONFIDENT_SAMPLES,
                 host_clock: *host_clock,

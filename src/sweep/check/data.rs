@@ -8,22 +8,26 @@ use graphrun_cache::Digest;
 use graphrun_kernels::{DataType, Element, Scalar};
 use graphrun_tune::Value;
 use parking_lot::Mutex;
-use rand::{RngExt, SeedableRng};
-use rand_xoshiro::Xoshiro256PlusPlus;
 
+use super::draw::{Draw, OpenInput};
 use crate::input::{Array, Formula, Scope};
 use crate::recipe::Context;
 
 /// The name by which an expression that generates data refers to an element's index.
 pub const INDEX: &str = "i";
-/// Random integers stay below this limit, so that they fit in every integer type.
-const RANDOM_INTEGER_LIMIT: u32 = 128;
 
 type Generator = Box<dyn Fn(&Context) -> Result<Array> + Send + Sync>;
 
 pub struct Data {
     id: Digest,
     source: DataSource,
+    /// How to draw the data again, if it is random or follows from random data.
+    redraw: Option<Redraw>,
+}
+
+struct Redraw {
+    make: Box<dyn Fn(&Draw) -> Arc<Data> + Send + Sync>,
+    open: Vec<OpenInput>,
 }
 
 enum DataSource {
@@ -36,7 +40,7 @@ impl Data {
     /// format does not matter.
     pub fn given(array: Array) -> Arc<Self> {
         let id = Digest::of_value(&(&array.element, Digest::of(&array.bytes)));
-        Arc::new(Self { id, source: DataSource::Given(Arc::new(array)) })
+        Arc::new(Self { id, source: DataSource::Given(Arc::new(array)), redraw: None })
     }
 
     /// Data that `make` computes when it is first needed. The digest `id` must determine the array,
@@ -49,6 +53,7 @@ impl Data {
         Arc::new(Self {
             id,
             source: DataSource::Made { make: Box::new(make), magnitude, made: Mutex::default() },
+            redraw: None,
         })
     }
 
@@ -68,37 +73,62 @@ impl Data {
         })
     }
 
+    /// What `make` derives from other data. When those are drawn again, so is this.
+    pub fn derived(
+        sources: Vec<Arc<Self>>,
+        make: impl Fn(Vec<Arc<Self>>) -> Arc<Self> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let data = make(sources.clone());
+        if !sources.iter().any(|source| source.is_random()) {
+            return data;
+        }
+        let open = sources.iter().flat_map(|source| source.open_inputs()).collect();
+        data.redrawn_by(open, move |draw| {
+            make(sources.iter().map(|source| source.redrawn(draw)).collect())
+        })
+    }
+
+    /// Says how new data is drawn again. Data that is already in use knows that itself.
+    pub(super) fn redrawn_by(
+        mut self: Arc<Self>,
+        open: Vec<OpenInput>,
+        make: impl Fn(&Draw) -> Arc<Self> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        if let Some(data) = Arc::get_mut(&mut self) {
+            data.redraw = Some(Redraw { make: Box::new(make), open });
+        }
+        self
+    }
+
+    /// The data under another draw. What is not random stays as it is.
+    pub fn redrawn(self: &Arc<Self>, draw: &Draw) -> Arc<Self> {
+        let other = self.redraw.as_ref().map(|redraw| (redraw.make)(draw));
+        other.filter(|other| other.id != self.id).unwrap_or_else(|| Arc::clone(self))
+    }
+
+    pub fn is_random(&self) -> bool {
+        self.redraw.is_some()
+    }
+
+    pub fn open_inputs(&self) -> Vec<OpenInput> {
+        self.redraw.iter().flat_map(|redraw| redraw.open.clone()).collect()
+    }
+
+    /// The first half of the elements, each twice. That is other data with no new value in it, so it
+    /// suits a kernel whose inputs come from files.
+    pub fn stretched(self: &Arc<Self>) -> Arc<Self> {
+        let source = Arc::clone(self);
+        Self::made(Digest::of_value(&("stretched", self.id)), f64::MAX, move |cx| {
+            let Array { element, shape, bytes } = &*source.load(cx)?;
+            let twice = bytes.chunks(element.size()).flat_map(|item| item.iter().chain(item));
+            let bytes = twice.take(bytes.len()).copied().collect();
+            Ok(Array { element: element.clone(), shape: shape.clone(), bytes })
+        })
+    }
+
     /// `count` copies of a scalar.
     pub fn repeated(value: Scalar, count: usize) -> Arc<Self> {
         Self::copies(value.element().into(), value.bytes().into(), count)
-    }
-
-    /// Uniform random numbers: floats in [-1, 1), or integers from 0 to 127. Each argument name
-    /// gets its own sequence.
-    pub fn random(element: Element, count: usize, seed: i64, name: &str) -> Arc<Self> {
-        let recipe = format!("random {seed} {name}");
-        let magnitude = if element.is_float() { 1.0 } else { RANDOM_INTEGER_LIMIT.into() };
-        let draw = move |random: &mut Xoshiro256PlusPlus| match element.is_float() {
-            true => 2.0 * random.random::<f64>() - 1.0,
-            false => (random.random::<u32>() % RANDOM_INTEGER_LIMIT).into(),
-        };
-        Self::drawn(&recipe, &recipe, element, count, magnitude, draw)
-    }
-
-    /// Like [`Self::generated`], for numbers that `draw` takes from a generator with this seed.
-    pub fn drawn(
-        recipe: &str,
-        seed: &str,
-        element: Element,
-        count: usize,
-        magnitude: f64,
-        draw: impl Fn(&mut Xoshiro256PlusPlus) -> f64 + Copy + Send + Sync + 'static,
-    ) -> Arc<Self> {
-        let state = *Digest::of(seed).as_bytes();
-        Self::generated(recipe, element, count, magnitude, move || {
-            let mut random = Xoshiro256PlusPlus::from_seed(state);
-            std::iter::repeat_with(move || draw(&mut random))
-        })
     }
 
     /// The values of a formula for each [`INDEX`] below `count`.
@@ -138,13 +168,15 @@ impl Data {
         if kind.as_number().is_some() {
             return numbers.remove(0);
         }
-        let ids = Vec::from_iter(numbers.iter().map(|data| data.id));
-        Self::made(Digest::of_value(&("parts", &kind, ids)), f64::MAX, move |cx| {
-            let mut bytes = vec![0; count * kind.size()];
-            for (part, numbers) in kind.parts().iter().zip(&numbers) {
-                part.scatter(&numbers.load(cx)?.bytes, &mut bytes);
-            }
-            Ok(Array { element: kind.clone(), shape: vec![count], bytes })
+        Self::derived(numbers, move |numbers| {
+            let (kind, ids) = (kind.clone(), Vec::from_iter(numbers.iter().map(|data| data.id)));
+            Self::made(Digest::of_value(&("parts", &kind, ids)), f64::MAX, move |cx| {
+                let mut bytes = vec![0; count * kind.size()];
+                for (part, numbers) in kind.parts().iter().zip(&numbers) {
+                    part.scatter(&numbers.load(cx)?.bytes, &mut bytes);
+                }
+                Ok(Array { element: kind.clone(), shape: vec![count], bytes })
+            })
         })
     }
 
@@ -154,9 +186,14 @@ impl Data {
         if from == to && self.as_given().is_some_and(|array| array.element == to) {
             return Arc::clone(self);
         }
-        let source = Arc::clone(self);
+        Self::derived(vec![Arc::clone(self)], move |mut source| {
+            source.remove(0).conversion(name.clone(), from.clone(), to.clone())
+        })
+    }
+
+    fn conversion(self: Arc<Self>, name: String, from: DataType, to: DataType) -> Arc<Self> {
         Self::made(Digest::of_value(&("converted", self.id, &from, &to)), f64::MAX, move |cx| {
-            let source = source.load(cx)?;
+            let source = self.load(cx)?;
             for (part, other) in from.paired_with(&to).into_iter().flatten() {
                 let Some((least, most)) = other.element.integer_range() else { continue };
                 let fits = |number: &f64| (least as f64..=most as f64).contains(&number.trunc());
@@ -210,25 +247,5 @@ impl Data {
                 Ok(Arc::clone(made.insert(array)))
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_part_of_a_recipe_is_in_its_name() {
-        let all = [
-            Data::random(Element::F32, 4, 0, "x"),
-            Data::random(Element::F64, 4, 0, "x"),
-            Data::random(Element::F32, 5, 0, "x"),
-            Data::random(Element::F32, 4, 1, "x"),
-            Data::random(Element::F32, 4, 0, "y"),
-            Data::repeated(Scalar::new(Element::F32, 0.0), 4),
-            Data::repeated(Scalar::new(Element::F32, -0.0), 4),
-        ];
-        let names: std::collections::HashSet<_> = all.iter().map(|data| data.id()).collect();
-        assert_eq!(names.len(), all.len());
     }
 }

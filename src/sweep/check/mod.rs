@@ -3,4 +3,7 @@
 pub mod array_file;
 pub mod compare;
 pub mod data;
+pub mod draw;
+pub mod impostors;
+mod random;
 pub mod rule;

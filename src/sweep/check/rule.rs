@@ -3,12 +3,9 @@
 use std::sync::Arc;
 
 use graphrun_graph::{Key, Kind};
-use graphrun_kernels::{DataType, Expectation, Tolerance};
+use graphrun_kernels::{DataType, Expectation, Scaling, Tolerance};
 
 use super::data::Data;
-
-/// How many mismatches are listed unless the user says otherwise.
-const LISTED: usize = 5;
 
 /// How an output is compared, as a user states it.
 #[derive(Clone, Default)]
@@ -23,64 +20,38 @@ pub struct CheckRule {
 impl CheckRule {
     /// The check of an output of this type against a reference.
     pub fn against(&self, reference: Arc<Data>, kind: &DataType) -> Check {
-        let tolerance =
-            self.tolerance.unwrap_or_else(|| Tolerance::default_for(kind.parts()[0].element));
-        let Self { equal_nan, unordered, .. } = *self;
-        let check =
-            Check { equal_nan, unordered, ..Check::whole(&self.buffer, reference, tolerance) };
-        if self.tolerance.is_none() { check.scaled_to_reference() } else { check }
+        let (tolerance, scaling) = match self.tolerance {
+            Some(tolerance) => (tolerance, Scaling::Fixed),
+            None => (Tolerance::default_for(kind.parts()[0].element), Scaling::Followed),
+        };
+        let (&Self { equal_nan, unordered, .. }, usual) =
+            (self, Expectation::new(&self.buffer, tolerance, scaling));
+        Check { rule: Expectation { equal_nan, unordered, ..usual }, reference }
     }
 }
 
 /// What an output must equal.
 #[derive(Clone)]
 pub struct Check {
-    pub buffer: String,
-    /// Every `step`-th element of the right answer, in row-major order.
+    pub rule: Expectation,
+    /// The elements of the right answer that the rule looks at, in row-major order.
     pub reference: Arc<Data>,
-    pub step: usize,
-    pub tolerance: Tolerance,
-    /// Set if the tolerance is a default; see [`Expectation::share_of_scale`].
-    pub share_of_scale: Option<f64>,
-    /// How many mismatches to list.
-    pub listed: usize,
-    pub equal_nan: bool,
-    pub unordered: bool,
 }
 
 impl Check {
-    /// A check that compares every element.
-    pub fn whole(buffer: &str, reference: Arc<Data>, tolerance: Tolerance) -> Self {
-        Self {
-            buffer: buffer.into(),
-            reference,
-            step: 1,
-            tolerance,
-            share_of_scale: None,
-            listed: LISTED,
-            equal_nan: false,
-            unordered: false,
-        }
-    }
-
-    /// Marks the tolerance as a default. Defaults are chosen for numbers near 1, so the absolute
-    /// part shrinks in proportion if the whole reference is smaller.
-    #[must_use]
-    pub fn scaled_to_reference(self) -> Self {
-        Self { share_of_scale: Some(self.tolerance.absolute_part()), ..self }
-    }
-
     /// Replaces the tolerance with the user's own, which applies exactly as it is given.
     pub fn set_tolerance(&mut self, tolerance: Tolerance) {
-        (self.tolerance, self.share_of_scale) = (tolerance, None);
+        (self.rule.tolerance, self.rule.scaling) = (tolerance, Scaling::Fixed);
     }
 
     /// The key of this comparison, to which the caller adds the output.
-    pub fn key(&self) -> Key {
-        let key = Key::new(Kind::Validate, "compare 3")
-            .text("buffer", &self.buffer)
+    pub fn key(&self, kind: Kind) -> Key {
+        let Expectation { buffer, step, tolerance, scaling, listed, equal_nan, unordered } =
+            &self.rule;
+        let key = Key::new(kind, "compare 4")
+            .text("buffer", buffer)
             .content("the reference", self.reference.id());
-        let key = match self.tolerance {
+        let key = match tolerance {
             Tolerance::Close { atol, rtol } => key.text("atol", atol).text("rtol", rtol),
             Tolerance::Symmetric { atol, rtol } => {
                 key.text("atol", atol).text("symmetric rtol", rtol)
@@ -90,27 +61,10 @@ impl Check {
             }
             Tolerance::Summed(limit) => key.text("summed tolerance", limit),
         };
-        key.text(
-            "share of scale",
-            self.share_of_scale.map(|share| share.to_string()).unwrap_or_default(),
-        )
-        .text("equal_nan", self.equal_nan)
-        .text("unordered", self.unordered)
-        .text("step", self.step)
-        .text("mismatches listed", self.listed)
-    }
-
-    pub fn expectation(&self) -> Expectation {
-        let Self { step, tolerance, share_of_scale, listed, equal_nan, unordered, .. } = *self;
-        Expectation {
-            buffer: self.buffer.clone(),
-            reference: self.reference.id(),
-            step,
-            tolerance,
-            share_of_scale,
-            listed,
-            equal_nan,
-            unordered,
-        }
+        key.text("scaling", format!("{scaling:?}"))
+            .text("equal_nan", equal_nan)
+            .text("unordered", unordered)
+            .text("step", step)
+            .text("mismatches listed", listed)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use graphrun_kernels::{Language, Zeros};
+use graphrun_kernels::Language;
 
 use super::folders::{self, ProblemFolders};
 use super::messages::{self, WinnerDetails};
@@ -71,8 +71,8 @@ impl<'a> SweepOutputs<'a> {
             for sentence in &trials[trial].unwritten {
                 self.cx.warn(format!("{sentence}; give the argument a `fill` if that is meant"));
             }
-            let weak_checks = &trials[trial].weak_checks;
-            weak_checks.iter().for_each(|(name, zeros)| self.warn_about_weak_check(name, *zeros));
+            let warnings = best.audit.weaknesses.iter().chain(&best.audit.time_doubt);
+            warnings.for_each(|sentence| self.cx.warn(sentence));
             best.folder = self.add_files(&problem.label, files);
             self.shipped.add(&best, kernel.as_ref());
             let programs = kernel.as_ref().map_or(&[][..], |kernel| &kernel.programs);
@@ -96,7 +96,6 @@ impl<'a> SweepOutputs<'a> {
                 label: problem.label.clone(),
                 name: problem.variants.name(&best.winner.params),
                 trial: self.results.trials.len() + trial,
-                weakly_checked: weak_checks.iter().map(|(name, _)| name.clone()).collect(),
             });
             self.results.checked &= best.checked;
             let known = self.results.unchecked.clone();
@@ -106,16 +105,6 @@ impl<'a> SweepOutputs<'a> {
             self.results.best.push(best);
         }
         self.results.trials.extend(trials.into_iter().map(|evaluated| evaluated.trial));
-    }
-
-    fn warn_about_weak_check(&self, output: &str, zeros: Zeros) {
-        let cause = match zeros {
-            Zeros::Expected => "its reference is all zeros; use inputs that give other values",
-            _ => "its tolerance is as large as its reference; give a smaller tolerance",
-        };
-        self.cx.warn(format!(
-            "an output of zeros would pass the check of `{output}`, because {cause}"
-        ));
     }
 
     /// Adds a winner's outputs in its problem's folder. Returns the folder if its name is unusual.

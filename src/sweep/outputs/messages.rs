@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use graphrun_kernels::{SPILL_BYTES, Status};
+use indexmap::IndexSet;
 
 use crate::input::describe;
 use crate::results::{
@@ -13,6 +14,7 @@ use crate::sweep::runner::{SweepTrial, SweptProblem};
 
 const MOST_WINNERS: usize = 24;
 const MOST_FAILURES: usize = 5;
+const MOST_DOUBTS: usize = 2;
 const MOST_SKIP_REASONS: usize = 3;
 
 /// What the summary needs to know about a winner, beyond its entry in the results.
@@ -22,8 +24,6 @@ pub struct WinnerDetails {
     pub name: String,
     /// The winner's position among all of the target's trials.
     pub trial: usize,
-    /// The names of the outputs whose check an output of zeros would pass too.
-    pub weakly_checked: Vec<String>,
 }
 
 /// The summary of a target that was made. `winners` has an entry for each of `results.best`.
@@ -38,7 +38,20 @@ pub(super) fn summary(results: &Results, winners: &[WinnerDetails], problems: us
     } else if trials.len() != 1 || best.is_empty() {
         lines.push(format!("  {counts}"));
     }
-    let failures = trials.iter().filter(|trial| trial.has_failed()).map(|trial| {
+    // The first variant that lost by the audit is shown in full, since its log has the ways out.
+    let (mut lost, failed): (Vec<_>, Vec<_>) = trials
+        .iter()
+        .filter(|trial| trial.has_failed())
+        .partition(|trial| trial.failed_probe.is_some());
+    let first_lost = (!lost.is_empty()).then(|| lost.remove(0));
+    lines.extend(first_lost.map(|Trial { status, params, log, .. }| {
+        format!(
+            "  {status}: {}: {}",
+            describe(params),
+            excerpt("    ", log, LOG_LINES).trim_start()
+        )
+    }));
+    let failures = lost.into_iter().chain(failed).map(|trial| {
         let Trial { status, params, log, .. } = trial;
         let line = log.lines().find(|line| line.contains("error")).or(log.lines().next());
         format!("  {status}: {}: {}", describe(params), line.unwrap_or_default())
@@ -70,6 +83,10 @@ pub(super) fn summary(results: &Results, winners: &[WinnerDetails], problems: us
     if best.len() > MOST_WINNERS {
         lines.push(format!("  and {} more in results.json", best.len() - MOST_WINNERS));
     }
+    let doubts = IndexSet::<_>::from_iter(best.iter().flat_map(|best| best.audit.doubts()));
+    let explain = |doubt: String| format!("  {}", excerpt("    ", &doubt, LOG_LINES).trim_start());
+    let rest = |more| format!("  and {more} more doubts in results.json");
+    lines.extend(at_most(MOST_DOUBTS, doubts.into_iter().map(explain), rest));
     for (_, WinnerDetails { label, trial, .. }) in shown() {
         let Trial { resources, printed, .. } = &trials[*trial];
         if let Some(bytes) = resources.get(SPILL_BYTES).filter(|bytes| **bytes > 0.0) {
@@ -125,11 +142,11 @@ fn skips(trials: &[Trial]) -> impl Iterator<Item = String> {
 }
 
 fn row(
-    WinnerDetails { label, name, weakly_checked, .. }: &WinnerDetails,
+    WinnerDetails { label, name, .. }: &WinnerDetails,
     best: &Best,
     trial: &Trial,
 ) -> Vec<String> {
-    let Best { winner, unchecked, .. } = best;
+    let winner = &best.winner;
     let mut row = Vec::from_iter((!label.is_empty()).then(|| label.to_owned()));
     let clock = if best.host_clock { " by the host's clock" } else { "" };
     row.push(format!("{}{clock}", winner.describe_time()));
@@ -137,17 +154,9 @@ fn row(
     if let Energy { energy_j: Some(energy), power_w: Some(power) } = winner.energy {
         row.push(format!("{} J at {power:.0} W", figure(energy)));
     }
-    let except = listed(" except for ", unchecked, "");
-    row.push(match (best.checked, trial.worst_error) {
-        (false, _) => "not validated".into(),
-        (true, Some(error)) if error > 0.0 => {
-            format!("validated{except} (worst error {error:.1e})")
-        }
-        (true, _) => format!("validated{except}"),
-    });
-    if !weakly_checked.is_empty() {
-        row.push(format!("(zeros would pass too for {})", weakly_checked.join(", ")));
-    }
+    let error = trial.worst_error.filter(|error| best.checked && *error > 0.0);
+    let error = error.map(|error| format!(" (worst error {error:.1e})"));
+    row.push(best.verdict() + &error.unwrap_or_default());
     if !winner.params.is_empty() {
         let ties = if best.ties.len() > 1 {
             format!(" (tied with {})", counted(best.ties.len() as u64 - 1, "other"))

@@ -4,9 +4,11 @@
 //! - `declared` and `operation` are the two workloads that a manifest can describe: the user's own
 //!   kernel, and an operation of the library.
 //! - `nodes` are the cached steps that one variant goes through: build, run and validate.
-//! - `runner` takes a kernel's variants through the nodes, as the sweep asks.
+//! - `runner` takes a kernel's variants through the nodes, as the sweep asks, and `audit` tries
+//!   to prove its winner wrong.
 //! - `recipe` joins these parts to make a target. `sanitize` runs the variants in a simulator instead.
 
+mod audit;
 mod declared;
 mod model;
 mod nodes;
@@ -18,10 +20,12 @@ mod show;
 
 pub use declared::{
     Action, Arg, ArgKind, BufferSpec, BuildSpec, Conditional, DeclaredKernel, Fill, Initial,
-    KernelSource, KernelSpec, LaunchSpec, LaunchStep, MOST_ELEMENTS, Passed, ReferenceSpec,
-    RegistryFolders, Repeat, SEED, StorageSpec, TypeSpec, template_words,
+    KernelSource, KernelSpec, LaunchSpec, LaunchStep, MOST_ELEMENTS, Passed, ReferenceKernel,
+    ReferenceSpec, RegistryFolders, Repeat, SEED, StorageSpec, TypeSpec, template_words,
 };
-pub use model::{KernelTarget, Problem, Problems, Variant, Variants, Work, WorkBuffer, Workload};
+pub use model::{
+    KernelTarget, Problem, Problems, ReferenceScript, Variant, Variants, Work, WorkBuffer, Workload,
+};
 pub use operation::{LibraryKernel, OperationProblem};
 pub use sanitize::Sanitizer;
 pub use show::View;

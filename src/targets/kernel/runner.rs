@@ -1,6 +1,6 @@
 //! Takes a kernel's variants through their nodes, as a sweep asks for trials, finals and outputs.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
 use graphrun_cache::Digest;
@@ -12,7 +12,7 @@ use graphrun_kernels::{
 use super::model::{Problem, Variant, Variants, Work};
 use super::nodes::build;
 use super::nodes::race::race;
-use super::nodes::reference::References;
+use super::nodes::reference::{self, References};
 use super::nodes::run::{RunOutput, RunPurpose, Runnable};
 use super::nodes::same_code::rough_key;
 use super::nodes::validate::validate;
@@ -20,8 +20,8 @@ use crate::input::Values;
 use crate::recipe::Context;
 use crate::results::{Metrics, excerpt};
 use crate::sweep::{
-    Batch, Delivery, EnergyUse, KernelCode, ProblemOf, RaceResult, RunTrial, Runner, Settings,
-    SweepTrial, catch_fault, fault,
+    Batch, CheckTests, Delivery, Draw, EnergyUse, Finding, KernelCode, Probe, ProblemOf,
+    RaceResult, RunTrial, Runner, Settings, SweepTrial, catch_fault, fault,
 };
 
 /// The most bytes that all workers together should spend on copies of a problem's data.
@@ -30,14 +30,16 @@ const MOST_HELD_BYTES: u64 = 16 << 30;
 const MOST_WARNINGS: usize = 12;
 
 pub struct KernelRunner<'a> {
-    cx: &'a Context<'a>,
-    pool: &'a Pool,
+    pub(super) cx: &'a Context<'a>,
+    pub(super) pool: &'a Pool,
     settings: Arc<Settings>,
     headers: &'a HeaderSearch,
     /// The problem's label.
-    label: String,
-    variants: Box<dyn Variants + 'a>,
+    pub(super) label: String,
+    pub(super) variants: Box<dyn Variants + 'a>,
     references: References,
+    /// The other data of the audit, once it has started.
+    pub(super) draws: OnceLock<Vec<Draw>>,
     /// Whether a trial keeps its outputs, because the kernel has no parameters and so must win.
     is_only_variant: bool,
 }
@@ -114,8 +116,20 @@ impl Runner for KernelRunner<'_> {
         })
     }
 
+    fn test_checks(&self, variant: Values) -> Result<CheckTests> {
+        self.test_each_check(variant)
+    }
+
+    fn probes(&self, variant: Values) -> Result<Vec<Probe>> {
+        self.list_probes(variant)
+    }
+
+    fn probe(&self, variant: Values, probe: &Probe) -> Result<Finding> {
+        self.try_probe(variant, probe)
+    }
+
     fn code(&self, variant: Values) -> Result<Vec<Digest>> {
-        let work = self.variants.complete(variant, self.headers, &self.cx.files)?.work;
+        let work = self.unchecked_variant(variant)?.work;
         let programs = work.iter().flat_map(|work| &work.programs);
         Ok(programs.map(|program| rough_key(program, self.pool.device())).collect())
     }
@@ -163,13 +177,19 @@ impl<'a> KernelRunner<'a> {
                 label,
                 variants,
                 references,
+                draws: OnceLock::new(),
                 is_only_variant,
             })
         })
     }
 
-    fn variant(&self, params: Values) -> Result<Variant> {
-        let mut variant = self.variants.complete(params, self.headers, &self.cx.files)?;
+    /// A variant whose reference has yet to run.
+    pub(super) fn unchecked_variant(&self, params: Values) -> Result<Variant> {
+        self.variants.complete(params, self.headers, &self.cx.files)
+    }
+
+    pub(super) fn variant(&self, params: Values) -> Result<Variant> {
+        let mut variant = self.unchecked_variant(params)?;
         // A variant that exceeds the device is skipped, and the host may not hold its inputs either.
         if let Ok(work) = &mut variant.work
             && work.job(Vec::new()).check_limits(self.pool.device()).is_ok()
@@ -184,14 +204,25 @@ impl<'a> KernelRunner<'a> {
     }
 
     fn prepare<'v>(&'v self, lease: &mut Lease, variant: &'v Variant) -> Result<Runnable<'v>> {
-        let (device, name) = (self.pool.device(), self.variants.name(&variant.params));
         match &variant.work {
-            Ok(work) => Runnable::prepare(self.cx, device, lease, &self.label, name, work),
+            Ok(work) => self.prepare_work(lease, &variant.params, work),
             Err(reason) => Err(fault(Status::Skipped, reason.clone())),
         }
     }
 
-    fn prepare_again<'v>(
+    pub(super) fn prepare_work<'v>(
+        &'v self,
+        lease: &mut Lease,
+        params: &Values,
+        work: &'v Work,
+    ) -> Result<Runnable<'v>> {
+        let (device, name) = (self.pool.device(), self.variants.name(params));
+        let runnable = Runnable::prepare(self.cx, device, lease, &self.label, name, work)?;
+        self.variants.check_argument_names(work, &|launch| runnable.parameter_names(launch))?;
+        Ok(runnable)
+    }
+
+    pub(super) fn prepare_again<'v>(
         &'v self,
         lease: &mut Lease,
         variant: &'v Variant,
@@ -236,12 +267,17 @@ impl<'a> KernelRunner<'a> {
         let ran = ran?;
         let findings = validate(&runnable, &mut lease, node, &ran)?;
         let RunOutput { launched, timed, files } = ran;
-        evaluated.weak_checks.clone_from(&findings.weak_checks);
         let trial = &mut evaluated.trial;
         (trial.validated, trial.worst_error, trial.printed) =
             (findings.checked, findings.worst_error, launched.printed);
         let resources = RESOURCES.iter().filter_map(|name| timed.measurements.get_key_value(*name));
         trial.resources.extend(resources.map(|(name, value)| (name.clone(), *value)));
+        if findings.wrong > 0
+            && let Some((like, error)) = self.variants.reference_like(&variant.params)?
+            && reference::disagrees(self.cx, &self.label, runnable.work, like)?
+        {
+            return Err(error);
+        }
         findings.verdict()?;
         if !timed.measurements.contains_key(TIME_MS) {
             return Ok(());

@@ -10,7 +10,7 @@ use graphrun_kernels::library::{Gemm, Operand, Operation, Params, Plan, SOURCES,
 use graphrun_kernels::worker::{Launcher, Pool, Worker};
 use graphrun_kernels::{
     Access, Buffer, Device, DeviceError, Element, Expectation, Fault, Job, Language, Layout,
-    Program, Source, SourceFiles, Status, Tolerance,
+    Program, Scaling, Source, SourceFiles, Status, Tolerance,
 };
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
@@ -230,15 +230,6 @@ fn run(
         timeout: 60.0,
     })?;
     let tolerance = Tolerance::Close { atol: 0.0, rtol: 0.0 };
-    let expectation = Expectation {
-        buffer: "d".into(),
-        reference,
-        step: 1,
-        tolerance,
-        share_of_scale: None,
-        equal_nan: false,
-        unordered: false,
-        listed: 4,
-    };
-    Ok(worker.compare(&expectation)?.mismatch)
+    let expectation = Expectation::new("d", tolerance, Scaling::Fixed);
+    Ok(worker.compare(&expectation, reference)?.mismatch)
 }

@@ -7,7 +7,7 @@ use graphrun_cache::Digest;
 use graphrun_kernels::library::{Dilate, Gemm, Operation, Params, SOURCES, Shape, Softmax};
 use graphrun_kernels::worker::{Launcher, Pool, Worker};
 use graphrun_kernels::{
-    Access, Buffer, Device, Element, Expectation, Job, Language, Layout, Program, Source,
+    Access, Buffer, Device, Element, Expectation, Job, Language, Layout, Program, Scaling, Source,
     SourceFiles,
 };
 use graphrun_tune::{Expr, Parameter, Space, Value};
@@ -78,17 +78,10 @@ impl Rig {
         }
         let (element, answer) =
             operation.reference(&Vec::from_iter(data.iter().map(|(.., bytes)| &bytes[..])), 1);
-        let expectation = Expectation {
-            buffer: buffers.last().unwrap().name.clone(),
-            reference: Digest::of_value(&(element, &answer)),
-            step: 1,
-            tolerance: operation.tolerance(&[1.0; 3]),
-            share_of_scale: None,
-            equal_nan: false,
-            unordered: false,
-            listed: 3,
-        };
-        data.push((expectation.reference, element, answer));
+        let (name, tolerance) = (&buffers.last().unwrap().name, operation.tolerance(&[1.0; 3]));
+        let expectation = Expectation::new(name, tolerance, Scaling::Fixed);
+        let reference = Digest::of_value(&(element, &answer));
+        data.push((reference, element, answer));
         buffers.extend(plan.scratch.iter().map(|&(name, element, length)| {
             Buffer::new(name, element, Layout::dense(&[length]), Access::Scratch)
         }));
@@ -102,7 +95,7 @@ impl Rig {
                 worker.hold(*name, &(*element).into(), bytes)
             })?;
             let unwritten = worker.launch(&job)?.unwritten.pop().map(|(_, sentence)| sentence);
-            Ok(worker.compare(&expectation)?.mismatch.or(unwritten))
+            Ok(worker.compare(&expectation, reference)?.mismatch.or(unwritten))
         });
         let wrong = outcome.unwrap().unwrap_or_else(|fault| Some(fault.to_string()));
         wrong.map_or(Ok(()), |log| Err(format!("{}, {params:?}: {log}", operation.describe())))

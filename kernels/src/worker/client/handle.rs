@@ -19,10 +19,11 @@ use crate::model::compare::{Comparison, Expectation};
 use crate::model::data_type::DataType;
 use crate::model::device::Device;
 use crate::model::fault::DeviceError;
-use crate::model::job::{Job, LocalPoison, Timing};
+use crate::model::job::{Job, Timing};
 use crate::model::language::Language;
 use crate::model::measurement::{Measurements, Timed};
 use crate::model::program::{Binary, Built, Program};
+use crate::model::staging::Staging;
 use crate::system;
 use crate::worker::protocol::{self, Inventory, Launched, Reply, Request};
 use crate::worker::waits;
@@ -77,8 +78,8 @@ pub struct Worker {
     held: HashSet<Digest>,
     /// The names of the programs that the worker holds, the newest last.
     programs: Vec<Digest>,
-    /// The job whose outputs the worker still has, with the poison that local memory held.
-    launched: Option<(Job, LocalPoison)>,
+    /// The job whose outputs the worker still has, and how it was launched.
+    launched: Option<(Job, Staging)>,
     /// Whether [`Worker::load_filler`] has been called.
     has_filler: bool,
     /// How many jobs the process has run. Any of them may have corrupted it.
@@ -236,23 +237,25 @@ impl Worker {
     /// Runs a job once on fresh inputs and poisoned memory, and checks the guard zones and the
     /// constant inputs.
     pub fn launch(&mut self, job: &Job) -> Result<Launched, DeviceError> {
-        self.launch_over(job, LocalPoison::NAN)
+        self.launch_staged(job, &Staging::default())
     }
 
-    /// Like [`Worker::launch`], with this poison in local memory.
-    pub fn launch_over(&mut self, job: &Job, local: LocalPoison) -> Result<Launched, DeviceError> {
-        self.make_room(std::slice::from_ref(job))?;
+    /// Like [`Worker::launch`], under other circumstances.
+    pub fn launch_staged(&mut self, job: &Job, staging: &Staging) -> Result<Launched, DeviceError> {
+        if !matches!(staging, Staging::After(_)) {
+            self.make_room(std::slice::from_ref(job))?;
+        }
         self.jobs_run += 1;
         self.launched = None;
-        let launched =
-            ask!(self, Request::Launch(job.clone(), local), Reply::Launched(launched) => launched)?;
-        self.launched = Some((job.clone(), local));
+        let request = Request::Launch(job.clone(), staging.clone());
+        let launched = ask!(self, request, Reply::Launched(launched) => launched)?;
+        self.launched = Some((job.clone(), staging.clone()));
         Ok(launched)
     }
 
-    /// Whether the worker still has the outputs of a launch of this job over this poison.
-    pub fn has_launched(&self, job: &Job, local: LocalPoison) -> bool {
-        self.launched.as_ref().is_some_and(|last| last.0 == *job && last.1 == local)
+    /// Whether the worker still has the outputs of such a launch of this job.
+    pub fn has_launched(&self, job: &Job, staging: &Staging) -> bool {
+        self.launched.as_ref().is_some_and(|last| last.0 == *job && last.1 == *staging)
     }
 
     /// Times the job that was launched last, while no other work runs on the device. Sampling may
@@ -263,8 +266,12 @@ impl Worker {
     }
 
     /// Compares an output of the last launch with a reference that the worker holds.
-    pub fn compare(&mut self, expectation: &Expectation) -> Result<Comparison, DeviceError> {
-        ask!(self, Request::Compare(expectation.clone()), Reply::Compared(comparison) => comparison)
+    pub fn compare(
+        &mut self,
+        rule: &Expectation,
+        reference: Digest,
+    ) -> Result<Comparison, DeviceError> {
+        ask!(self, Request::Compare(rule.clone(), reference), Reply::Compared(comparison) => comparison)
     }
 
     /// An output of the last launch, in row-major order without gaps.

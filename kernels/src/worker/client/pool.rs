@@ -68,7 +68,8 @@ impl Pool {
 
     /// Returns a lease. Its worker is found or started when it is first used.
     pub fn lease(&self) -> Lease<'_> {
-        Lease { pool: self, number: self.leases.fetch_add(1, Ordering::Relaxed), worker: None }
+        let number = self.leases.fetch_add(1, Ordering::Relaxed);
+        Lease { pool: self, number, worker: None, needs_unused_worker: false }
     }
 
     /// Returns what has gone wrong with remote workers since the last call.
@@ -140,9 +141,28 @@ pub struct Lease<'a> {
     pool: &'a Pool,
     number: usize,
     worker: Option<Worker>,
+    needs_unused_worker: bool,
 }
 
 impl Lease<'_> {
+    /// Has the next work done in a process that has launched nothing. Only there are a program's
+    /// variables sure to have their first values, since PoCL keeps them when it loads a program again.
+    pub fn renew(&mut self) {
+        self.give_back();
+        self.needs_unused_worker = true;
+    }
+
+    /// The worker that did the latest work, if the lease still has it.
+    pub fn current(&self) -> Option<&Worker> {
+        self.worker.as_ref()
+    }
+
+    fn give_back(&mut self) {
+        if let Some(worker) = self.worker.take().filter(|worker| worker.jobs_run < MOST_JOBS) {
+            self.pool.idle.lock().push(worker);
+        }
+    }
+
     /// Does `work`, which must be safe to repeat, and decides who is to blame if it fails. The
     /// inner error is the variant's own fault; the outer one says nothing about the variant.
     pub fn attempt<T>(
@@ -163,7 +183,7 @@ impl Lease<'_> {
         mut work: impl FnMut(&mut Worker) -> Result<T, DeviceError>,
     ) -> Result<Result<T, Fault>> {
         let mut losses = 0;
-        let mut needs_new_worker = false;
+        let mut needs_new_worker = std::mem::take(&mut self.needs_unused_worker);
         loop {
             let mut unused = true;
             let result = self.worker(needs_new_worker).and_then(|worker| {
@@ -241,8 +261,6 @@ impl Drop for Lease<'_> {
         if let Some(remote) = &self.pool.remote {
             remote.release(self.number);
         }
-        if let Some(worker) = self.worker.take().filter(|worker| worker.jobs_run < MOST_JOBS) {
-            self.pool.idle.lock().push(worker);
-        }
+        self.give_back();
     }
 }

@@ -7,60 +7,12 @@ use anyhow::anyhow;
 
 use crate::backend::traits::Session;
 use crate::model::argument::{Access, Buffer, Storage};
-use crate::model::data_type::DataType;
 use crate::model::device::DeviceKind;
-use crate::model::element::Element;
 use crate::model::fault::{DeviceError, Fault, Status};
+use crate::model::staging::Poison;
 
 /// How many bytes of an input are read back at a time, to compare them with its content.
 const PIECE: usize = 1 << 20;
-
-/// The value that a buffer without content holds before a launch. There are two, because the right
-/// answer for an integer may equal either one.
-#[derive(Clone, Copy)]
-pub(super) enum Poison {
-    First,
-    Second,
-}
-
-impl Poison {
-    /// The pattern of 1, 2, 4 or 8 bytes that fills a poisoned buffer of this type.
-    pub fn bytes(self, kind: &DataType) -> Vec<u8> {
-        let seed = match self {
-            Self::First => 0,
-            Self::Second => 0xff,
-        };
-        pattern(kind, seed)
-    }
-}
-
-/// A pattern that makes every number of a type a [`marker`].
-fn pattern(kind: &DataType, seed: u8) -> Vec<u8> {
-    let parts = kind.parts();
-    let widest = parts.iter().map(|part| part.element).max_by_key(|element| element.size());
-    match widest.unwrap_or(Element::U8) {
-        only if only.size() == 1 || parts.iter().all(|part| part.element == only) => {
-            marker(only, seed)
-        }
-        // These two bytes, repeated, are a NaN in every floating-point type.
-        _ => vec![0xf0 | seed, 0x7f | seed],
-    }
-}
-
-/// One element that no kernel would write. For floats it is a signalling NaN: reading it spoils the
-/// answer, and arithmetic on it changes its bits. The marker differs by `seed`, so that a copy of one
-/// buffer's guard zone over another's shows too.
-fn marker(element: Element, seed: u8) -> Vec<u8> {
-    let seed = u64::from(seed);
-    let bits = match element {
-        Element::F16 => 0x7d00 | seed,
-        Element::BF16 => 0x7f81 + seed % 63,
-        Element::F32 => 0x7fa5_5a00 | seed,
-        Element::F64 => 0x7ff5_5aa5_5aa5_5a00 | seed,
-        _ => 0xa5a5_a5a5_a5a5_a5a5 ^ (seed * 0x0101_0101_0101_0101),
-    };
-    bits.to_le_bytes()[..element.size()].to_vec()
-}
 
 /// A buffer on the device, between two guard zones.
 pub(super) struct GuardedBuffer<S: Session> {
@@ -80,7 +32,7 @@ impl<S: Session> GuardedBuffer<S> {
     pub fn new(
         session: &S,
         spec: &Buffer,
-        number: usize,
+        (poison, number): (Poison, usize),
         programs: &[&S::Program],
     ) -> Result<Self, DeviceError> {
         let (name, size, device) = (&spec.name, spec.size(), session.device());
@@ -109,7 +61,7 @@ impl<S: Session> GuardedBuffer<S> {
                 };
             }
         }
-        let marker = pattern(&spec.element, 1 + (number % 60) as u8);
+        let marker = poison.numbered_pattern(&spec.element, 1 + (number % 60) as u8);
         let guards = spec.guard_zones(device).map(|bytes| marker.repeat(bytes / marker.len()));
         let [before, after] = guards.each_ref().map(Vec::len);
         // A simulator's addresses tell the buffers apart only if each buffer is one allocation.
@@ -150,7 +102,7 @@ impl<S: Session> GuardedBuffer<S> {
 
     /// Fills the buffer with poison.
     pub fn poison(&mut self, session: &S, poison: Poison) -> Result<(), DeviceError> {
-        let (one, size) = (poison.bytes(&self.spec.element), self.spec.size());
+        let (one, size) = (poison.pattern(&self.spec.element), self.spec.size());
         // Some drivers store the pattern one copy at a time, so a longer pattern is faster.
         let copies = if size.is_multiple_of(8) { 8 / one.len() } else { 1 };
         session.fill(&mut self.inner, &one.repeat(copies), size)

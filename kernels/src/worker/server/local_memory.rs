@@ -10,8 +10,9 @@ use crate::model::argument::Argument;
 use crate::model::device::DeviceKind;
 use crate::model::element::{Element, Scalar};
 use crate::model::fault::DeviceError;
-use crate::model::job::{Launch, LocalPoison};
+use crate::model::job::Launch;
 use crate::model::program::{Binary, Program};
+use crate::model::staging::Poison;
 
 /// On a CPU the driver aligns each local array, so they reach a little further than their sizes say.
 const CPU_PADDING: u64 = 4 << 10;
@@ -25,7 +26,7 @@ pub(super) fn load_or_build<S: Session>(
     stored: Option<&Binary>,
 ) -> Result<(S::Program, Option<Binary>)> {
     let try_out = |program: &S::Program| {
-        let mut filler = LocalFiller::new(session, program, 4, LocalPoison::NAN)?;
+        let mut filler = LocalFiller::new(session, program, 4, Poison::Marker)?;
         filler.enqueue(session).and_then(|()| session.finish())
     };
     let loaded = stored.and_then(|binary| session.load(binary));
@@ -51,7 +52,7 @@ pub(super) struct LocalFiller<S: Session> {
 
 impl<S: Session> LocalFiller<S> {
     /// Prepares to fill every place where a work-group with `bytes` of local memory could run.
-    pub fn new(session: &S, program: &S::Program, bytes: u64, poison: LocalPoison) -> Result<Self> {
+    pub fn new(session: &S, program: &S::Program, bytes: u64, poison: Poison) -> Result<Self> {
         let device = session.device();
         let (units, most) = (device.compute_units as usize, device.local_memory);
         let (bytes, groups, items, patience) = match device.kind {
@@ -68,7 +69,7 @@ impl<S: Session> LocalFiller<S> {
         let arguments = vec![
             Argument::Local(4 * words as usize),
             number(words),
-            number(poison.0),
+            number(poison.word()),
             Argument::Buffer("started".into()),
             number(patience),
         ];

@@ -5,15 +5,16 @@ use std::collections::HashSet;
 
 use anyhow::anyhow;
 
-use super::guarded::{GuardedBuffer, Poison};
+use super::guarded::GuardedBuffer;
 use super::local_memory::LocalFiller;
 use super::open_device::OpenDevice;
 use crate::backend::traits::Session;
-use crate::model::argument::{Access, Storage};
+use crate::model::argument::{Access, Buffer, Storage};
 use crate::model::device::DeviceKind;
 use crate::model::fault::{DeviceError, Fault, Status};
-use crate::model::job::{Job, LocalPoison, Timing};
+use crate::model::job::{Job, Timing};
 use crate::model::measurement::{LOCAL_BYTES, Measurements};
+use crate::model::staging::Poison;
 
 struct BoundJob<S: Session> {
     /// The job's launches, except those of size zero.
@@ -43,32 +44,38 @@ pub(super) struct PreparedJobs<S: Session> {
 impl<S: Session> PreparedJobs<S> {
     /// Allocates the jobs' buffers, gives each its content or poison, and sets the kernels'
     /// arguments.
-    pub fn new(
-        device: &OpenDevice<S>,
-        jobs: &[Job],
-        poison: Poison,
-        local: LocalPoison,
-    ) -> Result<Self, DeviceError> {
+    pub fn new(device: &OpenDevice<S>, jobs: &[Job], poison: Poison) -> Result<Self, DeviceError> {
         let (flusher, overwritten) = Default::default();
         let mut prepared = Self { jobs: Vec::new(), buffers: Vec::new(), flusher, overwritten };
         for job in jobs {
-            prepared.add(device, job, local)?;
+            prepared.add(device, job, poison)?;
         }
-        for buffer in &mut prepared.buffers {
-            match device.content(&buffer.spec)? {
+        prepared.fill(device, &[], poison)?;
+        Ok(prepared)
+    }
+
+    /// Gives each buffer its content or poison. A buffer of the same name in `others` lends its content.
+    pub fn fill(
+        &mut self,
+        device: &OpenDevice<S>,
+        others: &[Buffer],
+        poison: Poison,
+    ) -> Result<(), DeviceError> {
+        for buffer in &mut self.buffers {
+            let other = others.iter().find(|other| other.name == buffer.spec.name);
+            match device.content(other.unwrap_or(&buffer.spec))? {
                 Some(content) => buffer.upload(&device.session, content)?,
                 None => buffer.poison(&device.session, poison)?,
             }
         }
-        device.session.finish()?;
-        Ok(prepared)
+        device.session.finish()
     }
 
     fn add(
         &mut self,
         device: &OpenDevice<S>,
         job: &Job,
-        local: LocalPoison,
+        poison: Poison,
     ) -> Result<(), DeviceError> {
         let session = &device.session;
         let programs = job.programs.iter().map(|name| device.program(*name));
@@ -85,7 +92,7 @@ impl<S: Session> PreparedJobs<S> {
                 self.buffers.push(GuardedBuffer::new(
                     session,
                     spec,
-                    self.buffers.len(),
+                    (poison, self.buffers.len()),
                     &programs,
                 )?);
             }
@@ -101,7 +108,7 @@ impl<S: Session> PreparedJobs<S> {
         let local_bytes = resources.get(LOCAL_BYTES).map_or(0, |bytes| *bytes as u64);
         // A simulator finds reads of unwritten local memory itself.
         let filler = (local_bytes > 0 && !session.device().is_simulator)
-            .then(|| LocalFiller::new(session, device.filler()?, local_bytes, local))
+            .then(|| LocalFiller::new(session, device.filler()?, local_bytes, poison))
             .transpose()?;
         self.jobs.push(BoundJob {
             kernels,
@@ -192,7 +199,7 @@ impl<S: Session> PreparedJobs<S> {
             match device.content(&buffer.spec)? {
                 _ if !is_stale => {}
                 Some(content) => buffer.restore(session, content)?,
-                None => buffer.poison(session, Poison::First)?,
+                None => buffer.poison(session, Poison::Marker)?,
             }
         }
         if timing.flush_cache {

@@ -12,7 +12,6 @@ use rustix::process::{Resource, Rlimit, getppid, setrlimit};
 use super::checked::CheckedLaunch;
 use super::energy;
 use super::folder::Folder;
-use super::guarded::Poison;
 use super::open_device::OpenDevice;
 use super::prepared::PreparedJobs;
 use super::stopwatch::{time_race, time_trial};
@@ -20,14 +19,14 @@ use super::watchdog::Watchdog;
 use crate::backend::cuda::session::Cuda;
 use crate::backend::opencl::session::OpenCl;
 use crate::backend::traits::{Backend, Session};
-use crate::model::compare_items::Items;
 use crate::model::device::Device;
 use crate::model::element::Element;
 use crate::model::fault::DeviceError;
-use crate::model::job::{Job, LocalPoison};
+use crate::model::job::Job;
 use crate::model::language::Language;
 use crate::model::measurement::Timed;
 use crate::model::program::Program;
+use crate::model::staging::Poison;
 use crate::system;
 use crate::worker::protocol::{self, Incoming, Inventory, Reply, Request};
 use crate::worker::timing_lock::TimingLock;
@@ -154,9 +153,9 @@ impl<B: Backend> Server<B> {
                 device.data.retain(|name, _| names.contains(name));
                 Reply::Done
             }
-            Request::Launch(job, local) => {
+            Request::Launch(job, staging) => {
                 self.launched = None;
-                let (launch, launched) = CheckedLaunch::new(device, &self.folder, job, local)?;
+                let (launch, launched) = CheckedLaunch::new(device, &self.folder, job, &staging)?;
                 self.launched = Some(launch);
                 Reply::Launched(launched)
             }
@@ -167,8 +166,7 @@ impl<B: Backend> Server<B> {
             }
             Request::Race(jobs, timing) => {
                 self.launched = None;
-                let mut prepared =
-                    PreparedJobs::new(device, &jobs, Poison::First, LocalPoison::NAN)?;
+                let mut prepared = PreparedJobs::new(device, &jobs, Poison::Marker)?;
                 let race = || time_race(device, &mut prepared, jobs.len(), &timing);
                 let (timed, disturbances) = energy::watching(device.session.device(), race);
                 let noted = |timed| Timed { disturbances: disturbances.clone(), ..timed };
@@ -177,20 +175,16 @@ impl<B: Backend> Server<B> {
             Request::Resources(job) => Reply::Measured(device.resources(&job)?),
             Request::Energy(job) => {
                 self.launched = None;
-                let mut prepared =
-                    PreparedJobs::new(device, &[job], Poison::First, LocalPoison::NAN)?;
+                let mut prepared = PreparedJobs::new(device, &[job], Poison::Marker)?;
                 Reply::Measured(energy::measure(device, &mut prepared)?)
             }
-            Request::Compare(expectation) => {
+            Request::Compare(expectation, reference) => {
                 let launch = self.launched.as_ref().context(NOT_LAUNCHED)?;
-                let output = launch.output(&expectation.buffer)?;
-                let got = Items { kind: &output.spec.element, bytes: &output.bytes };
-                let want = device.data(expectation.reference)?;
-                Reply::Compared(expectation.compare_items(&output.spec.layout.shape(), got, want))
+                Reply::Compared(launch.compare(&expectation, device.data(reference)?)?)
             }
             Request::Output(name, range) => {
                 let output = self.launched.as_ref().context(NOT_LAUNCHED)?.output(&name)?;
-                let part = output.bytes.get(range).context("the output is shorter than that")?;
+                let part = output.get(range).context("the output is shorter than that")?;
                 Reply::Output(part.to_vec().into())
             }
             Request::Canary => {
@@ -220,9 +214,7 @@ fn run_canary<S: Session>(device: &mut OpenDevice<S>) -> Result<(), DeviceError>
     let name = Digest::of(S::CANARY);
     device.programs.insert(name, program);
     let job = Job::of_probe(name, "canary", Element::F32, 1);
-    PreparedJobs::new(device, &[job], Poison::First, LocalPoison::NAN)?
-        .run_checked(device)
-        .map(drop)
+    PreparedJobs::new(device, &[job], Poison::Marker)?.run_checked(device).map(drop)
 }
 
 fn inventory<B: Backend>() -> Result<Inventory> {

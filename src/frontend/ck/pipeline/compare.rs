@@ -2,6 +2,9 @@
 
 use anyhow::{Result, bail, ensure};
 
+use crate::frontend::ck::program::THRESHOLD;
+use crate::sweep::{Cause, Weakness};
+
 /// Splits plain text or JSON, in any encoding that extends ASCII, into words without the punctuation.
 fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
@@ -63,6 +66,31 @@ pub fn compare(output: &[u8], reference: &[u8], threshold: Option<f64>) -> Resul
         ),
         None => Ok(worst),
     }
+}
+
+/// Why a comparison with this reference proves little, if it does.
+pub fn weakness(name: &str, reference: &[u8], threshold: Option<f64>) -> Option<Weakness> {
+    let numbers =
+        Vec::from_iter(words(reference).filter_map(number).filter(|_| is_text(reference)));
+    let all = |test: &dyn Fn(f64) -> bool| !numbers.is_empty() && numbers.iter().copied().all(test);
+    // Words may be the answer, and a zero beside them a count of errors.
+    let has_only_numbers = numbers.len() == words(reference).count();
+    let (reason, cause) = if words(reference).next().is_none() {
+        (format!("there is nothing in {name}"), Cause::Answer)
+    } else if all(&|number| !number.is_finite()) {
+        (format!("the right {name} has no finite number"), Cause::Answer)
+    } else if reference.iter().all(|byte| *byte == 0)
+        || (has_only_numbers && all(&|number| number == 0.0))
+    {
+        (format!("zeros would pass for {name}, since that is the right answer"), Cause::Answer)
+    } else if threshold.is_some_and(|most| all(&|number| number.abs() <= most))
+        && !all(&|number| number == 0.0)
+    {
+        (format!("zeros would pass for {name}; give a smaller {THRESHOLD}"), Cause::Tolerance)
+    } else {
+        return None;
+    };
+    Some(Weakness { output: name.into(), reason, cause })
 }
 
 #[cfg(test)]

@@ -87,18 +87,21 @@ impl FinishedRun<'_> {
         let Self { pipeline, run, report, .. } = self;
         let (Results { target, device, best, .. }, timed_by) = (results.usual, results.timed_by);
         let (files, references) = (report.files.join(", "), report.references.folder.display());
-        let judged = match report.validation {
-            Validation::None => "not validated".into(),
-            Validation::Recorded => format!("not validated: recorded {files} in {references}"),
-            Validation::Passed if !report.has_output => {
-                format!("not validated: there is nothing in {files}")
+        let reason = match report.validation {
+            Validation::None => String::new(),
+            Validation::Recorded => format!(": recorded {files} in {references}"),
+            Validation::Differs => {
+                format!(": --set has changed {files}; if that is right, make again with --record")
             }
-            Validation::Passed => format!("validated: {files} passed"),
+            Validation::Passed if !report.has_output => format!(": there is nothing in {files}"),
+            Validation::Passed => format!(": {files} passed"),
         };
         let mut lines = vec![format!("results/{target} on {} ({})", device.name, device.kind)];
         for best in best {
             let (problem, time) = (describe(&best.problem), best.winner.describe_time());
-            lines.push(format!("  {problem}  {time} by the {timed_by}  {judged}"));
+            lines
+                .push(format!("  {problem}  {time} by the {timed_by}  {}{reason}", best.verdict()));
+            lines.extend(best.audit.doubts().map(|doubt| indented("  ", &doubt)));
         }
         if run.status != 0 {
             lines

@@ -27,6 +27,12 @@ pub struct References {
     pub are_shipped: bool,
 }
 
+impl References {
+    pub fn exist(&self) -> bool {
+        self.are_shipped || self.folder.join(RECORDED_FROM).exists()
+    }
+}
+
 impl Pipeline<'_> {
     /// A variant that no repository has references for gets those of the `plain` program. With its
     /// own, it could win by doing less work.
@@ -76,19 +82,26 @@ impl Pipeline<'_> {
             .join(plain(parts.join("-"))))
     }
 
-    /// The folder for references that graphrun records. Any `--set` may change the right answer, so
-    /// each that CK's own name leaves out gets a folder of its own.
-    fn with_overrides(&self, folder: &Path) -> PathBuf {
-        let Invocation { command, dataset, .. } = &self.invocation;
+    /// The values of `--set` that differ from the manifest's, and that CK's name for the references
+    /// leaves out.
+    pub fn overrides(&self) -> BTreeMap<String, String> {
+        let Invocation { command, dataset, set, .. } = &self.invocation;
         let usual = self.program.variables(&Default::default(), Some(command), dataset.as_ref());
         // Of several values for one name, the last counts.
-        let mut overrides = BTreeMap::from_iter(self.program.choices.set.iter().cloned());
+        let mut overrides = BTreeMap::from_iter(set.iter().cloned());
         overrides.retain(|name, given| {
             let usual = usual.get(name).or(self.program.meta.build_compiler_vars.get(name));
             ![THRESHOLD, REPEAT].contains(&name.as_str())
                 && !command.run_time.run_correctness_vars.contains(name)
                 && usual.is_none_or(|usual| text(usual) != *given)
         });
+        overrides
+    }
+
+    /// The folder for references that graphrun records. Overrides may change the right answer, so
+    /// what `--record` keeps for them has a folder of its own.
+    fn with_overrides(&self, folder: &Path) -> PathBuf {
+        let overrides = self.overrides();
         let mut name = folder.as_os_str().to_owned();
         if !overrides.is_empty() {
             name.push(format!("-set-{}", &Digest::of_value(&overrides).to_string()[..12]));

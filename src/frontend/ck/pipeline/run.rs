@@ -16,6 +16,8 @@ use crate::frontend::ck::format::{
 use crate::frontend::ck::program::{REPEAT, THRESHOLD};
 use crate::input::paths::confined;
 use crate::input::refusal;
+use crate::recipe::Listing;
+use crate::targets::program::timed::Sampled;
 
 /// The seconds that one run may take unless the user says otherwise.
 const TIMEOUT: f64 = 3600.0;
@@ -33,6 +35,8 @@ pub struct Execution<'a> {
     /// The last run's time by the wall clock.
     pub seconds: f64,
     pub times: Times,
+    /// The files that the last run wrote, before any post-processing.
+    pub written: Listing,
     pub status: i32,
     pub printed: String,
     /// The values in the timer file, and those that the hooks reported.
@@ -46,7 +50,7 @@ pub struct Execution<'a> {
 pub struct Times {
     pub node: Digest,
     pub timed: TimedStage,
-    pub samples: Samples,
+    pub sampled: Sampled,
     pub clock: Clock,
 }
 
@@ -89,7 +93,11 @@ impl<'a> Pipeline<'a> {
             count = count.min(MOST_REPEATS);
             seconds = with_count(count, once)?.seconds;
         }
-        Ok(Execution { times: with_count(count, sampling)?.times, ..run })
+        // The outputs of those runs belong to another count.
+        let mut times = with_count(count, sampling)?.times;
+        times.timed.checked.clear();
+        times.sampled.outputs.clear();
+        Ok(Execution { times, ..run })
     }
 
     fn run_with(&mut self, sampling: &Sampling) -> Result<Execution<'a>> {
@@ -102,11 +110,12 @@ impl<'a> Pipeline<'a> {
         let additions = self.preprocess()?;
         let mut run = self.execute(device, &additions.before, sampling)?;
         self.postprocess(&additions.post_command, &mut run)?;
-        let Times { samples, clock, timed, .. } = &mut run.times;
+        let Times { sampled, clock, timed, .. } = &mut run.times;
         if let Some(seconds) =
             positive(run.characteristics.get(TIMER)).filter(|_| *clock == Clock::Wall)
         {
-            *samples =
+            sampled.wall_ms = Some(run.seconds * 1e3);
+            sampled.samples =
                 Samples { times_ms: vec![seconds * 1e3 / timed.count], ..Samples::default() };
             *clock = Clock::PostProcessing;
         }
@@ -244,11 +253,14 @@ impl<'a> Pipeline<'a> {
         stage.any_status = command.ignore_return_code.0;
         stage.logs = [out, err].into_iter().filter(|name| !name.is_empty()).cloned().collect();
         let count = positive(self.variables.get(REPEAT)).unwrap_or(1.0);
-        let timed = TimedStage::new(stage, self.locate(&self.timer_file()), count);
+        let checked = self.checked_files().iter().filter_map(|name| confined(&self.locate(name)));
+        let timed =
+            TimedStage::new(stage, self.locate(&self.timer_file()), checked.collect(), count);
         let (node, done) = timed.demand(self.cx, device, sampling)?;
         let clock = if done.is_self_timed { Clock::Program } else { Clock::Wall };
         let run = Execution {
-            times: Times { node, timed, samples: done.samples.clone(), clock },
+            times: Times { node, timed, sampled: done.sampled.clone(), clock },
+            written: done.changes.written.clone(),
             device,
             identity: Digest::of_value(&(node, done.seconds)),
             seconds: done.seconds,

@@ -4,7 +4,6 @@
 use anyhow::{Error, Result, anyhow};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Outcome};
-use graphrun_kernels::worker::Samples;
 use graphrun_kernels::{Fault, Status};
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
@@ -16,6 +15,7 @@ use crate::recipe::Context;
 use crate::results::{LOG_LINES, indented};
 use crate::sweep::{demand_or_fault, fault};
 use crate::targets::program::host;
+use crate::targets::program::timed::Sampled;
 
 /// The folder of a tree for graphrun's own files. Like every name at the root that starts with a
 /// dot, it does not pass on to the next stage.
@@ -56,8 +56,9 @@ pub struct StageOutcome {
     pub seconds: f64,
     /// The hook's result as JSON, if the stage called a hook.
     pub answer: String,
-    /// The samples, if the stage timed the program, and whether they come from its timer file.
-    pub samples: Samples,
+    /// What the runs gave, if the stage timed the program, and whether it has written its timer file.
+    #[serde(default)]
+    pub sampled: Sampled,
     pub is_self_timed: bool,
 }
 
@@ -74,7 +75,7 @@ impl StageOutcome {
 
 impl Outcome for StageOutcome {
     fn blobs(&self) -> Vec<Digest> {
-        self.changes.blobs()
+        [self.changes.blobs(), self.sampled.blobs()].concat()
     }
 }
 

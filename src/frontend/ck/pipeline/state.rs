@@ -49,7 +49,16 @@ impl<'a> Pipeline<'a> {
         repositories: &'a Repositories<'a>,
         params: &Values,
     ) -> Result<Self> {
-        let invocation = program.invocation(repositories, params)?;
+        let invocation = program.invocation(repositories, program.choices.set.clone(), params)?;
+        Self::of(cx, program, repositories, invocation)
+    }
+
+    pub(super) fn of(
+        cx: &'a Context<'a>,
+        program: &'a CkProgram,
+        repositories: &'a Repositories<'a>,
+        invocation: Invocation<'a>,
+    ) -> Result<Self> {
         let mut variables = invocation.variables.clone();
         threshold(&variables)?;
         let wanted = dependencies(&program.meta, invocation.name, &variables);

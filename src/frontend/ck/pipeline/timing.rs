@@ -11,7 +11,7 @@ use crate::frontend::ck::format::positive;
 use crate::recipe::Context;
 use crate::sweep::with_counts;
 use crate::targets::program::host;
-use crate::targets::program::timed::{self, RunTime};
+use crate::targets::program::timed::{self, Run};
 
 /// The key of the seconds in a timer file.
 pub const TIMER: &str = "execution_time";
@@ -48,17 +48,19 @@ pub struct TimedStage {
     pub stage: Stage,
     /// The path in the tree at which the program may write its own time.
     timer_file: String,
+    /// The paths in the tree of the files that are checked, if the program itself writes them.
+    pub checked: Vec<String>,
     /// How often the program repeats its work within one run. A sample is the time of one repetition.
     pub count: f64,
 }
 
 impl TimedStage {
-    pub fn new(mut stage: Stage, timer_file: String, count: f64) -> Self {
+    pub fn new(mut stage: Stage, timer_file: String, checked: Vec<String>, count: f64) -> Self {
         // bash takes milliseconds to start, so it notes when the command itself starts and ends.
         stage.set_up += &format!(
             "trap \"echo $EPOCHREALTIME \\$EPOCHREALTIME > {ROOT}/{PRIVATE}/clock\" EXIT\n"
         );
-        Self { stage, timer_file, count }
+        Self { stage, timer_file, checked, count }
     }
 
     /// Takes the samples, after a first run that gives the trace. The outcome has the files of the
@@ -75,6 +77,7 @@ impl TimedStage {
             .text("tuned", sampling.is_trial)
             .text("round", &sampling.round)
             .text("timer file", &self.timer_file)
+            .text("checked files", format!("{:?}", self.checked))
             .text("any status", stage.any_status);
         for (label, value) in device.iter().flat_map(|device| device.identity()) {
             key = key.text(label, value);
@@ -88,16 +91,16 @@ impl TimedStage {
                 (time, last) = self.run(runs)?;
                 Ok(time)
             };
-            let samples =
+            let sampled =
                 timed::samples(&timing, sampling.is_trial, first, sampling.slow_ms, again)?;
             drop(quiet);
             let is_self_timed = self.reported_seconds(runs).is_some();
-            Ok(StageOutcome { samples, is_self_timed, ..StageOutcome::of(runs, last)? })
+            Ok(StageOutcome { sampled, is_self_timed, ..StageOutcome::of(runs, last)? })
         })
     }
 
     /// Runs the program once.
-    pub fn run(&self, runs: &mut Runs) -> Result<(RunTime, Ending)> {
+    pub fn run(&self, runs: &mut Runs) -> Result<(Run, Ending)> {
         let mut ending = self.stage.run(runs)?;
         let clock = runs.text(&format!("{PRIVATE}/clock"))?;
         // The shell's whole time stands in if the command has replaced the trap or the shell, or if
@@ -110,7 +113,11 @@ impl TimedStage {
         }
         let seconds = self.reported_seconds(runs).or((self.count != 1.0).then_some(ending.seconds));
         let own_ms = seconds.map(|seconds| seconds * 1e3 / self.count);
-        Ok((RunTime { wall_ms: ending.seconds * 1e3, own_ms }, ending))
+        let mut run = Run { wall_ms: ending.seconds * 1e3, own_ms, ..Run::default() };
+        for path in &self.checked {
+            run.outputs.extend(runs.collect(path)?.into_iter().flatten());
+        }
+        Ok((run, ending))
     }
 
     fn reported_seconds(&self, runs: &Runs) -> Option<f64> {

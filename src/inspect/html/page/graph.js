@@ -9,15 +9,14 @@ const ranCount = (target) => nodeCount(target, (group) => group.ran);
 const cachedCount = (target) => nodeCount(target, (group) => !group.ran);
 const outcomeOf = (group) => (group.failed ? "failed" : group.ran ? "ran" : "cached");
 
-const checkOf = (checked, unchecked) => (!checked ? "unchecked" : unchecked.length ? `validated except for ${unchecked.join(", ")}` : "validated");
-
 /** Returns a target's status in a few words, and the class that gives it its colour. */
 function statusOf({ error, blocked, altered, kernel }) {
   if (error) return blocked ? ["blocked", "warn"] : ["failed", "bad"];
   const winners = kernel?.problems.filter((problem) => problem.best);
-  const checked = winners?.length && winners.every((problem) => problem.best.checked);
-  const unchecked = [...new Set(winners?.flatMap((problem) => problem.best.unchecked))];
-  const word = !kernel ? "made" : !winners.length ? "no winner" : checkOf(checked, unchecked);
+  // The least trusted winner speaks for the target.
+  const trust = ({ best }) => best.is_validated + best.is_beyond_doubt;
+  const weakest = winners?.toSorted((a, b) => trust(a) - trust(b))[0]?.best;
+  const word = !kernel ? "made" : !weakest ? "no winner" : weakest.is_beyond_doubt ? "validated" : weakest.verdict;
   if (altered.length) return [`${word}, out of date`, "warn"];
   return [word, !kernel ? "faint" : word === "validated" ? "good" : "warn"];
 }

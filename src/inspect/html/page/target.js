@@ -59,10 +59,17 @@ function paramColumns({ params, trials }, of) {
 
 const tiesCell = ({ ties }) => (ties?.length ? element("details", {}, element("summary", {}, String(ties.length)), element("pre", {}, ties.join("\n"))) : ties && "0");
 
+/** Shows a winner's verdict, which opens to what the audit has tried and found. */
+function verdictCell({ best }) {
+  const verdict = span(best?.is_beyond_doubt ? "good" : "warn", best?.verdict ?? "no winner");
+  const lines = best ? [...best.doubts, ...best.passed.map((probe) => `passed: ${probe}`)] : [];
+  return lines.length ? element("details", {}, element("summary", {}, verdict), element("pre", {}, lines.join("\n"))) : verdict;
+}
+
 function winnersSection(kernel, choose) {
   const { problems, measures: [, ...metrics], bandwidth_gb_s: bandwidth } = kernel;
   const winner = (problem) => problem.winner;
-  const check = ({ best }) => (!best ? "no winner" : checkOf(best.checked, best.unchecked));
+  const check = ({ best }) => best?.verdict ?? "no winner";
   const rate = bandwidth && metrics.find(({ name }) => name === "GB/s");
   const share = (problem) => problem.winner && rate.value(problem.winner) / bandwidth;
   const params = paramColumns(kernel, winner);
@@ -73,7 +80,7 @@ function winnersSection(kernel, choose) {
     intervalColumn(winner),
     ...metrics.map((metric) => measureColumn(metric, winner)),
     ...(rate ? [{ name: "of bandwidth", value: share, show: (problem) => share(problem) && `${(100 * share(problem)).toFixed(0)}%` }] : []),
-    { name: "answer", value: check, show: (problem) => span(check(problem) === "validated" ? "good" : "warn", check(problem)) },
+    { name: "answer", kind: "prose", value: check, show: verdictCell },
     ...(params.length ? [{ name: "ties", kind: "prose", value: (problem) => problem.ties?.length, show: tiesCell }] : []),
   ];
   const lines = new Map();

@@ -7,6 +7,7 @@ use anyhow::Result;
 use graphrun_kernels::{DataType, Part};
 use indexmap::IndexMap;
 use rand::RngExt;
+use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::input::{Formula, Place, Scope};
 use crate::sweep::Data;
@@ -17,7 +18,7 @@ pub const SEED: &str = "seed";
 pub enum Fill {
     /// One number for all lanes, or one for each lane.
     Constant(Vec<Formula>, Place),
-    /// Floats in [-1, 1), or integers from 0 to 127.
+    /// Floats in [-1, 1), or integers from 0 to 127, which the audit takes for any data.
     Random,
     /// Numbers from the first bound up to, but not including, the second.
     Uniform([Formula; 2]),
@@ -97,12 +98,8 @@ impl Fill {
                     );
                     return Err(second.error(scope, cause));
                 }
-                let recipe = format!("uniform {low:?} {high:?} {seed} {name}");
-                Data::drawn(&recipe, &recipe, element, count, f64::MAX, move |random| {
-                    // The recipe stands for every second number of the generator.
-                    let [u, _]: [f64; 2] = [random.random(), random.random()];
-                    let number = low + (high - low) * u;
-                    if element.is_float() { number } else { number.floor().min(most) }
+                Data::seeded(move |offset| {
+                    Data::uniform(element, count, [low, high], seed.wrapping_add(offset), &name)
                 })
             }
             Self::Normal([first, second]) => {
@@ -112,13 +109,17 @@ impl Fill {
                         second.error(scope, "the mean is finite, and the deviation 0 or more")
                     );
                 }
-                let recipe = format!("normal {mean:?} {deviation:?} {seed} {name}");
-                Data::drawn(&recipe, &recipe, element, count, f64::MAX, move |random| {
+                let draw = move |random: &mut Xoshiro256PlusPlus| {
                     // This is the Box-Muller transform. libm gives the same bits on every machine.
                     let [u, v]: [f64; 2] = [random.random(), random.random()];
                     let number =
                         mean + deviation * (-2.0 * libm::log(1.0 - u)).sqrt() * libm::cos(TAU * v);
                     if element.is_float() { number } else { number.round().clamp(least, most) }
+                };
+                Data::seeded(move |offset| {
+                    let seed = seed.wrapping_add(offset);
+                    let recipe = format!("normal {mean:?} {deviation:?} {seed} {name}");
+                    Data::drawn(&recipe, &recipe, element, count, f64::MAX, draw)
                 })
             }
         })

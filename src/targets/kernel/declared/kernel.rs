@@ -9,6 +9,7 @@ use super::{Arg, Initial, KernelSpec, LaunchStep, RegistryFolders};
 use crate::input::{Place, Values};
 use crate::sweep::{ArrayFile, Check, CheckSpec, FileName};
 use crate::targets::judge::Judge;
+use crate::targets::kernel::model::ReferenceScript;
 use crate::targets::script::Script;
 
 pub struct DeclaredKernel {
@@ -23,6 +24,9 @@ pub struct DeclaredKernel {
     pub reference: Option<ReferenceSpec>,
     /// The names that the arguments and the launches read.
     pub names_read: BTreeSet<String>,
+    /// Whether the user wrote the description for graphrun, and can mend what is doubtful in it.
+    /// Another tool's file runs as that tool would run it.
+    pub is_manifest: bool,
 }
 
 pub enum KernelSource {
@@ -33,18 +37,21 @@ pub enum KernelSource {
 }
 
 pub enum ReferenceSpec {
-    Kernel {
-        /// The parameters' values. Those that are left out come from a variant of the target.
-        params: Values,
-        /// The reference's own source files. With none, it uses the target's.
-        source: Vec<FileName>,
-        language: Language,
-        /// The reference's own launches. With none, it makes the target's.
-        steps: Vec<LaunchStep>,
-        timeout: f64,
-        place: Place,
-    },
-    Script(Arc<Script>),
+    Kernel(ReferenceKernel),
+    Script(ReferenceScript),
+}
+
+pub struct ReferenceKernel {
+    /// The parameters' values. Those that are left out come from a variant of the target, and must
+    /// not change the answer.
+    pub params: Values,
+    /// The reference's own source files. With none, it uses the target's.
+    pub source: Vec<FileName>,
+    pub language: Language,
+    /// The reference's own launches. With none, it makes the target's.
+    pub steps: Vec<LaunchStep>,
+    pub timeout: f64,
+    pub place: Place,
 }
 
 impl DeclaredKernel {
@@ -59,7 +66,7 @@ impl DeclaredKernel {
 
     pub fn scripts(&self) -> impl Iterator<Item = &Script> {
         let reference = match &self.reference {
-            Some(ReferenceSpec::Script(script)) => Some(&**script),
+            Some(ReferenceSpec::Script(reference)) => Some(&*reference.script),
             _ => None,
         };
         self.judges.iter().map(|judge| &*judge.script).chain(reference)
@@ -68,7 +75,7 @@ impl DeclaredKernel {
     /// The lists of source files that launches and the reference have of their own.
     pub fn further_sources(&self) -> impl Iterator<Item = &[FileName]> {
         let (source, steps) = match &self.reference {
-            Some(ReferenceSpec::Kernel { source, steps, .. }) => (&source[..], &steps[..]),
+            Some(ReferenceSpec::Kernel(kernel)) => (&kernel.source[..], &kernel.steps[..]),
             _ => Default::default(),
         };
         let launches = [&self.steps[..], steps].into_iter().flat_map(LaunchStep::launches);

@@ -4,6 +4,7 @@ mod argument;
 mod fill;
 mod kernel;
 mod launch;
+mod mistakes;
 mod registry;
 mod sequence;
 mod spec;
@@ -12,7 +13,7 @@ mod workload;
 
 pub use argument::{Arg, ArgKind, BufferSpec, Initial, MOST_ELEMENTS, StorageSpec, TypeSpec};
 pub use fill::{Fill, SEED};
-pub use kernel::{DeclaredKernel, KernelSource, ReferenceSpec};
+pub use kernel::{DeclaredKernel, KernelSource, ReferenceKernel, ReferenceSpec};
 pub use launch::{Action, LaunchSpec, LaunchStep, Passed, Repeat, template_words};
 pub use registry::RegistryFolders;
 pub use spec::{BuildSpec, Conditional, KernelSpec};

@@ -27,6 +27,8 @@ pub struct BuildSpec {
     pub conditionals: Vec<Conditional>,
     /// Defines whose values are formulas.
     pub computed: Vec<(String, Formula)>,
+    /// The macros whose definitions in the source are ignored.
+    pub overrides: Vec<String>,
 }
 
 /// Options and defines that apply where a condition holds.
@@ -96,7 +98,7 @@ impl BuildSpec {
         for (main, path) in mains.iter().zip(&paths) {
             from.read(path)?.ok_or_else(|| main.place.error(files.missing(path)))?;
         }
-        let Self { include, options, defines, conditionals, .. } = self;
+        let Self { include, options, defines, conditionals, overrides, .. } = self;
         let conditional = conditionals.iter().flat_map(|conditional| conditional.defines.values());
         let defines = conditional.chain(defines.values());
         let options =
@@ -105,7 +107,13 @@ impl BuildSpec {
         let values: Vec<_> = values
             .chain(options.filter_map(|option| Some(option.split_once('=')?.1.replace('\\', ""))))
             .collect();
-        Ok(Arc::new(Source::gather_all(&paths, &[include, further].concat(), &values, from)?))
+        Ok(Arc::new(Source::gather_all(
+            &paths,
+            &[include, further].concat(),
+            &values,
+            overrides,
+            from,
+        )?))
     }
 
     /// The program for one variant. It has the user's options and defines, followed by the defines

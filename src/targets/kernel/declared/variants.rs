@@ -3,19 +3,22 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use graphrun_kernels::{Argument, Buffer, DataType, Device, Language, Layout, Program};
 use graphrun_tune::Space;
 use parking_lot::Mutex;
 
 use super::argument::sizes;
 use super::sequence::{Sequence, Slot, Sources, paths};
-use super::{Arg, ArgKind, BufferSpec, DeclaredKernel, Initial, LaunchStep, ReferenceSpec};
+use super::{
+    Arg, ArgKind, BufferSpec, DeclaredKernel, Initial, LaunchStep, ReferenceKernel, ReferenceSpec,
+    SEED, mistakes,
+};
 use crate::input::{Misfit, Scope, Values};
 use crate::recipe::Context;
-use crate::sweep::{ArrayFile, CheckSpec, Conversion, Data, SweepSpec, reference_params};
+use crate::sweep::{ArrayFile, CheckSpec, Conversion, Data, Draw, SweepSpec, reference_params};
 use crate::targets::kernel::model::{
-    Problem, Reference, ScriptInput, Variant, Variants, Work, WorkBuffer,
+    ParameterNames, Problem, Reference, ScriptInput, Variant, Variants, Work, WorkBuffer,
 };
 
 /// How many generated or converted arrays are kept for each argument.
@@ -26,6 +29,7 @@ struct DeclaredVariants {
     /// The target's own source is under the empty list of paths.
     sources: Arc<Sources>,
     scope: Scope,
+    device: Device,
     /// The files that were read, in the order of [`DeclaredKernel::arrays`].
     arrays: Vec<Arc<Data>>,
     reference: Option<Arc<Reference>>,
@@ -47,12 +51,13 @@ impl DeclaredKernel {
             declared: Arc::clone(self),
             sources,
             scope: self.common.scope(device, vars),
+            device: device.clone(),
             arrays: self.arrays().map(|file| file.read(cx, vars)).collect::<Result<_>>()?,
             reference: None,
             recent: Mutex::default(),
         };
         if let Some(spec) = &self.reference {
-            variants.reference = Some(Arc::new(variants.plan_reference(spec, &space)?));
+            variants.reference = Some(Arc::new(variants.plan_reference(spec, &space, vars)?));
         }
         Ok(Problem::new(label.clone(), vars.clone(), space, Box::new(variants)))
     }
@@ -70,32 +75,44 @@ impl Variants for DeclaredVariants {
     fn formulas(&self, params: &Values) -> Result<Option<(&SweepSpec, Scope)>> {
         self.declared.common.for_variant(&self.scope, params).map(Some)
     }
+
+    fn check_argument_names(&self, work: &Work, names: &ParameterNames) -> Result<()> {
+        mistakes::refuse_swapped_arguments(&self.declared, work, names)
+    }
+
+    fn reference_like(&self, params: &Values) -> Result<Option<(Work, Error)>> {
+        let Some(ReferenceSpec::Kernel(kernel)) = &self.declared.reference else { return Ok(None) };
+        let Some(error) = mistakes::lent_parameters(kernel, params) else { return Ok(None) };
+        let params = params.clone().into_iter().chain(kernel.params.clone()).collect();
+        Ok(self.reference_work(kernel, &params).ok().map(|work| (work, error)))
+    }
+
+    fn how_to_repeat(&self, draw: &Draw) -> Option<String> {
+        let seed = self.scope.get(SEED).and_then(|seed| seed.as_i64()).unwrap_or(0);
+        self.declared.is_manifest.then(|| draw.how_to_repeat(seed))
+    }
 }
 
 impl DeclaredVariants {
     /// Describes how the target's reference is computed on this problem.
-    fn plan_reference(&self, spec: &ReferenceSpec, space: &Space) -> Result<Reference> {
-        let (params, source, language, steps, timeout, place) = match spec {
-            ReferenceSpec::Script(script) => return Ok(Reference::Script(Arc::clone(script))),
-            ReferenceSpec::Kernel { params, source, language, steps, timeout, place } => {
-                (params, source, *language, steps, *timeout, place)
+    fn plan_reference(
+        &self,
+        spec: &ReferenceSpec,
+        space: &Space,
+        vars: &Values,
+    ) -> Result<Reference> {
+        let kernel @ ReferenceKernel { params, place, .. } = match spec {
+            ReferenceSpec::Script(reference) => {
+                let mut reference = reference.clone();
+                reference.variables.iter_mut().for_each(|variables| variables.clone_from(vars));
+                return Ok(Reference::Script(reference));
             }
-        };
-        let (common, source) = (&self.declared.common, &self.sources[&paths(source)]);
-        let steps = if steps.is_empty() { &self.declared.steps } else { steps };
-        let work_at = |params: &Values| {
-            let scope = &mut self.scope.for_variant(params);
-            let mut program = common.build.program(language, source, scope, params)?;
-            // The target's options are for the compiler of the target's language.
-            if language != common.language {
-                program.options.clear();
-            }
-            self.work(program, steps, scope)
+            ReferenceSpec::Kernel(kernel) => kernel,
         };
         let (mut works, mut misfit) = (Vec::new(), None);
         for params in reference_params(space, params) {
-            match work_at(&params) {
-                Ok(work) => works.push(Work { timeout, ..work }),
+            match self.reference_work(kernel, &params) {
+                Ok(work) => works.push(work),
                 Err(error) => misfit = Some(error.downcast::<Misfit>()?),
             }
         }
@@ -107,6 +124,19 @@ impl DeclaredVariants {
         }
     }
 
+    fn reference_work(&self, kernel: &ReferenceKernel, params: &Values) -> Result<Work> {
+        let ReferenceKernel { source, language, steps, timeout, .. } = kernel;
+        let (common, source) = (&self.declared.common, &self.sources[&paths(source)]);
+        let steps = if steps.is_empty() { &self.declared.steps } else { steps };
+        let scope = &mut self.scope.for_variant(params);
+        let mut program = common.build.program(*language, source, scope, params)?;
+        // The target's options are for the compiler of the target's language.
+        if *language != common.language {
+            program.options.clear();
+        }
+        Ok(Work { timeout: *timeout, ..self.work(program, steps, scope)? })
+    }
+
     fn checked_work(&self, params: &Values) -> Result<Work> {
         let DeclaredKernel { common, args, steps, checks, given_checks, judges, .. } =
             &*self.declared;
@@ -114,6 +144,7 @@ impl DeclaredVariants {
         let program =
             common.build.program(common.language, &self.sources[&Vec::new()], scope, params)?;
         let mut work = Work { judges: judges.clone(), ..self.work(program, steps, scope)? };
+        mistakes::refuse_redefinitions(&self.declared, &work, params, &self.device)?;
         work.checks.clone_from(given_checks);
         let mut rules = Vec::new();
         for CheckSpec { rule, file } in checks {

@@ -3,5 +3,5 @@
 mod target;
 mod work;
 
-pub use target::{KernelTarget, Problem, Problems, Variant, Variants, Workload};
-pub use work::{Reference, ScriptInput, Work, WorkBuffer};
+pub use target::{KernelTarget, ParameterNames, Problem, Problems, Variant, Variants, Workload};
+pub use work::{Reference, ReferenceScript, ScriptInput, Work, WorkBuffer};

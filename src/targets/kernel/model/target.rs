@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
-use graphrun_kernels::{Device, HeaderSearch, Language, Measurements};
+use anyhow::{Error, Result};
+use graphrun_kernels::{Device, HeaderSearch, Language, Launch, Measurements};
 
 use super::Work;
 use crate::input::{Place, Scope, Values, describe};
 use crate::recipe::{Artifact, Context, Files, Plan};
 use crate::results::{Metrics, Results};
-use crate::sweep::{ProblemOf, ProblemsOf, Settings, SweepSpec};
+use crate::sweep::{Draw, ProblemOf, ProblemsOf, Settings, SweepSpec};
 
 pub struct KernelTarget {
     /// Where the user's file defines the target.
@@ -73,6 +73,9 @@ impl dyn Variants + '_ {
     }
 }
 
+/// Gives the names of the parameters of a launch's kernel.
+pub type ParameterNames<'a> = dyn Fn(&Launch) -> Vec<String> + 'a;
+
 /// The variants of one problem.
 pub trait Variants: Sync {
     fn variant(&self, params: Values) -> Result<Variant>;
@@ -85,6 +88,22 @@ pub trait Variants: Sync {
     /// The user's own metrics and requirements, with the scope in which a variant evaluates them.
     fn formulas(&self, _params: &Values) -> Result<Option<(&SweepSpec, Scope)>> {
         Ok(None)
+    }
+
+    /// Refuses work whose arguments have the names of a kernel's parameters, but in another order.
+    fn check_argument_names(&self, _work: &Work, _names: &ParameterNames) -> Result<()> {
+        Ok(())
+    }
+
+    /// If the reference is a kernel that takes some parameters from a variant, returns its work with
+    /// this variant's values, and the error for the case that those change its answer.
+    fn reference_like(&self, _params: &Values) -> Result<Option<(Work, Error)>> {
+        Ok(None)
+    }
+
+    /// Lines that tell the user how to get the audit's data, and how to rule it out.
+    fn how_to_repeat(&self, _draw: &Draw) -> Option<String> {
+        None
     }
 
     /// The variant's name in messages. It is empty if the problem has no parameters.

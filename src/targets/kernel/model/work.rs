@@ -6,11 +6,14 @@ use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_kernels::{Buffer, HeaderSearch, Job, Launch, Program, WithBundled};
 
-use crate::input::{Format, Place};
+use crate::input::{Format, Place, Values};
 use crate::recipe::Files;
-use crate::sweep::{Check, CheckRule, Data};
+use crate::sweep::{Check, CheckRule, Data, Draw, Input};
 use crate::targets::judge::Judge;
 use crate::targets::script::Script;
+
+/// The seconds that a launch gets on integers that may be any count of loops.
+const ANY_COUNT_SECONDS: f64 = 5.0;
 
 /// Everything that is needed to run and check a variant. Variants with equal work share their
 /// nodes.
@@ -28,13 +31,42 @@ pub struct Work {
     pub reference: Option<(Arc<Reference>, Vec<CheckRule>)>,
     /// The arguments that a script is given.
     pub script_inputs: Vec<ScriptInput>,
+    /// The checked outputs that start with content only because the front end cannot tell whether
+    /// the kernel reads them.
+    pub maybe_only_written: Vec<String>,
 }
 
 /// What computes the right answer.
 pub enum Reference {
     /// Launches. The first of these that compiles is used.
     Kernel(Vec<Work>, Place),
-    Script(Arc<Script>),
+    Script(ReferenceScript),
+}
+
+impl Reference {
+    pub fn place(&self) -> &Place {
+        match self {
+            Self::Kernel(_, place) => place,
+            Self::Script(reference) => &reference.script.place,
+        }
+    }
+}
+
+/// A command that computes the right answer, or one that calls a Python function for it.
+#[derive(Clone)]
+pub struct ReferenceScript {
+    pub script: Arc<Script>,
+    /// The problem's variables, which only a function gets.
+    pub variables: Option<Values>,
+}
+
+impl ReferenceScript {
+    /// The name under which a function's command finds the program that calls it.
+    pub const CALLER: &str = ".call.py";
+
+    pub fn is_function(&self) -> bool {
+        self.variables.is_some()
+    }
 }
 
 /// An argument that a script reads from `in/NAME.npy`.
@@ -57,7 +89,45 @@ impl Work {
         timeout: f64,
     ) -> Self {
         let (checks, judges, reference, script_inputs) = Default::default();
-        Self { programs, buffers, launches, timeout, checks, judges, reference, script_inputs }
+        let maybe_only_written = Vec::new();
+        Self {
+            programs,
+            buffers,
+            launches,
+            timeout,
+            checks,
+            judges,
+            reference,
+            script_inputs,
+            maybe_only_written,
+        }
+    }
+
+    /// The same work on other random data. The checks whose answer is fixed are left out.
+    pub fn redrawn(&self, draw: &Draw) -> Self {
+        let mut work = self.clone();
+        for slot in &mut work.buffers {
+            slot.data = slot.data.as_ref().map(|data| data.redrawn(draw));
+            slot.buffer.content = slot.data.as_ref().map(|data| data.id());
+        }
+        work.script_inputs.iter_mut().for_each(|input| input.data = input.data.redrawn(draw));
+        work.checks.retain(|check| check.reference.is_random());
+        work.checks.iter_mut().for_each(|check| check.reference = check.reference.redrawn(draw));
+        if draw.widens_integers() {
+            work.timeout = work.timeout.min(ANY_COUNT_SECONDS);
+        }
+        work
+    }
+
+    pub fn buffer(&self, name: &str) -> Option<&Buffer> {
+        self.buffers.iter().map(|slot| &slot.buffer).find(|buffer| buffer.name == name)
+    }
+
+    /// The buffers that start with content.
+    pub fn inputs(&self) -> Vec<Input<'_>> {
+        let each = self.buffers.iter();
+        each.filter_map(|slot| Some(Input { name: &slot.buffer.name, data: slot.data.as_ref()? }))
+            .collect()
     }
 
     /// The job for a worker that holds the programs under these names.
@@ -84,7 +154,7 @@ impl Work {
     /// The names of the outputs that a check or a judge covers.
     pub fn checked(&self) -> impl Iterator<Item = &str> {
         let judged = self.judges.iter().map(|judge| judge.buffer.as_str());
-        self.checks.iter().map(|check| check.buffer.as_str()).chain(judged)
+        self.checks.iter().map(|check| check.rule.buffer.as_str()).chain(judged)
     }
 
     /// The names of the other outputs.

@@ -1,13 +1,12 @@
 //! The key of a variant's launches, on which every node that runs them is keyed.
 
-use graphrun_graph::{Key, Kind};
+use graphrun_graph::Key;
 use graphrun_kernels::Argument;
 
 use super::build::BuiltProgram;
 use crate::targets::kernel::model::{Work, WorkBuffer};
 
-pub(super) fn key(action: &str, work: &Work, builds: &[BuiltProgram]) -> Key {
-    let mut key = Key::new(Kind::Run, action);
+pub(super) fn add(mut key: Key, work: &Work, builds: &[BuiltProgram]) -> Key {
     for (position, build) in builds.iter().enumerate() {
         let label =
             if position == 0 { "the program".into() } else { format!("program {}", position + 1) };

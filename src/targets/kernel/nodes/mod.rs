@@ -4,7 +4,7 @@
 pub mod bandwidth;
 pub mod build;
 mod filler;
-mod judge;
+pub mod judge;
 mod launch_key;
 pub mod measure;
 pub mod race;

@@ -34,7 +34,7 @@ pub fn race(
     let distinct: BTreeMap<_, _> =
         finalists.iter().map(|finalist| (finalist.identity(), finalist)).collect();
     let all = Vec::from_iter(distinct.values().copied());
-    let timing = Timing { poison: finalists.iter().any(Runnable::needs_poison), ..timing.clone() };
+    let timing = Timing { poison: !finalists.iter().all(Runnable::is_bundled), ..timing.clone() };
     let key = Key::new(Kind::Run, "finals 2")
         .content("the finalists", Digest::of_value(&Vec::from_iter(distinct.keys())));
     let node = Node::new(format!("{label} finalists").trim(), with_timing(key, &timing))

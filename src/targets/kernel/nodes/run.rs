@@ -2,10 +2,10 @@
 
 use anyhow::{Error, Result};
 use graphrun_cache::Digest;
-use graphrun_graph::{Key, Node, Outcome};
+use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::worker::{Launched, Lease, Timed, Worker};
 use graphrun_kernels::{
-    Buffer, Device, DeviceError, Fault, Job, LocalPoison, ProgramTypes, Storage, Timing,
+    Buffer, Device, DeviceError, Fault, Job, Launch, ProgramTypes, Staging, Storage, Timing,
 };
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use super::{filler, launch_key};
 use crate::input::Array;
 use crate::recipe::Context;
 use crate::sweep::{Data, OutputFile, with_counts};
-use crate::targets::kernel::model::Work;
+use crate::targets::kernel::model::{Work, WorkBuffer};
 
 /// What a run that did not fail has produced.
 #[derive(Serialize, Deserialize)]
@@ -37,11 +37,28 @@ pub enum RunPurpose<'a> {
     /// Times a trial. Sampling may stop early if the variant takes longer than `slow_ms`, which is
     /// not part of the key.
     Trial { timing: &'a Timing, slow_ms: Option<f64> },
+    /// Only launches the variant, so that its outputs can be checked.
+    Check,
     /// Stores the winner's outputs, without timing it.
     Outputs,
     /// Times the kernel and stores its outputs in one go, because a kernel without parameters is
     /// its own winner.
     Both(&'a Timing),
+}
+
+/// How the audit launches a variant.
+pub struct Probing {
+    /// What follows the variant's name in the names of its nodes.
+    pub name: String,
+    pub staging: Staging,
+    /// The inputs of the launch that comes first, if the staging has one.
+    pub earlier: Vec<WorkBuffer>,
+}
+
+impl Probing {
+    pub fn new(name: String, staging: Staging) -> Self {
+        Self { name, staging, earlier: Vec::new() }
+    }
 }
 
 /// A variant that has compiled, fits the device's limits, and takes the arguments that it is given.
@@ -54,6 +71,7 @@ pub struct Runnable<'a> {
     /// A build for each of the work's programs.
     pub builds: Vec<BuiltProgram<'a>>,
     pub job: Job,
+    probing: Option<Probing>,
 }
 
 impl<'a> Runnable<'a> {
@@ -106,7 +124,22 @@ impl<'a> Runnable<'a> {
         }
         job.mark_writable(&types);
         let name = format!("{problem} {variant}").trim().into();
-        Ok(Self { cx, name, work, device, builds, job })
+        Ok(Self { cx, name, work, device, builds, job, probing: None })
+    }
+
+    /// Makes the variant's nodes those of the audit, if there is a probing.
+    pub fn under(mut self, probing: Option<Probing>) -> Self {
+        self.name.extend(probing.iter().map(|probing| format!(" {}", probing.name)));
+        Self { probing, ..self }
+    }
+
+    /// The kind of a node that outside the audit has the `usual` one.
+    pub(super) fn kind(&self, usual: Kind) -> Kind {
+        if self.probing.is_some() { Kind::Audit } else { usual }
+    }
+
+    fn staging(&self) -> Staging {
+        self.probing.as_ref().map(|probing| probing.staging.clone()).unwrap_or_default()
     }
 
     /// A digest of the launches and their inputs, which does not depend on how they are timed.
@@ -115,7 +148,7 @@ impl<'a> Runnable<'a> {
     }
 
     /// Whether any of the variant's kernels has local memory.
-    pub fn uses_local_memory(&self) -> bool {
+    fn uses_local_memory(&self) -> bool {
         self.job.launches.iter().any(|launch| {
             let kernels = self.builds[launch.program].kernels();
             let mut launched = kernels.iter().filter(|kernel| kernel.name() == launch.entry);
@@ -123,9 +156,19 @@ impl<'a> Runnable<'a> {
         })
     }
 
-    /// Whether the variant might read what an earlier sample wrote. The bundled kernels never do.
-    pub fn needs_poison(&self) -> bool {
-        !self.builds.iter().all(|build| build.is_bundled)
+    /// Whether all the code is the library's own, which never reads what an earlier launch wrote.
+    pub fn is_bundled(&self) -> bool {
+        self.builds.iter().all(|build| build.is_bundled)
+    }
+
+    /// The names that a launch's kernel gives to its parameters, as far as they are known.
+    pub fn parameter_names(&self, launch: &Launch) -> Vec<String> {
+        let kernels = self.builds[launch.program].kernels();
+        let kernel = kernels.iter().find(|kernel| kernel.name() == launch.entry);
+        let told = (0..).map_while(|at| Some(kernel?.parameter_name(at)?.to_owned()));
+        Some(Vec::from_iter(told)).filter(|names| !names.is_empty()).unwrap_or_else(|| {
+            self.work.programs[launch.program].source.parameter_names(&launch.entry)
+        })
     }
 
     /// What the compiler has said about the variant's programs.
@@ -154,19 +197,32 @@ impl<'a> Runnable<'a> {
     pub(super) fn with_outputs<T>(
         &self,
         lease: &mut Lease,
-        local: LocalPoison,
         read: impl Fn(&mut Worker) -> Result<T, DeviceError>,
     ) -> Result<Result<T, Fault>> {
+        if !lease.current().is_some_and(|worker| worker.has_launched(&self.job, &self.staging())) {
+            self.start_afresh(lease);
+        }
         self.attempt(lease, |worker| {
-            if !worker.has_launched(&self.job, local) {
-                self.launch(worker, local)?;
+            if !worker.has_launched(&self.job, &self.staging()) {
+                self.launch(worker)?;
             }
             read(worker)
         })
     }
 
+    /// What a program's variables keep between launches shows only from its very first launch.
+    fn start_afresh(&self, lease: &mut Lease) {
+        if !matches!(self.staging(), Staging::Once(_)) && !self.is_bundled() {
+            lease.renew();
+        }
+    }
+
     pub(super) fn key(&self, action: &str) -> Key {
-        launch_key::key(action, self.work, &self.builds)
+        let key = launch_key::add(Key::new(self.kind(Kind::Run), action), self.work, &self.builds);
+        let staged = |key: Key, probing: &Probing| {
+            key.content("staging", Digest::of_value(&probing.staging))
+        };
+        self.probing.iter().fold(key, staged)
     }
 
     /// Demands the run node, and returns its digest with its outcome.
@@ -183,20 +239,24 @@ impl<'a> Runnable<'a> {
         let timed = |action, timing| with_timing(self.key(action), timing);
         let (name, key) = match purpose {
             RunPurpose::Trial { timing, .. } => (self.name.clone(), timed("trial 2", timing)),
+            RunPurpose::Check => (self.name.clone(), self.key("check 1")),
             RunPurpose::Outputs => {
                 (format!("outputs of {}", self.name), with_formats(self.key("outputs 2")))
             }
             RunPurpose::Both(timing) => (self.name.clone(), with_formats(timed("run 2", timing))),
         };
         let node = Node::new(name, key).after(self.job.programs.clone());
-        let attempt = || self.attempt(lease, |worker| self.execute(worker, purpose));
+        let attempt = || {
+            self.start_afresh(lease);
+            self.attempt(lease, |worker| self.execute(worker, purpose))
+        };
         Ok((node.digest(), self.cx.demand(&node, attempt)?.map_err(Error::msg)))
     }
 
     fn execute(&self, worker: &mut Worker, purpose: RunPurpose) -> Result<RunOutput, DeviceError> {
-        let launched = self.launch(worker, LocalPoison::NAN)?;
+        let launched = self.launch(worker)?;
         let mut files = Vec::new();
-        if !matches!(purpose, RunPurpose::Trial { .. }) {
+        if matches!(purpose, RunPurpose::Outputs | RunPurpose::Both(_)) {
             for slot in self.work.outputs() {
                 let (buffer, array) = (slot.buffer.name.clone(), output(worker, &slot.buffer)?);
                 let _busy = self.cx.busy()?;
@@ -205,12 +265,12 @@ impl<'a> Runnable<'a> {
                 files.push(OutputFile { name, buffer, blob });
             }
         }
-        let poisoned = |timing: &Timing| Timing { poison: self.needs_poison(), ..timing.clone() };
+        let poisoned = |timing: &Timing| Timing { poison: !self.is_bundled(), ..timing.clone() };
         let timed = match purpose {
             RunPurpose::Trial { timing, slow_ms } => {
                 self.cx.phase("time", || worker.time(&poisoned(timing), slow_ms))?
             }
-            RunPurpose::Outputs => Timed::default(),
+            RunPurpose::Check | RunPurpose::Outputs => Timed::default(),
             RunPurpose::Both(timing) => {
                 let job = std::slice::from_ref(&self.job);
                 let mut timed = self.cx.phase("time", || worker.race(job, &poisoned(timing)))?;
@@ -224,12 +284,13 @@ impl<'a> Runnable<'a> {
         Ok(RunOutput { launched, timed, files })
     }
 
-    /// Launches the variant once on fresh inputs. The worker first drops the programs and data of
-    /// other variants.
-    fn launch(&self, worker: &mut Worker, local: LocalPoison) -> Result<Launched, DeviceError> {
+    /// Launches the variant on fresh inputs. The worker first drops the data of other variants.
+    fn launch(&self, worker: &mut Worker) -> Result<Launched, DeviceError> {
         worker.keep_only(self.work.data_names().chain(self.job.programs.clone()).collect())?;
         self.install(worker)?;
-        self.cx.phase("launch", || worker.launch_over(&self.job, local))
+        let earlier = self.probing.iter().flat_map(|probing| &probing.earlier);
+        earlier.flat_map(|slot| &slot.data).try_for_each(|data| self.send(worker, data))?;
+        self.cx.phase("launch", || worker.launch_staged(&self.job, &self.staging()))
     }
 
     /// Gives a worker the program and the inputs.

@@ -13,20 +13,25 @@ pub(super) fn output_path(name: &str) -> String {
     format!("out/{name}.npy")
 }
 
-/// Adds a script's arguments to its key.
-pub(super) fn with_inputs(key: Key, inputs: &[&ScriptInput]) -> Key {
+/// Adds a script's arguments to its key. `folder` is empty, or ends with a slash.
+pub(super) fn with_inputs(key: Key, folder: &str, inputs: &[&ScriptInput]) -> Key {
     inputs.iter().fold(key, |key, ScriptInput { name, shape, data, .. }| {
-        key.content(format!("input {name}"), data.id())
-            .text(format!("shape of {name}"), format!("{shape:?}"))
+        key.content(format!("input {folder}{name}"), data.id())
+            .text(format!("shape of {folder}{name}"), format!("{shape:?}"))
     })
 }
 
-/// Puts these arguments into `in/`, beside an empty folder `out/`.
-pub(super) fn add_inputs(cx: &Context, tree: &mut Tree, inputs: &[&ScriptInput]) -> Result<()> {
-    tree.folders.extend(["in", "out"].map(String::from));
+/// Puts these arguments into the folder's `in/`, beside an empty `out/`.
+pub(super) fn add_inputs(
+    cx: &Context,
+    tree: &mut Tree,
+    folder: &str,
+    inputs: &[&ScriptInput],
+) -> Result<()> {
+    tree.folders.extend(["in", "out"].map(|name| format!("{folder}{name}")));
     for ScriptInput { name, shape, data, .. } in inputs {
         let array = Array { shape: shape.clone(), ..Array::clone(&*data.load(cx)?) };
-        tree.add_bytes(format!("in/{name}.npy"), array.encode(Format::Npy)?, false);
+        tree.add_bytes(format!("{folder}in/{name}.npy"), array.encode(Format::Npy)?, false);
     }
     Ok(())
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use graphrun_kernels::library::{Operand, Operation, Params};
 use graphrun_kernels::{
-    Access, Buffer, Device, Element, Layout, Measurements, Program, Scalar, Source, TIME_MS,
+    Access, Buffer, Device, Element, Expectation, Layout, Measurements, Program, Scalar, Scaling,
+    Source, TIME_MS,
 };
 use graphrun_tune::{Parameter, Space, Value};
 
@@ -53,8 +54,12 @@ impl OperationProblem {
         let magnitude = |data: Option<Arc<Data>>| data.map_or(0.0, |data| data.magnitude());
         let magnitudes = Vec::from_iter(instance.inputs().into_iter().map(magnitude));
         let tolerance = instance.operation.tolerance(&magnitudes);
-        let check = Check::whole(&instance.output().name, instance.reference(1), tolerance);
-        instance.checks = vec![Check { share_of_scale: Some(MOST_ERROR_SHARE), ..check }];
+        let rule = Expectation::new(
+            &instance.output().name,
+            tolerance,
+            Scaling::Lowered(MOST_ERROR_SHARE),
+        );
+        instance.checks = vec![Check { rule, reference: instance.reference(1) }];
         Ok(instance)
     }
 
@@ -69,7 +74,12 @@ impl OperationProblem {
 
     /// Every `step`-th element of the right answer.
     pub fn reference(&self, step: usize) -> Arc<Data> {
-        reference::of(Arc::clone(&self.operation), self.inputs(), step)
+        let (operation, inputs) = (Arc::clone(&self.operation), self.inputs());
+        Data::derived(inputs.iter().flatten().cloned().collect(), move |drawn| {
+            let mut drawn = drawn.into_iter();
+            let inputs = inputs.iter().map(|input| input.as_ref().and_then(|_| drawn.next()));
+            reference::of(Arc::clone(&operation), inputs.collect(), step)
+        })
     }
 
     /// The operation's own space on a device, narrowed by the user's `constraints` over `scope`, with

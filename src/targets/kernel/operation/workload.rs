@@ -55,14 +55,14 @@ impl LibraryKernel {
     ) -> Result<()> {
         let Some(CheckSpec { rule, file }) = &self.check else { return Ok(()) };
         let (shape, check) = (instance.output().layout.shape(), &mut instance.checks[0]);
-        check.equal_nan = rule.equal_nan;
+        check.rule.equal_nan = rule.equal_nan;
         if let Some(tolerance) = rule.tolerance {
             check.set_tolerance(tolerance);
         }
         if let Some(file) = file {
             check.reference = file.read(cx, vars)?;
             if let Some(array) = check.reference.as_given().filter(|array| array.shape != shape) {
-                let (has, name) = (array.describe(), &check.buffer);
+                let (has, name) = (array.describe(), &check.rule.buffer);
                 let cause = format!("this holds {has}, but the shape of `{name}` is {shape:?}");
                 return Err(file.file.place.error(cause));
             }

@@ -64,6 +64,7 @@ pub fn findings(log: &str) -> Vec<Finding> {
             },
             kernel: first[1].split('(').next().unwrap_or_default().into(),
             places: PLACE.captures_iter(&text).filter_map(place).take(2).collect(),
+            is_atomic: false,
         };
         found.entry(finding.identity()).or_insert(finding);
     }

@@ -20,6 +20,7 @@ static ADDRESS: LazyLock<Regex> =
     LazyLock::new(|| regex(r"^(.*) at (\w+) memory address 0x([0-9a-f]+)$"));
 static PLACE: LazyLock<Regex> =
     LazyLock::new(|| regex(r"^\tAt line (\d+)(?: \(column (\d+)\))? of (.*):$"));
+static ATOMIC_CALL: LazyLock<Regex> = LazyLock::new(|| regex(r"@_Z\d+atom(ic)?_"));
 static WORK_ITEM: LazyLock<Regex> = LazyLock::new(|| regex(r"ntity: +Global(\([\d,]+\))"));
 
 /// One fault in a kernel, described by its first occurrence.
@@ -31,6 +32,8 @@ pub struct Finding {
     pub kernel: String,
     /// Where the fault is in the source. A race has two places.
     pub places: Vec<SourceLocation>,
+    /// Whether one of the accesses is an atomic operation.
+    pub is_atomic: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,9 +67,11 @@ pub fn findings(log: &str, buffers: &[Buffer], first: u64) -> Vec<Finding> {
     let mut lines = log.lines().filter(|line| !line.is_empty()).peekable();
     while let Some(headline) = lines.next() {
         let (kind, message) = explain(headline, buffers, first);
-        let mut finding = Finding { kind, message, kernel: String::new(), places: Vec::new() };
+        let (kernel, places, is_atomic) = Default::default();
+        let mut finding = Finding { kind, message, kernel, places, is_atomic };
         let mut work_item = None;
         while let Some(line) = lines.next_if(|line| line.starts_with('\t')) {
+            finding.is_atomic |= ATOMIC_CALL.is_match(line);
             if let Some(kernel) = line.strip_prefix("\tKernel:") {
                 finding.kernel = kernel.trim().into();
             } else if let Some(parts) = line.contains("ntity:").then(|| WORK_ITEM.captures(line)) {

@@ -8,4 +8,7 @@ mod sanitizer;
 mod simulate;
 mod size;
 
+pub use log::Finding as SanitizerFinding;
 pub use sanitizer::Sanitizer;
+pub use simulate::{Simulation, Simulator};
+pub use size::Coverage;

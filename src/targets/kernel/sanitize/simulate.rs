@@ -49,9 +49,17 @@ pub struct Simulator {
 }
 
 impl Simulator {
+    /// The program that sanitizes kernels of a language.
+    pub fn command(language: Language) -> &'static str {
+        match language {
+            Language::OpenCl => "oclgrind",
+            Language::Cuda => "compute-sanitizer",
+        }
+    }
+
     pub fn find(cx: &Context, language: Language) -> Result<Self> {
         if language == Language::Cuda {
-            let (program, _) = cx.files.program("compute-sanitizer")?.ok_or_else(|| {
+            let (program, _) = cx.files.program(Self::command(language))?.ok_or_else(|| {
                 refusal("--sanitize needs compute-sanitizer on the PATH for a CUDA kernel; it comes with the CUDA toolkit")
             })?;
             cx.require_local("compute-sanitizer")?;
@@ -60,7 +68,7 @@ impl Simulator {
             device.is_simulator = true;
             return Ok(Self { program, device, imitated });
         }
-        let (program, _) = cx.files.program("oclgrind")?.ok_or_else(|| {
+        let (program, _) = cx.files.program(Self::command(language))?.ok_or_else(|| {
             refusal("--sanitize needs Oclgrind on the PATH: `apt install oclgrind` on Debian and Ubuntu")
         })?;
         let devices = Worker::start(&launcher(&program, &[])?)?.inventory(language)?.devices;
@@ -90,6 +98,7 @@ impl Simulator {
         }
     }
 
+    /// Demands the node that simulates a variant.
     pub fn run(
         &self,
         cx: &Context,
@@ -102,33 +111,52 @@ impl Simulator {
             Ok(work) => work,
             Err(reason) => return unfit(Fault::new(Status::Skipped, reason)),
         };
-        let mut work = work.clone();
+        let job = self.job(work);
+        if let Err(fault) = job.check_limits(&self.imitated) {
+            return unfit(fault);
+        }
+        let key =
+            Key::new(Kind::Run, "sanitize 2").content("the launches", Digest::of_value(&job)).text(
+                format!("{}'s options", self.name()),
+                self.runs(&job, coverage).concat().join(" "),
+            );
+        let name = format!("{} {problem} {}", self.name(), describe(&variant.params));
+        let seconds = TIMEOUT_FACTOR * work.timeout;
+        cx.demand(&Node::new(name.trim(), key), || self.simulate(cx, work, coverage, seconds))
+    }
+
+    /// Runs some work under the tool, with these seconds for each launch.
+    pub fn simulate(
+        &self,
+        cx: &Context,
+        work: &Work,
+        coverage: Coverage,
+        seconds: f64,
+    ) -> Result<Simulation> {
+        let (mut work, job) = (work.clone(), Job { timeout: seconds, ..self.job(work) });
         for program in work.programs.iter_mut().filter(|program| program.language == Language::Cuda)
         {
             program.options.push("-lineinfo".into());
         }
+        // An invalid access ends a CUDA program, so the later tools would learn nothing.
+        let runs = self.runs(&job, coverage).into_iter();
+        let mut outcomes = runs.map(|options| self.run_tool(cx, &work, &job, options));
+        outcomes
+            .find(|outcome| outcome.as_ref().map_or(true, Simulation::failed))
+            .unwrap_or(Ok(Simulation::default()))
+    }
+
+    fn job(&self, work: &Work) -> Job {
         let builds = work.programs.iter().map(|program| build::node("", program, &self.device));
-        let mut job = work.job(builds.map(|node| node.digest()).collect());
-        job.timeout *= TIMEOUT_FACTOR;
-        if let Err(fault) = job.check_limits(&self.imitated) {
-            return unfit(fault);
-        }
-        let runs = match self.device.language {
-            Language::OpenCl => vec![self.oclgrind_options(&job, coverage)],
+        work.job(builds.map(|node| node.digest()).collect())
+    }
+
+    /// The options of each run of the tool.
+    fn runs(&self, job: &Job, coverage: Coverage) -> Vec<Vec<String>> {
+        match self.device.language {
+            Language::OpenCl => vec![self.oclgrind_options(job, coverage)],
             Language::Cuda => compute_sanitizer::TOOLS.map(compute_sanitizer::options).into(),
-        };
-        let key = Key::new(Kind::Run, "sanitize 1")
-            .content("the launches", Digest::of_value(&job))
-            .text(format!("{}'s options", self.name()), runs.concat().join(" "));
-        let name = format!("{} {problem} {}", self.name(), describe(&variant.params));
-        cx.demand(&Node::new(name.trim(), key), || {
-            // An invalid access ends a CUDA program, so the later tools would learn nothing.
-            let mut outcomes =
-                runs.into_iter().map(|options| self.simulate(cx, &work, &job, options));
-            outcomes
-                .find(|outcome| outcome.as_ref().map_or(true, Simulation::failed))
-                .unwrap_or(Ok(Simulation::default()))
-        })
+        }
     }
 
     fn oclgrind_options(&self, job: &Job, coverage: Coverage) -> Vec<String> {
@@ -150,7 +178,7 @@ impl Simulator {
     }
 
     /// A worker serves one variant, since Oclgrind counts its messages for the whole process.
-    fn simulate(
+    fn run_tool(
         &self,
         cx: &Context,
         work: &Work,

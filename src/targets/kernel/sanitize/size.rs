@@ -15,6 +15,8 @@ const SMALL: usize = 20_000;
 const MOST_SIMULATED: usize = 1 << 17;
 /// The race detector keeps some 50 bytes for each byte of a buffer.
 const MOST_RACE_BYTES: usize = 16 << 20;
+/// The audit simulates up to this many work-items in full.
+const BRIEF_ITEMS: usize = 1024;
 const MOST_HALVINGS: u32 = 10;
 
 /// How much of a launch the simulator checks.
@@ -27,6 +29,15 @@ pub enum Coverage {
 }
 
 impl Coverage {
+    /// What the audit can afford for a winner, which it simulates at the problem's own size.
+    pub fn brief(work: &Work) -> Self {
+        match (work_items(work), work.bytes()) {
+            (..=BRIEF_ITEMS, ..=MOST_RACE_BYTES) => Self::Whole,
+            (_, ..=MOST_RACE_BYTES) => Self::Ends,
+            _ => Self::EndsWithoutRaces,
+        }
+    }
+
     pub fn of(variants: &[Variant]) -> Self {
         if works(variants).all(|work| extent(work).max(work_items(work)) <= MOST_SIMULATED) {
             Self::Whole

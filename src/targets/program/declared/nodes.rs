@@ -6,37 +6,46 @@ use std::fs;
 use anyhow::{Error, Result};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Outcome};
-use graphrun_kernels::worker::Samples;
 use graphrun_kernels::{Measurements, Status, TIME_MS, Timing, TimingLock};
 use serde::{Deserialize, Serialize};
 
 use super::spec::DeclaredProgram;
 use crate::action::{Action, Changes, Ending, Runs, Tree};
-use crate::recipe::Context;
+use crate::recipe::{Context, Listing};
 use crate::sweep::{demand_or_fault, fault, with_counts};
 use crate::targets::program::host;
-use crate::targets::program::timed::{self, RunTime};
+use crate::targets::program::timed::{self, Run, Sampled};
 use crate::targets::script::Script;
 
 /// The most seconds that one build may take.
 const BUILD_TIMEOUT: f64 = 3600.0;
 const MOST_MEASUREMENT_BYTES: u64 = 1 << 20;
 
-/// What a command has made and said.
+/// What a build has done to its folder, and said.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Made {
-    /// All that a build has done to its folder, or a run's outputs.
+pub struct Built {
     pub changes: Changes,
     pub log: String,
-    /// A run's samples, or the one time that a build took.
-    pub samples: Samples,
-    /// What the checked run reported, apart from its time.
-    pub measurements: Measurements,
+    /// The time that it took. A program without a build has none.
+    pub time_ms: Option<f64>,
 }
 
-impl Outcome for Made {
+impl Outcome for Built {
     fn blobs(&self) -> Vec<Digest> {
         self.changes.blobs()
+    }
+}
+
+/// What the runs of a trial have given, and what the first of them said.
+#[derive(Serialize, Deserialize)]
+pub struct Tried {
+    pub sampled: Sampled,
+    pub log: String,
+}
+
+impl Outcome for Tried {
+    fn blobs(&self) -> Vec<Digest> {
+        self.sampled.blobs()
     }
 }
 
@@ -63,24 +72,26 @@ impl Command<'_> {
         Ok(action)
     }
 
-    pub fn build(&self, name: &str) -> Result<(Digest, Result<Made>)> {
-        let key = host::add_processor(Key::new(Kind::Build, "program 2"));
+    pub fn build(&self, name: &str) -> Result<(Digest, Result<Built>)> {
+        let key = host::add_processor(Key::new(Kind::Build, "program 3"));
         let action = self.action(name, key, self.inputs()?, BUILD_TIMEOUT)?;
         demand_or_fault(self.cx, &action, |runs| {
             let ending = runs.run()?;
             if !ending.status.success() {
                 return Err(self.failure(&ending, Status::Compile));
             }
-            let samples = Samples { times_ms: vec![ending.seconds * 1e3], ..Samples::default() };
-            let (changes, log) = (runs.changes()?, ending.log);
-            Ok(Made { changes, log, samples, ..Made::default() })
+            Ok(Built {
+                changes: runs.changes()?,
+                time_ms: Some(ending.seconds * 1e3),
+                log: ending.log,
+            })
         })
     }
 
     /// The action that times the variant which a build has made.
-    pub fn run_action(&self, name: &str, built: &Made, timing: &Timing) -> Result<Action> {
+    pub fn run_action(&self, name: &str, built: &Built, timing: &Timing) -> Result<Action> {
         let DeclaredProgram { outputs, measurements, common, .. } = self.spec;
-        let key = Key::new(Kind::Run, "program 2")
+        let key = Key::new(Kind::Run, "program 3")
             .text("outputs", format!("{outputs:?}"))
             .text("measurements", measurements.as_deref().unwrap_or_default())
             .text("timeout", common.timeout)
@@ -91,29 +102,24 @@ impl Command<'_> {
         self.action(name, key, tree, common.timeout)
     }
 
-    /// Runs the variant once for its outputs, and then takes its samples.
+    /// Runs the variant once for its trace, and then takes its samples.
     pub fn trial(
         &self,
         action: &Action,
         timing: &Timing,
         slow_ms: Option<f64>,
-    ) -> Result<(Digest, Result<Made>)> {
+    ) -> Result<(Digest, Result<Tried>)> {
         demand_or_fault(self.cx, action, |runs| {
             let _quiet = TimingLock::whole_machine(None)?;
-            let (first, mut made) = self.run(runs)?;
-            for output in &self.spec.outputs {
-                let unwritten =
-                    || fault(Status::Wrong, format!("the run did not write its output {output}"));
-                made.changes.written.extend(runs.collect(output)?.ok_or_else(unwritten)?);
-            }
-            let time = || Ok(self.run(runs)?.0);
-            let is_tuned = !self.spec.common.params.is_empty();
-            made.samples = timed::samples(timing, is_tuned, first, slow_ms, time)?;
-            Ok(made)
+            let ((first, log), is_tuned) = (self.run(runs)?, !self.spec.common.params.is_empty());
+            let sampled =
+                timed::samples(timing, is_tuned, first, slow_ms, || Ok(self.run(runs)?.0))?;
+            Ok(Tried { sampled, log })
         })
     }
 
-    pub fn run(&self, runs: &mut Runs) -> Result<(RunTime, Made)> {
+    /// Runs the variant once, and also returns what it printed.
+    pub fn run(&self, runs: &mut Runs) -> Result<(Run, String)> {
         let ending = runs.run()?;
         if !ending.status.success() {
             let status = match ending.status.code() {
@@ -131,8 +137,14 @@ impl Command<'_> {
                 fault(Status::Wrong, format!("the measurements in {name}: {error:#}"))
             })?;
         }
-        let time = RunTime { wall_ms: ending.seconds * 1e3, own_ms: measurements.remove(TIME_MS) };
-        Ok((time, Made { log: ending.log, measurements, ..Made::default() }))
+        let mut outputs = Listing::new();
+        for output in &self.spec.outputs {
+            let unwritten =
+                || fault(Status::Wrong, format!("the run did not write its output {output}"));
+            outputs.extend(runs.collect(output)?.ok_or_else(unwritten)?);
+        }
+        let (wall_ms, own_ms) = (ending.seconds * 1e3, measurements.remove(TIME_MS));
+        Ok((Run { wall_ms, own_ms, measurements, outputs }, ending.log))
     }
 
     fn failure(&self, ending: &Ending, status: Status) -> Error {

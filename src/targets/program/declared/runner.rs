@@ -6,14 +6,17 @@ use graphrun_graph::{Content, Key, Kind};
 use graphrun_kernels::{Fault, Measurements, TIME_MS, Timing, WORST_ERROR};
 use graphrun_tune::Space;
 
-use super::checks::{self, Expected};
-use super::nodes::{Command, Made};
+use super::checks::{self, Checks};
+use super::nodes::{Built, Command, Tried};
 use super::spec::DeclaredProgram;
 use crate::action::{Action, Runs};
 use crate::input::{Scope, Values, describe};
 use crate::recipe::{Context, Listing};
 use crate::results::Metrics;
-use crate::sweep::{Batch, Delivery, OutputFile, RaceResult, Runner, SweepTrial, reference_params};
+use crate::sweep::{
+    Batch, CheckTests, Delivery, Finding, OutputFile, Probe, RaceResult, Runner, SweepTrial,
+    catch_fault, fault, reference_params,
+};
 use crate::targets::program::timed;
 use crate::targets::script::Script;
 
@@ -23,7 +26,7 @@ pub struct ProgramRunner<'a> {
     timing: Timing,
     label: &'a str,
     scope: Scope,
-    expected: Vec<Expected>,
+    checks: Checks<'a>,
 }
 
 impl<'a> ProgramRunner<'a> {
@@ -36,7 +39,8 @@ impl<'a> ProgramRunner<'a> {
         space: &Space,
     ) -> Result<Self> {
         let scope = Scope::default().with(vars);
-        let mut runner = Self { cx, spec, timing, label, scope, expected: Vec::new() };
+        let checks = Checks { cx, expected: Vec::new(), judges: &spec.judges };
+        let mut runner = Self { cx, spec, timing, label, scope, checks };
         let reference =
             spec.reference.iter().flat_map(|given| reference_params(space, given)).next();
         let failure = |error: Error| match error.is::<Fault>() {
@@ -47,12 +51,12 @@ impl<'a> ProgramRunner<'a> {
         };
         let trusted =
             reference.map(|params| runner.outputs(&params)).transpose().map_err(failure)?;
-        runner.expected = checks::expected(cx, spec, vars, &trusted.unwrap_or_default())?;
+        runner.checks.expected = checks::expected(cx, spec, vars, &trusted.unwrap_or_default())?;
         Ok(runner)
     }
 
     /// Returns the build node's digest, if the program has a build, and what it has made.
-    fn build(&self, params: &Values) -> Result<(Option<Digest>, Made)> {
+    fn build(&self, params: &Values) -> Result<(Option<Digest>, Built)> {
         let Some(script) = self.spec.build_script(&self.scope.for_variant(params))? else {
             return Ok(Default::default());
         };
@@ -65,7 +69,7 @@ impl<'a> ProgramRunner<'a> {
     }
 
     /// Builds a variant. Returns what the build has made, the command that is timed, and its action.
-    fn timed(&self, params: &Values) -> Result<(Made, Command<'a>, Action)> {
+    fn timed(&self, params: &Values) -> Result<(Built, Command<'a>, Action)> {
         let (build, built) = self.build(params)?;
         let command = self.command(self.spec.run_script(&self.scope.for_variant(params))?);
         let name = format!("{} {}", self.label, describe(params));
@@ -77,28 +81,36 @@ impl<'a> ProgramRunner<'a> {
     fn outputs(&self, params: &Values) -> Result<Listing> {
         let (_, command, action) = self.timed(params)?;
         let (_, ran) = command.trial(&action, &self.timing, None)?;
-        Ok(ran?.changes.written)
+        Ok(ran?.sampled.outputs.into_iter().next().unwrap_or_default())
     }
 
     fn measure(&self, tried: &mut SweepTrial, slow_ms: Option<f64>) -> Result<()> {
         let (built, command, action) = self.timed(&tried.trial.params)?;
-        tried.trial.compile_ms = built.samples.times_ms.first().copied();
+        tried.trial.compile_ms = built.time_ms;
         let (node, ran) = command.trial(&action, &self.timing, slow_ms)?;
         tried.run = Some(node);
-        let Made { changes, log, samples, measurements } = ran?;
+        let Tried { mut sampled, log } = ran?;
         tried.trial.printed = log;
-        let rules = (&self.expected[..], &self.spec.judges[..]);
-        checks::check(self.cx, rules, &action.name, (node, &changes.written), tried)?;
-
-        (tried.measurements, tried.trial.log) = (measurements, built.log);
-        timed::add_samples(tried, samples);
+        let mut outputs = std::mem::take(&mut sampled.outputs).into_iter();
+        let (first, name) = (outputs.next().unwrap_or_default(), (Kind::Validate, &*action.name));
+        let compared = self.checks.check(name, node, &first)?;
+        (tried.trial.validated, tried.trial.worst_error) =
+            (compared.elements, compared.worst_error);
+        for later in outputs {
+            if let Err(Fault { status, log }) = catch_fault(self.checks.check(name, node, &later))?
+            {
+                return Err(fault(status, format!("in a timed run, {log}")));
+            }
+        }
+        tried.trial.log = built.log;
+        sampled.add_to(tried);
         tried.measurements.extend(tried.trial.worst_error.map(|error| (WORST_ERROR.into(), error)));
         let file = |(name, content): (String, Content)| OutputFile {
             buffer: name.clone(),
             name,
             blob: content.digest,
         };
-        tried.files = changes.written.into_iter().map(file).collect();
+        tried.files = first.into_iter().map(file).collect();
         Ok(())
     }
 }
@@ -117,7 +129,40 @@ impl Runner for ProgramRunner<'_> {
             commands.push(command);
         }
         let time = |at: usize, runs: &mut Runs| Ok(commands[at].run(runs)?.0);
-        timed::race(self.cx, self.label, &actions, (timing, None), time)
+        let check = |at: usize, race, outputs: &Listing| {
+            self.checks.check((Kind::Validate, &actions[at].1.name), race, outputs).map(drop)
+        };
+        timed::race(self.cx, self.label, &actions, (timing, None), time, check)
+    }
+
+    fn test_checks(&self, variant: Values) -> Result<CheckTests> {
+        self.checks.test(self.label, &self.outputs(&variant)?)
+    }
+
+    /// graphrun makes none of a program's data, and has checked the outputs of its timed runs.
+    fn probes(&self, _variant: Values) -> Result<Vec<Probe>> {
+        let is_checked = self.spec.outputs.iter().any(|name| self.spec.is_checked(name));
+        Ok(Vec::from_iter(is_checked.then_some(Probe::PoisonedHeap)))
+    }
+
+    fn probe(&self, variant: Values, probe: &Probe) -> Result<Finding> {
+        let (_, command, action) = self.timed(&variant)?;
+        let (trial, name) =
+            (command.trial(&action, &self.timing, None)?.0, (Kind::Audit, &*action.name));
+        match probe {
+            Probe::PoisonedHeap => timed::with_poisoned_heap(
+                self.cx,
+                (trial, &action),
+                |runs| Ok(command.run(runs)?.0),
+                |node, outputs| self.checks.check(name, node, outputs).map(drop),
+            ),
+            Probe::Tighter(output) => {
+                let outputs = self.outputs(&variant)?;
+                let checked = self.checks.tightened(output, &outputs)?.check(name, trial, &outputs);
+                Ok(catch_fault(checked)?.map_or_else(Finding::Limited, |_| Finding::Passed))
+            }
+            _ => Ok(Finding::Dropped),
+        }
     }
 
     fn deliver(&self, _winner: Values) -> Result<Delivery> {

@@ -1,0 +1,85 @@
+//! What the audit of a winner has found, and the one verdict that every output of graphrun shows.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::text::{counted, listed};
+use super::trials::Best;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AuditReport {
+    pub extent: Extent,
+    /// On how many sets of inputs the winner gave the right answer, the problem's own included.
+    pub inputs: usize,
+    /// The names of the probes that the winner passed.
+    pub passed: Vec<String>,
+    /// The names of the probes that could tell nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dropped: Vec<String>,
+    /// Where the winner fails, as every valid variant does, and what happens there.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub limits: IndexMap<String, String>,
+    /// A sentence about each check that proves little.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub weaknesses: Vec<String>,
+    /// How the wall clock contradicts the time that a program reports.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_doubt: Option<String>,
+}
+
+/// How much of the audit was done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Extent {
+    Whole,
+    /// The user's seconds ran out.
+    CutShort,
+    #[default]
+    Off,
+}
+
+impl Best {
+    /// Whether the winner's answer was compared by checks that a wrong answer would fail.
+    pub fn is_validated(&self) -> bool {
+        self.checked && self.audit.weaknesses.is_empty()
+    }
+
+    /// Whether the winner is validated, and its [verdict](Self::verdict) names no gap.
+    pub fn is_beyond_doubt(&self) -> bool {
+        let AuditReport { limits, time_doubt, .. } = &self.audit;
+        self.is_validated()
+            && self.unchecked.is_empty()
+            && limits.is_empty()
+            && time_doubt.is_none()
+    }
+
+    /// How far the winner can be trusted, as in `validated on 8 inputs`.
+    pub fn verdict(&self) -> String {
+        let AuditReport { extent, inputs, limits, time_doubt, .. } = &self.audit;
+        let mut verdict = match (self.checked, self.is_validated()) {
+            (false, _) => "not validated".into(),
+            (true, false) => "weakly checked".into(),
+            (true, true) => {
+                let except = listed(" except for ", &self.unchecked, "");
+                format!("validated on {}{except}", counted((*inputs).max(1), "input"))
+            }
+        };
+        verdict += &listed(", but fails ", &Vec::from_iter(limits.keys().cloned()), "");
+        verdict += match extent {
+            Extent::CutShort => ", audit cut short",
+            Extent::Off if self.checked => ", not audited",
+            _ => "",
+        };
+        verdict + if time_doubt.is_some() { ", time in doubt" } else { "" }
+    }
+}
+
+impl AuditReport {
+    /// The sentences that explain what the verdict only names.
+    pub fn doubts(&self) -> impl Iterator<Item = String> {
+        let limits =
+            self.limits.iter().map(|(place, log)| format!("every variant fails {place}: {log}"));
+        self.weaknesses.iter().chain(&self.time_doubt).cloned().chain(limits)
+    }
+}

@@ -1,0 +1,147 @@
+//! The probes of the audit, as they apply to a kernel.
+
+mod other_data;
+mod sanitizer;
+
+use anyhow::Result;
+use graphrun_kernels::{Access, Fault, Poison, Staging, Status};
+
+use super::model::{Work, WorkBuffer};
+use super::nodes::judge;
+use super::nodes::run::{Probing, RunPurpose};
+use super::nodes::validate::{CheckResults, validate};
+use super::runner::KernelRunner;
+use crate::input::Values;
+use crate::sweep::{CheckTests, Draw, Finding, Probe, catch_fault};
+
+/// Each set of other data costs a run of the reference, so a problem with more bytes than this gets few.
+const LARGE_BYTES: usize = 256 << 20;
+
+/// How a probe's launch went.
+struct Attempt {
+    fault: Option<Fault>,
+    results: CheckResults,
+    /// How many elements of the outputs the launch left unwritten.
+    unwritten: usize,
+}
+
+impl KernelRunner<'_> {
+    pub(super) fn test_each_check(&self, params: Values) -> Result<CheckTests> {
+        let (variant, mut lease) = (self.variant(params)?, self.pool.lease());
+        let runnable = self.prepare_again(&mut lease, &variant)?;
+        let (work, mut tests) = (runnable.work, Vec::new());
+        for check in &work.checks {
+            let Some(buffer) = work.buffer(&check.rule.buffer) else { continue };
+            tests.push(check.weakness(self.cx, &self.label, &buffer.element, &work.inputs())?);
+        }
+        for judge in &work.judges {
+            tests.push(judge::weakness(&runnable, &mut lease, judge)?);
+        }
+        Ok(tests)
+    }
+
+    pub(super) fn list_probes(&self, params: Values) -> Result<Vec<Probe>> {
+        let (variant, mut lease) = (self.variant(params.clone())?, self.pool.lease());
+        let runnable = self.prepare_again(&mut lease, &variant)?;
+        // The library's own kernels keep nothing between launches, and its tests sanitize them.
+        let (work, is_bundled, mut probes) = (runnable.work, runnable.is_bundled(), Vec::new());
+        if work.checked().next().is_some() {
+            probes.push(Probe::Repeats);
+            probes.extend((!is_bundled && decoy(work).is_some()).then_some(Probe::AfterOtherData));
+            probes.extend([Poison::High, Poison::Low, Poison::Zero].map(Probe::Poison));
+            probes.extend(work.maybe_only_written.iter().cloned().map(Probe::PoisonedOutput));
+            let is_brief = is_bundled || work.bytes() > LARGE_BYTES;
+            let draws = self.draws_for(params, is_brief)?;
+            probes.extend(self.draws.get_or_init(|| draws).iter().cloned().map(Probe::Data));
+        }
+        probes
+            .extend((!is_bundled && sanitizer::is_at_hand(&runnable)?).then_some(Probe::Sanitizer));
+        Ok(probes)
+    }
+
+    pub(super) fn try_probe(&self, params: Values, probe: &Probe) -> Result<Finding> {
+        let variant = self.variant(params.clone())?;
+        let Ok(mut work) = variant.work.clone() else { return Ok(Finding::Dropped) };
+        let mut probing = Probing::new(probe.circumstance(), Staging::default());
+        let mut judge: fn(Attempt, Fault) -> Finding = |_, fault| Finding::Wrong(fault);
+        match probe {
+            Probe::Data(draw) => return self.on_other_data(params, &work, draw),
+            Probe::Sanitizer => {
+                return sanitizer::probe(&self.prepare_again(&mut self.pool.lease(), &variant)?);
+            }
+            Probe::PoisonedHeap => return Ok(Finding::Dropped),
+            Probe::Repeats => probing.staging = Staging::Repeated,
+            Probe::Poison(poison) => probing.staging = Staging::Once(*poison),
+            Probe::AfterOtherData => {
+                probing.earlier = decoy(&work).unwrap_or_default();
+                let earlier = probing.earlier.iter().map(|slot| slot.buffer.clone());
+                probing.staging = Staging::After(earlier.collect());
+                // Nothing says that the kernel must survive a decoy.
+                judge = |_, fault| match fault.status {
+                    Status::Wrong => Finding::Wrong(fault),
+                    _ => Finding::Dropped,
+                };
+            }
+            Probe::PoisonedOutput(name) => {
+                for slot in work.buffers.iter_mut().filter(|slot| slot.buffer.name == *name) {
+                    slot.buffer.access = Access::Out;
+                    *slot = WorkBuffer::new(slot.buffer.clone(), None);
+                }
+                // A kernel whose written elements are wrong too reads its output, as it may.
+                judge = |Attempt { results, unwritten, .. }, fault| match unwritten {
+                    1.. if results.wrong <= unwritten => Finding::Limited(fault),
+                    _ => Finding::Dropped,
+                };
+            }
+            Probe::Tighter(name) => {
+                let kind = work.buffer(name).map(|buffer| buffer.element.clone());
+                work.checks.retain(|check| check.rule.buffer == *name);
+                work.checks = work
+                    .checks
+                    .iter()
+                    .filter_map(|check| check.tightened(kind.as_ref()?))
+                    .collect();
+                work.judges.clear();
+                judge = |_, fault| Finding::Limited(fault);
+            }
+        }
+        let mut attempt = self.attempt(&params, &work, probing)?;
+        Ok(attempt.fault.take().map_or(Finding::Passed, |fault| judge(attempt, fault)))
+    }
+
+    /// Launches a variant as a probe asks, and checks its outputs.
+    fn attempt(&self, params: &Values, work: &Work, probing: Probing) -> Result<Attempt> {
+        let (mut results, mut unwritten) = Default::default();
+        let mut launch = |probing| {
+            let mut lease = self.pool.lease();
+            let runnable = self.prepare_work(&mut lease, params, work)?.under(Some(probing));
+            // A judge is slow to start, and is asked only once about outputs that are stored and equal.
+            let purpose =
+                if work.judges.is_empty() { RunPurpose::Check } else { RunPurpose::Outputs };
+            let (node, ran) = runnable.run(&mut lease, purpose)?;
+            let ran = ran?;
+            unwritten =
+                ran.launched.coverage.values().map(|part| part.elements - part.written).sum();
+            results = validate(&runnable, &mut lease, node, &ran)?;
+            CheckResults::verdict(&results)
+        };
+        let fault = catch_fault(launch(probing))?.err();
+        Ok(Attempt { fault, results, unwritten })
+    }
+}
+
+/// Other contents for the inputs, whose answer nobody needs to know. Random data is drawn again. Of
+/// other data only the floats change, since integers may be indices. Returns `None` if nothing changes.
+fn decoy(work: &Work) -> Option<Vec<WorkBuffer>> {
+    let other = |slot: &WorkBuffer| {
+        let (data, parts) = (slot.data.as_ref()?, slot.buffer.element.parts());
+        let is_floats =
+            parts.iter().all(|part| part.element.is_float()) && slot.buffer.layout.is_dense();
+        let other = match data.is_random() {
+            true => data.redrawn(&Draw::fresh(1)),
+            false => is_floats.then(|| data.stretched())?,
+        };
+        Some(WorkBuffer::new(slot.buffer.clone(), Some(other)))
+    };
+    Some(Vec::from_iter(work.buffers.iter().filter_map(other))).filter(|all| !all.is_empty())
+}

@@ -1,0 +1,127 @@
+//! The probes that try a kernel on other data. Rejecting a right kernel is as bad as crowning a wrong
+//! one, so most of this decides whether a failure is the kernel's own.
+
+use anyhow::Result;
+use graphrun_kernels::{DataType, Element, Fault, Poison, Staging, Status};
+
+use super::Attempt;
+use crate::input::{Array, Values};
+use crate::sweep::{Draw, Finding, Probe};
+use crate::targets::judge::Broken;
+use crate::targets::kernel::model::{Reference, Work};
+use crate::targets::kernel::nodes::reference::OtherData;
+use crate::targets::kernel::nodes::run::Probing;
+use crate::targets::kernel::runner::KernelRunner;
+
+impl KernelRunner<'_> {
+    /// The draws that change a variant's inputs, and for which something knows the right answer.
+    pub(super) fn draws_for(&self, params: Values, is_brief: bool) -> Result<Vec<Draw>> {
+        let Ok(work) = self.unchecked_variant(params)?.work else { return Ok(Vec::new()) };
+        let other = work.redrawn(&Draw::fresh(1));
+        let has_check = other.reference.is_some() || other.checked().next().is_some();
+        if !has_check || !work.inputs().iter().any(|input| input.data.is_random()) {
+            return Ok(Vec::new());
+        }
+        let of_reference = match work.reference.as_ref().map(|(reference, _)| &**reference) {
+            Some(Reference::Kernel(works, _)) => works.first(),
+            _ => None,
+        };
+        let inputs = [&work].into_iter().chain(of_reference).flat_map(Work::inputs);
+        Ok(Draw::all(inputs.flat_map(|input| input.data.open_inputs()).collect(), is_brief))
+    }
+
+    /// `own` is the variant's work on the problem's own data, with its checks.
+    pub(super) fn on_other_data(&self, params: Values, own: &Work, draw: &Draw) -> Result<Finding> {
+        let Some(work) = self.checked_on(&params, own, draw, Poison::Marker)? else {
+            return Ok(Finding::Dropped);
+        };
+        let probing = Probing::new(Probe::Data(draw.clone()).circumstance(), Staging::default());
+        let outcome = self.attempt(&params, &work, probing);
+        let Attempt { fault, results, .. } = match outcome {
+            // A judge may break on data that it has never seen.
+            Err(error) if error.is::<Broken>() => {
+                return Ok(Finding::Dropped);
+            }
+            outcome => outcome?,
+        };
+        let Some(Fault { status, log }) = fault else { return Ok(Finding::Passed) };
+        let may_be_rounding =
+            status == Status::Wrong && results.wrong > 0 && !results.is_grossly_wrong;
+        // A judge's own tolerance does not grow with the data.
+        let is_beyond_judge =
+            may_be_rounding && !work.judges.is_empty() && draw.magnification() != 1.0;
+        let again = Draw { is_nudged: may_be_rounding && !draw.widens_integers(), ..draw.clone() };
+        if (status == Status::Timeout && draw.is_wide())
+            || is_beyond_judge
+            || !self.is_steady(&params, own, &work, &again)?
+        {
+            return Ok(Finding::Dropped);
+        }
+        let ways_out = self.variants.how_to_repeat(draw).map(|lines| format!("\n{lines}"));
+        let fault = Fault::new(status, log + &ways_out.unwrap_or_default());
+        Ok(if draw.is_wide() { Finding::Limited(fault) } else { Finding::Wrong(fault) })
+    }
+
+    /// The variant's work on other data, with checks that suit that data. Returns `None` if the
+    /// reference has no answer that the outputs could hold.
+    fn checked_on(
+        &self,
+        params: &Values,
+        own: &Work,
+        draw: &Draw,
+        poison: Poison,
+    ) -> Result<Option<Work>> {
+        let Ok(unchecked) = self.unchecked_variant(params.clone())?.work else { return Ok(None) };
+        let all = self.draws.get().map_or(&[][..], Vec::as_slice);
+        let Some(mut work) =
+            OtherData { draw, all, poison }.work(self.cx, &self.label, &unchecked)?
+        else {
+            return Ok(None);
+        };
+        for check in &mut work.checks {
+            let name = &check.rule.buffer;
+            let usual = own.checks.iter().find(|usual| usual.rule.buffer == *name);
+            let Some((usual, buffer)) = usual.zip(own.buffer(name)) else { return Ok(None) };
+            let (usual, answer) = (usual.reference.load(self.cx)?, check.reference.load(self.cx)?);
+            let _busy = self.cx.busy()?;
+            // Only an answer that has such numbers on its own data may have them on other data.
+            let kind = &buffer.element;
+            if !fits(&answer, kind) && (fits(&usual, kind) || !answer.numbers().any(f64::is_finite))
+            {
+                return Ok(None);
+            }
+            check.rule = check.rule.on_other_data(kind, usual.items(), draw.magnification() < 1.0);
+        }
+        Ok(Some(work))
+    }
+
+    /// Whether the reference gives the answers of `work` `again`, with other values around its
+    /// buffers. If it does not, it reads out of bounds on this data, or its answer hangs on the last
+    /// digits of its inputs, which no other kernel can be held to.
+    fn is_steady(&self, params: &Values, own: &Work, work: &Work, again: &Draw) -> Result<bool> {
+        let Some(other) = self.checked_on(params, own, again, Poison::High)? else {
+            return Ok(false);
+        };
+        for (check, other) in work.checks.iter().zip(&other.checks) {
+            let (first, second) = (check.reference.load(self.cx)?, other.reference.load(self.cx)?);
+            if !check.rule.accepts(second.items(), first.items()) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// Whether an output of this type can hold every number of an answer as a finite one.
+fn fits(answer: &Array, kind: &DataType) -> bool {
+    answer.element.paired_with(kind).into_iter().flatten().all(|(part, output)| {
+        let largest = match output.element {
+            Element::F16 => half::f16::MAX.to_f64(),
+            Element::BF16 | Element::F32 => half::bf16::MAX.to_f64(),
+            _ => f64::MAX,
+        };
+        let whole = output.element.integer_range().map(|(least, most)| least as f64..=most as f64);
+        let (range, numbers) = (whole.unwrap_or(-largest..=largest), part.gather(&answer.bytes));
+        part.element.decode(&numbers).all(|number| range.contains(&number))
+    })
+}

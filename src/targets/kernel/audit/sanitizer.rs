@@ -1,0 +1,90 @@
+//! The probe that runs a kernel under Oclgrind or compute-sanitizer, where one is installed.
+
+use anyhow::Result;
+use graphrun_graph::{Key, Kind, Named, Node, Outcome};
+use graphrun_kernels::{Fault, Language, Status};
+use serde::{Deserialize, Serialize};
+
+use crate::input::Exit;
+use crate::sweep::Finding;
+use crate::targets::kernel::nodes::run::Runnable;
+use crate::targets::kernel::sanitize::{Coverage, SanitizerFinding, Simulation, Simulator};
+
+/// The seconds for which one launch is simulated. What has been found by then counts.
+const SECONDS: f64 = 2.0;
+/// The functions by which work-groups hand results to each other in one launch.
+const FENCES: [&str; 3] = ["mem_fence", "write_mem_fence", "atomic_work_item_fence"];
+
+#[derive(Serialize, Deserialize)]
+enum Sanitized {
+    Clean,
+    /// The tool could not run the kernel to its end.
+    Unfinished,
+    /// The kernel has a race that an algorithm may mean to have.
+    Doubtful(String),
+    Faulty(String),
+}
+
+impl Outcome for Sanitized {
+    fn failed(&self) -> bool {
+        matches!(self, Self::Faulty(_))
+    }
+}
+
+pub(super) fn is_at_hand(Runnable { cx, device, .. }: &Runnable) -> Result<bool> {
+    // compute-sanitizer needs the GPU itself.
+    let is_far = device.language == Language::Cuda && cx.run.devices.are_remote();
+    Ok(!is_far && cx.files.program(Simulator::command(device.language))?.is_some())
+}
+
+pub(super) fn probe(runnable: &Runnable) -> Result<Finding> {
+    let Runnable { cx, device, name, .. } = runnable;
+    let command = Simulator::command(device.language);
+    let Some((_, tool)) = cx.files.program(command)? else { return Ok(Finding::Dropped) };
+    let key = Key::new(Kind::Audit, "sanitize 1").content("the launch", runnable.identity());
+    let node = Node::new(format!("{name} under {command}"), key.content(command, tool.digest));
+    let node = node.after(runnable.job.programs.clone());
+    let Named(sanitized) = cx.demand(&node, || match sanitize(runnable) {
+        // A tool that is installed but cannot work here is as good as none.
+        Err(error) if Exit::of(&error) == Exit::Refused => Ok(Named(Sanitized::Unfinished)),
+        outcome => outcome.map(Named),
+    })?;
+    let fault = |found| {
+        let log = format!("{found}\n`graphrun make --sanitize` shows the lines of the source");
+        Fault::new(Status::Wrong, log)
+    };
+    Ok(match sanitized {
+        Sanitized::Clean => Finding::Passed,
+        Sanitized::Unfinished => Finding::Dropped,
+        Sanitized::Doubtful(found) => Finding::Limited(fault(found)),
+        Sanitized::Faulty(found) => Finding::Wrong(fault(found)),
+    })
+}
+
+fn sanitize(Runnable { cx, device, work, .. }: &Runnable) -> Result<Sanitized> {
+    let simulator = Simulator::find(cx, device.language)?;
+    let Simulation { findings, fault } =
+        simulator.simulate(cx, work, Coverage::brief(work), SECONDS)?;
+    let mentions = |word: &str| work.programs.iter().any(|program| program.source.mentions(word));
+    let describe = |found: &SanitizerFinding| format!("{} in `{}`", found.message, found.kernel);
+    let mut outcome = if fault.is_some() { Sanitized::Unfinished } else { Sanitized::Clean };
+    for found in &findings {
+        let is_race = found.kind.ends_with("data race");
+        let is_local =
+            found.message.ends_with("local memory") || found.message.ends_with("shared memory");
+        let is_lost_write = found.kind.starts_with("write-write") && !is_local;
+        // The threads of one warp may talk through volatile memory without a barrier.
+        let is_in_a_warp = is_local && device.is_gpu() && mentions("volatile");
+        match () {
+            () if ["invalid read", "invalid write"].contains(&&*found.kind) => {
+                return Ok(Sanitized::Faulty(describe(found)));
+            }
+            // Reading a number before an atomic update of it is how floats are added atomically.
+            () if !is_race || found.is_atomic || is_in_a_warp => {}
+            () if is_local || is_lost_write => return Ok(Sanitized::Faulty(describe(found))),
+            () if FENCES.into_iter().any(mentions) => {}
+            () => outcome = Sanitized::Doubtful(describe(found)),
+        }
+    }
+    Ok(outcome)
+}
