@@ -65,7 +65,7 @@ impl TestCase {
     }
 
     fn of_winner(best: &Best) -> Self {
-        let Best { sweep, problem, winner, checked, audit, .. } = best;
+        let Best { sweep, problem, winner, audit, .. } = best;
         let name = format!("validate {}", problem_name(sweep.as_deref(), problem));
         let [time, low, high] =
             [winner.time_ms, winner.interval_ms[0], winner.interval_ms[1]].map(figure);
@@ -73,10 +73,7 @@ impl TestCase {
         let lines = [headline, best.verdict()].into_iter().chain(audit.doubts());
         Self {
             name: Vec::from_iter(name.split_whitespace()).join(" "),
-            not_passed: match checked {
-                false => Some(("skipped", "unchecked: the target has no check".into())),
-                true => (!best.is_beyond_doubt()).then(|| ("skipped", best.verdict())),
-            },
+            not_passed: (!best.is_beyond_doubt()).then(|| ("skipped", best.verdict())),
             seconds: winner.time_ms / 1e3,
             output: Vec::from_iter(lines).join("\n"),
         }

@@ -40,27 +40,19 @@ pub enum Extent {
 }
 
 impl Best {
-    /// Whether the winner's answer was compared by checks that a wrong answer would fail.
-    pub fn is_validated(&self) -> bool {
-        self.checked && self.audit.weaknesses.is_empty()
-    }
-
     /// Whether the winner is validated, and its [verdict](Self::verdict) names no gap.
     pub fn is_beyond_doubt(&self) -> bool {
         let AuditReport { limits, time_doubt, .. } = &self.audit;
-        self.is_validated()
-            && self.unchecked.is_empty()
-            && limits.is_empty()
-            && time_doubt.is_none()
+        self.checked && self.unchecked.is_empty() && limits.is_empty() && time_doubt.is_none()
     }
 
     /// How far the winner can be trusted, as in `validated on 8 inputs`.
     pub fn verdict(&self) -> String {
         let AuditReport { extent, inputs, limits, time_doubt, .. } = &self.audit;
-        let mut verdict = match (self.checked, self.is_validated()) {
-            (false, _) => "not validated".into(),
-            (true, false) => "weakly checked".into(),
-            (true, true) => {
+        let mut verdict = match (self.checked, self.audit.weaknesses.is_empty()) {
+            (false, true) => "not validated".into(),
+            (false, false) => "weakly checked".into(),
+            (true, _) => {
                 let except = listed(" except for ", &self.unchecked, "");
                 format!("validated on {}{except}", counted((*inputs).max(1), "input"))
             }

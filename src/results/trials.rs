@@ -21,7 +21,7 @@ pub struct Results {
     pub format: u32,
     pub target: String,
     pub device: DeviceInfo,
-    /// Whether every winner's answer was compared with a reference.
+    /// Whether every winner's answer has passed checks that a wrong answer would fail.
     pub checked: bool,
     /// The outputs that no check covers.
     #[serde(default)]

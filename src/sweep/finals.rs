@@ -78,7 +78,8 @@ impl Sweep<'_> {
             match self.decide(trials, &finalists, &rest, limit)? {
                 Ok(winner) => {
                     if let Some(audit) = audit.examine(trials, winner.trial)? {
-                        break Winner { best: Best { audit, ..winner.best }, ..winner };
+                        let checked = winner.best.checked && audit.weaknesses.is_empty();
+                        break Winner { best: Best { checked, audit, ..winner.best }, ..winner };
                     }
                 }
                 Err((trial, fault)) => trials[trial].trial.fail(fault),

@@ -242,6 +242,8 @@ fn bowl(count: usize, fastest: usize) -> impl Iterator<Item = Behaviour> {
     (0..count).map(move |x| takes(1.0 + x.abs_diff(fastest) as f64))
 }
 
+mod audit;
+
 #[test]
 fn a_small_space_is_tried_in_full_and_published() {
     let swept = FakeTarget::new(bowl(20, 7)).sweep();

@@ -38,7 +38,7 @@ fn a_radix_sort_has_its_passes_in_a_loop() {
 
 #[test]
 fn a_solver_swaps_its_buffers() {
-    validated("jacobi", "jacobi", 4, [MANIFEST, "repeat = 25", "repeat = 24"]);
+    validated("jacobi", "jacobi", 4, [MANIFEST, "repeat = \"steps\"", "repeat = 24"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod audit;
 mod commands;
 mod compatibility;
 mod docs;

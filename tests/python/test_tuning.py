@@ -170,3 +170,38 @@ def running_in_session(session):
             if int(its_session) == session and state != "Z":
                 return True
     return False
+
+
+def test_the_winner_is_audited_unless_that_is_declined():
+    def score(result):
+        return 1 + 9 * result["LAZY"]
+
+    # y[0] is 0 anyway, so only another content in y shows that it is never written.
+    source = SOURCE.replace("i < n", "i < n && i >= LAZY")
+    more = {"answer": [2 * X, None, None], "metrics": {"score": score}, "objective": "score"}
+    more |= {"objective_higher_is_better": True, "params": {"block_size_x": [8], "LAZY": [0, 1]}}
+    with pytest.warns(UserWarning, match="never written"):
+        results, facts = tune(source, **more)
+    assert [result["LAZY"] for result in results] == [0]
+    assert facts["verdict"] == "validated on 1 input"
+    assert tune(source, audit=False, **more)[1]["best_config"]["LAZY"] == 1
+
+
+def test_default_tolerances_follow_the_answer_and_its_type():
+    with pytest.raises(graphrun.WrongAnswer):
+        tune(SOURCE.replace("2 * x[i]", "0"), answer=[X * 1e-10, None, None])
+    source = "kernel void k(global int *y) { *y = 1000001; }"
+    call = ("k", source, 1, [np.zeros(1, np.int32)], {"block_size_x": [1]})
+    with pytest.raises(graphrun.WrongAnswer):
+        graphrun.tune_kernel(*call, answer=[np.array([1000000])], quiet=True)
+    graphrun.tune_kernel(*call, answer=[np.array([1000000])], atol=1, quiet=True)
+
+
+def test_verify_is_tested_with_impostors_and_may_raise_on_them():
+    def strict(answer, outputs):
+        np.testing.assert_allclose(outputs[0], 2 * outputs[1])
+        return True
+
+    assert tune(verify=strict)[1]["verdict"].startswith("validated")
+    with pytest.warns(UserWarning, match="zeros would pass"):
+        assert tune(verify=lambda answer, outputs: True)[1]["verdict"] == "weakly checked"

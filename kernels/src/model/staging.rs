@@ -11,8 +11,8 @@ use super::element::Element;
 pub enum Staging {
     /// One launch in new buffers.
     Once(Poison),
-    /// Many launches in the same buffers, made as the timed ones are. Every answer counts.
-    Repeated,
+    /// Up to this many launches in the same buffers, made as the timed ones are. Every answer counts.
+    Repeated(usize),
     /// A launch in buffers that an earlier launch has used with these other contents.
     After(Vec<Buffer>),
 }

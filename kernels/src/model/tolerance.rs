@@ -153,10 +153,13 @@ impl Limit {
         if let Tolerance::Summed(_) = tolerance {
             return with(lowered(finite().map(f64::abs).sum()), None);
         }
-        let [small, median] = quantiles(want, [0.02, 0.5]);
-        // Only many large numbers raise the limit. For normal numbers this scale is 2.5 deviations.
+        let [least, small, median] = quantiles(want, [0.02, 0.2, 0.5]);
+        // Only many large numbers raise the limit. For normal numbers each of these three is
+        // close to three deviations.
         let raised = match scaling {
-            Scaling::Followed => share * largest.min(100.0 * small),
+            Scaling::Followed => {
+                share * largest.min(100.0 * least).min(12.0 * small).min(4.0 * median)
+            }
             _ => 0.0,
         };
         let share = (OWN_FACTOR * share).min(LARGEST_OWN_SHARE);

@@ -83,7 +83,7 @@ struct PageProblem {
 
 #[derive(Serialize)]
 struct PageWinner {
-    is_validated: bool,
+    checked: bool,
     is_beyond_doubt: bool,
     verdict: String,
     /// The probes that the winner has passed, and the sentences behind the gaps in its verdict.
@@ -273,7 +273,7 @@ impl From<Results> for PageKernel {
             let Best { winner, metrics, audit, host_clock, ties, finalists, .. } = best;
             let finalists = [winner].into_iter().chain(finalists.iter().skip(1));
             problems[at].best = Some(PageWinner {
-                is_validated: best.is_validated(),
+                checked: best.checked,
                 is_beyond_doubt: best.is_beyond_doubt(),
                 verdict: best.verdict(),
                 passed: audit.passed.clone(),

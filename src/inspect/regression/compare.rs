@@ -166,7 +166,7 @@ fn rows(target: &str, sides: [Option<&Results>; 2], rules: &CompareRules) -> Vec
         let side = |best: &Best| ComparedWinner {
             params: best.winner.params.clone(),
             time_ms: best.winner.time_ms,
-            checked: best.is_validated(),
+            checked: best.checked,
         };
         let Best { sweep, problem, .. } = new.or(old)?;
         Some(ComparedProblem {

@@ -49,7 +49,7 @@ impl Draw {
         let large =
             if floats.iter().all(|input| input.element == Element::F64) { 1024.0 } else { 128.0 };
         // Half precision has few digits for tiny numbers, and none for huge ones.
-        let (tiny, huge) = if has(Element::F16) { (0.0625, None) } else { (0.00025, Some(1e6)) };
+        let (tiny, huge) = if has(Element::F16) { (0.0625, None) } else { (0.00025, Some(1e10)) };
         let ranges = [
             Some(("large numbers", -large, large)),
             huge.map(|huge| ("huge numbers", -huge, huge)),

@@ -126,11 +126,11 @@ impl Impostor<'_> {
         })
     }
 
-    /// Whether it is no weakness if this is the right answer. A kernel's task may be to copy random
-    /// numbers, but not to leave its buffer alone.
+    /// Whether it is no weakness if this is the right answer. A kernel's task may be to copy data that
+    /// stands for any, but not to leave its buffer alone.
     fn may_be_the_task(&self, output: &str) -> bool {
         match self {
-            Self::Unchanged(input) => input.name != output && input.data.is_random(),
+            Self::Unchanged(input) => input.name != output && !input.data.open_inputs().is_empty(),
             Self::SmallElementsLost => true,
             _ => false,
         }

@@ -11,7 +11,7 @@ use super::shipment::Shipment;
 use super::{csv, header};
 use crate::recipe::{Artifact, Context, Product};
 use crate::results::provenance::{Provenance, RecordedWinner};
-use crate::results::{self, DeviceInfo, Objective, Results, t4};
+use crate::results::{self, Best, DeviceInfo, Objective, Results, t4};
 use crate::sweep::finals::Winner;
 use crate::sweep::runner::{OutputFile, SweepTrial, SweptProblem};
 
@@ -168,8 +168,11 @@ impl<'a> SweepOutputs<'a> {
         }
         if results.trials.iter().any(|trial| !trial.params.is_empty()) {
             reports.insert(t4::FILE.into(), Artifact::Bytes(t4::render(results, self.language)));
+            let has_no_check = |best: &Best| !best.checked && best.audit.weaknesses.is_empty();
             summary.extend(
-                how_to_check.filter(|_| !results.checked).map(|line| format!("\n  {line}")),
+                how_to_check
+                    .filter(|_| results.best.iter().all(has_no_check))
+                    .map(|line| format!("\n  {line}")),
             );
         }
         let provenance = Provenance::new(self.cx, Some(self.results.device), self.programs);

@@ -154,7 +154,7 @@ fn row(
     if let Energy { energy_j: Some(energy), power_w: Some(power) } = winner.energy {
         row.push(format!("{} J at {power:.0} W", figure(energy)));
     }
-    let error = trial.worst_error.filter(|error| best.checked && *error > 0.0);
+    let error = trial.worst_error.filter(|error| *error > 0.0);
     let error = error.map(|error| format!(" (worst error {error:.1e})"));
     row.push(best.verdict() + &error.unwrap_or_default());
     if !winner.params.is_empty() {

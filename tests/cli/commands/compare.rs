@@ -6,21 +6,21 @@ use serde_json::{Value, json};
 
 use crate::support::fixture::{Project, files_under};
 
-const KERNEL: &str = "kernel void one(global float *y) { y[get_global_id(0)] = 1; }";
+const KERNEL: &str = "kernel void one(global float *y) { y[get_global_id(0)] = get_global_id(0); }";
 const MANIFEST: &str = r#"
 [kernel."a|<b>&`c`"]
 source = "one.cl"
 entry = "one"
 global = [64]
 args = [{ name = "y", type = "f32", shape = [64], access = "out" }]
-check.y = { file = "ones.npy" }
+check.y = { file = "want.npy" }
 "#;
 const RESULTS: &str = "a|<b>&`c`/results.json";
 
 /// A project that has been made, with a copy of its results in `old/`.
 fn made() -> Project {
     let project = Project::new(&[("one.cl", KERNEL), ("graphrun.toml", MANIFEST)]);
-    project.write_array("ones.npy", &[64], [1.0_f32; 64]);
+    project.write_array("want.npy", &[64], (0..64_u8).map(f32::from));
     project.make("");
     for (name, bytes) in files_under(&project.path("results")) {
         project.write(&format!("old/{name}"), bytes);

@@ -77,7 +77,7 @@ fn the_page_sorts_filters_and_keeps_text_as_text() {
 
     browser.click("#graph a");
     assert_eq!(browser.texts("h1"), [NAME]);
-    assert_eq!(browser.texts("#winners tbody .warn"), ["unchecked"; 2]);
+    assert_eq!(browser.texts("#winners tbody .warn"), ["not validated"; 2]);
     assert!(browser.texts("#failures td").concat().contains("</script><img src=y>"));
     assert!(browser.texts("#provenance td").contains(&"fill.cl".into()));
     assert_eq!(markup(), 0);
@@ -160,7 +160,7 @@ args = [
   { name = "y", type = "f32", shape = ["n * m"], access = "out" },
   { name = "z", type = "f32", shape = ["n * m"], access = "out" },
 ]
-check.y = { run = ["true"] }
+check.y = { run = ["python3", "-c", "import numpy; y = numpy.load('out/y.npy'); exit(int((y[1:] <= y[:-1]).any()))"] }
 metrics = { "GB/s" = "8 * n * m / time_ms / 1e6", "my score" = "min(V, 2) + Tile[0] / 1000", cost = "V" }
 tune = { objective = "my score", budget = 7, strategy = "exhaustive", params = { V = [1, 2, 3, 4], Tile = [[4, 4], [8, 4]], ONE = [5] } }
 [step.a-blocked]
@@ -171,12 +171,12 @@ run = ["false"]
 outputs = ["out"]
 "#;
     let kernel = "kernel void k(float a, global float *y, global float *z) {
-        char refused[V == 3 ? -1 : 1]; y[get_global_id(0)] = z[get_global_id(0)] = V; }";
+        char refused[V == 3 ? -1 : 1]; y[get_global_id(0)] = z[get_global_id(0)] = V + get_global_id(0); }";
     let project = Project::new(&[
         ("graphrun.toml", &manifest.replace("global =", "local = ['Tile[0]']\nglobal =")),
         ("k.cl", kernel),
     ]);
-    project.run("make -k --junit junit.xml").exits(1).says("validated except for z");
+    project.run("make -k --junit junit.xml").exits(1).says("validated on 1 input except for z");
     project.run("report").exits(0);
     project
 }
@@ -185,14 +185,16 @@ outputs = ["out"]
 fn the_page_tells_all_that_the_summary_does() {
     let Some(browser) = Browser::start() else { return };
     let project = varied();
-    assert!(project.read("junit.xml").contains("<skipped message=\"validated except for z"));
+    assert!(
+        project.read("junit.xml").contains("<skipped message=\"validated on 1 input except for z")
+    );
     browser.open(&project.path("results/report.html"));
     assert_eq!(browser.texts("h1"), ["broken"]);
     browser.click("nav a[href$='a-blocked']");
     assert_eq!(browser.texts(".alarm a"), ["broken"]);
 
     browser.click("nav a[href$='=k']");
-    assert_eq!(browser.texts("#winners .warn"), ["validated except for z"; 2]);
+    assert_eq!(browser.texts("#winners .warn"), ["validated on 1 input except for z"; 2]);
     assert_eq!(
         browser.texts("#objective"),
         [
@@ -227,7 +229,7 @@ fn the_page_tells_all_that_the_summary_does() {
     }
     copy.run("report").exits(0);
     browser.open(&copy.path("results/report.html"));
-    assert_eq!(browser.texts("nav a:last-child span"), ["validated except for z"]);
+    assert_eq!(browser.texts("nav a:last-child span"), ["validated on 1 input except for z"]);
     assert_eq!(browser.console(), json!([]));
 }
 

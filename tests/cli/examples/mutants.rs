@@ -1,4 +1,5 @@
-//! Plants faults in the example kernels, and shows that no mutant which changes the answer wins.
+//! Plants faults in the example kernels, and shows that no mutant which changes the answer passes
+//! its trial.
 //!
 //! Every fault is compiled into one program. The arguments `fault` and `victim` choose which fault
 //! strikes and in which work-item, so a mutant needs no build of its own.
@@ -179,7 +180,7 @@ fn manifest(example: &Example, buffers: [String; 4], fault: &str, more: &str) ->
 /// Runs a mutant in a process of its own, without any check, and returns its input and outputs.
 /// All buffers start as zeros or as the input, so the answer owes nothing to poison or guard zones.
 fn answer_on_fresh_device(project: &Project, (fault, victim): (usize, i32)) -> Vec<Vec<f32>> {
-    project.make(&format!("-j 1 --set fault={fault} --set victim={victim}"));
+    project.make(&format!("-j 1 --no-audit --set fault={fault} --set victim={victim}"));
     let names = files_under(&project.path("results/k")).into_keys();
     let arrays = names.filter(|name| name.ends_with(".npy") && name != "partial.npy");
     arrays.map(|name| project.array(&format!("results/k/{name}"))).collect()
@@ -245,7 +246,7 @@ fn try_mutants(example: &Example, random: &mut Xoshiro256PlusPlus) -> (usize, Ve
         &[output_length],
         want.into_iter().take(output_length as usize),
     );
-    contest.make("-j 1");
+    contest.make("-j 1 --no-audit");
     let results = contest.json("results/k/results.json");
     let winners = results["best"].as_array().unwrap();
     assert_eq!(winners.len(), mutants.len());

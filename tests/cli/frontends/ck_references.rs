@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::ck::{SMALL, printing, small};
+use crate::support::fixture::files_under;
 
 #[test]
 fn a_repositorys_reference_is_used_and_nan_is_never_recorded() {
@@ -15,15 +16,16 @@ fn a_repositorys_reference_is_used_and_nan_is_never_recorded() {
     let more = json!({"backup_data_uid": "00000000000000bb", "run_vars": {"CK_ABS_DIFF_THRESHOLD": 0.5, "N": 2.0}});
     let project = small(run_time, more);
     let make = |options: &str| project.run(&format!("make {SMALL} {options}"));
-    make("--set X=NaN").exits(1).says("cannot be recorded");
+    make("--set X=NaN").exits(1).says("item 0 is NaN");
+    make("--set X=NaN --record").exits(1).says("cannot be recorded");
     project.write(
         "repo/program.output/program-uid-00000000000000bb/default--1-2.0/out.json",
         "[\n  1.0\n]",
     );
-    make("--set X=1.4").exits(0).says("validated: out.json passed");
+    make("--set X=1.4").exits(0).says("validated on 1 input: out.json passed");
     make("--set X=1.6").exits(1).says("item 0 is 1.6, and should be 1.0");
     make("--set X=1.6 --record").exits(2).says("never writes");
-    make("--set X=1.6 --set N=3").exits(0).says("recorded");
+    make("--set X=1.6 --set N=3 --record").exits(0).says("recorded");
 }
 
 #[test]
@@ -31,7 +33,19 @@ fn only_the_last_value_of_a_variable_chooses_the_reference() {
     let run_time = json!({"run_cmd_main": "echo $N", "run_cmd_out1": "out", "run_correctness_output_files": ["out"]});
     let project = small(run_time, json!({"run_vars": {"N": 1}}));
     project.make(&format!("{SMALL} --set N=2 --set N=1"));
-    project.make(&format!("{SMALL} --set N=2")).says("recorded");
+    project.make(&format!("{SMALL} --set N=2")).says("not validated: --set has changed out");
+    assert_eq!(files_under(&project.path("ck-references")).len(), 2);
+}
+
+#[test]
+fn runs_that_disagree_leave_no_reference() {
+    let run_time = json!({"run_cmd_main": "date +%N", "run_cmd_out1": "out", "run_correctness_output_files": ["out"]});
+    let project = small(run_time, json!({}));
+    project
+        .run(&format!("make {SMALL} --repeats 2"))
+        .exits(1)
+        .says("a timed run gave another answer");
+    assert!(!project.path("ck-references").exists());
 }
 
 #[test]

@@ -35,8 +35,11 @@ fn a_tuned_define_that_changes_the_answer_cannot_win() {
     assert_eq!(tune("--timeout 1 --seed 2").ran("run"), 0);
     assert_eq!(project.statuses("p").iter().filter(|status| *status == "timeout").count(), 1);
     assert_eq!(tune("--timeout 0.5").ran("run"), 1);
-    // Another value under --set has a reference of its own.
-    project.make(&format!("{SMALL} --set N=2")).says("recorded");
+    // The wrong variant stays wrong under --set, until the user says that its answer is right.
+    project.run(&format!("make {SMALL} --set N=2")).exits(1).says("--record");
+    project.make(&format!("{SMALL} --set N=5")).says("validated on 1 input");
+    project.make(&format!("{SMALL} --set N=2 --record")).says("recorded");
+    project.make(&format!("{SMALL} --set N=2"));
 }
 
 #[test]

@@ -82,7 +82,7 @@ fn calls_from_python() {
         "names": ["A", "B"], "points": [[1, "x"], [2, "y"]], "options": ["-DN=1"], "include": [],
         "args": [{"name": "x", "kind": {"local": 4}, "is_output": false}], "tolerance": [0.1, 0.1],
         "iterations": 7, "strategy": "random", "trials": 2, "seconds": 1.5, "seed": 0,
-        "objective": {"name": "time_ms", "goal": "min"}, "publishes": false,
+        "objective": {"name": "time_ms", "goal": "min"}, "publishes": false, "audit": false,
     });
     let project = Project::new(&[("call.json", &request.to_string())]);
     survives(&[(&project, "call.json", "plan call.json")]);

@@ -219,7 +219,9 @@ fn global_parameters_set_the_data_the_timing_and_the_exit() {
 #[test]
 fn a_program_is_loaded_and_specialised_only_once() {
     let project = project("", "DataType: s", &group("LdsPadA: [0, 1]", "Range: [[1, 20]]"));
-    project.make("c.yaml -j 1 --trace trace.json").executed("2 build, 40 run, 60 validate");
+    project
+        .make("c.yaml -j 1 --no-audit --trace trace.json")
+        .executed("2 build, 40 run, 60 validate");
     let trace = project.read("trace.json");
     assert!(trace.matches("\"launch\"").count() == 40 && !trace.contains("\"load"), "{trace}");
     // Nor will a later run compile: the stored binaries have PoCL's code for this work-group size.

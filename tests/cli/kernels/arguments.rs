@@ -41,7 +41,7 @@ fn every_type_goes_from_a_file_through_a_check_to_a_file() {
         let project = copying(kind, name, "file = 'x.npy'");
         project.write(MANIFEST, project.read(MANIFEST) + "check.y.file = 'want.npy'");
         numpy(&project, &format!("x = {array}\nnp.save('x', x)\nnp.save('want', x)"));
-        project.make("").says("validated");
+        project.make("--no-audit").says("a copy of x would pass");
         numpy(
             &project,
             "x, y = np.load('x.npy'), np.load('results/k/y.npy')\nassert (x == y).all() and x.shape == y.shape\nnp.save('want', x[::-1])",

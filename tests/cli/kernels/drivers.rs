@@ -39,7 +39,7 @@ fn a_second_run_loads_no_driver_and_a_new_launch_compiles_nothing() {
     assert!(take_log(&project).contains("__kernel"));
     project.make("").executed("");
     assert_eq!(take_log(&project), "");
-    project.make("scale --set shift=1").executed("1 run, 1 validate");
+    project.make("scale --set shift=1 --no-audit").executed("1 run, 1 validate");
     assert_eq!(take_log(&project), "loaded\n");
 }
 

@@ -54,7 +54,7 @@ fn a_winner_must_be_right_whatever_local_memory_holds() {
     prefer_the_last(&project);
     project.make("");
     assert_eq!(project.statuses("k"), ["ok", "wrong"]);
-    assert!(log(&project, 1).contains("when local memory starts out filled with 0xfbfffbff"));
+    assert!(log(&project, 1).contains("with a large negative number in unused memory"));
 }
 
 #[test]

@@ -99,7 +99,7 @@ fn a_mistake_in_a_reference_or_a_check_is_shown_in_its_place() {
         (right, "reference.entry = 'plane'", "plane"),
         (right, "reference.params.W = 1", "has no parameter `W`"),
         (right, "reference = { run = ['true'], global = [1] }", "is for a kernel"),
-        (right, "reference = { entry = 'plain', inputs = ['a'] }", "goes with `run`"),
+        (right, "reference = { entry = 'plain', inputs = ['a'] }", "goes with"),
         (right, "reference.run = []", ""),
         (right, "reference.run = ['true']", "out/y.npy"),
         (right, "check.y.unordered = true", "a check needs"),

@@ -262,5 +262,5 @@ fn the_summary_says_what_was_not_tried_and_not_checked() {
     project
         .make("--budget 1")
         .says("1 trial: 1 ok, out of 3 possible")
-        .says("validated except for z");
+        .says("validated on 1 input except for z");
 }

@@ -1,4 +1,4 @@
-//! A small project with nodes of all five kinds, for the tests of kills, damage and shared caches.
+//! A small project with nodes of all kinds, for the tests of kills, damage and shared caches.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,7 +10,7 @@ use crate::support::fixture::{Outcome, Project, files_under};
 const HEADER: &str = "#define OFFSET 7\n";
 
 const KERNEL: &str = r#"#include "offset.h"
-__kernel void k(__global int *y) { y[get_global_id(0)] = OFFSET; }
+__kernel void k(__global int *y) { y[get_global_id(0)] = OFFSET + get_global_id(0); }
 "#;
 
 const MANIFEST: &str = r#"
@@ -44,7 +44,7 @@ pub fn single() -> Project {
         ("k.cl", KERNEL),
         ("vendor/offset.h", HEADER),
     ]);
-    project.write_array("expected.npy", &[64], [7; 64]);
+    project.write_array("expected.npy", &[64], 7..71);
     project
 }
 
@@ -77,7 +77,10 @@ pub fn forget(project: &Project) {
 }
 
 pub fn nodes_run(outcome: &Outcome) -> u64 {
-    ["fetch", "build", "run", "validate", "post"].iter().map(|kind| outcome.ran(kind)).sum()
+    ["fetch", "build", "run", "validate", "audit", "post"]
+        .iter()
+        .map(|kind| outcome.ran(kind))
+        .sum()
 }
 
 #[track_caller]

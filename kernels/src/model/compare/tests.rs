@@ -80,7 +80,8 @@ fn one_large_element_does_not_hide_the_others() {
         assert!(!passes_default(output, &with_rest(0.0), &with_rest(small)), "{output}");
     }
     let masked = |last: f64| Vec::from_iter([-1e30; 90].into_iter().chain([last; 10]));
-    assert!(!passes_default(Element::F32, &masked(1.001), &masked(1.0)));
+    assert!(!passes_default(Element::F32, &masked(1.002), &masked(1.0)));
+    assert!(!passes_default(Element::F32, &[1e6, 1.0, 1.0, 1.0001], &[1e6, 1.0, 1.0, 1.0]));
 }
 
 #[test]

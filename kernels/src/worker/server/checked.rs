@@ -66,8 +66,8 @@ impl<S: Session> CheckedLaunch<S> {
         let mut launch = 1;
         match staging {
             Staging::Once(_) => time_ms = prepared.run_checked(device)?,
-            Staging::Repeated => {
-                launch = relaunch::repeat(device, &mut prepared, &job, &mut answers)?
+            Staging::Repeated(most) => {
+                launch = relaunch::repeat(device, &mut prepared, &job, *most, &mut answers)?
             }
             Staging::After(earlier) => relaunch::after(device, &mut prepared, earlier)?,
         }

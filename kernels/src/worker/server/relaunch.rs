@@ -10,9 +10,9 @@ use crate::model::fault::{DeviceError, Fault, Status};
 use crate::model::job::{Job, Timing};
 use crate::model::staging::Poison;
 
-/// A job is repeated this often at least and at most. In between, it stops when its kernels have
+/// A job is repeated at least this often. After that, it stops when its kernels have
 /// taken so many milliseconds, or so many bytes of outputs have been read.
-const LAUNCHES: (usize, usize) = (3, 256);
+const LEAST_LAUNCHES: usize = 3;
 const MOST_MS: f64 = 100.0;
 const MOST_BYTES: usize = 128 << 20;
 /// Sums in a changing order give a new answer in each launch. A few of those are enough.
@@ -49,17 +49,15 @@ pub(super) fn repeat<S: Session>(
     device: &OpenDevice<S>,
     prepared: &mut PreparedJobs<S>,
     job: &Job,
+    most: usize,
     answers: &mut Vec<Answer>,
 ) -> Result<usize, DeviceError> {
     let bytes: usize = prepared.outputs().map(|buffer| buffer.spec.size()).sum();
     let (mut launch, mut spent_ms) = (1, prepared.run_checked(device)?);
     let has_room = |launch: usize, spent_ms, answers: usize| {
-        launch < LAUNCHES.1
-            && spent_ms < MOST_MS
-            && launch * bytes < MOST_BYTES
-            && answers < MOST_ANSWERS
+        launch < most && spent_ms < MOST_MS && launch * bytes < MOST_BYTES && answers < MOST_ANSWERS
     };
-    while launch < LAUNCHES.0 || has_room(launch, spent_ms, answers.len()) {
+    while launch < LEAST_LAUNCHES || has_room(launch, spent_ms, answers.len()) {
         if !job.is_large() {
             let read =
                 prepared.outputs().map(|buffer| Output::read(device, buffer, Poison::Marker));

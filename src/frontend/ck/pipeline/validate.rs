@@ -104,6 +104,9 @@ impl<'a> Pipeline<'a> {
             };
             let failure = || match recording {
                 true => format!("{name} cannot be recorded as a reference"),
+                false if unrecorded.is_some() && reference.is_none() => {
+                    format!("{name} is no answer")
+                }
                 false if unrecorded.is_some() => format!("{name} differs from the plain run's"),
                 false => format!("{name} failed validation against {}{advice}", path.display()),
             };

@@ -48,7 +48,7 @@ function speedPlot(problems, size, measure) {
     const paint = index ? SERIES[(index - 1) % SERIES.length] : colour("accent");
     const point = (problem) => {
       const y = measure.value(problem.winner);
-      const text = () => [problem.label, `${figure(y)} ${measure.name}${problem.best.is_validated ? "" : `, ${problem.best.verdict}`}`];
+      const text = () => [problem.label, `${figure(y)} ${measure.name}${problem.best.checked ? "" : `, ${problem.best.verdict}`}`];
       return { x: size.value(problem), y, text, ends: measure.interval?.(problem.winner) };
     };
     const data = members.map(point).filter(({ x, y }) => x != null && y != null).sort((a, b) => a.x - b.x);

@@ -14,7 +14,7 @@ function statusOf({ error, blocked, altered, kernel }) {
   if (error) return blocked ? ["blocked", "warn"] : ["failed", "bad"];
   const winners = kernel?.problems.filter((problem) => problem.best);
   // The least trusted winner speaks for the target.
-  const trust = ({ best }) => best.is_validated + best.is_beyond_doubt;
+  const trust = ({ best }) => best.checked + best.is_beyond_doubt;
   const weakest = winners?.toSorted((a, b) => trust(a) - trust(b))[0]?.best;
   const word = !kernel ? "made" : !weakest ? "no winner" : weakest.is_beyond_doubt ? "validated" : weakest.verdict;
   if (altered.length) return [`${word}, out of date`, "warn"];

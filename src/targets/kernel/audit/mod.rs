@@ -17,6 +17,9 @@ use crate::sweep::{CheckTests, Draw, Finding, Probe, catch_fault};
 /// Each set of other data costs a run of the reference, so a problem with more bytes than this gets few.
 const LARGE_BYTES: usize = 256 << 20;
 
+/// The most repeated launches of the library's own kernels, and of any other.
+const LAUNCHES: (usize, usize) = (16, 256);
+
 /// How a probe's launch went.
 struct Attempt {
     fault: Option<Fault>,
@@ -65,12 +68,18 @@ impl KernelRunner<'_> {
         let mut probing = Probing::new(probe.circumstance(), Staging::default());
         let mut judge: fn(Attempt, Fault) -> Finding = |_, fault| Finding::Wrong(fault);
         match probe {
-            Probe::Data(draw) => return self.on_other_data(params, &work, draw),
+            Probe::Data(draw) => {
+                return self.on_other_data((&params, &variant.params), &work, draw);
+            }
             Probe::Sanitizer => {
                 return sanitizer::probe(&self.prepare_again(&mut self.pool.lease(), &variant)?);
             }
             Probe::PoisonedHeap => return Ok(Finding::Dropped),
-            Probe::Repeats => probing.staging = Staging::Repeated,
+            Probe::Repeats => {
+                let is_bundled = self.prepare_again(&mut self.pool.lease(), &variant)?.is_bundled();
+                probing.staging =
+                    Staging::Repeated(if is_bundled { LAUNCHES.0 } else { LAUNCHES.1 });
+            }
             Probe::Poison(poison) => probing.staging = Staging::Once(*poison),
             Probe::AfterOtherData => {
                 probing.earlier = decoy(&work).unwrap_or_default();
@@ -105,7 +114,7 @@ impl KernelRunner<'_> {
                 judge = |_, fault| Finding::Limited(fault);
             }
         }
-        let mut attempt = self.attempt(&params, &work, probing)?;
+        let mut attempt = self.attempt(&variant.params, &work, probing)?;
         Ok(attempt.fault.take().map_or(Finding::Passed, |fault| judge(attempt, fault)))
     }
 

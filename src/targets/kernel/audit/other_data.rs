@@ -30,13 +30,19 @@ impl KernelRunner<'_> {
         Ok(Draw::all(inputs.flat_map(|input| input.data.open_inputs()).collect(), is_brief))
     }
 
-    /// `own` is the variant's work on the problem's own data, with its checks.
-    pub(super) fn on_other_data(&self, params: Values, own: &Work, draw: &Draw) -> Result<Finding> {
-        let Some(work) = self.checked_on(&params, own, draw, Poison::Marker)? else {
+    /// `own` is the variant's work on the problem's own data, with its checks. The variant comes as its
+    /// point's values, and as the parameters that name it.
+    pub(super) fn on_other_data(
+        &self,
+        (point, params): (&Values, &Values),
+        own: &Work,
+        draw: &Draw,
+    ) -> Result<Finding> {
+        let Some(work) = self.checked_on(point, own, draw, Poison::Marker)? else {
             return Ok(Finding::Dropped);
         };
         let probing = Probing::new(Probe::Data(draw.clone()).circumstance(), Staging::default());
-        let outcome = self.attempt(&params, &work, probing);
+        let outcome = self.attempt(params, &work, probing);
         let Attempt { fault, results, .. } = match outcome {
             // A judge may break on data that it has never seen.
             Err(error) if error.is::<Broken>() => {
@@ -53,7 +59,7 @@ impl KernelRunner<'_> {
         let again = Draw { is_nudged: may_be_rounding && !draw.widens_integers(), ..draw.clone() };
         if (status == Status::Timeout && draw.is_wide())
             || is_beyond_judge
-            || !self.is_steady(&params, own, &work, &again)?
+            || !self.is_steady(point, own, &work, &again)?
         {
             return Ok(Finding::Dropped);
         }

@@ -74,12 +74,7 @@ impl OperationProblem {
 
     /// Every `step`-th element of the right answer.
     pub fn reference(&self, step: usize) -> Arc<Data> {
-        let (operation, inputs) = (Arc::clone(&self.operation), self.inputs());
-        Data::derived(inputs.iter().flatten().cloned().collect(), move |drawn| {
-            let mut drawn = drawn.into_iter();
-            let inputs = inputs.iter().map(|input| input.as_ref().and_then(|_| drawn.next()));
-            reference::of(Arc::clone(&operation), inputs.collect(), step)
-        })
+        reference::of(Arc::clone(&self.operation), self.inputs(), step)
     }
 
     /// The operation's own space on a device, narrowed by the user's `constraints` over `scope`, with

@@ -25,9 +25,24 @@ impl Outcome for ReferenceOutcome {
 /// Every `step`-th element of the operation's right answer. It is computed only when a comparison
 /// needs it.
 pub fn of(operation: Arc<dyn Operation>, inputs: Vec<Option<Arc<Data>>>, step: usize) -> Arc<Data> {
-    let mut key = Key::new(Kind::Validate, "reference 1")
-        .text("operation", operation.describe())
-        .text("step", step);
+    let own = Vec::from_iter(inputs.iter().flatten().cloned());
+    Data::derived(own.clone(), move |drawn| {
+        let is_own = drawn.iter().zip(&own).all(|(drawn, own)| drawn.id() == own.id());
+        let mut drawn = drawn.into_iter();
+        let inputs = inputs.iter().map(|input| input.as_ref().and_then(|_| drawn.next()));
+        let kind = if is_own { Kind::Validate } else { Kind::Audit };
+        on_inputs(Arc::clone(&operation), inputs.collect(), step, kind)
+    })
+}
+
+fn on_inputs(
+    operation: Arc<dyn Operation>,
+    inputs: Vec<Option<Arc<Data>>>,
+    step: usize,
+    kind: Kind,
+) -> Arc<Data> {
+    let mut key =
+        Key::new(kind, "reference 1").text("operation", operation.describe()).text("step", step);
     for (operand, data) in operation.operands().iter().zip(&inputs) {
         key = data
             .iter()

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::fixture::Project;
 use crate::support::samples::MANIFEST;
 
-const ZEROS_PASS: &str = "an output of zeros would pass the check of `y`";
+const ZEROS_PASS: &str = "zeros would pass for y";
 
 /// The answer is about a millionth. Variant 1 is too large by 0.1%, and variant 2 writes zeros.
 const TINY: &str = "kernel void k(int v, global float *y) {
@@ -31,15 +31,11 @@ tune.params.V = [0, 1, 2]";
     assert_eq!(project.statuses("k"), ["ok", "wrong", "wrong"]);
 
     project.edit(MANIFEST, "'want.npy'", "'want.npy', atol = 1e-5");
-    project
-        .make("")
-        .says(ZEROS_PASS)
-        .says("give a smaller tolerance")
-        .says("zeros would pass too for y");
+    project.make("").says(ZEROS_PASS).says("make its check stricter").says("weakly checked");
     assert_eq!(project.statuses("k"), ["ok"; 3]);
 
     project.write_array("want.npy", &[16], [0.0_f32; 16]);
-    project.make("").says(ZEROS_PASS).says("its reference is all zeros");
+    project.make("").says(ZEROS_PASS).says("that is the right answer");
 }
 
 #[test]
