@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::element::Element;
 use super::tolerance::{Limit, Scaling, Tolerance};
 
-/// How many integers are compared at once by their bytes.
+/// How many numbers are decoded at once, or as integers compared by their bytes.
 const BLOCK: usize = 4096;
 /// How many mismatches are listed unless the user says otherwise.
 const LISTED: usize = 5;
@@ -154,33 +154,41 @@ impl Numbers<'_> {
         // Integers with equal bytes are equal, which spares decoding most of an image.
         let by_bytes = integers && got.element == want.element && rule.step == 1;
         let blocks = (0..checked).step_by(BLOCK).map(|start| start..checked.min(start + BLOCK));
-        let suspects = blocks.filter(|block| !by_bytes || got.part(block) != want.part(block));
-        for position in suspects.flatten() {
-            let index = position * rule.step;
-            let x = got.element.get(got.bytes, index);
-            let y = want.element.get(want.bytes, position);
-            let error = if integers {
-                (got.element.get_integer(got.bytes, index)
-                    - want.element.get_integer(want.bytes, position))
-                .abs() as f64
-            } else if x == y || (rule.equal_nan && x.is_nan() && y.is_nan()) {
-                0.0
-            } else {
-                Some((x - y).abs()).filter(|error| !error.is_nan()).unwrap_or(f64::INFINITY)
-            };
-            errors.sum += error;
-            if error > errors.worst {
-                (errors.worst, errors.worst_position) = (error, position);
+        let ((atol, rtol), mut xs, mut ys) = (limit.surely_admitted(), Vec::new(), Vec::new());
+        for block in blocks.filter(|block| !by_bytes || got.part(block) != want.part(block)) {
+            xs.clear();
+            ys.clear();
+            want.element.decode_into(want.part(&block), &mut ys);
+            match rule.step {
+                1 => got.element.decode_into(got.part(&block), &mut xs),
+                step => xs.extend(block.clone().map(|at| got.element.get(got.bytes, at * step))),
             }
-            let size =
-                if *is_complex { y.hypot(want.element.get(want.bytes, position ^ 1)) } else { y };
-            if !limit.admits(error, x, size) {
+            for (position, (&x, &y)) in block.zip(xs.iter().zip(&ys)) {
+                let mut error = (x - y).abs();
+                if integers {
+                    let exact = got.element.get_integer(got.bytes, position * rule.step);
+                    error = (exact - want.element.get_integer(want.bytes, position)).abs() as f64;
+                } else if error.is_nan() {
+                    let are_equal = x == y || (rule.equal_nan && x.is_nan() && y.is_nan());
+                    error = if are_equal { 0.0 } else { f64::INFINITY };
+                }
+                errors.sum += error;
+                if error > errors.worst {
+                    (errors.worst, errors.worst_position) = (error, position);
+                }
+                let size = || match is_complex {
+                    true => y.hypot(want.element.get(want.bytes, position ^ 1)),
+                    false => y,
+                };
+                if error < atol + rtol * y.abs() || limit.admits(error, x, size()) {
+                    continue;
+                }
                 errors.wrong += 1;
                 if errors.listed.len() < rule.listed {
                     errors.listed.push(position);
                 }
                 if are_enough(&errors) {
-                    break;
+                    return errors;
                 }
             }
         }

@@ -136,6 +136,35 @@ impl Element {
         (0..bytes.len() / self.size()).flat_map(exact).collect()
     }
 
+    /// Appends every element of `bytes` to `numbers`. For floats this is far quicker than [`Self::decode`].
+    pub(crate) fn decode_into(self, bytes: &[u8], numbers: &mut Vec<f64>) {
+        match self {
+            Self::F32 => numbers
+                .extend(bytes.as_chunks().0.iter().map(|v| f64::from(f32::from_le_bytes(*v)))),
+            Self::F64 => numbers.extend(bytes.as_chunks().0.iter().map(|v| f64::from_le_bytes(*v))),
+            _ => numbers.extend(self.decode(bytes)),
+        }
+    }
+
+    /// The least and the greatest of 0 and the finite elements of `bytes`, and whether all are finite.
+    pub fn finite_range(self, bytes: &[u8]) -> ([f64; 2], bool) {
+        let (mut low, mut high, mut are_finite, mut numbers) = (0.0, 0.0, true, Vec::new());
+        for block in bytes.chunks(self.size() << 12) {
+            numbers.clear();
+            self.decode_into(block, &mut numbers);
+            for &number in &numbers {
+                if !number.is_finite() {
+                    are_finite = false;
+                } else if number < low {
+                    low = number;
+                } else if number > high {
+                    high = number;
+                }
+            }
+        }
+        ([low, high], are_finite)
+    }
+
     /// Every element of `bytes`.
     pub fn decode(self, bytes: &[u8]) -> impl ExactSizeIterator<Item = f64> {
         (0..bytes.len() / self.size()).map(move |index| self.get(bytes, index))

@@ -126,10 +126,7 @@ struct OwnScale {
 impl Limit {
     /// `output` is the type that the kernel rounds its results to.
     pub fn new(tolerance: Tolerance, scaling: Scaling, output: Element, want: Values) -> Self {
-        let finite = || want.element.decode(want.bytes).filter(|number| number.is_finite());
-        let (low, high) = finite().fold((0.0, 0.0), |(low, high): (f64, f64), number| {
-            (low.min(number), high.max(number))
-        });
+        let ([low, high], _) = want.element.finite_range(want.bytes);
         let (largest, absolute) = (high.max(-low), tolerance.absolute_part());
         let with = |absolute, own_scale| Self {
             tolerance: tolerance.with_absolute_part(absolute),
@@ -151,7 +148,8 @@ impl Limit {
         };
         let lowered = |scale: f64| (share * scale).max(smallest).min(absolute);
         if let Tolerance::Summed(_) = tolerance {
-            return with(lowered(finite().map(f64::abs).sum()), None);
+            let sizes = want.element.decode(want.bytes).map(f64::abs);
+            return with(lowered(sizes.filter(|size| size.is_finite()).sum()), None);
         }
         let [least, small, median] = quantiles(want, [0.02, 0.2, 0.5]);
         // Only many large numbers raise the limit. For normal numbers each of these three is
@@ -176,6 +174,15 @@ impl Limit {
         self.tolerance
             .with_absolute_part(self.own_scale.as_ref().map_or(absolute, own))
             .at(got, want)
+    }
+
+    /// An `atol` and an `rtol` within which every element certainly passes.
+    pub fn surely_admitted(&self) -> (f64, f64) {
+        match self.tolerance {
+            Tolerance::Close { rtol, .. } => (self.at(0.0, 0.0), rtol),
+            Tolerance::Summed(_) => (0.0, 0.0),
+            _ => (self.at(0.0, 0.0), 0.0),
+        }
     }
 
     /// Whether an absolute tolerance of this size would let the typical element be anything.

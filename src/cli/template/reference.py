@@ -5,4 +5,4 @@ from numpy.typing import ArrayLike, NDArray
 
 
 def blur(x: NDArray[np.float32]) -> ArrayLike:
-    return np.convolve(x, [0.25, 0.5, 0.25], mode="valid")
+    return 0.25 * x[:-2] + 0.5 * x[1:-1] + 0.25 * x[2:]

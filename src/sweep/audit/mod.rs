@@ -111,23 +111,29 @@ impl<'a> Audit<'a> {
         Ok(trials[at].can_win().then_some(report))
     }
 
-    /// Tries probes until the variant is out or the time is up. The sanitizer runs beside the others.
+    /// Tries probes until the variant is out or the time is up. Three lanes of them run side by side, since
+    /// much of their time goes into a reference or a simulator.
     fn try_all<'p>(
         &mut self,
         trials: &[SweepTrial],
         at: usize,
         probes: &'p [Probe],
     ) -> Result<Vec<(&'p Probe, Finding)>> {
-        let (apart, others): (Vec<_>, Vec<_>) =
-            probes.iter().partition(|probe| **probe == Probe::Sanitizer);
+        let lane_of = |probe: &Probe| match probe {
+            Probe::Data(_) => 1,
+            Probe::Sanitizer => 2,
+            _ => 0,
+        };
         let start = Instant::now();
         let is_late = || self.seconds.is_some_and(|left| start.elapsed().as_secs_f64() >= left);
-        let lanes = self.sweep.cx.scope.map(&[others, apart], 2, |probes| {
+        let lanes = self.sweep.cx.scope.map(&[0, 1, 2], usize::MAX, |lane| {
             let mut findings = Vec::new();
-            for probe in probes.iter().take_while(|_| !is_late()) {
+            for probe in
+                probes.iter().filter(|probe| lane_of(probe) == *lane).take_while(|_| !is_late())
+            {
                 let finding = self.find(trials, at, probe)?;
                 let is_out = self.rules_out(probe, &finding);
-                findings.push((*probe, finding));
+                findings.push((probe, finding));
                 if is_out {
                     break;
                 }

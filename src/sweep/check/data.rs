@@ -17,6 +17,7 @@ use crate::recipe::Context;
 pub const INDEX: &str = "i";
 
 type Generator = Box<dyn Fn(&Context) -> Result<Array> + Send + Sync>;
+type Drawer = Box<dyn Fn(&Draw) -> Arc<Data> + Send + Sync>;
 
 pub struct Data {
     id: Digest,
@@ -26,7 +27,7 @@ pub struct Data {
 }
 
 struct Redraw {
-    make: Box<dyn Fn(&Draw) -> Arc<Data> + Send + Sync>,
+    make: Drawer,
     open: Vec<OpenInput>,
 }
 

@@ -9,6 +9,8 @@ use graphrun_kernels::{
     HeaderSearch, Measurements, RESOURCES, Status, TIME_MS, Timing, WORST_ERROR,
 };
 
+use parking_lot::Mutex;
+
 use super::model::{Problem, Variant, Variants, Work};
 use super::nodes::build;
 use super::nodes::race::race;
@@ -40,6 +42,7 @@ pub struct KernelRunner<'a> {
     references: References,
     /// The other data of the audit, once it has started.
     pub(super) draws: OnceLock<Vec<Draw>>,
+    pub(super) probe_turn: Mutex<()>,
     /// Whether a trial keeps its outputs, because the kernel has no parameters and so must win.
     is_only_variant: bool,
 }
@@ -178,6 +181,7 @@ impl<'a> KernelRunner<'a> {
                 variants,
                 references,
                 draws: OnceLock::new(),
+                probe_turn: Mutex::new(()),
                 is_only_variant,
             })
         })
@@ -232,7 +236,7 @@ impl<'a> KernelRunner<'a> {
     }
 
     /// How many workers can hold the problem's buffers at once.
-    fn workers_that_fit(&self, variants: &[Variant]) -> usize {
+    pub(super) fn workers_that_fit(&self, variants: &[Variant]) -> usize {
         let largest = variants.iter().flat_map(|variant| &variant.work).map(Work::bytes).max();
         // A worker holds each buffer on the device, on the host, and as a reference.
         let each = (largest.unwrap_or(0) as u64).saturating_mul(3).max(1);

@@ -65,6 +65,9 @@ impl KernelRunner<'_> {
     pub(super) fn try_probe(&self, params: Values, probe: &Probe) -> Result<Finding> {
         let variant = self.variant(params.clone())?;
         let Ok(mut work) = variant.work.clone() else { return Ok(Finding::Dropped) };
+        // The audit tries a few probes at once, for which a large problem may leave no room.
+        let _turn = (self.workers_that_fit(std::slice::from_ref(&variant)) < 2)
+            .then(|| self.probe_turn.lock());
         let mut probing = Probing::new(probe.circumstance(), Staging::default());
         let mut judge: fn(Attempt, Fault) -> Finding = |_, fault| Finding::Wrong(fault);
         match probe {
@@ -72,7 +75,8 @@ impl KernelRunner<'_> {
                 return self.on_other_data((&params, &variant.params), &work, draw);
             }
             Probe::Sanitizer => {
-                return sanitizer::probe(&self.prepare_again(&mut self.pool.lease(), &variant)?);
+                let runnable = self.prepare_again(&mut self.pool.lease(), &variant)?;
+                return sanitizer::probe(&runnable, &*self.variants, &variant);
             }
             Probe::PoisonedHeap => return Ok(Finding::Dropped),
             Probe::Repeats => {

@@ -127,7 +127,8 @@ fn fits(answer: &Array, kind: &DataType) -> bool {
             _ => f64::MAX,
         };
         let whole = output.element.integer_range().map(|(least, most)| least as f64..=most as f64);
-        let (range, numbers) = (whole.unwrap_or(-largest..=largest), part.gather(&answer.bytes));
-        part.element.decode(&numbers).all(|number| range.contains(&number))
+        let (ends, are_finite) = part.element.finite_range(&part.gather(&answer.bytes));
+        let range = whole.unwrap_or(-largest..=largest);
+        are_finite && ends.iter().all(|end| range.contains(end))
     })
 }

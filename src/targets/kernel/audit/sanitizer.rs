@@ -2,13 +2,16 @@
 
 use anyhow::Result;
 use graphrun_graph::{Key, Kind, Named, Node, Outcome};
-use graphrun_kernels::{Fault, Language, Status};
+use graphrun_kernels::{Fault, HeaderSearch, Language, Status};
 use serde::{Deserialize, Serialize};
 
-use crate::input::Exit;
+use crate::input::{Exit, Values};
 use crate::sweep::Finding;
+use crate::targets::kernel::model::{Variant, Variants, Work};
 use crate::targets::kernel::nodes::run::Runnable;
-use crate::targets::kernel::sanitize::{Coverage, SanitizerFinding, Simulation, Simulator};
+use crate::targets::kernel::sanitize::{
+    Coverage, SanitizerFinding, Simulation, Simulator, is_small, smaller,
+};
 
 /// The seconds for which one launch is simulated. What has been found by then counts.
 const SECONDS: f64 = 2.0;
@@ -22,12 +25,14 @@ enum Sanitized {
     Unfinished,
     /// The kernel has a race that an algorithm may mean to have.
     Doubtful(String),
+    /// It has another race, or overruns an array in local or private memory.
     Faulty(String),
+    OutsideBuffer(String),
 }
 
 impl Outcome for Sanitized {
     fn failed(&self) -> bool {
-        matches!(self, Self::Faulty(_))
+        matches!(self, Self::Faulty(_) | Self::OutsideBuffer(_))
     }
 }
 
@@ -37,18 +42,35 @@ pub(super) fn is_at_hand(Runnable { cx, device, .. }: &Runnable) -> Result<bool>
     Ok(!is_far && cx.files.program(Simulator::command(device.language))?.is_some())
 }
 
-pub(super) fn probe(runnable: &Runnable) -> Result<Finding> {
+/// The variant's work at a size that a sanitizer gets through, if it is large and can be shrunk.
+fn shrunk(variants: &dyn Variants, variant: &Variant) -> Option<Work> {
+    let own = std::slice::from_ref(variant);
+    let sizes = if is_small(own) { Vec::new() } else { smaller(&variants.variables(), own) };
+    let mut small = sizes.iter().filter_map(|changed| {
+        let work = variants.work_with(&variant.params, changed)?;
+        Some([Variant { params: Values::new(), work: Ok(work) }])
+    });
+    let [Variant { work, .. }] = small.find(|variant| is_small(variant))?;
+    work.ok()
+}
+
+pub(super) fn probe(
+    runnable: &Runnable,
+    variants: &dyn Variants,
+    variant: &Variant,
+) -> Result<Finding> {
     let Runnable { cx, device, name, .. } = runnable;
     let command = Simulator::command(device.language);
     let Some((_, tool)) = cx.files.program(command)? else { return Ok(Finding::Dropped) };
     let key = Key::new(Kind::Audit, "sanitize 1").content("the launch", runnable.identity());
     let node = Node::new(format!("{name} under {command}"), key.content(command, tool.digest));
     let node = node.after(runnable.job.programs.clone());
-    let Named(sanitized) = cx.demand(&node, || match sanitize(runnable) {
-        // A tool that is installed but cannot work here is as good as none.
-        Err(error) if Exit::of(&error) == Exit::Refused => Ok(Named(Sanitized::Unfinished)),
-        outcome => outcome.map(Named),
-    })?;
+    let Named(sanitized) =
+        cx.demand(&node, || match sanitize(runnable, shrunk(variants, variant)) {
+            // A tool that is installed but cannot work here is as good as none.
+            Err(error) if Exit::of(&error) == Exit::Refused => Ok(Named(Sanitized::Unfinished)),
+            outcome => outcome.map(Named),
+        })?;
     let fault = |found| {
         let log = format!("{found}\n`graphrun make --sanitize` shows the lines of the source");
         Fault::new(Status::Wrong, log)
@@ -57,12 +79,35 @@ pub(super) fn probe(runnable: &Runnable) -> Result<Finding> {
         Sanitized::Clean => Finding::Passed,
         Sanitized::Unfinished => Finding::Dropped,
         Sanitized::Doubtful(found) => Finding::Limited(fault(found)),
-        Sanitized::Faulty(found) => Finding::Wrong(fault(found)),
+        Sanitized::Faulty(found) | Sanitized::OutsideBuffer(found) => Finding::Wrong(fault(found)),
     })
 }
 
-fn sanitize(Runnable { cx, device, work, .. }: &Runnable) -> Result<Sanitized> {
+fn sanitize(runnable: &Runnable, small: Option<Work>) -> Result<Sanitized> {
+    let Runnable { cx, device, work, .. } = runnable;
     let simulator = Simulator::find(cx, device.language)?;
+    let Some(mut small) = small else { return simulate(runnable, &simulator, work) };
+    small.add_headers(&HeaderSearch::new(device), &cx.files)?;
+    let at_small = simulate(runnable, &simulator, &small)?;
+    if matches!(at_small, Sanitized::Clean | Sanitized::Unfinished) {
+        return Ok(at_small);
+    }
+    // A kernel need not work at another size, so its own size decides wherever that can be checked.
+    let sees_races =
+        device.language == Language::Cuda || Coverage::brief(work) != Coverage::EndsWithoutRaces;
+    Ok(match (simulate(runnable, &simulator, work)?, at_small) {
+        (at_own, Sanitized::OutsideBuffer(_)) => at_own,
+        (Sanitized::Unfinished, at_small) => at_small,
+        (Sanitized::Clean, at_small) if !sees_races => at_small,
+        (at_own, _) => at_own,
+    })
+}
+
+fn simulate(
+    Runnable { cx, device, .. }: &Runnable,
+    simulator: &Simulator,
+    work: &Work,
+) -> Result<Sanitized> {
     let Simulation { findings, fault } =
         simulator.simulate(cx, work, Coverage::brief(work), SECONDS)?;
     let mentions = |word: &str| work.programs.iter().any(|program| program.source.mentions(word));
@@ -77,7 +122,9 @@ fn sanitize(Runnable { cx, device, work, .. }: &Runnable) -> Result<Sanitized> {
         let is_in_a_warp = is_local && device.is_gpu() && mentions("volatile");
         match () {
             () if ["invalid read", "invalid write"].contains(&&*found.kind) => {
-                return Ok(Sanitized::Faulty(describe(found)));
+                let is_own_array = is_local || found.message.ends_with("private memory");
+                let kind = if is_own_array { Sanitized::Faulty } else { Sanitized::OutsideBuffer };
+                return Ok(kind(describe(found)));
             }
             // Reading a number before an atomic update of it is how floats are added atomically.
             () if !is_race || found.is_atomic || is_in_a_warp => {}

@@ -29,6 +29,7 @@ struct DeclaredVariants {
     /// The target's own source is under the empty list of paths.
     sources: Arc<Sources>,
     scope: Scope,
+    vars: Values,
     device: Device,
     /// The files that were read, in the order of [`DeclaredKernel::arrays`].
     arrays: Vec<Arc<Data>>,
@@ -51,13 +52,14 @@ impl DeclaredKernel {
             declared: Arc::clone(self),
             sources,
             scope: self.common.scope(device, vars),
+            vars: vars.clone(),
             device: device.clone(),
             arrays: self.arrays().map(|file| file.read(cx, vars)).collect::<Result<_>>()?,
             reference: None,
             recent: Mutex::default(),
         };
         if let Some(spec) = &self.reference {
-            variants.reference = Some(Arc::new(variants.plan_reference(spec, &space, vars)?));
+            variants.reference = Some(Arc::new(variants.plan_reference(spec, &space)?));
         }
         Ok(Problem::new(label.clone(), vars.clone(), space, Box::new(variants)))
     }
@@ -65,7 +67,7 @@ impl DeclaredKernel {
 
 impl Variants for DeclaredVariants {
     fn variant(&self, params: Values) -> Result<Variant> {
-        let work = match self.checked_work(&params) {
+        let work = match self.checked_work(&mut self.scope.for_variant(&params), &params) {
             Ok(work) => Ok(work),
             Err(error) => Err(error.downcast::<Misfit>()?.0),
         };
@@ -74,6 +76,14 @@ impl Variants for DeclaredVariants {
 
     fn formulas(&self, params: &Values) -> Result<Option<(&SweepSpec, Scope)>> {
         self.declared.common.for_variant(&self.scope, params).map(Some)
+    }
+
+    fn variables(&self) -> Values {
+        self.vars.clone()
+    }
+
+    fn work_with(&self, params: &Values, changed: &Values) -> Option<Work> {
+        self.checked_work(&mut self.scope.clone().with(changed).for_variant(params), params).ok()
     }
 
     fn check_argument_names(&self, work: &Work, names: &ParameterNames) -> Result<()> {
@@ -95,16 +105,14 @@ impl Variants for DeclaredVariants {
 
 impl DeclaredVariants {
     /// Describes how the target's reference is computed on this problem.
-    fn plan_reference(
-        &self,
-        spec: &ReferenceSpec,
-        space: &Space,
-        vars: &Values,
-    ) -> Result<Reference> {
+    fn plan_reference(&self, spec: &ReferenceSpec, space: &Space) -> Result<Reference> {
         let kernel @ ReferenceKernel { params, place, .. } = match spec {
             ReferenceSpec::Script(reference) => {
                 let mut reference = reference.clone();
-                reference.variables.iter_mut().for_each(|variables| variables.clone_from(vars));
+                reference
+                    .variables
+                    .iter_mut()
+                    .for_each(|variables| variables.clone_from(&self.vars));
                 return Ok(Reference::Script(reference));
             }
             ReferenceSpec::Kernel(kernel) => kernel,
@@ -137,10 +145,9 @@ impl DeclaredVariants {
         Ok(Work { timeout: *timeout, ..self.work(program, steps, scope)? })
     }
 
-    fn checked_work(&self, params: &Values) -> Result<Work> {
+    fn checked_work(&self, scope: &mut Scope, params: &Values) -> Result<Work> {
         let DeclaredKernel { common, args, steps, checks, given_checks, judges, .. } =
             &*self.declared;
-        let scope = &mut self.scope.for_variant(params);
         let program =
             common.build.program(common.language, &self.sources[&Vec::new()], scope, params)?;
         let mut work = Work { judges: judges.clone(), ..self.work(program, steps, scope)? };

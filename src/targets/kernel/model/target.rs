@@ -90,6 +90,16 @@ pub trait Variants: Sync {
         Ok(None)
     }
 
+    /// The problem's variables, if [`Self::work_with`] can change them.
+    fn variables(&self) -> Values {
+        Values::new()
+    }
+
+    /// A variant's work with other values of some variables, if the problem allows those.
+    fn work_with(&self, _params: &Values, _changed: &Values) -> Option<Work> {
+        None
+    }
+
     /// Refuses work whose arguments have the names of a kernel's parameters, but in another order.
     fn check_argument_names(&self, _work: &Work, _names: &ParameterNames) -> Result<()> {
         Ok(())

@@ -11,4 +11,4 @@ mod size;
 pub use log::Finding as SanitizerFinding;
 pub use sanitizer::Sanitizer;
 pub use simulate::{Simulation, Simulator};
-pub use size::Coverage;
+pub use size::{Coverage, is_small, smaller};

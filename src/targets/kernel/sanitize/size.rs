@@ -29,7 +29,7 @@ pub enum Coverage {
 }
 
 impl Coverage {
-    /// What the audit can afford for a winner, which it simulates at the problem's own size.
+    /// What the audit can afford for a winner.
     pub fn brief(work: &Work) -> Self {
         match (work_items(work), work.bytes()) {
             (..=BRIEF_ITEMS, ..=MOST_RACE_BYTES) => Self::Whole,
