@@ -141,10 +141,12 @@ typedef struct {
 #endif
 } Work;
 
-// Multiplies the oldest fragments in the queue, and moves the others up.
+// Multiplies the oldest fragments in the queue, and moves the others up. They move element by
+// element, because NVIDIA's compiler can lose part of an assignment of whole structs.
 INLINE void multiply_next(Work *work) {
     multiply(&work->sums, &work->queue[0]);
-    UNROLLED for (int i = 0; i < PREFETCH_LOCAL; i++) work->queue[i] = work->queue[i + 1];
+    UNROLLED for (int i = 0; i < PREFETCH_LOCAL; i++)
+        copy_fragments(&work->queue[i], &work->queue[i + 1]);
 }
 
 // Takes some steps of a slab. The queue starts with zeros and runs on from slab to slab, so reading

@@ -49,6 +49,11 @@ INLINE void clear_fragments(Fragments *fragments) {
     UNROLLED for (int j = 0; j < TILE_N; j++) fragments->b[j] = 0;
 }
 
+INLINE void copy_fragments(Fragments *to, const Fragments *from) {
+    UNROLLED for (int i = 0; i < TILE_M / SIMD; i++) to->a[i] = from->a[i];
+    UNROLLED for (int j = 0; j < TILE_N; j++) to->b[j] = from->b[j];
+}
+
 // Reads a vector, which padding may have left unaligned.
 #define READ(width, pad, from) \
     ((pad) % width == 0 ? *(SLAB_SPACE VECTOR_OF(REAL, width) *)(from) : VLOAD(width, from))

@@ -59,6 +59,11 @@ INLINE void clear_fragments(Fragments *fragments) {
     UNROLLED for (int j = 0; j < TILE_N; j++) fragments->b[j][0] = fragments->b[j][1] = 0;
 }
 
+INLINE void copy_fragments(Fragments *to, const Fragments *from) {
+    UNROLLED for (int i = 0; i < TILE_M; i++) to->a[i / 2][i % 2] = from->a[i / 2][i % 2];
+    UNROLLED for (int j = 0; j < 2 * TILE_N; j++) to->b[j / 2][j % 2] = from->b[j / 2][j % 2];
+}
+
 // Reads the pieces of 16 rows. The first factor's registers pair up by rows, the second's along K.
 INLINE void read_block(Piece (*to)[2], __local Staged *slab, int2 corner, int2 hop, Layout in,
                        bool first) {
