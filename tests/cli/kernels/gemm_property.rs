@@ -1,6 +1,7 @@
 //! Random variants of the library's GEMM on random problems give exactly the host's answer.
 //!
-//! `GRAPHRUN_GEMM_VARIANTS` asks for more variants than the few that keep the suite quick.
+//! `GRAPHRUN_GEMM_VARIANTS` asks for more variants than the few that keep the suite quick, and
+//! `GRAPHRUN_GEMM_DEVICE` for another device than the CPU, since each compiler has its own faults.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,6 +16,8 @@ use graphrun_kernels::{
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
 
+use super::library::{compiles_rightly, params};
+
 const PROBLEMS: usize = 40;
 
 #[test]
@@ -23,9 +26,26 @@ fn every_variant_gives_the_reference_answer() {
     let pool = pool();
     for seed in 0..variants {
         let (kind, params) = variant(seed, pool.device());
+        if !compiles_rightly(pool.device(), &params) {
+            continue;
+        }
         if let Err(fault) = try_problems(&pool, seed, &kind, &params, ("", "")) {
             panic!("seed {seed}, {params:?}: {}: {fault}", fault.status);
         }
+    }
+}
+
+/// NVIDIA's compiler keeps this variant's queue in memory, and would lose an element of it if the
+/// kernel moved the fragments as whole structs.
+#[test]
+fn fragments_that_are_read_ahead_stay_whole() {
+    let (pool, kind) = (pool(), Gemm::new(Element::F64, 0, 0, 0, true, false));
+    let params = params(
+        "UNROLL=1 WG_N=16 TILE_M=3 TILE_N=1 DEPTH=6 LOCAL_SPLIT=2 PREFETCH_LOCAL=2 PAD_A=1 PAD_B=4 \
+         EDGE=2 ORDER=1",
+    );
+    if compiles_rightly(pool.device(), &params) {
+        try_problems(&pool, 0, &kind, &params, ("", "")).unwrap();
     }
 }
 
@@ -44,7 +64,7 @@ fn pool() -> Pool {
     let command = vec![env!("CARGO_BIN_EXE_graphrun").into(), "worker".into()];
     let launcher = Launcher { command, variables: Vec::new(), remote: false };
     let devices = Worker::start(&launcher).unwrap().inventory(Language::OpenCl).unwrap().devices;
-    let selector = Some("cpu".to_string());
+    let selector = Some(std::env::var("GRAPHRUN_GEMM_DEVICE").unwrap_or_else(|_| "cpu".into()));
     let device = devices[Device::select(&devices, selector.as_deref()).unwrap()].clone();
     Pool::new(launcher, selector, device)
 }

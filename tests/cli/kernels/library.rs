@@ -14,7 +14,7 @@ use graphrun_tune::{Expr, Parameter, Space, Value};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::support::fixture::{BINARY, Project};
+use crate::support::fixture::{BINARY, Project, not_run};
 
 /// Runs variants on the CPU, between guard zones.
 pub struct Rig {
@@ -109,6 +109,17 @@ impl Rig {
     }
 }
 
+/// Whether a GEMM variant can be tested on this device. The compilers of PoCL 5 and 6 give some
+/// work-items another's sums if a loop holds a barrier, and only `DIRECT` has no such loop.
+pub fn compiles_rightly(device: &Device, params: &Params) -> bool {
+    let is_faulty = device.platform.contains("PoCL 5.") || device.platform.contains("PoCL 6.");
+    if !is_faulty || params.get("DIRECT") == Some(&1) {
+        return true;
+    }
+    not_run::<()>(&format!("PoCL {} may miscompile {params:?}", device.driver));
+    false
+}
+
 /// "A=1 B=2".
 pub fn params(text: &str) -> Params {
     let pairs = text.split_whitespace().map(|pair| pair.split_once('=').unwrap());
@@ -132,6 +143,9 @@ fn gemm_is_right(element: Element, output: Element, variants: [&str; 4]) {
     let sizes =
         [[0, 5, 3], [5, 0, 3], [5, 3, 0], [1, 1, 1], [1, 37, 70], [67, 45, 33], [36, 32, 4]];
     for ((a, b), variant) in transposes.into_iter().zip(variants) {
+        if !compiles_rightly(rig.pool.device(), &params(variant)) {
+            continue;
+        }
         for [m, n, k] in sizes.into_iter().chain([[64, 36, 48], [40, 64, 26]]) {
             let plain = Gemm { output, ..Gemm::new(element, m, n, k, a, b) };
             let full = Gemm { alpha: -1.5, beta: 0.5, batch: 2, in_place: a, ..plain };
