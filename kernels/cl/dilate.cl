@@ -29,10 +29,13 @@
 #define ROWS 16 // rows that a work-item writes
 #endif
 #ifndef BATCH
-#define BATCH 1 // rows that it reads before it uses any
+#define BATCH 1 // rows that it reads before it uses any; 0 is all of its strip
 #endif
 #ifndef WORDS
 #define WORDS 0 // 0 compares bytes; 1 pairs of pixels in 32-bit words; 2 those with Hopper's instruction
+#endif
+#ifndef REALIGN
+#define REALIGN 0 // 1: with WORDS, rows may start at any address; 0 needs VECTOR to divide the width
 #endif
 
 #include "vector.h"
@@ -107,39 +110,99 @@ __kernel GROUP void dilate(int width, int height, int margin, int pitch, int rad
 }
 
 #else
+// The rows that are read together.
+#define READS (BATCH ? BATCH : ROWS + 2 * RADIUS)
+
 #include "dilate_strip.h"
 
+// Takes in the next row. After row y, pending[i] is the maximum so far for row y - RADIUS + i.
+INLINE void add_row(Strip *pending, const Window *window) {
+    Strip runs[RADIUS + 1];
+    runs[0] = shifted(window, 0);
+    UNROLLED for (int dx = 1; dx <= RADIUS; dx++)
+        runs[dx] = brighter(brighter(runs[dx - 1], shifted(window, -dx)), shifted(window, dx));
+    UNROLLED for (int dy = -RADIUS; dy <= RADIUS; dy++) {
+        Strip run = runs[0];
+        UNROLLED for (int dx = 1; dx <= RADIUS; dx++) if (covers(RADIUS, dx, dy)) run = runs[dx];
+        pending[RADIUS + dy] = dy < RADIUS ? brighter(pending[RADIUS + dy + 1], run) : run;
+    }
+}
+
+#if WORDS == 0
 __kernel GROUP void dilate(int width, int height, const __global uchar *restrict image,
                            __global uchar *restrict out) {
     const int2 own = own_place(width);
     if (own.x >= width || (long)own.y * ROWS >= height) return;
     const int top = own.y * ROWS, bottom = min(top + ROWS, height);
 
-    // After row y has been read, pending[i] is the maximum so far for row y - RADIUS + i.
     Strip pending[2 * RADIUS + 1];
     UNROLLED for (int i = 0; i <= 2 * RADIUS; i++) pending[i] = no_pixels();
-    for (int first = top - RADIUS; first < bottom + RADIUS; first += BATCH) {
-        Window windows[BATCH];
-        UNROLLED for (int i = 0; i < BATCH; i++) {
+    for (int first = top - RADIUS; first < bottom + RADIUS; first += READS) {
+        Window windows[READS];
+        UNROLLED for (int i = 0; i < READS; i++) {
             const int y = first + i;
             const bool inside = y >= 0 && y < min(height, bottom + RADIUS);
             read_window(&windows[i], image + (long)y * width, own.x, width, inside);
         }
-        UNROLLED for (int i = 0; i < BATCH; i++) {
-            Strip runs[RADIUS + 1];
-            runs[0] = shifted(&windows[i], 0);
-            UNROLLED for (int dx = 1; dx <= RADIUS; dx++) {
-                const Strip left = shifted(&windows[i], -dx), right = shifted(&windows[i], dx);
-                runs[dx] = brighter(brighter(runs[dx - 1], left), right);
-            }
-            UNROLLED for (int dy = -RADIUS; dy <= RADIUS; dy++) {
-                Strip run = runs[0];
-                UNROLLED for (int dx = 1; dx <= RADIUS; dx++) if (covers(RADIUS, dx, dy)) run = runs[dx];
-                pending[RADIUS + dy] = dy < RADIUS ? brighter(pending[RADIUS + dy + 1], run) : run;
-            }
+        UNROLLED for (int i = 0; i < READS; i++) {
+            add_row(pending, &windows[i]);
             const int y = first + i - RADIUS;
-            if (y >= top && y < bottom) write_strip(pending[0], out + (long)y * width, own.x, width);
+            if (y >= top && y < bottom) store(pending[0], out + (long)y * width, own.x, width);
         }
     }
 }
+
+#else
+// A GPU needs many loads in flight, so no test comes between one row's loads and the next's. The
+// loop above is faster on a CPU.
+__kernel GROUP void dilate(int width, int height, const __global uchar *restrict image,
+                           __global uchar *restrict out) {
+    const int2 own = own_place(width);
+    const int top = own.y * ROWS, rows = min(ROWS, height - top);
+    const int strip = (uint)get_local_id(0) / WG_X;
+#if REALIGN
+    __local Line lines[WG_Y][LINES];
+#else
+    if (own.x >= width || rows <= 0) return;
+#endif
+    // All work-items must reach the same barriers, so they go on as long as the group's first strip.
+    const int reads = (REALIGN ? min(ROWS, height - top + strip * ROWS) : rows) + 2 * RADIUS;
+
+    Strip pending[2 * RADIUS + 1];
+    UNROLLED for (int i = 0; i <= 2 * RADIUS; i++) pending[i] = no_pixels();
+    int first = 0;
+    do {
+        // The nearest row stands in for one outside the image. That adds no pixel to any maximum,
+        // because the element's runs never grow away from its centre.
+        long starts[READS];
+        UNROLLED for (int i = 0; i < READS; i++)
+            starts[i] = (long)clamp(top + first + i - RADIUS, 0, min(height, top + ROWS + RADIUS) - 1) * width;
+        Window windows[READS];
+#if REALIGN
+        read_windows(windows, image, starts, own.x, width, height);
+#else
+        UNROLLED for (int i = 0; i < READS; i++) read_window(&windows[i], image + starts[i], own.x, width);
+#endif
+        UNROLLED for (int i = 0; i < READS; i++) {
+            add_row(pending, &windows[i]);
+            const int row = first + i - 2 * RADIUS;
+            if (row < 0) continue;
+#if REALIGN
+            stage_strip(pending[0], &lines[strip][BATCH ? i : row]);
+#else
+            if (row < rows) write_strip(pending[0], out + (long)(top + row) * width, own.x, width);
+#endif
+        }
+#if REALIGN
+        barrier(CLK_LOCAL_MEM_FENCE);
+        UNROLLED for (int i = 0; i < LINES; i++) {
+            const int row = BATCH ? first + i - 2 * RADIUS : i;
+            if (row >= 0 && row < rows) write_line(&lines[strip][i], out, (long)(top + row) * width, own.x, width);
+        }
+        if (BATCH) barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+        first += READS;
+    } while (BATCH && first < reads);
+}
+#endif
 #endif

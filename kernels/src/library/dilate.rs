@@ -17,6 +17,9 @@ use crate::model::tolerance::Tolerance;
 /// The largest structuring element that the strip kernel handles. That kernel keeps its unfinished
 /// output rows in registers.
 const LARGEST_STRIP: usize = 15;
+/// The most `ROWS` of a strip that is read at once. Its code is unrolled, and its rows are kept in
+/// registers.
+const MOST_ROWS_AT_ONCE: usize = 16;
 
 /// Each pixel becomes the maximum under a structuring element centred on it, as in OpenCV: pixels
 /// outside the image do not count. The operands are `image` and `out`, both `height` rows of `u8`.
@@ -68,9 +71,19 @@ parameters!(Variant {
     vector: usize = 16, 1..=16;
     tables: bool = 0, 0..=1;
     rows: usize = 16, 1..=4096;
-    batch: usize = 1, 1..=16;
+    batch: usize = 1, 0..=16;
     words: usize = 0, 0..=2;
+    realign: bool = 0, 0..=1;
 });
+
+impl Variant {
+    /// The bytes of local memory that the kernel declares, in its array `lines`.
+    fn local_memory(&self) -> u64 {
+        let lines = if self.batch > 0 { self.batch } else { self.rows };
+        let bytes = self.wg_y * lines * (self.wg_x + 1) * self.vector;
+        if self.realign && !self.tables { bytes as u64 } else { 0 }
+    }
+}
 
 impl Dilate {
     fn choose(&self, device: &Device, params: &Params) -> Result<Variant, String> {
@@ -92,40 +105,67 @@ impl Dilate {
             words < 2 || device.compute_capability >= 90,
             "WORDS 2 needs an NVIDIA GPU of compute capability 9.0 or later"
         );
-        check_group(device, variant.wg_x * variant.wg_y, 0)?;
+        if !variant.tables {
+            let unaligned = words > 0 && !width.is_multiple_of(vector);
+            variant.realign |= unaligned && !params.contains_key("REALIGN");
+            require!(
+                variant.realign || !unaligned,
+                "REALIGN is 0, and VECTOR {vector} does not divide the width {width}"
+            );
+            require!(!variant.realign || words > 0, "REALIGN needs WORDS");
+            require!(
+                variant.batch > 0 || variant.rows <= MOST_ROWS_AT_ONCE,
+                "ROWS is {}, and BATCH 0 allows at most {MOST_ROWS_AT_ONCE}",
+                variant.rows
+            );
+        }
+        check_group(device, variant.wg_x * variant.wg_y, variant.local_memory())?;
         Ok(variant)
     }
 
-    /// Each work-item computes a strip of `ROWS` rows. Long strips read fewer rows twice, and short
-    /// strips give a small image enough work-items.
+    /// Each work-item computes a strip of `ROWS` rows. Short strips that are read at once go through
+    /// memory much as a copy does. Long strips compute fewer rows twice, which counts where the
+    /// arithmetic is the limit: for a large element, or with `REALIGN`.
     fn strips_for_gpu(&self, device: &Device) -> Tuning {
         let words = if device.compute_capability >= 90 { 2 } else { 1 };
+        let alignment = 1 << self.width.trailing_zeros().min(4);
         let params = [
             ("WG_X", vec![32, 64, 128]),
             ("WG_Y", vec![1, 2]),
             ("VECTOR", vec![4, 8, 16]),
-            ("ROWS", vec![4, 12, 28, 60]),
-            ("BATCH", vec![1, 2, 4, 8]),
+            ("ROWS", vec![4, 8, 12, 16, 28, 60]),
+            ("BATCH", vec![0, 4, 8]),
             ("WORDS", vec![words]),
+            ("REALIGN", vec![0, 1]),
         ];
-        let batch = if self.size > 7 { 1 } else { 8 };
+        let wide = if alignment == 8 { 8 } else { 16 };
         let mut rows = [
-            [32, 2, 8, 28, batch, words],
-            [32, 2, 8, 60, batch, words],
-            [128, 2, 8, 12, batch.min(4), words],
-            [64, 1, 4, 4, batch.min(4), words],
-        ];
+            [128, 1, wide, 8, 0],
+            [64, 1, wide, 12, 0],
+            [64, 1, 16, 28, 4],
+            [64, 1, 16, 60, 4],
+            [64, 1, 8, 60, 4],
+            [128, 1, 4, 12, 0],
+            [32, 2, 8, 4, 0],
+            [64, 1, 4, 4, 0],
+        ]
+        .map(|[x, y, vector, rows, batch]| {
+            [x, y, vector, rows, batch, words, (vector > alignment).into()]
+        });
+        // Only the smallest strips give a small image enough work-items.
         if self.width.saturating_mul(self.height) < 1 << 23 {
-            rows.rotate_left(2);
+            rows.rotate_right(3);
         }
         let starts = points(&params, &rows);
-        Tuning {
-            params: params.into(),
-            constraints: Vec::new(),
-            points: Vec::new(),
-            starts,
-            budget: 16,
-        }
+        let constraints = vec![
+            format!("BATCH > 0 or ROWS <= {MOST_ROWS_AT_ONCE}"),
+            format!("REALIGN == (1 if VECTOR > {alignment} else 0)"),
+            format!(
+                "REALIGN * WG_Y * (BATCH if BATCH > 0 else ROWS) * (WG_X + 1) * VECTOR <= {}",
+                device.local_memory
+            ),
+        ];
+        Tuning { params: params.into(), constraints, points: Vec::new(), starts, budget: 16 }
     }
 }
 
@@ -254,6 +294,7 @@ fn brighten(pixels: &mut [u8], others: &[u8]) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::library::tests::params;
 
     /// The dilation of one bright pixel is the element itself.
     fn element(shape: Shape, size: usize) -> String {
@@ -280,5 +321,21 @@ mod tests {
     fn an_even_size_is_refused() {
         let dilate = Dilate { width: 9, height: 9, shape: Shape::Cross, size: 4 };
         assert!(dilate.plan(&Device::typical_gpu(), &Params::new()).unwrap_err().contains("odd"));
+    }
+
+    #[test]
+    fn rows_are_realigned_only_where_the_vectors_do_not_divide_them() {
+        let realign = |width, given: &[(&str, i64)]| {
+            let dilate = Dilate { width, height: 9, shape: Shape::Cross, size: 3 };
+            dilate.choose(&Device::typical_gpu(), &params(given)).map(|variant| variant.realign)
+        };
+        assert_eq!(realign(24, &[("WORDS", 1)]), Ok(true));
+        assert_eq!(realign(24, &[("WORDS", 1), ("VECTOR", 8)]), Ok(false));
+        assert_eq!(realign(24, &[]), Ok(false));
+        assert!(realign(24, &[("WORDS", 1), ("REALIGN", 0)]).unwrap_err().contains("divide"));
+        assert!(realign(24, &[("REALIGN", 1)]).unwrap_err().contains("needs WORDS"));
+        assert!(realign(24, &[("BATCH", 0), ("ROWS", 17)]).unwrap_err().contains("at most 16"));
+        let large = [("WORDS", 1), ("WG_X", 512), ("BATCH", 16)];
+        assert!(realign(24, &large).unwrap_err().contains("local memory"));
     }
 }

@@ -218,6 +218,8 @@ fn dilation_is_right_for_any_element_and_image() {
         (Shape::Ellipse, &[5, 15][..], "ROWS=8"),
         (Shape::Ellipse, &[9], "WORDS=1 VECTOR=8 ROWS=5 BATCH=2 WG_X=4"),
         (Shape::Cross, &[3], "WORDS=1 BATCH=4"),
+        (Shape::Ellipse, &[5], "WORDS=1 BATCH=0 ROWS=4 WG_X=2 WG_Y=3"),
+        (Shape::Rectangle, &[3], "WORDS=1 REALIGN=1 VECTOR=4 BATCH=0 ROWS=3 WG_X=9"),
         (Shape::Rectangle, &[1, 7], "VECTOR=4"),
         (Shape::Ellipse, &[1, 5, 17, 33, 301], "TABLES=1"),
         (Shape::Cross, &[17, 1_000_001], ""),
@@ -225,7 +227,10 @@ fn dilation_is_right_for_any_element_and_image() {
     ] {
         for &size in sizes {
             for (width, height) in [(0, 3), (3, 0), (1, 1), (1, 90), (90, 1), (64, 37), (131, 70)] {
-                rig.check(&Dilate { width, height, shape, size }, &params(variant), sparse)
+                let dilate = Dilate { width, height, shape, size };
+                rig.check(&dilate, &params(variant), sparse).unwrap();
+                // Only a bright image shows a pixel that leaks in from the end of another row.
+                rig.check(&dilate, &params(variant), |_, random| random.random::<u8>().into())
                     .unwrap();
             }
         }
@@ -238,6 +243,7 @@ fn the_spaces_of_gpus_hold_their_starts_and_only_what_can_run() {
     let mut operations: Vec<Box<dyn Operation>> = vec![
         Box::new(Softmax { rows: 9, width: 4096 }),
         Box::new(Dilate { width: 99, height: 9, shape: Shape::Cross, size: 5 }),
+        Box::new(Dilate { width: 8200, height: 9000, shape: Shape::Ellipse, size: 15 }),
     ];
     for element in [Element::F16, Element::F32, Element::F64] {
         operations.push(Box::new(Gemm::new(element, 4096, 4096, 4096, false, true)));
