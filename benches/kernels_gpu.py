@@ -202,16 +202,22 @@ def softmax_row(language: str, rows: int, width: int, cold: bool = False) -> Row
     return Row(name, partial(softmax, language.lower(), rows, width, cold))
 
 
-def dilate(bench: Bench) -> Iterator[Result]:
+def dilate(size: int, width: int, cold: bool, bench: Bench) -> Iterator[Result]:
     torch, cv2 = cuda(bench), peer_module("cv2", "opencv-python-headless")
-    image = np.random.default_rng(0).integers(256, size=(16384, 16384), dtype=np.uint8)
-    ours = tune(bench, "gpu", "dilate", {"image": image}, shape="ellipse", size=5).again()
+    image = np.random.default_rng(0).integers(256, size=(16384, width), dtype=np.uint8)
+    inputs = {"image": image}
+    ours = tune(bench, "gpu", "dilate", inputs, cold=cold, shape="ellipse", size=size).again()
     got = cv2.imread(str(bench.folder / "results" / "ours" / "out.png"), cv2.IMREAD_UNCHANGED)
-    want = cv2.dilate(image, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5)))
+    want = cv2.dilate(image, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (size, size)))
     if not np.array_equal(got, want):
         raise Failed("graphrun's image differs from OpenCV's")
-    moved, theirs = 2e-9 * image.nbytes, copy_seconds(torch, torch.from_numpy(image).cuda())
+    moved, theirs = 2e-9 * image.nbytes, copy_seconds(torch, torch.from_numpy(image).cuda(), cold)
     yield Result("device copy", moved / ours.seconds, moved / theirs, "GB/s")
+
+
+def dilate_row(size: int, width: int, cold: bool = False) -> Row:
+    name = f"GPU dilate, {size} by {size} ellipse, {width} by 16384{', cold' if cold else ''}"
+    return Row(name, partial(dilate, size, width, cold))
 
 
 CUDA_PRODUCTS = [
@@ -237,6 +243,8 @@ ROWS = [
         softmax_row("CUDA", *sizes, cold=True)
         for sizes in [(8, 128256), (512, 128256), (16384, 4096)]
     ),
-    Row("GPU dilate, 5 by 5 ellipse, 16384 by 16384", dilate),
+    dilate_row(5, 16384),
+    *(dilate_row(size, 16384, cold=True) for size in (3, 5, 7, 9, 15)),
+    *(dilate_row(5, width, cold=True) for width in (16376, 16383)),
     Row("GPU f32 GEMM, 1024, among OpenCL kernels", partial(gemm_beside_clblast, 1024)),
 ]
