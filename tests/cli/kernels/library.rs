@@ -14,7 +14,7 @@ use graphrun_tune::{Expr, Parameter, Space, Value};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::support::fixture::{BINARY, Project};
+use crate::support::fixture::{BINARY, Project, not_run};
 
 /// Runs variants on the CPU, between guard zones.
 pub struct Rig {
@@ -102,6 +102,17 @@ impl Rig {
     }
 }
 
+/// Whether a GEMM variant can be tested on this device. The compilers of PoCL 5 and 6 give some
+/// work-items another's sums if a loop holds a barrier, and only `DIRECT` has no such loop.
+pub fn compiles_rightly(device: &Device, params: &Params) -> bool {
+    let is_faulty = device.platform.contains("PoCL 5.") || device.platform.contains("PoCL 6.");
+    if !is_faulty || params.get("DIRECT") == Some(&1) {
+        return true;
+    }
+    not_run::<()>(&format!("PoCL {} may miscompile {params:?}", device.driver));
+    false
+}
+
 /// "A=1 B=2".
 pub fn params(text: &str) -> Params {
     let pairs = text.split_whitespace().map(|pair| pair.split_once('=').unwrap());
@@ -125,6 +136,9 @@ fn gemm_is_right(element: Element, output: Element, variants: [&str; 4]) {
     let sizes =
         [[0, 5, 3], [5, 0, 3], [5, 3, 0], [1, 1, 1], [1, 37, 70], [67, 45, 33], [36, 32, 4]];
     for ((a, b), variant) in transposes.into_iter().zip(variants) {
+        if !compiles_rightly(rig.pool.device(), &params(variant)) {
+            continue;
+        }
         for [m, n, k] in sizes.into_iter().chain([[64, 36, 48], [40, 64, 26]]) {
             let plain = Gemm { output, ..Gemm::new(element, m, n, k, a, b) };
             let full = Gemm { alpha: -1.5, beta: 0.5, batch: 2, in_place: a, ..plain };
@@ -197,6 +211,8 @@ fn dilation_is_right_for_any_element_and_image() {
         (Shape::Ellipse, &[5, 15][..], "ROWS=8"),
         (Shape::Ellipse, &[9], "WORDS=1 VECTOR=8 ROWS=5 BATCH=2 WG_X=4"),
         (Shape::Cross, &[3], "WORDS=1 BATCH=4"),
+        (Shape::Ellipse, &[5], "WORDS=1 BATCH=0 ROWS=4 WG_X=2 WG_Y=3"),
+        (Shape::Rectangle, &[3], "WORDS=1 REALIGN=1 VECTOR=4 BATCH=0 ROWS=3 WG_X=9"),
         (Shape::Rectangle, &[1, 7], "VECTOR=4"),
         (Shape::Ellipse, &[1, 5, 17, 33, 301], "TABLES=1"),
         (Shape::Cross, &[17, 1_000_001], ""),
@@ -204,7 +220,10 @@ fn dilation_is_right_for_any_element_and_image() {
     ] {
         for &size in sizes {
             for (width, height) in [(0, 3), (3, 0), (1, 1), (1, 90), (90, 1), (64, 37), (131, 70)] {
-                rig.check(&Dilate { width, height, shape, size }, &params(variant), sparse)
+                let dilate = Dilate { width, height, shape, size };
+                rig.check(&dilate, &params(variant), sparse).unwrap();
+                // Only a bright image shows a pixel that leaks in from the end of another row.
+                rig.check(&dilate, &params(variant), |_, random| random.random::<u8>().into())
                     .unwrap();
             }
         }
@@ -217,6 +236,7 @@ fn the_spaces_of_gpus_hold_their_starts_and_only_what_can_run() {
     let mut operations: Vec<Box<dyn Operation>> = vec![
         Box::new(Softmax { rows: 9, width: 4096 }),
         Box::new(Dilate { width: 99, height: 9, shape: Shape::Cross, size: 5 }),
+        Box::new(Dilate { width: 8200, height: 9000, shape: Shape::Ellipse, size: 15 }),
     ];
     for element in [Element::F16, Element::F32, Element::F64] {
         operations.push(Box::new(Gemm::new(element, 4096, 4096, 4096, false, true)));
