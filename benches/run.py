@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import audit
 import edits
 import kernels_cpu
 import kernels_gpu
@@ -25,6 +26,7 @@ GROUPS: dict[str, list[Row]] = {
     "cpu": kernels_cpu.ROWS,
     "sweeps": sweeps.ROWS,
     "edits": edits.ROWS,
+    "audit": audit.ROWS,
     "programs": programs.ROWS,
     "spaces": spaces.ROWS,
     "scheduler": scheduler.ROWS,

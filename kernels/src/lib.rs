@@ -39,7 +39,7 @@ pub use backend::variables::{
 };
 pub use model::argument::{Access, Argument, Buffer, ImageFormat, Layout, Sampler, Storage};
 pub use model::compare::{Comparison, Expectation};
-pub use model::compare_items::Items;
+pub use model::compare_items::{Items, OtherAnswer};
 pub use model::data_type::{DataType, Field, Part};
 pub use model::device::Device;
 pub use model::element::{Element, Scalar};

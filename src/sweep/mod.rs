@@ -19,6 +19,7 @@ mod fault;
 mod file_name;
 mod finals;
 mod outputs;
+mod probe;
 mod problem;
 mod runner;
 mod search;
@@ -30,7 +31,6 @@ mod time_budget;
 mod trials;
 mod unwritten;
 
-pub use audit::{Finding, Probe};
 pub use check::array_file::{ArrayFile, CheckSpec, Conversion};
 pub use check::compare::{compare_stored, stored_output};
 pub use check::data::{Data, INDEX};
@@ -41,6 +41,7 @@ pub use driver::run;
 pub use fault::{catch_fault, demand_or_fault, fault};
 pub use file_name::FileName;
 pub use outputs::{SweepOutputs, csv};
+pub use probe::{Finding, Probe};
 pub use problem::{ProblemOf, ProblemsOf, reference_params};
 pub use runner::{
     Batch, CheckTests, Delivery, KernelCode, OutputFile, Race, RaceResult, RunTrial, Runner,

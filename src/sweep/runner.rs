@@ -8,8 +8,8 @@ use graphrun_kernels::worker::{Coverage, ProcessorTime, Samples};
 use graphrun_kernels::{Device, Fault, Job, Measurements, Program, Timing};
 use serde::{Deserialize, Serialize};
 
-use super::audit::{Finding, Probe};
 use super::check::impostors::Weakness;
+use super::probe::{Finding, Probe};
 use super::problem::{ProblemOf, ProblemsOf};
 use crate::input::{Values, describe};
 use crate::results::{Metrics, Trial};

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::compare::{Comparison, Expectation, Numbers, Values};
 use super::data_type::{DataType, Part};
+use super::element::Element;
 use super::tolerance::{Scaling, Tolerance};
 
 /// An array of any type, without gaps between its elements.
@@ -13,6 +14,17 @@ pub struct Items<'a> {
     pub kind: &'a DataType,
     /// The elements, as little-endian bytes.
     pub bytes: &'a [u8],
+}
+
+/// What the tolerance on other data depends on.
+#[derive(Clone, Copy)]
+pub struct OtherAnswer {
+    /// How many times larger the inputs are than the problem's own.
+    pub magnification: f64,
+    /// The answer's largest number, without its sign.
+    pub largest: f64,
+    /// How many elements of an input there are for each of the output.
+    pub terms: f64,
 }
 
 impl Expectation {
@@ -37,25 +49,41 @@ impl Expectation {
 
     /// The rule for an output of this type on other data than the problem's own, whose reference is
     /// `own`. Other data may be harder to sum, so the rule asks for half of the digits, counted from
-    /// the largest element. It is never stricter than a user's own tolerance, and unless the data
-    /// `is_smaller`, no stricter than this rule was on `own`.
+    /// the largest element. It is never stricter than a user's own tolerance.
     #[must_use]
-    pub fn on_other_data(&self, kind: &DataType, own: Items, is_smaller: bool) -> Self {
+    pub fn on_other_data(&self, kind: &DataType, own: Items, other: OtherAnswer) -> Self {
         const MARGIN: f64 = 4.0;
+        /// Half of the digits of a 16-bit float would let plain mistakes pass.
+        const MOST_SHARE: f64 = 0.02;
         let mut floats = kind.parts().into_iter().filter(|part| part.element.is_float());
         let Some(first) = floats.next() else { return self.clone() };
         let mut share = Tolerance::default_for(first.element).absolute_part();
-        let mut atol =
-            if self.scaling == Scaling::Fixed { self.tolerance.absolute_part() } else { 0.0 };
+        let (mut allowed, mut largest) = (0.0_f64, 0.0_f64);
         let limits =
             self.for_each_field(Items { kind, bytes: &[] }, own, |numbers, _| numbers.limit());
         for limit in limits.into_iter().flatten() {
-            let allowed = limit.at(limit.largest, limit.largest);
-            share = share.max(if limit.largest > 0.0 { allowed / limit.largest } else { 0.0 });
-            atol = atol.max(if is_smaller { 0.0 } else { MARGIN * allowed });
+            let error = limit.at(limit.largest, limit.largest);
+            share = share.max(if limit.largest > 0.0 { error / limit.largest } else { 0.0 });
+            (allowed, largest) = (allowed.max(error), largest.max(limit.largest));
         }
-        let scaling = Scaling::Raised(share.sqrt().max(MARGIN * share));
-        Self { tolerance: Tolerance::Close { atol, rtol: 0.0 }, scaling, ..self.clone() }
+        let rounding =
+            if first.element == Element::F64 { f64::EPSILON } else { f32::EPSILON.into() };
+        let floor = match other.magnification {
+            1.0.. => MARGIN * allowed,
+            // An answer that shrinks far more than its inputs is what remains of terms near 1.
+            less if other.largest < less * largest / 16.0 => 16.0 * rounding * largest.max(1.0),
+            _ => 0.0,
+        };
+        let given =
+            if self.scaling == Scaling::Fixed { self.tolerance.absolute_part() } else { 0.0 };
+        // A plain sum of many numbers with one sign loses digits steadily, and may be the reference.
+        let drift = other.terms * rounding / 8.0;
+        let scaling = Scaling::Raised(share.sqrt().min(MOST_SHARE).max(MARGIN * share).max(drift));
+        Self {
+            tolerance: Tolerance::Close { atol: floor.max(given), rtol: 0.0 },
+            scaling,
+            ..self.clone()
+        }
     }
 
     /// Returns `None` if the two arrays have different fields.

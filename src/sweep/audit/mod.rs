@@ -5,16 +5,15 @@
 //! the next best takes its place. Those that follow it must pass the same probe before they race.
 
 mod own_time;
-mod probe;
 
 use std::time::Instant;
 
 use anyhow::Result;
 use graphrun_kernels::{Fault, Status};
 use parking_lot::Mutex;
-pub use probe::{Finding, Probe};
 
 use super::check::impostors::{Cause, Weakness};
+use super::probe::{Finding, Probe};
 use super::runner::{CheckTests, SweepTrial};
 use super::settings::AuditLimit;
 use super::trials::Sweep;
@@ -81,9 +80,10 @@ impl<'a> Audit<'a> {
         let mut weaknesses = real_weaknesses(runner.test_checks(variant.clone())?);
         let mut probes = Vec::new();
         if self.sweep.settings.audit != AuditLimit::Off {
-            let curable = weaknesses.iter().filter(|weakness| weakness.cause == Cause::Default);
-            probes.extend(curable.map(|weakness| Probe::Tighter(weakness.output.clone())));
-            probes.extend(runner.probes(variant)?);
+            probes = runner.probes(variant)?;
+            let cures = weaknesses.iter().filter_map(|weakness| weakness.cure.clone());
+            let further = Vec::from_iter(cures.filter(|cure| !probes.contains(cure)));
+            probes.splice(..0, further);
         }
         let findings = self.try_all(trials, at, &probes)?;
         let extent = match self.sweep.settings.audit {
@@ -97,9 +97,12 @@ impl<'a> Audit<'a> {
                 (Finding::Passed, _) => {
                     report.passed.push(probe.name());
                     report.inputs += usize::from(matches!(probe, Probe::Data(_)));
-                    weaknesses.retain(|weakness| *probe != Probe::Tighter(weakness.output.clone()));
+                    weaknesses.retain(|weakness| weakness.cure.as_ref() != Some(probe));
                 }
-                (Finding::Dropped, _) | (_, Probe::Tighter(_)) => report.dropped.push(probe.name()),
+                // If no variant passes one of these, it asks for more than the task has.
+                (Finding::Dropped, _) | (_, Probe::Tighter(_) | Probe::PoisonedOutput(_)) => {
+                    report.dropped.push(probe.name())
+                }
                 (Finding::Limited(fault) | Finding::Wrong(fault), _) => {
                     report.limits.insert(probe.circumstance(), fault.log.clone());
                 }
@@ -111,37 +114,35 @@ impl<'a> Audit<'a> {
         Ok(trials[at].can_win().then_some(report))
     }
 
-    /// Tries probes until the variant is out or the time is up. Three lanes of them run side by side, since
-    /// much of their time goes into a reference or a simulator.
+    /// Tries probes until the variant is out or the time is up. They run in rounds of fixed lanes, so
+    /// that which of them are tried does not depend on which ends first.
     fn try_all<'p>(
         &mut self,
         trials: &[SweepTrial],
         at: usize,
         probes: &'p [Probe],
     ) -> Result<Vec<(&'p Probe, Finding)>> {
-        let lane_of = |probe: &Probe| match probe {
-            Probe::Data(_) => 1,
-            Probe::Sanitizer => 2,
-            _ => 0,
-        };
         let start = Instant::now();
         let is_late = || self.seconds.is_some_and(|left| start.elapsed().as_secs_f64() >= left);
-        let lanes = self.sweep.cx.scope.map(&[0, 1, 2], usize::MAX, |lane| {
+        let run_lane = |lane: &Vec<&'p Probe>| {
             let mut findings = Vec::new();
-            for probe in
-                probes.iter().filter(|probe| lane_of(probe) == *lane).take_while(|_| !is_late())
-            {
-                let finding = self.find(trials, at, probe)?;
-                let is_out = self.rules_out(probe, &finding);
-                findings.push((probe, finding));
-                if is_out {
+            for &probe in lane.iter().take_while(|_| !is_late()) {
+                findings.push((probe, self.find(trials, at, probe)?));
+                if findings.iter().any(|(probe, finding)| self.rules_out(probe, finding)) {
                     break;
                 }
             }
             Ok(findings)
-        })?;
+        };
+        let mut findings = Vec::new();
+        for lanes in rounds(probes) {
+            findings.extend(self.sweep.cx.scope.map(&lanes, usize::MAX, run_lane)?.concat());
+            if findings.iter().any(|(probe, finding)| self.rules_out(probe, finding)) {
+                break;
+            }
+        }
         self.seconds.iter_mut().for_each(|left| *left -= start.elapsed().as_secs_f64());
-        Ok(lanes.concat())
+        Ok(findings)
     }
 
     fn find(&self, trials: &[SweepTrial], at: usize, probe: &Probe) -> Result<Finding> {
@@ -199,6 +200,17 @@ impl<'a> Audit<'a> {
             }
         }
     }
+}
+
+/// Arranges probes in rounds, each of lanes that run side by side. The first other data has to wait
+/// for its reference, and the sanitizer for its compiler, so all the quick probes run beside those.
+fn rounds(probes: &[Probe]) -> Vec<Vec<Vec<&Probe>>> {
+    let (data, others): (Vec<_>, Vec<_>) =
+        probes.iter().partition(|probe| matches!(probe, Probe::Data(_)));
+    let (sanitizer, quick) = others.into_iter().partition(|probe| **probe == Probe::Sanitizer);
+    let (first, later) = data.split_at(data.len().min(1));
+    let pairs = later.chunks(2).map(|pair| pair.chunks(1).map(Vec::from).collect());
+    [vec![quick, first.into(), sanitizer]].into_iter().chain(pairs).collect()
 }
 
 fn disqualify(tried: &mut SweepTrial, probe: &Probe, Fault { status, log }: Fault) {

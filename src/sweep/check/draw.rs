@@ -5,6 +5,8 @@ use graphrun_kernels::Element;
 
 /// With more integer inputs than this, they are only widened all together.
 const MOST_WIDENED_ALONE: usize = 4;
+/// Beyond this, right kernels overflow in products such as that of two squared norms.
+const HUGE: f64 = 1e7;
 
 /// One way to draw a problem's random data again.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,16 +17,47 @@ pub struct Draw {
     pub seed_offset: i64,
     /// The inputs that get another range. With none, all data is of the declared kind.
     pub ranges: Vec<Range>,
-    /// Whether each float is moved by about its last digit, to see if the answer depends on that.
-    pub is_nudged: bool,
+    /// Unless this is 0, each float is moved by about its last digit, to see if the answer depends on
+    /// that. Each number moves them in another way.
+    pub nudge: u8,
 }
 
-/// Uniform numbers from `low` up to, but not including, `high`.
+/// The numbers that one input gets.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Range {
     pub input: OpenInput,
-    pub low: f64,
-    pub high: f64,
+    pub numbers: Numbers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Numbers {
+    /// From the first bound up to, but not including, the second.
+    Uniform([f64; 2]),
+    /// The five halves from -1 to 1, by [`Numbers::few`]. Random floats have neither zeros nor ties.
+    Few,
+}
+
+impl Numbers {
+    /// The number of [`Self::Few`] at an index, and the same as a formula.
+    pub fn few(i: u64) -> f64 {
+        ((i % 1009 * (i % 1013) + i / 3) % 5) as f64 / 2.0 - 1.0
+    }
+    const FEW: &str = "(i % 1009 * (i % 1013) + i // 3) % 5 / 2 - 1";
+
+    /// The `fill` of a manifest that gives these very numbers.
+    fn as_fill(self) -> String {
+        // TOML has no integers beyond 63 bits.
+        let number = |number: f64| match number.abs() < i64::MAX as f64 {
+            true => number.to_string(),
+            false => format!("{number:e}"),
+        };
+        match self {
+            Self::Uniform([low, high]) => {
+                format!("fill = {{ uniform = [{}, {}] }}", number(low), number(high))
+            }
+            Self::Few => format!("fill = {{ expr = \"{}\" }}", Self::FEW),
+        }
+    }
 }
 
 /// An input, or a field of one, that is only said to be random, and so stands for any data.
@@ -43,50 +76,76 @@ impl Draw {
         let (floats, integers): (Vec<_>, Vec<_>) =
             open.into_iter().partition(|input| input.element.is_float());
         let mut draws = vec![Self::fresh(1)];
-        draws.extend((!is_brief).then(|| Self::fresh(2)));
-        let has = |element| floats.iter().any(|input| input.element == element);
-        // `exp` overflows at these sizes.
-        let large =
-            if floats.iter().all(|input| input.element == Element::F64) { 1024.0 } else { 128.0 };
-        // Half precision has few digits for tiny numbers, and none for huge ones.
-        let (tiny, huge) = if has(Element::F16) { (0.0625, None) } else { (0.00025, Some(1e10)) };
-        let ranges = [
-            Some(("large numbers", -large, large)),
-            huge.map(|huge| ("huge numbers", -huge, huge)),
-            Some(("tiny numbers", -tiny, tiny)),
-            Some(("positive numbers", 0.0625, 1.0)),
-            Some(("negative numbers", -1.0, -0.0625)),
-        ];
-        let count = if floats.is_empty() {
-            0
-        } else if is_brief {
+        draws.extend((!is_brief && floats.is_empty()).then(|| Self::fresh(2)));
+        draws.extend(Self::of_floats(&floats).into_iter().take(if is_brief {
             1
         } else {
-            ranges.len()
-        };
-        for (name, low, high) in ranges.into_iter().take(count).flatten() {
-            let range = |input: &OpenInput| Range { input: input.clone(), low, high };
-            draws.push(Self::within(name.into(), floats.iter().map(range).collect()));
-        }
-        let whole = Vec::from_iter(integers.iter().filter_map(Range::of_whole_type));
-        // An input that holds indices spoils a draw, so each input is also widened alone.
-        let are_few = !is_brief && (2..=MOST_WIDENED_ALONE).contains(&whole.len());
-        let alone = whole.iter().filter(|_| are_few).map(|range| {
-            Self::within(format!("any integers in {}", range.input.name), vec![range.clone()])
-        });
-        draws.extend(alone);
-        draws.extend((!whole.is_empty()).then(|| Self::within("any integers".into(), whole)));
+            usize::MAX
+        }));
+        draws.extend(Self::of_integers(&integers, is_brief));
         draws
+    }
+
+    fn of_floats(inputs: &[OpenInput]) -> Vec<Self> {
+        let are = |element| inputs.iter().map(move |input| input.element == element);
+        // `exp` overflows at these sizes.
+        let large = if are(Element::F64).all(|is_it| is_it) { 1024.0 } else { 128.0 };
+        // Half precision has few digits for tiny numbers, and none for huge ones.
+        let is_half = are(Element::F16).any(|is_it| is_it);
+        let tiny = if is_half { 0.0625 } else { 0.00025 };
+        let all = [
+            Some(("large numbers", Numbers::Uniform([-large, large]))),
+            (!is_half).then_some(("huge numbers", Numbers::Uniform([-HUGE, HUGE]))),
+            Some(("tiny numbers", Numbers::Uniform([-tiny, tiny]))),
+            Some(("positive numbers", Numbers::Uniform([0.0625, 8.0]))),
+            Some(("negative numbers", Numbers::Uniform([-8.0, -0.0625]))),
+            Some(("zeros and equal numbers", Numbers::Few)),
+        ];
+        let draw =
+            |(name, numbers): (&str, _)| Self::within(name.into(), inputs, |_| Some(numbers));
+        all.into_iter().flatten().filter_map(draw).collect()
+    }
+
+    fn of_integers(inputs: &[OpenInput], is_brief: bool) -> Vec<Self> {
+        let whole = |element: Element| {
+            let (least, most) = element.integer_range()?;
+            Some(Numbers::Uniform([least as f64, (most + 1) as f64]))
+        };
+        // These exceed a `short`, while their sums still fit an `int`.
+        let larger =
+            |element: Element| (element.size() > 2).then_some(Numbers::Uniform([0.0, 40000.0]));
+        let mut draws = vec![Self::within("any integers".into(), inputs, whole)];
+        if !is_brief {
+            draws.push(Self::within("larger integers".into(), inputs, larger));
+            // An input that holds indices spoils a draw, so each input is also widened alone.
+            let alone =
+                inputs.chunks(1).filter(|_| (2..=MOST_WIDENED_ALONE).contains(&inputs.len()));
+            draws.extend(
+                alone.map(|one| {
+                    Self::within(format!("any integers in {}", one[0].name), one, whole)
+                }),
+            );
+        }
+        draws.into_iter().flatten().collect()
     }
 
     /// Data of the declared kind, from another seed.
     pub fn fresh(seed_offset: i64) -> Self {
         let name = format!("fresh data {seed_offset}");
-        Self { name, seed_offset, ranges: Vec::new(), is_nudged: false }
+        Self { name, seed_offset, ranges: Vec::new(), nudge: 0 }
     }
 
-    fn within(name: String, ranges: Vec<Range>) -> Self {
-        Self { name, seed_offset: 0, ranges, is_nudged: false }
+    /// The draw that gives inputs the `numbers` for their type, unless there are none for any.
+    fn within(
+        name: String,
+        inputs: &[OpenInput],
+        numbers: impl Fn(Element) -> Option<Numbers>,
+    ) -> Option<Self> {
+        let range = |input: &OpenInput| {
+            Some(Range { input: input.clone(), numbers: numbers(input.element)? })
+        };
+        let ranges = Vec::from_iter(inputs.iter().filter_map(range));
+        (!ranges.is_empty()).then_some(Self { name, seed_offset: 0, ranges, nudge: 0 })
     }
 
     /// Tells the user of a manifest how to get this data, and how to rule it out. `seed` is the problem's.
@@ -97,20 +156,24 @@ impl Draw {
                 seed.wrapping_add(self.seed_offset)
             );
         }
-        let fills = |fill: fn(&Range) -> String| {
-            let each =
-                self.ranges.iter().map(|range| format!("{} `{}`", range.input.name, fill(range)));
-            Vec::from_iter(each).join(" and ")
+        let fills = |numbers: fn(&Range) -> Numbers| {
+            let fill =
+                |range: &Range| format!("{} `{}`", range.input.name, numbers(range).as_fill());
+            Vec::from_iter(self.ranges.iter().map(fill)).join(" and ")
         };
         let usual = |range: &Range| {
-            let (low, high) =
-                if range.input.element.is_float() { (-1.0, 1.0) } else { (0.0, 128.0) };
-            Range { low, high, ..range.clone() }.as_fill()
+            Numbers::Uniform(if range.input.element.is_float() {
+                [-1.0, 1.0]
+            } else {
+                [0.0, 128.0]
+            })
         };
+        let overflow = "\nif the reference overflows on this data, as NumPy's integers do, compute it in a wider type";
         format!(
-            "to repeat this, give {}\n\"random\" stands for any data; if yours is narrower, declare it, as in {}",
-            fills(Range::as_fill),
-            fills(usual)
+            "to repeat this, give {}\n\"random\" stands for any data; if yours is narrower, declare it, as in {}{}",
+            fills(|range| range.numbers),
+            fills(usual),
+            if self.widens_integers() { overflow } else { "" }
         )
     }
 
@@ -124,26 +187,21 @@ impl Draw {
         self.ranges.iter().any(|range| !range.input.element.is_float())
     }
 
+    /// Whether a loop that depends on the data may never end.
+    pub fn may_hang(&self) -> bool {
+        self.widens_integers() || self.magnification() >= HUGE
+    }
+
+    /// Whether the right answer may be open, as the position of a maximum is among equal numbers.
+    pub fn has_ties(&self) -> bool {
+        self.ranges.iter().any(|range| range.numbers == Numbers::Few)
+    }
+
     /// How many times larger the floats are than those of `"random"`.
     pub fn magnification(&self) -> f64 {
-        let float = self.ranges.iter().find(|range| range.input.element.is_float());
-        float.map_or(1.0, |range| range.high.max(-range.low))
-    }
-}
-
-impl Range {
-    fn of_whole_type(input: &OpenInput) -> Option<Self> {
-        let (least, most) = input.element.integer_range()?;
-        Some(Self { input: input.clone(), low: least as f64, high: (most + 1) as f64 })
-    }
-
-    /// The `fill` of a manifest that gives these very numbers.
-    fn as_fill(&self) -> String {
-        // TOML has no integers beyond 63 bits.
-        let number = |number: f64| match number.abs() < i64::MAX as f64 {
-            true => number.to_string(),
-            false => format!("{number:e}"),
-        };
-        format!("fill = {{ uniform = [{}, {}] }}", number(self.low), number(self.high))
+        match self.ranges.iter().find(|range| range.input.element.is_float()) {
+            Some(Range { numbers: Numbers::Uniform([low, high]), .. }) => high.max(-low),
+            _ => 1.0,
+        }
     }
 }

@@ -9,6 +9,7 @@ use super::data::Data;
 use super::rule::Check;
 use crate::input::Array;
 use crate::recipe::Context;
+use crate::sweep::probe::Probe;
 
 /// The reason why a check proves little.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,6 +17,15 @@ pub struct Weakness {
     pub output: String,
     pub reason: String,
     pub cause: Cause,
+    /// A probe that is free of this weakness, so that a variant which passes it is validated after all.
+    #[serde(skip)]
+    pub cure: Option<Probe>,
+}
+
+impl Weakness {
+    pub fn new(output: &str, reason: String, cause: Cause) -> Self {
+        Self { output: output.into(), reason, cause, cure: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,8 +61,7 @@ impl Subject<'_> {
         mut passes: impl FnMut(&Array) -> Result<bool>,
     ) -> Result<Option<Weakness>> {
         let Self { name, answer, .. } = *self;
-        let weak =
-            |reason: String, cause| Ok(Some(Weakness { output: name.into(), reason, cause }));
+        let weak = |reason: String, cause| Ok(Some(Weakness::new(name, reason, cause)));
         if answer.bytes.is_empty() {
             return weak(format!("{name} has no elements"), Cause::Answer);
         } else if !answer.numbers().any(f64::is_finite) {
@@ -188,7 +197,7 @@ impl Check {
             .iter()
             .fold(key, |key, input| key.content(format!("input {}", input.name), input.data.id()));
         let node = Node::new(format!("{label} test of the check of {name}").trim(), key);
-        let Named(Plain(weakness)) = cx.demand(&node, || {
+        let Named(Plain::<Option<Weakness>>(weakness)) = cx.demand(&node, || {
             let reference = self.reference.load(cx)?;
             let Some(bytes) = reference.element.convert(reference.bytes.clone(), kind) else {
                 return Ok(Named(Plain(None)));
@@ -210,7 +219,10 @@ impl Check {
             }
             Ok(Named(Plain(weakness)))
         })?;
-        Ok(weakness)
+        let cure = |weakness: &Weakness| {
+            (weakness.cause == Cause::Default).then(|| Probe::Tighter(name.clone()))
+        };
+        Ok(weakness.map(|weakness| Weakness { cure: cure(&weakness), ..weakness }))
     }
 
     /// The check with its default cut down to a few roundings, if it has a default with room for that.

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::data::Data;
-use super::draw::{Draw, OpenInput};
+use super::draw::{Draw, Numbers, OpenInput};
 use crate::input::Array;
 
 /// Random integers stay below this limit, so that they fit in every integer type.
@@ -25,11 +25,16 @@ impl Data {
         let input = OpenInput { name: name.into(), element };
         let (name, open) = (name.to_owned(), vec![input]);
         let make = move |draw: Option<&Draw>| {
-            let ranges = draw.iter().flat_map(|draw| &draw.ranges);
-            let range = ranges.into_iter().find(|range| range.input.name == name);
+            let mut ranges = draw.iter().flat_map(|draw| &draw.ranges);
+            let range = ranges.find(|range| range.input.name == name);
             let seed = seed.wrapping_add(draw.map_or(0, |draw| draw.seed_offset));
-            match range {
-                Some(range) => Self::uniform(element, count, [range.low, range.high], seed, &name),
+            match range.map(|range| range.numbers) {
+                Some(Numbers::Uniform(bounds)) => {
+                    Self::uniform(element, count, bounds, seed, &name)
+                }
+                Some(Numbers::Few) => {
+                    Self::generated("few", element, count, 1.0, || (0..).map(Numbers::few))
+                }
                 None => Self::usual_random(element, count, &format!("random {seed} {name}")),
             }
         };
@@ -94,18 +99,22 @@ impl Data {
         })
     }
 
-    /// If the draw asks for it, changes the last bits of each float at random. A 16-bit float is
-    /// left alone, since its last bit is far more than a kernel's own rounding.
-    fn nudged_for(self: Arc<Self>, draw: &Draw) -> Arc<Self> {
-        if !draw.is_nudged {
+    /// If the draw asks for it, changes the last bits of each float at random. The last bit of a 16-bit
+    /// float is far more than a kernel's own rounding, so the first nudge leaves it alone.
+    fn nudged_for(self: Arc<Self>, &Draw { nudge, .. }: &Draw) -> Arc<Self> {
+        if nudge == 0 {
             return self;
         }
-        Self::made(Digest::of_value(&("nudged", self.id())), self.magnitude(), move |cx| {
-            let (mut array, mut random) = (Array::clone(&*self.load(cx)?), generator("nudge"));
-            if let Some(element @ (Element::F32 | Element::F64)) = array.element.as_number() {
-                let last_bytes = array.bytes.iter_mut().step_by(element.size());
-                last_bytes.for_each(|byte| *byte ^= random.random::<u8>() & 3);
-            }
+        Self::made(Digest::of_value(&("nudged", self.id(), nudge)), self.magnitude(), move |cx| {
+            let mut array = Array::clone(&*self.load(cx)?);
+            let mut random = generator(&format!("nudge {nudge} {}", self.id()));
+            let bits = match array.element.as_number() {
+                Some(Element::F32 | Element::F64) => 3,
+                Some(Element::F16 | Element::BF16) if nudge > 1 => 1,
+                _ => 0,
+            };
+            let last_bytes = array.bytes.iter_mut().step_by(array.element.size());
+            last_bytes.for_each(|byte| *byte ^= random.random::<u8>() & bits);
             Ok(array)
         })
     }
@@ -131,7 +140,7 @@ mod tests {
             Data::repeated(Scalar::new(Element::F32, -0.0), 4),
         ];
         for draw in Draw::all(usual.open_inputs(), false) {
-            all.extend([usual.redrawn(&draw), usual.redrawn(&Draw { is_nudged: true, ..draw })]);
+            all.extend([usual.redrawn(&draw), usual.redrawn(&Draw { nudge: 1, ..draw })]);
         }
         all.push(usual);
         assert_eq!(HashSet::<_>::from_iter(all.iter().map(|data| data.id())).len(), all.len());

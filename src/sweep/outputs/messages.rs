@@ -44,17 +44,21 @@ pub(super) fn summary(results: &Results, winners: &[WinnerDetails], problems: us
         .filter(|trial| trial.has_failed())
         .partition(|trial| trial.failed_probe.is_some());
     let first_lost = (!lost.is_empty()).then(|| lost.remove(0));
-    lines.extend(first_lost.map(|Trial { status, params, log, .. }| {
-        format!(
-            "  {status}: {}: {}",
-            describe(params),
-            excerpt("    ", log, LOG_LINES).trim_start()
-        )
+    let name = |trial: &Trial| {
+        let mut varying = trial.problem.clone();
+        varying.retain(|name, value| {
+            trials.iter().any(|other| other.problem.get(name) != Some(value))
+        });
+        let on = if varying.is_empty() { "" } else { " on " };
+        format!("{}{on}{}", describe(&trial.params), describe(&varying))
+    };
+    lines.extend(first_lost.map(|trial @ Trial { status, log, .. }| {
+        format!("  {status}: {}: {}", name(trial), excerpt("    ", log, LOG_LINES).trim_start())
     }));
     let failures = lost.into_iter().chain(failed).map(|trial| {
-        let Trial { status, params, log, .. } = trial;
+        let Trial { status, log, .. } = trial;
         let line = log.lines().find(|line| line.contains("error")).or(log.lines().next());
-        format!("  {status}: {}: {}", describe(params), line.unwrap_or_default())
+        format!("  {status}: {}: {}", name(trial), line.unwrap_or_default())
     });
     let rest = |more| format!("  and {more} more, with their logs in results.json");
     lines.extend(at_most(MOST_FAILURES, failures, rest));
@@ -83,6 +87,10 @@ pub(super) fn summary(results: &Results, winners: &[WinnerDetails], problems: us
     if best.len() > MOST_WINNERS {
         lines.push(format!("  and {} more in results.json", best.len() - MOST_WINNERS));
     }
+    let dropped = IndexSet::<_>::from_iter(best.iter().flat_map(|best| &best.audit.dropped));
+    let dropped = Vec::from_iter(dropped.into_iter().map(String::as_str));
+    lines
+        .extend((!dropped.is_empty()).then(|| listed("  the audit could not try: ", &dropped, "")));
     let doubts = IndexSet::<_>::from_iter(best.iter().flat_map(|best| best.audit.doubts()));
     let explain = |doubt: String| format!("  {}", excerpt("    ", &doubt, LOG_LINES).trim_start());
     let rest = |more| format!("  and {more} more doubts in results.json");

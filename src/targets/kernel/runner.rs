@@ -34,7 +34,7 @@ const MOST_WARNINGS: usize = 12;
 pub struct KernelRunner<'a> {
     pub(super) cx: &'a Context<'a>,
     pub(super) pool: &'a Pool,
-    settings: Arc<Settings>,
+    pub(super) settings: Arc<Settings>,
     headers: &'a HeaderSearch,
     /// The problem's label.
     pub(super) label: String,

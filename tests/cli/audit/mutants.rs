@@ -193,9 +193,7 @@ impl Kind {
             faults.push(what);
             faults.len() - 1
         };
-        let mut source = format!(
-            "global int launches[128];\nglobal {c} kept[2048];\nkernel void tick(int fault) {{ launches[fault]++; }}\n"
-        );
+        let mut source = format!("global int launches[128][2048];\nglobal {c} kept[2048];\n");
         for site in ["LOAD", "VALUE"] {
             let choices = forms.iter().map(|form| {
                 format!("fault == {} ? {form} : ", plant(format!("has {form} for a {site}")))
@@ -219,7 +217,7 @@ impl Kind {
                 if (fault == {memo}) result = n == 1 ? kept[at] = result : kept[at]; \\
                 if (!SKIPS) y[at] = SPOILS ? result + 1 : result; }}
             kernel void k(int fault, global const {c} *x, global {c} *y) {{
-                int i = get_global_id(0), n = launches[fault];
+                int i = get_global_id(0), n = ++launches[fault][i];
                 {}
             }}",
             self.body
@@ -227,7 +225,6 @@ impl Kind {
         (source, faults)
     }
 
-    /// The target `k`, whose first launch counts its runs.
     fn manifest(&self, fault: &str, fill: &str, more: &str) -> String {
         let (Self { element, .. }, (items, length, output)) = (self, self.sizes);
         format!(
@@ -236,8 +233,8 @@ impl Kind {
             args = [{{ name = 'fault', type = 'i32', value = '{fault}' }},
                 {{ name = 'x', type = '{element}', shape = [2048], fill = {fill} }},
                 {{ name = 'y', type = '{element}', shape = [{length}], {output} }}]
-            launches = [{{ entry = 'tick', global = [1], args = ['fault'] }},
-                {{ entry = 'k', global = [{items}], local = [32] }}]"
+            global = [{items}]
+            local = [32]"
         )
     }
 
@@ -257,10 +254,13 @@ impl Kind {
         let results = project.json("results/k/results.json");
         let wrong =
             results["trials"].as_array().unwrap().iter().filter(|trial| trial["status"] != "ok");
-        let shown = wrong.map(|trial| trial["params"]["FAULT"].as_u64().unwrap() as usize);
+        let fault = |trial: &Value| trial["params"]["FAULT"].as_u64().unwrap() as usize;
+        let shown = Vec::from_iter(wrong.map(fault));
+        // This shows that the driver counts the launches, so the other late faults strike too.
+        assert!(shown.iter().any(|at| faults[*at] == "spoils a store when n > 1"));
         let is_certain =
             |at: &usize| faults[*at].starts_with('!') || faults[*at].contains("a store when");
-        shown.chain((0..faults.len()).filter(is_certain)).collect()
+        shown.into_iter().chain((0..faults.len()).filter(is_certain)).collect()
     }
 
     /// Returns how many mutants were tried, and describes those that win. Only every `step`-th is tried.

@@ -30,7 +30,7 @@ fn random_integers_may_be_indices() {
     for (kind, c) in [("u8", "uchar"), ("i32", "int")] {
         assert_eq!(
             stays_valid(&with_integers(kind, c, gather)),
-            ["any integers in n", "any integers"]
+            ["any integers", "any integers in n"]
         );
     }
 }
@@ -40,14 +40,17 @@ fn random_integers_may_count_loops() {
     let body = "uint sum = 0; for (volatile uint k = 0; k < n[i]; k++) sum += x[i]; y[i] = V ? n[i] * x[i] : sum;";
     assert_eq!(
         stays_valid(&with_integers("u32", "uint", body)),
-        ["any integers in n", "any integers"]
+        ["any integers", "any integers in n"]
     );
 }
 
 #[test]
 fn data_without_a_finite_answer_is_dropped() {
     let project = float_contest("y[i] = V ? log(1 + x[i]) : log1p(x[i]);");
-    assert_eq!(stays_valid(&project), ["large numbers", "huge numbers"]);
+    assert_eq!(
+        stays_valid(&project),
+        ["large numbers", "huge numbers", "negative numbers", "zeros and equal numbers"]
+    );
 }
 
 #[test]

@@ -90,7 +90,7 @@ pub fn weakness(name: &str, reference: &[u8], threshold: Option<f64>) -> Option<
     } else {
         return None;
     };
-    Some(Weakness { output: name.into(), reason, cause })
+    Some(Weakness::new(name, reason, cause))
 }
 
 #[cfg(test)]

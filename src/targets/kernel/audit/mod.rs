@@ -8,11 +8,11 @@ use graphrun_kernels::{Access, Fault, Poison, Staging, Status};
 
 use super::model::{Work, WorkBuffer};
 use super::nodes::judge;
-use super::nodes::run::{Probing, RunPurpose};
+use super::nodes::run::{Probing, RunPurpose, Runnable};
 use super::nodes::validate::{CheckResults, validate};
 use super::runner::KernelRunner;
 use crate::input::Values;
-use crate::sweep::{CheckTests, Draw, Finding, Probe, catch_fault};
+use crate::sweep::{AuditLimit, Cause, CheckTests, Draw, Finding, Probe, catch_fault};
 
 /// Each set of other data costs a run of the reference, so a problem with more bytes than this gets few.
 const LARGE_BYTES: usize = 256 << 20;
@@ -30,7 +30,7 @@ struct Attempt {
 
 impl KernelRunner<'_> {
     pub(super) fn test_each_check(&self, params: Values) -> Result<CheckTests> {
-        let (variant, mut lease) = (self.variant(params)?, self.pool.lease());
+        let (variant, mut lease) = (self.variant(params.clone())?, self.pool.lease());
         let runnable = self.prepare_again(&mut lease, &variant)?;
         let (work, mut tests) = (runnable.work, Vec::new());
         for check in &work.checks {
@@ -40,7 +40,42 @@ impl KernelRunner<'_> {
         for judge in &work.judges {
             tests.push(judge::weakness(&runnable, &mut lease, judge)?);
         }
+        for weakness in
+            tests.iter_mut().flatten().filter(|weakness| weakness.cause == Cause::Answer)
+        {
+            weakness.cure = self.data_with_a_sound_check(&params, &runnable, &weakness.output)?;
+        }
         Ok(tests)
+    }
+
+    /// The probe whose data gives an output an answer that takes work, though its own data does not.
+    fn data_with_a_sound_check(
+        &self,
+        params: &Values,
+        own: &Runnable,
+        output: &str,
+    ) -> Result<Option<Probe>> {
+        let draws =
+            if self.settings.audit == AuditLimit::Off { &[] } else { self.draws(params, own)? };
+        for draw in draws.iter().filter(|draw| draw.is_wide()) {
+            let Some(work) = self.checked_on(params, own.work, draw, Poison::Marker)? else {
+                continue;
+            };
+            let check = work.checks.iter().find(|check| check.rule.buffer == output);
+            let Some((check, buffer)) = check.zip(work.buffer(output)) else { break };
+            let label = format!("{} on {}", self.label, draw.name);
+            if check.weakness(self.cx, &label, &buffer.element, &work.inputs())?.is_none() {
+                return Ok(Some(Probe::Data(draw.clone())));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The audit's other data, which the first variant that is audited chooses for all.
+    fn draws(&self, params: &Values, own: &Runnable) -> Result<&[Draw]> {
+        let is_brief = own.is_bundled() || own.work.bytes() > LARGE_BYTES;
+        let draws = self.draws_for(params.clone(), is_brief)?;
+        Ok(self.draws.get_or_init(|| draws))
     }
 
     pub(super) fn list_probes(&self, params: Values) -> Result<Vec<Probe>> {
@@ -53,9 +88,7 @@ impl KernelRunner<'_> {
             probes.extend((!is_bundled && decoy(work).is_some()).then_some(Probe::AfterOtherData));
             probes.extend([Poison::High, Poison::Low, Poison::Zero].map(Probe::Poison));
             probes.extend(work.maybe_only_written.iter().cloned().map(Probe::PoisonedOutput));
-            let is_brief = is_bundled || work.bytes() > LARGE_BYTES;
-            let draws = self.draws_for(params, is_brief)?;
-            probes.extend(self.draws.get_or_init(|| draws).iter().cloned().map(Probe::Data));
+            probes.extend(self.draws(&params, &runnable)?.iter().cloned().map(Probe::Data));
         }
         probes
             .extend((!is_bundled && sanitizer::is_at_hand(&runnable)?).then_some(Probe::Sanitizer));
@@ -89,6 +122,9 @@ impl KernelRunner<'_> {
                 probing.earlier = decoy(&work).unwrap_or_default();
                 let earlier = probing.earlier.iter().map(|slot| slot.buffer.clone());
                 probing.staging = Staging::After(earlier.collect());
+                if probing.earlier.iter().any(|slot| !has_only_floats(slot)) {
+                    work.timeout = work.timeout.min(Work::MAY_HANG_SECONDS);
+                }
                 // Nothing says that the kernel must survive a decoy.
                 judge = |_, fault| match fault.status {
                     Status::Wrong => Finding::Wrong(fault),
@@ -143,18 +179,27 @@ impl KernelRunner<'_> {
     }
 }
 
-/// Other contents for the inputs, whose answer nobody needs to know. Random data is drawn again. Of
-/// other data only the floats change, since integers may be indices. Returns `None` if nothing changes.
+/// Other contents for the inputs, whose answer nobody needs to know. Random data is drawn again. Other
+/// integers may be indices, so they change only if nothing else can. Returns `None` if nothing does.
 fn decoy(work: &Work) -> Option<Vec<WorkBuffer>> {
-    let other = |slot: &WorkBuffer| {
-        let (data, parts) = (slot.data.as_ref()?, slot.buffer.element.parts());
-        let is_floats =
-            parts.iter().all(|part| part.element.is_float()) && slot.buffer.layout.is_dense();
-        let other = match data.is_random() {
-            true => data.redrawn(&Draw::fresh(1)),
-            false => is_floats.then(|| data.stretched())?,
+    let others = |may_change: fn(&WorkBuffer) -> bool| {
+        let other = |slot: &WorkBuffer| {
+            let data = slot.data.as_ref()?;
+            let other = match data.is_random() {
+                true => data.redrawn(&Draw::fresh(1)),
+                false => {
+                    (may_change(slot) && slot.buffer.layout.is_dense()).then(|| data.stretched())?
+                }
+            };
+            Some(WorkBuffer::new(slot.buffer.clone(), Some(other)))
         };
-        Some(WorkBuffer::new(slot.buffer.clone(), Some(other)))
+        Vec::from_iter(work.buffers.iter().filter_map(other))
     };
-    Some(Vec::from_iter(work.buffers.iter().filter_map(other))).filter(|all| !all.is_empty())
+    let changes_an_input = |all: &Vec<WorkBuffer>| all.iter().any(|slot| !slot.buffer.is_output());
+    let floats = Some(others(has_only_floats)).filter(changes_an_input);
+    floats.or_else(|| Some(others(|_| true))).filter(|all| !all.is_empty())
+}
+
+fn has_only_floats(slot: &WorkBuffer) -> bool {
+    slot.buffer.element.parts().iter().all(|part| part.element.is_float())
 }

@@ -2,7 +2,7 @@
 //! one, so most of this decides whether a failure is the kernel's own.
 
 use anyhow::Result;
-use graphrun_kernels::{DataType, Element, Fault, Poison, Staging, Status};
+use graphrun_kernels::{DataType, Element, Fault, OtherAnswer, Poison, Scaling, Staging, Status};
 
 use super::Attempt;
 use crate::input::{Array, Values};
@@ -11,7 +11,12 @@ use crate::targets::judge::Broken;
 use crate::targets::kernel::model::{Reference, Work};
 use crate::targets::kernel::nodes::reference::OtherData;
 use crate::targets::kernel::nodes::run::Probing;
+use crate::targets::kernel::nodes::validate::CheckResults;
 use crate::targets::kernel::runner::KernelRunner;
+
+const MOST_NUDGES: u8 = 6;
+/// On fresh data of the same kind, a variant may exceed the user's own tolerance by this factor.
+const FRESH_MARGIN: f64 = 1.5;
 
 impl KernelRunner<'_> {
     /// The draws that change a variant's inputs, and for which something knows the right answer.
@@ -41,36 +46,82 @@ impl KernelRunner<'_> {
         let Some(work) = self.checked_on(point, own, draw, Poison::Marker)? else {
             return Ok(Finding::Dropped);
         };
-        let probing = Probing::new(Probe::Data(draw.clone()).circumstance(), Staging::default());
-        let outcome = self.attempt(params, &work, probing);
-        let Attempt { fault, results, .. } = match outcome {
+        let attempt = |work: &Work| {
+            let probing =
+                Probing::new(Probe::Data(draw.clone()).circumstance(), Staging::default());
+            self.attempt(params, work, probing)
+        };
+        let Attempt { fault, results, .. } = match attempt(&work) {
             // A judge may break on data that it has never seen.
-            Err(error) if error.is::<Broken>() => {
-                return Ok(Finding::Dropped);
-            }
+            Err(error) if error.is::<Broken>() => return Ok(Finding::Dropped),
             outcome => outcome?,
         };
-        let Some(Fault { status, log }) = fault else { return Ok(Finding::Passed) };
-        let may_be_rounding =
+        let with_ways_out = |Fault { status, log }| {
+            let lines = self.variants.how_to_repeat(draw).map(|lines| format!("\n{lines}"));
+            Fault::new(status, log + &lines.unwrap_or_default())
+        };
+        Ok(match fault {
+            Some(fault)
+                if self.is_excused(point, own, &work, draw, (fault.status, &results))? =>
+            {
+                Finding::Dropped
+            }
+            Some(fault) if draw.is_wide() => Finding::Limited(with_ways_out(fault)),
+            Some(fault) => Finding::Wrong(with_ways_out(fault)),
+            None => {
+                let strict = with_given_tolerances(work, own).filter(|_| !draw.is_wide());
+                let fault = strict
+                    .map(|work| attempt(&work))
+                    .transpose()?
+                    .and_then(|attempt| attempt.fault);
+                fault.map_or(Finding::Passed, |fault| Finding::Limited(with_ways_out(fault)))
+            }
+        })
+    }
+
+    /// Whether a failure of `work`, which is on other data, may be no fault of the variant.
+    fn is_excused(
+        &self,
+        point: &Values,
+        own: &Work,
+        work: &Work,
+        draw: &Draw,
+        (status, results): (Status, &CheckResults),
+    ) -> Result<bool> {
+        let has_finite_errors =
             status == Status::Wrong && results.wrong > 0 && !results.is_grossly_wrong;
-        // A judge's own tolerance does not grow with the data.
-        let is_beyond_judge =
-            may_be_rounding && !work.judges.is_empty() && draw.magnification() != 1.0;
-        let again = Draw { is_nudged: may_be_rounding && !draw.widens_integers(), ..draw.clone() };
+        let may_be_rounding = has_finite_errors && !draw.widens_integers();
+        // A judge's tolerance does not grow with the data, and it cannot say that indices are invalid.
+        let is_beyond_judge = match draw.widens_integers() {
+            true => work.checks.is_empty() && !has_finite_errors,
+            false => !work.judges.is_empty() && may_be_rounding && draw.magnification() != 1.0,
+        };
         if (status == Status::Timeout && draw.is_wide())
             || is_beyond_judge
-            || !self.is_steady(point, own, &work, &again)?
+            || (may_be_rounding && draw.has_ties())
         {
-            return Ok(Finding::Dropped);
+            return Ok(true);
         }
-        let ways_out = self.variants.how_to_repeat(draw).map(|lines| format!("\n{lines}"));
-        let fault = Fault::new(status, log + &ways_out.unwrap_or_default());
-        Ok(if draw.is_wide() { Finding::Limited(fault) } else { Finding::Wrong(fault) })
+        // One nudge may miss the one element that lies on a tie, or on a boundary of rounding.
+        let are_few = results.wrong <= (results.checked / 1000).max(2);
+        let nudges = if !may_be_rounding {
+            0..=0
+        } else if are_few {
+            1..=MOST_NUDGES
+        } else {
+            1..=1
+        };
+        for nudge in nudges {
+            if !self.is_steady(point, own, work, &Draw { nudge, ..draw.clone() })? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The variant's work on other data, with checks that suit that data. Returns `None` if the
     /// reference has no answer that the outputs could hold.
-    fn checked_on(
+    pub(super) fn checked_on(
         &self,
         params: &Values,
         own: &Work,
@@ -84,6 +135,8 @@ impl KernelRunner<'_> {
         else {
             return Ok(None);
         };
+        let inputs = own.buffers.iter().filter(|slot| slot.data.is_some());
+        let longest_input = inputs.map(|slot| slot.buffer.layout.count()).max().unwrap_or(0);
         for check in &mut work.checks {
             let name = &check.rule.buffer;
             let usual = own.checks.iter().find(|usual| usual.rule.buffer == *name);
@@ -96,7 +149,17 @@ impl KernelRunner<'_> {
             {
                 return Ok(None);
             }
-            check.rule = check.rule.on_other_data(kind, usual.items(), draw.magnification() < 1.0);
+            let ends = answer
+                .element
+                .parts()
+                .into_iter()
+                .flat_map(|part| part.element.finite_range(&part.gather(&answer.bytes)).0);
+            let other = OtherAnswer {
+                magnification: draw.magnification(),
+                largest: ends.map(f64::abs).fold(0.0, f64::max),
+                terms: longest_input as f64 / buffer.layout.count().max(1) as f64,
+            };
+            check.rule = check.rule.on_other_data(kind, usual.items(), other);
         }
         Ok(Some(work))
     }
@@ -116,6 +179,18 @@ impl KernelRunner<'_> {
         }
         Ok(true)
     }
+}
+
+/// The work with only the checks for which the user has given a tolerance, each held to that.
+fn with_given_tolerances(mut work: Work, own: &Work) -> Option<Work> {
+    work.judges.clear();
+    work.checks.retain_mut(|check| {
+        let usual = own.checks.iter().find(|usual| usual.rule.buffer == check.rule.buffer);
+        let given =
+            usual.filter(|usual| usual.rule.scaling == Scaling::Fixed && usual.rule != check.rule);
+        given.map(|given| check.set_tolerance(given.rule.tolerance.times(FRESH_MARGIN))).is_some()
+    });
+    Some(work).filter(|work| !work.checks.is_empty())
 }
 
 /// Whether an output of this type can hold every number of an answer as a finite one.

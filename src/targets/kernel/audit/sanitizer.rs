@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use graphrun_graph::{Key, Kind, Named, Node, Outcome};
-use graphrun_kernels::{Fault, HeaderSearch, Language, Status};
+use graphrun_kernels::{Device, Fault, HeaderSearch, Language, Status};
 use serde::{Deserialize, Serialize};
 
 use crate::input::{Exit, Values};
@@ -13,8 +13,10 @@ use crate::targets::kernel::sanitize::{
     Coverage, SanitizerFinding, Simulation, Simulator, is_small, smaller,
 };
 
-/// The seconds for which one launch is simulated. What has been found by then counts.
+/// The seconds for which one launch is simulated, and somewhat fewer for each of several. What has been found by then counts.
 const SECONDS: f64 = 2.0;
+/// A sequence repeats itself, so only this many of its launches are simulated.
+const MOST_LAUNCHES: usize = 8;
 /// The functions by which work-groups hand results to each other in one launch.
 const FENCES: [&str; 3] = ["mem_fence", "write_mem_fence", "atomic_work_item_fence"];
 
@@ -93,45 +95,71 @@ fn sanitize(runnable: &Runnable, small: Option<Work>) -> Result<Sanitized> {
         return Ok(at_small);
     }
     // A kernel need not work at another size, so its own size decides wherever that can be checked.
-    let sees_races =
-        device.language == Language::Cuda || Coverage::brief(work) != Coverage::EndsWithoutRaces;
+    let is_whole = device.language == Language::Cuda || Coverage::brief(work) == Coverage::Whole;
     Ok(match (simulate(runnable, &simulator, work)?, at_small) {
         (at_own, Sanitized::OutsideBuffer(_)) => at_own,
         (Sanitized::Unfinished, at_small) => at_small,
-        (Sanitized::Clean, at_small) if !sees_races => at_small,
+        (Sanitized::Clean, at_small) if !is_whole => at_small,
         (at_own, _) => at_own,
     })
 }
 
-fn simulate(
-    Runnable { cx, device, .. }: &Runnable,
-    simulator: &Simulator,
-    work: &Work,
-) -> Result<Sanitized> {
-    let Simulation { findings, fault } =
-        simulator.simulate(cx, work, Coverage::brief(work), SECONDS)?;
+fn simulate(runnable: &Runnable, simulator: &Simulator, work: &Work) -> Result<Sanitized> {
+    let is_simulated = runnable.device.language == Language::OpenCl;
+    let run = |coverage| {
+        // A later launch would read the poison in what the work-groups that were left out must write.
+        let launches = if is_simulated && coverage != Coverage::Whole { 1 } else { MOST_LAUNCHES };
+        let mut work = work.clone();
+        work.launches.truncate(launches);
+        let seconds =
+            if is_simulated { SECONDS / (work.launches.len() as f64).sqrt() } else { SECONDS };
+        let simulation = simulator.simulate(runnable.cx, &work, coverage, seconds)?;
+        let is_late =
+            simulation.fault.as_ref().is_some_and(|fault| fault.status == Status::Timeout);
+        anyhow::Ok((weigh(&simulation, &work, runnable.device), is_late))
+    };
+    let coverage = Coverage::brief(work);
+    Ok(match run(coverage)? {
+        // Most faults are in the last work-group, which was not reached.
+        (Sanitized::Unfinished, true) if is_simulated && coverage == Coverage::Whole => {
+            run(Coverage::Ends)?.0
+        }
+        (outcome, _) => outcome,
+    })
+}
+
+/// Sorts a tool's findings into faults, and races that a right kernel may have.
+fn weigh(Simulation { findings, fault }: &Simulation, work: &Work, device: &Device) -> Sanitized {
     let mentions = |word: &str| work.programs.iter().any(|program| program.source.mentions(word));
     let describe = |found: &SanitizerFinding| format!("{} in `{}`", found.message, found.kernel);
+    let is_in =
+        |found: &SanitizerFinding, space| found.message.ends_with(&format!("{space} memory"));
+    // Reading a number before an atomic update of it is how floats are added atomically.
+    let is_race = |found: &SanitizerFinding| found.kind.ends_with("data race") && !found.is_atomic;
+    let is_of_writes = |found: &SanitizerFinding| found.kind.starts_with("write-write");
     let mut outcome = if fault.is_some() { Sanitized::Unfinished } else { Sanitized::Clean };
-    for found in &findings {
-        let is_race = found.kind.ends_with("data race");
-        let is_local =
-            found.message.ends_with("local memory") || found.message.ends_with("shared memory");
-        let is_lost_write = found.kind.starts_with("write-write") && !is_local;
+    for found in findings {
+        let is_local = is_in(found, "local") || is_in(found, "shared");
         // The threads of one warp may talk through volatile memory without a barrier.
         let is_in_a_warp = is_local && device.is_gpu() && mentions("volatile");
+        // Any of several writers may be meant to win, but not if each has first read the old value.
+        let loses_updates = findings.iter().any(|other| {
+            is_race(other)
+                && is_of_writes(other)
+                && other.places.iter().any(|place| found.has_place(place))
+        });
         match () {
             () if ["invalid read", "invalid write"].contains(&&*found.kind) => {
-                let is_own_array = is_local || found.message.ends_with("private memory");
+                let is_own_array = is_local || is_in(found, "private");
                 let kind = if is_own_array { Sanitized::Faulty } else { Sanitized::OutsideBuffer };
-                return Ok(kind(describe(found)));
+                return kind(describe(found));
             }
-            // Reading a number before an atomic update of it is how floats are added atomically.
-            () if !is_race || found.is_atomic || is_in_a_warp => {}
-            () if is_local || is_lost_write => return Ok(Sanitized::Faulty(describe(found))),
+            () if !is_race(found) || is_in_a_warp => {}
+            () if is_of_writes(found) => outcome = Sanitized::Doubtful(describe(found)),
+            () if is_local || loses_updates => return Sanitized::Faulty(describe(found)),
             () if FENCES.into_iter().any(mentions) => {}
             () => outcome = Sanitized::Doubtful(describe(found)),
         }
     }
-    Ok(outcome)
+    outcome
 }

@@ -29,10 +29,11 @@ pub(super) fn refuse_swapped_arguments(
             work.launches.iter().find(|launch| function(&launch.entry) == function(&spec.entry));
         let Some((launch, args)) = launch.zip(in_order(&spec.args)) else { continue };
         let wanted = names(launch);
+        // Kernels often have `A` where their manifests have `a`.
         let is_swapped = |(arg, wanted_here): &(&&Arg, &String)| {
-            arg.name != **wanted_here
-                && wanted.contains(&arg.name)
-                && args.iter().any(|other| other.name == **wanted_here)
+            !arg.name.eq_ignore_ascii_case(wanted_here)
+                && wanted.iter().any(|name| name.eq_ignore_ascii_case(&arg.name))
+                && args.iter().any(|other| other.name.eq_ignore_ascii_case(wanted_here))
         };
         if let Some((arg, other)) =
             args.iter().zip(&wanted).find(is_swapped).filter(|_| args.len() == wanted.len())

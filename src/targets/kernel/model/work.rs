@@ -12,9 +12,6 @@ use crate::sweep::{Check, CheckRule, Data, Draw, Input};
 use crate::targets::judge::Judge;
 use crate::targets::script::Script;
 
-/// The seconds that a launch gets on integers that may be any count of loops.
-const ANY_COUNT_SECONDS: f64 = 5.0;
-
 /// Everything that is needed to run and check a variant. Variants with equal work share their
 /// nodes.
 #[derive(Clone)]
@@ -81,6 +78,9 @@ pub struct ScriptInput {
 }
 
 impl Work {
+    /// The seconds that a launch gets on data that may keep it in a loop for ever.
+    pub const MAY_HANG_SECONDS: f64 = 5.0;
+
     /// Work that nothing checks.
     pub fn new(
         programs: Vec<Program>,
@@ -113,8 +113,8 @@ impl Work {
         work.script_inputs.iter_mut().for_each(|input| input.data = input.data.redrawn(draw));
         work.checks.retain(|check| check.reference.is_random());
         work.checks.iter_mut().for_each(|check| check.reference = check.reference.redrawn(draw));
-        if draw.widens_integers() {
-            work.timeout = work.timeout.min(ANY_COUNT_SECONDS);
+        if draw.may_hang() {
+            work.timeout = work.timeout.min(Self::MAY_HANG_SECONDS);
         }
         work
     }

@@ -14,7 +14,7 @@ use crate::sweep::{OutputFile, Subject, Weakness, catch_fault, demand_or_fault, 
 use crate::targets::judge::Judge;
 
 /// Judges the outputs of the run node `run`. The comparison's worst error is 0, or infinite for a
-/// rejected output that is not finite.
+/// rejected output that holds NaN. An infinity may be a right overflow.
 pub(super) fn demand(
     runnable: &Runnable,
     lease: &mut Lease,
@@ -38,9 +38,9 @@ pub(super) fn demand(
         let output = outputs.iter().find(|(name, _)| name == buffer).map(|(_, array)| array);
         let mismatch = judge.verdict(runs, &output_path(buffer), output)?;
         let checked = runnable.job.buffer(buffer).map_or(0, |buffer| buffer.layout.count());
-        let is_finite = |array: &Array| array.numbers().all(f64::is_finite);
+        let has_no_nan = |array: &Array| !array.numbers().any(f64::is_nan);
         let worst_error =
-            if mismatch.is_none() || output.is_none_or(is_finite) { 0.0 } else { f64::INFINITY };
+            if mismatch.is_none() || output.is_none_or(has_no_nan) { 0.0 } else { f64::INFINITY };
         Ok(Comparison { checked, worst_error, wrong: usize::from(mismatch.is_some()), mismatch })
     })?;
     judged

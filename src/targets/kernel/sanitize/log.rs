@@ -45,6 +45,13 @@ pub struct SourceLocation {
 }
 
 impl Finding {
+    pub fn has_place(&self, other: &SourceLocation) -> bool {
+        let is_it = |place: &SourceLocation| {
+            (&place.file, place.line, place.column) == (&other.file, other.line, other.column)
+        };
+        self.places.iter().any(is_it)
+    }
+
     /// A text that is the same for all occurrences of one fault.
     pub fn identity(&self) -> String {
         let mut places: Vec<_> =

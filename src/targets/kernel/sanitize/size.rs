@@ -15,8 +15,6 @@ const SMALL: usize = 20_000;
 const MOST_SIMULATED: usize = 1 << 17;
 /// The race detector keeps some 50 bytes for each byte of a buffer.
 const MOST_RACE_BYTES: usize = 16 << 20;
-/// The audit simulates up to this many work-items in full.
-const BRIEF_ITEMS: usize = 1024;
 const MOST_HALVINGS: u32 = 10;
 
 /// How much of a launch the simulator checks.
@@ -32,7 +30,7 @@ impl Coverage {
     /// What the audit can afford for a winner.
     pub fn brief(work: &Work) -> Self {
         match (work_items(work), work.bytes()) {
-            (..=BRIEF_ITEMS, ..=MOST_RACE_BYTES) => Self::Whole,
+            (..=SMALL, ..=MOST_RACE_BYTES) => Self::Whole,
             (_, ..=MOST_RACE_BYTES) => Self::Ends,
             _ => Self::EndsWithoutRaces,
         }

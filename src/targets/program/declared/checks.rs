@@ -125,14 +125,14 @@ impl Checks<'_> {
     /// Offers impostors to each check. `files` are a valid variant's, and `label` names the problem.
     pub fn test(&self, label: &str, files: &Listing) -> Result<CheckTests> {
         let (cx, mut tests) = (self.cx, Vec::new());
-        let weak = |output: &str, reason, cause| Weakness { output: output.into(), reason, cause };
         for expected in &self.expected {
             tests.push(match expected {
                 Expected::Array(check) => {
                     check.weakness(cx, label, &self.output_type(check, files)?, &[])?
                 }
-                Expected::Bytes(output, digest) => (*digest == Digest::of(""))
-                    .then(|| weak(output, format!("the right {output} is empty"), Cause::Answer)),
+                Expected::Bytes(output, digest) => (*digest == Digest::of("")).then(|| {
+                    Weakness::new(output, format!("the right {output} is empty"), Cause::Answer)
+                }),
             });
         }
         for judge @ Judge { buffer: name, .. } in self.judges {
@@ -147,7 +147,7 @@ impl Checks<'_> {
                     }
                     None => (files.contains_key(name) && judge.accepts(runs, &path, Vec::new())?)
                         .then(|| {
-                            weak(
+                            Weakness::new(
                                 name,
                                 format!("an empty file would pass for {name}"),
                                 Cause::Tolerance,

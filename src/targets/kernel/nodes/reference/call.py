@@ -122,4 +122,6 @@ if __name__ == "__main__":
             for frame in report.stack
             if frame.filename != __file__ and not frame.filename.startswith("<frozen")
         ]
-        sys.exit("".join(report.format()).rstrip())
+        is_missing = isinstance(error, (ModuleNotFoundError, FileNotFoundError))
+        hint = "if that is a file of the project, add it to the reference's `inputs`"
+        sys.exit("".join([*report.format(), hint if is_missing else ""]).rstrip())
