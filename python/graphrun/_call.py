@@ -126,7 +126,9 @@ class Call:
         kind = {"compile": CompileError, "wrong": WrongAnswer}.get(trial["status"])
         if kind:
             cause = (
-                "verify rejects the output" if self.verify and " rejects " in trial["log"] else trial["log"]
+                "verify rejects the output"
+                if self.verify and " rejects " in trial["log"]
+                else trial["log"]
             )
             raise kind(f"{self.kernel.name} with {self.config(trial['params'])}:\n{cause}")
 

@@ -9,6 +9,7 @@ pub mod statistics;
 pub mod t4;
 mod text;
 mod trials;
+mod verdict;
 mod versioned;
 
 pub use audit::{AuditReport, Extent};

@@ -1,12 +1,12 @@
 //! Compares an output with its reference.
 
 use std::fmt::Write;
-use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use super::element::Element;
 use super::tolerance::{Limit, Scaling, Tolerance};
+use super::values::Values;
 
 /// How many numbers are decoded at once, or as integers compared by their bytes.
 const BLOCK: usize = 4096;
@@ -30,15 +30,6 @@ pub struct Expectation {
     pub equal_nan: bool,
     /// Whether the elements may come in any order.
     pub unordered: bool,
-}
-
-/// An array without gaps.
-#[derive(Clone, Copy)]
-pub struct Values<'a> {
-    /// The type of the elements.
-    pub element: Element,
-    /// The elements, as little-endian bytes.
-    pub bytes: &'a [u8],
 }
 
 /// The result of a comparison.
@@ -267,26 +258,6 @@ impl Numbers<'_> {
 /// About twice an error, with one digit. The margin is for variants that round differently.
 fn with_margin(error: f64) -> String {
     format!("{:.0e}", 2.0 * error)
-}
-
-impl Values<'_> {
-    pub(super) fn count(&self) -> usize {
-        self.bytes.len() / self.element.size()
-    }
-
-    fn part(&self, elements: &Range<usize>) -> &[u8] {
-        &self.bytes[elements.start * self.element.size()..elements.end * self.element.size()]
-    }
-
-    fn show(self, index: usize) -> String {
-        match self.element {
-            Element::F64 => format!("{:?}", self.element.get(self.bytes, index)),
-            Element::F16 | Element::BF16 | Element::F32 => {
-                format!("{:?}", self.element.get(self.bytes, index) as f32)
-            }
-            _ => self.element.get_integer(self.bytes, index).to_string(),
-        }
-    }
 }
 
 /// The row-major coordinates of an element.

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::compare::{Comparison, Expectation, Numbers, Values};
+use super::compare::{Comparison, Expectation, Numbers};
 use super::data_type::{DataType, Part};
 use super::element::Element;
 use super::tolerance::{Scaling, Tolerance};
+use super::values::Values;
 
 /// An array of any type, without gaps between its elements.
 #[derive(Clone, Copy)]

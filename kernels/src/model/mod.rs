@@ -20,3 +20,4 @@ pub(crate) mod source;
 pub(crate) mod staging;
 pub(crate) mod tolerance;
 pub(crate) mod type_layout;
+pub(crate) mod values;

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::compare::Values;
 use super::element::Element;
+use super::values::Values;
 
 /// The sizes of a reference's typical numbers are estimated from this many of them.
 const SAMPLED: usize = 4096;

@@ -5,4 +5,4 @@ from numpy.typing import ArrayLike, NDArray
 
 
 def blur(x: NDArray[np.float32]) -> ArrayLike:
-    return 0.25 * x[:-2] + 0.5 * x[1:-1] + 0.25 * x[2:]
+    return (x[:-2] + 2 * x[1:-1] + x[2:]) / 4

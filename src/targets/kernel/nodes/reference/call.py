@@ -17,7 +17,9 @@ from typing import Any
 try:
     import numpy as np
 except ImportError:
-    sys.exit(f"a Python reference needs NumPy; install it with: {sys.executable} -m pip install numpy")
+    sys.exit(
+        f"a Python reference needs NumPy; install it with: {sys.executable} -m pip install numpy"
+    )
 
 Function = Callable[..., Any]
 
@@ -50,7 +52,9 @@ def arguments(function: Function, folder: str, variables: Mapping[str, Any]) -> 
             names.append(parameter.name)
         elif parameter.default is parameter.empty and not is_variadic:
             known = ", ".join({**files, **variables}) or "none"
-            sys.exit(f"its parameter `{parameter.name}` is no input or variable; those are: {known}")
+            sys.exit(
+                f"its parameter `{parameter.name}` is no input or variable; those are: {known}"
+            )
 
     def value(name: str) -> Any:
         if name not in files:

@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, ensure};
 use graphrun_kernels::{Fault, HeaderSearch, Staging, Status};
 
-use super::{Answers, OtherData, read};
+use super::answers::{Answers, OtherData, read};
 use crate::input::Place;
 use crate::recipe::Context;
 use crate::results::{LOG_LINES, excerpt};

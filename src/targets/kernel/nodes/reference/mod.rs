@@ -1,26 +1,26 @@
 //! Runs a target's reference, and turns its outputs into checks. A reference is a kernel, a script
 //! or a Python function.
 
+mod answers;
 mod kernel;
 mod script;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind};
-use graphrun_kernels::{Buffer, Poison};
+use graphrun_kernels::Buffer;
 use parking_lot::Mutex;
 
+use self::answers::Answers;
+pub use self::answers::OtherData;
 use super::script_files::with_inputs;
 use crate::input::{Array, Place};
 use crate::recipe::Context;
-use crate::sweep::{CheckRule, Data, Draw, stored_output};
+use crate::sweep::{CheckRule, Data};
 use crate::targets::kernel::model::{Reference, Work};
-
-/// A reference's outputs, by their names.
-type Answers = HashMap<String, Arc<Data>>;
 
 /// The answers for one problem's own data. A script has one for each distinct set of inputs.
 #[derive(Default)]
@@ -45,15 +45,6 @@ impl References {
         self.0.lock().insert(slot, Arc::clone(&answers));
         add_checks(work, &rules, &answers, reference.place())
     }
-}
-
-/// Other data on which the audit needs the right answer.
-pub struct OtherData<'a> {
-    pub draw: &'a Draw,
-    /// All the draws of the audit, which one Python interpreter answers together.
-    pub all: &'a [Draw],
-    /// What lies around the buffers of a reference that is a kernel.
-    pub poison: Poison,
 }
 
 impl OtherData<'_> {
@@ -125,11 +116,4 @@ fn fitted(answer: &Arc<Data>, buffer: &Buffer) -> Option<Arc<Data>> {
     };
     let (kind, _) = array.grouped_like(&buffer.element).filter(fits)?;
     Some(answer.converted(buffer.name.clone(), kind.clone(), kind))
-}
-
-fn read(cx: &Context, name: &str, blob: Digest) -> Result<(String, Arc<Data>)> {
-    let file = stored_output(cx, blob)?;
-    let array =
-        Array::decode(file).with_context(|| format!("cannot read the reference for `{name}`"))?;
-    Ok((name.into(), Data::given(array)))
 }

@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result};
 use graphrun_graph::{Key, Kind};
 use serde_json::json;
 
-use super::{Answers, OtherData, read};
+use super::answers::{Answers, OtherData, read};
 use crate::action::{Action, Runs};
 use crate::recipe::{Context, Listing};
 use crate::sweep::{CheckRule, TIMEOUT};
