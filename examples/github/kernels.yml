@@ -20,7 +20,7 @@ jobs:
 
       - name: Install graphrun and an OpenCL driver
         run: |
-          sudo apt-get update && sudo apt-get install -y pocl-opencl-icd
+          sudo apt-get update && sudo apt-get install -y pocl-opencl-icd python3-numpy
           cargo install --locked --git "$GRAPHRUN_GIT" graphrun
 
       - uses: actions/cache/restore@v5

@@ -7,6 +7,10 @@ use graphrun_kernels::Element;
 const MOST_WIDENED_ALONE: usize = 4;
 /// Beyond this, right kernels overflow in products such as that of two squared norms.
 const HUGE: f64 = 1e7;
+/// These fit no 32-bit integer. Right kernels may overflow on them, so few failures count.
+const GIANT: f64 = 1e10;
+/// Below this, too few digits of `x` remain in `exp(x) - 1` or `log(1 + x)`.
+const TINY: f64 = 1e-4;
 
 /// One way to draw a problem's random data again.
 #[derive(Clone, Debug, PartialEq)]
@@ -92,10 +96,11 @@ impl Draw {
         let large = if are(Element::F64).all(|is_it| is_it) { 1024.0 } else { 128.0 };
         // Half precision has few digits for tiny numbers, and none for huge ones.
         let is_half = are(Element::F16).any(|is_it| is_it);
-        let tiny = if is_half { 0.0625 } else { 0.00025 };
+        let tiny = if is_half { 0.0625 } else { TINY };
         let all = [
             Some(("large numbers", Numbers::Uniform([-large, large]))),
             (!is_half).then_some(("huge numbers", Numbers::Uniform([-HUGE, HUGE]))),
+            (!is_half).then_some(("giant numbers", Numbers::Uniform([-GIANT, GIANT]))),
             Some(("tiny numbers", Numbers::Uniform([-tiny, tiny]))),
             Some(("positive numbers", Numbers::Uniform([0.0625, 8.0]))),
             Some(("negative numbers", Numbers::Uniform([-8.0, -0.0625]))),
@@ -190,6 +195,11 @@ impl Draw {
     /// Whether a loop that depends on the data may never end.
     pub fn may_hang(&self) -> bool {
         self.widens_integers() || self.magnification() >= HUGE
+    }
+
+    /// Whether a right kernel may overflow on its way to a finite answer.
+    pub fn may_overflow(&self) -> bool {
+        self.magnification() > HUGE
     }
 
     /// Whether the right answer may be open, as the position of a maximum is among equal numbers.

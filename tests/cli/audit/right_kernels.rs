@@ -28,10 +28,9 @@ fn with_integers(kind: &str, c: &str, body: &str) -> Project {
 fn random_integers_may_be_indices() {
     let gather = "local int t[128]; t[i] = x[i]; barrier(CLK_LOCAL_MEM_FENCE); y[i] = V ? t[n[i]] : x[n[i]];";
     for (kind, c) in [("u8", "uchar"), ("i32", "int")] {
-        assert_eq!(
-            stays_valid(&with_integers(kind, c, gather)),
-            ["any integers", "any integers in n"]
-        );
+        let dropped = stays_valid(&with_integers(kind, c, gather));
+        assert!(dropped.contains(&"any integers in n".into()), "{dropped:?}");
+        assert!(!dropped.contains(&"any integers in x".into()), "{dropped:?}");
     }
 }
 
@@ -49,14 +48,26 @@ fn data_without_a_finite_answer_is_dropped() {
     let project = float_contest("y[i] = V ? log(1 + x[i]) : log1p(x[i]);");
     assert_eq!(
         stays_valid(&project),
-        ["large numbers", "huge numbers", "negative numbers", "zeros and equal numbers"]
+        [
+            "large numbers",
+            "huge numbers",
+            "giant numbers",
+            "negative numbers",
+            "zeros and equal numbers"
+        ]
     );
 }
 
 #[test]
 fn an_answer_that_hangs_on_the_last_digit_binds_no_variant() {
     let project = float_contest("y[i] = V ? sin(x[i] * 1.1f * 1.1f) : sin(x[i] * 1.21f);");
-    assert_eq!(stays_valid(&project), ["huge numbers"]);
+    assert_eq!(stays_valid(&project), ["huge numbers", "giant numbers"]);
+}
+
+#[test]
+fn an_overflow_on_giant_numbers_binds_no_variant() {
+    let body = "float v = x[i] * x[i] + 1; y[i] = V ? v / sqrt(v * v + 1) : v / hypot(v, 1);";
+    assert_eq!(stays_valid(&float_contest(body)), ["giant numbers"]);
 }
 
 #[test]

@@ -92,7 +92,7 @@ fn a_dropped_check_or_a_wrong_answer_is_a_lost_validation() {
     project.run("compare results old").exits(0);
 
     project.edit("graphrun.toml", "# check.y", "check.y");
-    project.edit("one.cl", "= 1", "= 2");
+    project.edit("one.cl", "= get_global_id(0)", "= 2");
     project.run("make").exits(1);
     project.run("compare old results").exits(1).says("lost validation");
     project.run("compare old results --allow-missing").exits(0).says("removed");

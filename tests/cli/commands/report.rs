@@ -29,7 +29,9 @@ outputs = ["out"]
 const KERNEL: &str = "#if V == 3
 #error </script><img src=y>
 #endif
-kernel void fill(global float *y) { y[get_global_id(0)] = V; }";
+kernel void fill(global float *y) {
+    for (volatile int wait = 0; wait < 1000 * V; wait++) y[get_global_id(0)] = V;
+}";
 
 fn made() -> Project {
     let project = Project::new(&[("graphrun.toml", MANIFEST), ("fill.cl", KERNEL)]);

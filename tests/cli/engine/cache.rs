@@ -109,6 +109,8 @@ fn damage_to_any_stored_file_costs_at_most_one_node() {
     };
     let harms = [truncate, flip, |path: &Path, _: &[u8]| fs::remove_file(path)];
     let project = pipeline::single();
+    // A build that has lost its identity is run again, and that would repeat its probes too.
+    project.edit("graphrun.toml", "[kernel.k]", "[kernel.k]\naudit = false");
     project.make("").executed("1 fetch, 1 build, 1 run, 1 validate, 1 post");
     let (expected, root) = (answers(&project), project.root.path());
     let mut sound = files_under(root);
@@ -131,8 +133,8 @@ fn damage_to_any_stored_file_costs_at_most_one_node() {
         project.run("cache verify").exits(0);
         repairs += redone;
     }
-    // Thirteen files are harmed in three ways: the records of five nodes, of the build's code and of
+    // Fourteen files are harmed in three ways: the records of six nodes, of the build's code and of
     // the step's traces, and six blobs.
-    assert_eq!(repairs, 39);
+    assert_eq!(repairs, 42);
     assert_store_is_sound(&project);
 }

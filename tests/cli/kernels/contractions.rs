@@ -71,7 +71,11 @@ fn every_format_and_index_assignment_gives_the_reference_answer() {
     let project = Project::new(&[("c.yaml", &config.to_string())]);
     project.make("c.yaml");
     assert_eq!(project.statuses("c"), vec!["ok"; 4 * problems.len()]);
-    assert_eq!(project.json("results/c/results.json")["checked"], true);
+    // A stride of 0 may make the whole answer one constant, which counts as a weak check.
+    for best in project.json("results/c/results.json")["best"].as_array().unwrap() {
+        let weakness = best["audit"]["weaknesses"][0].as_str().unwrap_or_default();
+        assert!(best["checked"] == true || weakness.contains("that is the right answer"), "{best}");
+    }
 }
 
 /// Multiplies two arrays of each type with `use = "gemm"`, and has NumPy check the published result.

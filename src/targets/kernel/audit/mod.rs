@@ -85,7 +85,9 @@ impl KernelRunner<'_> {
         let (work, is_bundled, mut probes) = (runnable.work, runnable.is_bundled(), Vec::new());
         if work.checked().next().is_some() {
             probes.push(Probe::Repeats);
-            probes.extend((!is_bundled && decoy(work).is_some()).then_some(Probe::AfterOtherData));
+            // A large job leaves no room for a second set of inputs.
+            let has_decoy = !is_bundled && !runnable.job.is_large() && decoy(work).is_some();
+            probes.extend(has_decoy.then_some(Probe::AfterOtherData));
             probes.extend([Poison::High, Poison::Low, Poison::Zero].map(Probe::Poison));
             probes.extend(work.maybe_only_written.iter().cloned().map(Probe::PoisonedOutput));
             probes.extend(self.draws(&params, &runnable)?.iter().cloned().map(Probe::Data));

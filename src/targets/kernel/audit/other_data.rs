@@ -96,7 +96,11 @@ impl KernelRunner<'_> {
             true => work.checks.is_empty() && !has_finite_errors,
             false => !work.judges.is_empty() && may_be_rounding && draw.magnification() != 1.0,
         };
+        // An overflow leaves NaN, an infinity, or a zero in place of a small quotient.
+        let is_giant = results.worst_error.is_some_and(|error| error > f64::from(i32::MAX));
+        let may_be_overflow = draw.may_overflow() && !(has_finite_errors && is_giant);
         if (status == Status::Timeout && draw.is_wide())
+            || may_be_overflow
             || is_beyond_judge
             || (may_be_rounding && draw.has_ties())
         {
