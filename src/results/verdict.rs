@@ -11,7 +11,7 @@ impl Best {
         self.checked && self.unchecked.is_empty() && limits.is_empty() && time_doubt.is_none()
     }
 
-    /// How far the winner can be trusted, as in `validated on 9 inputs`.
+    /// How far the winner can be trusted, as in `validated on 10 inputs`.
     pub fn verdict(&self) -> String {
         let AuditReport { extent, inputs, limits, time_doubt, .. } = &self.audit;
         let mut verdict = match (self.checked, self.audit.weaknesses.is_empty()) {

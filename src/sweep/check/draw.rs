@@ -97,13 +97,16 @@ impl Draw {
         // Half precision has few digits for tiny numbers, and none for huge ones.
         let is_half = are(Element::F16).any(|is_it| is_it);
         let tiny = if is_half { 0.0625 } else { TINY };
+        // All of these lie below where a maximum is wrongly started, and `exp` of each is zero.
+        let low = if is_half { [-128.0, -108.0] } else { [-2e5, -1e5] };
         let all = [
             Some(("large numbers", Numbers::Uniform([-large, large]))),
             (!is_half).then_some(("huge numbers", Numbers::Uniform([-HUGE, HUGE]))),
-            (!is_half).then_some(("giant numbers", Numbers::Uniform([-GIANT, GIANT]))),
+            (!is_half).then_some(("giant numbers", Numbers::Uniform([GIANT / 2.0, GIANT]))),
             Some(("tiny numbers", Numbers::Uniform([-tiny, tiny]))),
             Some(("positive numbers", Numbers::Uniform([0.0625, 8.0]))),
             Some(("negative numbers", Numbers::Uniform([-8.0, -0.0625]))),
+            Some(("large negative numbers", Numbers::Uniform(low))),
             Some(("zeros and equal numbers", Numbers::Few)),
         ];
         let draw =

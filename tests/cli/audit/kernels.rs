@@ -20,8 +20,8 @@ fn the_two_fills_that_a_loss_names_repeat_it_and_rule_it_out() {
     project
         .run("make --junit out.xml")
         .says(&log.replace('\n', "\n    "))
-        .says("validated on 9 inputs");
-    assert!(project.read("out.xml").contains("validated on 9 inputs"));
+        .says("validated on 10 inputs");
+    assert!(project.read("out.xml").contains("validated on 10 inputs"));
     let fills = Vec::from_iter(log.split('`').skip(1).step_by(2));
     project.edit(MANIFEST, "fill = 'random'", fills[0]);
     project.make("");

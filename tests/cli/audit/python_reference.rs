@@ -20,7 +20,7 @@ fn a_function_gets_what_it_names_and_one_interpreter_serves_all_probes() {
     let project = with_function(text);
     project.write("checks/helper.py", "def scale(x, by): return x * by");
     project.edit(MANIFEST, "reference.python", "reference.inputs = ['checks']\nreference.python");
-    let log = project.run("make").says("validated on 9 inputs").stderr;
+    let log = project.run("make").says("validated on 10 inputs").stderr;
     assert_eq!(log.matches("audit reference on").count(), 1, "{log}");
     project.edit("checks/helper.py", "x * by", "x + by");
     project.run("make").exits(1).says("2 trials: 2 wrong");
@@ -31,10 +31,15 @@ fn data_on_which_a_function_fails_or_hangs_is_dropped() {
     let text = "def f(a, x):\n    assert x.max() > 0\n    while x.min() > 0: pass\n    return a * x, 3 * x";
     let project = with_function(text);
     project.edit(MANIFEST, "global = [64]", "global = [64]\ntimeout = 2");
-    project.run("make").says("validated on 7 inputs");
+    project.run("make").says("validated on 6 inputs");
     assert_eq!(
         winner(&project)["audit"]["dropped"],
-        serde_json::json!(["positive numbers", "negative numbers"])
+        serde_json::json!([
+            "giant numbers",
+            "positive numbers",
+            "negative numbers",
+            "large negative numbers"
+        ])
     );
 }
 

@@ -51,8 +51,8 @@ fn data_without_a_finite_answer_is_dropped() {
         [
             "large numbers",
             "huge numbers",
-            "giant numbers",
             "negative numbers",
+            "large negative numbers",
             "zeros and equal numbers"
         ]
     );
@@ -61,7 +61,7 @@ fn data_without_a_finite_answer_is_dropped() {
 #[test]
 fn an_answer_that_hangs_on_the_last_digit_binds_no_variant() {
     let project = float_contest("y[i] = V ? sin(x[i] * 1.1f * 1.1f) : sin(x[i] * 1.21f);");
-    assert_eq!(stays_valid(&project), ["huge numbers", "giant numbers"]);
+    assert_eq!(stays_valid(&project), ["huge numbers", "giant numbers", "large negative numbers"]);
 }
 
 #[test]
