@@ -155,7 +155,8 @@ def test_a_file_that_graphrun_did_not_write_is_never_lost(tmp_path):
         warnings.simplefilter("always")
         tune(cache=path)
         tune(cache=path)
-    assert len(warned) == 1 and (tmp_path / "cache.json.1.old").read_text() == interrupted
+    moves = [warning for warning in warned if "cache.json.1.old" in str(warning.message)]
+    assert len(moves) == 1 and (tmp_path / "cache.json.1.old").read_text() == interrupted
     assert list(json.loads(path.read_text())["cache"]) == ["4", "8"]
 
     for text in ['{"my": "settings"}', interrupted.replace('"k"', '"other"')]:

@@ -107,7 +107,8 @@ def test_functions_give_sources_sizes_restrictions_and_verdicts():
         atol=0.5,
     )
     assert [(result["items"], result["factor"]) for result in results] == [(32, 1), (64, 2)]
-    assert sorted(seen) == [32, 64]
+    # The audit offers the function an output of zeros too.
+    assert set(seen) == {0, 32, 64}
     with pytest.raises(graphrun.WrongAnswer):
         tune(answer=[X, None, None], verify=lambda answer, outputs: False)
 
