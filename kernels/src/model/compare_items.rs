@@ -26,6 +26,8 @@ pub struct OtherAnswer {
     pub largest: f64,
     /// How many elements of an input there are for each of the output.
     pub terms: f64,
+    /// Whether the answer is known to grow as a product of the inputs does.
+    pub is_product: bool,
 }
 
 impl Expectation {
@@ -71,7 +73,8 @@ impl Expectation {
             if first.element == Element::F64 { f64::EPSILON } else { f32::EPSILON.into() };
         let floor = match other.magnification {
             1.0.. => MARGIN * allowed,
-            // An answer that shrinks far more than its inputs is what remains of terms near 1.
+            _ if other.is_product => 0.0,
+            // Any other answer that shrinks far more than its inputs is what remains of terms near 1.
             less if other.largest < less * largest / 16.0 => 16.0 * rounding * largest.max(1.0),
             _ => 0.0,
         };

@@ -200,6 +200,11 @@ impl Draw {
         self.widens_integers() || self.magnification() >= HUGE
     }
 
+    /// Whether the floats are the largest that a right kernel must survive.
+    pub fn is_huge(&self) -> bool {
+        self.magnification() == HUGE
+    }
+
     /// Whether a right kernel may overflow on its way to a finite answer.
     pub fn may_overflow(&self) -> bool {
         self.magnification() > HUGE

@@ -178,7 +178,7 @@ const INTEGER_RANGES: [[f64; 2]; 4] = [[0.0, 128.0], [-1e3, 1e3], [-1e8, 1e8], [
 
 /// The mutants that win. Each needs a range of data that no probe has, or errs by less than the
 /// audit must allow to a right kernel.
-const KNOWN_WINNERS: [&str; 20] = [
+const KNOWN_WINNERS: [&str; 13] = [
     "softmax has (convert_int_sat(v) + (v - trunc(v))) for a LOAD",
     "softmax has max(v, -10.f) for a VALUE",
     "softmax has (fabs(v) < 1e-4f ? 0 : v) for a VALUE",
@@ -191,14 +191,7 @@ const KNOWN_WINNERS: [&str; 20] = [
     "rmsnorm has ((v + 64) - 64) for a VALUE",
     "row_minimum has (fabs(v) < 1e-5f ? 0 : v) for a LOAD",
     "row_minimum has (fabs(v) < 1e-5f ? 0 : v) for a VALUE",
-    "matmul has (fabs(v) < 1e-4f ? 0 : v) for a LOAD",
-    "matmul has (fabs(v) < 1e-5f ? 0 : v) for a LOAD",
     "matmul has (v + 1e-6f) for a LOAD",
-    "matmul has ((v + 64) - 64) for a LOAD",
-    "matmul has (fabs(v) < 1e-4f ? 0 : v) for a VALUE",
-    "matmul has (fabs(v) < 1e-5f ? 0 : v) for a VALUE",
-    "matmul has (v + 1e-6f) for a VALUE",
-    "matmul has ((v + 64) - 64) for a VALUE",
 ];
 
 impl Kind {

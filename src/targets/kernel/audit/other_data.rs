@@ -17,6 +17,8 @@ use crate::targets::kernel::runner::KernelRunner;
 const MOST_NUDGES: u8 = 6;
 /// On fresh data of the same kind, a variant may exceed the user's own tolerance by this factor.
 const FRESH_MARGIN: f64 = 1.5;
+/// On huge numbers a sum grows about 1e7 times, and a product 1e14 times.
+const PRODUCT_GROWTH: f64 = 1e11;
 
 impl KernelRunner<'_> {
     /// The draws that change a variant's inputs, and for which something knows the right answer.
@@ -139,6 +141,10 @@ impl KernelRunner<'_> {
         else {
             return Ok(None);
         };
+        // The answer to huge numbers tells why the answer to tiny ones is small.
+        let huge = all.iter().find(|other| other.is_huge() && draw.magnification() < 1.0);
+        let huge = huge.map(|huge| self.checked_on(params, own, huge, Poison::Marker));
+        let huge_checks = huge.transpose()?.flatten().map(|work| work.checks).unwrap_or_default();
         let inputs = own.buffers.iter().filter(|slot| slot.data.is_some());
         let longest_input = inputs.map(|slot| slot.buffer.layout.count()).max().unwrap_or(0);
         for check in &mut work.checks {
@@ -146,6 +152,8 @@ impl KernelRunner<'_> {
             let usual = own.checks.iter().find(|usual| usual.rule.buffer == *name);
             let Some((usual, buffer)) = usual.zip(own.buffer(name)) else { return Ok(None) };
             let (usual, answer) = (usual.reference.load(self.cx)?, check.reference.load(self.cx)?);
+            let grown = huge_checks.iter().find(|grown| grown.rule.buffer == *name);
+            let grown = grown.map(|grown| grown.reference.load(self.cx)).transpose()?;
             let _busy = self.cx.busy()?;
             // Only an answer that has such numbers on its own data may have them on other data.
             let kind = &buffer.element;
@@ -153,14 +161,11 @@ impl KernelRunner<'_> {
             {
                 return Ok(None);
             }
-            let ends = answer
-                .element
-                .parts()
-                .into_iter()
-                .flat_map(|part| part.element.finite_range(&part.gather(&answer.bytes)).0);
             let other = OtherAnswer {
                 magnification: draw.magnification(),
-                largest: ends.map(f64::abs).fold(0.0, f64::max),
+                largest: largest(&answer),
+                is_product: grown
+                    .is_some_and(|grown| largest(&grown) > largest(&usual) * PRODUCT_GROWTH),
                 terms: longest_input as f64 / buffer.layout.count().max(1) as f64,
             };
             check.rule = check.rule.on_other_data(kind, usual.items(), other);
@@ -195,6 +200,13 @@ fn with_given_tolerances(mut work: Work, own: &Work) -> Option<Work> {
         given.map(|given| check.set_tolerance(given.rule.tolerance.times(FRESH_MARGIN))).is_some()
     });
     Some(work).filter(|work| !work.checks.is_empty())
+}
+
+/// The largest finite number of an answer, without its sign.
+fn largest(answer: &Array) -> f64 {
+    let parts = answer.element.parts().into_iter();
+    let ends = parts.flat_map(|part| part.element.finite_range(&part.gather(&answer.bytes)).0);
+    ends.map(f64::abs).fold(0.0, f64::max)
 }
 
 /// Whether an output of this type can hold every number of an answer as a finite one.
