@@ -21,7 +21,8 @@ pub type SweptProblems<'a> = ProblemsOf<'a, Box<dyn Runner + 'a>>;
 ///
 /// The sweep asks for [`batch`](Self::batch)es until the budget is spent, then for a
 /// [`race`](Self::race) of the best variants, and then has the winner [`deliver`](Self::deliver)ed
-/// and [`probe`](Self::probe)d. If a finalist fails on the way, its trial is marked, and the finals start again without it.
+/// and [`probe`](Self::probe)d. If a finalist fails on the way, its trial is marked, and the finals
+/// start again without it.
 ///
 /// An error ends the target, unless it is a variant's own [`fault`](super::fault()), which costs only
 /// that variant.

@@ -40,7 +40,7 @@ pub struct Settings {
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum AuditLimit {
     #[default]
-    None,
+    Unlimited,
     /// No further probe starts after this time, which all problems share.
     Seconds(f64),
     Off,

@@ -112,6 +112,10 @@ impl Numbers<'_> {
                 self.rule.buffer
             ));
         }
+        // Finding the limit decodes the whole reference, which a right image has no need of.
+        if self.compares_bytes() && self.got.bytes == self.want.bytes {
+            return Comparison { checked, worst_error: 0.0, mismatch: None, wrong: 0 };
+        }
         let limit = self.limit();
         let errors = self.errors(&limit, |_| false);
         Comparison {
@@ -133,6 +137,11 @@ impl Numbers<'_> {
         self.got.count().div_ceil(self.rule.step.max(1))
     }
 
+    /// Whether the numbers are integers that are equal if their bytes are, which spares decoding them.
+    fn compares_bytes(&self) -> bool {
+        !self.got.element.is_float() && self.got.element == self.want.element && self.rule.step == 1
+    }
+
     pub fn limit(&self) -> Limit {
         Limit::new(self.rule.tolerance, self.rule.scaling, self.got.element, self.want)
     }
@@ -142,8 +151,7 @@ impl Numbers<'_> {
         let Self { rule, got, want, is_complex } = self;
         let (mut errors, checked) = (Errors::default(), want.count());
         let integers = !got.element.is_float() && !want.element.is_float();
-        // Integers with equal bytes are equal, which spares decoding most of an image.
-        let by_bytes = integers && got.element == want.element && rule.step == 1;
+        let by_bytes = self.compares_bytes();
         let blocks = (0..checked).step_by(BLOCK).map(|start| start..checked.min(start + BLOCK));
         let ((atol, rtol), mut xs, mut ys) = (limit.surely_admitted(), Vec::new(), Vec::new());
         for block in blocks.filter(|block| !by_bytes || got.part(block) != want.part(block)) {

@@ -61,7 +61,7 @@ pub fn lower(keys: &SweepKeys, spec: &SweepSpec) -> Result<Settings> {
         ..Timing::default()
     };
     let audit = match keys.audit {
-        None | Some(AuditWord::Wanted(true)) => AuditLimit::None,
+        None | Some(AuditWord::Wanted(true)) => AuditLimit::Unlimited,
         Some(AuditWord::Wanted(false)) => AuditLimit::Off,
         Some(AuditWord::Limited(limit)) => {
             AuditLimit::Seconds(seconds(limit.seconds, place.at("audit").at("seconds"))?)

@@ -46,7 +46,7 @@ pub fn lower(document: &Arc<Document>) -> Result<Vec<Target>> {
         // The package raises the errors.
         failure_policy: FailurePolicy::Never,
         timings_only: !request.publishes,
-        audit: if request.audit { AuditLimit::None } else { AuditLimit::Off },
+        audit: if request.audit { AuditLimit::Unlimited } else { AuditLimit::Off },
         ..Settings::default()
     };
     let space = Arc::new(Space::from_points(&request.names, &std::mem::take(&mut request.points))?);

@@ -40,7 +40,7 @@ impl<'a> Audit<'a> {
     pub fn new(sweep: &'a Sweep<'a>, share: f64) -> Self {
         let seconds = match sweep.settings.audit {
             AuditLimit::Seconds(seconds) => Some(seconds * share),
-            AuditLimit::None | AuditLimit::Off => None,
+            AuditLimit::Unlimited | AuditLimit::Off => None,
         };
         let (findings, catchers, waived) = Default::default();
         Self { sweep, seconds, findings, catchers, waived }

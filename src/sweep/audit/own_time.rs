@@ -5,7 +5,8 @@ use crate::results::figure;
 use crate::sweep::runner::SweepTrial;
 
 /// A reported time may exceed the wall clock's by this factor, and these milliseconds.
-const MOST_EXCESS: (f64, f64) = (1.25, 1.0);
+const MOST_EXCESS: f64 = 1.25;
+const SLACK_MS: f64 = 1.0;
 /// A saving shows on the wall clock if it is at least this share of a run. At least this share of
 /// it must then show.
 const VISIBLE: f64 = 0.25;
@@ -23,7 +24,7 @@ pub(super) fn doubt(trials: &[SweepTrial], winner: usize) -> Option<String> {
         figure(own),
         figure(wall)
     );
-    if own > MOST_EXCESS.0 * wall + MOST_EXCESS.1 {
+    if own > MOST_EXCESS * wall + SLACK_MS {
         return Some(format!("{claim}; is its time in milliseconds?"));
     }
     trials.iter().find_map(|other| {

@@ -3,11 +3,14 @@
 
 use graphrun_kernels::Element;
 
+/// The problem's own random integers stay below this limit, so that they fit in every integer type.
+pub(super) const RANDOM_INTEGER_LIMIT: u32 = 128;
 /// With more integer inputs than this, they are only widened all together.
 const MOST_WIDENED_ALONE: usize = 4;
 /// Beyond this, right kernels overflow in products such as that of two squared norms.
 const HUGE: f64 = 1e7;
-/// These fit no 32-bit integer. Right kernels may overflow on them, so few failures count.
+/// Giant numbers exceed the huge ones, and fit no 32-bit integer. Right kernels may overflow on
+/// them, so few failures count.
 const GIANT: f64 = 1e10;
 /// Below this, too few digits of `x` remain in `exp(x) - 1` or `log(1 + x)`.
 const TINY: f64 = 1e-4;
@@ -81,11 +84,8 @@ impl Draw {
             open.into_iter().partition(|input| input.element.is_float());
         let mut draws = vec![Self::fresh(1)];
         draws.extend((!is_brief && floats.is_empty()).then(|| Self::fresh(2)));
-        draws.extend(Self::of_floats(&floats).into_iter().take(if is_brief {
-            1
-        } else {
-            usize::MAX
-        }));
+        let most = if is_brief { 1 } else { usize::MAX };
+        draws.extend(Self::of_floats(&floats).into_iter().take(most));
         draws.extend(Self::of_integers(&integers, is_brief));
         draws
     }
@@ -97,7 +97,7 @@ impl Draw {
         // Half precision has few digits for tiny numbers, and none for huge ones.
         let is_half = are(Element::F16).any(|is_it| is_it);
         let tiny = if is_half { 0.0625 } else { TINY };
-        // All of these lie below where a maximum is wrongly started, and `exp` of each is zero.
+        // These catch a running maximum that starts at 0 or -1e4. `exp` of each of them is zero.
         let low = if is_half { [-128.0, -108.0] } else { [-2e5, -1e5] };
         let all = [
             Some(("large numbers", Numbers::Uniform([-large, large]))),
@@ -173,7 +173,7 @@ impl Draw {
             Numbers::Uniform(if range.input.element.is_float() {
                 [-1.0, 1.0]
             } else {
-                [0.0, 128.0]
+                [0.0, RANDOM_INTEGER_LIMIT.into()]
             })
         };
         let overflow = "\nif the reference overflows on this data, as NumPy's integers do, compute it in a wider type";

@@ -8,11 +8,8 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::data::Data;
-use super::draw::{Draw, Numbers, OpenInput};
+use super::draw::{Draw, Numbers, OpenInput, RANDOM_INTEGER_LIMIT};
 use crate::input::Array;
-
-/// Random integers stay below this limit, so that they fit in every integer type.
-const RANDOM_INTEGER_LIMIT: u32 = 128;
 
 fn generator(seed: &str) -> Xoshiro256PlusPlus {
     Xoshiro256PlusPlus::from_seed(*Digest::of(seed).as_bytes())

@@ -1,5 +1,7 @@
 //! Faulty kernels that pass their trial, and what the audit says about them.
 
+use std::os::unix::fs::PermissionsExt;
+
 use super::{FLOATS, contest, float_contest, loses_by, winner};
 use crate::support::fixture::Project;
 use crate::support::samples::MANIFEST;
@@ -106,6 +108,19 @@ fn the_sanitizer_finds_what_happens_to_work_on_this_device() {
     let count = "if (V) y[x[i] % 8]++; else atomic_inc(y + x[i] % 8);";
     let racy = contest("global const uchar *x, volatile global int *y", count, keys);
     assert!(loses_by(&racy, "the sanitizer").contains("race"));
+}
+
+#[test]
+fn another_sanitizer_repeats_only_its_own_probe() {
+    let (mut project, path) =
+        (float_contest("y[i] = 2 * x[i] + V - V;"), std::env::var("PATH").unwrap());
+    project.make("");
+    project.write("bin/oclgrind", format!("#!/bin/sh\nPATH='{path}' exec oclgrind \"$@\"\n"));
+    std::fs::set_permissions(project.path("bin/oclgrind"), PermissionsExt::from_mode(0o755))
+        .unwrap();
+    project.env.insert("PATH".into(), format!("{}:{path}", project.path("bin").display()));
+    // Each of the two variants is audited.
+    assert_eq!(project.make("").executed("").ran("audit"), 2);
 }
 
 #[test]

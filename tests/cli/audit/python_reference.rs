@@ -22,6 +22,8 @@ fn a_function_gets_what_it_names_and_one_interpreter_serves_all_probes() {
     project.edit(MANIFEST, "reference.python", "reference.inputs = ['checks']\nreference.python");
     let log = project.run("make").says("validated on 10 inputs").stderr;
     assert_eq!(log.matches("audit reference on").count(), 1, "{log}");
+    project.run("make --set shift=4").exits(1).says("2 trials: 2 wrong");
+    project.make("");
     project.edit("checks/helper.py", "x * by", "x + by");
     project.run("make").exits(1).says("2 trials: 2 wrong");
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::handle::{Launcher, Worker};
 use super::remote::RemoteWorkers;
-use crate::model::device::{Device, DeviceKind};
+use crate::model::device::Device;
 use crate::model::fault::{DeviceError, Fault, Status};
 use crate::model::language::Language;
 
@@ -129,7 +129,7 @@ impl Drop for Pool {
         self.idle.get_mut().iter_mut().for_each(Worker::close_input);
         // A GPU's driver takes seconds to destroy its contexts, one after the other. The workers
         // need only a moment to remove their folders, and can end by themselves.
-        if self.device().kind == DeviceKind::Gpu && !self.idle.get_mut().is_empty() {
+        if self.device().is_gpu() && !self.idle.get_mut().is_empty() {
             std::thread::sleep(std::time::Duration::from_millis(20));
             std::mem::forget(std::mem::take(self.idle.get_mut()));
         }

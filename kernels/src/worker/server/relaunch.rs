@@ -20,7 +20,8 @@ const MOST_ANSWERS: usize = 12;
 
 /// A launch on new data may take this many times as long as one on the same data, plus these
 /// milliseconds. Caches and branch predictors gain less.
-const MOST_GAIN: (f64, f64) = (5.0, 0.05);
+const MOST_GAIN: f64 = 5.0;
+const SLACK_MS: f64 = 0.05;
 /// Noise only ever adds time, so a gain counts only if it shows in each of this many rounds.
 const GAIN_ROUNDS: usize = 12;
 
@@ -87,7 +88,7 @@ pub(super) fn after<S: Session>(
         launch(earlier)?;
         new_ms = new_ms.min(launch(&[])?);
         same_ms = same_ms.min(launch(&[])?);
-        if new_ms <= MOST_GAIN.0 * same_ms + MOST_GAIN.1 {
+        if new_ms <= MOST_GAIN * same_ms + SLACK_MS {
             launch(earlier)?;
             return launch(&[]).map(drop);
         }

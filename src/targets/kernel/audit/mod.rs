@@ -17,8 +17,9 @@ use crate::sweep::{AuditLimit, Cause, CheckTests, Draw, Finding, Probe, catch_fa
 /// Each set of other data costs a run of the reference, so a problem with more bytes than this gets few.
 const LARGE_BYTES: usize = 256 << 20;
 
-/// The most repeated launches of the library's own kernels, and of any other.
-const LAUNCHES: (usize, usize) = (16, 256);
+/// How often a kernel's launch is repeated at most. The library's own kernels need fewer.
+const MOST_LAUNCHES: usize = 256;
+const MOST_BUNDLED_LAUNCHES: usize = 16;
 
 /// How a probe's launch went.
 struct Attempt {
@@ -73,6 +74,9 @@ impl KernelRunner<'_> {
 
     /// The audit's other data, which the first variant that is audited chooses for all.
     fn draws(&self, params: &Values, own: &Runnable) -> Result<&[Draw]> {
+        if let Some(draws) = self.draws.get() {
+            return Ok(draws);
+        }
         let is_brief = own.is_bundled() || own.work.bytes() > LARGE_BYTES;
         let draws = self.draws_for(params.clone(), is_brief)?;
         Ok(self.draws.get_or_init(|| draws))
@@ -104,7 +108,7 @@ impl KernelRunner<'_> {
         let _turn = (self.workers_that_fit(std::slice::from_ref(&variant)) < 2)
             .then(|| self.probe_turn.lock());
         let mut probing = Probing::new(probe.circumstance(), Staging::default());
-        let mut judge: fn(Attempt, Fault) -> Finding = |_, fault| Finding::Wrong(fault);
+        let mut on_failure: fn(Attempt, Fault) -> Finding = |_, fault| Finding::Wrong(fault);
         match probe {
             Probe::Data(draw) => {
                 return self.on_other_data((&params, &variant.params), &work, draw);
@@ -116,8 +120,11 @@ impl KernelRunner<'_> {
             Probe::PoisonedHeap => return Ok(Finding::Dropped),
             Probe::Repeats => {
                 let is_bundled = self.prepare_again(&mut self.pool.lease(), &variant)?.is_bundled();
-                probing.staging =
-                    Staging::Repeated(if is_bundled { LAUNCHES.0 } else { LAUNCHES.1 });
+                probing.staging = Staging::Repeated(if is_bundled {
+                    MOST_BUNDLED_LAUNCHES
+                } else {
+                    MOST_LAUNCHES
+                });
             }
             Probe::Poison(poison) => probing.staging = Staging::Once(*poison),
             Probe::AfterOtherData => {
@@ -128,7 +135,7 @@ impl KernelRunner<'_> {
                     work.timeout = work.timeout.min(Work::MAY_HANG_SECONDS);
                 }
                 // Nothing says that the kernel must survive a decoy.
-                judge = |_, fault| match fault.status {
+                on_failure = |_, fault| match fault.status {
                     Status::Wrong => Finding::Wrong(fault),
                     _ => Finding::Dropped,
                 };
@@ -139,7 +146,7 @@ impl KernelRunner<'_> {
                     *slot = WorkBuffer::new(slot.buffer.clone(), None);
                 }
                 // A kernel whose written elements are wrong too reads its output, as it may.
-                judge = |Attempt { results, unwritten, .. }, fault| match unwritten {
+                on_failure = |Attempt { results, unwritten, .. }, fault| match unwritten {
                     1.. if results.wrong <= unwritten => Finding::Limited(fault),
                     _ => Finding::Dropped,
                 };
@@ -153,11 +160,11 @@ impl KernelRunner<'_> {
                     .filter_map(|check| check.tightened(kind.as_ref()?))
                     .collect();
                 work.judges.clear();
-                judge = |_, fault| Finding::Limited(fault);
+                on_failure = |_, fault| Finding::Limited(fault);
             }
         }
         let mut attempt = self.attempt(&variant.params, &work, probing)?;
-        Ok(attempt.fault.take().map_or(Finding::Passed, |fault| judge(attempt, fault)))
+        Ok(attempt.fault.take().map_or(Finding::Passed, |fault| on_failure(attempt, fault)))
     }
 
     /// Launches a variant as a probe asks, and checks its outputs.

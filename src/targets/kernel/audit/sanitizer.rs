@@ -13,7 +13,8 @@ use crate::targets::kernel::sanitize::{
     Coverage, SanitizerFinding, Simulation, Simulator, is_small, smaller,
 };
 
-/// The seconds for which one launch is simulated, and somewhat fewer for each of several. What has been found by then counts.
+/// The seconds for which one launch is simulated. Each of several launches gets somewhat fewer.
+/// What has been found by then counts.
 const SECONDS: f64 = 2.0;
 /// A sequence repeats itself, so only this many of its launches are simulated.
 const MOST_LAUNCHES: usize = 8;
@@ -140,25 +141,28 @@ fn weigh(Simulation { findings, fault }: &Simulation, work: &Work, device: &Devi
     let mut outcome = if fault.is_some() { Sanitized::Unfinished } else { Sanitized::Clean };
     for found in findings {
         let is_local = is_in(found, "local") || is_in(found, "shared");
+        if ["invalid read", "invalid write"].contains(&&*found.kind) {
+            let is_own_array = is_local || is_in(found, "private");
+            let kind = if is_own_array { Sanitized::Faulty } else { Sanitized::OutsideBuffer };
+            return kind(describe(found));
+        }
         // The threads of one warp may talk through volatile memory without a barrier.
         let is_in_a_warp = is_local && device.is_gpu() && mentions("volatile");
+        if !is_race(found) || is_in_a_warp {
+            continue;
+        }
         // Any of several writers may be meant to win, but not if each has first read the old value.
         let loses_updates = findings.iter().any(|other| {
             is_race(other)
                 && is_of_writes(other)
                 && other.places.iter().any(|place| found.has_place(place))
         });
-        match () {
-            () if ["invalid read", "invalid write"].contains(&&*found.kind) => {
-                let is_own_array = is_local || is_in(found, "private");
-                let kind = if is_own_array { Sanitized::Faulty } else { Sanitized::OutsideBuffer };
-                return kind(describe(found));
-            }
-            () if !is_race(found) || is_in_a_warp => {}
-            () if is_of_writes(found) => outcome = Sanitized::Doubtful(describe(found)),
-            () if is_local || loses_updates => return Sanitized::Faulty(describe(found)),
-            () if FENCES.into_iter().any(mentions) => {}
-            () => outcome = Sanitized::Doubtful(describe(found)),
+        if is_of_writes(found) {
+            outcome = Sanitized::Doubtful(describe(found));
+        } else if is_local || loses_updates {
+            return Sanitized::Faulty(describe(found));
+        } else if !FENCES.into_iter().any(mentions) {
+            outcome = Sanitized::Doubtful(describe(found));
         }
     }
     outcome
