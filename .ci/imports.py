@@ -16,6 +16,7 @@ LAYERS = {
     "src": [
         "cli",
         "inspect",
+        "ship",
         "make",
         "frontend",
         "targets",

@@ -12,6 +12,7 @@ mod frontend;
 
 mod targets;
 
+mod ship;
 mod sweep;
 
 mod action;

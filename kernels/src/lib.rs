@@ -12,8 +12,8 @@
 //!
 //! The example `by_name` in this crate is a complete program.
 //!
-//! Applications can rely on [`Registry`], [`RegistryBuilder`], [`BuildOptions`], [`Winner`],
-//! [`default_context`] and [`opencl3`]. The other items serve the `graphrun` command, and change
+//! Applications can rely on [`Registry`], [`RegistryBuilder`], [`BuildOptions`], [`Shipped`],
+//! [`Value`], [`Winner`], [`default_context`] and [`opencl3`]. The other items serve the `graphrun` command, and change
 //! without notice.
 
 mod backend;
@@ -26,10 +26,13 @@ mod source;
 mod system;
 pub mod worker;
 
+/// A variable's value: a number or a text.
+pub use graphrun_tune::Value;
 /// The version of the OpenCL bindings whose types this crate takes and returns.
 pub use opencl3;
 pub use registry::application::{Registry, RegistryBuilder, default_context};
 pub use registry::options::BuildOptions;
+pub use registry::shipped::Shipped;
 pub use registry::winner::{Winner, WinnerLaunch};
 
 // These items serve the command.
@@ -37,11 +40,17 @@ pub use backend::variables::{
     driver_settings, driver_variable_prefixes, driver_variables, is_harmless_variable,
     is_secret_variable,
 };
-pub use model::argument::{Access, Argument, Buffer, ImageFormat, Layout, Sampler, Storage};
+pub use model::argument::{
+    Access, Argument, Buffer, ImageFormat, Layout, Sampler, Storage, TensorMap,
+};
 pub use model::compare::{Comparison, Expectation};
 pub use model::compare_items::{Items, OtherAnswer};
 pub use model::data_type::{DataType, Field, Part};
 pub use model::device::Device;
+pub use model::dispatcher::{
+    Bytes, CallerBuffer, Case, Dispatcher, Function, Region, ShippedProgram, ShippedVariant,
+    TunedDevice, VariableType,
+};
 pub use model::element::{Element, Scalar};
 pub use model::fault::{DeviceError, Fault, Status};
 pub use model::job::{Job, Launch, Timing};
@@ -56,6 +65,7 @@ pub use model::shipped::{ShippedLaunch, ShippedWinner, ShippedWinners};
 pub use model::signature::{ProgramTypes, Signature};
 pub use model::source::Source;
 pub use model::staging::{Poison, Staging};
+pub use model::steps::{ArgumentTerms, Command, LaunchTerms, Step, holds};
 pub use model::tolerance::{Scaling, Tolerance};
 pub use model::type_layout::DeclaredTypes;
 pub use registry::first_release::{inherited_identity, note_recompiled};

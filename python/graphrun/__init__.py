@@ -2,14 +2,17 @@
 
 from ._errors import CompileError, Error, WrongAnswer
 from ._projects import Run, best, make
+from ._shipped import Shipped, load
 from ._tuning import run_kernel, tune_kernel
 
 __all__ = [
     "CompileError",
     "Error",
     "Run",
+    "Shipped",
     "WrongAnswer",
     "best",
+    "load",
     "make",
     "run_kernel",
     "tune_kernel",

@@ -32,6 +32,15 @@ def devices() -> list[Json]:
     return list(json.loads(listed.stdout).get("devices", []))
 
 
+def run(command: str, *arguments: str) -> Json:
+    """Runs a command with `--json`, and returns what it prints. Raises `Error` if it fails."""
+    ended = subprocess.run([binary(), command, "--json", *arguments], capture_output=True, check=False)
+    outcome = dict(json.loads(ended.stdout or "{}"))
+    if ended.returncode:
+        raise Error(failures(outcome) or ended.stderr.decode(errors="replace").strip() or "graphrun was killed")
+    return outcome
+
+
 def make(
     folder: Path,
     arguments: Sequence[str],
@@ -107,6 +116,6 @@ def _show(event: Json, bar: ProgressBar) -> None:
 def failures(outcome: Json) -> str:
     """Why a run has failed."""
     messages = [
-        f"{target['name']}: {target['error']}" for target in outcome["targets"] if "error" in target
+        f"{target['name']}: {target['error']}" for target in outcome.get("targets", []) if "error" in target
     ]
     return str(outcome.get("error") or "\n".join(messages))

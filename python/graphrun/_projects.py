@@ -1,7 +1,6 @@
 """Makes the targets of a project, and reads its results."""
 
 import json
-import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -76,37 +75,32 @@ def _read(path: Path) -> Json:
     return dict(json.loads(path.read_text(encoding="utf-8")))
 
 
-def best(folder: Folder = ".", /, **problem: Any) -> Json:
-    """Returns the winner of the nearest problem, as `best.json` has it.
-
-    `folder` is a target's `results/NAME`, or a project that has one kernel target. In each of the
-    winner's launches, `source` is the path of the source file.
-    """
+def results_folder(folder: Folder) -> Path:
+    """A target's `results/NAME`, given that or a project with one tuned target."""
     paths = [*Path(folder).glob("best.json")] or sorted(Path(folder).glob("results/*/best.json"))
     if len(paths) != 1:
         found = ", ".join(str(path.parent) for path in paths) or "none; make the target first"
         raise Error(f"name one target's folder of results; {folder} has {found}")
-    winners = _read(paths[0])["winners"]
-    if unknown := problem.keys() - {name for winner in winners for name in winner["problem"]}:
-        known = ", ".join(winners[0]["problem"]) or "none"
+    return paths[0].parent
+
+
+def best(folder: Folder = ".", /, **problem: Any) -> Json:
+    """Returns the winner of a tuned problem, as `best.json` has it. `load` serves any other size.
+
+    `folder` is a target's `results/NAME`, or a project that has one kernel target. In each of the
+    winner's launches, `source` is the path of the source file.
+    """
+    results = results_folder(folder)
+    winners: list[Json] = _read(results / "best.json")["winners"]
+    tuned = [{key: winner[key] for key in ["sweep"] if key in winner} | winner["problem"] for winner in winners]
+    if unknown := problem.keys() - {name for values in tuned for name in values}:
+        known = ", ".join(tuned[0]) or "none"
         raise Error(f"no problem has the variable {min(unknown)}; the variables are: {known}")
-
-    def distance(winner: Json) -> float:
-        return math.prod(
-            _ratio(winner["problem"].get(name), value) for name, value in problem.items()
-        )
-
-    winner: Json = min(winners, key=distance)
-    if distance(winner) == math.inf:
-        raise Error(f"no problem in {paths[0]} is like {problem}")
-    for launch in winner["launches"]:
-        launch["source"] = str(paths[0].with_name(launch["source"]))
-    return winner
-
-
-def _ratio(tuned: Any, wanted: Any) -> float:
-    """The same measure as in `dispatch.h`. Anything but a number must be equal."""
-    if not isinstance(tuned, int | float) or isinstance(wanted, str):
-        return 1.0 if tuned == wanted else math.inf
-    low, high = sorted([float(tuned), float(wanted)])
-    return high / low if low > 0 else 1 + high - low
+    found = [at for at, values in enumerate(tuned) if all(values.get(name) == problem[name] for name in problem)]
+    if not found:
+        raise Error(f"no problem with {problem} was tuned in {results}; graphrun.load serves other sizes")
+    if len(found) > 1:
+        raise Error(f"several problems fit, such as {tuned[found[0]]} and {tuned[found[1]]}; name more variables")
+    for launch in winners[found[0]]["launches"]:
+        launch["source"] = str(results / launch["source"])
+    return winners[found[0]]

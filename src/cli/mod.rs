@@ -22,6 +22,7 @@ mod replay;
 mod report;
 mod run_report;
 mod selection;
+mod ship;
 mod show;
 mod time_changes;
 mod verify;
@@ -68,6 +69,7 @@ enum CliCommand {
     Show(show::ShowArgs),
     List(list::ListArgs),
     Kernels(kernels::KernelsArgs),
+    Ship(ship::ShipArgs),
     Pack(pack::PackArgs),
     Graph(graph::GraphArgs),
     Report(report::ReportArgs),
@@ -141,6 +143,7 @@ impl Cli {
             CliCommand::Show(command) => command.run(json),
             CliCommand::List(command) => command.run(json),
             CliCommand::Kernels(command) => command.run(json),
+            CliCommand::Ship(command) => command.run(json),
             CliCommand::Pack(command) => command.run(json),
             CliCommand::Graph(command) => command.run(json),
             CliCommand::Report(command) => command.run(json),

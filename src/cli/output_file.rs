@@ -15,6 +15,7 @@ use graphrun_graph::Subject;
 
 use crate::inspect::verify::BUNDLE_INDEX;
 use crate::make::last_snapshot;
+use crate::ship::HEADER_TITLE;
 
 #[derive(Clone, Copy)]
 pub enum OutputKind {
@@ -23,6 +24,8 @@ pub enum OutputKind {
     Report,
     Pack,
     Bundle,
+    Header,
+    Dispatcher,
 }
 
 impl OutputKind {
@@ -33,6 +36,7 @@ impl OutputKind {
             Self::Report => "a graphrun report",
             Self::Pack => "a pack",
             Self::Bundle => "a bundle",
+            Self::Header | Self::Dispatcher => "a file that `graphrun ship` wrote",
         }
     }
 
@@ -57,6 +61,8 @@ impl OutputKind {
                 .and_then(|title| title.strip_prefix("graphrun pack "))
                 .is_some_and(|format| format.parse::<u32>().is_ok()),
             Self::Bundle => head.contains(BUNDLE_INDEX),
+            Self::Header => head.starts_with(HEADER_TITLE),
+            Self::Dispatcher => head.starts_with("{\"format\":") && head.contains("\"devices\":"),
         }
     }
 }

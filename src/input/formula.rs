@@ -4,7 +4,8 @@ use std::fmt::{self, Display};
 
 use anyhow::Result;
 use graphrun_kernels::{Device, Element, Language, Scalar};
-use graphrun_tune::{Expr, Parameter, Space, Value};
+use graphrun_tune::{Expr, Parameter, Space, Term, Value};
+use indexmap::IndexMap;
 
 use crate::input::document::Place;
 use crate::input::error::suggestion;
@@ -236,6 +237,15 @@ impl Formula {
 
     pub fn value(&self, scope: &Scope) -> Result<Value> {
         self.expr.eval(&|name| scope.get(name)).map_err(|error| self.error(scope, error))
+    }
+
+    pub fn reads_any(&self, names: &IndexMap<String, Term>) -> bool {
+        self.names().iter().any(|name| names.contains_key(*name))
+    }
+
+    /// The formula as a term over the `open` names, if it does only arithmetic with those.
+    pub fn specialise(&self, scope: &Scope, open: &IndexMap<String, Term>) -> Option<Term> {
+        self.expr.specialise(&|name| open.get(name).cloned(), &|name| scope.get(name))
     }
 
     pub fn number(&self, scope: &Scope) -> Result<f64> {

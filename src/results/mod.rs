@@ -1,6 +1,7 @@
 //! The formats that graphrun publishes, and the statistics and text that describe a result.
 
 mod audit;
+pub mod c_text;
 pub mod failed_sweep;
 mod failure;
 mod find;

@@ -41,7 +41,8 @@ pub fn run<'a>(
     }
 }
 
-fn for_this_run(cx: &Context, mut settings: Settings) -> Settings {
+/// A target's settings, with what the command line changes.
+pub fn for_this_run(cx: &Context, mut settings: Settings) -> Settings {
     settings.timing.flush_cache |= cx.run.choices.search.flush_cache;
     if cx.run.choices.search.no_audit || cx.run.winners.is_some() {
         settings.audit = AuditLimit::Off;

@@ -21,6 +21,7 @@ mod finals;
 mod outputs;
 mod probe;
 mod problem;
+mod retrial;
 mod runner;
 mod search;
 mod settings;
@@ -37,12 +38,13 @@ pub use check::data::{Data, INDEX};
 pub use check::draw::Draw;
 pub use check::impostors::{Cause, Input, Subject, Weakness};
 pub use check::rule::{Check, CheckRule};
-pub use driver::run;
+pub use driver::{for_this_run, run};
 pub use fault::{catch_fault, demand_or_fault, fault};
 pub use file_name::FileName;
 pub use outputs::{SweepOutputs, csv};
 pub use probe::{Finding, Probe};
 pub use problem::{ProblemOf, ProblemsOf, reference_params};
+pub use retrial::{CostedTrial, Retrial};
 pub use runner::{
     Batch, CheckTests, Delivery, KernelCode, OutputFile, Race, RaceResult, RunTrial, Runner,
     SweepTrial, SweptProblems,

@@ -158,5 +158,7 @@ pub struct KernelCode {
     pub programs: Vec<Program>,
     /// The buffers and the launches.
     pub job: Job,
+    /// For a buffer that swaps have renamed, the argument whose content it starts with.
+    pub starts_as: BTreeMap<String, String>,
     pub device: Device,
 }

@@ -34,6 +34,8 @@ pub struct Settings {
     pub needs_resources: bool,
     pub energy: EnergyUse,
     pub audit: AuditLimit,
+    /// A limit on one launch, if it is lower than the target's own.
+    pub most_seconds: Option<f64>,
 }
 
 /// How long the winners may be audited.

@@ -60,15 +60,25 @@ impl Sweep<'_> {
     /// Runs a trial of the variant at each point, and returns the trials in the same order. No
     /// trial is started after one that [ends the sweep](Self::ends_sweep).
     pub fn evaluate(&self, points: &[u64]) -> Result<Vec<SweepTrial>> {
-        let variants = points.iter().map(|&point| self.problem.params(point)).collect();
-        let Batch { trials, at_once } = self.problem.variants.batch(variants)?;
+        self.evaluate_variants(
+            points.iter().map(|&point| (point, self.problem.params(point))).collect(),
+        )
+    }
+
+    /// Like [`Self::evaluate`], for points that come with their values.
+    pub(super) fn evaluate_variants(
+        &self,
+        variants: Vec<(u64, Values)>,
+    ) -> Result<Vec<SweepTrial>> {
+        let all = variants.iter().map(|(_, params)| params.clone()).collect();
+        let Batch { trials, at_once } = self.problem.variants.batch(all)?;
         let has_ended = AtomicBool::new(false);
-        let trials = Vec::from_iter(points.iter().zip(trials));
-        let trials = self.cx.scope.map(&trials, at_once, |(point, run)| {
+        let trials = Vec::from_iter(variants.into_iter().zip(trials));
+        let trials = self.cx.scope.map(&trials, at_once, |((point, params), run)| {
             if has_ended.load(Ordering::Relaxed) {
                 return Ok(None);
             }
-            let evaluated = self.try_variant(**point, run)?;
+            let evaluated = self.try_variant(*point, params, run)?;
             self.cx.run.progress.event(
                 || json!({ "event": "trial", "target": self.cx.name, "trial": evaluated.trial }),
             );
@@ -83,9 +93,9 @@ impl Sweep<'_> {
         self.settings.failure_policy == FailurePolicy::FirstFailure && trial.has_failed()
     }
 
-    fn try_variant(&self, point: u64, run: &RunTrial) -> Result<SweepTrial> {
+    fn try_variant(&self, point: u64, params: &Values, run: &RunTrial) -> Result<SweepTrial> {
         let SweptProblem { sweep, values, variants, .. } = self.problem;
-        let trial = Trial::new(sweep.clone(), self.problem.params(point), values.clone());
+        let trial = Trial::new(sweep.clone(), params.clone(), values.clone());
         let mut evaluated = SweepTrial { point, trial, ..SweepTrial::default() };
         let objective = &self.settings.objective;
         let is_by_time = objective.name == TIME_MS && objective.goal == Goal::Min;

@@ -4,10 +4,12 @@ mod error;
 mod expr;
 mod search;
 mod space;
+mod term;
 mod value;
 
 pub use error::Error;
 pub use expr::Expr;
 pub use search::{Search, Strategy};
 pub use space::{Parameter, Space};
+pub use term::{Operator, Term};
 pub use value::Value;

@@ -1,5 +1,7 @@
 //! What can be read from a stored binary without a driver.
 
+use std::collections::BTreeMap;
+
 use graphrun_cache::Digest;
 
 use super::cuda::compile::Listing;
@@ -35,6 +37,22 @@ impl Binary {
                 Some(text.trim_end_matches('\0').into())
             }
         }
+    }
+
+    /// The forms that a driver loads, with the one that needs no further compiling first.
+    pub fn forms(&self, device: &Device) -> Vec<Vec<u8>> {
+        let native = cubin::split(&self.0[1]).unwrap_or_default().0.to_vec();
+        let portable = match device.language {
+            Language::Cuda => self.ptx(device).unwrap_or_default().into(),
+            Language::OpenCl => self.0[0].to_vec(),
+        };
+        [native, portable].into_iter().filter(|form| !form.is_empty()).collect()
+    }
+
+    /// What the machine code calls each CUDA kernel and variable.
+    pub fn symbols(&self, device: &Device) -> BTreeMap<String, String> {
+        let listing = (device.language == Language::Cuda).then(|| Listing::of(self));
+        listing.flatten().map(|listing| listing.symbols).unwrap_or_default()
     }
 
     /// The machine code, as the ELF files that the binary holds.

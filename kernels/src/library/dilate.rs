@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::extent::Extent;
 use super::operation::{Operand, Operation, Params, Plan, Tuning};
 use super::parameters::{
     buffer, check_extent, check_group, define, int, largest_group, launch, parameters, points,
@@ -24,11 +25,11 @@ const MOST_ROWS_AT_ONCE: usize = 16;
 /// Each pixel becomes the maximum under a structuring element centred on it, as in OpenCV: pixels
 /// outside the image do not count. The operands are `image` and `out`, both `height` rows of `u8`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Dilate {
+pub struct Dilate<S = usize> {
     /// The pixels in a row.
-    pub width: usize,
+    pub width: S,
     /// The number of rows.
-    pub height: usize,
+    pub height: S,
     /// The shape of the structuring element.
     pub shape: Shape,
     /// The width and height of the structuring element, an odd number.
@@ -85,11 +86,13 @@ impl Variant {
     }
 }
 
-impl Dilate {
+impl<S: Extent> Dilate<S> {
     fn choose(&self, device: &Device, params: &Params) -> Result<Variant, String> {
         let Self { width, height, size, .. } = *self;
         require!(size % 2 == 1, "the size is {size}, and must be odd");
-        for (name, extent) in [("the width", width), ("the height", height), ("the size", size)] {
+        for (name, extent) in
+            [("the width", width), ("the height", height), ("the size", size.into())]
+        {
             check_extent(name, extent)?;
         }
         let mut variant = Variant::resolve(params)?;
@@ -106,7 +109,7 @@ impl Dilate {
             "WORDS 2 needs an NVIDIA GPU of compute capability 9.0 or later"
         );
         if !variant.tables {
-            let unaligned = words > 0 && !width.is_multiple_of(vector);
+            let unaligned = words > 0 && !width.divides_by(vector);
             variant.realign |= unaligned && !params.contains_key("REALIGN");
             require!(
                 variant.realign || !unaligned,
@@ -123,6 +126,42 @@ impl Dilate {
         Ok(variant)
     }
 
+    /// [`Operation::plan`], for plain or traced sizes.
+    pub fn plan(&self, device: &Device, params: &Params) -> Result<Plan, String> {
+        let variant = self.choose(device, params)?;
+        let (Self { width, height, .. }, radius) = (*self, self.size / 2);
+        let cover = |entry, columns: S, rows: S, arguments: &[&[_]]| {
+            let abreast = columns.cdiv(variant.wg_x * variant.vector);
+            let groups = abreast.times(rows.cdiv(variant.wg_y));
+            launch(entry, groups, variant.wg_x * variant.wg_y, arguments.concat())
+        };
+        let mut plan = Plan::new("dilate.cl", variant.defines());
+        plan.defines.push(define("SHAPE", self.shape as u8));
+        let sizes = [int(width), int(height)];
+        if !variant.tables {
+            plan.defines.push(define("RADIUS", radius));
+            let (strips, buffers) = (height.cdiv(variant.rows), ["image", "out"].map(buffer));
+            plan.launches.push(cover("dilate", width, strips, &[&sizes, &buffers])?);
+            return Ok(plan);
+        }
+
+        let margin = (width.max(1.into()) - 1.into()).min(radius.into());
+        let pitch = (width + margin.times(2) + variant.vector.into()).rounded_up(16);
+        check_extent("the width with both margins", pitch)?;
+        let levels = (margin.times(2) + 1.into()).log2() + 1;
+        reserve(&mut plan, device, "tables", Element::U8, height.times(pitch).times(levels))?;
+        let table = [int(margin), int(pitch)];
+        for level in 0..levels {
+            let rest = [int(level), buffer("image"), buffer("tables")];
+            plan.launches.push(cover("dilate_table", pitch, height, &[&sizes, &table, &rest])?);
+        }
+        let rest = [int(radius), buffer("tables"), buffer("out")];
+        plan.launches.push(cover("dilate", width, height, &[&sizes, &table, &rest])?);
+        Ok(plan)
+    }
+}
+
+impl Dilate {
     /// Each work-item computes a strip of `ROWS` rows. Short strips that are read at once go through
     /// memory much as a copy does. Long strips compute fewer rows twice, which counts where the
     /// arithmetic is the limit: for a large element, or with `REALIGN`.
@@ -225,36 +264,7 @@ impl Operation for Dilate {
     }
 
     fn plan(&self, device: &Device, params: &Params) -> Result<Plan, String> {
-        let variant = self.choose(device, params)?;
-        let (Self { width, height, .. }, radius) = (*self, self.size / 2);
-        let cover = |entry, columns: usize, rows: usize, arguments: &[&[_]]| {
-            let abreast = columns.div_ceil(variant.wg_x * variant.vector);
-            let groups = abreast * rows.div_ceil(variant.wg_y);
-            launch(entry, groups, variant.wg_x * variant.wg_y, arguments.concat())
-        };
-        let mut plan = Plan::new("dilate.cl", variant.defines());
-        plan.defines.push(define("SHAPE", self.shape as u8));
-        let sizes = [int(width), int(height)];
-        if !variant.tables {
-            plan.defines.push(define("RADIUS", radius));
-            let (strips, buffers) = (height.div_ceil(variant.rows), ["image", "out"].map(buffer));
-            plan.launches.push(cover("dilate", width, strips, &[&sizes, &buffers])?);
-            return Ok(plan);
-        }
-
-        let margin = radius.min(width.saturating_sub(1));
-        let pitch = (width + 2 * margin + variant.vector).next_multiple_of(16);
-        check_extent("the width with both margins", pitch)?;
-        let levels = (2 * margin + 1).ilog2() as usize + 1;
-        reserve(&mut plan, device, "tables", Element::U8, levels.saturating_mul(height * pitch))?;
-        let table = [int(margin), int(pitch)];
-        for level in 0..levels {
-            let rest = [int(level), buffer("image"), buffer("tables")];
-            plan.launches.push(cover("dilate_table", pitch, height, &[&sizes, &table, &rest])?);
-        }
-        let rest = [int(radius), buffer("tables"), buffer("out")];
-        plan.launches.push(cover("dilate", width, height, &[&sizes, &table, &rest])?);
-        Ok(plan)
+        Self::plan(self, device, params)
     }
 
     /// For each input row, takes running maxima over ever wider windows, and merges each into the

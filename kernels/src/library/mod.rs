@@ -2,6 +2,7 @@
 
 mod contraction;
 mod dilate;
+mod extent;
 mod gemm;
 mod operation;
 mod parameters;
@@ -12,6 +13,7 @@ mod tests;
 pub use contraction::format::NumberFormat;
 pub use contraction::problem::{Contraction, Tensor, ZeroPad};
 pub use dilate::{Dilate, Shape};
+pub use extent::{Extent, Traced, trace};
 pub use gemm::problem::{Gemm, Strides};
 pub use operation::{Operand, Operation, Params, Plan, Tuning};
 pub use parameters::MOST_EXTENT;

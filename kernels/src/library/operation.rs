@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::argument::{Access, Layout};
+use graphrun_tune::Term;
+
+use crate::model::argument::{Access, Buffer, Layout};
 use crate::model::device::Device;
 use crate::model::element::Element;
 use crate::model::job::Launch;
+use crate::model::steps::{LaunchTerms, size};
 use crate::model::tolerance::Tolerance;
 
 /// The values of an operation's tuning parameters. A parameter that is absent takes its default.
@@ -64,8 +67,8 @@ pub struct Tuning {
     pub budget: usize,
 }
 
-/// Everything needed to run one variant.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Everything needed to run one variant. Its numbers are constants, unless the problem's are traced.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     /// The name of the bundled source file.
     pub source: &'static str,
@@ -73,13 +76,13 @@ pub struct Plan {
     /// every size.
     pub defines: Vec<(String, String)>,
     /// The name, type and length of each scratch buffer.
-    pub scratch: Vec<(&'static str, Element, usize)>,
+    pub scratch: Vec<(&'static str, Element, Term)>,
     /// The name and length of each buffer of 32-bit counters, which start at zero.
-    pub counters: Vec<(&'static str, usize)>,
+    pub counters: Vec<(&'static str, Term)>,
     /// The source and the macros of a second program, for the launches that name it.
     pub helper: Option<(&'static str, Vec<(String, String)>)>,
     /// The launches, in order. All of them are timed.
-    pub launches: Vec<Launch>,
+    pub launches: Vec<LaunchTerms>,
 }
 
 impl Plan {
@@ -92,5 +95,20 @@ impl Plan {
             helper: None,
             launches: Vec::new(),
         }
+    }
+
+    /// The plan's own buffers and its launches, for a problem of plain sizes. The counters have
+    /// [`Access::In`], and no content yet.
+    pub fn evaluated(&self) -> Result<(Vec<Buffer>, Vec<Launch>), String> {
+        let scratch =
+            self.scratch.iter().map(|(name, of, length)| (name, *of, length, Access::Scratch));
+        let counters =
+            self.counters.iter().map(|(name, length)| (name, Element::U32, length, Access::In));
+        let buffers = scratch.chain(counters).map(|(name, element, length, access)| {
+            Some(Buffer::new(name, element, Layout::dense(&[size(length, &|_| None)?]), access))
+        });
+        let launches = self.launches.iter().map(|launch| launch.eval(&|_| None));
+        let both = buffers.collect::<Option<_>>().zip(launches.collect());
+        both.ok_or_else(|| "a size or a factor does not fit the kernel's type for it".into())
     }
 }

@@ -1,10 +1,12 @@
 //! What the operations share: typed tuning parameters, and the parts of a launch.
 
+use graphrun_tune::Term;
+
+use super::extent::Extent;
 use super::operation::{Params, Plan};
-use crate::model::argument::Argument;
 use crate::model::device::Device;
-use crate::model::element::{Element, Scalar};
-use crate::model::job::Launch;
+use crate::model::element::Element;
+use crate::model::steps::{ArgumentTerms, LaunchTerms};
 
 /// Declares a struct of tuning parameters, as `field: type = default, range;`.
 /// A parameter's name, in `Params` and in the source, is its field's in capitals.
@@ -131,8 +133,8 @@ pub(super) fn largest_group(device: &Device) -> usize {
 pub const MOST_EXTENT: usize = 2_000_000_000;
 
 /// Refuses an extent that would overflow the kernels' 32-bit coordinates.
-pub(super) fn check_extent(name: &str, extent: usize) -> Result<(), String> {
-    require!(extent <= MOST_EXTENT, "{name} is {extent}, and the limit is {MOST_EXTENT}");
+pub(super) fn check_extent(name: &str, extent: impl Extent) -> Result<(), String> {
+    require!(!extent.exceeds(MOST_EXTENT), "{name} is {extent}, and the limit is {MOST_EXTENT}");
     Ok(())
 }
 
@@ -142,36 +144,35 @@ pub(super) fn reserve(
     device: &Device,
     name: &'static str,
     of: Element,
-    length: usize,
+    length: impl Extent,
 ) -> Result<(), String> {
-    let (bytes, most) = (length.saturating_mul(of.size()), device.max_allocation);
-    require!(bytes as u64 <= most, "its workspace of {bytes} bytes is over the device's {most}");
-    plan.scratch.push((name, of, length.max(1)));
+    let (bytes, most) = (length.times(of.size()), device.max_allocation as usize);
+    require!(!bytes.exceeds(most), "its workspace of {bytes} bytes is over the device's {most}");
+    plan.scratch.push((name, of, length.max(1.into()).term()));
     Ok(())
 }
 
 /// A one-dimensional launch of whole groups.
 pub(super) fn launch(
     entry: &str,
-    groups: usize,
+    groups: impl Extent,
     items: usize,
-    arguments: Vec<Argument>,
-) -> Result<Launch, String> {
+    arguments: Vec<ArgumentTerms>,
+) -> Result<LaunchTerms, String> {
     check_extent("the number of work-groups", groups)?;
-    let (global, local) = (vec![groups * items], Some(vec![items]));
-    Ok(Launch::new(entry, global, local, arguments))
+    let (global, local) = (vec![groups.times(items).term()], Some(vec![items.into()]));
+    Ok(LaunchTerms::new(entry, global, local, arguments))
 }
 
 /// An `int` argument, for an extent that `check_extent` has passed.
-pub(super) fn int(value: usize) -> Argument {
-    Argument::Scalar(Scalar::new(Element::I32, value as f64))
+pub(super) fn int(value: impl Into<Term>) -> ArgumentTerms {
+    ArgumentTerms::Number(Element::I32, value.into())
 }
 
-/// A `long` argument. Positions in a buffer are far below 2^53, so the conversion is exact.
-pub(super) fn long(value: usize) -> Argument {
-    Argument::Scalar(Scalar::new(Element::I64, value as f64))
+pub(super) fn long(value: impl Into<Term>) -> ArgumentTerms {
+    ArgumentTerms::Number(Element::I64, value.into())
 }
 
-pub(super) fn buffer(name: &str) -> Argument {
-    Argument::Buffer(name.into())
+pub(super) fn buffer(name: &str) -> ArgumentTerms {
+    ArgumentTerms::Buffer(name.into())
 }

@@ -71,15 +71,19 @@ pub enum Filter {
 /// A batch of matrices in a buffer, of which the device copies one tile at a time. Each list starts
 /// with the axis along which elements are neighbours.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TensorMap {
-    pub(crate) buffer: String,
+pub struct TensorMap<N = u64> {
+    /// The name of the buffer.
+    pub buffer: String,
     /// The bytes before the first matrix.
-    pub(crate) offset: u64,
-    pub(crate) element_size: usize,
-    pub(crate) extents: [u64; 3],
+    pub offset: N,
+    /// The bytes in an element.
+    pub element_size: usize,
+    /// The elements in a line, the lines in a matrix, and the matrices.
+    pub extents: [N; 3],
     /// The bytes from one line to the next, and from one matrix to the next.
-    pub(crate) strides: [u64; 2],
-    pub(crate) tile: [u32; 3],
+    pub strides: [N; 2],
+    /// The extents of what one copy takes.
+    pub tile: [u32; 3],
 }
 
 impl TensorMap {

@@ -95,6 +95,9 @@ pub struct Launch {
 }
 
 impl Launch {
+    /// The most threads in a CUDA block whose size the user leaves open.
+    pub const USUAL_BLOCK: usize = 256;
+
     /// A launch of a kernel in the job's first program.
     pub fn new(
         entry: &str,
@@ -103,6 +106,16 @@ impl Launch {
         arguments: Vec<Argument>,
     ) -> Self {
         Self { entry: entry.into(), global, local, arguments, program: 0, cluster: None }
+    }
+
+    /// The launch's block in CUDA. If it names none, this is the largest usual one that divides the
+    /// first axis.
+    pub fn block(&self) -> Vec<usize> {
+        let side = |(axis, all): (usize, &usize)| {
+            let most = if axis == 0 { Self::USUAL_BLOCK } else { 1 };
+            (1..=most).rfind(|side| all.is_multiple_of(*side)).unwrap_or(1)
+        };
+        self.local.clone().unwrap_or_else(|| self.global.iter().enumerate().map(side).collect())
     }
 
     /// The bytes of local memory that the arguments ask for.

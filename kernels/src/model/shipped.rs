@@ -2,10 +2,12 @@
 //! `docs/reference/results.md` describes the fields.
 #![allow(missing_docs)]
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::language::Language;
+use super::options::{Meaning, meanings};
 
 type Table = Map<String, Value>;
 
@@ -52,5 +54,19 @@ impl ShippedLaunch {
     /// Each macro's name and text.
     pub fn defines(&self) -> impl Iterator<Item = (&str, &str)> {
         self.defines.iter().map(|(name, text)| (&**name, text.as_str().unwrap_or_default()))
+    }
+
+    /// The macros that the options define, and then the defines.
+    pub fn macros(&self) -> IndexMap<String, String> {
+        let mut macros = IndexMap::new();
+        for meaning in meanings(&self.options) {
+            match meaning {
+                Meaning::Define(name, text) => macros.insert(name, text),
+                Meaning::Undefine(name) => macros.shift_remove(&name),
+                _ => None,
+            };
+        }
+        macros.extend(self.defines().map(|(name, text)| (name.into(), text.into())));
+        macros
     }
 }

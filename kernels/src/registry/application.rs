@@ -99,9 +99,9 @@ impl RegistryBuilder {
 /// run one at a time. Dropping the registry uploads its builds to the shared cache, if there is
 /// one.
 pub struct Registry {
-    context: Arc<Context>,
+    pub(super) context: Arc<Context>,
     handle: ClDevice,
-    device: Device,
+    pub(super) device: Device,
     index: Index,
     packs: Packs,
     store: Store,
@@ -157,7 +157,7 @@ impl Registry {
         if !state.programs.contains_key(&key) {
             let loaded = self
                 .program(&definition, options)
-                .and_then(|program| Ok((self.load(&program, &mut state)?, program)));
+                .and_then(|program| Ok((self.build(&program, &mut state)?, program)));
             let (loaded, program) = loaded.with_context(|| format!("cannot build {file}"))?;
             state.programs.insert(key.clone(), (program, loaded));
         }
@@ -199,8 +199,12 @@ impl Registry {
 
     /// Creates a kernel of a program that is not among the registry's files.
     pub(super) fn kernel_of(&self, program: &Program, name: &str) -> Result<Kernel> {
-        let loaded = self.load(program, &mut self.state.lock())?;
-        Kernel::create(&loaded, name).with_context(|| format!("the program has no kernel `{name}`"))
+        Kernel::create(&self.built(program)?, name)
+            .with_context(|| format!("the program has no kernel `{name}`"))
+    }
+
+    pub(super) fn built(&self, program: &Program) -> Result<ClProgram> {
+        self.build(program, &mut self.state.lock())
     }
 
     fn compiler(&self) -> Compiler<'_> {
@@ -211,7 +215,7 @@ impl Registry {
         options.program(&self.index, definition, &self.device, &WithBundled(Some(&Disk)))
     }
 
-    fn load(&self, program: &Program, state: &mut State) -> Result<ClProgram> {
+    fn build(&self, program: &Program, state: &mut State) -> Result<ClProgram> {
         let node = build_node("", program, &self.device);
         // If the claim fails, as on a full disk, the worst outcome is that two processes compile
         // the same program.

@@ -7,6 +7,7 @@ pub(crate) mod first_release;
 pub(crate) mod index;
 pub(crate) mod options;
 pub(crate) mod pack;
+pub(crate) mod shipped;
 pub(crate) mod stored;
 pub(crate) mod types;
 pub(crate) mod winner;

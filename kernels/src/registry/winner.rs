@@ -1,11 +1,11 @@
-//! Gives an application the winner that graphrun found for the nearest problem.
+//! Gives an application the winner that graphrun found for a tuned problem.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use opencl3::kernel::Kernel;
 
 use super::application::Registry;
@@ -30,18 +30,19 @@ pub struct Winner {
 pub struct WinnerLaunch {
     /// The kernel, with no arguments set.
     pub kernel: Kernel,
-    /// The number of work-items in the problem that was tuned.
+    /// The number of work-items in the problem.
     pub global: Vec<usize>,
     /// The size of a work-group, unless the driver chooses.
     pub local: Option<Vec<usize>>,
 }
 
 impl Registry {
-    /// Builds the winner of the problem nearest to `sizes`, by the product of their ratios. `folder`
-    /// holds a target's `best.json` and the sources that it names.
+    /// Builds the winner of the tuned problem that has these `sizes`. `folder` holds a target's
+    /// `best.json` and the sources that it names. [`Registry::load`] serves any other size.
     ///
     /// # Errors
-    /// If the files cannot be read, no problem has these variables, or a program does not compile.
+    /// If the files cannot be read, no problem or several have these sizes, or a program does not
+    /// compile.
     pub fn winner(&self, folder: impl AsRef<Path>, sizes: &[(&str, f64)]) -> Result<Winner> {
         let read = |name: &str| {
             let path = folder.as_ref().join(name);
@@ -57,14 +58,17 @@ impl Registry {
             language == Language::OpenCl,
             "the winners are in {language}, and a registry builds OpenCL"
         );
-        let distances =
-            winners.iter().filter_map(|winner| Some((distance(winner, sizes)?, winner)));
-        let (_, winner) = distances.min_by(|a, b| a.0.total_cmp(&b.0)).with_context(|| {
-            format!(
-                "no problem in best.json has the variables {:?}",
-                Vec::from_iter(sizes.iter().map(|(name, _)| name))
-            )
-        })?;
+        let has_sizes = |winner: &&ShippedWinner| {
+            sizes.iter().all(|(name, size)| {
+                winner.problem.get(*name).and_then(|own| own.as_f64()) == Some(*size)
+            })
+        };
+        let way_out = "run `graphrun ship`, and give its folder to `Registry::load`";
+        let winner = match Vec::from_iter(winners.iter().filter(has_sizes))[..] {
+            [winner] => winner,
+            [] => bail!("no problem with {sizes:?} was tuned; for other sizes, {way_out}"),
+            _ => bail!("several problems have {sizes:?}; name more variables, or {way_out}"),
+        };
         let launch = |launch: &ShippedLaunch| {
             let source = Arc::new(Source::of_text(&launch.source, read(&launch.source)?));
             let defines = launch.defines().map(|(name, text)| (name.into(), text.into())).collect();
@@ -81,14 +85,4 @@ impl Registry {
             launches: winner.launches.iter().map(launch).collect::<Result<_>>()?,
         })
     }
-}
-
-/// The same measure as in `dispatch.h`.
-fn distance(winner: &ShippedWinner, sizes: &[(&str, f64)]) -> Option<f64> {
-    let ratio = |(name, size): &(&str, f64)| {
-        let own = winner.problem.get(*name)?.as_f64()?;
-        let (low, high) = (own.min(*size), own.max(*size));
-        Some(if low > 0.0 { high / low } else { 1.0 + high - low })
-    };
-    sizes.iter().map(ratio).product()
 }

@@ -64,6 +64,7 @@ impl KernelReader<'_> {
                         shape: Some(Vec::new()),
                         initial: Initial::Fill(fill),
                         access: Access::In,
+                        is_cleared: false,
                         storage: StorageSpec::Variable,
                     })),
                     false => ArgKind::Value(element, fill),
@@ -160,7 +161,15 @@ impl KernelReader<'_> {
                 Some(Value::Bool(true)) => StorageSpec::Tensor(Vec::new()),
                 Some(steps) => StorageSpec::Tensor(self.formulas(steps, place.at("tensor"))?),
             };
-        Ok(ArgKind::Buffer(Box::new(BufferSpec { element, shape, initial, access, storage })))
+        let is_cleared = table.access == Some(AccessWord::Out);
+        Ok(ArgKind::Buffer(Box::new(BufferSpec {
+            element,
+            shape,
+            initial,
+            access,
+            is_cleared,
+            storage,
+        })))
     }
 
     fn type_spec(&self, word: &TypeWord, place: &Place) -> Result<TypeSpec> {

@@ -132,6 +132,7 @@ fn buffer(
         shape: Some(shape.map(|size| constant(size, place)).collect::<Result<_>>()?),
         initial: data.map_or(Initial::Poison, Initial::Given),
         access,
+        is_cleared: false,
         storage: if is_variable { StorageSpec::Variable } else { StorageSpec::Global },
     })
 }

@@ -1,14 +1,15 @@
 //! Tensile's `Assert...` parameters. A solution skips a problem that does not meet their
 //! conditions.
 
-use graphrun_kernels::library::Contraction;
+use graphrun_kernels::library::{Contraction, Extent};
+use graphrun_tune::{Operator, Term};
 
 use super::indices::MOST_STRIDE;
 use super::yaml::{Node, Result};
 
 /// A list of comparisons, which must all hold.
 #[derive(Clone, Debug)]
-pub struct Condition(Vec<(Quantity, Relation, f64)>);
+pub struct Condition(Vec<(Quantity, Relation, i64)>);
 
 #[derive(Clone, Copy, Debug)]
 enum Quantity {
@@ -44,14 +45,14 @@ impl Condition {
         // The value `off` switches the parameter's condition off.
         let one = |quantity, relation, least, off| {
             let number = value.int(name, least..=1 << 32)?;
-            Ok((number != off).then_some((quantity, relation, number as f64)).into_iter().collect())
+            Ok((number != off).then_some((quantity, relation, number)).into_iter().collect())
         };
         let each = |quantity: &dyn Fn(usize) -> Quantity, relation| {
             let mut tests = Vec::new();
             for (_, index, number) in value.map(name)?.iter() {
                 let index = index.int(&format!("an index of {name}"), 0..=15)? as usize;
                 let number = number.int(name, -1..=MOST_STRIDE)?;
-                tests.extend((number != -1).then_some((quantity(index), relation, number as f64)));
+                tests.extend((number != -1).then_some((quantity(index), relation, number)));
             }
             Ok(tests)
         };
@@ -77,46 +78,47 @@ impl Condition {
         tests.map(|tests| Some(Self(tests)))
     }
 
-    /// Returns the first of the problem's values that violates the condition.
-    pub fn violation(&self, problem: &Contraction) -> Option<f64> {
-        self.0.iter().find_map(|&(quantity, relation, bound)| {
-            let value = quantity.of(problem)?;
-            let holds = match relation {
-                Relation::Equal => value == bound,
-                Relation::Above => value > bound,
-                Relation::Below => value < bound,
-                Relation::AtLeast => value >= bound,
-                Relation::AtMost => value <= bound,
-                Relation::Multiple => value % bound == 0.0,
+    /// Each quantity that the condition tests in a problem, with its test.
+    pub fn tests(&self, problem: &Contraction<impl Extent>) -> Vec<(Term, Term)> {
+        let test = |&(quantity, relation, bound): &(Quantity, Relation, i64)| {
+            let (value, bound) = (quantity.of(problem)?, Term::from(bound));
+            let test = match relation {
+                Relation::Equal => value.clone().with(Operator::Equal, bound),
+                Relation::Above => bound.with(Operator::Less, value.clone()),
+                Relation::Below => value.clone().with(Operator::Less, bound),
+                Relation::AtLeast => bound.with(Operator::AtMost, value.clone()),
+                Relation::AtMost => value.clone().with(Operator::AtMost, bound),
+                Relation::Multiple => (value.clone() % bound).with(Operator::Equal, 0_i64),
             };
-            (!holds).then_some(value)
-        })
+            Some((value, test))
+        };
+        self.0.iter().filter_map(test).collect()
     }
 }
 
 impl Quantity {
     /// The quantity's value in a problem, or `None` if this kind of problem has no such index.
-    fn of(self, problem: &Contraction) -> Option<f64> {
+    fn of<S: Extent>(self, problem: &Contraction<S>) -> Option<Term> {
         let Contraction { sizes, kept, tensors, alpha, beta, in_place } = problem;
         Some(match self {
-            Self::Size(index) => *sizes.get(index)? as f64,
+            Self::Size(index) => sizes.get(index)?.term(),
             Self::Free(factor) => {
                 let is_in_other =
                     |index: &usize| tensors[1 - factor].axes.iter().any(|(axis, _)| axis == index);
-                sizes[(0..*kept).find(|index| !is_in_other(index))?] as f64
+                sizes[(0..*kept).find(|index| !is_in_other(index))?].term()
             }
-            Self::K => *sizes.last()? as f64,
-            Self::Stride(operand, axis) => tensors[operand].axes.get(axis)?.1 as f64,
-            Self::Alpha => alpha[0],
-            Self::Beta => beta[0],
-            Self::InPlace => u8::from(*in_place).into(),
+            Self::K => sizes.last()?.term(),
+            Self::Stride(operand, axis) => tensors[operand].axes.get(axis)?.1.term(),
+            Self::Alpha => alpha[0].into(),
+            Self::Beta => beta[0].into(),
+            Self::InPlace => i64::from(*in_place).into(),
             Self::Intensity => {
                 let [a, b, c, d] = tensors.each_ref().map(|tensor| {
-                    problem.extent(tensor.axes.iter().map(|(index, _)| *index)) as f64
-                        * tensor.format.size() as f64
+                    let elements = problem.extent(tensor.axes.iter().map(|(index, _)| *index));
+                    elements.term().real() * tensor.format.size()
                 });
-                2.0 * problem.extent(0..sizes.len()) as f64
-                    / (a + b + d + if *beta == [0.0; 2] { 0.0 } else { c })
+                let bytes = a + b + d + c * usize::from(*beta != [0.0.into(); 2]);
+                (problem.extent(0..sizes.len()).term() * 2.0).with(Operator::Divide, bytes)
             }
         })
     }

@@ -143,8 +143,7 @@ fn a_damaged_config_is_read_or_refused_with_a_place() {
                         .iter()
                         .filter(|solution| solution.exclusion(gemm, &globals).is_none())
                     {
-                        let _ =
-                            problem::operation(gemm, &group.kind).plan(&device, &solution.params);
+                        let _ = problem::product(gemm, &group.kind).plan(&device, &solution.params);
                     }
                 }
             }

@@ -141,6 +141,11 @@ impl Globals {
         })
     }
 
+    /// The same with random data, of which every element is validated.
+    pub fn fully_checked(&self) -> Self {
+        Self { fills: [Fill::Random; 3], elements_to_validate: -1, ..self.clone() }
+    }
+
     /// The distance between the validated elements of D, or `None` if validation is off. The
     /// distance is a prime, so that the elements do not all fall in the same rows.
     pub fn validation_step(&self, elements: usize) -> Option<usize> {

@@ -1,6 +1,7 @@
 //! The front end for Tensile's benchmark configs. A config becomes one kernel target that runs the
 //! library's GEMM, directly or as the core of a contraction.
 
+mod calling;
 mod condition;
 mod config;
 mod convolution;

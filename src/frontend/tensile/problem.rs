@@ -1,10 +1,8 @@
 //! One problem of a config: how results name it, whether it can run, and its data and its check.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use graphrun_kernels::library::{
-    Contraction, Gemm, NumberFormat, Operand, Operation, Strides, Tensor,
+    Contraction, Extent, Gemm, NumberFormat, Operand, Operation, Strides, Tensor,
 };
 use graphrun_kernels::{Device, Expectation, Layout, Scaling};
 use graphrun_tune::Value;
@@ -14,18 +12,17 @@ use super::problem_type::ProblemType;
 use super::sizes;
 use crate::input::{Values, describe};
 use crate::sweep::Check;
-use crate::targets::kernel::OperationProblem;
+use crate::targets::kernel::{OperationProblem, Product};
 
 /// A limit on an operand's elements. A matrix that a batch shares counts once for each use.
 const MOST_ELEMENTS: f64 = (1u64 << 48) as f64;
 
 /// The sizes and strides of a problem whose OperationType is GEMM.
-pub fn matrices(problem: &Contraction, kind: &ProblemType) -> Option<Gemm> {
+pub fn matrices<S: Extent>(problem: &Contraction<S>, kind: &ProblemType) -> Option<Gemm<S>> {
     let Contraction { sizes, kept, tensors, alpha, beta, in_place } =
         kind.is_gemm().then_some(problem)?;
     let [a, b, c, d] = tensors.each_ref().map(|Tensor { offset, axes, .. }| {
-        let batch =
-            axes.get(2).map_or(axes[1].1.saturating_mul(sizes[axes[1].0]), |(_, stride)| *stride);
+        let batch = axes.get(2).map_or(axes[1].1.times(sizes[axes[1].0]), |(_, stride)| *stride);
         Strides { offset: *offset, element: axes[0].1, leading: axes[1].1, batch }
     });
     let ([a_along_k, b_along_k], input) = (kind.along_k(), tensors[0].format.element());
@@ -45,14 +42,13 @@ pub fn matrices(problem: &Contraction, kind: &ProblemType) -> Option<Gemm> {
     })
 }
 
-/// GEMM itself if its kernel can read the operands as they are, and else the contraction.
-pub fn operation(problem: &Contraction, kind: &ProblemType) -> Arc<dyn Operation> {
-    let is_plain = |Tensor { format, mirrored, pads, .. }: &Tensor| {
+pub fn product<S: Extent>(problem: &Contraction<S>, kind: &ProblemType) -> Product<S> {
+    let is_plain = |Tensor { format, mirrored, pads, .. }: &Tensor<S>| {
         format.is_native() && mirrored.is_empty() && pads.is_empty()
     };
     match matrices(problem, kind).filter(|_| problem.tensors.iter().all(is_plain)) {
-        Some(gemm) => Arc::new(gemm),
-        None => Arc::new(problem.clone()),
+        Some(gemm) => Product::Direct(gemm.into()),
+        None => Product::Gathered(problem.clone().into()),
     }
 }
 
@@ -187,7 +183,7 @@ pub fn instance(
     kind: &ProblemType,
     globals: &Globals,
 ) -> Result<OperationProblem> {
-    let mut instance = OperationProblem::new(operation(problem, kind), |operand| {
+    let mut instance = OperationProblem::new(product(problem, kind).operation(), |operand| {
         // D gets the fill of C, since D is read only when it is the same buffer as C.
         let which = ["a", "b"].iter().position(|name| *name == operand.name).unwrap_or(2);
         let (fill, format) = (&globals.fills[which], problem.tensors[which].format);

@@ -144,6 +144,7 @@ impl<'a> Table<'a> {
 
     fn solution(&self, column: usize, index: usize) -> Json {
         let mut solution = json!(self.solutions[column]);
+        solution["ProblemType"] = self.group.kind.to_json();
         solution["SolutionIndex"] = index.into();
         solution["SolutionNameMin"] = self.name(column).into();
         solution

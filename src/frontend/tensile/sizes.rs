@@ -1,6 +1,6 @@
 //! Reads ProblemSizes, and builds the contraction for each problem. A GEMM is one too.
 
-use graphrun_kernels::library::{Contraction, Tensor, ZeroPad};
+use graphrun_kernels::library::{Contraction, Extent, Tensor, ZeroPad};
 
 use super::convolution::Lowered;
 use super::globals::Globals;
@@ -88,7 +88,9 @@ impl Sizes {
         let sizes = self.ranges.iter().map(Vec::as_slice).flat_map(expand);
         let sizes = sizes.map(|numbers| Size { numbers, is_of_range: true, ..Size::default() });
         let mut problems = Vec::from_iter(
-            sizes.chain(self.exacts.iter().cloned()).map(|size| size.contraction(kind, globals)),
+            sizes
+                .chain(self.exacts.iter().cloned())
+                .map(|size| size.contraction(&size.numbers, kind, globals)),
         );
         if globals.sort_problems {
             problems.sort_by_cached_key(|problem| tuple(problem, kind));
@@ -109,8 +111,22 @@ pub fn leading_dimensions(problem: &Contraction) -> [usize; 4] {
         .map(|operand| problem.tensors[operand].axes.get(1).map_or(1, |(_, stride)| *stride))
 }
 
+/// The problem of a [`tuple`], without strides or pads of its own.
+pub fn plain_problem<S: Extent>(
+    numbers: &[S],
+    kind: &ProblemType,
+    globals: &Globals,
+) -> Contraction<S> {
+    Size::default().contraction(numbers, kind, globals)
+}
+
 impl Size {
-    fn contraction(&self, kind: &ProblemType, globals: &Globals) -> Contraction {
+    fn contraction<S: Extent>(
+        &self,
+        numbers: &[S],
+        kind: &ProblemType,
+        globals: &Globals,
+    ) -> Contraction<S> {
         let (types, kept) = (kind.types, kind.indices.kept);
         let result = Factor { indices: (0..kept).collect(), ..Factor::default() };
         let tensor = |operand: usize| {
@@ -120,28 +136,39 @@ impl Size {
                 mirrored: factor.mirrored.clone(),
                 pads: self.zero_pads(operand, factor),
                 is_conjugated: factor.is_conjugated && format.is_complex(),
-                ..Tensor::new(format, globals.offsets[operand], self.axes(operand, factor, kind))
+                ..Tensor::new(
+                    format,
+                    globals.offsets[operand].into(),
+                    self.axes(numbers, operand, factor, kind),
+                )
             }
         };
         Contraction {
-            sizes: self.numbers[..kind.rank()].into(),
+            sizes: numbers[..kind.rank()].into(),
             kept,
             tensors: [0, 1, 2, 3].map(tensor),
-            alpha: globals.alpha.factor(types.compute, 4),
-            beta: if kind.use_beta { globals.beta.factor(types.compute, 5) } else { [0.0; 2] },
+            alpha: globals.alpha.factor(types.compute, 4).map(Into::into),
+            beta: if kind.use_beta { globals.beta.factor(types.compute, 5) } else { [0.0; 2] }
+                .map(Into::into),
             in_place: globals.in_place,
         }
     }
 
     /// A stride that is not given spans the axis before it.
-    fn axes(&self, operand: usize, factor: &Factor, kind: &ProblemType) -> Vec<(usize, usize)> {
-        let (leading, mut next) = (self.numbers.get(kind.rank() + [2, 3, 1, 0][operand]), 1_usize);
+    fn axes<S: Extent>(
+        &self,
+        numbers: &[S],
+        operand: usize,
+        factor: &Factor,
+        kind: &ProblemType,
+    ) -> Vec<(usize, S)> {
+        let (leading, mut next) = (numbers.get(kind.rank() + [2, 3, 1, 0][operand]), S::from(1));
         let axis = |(axis, &index): (usize, &usize)| {
             let fixed = factor.fixed_strides.iter().rfind(|(fixed, _)| *fixed == index);
-            let least = leading.copied().filter(|_| axis == 1).unwrap_or(0);
+            let usual = leading.filter(|_| axis == 1).map_or(next, |least| next.max(*least));
             let given = self.strides[operand].get(axis).copied().flatten();
-            let stride = fixed.map(|(_, stride)| *stride).or(given).unwrap_or(next.max(least));
-            next = stride.saturating_mul(self.numbers[index]);
+            let stride = fixed.map(|(_, stride)| *stride).or(given).map_or(usual, S::from);
+            next = stride.times(numbers[index]);
             (index, stride)
         };
         factor.indices.iter().enumerate().map(axis).collect()

@@ -1,8 +1,8 @@
 //! One permutation as a variant of the library's GEMM, fitted to a device and a problem.
 
-use graphrun_kernels::Device;
-use graphrun_kernels::library::{Contraction, Gemm, Params};
-use graphrun_tune::Value;
+use graphrun_kernels::library::{Contraction, Extent, Gemm, Params};
+use graphrun_kernels::{Device, holds};
+use graphrun_tune::{Term, Value};
 
 use super::config::Group;
 use super::fork::Entry;
@@ -90,25 +90,42 @@ impl<'a> Solution<'a> {
         }
     }
 
+    /// What the solution's `Assert...` parameters test in a problem: each parameter, the quantity
+    /// and the test.
+    pub fn assertions(&self, problem: &Contraction<impl Extent>) -> Vec<(&Entry, Term, Term)> {
+        let of_entry = |entry: &&'a Entry| {
+            let tests = if let Setting::Condition(condition) = &entry.setting {
+                condition.tests(problem)
+            } else {
+                Vec::new()
+            };
+            Vec::from_iter(tests.into_iter().map(|(quantity, test)| (*entry, quantity, test)))
+        };
+        self.entries.iter().flat_map(of_entry).collect()
+    }
+
     /// The reason why the config's conditions exclude a problem from this solution, if they do.
     pub fn exclusion(&self, problem: &Contraction, globals: &Globals) -> Option<String> {
-        for Entry { name, value, setting } in &self.entries {
-            if let Setting::Condition(condition) = setting
-                && let Some(found) = condition.violation(problem)
-            {
-                return Some(format!("{name} is {value}, and the problem has {found}"));
+        match self.assertions(problem).into_iter().find(|(.., test)| !holds(test, &|_| None)) {
+            Some((Entry { name, value, .. }, found, _)) => {
+                Some(format!("{name} is {value}, and the problem has {found}"))
             }
+            None => self.misfit(problem, globals),
         }
+    }
+
+    /// The reason why the solution's tiles do not suit a problem, if they do not.
+    pub fn misfit(&self, problem: &Contraction<impl Extent>, globals: &Globals) -> Option<String> {
         let product = matrices(problem, self.kind).unwrap_or_else(|| problem.real_product());
         let (Gemm { m, n, k, .. }, depth) = (product, self.shape.depth);
         let [rows, columns] = self.shape.macro_tile();
         let shares = self.params["GLOBAL_SPLIT"] as usize;
         let least = self.min_k_for_gsu.unwrap_or(globals.min_k_for_gsu);
-        if self.workspace && shares > 1 && k < least * shares {
+        if self.workspace && shares > 1 && k < (least * shares).into() {
             Some(format!("K is less than MinKForGSU {least} times GlobalSplitU {shares}"))
-        } else if self.params["LOOP_TAIL"] == 0 && !k.is_multiple_of(depth) {
+        } else if self.params["LOOP_TAIL"] == 0 && !k.divides_by(depth) {
             Some(format!("LoopTail is False, and DepthU {depth} does not divide K"))
-        } else if self.params["EDGE"] == 0 && (m % rows, n % columns) != (0, 0) {
+        } else if self.params["EDGE"] == 0 && !(m.divides_by(rows) && n.divides_by(columns)) {
             Some(format!("EdgeType is None, and tiles of {rows} by {columns} do not fill D"))
         } else {
             None

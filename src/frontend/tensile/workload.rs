@@ -3,18 +3,22 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
-use graphrun_kernels::library::Contraction;
+use anyhow::{Context as _, Result};
+use graphrun_kernels::library::{Contraction, Extent, Plan as LibraryPlan};
 use graphrun_kernels::{Device, Measurements, TIME_MS};
 
 use super::config::{Config, Group};
 use super::globals::Globals;
 use super::solution::{self, Solution};
-use super::{problem, reports};
-use crate::input::{Values, refusal};
+use super::{calling, problem, reports};
+use crate::input::{Scope, Values, refusal};
 use crate::recipe::{Artifact, Context, Files, Plan, SweepSize, tell};
 use crate::results::{Metrics, Results, counted};
-use crate::targets::kernel::{OperationProblem, Problem, Problems, Variant, Variants, Workload};
+use crate::sweep::reference_params;
+use crate::targets::kernel::{
+    LaunchPlan, OpenVariables, OperationProblem, Plain, Problem, Problems, Shippable, Variant,
+    Variants, Work, Workload, traced_plan,
+};
 
 /// `make` refuses a file with more problems than this. `plan` counts any number.
 const MOST_PROBLEMS: u64 = 1_000_000;
@@ -85,10 +89,6 @@ impl Workload for TensileWorkload {
         let spaces = spaces.collect::<Result<Vec<_>>>()?;
         let each = groups.iter().zip(spaces).flat_map(move |(group, space)| {
             group.sizes.problems(&group.kind, globals).into_iter().map(move |product| {
-                let instance = match problem::obstacle(&product, &group.kind, device) {
-                    Some(reason) => Err(reason),
-                    None => Ok(problem::instance(&product, &group.kind, globals)?),
-                };
                 Ok(Problem {
                     sweep: Some(group.name.clone()),
                     label: format!("{} {}", group.name, problem::label(&product, &group.kind)),
@@ -96,7 +96,7 @@ impl Workload for TensileWorkload {
                     space: Arc::clone(&space),
                     starts: Vec::new(),
                     budget: Some(space.len()),
-                    variants: Box::new(Solutions { globals, group, device, product, instance }),
+                    variants: Box::new(Solutions::new(globals, group, device, product, false)?),
                 })
             })
         });
@@ -117,6 +117,41 @@ struct Solutions<'a> {
     product: Contraction,
     /// The problem's data and check, or the reason why no solution can run on it.
     instance: Result<OperationProblem, String>,
+    is_unlisted: bool,
+}
+
+impl<'a> Solutions<'a> {
+    /// A problem that the config does not list is checked in full, whatever the config says.
+    fn new(
+        globals: &'a Globals,
+        group: &'a Group,
+        device: &'a Device,
+        product: Contraction,
+        is_unlisted: bool,
+    ) -> Result<Self> {
+        let instance = match problem::obstacle(&product, &group.kind, device) {
+            Some(reason) => Err(reason),
+            None if is_unlisted => {
+                Ok(problem::instance(&product, &group.kind, &globals.fully_checked())?)
+            }
+            None => Ok(problem::instance(&product, &group.kind, globals)?),
+        };
+        Ok(Self { globals, group, device, product, instance, is_unlisted })
+    }
+
+    /// Adds a problem's buffers and a solution's conditions to `plan`, and returns the launches.
+    fn plan(
+        &self,
+        plan: &mut LaunchPlan,
+        solution: &Solution,
+        product: &Contraction<impl Extent>,
+        open: &OpenVariables,
+    ) -> Option<LibraryPlan> {
+        calling::add_buffers(plan, product, &self.group.kind, open);
+        solution.assertions(product).into_iter().for_each(|(.., test)| plan.require(test));
+        solution.misfit(product, self.globals).is_none().then_some(())?;
+        problem::product(product, &self.group.kind).plan(self.device, &solution.params).ok()
+    }
 }
 
 impl Variants for Solutions<'_> {
@@ -147,5 +182,66 @@ impl Variants for Solutions<'_> {
 
     fn name(&self, params: &Values) -> String {
         solution::name(self.group, params)
+    }
+
+    fn shippable(&self) -> Option<&dyn Shippable> {
+        Some(self)
+    }
+}
+
+impl Shippable for Solutions<'_> {
+    fn function(&self) -> String {
+        self.group.kind.name.clone()
+    }
+
+    fn variables(&self) -> Values {
+        calling::variables(&self.product, &self.group.kind, self.globals)
+    }
+
+    fn usual_values(&self) -> OpenVariables {
+        calling::usual_values(&self.group.kind)
+    }
+
+    fn with<'a>(&'a self, _cx: &Context, changed: &Values) -> Result<Box<dyn Shippable + 'a>> {
+        let (&Self { globals, group, device, .. }, own) = (self, self.variables());
+        let values = Values::from_iter(own.clone().into_iter().chain(changed.clone()));
+        let is_same = changed.iter().all(|(name, value)| own.get(name) == Some(value));
+        let product = if is_same {
+            Some(self.product.clone())
+        } else {
+            calling::product(&values, &group.kind, globals, &Plain)
+        };
+        let product = product.context("a size is negative")?;
+        Ok(Box::new(Self::new(globals, group, device, product, self.is_unlisted || !is_same)?))
+    }
+
+    fn launch_plan(
+        &self,
+        point: &Values,
+        work: &Work,
+        open: &OpenVariables,
+    ) -> Result<Option<LaunchPlan>> {
+        let (Group { fork, kind, .. }, values) = (self.group, self.variables());
+        let Ok(solution) = Solution::resolve(fork.entries(point), kind, self.device) else {
+            return Ok(None);
+        };
+        Ok(traced_plan(work, self.device, &[], |plan| {
+            if calling::product(&values, kind, self.globals, &Plain).as_ref() == Some(&self.product)
+            {
+                return self.plan(
+                    plan,
+                    &solution,
+                    &calling::product(&values, kind, self.globals, open)?,
+                    open,
+                );
+            }
+            // Strides and pads that were written out hold for one size.
+            plan.keep(values.keys().map(String::as_str), &Scope::default().with(&values), open);
+            self.plan(plan, &solution, &self.product, &OpenVariables::new())
+        }))
+    }
+
+    fn further_variants(&self) -> Result<Vec<Values>> {
+        Ok(reference_params(&self.group.fork.space()?, &Values::new()))
     }
 }

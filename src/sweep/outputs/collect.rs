@@ -159,13 +159,15 @@ impl<'a> SweepOutputs<'a> {
         // A front end may have written the results itself, to add a key of its own.
         reports.entry(results::FILE.into()).or_insert(Artifact::json(results)?);
         reports.insert("results.csv".into(), self.table()?);
-        reports.extend(self.shipped.files(results, self.language)?);
         if self.programs.iter().any(|program| !program.params.is_empty()) {
             reports.insert(
                 "best.h".into(),
-                Artifact::Bytes(header::defines(results, &self.programs).into()),
+                Artifact::Bytes(
+                    header::defines(results, &self.programs, &self.shipped.winners).into(),
+                ),
             );
         }
+        reports.extend(self.shipped.files(results, self.language)?);
         if results.trials.iter().any(|trial| !trial.params.is_empty()) {
             reports.insert(t4::FILE.into(), Artifact::Bytes(t4::render(results, self.language)));
             let has_no_check = |best: &Best| !best.checked && best.audit.weaknesses.is_empty();

@@ -19,7 +19,7 @@ use crate::sweep::runner::KernelCode;
 
 #[derive(Default)]
 pub struct Shipment {
-    winners: Vec<ShippedWinner>,
+    pub winners: Vec<ShippedWinner>,
     /// The file name of each text. Winners that reach the same headers share a file.
     sources: IndexMap<Vec<u8>, String>,
     /// The file name of each build, since many problems may have one winner.
@@ -42,7 +42,7 @@ impl Shipment {
 
     fn describe(
         &mut self,
-        KernelCode { programs, job, device }: &KernelCode,
+        KernelCode { programs, job, starts_as, device }: &KernelCode,
     ) -> (Map<String, Value>, Vec<ShippedLaunch>) {
         let files = Vec::from_iter(programs.iter().map(|program| self.file_of(program, device)));
         let launch = |launch: &Launch| {
@@ -68,7 +68,9 @@ impl Shipment {
         };
         let buffers = job.buffers.iter().map(|buffer| {
             let access = format!("{:?}", buffer.access).to_lowercase();
-            (buffer.name.clone(), json!({ "type": buffer.element.to_string(), "bytes": buffer.size(), "access": access }))
+            let mut fields = json!({ "type": buffer.element.to_string(), "bytes": buffer.size(), "access": access });
+            starts_as.get(&buffer.name).inspect(|name| fields["starts_as"] = json!(name));
+            (buffer.name.clone(), fields)
         });
         (buffers.collect(), job.launches.iter().map(launch).collect())
     }

@@ -10,6 +10,7 @@
 
 mod audit;
 mod declared;
+mod examiner;
 mod model;
 mod nodes;
 mod operation;
@@ -23,9 +24,11 @@ pub use declared::{
     KernelSource, KernelSpec, LaunchSpec, LaunchStep, MOST_ELEMENTS, Passed, ReferenceKernel,
     ReferenceSpec, RegistryFolders, Repeat, SEED, StorageSpec, TypeSpec, template_words,
 };
+pub use examiner::{Examiner, Planned, Verdict};
 pub use model::{
-    KernelTarget, Problem, Problems, ReferenceScript, Variant, Variants, Work, WorkBuffer, Workload,
+    KernelTarget, LaunchPlan, OpenVariables, Problem, Problems, ReferenceScript, Shippable,
+    Variant, Variants, Work, WorkBuffer, Workload,
 };
-pub use operation::{LibraryKernel, OperationProblem};
+pub use operation::{LibraryKernel, Numbers, OperationProblem, Plain, Product, traced_plan};
 pub use sanitize::Sanitizer;
 pub use show::View;

@@ -114,6 +114,11 @@ impl Runner for KernelRunner<'_> {
             kernel: Some(KernelCode {
                 programs: work.programs.clone(),
                 job: work.job(Vec::new()),
+                starts_as: work
+                    .buffers
+                    .iter()
+                    .filter_map(|slot| Some((slot.buffer.name.clone(), slot.starts_as.clone()?)))
+                    .collect(),
                 device: self.pool.device().clone(),
             }),
         })
@@ -189,7 +194,11 @@ impl<'a> KernelRunner<'a> {
 
     /// A variant whose reference has yet to run.
     pub(super) fn unchecked_variant(&self, params: Values) -> Result<Variant> {
-        self.variants.complete(params, self.headers, &self.cx.files)
+        let mut variant = self.variants.complete(params, self.headers, &self.cx.files)?;
+        if let (Ok(work), Some(seconds)) = (&mut variant.work, self.settings.most_seconds) {
+            work.timeout = work.timeout.min(seconds);
+        }
+        Ok(variant)
     }
 
     pub(super) fn variant(&self, params: Values) -> Result<Variant> {

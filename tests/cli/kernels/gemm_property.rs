@@ -234,21 +234,14 @@ fn run(
         buffers.push(Buffer { content, ..Buffer::new(name, element, layout, access) });
         inputs.extend(bytes);
     }
-    for (name, element, length) in plan.scratch {
-        let (layout, access) = (Layout::dense(&[length]), Access::Scratch);
-        buffers.push(Buffer::new(name, element, layout, access));
-    }
+    let (scratch, launches) = plan.evaluated().unwrap();
+    buffers.extend(scratch);
     let (element, answer) =
         gemm.reference(&inputs.iter().map(Vec::as_slice).collect::<Vec<_>>(), 1);
     // The sums are exact, and only a 16-bit result may be rounded.
     let rounded = gemm.output.encode(element.decode(&answer));
     let reference = hold(gemm.output, &rounded)?;
-    worker.launch(&Job {
-        programs: vec![program],
-        buffers,
-        launches: plan.launches,
-        timeout: 60.0,
-    })?;
+    worker.launch(&Job { programs: vec![program], buffers, launches, timeout: 60.0 })?;
     let tolerance = Tolerance::Close { atol: 0.0, rtol: 0.0 };
     let expectation = Expectation::new("d", tolerance, Scaling::Fixed);
     Ok(worker.compare(&expectation, reference)?.mismatch)

@@ -82,10 +82,9 @@ impl Rig {
         let expectation = Expectation::new(name, tolerance, Scaling::Fixed);
         let reference = Digest::of_value(&(element, &answer));
         data.push((reference, element, answer));
-        buffers.extend(plan.scratch.iter().map(|&(name, element, length)| {
-            Buffer::new(name, element, Layout::dense(&[length]), Access::Scratch)
-        }));
-        let job = Job { programs: vec![program], buffers, launches: plan.launches, timeout: 60.0 };
+        let (scratch, launches) = plan.evaluated()?;
+        buffers.extend(scratch);
+        let job = Job { programs: vec![program], buffers, launches, timeout: 60.0 };
         let text = Program::new(source, Vec::new(), plan.defines);
         let outcome = self.pool.lease().attempt(|worker| {
             if !worker.holds(program) {

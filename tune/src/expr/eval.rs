@@ -27,6 +27,11 @@ impl<L: Fn(usize) -> Result<Value>> Evaluator<L> {
         Self { lookup, locals: Vec::new(), steps: 0 }
     }
 
+    /// Gives values to the variables of the comprehensions around the node.
+    pub fn within(self, locals: Vec<Value>) -> Self {
+        Self { locals, ..self }
+    }
+
     /// Evaluates a node. Most nodes are leaves, so those are handled inline, without a call.
     #[inline(always)]
     pub fn eval(&mut self, node: &Node) -> Result<Value> {

@@ -63,6 +63,10 @@ impl Function {
         })
     }
 
+    pub fn name(self) -> &'static str {
+        FUNCTIONS[self.0].0
+    }
+
     pub fn check_arguments(self, count: usize) -> Result<()> {
         let (name, allowed, _) = &FUNCTIONS[self.0];
         let wanted = match (*allowed.start(), *allowed.end()) {

@@ -13,8 +13,9 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use eval::Evaluator;
-pub(crate) use operators::{Binary, equal};
-pub(crate) use tree::{Kind, Node};
+pub(crate) use functions::Function;
+pub(crate) use operators::{Binary, Comparison, Unary, equal};
+pub(crate) use tree::{Clause, Kind, Node};
 
 use crate::error::{Error, Result, suggestion};
 use crate::value::Value;

@@ -14,8 +14,6 @@ const MAX_DYNAMIC_SHARED_BYTES: c_int = 8;
 const CLUSTER_DIMENSION: u64 = 4;
 const SWIZZLE_128_BYTES: c_int = 3;
 const PROMOTE_TO_256_BYTES: c_int = 3;
-/// The most threads in a block whose size the user leaves open.
-const USUAL_BLOCK: usize = 256;
 
 /// A kernel with its arguments set. Its module and its buffers must outlive it.
 pub(crate) struct BoundKernel {
@@ -30,15 +28,6 @@ pub(crate) struct BoundKernel {
 
 fn refuse(reason: String) -> DeviceError {
     Fault::new(Status::Launch, reason).into()
-}
-
-/// A launch's block. If it has none, this is the largest usual one that divides the first axis.
-pub(super) fn block_of(launch: &Launch) -> Vec<usize> {
-    launch.local.clone().unwrap_or_else(|| {
-        let divides =
-            |size: &usize| launch.global.first().is_some_and(|all| all.is_multiple_of(*size));
-        vec![(1..=USUAL_BLOCK).rfind(divides).unwrap_or(1)]
-    })
 }
 
 /// Lets a function have this much dynamic shared memory. By default it may have 48 KiB.
@@ -59,7 +48,7 @@ impl BoundKernel {
         let Launch { entry, global, .. } = launch;
         let sides = |sizes: &[usize]| [0, 1, 2].map(|axis| sizes.get(axis).copied().unwrap_or(1));
         let narrow = |sizes: [usize; 3]| sizes.map(|size| size.try_into().unwrap_or(u32::MAX));
-        let (all, local) = (sides(global), block_of(launch));
+        let (all, local) = (sides(global), launch.block());
         let block = sides(&local);
         if (0..3).any(|axis| !all[axis].is_multiple_of(block[axis])) {
             return Err(refuse(format!(

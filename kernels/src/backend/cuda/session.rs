@@ -15,7 +15,7 @@ use anyhow::{Context, Result, anyhow};
 use super::compile::{Compiler, Listing};
 use super::devices;
 use super::driver::{Address, Driver, Error, Handle, Owned, STREAM, check, driver};
-use super::launch::{BoundKernel, allow_shared, block_of};
+use super::launch::{BoundKernel, allow_shared};
 use crate::backend::nvidia::PAUSE;
 use crate::backend::nvidia::cubin;
 use crate::backend::traits::{Backend, Session};
@@ -146,7 +146,7 @@ impl CudaSession {
     /// The share of a multiprocessor's threads that the launch can keep resident.
     fn occupancy(&self, module: &Module, launch: &Launch) -> Option<f64> {
         let (driver, function) = (self.driver, self.function(module, &launch.entry).ok()?);
-        let (threads, shared) = (block_of(launch).iter().product::<usize>(), launch.local_bytes());
+        let (threads, shared) = (launch.block().iter().product::<usize>(), launch.local_bytes());
         allow_shared(driver, function, shared as u32).ok()?;
         let (count, mut blocks) = (driver.cuOccupancyMaxActiveBlocksPerMultiprocessor, 0);
         // SAFETY: the function belongs to a module that is loaded.

@@ -1,6 +1,5 @@
 //! Sets a kernel's arguments, enqueues it, and explains a driver's refusal.
 
-use std::collections::HashMap;
 use std::ptr;
 
 use anyhow::anyhow;
@@ -16,8 +15,8 @@ use opencl3::kernel::{Kernel, set_kernel_arg};
 use opencl3::memory::Sampler as ClSampler;
 use opencl3::memory::{CL_ADDRESS_NONE, CL_FILTER_NEAREST};
 use opencl3::program::Program as ClProgram;
+use opencl3::types::cl_mem;
 
-use super::memory::Memory;
 use crate::model::argument::{Argument, Sampler};
 use crate::model::fault::{DeviceError, Fault, Status};
 use crate::model::job::Launch;
@@ -34,7 +33,7 @@ impl BoundKernel {
         context: &Context,
         program: &ClProgram,
         launch: &Launch,
-        buffers: &HashMap<&str, &Memory>,
+        buffer_named: impl Fn(&str) -> Option<cl_mem>,
     ) -> Result<Self, DeviceError> {
         let entry = &launch.entry;
         let refuse = |reason| DeviceError::from(Fault::new(Status::Launch, reason));
@@ -70,11 +69,10 @@ impl BoundKernel {
                     )
                 }
                 Argument::Buffer(name) => {
-                    let memory = buffers.get(name.as_str());
-                    let memory =
-                        memory.ok_or_else(|| refuse(format!("there is no buffer `{name}`")))?;
+                    let memory = buffer_named(name)
+                        .ok_or_else(|| refuse(format!("there is no buffer `{name}`")))?;
                     // SAFETY: the value is a live buffer's handle.
-                    unsafe { kernel.set_arg(index, &memory.handle()) }
+                    unsafe { kernel.set_arg(index, &memory) }
                 }
                 // SAFETY: only a size is passed, and no pointer. OpenCL refuses a size of zero.
                 Argument::Local(bytes) => unsafe {

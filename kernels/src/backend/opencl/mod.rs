@@ -2,6 +2,7 @@
 //! command uses this code only inside workers.
 #![expect(unsafe_code, reason = "opencl3 marks the calls that take raw memory as unsafe")]
 
+pub(crate) mod commands;
 pub(crate) mod compile;
 pub(crate) mod devices;
 mod driver;

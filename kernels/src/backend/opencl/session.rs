@@ -100,7 +100,7 @@ impl ClSession {
         let code = (self.driver == Driver::Nvidia).then(|| PAUSE.to_bytes_with_nul())?;
         let program = ClProgram::create_and_build_from_binary(&self.context, &[code], "").ok()?;
         let launch = Launch::new("pause", vec![1], None, Vec::new());
-        BoundKernel::new(&self.context, &program, &launch, &HashMap::new()).ok()
+        BoundKernel::new(&self.context, &program, &launch, |_| None).ok()
     }
 }
 
@@ -181,7 +181,9 @@ impl Session for ClSession {
         launch: &Launch,
         buffers: &HashMap<&str, &Memory>,
     ) -> Result<BoundKernel, DeviceError> {
-        BoundKernel::new(&self.context, &program.program, launch, buffers)
+        BoundKernel::new(&self.context, &program.program, launch, |name| {
+            Some(buffers.get(name)?.handle())
+        })
     }
 
     fn resources(&self, program: &LoadedProgram, launch: &Launch) -> Measurements {

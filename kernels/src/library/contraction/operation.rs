@@ -1,7 +1,7 @@
 //! A contraction as an [`Operation`].
 
 use super::problem::{Contraction, Tensor};
-use super::{plan, reference};
+use super::reference;
 use crate::library::gemm::problem::Gemm;
 use crate::library::operation::{Operand, Operation, Params, Plan, Tuning};
 use crate::model::argument::{Access, Layout};
@@ -63,7 +63,7 @@ impl Operation for Contraction {
     }
 
     fn plan(&self, device: &Device, params: &Params) -> Result<Plan, String> {
-        plan::plan(self, device, params)
+        Self::plan(self, device, params)
     }
 
     fn reference(&self, inputs: &[&[u8]], step: usize) -> (Element, Vec<u8>) {

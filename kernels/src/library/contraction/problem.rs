@@ -1,6 +1,7 @@
 //! One contraction: its indices, and where each tensor keeps its elements.
 
 use super::format::NumberFormat;
+use crate::library::extent::Extent;
 use crate::library::gemm::problem::{Gemm, Strides};
 use crate::model::argument::Layout;
 use crate::model::element::Element;
@@ -8,30 +9,30 @@ use crate::model::element::Element;
 /// `D = alpha sum(A B) + beta C`. The first `kept` indices are those of C and D, and the sum runs
 /// over the others.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Contraction {
+pub struct Contraction<S: Extent = usize> {
     /// The extent of each index.
-    pub sizes: Vec<usize>,
+    pub sizes: Vec<S>,
     /// How many indices C and D have.
     pub kept: usize,
     /// A, B, C and D.
-    pub tensors: [Tensor; 4],
+    pub tensors: [Tensor<S>; 4],
     /// The real and imaginary parts of the product's factor.
-    pub alpha: [f64; 2],
+    pub alpha: [S::Real; 2],
     /// The same for C.
-    pub beta: [f64; 2],
+    pub beta: [S::Real; 2],
     /// Whether D starts out as C.
     pub in_place: bool,
 }
 
 /// An operand of a contraction. Distances count elements of its format.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Tensor {
+pub struct Tensor<S = usize> {
     /// The format of the elements.
     pub format: NumberFormat,
     /// The position of the first element.
-    pub offset: usize,
+    pub offset: S,
     /// The index and the stride of each axis. The first axis is usually the fastest.
-    pub axes: Vec<(usize, usize)>,
+    pub axes: Vec<(usize, S)>,
     /// The indices that the tensor reads from their end.
     pub mirrored: Vec<usize>,
     /// The borders of zeros, which are not in memory.
@@ -54,17 +55,26 @@ pub struct ZeroPad {
     pub end: usize,
 }
 
-impl Tensor {
+impl<S: Extent> Tensor<S> {
     /// A tensor that is read as it lies.
-    pub fn new(format: NumberFormat, offset: usize, axes: Vec<(usize, usize)>) -> Self {
+    pub fn new(format: NumberFormat, offset: S, axes: Vec<(usize, S)>) -> Self {
         Self { format, offset, axes, mirrored: Vec::new(), pads: Vec::new(), is_conjugated: false }
     }
 
     /// How far one step of an index moves, which is 0 if the tensor lacks the index.
-    pub fn stride(&self, index: usize) -> usize {
-        self.axes.iter().find(|(axis, _)| *axis == index).map_or(0, |(_, stride)| *stride)
+    pub fn stride(&self, index: usize) -> S {
+        self.axes.iter().find(|(axis, _)| *axis == index).map_or(0.into(), |(_, stride)| *stride)
     }
 
+    /// A pad's two indices reach memory while their distance is at least its start, and below this.
+    pub(super) fn limit(&self, pad: &ZeroPad, sizes: &[S]) -> S {
+        let less = |number: S, by: usize| number.max(by.into()) - by.into();
+        let last = less(sizes[pad.bound], 1).times(self.stride(pad.bound));
+        less(sizes[pad.free].times(self.stride(pad.free)) + last, pad.end)
+    }
+}
+
+impl Tensor {
     /// Where the elements lie, slowest axis first.
     pub fn layout(&self, sizes: &[usize]) -> Layout {
         Layout {
@@ -72,18 +82,12 @@ impl Tensor {
             axes: self.axes.iter().rev().map(|&(index, stride)| (sizes[index], stride)).collect(),
         }
     }
-
-    /// A pad's two indices reach memory while their distance is at least its start, and below this.
-    pub(super) fn limit(&self, pad: &ZeroPad, sizes: &[usize]) -> usize {
-        let last = sizes[pad.bound].saturating_sub(1) * self.stride(pad.bound);
-        (sizes[pad.free] * self.stride(pad.free) + last).saturating_sub(pad.end)
-    }
 }
 
-impl Contraction {
+impl<S: Extent> Contraction<S> {
     /// A batch of matrix products, whose A, B and results have these formats.
-    pub fn of_gemm(gemm: &Gemm, [a, b, result]: [NumberFormat; 3]) -> Self {
-        let matrix = |format, at: Strides, [rows, columns]: [usize; 2]| {
+    pub fn of_gemm(gemm: &Gemm<S>, [a, b, result]: [NumberFormat; 3]) -> Self {
+        let matrix = |format, at: Strides<S>, [rows, columns]: [usize; 2]| {
             Tensor::new(
                 format,
                 at.offset,
@@ -99,8 +103,8 @@ impl Contraction {
                 matrix(result, gemm.c, [0, 1]),
                 matrix(result, gemm.d, [0, 1]),
             ],
-            alpha: [gemm.alpha, 0.0],
-            beta: [gemm.beta, 0.0],
+            alpha: [gemm.alpha, 0.0.into()],
+            beta: [gemm.beta, 0.0.into()],
             in_place: gemm.in_place,
         }
     }
@@ -110,7 +114,7 @@ impl Contraction {
     pub(super) fn groups(&self) -> [Vec<usize>; 4] {
         let mut groups = <[Vec<usize>; 4]>::default();
         for index in 0..self.sizes.len() {
-            let group = match [0, 1].map(|factor| self.tensors[factor].stride(index) > 0) {
+            let group = match [0, 1].map(|factor| self.tensors[factor].stride(index).exceeds(0)) {
                 _ if index >= self.kept => 3,
                 [true, true] => 2,
                 [false, true] => 1,
@@ -124,21 +128,21 @@ impl Contraction {
     }
 
     /// The number of combinations of some indices.
-    pub fn extent(&self, indices: impl IntoIterator<Item = usize>) -> usize {
-        indices.into_iter().fold(1, |all, index| all.saturating_mul(self.sizes[index]))
+    pub fn extent(&self, indices: impl IntoIterator<Item = usize>) -> S {
+        indices.into_iter().fold(1.into(), |all: S, index| all.times(self.sizes[index]))
     }
 
     /// The product of real matrices that does the multiplying. A complex A is laid out as
     /// `[Re, Im]`, and B as `[[Re, Im], [-Im, Re]]`, so that the product is `[Re, Im]`.
-    pub fn real_product(&self) -> Gemm {
+    pub fn real_product(&self) -> Gemm<S> {
         /// The most products of bytes whose sum a float holds exactly.
         const EXACT_TERMS: usize = 1024;
         let (groups, format) = (self.groups(), self.tensors[0].format);
         let [m, n, batch, k] = groups.clone().map(|group| self.extent(group));
-        let k = k.saturating_mul(format.lanes());
+        let k = k.times(format.lanes());
         let input = match format.element() {
             Element::F64 => Element::F64,
-            Element::I8 if k > EXACT_TERMS => Element::F64,
+            Element::I8 if k.exceeds(EXACT_TERMS) => Element::F64,
             Element::F32 | Element::BF16 => Element::F32,
             _ => Element::F16,
         };
@@ -146,19 +150,19 @@ impl Contraction {
             let steps = self.tensors[factor]
                 .axes
                 .iter()
-                .filter(|(index, stride)| *stride > 0 && self.sizes[*index] > 1);
+                .filter(|(index, stride)| stride.exceeds(0) && self.sizes[*index].exceeds(1));
             steps
-                .min_by_key(|(_, stride)| stride)
+                .reduce(|least, next| if next.1 < least.1 { next } else { least })
                 .is_some_and(|(index, _)| groups[3].contains(index))
         });
-        let n = n.saturating_mul(1 + usize::from(format.is_complex()));
+        let n = n.times(1 + usize::from(format.is_complex()));
         let output = if input == Element::F64 { input } else { Element::F32 };
-        let alpha = f64::from(self.alpha != [0.0; 2]);
+        let alpha = f64::from(self.alpha != [0.0.into(); 2]).into();
         Gemm { output, batch, alpha, ..Gemm::new(input, m, n, k, a_along_k, !b_along_k) }
     }
 
     /// The name of the buffer that holds C, and C.
-    pub(super) fn addend(&self) -> (&'static str, &Tensor) {
+    pub(super) fn addend(&self) -> (&'static str, &Tensor<S>) {
         if self.in_place { ("d", &self.tensors[3]) } else { ("c", &self.tensors[2]) }
     }
 }

@@ -3,6 +3,7 @@
 use super::problem::{Gemm, Strides};
 use super::variant::Variant;
 use super::{cuda, plan, reference, space};
+use crate::library::extent::Extent;
 use crate::library::operation::{Operand, Operation, Params, Plan, Tuning};
 use crate::model::argument::{Access, Layout};
 use crate::model::device::Device;
@@ -14,6 +15,16 @@ impl Gemm {
     /// The bytes of local memory that a variant needs; 0 if a parameter is unknown or out of range.
     pub fn local_memory(&self, params: &Params) -> u64 {
         Variant::resolve(params).map_or(0, |variant| variant.local_memory(self))
+    }
+}
+
+impl<S: Extent> Gemm<S> {
+    /// [`Operation::plan`], for plain or traced sizes.
+    pub fn plan(&self, device: &Device, params: &Params) -> Result<Plan, String> {
+        match device.language {
+            Language::OpenCl => plan::plan(self, device, &Variant::choose(self, device, params)?),
+            Language::Cuda => cuda::plan(self, device, params),
+        }
     }
 }
 
@@ -62,10 +73,7 @@ impl Operation for Gemm {
     }
 
     fn plan(&self, device: &Device, params: &Params) -> Result<Plan, String> {
-        match device.language {
-            Language::OpenCl => plan::plan(self, device, &Variant::choose(self, device, params)?),
-            Language::Cuda => cuda::plan(self, device, params),
-        }
+        Self::plan(self, device, params)
     }
 
     fn reference(&self, inputs: &[&[u8]], step: usize) -> (Element, Vec<u8>) {

@@ -3,15 +3,20 @@
 
 use super::problem::{Gemm, Strides};
 use super::variant::Variant;
+use crate::library::extent::Extent;
 use crate::library::operation::Plan;
 use crate::library::parameters::{
     buffer, check_group, define, int, largest_group, launch, long, reserve,
 };
-use crate::model::argument::Argument;
 use crate::model::device::Device;
-use crate::model::element::{Element, Scalar};
+use crate::model::element::Element;
+use crate::model::steps::ArgumentTerms;
 
-pub(super) fn plan(gemm: &Gemm, device: &Device, variant: &Variant) -> Result<Plan, String> {
+pub(super) fn plan(
+    gemm: &Gemm<impl Extent>,
+    device: &Device,
+    variant: &Variant,
+) -> Result<Plan, String> {
     let mut defines = vec![
         define("INPUT_BITS", 8 * gemm.input.size()),
         define("OUTPUT_BITS", 8 * gemm.output.size()),
@@ -26,14 +31,14 @@ pub(super) fn plan(gemm: &Gemm, device: &Device, variant: &Variant) -> Result<Pl
     Ok(planner.plan)
 }
 
-struct Planner<'a> {
-    gemm: &'a Gemm,
+struct Planner<'a, S: Extent> {
+    gemm: &'a Gemm<S>,
     device: &'a Device,
     variant: &'a Variant,
     plan: Plan,
 }
 
-impl Planner<'_> {
+impl<S: Extent> Planner<'_, S> {
     fn multiply(&mut self) -> Result<(), String> {
         let (gemm, variant) = (self.gemm, self.variant);
         let Gemm { m, n, batch, .. } = *gemm;
@@ -47,11 +52,11 @@ impl Planner<'_> {
             b = self.pack("gemm_pack_b", "panels_b", b, n, columns)?;
         }
 
-        let real = |value| Argument::Scalar(Scalar::new(gemm.real(), value));
+        let real = |value: S::Real| ArgumentTerms::Number(gemm.real(), value.into());
         let scales = vec![real(gemm.alpha), real(gemm.beta)];
         let (addend, at) = gemm.addend();
         let results = [matrix(addend, at), matrix("d", gemm.d)].concat();
-        let groups = product(&[m.div_ceil(rows), n.div_ceil(columns), batch, variant.global_split]);
+        let groups = m.cdiv(rows).times(n.cdiv(columns)).times(batch).times(variant.global_split);
         let main = |scales, results| {
             let arguments = [vec![int(m), int(n), int(gemm.terms())], scales, a, b, results];
             launch("gemm", groups, variant.items(), arguments.concat())
@@ -61,21 +66,21 @@ impl Planner<'_> {
             return Ok(());
         }
 
-        let count = product(&[m, n, batch]);
+        let count = m.times(n).times(batch);
         reserve(
             &mut self.plan,
             self.device,
             "shares",
             gemm.real(),
-            product(&[count, variant.global_split]),
+            count.times(variant.global_split),
         )?;
         let shares = matrix("shares", Strides::dense(m, n));
-        let unscaled = vec![real(1.0), real(0.0)];
+        let unscaled = vec![real(1.0.into()), real(0.0.into())];
         self.plan.launches.push(main(unscaled, [shares.clone(), shares].concat())?);
         let sizes = vec![int(m), int(n), long(count)];
         let arguments = [sizes, scales, vec![buffer("shares")], results].concat();
         let items = largest_group(self.device).min(128);
-        self.plan.launches.push(launch("gemm_reduce", count.div_ceil(items), items, arguments)?);
+        self.plan.launches.push(launch("gemm_reduce", count.cdiv(items), items, arguments)?);
         Ok(())
     }
 
@@ -84,14 +89,14 @@ impl Planner<'_> {
         &mut self,
         entry: &str,
         panels: &'static str,
-        from: Vec<Argument>,
-        rows: usize,
+        from: Vec<ArgumentTerms>,
+        rows: S,
         height: usize,
-    ) -> Result<Vec<Argument>, String> {
+    ) -> Result<Vec<ArgumentTerms>, String> {
         let (gemm, Variant { depth, direct, .. }) = (self.gemm, *self.variant);
-        let padded_k = gemm.terms().next_multiple_of(depth);
-        let area = rows.next_multiple_of(height) * padded_k;
-        let length = product(&[area, gemm.batch]);
+        let padded_k = gemm.terms().rounded_up(depth);
+        let area = rows.rounded_up(height).times(padded_k);
+        let length = area.times(gemm.batch);
         reserve(
             &mut self.plan,
             self.device,
@@ -102,26 +107,23 @@ impl Planner<'_> {
         // With `DIRECT`, which is meant for CPUs, each work-item copies one slab of `DEPTH`
         // columns. Otherwise each work-group copies a square of 32 by 32.
         let (items, count) = if direct {
-            (16, length / (depth * height))
+            (16, rows.cdiv(height).times(gemm.terms().cdiv(depth)).times(gemm.batch))
         } else {
-            let squares = [rows.next_multiple_of(height), padded_k].map(|side| side.div_ceil(32));
-            (64, product(&[squares[0], squares[1], gemm.batch, 64]))
+            let squares = [rows.rounded_up(height), padded_k].map(|side| side.cdiv(32));
+            (64, squares[0].times(squares[1]).times(gemm.batch).times(64))
         };
         check_group(self.device, items, 0)?;
         let sizes = vec![int(rows), int(gemm.terms()), int(padded_k), long(count)];
         let arguments = [sizes, from, vec![buffer(panels)]].concat();
-        self.plan.launches.push(launch(entry, count.div_ceil(items), items, arguments)?);
-        Ok(matrix(panels, Strides { offset: 0, element: padded_k, leading: 0, batch: area }))
+        self.plan.launches.push(launch(entry, count.cdiv(items), items, arguments)?);
+        Ok(matrix(
+            panels,
+            Strides { offset: 0.into(), element: padded_k, leading: 0.into(), batch: area },
+        ))
     }
 }
 
 /// The arguments that the source's `MATRIX` declares.
-fn matrix(name: &str, at: Strides) -> Vec<Argument> {
+fn matrix(name: &str, at: Strides<impl Extent>) -> Vec<ArgumentTerms> {
     vec![buffer(name), long(at.offset), long(at.element), long(at.leading), long(at.batch)]
-}
-
-/// Multiplies with saturation, so that an absurd size fails a limit check instead of wrapping
-/// around.
-fn product(factors: &[usize]) -> usize {
-    factors.iter().fold(1, |product, &factor| product.saturating_mul(factor))
 }

@@ -1,5 +1,6 @@
 //! One GEMM problem: its types, sizes and strides.
 
+use crate::library::extent::Extent;
 use crate::model::element::Element;
 
 /// A batch of matrix products. `op(A)` is `m` by `k`, `op(B)` is `k` by `n`, and C and D are `m` by `n`.
@@ -10,89 +11,84 @@ use crate::model::element::Element;
 /// The compiled program depends on the types and the transposes, but not on the sizes. Its tuning
 /// parameters are listed with their defaults at the top of `gemm.cl`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Gemm {
+pub struct Gemm<S: Extent = usize> {
     /// The type of A and B: `f16`, `bf16`, `f32` or `f64`. Floats of 16 bits are summed in `f32`.
     /// In CUDA it may also be `i8`, for an output of `i32`.
     pub input: Element,
     /// The type of C and D: the same, or `f32` for an input of 16 bits.
     pub output: Element,
     /// The rows of D.
-    pub m: usize,
+    pub m: S,
     /// The columns of D.
-    pub n: usize,
+    pub n: S,
     /// The number of terms in each sum.
-    pub k: usize,
+    pub k: S,
     /// The number of products.
-    pub batch: usize,
+    pub batch: S,
     /// Whether A is stored as `k` by `m`.
     pub transpose_a: bool,
     /// Whether B is stored as `n` by `k`.
     pub transpose_b: bool,
     /// The factor of the product.
-    pub alpha: f64,
+    pub alpha: S::Real,
     /// The factor of C.
-    pub beta: f64,
+    pub beta: S::Real,
     /// Where A lies.
-    pub a: Strides,
+    pub a: Strides<S>,
     /// Where B lies.
-    pub b: Strides,
+    pub b: Strides<S>,
     /// Where C lies, unless `in_place`.
-    pub c: Strides,
+    pub c: Strides<S>,
     /// Where D lies.
-    pub d: Strides,
+    pub d: Strides<S>,
     /// Whether D starts out as C. There is then no operand `c`.
     pub in_place: bool,
 }
 
 /// Where a batch of column-major matrices lies in its buffer, in elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Strides {
+pub struct Strides<S = usize> {
     /// The position of the first element.
-    pub offset: usize,
+    pub offset: S,
     /// The distance from one row to the next.
-    pub element: usize,
+    pub element: S,
     /// The distance from one column to the next: the leading dimension.
-    pub leading: usize,
+    pub leading: S,
     /// The distance from one matrix to the next. With 0, all products share one matrix.
-    pub batch: usize,
+    pub batch: S,
 }
 
-impl Strides {
+impl<S: Extent> Strides<S> {
     /// Matrices of this shape, without gaps.
-    pub fn dense(rows: usize, columns: usize) -> Self {
-        Self { offset: 0, element: 1, leading: rows, batch: rows.saturating_mul(columns) }
+    pub fn dense(rows: S, columns: S) -> Self {
+        Self { offset: 0.into(), element: 1.into(), leading: rows, batch: rows.times(columns) }
     }
 
     pub(super) fn transposed_if(self, transpose: bool) -> Self {
         if transpose { Self { element: self.leading, leading: self.element, ..self } } else { self }
     }
+}
 
+impl Strides {
     pub(super) fn position(self, matrix: usize, row: usize, column: usize) -> usize {
         self.offset + matrix * self.batch + row * self.element + column * self.leading
     }
 }
 
-impl Gemm {
+impl<S: Extent> Gemm<S> {
     /// One product of dense matrices, with `alpha` 1 and `beta` 0.
-    pub fn new(
-        element: Element,
-        m: usize,
-        n: usize,
-        k: usize,
-        transpose_a: bool,
-        transpose_b: bool,
-    ) -> Self {
+    pub fn new(element: Element, m: S, n: S, k: S, transpose_a: bool, transpose_b: bool) -> Self {
         Self {
             input: element,
             output: element,
             m,
             n,
             k,
-            batch: 1,
+            batch: 1.into(),
             transpose_a,
             transpose_b,
-            alpha: 1.0,
-            beta: 0.0,
+            alpha: 1.0.into(),
+            beta: 0.0.into(),
             a: if transpose_a { Strides::dense(k, m) } else { Strides::dense(m, k) },
             b: if transpose_b { Strides::dense(n, k) } else { Strides::dense(k, n) },
             c: Strides::dense(m, n),
@@ -116,18 +112,18 @@ impl Gemm {
     }
 
     /// The number of terms that the kernel sums, which is 0 if `alpha` is.
-    pub(super) fn terms(&self) -> usize {
-        if self.alpha == 0.0 { 0 } else { self.k }
+    pub(super) fn terms(&self) -> S {
+        if self.alpha == 0.0.into() { 0.into() } else { self.k }
     }
 
     /// The strides of A as an `m` by `k` matrix, and of B as an `n` by `k` matrix. In that form the
     /// kernel can treat both alike.
-    pub(crate) fn factors(&self) -> [Strides; 2] {
+    pub(crate) fn factors(&self) -> [Strides<S>; 2] {
         [self.a.transposed_if(self.transpose_a), self.b.transposed_if(!self.transpose_b)]
     }
 
     /// The name of the buffer that holds C, and C's strides in it.
-    pub(super) fn addend(&self) -> (&'static str, Strides) {
+    pub(super) fn addend(&self) -> (&'static str, Strides<S>) {
         if self.in_place { ("d", self.d) } else { ("c", self.c) }
     }
 }

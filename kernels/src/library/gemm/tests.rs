@@ -93,7 +93,7 @@ fn sizes_and_factors_stay_out_of_the_program() {
     assert_eq!(first.defines, second.defines);
     let entries: Vec<_> = second.launches.iter().map(|launch| launch.entry.as_str()).collect();
     assert_eq!(entries, ["gemm_pack_b", "gemm", "gemm_reduce"]);
-    assert_eq!(second.scratch[1], ("shares", Element::F32, 77 * 77 * 2 * 2));
+    assert_eq!(second.scratch[1], ("shares", Element::F32, (77_i64 * 77 * 2 * 2).into()));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! GEMM's tuning parameters, and which of their combinations can run.
 
 use super::problem::Gemm;
+use crate::library::extent::Extent;
 use crate::library::operation::Params;
 use crate::library::parameters::{check_extent, check_group, parameters, require};
 use crate::model::device::{Device, DeviceKind};
@@ -45,7 +46,11 @@ parameters!(Variant {
 
 impl Variant {
     /// The variant that `params` name, if it can solve this problem on this device.
-    pub fn choose(gemm: &Gemm, device: &Device, params: &Params) -> Result<Self, String> {
+    pub fn choose(
+        gemm: &Gemm<impl Extent>,
+        device: &Device,
+        params: &Params,
+    ) -> Result<Self, String> {
         let mut variant = Self::resolve(params)?;
         if !params.contains_key("UNROLL") {
             let pays = variant.direct || device.kind != DeviceKind::Cpu;
@@ -80,7 +85,7 @@ impl Variant {
     }
 
     /// The bytes of local memory that the kernel declares, in its array `memory`.
-    pub fn local_memory(&self, gemm: &Gemm) -> u64 {
+    pub fn local_memory(&self, gemm: &Gemm<impl Extent>) -> u64 {
         if self.direct {
             return 0;
         }
@@ -94,7 +99,7 @@ impl Variant {
     }
 
     /// How far one step of the inner loop advances along K.
-    fn stride(&self, gemm: &Gemm) -> usize {
+    fn stride(&self, gemm: &Gemm<impl Extent>) -> usize {
         match (self.tensor, gemm.is_narrow()) {
             (false, _) => 1,
             (true, true) => 16,
@@ -102,17 +107,17 @@ impl Variant {
         }
     }
 
-    fn steps(&self, gemm: &Gemm) -> usize {
+    fn steps(&self, gemm: &Gemm<impl Extent>) -> usize {
         self.depth / self.local_split / self.stride(gemm)
     }
 
-    fn slab_work(&self, gemm: &Gemm) -> usize {
+    fn slab_work(&self, gemm: &Gemm<impl Extent>) -> usize {
         self.steps(gemm) * self.tile_m * self.tile_n
     }
 
     /// A generous estimate of a work-item's private bytes. A CPU driver saves values at each
     /// barrier, so it holds several copies of them.
-    fn private_memory(&self, gemm: &Gemm) -> usize {
+    fn private_memory(&self, gemm: &Gemm<impl Extent>) -> usize {
         let [rows, columns] = self.macro_tile();
         let fetched = if self.direct { 0 } else { (rows + columns) * self.depth / self.items() };
         let queue = (self.prefetch_local + 1) * (self.tile_m + self.tile_n);
@@ -121,7 +126,7 @@ impl Variant {
         (values + fetched) * gemm.real().size() + 512
     }
 
-    fn check_shape(&self, gemm: &Gemm) -> Result<(), String> {
+    fn check_shape(&self, gemm: &Gemm<impl Extent>) -> Result<(), String> {
         let Self { wg_m, wg_n, tile_m, tile_n, depth, local_split, vector, warp_m, .. } = *self;
         require!(vector.is_power_of_two(), "VECTOR is {vector}, and must be 1, 2, 4, 8 or 16");
         require!(self.load.is_power_of_two(), "LOAD is {}, and must be 1, 2, 4 or 8", self.load);
@@ -161,7 +166,7 @@ impl Variant {
     }
 
     /// Checks `STAGES` and `TENSOR`, which use inline PTX and so need an NVIDIA GPU.
-    fn check_nvidia(&self, gemm: &Gemm, device: &Device) -> Result<(), String> {
+    fn check_nvidia(&self, gemm: &Gemm<impl Extent>, device: &Device) -> Result<(), String> {
         let Self { wg_m, wg_n, tile_m, tile_n, depth, local_split, stages, tensor, .. } = *self;
         require!(stages != 1, "STAGES is 1, and must be 0, or from 2 to 8");
         require!(stages > 0 || self.copy_after == 0, "COPY_AFTER needs STAGES");
@@ -205,7 +210,7 @@ impl Variant {
         Ok(())
     }
 
-    fn check_problem(&self, gemm: &Gemm) -> Result<(), String> {
+    fn check_problem(&self, gemm: &Gemm<impl Extent>) -> Result<(), String> {
         let Gemm { input, output, m, n, k, .. } = *gemm;
         require!(
             input.is_float() && (output == input || output == gemm.real()),
@@ -216,18 +221,18 @@ impl Variant {
         }
         let [rows, columns] = self.macro_tile();
         require!(
-            self.edge > 0 || (m.is_multiple_of(rows) && n.is_multiple_of(columns)),
+            self.edge > 0 || (m.divides_by(rows) && n.divides_by(columns)),
             "EDGE is 0, and tiles of {rows} by {columns} do not fill {m} by {n}"
         );
         require!(
-            self.loop_tail || k.is_multiple_of(self.depth),
+            self.loop_tail || k.divides_by(self.depth),
             "LOOP_TAIL is 0, and DEPTH {} does not divide K {k}",
             self.depth
         );
         Ok(())
     }
 
-    fn check_device(&self, gemm: &Gemm, device: &Device) -> Result<(), String> {
+    fn check_device(&self, gemm: &Gemm<impl Extent>, device: &Device) -> Result<(), String> {
         require!(
             gemm.input != Element::F64 || device.has_extension("cl_khr_fp64"),
             "the device has no f64 (cl_khr_fp64)"

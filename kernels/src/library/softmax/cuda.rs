@@ -1,6 +1,7 @@
 //! Softmax in CUDA: its space, and its launches by the contract at the top of `softmax.cu`.
 
 use super::problem::Softmax;
+use crate::library::extent::Extent;
 use crate::library::operation::{Params, Plan, Tuning};
 use crate::library::parameters::{
     buffer, check_extent, check_group, int, launch, long, parameters, require, reserve,
@@ -55,22 +56,26 @@ impl Variant {
     }
 }
 
-pub(super) fn plan(softmax: &Softmax, device: &Device, params: &Params) -> Result<Plan, String> {
+pub(super) fn plan(
+    softmax: &Softmax<impl Extent>,
+    device: &Device,
+    params: &Params,
+) -> Result<Plan, String> {
     let (&Softmax { rows, width }, variant) = (softmax, Variant::resolve(params)?);
     variant.check(device)?;
     check_extent("the width", width)?;
     let (mut plan, threads) = (Plan::new("cuda/softmax.cu", variant.defines()), variant.threads());
     if variant.split {
-        let parts = width.div_ceil(variant.part());
-        let blocks = rows.saturating_mul(parts);
-        reserve(&mut plan, device, "summaries", Element::F32, blocks.saturating_mul(2))?;
+        let parts = width.cdiv(variant.part());
+        let blocks = rows.times(parts);
+        reserve(&mut plan, device, "summaries", Element::F32, blocks.times(2))?;
         let arguments = [int(width), int(parts), buffer("x"), buffer("summaries"), buffer("y")];
         plan.launches.push(launch("softmax_survey", blocks, threads, arguments[..4].into())?);
         plan.launches.push(launch("softmax_finish", blocks, threads, arguments.into())?);
     } else {
-        let clusters = if width == 0 { 0 } else { rows.div_ceil(variant.rows) };
+        let clusters = if width.is(0) { width } else { rows.cdiv(variant.rows) };
         let arguments = vec![long(rows), int(width), buffer("x"), buffer("y")];
-        plan.launches.push(launch("softmax", clusters * variant.cluster, threads, arguments)?);
+        plan.launches.push(launch("softmax", clusters.times(variant.cluster), threads, arguments)?);
     }
     Ok(plan)
 }

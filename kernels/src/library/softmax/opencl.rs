@@ -1,6 +1,7 @@
 //! Softmax in OpenCL: its parameters, its spaces and its launches.
 
 use super::problem::Softmax;
+use crate::library::extent::Extent;
 use crate::library::operation::{Params, Plan, Tuning};
 use crate::library::parameters::{
     buffer, check_extent, check_group, int, largest_group, launch, long, look_up, parameters,
@@ -55,21 +56,6 @@ impl Softmax {
         Tuning { params: params.into(), starts, budget: 16, ..Tuning::default() }
     }
 
-    fn plan_split(&self, device: &Device, variant: &Variant) -> Result<Plan, String> {
-        let Variant { team, rows, vector, hold, .. } = *variant;
-        require!(rows == 1 && hold > 0, "SPLIT needs ROWS 1, and a HOLD above 0");
-        let (mut plan, parts) = (
-            Plan::new("softmax_split.cl", variant.defines()),
-            self.width.div_ceil(team * vector * hold),
-        );
-        let groups = self.rows.saturating_mul(parts);
-        reserve(&mut plan, device, "surveys", Element::F32, groups.saturating_mul(2))?;
-        let arguments = [int(self.width), int(parts), buffer("x"), buffer("surveys"), buffer("y")];
-        plan.launches.push(launch("softmax_survey", groups, team, arguments[..4].into())?);
-        plan.launches.push(launch("softmax_finish", groups, team, arguments.into())?);
-        Ok(plan)
-    }
-
     /// A team is the work-items that share a row. The search starts with teams that are just large
     /// enough to hold the row in their registers.
     fn for_gpu(&self, device: &Device) -> Tuning {
@@ -101,6 +87,23 @@ impl Softmax {
             _ => self.for_gpu(device),
         }
     }
+}
+
+impl<S: Extent> Softmax<S> {
+    fn plan_split(&self, device: &Device, variant: &Variant) -> Result<Plan, String> {
+        let Variant { team, rows, vector, hold, .. } = *variant;
+        require!(rows == 1 && hold > 0, "SPLIT needs ROWS 1, and a HOLD above 0");
+        let (mut plan, parts) = (
+            Plan::new("softmax_split.cl", variant.defines()),
+            self.width.cdiv(team * vector * hold),
+        );
+        let groups = self.rows.times(parts);
+        reserve(&mut plan, device, "surveys", Element::F32, groups.times(2))?;
+        let arguments = [int(self.width), int(parts), buffer("x"), buffer("surveys"), buffer("y")];
+        plan.launches.push(launch("softmax_survey", groups, team, arguments[..4].into())?);
+        plan.launches.push(launch("softmax_finish", groups, team, arguments.into())?);
+        Ok(plan)
+    }
 
     pub(super) fn opencl_plan(&self, device: &Device, params: &Params) -> Result<Plan, String> {
         let mut params = params.clone();
@@ -122,7 +125,7 @@ impl Softmax {
         if is_split {
             return self.plan_split(device, &variant);
         }
-        let groups = if self.width == 0 { 0 } else { self.rows.div_ceil(rows) };
+        let groups = if self.width.is(0) { self.width } else { self.rows.cdiv(rows) };
         let arguments = vec![long(self.rows), int(self.width), buffer("x"), buffer("y")];
         Ok(Plan {
             launches: vec![launch("softmax", groups, team * rows, arguments)?],

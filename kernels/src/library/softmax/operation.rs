@@ -2,12 +2,23 @@
 
 use super::cuda;
 use super::problem::Softmax;
+use crate::library::extent::Extent;
 use crate::library::operation::{Operand, Operation, Params, Plan, Tuning};
 use crate::model::argument::{Access, Layout};
 use crate::model::device::Device;
 use crate::model::element::Element;
 use crate::model::language::Language;
 use crate::model::tolerance::Tolerance;
+
+impl<S: Extent> Softmax<S> {
+    /// [`Operation::plan`], for plain or traced sizes.
+    pub fn plan(&self, device: &Device, params: &Params) -> Result<Plan, String> {
+        match device.language {
+            Language::OpenCl => self.opencl_plan(device, params),
+            Language::Cuda => cuda::plan(self, device, params),
+        }
+    }
+}
 
 impl Operation for Softmax {
     fn describe(&self) -> String {
@@ -34,10 +45,7 @@ impl Operation for Softmax {
     }
 
     fn plan(&self, device: &Device, params: &Params) -> Result<Plan, String> {
-        match device.language {
-            Language::OpenCl => self.opencl_plan(device, params),
-            Language::Cuda => cuda::plan(self, device, params),
-        }
+        Self::plan(self, device, params)
     }
 
     fn reference(&self, inputs: &[&[u8]], step: usize) -> (Element, Vec<u8>) {

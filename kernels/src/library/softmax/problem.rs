@@ -5,9 +5,9 @@
 /// An element of `-inf` gives 0, even in a row that holds nothing else. Elements of `+inf` share
 /// the whole weight equally. A NaN makes its whole row NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Softmax {
+pub struct Softmax<S = usize> {
     /// The number of rows.
-    pub rows: usize,
+    pub rows: S,
     /// The number of elements in each row.
-    pub width: usize,
+    pub width: S,
 }

@@ -6,6 +6,7 @@ use graphrun_kernels::{Device, Fault, HeaderSearch, Language, Status};
 use serde::{Deserialize, Serialize};
 
 use crate::input::{Exit, Values};
+use crate::recipe::Context;
 use crate::sweep::Finding;
 use crate::targets::kernel::model::{Variant, Variants, Work};
 use crate::targets::kernel::nodes::run::Runnable;
@@ -46,11 +47,12 @@ pub(super) fn is_at_hand(Runnable { cx, device, .. }: &Runnable) -> Result<bool>
 }
 
 /// The variant's work at a size that a sanitizer gets through, if it is large and can be shrunk.
-fn shrunk(variants: &dyn Variants, variant: &Variant) -> Option<Work> {
-    let own = std::slice::from_ref(variant);
+fn shrunk(cx: &Context, variants: &dyn Variants, variant: &Variant) -> Option<Work> {
+    let (own, variants) = (std::slice::from_ref(variant), variants.shippable()?);
     let sizes = if is_small(own) { Vec::new() } else { smaller(&variants.variables(), own) };
     let mut small = sizes.iter().filter_map(|changed| {
-        let work = variants.work_with(&variant.params, changed)?;
+        let work =
+            variants.with(cx, changed).ok()?.variant(variant.params.clone()).ok()?.work.ok()?;
         Some([Variant { params: Values::new(), work: Ok(work) }])
     });
     let [Variant { work, .. }] = small.find(|variant| is_small(variant))?;
@@ -69,7 +71,7 @@ pub(super) fn probe(
     let node = Node::new(format!("{name} under {command}"), key.content(command, tool.digest));
     let node = node.after(runnable.job.programs.clone());
     let Named(sanitized) =
-        cx.demand(&node, || match sanitize(runnable, shrunk(variants, variant)) {
+        cx.demand(&node, || match sanitize(runnable, shrunk(runnable.cx, variants, variant)) {
             // A tool that is installed but cannot work here is as good as none.
             Err(error) if Exit::of(&error) == Exit::Refused => Ok(Named(Sanitized::Unfinished)),
             outcome => outcome.map(Named),

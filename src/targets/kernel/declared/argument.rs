@@ -6,6 +6,7 @@ use anyhow::Result;
 use graphrun_kernels::{
     Access, Argument, DataType, Element, ImageFormat, Language, Sampler, Scalar, Storage,
 };
+use graphrun_tune::Term;
 
 use super::fill::Fill;
 use crate::input::{Formula, Place, Scope};
@@ -34,6 +35,8 @@ pub struct BufferSpec {
     pub shape: Option<Vec<Formula>>,
     pub initial: Initial,
     pub access: Access,
+    /// Whether the buffer is an output whose first content is part of the kernel's work, and no input.
+    pub is_cleared: bool,
     pub storage: StorageSpec,
 }
 
@@ -67,6 +70,15 @@ pub enum TypeSpec {
 
 impl TypeSpec {
     pub const NAMES: &str = "i8 to i64, u8 to u64, f16, bf16, f32, f64, a vector such as f32x4, complex64 or complex128";
+
+    /// The formulas that choose the type.
+    pub fn formulas(&self) -> Vec<&Formula> {
+        match self {
+            Self::Named(_) => Vec::new(),
+            Self::Computed(formula) => vec![formula],
+            Self::Struct(fields) => fields.iter().flat_map(|(_, kind)| kind.formulas()).collect(),
+        }
+    }
 
     pub fn resolve(&self, scope: &Scope, language: Language) -> Result<DataType> {
         match self {
@@ -169,18 +181,28 @@ impl StorageSpec {
                 .at("tensor")
                 .error(format!("this has more steps than the shape {shape:?} has axes")));
         }
-        let (mut numbers, mut stride) = (Vec::new(), kind.size());
-        for (axis, extent) in shape.iter().rev().enumerate() {
-            numbers.extend([stride, stride.saturating_mul(steps.get(axis).copied().unwrap_or(1))]);
-            stride = stride.saturating_mul(*extent);
-        }
-        let number = |bytes: usize| {
-            let scalar = Scalar::integer(Element::U32, bytes as i128).map(Argument::Scalar);
-            scalar.ok_or_else(|| {
+        let number = |bytes: Term| {
+            let whole = bytes.eval(&|_| None).and_then(|bytes| bytes.as_i64());
+            let scalar = whole.and_then(|bytes| Scalar::integer(Element::U32, bytes.into()));
+            scalar.map(Argument::Scalar).ok_or_else(|| {
                 place.at("tensor").error(format!("a stride of {bytes} bytes does not fit 32 bits"))
             })
         };
-        numbers.into_iter().chain([0]).map(number).collect()
+        let [shape, steps] =
+            [shape, &steps].map(|sizes| Vec::from_iter(sizes.iter().map(|&size| size.into())));
+        Self::strides(kind, &shape, &steps).into_iter().map(number).collect()
+    }
+
+    /// A tensor's stride and step along each axis, and its offset, in bytes.
+    pub fn strides(kind: &DataType, shape: &[Term], steps: &[Term]) -> Vec<Term> {
+        let (mut numbers, mut stride) = (Vec::new(), Term::from(kind.size()));
+        for (axis, extent) in shape.iter().rev().enumerate() {
+            let step = steps.get(axis).cloned().unwrap_or(Term::Integer(1));
+            numbers.extend([stride.clone(), stride.clone() * step]);
+            stride = stride * extent.clone();
+        }
+        numbers.push(Term::Integer(0));
+        numbers
     }
 }
 

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{DataType, Part};
+use graphrun_kernels::{DataType, Element, Part, Scalar};
 use indexmap::IndexMap;
 use rand::RngExt;
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -43,12 +43,25 @@ impl Fill {
     /// One value of a type. Only constants may describe it.
     pub fn value(&self, kind: &DataType, scope: &Scope) -> Result<Vec<u8>> {
         let mut value = vec![0; kind.size()];
-        for part in kind.parts() {
-            if let Self::Constant(formulas, place) = self.of_field(&part.path)? {
-                part.scatter(&lanes(formulas, place, &part, scope)?, &mut value);
-            }
+        for (offset, element, formula) in self.constants(kind)? {
+            value[offset..][..element.size()]
+                .copy_from_slice(formula.scalar(element, scope)?.bytes());
         }
         Ok(value)
+    }
+
+    /// The offset, the type and the formula of each number that this gives to a value of a type.
+    pub fn constants(&self, kind: &DataType) -> Result<Vec<(usize, Element, &Formula)>> {
+        let mut numbers = Vec::new();
+        for part in kind.parts() {
+            if let Self::Constant(formulas, place) = self.of_field(&part.path)? {
+                let given = part.offsets.iter().zip(lanes(formulas, place, &part)?);
+                numbers.extend(
+                    given.filter_map(|(offset, formula)| Some((*offset, part.element, formula?))),
+                );
+            }
+        }
+        Ok(numbers)
     }
 
     /// `count` values of a type. The argument's `name` gives it random numbers of its own.
@@ -86,7 +99,14 @@ impl Fill {
             }
             Self::Constant(formulas, place) => {
                 let kind = DataType::Array(Box::new(element.into()), part.offsets.len());
-                Data::copies(kind, lanes(formulas, place, part, scope)?, items)
+                let mut bytes = Vec::new();
+                for formula in lanes(formulas, place, part)? {
+                    let zero = Ok(Scalar::new(element, 0.0));
+                    bytes.extend(
+                        formula.map_or(zero, |formula| formula.scalar(element, scope))?.bytes(),
+                    );
+                }
+                Data::copies(kind, bytes, items)
             }
             Self::Random | Self::Fields(..) => Data::random(element, count, seed, &name),
             Self::Indexed(formula) => Data::of_formula(formula.clone(), scope, element, count),
@@ -126,19 +146,20 @@ impl Fill {
     }
 }
 
-/// The numbers of one value's part. A single number fills every lane, but is only the real part of
-/// a complex number.
-fn lanes(formulas: &[Formula], place: &Place, part: &Part, scope: &Scope) -> Result<Vec<u8>> {
-    let (mut bytes, wanted) = (Vec::new(), part.offsets.len());
-    for formula in formulas {
-        bytes.extend(formula.scalar(part.element, scope)?.bytes());
-    }
-    match formulas.len() {
-        given if given == wanted => Ok(bytes),
-        1 if part.is_complex => Ok([bytes, part.element.encode([0.0])].concat().repeat(wanted / 2)),
-        1 => Ok(bytes.repeat(wanted)),
-        given => {
-            Err(place.error(format!("the type takes {wanted} numbers here, and this has {given}")))
-        }
+/// The formula of each number in one value's part. A single formula fills every lane, but is only
+/// the real part of a complex number.
+fn lanes<'a>(
+    formulas: &'a [Formula],
+    place: &Place,
+    part: &Part,
+) -> Result<Vec<Option<&'a Formula>>> {
+    match (formulas, part.offsets.len()) {
+        (_, wanted) if formulas.len() == wanted => Ok(formulas.iter().map(Some).collect()),
+        ([one], wanted) if part.is_complex => Ok([Some(one), None].repeat(wanted / 2)),
+        ([one], wanted) => Ok(vec![Some(one); wanted]),
+        (_, wanted) => Err(place.error(format!(
+            "the type takes {wanted} numbers here, and this has {}",
+            formulas.len()
+        ))),
     }
 }

@@ -68,6 +68,15 @@ impl LaunchStep {
         };
         steps.iter().flat_map(of_step).collect()
     }
+
+    /// Every pair of arguments that these steps swap.
+    pub fn swaps(steps: &[Self]) -> Vec<[usize; 2]> {
+        let of_step = |step: &Self| match &step.action {
+            Action::Launch(_) => Vec::new(),
+            Action::Repeat(repeat) => [repeat.swaps.clone(), Self::swaps(&repeat.steps)].concat(),
+        };
+        steps.iter().flat_map(of_step).collect()
+    }
 }
 
 static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+").expect("the pattern is valid"));

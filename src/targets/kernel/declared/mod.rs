@@ -5,6 +5,7 @@ mod fill;
 mod kernel;
 mod launch;
 mod mistakes;
+mod planning;
 mod registry;
 mod sequence;
 mod spec;

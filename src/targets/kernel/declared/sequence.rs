@@ -165,6 +165,8 @@ impl<'a> Sequence<'a> {
                 continue;
             };
             let mut slot = held.clone();
+            slot.starts_as =
+                Some(held.buffer.name.clone()).filter(|name| *name != role.buffer.name);
             slot.buffer.access = match (role.buffer.is_output(), held.data.is_some()) {
                 (true, true) => Access::InOut,
                 (true, false) => Access::Out,

@@ -11,6 +11,7 @@ use graphrun_tune::{Parameter, Value};
 use crate::input::{Formula, Scope, Values};
 use crate::recipe::Files;
 use crate::sweep::{FileName, SweepSpec};
+use crate::targets::kernel::model::{LaunchPlan, OpenVariables};
 
 pub struct KernelSpec {
     pub sweep: SweepSpec,
@@ -51,8 +52,19 @@ impl BuildSpec {
     /// Returns the user's options and defines for one variant, and adds the conditional and
     /// computed defines to the scope.
     fn resolve_defines(&self, scope: &mut Scope) -> Result<(Vec<String>, Values)> {
+        self.resolve_in_plan(scope, &mut LaunchPlan::default(), &OpenVariables::new())
+    }
+
+    /// Also makes a plan require that the options and defines stay as they are.
+    fn resolve_in_plan(
+        &self,
+        scope: &mut Scope,
+        plan: &mut LaunchPlan,
+        open: &OpenVariables,
+    ) -> Result<(Vec<String>, Values)> {
         let (mut options, mut defines) = (self.options.clone(), self.defines.clone());
         for conditional in &self.conditionals {
+            plan.keep_truth(&conditional.condition, scope, open);
             if conditional.condition.value(scope)?.is_true() {
                 options.extend_from_slice(&conditional.options);
                 defines.extend(conditional.defines.clone());
@@ -60,6 +72,7 @@ impl BuildSpec {
             }
         }
         for (name, formula) in &self.computed {
+            plan.keep_value(formula, scope, open);
             let value = formula.value(scope)?;
             defines.insert(name.clone(), value.clone());
             let varies = formula.varies(scope) || scope.params.contains_key(name);
@@ -72,8 +85,7 @@ impl BuildSpec {
     /// Adds these options and defines to a program, and the defines to the scope. Each define takes
     /// the place of an earlier one, and even of a parameter, of its name.
     pub(super) fn add_to(&self, program: &mut Program, scope: &mut Scope) -> Result<()> {
-        self.defines.keys().for_each(|name| _ = scope.params.shift_remove(name));
-        scope.fixed.extend(self.defines.clone());
+        self.add_plain_defines(scope);
         let (options, defines) = self.resolve_defines(scope)?;
         let defines = defines.iter().map(|(name, value)| (name.clone(), macro_text(value)));
         let added = Program::new(Arc::clone(&program.source), options, defines.collect());
@@ -81,6 +93,22 @@ impl BuildSpec {
         program.defines.extend(added.defines);
         program.options.extend(added.options);
         Ok(())
+    }
+
+    fn add_plain_defines(&self, scope: &mut Scope) {
+        self.defines.keys().for_each(|name| _ = scope.params.shift_remove(name));
+        scope.fixed.extend(self.defines.clone());
+    }
+
+    /// Adds the defines to the scope, and makes a plan require that they stay as they are.
+    pub fn keep_in(
+        &self,
+        plan: &mut LaunchPlan,
+        scope: &mut Scope,
+        open: &OpenVariables,
+    ) -> Result<()> {
+        self.add_plain_defines(scope);
+        self.resolve_in_plan(scope, plan, open).map(drop)
     }
 
     /// Reads the source and its headers through `from`. Headers are searched for in the user's

@@ -12,13 +12,14 @@ use super::argument::sizes;
 use super::sequence::{Sequence, Slot, Sources, paths};
 use super::{
     Arg, ArgKind, BufferSpec, DeclaredKernel, Initial, LaunchStep, ReferenceKernel, ReferenceSpec,
-    SEED, mistakes,
+    SEED, mistakes, planning,
 };
 use crate::input::{Misfit, Scope, Values};
 use crate::recipe::Context;
 use crate::sweep::{ArrayFile, CheckSpec, Conversion, Data, Draw, SweepSpec, reference_params};
 use crate::targets::kernel::model::{
-    ParameterNames, Problem, Reference, ScriptInput, Variant, Variants, Work, WorkBuffer,
+    LaunchPlan, OpenVariables, ParameterNames, Problem, Reference, ScriptInput, Shippable, Variant,
+    Variants, Work, WorkBuffer,
 };
 
 /// How many generated or converted arrays are kept for each argument.
@@ -30,6 +31,8 @@ struct DeclaredVariants {
     sources: Arc<Sources>,
     scope: Scope,
     vars: Values,
+    /// The space of the problem that was tuned, whose variants lend their parameters to the reference.
+    space: Arc<Space>,
     device: Device,
     /// The files that were read, in the order of [`DeclaredKernel::arrays`].
     arrays: Vec<Arc<Data>>,
@@ -48,7 +51,20 @@ impl DeclaredKernel {
         (label, vars): &(String, Values),
         space: Arc<Space>,
     ) -> Result<Problem<'a>> {
+        let variants = self.variants(cx, device, sources, vars, Arc::clone(&space))?;
+        Ok(Problem::new(label.clone(), vars.clone(), space, Box::new(variants)))
+    }
+
+    fn variants(
+        self: &Arc<Self>,
+        cx: &Context,
+        device: &Device,
+        sources: Arc<Sources>,
+        vars: &Values,
+        space: Arc<Space>,
+    ) -> Result<DeclaredVariants> {
         let mut variants = DeclaredVariants {
+            space,
             declared: Arc::clone(self),
             sources,
             scope: self.common.scope(device, vars),
@@ -59,9 +75,9 @@ impl DeclaredKernel {
             recent: Mutex::default(),
         };
         if let Some(spec) = &self.reference {
-            variants.reference = Some(Arc::new(variants.plan_reference(spec, &space)?));
+            variants.reference = Some(Arc::new(variants.plan_reference(spec)?));
         }
-        Ok(Problem::new(label.clone(), vars.clone(), space, Box::new(variants)))
+        Ok(variants)
     }
 }
 
@@ -78,12 +94,8 @@ impl Variants for DeclaredVariants {
         self.declared.common.for_variant(&self.scope, params).map(Some)
     }
 
-    fn variables(&self) -> Values {
-        self.vars.clone()
-    }
-
-    fn work_with(&self, params: &Values, changed: &Values) -> Option<Work> {
-        self.checked_work(&mut self.scope.clone().with(changed).for_variant(params), params).ok()
+    fn shippable(&self) -> Option<&dyn Shippable> {
+        Some(self)
     }
 
     fn check_argument_names(&self, work: &Work, names: &ParameterNames) -> Result<()> {
@@ -103,9 +115,40 @@ impl Variants for DeclaredVariants {
     }
 }
 
+impl Shippable for DeclaredVariants {
+    fn variables(&self) -> Values {
+        self.vars.clone().into_iter().filter(|(name, _)| name != SEED).collect()
+    }
+
+    fn with<'a>(&'a self, cx: &Context, changed: &Values) -> Result<Box<dyn Shippable + 'a>> {
+        let Self { declared, device, sources, space, .. } = self;
+        let vars = self.vars.clone().into_iter().chain(changed.clone()).collect();
+        Ok(Box::new(declared.variants(
+            cx,
+            device,
+            Arc::clone(sources),
+            &vars,
+            Arc::clone(space),
+        )?))
+    }
+
+    fn launch_plan(
+        &self,
+        params: &Values,
+        work: &Work,
+        open: &OpenVariables,
+    ) -> Result<Option<LaunchPlan>> {
+        planning::plan(&self.declared, &self.device, work, self.scope.for_variant(params), open)
+    }
+
+    fn further_variants(&self) -> Result<Vec<Values>> {
+        Ok(reference_params(&self.declared.common.sweep.space(&self.scope)?, &Values::new()))
+    }
+}
+
 impl DeclaredVariants {
     /// Describes how the target's reference is computed on this problem.
-    fn plan_reference(&self, spec: &ReferenceSpec, space: &Space) -> Result<Reference> {
+    fn plan_reference(&self, spec: &ReferenceSpec) -> Result<Reference> {
         let kernel @ ReferenceKernel { params, place, .. } = match spec {
             ReferenceSpec::Script(reference) => {
                 let mut reference = reference.clone();
@@ -118,7 +161,7 @@ impl DeclaredVariants {
             ReferenceSpec::Kernel(kernel) => kernel,
         };
         let (mut works, mut misfit) = (Vec::new(), None);
-        for params in reference_params(space, params) {
+        for params in reference_params(&self.space, params) {
             match self.reference_work(kernel, &params) {
                 Ok(work) => works.push(work),
                 Err(error) => misfit = Some(error.downcast::<Misfit>()?),
@@ -184,7 +227,8 @@ impl DeclaredVariants {
 
     fn slot(&self, arg: &Arg, scope: &Scope, language: Language) -> Result<Slot> {
         let mut passed = vec![arg.evaluate(scope, language)?];
-        let Some(BufferSpec { element, shape, initial, access, storage }) = arg.as_buffer() else {
+        let Some(BufferSpec { element, shape, initial, access, storage, .. }) = arg.as_buffer()
+        else {
             return Ok(Slot { passed, buffer: None });
         };
         let kind = element.resolve(scope, language)?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Error, Result};
 use graphrun_kernels::{Device, HeaderSearch, Language, Launch, Measurements};
 
-use super::Work;
+use super::{LaunchPlan, OpenVariables, Work};
 use crate::input::{Place, Scope, Values, describe};
 use crate::recipe::{Artifact, Context, Files, Plan};
 use crate::results::{Metrics, Results};
@@ -90,13 +90,8 @@ pub trait Variants: Sync {
         Ok(None)
     }
 
-    /// The problem's variables, if [`Self::work_with`] can change them.
-    fn variables(&self) -> Values {
-        Values::new()
-    }
-
-    /// A variant's work with other values of some variables, if the problem allows those.
-    fn work_with(&self, _params: &Values, _changed: &Values) -> Option<Work> {
+    /// The same variants, if they can take other values of the variables.
+    fn shippable(&self) -> Option<&dyn Shippable> {
         None
     }
 
@@ -120,6 +115,37 @@ pub trait Variants: Sync {
     fn name(&self, params: &Values) -> String {
         describe(params)
     }
+}
+
+/// A problem's variants, as an application calls them.
+pub trait Shippable: Variants {
+    /// The name of the application's function, if the target has several kinds of problem.
+    fn function(&self) -> String {
+        String::new()
+    }
+
+    /// What the application gives, with this problem's values.
+    fn variables(&self) -> Values;
+
+    /// A formula for each variable whose usual value follows from the others.
+    fn usual_values(&self) -> OpenVariables {
+        OpenVariables::new()
+    }
+
+    /// The problem with other values of some variables. Those that follow from them may change too.
+    fn with<'a>(&'a self, cx: &Context, changed: &Values) -> Result<Box<dyn Shippable + 'a>>;
+
+    /// A variant's `work` as formulas over the `open` variables. Returns `None` if the variant
+    /// breaks a constraint on this problem.
+    fn launch_plan(
+        &self,
+        params: &Values,
+        work: &Work,
+        open: &OpenVariables,
+    ) -> Result<Option<LaunchPlan>>;
+
+    /// A few unlike variants that may suit this problem, in case none that was tuned does.
+    fn further_variants(&self) -> Result<Vec<Values>>;
 }
 
 pub struct Variant {

@@ -177,6 +177,8 @@ pub struct WorkBuffer {
     pub data: Option<Arc<Data>>,
     /// The file format in which the buffer is published, if it is an output.
     pub format: Format,
+    /// The buffer's name before the first launch, if swaps have changed it.
+    pub starts_as: Option<String>,
 }
 
 impl WorkBuffer {
@@ -184,6 +186,6 @@ impl WorkBuffer {
     /// starts out poisoned.
     pub fn new(buffer: Buffer, data: Option<Arc<Data>>) -> Self {
         let content = data.as_ref().map(|data| data.id());
-        Self { buffer: Buffer { content, ..buffer }, data, format: Format::Npy }
+        Self { buffer: Buffer { content, ..buffer }, data, format: Format::Npy, starts_as: None }
     }
 }

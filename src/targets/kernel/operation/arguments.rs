@@ -1,5 +1,6 @@
 //! Reads an operation's variables, and takes the sizes that are missing from its input arrays.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -7,6 +8,7 @@ use graphrun_kernels::DataType;
 use graphrun_kernels::library::MOST_EXTENT;
 use graphrun_tune::Value;
 use indexmap::IndexMap;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::input::Values;
@@ -21,11 +23,21 @@ pub type InputArrays = IndexMap<String, Arc<Data>>;
 pub(super) struct OperationArguments<'a> {
     pub vars: &'a mut Values,
     pub inputs: &'a InputArrays,
+    /// The values that were taken for the variables which the user has left out.
+    pub defaults: RefCell<Values>,
 }
 
-impl OperationArguments<'_> {
-    pub fn get<T: DeserializeOwned>(&self, name: &str, default: T) -> Result<T> {
-        let Some(value) = self.vars.get(name) else { return Ok(default) };
+impl<'a> OperationArguments<'a> {
+    pub fn new(vars: &'a mut Values, inputs: &'a InputArrays) -> Self {
+        Self { vars, inputs, defaults: RefCell::default() }
+    }
+
+    pub fn get<T: Serialize + DeserializeOwned>(&self, name: &str, default: T) -> Result<T> {
+        let Some(value) = self.vars.get(name) else {
+            let value = serde_json::from_value(serde_json::to_value(&default)?);
+            self.defaults.borrow_mut().extend(value.map(|value| (name.into(), value)));
+            return Ok(default);
+        };
         serde_json::from_value(serde_json::to_value(value)?)
             .map_err(|error| anyhow!("`{name}` cannot be {}: {error}", value.repr()))
     }

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use graphrun_kernels::library::{Contraction, Gemm, NumberFormat, Operation};
-use graphrun_kernels::{DataType, Element, Language, Layout};
+use graphrun_kernels::library::{Contraction, Extent, Gemm, NumberFormat, Params, Plan};
+use graphrun_kernels::{Access, DataType, Device, Element, Language, Layout};
 use graphrun_tune::Value;
 
 use super::OperationProblem;
 use super::arguments::OperationArguments;
+use super::tracing::{Numbers, Plain, Product};
 use crate::sweep::Data;
+use crate::targets::kernel::model::{LaunchPlan, OpenVariables};
 
 /// Each input type with the types of its results, the usual one first.
 const TYPES: [(&str, NumberFormat, &[&str]); 8] = [
@@ -23,14 +25,18 @@ const TYPES: [(&str, NumberFormat, &[&str]); 8] = [
     ("complex128", NumberFormat::Complex128, &["complex128"]),
 ];
 
-pub(super) fn instantiate(
+/// A product as the variables describe it, with the formats of its inputs and of its results.
+fn product<N: Numbers>(
     given: &mut OperationArguments,
     language: Language,
-) -> Result<OperationProblem> {
+    numbers: &N,
+) -> Result<(Product<N::Size>, [NumberFormat; 2])> {
     let [input, output] = formats(given)?;
-    let gemm = shape(given, input, output)?;
-    let [alpha, beta] =
-        [("alpha", 1.0), ("beta", 0.0)].map(|(name, usual)| factor(given, name, usual, input));
+    let gemm = shape(given, input, output, numbers)?;
+    let [alpha, beta] = [("alpha", 1.0), ("beta", 0.0)].map(|(name, usual)| {
+        factor(given, name, usual, input)
+            .map(|[real, imaginary]| [numbers.real(name, real), imaginary.into()])
+    });
     let (alpha, beta) = (alpha?, beta?);
     // Row-major `A B` is column-major `B A`, so the library gets the factors swapped.
     let conjugates = [given.get("conjugate_b", false)?, given.get("conjugate_a", false)?];
@@ -47,17 +53,48 @@ pub(super) fn instantiate(
         "this type has no CUDA form; drop `language`"
     );
     let gemm = Gemm { alpha: alpha[0], beta: beta[0], ..gemm };
-    let is_batch = gemm.batch != 1;
-    let operation: Arc<dyn Operation> = match is_direct {
-        true => Arc::new(gemm),
-        false => {
-            let mut contraction =
-                Contraction { alpha, beta, ..Contraction::of_gemm(&gemm, [input, input, output]) };
-            [contraction.tensors[0].is_conjugated, contraction.tensors[1].is_conjugated] =
-                conjugates;
-            Arc::new(contraction)
+    if is_direct {
+        return Ok((Product::Direct(gemm.into()), [input, output]));
+    }
+    let mut contraction =
+        Contraction { alpha, beta, ..Contraction::of_gemm(&gemm, [input, input, output]) };
+    [contraction.tensors[0].is_conjugated, contraction.tensors[1].is_conjugated] = conjugates;
+    Ok((Product::Gathered(contraction.into()), [input, output]))
+}
+
+/// Plans a product for shipping, and adds the application's buffers to `plan`. There is a `c` only
+/// if `beta` is among the variables.
+pub(super) fn traced(
+    given: &mut OperationArguments,
+    open: &OpenVariables,
+    plan: &mut LaunchPlan,
+    (device, params): (&Device, &Params),
+) -> Result<Option<Plan>> {
+    let (product, [input, output]) = product(given, device.language, open)?;
+    for (name, format, axes) in arrays(given, input, output)? {
+        let axes = axes.into_iter().filter(|axis| given.vars.contains_key(*axis));
+        let shape = axes
+            .map(|axis| Ok(open.size(axis, given.get(axis, 0)?).term()))
+            .collect::<Result<Vec<_>>>()?;
+        let kind =
+            if format == NumberFormat::BF16 { Element::BF16.into() } else { in_file(format) };
+        if name != "c" || given.vars.contains_key("beta") {
+            plan.add_buffer(name, &kind, shape.clone(), Access::In);
         }
-    };
+        if name == "c" {
+            plan.add_buffer("d", &kind, shape, Access::Out);
+        }
+    }
+    Ok(product.plan(device, params).ok())
+}
+
+pub(super) fn instantiate(
+    given: &mut OperationArguments,
+    language: Language,
+) -> Result<OperationProblem> {
+    let (product, [input, output]) = product(given, language, &Plain)?;
+    let (operation, beta) = (product.operation(), factor(given, "beta", 0.0, input)?);
+    let is_batch = given.get("batch", 1)? != 1;
     let seed = given.get("seed", 0)?;
     let mut instance = OperationProblem::new(operation, |operand| {
         let name = match operand.name {
@@ -106,27 +143,41 @@ fn in_file(format: NumberFormat) -> DataType {
     }
 }
 
-fn shape(
-    given: &mut OperationArguments,
+/// The name, the format and the axes of each input.
+fn arrays(
+    given: &OperationArguments,
     input: NumberFormat,
     output: NumberFormat,
-) -> Result<Gemm> {
+) -> Result<[(&'static str, NumberFormat, [&'static str; 3]); 3]> {
     let (transpose_a, transpose_b) =
         (given.get("transpose_a", false)?, given.get("transpose_b", false)?);
-    let first =
-        [("a", input), ("b", input), ("c", output)].into_iter().find_map(|(name, format)| {
-            Some(given.inputs.get(name)?.as_given()?.grouped_like(&in_file(format))?.1.len())
-        });
-    let unbatched = usize::from(first != Some(3) && given.get("batch", 1)? == 1);
-    for (name, format, axes) in [
+    Ok([
         ("a", input, if transpose_a { ["batch", "k", "m"] } else { ["batch", "m", "k"] }),
         ("b", input, if transpose_b { ["batch", "n", "k"] } else { ["batch", "k", "n"] }),
         ("c", output, ["batch", "m", "n"]),
-    ] {
+    ])
+}
+
+fn shape<N: Numbers>(
+    given: &mut OperationArguments,
+    input: NumberFormat,
+    output: NumberFormat,
+    numbers: &N,
+) -> Result<Gemm<N::Size>> {
+    let arrays = arrays(given, input, output)?;
+    let first = arrays.into_iter().find_map(|(name, format, _)| {
+        Some(given.inputs.get(name)?.as_given()?.grouped_like(&in_file(format))?.1.len())
+    });
+    let unbatched = usize::from(first != Some(3) && given.get("batch", 1)? == 1);
+    for (name, format, axes) in arrays {
         given.take_sizes_from(name, in_file(format), &axes[unbatched..])?;
     }
     let [m, n, k] = given.sizes(["m", "n", "k"])?;
     let batch = if unbatched == 1 { 1 } else { given.sizes(["batch", "m", "n", "k"])?[0] };
+    let [m, n, k, batch] = [("m", m), ("n", n), ("k", k), ("batch", batch)]
+        .map(|(name, size)| numbers.size(name, size));
+    let (transpose_a, transpose_b) =
+        (given.get("transpose_a", false)?, given.get("transpose_b", false)?);
     Ok(Gemm {
         output: output.element(),
         batch,

@@ -6,8 +6,10 @@ mod gemm;
 mod problem;
 mod reference;
 mod sources;
+mod tracing;
 mod variables;
 mod workload;
 
 pub use problem::OperationProblem;
+pub use tracing::{Numbers, Plain, Product, traced_plan};
 pub use workload::LibraryKernel;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use graphrun_kernels::library::{Operand, Operation, Params};
 use graphrun_kernels::{
-    Access, Buffer, Device, Element, Expectation, Layout, Measurements, Program, Scalar, Scaling,
-    Source, TIME_MS,
+    Access, Buffer, Device, Element, Expectation, Measurements, Program, Scalar, Scaling, Source,
+    TIME_MS,
 };
 use graphrun_tune::{Parameter, Space, Value};
 
@@ -29,6 +29,8 @@ pub struct OperationProblem {
     pub source: Option<Arc<Source>>,
     pub timeout: f64,
     pub checks: Vec<Check>,
+    /// The values of the operation's variables that the user has left out.
+    pub defaults: Values,
 }
 
 impl OperationProblem {
@@ -49,8 +51,14 @@ impl OperationProblem {
             }
             buffers.push(WorkBuffer::new(Buffer::new(name, element, layout, access), content));
         }
-        let mut instance =
-            Self { operation, buffers, source: None, timeout: TIMEOUT, checks: Vec::new() };
+        let mut instance = Self {
+            operation,
+            buffers,
+            source: None,
+            timeout: TIMEOUT,
+            checks: Vec::new(),
+            defaults: Values::new(),
+        };
         let magnitude = |data: Option<Arc<Data>>| data.map_or(0.0, |data| data.magnitude());
         let magnitudes = Vec::from_iter(instance.inputs().into_iter().map(magnitude));
         let tolerance = instance.operation.tolerance(&magnitudes);
@@ -121,11 +129,7 @@ impl OperationProblem {
 
     /// Like [`Self::work`], for the values of a point. A value that is no whole number skips the variant.
     pub fn work_at(&self, device: &Device, point: &Values) -> Result<Result<Work, String>> {
-        let whole = |(name, value): (&String, &Value)| {
-            let reason = || format!("{name} is {}, and must be a whole number", value.repr());
-            Ok((name.clone(), value.as_i64().ok_or_else(reason)?))
-        };
-        match point.iter().map(whole).collect() {
+        match whole_params(point) {
             Ok(params) => self.work(device, &params),
             Err(reason) => Ok(Err(reason)),
         }
@@ -133,18 +137,17 @@ impl OperationProblem {
 
     /// A variant's work, or why it is skipped.
     pub fn work(&self, device: &Device, params: &Params) -> Result<Result<Work, String>> {
-        let plan = match self.operation.plan(device, params) {
-            Ok(plan) => plan,
+        let planned =
+            self.operation.plan(device, params).and_then(|plan| Ok((plan.evaluated()?, plan)));
+        let ((own_buffers, launches), plan) = match planned {
+            Ok(planned) => planned,
             Err(reason) => return Ok(Err(reason)),
         };
         let source = self.source.clone().map_or_else(|| sources::bundled(plan.source), Ok)?;
-        let scratch = plan.scratch.iter().map(|&(name, element, length)| {
-            let buffer = Buffer::new(name, element, Layout::dense(&[length]), Access::Scratch);
-            WorkBuffer::new(buffer, None)
-        });
-        let counters = plan.counters.iter().map(|&(name, length)| {
-            let buffer = Buffer::new(name, Element::U32, Layout::dense(&[length]), Access::In);
-            WorkBuffer::new(buffer, Some(Data::repeated(Scalar::new(Element::U32, 0.0), length)))
+        let own_buffers = own_buffers.into_iter().map(|buffer| {
+            let zeros = || Data::repeated(Scalar::new(Element::U32, 0.0), buffer.layout.count());
+            let content = (buffer.access == Access::In).then(zeros);
+            WorkBuffer::new(buffer, content)
         });
         let program = |source, defines| Program {
             language: device.language,
@@ -154,11 +157,9 @@ impl OperationProblem {
         if let Some((source, defines)) = plan.helper {
             programs.push(program(sources::bundled(source)?, defines));
         }
-        plan.launches
-            .iter()
-            .for_each(|launch| programs[launch.program].require_entry(&launch.entry));
-        let buffers = self.buffers.iter().cloned().chain(scratch).chain(counters).collect();
-        let work = Work::new(programs, buffers, plan.launches, self.timeout);
+        launches.iter().for_each(|launch| programs[launch.program].require_entry(&launch.entry));
+        let buffers = self.buffers.iter().cloned().chain(own_buffers).collect();
+        let work = Work::new(programs, buffers, launches, self.timeout);
         Ok(Ok(Work { checks: self.checks.clone(), ..work }))
     }
 
@@ -168,4 +169,12 @@ impl OperationProblem {
         let rate = measurements.get(TIME_MS).map(|time_ms| in_one_second * 1e3 / time_ms);
         Metrics::from_iter(rate.filter(|rate| rate.is_finite()).map(|rate| (name.to_owned(), rate)))
     }
+}
+
+pub(super) fn whole_params(point: &Values) -> Result<Params, String> {
+    let whole = |(name, value): (&String, &Value)| {
+        let reason = || format!("{name} is {}, and must be a whole number", value.repr());
+        Ok((name.clone(), value.as_i64().ok_or_else(reason)?))
+    };
+    point.iter().map(whole).collect()
 }

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use graphrun_kernels::library::{Dilate, Operation, Softmax};
-use graphrun_kernels::{Element, Language};
+use graphrun_kernels::library::{Dilate, Extent, Operation, Params, Shape, Softmax};
+use graphrun_kernels::{Access, Device, Element, Language};
 
 use super::arguments::{InputArrays, OperationArguments};
+use super::tracing::{Numbers, Plain, traced_plan};
 use super::{OperationProblem, gemm};
-use crate::input::{Format, OperationName, Values};
+use crate::input::{Format, OperationName, Scope, Values};
 use crate::sweep::Data;
+use crate::targets::kernel::model::{LaunchPlan, OpenVariables, Work};
 
 impl OperationName {
     /// The variables that can be left out when the inputs' shapes give them.
@@ -69,36 +71,76 @@ impl OperationName {
         inputs: &InputArrays,
         language: Language,
     ) -> Result<OperationProblem> {
-        let mut given = OperationArguments { vars, inputs };
-        let operation: Arc<dyn Operation> = match self {
-            Self::Gemm => return gemm::instantiate(&mut given, language),
-            Self::Softmax => {
-                given.take_sizes_from("x", Element::F32.into(), &["rows", "width"])?;
-                let [rows, width] = given.sizes(["rows", "width"])?;
-                Arc::new(Softmax { rows, width })
-            }
+        let given = &mut OperationArguments::new(vars, inputs);
+        let instance = match self {
+            Self::Gemm => gemm::instantiate(given, language)?,
+            Self::Softmax => with_inputs(Arc::new(softmax(given, &Plain)?), given)?,
             Self::Dilate => {
-                given.take_sizes_from("image", Element::U8.into(), &["height", "width"])?;
-                let ([height, width], size) =
-                    (given.sizes(["height", "width"])?, given.get("size", 5_u32)? as usize);
-                ensure!(size % 2 == 1, "`size` is {size}, and must be odd");
-                Arc::new(Dilate {
-                    width,
-                    height,
-                    size,
-                    shape: given.get("shape", graphrun_kernels::library::Shape::Ellipse)?,
-                })
+                let mut instance = with_inputs(Arc::new(dilate(given, &Plain)?), given)?;
+                instance.buffers.iter_mut().for_each(|slot| slot.format = Format::Png);
+                instance
             }
         };
-        let seed = given.get("seed", 0)?;
-        let mut instance = OperationProblem::new(operation, |operand| {
-            let random =
-                || Data::random(operand.element, operand.layout.span(), seed, operand.name);
-            Ok(Some(inputs.get(operand.name).cloned().unwrap_or_else(random)))
-        })?;
-        if self == Self::Dilate {
-            instance.buffers.iter_mut().for_each(|slot| slot.format = Format::Png);
-        }
-        Ok(instance)
+        Ok(OperationProblem { defaults: given.defaults.take(), ..instance })
     }
+
+    /// A variant's `work` as formulas over the `open` variables.
+    pub(super) fn launch_plan(
+        self,
+        mut vars: Values,
+        (device, params): (&Device, &Params),
+        work: &Work,
+        open: &OpenVariables,
+    ) -> Option<LaunchPlan> {
+        // Row-major `A B` is column-major `B A`. Without a `beta`, the kernel never reads C.
+        let callers =
+            [("a", "b"), ("b", "a"), ("c", if vars.contains_key("beta") { "c" } else { "d" })];
+        let (scope, no_inputs) = (Scope::default().with(&vars), InputArrays::new());
+        let given = &mut OperationArguments::new(&mut vars, &no_inputs);
+        traced_plan(work, device, &callers, |plan| {
+            let (element, shape, traced) = match self {
+                Self::Gemm => return gemm::traced(given, open, plan, (device, params)).ok()?,
+                Self::Softmax => {
+                    let softmax = softmax(given, open).ok()?;
+                    (Element::F32, [softmax.rows, softmax.width], softmax.plan(device, params))
+                }
+                Self::Dilate => {
+                    plan.keep(["size"], &scope, open);
+                    let dilate = dilate(given, open).ok()?;
+                    (Element::U8, [dilate.height, dilate.width], dilate.plan(device, params))
+                }
+            };
+            for (name, access) in [(self.inputs()[0], Access::In), (self.output(), Access::Out)] {
+                plan.add_buffer(name, &element.into(), shape.map(Extent::term).into(), access);
+            }
+            traced.ok()
+        })
+    }
+}
+
+fn softmax<N: Numbers>(given: &mut OperationArguments, numbers: &N) -> Result<Softmax<N::Size>> {
+    given.take_sizes_from("x", Element::F32.into(), &["rows", "width"])?;
+    let [rows, width] = given.sizes(["rows", "width"])?;
+    Ok(Softmax { rows: numbers.size("rows", rows), width: numbers.size("width", width) })
+}
+
+fn dilate<N: Numbers>(given: &mut OperationArguments, numbers: &N) -> Result<Dilate<N::Size>> {
+    given.take_sizes_from("image", Element::U8.into(), &["height", "width"])?;
+    let ([height, width], size) =
+        (given.sizes(["height", "width"])?, given.get("size", 5_u32)? as usize);
+    ensure!(size % 2 == 1, "`size` is {size}, and must be odd");
+    let (width, height) = (numbers.size("width", width), numbers.size("height", height));
+    Ok(Dilate { width, height, size, shape: given.get("shape", Shape::Ellipse)? })
+}
+
+/// An operation on the user's inputs, and on random data where there are none.
+fn with_inputs(
+    operation: Arc<dyn Operation>,
+    given: &OperationArguments,
+) -> Result<OperationProblem> {
+    let seed = given.get("seed", 0)?;
+    OperationProblem::new(operation, |operand| {
+        let random = || Data::random(operand.element, operand.layout.span(), seed, operand.name);
+        Ok(Some(given.inputs.get(operand.name).cloned().unwrap_or_else(random)))
+    })
 }

@@ -1,17 +1,22 @@
 //! A target that uses an operation of the library.
 
+use std::sync::Arc;
+
 use anyhow::Result;
-use graphrun_kernels::{BUNDLED, Device, Language, Measurements, WithBundled};
+use graphrun_kernels::{BUNDLED, Device, Language, Measurements, Source, WithBundled};
 use graphrun_tune::Value;
 
 use super::OperationProblem;
 use super::arguments::InputArrays;
+use super::problem::whole_params;
 use crate::input::{OperationName, Place, Scope, Values};
 use crate::recipe::{Context, Files, Plan};
 use crate::results::{Metrics, Results};
-use crate::sweep::{ArrayFile, CheckSpec, FileName, ProblemOf, SweepSpec};
-use crate::targets::kernel::declared::KernelSpec;
-use crate::targets::kernel::model::{Problem, Problems, Variant, Variants, Work, Workload};
+use crate::sweep::{ArrayFile, CheckSpec, FileName, ProblemOf, SweepSpec, reference_params};
+use crate::targets::kernel::declared::{KernelSpec, SEED};
+use crate::targets::kernel::model::{
+    LaunchPlan, OpenVariables, Problem, Problems, Shippable, Variant, Variants, Work, Workload,
+};
 
 pub struct LibraryKernel {
     pub common: KernelSpec,
@@ -29,6 +34,22 @@ impl LibraryKernel {
         self.operation.instantiate(vars, inputs, self.common.language).map_err(|error| {
             self.place.at(if inputs.is_empty() { "vars" } else { "inputs" }).error(error)
         })
+    }
+
+    fn variants<'a>(
+        &'a self,
+        cx: &Context,
+        device: &'a Device,
+        vars: Values,
+        inputs: InputArrays,
+        source: Option<Arc<Source>>,
+    ) -> Result<LibraryVariants<'a>> {
+        let mut values = vars.clone();
+        let mut instance = self.instantiate(&mut values, &inputs)?;
+        (instance.source, instance.timeout) = (source, self.common.sweep.timeout);
+        self.apply_check(cx, &vars, &mut instance)?;
+        let scope = self.common.scope(device, &values);
+        Ok(LibraryVariants { kernel: self, device, instance, values, inputs, scope })
     }
 
     /// The user's parameters replace the operation's own.
@@ -112,15 +133,10 @@ impl Workload for LibraryKernel {
         let each = sweep.problems.iter().map(move |(label, vars)| {
             let read = |file: &ArrayFile| Ok((file.argument.clone(), file.read(cx, vars)?));
             let inputs = self.inputs.iter().map(read).collect::<Result<_>>()?;
-            let mut values = vars.clone();
-            let mut instance = self.instantiate(&mut values, &inputs)?;
-            (instance.source, instance.timeout) = (source.clone(), sweep.timeout);
-            self.apply_check(cx, vars, &mut instance)?;
-            let scope = self.common.scope(device, &values);
-            let problem = self.search_space(&instance, device, &scope)?;
-            let variants: Box<dyn Variants> =
-                Box::new(LibraryVariants { kernel: self, device, instance, scope });
-            Ok(Problem { label: label.clone(), values, ..problem.map(|()| variants) })
+            let variants = self.variants(cx, device, vars.clone(), inputs, source.clone())?;
+            let problem = self.search_space(&variants.instance, device, &variants.scope)?;
+            let (label, values) = (label.clone(), variants.values.clone());
+            Ok(Problem { label, values, ..problem.map(|()| Box::new(variants) as _) })
         });
         Ok(Problems { count: sweep.problems.len() as u64, each: Box::new(each) })
     }
@@ -130,6 +146,9 @@ struct LibraryVariants<'a> {
     kernel: &'a LibraryKernel,
     device: &'a Device,
     instance: OperationProblem,
+    /// The variables, with the sizes that follow from the inputs.
+    values: Values,
+    inputs: InputArrays,
     scope: Scope,
 }
 
@@ -159,5 +178,70 @@ impl Variants for LibraryVariants<'_> {
 
     fn formulas(&self, params: &Values) -> Result<Option<(&SweepSpec, Scope)>> {
         self.kernel.common.for_variant(&self.scope, params).map(Some)
+    }
+
+    fn shippable(&self) -> Option<&dyn Shippable> {
+        Some(self)
+    }
+}
+
+impl Shippable for LibraryVariants<'_> {
+    /// Every problem has the variables that any of them names. The type of the user's arrays is one too.
+    fn variables(&self) -> Values {
+        let named = self.kernel.common.sweep.problems.iter().flat_map(|(_, vars)| vars.keys());
+        let of_inputs =
+            self.instance.defaults.keys().filter(|name| *name == "type" && !self.inputs.is_empty());
+        let value = |name: &String| {
+            Some((
+                name.clone(),
+                self.values.get(name).or(self.instance.defaults.get(name))?.clone(),
+            ))
+        };
+        named
+            .chain(self.values.keys())
+            .chain(of_inputs)
+            .filter(|name| *name != SEED)
+            .filter_map(value)
+            .collect()
+    }
+
+    /// The user's arrays have one size, so any other problem gets random ones.
+    fn with<'a>(&'a self, cx: &Context, changed: &Values) -> Result<Box<dyn Shippable + 'a>> {
+        let own = self.variables();
+        let is_same = changed.iter().all(|(name, value)| own.get(name) == Some(value));
+        let inputs = if is_same { self.inputs.clone() } else { InputArrays::new() };
+        let vars = self.values.clone().into_iter().chain(own).chain(changed.clone()).collect();
+        Ok(Box::new(self.kernel.variants(
+            cx,
+            self.device,
+            vars,
+            inputs,
+            self.instance.source.clone(),
+        )?))
+    }
+
+    fn launch_plan(
+        &self,
+        params: &Values,
+        work: &Work,
+        open: &OpenVariables,
+    ) -> Result<Option<LaunchPlan>> {
+        let (LibraryKernel { common, operation, .. }, mut scope) =
+            (self.kernel, self.scope.for_variant(params));
+        let params = whole_params(params).unwrap_or_default();
+        let Some(mut plan) =
+            operation.launch_plan(self.variables(), (self.device, &params), work, open)
+        else {
+            return Ok(None);
+        };
+        let fits = plan.constrain(&common.sweep.constraints, &scope, open);
+        common.build.keep_in(&mut plan, &mut scope, open)?;
+        Ok(fits.then_some(plan))
+    }
+
+    fn further_variants(&self) -> Result<Vec<Values>> {
+        let problem = self.kernel.search_space(&self.instance, self.device, &self.scope)?;
+        let starts = problem.starts.iter().map(|start| problem.params(*start));
+        Ok(starts.chain(reference_params(&problem.space, &Values::new())).collect())
     }
 }

@@ -1,5 +1,6 @@
 //! A problem's matrices as the CUDA kernel sees them: as lines of neighbours in memory.
 
+use crate::library::extent::Extent;
 use crate::library::gemm::problem::{Gemm, Strides};
 use crate::model::device::Device;
 use crate::model::element::Element;
@@ -9,53 +10,61 @@ pub(super) const LINE_BYTES: usize = 128;
 
 /// A batch of matrices in a buffer.
 #[derive(Clone, Copy)]
-pub(super) struct Matrix {
+pub(super) struct Matrix<S = usize> {
     pub name: &'static str,
     pub element: Element,
     /// The elements in a line, the lines in a matrix, and the matrices that differ.
-    pub length: usize,
-    pub lines: usize,
-    pub batch: usize,
-    pub at: Strides,
+    pub length: S,
+    pub lines: S,
+    pub batch: S,
+    pub at: Strides<S>,
 }
 
-impl Matrix {
+impl<S: Extent> Matrix<S> {
     fn new(
-        gemm: &Gemm,
+        gemm: &Gemm<S>,
         name: &'static str,
         element: Element,
-        (length, lines): (usize, usize),
-        at: Strides,
+        (length, lines): (S, S),
+        at: Strides<S>,
     ) -> Self {
-        let batch = if at.batch == 0 { 1 } else { gemm.batch };
+        let batch = if at.batch.is(0) { 1.into() } else { gemm.batch };
         Self {
             name,
             element,
             length,
             lines,
             batch,
-            at: Strides { batch: if batch > 1 { at.batch } else { 0 }, ..at },
+            at: Strides { batch: if batch.exceeds(1) { at.batch } else { 0.into() }, ..at },
         }
     }
 
     /// Whether every line starts on a multiple of 16 bytes, as bulk copies need.
     pub fn is_aligned(&self) -> bool {
-        let leading = if self.lines > 1 { self.at.leading } else { 0 };
-        ((self.at.offset | self.at.batch | leading) * self.element.size()).is_multiple_of(16)
+        let leading = if self.lines.exceeds(1) { self.at.leading } else { 0.into() };
+        [self.at.offset, leading, self.at.batch]
+            .iter()
+            .all(|start| start.divides_by(16 / self.element.size()))
     }
 
     /// The same matrices in another buffer, with aligned lines.
     pub fn aligned_copy(&self, name: &'static str, is_turned: bool) -> Self {
         let (length, lines) =
             if is_turned { (self.lines, self.length) } else { (self.length, self.lines) };
-        let mut at = Strides::dense(length.next_multiple_of(16 / self.element.size()), lines);
-        at.batch *= usize::from(self.batch > 1);
+        let mut at = Strides::dense(length.rounded_up(16 / self.element.size()), lines);
+        at.batch = at.batch.times(usize::from(self.batch.exceeds(1)));
         Self { name, length, lines, at, ..*self }
     }
 
+    pub fn is_empty(&self) -> bool {
+        [self.length, self.lines, self.batch].iter().any(|extent| extent.is(0))
+    }
+}
+
+impl Matrix {
     pub fn bytes(&self) -> f64 {
         [self.length, self.lines, self.batch, self.element.size()]
-            .map(|own| own as f64)
+            .map(|extent| extent as f64)
             .iter()
             .product()
     }
@@ -63,30 +72,30 @@ impl Matrix {
 
 /// The facts about a problem and a device that decide which variants are valid.
 #[derive(Clone, Copy)]
-pub(super) struct Operands<'a> {
-    pub gemm: &'a Gemm,
+pub(super) struct Operands<'a, S: Extent = usize> {
+    pub gemm: &'a Gemm<S>,
     pub device: &'a Device,
     /// The kernel's M and N.
-    pub sides: [usize; 2],
+    pub sides: [S; 2],
     /// A and B as they are given, and whether the lines of each run along K.
-    pub factors: [Matrix; 2],
+    pub factors: [Matrix<S>; 2],
     given_along_k: [bool; 2],
-    pub c: Matrix,
-    pub d: Matrix,
+    pub c: Matrix<S>,
+    pub d: Matrix<S>,
     /// The elements in a line of a slab.
     pub depth: usize,
     pub is_hopper: bool,
     pub uses_wgmma: bool,
 }
 
-impl<'a> Operands<'a> {
-    pub fn new(gemm: &'a Gemm, device: &'a Device) -> Self {
+impl<'a, S: Extent> Operands<'a, S> {
+    pub fn new(gemm: &'a Gemm<S>, device: &'a Device) -> Self {
         let (&Gemm { input, output, m, n, .. }, k) = (gemm, gemm.terms());
         // A dense vector is one line along K, however it is declared. As K lines of one element
         // each, it could not be read by bulk copies.
         let given_along_k = [
-            gemm.transpose_a || (m, gemm.a.leading) == (1, 1),
-            !gemm.transpose_b || (n, gemm.b.leading) == (1, 1),
+            gemm.transpose_a || (m.is(1) && gemm.a.leading.is(1)),
+            !gemm.transpose_b || (n.is(1) && gemm.b.leading.is(1)),
         ];
         let shape = |side, along_k| if along_k { (k, side) } else { (side, k) };
         let ((addend, at), is_hopper) = (gemm.addend(), device.compute_capability == 90);
@@ -124,8 +133,8 @@ impl<'a> Operands<'a> {
     }
 
     /// The slabs that cover K.
-    pub fn slabs(&self) -> usize {
-        self.gemm.terms().div_ceil(self.depth)
+    pub fn slabs(&self) -> S {
+        self.gemm.terms().cdiv(self.depth)
     }
 
     /// Whether a factor is transposed first, since tensor cores read 8-bit numbers only along K.

@@ -1,6 +1,7 @@
 //! The CUDA kernel's tuning parameters, and which of their combinations can run.
 
 use super::operands::{LINE_BYTES, Operands};
+use crate::library::extent::Extent;
 use crate::library::parameters::{check_extent, parameters, require};
 use crate::model::element::Element;
 
@@ -68,14 +69,14 @@ impl Variant {
     }
 
     /// With CLUSTER_K, the bytes of the other blocks' sums that one block receives.
-    fn inbox_bytes(&self, operands: &Operands) -> usize {
+    fn inbox_bytes(&self, operands: &Operands<impl Extent>) -> usize {
         let of_a_warp = self.tile_m * self.tile_n * operands.gemm.real().size();
         self.warps().div_ceil(self.cluster_k) * (self.cluster_k - 1) * of_a_warp
     }
 
     /// The clusters that the device holds at once. A cluster lies within one group of
     /// multiprocessors, so clusters of more than two blocks reach only 120 of an H100's 132.
-    pub fn resident_clusters(&self, operands: &Operands) -> usize {
+    pub fn resident_clusters(&self, operands: &Operands<impl Extent>) -> usize {
         let all = operands.device.compute_units as usize;
         let units = if self.cluster() > 2 { all * 120 / 132 } else { all };
         (units * self.blocks / self.cluster()).max(1)
@@ -87,35 +88,35 @@ impl Variant {
     }
 
     /// The clusters' tiles along M and along N, in one product.
-    pub fn tile_counts(&self, Operands { sides: [m, n], .. }: &Operands) -> [usize; 2] {
+    pub fn tile_counts<S: Extent>(&self, Operands { sides: [m, n], .. }: &Operands<S>) -> [S; 2] {
         let [rows, columns] = self.macro_tile();
-        [m.div_ceil(self.cluster_m * rows), n.div_ceil(self.cluster_n * columns)]
+        [m.cdiv(self.cluster_m * rows), n.cdiv(self.cluster_n * columns)]
     }
 
-    pub fn cluster_tiles(&self, operands: &Operands) -> usize {
-        self.tile_counts(operands).into_iter().fold(operands.gemm.batch, usize::saturating_mul)
+    pub fn cluster_tiles<S: Extent>(&self, operands: &Operands<S>) -> S {
+        self.tile_counts(operands).into_iter().fold(operands.gemm.batch, S::times)
     }
 
     /// A cluster takes one tile after another, unless its blocks divide K.
-    pub fn launched_clusters(&self, operands: &Operands) -> usize {
+    pub fn launched_clusters<S: Extent>(&self, operands: &Operands<S>) -> S {
         let tiles = self.cluster_tiles(operands);
         match self.cluster_k {
-            1 => self.resident_clusters(operands).min(tiles * self.split),
+            1 => tiles.times(self.split).min(self.resident_clusters(operands).into()),
             _ => tiles,
         }
     }
 
     /// Whether a factor is copied before the main kernel reads it.
-    pub fn copies(&self, operands: &Operands, factor: usize) -> bool {
+    pub fn copies(&self, operands: &Operands<impl Extent>, factor: usize) -> bool {
         [self.align_a, self.align_b][factor] || operands.must_turn(factor)
     }
 
-    pub fn reads_aligned(&self, operands: &Operands, factor: usize) -> bool {
+    pub fn reads_aligned(&self, operands: &Operands<impl Extent>, factor: usize) -> bool {
         self.copies(operands, factor) || operands.factors[factor].is_aligned()
     }
 
     /// The lines in one bulk copy of a factor.
-    pub fn box_lines(&self, operands: &Operands, factor: usize) -> usize {
+    pub fn box_lines(&self, operands: &Operands<impl Extent>, factor: usize) -> usize {
         let lines =
             if operands.along_k(factor) { self.macro_tile()[factor] } else { operands.depth };
         let sharers = [self.cluster_n, self.cluster_m][factor];
@@ -123,7 +124,7 @@ impl Variant {
     }
 
     /// The registers that a consumer's thread has left over, with those that the producer hands it.
-    pub fn free_registers(&self, operands: &Operands) -> Option<usize> {
+    pub fn free_registers(&self, operands: &Operands<impl Extent>) -> Option<usize> {
         let (gemm, start) = (operands.gemm, 65536 / self.blocks / self.threads() / 8 * 8);
         let producer = match (0..2).all(|factor| self.reads_aligned(operands, factor)) {
             true => 40,
@@ -143,14 +144,14 @@ impl Variant {
     }
 
     /// The rows in a box of results, and the boxes in a warp's tile.
-    pub fn boxes(&self, operands: &Operands) -> (usize, usize) {
+    pub fn boxes(&self, operands: &Operands<impl Extent>) -> (usize, usize) {
         let in_line = LINE_BYTES / operands.gemm.output.size();
         let rows = if in_line.is_multiple_of(self.tile_m) { self.tile_m } else { in_line };
         (rows, self.tile_m.div_ceil(rows) * self.tile_n / 16)
     }
 
     /// The variant with its number of stages decided, if it can solve this problem on this device.
-    pub fn fitted(mut self, operands: &Operands) -> Result<Self, String> {
+    pub fn fitted(mut self, operands: &Operands<impl Extent>) -> Result<Self, String> {
         let Operands { gemm, device, uses_wgmma, is_hopper, .. } = *operands;
         require!(
             device.compute_capability >= 80,
@@ -163,7 +164,7 @@ impl Variant {
         }
         check_extent("the number of tiles", self.cluster_tiles(operands))?;
         require!(
-            [gemm.a, gemm.b, gemm.c, gemm.d].iter().all(|at| at.element == 1),
+            [gemm.a, gemm.b, gemm.c, gemm.d].iter().all(|at| at.element.is(1)),
             "the rows of each matrix must be neighbours"
         );
         require!([4, 8, 12].contains(&self.warps()), "WARPS_M times WARPS_N must be 4, 8 or 12");
