@@ -16,6 +16,7 @@ import kernels_cpu
 import kernels_gpu
 import programs
 import scheduler
+import shipping
 import spaces
 import sweeps
 import tracing
@@ -28,6 +29,7 @@ GROUPS: dict[str, list[Row]] = {
     "edits": edits.ROWS,
     "audit": audit.ROWS,
     "programs": programs.ROWS,
+    "shipping": shipping.ROWS,
     "spaces": spaces.ROWS,
     "scheduler": scheduler.ROWS,
     "tracing": tracing.ROWS,

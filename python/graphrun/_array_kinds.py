@@ -45,7 +45,9 @@ def _torch_type(dtype: Any) -> Any:
 def _run_at(driver: Driver, commands: list[Command], addresses: list[int], stream: int) -> None:
     # The variants were checked on aligned buffers, and may load 16 bytes at once.
     if math.gcd(16, *addresses) != 16:
-        raise Error("an array does not start at a multiple of 16 bytes, as a slice may not; copy it")
+        raise Error(
+            "an array does not start at a multiple of 16 bytes, as a slice may not; copy it"
+        )
     driver.run(commands, addresses, stream)
 
 
@@ -54,16 +56,22 @@ class _Host(Arrays):
 
     def __init__(self, dispatcher: Json, is_torch: bool) -> None:
         tuned, self._is_torch = [device["name"] for device in dispatcher["devices"]], is_torch
-        self.driver = _cuda(0) if dispatcher["language"] == "cuda" else _open_cl(_opencl.own_queue(tuned))
+        self.driver = (
+            _cuda(0) if dispatcher["language"] == "cuda" else _open_cl(_opencl.own_queue(tuned))
+        )
 
     def maker(self, shape: Sequence[int], dtype: Any) -> Callable[[], Any]:
         if self._is_torch:
-            return functools.partial(sys.modules["torch"].empty, shape, dtype=_torch_type(dtype), device="cpu")
+            return functools.partial(
+                sys.modules["torch"].empty, shape, dtype=_torch_type(dtype), device="cpu"
+            )
         return functools.partial(np.empty, shape, _numpy_type(dtype))
 
     def run(self, commands: list[Command], arrays: list[Any], written: list[int]) -> None:
         if self._is_torch:
-            arrays = [array.detach().reshape(-1).view(_torch_type("uint8")).numpy() for array in arrays]
+            arrays = [
+                array.detach().reshape(-1).view(_torch_type("uint8")).numpy() for array in arrays
+            ]
         if not all(arrays[at].flags.writeable for at in written):
             raise Error("an array that the kernel writes is read-only; copy it")
         with ExitStack() as stack:
@@ -90,7 +98,9 @@ class _Torch(Arrays):
         return functools.partial(model.new_empty, shape)
 
     def run(self, commands: list[Command], arrays: list[Any], written: list[int]) -> None:
-        _run_at(self.driver, commands, [array.data_ptr() for array in arrays], self._stream(self._card))
+        _run_at(
+            self.driver, commands, [array.data_ptr() for array in arrays], self._stream(self._card)
+        )
 
 
 class _CuPy(Arrays):
@@ -116,7 +126,9 @@ class _PyOpenCl(Arrays):
         self._cl, self._queue, self.driver = sys.modules["pyopencl"], queue, _open_cl(queue.int_ptr)
 
     def maker(self, shape: Sequence[int], dtype: Any) -> Callable[[], Any]:
-        return functools.partial(self._cl.array.empty, self._queue, tuple(shape), _numpy_type(dtype))
+        return functools.partial(
+            self._cl.array.empty, self._queue, tuple(shape), _numpy_type(dtype)
+        )
 
     def run(self, commands: list[Command], arrays: list[Any], written: list[int]) -> None:
         if any(array.offset for array in arrays):
@@ -133,7 +145,13 @@ class _PyOpenCl(Arrays):
 # Each gives an array's library, its place, its type, its shape, and whether it is contiguous.
 _TRAITS: dict[str, Callable[[Any], tuple[Hashable, ...]]] = {
     "numpy.ndarray": lambda a: ("numpy", -1, a.dtype, a.shape, a.flags.c_contiguous),
-    "torch.Tensor": lambda a: ("torch", a.device, a.dtype, a.shape, a.is_contiguous() and not (a.is_conj() or a.is_neg())),
+    "torch.Tensor": lambda a: (
+        "torch",
+        a.device,
+        a.dtype,
+        a.shape,
+        a.is_contiguous() and not (a.is_conj() or a.is_neg()),
+    ),
     "cupy.ndarray": lambda a: ("cupy", a.device.id, a.dtype, a.shape, a.flags.c_contiguous),
     "pyopencl.array.Array": lambda a: ("pyopencl", a.queue, a.dtype, a.shape, a.flags.c_contiguous),
 }
@@ -145,7 +163,9 @@ def traits_of(kind: type) -> Callable[[Any], tuple[Hashable, ...]]:
     for base in kind.__mro__:
         if traits := _TRAITS.get(f"{base.__module__}.{base.__name__}"):
             return traits
-    raise Error(f"a {kind.__name__} is no array of NumPy, PyTorch, CuPy or PyOpenCL; give a number as a keyword")
+    raise Error(
+        f"a {kind.__name__} is no array of NumPy, PyTorch, CuPy or PyOpenCL; give a number as a keyword"
+    )
 
 
 def arrays_like(dispatcher: Json, given: dict[str, Any]) -> Arrays:
@@ -170,4 +190,6 @@ def arrays_like(dispatcher: Json, given: dict[str, Any]) -> Arrays:
     if library == "torch" and place.type == "cuda" and is_cuda:
         return _Torch(place.index)
     language = "CUDA" if is_cuda else "OpenCL"
-    raise Error(f"the kernels are in {language}, which cannot reach these arrays of {library}; pass them on the host")
+    raise Error(
+        f"the kernels are in {language}, which cannot reach these arrays of {library}; pass them on the host"
+    )

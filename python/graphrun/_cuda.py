@@ -69,7 +69,10 @@ def _copy(source: int, to: int, size: int, stream: int) -> None:
 
 
 def _encode_map(place: int, start: int, content: Json) -> None:
-    extents, strides = (c_uint64 * 3)(*content["layout"][:3]), (c_uint64 * 2)(*content["layout"][3:])
+    extents, strides = (
+        (c_uint64 * 3)(*content["layout"][:3]),
+        (c_uint64 * 2)(*content["layout"][3:]),
+    )
     tile, steps = (c_uint * 3)(*content["tile"]), (c_uint * 3)(1, 1, 1)
     kind, first = _MAP_TYPES[content["element_size"]], c_void_p(start + content["offset"])
     layout = (extents, strides, tile, steps, 0, _SWIZZLE_128, _PROMOTION_256, 0)
@@ -99,11 +102,19 @@ class Cuda(Driver):
         finally:
             _api().cuCtxPopCurrent_v2(byref(c_void_p()))
 
-    def load(self, binaries: list[bytes], is_tuned: bool, source: bytes, options: str) -> int | None:
+    def load(
+        self, binaries: list[bytes], is_tuned: bool, source: bytes, options: str
+    ) -> int | None:
         # For another card the driver compiles the PTX. It refuses an instruction that the card lacks.
-        module, retargeted = c_void_p(), re.sub(rb"(?m)^\.target sm_\w+", self._target, binaries[-1])
+        module, retargeted = (
+            c_void_p(),
+            re.sub(rb"(?m)^\.target sm_\w+", self._target, binaries[-1]),
+        )
         with self._entered():
-            loaded = (_api().cuModuleLoadData(byref(module), code) == 0 for code in [*binaries, retargeted])
+            loaded = (
+                _api().cuModuleLoadData(byref(module), code) == 0
+                for code in [*binaries, retargeted]
+            )
             return module.value if any(loaded) else None
 
     def prepare(self, command: Json, slots: Mapping[str, int]) -> Command:
@@ -118,13 +129,22 @@ class Cuda(Driver):
             return (self._launch if command["do"] == "launch" else self._set_symbol)(command, slots)
 
     def _set_symbol(self, command: Json, slots: Mapping[str, int]) -> Command:
-        address, room, (kind, content), size = c_uint64(), c_size_t(), command["from"], command["bytes"]
+        address, room, (kind, content), size = (
+            c_uint64(),
+            c_size_t(),
+            command["from"],
+            command["bytes"],
+        )
         module, symbol = c_void_p(command["program"]), command["symbol"]
         _call("cuModuleGetGlobal_v2", byref(address), byref(room), module, symbol.encode())
         if room.value < size:
-            raise Error(f"the kernel's `{symbol}` has {room.value} bytes, and these values need {size}")
+            raise Error(
+                f"the kernel's `{symbol}` has {room.value} bytes, and these values need {size}"
+            )
         if kind == "buffer":
-            return lambda buffers, stream: _copy(buffers[slots[content]], address.value, size, stream)
+            return lambda buffers, stream: _copy(
+                buffers[slots[content]], address.value, size, stream
+            )
         period = 1 if size % 4 else 4
 
         # A CUDA graph would keep only the address of what a copy reads.
@@ -136,12 +156,23 @@ class Cuda(Driver):
 
     def _launch(self, command: Json, slots: Mapping[str, int]) -> Command:
         kernel, config = c_void_p(), _LaunchConfig()
-        _call("cuModuleGetFunction", byref(kernel), c_void_p(command["program"]), command["entry"].encode())
+        _call(
+            "cuModuleGetFunction",
+            byref(kernel),
+            c_void_p(command["program"]),
+            command["entry"].encode(),
+        )
         config.block[:] = [*command["local"], 1, 1][:3]
-        config.grid[:] = [items // side for items, side in zip([*command["global"], 1, 1], config.block, strict=False)]
+        config.grid[:] = [
+            items // side
+            for items, side in zip([*command["global"], 1, 1], config.block, strict=False)
+        ]
         # The attribute has its kind, a gap, and then a union of 64 bytes.
         cluster = (c_uint * 18)(_CLUSTER_DIMENSION, 0, *(command["cluster"] or []), 1, 1)
-        config.attributes, config.attribute_count = addressof(cluster), int(bool(command["cluster"]))
+        config.attributes, config.attribute_count = (
+            addressof(cluster),
+            int(bool(command["cluster"])),
+        )
         kept: list[Any] = [cluster]
         places, cells, maps = [], [], []
         for kind, content in command["arguments"]:
@@ -195,8 +226,18 @@ class Cuda(Driver):
 
     def upload(self, buffer: int, array: NDArray[Any]) -> None:
         with self._entered():
-            _call("cuMemcpyHtoD_v2", c_uint64(buffer), c_void_p(array.ctypes.data), c_size_t(array.nbytes))
+            _call(
+                "cuMemcpyHtoD_v2",
+                c_uint64(buffer),
+                c_void_p(array.ctypes.data),
+                c_size_t(array.nbytes),
+            )
 
     def download(self, buffer: int, array: NDArray[Any]) -> None:
         with self._entered():
-            _call("cuMemcpyDtoH_v2", c_void_p(array.ctypes.data), c_uint64(buffer), c_size_t(array.nbytes))
+            _call(
+                "cuMemcpyDtoH_v2",
+                c_void_p(array.ctypes.data),
+                c_uint64(buffer),
+                c_size_t(array.nbytes),
+            )

@@ -48,7 +48,9 @@ def read(path: Path) -> Json:
 def for_device(dispatcher: Json, name: str, driver: str, is_gpu: bool) -> Json:
     """What was shipped from a device, or else from the one that is most like it."""
     devices: list[Json] = dispatcher["devices"]
-    return min(devices, key=lambda d: (d["name"] != name, d["is_gpu"] != is_gpu, d["driver"] != driver))
+    return min(
+        devices, key=lambda d: (d["name"] != name, d["is_gpu"] != is_gpu, d["driver"] != driver)
+    )
 
 
 def fitting(case: Json, values: Values) -> Iterator[tuple[Json, list[Json]]]:
@@ -126,5 +128,9 @@ def _argument(argument: Json, values: Values, held: _Holders) -> tuple[str, Any]
         case "tensor_map":
             layout = [evaluate(term, values) for term in content["extents"] + content["strides"]]
             offset = evaluate(content["offset"], values)
-            return kind, content | {"buffer": held[content["buffer"]], "offset": offset, "layout": layout}
+            return kind, content | {
+                "buffer": held[content["buffer"]],
+                "offset": offset,
+                "layout": layout,
+            }
     return kind, content

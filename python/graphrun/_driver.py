@@ -46,14 +46,18 @@ class Driver(ABC):
         key = (source, *shipped["binaries"], *shipped["options"], *shipped["defines"].items())
         if key not in self._programs:
             is_tuned = (tuned["name"], tuned["driver"]) == (self.name, self.version)
-            defines = "".join(f"#define {name} {text}\n" for name, text in shipped["defines"].items())
+            defines = "".join(
+                f"#define {name} {text}\n" for name, text in shipped["defines"].items()
+            )
             binaries = [base64.b64decode(binary) for binary in shipped["binaries"]]
             text = defines.encode() + base64.b64decode(source)
             self._programs[key] = self.load(binaries, is_tuned, text, " ".join(shipped["options"]))
         return self._programs[key]
 
     @abstractmethod
-    def load(self, binaries: list[bytes], is_tuned: bool, source: bytes, options: str) -> int | None: ...
+    def load(
+        self, binaries: list[bytes], is_tuned: bool, source: bytes, options: str
+    ) -> int | None: ...
 
     @abstractmethod
     def prepare(self, command: Json, slots: Mapping[str, int]) -> Command:

@@ -26,7 +26,13 @@ from ._process import Json
 _QUEUE_CONTEXT, _QUEUE_DEVICE, _QUEUE_PROPERTIES = 0x1090, 0x1091, 0x1093
 _DEVICE_TYPE, _DEVICE_NAME, _DRIVER_VERSION, _AMD_BOARD_NAME = 0x1000, 0x102B, 0x102D, 0x4038
 _CPU, _GPU, _ALL_DEVICES, _READ_WRITE, _OUT_OF_ORDER = 2, 4, 0xFFFFFFFF, 1, 1
-_ADDRESSING = {"none": 0x1130, "clamp_to_edge": 0x1131, "clamp": 0x1132, "repeat": 0x1133, "mirrored_repeat": 0x1134}
+_ADDRESSING = {
+    "none": 0x1130,
+    "clamp_to_edge": 0x1131,
+    "clamp": 0x1132,
+    "repeat": 0x1133,
+    "mirrored_repeat": 0x1134,
+}
 _FILTERS = {"nearest": 0x1140, "linear": 0x1141}
 _NO_EVENTS = (0, None, None)
 _START = c_size_t(0)
@@ -109,7 +115,9 @@ class OpenCl(Driver):
         self.queue, self.name, self.is_gpu = queue, _name(self._device), _is_gpu(self._device)
         self.version = _text(self._device, _DRIVER_VERSION)
 
-    def load(self, binaries: list[bytes], is_tuned: bool, source: bytes, options: str) -> int | None:
+    def load(
+        self, binaries: list[bytes], is_tuned: bool, source: bytes, options: str
+    ) -> int | None:
         device = byref(self._device)
         # A driver may crash on another's binary.
         forms: list[tuple[str, list[Any], str]] = [
@@ -117,7 +125,10 @@ class OpenCl(Driver):
             for binary in binaries
             if is_tuned
         ]
-        for form, arguments, flags in [*forms, ("Source", [byref(c_char_p(source)), None], options)]:
+        for form, arguments, flags in [
+            *forms,
+            ("Source", [byref(c_char_p(source)), None], options),
+        ]:
             try:
                 program = _create(f"ProgramWith{form}", self._context, 1, *arguments)
                 _call("clBuildProgram", program, 1, device, flags.encode(), None, None)
@@ -133,7 +144,16 @@ class OpenCl(Driver):
 
         def fill(buffers: list[int], queue: int) -> None:
             to, pattern = c_void_p(buffers[slots[command["buffer"]]]), bytes(command["pattern"])
-            _call("clEnqueueFillBuffer", c_void_p(queue), to, pattern, c_size_t(len(pattern)), _START, size, *_NO_EVENTS)
+            _call(
+                "clEnqueueFillBuffer",
+                c_void_p(queue),
+                to,
+                pattern,
+                c_size_t(len(pattern)),
+                _START,
+                size,
+                *_NO_EVENTS,
+            )
 
         def copy(buffers: list[int], queue: int) -> None:
             ends = [c_void_p(buffers[slots[command[end]]]) for end in ["from", "to"]]
@@ -146,7 +166,9 @@ class OpenCl(Driver):
         if key not in self._kernels:
             self._kernels[key] = _create("Kernel", c_void_p(key[0]), key[1].encode())
         kernel, axes = self._kernels[key], len(command["global"])
-        sizes = [command[name] and (c_size_t * axes)(*command[name]) for name in ["global", "local"]]
+        sizes = [
+            command[name] and (c_size_t * axes)(*command[name]) for name in ["global", "local"]
+        ]
         arguments: list[tuple[int, Any]] = []
         cells, samplers = [], []
         for kind, content in command["arguments"]:
@@ -159,7 +181,9 @@ class OpenCl(Driver):
                 arguments.append((sizeof(handle), byref(handle)))
             else:
                 modes = _ADDRESSING[content["address"]], _FILTERS[content["filter"]]
-                samplers.append(handle := _create("Sampler", self._context, int(content["normalized"]), *modes))
+                samplers.append(
+                    handle := _create("Sampler", self._context, int(content["normalized"]), *modes)
+                )
                 arguments.append((sizeof(handle), byref(handle)))
 
         def launch(buffers: list[int], queue: int) -> None:
@@ -167,7 +191,9 @@ class OpenCl(Driver):
                 cell.value = buffers[slot]
             for position, (size, value) in enumerate(arguments):
                 _call("clSetKernelArg", kernel, position, c_size_t(size), value)
-            _call("clEnqueueNDRangeKernel", c_void_p(queue), kernel, axes, None, *sizes, *_NO_EVENTS)
+            _call(
+                "clEnqueueNDRangeKernel", c_void_p(queue), kernel, axes, None, *sizes, *_NO_EVENTS
+            )
 
         for sampler in samplers:
             weakref.finalize(launch, _api().clReleaseSampler, sampler)
@@ -185,7 +211,12 @@ class OpenCl(Driver):
             _call("clEnqueueBarrierWithWaitList", c_void_p(self.queue), *_NO_EVENTS)
 
     def allocate(self, size: int) -> int:
-        return _create("Buffer", self._context, c_uint64(_READ_WRITE), c_size_t(max(size, 1)), None).value or 0
+        return (
+            _create(
+                "Buffer", self._context, c_uint64(_READ_WRITE), c_size_t(max(size, 1)), None
+            ).value
+            or 0
+        )
 
     def free(self, buffer: int) -> None:
         _call("clReleaseMemObject", c_void_p(buffer))

@@ -34,10 +34,16 @@ def devices() -> list[Json]:
 
 def run(command: str, *arguments: str) -> Json:
     """Runs a command with `--json`, and returns what it prints. Raises `Error` if it fails."""
-    ended = subprocess.run([binary(), command, "--json", *arguments], capture_output=True, check=False)
+    ended = subprocess.run(
+        [binary(), command, "--json", *arguments], capture_output=True, check=False
+    )
     outcome = dict(json.loads(ended.stdout or "{}"))
     if ended.returncode:
-        raise Error(failures(outcome) or ended.stderr.decode(errors="replace").strip() or "graphrun was killed")
+        raise Error(
+            failures(outcome)
+            or ended.stderr.decode(errors="replace").strip()
+            or "graphrun was killed"
+        )
     return outcome
 
 
@@ -116,6 +122,8 @@ def _show(event: Json, bar: ProgressBar) -> None:
 def failures(outcome: Json) -> str:
     """Why a run has failed."""
     messages = [
-        f"{target['name']}: {target['error']}" for target in outcome.get("targets", []) if "error" in target
+        f"{target['name']}: {target['error']}"
+        for target in outcome.get("targets", [])
+        if "error" in target
     ]
     return str(outcome.get("error") or "\n".join(messages))

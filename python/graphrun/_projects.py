@@ -92,15 +92,26 @@ def best(folder: Folder = ".", /, **problem: Any) -> Json:
     """
     results = results_folder(folder)
     winners: list[Json] = _read(results / "best.json")["winners"]
-    tuned = [{key: winner[key] for key in ["sweep"] if key in winner} | winner["problem"] for winner in winners]
+    tuned = [
+        {key: winner[key] for key in ["sweep"] if key in winner} | winner["problem"]
+        for winner in winners
+    ]
     if unknown := problem.keys() - {name for values in tuned for name in values}:
         known = ", ".join(tuned[0]) or "none"
         raise Error(f"no problem has the variable {min(unknown)}; the variables are: {known}")
-    found = [at for at, values in enumerate(tuned) if all(values.get(name) == problem[name] for name in problem)]
+    found = [
+        at
+        for at, values in enumerate(tuned)
+        if all(values.get(name) == problem[name] for name in problem)
+    ]
     if not found:
-        raise Error(f"no problem with {problem} was tuned in {results}; graphrun.load serves other sizes")
+        raise Error(
+            f"no problem with {problem} was tuned in {results}; graphrun.load serves other sizes"
+        )
     if len(found) > 1:
-        raise Error(f"several problems fit, such as {tuned[found[0]]} and {tuned[found[1]]}; name more variables")
+        raise Error(
+            f"several problems fit, such as {tuned[found[0]]} and {tuned[found[1]]}; name more variables"
+        )
     for launch in winners[found[0]]["launches"]:
         launch["source"] = str(results / launch["source"])
     return winners[found[0]]

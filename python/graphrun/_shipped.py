@@ -41,8 +41,10 @@ class Shipped:
         self._function: Json = dispatcher["devices"][0]["functions"][position]
         buffers = self._function["cases"][0]["buffers"]
         if images := [buffer["name"] for buffer in buffers if buffer["is_image"]]:
-            raise Error(f"`{images[0]}` is an image, which no array can stand for; use the C header")
-        self._inputs = [buffer["name"] for buffer in buffers if buffer["access"] != "Out"]
+            raise Error(
+                f"`{images[0]}` is an image, which no array can stand for; use the C header"
+            )
+        self._inputs = [buffer["name"] for buffer in buffers if buffer["access"] != "out"]
         self._arrays = frozenset(self._function["buffers"])
         self._plans: dict[Hashable, _Plan] = {}
         self._operator: _torch_operator.Operator | None = None
@@ -86,7 +88,9 @@ class Shipped:
         in_order = self._inputs[: len(arrays)]
         is_whole = all((name in in_order) != (name in by_name) for name in self._inputs)
         if len(arrays) > len(self._inputs) or not is_whole:
-            raise Error(f"give each of these inputs once, and all else by name: {', '.join(self._inputs)}")
+            raise Error(
+                f"give each of these inputs once, and all else by name: {', '.join(self._inputs)}"
+            )
         return {name: arrays[at] for at, name in enumerate(in_order)} | by_name
 
     def _plan(self, arrays: tuple[Any, ...], keywords: dict[str, Any]) -> "_Plan":
@@ -97,11 +101,16 @@ class Shipped:
 class _Plan:
     """All that calls with the same shapes, types and keywords share."""
 
-    def __init__(self, dispatcher: Json, position: int, given: dict[str, Any], keywords: dict[str, Any]) -> None:
+    def __init__(
+        self, dispatcher: Json, position: int, given: dict[str, Any], keywords: dict[str, Any]
+    ) -> None:
         self._arrays = arrays_like(dispatcher, given)
         driver = self._arrays.driver
         tuned = _dispatcher.for_device(dispatcher, driver.name, driver.version, driver.is_gpu)
-        function, forms = tuned["functions"][position], {name: Form.of(given[name]) for name in given}
+        function, forms = (
+            tuned["functions"][position],
+            {name: Form.of(given[name]) for name in given},
+        )
         cases = _variables.resolve(function, forms, _variables.typed(function, keywords))
         with driver.lock:
             for case, values in cases:
@@ -116,18 +125,25 @@ class _Plan:
             f"on {driver.name}; `graphrun ship` prints what is covered"
         )
 
-    def _allot(self, case: Json, values: Any, given: dict[str, Any], commands: list[Json]) -> dict[str, int]:
+    def _allot(
+        self, case: Json, values: Any, given: dict[str, Any], commands: list[Json]
+    ) -> dict[str, int]:
         """Gives each buffer a position: the given arrays, then new outputs, then scratch."""
         dtypes = {b["type"]: given[b["name"]].dtype for b in case["buffers"] if b["name"] in given}
         forms = {
-            buffer["name"]: (_variables.shape_of(buffer, values), dtypes.get(buffer["type"], DTYPES[buffer["type"]]))
+            buffer["name"]: (
+                _variables.shape_of(buffer, values),
+                dtypes.get(buffer["type"], DTYPES[buffer["type"]]),
+            )
             for buffer in case["buffers"]
             if buffer["name"] not in given
         }
-        forms |= {c["buffer"]: ((max(c["bytes"], 1),), "uint8") for c in commands if c["do"] == "scratch"}
+        forms |= {
+            c["buffer"]: ((max(c["bytes"], 1),), "uint8") for c in commands if c["do"] == "scratch"
+        }
         self._makers = [self._arrays.maker(*form) for form in forms.values()]
         slots = {name: at for at, name in enumerate([*given, *forms])}
-        self._written = [slots[b["name"]] for b in case["buffers"] if b["access"] != "In"]
+        self._written = [slots[b["name"]] for b in case["buffers"] if b["access"] != "in"]
         self._given_outputs = [at for at in self._written if at < len(given)]
         return slots
 
@@ -136,15 +152,22 @@ class _Plan:
         for command in commands:
             if "program" in command:
                 key = "entry" if command["do"] == "launch" else "symbol"
-                name = tuned["programs"][command["program"]]["symbols"].get(command[key], command[key])
-                command = command | {"program": driver.program(tuned, command["program"]), key: name}
+                name = tuned["programs"][command["program"]]["symbols"].get(
+                    command[key], command[key]
+                )
+                command = command | {
+                    "program": driver.program(tuned, command["program"]),
+                    key: name,
+                }
             if command["do"] != "scratch":
                 self._commands.append(driver.prepare(command, slots))
 
     def run(self, arrays: list[Any]) -> Any:
         for at in self._given_outputs:
             if sum(array is arrays[at] for array in arrays) > 1:
-                raise Error("one array is given twice and is written, which no variant was checked for; copy it")
+                raise Error(
+                    "one array is given twice and is written, which no variant was checked for; copy it"
+                )
         for make in self._makers:
             arrays.append(make())
         written = self._written

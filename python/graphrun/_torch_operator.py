@@ -17,14 +17,18 @@ _libraries = []
 class Operator:
     """Takes the inputs and then the variables, changes `inout` arrays, and returns the `out` ones."""
 
-    def __init__(self, name: str | None, function: Json, run: Callable[[tuple[Any, ...], Json], Any]) -> None:
+    def __init__(
+        self, name: str | None, function: Json, run: Callable[[tuple[Any, ...], Json], Any]
+    ) -> None:
         import torch
 
         self._function, self._run, self.is_compiling = function, run, torch.compiler.is_compiling
-        self._access = {buffer["name"]: buffer["access"] for buffer in function["cases"][0]["buffers"]}
-        self._inputs = [name for name, access in self._access.items() if access != "Out"]
-        self._outputs = [name for name, access in self._access.items() if access != "In"]
-        self._new = [name for name, access in self._access.items() if access == "Out"]
+        self._access = {
+            buffer["name"]: buffer["access"] for buffer in function["cases"][0]["buffers"]
+        }
+        self._inputs = [name for name, access in self._access.items() if access != "out"]
+        self._outputs = [name for name, access in self._access.items() if access != "in"]
+        self._new = [name for name, access in self._access.items() if access == "out"]
         self._variables = [*function["variables"]]
         # The user's names may be words of PyTorch's schemas, so an unnamed operator has its own.
         label = (lambda word: word) if name else (lambda word: f"x{next(_numbers)}")
@@ -32,7 +36,9 @@ class Operator:
             f"Tensor(a{at}!) {label(word)}" if word in self._outputs else f"Tensor {label(word)}"
             for at, word in enumerate(self._inputs)
         ]
-        parameters += [f"{_TYPES[kind]}? {label(word)}=None" for word, kind in function["variables"].items()]
+        parameters += [
+            f"{_TYPES[kind]}? {label(word)}=None" for word, kind in function["variables"].items()
+        ]
         results = "Tensor" if len(self._new) == 1 else f"({', '.join(['Tensor'] * len(self._new))})"
         name = name or f"graphrun::shipped_{next(_numbers)}"
         space, _, short = name.rpartition("::")
@@ -74,4 +80,6 @@ class Operator:
         device = arguments[0].device if self._inputs else "cpu"
         new = [buffer for buffer in case["buffers"] if buffer["name"] in self._new]
         shapes = [(_variables.shape_of(b, values), getattr(torch, DTYPES[b["type"]])) for b in new]
-        return self._result([torch.empty(shape, dtype=dtype, device=device) for shape, dtype in shapes])
+        return self._result(
+            [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in shapes]
+        )

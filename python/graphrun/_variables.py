@@ -61,7 +61,9 @@ def resolve(function: Json, forms: Mapping[str, Form], given: Values) -> list[tu
     for at, name in enumerate(function["buffers"]):
         if name in forms:
             types = sorted({case["buffers"][at]["type"] for case in cases})
-            cases = [case for case in cases if _is_type(forms[name].dtype, case["buffers"][at]["type"])]
+            cases = [
+                case for case in cases if _is_type(forms[name].dtype, case["buffers"][at]["type"])
+            ]
             if not cases:
                 wanted = " or ".join(DTYPES[element] for element in types)
                 raise Error(f"`{name}` must have the type {wanted}, and has {forms[name].dtype}")
@@ -91,11 +93,13 @@ def _values(function: Json, case: Json, forms: Mapping[str, Form], given: Values
     for buffer in buffers:
         name, shape = buffer["name"], forms[buffer["name"]].shape
         if len(shape) != len(buffer["shape"]):
-            raise Error(f"`{name}` must have {len(buffer['shape'])} axes, and has the shape {tuple(shape)}")
+            raise Error(
+                f"`{name}` must have {len(buffer['shape'])} axes, and has the shape {tuple(shape)}"
+            )
         axes += zip(buffer["shape"], shape, strict=True)
     values = {**case["when"], **given}
     _solve(axes, values)
-    for name, term in case["defaults"].items():
+    for name, term in [*case["defaults"].items()] * 2:
         if name not in values and names(term) <= values.keys():
             values[name] = evaluate(term, values)
             _solve(axes, values)
@@ -105,13 +109,17 @@ def _values(function: Json, case: Json, forms: Mapping[str, Form], given: Values
     for buffer in buffers:
         shape, wanted = tuple(forms[buffer["name"]].shape), shape_of(buffer, values)
         if shape != wanted:
-            raise Error(f"`{buffer['name']}` has the shape {shape}, and {describe(values)} needs {wanted}")
+            raise Error(
+                f"`{buffer['name']}` has the shape {shape}, and {describe(values)} needs {wanted}"
+            )
     return values
 
 
 def _is_used(name: str, case: Json) -> bool:
     """A variable that only some problems have means nothing to the other cases."""
-    return name in case["regions"][0]["problem"] or any(name in names(buffer["bytes"]) for buffer in case["buffers"])
+    return name in case["regions"][0]["problem"] or any(
+        name in names(buffer["bytes"]) for buffer in case["buffers"]
+    )
 
 
 def _solve(axes: list[tuple[Term, Any]], values: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 //! Reading configs and resolving their solutions, without a device.
 
-use graphrun_kernels::library::{Contraction, NumberFormat, Operation, Strides};
+use graphrun_kernels::library::{Contraction, NumberFormat, Strides};
 use graphrun_kernels::{Device, Element, Layout};
 use serde_json::{Value as Json, json};
 

@@ -98,3 +98,18 @@ fn a_failed_write_to_standard_output_is_a_failure_but_a_closed_pipe_is_not() {
     }
     run("list", File::open("/dev/null").unwrap().into()).exits(2).says("Bad file descriptor");
 }
+
+#[test]
+fn events_are_streamed_but_not_into_another_file() {
+    let project = crate::support::samples::sweep("y[i] += V - 1;", "[1, 2]");
+    project.make("--events events.jsonl");
+    let events = project.read("events.jsonl");
+    let events =
+        Vec::from_iter(events.lines().map(|line| line.parse::<serde_json::Value>().unwrap()));
+    let count = |kind: &str| events.iter().filter(|event| event["event"] == kind).count();
+    assert_eq!(
+        (events[0]["budget"].as_u64(), count("trial"), count("started")),
+        (Some(2), 2, count("finished"))
+    );
+    project.run("make --events k.cl").exits(2).says("holds something else");
+}

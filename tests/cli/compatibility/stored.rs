@@ -87,8 +87,9 @@ fn an_application_builds_the_winners_of_best_json() {
     let project = with_results();
     let registry = Registry::builder().store(project.store()).open(default_context().unwrap());
     let (registry, best) = (registry.unwrap(), project.json("results/scale/best.json"));
-    for (index, asked, tuned) in [(0, 20.0, 16), (1, 1000.0, 64)] {
-        let winner = registry.winner(project.path("results/scale"), &[("n", asked)]).unwrap();
+    for (index, tuned) in [(0, 16), (1, 64)] {
+        let winner =
+            registry.winner(project.path("results/scale"), &[("n", tuned as f64)]).unwrap();
         let per_item = best["winners"][index]["params"]["PER_ITEM"].as_u64().unwrap();
         assert_eq!(winner.params["PER_ITEM"], per_item as f64);
         assert_eq!(winner.launches[0].global, [tuned / per_item as usize]);

@@ -18,7 +18,6 @@ mod references;
 pub mod registry;
 mod sanitize;
 mod sequences;
-mod shipping;
 mod signatures;
 mod sweeps;
 mod timing;

@@ -35,7 +35,15 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
     return 0;
 }
 int cuDevicePrimaryCtxRetain(void **context, int device) { *context = &state; return 0; }
-int cuCtxSetCurrent(void *context) { return 0; }
+int cuDevicePrimaryCtxRelease_v2(int device) { return 0; }
+static __thread void *contexts[8];
+static __thread int depth;
+int cuCtxSetCurrent(void *context) { contexts[depth] = context; return 0; }
+int cuCtxGetCurrent(void **context) { *context = contexts[depth]; return 0; }
+int cuCtxPushCurrent_v2(void *context) { contexts[++depth] = context; return 0; }
+int cuCtxPopCurrent_v2(void **context) { *context = contexts[depth--]; return 0; }
+int cuCtxGetDevice(int *device) { *device = 0; return 0; }
+int cuStreamGetCtx(void *stream, void **context) { return cuCtxGetCurrent(context); }
 int cuCtxSynchronize(void) { return wait_for_device(); }
 
 int cuModuleLoadData(Module **module, const char *elf) {

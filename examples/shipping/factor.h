@@ -1,2 +1,0 @@
-#pragma once
-#define FACTOR 3.0f
