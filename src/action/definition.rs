@@ -41,7 +41,8 @@ impl Action {
         tree: Tree,
     ) -> Result<Self> {
         let search_path = files.search_path(&env)?;
-        let (name, after, folder, counts_unread_files, uses_drivers, limit) = Default::default();
+        let folder = tree.start.clone();
+        let (name, after, counts_unread_files, uses_drivers, limit) = Default::default();
         Ok(Self {
             name,
             after,

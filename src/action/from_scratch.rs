@@ -59,7 +59,7 @@ impl Runs<'_> {
         let whole = self.action.tree.clone();
         self.action.tree.files.retain(|path, _| !suspects.contains(path));
         let without = self.run_confirmed(true)?;
-        let is_made = |path: &String| self.path(path).is_ok_and(|path| path.exists());
+        let is_made = |path| self.sandbox.iter().any(|it| it.work.join(on_disk(path)).exists());
         // A build that fails without its old products has a fault that they were hiding.
         let has_failed = !without.status.success() && self.action.key.kind() == Kind::Build;
         if (has_failed && objects.is_empty()) || suspects.iter().any(is_made) {

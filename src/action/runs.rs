@@ -195,7 +195,8 @@ impl<'a> Runs<'a> {
 
     /// Where a path of the tree is on disk.
     pub fn path(&self, path: &str) -> Result<PathBuf> {
-        Ok(self.sandbox.as_ref().context("the command has not run")?.work.join(on_disk(path)))
+        let sandbox = self.sandbox.as_ref().context("the command has not run")?;
+        Ok(sandbox.work.join(on_disk(self.action.tree.locate(path))))
     }
 
     /// Reads a text file, with [`ROOT`] for the sandbox's path. A missing file gives an empty text.
@@ -210,7 +211,7 @@ impl<'a> Runs<'a> {
         let exists = self.path(path)?.exists();
         let Some(sandbox) = self.sandbox.as_ref().filter(|_| exists) else { return Ok(None) };
         let used = &mut |path: &Path| note_use(&mut self.accesses, sandbox, path);
-        store_files(self.cx, &sandbox.work, path, used).map(Some)
+        store_files(self.cx, &sandbox.work.join(&self.action.tree.start), path, used).map(Some)
     }
 
     /// Stores all that the command has created or changed.

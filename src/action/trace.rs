@@ -167,7 +167,7 @@ fn refuse_undeclared_result(cx: &Context, path: &Path) -> Result<()> {
     // gcc looks for `../lib` from each folder of libraries.
     let is_needed = |folder| paths::owner(folder).is_some_and(|(name, _)| cx.files.needs(&name));
     let is_stray = || !path.exists() && path.ancestors().any(is_needed);
-    match paths::owner(path).filter(|(target, _)| is_unnamed(target) && !is_stray()) {
+    match cx.files.owner(path)?.filter(|(target, _)| is_unnamed(target) && !is_stray()) {
         None => Ok(()),
         Some((target, rest)) => Err(refusal(format!(
             "a command uses {}, but the target does not name it; add {} to its `inputs`, so that \

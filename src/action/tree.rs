@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context as _, Result, ensure};
 use graphrun_cache::Digest;
 use graphrun_graph::Content;
+use graphrun_kernels::tidy_path;
 use serde::{Deserialize, Serialize};
 
 use super::leftovers;
@@ -19,6 +20,9 @@ use crate::recipe::{Context, Listing};
 /// Stands for the folder that holds the tree, in commands, variables and text files. It is replaced
 /// only when a command runs, so that no key contains a temporary path.
 pub const ROOT: &str = "/graphrun-sandbox";
+
+/// The name of each folder that leads to a start below the root.
+const START: &str = "graphrun-work";
 
 const LOST: &str = "its content has just gone from the store; run again";
 
@@ -62,6 +66,9 @@ impl Changes {
 /// Files, folders and symbolic links, by their paths from the root.
 #[derive(Clone, Default)]
 pub struct Tree {
+    /// The folder in which the paths that a command is given start. It is the root, unless one of
+    /// those paths leads up from it.
+    pub(super) start: String,
     pub files: BTreeMap<String, TreeFile>,
     /// The folders that must exist even if they are empty.
     pub folders: BTreeSet<String>,
@@ -70,8 +77,25 @@ pub struct Tree {
 }
 
 impl Tree {
+    /// An empty tree for a command whose paths may begin with this many `..`.
+    pub fn with_levels_above(levels: usize) -> Self {
+        Self { start: vec![START; levels].join("/"), ..Self::default() }
+    }
+
+    /// Turns a path that a command is given into one from the root.
+    pub(super) fn locate(&self, path: &str) -> String {
+        match self.start.is_empty() {
+            true => path.into(),
+            false => tidy_path(&Path::new(&self.start).join(path)).to_string_lossy().into_owned(),
+        }
+    }
+
+    pub fn file(&self, at: &str) -> Option<&TreeFile> {
+        self.files.get(&self.locate(at))
+    }
+
     pub fn add(&mut self, at: String, content: Content, origin: Origin) {
-        self.files.insert(at, TreeFile { content, origin, mentions_root: false });
+        self.files.insert(self.locate(&at), TreeFile { content, origin, mentions_root: false });
     }
 
     pub fn add_bytes(&mut self, at: String, bytes: Vec<u8>, executable: bool) {
@@ -81,8 +105,9 @@ impl Tree {
 
     /// Adds the folders in which a command is to write these files.
     pub fn add_parents_of<'a>(&mut self, paths: impl IntoIterator<Item = &'a String>) {
-        let parents = paths.into_iter().filter_map(|path| Some(path.rsplit_once('/')?.0.into()));
-        self.folders.extend(parents);
+        let parents =
+            paths.into_iter().filter_map(|path| Some(self.locate(path.rsplit_once('/')?.0)));
+        self.folders.extend(Vec::from_iter(parents));
     }
 
     pub fn apply(&mut self, changes: &Changes) {

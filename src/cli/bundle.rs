@@ -9,6 +9,7 @@ use serde_json::json;
 use super::output::{say, say_json};
 use super::output_file::{OutputFile, OutputKind};
 use super::selection::published_target_names;
+use super::subfolder::RelativeArgs;
 use crate::input::Exit;
 use crate::inspect::verify::bundle;
 use crate::recipe::tell;
@@ -28,6 +29,10 @@ pub struct BundleArgs {
 }
 
 impl BundleArgs {
+    pub fn relative_args(&mut self) -> RelativeArgs<'_> {
+        RelativeArgs { goals: &mut self.goals, paths: vec![&mut self.output] }
+    }
+
     pub fn run(&self, json: bool) -> Result<Exit> {
         if let Some(archive) = self.goals.iter().find(|word| word.ends_with(".tar.gz")) {
             bail!("write `-o {archive}` to name the archive");

@@ -19,7 +19,7 @@ pub struct ChoiceArgs {
 
     /// Loads programs from a file that `graphrun pack` wrote; may be repeated
     #[arg(long, value_name = "FILE")]
-    pack: Vec<PathBuf>,
+    pub pack: Vec<PathBuf>,
 
     /// How many variants to try for each problem, or how long to tune each target, as in 90s
     #[arg(long, value_name = "N|SECONDSs", help_heading = "Tuning")]

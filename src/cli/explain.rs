@@ -18,7 +18,7 @@ const MOST_RECORDS: usize = 8;
 #[command(after_help = "Example:\n  graphrun explain results/gemm")]
 pub struct ExplainArgs {
     #[command(flatten)]
-    selection: Selection,
+    pub selection: Selection,
 }
 
 impl ExplainArgs {

@@ -17,7 +17,7 @@ use crate::sweep::csv;
 #[command(after_help = "Example:\n  graphrun export tuning.json > space.csv")]
 pub struct ExportArgs {
     #[command(flatten)]
-    selection: Selection,
+    pub selection: Selection,
 }
 
 impl ExportArgs {

@@ -22,7 +22,7 @@ pub struct GraphArgs {
     nodes: bool,
 
     #[command(flatten)]
-    selection: Selection,
+    pub selection: Selection,
 }
 
 struct DrawnNode {

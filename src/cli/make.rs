@@ -15,10 +15,11 @@ use super::output::{say, say_failure, say_json, stdout_is_closed};
 use super::output_file::{OutputFile, OutputKind};
 use super::run_report;
 use super::selection::Selection;
+use super::subfolder::RelativeArgs;
 use super::time_changes::PreviousResults;
 use crate::input::Exit;
 use crate::inspect::junit;
-use crate::make::{MakeRequest, RunSummary, Watcher, make, sanitize};
+use crate::make::{MakeRequest, RunSummary, Watcher, make, refuse_clashes, sanitize};
 use crate::recipe::{Progress, Trace, tell};
 
 /// Brings targets up to date
@@ -103,6 +104,11 @@ struct WatchState {
 }
 
 impl MakeArgs {
+    pub fn relative_args(&mut self) -> RelativeArgs<'_> {
+        let files = [&mut self.trace, &mut self.events, &mut self.junit];
+        self.selection.relative_args().and(files.into_iter().flatten())
+    }
+
     pub fn run(&self, json: bool) -> Result<Exit> {
         /// Each job is a thread, so a larger `--jobs` would only waste memory.
         const MOST_JOBS: usize = 1024;
@@ -119,6 +125,7 @@ impl MakeArgs {
             true => self.watch(complete(self.selection.request()?), json),
             false => {
                 let requests = Vec::from_iter(self.selection.requests()?.into_iter().map(complete));
+                refuse_clashes(&requests)?;
                 self.once(&requests, json, None)
             }
         }

@@ -23,6 +23,7 @@ mod report;
 mod run_report;
 mod selection;
 mod show;
+mod subfolder;
 mod time_changes;
 mod verify;
 
@@ -34,6 +35,7 @@ use clap::{CommandFactory, Parser};
 use serde_json::json;
 
 use self::output::{say_failure, stdout_is_closed, write_stdout};
+use self::subfolder::RelativeArgs;
 use crate::input::Exit;
 use crate::make::RunSummary;
 use crate::recipe::tell;
@@ -109,8 +111,29 @@ fn report_error(error: &anyhow::Error) -> Exit {
     Exit::Refused
 }
 
+impl CliCommand {
+    /// Returns `None` for a command that does not work on a project.
+    fn relative_args(&mut self) -> Option<RelativeArgs<'_>> {
+        Some(match self {
+            Self::Make(command) => command.relative_args(),
+            Self::Plan(command) => command.selection.relative_args(),
+            Self::Export(command) => command.selection.relative_args(),
+            Self::Explain(command) => command.selection.relative_args(),
+            Self::Show(command) => command.selection.relative_args(),
+            Self::List(command) => command.selection.relative_args(),
+            Self::Graph(command) => command.selection.relative_args(),
+            Self::Pack(command) => command.relative_args(),
+            Self::Report(command) => command.relative_args(),
+            Self::Verify(command) => command.relative_args(),
+            Self::Bundle(command) => command.relative_args(),
+            Self::Kernels(_) => RelativeArgs::default(),
+            _ => return None,
+        })
+    }
+}
+
 impl Cli {
-    fn run(self) -> Exit {
+    fn run(mut self) -> Exit {
         self.dispatch().unwrap_or_else(|error| {
             let exit = report_error(&error);
             if self.json && !stdout_is_closed() {
@@ -126,11 +149,12 @@ impl Cli {
         })
     }
 
-    fn dispatch(&self) -> Result<Exit> {
+    fn dispatch(&mut self) -> Result<Exit> {
         if let Some(folder) = &self.folder {
             std::env::set_current_dir(folder)
                 .with_context(|| format!("cannot enter {}", folder.display()))?;
         }
+        self.command.relative_args().map(RelativeArgs::enter_root).transpose()?;
         let json = self.json;
         match &self.command {
             CliCommand::Make(command) => command.run(json),

@@ -14,6 +14,7 @@ use super::output::{answer, say_json};
 use super::output_file::{OutputFile, OutputKind};
 use super::run_report;
 use super::selection::Selection;
+use super::subfolder::RelativeArgs;
 use crate::frontend::manifest;
 use crate::input::paths::results_of;
 use crate::input::{Exit, describe, refusal};
@@ -48,6 +49,10 @@ pub struct PackArgs {
 }
 
 impl PackArgs {
+    pub fn relative_args(&mut self) -> RelativeArgs<'_> {
+        self.selection.relative_args().and([&mut self.output])
+    }
+
     pub fn run(&self, json: bool) -> Result<Exit> {
         let request = MakeRequest {
             histories: true,

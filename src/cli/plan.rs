@@ -14,7 +14,7 @@ use crate::results::table;
 #[command(after_help = "Example:\n  graphrun plan config.yaml --json")]
 pub struct PlanArgs {
     #[command(flatten)]
-    selection: Selection,
+    pub selection: Selection,
 }
 
 impl PlanArgs {

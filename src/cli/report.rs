@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::output::answer;
 use super::output_file::{OutputFile, OutputKind};
+use super::subfolder::RelativeArgs;
 use crate::input::Exit;
 use crate::inspect::html::ReportPage;
 use crate::results::counted;
@@ -21,6 +22,10 @@ pub struct ReportArgs {
 }
 
 impl ReportArgs {
+    pub fn relative_args(&mut self) -> RelativeArgs<'_> {
+        RelativeArgs::default().and([&mut self.output])
+    }
+
     pub fn run(&self, json: bool) -> Result<Exit> {
         let page = ReportPage::gather()?;
         OutputFile::new(&self.output, OutputKind::Report, &[])?.write(|out| page.write(out))?;

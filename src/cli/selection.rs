@@ -1,16 +1,21 @@
 //! The arguments by which most commands name their targets.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail};
 use graphrun_graph::{Facts, Policy};
 
 use super::choices::ChoiceArgs;
+use super::subfolder::RelativeArgs;
+use crate::input::pattern;
+use crate::inspect::published_targets;
 use crate::make::{Goals, MakeRequest, Project, RunSummary, make};
 use crate::recipe::{Files, Progress, Target};
 
 /// Which targets a command is about, and how they are to be made.
 #[derive(Default, clap::Args)]
 pub struct Selection {
-    /// results/NAME for a target, or a Tensile, CK or T1 file [default: all targets]
+    /// results/NAME for a target, a pattern such as 'results/add_*', or a Tensile, CK or T1 file [default: all targets]
     #[arg(value_name = "TARGET|FILE")]
     goals: Vec<String>,
 
@@ -52,19 +57,25 @@ impl Selection {
 
     /// The selected targets and their needs.
     pub fn wanted(&self) -> Result<Vec<Target>> {
-        let (goals, facts) = (Goals::parse(&self.goals)?, Facts::default());
-        let project =
-            Project::load(&Files::new(&facts), &goals.origin()?, &self.choices.resolve())?;
-        let wanted = project.wanted(&goals.targets)?;
-        let mut all = Vec::from_iter(project.targets.into_iter().map(Some));
-        Ok(wanted.into_iter().filter_map(|index| all[index].take()).collect())
+        self.load(Project::wanted)
     }
 
     /// The selected targets, without their needs.
     pub fn named(&self) -> Result<Vec<Target>> {
-        let (names, mut targets) = (Goals::parse(&self.goals)?.targets, self.wanted()?);
-        targets.retain(|target| names.is_empty() || names.contains(&target.name));
-        Ok(targets)
+        self.load(Project::named)
+    }
+
+    fn load(&self, pick: fn(&Project, &[String]) -> Result<Vec<usize>>) -> Result<Vec<Target>> {
+        let (goals, facts) = (Goals::parse(&self.goals)?, Facts::default());
+        let project =
+            Project::load(&Files::new(&facts), &goals.origin()?, &self.choices.resolve())?;
+        let picked = BTreeSet::from_iter(pick(&project, &goals.targets)?);
+        let targets = project.targets.into_iter().enumerate();
+        Ok(targets.filter(|(index, _)| picked.contains(index)).map(|(_, target)| target).collect())
+    }
+
+    pub fn relative_args(&mut self) -> RelativeArgs<'_> {
+        RelativeArgs { goals: &mut self.goals, paths: self.choices.pack.iter_mut().collect() }
     }
 }
 
@@ -74,6 +85,16 @@ pub fn published_target_names(words: &[String]) -> Result<Vec<String>> {
         Goals { file: Some(file), .. } => {
             bail!("name the results of {}, as in results/NAME, or nothing for all", file.display())
         }
-        goals => Ok(goals.targets),
+        Goals { targets, .. } => {
+            let published = published_targets()?;
+            // A name without results stays, so that the command can say what is wrong with it.
+            let expand =
+                |name: &String| match pattern::matching(name, published.iter().map(String::as_str))
+                {
+                    found if found.is_empty() => vec![name.clone()],
+                    found => found.into_iter().map(String::from).collect(),
+                };
+            Ok(targets.iter().flat_map(expand).collect())
+        }
     }
 }

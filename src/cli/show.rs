@@ -32,7 +32,7 @@ pub struct ShowArgs {
     log: bool,
 
     #[command(flatten)]
-    selection: Selection,
+    pub selection: Selection,
 }
 
 impl ShowArgs {

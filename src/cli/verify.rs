@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 
 use super::output::{say, say_json};
 use super::selection::{Selection, published_target_names};
+use super::subfolder::RelativeArgs;
 use crate::input::Exit;
 use crate::inspect::verify::{
     FileDifference, Verification, VerifiedTarget, VerifyStatus, bundle, verify,
@@ -42,6 +43,10 @@ pub struct VerifyArgs {
 }
 
 impl VerifyArgs {
+    pub fn relative_args(&mut self) -> RelativeArgs<'_> {
+        RelativeArgs { goals: &mut self.goals, paths: Vec::new() }
+    }
+
     pub fn run(&self, json: bool) -> Result<Exit> {
         graphrun_kernels::end_when_interrupted();
         let (archives, words): (Vec<_>, Vec<_>) =

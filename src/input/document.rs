@@ -1,21 +1,21 @@
 //! A TOML or JSON file that the user wrote, and errors that point into it.
 
 use std::collections::HashMap;
-use std::fmt::Display;
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use anyhow::Result;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde_json::value::RawValue;
 use toml::de::{DeTable, DeValue};
 
 use crate::input::error::{mask_credentials, refusal, suggestion};
-use crate::input::parse_limit;
+use crate::input::{parse_limit, paths};
 
-const SEPARATOR: char = '\0';
 /// The longest line, and the longest message, that an error shows.
 const MOST_SHOWN: usize = 1 << 16;
 
@@ -37,15 +37,27 @@ impl Document {
 
     /// Parses the text as TOML if the file's name ends in `.toml`, and otherwise as JSON.
     pub fn parse_toml_or_json<T: DeserializeOwned>(&self) -> Result<T> {
+        self.parse_with(PhantomData)
+    }
+
+    pub(super) fn parse_with<'a, S: DeserializeSeed<'a>>(&'a self, seed: S) -> Result<S::Value> {
         if !self.is_toml() {
-            return self.parse_json();
+            return self.parse_json_with(seed);
         }
-        toml::from_str(&self.text)
+        toml::Deserializer::parse(&self.text)
+            .and_then(|parsed| seed.deserialize(parsed))
             .map_err(|error| self.error(error.span().unwrap_or(0..0), helpful(error.message())))
     }
 
     pub fn parse_json<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_str(&self.text).map_err(|error| self.json_error(&error))
+        self.parse_json_with(PhantomData)
+    }
+
+    fn parse_json_with<'a, S: DeserializeSeed<'a>>(&'a self, seed: S) -> Result<S::Value> {
+        let mut parser = serde_json::Deserializer::from_str(&self.text);
+        seed.deserialize(&mut parser)
+            .and_then(|value| parser.end().map(|()| value))
+            .map_err(|error| self.json_error(&error))
     }
 
     fn json_error(&self, error: &serde_json::Error) -> anyhow::Error {
@@ -83,12 +95,12 @@ impl Document {
 
     /// The whole document, from which [`Place::at`] leads to its parts.
     pub fn root(self: &Arc<Self>) -> Place {
-        Place { document: Arc::clone(self), keys: String::new() }
+        Place { document: Arc::clone(self), last: None, moved: None }
     }
 }
 
 /// Adds the nearest known word to serde's "unknown field `x`, expected one of `a`, `b`".
-fn helpful(message: &str) -> String {
+pub(super) fn helpful(message: &str) -> String {
     let Some((unknown, expected)) =
         message.split_once(", expected").filter(|_| message.starts_with("unknown "))
     else {
@@ -108,16 +120,56 @@ fn helpful(message: &str) -> String {
 #[derive(Clone)]
 pub struct Place {
     document: Arc<Document>,
-    keys: String,
+    /// The last of the keys, or `None` for the whole document.
+    last: Option<Arc<Key>>,
+    /// The places of the value's parts that were written elsewhere, such as in a template.
+    moved: Option<Arc<HashMap<String, Place>>>,
+}
+
+/// A key or an index, and those that lead to its table or list.
+#[derive(PartialEq, Eq)]
+struct Key {
+    name: String,
+    before: Option<Arc<Key>>,
 }
 
 impl Place {
     /// The place of a key's value in this table, or of the item at an index in this list.
     pub fn at(&self, key: impl Display) -> Self {
-        Self {
+        let name = key.to_string();
+        self.moved.as_ref().and_then(|moved| moved.get(&name)).cloned().unwrap_or_else(|| Self {
             document: Arc::clone(&self.document),
-            keys: format!("{}{key}{SEPARATOR}", self.keys),
-        }
+            last: Some(Arc::new(Key { name, before: self.last.clone() })),
+            moved: None,
+        })
+    }
+
+    /// The same place, for a value whose parts are at these places.
+    pub(super) fn with_parts(&self, parts: impl Iterator<Item = (String, Self)>) -> Self {
+        let is_in_place = |(name, part): &(String, Self)| {
+            Arc::ptr_eq(&part.document, &self.document)
+                && part.moved.is_none()
+                && part
+                    .last
+                    .as_ref()
+                    .is_some_and(|key| key.name == *name && key.before == self.last)
+        };
+        let moved = HashMap::from_iter(parts.filter(|part| !is_in_place(part)));
+        Self { moved: (!moved.is_empty()).then(|| moved.into()), ..self.clone() }
+    }
+
+    pub fn file(&self) -> &Path {
+        &self.document.path
+    }
+
+    /// The folder in which the relative paths of this manifest start.
+    pub fn folder(&self) -> &Path {
+        self.file().parent().unwrap_or(Path::new(""))
+    }
+
+    /// Turns a path that a manifest has at this place into one that starts at the project.
+    pub fn path(&self, written: &str) -> String {
+        paths::from_folder(self.folder(), written.as_ref()).to_string_lossy().into_owned()
     }
 
     /// Each item of the list that is at this place, with its own place.
@@ -131,10 +183,6 @@ impl Place {
         self.document.error(self.span().unwrap_or(0..0), message)
     }
 
-    pub fn document(&self) -> &Document {
-        &self.document
-    }
-
     /// The file and line for a message, such as "graphrun.toml:12".
     pub fn line(&self) -> String {
         let before = &self.document.text.as_bytes()[..self.span().map_or(0, |span| span.start)];
@@ -142,8 +190,16 @@ impl Place {
     }
 
     fn span(&self) -> Option<Range<usize>> {
-        let (text, keys) = (self.document.text.as_str(), self.keys.split_terminator(SEPARATOR));
+        let keys = std::iter::successors(self.last.as_deref(), |key| key.before.as_deref());
+        let keys = Vec::from_iter(keys.map(|key| key.name.as_str())).into_iter().rev();
+        let text = self.document.text.as_str();
         if self.document.is_toml() { toml_span(text, keys) } else { json_span(text, keys) }
+    }
+}
+
+impl fmt::Debug for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.line())
     }
 }
 

@@ -10,9 +10,12 @@ pub mod encoding;
 mod error;
 mod file_names;
 mod formula;
+mod node;
 mod operation;
 mod parse_limit;
 pub mod paths;
+pub mod pattern;
+mod resolved_key;
 mod values;
 
 pub use array::{Array, Format};
@@ -24,5 +27,7 @@ pub use file_names::{name_to_text, on_disk};
 pub use formula::{
     Formula, Misfit, Scope, check_constraints, check_macro_name, device_values, parameters,
 };
+pub use node::{Form, Node, Scalar, Table};
 pub use operation::OperationName;
+pub use resolved_key::{Lists, ResolvedKey};
 pub use values::{Values, describe, problem_name};

@@ -9,6 +9,8 @@ use graphrun_kernels::tidy_path;
 
 use super::file_names::{name_to_text, on_disk};
 
+/// The names that a project's manifest may have. The first that exists counts.
+pub const MANIFESTS: [&str; 2] = ["graphrun.toml", "graphrun.json"];
 pub const RESULTS: &str = "results";
 /// The project's own folder, for its snapshot and its lock.
 pub const STATE: &str = ".graphrun";
@@ -26,6 +28,11 @@ pub fn is_executable(file: &Metadata) -> bool {
     file.permissions().mode() & 0o100 != 0
 }
 
+/// The path of the manifest in a folder, if there is one.
+pub fn manifest_in(folder: &Path) -> Option<PathBuf> {
+    MANIFESTS.into_iter().map(|name| folder.join(name)).find(|path| path.exists())
+}
+
 /// The folder that a target publishes.
 pub fn results_of(target: &str) -> PathBuf {
     Path::new(RESULTS).join(target)
@@ -36,25 +43,59 @@ pub fn published_path(target: &str, name: &str) -> PathBuf {
     results_of(target).join(on_disk(name))
 }
 
-/// The target that a path into `results/` belongs to, and the rest of the path. The path may be
-/// absolute or lead through links, and its file need not exist yet.
+/// The target that a path into `results/` belongs to, and the rest of the path.
 pub fn owner(path: &Path) -> Option<(String, PathBuf)> {
-    let inside = inside_results(path)?;
-    let mut parts = inside.components();
-    Some((parts.next()?.as_os_str().to_str()?.into(), parts.as_path().into()))
+    Destination::of(path).owner()
 }
 
 /// What follows `results/` in the path's plainest spelling, if the path leads there.
 pub fn inside_results(path: &Path) -> Option<PathBuf> {
-    if path.starts_with(RESULTS) && tidy_path(path) == path {
-        return Some(path.strip_prefix(RESULTS).ok()?.into());
+    if let Destination::Results(inside) = Destination::of(path) { Some(inside) } else { None }
+}
+
+/// Where a path leads. It may be absolute or pass through links, and its file need not exist yet.
+pub enum Destination {
+    /// To this path inside the project's `results/`.
+    Results(PathBuf),
+    /// To the absolute path `real`, when it is followed from the folder `project`.
+    Elsewhere { project: PathBuf, real: PathBuf },
+}
+
+impl Destination {
+    pub fn of(path: &Path) -> Self {
+        if let Ok(inside) = path.strip_prefix(RESULTS)
+            && tidy_path(path) == path
+        {
+            return Self::Results(inside.into());
+        }
+        let (project, mut links) = (std::env::current_dir().unwrap_or_default(), 0..MOST_LINKS);
+        // `results` may itself be a link, even to a folder that holds the project.
+        let results = follow(project.clone(), Path::new(RESULTS), None, &mut links);
+        let results = if project.starts_with(&results) { project.join(RESULTS) } else { results };
+        let real = follow(project.clone(), &on_disk(path), Some(&results), &mut links);
+        match real.strip_prefix(&results) {
+            Ok(inside) => Self::Results(name_to_text(inside).into()),
+            Err(_) => Self::Elsewhere { project, real },
+        }
     }
-    let (project, mut links) = (std::env::current_dir().ok()?, 0..MOST_LINKS);
-    // `results` may itself be a link, even to a folder that holds the project.
-    let results = follow(project.clone(), Path::new(RESULTS), None, &mut links);
-    let results = if project.starts_with(&results) { project.join(RESULTS) } else { results };
-    let real = follow(project, &on_disk(path), Some(&results), &mut links);
-    Some(name_to_text(real.strip_prefix(&results).ok()?).into())
+
+    pub fn owner(&self) -> Option<(String, PathBuf)> {
+        let Self::Results(inside) = self else { return None };
+        let mut parts = inside.components();
+        Some((parts.next()?.as_os_str().to_str()?.into(), parts.as_path().into()))
+    }
+
+    /// The folders that may be other projects, since the path leads into a `results/` of theirs. That
+    /// may be a link, so the path's spelling counts too.
+    pub fn other_projects(&self, spelt: &Path) -> Vec<PathBuf> {
+        let Self::Elsewhere { project, real } = self else { return Vec::new() };
+        let spelt = tidy_path(&project.join(on_disk(spelt)));
+        // A project may itself lie in another's results, as one that was fetched does.
+        let is_other = |folder: &&Path| folder.ends_with(RESULTS) && !project.starts_with(folder);
+        let results = spelt.ancestors().chain(real.ancestors()).filter(is_other);
+        let others = results.filter_map(Path::parent).filter(|other| other != project);
+        others.map(|other| other.strip_prefix(project).unwrap_or(other).into()).collect()
+    }
 }
 
 /// Walks a path from the folder `here`, and follows each link that is not inside `end`. Unlike
@@ -77,6 +118,15 @@ pub fn tidy(path: &Path) -> PathBuf {
     let is_link = |folder: &Path| on_disk(tidy_path(folder)).is_symlink();
     let leaves_link = |start: &Path| start.ends_with("..") && start.parent().is_some_and(is_link);
     if path.ancestors().any(leaves_link) { without_dots(path) } else { tidy_path(path) }
+}
+
+/// Turns a path that was written in a manifest in `folder` into one that starts at the project. A
+/// project has one `results/`, which every manifest calls by that name.
+pub fn from_folder(folder: &Path, written: &Path) -> PathBuf {
+    if folder == Path::new("") || tidy_path(written).starts_with(RESULTS) {
+        return written.into();
+    }
+    Some(tidy(&folder.join(written))).filter(|path| path != Path::new("")).unwrap_or(".".into())
 }
 
 /// The path without any `.`, but with each `..`.

@@ -6,3 +6,5 @@ mod published;
 pub mod regression;
 pub mod replay;
 pub mod verify;
+
+pub use published::published_targets;

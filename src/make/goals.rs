@@ -14,7 +14,7 @@ use crate::results::listed;
 pub struct Goals {
     /// A Tensile, CK or T1 file. If there is none, the manifest in the current folder is meant.
     pub file: Option<PathBuf>,
-    /// The names of the targets. An empty list means all targets.
+    /// The names of the targets, or patterns for them. An empty list means all targets.
     pub targets: Vec<String>,
     /// The paths that were asked for inside the targets' folders.
     pub inside: Vec<PathBuf>,
@@ -51,7 +51,9 @@ impl Goals {
 
     /// Fails if a path that was asked for does not exist. Call this after the targets are made.
     pub fn check_published(&self) -> Result<()> {
-        let Some(path) = self.inside.iter().find(|path| !path.exists()) else { return Ok(()) };
+        let has_match = |path: &Path| glob::glob(path.to_str()?).ok()?.next();
+        let is_missing = |path: &&PathBuf| !path.exists() && has_match(path).is_none();
+        let Some(path) = self.inside.iter().find(is_missing) else { return Ok(()) };
         let entries = path.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten();
         let mut names: Vec<_> =
             entries.flatten().map(|entry| entry.file_name().display().to_string()).collect();

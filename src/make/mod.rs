@@ -25,7 +25,7 @@ mod watch;
 
 pub use freshness::LOAD_NOTE;
 pub use goals::Goals;
-pub use project::Project;
+pub use project::{Project, is_manifest, refuse_clashes};
 pub use request::MakeRequest;
 pub use run::make;
 pub use sanitize::sanitize;

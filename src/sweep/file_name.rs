@@ -12,11 +12,6 @@ pub struct FileName {
 }
 
 impl FileName {
-    /// The paths in the list that is at `place`.
-    pub fn listed(paths: &[String], place: Place) -> Vec<Self> {
-        place.items(paths).map(|(path, place)| Self { path: path.clone(), place }).collect()
-    }
-
     pub fn resolve(&self, vars: &Values) -> PathBuf {
         vars.iter()
             .fold(self.path.clone(), |path, (name, value)| {

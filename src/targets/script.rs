@@ -2,14 +2,16 @@
 //! each turn one into an action.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use graphrun_graph::Key;
+use graphrun_kernels::tidy_path;
 
 use super::shell_words::without_shell;
 use crate::action::{Action, Ending, Origin, Runs, Tree, command_line};
-use crate::input::paths::{RESULTS, confined, owner};
+use crate::input::paths::{RESULTS, confined, from_folder, owner};
+use crate::input::pattern::{is_pattern, overlap};
 use crate::input::{Place, mask_credentials};
 use crate::recipe::{Files, Plan, Prerequisite, need};
 use crate::results::indented;
@@ -24,19 +26,72 @@ pub struct Script {
     key: &'static str,
     /// The program and its arguments; never empty.
     run: Vec<String>,
-    /// The files and folders that the command reads, as relative paths inside the project.
-    inputs: Vec<String>,
-    /// The program's path inside the project, if it is a file of the project.
-    own_program: Option<String>,
+    inputs: Vec<Input>,
+    /// The program, if it is a file of the project.
+    own_program: Option<Input>,
     env: BTreeMap<String, String>,
+    /// The most `..` that any of the command's paths begins with.
+    levels_above: usize,
+}
+
+/// A file, a folder or a pattern that a command reads.
+struct Input {
+    /// The path as the manifest has it, which is also where the command finds it.
+    at: String,
+    place: Place,
+}
+
+const LEAVES_FOLDER: &str = "a step runs in a folder of its own, so this path must be relative and \
+                             stay inside it; a symbolic link can bring in a file from elsewhere";
+
+impl Input {
+    /// A path in an included manifest may leave that manifest's folder, but not the project.
+    fn new(written: &str, place: Place) -> Result<Self> {
+        let from_above = || {
+            let tidy = tidy_path(written.as_ref()).to_string_lossy().into_owned();
+            confined(&place.path(written)).and(tidy.starts_with("..").then_some(tidy))
+        };
+        let at = confined(written).or_else(from_above).ok_or_else(|| place.error(LEAVES_FOLDER))?;
+        Ok(Self { at, place })
+    }
+
+    /// Where the input is in the project.
+    fn path(&self) -> PathBuf {
+        from_folder(self.place.folder(), self.at.as_ref())
+    }
+
+    /// Whether a pattern stands for a target's name, so that the path itself cannot be looked at.
+    fn spans_targets(&self, files: &Files) -> bool {
+        let is_several = |(name, _): (String, _)| is_pattern(&name) && !files.needs(&name);
+        is_pattern(&self.at) && owner(&self.path()).is_some_and(is_several)
+    }
+
+    /// The files that a folder or a pattern stands for, each as the command names it.
+    fn members(&self, files: &Files) -> Result<Vec<PathBuf>> {
+        let (path, at) = (self.path(), Path::new(&self.at));
+        // A name may look like a pattern, and then stands only for itself.
+        if !self.spans_targets(files)
+            && let Some(names) = files.files_under(&path)?
+        {
+            return Ok(names.iter().map(|name| at.join(name)).collect());
+        }
+        if !is_pattern(&self.at) {
+            return Err(self.place.error(files.missing(&path)));
+        }
+        let found = files.matching(self.place.folder(), at)?;
+        let cause = || format!("no file matches {}; paths are relative to the manifest", self.at);
+        if found.is_empty() { Err(self.place.error(cause())) } else { Ok(found) }
+    }
+}
+
+fn levels_above(path: &str) -> usize {
+    tidy_path(path.as_ref()).iter().take_while(|part| *part == "..").count()
 }
 
 /// Checks that each path of a list stays inside a command's folder, and tidies it.
 pub fn paths_inside(paths: &[String], place: &Place) -> Result<Vec<String>> {
-    const CAUSE: &str = "a step runs in a folder of its own, so this path must be relative and stay \
-                         inside it; a symbolic link can bring in a file from elsewhere";
     let inside = |(index, path): (usize, &String)| {
-        confined(path).ok_or_else(|| place.at(index).error(CAUSE))
+        confined(path).ok_or_else(|| place.at(index).error(LEAVES_FOLDER))
     };
     paths.iter().enumerate().map(inside).collect()
 }
@@ -58,9 +113,10 @@ impl Script {
         env: BTreeMap<String, String>,
         place: Place,
     ) -> Result<Self> {
-        let inputs = paths_inside(inputs, &place.at("inputs"))?;
-        if let Some(index) = inputs.iter().position(|input| input == RESULTS) {
-            return Err(place.at("inputs").at(index).error(
+        let inputs = place.at("inputs").items(inputs).map(|(path, at)| Input::new(path, at));
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        if let Some(input) = inputs.iter().find(|input| input.at == RESULTS) {
+            return Err(input.place.error(
                 "name the targets that the step reads, as in results/NAME, so that they are made first",
             ));
         }
@@ -76,8 +132,16 @@ impl Script {
             return Err(place.at(key).error(cause));
         };
         let is_own = program.contains('/') && !program.starts_with('/');
-        let own_program = paths_inside(&run[..usize::from(is_own)], &place.at(key))?.pop();
-        Ok(Self { place, key, run, inputs, own_program, env })
+        let own_program = is_own.then(|| Input::new(program, place.at(key).at(0))).transpose()?;
+        let levels = inputs.iter().chain(&own_program).map(|input| levels_above(&input.at));
+        let levels_above = levels.max().unwrap_or(0);
+        Ok(Self { place, key, run, inputs, own_program, env, levels_above })
+    }
+
+    /// Makes the script start deep enough in its tree for this path too. Scripts that share a tree
+    /// must start in the same folder.
+    pub fn make_room_for(&mut self, path: &str) {
+        self.levels_above = self.levels_above.max(levels_above(path));
     }
 
     /// The script that has the program `caller` call a function in a Python file.
@@ -87,28 +151,18 @@ impl Script {
         inputs: &[String],
         place: Place,
     ) -> Result<Self> {
-        let file = paths_inside(&[file.into()], &place.at(PYTHON))?.remove(0);
-        let run = ["python3", caller, &file, function].map(String::from);
+        let file = Input::new(file, place.at(PYTHON))?;
+        let run = ["python3", caller, &file.at, function].map(String::from);
         let mut script = Self::under(PYTHON, run.into(), inputs, BTreeMap::new(), place)?;
+        script.make_room_for(&file.at);
         script.inputs.push(file);
         Ok(script)
     }
 
-    /// Where the user names the input at this position. A function's own file comes last.
-    fn input_place(&self, index: usize) -> Place {
-        match self.key == PYTHON && index + 1 == self.inputs.len() {
-            true => self.place.at(PYTHON),
-            false => self.place.at("inputs").at(index),
-        }
-    }
-
-    /// The targets whose files the script reads.
+    /// The targets whose files the script reads. A name may still be a pattern.
     pub fn needs(&self) -> impl Iterator<Item = (String, Place)> {
-        let inputs = self.inputs.iter().enumerate();
-        let inputs = inputs.filter_map(|(index, path)| need(path, || self.input_place(index)));
-        inputs.chain(
-            self.own_program.iter().filter_map(|path| need(path, || self.place.at(self.key))),
-        )
+        let inputs = self.inputs.iter().chain(&self.own_program);
+        inputs.filter_map(|input| need(input.path(), || input.place.clone()))
     }
 
     /// Adds the script's program to the prerequisites of a plan.
@@ -121,22 +175,24 @@ impl Script {
         Ok(())
     }
 
-    /// The command's inputs. An old copy of one of its `outputs` in an input folder is left out.
+    /// The command's inputs. An old copy of one of its `outputs` is left out, unless it is named.
     pub fn tree(&self, files: &Files, outputs: &[String]) -> Result<Tree> {
-        let mut tree = Tree::default();
-        for (index, input) in self.inputs.iter().enumerate() {
-            let input = Path::new(input);
-            if let Some(content) = files.content(input)? {
-                tree.add(self.inputs[index].clone(), content, Origin::Named(input.into()));
+        let mut tree = Tree::with_levels_above(self.levels_above);
+        for input in &self.inputs {
+            let path = input.path();
+            if !input.spans_targets(files)
+                && let Some(content) = files.content(&path)?
+            {
+                tree.add(input.at.clone(), content, Origin::Named(path));
                 continue;
             }
-            let missing = || self.input_place(index).error(files.missing(input));
-            let inner = Vec::from_iter(outputs.iter().filter(|output| !input.starts_with(output)));
-            for name in files.files_under(input)?.ok_or_else(missing)? {
-                let path = input.join(name);
-                let at = path.to_string_lossy().into_owned();
-                if !inner.iter().any(|output| path.starts_with(output))
-                    && !tree.files.contains_key(&at)
+            let holds_input = |output: &&String| Path::new(&input.at).starts_with(output);
+            let inner = Vec::from_iter(outputs.iter().filter(|output| !holds_input(output)));
+            for member in input.members(files)? {
+                let path = from_folder(input.place.folder(), &member);
+                let at = member.to_string_lossy().into_owned();
+                if !inner.iter().any(|output| member.starts_with(output))
+                    && tree.file(&at).is_none()
                     && let Some(content) = files.content(&path)?
                 {
                     tree.add(at, content, Origin::Found(path));
@@ -150,16 +206,16 @@ impl Script {
     /// The action that runs the command on this tree, all of which counts for its key.
     pub fn action(&self, files: &Files, key: Key, mut tree: Tree) -> Result<Action> {
         let name = &self.run[0];
-        if let Some(path) = &self.own_program {
-            if !tree.files.get(path).is_some_and(|file| matches!(file.origin, Origin::Stored)) {
-                let way_out = "a name without `/` is looked up on PATH";
-                let missing = || self.no_program(files.missing(Path::new(path)), way_out);
-                let content = files.content(Path::new(path))?.ok_or_else(missing)?;
-                tree.add(path.clone(), content, Origin::Named(path.into()));
+        if let Some(program @ Input { at, .. }) = &self.own_program {
+            if !tree.file(at).is_some_and(|file| matches!(file.origin, Origin::Stored)) {
+                let (path, way_out) = (program.path(), "a name without `/` is looked up on PATH");
+                let missing = || self.no_program(files.missing(&path), way_out);
+                let content = files.content(&path)?.ok_or_else(missing)?;
+                tree.add(at.clone(), content, Origin::Named(path));
             }
-            if !tree.files[path].content.executable {
+            if !tree.file(at).is_some_and(|file| file.content.executable) {
                 return Err(self.place.at(self.key).at(0).error(format!(
-                    "{path} is no executable file; `chmod +x` it, or put its interpreter first"
+                    "{at} is no executable file; `chmod +x` it, or put its interpreter first"
                 )));
             }
         } else if !self.has_program(files)? {
@@ -215,12 +271,13 @@ impl Script {
     /// its words that names a file which it was not given.
     pub fn explain(&self, log: &str, outputs: &[String]) -> String {
         let is_known = |path: &Path| {
-            let mut known = self.inputs.iter().chain(outputs).map(Path::new);
-            known.any(|known| known.starts_with(path) || path.starts_with(known))
+            let mut known = self.inputs.iter().map(|input| &input.at).chain(outputs).map(Path::new);
+            known.any(|known| overlap(known, path))
         };
         let advise = |word: &String| {
             let path = confined(word).filter(|path| !is_known(Path::new(path)))?;
-            (Path::new(&path).exists() || owner(Path::new(&path)).is_some())
+            let real = PathBuf::from(self.place.at("inputs").path(&path));
+            (real.exists() || owner(&real).is_some())
                 .then(|| format!("\na step sees only its `inputs`; add {path} to them"))
         };
         let said = (!log.is_empty()).then(|| format!("\n{}", indented("  ", log)));

@@ -36,13 +36,13 @@ pub fn recognises(document: &Document) -> bool {
 /// Returns the program's target, preceded by the targets of `graphrun.toml` that it needs.
 pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {
     let own_manifest = manifest::read(files)?;
-    let program = read(document, own_manifest.as_ref(), choices)?;
+    let program = read(files, document, own_manifest.as_ref(), choices)?;
     let name = program.entry.name.clone();
     paths::check_target_name(&name).map_err(refusal)?;
 
     let needs = program.needed_targets();
     let mut candidates = match own_manifest.filter(|_| !needs.is_empty()) {
-        Some(own_manifest) => manifest::lower(&own_manifest, &Choices::default())?,
+        Some(own_manifest) => manifest::lower(files, &own_manifest, &Choices::default())?,
         None => Vec::new(),
     };
     let recipe: Box<dyn Recipe> = match (choices.ck.with, options(&choices.search).first()) {
@@ -79,6 +79,7 @@ pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Resu
 }
 
 fn read(
+    files: &Files,
     document: &Arc<Document>,
     own_manifest: Option<&Arc<Document>>,
     choices: &Choices,
@@ -96,8 +97,10 @@ fn read(
             meta.command_options()
         )));
     }
-    let mut settings =
-        own_manifest.map(|document| manifest::ck_table(document)).transpose()?.unwrap_or_default();
+    let mut settings = own_manifest
+        .map(|document| manifest::ck_table(files, document))
+        .transpose()?
+        .unwrap_or_default();
     let settings_place = own_manifest.unwrap_or(document).root().at("ck");
     let providers = std::mem::take(&mut settings.provider).into_iter().map(|(name, table)| {
         DeclaredProvider::new(settings_place.at("provider").at(&name), name, table)

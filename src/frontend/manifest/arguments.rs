@@ -4,10 +4,10 @@ use anyhow::Result;
 use graphrun_kernels::{Access, DataType, Element, Language};
 use graphrun_tune::Value;
 
-use super::reader::{KernelReader, given, refuse_given};
+use super::reader::{KernelReader, file_name, given, refuse_given};
 use super::schema::{AccessWord, ArgTable, Nested, TypeWord};
 use crate::input::{Place, suggestion};
-use crate::sweep::{ArrayFile, Conversion, FileName, INDEX};
+use crate::sweep::{ArrayFile, Conversion, INDEX};
 use crate::targets::kernel::{Arg, ArgKind, BufferSpec, Fill, Initial, StorageSpec, TypeSpec};
 
 const SAMPLER: &str = "sampler";
@@ -262,6 +262,6 @@ pub fn array_file(
 ) -> Result<ArrayFile> {
     let cause = "is for a .npz file, and a raw file is none";
     refuse_given(&[("member", is_raw && member.is_some())], place, cause)?;
-    let file = FileName { path: path.into(), place: place.at("file") };
+    let file = file_name(path, place.at("file"));
     Ok(ArrayFile { file, argument: argument.into(), member: member.clone(), is_raw, conversion })
 }

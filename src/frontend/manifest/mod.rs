@@ -2,12 +2,15 @@
 
 mod arguments;
 pub(super) mod checks;
+mod json_schema;
 mod kernel;
 mod launches;
+mod locate;
 mod names;
 mod operation;
 mod program;
 mod reader;
+mod resolve;
 mod schema;
 mod settings;
 mod spec;
@@ -15,62 +18,58 @@ mod step;
 mod sweep;
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use crate::frontend::ck::CkTable;
 use crate::input::paths::check_target_name;
-use crate::input::{Choices, Document, Place, refusal, suggestion};
+use crate::input::{Choices, Document, Place, pattern, refusal, suggestion};
 use crate::recipe::{Files, Target};
 use crate::sweep::FileName;
 use crate::targets::kernel::RegistryFolders;
+pub use json_schema::json_schema;
+pub use locate::{find, project_root, read};
+pub use resolve::Resolved;
 use schema::Manifest;
 
-const NAMES: [&str; 2] = ["graphrun.toml", "graphrun.json"];
-
-/// The JSON Schema of a manifest. It uses draft 7, the latest that editors' TOML plug-ins read.
-pub fn json_schema() -> schemars::Schema {
-    schemars::generate::SchemaSettings::draft07()
-        .into_generator()
-        .into_root_schema_for::<Manifest>()
-}
-
-/// The path of the manifest in the current folder, if there is one.
-pub fn find() -> Option<PathBuf> {
-    NAMES.into_iter().map(PathBuf::from).find(|path| path.exists())
-}
-
-/// Reads the manifest in the current folder, if there is one.
-pub fn read(files: &Files) -> Result<Option<Arc<Document>>> {
-    for path in NAMES.map(Path::new) {
-        if files.content(path)?.is_some() {
-            return files.document(path).map(Some);
-        }
+/// Returns a manifest with its targets written out, and the place that leads to each of its values.
+fn parse(files: &Files, document: &Arc<Document>) -> Result<(Manifest, Place)> {
+    // A manifest that can be read as it stands has nothing to resolve, and may be very large.
+    if let Ok(manifest) = document.parse_toml_or_json() {
+        return Ok((manifest, document.root()));
     }
-    Ok(None)
+    let root = resolve::resolve(files, document)?.root;
+    Ok((root.read()?, root.places()))
 }
 
-pub fn ck_table(document: &Document) -> Result<CkTable> {
-    Ok(document.parse_toml_or_json::<Manifest>()?.ck)
+/// Returns a manifest as it would be written without includes, templates, matrices and products.
+pub fn written_out(files: &Files, document: &Arc<Document>) -> Result<Resolved> {
+    let resolved = resolve::resolve(files, document)?;
+    // Reading settles which of a matrix's numbers are text.
+    resolved.root.read::<Manifest>().map(|_| resolved)
+}
+
+pub fn ck_table(files: &Files, document: &Arc<Document>) -> Result<CkTable> {
+    Ok(parse(files, document)?.0.ck)
 }
 
 /// The folders in which the current folder's manifest finds kernels by name.
 pub fn registry(files: &Files) -> Result<RegistryFolders> {
     let Some(document) = read(files)? else { return Ok(RegistryFolders::default()) };
-    let manifest: Manifest = document.parse_toml_or_json()?;
-    Ok(RegistryFolders::new(in_library(&manifest.library.folders, &document.root(), "folders")))
+    let (manifest, root) = parse(files, &document)?;
+    Ok(RegistryFolders::new(in_library(&manifest.library.folders, &root, "folders")))
 }
 
 /// The paths under one key of the `[library]` table, each with its place.
 fn in_library(paths: &[String], root: &Place, key: &str) -> Vec<FileName> {
-    FileName::listed(paths, root.at("library").at(key))
+    reader::listed_files(paths, root.at("library").at(key))
 }
 
 /// Returns every target of a manifest.
-pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {
-    let (manifest, root): (Manifest, _) = (document.parse_toml_or_json()?, document.root());
+pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {
+    let (manifest, root) = parse(files, document)?;
     if let Some(folder) = document.path.parent().filter(|folder| *folder != Path::new("")) {
         return Err(refusal(format!(
             "a manifest's paths are relative to its folder, so work there: graphrun -C {} ...",
@@ -121,5 +120,24 @@ pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>>
             suggestion(name, settable.iter().map(String::as_str))
         )));
     }
+    expand_patterns(&mut targets);
     Ok(targets)
+}
+
+/// Makes a target that reads `results/PATTERN` need every other target whose name matches. A pattern
+/// that matches none stays, and is reported like a misspelt name.
+fn expand_patterns(targets: &mut [Target]) {
+    for index in 0..targets.len() {
+        if !targets[index].needs.iter().any(|(name, _)| pattern::is_pattern(name)) {
+            continue;
+        }
+        let (own, mut needs) = (&targets[index], Vec::new());
+        let others = targets.iter().map(|target| &*target.name).filter(|name| *name != own.name);
+        for (written, place) in &own.needs {
+            let names = pattern::matching(written, others.clone());
+            needs.extend(names.iter().map(|&name| (name.into(), place.clone())));
+            needs.extend(names.is_empty().then(|| (written.clone(), place.clone())));
+        }
+        targets[index].needs = needs;
+    }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use graphrun_kernels::Language;
 
 use super::checks::comparison;
-use super::reader::{given, refuse_given};
+use super::reader::{file_name, given, refuse_given};
 use super::schema::KernelTable;
 use crate::input::{OperationName, Place, suggestion};
 use crate::sweep::{ArrayFile, FileName};
@@ -25,7 +25,7 @@ pub fn lower(
     if common.language != Language::OpenCl && operation == OperationName::Dilate {
         return Err(place.at("language").error("dilate has no CUDA form; drop `language`"));
     }
-    check_variables(operation, &common, place)?;
+    check_variables(operation, table, &common, place)?;
     let mut inputs = Vec::new();
     for (name, path) in &table.inputs {
         let place = place.at("inputs").at(name);
@@ -35,7 +35,7 @@ pub fn lower(
                 operation.inputs().join(", ")
             )));
         }
-        inputs.push(ArrayFile::plain(FileName { path: path.clone(), place }, name));
+        inputs.push(ArrayFile::plain(file_name(path, place), name));
     }
     let mut check = None;
     for (name, table) in &table.check {
@@ -53,14 +53,19 @@ pub fn lower(
 
 /// Refuses a variable that neither the operation, a formula nor a path uses, since it is probably
 /// misspelt.
-fn check_variables(operation: OperationName, common: &KernelSpec, place: &Place) -> Result<()> {
+fn check_variables(
+    operation: OperationName,
+    table: &KernelTable,
+    common: &KernelSpec,
+    place: &Place,
+) -> Result<()> {
     let (variables, named): (_, Vec<_>) =
         (operation.variables(), common.formulas().flat_map(|formula| formula.names()).collect());
-    let text = &place.document().text;
+    let paths = table.inputs.values().chain(table.check.values().flat_map(|check| &check.file));
     for name in common.sweep.problems.iter().flat_map(|(_, vars)| vars.keys()).map(String::as_str) {
         if !variables.contains(&name)
             && !named.contains(&name)
-            && !text.contains(&format!("{{{name}}}"))
+            && !paths.clone().any(|path| path.contains(&format!("{{{name}}}")))
         {
             let mut hint = suggestion(name, variables.iter().copied());
             if hint.is_empty() {

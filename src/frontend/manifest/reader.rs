@@ -86,16 +86,26 @@ pub fn refuse_given(keys: &[(&str, bool)], place: &Place, cause: &str) -> Result
     }
 }
 
+/// The file that the manifest names at `place`.
+pub fn file_name(written: &str, place: Place) -> FileName {
+    FileName { path: place.path(written), place }
+}
+
+/// The files in the list that is at `place`.
+pub fn listed_files(paths: &[String], place: Place) -> Vec<FileName> {
+    place.items(paths).map(|(path, place)| file_name(path, place)).collect()
+}
+
 /// The files of the key `source` in the table at `place`.
 pub fn source_files(paths: Option<&Paths>, place: &Place) -> Result<Vec<FileName>> {
     let place = place.at("source");
     match paths {
         None => Ok(Vec::new()),
-        Some(Paths::One(path)) => Ok(vec![FileName { path: path.clone(), place }]),
+        Some(Paths::One(path)) => Ok(vec![file_name(path, place)]),
         Some(Paths::Several(paths)) if paths.is_empty() => {
             Err(place.error("list at least one file"))
         }
-        Some(Paths::Several(paths)) => Ok(FileName::listed(paths, place)),
+        Some(Paths::Several(paths)) => Ok(listed_files(paths, place)),
     }
 }
 

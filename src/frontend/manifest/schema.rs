@@ -11,7 +11,7 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::frontend::ck::CkTable;
-use crate::input::{OperationName, Values};
+use crate::input::{Lists, OperationName, ResolvedKey, Values};
 use crate::results::Goal;
 use crate::targets::fetch::FetchTable;
 
@@ -21,6 +21,13 @@ pub struct Manifest {
     /// The address of this schema, for editors. graphrun ignores it.
     #[serde(rename = "$schema")]
     _schema: Option<String>,
+    /// Further manifests, whose targets and templates join the project. A file's paths are relative to
+    /// that file.
+    #[serde(rename = "include")]
+    _include: ResolvedKey<Vec<String>>,
+    /// Keys that targets can share through `extends`. A template is no target itself.
+    #[serde(rename = "template")]
+    _template: ResolvedKey<IndexMap<String, ()>>,
     /// The folders in which kernels are found by name, and packs of compiled programs.
     pub library: LibraryTable,
     /// Files, archives and git commits to download. Each is published as `results/NAME`.
@@ -47,9 +54,16 @@ pub struct LibraryTable {
 #[serde(deny_unknown_fields)]
 #[serde(expecting = "a table of its own for each step, as in [step.NAME]")]
 pub struct StepTable {
+    /// The template or target whose keys this one starts from. Tables merge, and other values replace.
+    #[serde(default, rename = "extends")]
+    _extends: ResolvedKey<String>,
+    /// Lists of values. Each combination gives a target, in whose name and strings `{NAME}` stands for
+    /// a value.
+    #[serde(default, rename = "matrix")]
+    _matrix: ResolvedKey<Lists>,
     /// The program and its arguments. They are not passed through a shell.
     pub run: Vec<String>,
-    /// Files and folders to copy into the step's folder.
+    /// Files, folders and patterns to copy into the step's folder.
     #[serde(default)]
     pub inputs: Vec<String>,
     /// Files and folders that the step must write. They are published under `results/NAME`.
@@ -64,6 +78,13 @@ pub struct StepTable {
 #[serde(default, deny_unknown_fields)]
 #[serde(expecting = "a table of its own for each kernel, as in [kernel.NAME]")]
 pub struct KernelTable {
+    /// The template or target whose keys this one starts from. Tables merge, and other values replace.
+    #[serde(rename = "extends")]
+    _extends: ResolvedKey<String>,
+    /// Lists of values. Each combination gives a target, in whose name and strings `{NAME}` stands for
+    /// a value.
+    #[serde(rename = "matrix")]
+    _matrix: ResolvedKey<Lists>,
     /// An operation of the library, to run in place of a kernel of your own.
     #[serde(rename = "use")]
     pub operation: Option<OperationName>,
@@ -91,7 +112,9 @@ pub struct KernelTable {
     pub when: Vec<WhenTable>,
     /// Variables, such as sizes, for use in expressions. The compiler does not see them.
     pub vars: Values,
-    /// A list of problems. Each sets some variables, and gets its own winner.
+    /// A list of problems, or a table of lists whose every combination is one. Each problem sets some
+    /// variables, and gets its own winner.
+    #[schemars(with = "Option<WrittenProblems>")]
     pub problems: Option<Vec<Values>>,
     /// The number of work-items along each of one to three axes.
     pub global: Option<Value>,
@@ -126,7 +149,14 @@ pub struct KernelTable {
 #[serde(default, deny_unknown_fields)]
 #[serde(expecting = "a table of its own for each program, as in [program.NAME]")]
 pub struct ProgramTable {
-    /// The files and folders that the commands read.
+    /// The template or target whose keys this one starts from. Tables merge, and other values replace.
+    #[serde(rename = "extends")]
+    _extends: ResolvedKey<String>,
+    /// Lists of values. Each combination gives a target, in whose name and strings `{NAME}` stands for
+    /// a value.
+    #[serde(rename = "matrix")]
+    _matrix: ResolvedKey<Lists>,
+    /// The files, folders and patterns that the commands read.
     pub inputs: Vec<String>,
     /// The command that builds a variant. `{NAME}` stands for a parameter or a variable.
     pub build: Option<Vec<String>>,
@@ -140,7 +170,9 @@ pub struct ProgramTable {
     pub env: IndexMap<String, String>,
     /// Variables, such as sizes.
     pub vars: Values,
-    /// A list of problems. Each sets some variables, and gets its own winner.
+    /// A list of problems, or a table of lists whose every combination is one. Each problem sets some
+    /// variables, and gets its own winner.
+    #[schemars(with = "Option<WrittenProblems>")]
     pub problems: Option<Vec<Values>>,
     /// The longest that one run may take, in seconds. By default, 60.
     pub timeout: Option<f64>,
@@ -174,6 +206,14 @@ pub struct WhenTable {
     pub options: Vec<String>,
     #[serde(default)]
     pub defines: Values,
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "a product becomes a list before a target is read")]
+enum WrittenProblems {
+    List(Vec<Values>),
+    Product(Lists),
 }
 
 /// One path, or a list of paths.

@@ -1,8 +1,6 @@
 //! Reads the keys of `[kernel.NAME]` that apply both to a user's kernel and to an operation of the
 //! library.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use graphrun_kernels::Language;
 
@@ -10,6 +8,7 @@ use super::names::{check_names, known_names, variables};
 use super::schema::KernelTable;
 use super::sweep::SweepKeys;
 use crate::frontend::options::compiler_options;
+use crate::input::paths::from_folder;
 use crate::input::{Choices, Place};
 use crate::sweep::Settings;
 use crate::targets::kernel::{BuildSpec, Conditional, KernelSpec};
@@ -39,15 +38,20 @@ pub fn lower(
         rate: table.operation.map(|operation| operation.rate()),
     };
     let mut build = BuildSpec {
-        include: table.include.iter().map(PathBuf::from).collect(),
+        include: table
+            .include
+            .iter()
+            .map(|folder| place.at("include").path(folder).into())
+            .collect(),
         defines: table.defines.clone(),
         overrides: table.overrides.clone(),
         ..BuildSpec::default()
     };
     let set = choices.set.values().filter(|(name, _)| table.defines.contains_key(*name));
     build.defines.extend(set.map(|(name, value)| (name.into(), value)));
-    build.options =
-        compiler_options(&table.options, &place.at("options"), Some(&mut build.include))?;
+    let (options, mut folders) = (place.at("options"), Vec::new());
+    build.options = compiler_options(&table.options, &options, Some(&mut folders))?;
+    build.include.extend(folders.iter().map(|folder| from_folder(options.folder(), folder)));
     for (index, when) in table.when.iter().enumerate() {
         let place = place.at("when").at(index);
         build.conditionals.push(Conditional {

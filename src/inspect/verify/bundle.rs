@@ -1,7 +1,6 @@
 //! Bundles: archives of results and of everything that they were made from. Equal files give an
 //! equal archive.
 
-use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
@@ -11,16 +10,18 @@ use anyhow::{Context, Result, bail, ensure};
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use graphrun_cache::Digest;
-use graphrun_graph::{FactId, Snapshot, Subject};
+use graphrun_graph::{FactId, Facts, Snapshot, Subject};
 use tar::EntryType;
 use tempfile::TempDir;
 
 use super::index::{self, BundleIndex};
 use super::secrets::{is_secret, named_inputs, without_url_credentials};
+use crate::frontend::manifest;
 use crate::input::paths::{self, RESULTS, results_of};
 use crate::input::{name_to_text, on_disk};
 use crate::inspect::published::{alteration, own_provenance, published_targets};
 use crate::make;
+use crate::recipe::Files;
 use crate::results::provenance;
 
 /// The usual name of the archive's one folder.
@@ -51,12 +52,12 @@ impl BundleContents {
         let mut contents = Self::default();
         let mut open = if names.is_empty() { published_targets()? } else { names.to_vec() };
         let mut needed = BTreeSet::from_iter(names.iter().cloned());
-        let mut manifests = BTreeSet::new();
+        let mut origins = BTreeSet::new();
         while let Some(name) = open.pop() {
             if contents.targets.contains(&name) {
                 continue;
             }
-            let Some((manifest, files)) = files_of_target(&name, &snapshot)? else {
+            let Some((origin, files)) = files_of_target(&name, &snapshot)? else {
                 ensure!(
                     !needed.contains(&name),
                     "results/{name} has not been made here; run `graphrun make results/{name}`"
@@ -76,21 +77,28 @@ impl BundleContents {
                 contents.files.insert(name_to_text(paths::in_bundle(&path)), (path, digest));
             }
             contents.targets.insert(name);
-            manifests.insert(manifest);
+            origins.insert(origin);
         }
         ensure!(
             !contents.targets.is_empty(),
             "there are no results to bundle; run `graphrun make` first"
         );
-        let named = LazyCell::new(|| {
-            BTreeSet::from_iter(
-                manifests.iter().flat_map(|file| named_inputs(file, &contents.targets)),
-            )
-        });
+        let (mut named, mut manifests) = (BTreeSet::new(), Vec::new());
+        for origin in origins.iter().map(on_disk) {
+            // Another tool's file includes no manifest, and names no inputs.
+            let facts = Facts::default();
+            let files = Files::new(&facts);
+            let read = files.document(&origin).and_then(|it| manifest::written_out(&files, &it));
+            if let Ok(resolved) = &read {
+                let tables = contents.targets.iter().filter_map(|name| resolved.target(name));
+                named.extend(tables.flat_map(|(_, table)| named_inputs(table)));
+            }
+            manifests.extend(read.map_or(vec![origin], |resolved| resolved.files));
+        }
         let secrets =
             contents.files.extract_if(.., |_, (path, _)| is_secret(path) && !named.contains(path));
         contents.secrets = secrets.collect();
-        for path in manifests.iter().map(on_disk) {
+        for path in manifests {
             let name = name_to_text(paths::in_bundle(&path));
             contents.redacted.extend(without_url_credentials(&path).map(|text| (name, text)));
         }

@@ -1,15 +1,13 @@
 //! Recognises the files that hold credentials, which a bundle must not carry unasked.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
-use serde_json::Value;
 
-use crate::input::{Document, paths};
+use crate::input::{Node, paths};
 
 const NAMES: &str = r"(?x-u)
       (^|/)( \.env([._-][^/]*)? | \.(envrc|netrc|pypirc|npmrc|pgpass|htpasswd|s3cfg|boto) | _netrc
@@ -52,25 +50,17 @@ pub fn without_url_credentials(manifest: &Path) -> Option<Vec<u8>> {
     (text != original).then_some(text)
 }
 
-/// Returns the paths that a manifest names as inputs of these targets. Another tool's file names none.
-pub fn named_inputs(manifest: &str, targets: &BTreeSet<String>) -> Vec<PathBuf> {
-    let document =
-        Document::new(manifest.as_ref(), fs::read_to_string(manifest).unwrap_or_default());
-    let root: Value =
-        document.and_then(|document| document.parse_toml_or_json()).unwrap_or_default();
-    let kinds = root.as_object().into_iter().flat_map(|kinds| kinds.values());
-    let tables = kinds.flat_map(|kind| targets.iter().filter_map(|target| kind.get(target)));
-    tables.flat_map(|table| inputs_in(table, false)).collect()
+/// Returns the paths that a target's table names as inputs.
+pub fn named_inputs(table: &Node) -> Vec<PathBuf> {
+    inputs_in(table, false)
 }
 
-fn inputs_in(value: &Value, is_input: bool) -> Vec<PathBuf> {
-    let of_key = |(key, value): (&String, _)| {
-        inputs_in(value, is_input || ["inputs", "source", "file"].contains(&key.as_str()))
+fn inputs_in(node: &Node, is_input: bool) -> Vec<PathBuf> {
+    let of_part = |(key, part): (String, _)| {
+        inputs_in(part, is_input || ["inputs", "source", "file"].contains(&key.as_str()))
     };
-    match value {
-        Value::String(path) if is_input => vec![paths::tidy(path.as_ref())],
-        Value::Array(items) => items.iter().flat_map(|item| inputs_in(item, is_input)).collect(),
-        Value::Object(table) => table.iter().flat_map(of_key).collect(),
-        _ => Vec::new(),
+    match node.as_text() {
+        Some(path) if is_input => vec![paths::tidy(node.place.path(path).as_ref())],
+        _ => node.parts().into_iter().flat_map(of_part).collect(),
     }
 }

@@ -10,11 +10,11 @@ use graphrun_graph::Subject;
 use regex::Regex;
 
 use super::record::{Files, unreadable};
-use crate::input::paths::{RESULTS, SAVED, STATE};
+use crate::input::paths::{RESULTS, SAVED, STATE, manifest_in};
 use crate::input::{name_to_text, refusal};
 
 /// The deepest that a folder may be. A link to a parent folder would make it endless.
-const MOST_DEPTH: usize = 32;
+pub(super) const MOST_DEPTH: usize = 32;
 
 /// The names that editors, file managers, Python and build tools leave beside the user's files.
 static BY_PRODUCT: LazyLock<Regex> = LazyLock::new(|| {
@@ -27,7 +27,8 @@ static BY_PRODUCT: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The sorted names in a folder, without by-products and without what git and graphrun keep there.
 pub(super) fn listed_names(folder: &Path) -> io::Result<Vec<String>> {
-    let is_project = || Path::new(".").canonicalize().ok() == folder.canonicalize().ok();
+    let is_current = || Path::new(".").canonicalize().ok() == folder.canonicalize().ok();
+    let is_project = || manifest_in(folder).is_some() || is_current();
     let is_ours = |name: &str| {
         name == STATE || name == ".git" || ([RESULTS, SAVED].contains(&name) && is_project())
     };
@@ -36,6 +37,11 @@ pub(super) fn listed_names(folder: &Path) -> io::Result<Vec<String>> {
         Vec::from_iter(names.filter(|name| !is_ours(name) && !BY_PRODUCT.is_match(name)));
     names.sort();
     Ok(names)
+}
+
+pub(super) fn too_deep(folder: &Path) -> anyhow::Error {
+    let folder = folder.display();
+    refusal(format!("{folder} is more than {MOST_DEPTH} folders deep; is there a loop of links?"))
 }
 
 impl Files<'_> {
@@ -75,10 +81,7 @@ impl Files<'_> {
         }
         let Some(names) = self.names_in(folder)? else { return Ok(None) };
         if depth == 0 && must_end {
-            return Err(refusal(format!(
-                "{} is more than {MOST_DEPTH} folders deep; is there a loop of links?",
-                folder.display()
-            )));
+            return Err(too_deep(folder));
         }
         let mut files = Vec::new();
         for name in names.iter().filter(|_| depth > 0) {

@@ -8,6 +8,7 @@
 
 mod bundle;
 mod folders;
+mod patterns;
 mod probes;
 mod programs;
 mod published;

@@ -6,6 +6,7 @@ use anyhow::Result;
 use graphrun_graph::{Content, Subject};
 
 use super::record::{Files, Listing};
+use crate::input::paths::Destination;
 use crate::input::{on_disk, paths, refusal};
 
 impl Files<'_> {
@@ -17,7 +18,7 @@ impl Files<'_> {
     /// For a path under `results/`, returns the files of the target that owns it, and the path's
     /// name within that target's folder.
     pub(super) fn published(&self, path: &Path) -> Result<Option<(&Listing, PathBuf)>> {
-        let Some((target, rest)) = paths::owner(path) else { return Ok(None) };
+        let Some((target, rest)) = self.owner(path)? else { return Ok(None) };
         let listing = self.needs.get(&target);
         if !paths::tidy(path).starts_with(paths::RESULTS) {
             self.depend_on_detour(
@@ -32,6 +33,23 @@ impl Files<'_> {
             ))
         })?;
         Ok(Some((listing, rest)))
+    }
+
+    /// Like [`paths::owner`], but refuses a path into another project's `results/`, since nothing here
+    /// would bring that up to date.
+    pub fn owner(&self, path: &Path) -> Result<Option<(String, PathBuf)>> {
+        let destination = Destination::of(path);
+        let others = destination.other_projects(path);
+        for manifest in others.iter().flat_map(|at| paths::MANIFESTS.map(|name| at.join(name))) {
+            if self.observe(Subject::Entry(manifest.clone()))?.is_some() {
+                let (path, manifest) = (path.display(), manifest.display());
+                return Err(refusal(format!(
+                    "{path} is a result of another project, and may be out of date; add {manifest} to \
+                     this project's `include` and write the path as results/NAME/..., or use a copy of the file"
+                )));
+            }
+        }
+        Ok(destination.owner())
     }
 
     /// Records what a path that reaches `results/` indirectly leads to, since a link on its way may
@@ -72,7 +90,7 @@ impl Files<'_> {
             _ if path.is_dir() => format!("{} is a folder; name a file in it", path.display()),
             _ if path.to_string_lossy().contains('*') => {
                 format!(
-                    "{} does not exist; there are no wildcards, so name each file, or a step's whole folder",
+                    "{} does not exist; only a command's `inputs` may be patterns, so name each file",
                     path.display()
                 )
             }

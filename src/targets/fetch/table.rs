@@ -10,13 +10,20 @@ use super::checksum::{Algorithm, Checksum};
 use super::git::Revision;
 use super::location::Location;
 use super::recipes::{Checkout, Download};
-use crate::input::{Place, paths};
+use crate::input::{Lists, Place, ResolvedKey, paths};
 use crate::recipe::{Recipe, Target, need};
 
 /// A file, an archive or a commit from elsewhere.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FetchTable {
+    /// The template or target whose keys this one starts from. Tables merge, and other values replace.
+    #[serde(default, rename = "extends")]
+    _extends: ResolvedKey<String>,
+    /// Lists of values. Each combination gives a target, in whose name and strings `{NAME}` stands for
+    /// a value.
+    #[serde(default, rename = "matrix")]
+    _matrix: ResolvedKey<Lists>,
     /// An https, http or file URL.
     url: Option<String>,
     /// The file's SHA-256 checksum. Leave it out to be told the value.
@@ -47,6 +54,10 @@ impl FetchTable {
                 Box::new(download)
             }
             (None, Some(address)) => {
+                // As in git, an address without a colon is a path.
+                let is_path = !address.contains(':');
+                let address =
+                    &if is_path { place.at("git").path(address) } else { address.clone() };
                 needs.extend(need(address.trim_start_matches("file://"), || place.at("git")));
                 Box::new(self.checkout(address, place)?)
             }
@@ -59,7 +70,11 @@ impl FetchTable {
         if self.rev.is_some() {
             return Err(place.at("rev").error("`rev` goes with `git`, not with `url`"));
         }
-        let location = Location::parse(url).map_err(|error| place.at("url").error(error))?;
+        let at = place.at("url");
+        let location = match Location::parse(url).map_err(|error| at.error(error))? {
+            Location::File(path) => Location::File(paths::from_folder(at.folder(), &path)),
+            web => web,
+        };
         let parse = |algorithm: Algorithm, text| {
             Checksum::parse(algorithm, text).map_err(|e| place.at(algorithm.name()).error(e))
         };

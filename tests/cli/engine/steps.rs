@@ -21,7 +21,7 @@ fn a_mistake_comes_with_its_way_out() {
         ("run = ['true', '2>/dev/null']", 2, "no shell"),
         ("run = ['sh bin/cat']", 2, "[\"sh\", \"bin/cat\"]"),
         ("run = ['bin/cat']", 2, "chmod +x"),
-        ("run = ['true']\ninputs = ['bin/*']", 2, "no wildcards"),
+        ("run = ['true']\ninputs = ['bin/*.c']", 2, "no file matches bin/*.c"),
         ("run = ['true']\ninputs = ['results']", 2, "results/NAME"),
         ("run = ['true']\nenv = { 'A=1' = '' }", 2, "cannot be a variable's name"),
     ] {

@@ -48,7 +48,10 @@ impl DeclaredProgram {
         let words = words.iter().flat_map(|word| expand(word, scope)).collect();
         let inputs = Vec::from_iter(self.inputs.iter().map(|path| fill_in(path, scope)));
         let env = self.env.iter().map(|(name, text)| (name.clone(), fill_in(text, scope)));
-        Script::under(key, words, &inputs, env.collect(), self.place.clone())
+        let mut script = Script::under(key, words, &inputs, env.collect(), self.place.clone())?;
+        let programs = self.build.iter().chain([&self.run]).filter_map(|words| words.first());
+        programs.for_each(|program| script.make_room_for(&fill_in(program, scope)));
+        Ok(script)
     }
 
     /// The names in braces in the commands, the inputs and the environment.
