@@ -158,6 +158,11 @@ impl Place {
         Self { moved: (!moved.is_empty()).then(|| moved.into()), ..self.clone() }
     }
 
+    /// Whether a part of this value was written elsewhere.
+    pub fn has_moved_parts(&self) -> bool {
+        self.moved.is_some()
+    }
+
     pub fn file(&self) -> &Path {
         &self.document.path
     }

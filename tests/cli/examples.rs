@@ -2,7 +2,7 @@
 
 mod mutants;
 
-use crate::support::fixture::Project;
+use crate::support::fixture::{Project, files_under};
 use crate::support::samples::MANIFEST;
 
 /// Makes an example, and shows that its check can fail: the edit must make every variant wrong.
@@ -64,4 +64,19 @@ fn half_precision_misses_an_error_limit() {
     assert_ne!(project.json("results/matvec/results.json")["best"][0]["params"]["BITS"], 16);
     project.edit(MANIFEST, "worst_error < 1e-4", "worst_error == 0");
     project.make("").says("winner: BITS=64");
+}
+
+#[test]
+fn a_library_of_24_targets_takes_few_lines() {
+    let project = Project::copy_of("examples/library");
+    let mut manifests = files_under(&project.path(""));
+    manifests.retain(|name, _| name.ends_with(".toml"));
+    assert!(manifests.keys().map(|name| project.read(name).lines().count()).sum::<usize>() <= 60);
+
+    let quickly = "--no-audit --set n=128 --set GROUP=32";
+    let made = project.make(quickly).says("24 targets");
+    assert_eq!(made.stderr.matches(" validated").count(), 23);
+    assert_eq!(project.read("results/summary/summary.txt").lines().count(), 23);
+    project.edit("window/window.cl", "2 * b", "3 * b");
+    project.run(&format!("make blur_large {quickly}")).exits(1).says("a wrong answer");
 }

@@ -1,5 +1,6 @@
 //! The real binary, driven in temporary folders. Kernels run on the CPU's OpenCL device.
 
+mod projects;
 mod support;
 
 mod audit;

@@ -35,15 +35,17 @@ pub fn project_root(folder: &Path) -> Result<PathBuf> {
     if found.is_none() && folder.join(RESULTS).exists() {
         return Ok(folder.into());
     }
-    // A manifest runs code, so one that another user has left in `/tmp` must not be picked up.
-    let owner = |path: &Path| path.metadata().ok().map(|found| found.uid());
-    let above = folder.ancestors().skip(1).filter_map(manifest_in);
-    for outer in above.filter(|outer| owner(outer) == owner(folder)) {
+    for outer in folder.ancestors().skip(1).filter(|at| !is_public(at)).filter_map(manifest_in) {
         if found.as_ref().map_or(Ok(true), |inner| includes(&outer, inner))? {
             found = Some(outer);
         }
     }
     Ok(found.as_deref().and_then(Path::parent).unwrap_or(folder).into())
+}
+
+/// Whether a folder is sticky, like `/tmp`. Anyone may have left a manifest there, and it runs code.
+fn is_public(folder: &Path) -> bool {
+    folder.metadata().is_ok_and(|found| found.mode() & 0o1000 != 0)
 }
 
 fn includes(outer: &Path, inner: &Path) -> Result<bool> {

@@ -76,21 +76,10 @@ pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Resu
             folder.display()
         )));
     }
-    let mut taken = HashSet::new();
-    let mut place_of = |kind: &str, name: &String| -> Result<Place> {
-        let place = root.at(kind).at(name);
-        check_target_name(name).map_err(|cause| place.error(cause))?;
-        match taken.insert(name.clone()) {
-            true => Ok(place),
-            false => Err(place.error(format!(
-                "another target is named `{name}` too, and only one can publish results/{name}"
-            ))),
-        }
-    };
-    let (mut targets, mut settable) = (Vec::new(), BTreeSet::new());
+    let mut lowered = Lowered { root: &root, targets: Vec::new(), names: HashSet::new() };
+    let mut settable = BTreeSet::new();
     for (name, table) in manifest.fetch {
-        let place = place_of("fetch", &name)?;
-        targets.push(table.lower(name, place)?);
+        lowered.add("fetch", name, |name, place| table.lower(name, place))?;
     }
     let registry =
         Arc::new(RegistryFolders::new(in_library(&manifest.library.folders, &root, "folders")));
@@ -100,19 +89,20 @@ pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Resu
             (table.check, table.reference) = Default::default();
         }
         settable.extend(names::settable(&table));
-        let place = place_of("kernel", &name)?;
-        targets.push(kernel::lower(name, table, &place, choices, &registry, &packs)?);
+        lowered.add("kernel", name, |name, place| {
+            kernel::lower(name, table, &place, choices, &registry, &packs)
+        })?;
     }
     for (name, mut table) in manifest.program {
         if choices.unchecked {
             (table.check, table.reference) = Default::default();
         }
-        let place = place_of("program", &name)?;
-        targets.push(program::lower(name, table, place, choices, &mut settable)?);
+        lowered.add("program", name, |name, place| {
+            program::lower(name, table, place, choices, &mut settable)
+        })?;
     }
     for (name, table) in manifest.step {
-        let place = place_of("step", &name)?;
-        targets.push(step::lower(name, table, place)?);
+        lowered.add("step", name, |name, place| step::lower(name, table, place))?;
     }
     if let Some((name, _)) = choices.set.iter().find(|(name, _)| !settable.contains(name)) {
         return Err(refusal(format!(
@@ -120,8 +110,41 @@ pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Resu
             suggestion(name, settable.iter().map(String::as_str))
         )));
     }
-    expand_patterns(&mut targets);
-    Ok(targets)
+    expand_patterns(&mut lowered.targets);
+    Ok(lowered.targets)
+}
+
+/// The targets that are lowered so far.
+struct Lowered<'a> {
+    root: &'a Place,
+    targets: Vec<Target>,
+    names: HashSet<String>,
+}
+
+impl Lowered<'_> {
+    fn add(
+        &mut self,
+        kind: &str,
+        name: String,
+        lower: impl FnOnce(String, Place) -> Result<Target>,
+    ) -> Result<()> {
+        let place = self.root.at(kind).at(&name);
+        check_target_name(&name).map_err(|cause| place.error(cause))?;
+        if self.names.contains(&name) {
+            return Err(place.error(format!(
+                "another target is named `{name}` too, and only one can publish results/{name}"
+            )));
+        }
+        // A line of a template may be wrong for only one of the targets that share it.
+        let is_shared = place.has_moved_parts();
+        let target = lower(name.clone(), place).map_err(|error| match is_shared {
+            true => refusal(format!("in the target `{name}`: {error:#}")),
+            false => error,
+        })?;
+        self.targets.push(target);
+        self.names.insert(name);
+        Ok(())
+    }
 }
 
 /// Makes a target that reads `results/PATTERN` need every other target whose name matches. A pattern

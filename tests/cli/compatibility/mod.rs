@@ -55,7 +55,8 @@ struct SchemaKeys<'a> {
 
 impl<'a> SchemaKeys<'a> {
     fn walk(&mut self, schema: &'a Value, path: &str) {
-        if !schema.is_object() {
+        // A string with a pattern is a matrix's placeholder, which stands in for no word.
+        if !schema.is_object() || schema["pattern"].is_string() {
             return;
         }
         if let Some(name) = schema["$ref"].as_str().filter(|name| !self.entered.contains(name)) {

@@ -112,6 +112,25 @@ examples! {
         assert!(project.read(MANIFEST).contains(text));
         project.make("--budget 1 --set n=32").says(" validated");
     };
+    projects("docs/guide/projects.md", "[template.vector]") => |text| {
+        let project = vectors(text);
+        project.make("plot");
+        assert_eq!(project.statuses("mul_f32"), ["ok"; 4]);
+        assert_eq!(project.read("results/plot/plot.png"), "add_f32 mul_f32");
+    };
+    projects_commands("docs/guide/projects.md", "--resolved") => |text| {
+        let project = vectors(&block("docs/guide/projects.md", "[template.vector]"));
+        shell(&project, text);
+        assert!(project.path("results/add_f64").exists() && !project.path("results/mul_f32").exists());
+    };
+    projects_include("docs/guide/projects.md", "blas/graphrun.toml") => |text| {
+        let project = Project::new(&[
+            (MANIFEST, text),
+            ("common.toml", "template.t.run = ['true']"),
+            ("blas/graphrun.toml", "step.s.extends = 't'"),
+        ]);
+        project.make("-C blas").executed("1 post");
+    };
     registry_by_name("docs/guide/registry.md", "[library]") => |text| {
         let project = by_name(text);
         project.make("saxpy");
@@ -282,6 +301,15 @@ fn shell(project: &Project, text: &str) {
     for line in text.lines() {
         shell_line(project, line).exits(0);
     }
+}
+
+/// A project with the files that the guide to large projects names.
+fn vectors(manifest: &str) -> Project {
+    let kernels = "typedef float f32; typedef double f64;
+        kernel void add(REAL alpha, global REAL *x) { x[get_global_id(0)] += alpha; }
+        kernel void mul(REAL alpha, global REAL *x) { x[get_global_id(0)] *= alpha; }";
+    let plot = "import os; open('plot.png', 'w').write(' '.join(sorted(os.listdir('results'))))";
+    Project::new(&[(MANIFEST, manifest), ("vector.cl", kernels), ("plots/main.py", plot)])
 }
 
 /// Runs a line in `sh`, with `graphrun` and the project's `bin/` on the `PATH`.

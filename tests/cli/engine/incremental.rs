@@ -6,7 +6,7 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::support::fixture::{Project, files_under};
-use crate::support::samples::{MANIFEST, multiples, scale};
+use crate::support::samples::{MANIFEST, PART_EDITS, add_parts, multiples, scale, toggle_text};
 use crate::support::toolchain::{PARTS, Toolchain};
 
 const HEADER: &str = "inc/deep/b.h";
@@ -132,6 +132,7 @@ fn after_any_series_of_edits_an_incremental_run_equals_a_cold_one() {
     let manifest = project.read(MANIFEST) + &scale().read(MANIFEST);
     files_under(&scale().path("")).iter().for_each(|(name, bytes)| project.write(name, bytes));
     project.write(MANIFEST, manifest);
+    add_parts(&project);
     for round in 0..12 {
         // A part outside the project is replaced, or goes missing for a round.
         let part = PARTS[round % PARTS.len()];
@@ -140,13 +141,12 @@ fn after_any_series_of_edits_an_incremental_run_equals_a_cold_one() {
         if digit == 0 {
             fs::remove_file(toolchain.path(part)).unwrap();
         }
+        match PART_EDITS.get(round % (PART_EDITS.len() + 1)) {
+            Some(edit) => project.swap(*edit),
+            None => toggle_text(&project),
+        }
         for _ in 0..3 {
-            let (file, one, other) = EDITS[random.random_range(0..EDITS.len())];
-            if project.read(file).contains(other) {
-                project.edit(file, other, one)
-            } else {
-                project.edit(file, one, other)
-            }
+            project.swap(EDITS[random.random_range(0..EDITS.len())]);
             match random.random_range(0..6) {
                 0 => drop(fs::remove_dir_all(project.path("results/scale"))),
                 1 => drop(project.run("make scale")),

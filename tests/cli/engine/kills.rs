@@ -13,6 +13,7 @@ use crate::support::fixture::{Project, files_under};
 use crate::support::pipeline::{
     self, answers, assert_store_is_sound, processes_in, results, wait_until,
 };
+use crate::support::samples::{MANIFEST, PART_EDITS, add_parts, toggle_text};
 
 /// Kills `make` a pause after it has finished this many nodes. Gives all that it finished.
 fn killed_run(project: &Project, nodes: usize, pause: Duration) -> Vec<String> {
@@ -53,6 +54,27 @@ fn twenty_kills_repeat_no_finished_node() {
     clean.make("");
     assert_eq!(answers(&project), answers(&clean));
     assert!(files_under(&project.store().join("runs")).is_empty());
+}
+
+#[test]
+fn kills_between_edits_to_templates_includes_and_matching_files_leave_nothing_stale() {
+    let project = Project::new(&[(MANIFEST, "")]);
+    add_parts(&project);
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(8);
+    for round in 0..12 {
+        for _ in 0..2 {
+            match PART_EDITS.get(random.random_range(0..=PART_EDITS.len())) {
+                Some(edit) => project.swap(*edit),
+                None => toggle_text(&project),
+            }
+            let pause = Duration::from_millis(random.random_range(0..20));
+            killed_run(&project, random.random_range(0..3), pause);
+        }
+        let cold = Project::copy_of(project.path(""));
+        project.make("");
+        cold.make("");
+        assert_eq!(results(&project), results(&cold), "round {round}");
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::process::Child;
 use crate::kernels::registry::{answer, target};
 use crate::support::fixture::Project;
 use crate::support::pipeline::{processes_in, results, wait_until};
-use crate::support::samples::sweep;
+use crate::support::samples::{add_parts, sweep, toggle_text};
 
 const KERNEL: &str = "#include \"rounds.h\"
 __kernel void k(__global volatile int *out) { for (int i = 1; i <= ROUNDS; i++) *out = i; }
@@ -116,4 +116,21 @@ fn after_a_typo_the_sweep_is_said_to_be_stored_and_returns_with_the_fix() {
 #[test]
 fn without_a_manifest_there_is_nothing_to_watch() {
     Project::new(&[]).run("make --watch").exits(2).says("there is no graphrun.toml");
+}
+
+#[test]
+fn included_files_and_patterns_are_watched() {
+    let project = Project::new(&[("graphrun.toml", "")]);
+    add_parts(&project);
+    let mut watching = Watching::start(&project);
+    watching.says("3 targets");
+    project.edit("parts/steps.toml", "common.toml", "later.toml");
+    watching.says("parts/later.toml does not exist");
+    project.write("parts/later.toml", project.read("parts/common.toml").replace("first", "later"));
+    watching.says("changed: parts/later.toml");
+    toggle_text(&project);
+    watching.says("changed: parts/texts");
+    assert!(
+        project.read("results/joined/o").contains("b later texts/always.txt texts/sometimes.txt")
+    );
 }

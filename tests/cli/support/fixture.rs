@@ -93,6 +93,15 @@ impl Project {
         self.write(name, text.replace(from, to));
     }
 
+    /// Replaces `other` by `one` if the file has it, and otherwise `one` by `other`.
+    #[track_caller]
+    pub fn swap(&self, (name, one, other): (&str, &str, &str)) {
+        match self.read(name).contains(other) {
+            true => self.edit(name, other, one),
+            false => self.edit(name, one, other),
+        }
+    }
+
     pub fn write_array<T: npyz::AutoSerialize>(
         &self,
         name: &str,

@@ -53,6 +53,47 @@ __kernel void scale(float shift, __global const float *x, __global float *y) {
     project
 }
 
+/// Adds steps that come from an included file, a template, a matrix and patterns. The step `joined`
+/// reads all the others.
+pub fn add_parts(project: &Project) {
+    let steps = r#"
+include = ["common.toml"]
+
+[step."part_{name}"]
+extends = "part"
+matrix.name = ["a", "b"]
+
+[step.joined]
+run = ["sh", "-c", "cat results/*/o > o"]
+inputs = ["results/part_*/o"]
+outputs = ["o"]
+"#;
+    let common = r#"
+[template.part]
+run = ["sh", "-c", "echo {name} first texts/* > o"]
+inputs = ["texts/*.txt"]
+outputs = ["o"]
+"#;
+    project.write("parts/steps.toml", steps);
+    project.write("parts/common.toml", common);
+    project.write("parts/texts/always.txt", "");
+    project.write(MANIFEST, format!("include = ['parts/steps.toml']\n{}", project.read(MANIFEST)));
+}
+
+/// Edits to the files of [`add_parts`]. Each swaps one text for the other.
+pub const PART_EDITS: [(&str, &str, &str); 3] = [
+    ("parts/common.toml", "first", "second"),
+    ("parts/common.toml", "*.txt", "a*s.txt"),
+    ("parts/steps.toml", "\"b\"", "\"c\", \"d\""),
+];
+
+/// Makes a file start or stop matching the pattern of [`add_parts`].
+pub fn toggle_text(project: &Project) {
+    if std::fs::remove_file(project.path("parts/texts/sometimes.txt")).is_err() {
+        project.write("parts/texts/sometimes.txt", "");
+    }
+}
+
 /// The input `x` of [`scale`], multiplied by a factor.
 pub fn multiples(factor: f32) -> Vec<f32> {
     (0..8_u8).map(|index| f32::from(index) * factor).collect()
