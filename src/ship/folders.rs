@@ -10,6 +10,7 @@ use graphrun_kernels::Dispatcher;
 
 use super::assembly;
 use super::summary::CaseSummary;
+use crate::frontend::manifest::project_root;
 use crate::input::paths::{RESULTS, results_of};
 use crate::input::refusal;
 use crate::make::{Goals, MakeRequest, Project, ReadOnlySession, RunSummary};
@@ -59,12 +60,14 @@ pub fn read(
             match project.filter(|project| project.join(manifest).is_file()) {
                 Some(project) => (project.into(), None),
                 None => {
+                    let root = project_root(&here)?;
+                    let project = if root.join(manifest).is_file() { root } else { here.clone() };
                     ensure!(
-                        Path::new(manifest).is_file(),
+                        project.join(manifest).is_file(),
                         "{} was made from {manifest}, which is not here; work in the project's folder, or name that with -C",
                         folder.display()
                     );
-                    (here.clone(), Some(whole))
+                    (project, Some(whole))
                 }
             }
         }
@@ -80,7 +83,7 @@ pub fn read(
                 "{} holds no target's results; name a folder such as {RESULTS}/NAME",
                 folder.display()
             );
-            (here.clone(), None)
+            (if request.goals.file.is_some() { here.clone() } else { project_root(&here)? }, None)
         }
     };
     env::set_current_dir(&project)?;

@@ -1,9 +1,10 @@
 //! The real binary, driven in temporary folders. Kernels run on the CPU's OpenCL device.
 
-mod shipping;
 mod support;
 
 mod audit;
+mod projects;
+mod shipping;
 mod commands;
 mod compatibility;
 mod docs;

@@ -2,7 +2,7 @@
 
 use super::any_size::three_targets;
 use super::open_cl_program;
-use crate::support::fixture::{Project, files_under};
+use crate::support::fixture::files_under;
 use crate::support::samples::{MANIFEST, scale};
 
 #[test]

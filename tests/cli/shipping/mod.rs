@@ -11,6 +11,13 @@ use crate::support::fixture::{CHECKOUT, Outcome, Project, missing};
 
 const STRICT: &str = "-pedantic -Wall -Wextra -Werror";
 
+/// `examples/shipping` with only its smallest problem.
+pub fn small_example() -> Project {
+    let project = Project::copy_of("examples/shipping");
+    project.edit("graphrun.toml", ", { n = 16384 }, { n = 1048576 }]", "]\naudit = false");
+    project
+}
+
 impl Project {
     #[track_caller]
     fn shell(&self, line: &str) -> Outcome {
@@ -34,7 +41,7 @@ impl Project {
 
     /// Runs a script with the package, which is given no `graphrun` command.
     #[track_caller]
-    fn run_python(&self, script: &str) -> Option<Outcome> {
+    pub fn run_python(&self, script: &str) -> Option<Outcome> {
         let python = std::env::var("GRAPHRUN_TEST_PYTHON")
             .ok()
             .or_else(|| missing("GRAPHRUN_TEST_PYTHON is not set; scripts/test sets it"))?;
