@@ -3,8 +3,6 @@
 mod support;
 
 mod audit;
-mod projects;
-mod shipping;
 mod commands;
 mod compatibility;
 mod docs;
@@ -12,3 +10,5 @@ mod engine;
 mod examples;
 mod frontends;
 mod kernels;
+mod projects;
+mod shipping;

@@ -10,8 +10,8 @@ use graphrun_cache::Digest;
 use graphrun_kernels::library::{Gemm, Operand, Operation, Params, Plan, SOURCES, Strides};
 use graphrun_kernels::worker::{Launcher, Pool, Worker};
 use graphrun_kernels::{
-    Access, Buffer, Device, DeviceError, Element, Expectation, Fault, Job, Language, Layout,
-    Program, Scaling, Source, SourceFiles, Status, Tolerance,
+    Access, Buffer, Device, DeviceError, Element, Expectation, Fault, Job, Language, Program,
+    Scaling, Source, SourceFiles, Status, Tolerance,
 };
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;

@@ -7,7 +7,7 @@ use graphrun_cache::Digest;
 use graphrun_kernels::library::{Dilate, Gemm, Operation, Params, SOURCES, Shape, Softmax};
 use graphrun_kernels::worker::{Launcher, Pool, Worker};
 use graphrun_kernels::{
-    Access, Buffer, Device, Element, Expectation, Job, Language, Layout, Program, Scaling, Source,
+    Access, Buffer, Device, Element, Expectation, Job, Language, Program, Scaling, Source,
     SourceFiles,
 };
 use graphrun_tune::{Expr, Parameter, Space, Value};

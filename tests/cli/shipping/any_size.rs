@@ -33,8 +33,8 @@ args = [
   { name = "total", type = "f32", shape = [1], access = "out" },
 ]
 launches = [
-  { global = ["cdiv(n, SHARE)"], local = [1], args = ["n", { type = "i32", value = "SHARE" }, "x", "partial"] },
-  { global = [1], args = [{ type = "i32", value = "cdiv(n, SHARE)" }, { type = "i32", value = "n" }, "partial", "total"] },
+  { entry = "sum", global = ["cdiv(n, SHARE)"], local = [1], args = ["n", { type = "i32", value = "SHARE" }, "x", "partial"] },
+  { entry = "sum", global = [1], args = [{ type = "i32", value = "cdiv(n, SHARE)" }, { type = "i32", value = "n" }, "partial", "total"] },
 ]
 reference = { params = { SHARE = 1000 } }
 check.total.rtol = 1e-4

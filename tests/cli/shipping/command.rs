@@ -56,7 +56,7 @@ fn each_device_gets_its_own_winner_and_any_other_the_source() {
 fn mistakes_are_refused_and_overwrite_nothing() {
     let project = scale();
     project.run("ship results/copy -o shipped").exits(2).says("takes a kernel target");
-    project.run("ship inc -o shipped").exits(2).says("holds no target's results");
+    project.run("ship ./inc -o shipped").exits(2).says("holds no target's results");
     project.write("other.h", "mine");
     project.run("ship -q results/other -o .").exits(2).says("other.h");
     assert_eq!(project.read("other.h"), "mine");
@@ -67,8 +67,7 @@ fn mistakes_are_refused_and_overwrite_nothing() {
 
 #[test]
 fn the_example_builds_with_cmake_and_does_nothing_twice() {
-    let project = Project::copy_of("examples/shipping");
-    project.edit(MANIFEST, ", { n = 16384 }, { n = 1048576 }]", "]\naudit = false");
+    let project = super::small_example();
     project
         .shell(&format!("cmake -B build -DGRAPHRUN='{}'", crate::support::fixture::BINARY))
         .exits(0);

@@ -13,7 +13,7 @@ fn four_problems() -> Project {
         options = ["-DSCALE=2"]
         computed = { IS_MUL = "op == 'mul'" }
         args = [{ name = "u", type = "i32", shape = ["n"], fill = 1, access = "inout" }, { name = "next", type = "i32", shape = ["n"], access = "scratch" }]
-        launches = [{ repeat = 1, swap = ["u", "next"], launches = [{ global = ["n"] }, { global = ["n"], defines = { SHIFT = 5 } }] }]
+        launches = [{ repeat = 1, swap = ["u", "next"], launches = [{ entry = "k", global = ["n"] }, { entry = "k", global = ["n"], defines = { SHIFT = 5 } }] }]
         tune.params = { V = [1] }"#;
     let kernel = "#ifndef SHIFT\n#define SHIFT 0\n#endif
         kernel void k(global const int *u, global int *next) { next[get_global_id(0)] = u[get_global_id(0)] * SCALE * V + SHIFT + IS_MUL; }";

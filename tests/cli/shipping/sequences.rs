@@ -44,10 +44,10 @@ fn every_language_runs_the_same_launches() {
         reference = {{ params = {{ V = 0 }} }}
         tune.params = {{ V = [1] }}
         [[kernel.k.launches]]
-        repeat = "steps"
+        repeat = "1 + steps % 4"
         counter = "pass_number"
         swap = ["u", "next"]
-        launches = [{{ global = ["n"], local = [1], args = ["u", "next", {{ type = "i32", value = "{FORMULA} + pass_number" }}] }}]"#
+        launches = [{{ entry = "k", global = ["n"], local = [1], args = ["u", "next", {{ type = "i32", value = "{FORMULA} + pass_number" }}] }}]"#
     );
     let kernel = "kernel void k(global const int *u, global int *next, int x) { next[get_global_id(0)] = u[get_global_id(0)] + SIGN * x + 0 * V; }";
     let project = Project::new(&[(MANIFEST, &manifest), ("k.cl", kernel)]);
@@ -67,7 +67,7 @@ fn every_language_runs_the_same_launches() {
                 for (int i = 0; i < n; i++) u[i] = 5;
                 cl_mem memory = buffer(u, sizeof u);
                 assert(k_run(k, memory, n, 1, "multiply") == K_NO_VARIANT && k_run(k, memory, n, 1, 0) == K_NO_VARIANT);
-                assert(k_run(k, memory, n, 1 + n % 4, n % 3 ? "subtract" : "add") == 0);
+                assert(k_run(k, memory, n, n, n % 3 ? "subtract" : "add") == 0);
                 fetch(memory, u, sizeof u);
                 printf("%d\n", u[n - 1]);
             }
@@ -76,7 +76,7 @@ fn every_language_runs_the_same_launches() {
     let script = "
 import numpy as np, graphrun
 k = graphrun.load('shipped')
-for n in range(1, 100): print(k(np.full(n, 5, 'i'), steps=1 + n % 4, op='subtract' if n % 3 else 'add')[-1])";
+for n in range(1, 100): print(k(np.full(n, 5, 'i'), steps=n, op='subtract' if n % 3 else 'add')[-1])";
     project
         .run_python(script)
         .inspect(|outcome| assert_eq!(outcome.stdout, all, "{}", outcome.stderr));
@@ -100,11 +100,8 @@ for n in range(1, 100): print(k(np.full(n, 5, 'i'), steps=1 + n % 4, op='subtrac
         }
         .unwrap();
         let run = |size: i32, op: &str| {
-            let values = [
-                ("n", i64::from(size).into()),
-                ("steps", i64::from(1 + n % 4).into()),
-                ("op", op.into()),
-            ];
+            let values =
+                [("n", i64::from(size).into()), ("steps", i64::from(n).into()), ("op", op.into())];
             shipped.run(&queue, &[&memory], &values).map_err(|error| error.to_string())
         };
         assert!(run(n, "multiply").unwrap_err().contains("no variant is known to be right"));
