@@ -6,13 +6,14 @@ mod cli;
 
 mod inspect;
 
+mod ship;
+
 mod make;
 
 mod frontend;
 
 mod targets;
 
-mod ship;
 mod sweep;
 
 mod action;

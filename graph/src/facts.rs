@@ -1,7 +1,6 @@
 //! Facts: what a run saw in files and environment variables, kept so that a later run can check
 //! whether anything has changed.
 
-use std::collections::HashMap;
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -9,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use foldhash::HashMap;
 use graphrun_cache::Digest;
 use parking_lot::Mutex;
 use rayon::prelude::*;
@@ -98,7 +98,7 @@ impl From<Digest> for Content {
 pub struct FactId(pub(crate) u32);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Fact {
+struct Fact {
     subject: Subject,
     content: Option<Content>,
     /// While the file has this stamp, it need not be read again.
@@ -108,6 +108,9 @@ pub(crate) struct Fact {
     /// Whether this run had to look at more than the stamp to see that the fact holds.
     #[serde(skip)]
     is_reread: bool,
+    /// Whether the log has the fact with another stamp.
+    #[serde(skip)]
+    has_new_stamp: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -135,7 +138,14 @@ fn is_executable(metadata: &Metadata) -> bool {
 
 impl Fact {
     fn new(subject: Subject, content: Option<Content>, stamp: Option<Stamp>) -> Self {
-        Self { subject, content, stamp, validity: Validity::Holds, is_reread: false }
+        Self {
+            subject,
+            content,
+            stamp,
+            validity: Validity::Holds,
+            is_reread: false,
+            has_new_stamp: false,
+        }
     }
 
     /// `metadata` and `stamp` must be taken before the content is read, so that the next run
@@ -199,23 +209,17 @@ impl Fact {
         fs::metadata(path).is_ok_and(|metadata| Stamp::of(&metadata) == stamp)
     }
 
-    /// Checks whether the fact still holds. Returns true if it holds with a new stamp, which is
-    /// worth saving.
-    fn check(&mut self) -> bool {
+    /// Checks whether the fact still holds.
+    fn check(&mut self) {
         if self.has_same_stamp() {
             self.validity = Validity::Holds;
-            return false;
+            return;
         }
         match Self::observe(self.subject.clone()) {
             Ok(now) if now.content == self.content => {
-                let restamped = now.stamp != self.stamp;
-                *self = Self { is_reread: true, ..now };
-                restamped
+                *self = Self { is_reread: true, has_new_stamp: now.stamp != self.stamp, ..now };
             }
-            _ => {
-                self.validity = Validity::Broken;
-                false
-            }
+            _ => self.validity = Validity::Broken,
         }
     }
 }
@@ -229,6 +233,9 @@ pub struct Facts {
 #[derive(Default)]
 struct Table {
     facts: Vec<Fact>,
+    /// The facts from this one on are not in the log.
+    saved: usize,
+    queued: usize,
     /// Finds the facts that may hold by their subject. It is built at first use, which a run with
     /// nothing to do never reaches.
     index: Option<HashMap<Subject, FactId>>,
@@ -254,7 +261,9 @@ impl Table {
         if let Some((id, known)) = self.find(&fact.subject)
             && known.content == fact.content
         {
-            *known = Fact { stamp: fact.stamp.or(known.stamp), ..fact };
+            let stamp = fact.stamp.or(known.stamp);
+            let has_new_stamp = known.has_new_stamp || stamp != known.stamp;
+            *known = Fact { stamp, has_new_stamp, ..fact };
             return id;
         }
         let id = FactId(self.facts.len() as u32);
@@ -265,51 +274,90 @@ impl Table {
 }
 
 impl Facts {
-    pub(crate) fn from_stored(facts: Vec<Fact>) -> Self {
-        Self { table: Mutex::new(Table { facts, index: None }) }
+    pub(crate) fn len(&mut self) -> usize {
+        self.table.get_mut().facts.len()
     }
 
-    pub(crate) fn stored(&mut self) -> &mut Vec<Fact> {
-        let table = self.table.get_mut();
-        table.index = None;
-        &mut table.facts
+    /// Encodes facts, each with the position that it is to have.
+    pub(crate) fn encode(
+        &mut self,
+        ids: impl Iterator<Item = (FactId, usize)>,
+    ) -> postcard::Result<Vec<u8>> {
+        let (facts, mut bytes) = (&self.table.get_mut().facts, Vec::new());
+        for (id, position) in ids {
+            postcard::to_io(&(position, &facts[id.0 as usize]), &mut bytes)?;
+        }
+        Ok(bytes)
     }
 
-    /// Checks whether facts from an earlier run still hold, in parallel. Returns true if a file has
-    /// the same content with new metadata, in which case the facts are worth saving again.
-    pub fn check(&mut self, ids: impl IntoIterator<Item = FactId>) -> bool {
-        let facts = self.stored();
-        let mut queued = 0;
+    /// Encodes the facts that the log lacks, or has with another stamp.
+    pub(crate) fn unsaved(&mut self) -> postcard::Result<Vec<u8>> {
+        let Table { facts, saved, .. } = self.table.get_mut();
+        let positions =
+            Vec::from_iter((0..facts.len()).filter(|at| at >= saved || facts[*at].has_new_stamp));
+        self.encode(positions.into_iter().map(|at| (FactId(at as u32), at)))
+    }
+
+    pub(crate) fn has_new_stamps(&mut self) -> bool {
+        self.table.get_mut().facts.iter().any(|fact| fact.has_new_stamp)
+    }
+
+    /// Adds what [`Facts::encode`] gave in an earlier run.
+    pub(crate) fn add_saved(&mut self, mut bytes: &[u8]) -> Option<()> {
+        let Table { facts, saved, .. } = self.table.get_mut();
+        // This is a little more room than most facts need, and unused room costs no memory.
+        facts.reserve(bytes.len() / 48);
+        while !bytes.is_empty() {
+            let (position, fact): (usize, _);
+            ((position, fact), bytes) = postcard::take_from_bytes(bytes).ok()?;
+            match position == facts.len() {
+                true => facts.push(fact),
+                false => *facts.get_mut(position)? = fact,
+            }
+        }
+        *saved = facts.len();
+        Some(())
+    }
+
+    /// Adds facts from an earlier run to those that the next [`Facts::check`] looks at.
+    pub fn queue(&self, ids: impl IntoIterator<Item = FactId>) {
+        let Table { facts, queued, .. } = &mut *self.table.lock();
         for id in ids {
             let validity = &mut facts[id.0 as usize].validity;
             if *validity == Validity::Unchecked {
                 *validity = Validity::Queued;
-                queued += 1;
+                *queued += 1;
             }
         }
-        let check = |fact: &mut Fact| fact.validity == Validity::Queued && fact.check();
+    }
+
+    /// Checks whether these facts from an earlier run, and those in the queue, still hold.
+    pub fn check(&self, ids: impl IntoIterator<Item = FactId>) {
+        self.queue(ids);
+        let Table { facts, queued, .. } = &mut *self.table.lock();
+        let is_queued = |fact: &&mut Fact| fact.validity == Validity::Queued;
         // Starting threads costs more than a few hundred `stat` calls.
-        if queued < 500 {
-            facts.iter_mut().map(check).fold(false, |any, one| any | one)
-        } else {
-            facts.par_iter_mut().map(check).reduce(|| false, |any, one| any | one)
+        match std::mem::take(queued) {
+            0 => {}
+            ..500 => facts.iter_mut().filter(is_queued).for_each(Fact::check),
+            _ => facts.par_iter_mut().filter(is_queued).for_each(Fact::check),
         }
     }
 
     /// Whether all these facts were checked or made in this run, and hold.
-    pub fn hold(&self, ids: &[FactId]) -> bool {
+    pub fn hold(&self, mut ids: impl Iterator<Item = FactId>) -> bool {
         let table = self.table.lock();
-        ids.iter().all(|id| table.facts[id.0 as usize].validity == Validity::Holds)
+        ids.all(|id| table.facts[id.0 as usize].validity == Validity::Holds)
     }
 
     /// The files among these facts that have their old content, but may be other files than before.
-    pub fn reread_files(&self, ids: &[FactId]) -> Vec<PathBuf> {
+    pub fn reread_files(&self, ids: impl Iterator<Item = FactId>) -> Vec<PathBuf> {
         let table = self.table.lock();
-        let reread = |id: &FactId| match &table.facts[id.0 as usize] {
+        let reread = |id: FactId| match &table.facts[id.0 as usize] {
             Fact { subject: Subject::File(path), is_reread: true, .. } => Some(path.clone()),
             _ => None,
         };
-        ids.iter().filter_map(reread).collect()
+        ids.filter_map(reread).collect()
     }
 
     /// A copy of what this run knows of the files and folders that `wanted` accepts.
@@ -317,7 +365,8 @@ impl Facts {
         let is_wanted = |fact: &&Fact| {
             fact.validity == Validity::Holds && fact.subject.path().is_some_and(&wanted)
         };
-        Self::from_stored(self.table.lock().facts.iter().filter(is_wanted).cloned().collect())
+        let facts = self.table.lock().facts.iter().filter(is_wanted).cloned().collect();
+        Self { table: Table { facts, ..Table::default() }.into() }
     }
 
     /// Brings every fact up to date, and returns the paths that have changed.
@@ -332,7 +381,7 @@ impl Facts {
                 std::mem::replace(fact, Fact::observe(fact.subject.clone()).unwrap_or(unreadable));
             before.subject.path().filter(|_| before.content != fact.content).map(PathBuf::from)
         };
-        self.stored().iter_mut().filter_map(refresh).collect()
+        self.table.get_mut().facts.iter_mut().filter_map(refresh).collect()
     }
 
     /// The subject of a fact, and the content that it was found with.

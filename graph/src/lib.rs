@@ -9,6 +9,8 @@ mod engine;
 mod facts;
 mod history;
 mod key;
+mod log;
+mod memo;
 mod named;
 mod outcome;
 mod schedule;
@@ -19,7 +21,8 @@ pub use engine::{Engine, Node, Observer, Pending, Policy, Scope, recall, remembe
 pub use facts::{Content, FactId, Facts, Subject};
 pub use history::{Count, History, State, Tally, Visit};
 pub use key::{Key, Kind};
+pub use memo::{EncodedMemo, List, Memo, Memos};
 pub use named::Named;
 pub use outcome::{Outcome, Plain};
 pub use schedule::Schedule;
-pub use snapshot::{Memo, Memos, Note, Snapshot};
+pub use snapshot::{Announcement, Note, Snapshot};

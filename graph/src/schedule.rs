@@ -43,6 +43,11 @@ impl Schedule {
         Err(path.map_or(vec![start], |(_, path)| path).iter().map(|node| node.index()).collect())
     }
 
+    /// The targets that one needs directly.
+    pub fn needs(&self, target: usize) -> impl Iterator<Item = usize> {
+        self.graph.neighbors_directed(NodeIndex::new(target), Incoming).map(NodeIndex::index)
+    }
+
     /// These targets and every target that they need, in ascending order.
     pub fn closure(&self, targets: impl IntoIterator<Item = usize>) -> Vec<usize> {
         self.reachable(targets, Incoming)

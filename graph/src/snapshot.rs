@@ -1,85 +1,48 @@
-//! The snapshot: one checksummed file that says what a project's last runs read and published.
+//! The snapshot: what a project's last runs read and published, as the project's log tells it.
 //!
-//! The snapshot only saves time and remembers which files graphrun wrote. One that is damaged or
-//! has another format is therefore ignored.
+//! A run appends only what it has changed. The log is written anew once much of it is out of date.
+//! It only saves time and remembers which files graphrun wrote, so a damaged part is ignored.
 
-use std::fs;
-use std::io::{Read, Write};
-use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use graphrun_cache::Digest;
-use indexmap::IndexMap;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::facts::Fact;
-use crate::{FactId, Facts};
+use crate::log::Log;
+use crate::memo::encode_all;
+use crate::{Content, FactId, Facts, Memo, Memos};
 
-const MAGIC: &[u8] = b"graphrun snapshot 2\n";
-/// The header holds the magic string, the length of the first part (the facts), and a checksum each
-/// for that part and the second (the memos and notes). Two threads read the two parts.
-const HEADER: usize = MAGIC.len() + 8 + 2 * 32;
-
-/// The last attempt to make one target.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Memo {
-    /// The target's name.
-    pub name: String,
-    /// The name of the note about the file that defined the target.
-    pub origin: String,
-    /// A digest of everything that the target depended on besides its inputs and needs. It is
-    /// `None` if the target failed.
-    pub setting: Option<Digest>,
-    /// The targets that it needed, each with the `product` that it had then.
-    pub needs: Vec<(String, Digest)>,
-    /// The files and variables that the target read.
-    pub inputs: Vec<FactId>,
-    /// The files that the target published.
-    pub outputs: Vec<FactId>,
-    /// One digest of all the published files.
-    pub product: Digest,
-    /// How many nodes of each kind the target has.
-    pub nodes: [u32; crate::Kind::ALL.len()],
-    /// The target's summary, as it is shown to the user.
-    pub summary: String,
-    /// The target's [`History`](crate::History), encoded.
-    #[serde(with = "serde_bytes")]
-    pub history: Vec<u8>,
-}
-
-impl Memo {
-    /// The memo of a target that is not up to date and has published nothing.
-    pub fn unfinished(name: &str, origin: &str) -> Self {
-        Self {
-            name: name.into(),
-            origin: origin.into(),
-            setting: None,
-            needs: Vec::new(),
-            inputs: Vec::new(),
-            outputs: Vec::new(),
-            product: Digest::of(""),
-            nodes: Default::default(),
-            summary: String::new(),
-            history: Vec::new(),
-        }
-    }
-}
-
-/// The memos by their targets' names, in the order in which the targets were first attempted.
-pub type Memos = IndexMap<String, Memo>;
+/// The kinds of entry in the log.
+const FACTS: u8 = b'f';
+const MEMOS: u8 = b'm';
+const NOTE: u8 = b'n';
+const ANNOUNCEMENT: u8 = b'a';
+/// The log may grow by this many bytes, and by half its first size, before it is written anew.
+const SLACK: u64 = 64 << 10;
 
 /// A remembered answer, such as the list of devices, which is valid as long as some facts hold.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Note {
     /// The name of the question that the note answers.
     pub name: String,
     /// The facts that the answer depends on.
     pub facts: Vec<FactId>,
     /// The answer.
-    pub answer: String,
+    #[serde(with = "serde_bytes")]
+    pub answer: Vec<u8>,
+}
+
+/// Says which files a target is about to publish, so that they are known even after a kill.
+#[derive(Serialize, Deserialize)]
+pub struct Announcement {
+    /// The file that defines the target.
+    pub origin: String,
+    /// The target's name.
+    pub target: String,
+    /// The files, by their paths in the target's folder.
+    pub files: BTreeMap<String, Content>,
 }
 
 /// What graphrun remembers about a project from one run to the next.
@@ -89,85 +52,129 @@ pub struct Snapshot {
     pub facts: Facts,
     /// A memo for each target.
     pub memos: Memos,
-    /// A note for each remembered answer.
-    pub notes: Vec<Note>,
+    /// What runs have announced that were killed before they saved their memos.
+    pub announced: Vec<Announcement>,
+    notes: BTreeMap<String, Note>,
+    unsaved_notes: BTreeSet<String>,
+    log: Log,
+    /// The bytes that the log had when it was last written anew.
+    first_size: u64,
 }
 
 impl Snapshot {
-    /// Reads a snapshot. A missing or damaged file gives an empty one.
+    /// Reads a project's log. A missing file gives an empty snapshot.
     pub fn load(path: &Path) -> Self {
-        Self::read(path).unwrap_or_default()
-    }
-
-    fn read(path: &Path) -> Option<Self> {
-        let mut file = fs::File::open(path).ok()?;
-        let mut header = [0; HEADER];
-        file.read_exact(&mut header).ok()?;
-        let (length, checksums) = header.strip_prefix(MAGIC)?.split_first_chunk::<8>()?;
-        let (of_facts, of_rest) = checksums.split_at(32);
-        let (start, end) = (HEADER as u64, file.metadata().ok()?.len());
-        let middle = start.checked_add(u64::from_le_bytes(*length)).filter(|&at| at <= end)?;
-        std::thread::scope(|scope| {
-            let facts = scope.spawn(|| read_part(&file, start..middle, of_facts));
-            let (memos, notes): (Vec<Memo>, _) = read_part(&file, middle..end, of_rest)?;
-            let memos = memos.into_iter().map(|memo| (memo.name.clone(), memo)).collect();
-            Some(Self { facts: Facts::from_stored(facts.join().ok()??), memos, notes })
-        })
+        let (mut snapshot, mut is_first) = (Self::default(), true);
+        let log = Log::read(path, |kind, bytes| {
+            snapshot.first_size +=
+                if is_first && kind != ANNOUNCEMENT { bytes.len() as u64 } else { 0 };
+            match kind {
+                FACTS => snapshot.facts.add_saved(&bytes)?,
+                NOTE => {
+                    let note: Note = postcard::from_bytes(&bytes).ok()?;
+                    snapshot.notes.insert(note.name.clone(), note);
+                }
+                // The memos end each run's entries.
+                MEMOS => {
+                    snapshot.memos.add_saved(bytes);
+                    snapshot.announced.clear();
+                    is_first = false;
+                }
+                _ => snapshot.announced.push(postcard::from_bytes(&bytes).ok()?),
+            }
+            Some(())
+        });
+        Self { log, ..snapshot }
     }
 
     /// The memo of a target whose last attempt succeeded.
-    pub fn made(&self, target: &str) -> Option<&Memo> {
+    pub fn made(&self, target: &str) -> Option<Memo<'_>> {
         self.memos.get(target).filter(|memo| memo.setting.is_some())
     }
 
     /// The note with this name.
     pub fn note(&self, name: &str) -> Option<&Note> {
-        self.notes.iter().find(|note| note.name == name)
+        self.notes.get(name)
+    }
+
+    /// All the notes.
+    pub fn notes(&self) -> impl Iterator<Item = &Note> {
+        self.notes.values()
     }
 
     /// Adds a note, in place of any earlier one with its name.
     pub fn set_note(&mut self, note: Note) {
-        self.notes.retain(|earlier| earlier.name != note.name);
-        self.notes.push(note);
-    }
-
-    /// Writes the snapshot in place of the old file. The caller must hold the project's lock.
-    pub fn save(&mut self, path: &Path) -> Result<()> {
-        self.forget_unused_facts();
-        let facts = postcard::to_stdvec(self.facts.stored())?;
-        let rest = postcard::to_stdvec(&(Vec::from_iter(self.memos.values()), &self.notes))?;
-        let length = (facts.len() as u64).to_le_bytes();
-        let header =
-            [MAGIC, &length, Digest::of(&facts).as_bytes(), Digest::of(&rest).as_bytes()].concat();
-        let temporary = path.with_extension("new");
-        let write = || {
-            let mut file = fs::File::create(&temporary)?;
-            [header, facts, rest].iter().try_for_each(|part| file.write_all(part))?;
-            fs::rename(&temporary, path)
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))
-    }
-
-    fn forget_unused_facts(&mut self) {
-        let facts = self.facts.stored();
-        let mut old: Vec<Option<Fact>> = facts.drain(..).map(Some).collect();
-        let mut renamed = vec![FactId(0); old.len()];
-        let of_memos = self
-            .memos
-            .values_mut()
-            .flat_map(|memo| memo.inputs.iter_mut().chain(&mut memo.outputs));
-        for id in of_memos.chain(self.notes.iter_mut().flat_map(|note| &mut note.facts)) {
-            if let Some(fact) = old[id.0 as usize].take() {
-                renamed[id.0 as usize] = FactId(facts.len() as u32);
-                facts.push(fact);
-            }
-            *id = renamed[id.0 as usize];
+        if self.note(&note.name) != Some(&note) {
+            self.unsaved_notes.insert(note.name.clone());
+            self.notes.insert(note.name.clone(), note);
         }
     }
-}
 
-fn read_part<T: DeserializeOwned>(file: &fs::File, at: Range<u64>, checksum: &[u8]) -> Option<T> {
-    let mut bytes = vec![0; usize::try_from(at.end - at.start).ok()?];
-    file.read_exact_at(&mut bytes, at.start).ok()?;
-    (Digest::of(&bytes).as_bytes() == checksum).then(|| postcard::from_bytes(&bytes).ok())?
+    /// Forgets a note.
+    pub fn remove_note(&mut self, name: &str) {
+        self.unsaved_notes.extend(self.notes.remove(name).map(|note| note.name));
+    }
+
+    /// Logs an announcement at once. The caller must hold the project's lock.
+    pub fn announce(&self, announcement: &Announcement) -> io::Result<()> {
+        self.log.append(ANNOUNCEMENT, &postcard::to_stdvec(announcement).map_err(io::Error::other)?)
+    }
+
+    /// Logs what this run has changed, if anything. The caller must hold the project's lock.
+    pub fn save(mut self) -> Result<()> {
+        let saved = match self.changes()? {
+            Some(entries) => {
+                entries.iter().try_for_each(|(kind, bytes)| self.log.append(*kind, bytes))
+            }
+            None => {
+                let entries = self.everything()?;
+                self.log.replace(&entries)
+            }
+        };
+        let saved = saved.with_context(|| format!("cannot write {}", self.log.path().display()));
+        // Freeing a large project's facts one by one would take longer than checking them did.
+        std::thread::spawn(move || drop(self));
+        saved
+    }
+
+    /// The entries to append. Returns `None` if the log must be written anew.
+    fn changes(&mut self) -> Result<Option<Vec<(u8, Vec<u8>)>>> {
+        let Some(memos) = self.memos.unsaved() else { return Ok(None) };
+        if memos.is_empty() && self.unsaved_notes.is_empty() && !self.facts.has_new_stamps() {
+            return Ok(Some(Vec::new()));
+        }
+        let mut entries = vec![(FACTS, self.facts.unsaved()?)];
+        for name in &self.unsaved_notes {
+            let Some(note) = self.notes.get(name) else { return Ok(None) };
+            entries.push((NOTE, postcard::to_stdvec(note)?));
+        }
+        entries.push((MEMOS, memos));
+        let size =
+            self.log.len() + entries.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>();
+        Ok((size <= self.first_size + self.first_size / 2 + SLACK).then_some(entries))
+    }
+
+    /// The entries of a new log, which has only the facts that are still referred to.
+    fn everything(&mut self) -> Result<Vec<(u8, Vec<u8>)>> {
+        let (mut used, mut renamed) = (Vec::new(), vec![None; self.facts.len()]);
+        let mut rename = |id: FactId| {
+            *renamed[id.0 as usize].get_or_insert_with(|| {
+                used.push(id);
+                FactId(used.len() as u32 - 1)
+            })
+        };
+        let memos = encode_all(self.memos.iter().map(|memo| {
+            let [inputs, outputs] =
+                [&memo.inputs, &memo.outputs].map(|ids| ids.iter().map(&mut rename).collect());
+            Memo { inputs, outputs, ..memo }
+        }))?;
+        let mut entries = Vec::new();
+        for note in self.notes.values_mut() {
+            note.facts.iter_mut().for_each(|id| *id = rename(*id));
+            entries.push((NOTE, postcard::to_stdvec(note)?));
+        }
+        entries.insert(0, (FACTS, self.facts.encode(used.into_iter().zip(0..))?));
+        entries.push((MEMOS, memos));
+        Ok(entries)
+    }
 }

@@ -174,11 +174,12 @@ impl MakeArgs {
         let summary = requests.iter().try_fold(RunSummary::default(), |mut all, request| {
             if all.exit() == Exit::Done || self.keep_going {
                 let watcher = watch.as_mut().map(|watch| &mut watch.watcher);
-                let summary = match self.sanitize {
+                let mut summary = match self.sanitize {
                     true => sanitize(request, &progress)?,
                     false => make(request, &progress, watcher)?,
                 };
-                all.targets.extend(summary.targets);
+                summary.targets.splice(..0, all.targets);
+                all = summary;
             }
             anyhow::Ok(all)
         });

@@ -139,10 +139,9 @@ impl<'a> OutputFile<'a> {
 /// Whether `is_same` accepts a file that some target read or published when it was last made.
 fn is_used_by_a_target(is_same: impl Fn(&Path) -> bool) -> bool {
     let snapshot = last_snapshot();
-    let of_memos = snapshot.memos.values().flat_map(|memo| memo.inputs.iter().chain(&memo.outputs));
-    let facts =
-        BTreeSet::from_iter(of_memos.chain(snapshot.notes.iter().flat_map(|note| &note.facts)));
-    facts.into_iter().any(|&id| match snapshot.facts.get(id) {
+    let mut facts = BTreeSet::from_iter(snapshot.notes().flat_map(|note| note.facts.clone()));
+    snapshot.memos.iter().for_each(|memo| facts.extend(memo.facts()));
+    facts.into_iter().any(|id| match snapshot.facts.get(id) {
         (Subject::File(path), Some(_)) => is_same(&path),
         _ => false,
     })

@@ -38,7 +38,7 @@ pub fn json(summary: &RunSummary) -> Value {
             object["trials"] = json!(target.failed_trials);
         }
         if let Some(findings) = &target.findings {
-            object["sanitized"] = findings.clone();
+            object["sanitized"] = (**findings).clone();
         }
         object
     };

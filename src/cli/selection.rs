@@ -9,7 +9,7 @@ use super::choices::ChoiceArgs;
 use super::subfolder::RelativeArgs;
 use crate::input::pattern;
 use crate::inspect::published_targets;
-use crate::make::{Goals, MakeRequest, Project, RunSummary, make};
+use crate::make::{Goals, MakeRequest, Project, RunSummary, TargetGraph, make};
 use crate::recipe::{Files, Progress, Target};
 
 /// Which targets a command is about, and how they are to be made.
@@ -57,19 +57,19 @@ impl Selection {
 
     /// The selected targets and their needs.
     pub fn wanted(&self) -> Result<Vec<Target>> {
-        self.load(Project::wanted)
+        self.load(TargetGraph::wanted)
     }
 
     /// The selected targets, without their needs.
     pub fn named(&self) -> Result<Vec<Target>> {
-        self.load(Project::named)
+        self.load(TargetGraph::named)
     }
 
-    fn load(&self, pick: fn(&Project, &[String]) -> Result<Vec<usize>>) -> Result<Vec<Target>> {
+    fn load(&self, pick: fn(&TargetGraph, &[String]) -> Result<Vec<usize>>) -> Result<Vec<Target>> {
         let (goals, facts) = (Goals::parse(&self.goals)?, Facts::default());
         let project =
             Project::load(&Files::new(&facts), &goals.origin()?, &self.choices.resolve())?;
-        let picked = BTreeSet::from_iter(pick(&project, &goals.targets)?);
+        let picked = BTreeSet::from_iter(pick(&project.graph, &goals.targets)?);
         let targets = project.targets.into_iter().enumerate();
         Ok(targets.filter(|(index, _)| picked.contains(index)).map(|(_, target)| target).collect())
     }

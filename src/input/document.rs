@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use anyhow::Result;
@@ -22,13 +22,20 @@ const MOST_SHOWN: usize = 1 << 16;
 pub struct Document {
     pub path: PathBuf,
     pub text: String,
+    /// Where each value of a TOML text is. It is found for the first error, since many may follow.
+    spans: OnceLock<Option<Spans>>,
 }
 
 impl Document {
     pub fn new(path: &Path, text: String) -> Result<Arc<Self>> {
         parse_limit::check(&text)
             .map_err(|cause| refusal(format!("cannot read {}: {cause}", path.display())))?;
-        Ok(Arc::new(Self { path: path.into(), text }))
+        Ok(Self::unchecked(path, text).into())
+    }
+
+    /// Takes a text of any size, as one that was checked before may be.
+    pub fn unchecked(path: &Path, text: String) -> Self {
+        Self { path: path.into(), text, spans: OnceLock::new() }
     }
 
     pub fn is_toml(&self) -> bool {
@@ -146,16 +153,22 @@ impl Place {
 
     /// The same place, for a value whose parts are at these places.
     pub(super) fn with_parts(&self, parts: impl Iterator<Item = (String, Self)>) -> Self {
-        let is_in_place = |(name, part): &(String, Self)| {
-            Arc::ptr_eq(&part.document, &self.document)
-                && part.moved.is_none()
-                && part
-                    .last
-                    .as_ref()
-                    .is_some_and(|key| key.name == *name && key.before == self.last)
-        };
-        let moved = HashMap::from_iter(parts.filter(|part| !is_in_place(part)));
+        let moved = HashMap::from_iter(
+            parts.filter(|(name, part)| part.moved.is_some() || !part.is_at(self, name)),
+        );
         Self { moved: (!moved.is_empty()).then(|| moved.into()), ..self.clone() }
+    }
+
+    /// Whether this is the place of a key's value in that table, or of an item in that list.
+    pub(super) fn is_at(&self, parent: &Self, name: &str) -> bool {
+        Arc::ptr_eq(&self.document, &parent.document)
+            && self.last.as_ref().is_some_and(|key| key.name == name && key.before == parent.last)
+    }
+
+    /// The keys that lead here from the top of the document.
+    pub(super) fn keys(&self) -> Vec<&str> {
+        let keys = std::iter::successors(self.last.as_deref(), |key| key.before.as_deref());
+        Vec::from_iter(keys.map(|key| key.name.as_str())).into_iter().rev().collect()
     }
 
     /// Whether a part of this value was written elsewhere.
@@ -195,10 +208,18 @@ impl Place {
     }
 
     fn span(&self) -> Option<Range<usize>> {
-        let keys = std::iter::successors(self.last.as_deref(), |key| key.before.as_deref());
-        let keys = Vec::from_iter(keys.map(|key| key.name.as_str())).into_iter().rev();
-        let text = self.document.text.as_str();
-        if self.document.is_toml() { toml_span(text, keys) } else { json_span(text, keys) }
+        let Document { text, spans, .. } = &*self.document;
+        if !self.document.is_toml() {
+            return json_span(text, self.keys().into_iter());
+        }
+        let parse =
+            || Some(Spans::of(0..0, &DeValue::Table(DeTable::parse(text).ok()?.into_inner())));
+        let mut spans = spans.get_or_init(parse).as_ref()?;
+        for key in self.keys() {
+            let Some(inner) = spans.parts.get(key) else { break };
+            spans = inner;
+        }
+        Some(spans.own.clone())
     }
 }
 
@@ -208,16 +229,28 @@ impl fmt::Debug for Place {
     }
 }
 
-fn toml_span<'a>(text: &str, keys: impl Iterator<Item = &'a str>) -> Option<Range<usize>> {
-    let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
-    let (mut value, mut span) = (&root, None);
-    for key in keys {
-        let Some(inner) = value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?)) else {
-            break;
+/// The span of a TOML value, and those of its parts by their keys or indices.
+struct Spans {
+    own: Range<usize>,
+    parts: HashMap<String, Self>,
+}
+
+impl Spans {
+    fn of(own: Range<usize>, value: &DeValue) -> Self {
+        let part = |name: String, part: &toml::Spanned<DeValue>| {
+            (name, Self::of(part.span(), part.get_ref()))
         };
-        (value, span) = (inner.get_ref(), Some(inner.span()));
+        let parts = match value {
+            DeValue::Table(table) => {
+                table.iter().map(|(key, value)| part(key.get_ref().to_string(), value)).collect()
+            }
+            DeValue::Array(items) => {
+                items.iter().enumerate().map(|(at, item)| part(at.to_string(), item)).collect()
+            }
+            _ => HashMap::new(),
+        };
+        Self { own, parts }
     }
-    span
 }
 
 fn json_span<'a>(text: &str, keys: impl Iterator<Item = &'a str>) -> Option<Range<usize>> {

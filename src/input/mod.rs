@@ -5,6 +5,7 @@
 mod array;
 mod budget;
 mod choices;
+mod definition;
 mod document;
 pub mod encoding;
 mod error;
@@ -18,9 +19,10 @@ pub mod pattern;
 mod resolved_key;
 mod values;
 
-pub use array::{Array, Format};
+pub use array::{Array, ArrayType, Format};
 pub use budget::Budget;
 pub use choices::{Assignments, Choices, CkOptions, SearchOptions, options};
+pub use definition::Definition;
 pub use document::{Document, Place};
 pub use error::{Exit, mask_credentials, refusal, suggestion};
 pub use file_names::{name_to_text, on_disk};

@@ -1,23 +1,25 @@
 //! One attempt to make one target: runs its recipe, and then publishes or withdraws its files.
 
+use anyhow::Result;
 use graphrun_cache::Digest;
-use graphrun_graph::{Engine, History, Memo, Pending, Snapshot};
+use graphrun_graph::{EncodedMemo, Engine, History, Memo, Pending, Snapshot, Tally};
 
-use super::freshness::Freshness;
+use super::outline::Outline;
 use super::ownership::{EarlierFiles, listing};
 use super::publish::publish;
 use super::request::MakeRequest;
 use super::summary::{TargetStatus, TargetSummary};
 use crate::input::Exit;
-use crate::input::paths::published_path;
-use crate::recipe::{Context, Files, RunContext, Target};
+use crate::input::paths::{published_path, results_of};
+use crate::recipe::{Artifact, Context, Files, Listing, Product, RunContext, Target};
+use crate::results::provenance::{self, Provenance};
 use crate::results::{Results, failed_sweep};
 
 /// What became of a target.
 pub struct Attempt {
     pub summary: TargetSummary,
     /// The target's new memo, or `None` if its recipe was not needed or not reached.
-    pub memo: Option<Memo>,
+    pub memo: Option<EncodedMemo>,
 }
 
 pub struct TargetMaker<'a> {
@@ -26,25 +28,31 @@ pub struct TargetMaker<'a> {
     pub engine: &'a Engine<'a>,
     /// The snapshot, whose memos are those of earlier runs.
     pub snapshot: &'a Snapshot,
-    pub freshness: Freshness,
+    pub outline: &'a Outline,
 }
 
 impl TargetMaker<'_> {
     /// Runs a target's recipe. `needed` are the memos of the targets that it needs.
-    pub fn make(&self, target: &Target, needed: &[&Memo]) -> Attempt {
+    pub fn make(&self, target: &Target, setting: Digest, needed: &[Memo]) -> Attempt {
         let (name, &Self { run, snapshot, .. }) = (&target.name, self);
         let (facts, earlier) = (&snapshot.facts, snapshot.memos.get(name));
         self.discard_failed_sweep(name);
-        let listings = needed.iter().map(|memo| (memo.name.clone(), listing(memo, facts)));
+        let listings = needed.iter().map(|memo| (memo.name.to_string(), listing(memo, facts)));
         let files = Files::with_needs(facts, listings.collect(), run.store);
         let history = earlier.map(|memo| History::decode(&memo.history)).unwrap_or_default();
         let cx = Context::new(name, run, files, self.engine.scope(name, history));
         let result = target.recipe.make(&cx).and_then(|product| {
+            if self.quotes_manifest(&product) {
+                cx.files.depend_on(&self.outline.facts);
+            }
             let earlier = EarlierFiles::find(run.origin, name, snapshot);
-            Ok((publish(&product, earlier, facts, run)?, product.summary))
+            // A step's files are all stored, so one of this name is not graphrun's.
+            let has_provenance =
+                matches!(product.files.get(provenance::FILE), Some(Artifact::Bytes(_)));
+            Ok((publish(&product, earlier, snapshot, run)?, has_provenance, product.summary))
         });
         let history = cx.scope.into_history(result.is_ok());
-        let ((published, has_changed), mut summary) = match result {
+        let ((published, has_changed), has_provenance, mut summary) = match result {
             Ok(published) => published,
             Err(error) if error.is::<Pending>() => {
                 return self.give_up(target, TargetStatus::OutOfDate, Some(history));
@@ -56,27 +64,63 @@ impl TargetMaker<'_> {
                 format!("{summary}\nresults/{name} is untraced: {reason}").trim_start().into();
         }
         let tally = history.tally(false);
-        let output =
-            |(file, content): (&String, &_)| facts.written(published_path(name, file), *content);
         let memo = Memo {
-            name: name.clone(),
-            origin: run.origin.into(),
-            setting: Some(self.freshness.setting),
-            needs: needed.iter().map(|memo| (memo.name.clone(), memo.product)).collect(),
-            inputs: cx.files.seen(),
-            outputs: published.iter().map(output).collect(),
-            product: Digest::of_value(&published),
+            setting: Some(setting),
+            manifests: has_provenance.then_some(self.outline.manifests_digest),
+            needs: needed.iter().map(|memo| (memo.name.to_string(), memo.product)).collect(),
+            inputs: cx.files.seen().into_iter().collect(),
             nodes: tally.nodes(),
-            summary,
-            history: history.encode(),
+            summary: summary.into(),
+            history: history.encode().into(),
+            ..Memo::unfinished(name, run.origin)
         };
-        let status = match (has_changed || tally.total().ran > 0, run.policy.dry_run) {
+        self.succeed(memo, &published, has_changed, tally)
+    }
+
+    /// Whether a trial's log names a line of the manifest, which any edit may move.
+    fn quotes_manifest(&self, product: &Product) -> bool {
+        let Some(Artifact::Bytes(results)) = product.files.get(crate::results::FILE) else {
+            return false;
+        };
+        self.outline
+            .manifests
+            .keys()
+            .any(|file| memchr::memmem::find(results, format!("{file}:").as_bytes()).is_some())
+    }
+
+    /// Gives a target's provenance the new digests of the manifest, after an edit that was about others.
+    pub fn renew_provenance(&self, memo: Memo) -> Result<Attempt> {
+        let Self { run, snapshot, outline, .. } = *self;
+        let mut recorded = Provenance::read(&results_of(&memo.name))?;
+        recorded.inputs.extend(outline.manifests.clone());
+        let files = listing(&memo, &snapshot.facts)
+            .into_iter()
+            .map(|(name, content)| (name, Artifact::Stored(content)));
+        let product = Product {
+            files: files.chain([(provenance::FILE.into(), Artifact::json(&recorded)?)]).collect(),
+            ..Product::default()
+        };
+        let (published, has_changed) =
+            publish(&product, EarlierFiles::find(run.origin, &memo.name, snapshot), snapshot, run)?;
+        let tally = Tally::cached(memo.nodes);
+        Ok(self.succeed(memo, &published, has_changed, tally))
+    }
+
+    /// Completes the memo of a target that has published these files.
+    fn succeed(&self, memo: Memo, published: &Listing, has_changed: bool, tally: Tally) -> Attempt {
+        let output = |(file, content): (&String, &_)| {
+            self.snapshot.facts.written(published_path(&memo.name, file), *content)
+        };
+        let outputs = published.iter().map(output).collect();
+        let manifests = memo.manifests.and(Some(self.outline.manifests_digest));
+        let memo = Memo { outputs, manifests, product: Digest::of_value(published), ..memo };
+        let status = match (has_changed || tally.total().ran > 0, self.run.policy.dry_run) {
             (false, _) => TargetStatus::UpToDate,
             (true, false) => TargetStatus::Made,
             (true, true) => TargetStatus::WouldPublish,
         };
         let summary = TargetSummary::up_to_date(&memo, self.request.histories);
-        Attempt { summary: TargetSummary { status, tally, ..summary }, memo: Some(memo) }
+        Attempt { summary: TargetSummary { status, tally, ..summary }, memo: Some(memo.encode()) }
     }
 
     /// Reports a failure, and keeps the trials that the target had run.
@@ -122,11 +166,11 @@ impl TargetMaker<'_> {
         }
         let encoded = history.as_ref().map(History::encode);
         let memo = Memo {
-            history: encoded.or_else(|| Some(earlier?.history.clone())).unwrap_or_default(),
+            history: encoded.map(Into::into).or_else(|| Some(earlier?.history)).unwrap_or_default(),
             needs: target.needs.iter().map(|(name, _)| (name.clone(), Digest::of(""))).collect(),
             summary: match &status {
-                TargetStatus::Failed { message, .. } => message.clone(),
-                other => format!("it {}", other.in_words()),
+                TargetStatus::Failed { message, .. } => message.clone().into(),
+                other => format!("it {}", other.in_words()).into(),
             },
             ..Memo::unfinished(name, self.run.origin)
         };
@@ -137,7 +181,7 @@ impl TargetMaker<'_> {
             history: history.filter(|_| self.request.histories),
             ..TargetSummary::new(name, status)
         };
-        Attempt { summary, memo: Some(memo) }
+        Attempt { summary, memo: Some(memo.encode()) }
     }
 
     /// Removes the trials that a target's last attempt left, if that attempt did not succeed.

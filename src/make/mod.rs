@@ -4,7 +4,7 @@
 mod attempt;
 mod freshness;
 mod goals;
-mod ledger;
+mod outline;
 mod ownership;
 mod project;
 mod publish;
@@ -19,12 +19,13 @@ mod staging;
 mod state_folder;
 mod stored_sweeps;
 mod summary;
+mod target_graph;
 #[cfg(test)]
 mod tests;
 mod watch;
 
-pub use freshness::LOAD_NOTE;
 pub use goals::Goals;
+pub use outline::OUTLINE_NOTE;
 pub use project::{Project, is_manifest, refuse_clashes};
 pub use request::MakeRequest;
 pub use run::make;
@@ -32,4 +33,5 @@ pub use sanitize::sanitize;
 pub use session::ReadOnlySession;
 pub use state_folder::last_snapshot;
 pub use summary::{RunSummary, StoredSweep, TargetStatus, TargetSummary};
+pub use target_graph::TargetGraph;
 pub use watch::Watcher;

@@ -1,15 +1,15 @@
 //! Tells the files that graphrun published from the user's, and takes away only its own.
 //!
-//! A file is graphrun's if it has a digest that graphrun gave it. The snapshot has those digests, but
-//! may be deleted, so each file's mark repeats its own. A clone has neither, but has the provenance.
-//! Any other file is at most moved, never deleted or overwritten.
+//! A file is graphrun's if the project's log says that graphrun gave it its content. Any other file is
+//! at most moved, never deleted or overwritten. If the log has been deleted, or the folder replaced as
+//! by a checkout, the target's entry is rebuilt from what the folder says about itself.
 
 use std::collections::BTreeMap;
 use std::fs;
 
 use anyhow::Result;
 use graphrun_cache::Digest;
-use graphrun_graph::{FactId, Facts, Memo, Snapshot, Subject};
+use graphrun_graph::{Content, FactId, Facts, Memo, Snapshot, Subject};
 use rustix::fs::XattrFlags;
 use walkdir::WalkDir;
 
@@ -26,7 +26,7 @@ const MARK: &str = "user.graphrun";
 /// Returns the files that a memo says were published.
 pub fn listing(memo: &Memo, facts: &Facts) -> Listing {
     let folder = results_of(&memo.name);
-    let entry = |id: &FactId| match facts.get(*id) {
+    let entry = |id: FactId| match facts.get(id) {
         (Subject::File(path), content) => {
             Some((name_to_text(path.strip_prefix(&folder).ok()?), content?))
         }
@@ -46,28 +46,41 @@ pub struct EarlierFiles<'a> {
 
 impl<'a> EarlierFiles<'a> {
     pub fn find(origin: &'a str, target: &'a str, snapshot: &Snapshot) -> Self {
-        let (mut earlier, folder) =
-            (Self { origin, target, files: BTreeMap::new() }, results_of(target));
-        if let Some(memo) = snapshot.memos.get(target) {
-            earlier.include(&listing(memo, &snapshot.facts));
+        let (mut earlier, memo) =
+            (Self { origin, target, files: BTreeMap::new() }, snapshot.memos.get(target));
+        let logged = memo.as_ref().map(|memo| listing(memo, &snapshot.facts)).unwrap_or_default();
+        earlier.include(&logged);
+        let is_there = |(name, content): (&String, &Content)| {
+            snapshot
+                .facts
+                .observe(Subject::File(published_path(target, name)))
+                .is_ok_and(|(_, now)| now == Some(*content))
+        };
+        if (logged.is_empty() || !logged.iter().all(is_there)) && results_of(target).exists() {
+            earlier.recover();
         }
+        earlier
+    }
+
+    /// Adds the files that have graphrun's mark, and those that the provenance lists.
+    fn recover(&mut self) {
+        let (folder, target) = (results_of(self.target), self.target);
         for entry in WalkDir::new(&folder).min_depth(1).into_iter().flatten() {
             let name = name_to_text(entry.path().strip_prefix(&folder).unwrap_or(entry.path()));
             let mut mark = [[0; 32]; 2];
             let _ = rustix::fs::lgetxattr(entry.path(), MARK, mark.as_flattened_mut());
-            if mark[0] == earlier.name_digest(&name) {
-                earlier.add(&name, mark[1]);
+            if mark[0] == self.name_digest(&name) {
+                self.add(&name, mark[1]);
             }
         }
         if let Some(recorded) =
             Provenance::read(&folder).ok().filter(|found| found.target == target)
         {
-            earlier.expect(recorded.measurements.into_iter().chain([provenance::FILE.into()]));
+            self.expect(recorded.measurements.into_iter().chain([provenance::FILE.into()]));
             for (name, digest) in &recorded.outputs {
-                earlier.add(name, *digest.as_bytes());
+                self.add(name, *digest.as_bytes());
             }
         }
-        earlier
     }
 
     fn name_digest(&self, name: &str) -> [u8; 32] {

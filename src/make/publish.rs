@@ -3,10 +3,10 @@
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
-use graphrun_graph::{Facts, Subject};
+use graphrun_graph::{Announcement, Snapshot, Subject};
 
 use super::ownership::EarlierFiles;
-use super::{ledger, staging};
+use super::staging;
 use crate::input::paths::{confined, published_path};
 use crate::recipe::{Artifact, Listing, Product, RunContext};
 use crate::results::provenance;
@@ -19,7 +19,7 @@ use crate::results::provenance;
 pub fn publish(
     product: &Product,
     mut earlier: EarlierFiles,
-    facts: &Facts,
+    snapshot: &Snapshot,
     &RunContext { origin, store, progress, policy, .. }: &RunContext,
 ) -> Result<(Listing, bool)> {
     let (target, mut listing, mut outdated) = (earlier.target, Listing::new(), Vec::new());
@@ -27,7 +27,8 @@ pub fn publish(
     for (name, artifact) in &product.files {
         let is_plain = confined(name).as_ref() == Some(name);
         ensure!(is_plain, "{name:?} is not a plain path inside results/{target}");
-        let present = facts.observe(Subject::File(path(name))).ok().and_then(|(_, found)| found);
+        let present =
+            snapshot.facts.observe(Subject::File(path(name))).ok().and_then(|(_, found)| found);
         let content = *listing.entry(name.clone()).or_insert(artifact.content());
         outdated.extend((present != Some(content)).then_some(name.as_str()));
     }
@@ -51,7 +52,13 @@ pub fn publish(
         outdated.push(provenance::FILE);
     }
     let cannot = |name: &str| format!("cannot write {}", path(name).display());
-    ledger::enter(origin, target, &listing).with_context(|| cannot(""))?;
+    snapshot
+        .announce(&Announcement {
+            origin: origin.into(),
+            target: target.into(),
+            files: listing.clone(),
+        })
+        .with_context(|| cannot(""))?;
     let stage =
         |name: &&str| staging::write(&product.files[*name], store).with_context(|| cannot(name));
     let staged = outdated.iter().map(stage).collect::<Result<Vec<_>>>()?;

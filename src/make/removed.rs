@@ -4,9 +4,9 @@ use std::fs;
 
 use graphrun_graph::Snapshot;
 
-use super::freshness::LOAD_NOTE;
+use super::outline::{DEFINITIONS_NOTE, OUTLINE_NOTE};
 use super::ownership::EarlierFiles;
-use super::project::Project;
+use super::target_graph::TargetGraph;
 use crate::input::on_disk;
 use crate::input::paths::{RESULTS, confined, results_of};
 use crate::recipe::Progress;
@@ -18,31 +18,32 @@ pub fn deleted_origins(snapshot: &Snapshot) -> Vec<String> {
     let is_deleted = |origin: &&str| {
         confined(origin).is_some() && on_disk(origin).try_exists().is_ok_and(|exists| !exists)
     };
-    let origins = snapshot.notes.iter().filter_map(|note| note.name.strip_prefix(LOAD_NOTE));
+    let origins = snapshot.notes().filter_map(|note| note.name.strip_prefix(OUTLINE_NOTE));
     origins.filter(is_deleted).map(String::from).collect()
 }
 
 /// Withdraws the results of the targets that `origin` no longer defines, and of those whose file was
 /// deleted.
 pub fn withdraw_removed(
-    project: &Project,
+    graph: &TargetGraph,
     origin: &str,
     snapshot: &mut Snapshot,
     progress: &Progress,
 ) {
     let deleted = deleted_origins(snapshot);
-    snapshot
-        .notes
-        .retain(|note| !deleted.iter().any(|origin| note.name == format!("{LOAD_NOTE}{origin}")));
-    let is_removed = |name: &str, defined_in: &String| {
-        project.position(name).is_none() && (defined_in == origin || deleted.contains(defined_in))
+    for note in [OUTLINE_NOTE, DEFINITIONS_NOTE] {
+        deleted.iter().for_each(|origin| snapshot.remove_note(&format!("{note}{origin}")));
+    }
+    let is_removed = |name: &str, defined_in: &str| {
+        graph.position(name).is_none()
+            && (defined_in == origin || deleted.iter().any(|deleted| deleted == defined_in))
     };
     let folders = fs::read_dir(RESULTS).into_iter().flatten().flatten();
     let names = folders.filter_map(|entry| entry.file_name().into_string().ok());
-    for name in names.filter(|name| project.position(name).is_none()) {
+    for name in names.filter(|name| graph.position(name).is_none()) {
         // The snapshot may have been lost since the folder was published.
         let recorded = || Some(Provenance::read(&results_of(&name)).ok()?.manifest);
-        let known = snapshot.memos.get(&name).map(|memo| memo.origin.clone()).or_else(recorded);
+        let known = snapshot.memos.get(&name).map(|memo| memo.origin.into()).or_else(recorded);
         let origin = known.unwrap_or(origin.into());
         let earlier =
             is_removed(&name, &origin).then(|| EarlierFiles::find(&origin, &name, snapshot));
@@ -51,5 +52,5 @@ pub fn withdraw_removed(
             earlier.withdraw_all(progress);
         }
     }
-    snapshot.memos.retain(|name, memo| !is_removed(name, &memo.origin));
+    snapshot.memos.retain(|memo| !is_removed(&memo.name, &memo.origin));
 }

@@ -25,7 +25,7 @@ pub fn sanitize(request: &MakeRequest, progress: &Progress) -> Result<RunSummary
     };
     let reload = |values: &Values| load(values).map(|project| project.targets);
     let project = load(&Values::new())?;
-    let wanted = project.wanted(&request.goals.targets)?;
+    let wanted = project.graph.wanted(&request.goals.targets)?;
     let targets = wanted.iter().map(|&index| &project.targets[index]);
     let kernels = Vec::from_iter(targets.filter_map(|target| Some((target, target.as_kernel()?))));
     if kernels.is_empty() {
@@ -52,7 +52,7 @@ pub fn sanitize(request: &MakeRequest, progress: &Progress) -> Result<RunSummary
             {
                 Ok(found) => {
                     summary.summary = found.text(&target.name);
-                    summary.findings = Some(found.json());
+                    summary.findings = Some(found.json().into());
                     if let Some(message) = found.failure() {
                         summary.status = failed(message, Exit::Failed);
                     }

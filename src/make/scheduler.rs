@@ -6,38 +6,34 @@ use std::sync::OnceLock;
 use graphrun_graph::Memo;
 
 use super::attempt::{Attempt, TargetMaker};
-use super::project::Project;
+use super::freshness::{Freshness, has_same_needs, names_todays_manifests};
+use super::outline::Targets;
 use super::summary::{TargetStatus, TargetSummary};
 use super::watch::until_saved;
 
 struct Scheduler<'a> {
-    project: &'a Project,
+    targets: &'a Targets,
+    freshness: &'a Freshness,
     maker: &'a TargetMaker<'a>,
-    /// This run's attempts, by position in the project.
-    attempts: Vec<OnceLock<Box<Attempt>>>,
+    /// This run's attempts, by position in the outline.
+    attempts: HashMap<usize, OnceLock<Attempt>>,
 }
 
-/// Returns what became of each wanted target. If `is_watching`, saving a file that a target has read
-/// ends the run.
+/// Returns what became of each affected target, in their order. If `is_watching`, saving a file that
+/// a target has read ends the run.
 pub fn make_all(
-    project: &Project,
-    wanted: &[usize],
+    targets: &Targets,
+    freshness: &Freshness,
     maker: &TargetMaker,
     is_watching: bool,
 ) -> Vec<Attempt> {
-    let attempts = project.targets.iter().map(|_| OnceLock::new()).collect();
-    let mut scheduler = Scheduler { project, maker, attempts };
-    let (schedule, request) = (&project.schedule, maker.request);
-    let with_dependants = |targets: Vec<usize>| {
-        let mut all = schedule.dependants(targets);
-        all.retain(|index| wanted.binary_search(index).is_ok());
-        all
-    };
-    let stale = wanted.iter().copied().filter(|&index| scheduler.fresh_memo(index).is_none());
-    let affected = with_dependants(stale.collect());
+    let (affected, schedule, request) =
+        (&freshness.affected, &maker.outline.graph.schedule, maker.request);
+    let attempts = affected.iter().map(|&index| (index, OnceLock::new())).collect();
+    let mut scheduler = Scheduler { targets, freshness, maker, attempts };
     let run = || {
-        schedule.run(&affected, request.jobs, |index| {
-            scheduler.attempts[index].get_or_init(|| scheduler.attempt(index).into());
+        schedule.run(affected, request.jobs, |index| {
+            scheduler.attempts[&index].get_or_init(|| scheduler.attempt(index));
             request.keep_going || !scheduler.has_failed(index)
         })
     };
@@ -46,68 +42,63 @@ pub fn make_all(
         false => run(),
     }
     // A run that stops at a failure does not reach the targets that the failure blocks.
-    let failed = affected.iter().copied().filter(|&index| scheduler.has_failed(index));
-    for index in with_dependants(failed.collect()) {
-        let block = || maker.give_up(&project.targets[index], TargetStatus::Blocked, None).into();
-        scheduler.attempts[index].get_or_init(block);
+    for index in
+        schedule.dependants(affected.iter().copied().filter(|&index| scheduler.has_failed(index)))
+    {
+        let block = || maker.give_up(&targets[&index], TargetStatus::Blocked, None);
+        scheduler.attempts.get(&index).map(|attempt| attempt.get_or_init(block));
     }
-
-    let outcome = |&index: &usize| {
-        let name = &project.targets[index].name;
-        let summary = match scheduler.attempts[index].take() {
-            Some(attempt) => return *attempt,
-            None if affected.binary_search(&index).is_ok() => {
-                TargetSummary::new(name, TargetStatus::NotStarted)
-            }
-            None => TargetSummary::up_to_date(&maker.snapshot.memos[name], request.histories),
+    let outcome = |index| {
+        let not_started = || Attempt {
+            summary: TargetSummary::new(&targets[index].name, TargetStatus::NotStarted),
+            memo: None,
         };
-        Attempt { summary, memo: None }
+        scheduler.attempts.remove(index).and_then(OnceLock::into_inner).unwrap_or_else(not_started)
     };
-    wanted.iter().map(outcome).collect()
+    affected.iter().map(outcome).collect()
 }
 
 impl Scheduler<'_> {
     fn has_failed(&self, index: usize) -> bool {
-        let status = self.attempts[index].get().map(|attempt| &attempt.summary.status);
+        let status = self.attempts[&index].get().map(|attempt| &attempt.summary.status);
         matches!(status, Some(TargetStatus::Failed { .. }))
     }
 
     fn attempt_of(&self, name: &str) -> Option<&Attempt> {
-        self.attempts[self.project.position(name)?].get().map(Box::as_ref)
+        self.attempts.get(&self.maker.outline.graph.position(name)?)?.get()
     }
 
-    fn latest_memo(&self, name: &str) -> Option<&Memo> {
-        let new = self.attempt_of(name).and_then(|attempt| attempt.memo.as_ref());
+    fn latest_memo(&self, name: &str) -> Option<Memo<'_>> {
+        let new = self.attempt_of(name).and_then(|attempt| Some(attempt.memo.as_ref()?.decode()));
         new.or_else(|| self.maker.snapshot.memos.get(name))
-    }
-
-    /// Returns the target's memo if the target is up to date, given what is known so far about the
-    /// targets that it needs.
-    fn fresh_memo(&self, index: usize) -> Option<&Memo> {
-        let TargetMaker { snapshot, freshness, .. } = self.maker;
-        let memo = snapshot.memos.get(&self.project.targets[index].name)?;
-        freshness.accepts(memo, &snapshot.facts, |name| self.latest_memo(name)).then_some(memo)
     }
 
     fn attempt(&self, index: usize) -> Attempt {
         use TargetStatus::{Blocked, OutOfDate, Waiting};
-        let (target, mut needed) = (&self.project.targets[index], HashMap::new());
+        let (target, maker, mut needed) = (&self.targets[&index], self.maker, HashMap::new());
         for (name, _) in &target.needs {
             let Some(memo) = self.latest_memo(name).filter(|memo| memo.setting.is_some()) else {
                 let status = self.attempt_of(name).map(|attempt| &attempt.summary.status);
                 let is_waiting = matches!(status, Some(OutOfDate | Waiting));
-                let status = if is_waiting { Waiting } else { Blocked };
-                return self.maker.give_up(target, status, None);
+                return maker.give_up(target, if is_waiting { Waiting } else { Blocked }, None);
             };
             needed.insert(name, memo);
         }
         // The targets that it needs may have come out as they were.
-        let Some(memo) = self.fresh_memo(index) else {
-            return self.maker.make(target, &Vec::from_iter(needed.into_values()));
+        let is_done = |memo: &Memo| {
+            self.freshness.is_intact[index] && has_same_needs(memo, |name| self.latest_memo(name))
         };
-        Attempt {
-            summary: TargetSummary::up_to_date(memo, self.maker.request.histories),
-            memo: None,
-        }
+        let kept = maker.snapshot.memos.get(&target.name).filter(is_done).and_then(|memo| {
+            match names_todays_manifests(&memo, maker.outline) {
+                true => Some(Attempt {
+                    summary: TargetSummary::up_to_date(&memo, maker.request.histories),
+                    memo: None,
+                }),
+                false => maker.renew_provenance(memo).ok(),
+            }
+        });
+        kept.unwrap_or_else(|| {
+            maker.make(target, maker.outline.settings[index], &Vec::from_iter(needed.into_values()))
+        })
     }
 }

@@ -40,16 +40,16 @@ impl ReadOnlySession<'_> {
                 make(&MakeRequest { goals, ..request.clone() }, progress, None)?
             }
         };
-        let mut snapshot = last_snapshot();
+        let snapshot = last_snapshot();
         let memos = made.targets.iter().filter(|target| target.status.is_published());
         let memos = memos.filter_map(|target| snapshot.made(&target.name));
         let listings =
-            memos.map(|memo| (memo.name.clone(), listing(memo, &snapshot.facts))).collect();
+            memos.map(|memo| (memo.name.to_string(), listing(&memo, &snapshot.facts))).collect();
 
         let store = Store::from_env(request.offline)?;
         let origin = name_to_text(request.goals.origin()?);
         let selector = request.choices.device.clone();
-        let devices = Devices::new(&request.executor, selector, &mut snapshot)?;
+        let devices = Devices::new(&request.executor, selector, &snapshot)?;
         let run = request.run_context(&store, progress, &devices, &origin);
         let engine = Engine::new(&store, progress, request.policy, request.jobs)?;
         let facts = &snapshot.facts;

@@ -1,23 +1,38 @@
-//! The project's own folder, `.graphrun/`, which holds its snapshot and its lock.
+//! The project's own folder, `.graphrun/`, which holds its log and its lock.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use graphrun_graph::Snapshot;
+use graphrun_graph::{Announcement, Memo, Snapshot, Subject};
 
-use super::{ledger, saved};
-use crate::input::paths::STATE;
+use super::{saved, staging};
+use crate::input::paths::{STATE, published_path};
 use crate::recipe::Progress;
-
-pub fn snapshot_path() -> PathBuf {
-    Path::new(STATE).join("snapshot")
-}
 
 /// Loads the snapshot for a command that only reads it.
 pub fn last_snapshot() -> Snapshot {
-    let mut snapshot = Snapshot::load(&snapshot_path());
-    ledger::recover(&mut snapshot, true);
+    load_snapshot(true)
+}
+
+/// Loads the snapshot, and adds the files that earlier runs published before they were killed.
+pub fn load_snapshot(is_read_only: bool) -> Snapshot {
+    let mut snapshot = Snapshot::load(&Path::new(STATE).join("log"));
+    for Announcement { origin, target, files } in std::mem::take(&mut snapshot.announced) {
+        let published = files.into_iter().filter_map(|(name, content)| {
+            let (id, now) =
+                snapshot.facts.observe(Subject::File(published_path(&target, &name))).ok()?;
+            (now == Some(content)).then_some(id)
+        });
+        let earlier = snapshot.memos.get(&target).unwrap_or(Memo::unfinished(&target, &origin));
+        let outputs = earlier.outputs.iter().chain(published).collect();
+        let memo =
+            Memo { setting: None, origin: origin.as_str().into(), outputs, ..earlier }.encode();
+        snapshot.memos.insert(memo);
+        if !is_read_only {
+            staging::clean_up(&target);
+        }
+    }
     snapshot
 }
 

@@ -64,10 +64,10 @@ pub fn track(
     store: &Store,
     snapshot: &mut Snapshot,
 ) {
-    let note = snapshot.note(NOTE).and_then(|note| serde_json::from_str(&note.answer).ok());
+    let note = snapshot.note(NOTE).and_then(|note| serde_json::from_slice(&note.answer).ok());
     let mut records: BTreeMap<String, SweepRecord> = note.unwrap_or_default();
     let store = store.id();
-    records.retain(|name, record| record.store == store && snapshot.memos.contains_key(name));
+    records.retain(|name, record| record.store == store && snapshot.memos.get(name).is_some());
     // Without options, a smaller sweep is what the manifest now asks for.
     let has_options = !options(&Choices { device: None, ..request.choices.clone() }).is_empty();
     for target in attempted {
@@ -95,7 +95,7 @@ pub fn track(
         target.stored_sweep =
             earlier.filter(|_| is_displaced).map(|record| record.describe().into());
     }
-    let answer = serde_json::to_string(&records).unwrap_or_default();
+    let answer = serde_json::to_vec(&records).unwrap_or_default();
     snapshot.set_note(Note { name: NOTE.into(), facts: Vec::new(), answer });
 }
 

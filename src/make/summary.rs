@@ -76,7 +76,7 @@ pub struct TargetSummary {
     /// The target's nodes, if the request asked for them.
     pub history: Option<History>,
     /// What `--sanitize` found, as JSON.
-    pub findings: Option<Value>,
+    pub findings: Option<Box<Value>>,
     /// The sweep whose results this run has replaced with fewer trials, or withdrawn.
     pub stored_sweep: Option<Box<StoredSweep>>,
     /// Every trial that a kernel target had run when it failed.
@@ -104,7 +104,7 @@ impl TargetSummary {
         let history = with_history.then(|| History::decode(&memo.history));
         Self {
             tally: Tally::cached(memo.nodes),
-            summary: memo.summary.clone(),
+            summary: memo.summary.to_string(),
             history,
             ..Self::new(&memo.name, TargetStatus::UpToDate)
         }

@@ -6,12 +6,14 @@ use std::process::Command;
 use std::{env, fs, mem, thread};
 
 use anyhow::{Context as _, Result};
+use graphrun_cache::Digest;
 use graphrun_graph::Policy;
 use parking_lot::Mutex;
 
+use super::project::FrontEnd;
 use super::run::make_with;
 use super::{Goals, MakeRequest, RunSummary};
-use crate::input::Choices;
+use crate::input::{Choices, Definition, Document};
 use crate::recipe::{Artifact, Context, Files, Product, Progress, Recipe, Target, need};
 
 const PLAN: &str = "plan";
@@ -45,16 +47,23 @@ impl Recipe for FirstLines {
     }
 }
 
-/// Reads one target from each line, written as `NAME: INPUT...`.
-fn front_end(files: &Files, path: &Path, _: &Choices) -> Result<Vec<Target>> {
+/// Reads a target from a line, written as `NAME: INPUT...`.
+fn target(line: &str) -> Target {
+    let (name, inputs) = line.split_once(':').unwrap();
+    let inputs = Vec::from_iter(inputs.split_whitespace().map(String::from));
+    let place = || Document::new(PLAN.as_ref(), String::new()).unwrap().root();
+    let needs = inputs.iter().filter_map(|input| need(input, place)).collect();
+    Target { name: name.into(), needs, recipe: Box::new(FirstLines(inputs)) }
+}
+
+fn load(files: &Files, path: &Path, _: &Choices) -> Result<(Vec<Target>, Vec<Definition>)> {
     CALLS.lock().push("load".into());
-    let document = files.document(path)?;
-    let target = |(name, inputs): (&str, &str)| {
-        let inputs = Vec::from_iter(inputs.split_whitespace().map(String::from));
-        let needs = inputs.iter().filter_map(|input| need(input, || document.root())).collect();
-        Target { name: name.into(), needs, recipe: Box::new(FirstLines(inputs)) }
-    };
-    Ok(document.text.lines().filter_map(|line| line.split_once(':')).map(target).collect())
+    let both = |line| (target(line), Definition { meaning: Digest::of(line), bytes: line.into() });
+    Ok(files.document(path)?.text.lines().map(both).unzip())
+}
+
+fn restore(_: &Files, lines: &[&[u8]], _: &[&str], _: &Choices) -> Result<Vec<Target>> {
+    lines.iter().map(|line| Ok(target(str::from_utf8(line)?))).collect()
 }
 
 /// Runs a test in a new project with [`DIAMOND`]. A project is a process's current folder, so the
@@ -99,7 +108,8 @@ struct Made {
 
 impl Made {
     fn by(request: &MakeRequest) -> Result<Self> {
-        let summary = make_with(front_end, request, &Progress::new(true, None), None);
+        let summary =
+            make_with(FrontEnd { load, restore }, request, &Progress::new(true, None), None);
         let calls = mem::take(&mut *CALLS.lock());
         Ok(Self { calls, summary: summary? })
     }
@@ -155,10 +165,33 @@ fn an_edit_reaches_only_its_dependants_and_stops_at_an_equal_product() {
     in_project(|| {
         make("");
         write("left.txt", "L");
-        assert_eq!(make("").calls, ["load", "left", "top"]);
+        assert_eq!(make("").calls, ["left", "top"]);
         assert_eq!(published("top").unwrap(), "bLb");
         write("base.txt", "b\na second line");
-        assert_eq!(make("").calls, ["load", "base"]);
+        assert_eq!(make("").calls, ["base"]);
+    });
+}
+
+#[test]
+fn an_edit_to_the_manifest_reaches_only_the_targets_that_it_redefines() {
+    in_project(|| {
+        make("");
+        write(PLAN, &DIAMOND.replace("left.txt", "apart.txt"));
+        make("apart");
+        assert_eq!(make("").calls, ["left", "top"]);
+        assert_eq!(published("top").unwrap(), "bab");
+    });
+}
+
+#[test]
+fn the_log_does_not_grow_without_bound() {
+    in_project(|| {
+        for round in 0..400 {
+            write("base.txt", &round.to_string());
+            make("");
+        }
+        assert!(fs::metadata(".graphrun/log").unwrap().len() < 100_000);
+        assert!(make("").calls.is_empty() && !Path::new("graphrun-saved").exists());
     });
 }
 
@@ -168,7 +201,7 @@ fn a_target_notices_that_its_need_changed_in_a_run_without_it() {
         make("");
         write("left.txt", "L");
         make("left");
-        assert_eq!(make("").calls, ["load", "top"]);
+        assert_eq!(make("").calls, ["top"]);
         assert_eq!(published("top").unwrap(), "bLb");
     });
 }
@@ -186,9 +219,9 @@ fn a_failure_blocks_and_withdraws_its_dependants_until_it_is_mended() {
             ["failed", "blocked", "up_to_date", "made"]
         );
         assert_eq!(targets.map(|name| published(name).is_some()), [false, false, true, true]);
-        assert_eq!(make("").calls, ["load", "left"]);
+        assert_eq!(make("").calls, ["left"]);
         write("left.txt", "l");
-        assert_eq!(make("").calls, ["load", "left", "top"]);
+        assert_eq!(make("").calls, ["left", "top"]);
     });
 }
 
@@ -214,7 +247,7 @@ fn a_dry_run_publishes_and_remembers_nothing() {
             (made.status("top"), published("top").unwrap().as_str()),
             ("would_publish", "blb")
         );
-        assert_eq!(make("").calls, ["load", "left", "top"]);
+        assert_eq!(make("").calls, ["left", "top"]);
     });
 }
 
@@ -223,10 +256,10 @@ fn a_deleted_or_edited_result_is_published_again_and_the_edit_is_saved() {
     in_project(|| {
         make("");
         fs::remove_file("results/right/out").unwrap();
-        assert_eq!(make("").calls, ["load", "right"]);
+        assert_eq!(make("").calls, ["right"]);
         assert!(!Path::new("graphrun-saved").exists());
         write("results/base/out", "mine");
-        assert_eq!(make("").calls, ["load", "base"]);
+        assert_eq!(make("").calls, ["base"]);
         assert_eq!(published("base").unwrap(), "b");
         assert_eq!(fs::read_to_string("graphrun-saved/base/1/out").unwrap(), "mine");
     });

@@ -63,11 +63,7 @@ struct DeviceChoice {
 }
 
 impl Devices {
-    pub fn new(
-        executor: &Executor,
-        selector: Option<String>,
-        snapshot: &mut Snapshot,
-    ) -> Result<Self> {
+    pub fn new(executor: &Executor, selector: Option<String>, snapshot: &Snapshot) -> Result<Self> {
         // Another executable, such as an older release, may describe devices in another way.
         let executable = Subject::Stat(std::env::current_exe()?);
         let choices = NOTES.map(|name| {
@@ -76,7 +72,7 @@ impl Devices {
                 snapshot.facts.check(note.facts.iter().copied());
                 let is_ours =
                     note.facts.iter().any(|&fact| snapshot.facts.get(fact).0 == executable);
-                is_ours && snapshot.facts.hold(&note.facts) && !executor.is_remote()
+                is_ours && snapshot.facts.hold(note.facts.iter().copied()) && !executor.is_remote()
             });
             DeviceChoice { remembered, standby: None, chosen: OnceLock::new() }
         });
@@ -139,7 +135,7 @@ impl Devices {
         let note =
             |answer| Note { name: NOTES[language as usize].into(), facts: files.seen(), answer };
         if let Some(pool) = standby {
-            return Ok((Arc::clone(pool), remembered.clone().unwrap_or(note(String::new()))));
+            return Ok((Arc::clone(pool), remembered.clone().unwrap_or(note(Vec::new()))));
         }
         let remembered = remembered.as_ref().and_then(|note| Some((note, devices_in(note)?)));
         let (note, mut devices, worker) = match remembered {
@@ -169,10 +165,10 @@ impl Devices {
 }
 
 /// Lists devices for a note, without the values of any variables.
-fn masked_list(devices: &[Device]) -> Result<String> {
+fn masked_list(devices: &[Device]) -> Result<Vec<u8>> {
     let mut devices = devices.to_vec();
     devices.iter_mut().for_each(|device| device.driver_settings = device.masked_settings());
-    Ok(serde_json::to_string(&devices)?)
+    Ok(serde_json::to_vec(&devices)?)
 }
 
 /// Reads the devices of a note, and takes the variables' values from this process. Returns `None`
@@ -183,7 +179,7 @@ fn devices_in(note: &Note) -> Option<Vec<Device>> {
             std::mem::replace(&mut device.driver_settings, driver_settings(&device.platform));
         (device.masked_settings() == masked).then_some(device)
     };
-    serde_json::from_str::<Vec<Device>>(&note.answer).ok()?.into_iter().map(unmask).collect()
+    serde_json::from_slice::<Vec<Device>>(&note.answer).ok()?.into_iter().map(unmask).collect()
 }
 
 /// Depends on the machine's hardware, and on the variables that drivers read.

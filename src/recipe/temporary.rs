@@ -23,7 +23,7 @@ pub fn with_temporary_store(
         progress,
         choices: &Default::default(),
         policy: Policy::default(),
-        devices: &Devices::new(&Executor::default(), None, &mut Snapshot::default())?,
+        devices: &Devices::new(&Executor::default(), None, &Snapshot::default())?,
         packs: Default::default(),
         probes: Default::default(),
         jobs: 1,

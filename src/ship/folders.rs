@@ -101,8 +101,8 @@ fn examine(
 ) -> Result<Result<Part, RunSummary>> {
     let project =
         Project::load(&Files::new(&Facts::default()), &request.goals.origin()?, &request.choices)?;
-    let wanted = project.wanted(&request.goals.targets)?;
-    let named = request.goals.targets.first().and_then(|name| project.position(name));
+    let wanted = project.graph.wanted(&request.goals.targets)?;
+    let named = request.goals.targets.first().and_then(|name| project.graph.position(name));
     let position = named.or(wanted.first().copied().filter(|_| wanted.len() == 1));
     let target =
         &project.targets[position.ok_or_else(|| refusal("name one target, as in results/NAME"))?];

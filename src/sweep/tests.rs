@@ -182,7 +182,7 @@ impl FakeTarget {
             progress: &progress,
             choices: &self.choices,
             policy,
-            devices: &Devices::new(&Executor::Local, None, &mut Snapshot::default()).unwrap(),
+            devices: &Devices::new(&Executor::Local, None, &Snapshot::default()).unwrap(),
             packs: Default::default(),
             probes: Default::default(),
             jobs: 1,

@@ -27,7 +27,7 @@ use crate::recipe::{Files, Recipe, Target};
 
 /// Whether a file is meant as a CK manifest, even if it cannot be parsed.
 pub fn recognises(document: &Document) -> bool {
-    let Document { path, text } = document;
+    let Document { path, text, .. } = document;
     let is_json = path.extension().is_some_and(|extension| extension == "json");
     path.ends_with(".cm/meta.json")
         || (is_json && !path.ends_with("graphrun.json") && text.contains("\"run_cmds\""))
@@ -42,7 +42,7 @@ pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Resu
 
     let needs = program.needed_targets();
     let mut candidates = match own_manifest.filter(|_| !needs.is_empty()) {
-        Some(own_manifest) => manifest::lower(files, &own_manifest, &Choices::default())?,
+        Some(own_manifest) => manifest::lower(files, &own_manifest, &Choices::default())?.0,
         None => Vec::new(),
     };
     let recipe: Box<dyn Recipe> = match (choices.ck.with, options(&choices.search).first()) {

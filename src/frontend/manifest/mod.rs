@@ -17,15 +17,14 @@ mod spec;
 mod step;
 mod sweep;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use crate::frontend::ck::CkTable;
-use crate::input::paths::check_target_name;
-use crate::input::{Choices, Document, Place, pattern, refusal, suggestion};
+use crate::input::{Choices, Definition, Document, Place, pattern, refusal, suggestion};
 use crate::recipe::{Files, Target};
 use crate::sweep::FileName;
 use crate::targets::kernel::RegistryFolders;
@@ -36,10 +35,6 @@ use schema::Manifest;
 
 /// Returns a manifest with its targets written out, and the place that leads to each of its values.
 fn parse(files: &Files, document: &Arc<Document>) -> Result<(Manifest, Place)> {
-    // A manifest that can be read as it stands has nothing to resolve, and may be very large.
-    if let Ok(manifest) = document.parse_toml_or_json() {
-        return Ok((manifest, document.root()));
-    }
     let root = resolve::resolve(files, document)?.root;
     Ok((root.read()?, root.places()))
 }
@@ -67,23 +62,64 @@ fn in_library(paths: &[String], root: &Place, key: &str) -> Vec<FileName> {
     reader::listed_files(paths, root.at("library").at(key))
 }
 
-/// Returns every target of a manifest.
-pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {
-    let (manifest, root) = parse(files, document)?;
+/// Returns every target of a manifest, and the definition of each.
+pub fn lower(
+    files: &Files,
+    document: &Arc<Document>,
+    choices: &Choices,
+) -> Result<(Vec<Target>, Vec<Definition>)> {
+    let resolved = resolve::resolve(files, document)?;
+    let manifest = resolved.root.read()?;
     if let Some(folder) = document.path.parent().filter(|folder| *folder != Path::new("")) {
         return Err(refusal(format!(
             "a manifest's paths are relative to its folder, so work there: graphrun -C {} ...",
             folder.display()
         )));
     }
-    let mut lowered = Lowered { root: &root, targets: Vec::new(), names: HashSet::new() };
     let mut settable = BTreeSet::new();
+    let mut targets = lower_tables(manifest, &resolved.root.places(), choices, &mut settable)?;
+    if let Some((name, _)) = choices.set.iter().find(|(name, _)| !settable.contains(name)) {
+        return Err(refusal(format!(
+            "--set {name}: no target has such a variable{}",
+            suggestion(name, settable.iter().map(String::as_str))
+        )));
+    }
+    let names = Vec::from_iter(targets.iter().map(|target| target.name.clone()));
+    expand_patterns(&mut targets, &Vec::from_iter(names.iter().map(String::as_str)));
+    let definitions = names.iter().map(|name| resolved.definition(name)).collect::<Result<_>>()?;
+    Ok((targets, definitions))
+}
+
+/// Returns the targets that have these definitions, without parsing their manifest. `names` are those
+/// of all its targets.
+pub fn restore(
+    files: &Files,
+    definitions: &[&[u8]],
+    names: &[&str],
+    choices: &Choices,
+) -> Result<Vec<Target>> {
+    let open =
+        |path: &Path| Ok(Document::unchecked(path, files.text(path)?.unwrap_or_default()).into());
+    let Some(root) = Definition::join(definitions, open)? else { return Ok(Vec::new()) };
+    let mut targets = lower_tables(root.read()?, &root.places(), choices, &mut BTreeSet::new())?;
+    expand_patterns(&mut targets, names);
+    Ok(targets)
+}
+
+/// Adds to `settable` the names that `--set` may have.
+fn lower_tables(
+    manifest: Manifest,
+    root: &Place,
+    choices: &Choices,
+    settable: &mut BTreeSet<String>,
+) -> Result<Vec<Target>> {
+    let mut lowered = Lowered { root, targets: Vec::new() };
     for (name, table) in manifest.fetch {
         lowered.add("fetch", name, |name, place| table.lower(name, place))?;
     }
     let registry =
-        Arc::new(RegistryFolders::new(in_library(&manifest.library.folders, &root, "folders")));
-    let packs = in_library(&manifest.library.packs, &root, "packs");
+        Arc::new(RegistryFolders::new(in_library(&manifest.library.folders, root, "folders")));
+    let packs = in_library(&manifest.library.packs, root, "packs");
     for (name, mut table) in manifest.kernel {
         if choices.unchecked {
             (table.check, table.reference) = Default::default();
@@ -98,19 +134,12 @@ pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Resu
             (table.check, table.reference) = Default::default();
         }
         lowered.add("program", name, |name, place| {
-            program::lower(name, table, place, choices, &mut settable)
+            program::lower(name, table, place, choices, settable)
         })?;
     }
     for (name, table) in manifest.step {
         lowered.add("step", name, |name, place| step::lower(name, table, place))?;
     }
-    if let Some((name, _)) = choices.set.iter().find(|(name, _)| !settable.contains(name)) {
-        return Err(refusal(format!(
-            "--set {name}: no target has such a variable{}",
-            suggestion(name, settable.iter().map(String::as_str))
-        )));
-    }
-    expand_patterns(&mut lowered.targets);
     Ok(lowered.targets)
 }
 
@@ -118,7 +147,6 @@ pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Resu
 struct Lowered<'a> {
     root: &'a Place,
     targets: Vec<Target>,
-    names: HashSet<String>,
 }
 
 impl Lowered<'_> {
@@ -129,12 +157,6 @@ impl Lowered<'_> {
         lower: impl FnOnce(String, Place) -> Result<Target>,
     ) -> Result<()> {
         let place = self.root.at(kind).at(&name);
-        check_target_name(&name).map_err(|cause| place.error(cause))?;
-        if self.names.contains(&name) {
-            return Err(place.error(format!(
-                "another target is named `{name}` too, and only one can publish results/{name}"
-            )));
-        }
         // A line of a template may be wrong for only one of the targets that share it.
         let is_shared = place.has_moved_parts();
         let target = lower(name.clone(), place).map_err(|error| match is_shared {
@@ -142,25 +164,22 @@ impl Lowered<'_> {
             false => error,
         })?;
         self.targets.push(target);
-        self.names.insert(name);
         Ok(())
     }
 }
 
 /// Makes a target that reads `results/PATTERN` need every other target whose name matches. A pattern
 /// that matches none stays, and is reported like a misspelt name.
-fn expand_patterns(targets: &mut [Target]) {
-    for index in 0..targets.len() {
-        if !targets[index].needs.iter().any(|(name, _)| pattern::is_pattern(name)) {
-            continue;
+fn expand_patterns(targets: &mut [Target], all: &[&str]) {
+    for target in targets
+        .iter_mut()
+        .filter(|target| target.needs.iter().any(|(name, _)| pattern::is_pattern(name)))
+    {
+        let others = all.iter().copied().filter(|name| *name != target.name);
+        for (written, place) in std::mem::take(&mut target.needs) {
+            let names = pattern::matching(&written, others.clone());
+            target.needs.extend(names.iter().map(|&name| (name.into(), place.clone())));
+            target.needs.extend(names.is_empty().then(|| (written.clone(), place.clone())));
         }
-        let (own, mut needs) = (&targets[index], Vec::new());
-        let others = targets.iter().map(|target| &*target.name).filter(|name| *name != own.name);
-        for (written, place) in &own.needs {
-            let names = pattern::matching(written, others.clone());
-            needs.extend(names.iter().map(|&name| (name.into(), place.clone())));
-            needs.extend(names.is_empty().then(|| (written.clone(), place.clone())));
-        }
-        targets[index].needs = needs;
     }
 }

@@ -76,7 +76,13 @@ impl Workload for PythonWorkload {
         let (mut common, mut arguments) =
             (Work::new(Vec::new(), Vec::new(), Vec::new(), TIMEOUT), Vec::new());
         for (arg, [data, answer]) in request.args.iter().zip(arrays.as_chunks().0) {
-            arguments.extend(self.add_argument(&mut common, arg, data.clone(), answer.clone())?);
+            arguments.extend(self.add_argument(
+                cx,
+                &mut common,
+                arg,
+                data.clone(),
+                answer.clone(),
+            )?);
         }
         let output = common.outputs().next().map(|slot| slot.buffer.name.clone());
         if let Some((command, buffer)) = request.judge.clone().zip(output) {
@@ -94,6 +100,7 @@ impl PythonWorkload {
     /// Adds an argument's buffer and check to the work, and returns what is passed for it.
     fn add_argument(
         &self,
+        cx: &Context,
         work: &mut Work,
         arg: &RequestArg,
         data: Option<Arc<Data>>,
@@ -105,8 +112,8 @@ impl PythonWorkload {
         let array =
             data.as_ref().and_then(|data| data.as_given()).context("an argument has no file")?;
         let (kind, shape) = (array.element.clone(), array.shape.clone());
-        if arg.kind == ArgKind::Value {
-            return Ok(Some(Argument::Value(kind, array.bytes.clone())));
+        if let Some(data) = data.as_ref().filter(|_| arg.kind == ArgKind::Value) {
+            return Ok(Some(Argument::Value(kind, data.load(cx)?.bytes.clone())));
         }
         if let Some(answer) = answer {
             let is_float = kind.parts().iter().any(|part| part.element.is_float());

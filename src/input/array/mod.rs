@@ -5,6 +5,7 @@ mod picture;
 
 use anyhow::{Result, bail};
 use graphrun_kernels::{DataType, Element, Field, Items};
+use serde::{Deserialize, Serialize};
 
 /// An array in memory. Its elements are little-endian and in row-major order, without gaps.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,7 +33,40 @@ impl Format {
     }
 }
 
+/// What an array is, without its elements.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ArrayType {
+    pub element: DataType,
+    pub shape: Vec<usize>,
+}
+
+impl ArrayType {
+    /// The array's type and shape if it is read as values like `wanted`. A file has a vector's lanes
+    /// as its last axis. Returns `None` if the array has other lanes or fields.
+    pub fn grouped_like(&self, wanted: &DataType) -> Option<(DataType, Vec<usize>)> {
+        let (shape, inner) =
+            self.shape.split_at(self.shape.len().checked_sub(axes_of(wanted).1.len())?);
+        let group = |item: DataType, length: &usize| DataType::Array(item.into(), *length);
+        let grouped = (inner == axes_of(wanted).1)
+            .then(|| inner.iter().rfold(self.element.clone(), group))?;
+        grouped.paired_with(wanted).map(|_| (grouped, shape.into()))
+    }
+
+    /// The type and the shape for a message, such as "f32 [3, 4]".
+    pub fn describe(&self) -> String {
+        format!("{} {:?}", self.element, self.shape)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.shape.iter().product::<usize>() * self.element.size()
+    }
+}
+
 impl Array {
+    pub fn kind(&self) -> ArrayType {
+        ArrayType { element: self.element.clone(), shape: self.shape.clone() }
+    }
+
     pub fn items(&self) -> Items<'_> {
         Items { kind: &self.element, bytes: &self.bytes }
     }
@@ -45,17 +79,6 @@ impl Array {
         })
     }
 
-    /// The array's type and shape if it is read as values like `wanted`. A file has a vector's lanes
-    /// as its last axis. Returns `None` if the array has other lanes or fields.
-    pub fn grouped_like(&self, wanted: &DataType) -> Option<(DataType, Vec<usize>)> {
-        let (shape, inner) =
-            self.shape.split_at(self.shape.len().checked_sub(axes_of(wanted).1.len())?);
-        let group = |item: DataType, length: &usize| DataType::Array(item.into(), *length);
-        let grouped = (inner == axes_of(wanted).1)
-            .then(|| inner.iter().rfold(self.element.clone(), group))?;
-        grouped.paired_with(wanted).map(|_| (grouped, shape.into()))
-    }
-
     /// Reads an array from a `.npz` archive, or else as [`Array::decode`] does. Without `member`,
     /// an archive gives its only array, or the one called `default`.
     pub fn decode_member(file: Vec<u8>, member: Option<&str>, default: &str) -> Result<Self> {
@@ -66,11 +89,6 @@ impl Array {
             (false, Some(_)) => bail!("it is no .npz archive, so it has no `member`"),
             (false, None) => Self::decode(file),
         }
-    }
-
-    /// The array's type and shape for a message, such as "f32 [3, 4]".
-    pub fn describe(&self) -> String {
-        format!("{} {:?}", self.element, self.shape)
     }
 
     /// Reads a `.npy` file, or an image as 8-bit grey.
@@ -102,7 +120,7 @@ impl Array {
             (Format::Png, &[height, width]) if self.element == Element::U8.into() => {
                 picture::encode_png(width, height, &self.bytes)
             }
-            (Format::Png, _) => bail!("{} cannot be written as an image", self.describe()),
+            (Format::Png, _) => bail!("{} cannot be written as an image", self.kind().describe()),
         }
     }
 }

@@ -139,7 +139,7 @@ impl ReportPage {
         let snapshot = last_snapshot();
         let mut targets = BTreeMap::new();
         for name in published_targets()? {
-            let target = match PageTarget::published(&name, snapshot.made(&name)) {
+            let target = match PageTarget::published(&name, snapshot.made(&name).as_ref()) {
                 Ok(target) => target,
                 Err(error) if Exit::of(&error) == Exit::Refused => return Err(error),
                 Err(error) => PageTarget {
@@ -150,18 +150,18 @@ impl ReportPage {
             };
             targets.insert(name, target);
         }
-        for memo in snapshot.memos.values().filter(|memo| memo.setting.is_none()) {
-            if targets.get(&memo.name).is_none_or(|target| target.kernel.is_none()) {
+        for memo in snapshot.memos.iter().filter(|memo| memo.setting.is_none()) {
+            if targets.get(&*memo.name).is_none_or(|target| target.kernel.is_none()) {
                 let error = Some(&*memo.summary).filter(|summary| !summary.is_empty());
                 let error = Some(error.unwrap_or("its last run was cut short").into());
                 let failed_sweep = failed_sweep::load(&memo.name).map(PageKernel::from);
                 targets.insert(
-                    memo.name.clone(),
+                    memo.name.to_string(),
                     PageTarget {
                         error,
                         failed_sweep,
                         blocked: memo.summary.ends_with(TargetStatus::Blocked.in_words()),
-                        ..PageTarget::of_memo(memo)
+                        ..PageTarget::of_memo(&memo)
                     },
                 );
             }
@@ -189,8 +189,8 @@ impl PageTarget {
         }
         groups.sort_keys();
         Self {
-            name: memo.name.clone(),
-            needs: memo.needs.iter().map(|(name, _)| name.clone()).collect(),
+            name: memo.name.to_string(),
+            needs: memo.needs.iter().map(|(name, _)| name).collect(),
             nodes: groups.into_values().collect(),
             ..Self::default()
         }

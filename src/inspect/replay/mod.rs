@@ -28,7 +28,7 @@ pub struct Recording {
 impl Recording {
     /// Reads a table, T4 results or a Kernel Tuner cache. `problem` counts from 1.
     pub fn read(path: &Path, problem: Option<usize>) -> Result<Self> {
-        let mut document = Document { path: path.into(), text: text(path)? };
+        let mut document = Document::unchecked(path, text(path)?);
         let is_json = document.text.trim_start().starts_with('{');
         // Python writes these for a metric that has no value, though JSON has no such words.
         for word in [": NaN", ": Infinity", ": -Infinity"] {

@@ -177,25 +177,24 @@ fn files_of_target(name: &str, snapshot: &Snapshot) -> Result<Option<(String, Ve
     let Some(made) = snapshot.made(name) else { return Ok(None) };
     // A step's program has an absolute path and is left out, since the other machine must have its
     // own.
-    let of_project = |id: &FactId| match snapshot.facts.get(*id) {
+    let of_project = |id: FactId| match snapshot.facts.get(id) {
         (Subject::File(path), Some(content)) if path.is_relative() => {
             Some((paths::tidy(&path), content.digest))
         }
         _ => None,
     };
-    let definition = snapshot.note(&format!("{}{}", make::LOAD_NOTE, made.origin));
-    let mut facts = Vec::from_iter(
-        definition.iter().flat_map(|note| &note.facts).chain(&made.inputs).chain(&made.outputs),
-    );
-    for (need, product) in &made.needs {
-        let need = snapshot.made(need).filter(|need| need.product == *product);
+    let definition = snapshot.note(&format!("{}{}", make::OUTLINE_NOTE, made.origin));
+    let mut facts =
+        Vec::from_iter(definition.iter().flat_map(|note| note.facts.clone()).chain(made.facts()));
+    for (need, product) in made.needs.iter() {
+        let need = snapshot.made(&need).filter(|need| need.product == product);
         facts.extend(
-            &need
-                .with_context(|| format!("{RESULTS}/{name} is out of date; make it again"))?
-                .outputs,
+            need.with_context(|| format!("{RESULTS}/{name} is out of date; make it again"))?
+                .outputs
+                .iter(),
         );
     }
-    Ok(Some((made.origin.clone(), facts.into_iter().filter_map(of_project).collect())))
+    Ok(Some((made.origin.into(), facts.into_iter().filter_map(of_project).collect())))
 }
 
 /// Unpacks a bundle into a temporary folder. Returns that folder, and the project's folder inside

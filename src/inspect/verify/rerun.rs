@@ -74,14 +74,15 @@ impl<'a> Rerun<'a> {
             projects.insert(key.clone(), (project, files.inputs()));
         }
         let (project, manifests) = &projects[&key];
-        let target = match (project.position(name).map(|index| &project.targets[index]), recorded) {
-            (Some(target), None) if target.recipe.measures() => {
-                return Ok(not_rerun(name, findings));
-            }
-            (Some(target), _) => target,
-            (None, None) => return Ok(not_rerun(name, findings)),
-            (None, Some(_)) => anyhow::bail!("{origin} no longer has this target"),
-        };
+        let target =
+            match (project.graph.position(name).map(|index| &project.targets[index]), recorded) {
+                (Some(target), None) if target.recipe.measures() => {
+                    return Ok(not_rerun(name, findings));
+                }
+                (Some(target), _) => target,
+                (None, None) => return Ok(not_rerun(name, findings)),
+                (None, Some(_)) => anyhow::bail!("{origin} no longer has this target"),
+            };
         if target.recipe.kind() == "fetch" && (*bundled || request.offline) {
             let why = if *bundled {
                 "the bundle holds what it fetched"
@@ -169,7 +170,7 @@ fn choose_device(
     facts: &Facts,
     progress: &Progress,
 ) -> Result<Devices> {
-    let select = |selector| Devices::new(&Executor::default(), selector, &mut Snapshot::default());
+    let select = |selector| Devices::new(&Executor::default(), selector, &Snapshot::default());
     let preferred = recorded
         .filter(|_| request.choices.device.is_none())
         .map(|device| [&device.name, &device.kind]);

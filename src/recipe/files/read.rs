@@ -31,6 +31,12 @@ impl Files<'_> {
         self.read_at_most(path, u64::MAX)
     }
 
+    /// Reads a file, which must still have the content that went into a key.
+    pub fn read_unchanged(&self, path: &Path, Content { digest, .. }: Content) -> Result<Vec<u8>> {
+        let bytes = fs::read(self.locate(path)).ok().filter(|bytes| Digest::of(bytes) == digest);
+        bytes.or_else(|| self.store?.blob(digest)).with_context(|| changed(path))
+    }
+
     /// Returns a file's text, without a byte-order mark and with Unix line ends.
     pub fn text(&self, path: &Path) -> Result<Option<String>> {
         Ok(self
@@ -46,10 +52,10 @@ impl Files<'_> {
 
     pub(super) fn read_at_most(&self, path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
         if self.published(path)?.is_some() {
-            let Some(Content { digest, .. }) = self.content(path)? else { return Ok(None) };
-            let bytes = fs::read(on_disk(path)).ok().filter(|bytes| Digest::of(bytes) == digest);
-            let bytes = bytes.or_else(|| self.store?.blob(digest));
-            return bytes.map(Some).with_context(|| changed(path));
+            return self
+                .content(path)?
+                .map(|content| self.read_unchanged(path, content))
+                .transpose();
         }
         let (id, bytes) = self.facts.read(&self.locate(path), limit).map_err(|error| {
             // A header that cannot be read is an error only in the variants that include it.

@@ -1,14 +1,17 @@
 //! A file that holds an input or a reference, and how its array is fitted to an argument.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+use graphrun_cache::Digest;
+use graphrun_graph::Content;
 use graphrun_kernels::{DataType, Element};
 
-use super::data::Data;
+use super::data::{ArraySummary, Data};
 use super::rule::CheckRule;
 use crate::input::{Array, Values};
-use crate::recipe::Context;
+use crate::recipe::{Context, SideRecord};
 use crate::sweep::file_name::FileName;
 
 /// A comparison as the user declares it.
@@ -51,17 +54,39 @@ impl ArrayFile {
         }
     }
 
+    /// The store remembers what the file holds, so the file is read only if a node needs its elements.
     pub fn read(&self, cx: &Context, vars: &Values) -> Result<Arc<Data>> {
-        let (path, place) = (self.file.resolve(vars), &self.file.place);
+        let (path, file) = (self.file.resolve(vars), self.clone());
+        let content = cx
+            .files
+            .content(&path)?
+            .ok_or_else(|| self.file.place.error(cx.files.missing(&path)))?;
+        let subject =
+            Digest::of_value(&(content.digest, self.is_raw, &self.member, &self.argument));
+        let record = SideRecord::new("array in a file 1", subject);
+        let decode = move |cx: &Context| file.decode(cx, &path, content);
+        let (summary, array) = match record.get(cx) {
+            Some(summary) => (summary, None),
+            None => {
+                let array = decode(cx)?;
+                let summary = cx.busy().map(|_busy| ArraySummary::of(&array))?;
+                record.set(cx, &summary)?;
+                (summary, Some(array))
+            }
+        };
+        Ok(Data::of_file(summary, array, decode))
+    }
+
+    fn decode(&self, cx: &Context, path: &Path, content: Content) -> Result<Array> {
         let _busy = cx.busy()?;
-        let bytes = cx.files.read(&path)?.ok_or_else(|| place.error(cx.files.missing(&path)))?;
+        let bytes = cx.files.read_unchanged(path, content)?;
         let array = match self.is_raw {
             true => Ok(Array { element: Element::U8.into(), shape: vec![bytes.len()], bytes }),
             false => Array::decode_member(bytes, self.member.as_deref(), &self.argument),
         };
-        array
-            .map(Data::given)
-            .map_err(|error| place.error(format!("cannot read {}: {error:#}", path.display())))
+        array.map_err(|error| {
+            self.file.place.error(format!("cannot read {}: {error:#}", path.display()))
+        })
     }
 
     /// Takes what [`ArrayFile::read`] gave, and returns its shape and its data as values of `kind`.
@@ -75,7 +100,7 @@ impl ArrayFile {
         let array = data.as_given()?;
         let (stored, shape) = match self.is_raw {
             true => {
-                let (size, item) = (array.bytes.len(), kind.size());
+                let (size, item) = (array.bytes(), kind.size());
                 let count = size.is_multiple_of(item).then_some(size / item)?;
                 let shape = shape.filter(|shape| shape.iter().product::<usize>() == count);
                 (kind.clone(), shape.map_or(vec![count], Vec::from))

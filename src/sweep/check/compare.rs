@@ -31,8 +31,11 @@ fn compare_file(cx: &Context, check: &Check, blob: Digest) -> Result<Comparison>
     let wrong = |cause| fault(Status::Wrong, format!("{}: {cause}", check.rule.buffer));
     let output = Array::decode(stored_output(cx, blob)?);
     let output = output.map_err(|error| wrong(format!("{error:#}")))?;
-    let shapes =
-        format!("it holds {}, and its reference {}", output.describe(), reference.describe());
+    let shapes = format!(
+        "it holds {}, and its reference {}",
+        output.kind().describe(),
+        reference.kind().describe()
+    );
     ensure!(output.shape == reference.shape, wrong(shapes));
     Ok(check.rule.compare(&output.shape, output.items(), reference.items()))
 }

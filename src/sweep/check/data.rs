@@ -1,16 +1,18 @@
 //! The content of an input or a reference. Its digest is known at once, so keys can use it. Its
 //! bytes are generated only when a worker needs them.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 use graphrun_cache::Digest;
-use graphrun_kernels::{DataType, Element, Scalar};
+use graphrun_kernels::{DataType, Element, Part, Scalar};
 use graphrun_tune::Value;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::draw::{Draw, OpenInput};
-use crate::input::{Array, Formula, Scope};
+use crate::input::{Array, ArrayType, Formula, Scope};
 use crate::recipe::Context;
 
 /// The name by which an expression that generates data refers to an element's index.
@@ -21,7 +23,11 @@ type Drawer = Box<dyn Fn(&Draw) -> Arc<Data> + Send + Sync>;
 
 pub struct Data {
     id: Digest,
-    source: DataSource,
+    make: Generator,
+    made: Mutex<Option<Arc<Array>>>,
+    magnitude: f64,
+    /// The array's type, if it came from a file.
+    given: Option<ArrayType>,
     /// How to draw the data again, if it is random or follows from random data.
     redraw: Option<Redraw>,
 }
@@ -31,17 +37,51 @@ struct Redraw {
     open: Vec<OpenInput>,
 }
 
-enum DataSource {
-    Given(Arc<Array>),
-    Made { make: Generator, magnitude: f64, made: Mutex<Option<Arc<Array>>> },
+/// All that keys and plans need to know about an array from a file.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ArraySummary {
+    id: Digest,
+    kind: ArrayType,
+    magnitude: f64,
+}
+
+impl ArraySummary {
+    /// The digest covers only the elements, so the file's format does not matter.
+    pub fn of(array: &Array) -> Self {
+        let of_part = |part: Part| {
+            let whole = array.element.as_number().map(|_| Cow::from(&array.bytes));
+            let bytes = whole.unwrap_or_else(|| part.gather(&array.bytes).into());
+            part.element
+                .decode(&bytes)
+                .map(f64::abs)
+                .fold(0.0, |most, size| if size > most && size.is_finite() { size } else { most })
+        };
+        let id = Digest::of_value(&(&array.element, Digest::of(&array.bytes)));
+        let magnitude = array.element.parts().into_iter().map(of_part).fold(0.0, f64::max);
+        Self { id, kind: array.kind(), magnitude }
+    }
 }
 
 impl Data {
-    /// Wraps an array that was read from a file. The digest covers only the elements, so the file's
-    /// format does not matter.
+    /// Wraps an array that was read from a file.
     pub fn given(array: Array) -> Arc<Self> {
-        let id = Digest::of_value(&(&array.element, Digest::of(&array.bytes)));
-        Arc::new(Self { id, source: DataSource::Given(Arc::new(array)), redraw: None })
+        Self::of_file(ArraySummary::of(&array), Some(array), |_| unreachable!("the array is there"))
+    }
+
+    /// An array in a file. Unless it has been `read` already, `read_again` does so when it is needed.
+    pub fn of_file(
+        ArraySummary { id, kind, magnitude }: ArraySummary,
+        read: Option<Array>,
+        read_again: impl Fn(&Context) -> Result<Array> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            id,
+            make: Box::new(read_again),
+            made: read.map(Arc::new).into(),
+            magnitude,
+            given: Some(kind),
+            redraw: None,
+        })
     }
 
     /// Data that `make` computes when it is first needed. The digest `id` must determine the array,
@@ -53,7 +93,10 @@ impl Data {
     ) -> Arc<Self> {
         Arc::new(Self {
             id,
-            source: DataSource::Made { make: Box::new(make), magnitude, made: Mutex::default() },
+            make: Box::new(make),
+            made: Mutex::default(),
+            magnitude,
+            given: None,
             redraw: None,
         })
     }
@@ -218,35 +261,21 @@ impl Data {
         self.id
     }
 
-    /// The array, if it came from a file.
-    pub fn as_given(&self) -> Option<&Array> {
-        match &self.source {
-            DataSource::Given(array) => Some(array),
-            DataSource::Made { .. } => None,
-        }
+    /// The array's type, if it came from a file.
+    pub fn as_given(&self) -> Option<&ArrayType> {
+        self.given.as_ref()
     }
 
     /// An upper bound on the absolute value of the finite elements.
     pub fn magnitude(&self) -> f64 {
-        match &self.source {
-            DataSource::Given(array) => array
-                .numbers()
-                .filter(|value| value.is_finite())
-                .fold(0.0, |most, value| value.abs().max(most)),
-            DataSource::Made { magnitude, .. } => *magnitude,
-        }
+        self.magnitude
     }
 
     /// Returns the array, and generates it on the first call. Generating takes [`Context::busy`],
     /// so the caller must not hold that lock.
     pub fn load(&self, cx: &Context) -> Result<Arc<Array>> {
-        match &self.source {
-            DataSource::Given(array) => Ok(Arc::clone(array)),
-            DataSource::Made { make, made, .. } => {
-                let mut made = made.lock();
-                let array = made.take().map_or_else(|| make(cx).map(Arc::new), Ok)?;
-                Ok(Arc::clone(made.insert(array)))
-            }
-        }
+        let mut made = self.made.lock();
+        let array = made.take().map_or_else(|| (self.make)(cx).map(Arc::new), Ok)?;
+        Ok(Arc::clone(made.insert(array)))
     }
 }

@@ -95,7 +95,7 @@ fn a_hundred_sweeps_killed_at_random_moments_agree_with_a_clean_one() {
         let project = sweep();
         let pause = longest_pause.mul_f64(random.random::<f64>().powi(2));
         let before = killed_run(&project, random.random_range(0..nodes), pause);
-        kills += usize::from(!project.path(".graphrun/snapshot").exists());
+        kills += usize::from(!project.path("results/k/provenance.json").exists());
         let after = finished(&project.make("-j2").stderr);
         assert!(after.iter().all(|node| !before.contains(node)), "{before:#?} {after:#?}");
         assert_eq!(answers(&project), answers(&clean));

@@ -9,9 +9,9 @@ mod targets;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use crate::input::{Document, Node};
+use crate::input::{Definition, Document, Node};
 use crate::recipe::Files;
 pub use includes::includes_file;
 
@@ -28,6 +28,20 @@ impl Resolved {
         definitions::KINDS
             .into_iter()
             .find_map(|kind| Some((kind, self.root.get(kind)?.get(name)?)))
+    }
+
+    /// All that a target's meaning depends on. Call this after the root has been read.
+    pub fn definition(&self, name: &str) -> Result<Definition> {
+        let (kind, table) = self.target(name).context("a target has no table")?;
+        let keys = [kind, name];
+        let mut values = vec![(&keys[..], table)];
+        values.extend(
+            self.root
+                .get("library")
+                .filter(|_| kind == "kernel")
+                .map(|library| (&["library"][..], library)),
+        );
+        Definition::of(&values)
     }
 }
 

@@ -281,7 +281,7 @@ impl DeclaredVariants {
             fitted => fitted.is_some(),
         };
         let has = data.as_given().map(|array| match file.is_raw {
-            true => format!("{} bytes", array.bytes.len()),
+            true => format!("{} bytes", array.bytes()),
             false => array.describe(),
         });
         let could_convert = ArrayFile { conversion: Conversion::Convert, ..file.clone() }

@@ -93,7 +93,7 @@ fn compare_file(runnable: &Runnable, check: &Check, blob: Digest) -> Result<Comp
     let _busy = cx.busy()?;
     let output = Array::decode(stored_output(cx, blob)?)?;
     let declared = runnable.job.buffer(&check.rule.buffer).map(|buffer| &buffer.element);
-    let grouped = declared.and_then(|kind| output.grouped_like(kind));
+    let grouped = declared.and_then(|kind| output.kind().grouped_like(kind));
     let (kind, shape) = grouped.context("a stored output has another type than its buffer")?;
     let got = Items { kind: &kind, bytes: &output.bytes };
     Ok(check.rule.compare(&shape, got, reference.items()))

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use self::answers::Answers;
 pub use self::answers::OtherData;
 use super::script_files::with_inputs;
-use crate::input::{Array, Place};
+use crate::input::{ArrayType, Place};
 use crate::recipe::Context;
 use crate::sweep::{CheckRule, Data};
 use crate::targets::kernel::model::{Reference, Work};
@@ -92,7 +92,8 @@ fn add_checks(
         };
         let reference = fitted(answer, buffer).ok_or_else(|| {
             let (Buffer { name, element, layout, .. }, given) = (buffer, answer.as_given());
-            let (given, shape) = (given.map(Array::describe).unwrap_or_default(), layout.shape());
+            let (given, shape) =
+                (given.map(ArrayType::describe).unwrap_or_default(), layout.shape());
             place.error(format!(
                 "the reference gives {given} for `{name}`, which is {element} {shape:?}"
             ))
