@@ -1,6 +1,7 @@
 """Compares the time that graphrun and ninja take to decide what is out of date."""
 
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -21,7 +22,7 @@ def source(index: int) -> str:
 
 def write_graphs(folder: Path, nodes: int) -> None:
     """Writes the same graph for graphrun and ninja: each source file is copied twice in a chain."""
-    manifest, rules = [], ["rule cp\n  command = cp $in $out\n"]
+    manifest, rules = [], ["rule cp\n  command = cp $options $in $out\n"]
     for index in range(nodes // 2):
         path = folder / source(index)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -78,9 +79,9 @@ def chains(nodes: int, bench: Bench) -> Iterator[Result]:
     if not shutil.which("ninja"):
         raise Missing("ninja")
     write_graphs(bench.folder, nodes)
-    commands = [[str(bench.graphrun), "make", "--quiet"], ["ninja"]]
-    for command in commands:
-        timed(bench, *command)
+    commands = [[str(bench.graphrun), "make", "--quiet", "-j2"], ["ninja", "-j2"]]
+    (ours, _), (theirs, _) = (timed(bench, *command) for command in commands)
+    yield Result("ninja, cold", ours / 1e3, theirs / 1e3, "s", lower_is_better=True)
     # graphrun reads a file again if it has only just changed, so let the files age.
     time.sleep(3)
     if nodes_run(bench) != 0:
@@ -96,6 +97,21 @@ def chains(nodes: int, bench: Bench) -> Iterator[Result]:
     yield Result("ninja, one input changed", ours, theirs, "ms", lower_is_better=True)
     yield Result("none (peak memory)", max(memory, most), None, "MB", lower_is_better=True)
 
+    def change_command(number: int) -> None:
+        options = "-" + "f" * (number + 1)
+        for name, pattern, new in [
+            ("graphrun.toml", r'(step\.a7\]\nrun = \["cp",)( "-f+",)?', rf'\1 "{options}",'),
+            ("build.ninja", r"(build built/a7/o: .*\n)(  options = .*\n)?", rf"\1  options = {options}\n"),
+        ]:
+            path = bench.folder / name
+            path.write_text(re.sub(pattern, new, path.read_text()))
+
+    (ours, _), (theirs, _) = in_turns(bench, commands, change_command)
+    change_command(ROUNDS)
+    if nodes_run(bench) != 1:
+        raise Failed("a changed command has not run exactly one step")
+    yield Result("ninja, one command changed", ours, theirs, "ms", lower_is_better=True)
+
 
 def idle_gemm(bench: Bench) -> Iterator[Result]:
     bench.copy_library()
@@ -110,7 +126,31 @@ def idle_gemm(bench: Bench) -> Iterator[Result]:
     yield Result("`graphrun --version`", ours, floor, "ms", lower_is_better=True)
 
 
+def first_time_after_an_edit(bench: Bench, targets: int) -> float:
+    """The seconds until the edited one of a matrix's targets has a new time."""
+    source = "kernel void k(global int *y) {{ y[get_global_id(0)] = {}; }}"
+    for number in range(targets):
+        (bench.folder / f"k{number}.cl").write_text(source.format(0))
+    output = {"name": "y", "type": "i32", "shape": [64], "access": "out"}
+    table = {"matrix": {"i": [*range(targets)]}, "source": "k{i}.cl", "entry": "k"}
+    bench.write_manifest({"kernel": {"k{i}": {**table, "global": [64], "args": [output]}}})
+    nodes_run(bench)
+    times = []
+    for number in range(5):
+        (bench.folder / "k0.cl").write_text(source.format(1000 * targets + number))
+        start = time.perf_counter()
+        nodes_run(bench)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def matrix(bench: Bench) -> Iterator[Result]:
+    alone, among_many = (first_time_after_an_edit(bench, targets) for targets in [1, 500])
+    yield Result("a project of that one target", among_many, alone, "s", lower_is_better=True)
+
+
 ROWS = [
+    Row("An edit to one of 500 kernel targets", matrix),
     Row("10,000 nodes", partial(chains, 10_000)),
     Row("100,000 nodes", partial(chains, 100_000)),
     Row("Nothing to do for `results/gemm`", idle_gemm),
