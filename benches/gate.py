@@ -1,74 +1,64 @@
-"""Counts the false alarms and the misses of `graphrun compare` on the CPU."""
+"""Counts the false alarms and the misses of `graphrun compare --against`."""
 
 import argparse
 import json
-import random
-import shutil
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from harness import Bench
 
-SOURCE = """
-kernel void iterate(global const float *x, global float *y) {
+KERNEL = """
+kernel void iterate(global const float *x, global float *y) {{
     size_t i = get_global_id(0);
     float v = x[i];
-    for (int round = 0; round < ROUNDS; round++) v = v * v * 0.25f + 0.5f;
+    #pragma unroll 1
+    for (int round = 0; round < {rounds}; round++) v = v * v * 0.25f + 0.{constant}f;
     y[i] = v;
-}
+}}
 """
-# Each kernel's number of work-items, and the rounds of arithmetic in one work-item.
-KERNELS = {"copy": (1 << 20, 0), "short": (1 << 16, 32), "long": (1 << 18, 64)}
-
 PROGRAM = """
-int main(void) {
+int main(void) {{
     volatile unsigned state = 1;
-    for (long step = 0; step < STEPS; step++) state = state * 3 + 1;
-}
+    for (long step = 0; step < {rounds} * STEPS; step++) state = state * 3 + {constant};
+}}
 """
-# The steps of each CK program. They have no timer file, so the wall clock times them.
-PROGRAMS = {"short-program": 3_000_000, "long-program": 24_000_000}
+ROUNDS = 200
+# The work-items of each kernel on a CPU and on a GPU, and the steps in a round of each program.
+KERNELS = {"short-kernel": (1 << 10, 1 << 22), "long-kernel": (1 << 16, 1 << 28)}
+PROGRAMS = {"short-program": 25_000, "long-program": 150_000}
+# The edits take turns with these constants, so that the rounds repeat only the timing.
+CONSTANTS = [41, 42, 43]
 
 
-def write_program(folder: Path, steps: int) -> None:
-    meta = {
-        "source_files": ["main.c"],
-        "build_compiler_vars": {"STEPS": steps},
-        "compile_deps": {"compiler": {"tags": "compiler,lang-c"}},
-        "run_cmds": {"default": {"run_time": {"run_cmd_main": "$#BIN_FILE#$"}}},
+def manifest(is_gpu: bool) -> dict[str, Any]:
+    def kernel(items: int) -> dict[str, Any]:
+        x = {"name": "x", "type": "f32", "shape": [items], "fill": 0.5}
+        y = {"name": "y", "type": "f32", "shape": [items], "access": "out"}
+        launch = {"global": [items], "local": [64], "args": [x, y]}
+        return {"source": "iterate.cl", "entry": "iterate", "audit": False, **launch}
+
+    def program(steps: int) -> dict[str, Any]:
+        build = ["cc", "-O1", f"-DSTEPS={steps}L", "main.c", "-o", "main"]
+        return {"inputs": ["main.c"], "build": build, "run": ["./main"]}
+
+    return {
+        "kernel": {name: kernel(items[is_gpu]) for name, items in KERNELS.items()},
+        "program": {name: program(steps) for name, steps in PROGRAMS.items() if not is_gpu},
     }
-    (folder / ".cm").mkdir(parents=True)
-    (folder / ".cm" / "meta.json").write_text(json.dumps(meta))
-    (folder / "main.c").write_text(PROGRAM)
 
 
-def project(graphrun: Path, folder: Path, work: int) -> Bench:
-    folder.mkdir()
-    (folder / "iterate.cl").write_text(SOURCE)
-    kernels = {
-        name: {
-            "source": "iterate.cl",
-            "entry": "iterate",
-            "defines": {"ROUNDS": rounds},
-            "global": [items * work],
-            "local": [64],
-            "args": [
-                {"name": "x", "type": "f32", "shape": [items * work], "fill": 0.5},
-                {"name": "y", "type": "f32", "shape": [items * work], "access": "out"},
-            ],
-        }
-        for name, (items, rounds) in KERNELS.items()
-    }
-    for name, steps in PROGRAMS.items():
-        write_program(folder / "program" / name, steps * work)
-    bench = Bench(graphrun, folder, 0)
-    bench.write_manifest({"kernel": kernels})
-    return bench
+def write_sources(folder: Path, percent: int, constant: int) -> None:
+    values = {"rounds": ROUNDS * (100 + percent) // 100, "constant": constant}
+    (folder / "iterate.cl").write_text(KERNEL.format(**values))
+    (folder / "main.c").write_text(PROGRAM.format(**values))
 
 
 @contextmanager
@@ -82,38 +72,58 @@ def busy_processes(count: int) -> Iterator[None]:
             spinner.wait()
 
 
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("graphrun", type=Path, help="the binary to measure")
-    parser.add_argument("--rounds", type=int, default=20)
-    parser.add_argument("--busy", type=int, default=4, help="the most competing processes")
-    arguments = parser.parse_args()
-    graphrun, chance = arguments.graphrun.resolve(), random.Random(1)
+    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--busy", type=int, default=0, help="how many processes compete")
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--slowdown", type=int, default=15, help="in percent")
+    parser.add_argument("--threshold", default="5")
+    return parser.parse_args()
 
-    def measure(bench: Bench) -> Path:
-        with busy_processes(chance.randint(0, arguments.busy)):
-            bench.run("make", "--remeasure", "--device", "cpu")
-            bench.run("make", "--remeasure", *(f"program/{name}" for name in PROGRAMS))
-        return bench.folder / "results"
 
-    alarms: Counter[tuple[str, int]] = Counter()
-    times: dict[str, list[float]] = {name: [] for name in [*KERNELS, *PROGRAMS]}
-    with tempfile.TemporaryDirectory(prefix="graphrun-gate-") as root:
-        projects = {work: project(graphrun, Path(root, str(work)), work) for work in (1, 2)}
-        baseline = Path(root, "baseline")
-        measure(projects[1])
-        for _ in range(arguments.rounds):
-            shutil.copytree(projects[1].folder / "results", baseline, dirs_exist_ok=True)
-            for work, bench in projects.items():
-                command = [graphrun, "compare", baseline, measure(bench), "--json"]
-                printed = subprocess.run(command, capture_output=True, check=False).stdout
-                for row in json.loads(printed)["problems"]:
-                    alarms[row["target"], work] += row["verdict"] == "slower"
-                    times[row["target"]].append(row["old"]["time_ms"])
-    print("| Target | Median time, ms | False alarms | Doubled work caught |\n|---|---|---|---|")
-    for name, medians in times.items():
-        false, caught = (f"{alarms[name, work]} of {arguments.rounds}" for work in (1, 2))
-        print(f"| {name} | {min(medians):.2f} to {max(medians):.2f} | {false} | {caught} |")
+def count(bench: Bench, target: str, arguments: argparse.Namespace) -> list[str]:
+    """Returns the cells of a target's row."""
+    command = [str(bench.graphrun), "compare", "--against", "HEAD", target, "--json"]
+    command += ["--device", arguments.device, "--threshold", arguments.threshold]
+    environment = {**os.environ, "GRAPHRUN_CACHE": str(bench.folder / "store")}
+    verdicts: Counter[tuple[int, str]] = Counter()
+    longest = 0.0
+    for number in range(arguments.rounds):
+        for percent in 0, arguments.slowdown:
+            write_sources(bench.folder, percent, CONSTANTS[number % len(CONSTANTS)])
+            bench.run("make", target, "--device", arguments.device)
+            with busy_processes(arguments.busy):
+                start = time.perf_counter()
+                done = subprocess.run(
+                    command, cwd=bench.folder, env=environment, capture_output=True, check=False
+                )
+                longest = max(longest, time.perf_counter() - start)
+            [row] = json.loads(done.stdout)["problems"]
+            assert row["method"] == "paired", done.stdout
+            verdicts[percent, row["verdict"]] += 1
+    alarms, caught = (verdicts[percent, "slower"] for percent in (0, arguments.slowdown))
+    unsure = verdicts[0, "unsure"] + verdicts[arguments.slowdown, "unsure"]
+    figures = [f"{alarms} of {arguments.rounds}", f"{caught} of {arguments.rounds}", str(unsure)]
+    return [target, f"{row['old']['time_ms']:.2f}", *figures, f"{longest:.1f}"]
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    print("| Target | ms | False alarms | Slowdowns caught | Unsure | Longest verdict, s |")
+    print("|---|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory(prefix="graphrun-gate-") as folder:
+        bench = Bench(arguments.graphrun.resolve(), Path(folder), 0)
+        targets = manifest(arguments.device == "gpu")
+        bench.write_manifest(targets)
+        write_sources(bench.folder, 0, 40)
+        author = ["-c", "user.name=bench", "-c", "user.email=bench@example.com"]
+        for words in ["init"], ["add", "."], [*author, "commit", "--message=The base"]:
+            subprocess.run(["git", *words], cwd=folder, check=True, capture_output=True)
+        bench.run("make", "--device", arguments.device)
+        for target in [*targets["kernel"], *targets["program"]]:
+            print(f"| {' | '.join(count(bench, target, arguments))} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import audit
+import baselines
 import edits
 import kernels_cpu
 import kernels_gpu
@@ -28,6 +29,7 @@ GROUPS: dict[str, list[Row]] = {
     "sweeps": sweeps.ROWS,
     "edits": edits.ROWS,
     "audit": audit.ROWS,
+    "baselines": baselines.ROWS,
     "programs": programs.ROWS,
     "shipping": shipping.ROWS,
     "spaces": spaces.ROWS,

@@ -7,10 +7,10 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::format::StoreHeader;
 use crate::layout::{FileKind, StoreLayout};
-use crate::{Digest, Record};
+use crate::{Digest, Record, history};
 
 /// The files and folders in which a store replaces or deletes things. It never writes to its locks.
-const STORE_NAMES: [&str; 10] = [
+const STORE_NAMES: [&str; 11] = [
     "format",
     "id",
     "records",
@@ -18,6 +18,7 @@ const STORE_NAMES: [&str; 10] = [
     "runs",
     "claims",
     "journals",
+    history::FOLDER,
     "index.sled",
     "index.seal",
     "index.seal.new",

@@ -1,5 +1,5 @@
 //! The store's index, a sled database. It says when each record was last used and how often, and
-//! how large the store is.
+//! how large the store is. The history of runs has an index of its own.
 //!
 //! The index only guides garbage collection and statistics, so it is discarded and rebuilt whenever
 //! it may be damaged. Opening sled takes longer than a whole small run. Each run therefore leaves a
@@ -125,6 +125,22 @@ impl<'a> Index<'a> {
                 database.insert(key.as_bytes(), postcard::to_stdvec(usage)?)?;
             }
             database.insert(SIZE_KEY, postcard::to_stdvec(&size)?)?;
+            Ok(())
+        })
+    }
+
+    /// Replaces the value under a key by what `change` makes of it.
+    pub fn change(
+        &self,
+        key: Digest,
+        change: impl FnOnce(Option<&[u8]>) -> Result<Vec<u8>>,
+    ) -> Result<()> {
+        self.with_database(|database| {
+            let before = database.get(key.as_bytes())?;
+            let after = change(before.as_deref())?;
+            if before.as_deref() != Some(&after) {
+                database.insert(key.as_bytes(), after)?;
+            }
             Ok(())
         })
     }

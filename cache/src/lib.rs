@@ -11,6 +11,7 @@ mod files;
 mod foreign_files;
 mod format;
 mod gc;
+mod history;
 #[cfg(feature = "s3")]
 pub mod http;
 mod index;
@@ -26,6 +27,7 @@ mod warnings;
 
 pub use digest::Digest;
 pub use gc::Collected;
+pub use history::{HistorySize, RunHistory, Series};
 pub use lock::Claim;
 pub use record::Record;
 pub use run_folder::Scratch;

@@ -17,6 +17,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::stamp::Stamp;
 
+/// The size of the largest file whose bytes a run keeps in memory.
+const MOST_KEPT_BYTES: usize = 256 << 10;
+
 /// Something outside the store that work can depend on.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Subject {
@@ -228,6 +231,8 @@ impl Fact {
 #[derive(Default)]
 pub struct Facts {
     table: Mutex<Table>,
+    /// The project's small files as this run has read them, since the user may edit them meanwhile.
+    texts: Mutex<HashMap<Digest, Vec<u8>>>,
 }
 
 #[derive(Default)]
@@ -366,7 +371,7 @@ impl Facts {
             fact.validity == Validity::Holds && fact.subject.path().is_some_and(&wanted)
         };
         let facts = self.table.lock().facts.iter().filter(is_wanted).cloned().collect();
-        Self { table: Table { facts, ..Table::default() }.into() }
+        Self { table: Table { facts, ..Table::default() }.into(), ..Self::default() }
     }
 
     /// Brings every fact up to date, and returns the paths that have changed.
@@ -427,8 +432,16 @@ impl Facts {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(metadata.len() as usize)?;
         fs::File::open(path)?.take(limit).read_to_end(&mut bytes)?;
-        let fact = Fact::of_file(path, &metadata, stamp, Digest::of(&bytes));
-        Ok((self.table.lock().add(fact), Some(bytes)))
+        let digest = Digest::of(&bytes);
+        if path.is_relative() && bytes.len() <= MOST_KEPT_BYTES {
+            self.texts.lock().entry(digest).or_insert_with(|| bytes.clone());
+        }
+        Ok((self.table.lock().add(Fact::of_file(path, &metadata, stamp, digest)), Some(bytes)))
+    }
+
+    /// The bytes of a small file that this run has [read](Self::read), even if it has changed since.
+    pub fn bytes_read(&self, digest: Digest) -> Option<Vec<u8>> {
+        self.texts.lock().get(&digest).cloned()
     }
 
     /// Records that a file has just been written with this content.

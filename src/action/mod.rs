@@ -10,6 +10,7 @@ mod compiler_caches;
 mod definition;
 mod from_scratch;
 mod home;
+mod kept;
 mod leftovers;
 mod node;
 mod outputs;

@@ -1,8 +1,10 @@
 //! `graphrun cache`.
 
+use std::time::{Duration, SystemTime};
+
 use anyhow::Result;
 use bytesize::ByteSize;
-use graphrun_cache::Store;
+use graphrun_cache::{HistorySize, Store};
 use serde_json::{Value, json};
 
 use super::output::answer;
@@ -32,6 +34,10 @@ enum CacheAction {
         /// The size to shrink the store to, such as 500MB or 0 [default: GRAPHRUN_CACHE_MAX_SIZE, or 20GiB]
         #[arg(long, value_name = "SIZE")]
         max_size: Option<ByteSize>,
+
+        /// Also drops the runs of the history that are older than this many days; 0 drops them all
+        #[arg(long, value_name = "DAYS")]
+        drop_history: Option<u16>,
     },
 }
 
@@ -48,7 +54,7 @@ impl CacheArgs {
         let ActionOutput { ok, json: mut object, text } = match self.action {
             CacheAction::Stats => stats(&store),
             CacheAction::Verify => verify(&store),
-            CacheAction::Gc { max_size } => collect(&store, max_size),
+            CacheAction::Gc { max_size, drop_history } => collect(&store, max_size, drop_history),
         }?;
         store.take_warnings().iter().for_each(|warning| tell(format!("warning: {warning}")));
         object["ok"] = ok.into();
@@ -75,7 +81,10 @@ fn stats(store: &Store) -> Result<ActionOutput> {
         lines.push(table("  ", &rows));
     }
     lines.extend(store.shared_cache().map(|shared| format!("shared cache: {shared}")));
+    let history = store.history().size();
+    lines.extend((history.runs > 0).then(|| format!("history: {}", in_words(&history))));
     let mut json = serde_json::to_value(stats)?;
+    json["history"] = json!(history);
     json["folder"] = folder.into();
     json["shared"] = json!(store.shared_cache());
     Ok(ActionOutput { ok: true, json, text: lines.join("\n") })
@@ -102,7 +111,11 @@ fn verify(store: &Store) -> Result<ActionOutput> {
     })
 }
 
-fn collect(store: &Store, max_size: Option<ByteSize>) -> Result<ActionOutput> {
+fn collect(
+    store: &Store,
+    max_size: Option<ByteSize>,
+    history_days: Option<u16>,
+) -> Result<ActionOutput> {
     let collected = store.collect(max_size.map(|size| size.as_u64()))?;
     let mut text = format!(
         "removed {} and {}, freeing {}; the store has {}",
@@ -114,5 +127,25 @@ fn collect(store: &Store, max_size: Option<ByteSize>) -> Result<ActionOutput> {
     if collected.bytes_in_use > 0 {
         text += &format!(", of which runs in progress use {}", ByteSize(collected.bytes_in_use));
     }
-    Ok(ActionOutput { ok: true, json: serde_json::to_value(collected)?, text })
+    let mut json = serde_json::to_value(collected)?;
+    if let Some(days) = history_days {
+        let dropped = store
+            .history()
+            .drop_before(SystemTime::now() - Duration::from_hours(24 * u64::from(days)))?;
+        text += &format!("\ndropped {} from the history", in_words(&dropped));
+        json["dropped_history"] = json!(dropped);
+    }
+    let history = store.history().size();
+    if history.runs > 0 {
+        text += &format!(
+            "\nkept the history, which cannot be made again; --drop-history 0 would drop its {}",
+            in_words(&history)
+        );
+    }
+    json["history"] = json!(history);
+    Ok(ActionOutput { ok: true, json, text })
+}
+
+fn in_words(&HistorySize { runs, bytes }: &HistorySize) -> String {
+    format!("{} ({})", counted(runs, "run"), ByteSize(bytes))
 }

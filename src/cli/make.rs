@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -60,6 +61,10 @@ pub struct MakeArgs {
     #[arg(short, long, conflicts_with_all = ["dry_run", "sanitize"])]
     watch: bool,
 
+    /// Keeps this run out of the history that `log` shows
+    #[arg(long)]
+    no_history: bool,
+
     /// Forbids use of the network
     #[arg(long)]
     offline: bool,
@@ -113,13 +118,13 @@ impl MakeArgs {
         /// Each job is a thread, so a larger `--jobs` would only waste memory.
         const MOST_JOBS: usize = 1024;
         graphrun_kernels::end_when_interrupted();
-        let Self { dry_run, remeasure, retry_failed, keep_going, offline, .. } = *self;
+        let Self { dry_run, remeasure, retry_failed, keep_going, offline, no_history, .. } = *self;
         let (executor, policy) =
             (self.executor.resolve()?, Policy { dry_run, remeasure, retry_failed });
         let complete = |plain: MakeRequest| {
             let plain = plain.on(executor.clone());
             let jobs = self.jobs.map_or(plain.jobs, usize::from).min(MOST_JOBS);
-            MakeRequest { policy, jobs, keep_going, offline, ..plain }
+            MakeRequest { policy, jobs, keep_going, offline, no_history, ..plain }
         };
         match self.watch {
             true => self.watch(complete(self.selection.request()?), json),
@@ -171,12 +176,17 @@ impl MakeArgs {
         let events = self.events.as_deref().map(open_events).transpose()?;
         let progress =
             Progress::new(self.quiet, self.trace.is_some().then(Trace::start)).with_events(events);
+        let rivals = watch.as_ref().map(|watch| Arc::new(watch.previous.rivals()));
         let summary = requests.iter().try_fold(RunSummary::default(), |mut all, request| {
             if all.exit() == Exit::Done || self.keep_going {
                 let watcher = watch.as_mut().map(|watch| &mut watch.watcher);
                 let mut summary = match self.sanitize {
                     true => sanitize(request, &progress)?,
-                    false => make(request, &progress, watcher)?,
+                    false => make(
+                        &MakeRequest { rivals: rivals.clone(), ..request.clone() },
+                        &progress,
+                        watcher,
+                    )?,
                 };
                 summary.targets.splice(..0, all.targets);
                 all = summary;
@@ -194,7 +204,10 @@ impl MakeArgs {
         if summary.exit() == Exit::Done && !self.dry_run && !self.sanitize {
             request.goals.check_published()?;
         }
-        let changes = watch.into_iter().flat_map(|watch| watch.previous.compare(&summary));
+        let changes = watch
+            .into_iter()
+            .zip(&rivals)
+            .flat_map(|(watch, rivals)| watch.previous.compare(&summary, rivals));
         let text = changes
             .fold(run_report::text(&summary, start.elapsed()), |text, line| text + "\n" + &line);
         if json {

@@ -13,6 +13,7 @@ mod graph;
 mod init;
 mod kernels;
 mod list;
+mod log;
 mod make;
 mod output;
 mod output_file;
@@ -20,6 +21,7 @@ mod pack;
 mod plan;
 mod replay;
 mod report;
+mod restore;
 mod run_report;
 mod selection;
 mod ship;
@@ -76,6 +78,8 @@ enum CliCommand {
     Graph(graph::GraphArgs),
     Report(report::ReportArgs),
     Compare(compare::CompareArgs),
+    Log(log::LogArgs),
+    Restore(restore::RestoreArgs),
     Verify(verify::VerifyArgs),
     Bundle(bundle::BundleArgs),
     Devices(devices::DevicesArgs),
@@ -128,6 +132,9 @@ impl CliCommand {
             Self::Report(command) => command.relative_args(),
             Self::Verify(command) => command.relative_args(),
             Self::Bundle(command) => command.relative_args(),
+            Self::Compare(command) => command.relative_args()?,
+            Self::Log(command) => command.relative_args(),
+            Self::Restore(command) => command.relative_args(),
             Self::Kernels(_) => RelativeArgs::default(),
             _ => return None,
         })
@@ -172,6 +179,8 @@ impl Cli {
             CliCommand::Graph(command) => command.run(json),
             CliCommand::Report(command) => command.run(json),
             CliCommand::Compare(command) => command.run(json),
+            CliCommand::Log(command) => command.run(json),
+            CliCommand::Restore(command) => command.run(json),
             CliCommand::Verify(command) => command.run(json),
             CliCommand::Bundle(command) => command.run(json),
             CliCommand::Devices(command) => command.run(json),

@@ -26,26 +26,20 @@ pub struct Selection {
 impl Selection {
     /// Builds a request for these targets, with defaults for the options that only `make` has.
     pub fn request(&self) -> Result<MakeRequest> {
-        self.request_for(&self.goals)
+        request_for(&self.goals, &self.choices)
     }
 
     /// Like [`Self::request`], but if the goals are several files, each gets a request of its own.
     pub fn requests(&self) -> Result<Vec<MakeRequest>> {
-        let each =
-            self.goals.chunks(1).map(|goal| self.request_for(goal)).collect::<Result<Vec<_>>>()?;
+        let each = self
+            .goals
+            .chunks(1)
+            .map(|goal| request_for(goal, &self.choices))
+            .collect::<Result<Vec<_>>>()?;
         match each.len() > 1 && each.iter().all(|request| request.goals.file.is_some()) {
             true => Ok(each),
             false => Ok(vec![self.request()?]),
         }
-    }
-
-    fn request_for(&self, goals: &[String]) -> Result<MakeRequest> {
-        Ok(MakeRequest {
-            goals: Goals::parse(goals)?,
-            choices: self.choices.resolve(),
-            jobs: std::thread::available_parallelism().map_or(1, usize::from),
-            ..MakeRequest::default()
-        })
     }
 
     /// Finds out what `make` would do, node by node, without doing it.
@@ -77,6 +71,15 @@ impl Selection {
     pub fn relative_args(&mut self) -> RelativeArgs<'_> {
         RelativeArgs { goals: &mut self.goals, paths: self.choices.pack.iter_mut().collect() }
     }
+}
+
+pub fn request_for(goals: &[String], choices: &ChoiceArgs) -> Result<MakeRequest> {
+    Ok(MakeRequest {
+        goals: Goals::parse(goals)?,
+        choices: choices.resolve(),
+        jobs: std::thread::available_parallelism().map_or(1, usize::from),
+        ..MakeRequest::default()
+    })
 }
 
 /// Reads the target names of a command that works on published results, and so accepts no file.

@@ -5,11 +5,19 @@ use std::path::Path;
 
 use crate::input::paths::RESULTS;
 use crate::input::problem_name;
-use crate::inspect::regression::TimeChange;
+use crate::inspect::regression::{CompareRules, ComparedProblem, Method, ProblemChange, compare};
 use crate::make::{RunSummary, TargetStatus};
-use crate::results::{Best, Results, figure};
+use crate::recipe::Rivals;
+use crate::results::{Results, figure};
 
 const MOST_LINES: usize = 24;
+/// The user is waiting, so the winners get little time, and any clear change is of interest.
+const RULES: CompareRules = CompareRules {
+    threshold: 2.0,
+    seconds: 1.0,
+    allow_different_devices: false,
+    allow_missing: true,
+};
 
 /// Each target's last results. They are kept in memory because a failed run removes the files.
 pub struct PreviousResults(HashMap<String, Results>);
@@ -21,46 +29,53 @@ impl PreviousResults {
         Self(published.into_iter().map(|results| (results.target.clone(), results)).collect())
     }
 
+    /// The winners that the next run is to time in turns with its own.
+    pub fn rivals(&self) -> Rivals {
+        Rivals::new(self.0.values(), RULES.threshold, RULES.seconds)
+    }
+
     /// Returns a line for each winner of the targets that were made, which compares its time with
     /// the previous one.
-    pub fn compare(&mut self, summary: &RunSummary) -> Vec<String> {
+    pub fn compare(&mut self, summary: &RunSummary, rivals: &Rivals) -> Vec<String> {
         let mut lines = Vec::new();
         for target in summary.targets.iter().filter(|target| target.status == TargetStatus::Made) {
             let Some(now) = Results::published(&target.name) else { continue };
-            let before = self.0.get(&target.name).filter(|before| before.device == now.device);
-            let winners = before.iter().flat_map(|before| &before.best);
-            let earlier = HashMap::<_, _>::from_iter(winners.map(|best| (name_of(best), best)));
-            for best in &now.best {
-                let (name, is_only) = (name_of(best), now.best.len() == 1);
-                let title =
-                    if is_only { target.name.clone() } else { format!("{} {name}", target.name) };
-                let change = earlier.get(&name).and_then(|old| in_words(old, best, &now));
-                lines.extend(change.map(|change| format!("{title}: {change}")));
-            }
-            self.0.insert(target.name.clone(), now);
+            let before = self.0.insert(target.name.clone(), now.clone());
+            let is_only = now.best.len() == 1;
+            let compared = compare(before.as_slice(), &[now], rivals, &RULES);
+            lines.extend(
+                compared
+                    .iter()
+                    .flat_map(|all| &all.problems)
+                    .filter_map(|row| in_words(row, is_only)),
+            );
         }
         lines.truncate(MOST_LINES);
         lines
     }
 }
 
-fn name_of(best: &Best) -> String {
-    problem_name(best.sweep.as_deref(), &best.problem)
-}
-
-fn in_words(old: &Best, new: &Best, results: &Results) -> Option<String> {
-    let change = TimeChange::between(old.into(), new.into(), &results.device, true)?;
-    let verdict = match (change.is_speedup(0.0), change.is_slowdown(0.0)) {
-        (true, _) => "faster",
-        (_, true) => "slower",
+fn in_words(row: &ComparedProblem, is_only: bool) -> Option<String> {
+    let (old, new) = row.old.as_ref().zip(row.new.as_ref())?;
+    let percent = row.change.as_ref().map_or(0.0, |change| change.percent);
+    let verdict = match (row.verdict, row.method?) {
+        (_, Method::EqualCode) => "the same code",
+        (ProblemChange::Faster, _) => "faster",
+        (ProblemChange::Slower, _) => "slower",
+        (ProblemChange::LostValidation, _) => "it was validated",
         _ => "within the noise",
     };
-    let (now, before) = (new.winner.time_ms, old.winner.time_ms);
-    let (percent, unchecked) =
-        (100.0 * (now / before - 1.0), if new.checked { "" } else { ", not validated" });
+    let stored = if row.method == Some(Method::Stored) { ", by stored times" } else { "" };
+    let unchecked = if new.checked { "" } else { ", not validated" };
+    let problem = if is_only {
+        String::new()
+    } else {
+        format!(" {}", problem_name(row.sweep.as_deref(), &row.problem))
+    };
     Some(format!(
-        "{} ms, previously {} ms ({percent:+.1}%, {verdict}{unchecked})",
-        figure(now),
-        figure(before)
+        "{}{problem}: {} ms, previously {} ms ({percent:+.1}%, {verdict}{stored}{unchecked})",
+        row.target,
+        figure(new.time_ms),
+        figure(old.time_ms)
     ))
 }

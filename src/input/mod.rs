@@ -17,6 +17,7 @@ mod parse_limit;
 pub mod paths;
 pub mod pattern;
 mod resolved_key;
+pub mod secrets;
 mod values;
 
 pub use array::{Array, ArrayType, Format};

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use graphrun_cache::Digest;
-use graphrun_graph::{EncodedMemo, Engine, History, Memo, Pending, Snapshot, Tally};
+use graphrun_graph::{EncodedMemo, Engine, FactId, History, Memo, Pending, Snapshot, Tally};
 
+use super::history::Recorder;
 use super::outline::Outline;
 use super::ownership::{EarlierFiles, listing};
 use super::publish::publish;
@@ -29,11 +30,19 @@ pub struct TargetMaker<'a> {
     /// The snapshot, whose memos are those of earlier runs.
     pub snapshot: &'a Snapshot,
     pub outline: &'a Outline,
+    pub recorder: Option<&'a Recorder>,
 }
 
 impl TargetMaker<'_> {
-    /// Runs a target's recipe. `needed` are the memos of the targets that it needs.
-    pub fn make(&self, target: &Target, setting: Digest, needed: &[Memo]) -> Attempt {
+    /// Runs a target's recipe. `needed` are the memos of the targets that it needs, and
+    /// `upstream` gives all that those, and the targets before them, have read.
+    pub fn make(
+        &self,
+        target: &Target,
+        setting: Digest,
+        needed: &[Memo],
+        upstream: &dyn Fn() -> Vec<FactId>,
+    ) -> Attempt {
         let (name, &Self { run, snapshot, .. }) = (&target.name, self);
         let (facts, earlier) = (&snapshot.facts, snapshot.memos.get(name));
         self.discard_failed_sweep(name);
@@ -45,20 +54,31 @@ impl TargetMaker<'_> {
             if self.quotes_manifest(&product) {
                 cx.files.depend_on(&self.outline.facts);
             }
+            if let Some((recorder, results)) = self.recorder.zip(product.results()) {
+                let read = [cx.files.seen(), self.outline.facts.clone(), upstream()].concat();
+                if let Err(error) = recorder.record(run, results, facts, &read) {
+                    cx.warn(format!("this run is not in the history: {error:#}"));
+                }
+            }
             let earlier = EarlierFiles::find(run.origin, name, snapshot);
             // A step's files are all stored, so one of this name is not graphrun's.
             let has_provenance =
                 matches!(product.files.get(provenance::FILE), Some(Artifact::Bytes(_)));
-            Ok((publish(&product, earlier, snapshot, run)?, has_provenance, product.summary))
+            Ok((
+                publish(&product, earlier, snapshot, run, self.request.is_read_only())?,
+                has_provenance,
+                product,
+            ))
         });
         let history = cx.scope.into_history(result.is_ok());
-        let ((published, has_changed), has_provenance, mut summary) = match result {
+        let ((published, has_changed), has_provenance, mut product) = match result {
             Ok(published) => published,
             Err(error) if error.is::<Pending>() => {
                 return self.give_up(target, TargetStatus::OutOfDate, Some(history));
             }
             Err(error) => return self.fail(target, &error, history, cx.failed_sweep.into_inner()),
         };
+        let mut summary = std::mem::take(&mut product.summary);
         if let Some(reason) = cx.untraced.get() {
             summary =
                 format!("{summary}\nresults/{name} is untraced: {reason}").trim_start().into();
@@ -74,14 +94,17 @@ impl TargetMaker<'_> {
             history: history.encode().into(),
             ..Memo::unfinished(name, run.origin)
         };
-        self.succeed(memo, &published, has_changed, tally)
+        let mut attempt = self.succeed(memo, &published, has_changed, tally);
+        if self.request.publishes_nothing {
+            attempt.summary.results =
+                product.results().and_then(|bytes| serde_json::from_slice(bytes).ok());
+        }
+        attempt
     }
 
     /// Whether a trial's log names a line of the manifest, which any edit may move.
     fn quotes_manifest(&self, product: &Product) -> bool {
-        let Some(Artifact::Bytes(results)) = product.files.get(crate::results::FILE) else {
-            return false;
-        };
+        let Some(results) = product.results() else { return false };
         self.outline
             .manifests
             .keys()
@@ -100,8 +123,13 @@ impl TargetMaker<'_> {
             files: files.chain([(provenance::FILE.into(), Artifact::json(&recorded)?)]).collect(),
             ..Product::default()
         };
-        let (published, has_changed) =
-            publish(&product, EarlierFiles::find(run.origin, &memo.name, snapshot), snapshot, run)?;
+        let (published, has_changed) = publish(
+            &product,
+            EarlierFiles::find(run.origin, &memo.name, snapshot),
+            snapshot,
+            run,
+            self.request.is_read_only(),
+        )?;
         let tally = Tally::cached(memo.nodes);
         Ok(self.succeed(memo, &published, has_changed, tally))
     }
@@ -135,7 +163,7 @@ impl TargetMaker<'_> {
         progress.note(format!("error: {name}: {message}"));
         let status = TargetStatus::Failed { message, exit: Exit::of(error) };
         let mut attempt = self.give_up(target, status, Some(history));
-        if let Some(sweep) = sweep.as_ref().filter(|_| !self.run.policy.dry_run) {
+        if let Some(sweep) = sweep.as_ref().filter(|_| !self.request.is_read_only()) {
             let path = failed_sweep::path(name).display().to_string();
             match failed_sweep::save(sweep) {
                 Ok(()) => {
@@ -157,7 +185,7 @@ impl TargetMaker<'_> {
     ) -> Attempt {
         let (name, earlier) = (&target.name, self.snapshot.memos.get(&target.name));
         self.discard_failed_sweep(name);
-        if !self.run.policy.dry_run {
+        if !self.request.is_read_only() {
             let mut files = EarlierFiles::find(self.run.origin, name, self.snapshot);
             if earlier.is_none() {
                 files.expect(target.recipe.declared_outputs());
@@ -186,7 +214,7 @@ impl TargetMaker<'_> {
 
     /// Removes the trials that a target's last attempt left, if that attempt did not succeed.
     fn discard_failed_sweep(&self, name: &str) {
-        if self.snapshot.made(name).is_none() && !self.run.policy.dry_run {
+        if self.snapshot.made(name).is_none() && !self.request.is_read_only() {
             failed_sweep::discard(name);
         }
     }

@@ -4,6 +4,7 @@
 mod attempt;
 mod freshness;
 mod goals;
+mod history;
 mod outline;
 mod ownership;
 mod project;
@@ -25,6 +26,7 @@ mod tests;
 mod watch;
 
 pub use goals::Goals;
+pub use history::history_of;
 pub use outline::OUTLINE_NOTE;
 pub use project::{Project, is_manifest, refuse_clashes};
 pub use request::MakeRequest;

@@ -20,7 +20,8 @@ pub fn publish(
     product: &Product,
     mut earlier: EarlierFiles,
     snapshot: &Snapshot,
-    &RunContext { origin, store, progress, policy, .. }: &RunContext,
+    &RunContext { origin, store, progress, .. }: &RunContext,
+    is_read_only: bool,
 ) -> Result<(Listing, bool)> {
     let (target, mut listing, mut outdated) = (earlier.target, Listing::new(), Vec::new());
     let path = |name: &str| published_path(target, name);
@@ -36,8 +37,8 @@ pub fn publish(
     let is_dropped = |name: &&str| !listing.contains_key(*name) && !path(name).is_dir();
     let dropped = Vec::from_iter(earlier.names().filter(is_dropped));
     let has_changes = !outdated.is_empty() || !dropped.is_empty();
-    if policy.dry_run || !has_changes {
-        // In a dry run, other targets read the new files from the store.
+    if is_read_only || !has_changes {
+        // In a read-only run, other targets read the new files from the store.
         for name in outdated {
             if let Artifact::Bytes(bytes) = &product.files[name] {
                 store.put_blob(bytes)?;

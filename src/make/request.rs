@@ -1,11 +1,13 @@
 //! What one run of `make` is asked to do.
 
+use std::sync::Arc;
+
 use graphrun_cache::Store;
 use graphrun_graph::Policy;
 
 use super::goals::Goals;
 use crate::input::Choices;
-use crate::recipe::{Devices, Executor, Progress, RunContext};
+use crate::recipe::{Devices, Executor, Progress, Rivals, RunContext};
 
 #[derive(Clone, Default)]
 pub struct MakeRequest {
@@ -20,9 +22,18 @@ pub struct MakeRequest {
     pub histories: bool,
     /// Whether to look up every node, even for a target that the snapshot shows to be up to date.
     pub thorough: bool,
+    /// Whether to execute the nodes but write nothing in the project. The summary then has the results.
+    pub publishes_nothing: bool,
+    pub no_history: bool,
+    pub rivals: Option<Arc<Rivals>>,
 }
 
 impl MakeRequest {
+    /// Whether the run leaves the project's folder as it is.
+    pub fn is_read_only(&self) -> bool {
+        self.policy.dry_run || self.publishes_nothing
+    }
+
     /// Moves the workers to `executor`, and allows enough jobs to keep all of them busy.
     pub fn on(self, executor: Executor) -> Self {
         Self { jobs: self.jobs.max(executor.workers()), executor, ..self }
@@ -51,6 +62,7 @@ impl MakeRequest {
             measures: true,
             offline,
             winners: None,
+            rivals: self.rivals.as_deref(),
         }
     }
 }

@@ -6,6 +6,7 @@ use graphrun_graph::{Engine, Snapshot};
 
 use super::attempt::TargetMaker;
 use super::freshness::Freshness;
+use super::history::Recorder;
 use super::outline::{Loader, Outline, Targets};
 use super::project::FrontEnd;
 use super::removed::{deleted_origins, withdraw_removed};
@@ -33,17 +34,17 @@ pub(super) fn make_with(
     progress: &Progress,
     mut watch: Option<&mut Watcher>,
 ) -> Result<RunSummary> {
-    let (origin, dry_run) = (request.goals.origin()?, request.policy.dry_run);
+    let (origin, is_read_only) = (request.goals.origin()?, request.is_read_only());
     let store = Store::from_env(request.offline)?;
-    let _lock = (!dry_run).then(|| lock_project(progress)).transpose()?;
+    let _lock = (!is_read_only).then(|| lock_project(progress)).transpose()?;
     let (mut snapshot, loader) =
-        (load_snapshot(dry_run), Loader::new(front_end, &origin, request, &store));
+        (load_snapshot(is_read_only), Loader::new(front_end, &origin, request, &store));
     let summary = Run { loader, store: &store, progress }
         .bring_up_to_date(&mut snapshot, watch.as_deref_mut());
     watch.into_iter().for_each(|watch| watch.observe(&snapshot.facts));
     let summary = summary?;
     store.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
-    if !dry_run && let Err(error) = snapshot.save() {
+    if !is_read_only && let Err(error) = snapshot.save() {
         progress.warn(format!("{error:#}; the next run will take longer"));
     }
     Ok(summary)
@@ -98,7 +99,7 @@ impl Run<'_> {
         }
         let (outline, targets) = self.loader.parse(snapshot)?;
         let freshness = Freshness::decide(&outline, request, snapshot)?;
-        if !request.policy.dry_run {
+        if !request.is_read_only() {
             withdraw_removed(&outline.graph, origin, snapshot, self.progress);
         }
         Ok(Work { outline, freshness, targets })
@@ -121,7 +122,16 @@ impl Run<'_> {
             ..request.run_context(store, progress, &devices, origin)
         };
         let engine = Engine::new(store, progress, request.policy, request.jobs)?;
-        let maker = TargetMaker { request, run: &run, engine: &engine, snapshot, outline };
+        let keeps_history = measures && !request.no_history && !request.is_read_only();
+        let recorder = keeps_history.then(|| Recorder::new(snapshot)).transpose()?;
+        let maker = TargetMaker {
+            request,
+            run: &run,
+            engine: &engine,
+            snapshot,
+            outline,
+            recorder: recorder.as_ref(),
+        };
         let mut attempts = scheduler::make_all(targets, freshness, &maker, watch.is_some());
 
         let mut made = Vec::new();
@@ -131,7 +141,7 @@ impl Run<'_> {
                 made.push(&mut attempt.summary);
             }
         }
-        if !request.policy.dry_run {
+        if !request.is_read_only() {
             stored_sweeps::track(made, request, store, snapshot);
         }
         devices.notes().for_each(|note| snapshot.set_note(note));

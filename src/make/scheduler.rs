@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use graphrun_graph::Memo;
+use graphrun_graph::{FactId, Memo};
+use indexmap::IndexSet;
 
 use super::attempt::{Attempt, TargetMaker};
 use super::freshness::{Freshness, has_same_needs, names_todays_manifests};
 use super::outline::Targets;
 use super::summary::{TargetStatus, TargetSummary};
 use super::watch::until_saved;
+use crate::recipe::Target;
 
 struct Scheduler<'a> {
     targets: &'a Targets,
@@ -73,6 +75,20 @@ impl Scheduler<'_> {
         new.or_else(|| self.maker.snapshot.memos.get(name))
     }
 
+    /// All that was read by the targets that this one needs, directly or not.
+    fn read_upstream(&self, target: &Target) -> Vec<FactId> {
+        let mut names = IndexSet::<_>::from_iter(target.needs.iter().map(|(name, _)| name.clone()));
+        let (mut read, mut next) = (Vec::new(), 0);
+        while let Some(name) = names.get_index(next) {
+            if let Some(memo) = self.latest_memo(name) {
+                read.extend(memo.inputs.iter());
+                names.extend(memo.needs.iter().map(|(name, _)| name));
+            }
+            next += 1;
+        }
+        read
+    }
+
     fn attempt(&self, index: usize) -> Attempt {
         use TargetStatus::{Blocked, OutOfDate, Waiting};
         let (target, maker, mut needed) = (&self.targets[&index], self.maker, HashMap::new());
@@ -98,7 +114,12 @@ impl Scheduler<'_> {
             }
         });
         kept.unwrap_or_else(|| {
-            maker.make(target, maker.outline.settings[index], &Vec::from_iter(needed.into_values()))
+            maker.make(
+                target,
+                maker.outline.settings[index],
+                &Vec::from_iter(needed.into_values()),
+                &|| self.read_upstream(target),
+            )
         })
     }
 }

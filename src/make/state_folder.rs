@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use graphrun_graph::{Announcement, Memo, Snapshot, Subject};
 
+use super::outline::OUTLINE_NOTE;
 use super::{saved, staging};
 use crate::input::paths::{STATE, published_path};
 use crate::recipe::Progress;
@@ -29,6 +30,8 @@ pub fn load_snapshot(is_read_only: bool) -> Snapshot {
         let memo =
             Memo { setting: None, origin: origin.as_str().into(), outputs, ..earlier }.encode();
         snapshot.memos.insert(memo);
+        // The killed run may have read another manifest, which had targets that this one lacks.
+        snapshot.remove_note(&format!("{OUTLINE_NOTE}{origin}"));
         if !is_read_only {
             staging::clean_up(&target);
         }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::input::Exit;
-use crate::results::Trial;
+use crate::results::{Results, Trial};
 
 /// Where a target stands after a run.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -81,6 +81,8 @@ pub struct TargetSummary {
     pub stored_sweep: Option<Box<StoredSweep>>,
     /// Every trial that a kernel target had run when it failed.
     pub failed_trials: Vec<Trial>,
+    /// What a sweep has found, in a run that publishes nothing.
+    pub results: Option<Box<Results>>,
 }
 
 /// A sweep that is no longer under `results/`, but whose trials are still in the store.

@@ -14,6 +14,7 @@ use crate::input::{Choices, refusal};
 use crate::recipe::devices::Devices;
 use crate::recipe::files::{Files, ProbeCache};
 use crate::recipe::progress::Progress;
+use crate::recipe::rivals::Rivals;
 
 /// What all targets of a run share.
 pub struct RunContext<'a> {
@@ -37,6 +38,8 @@ pub struct RunContext<'a> {
     pub offline: bool,
     /// Under `verify`, the recorded winners, which are rerun in place of a search.
     pub winners: Option<&'a [crate::results::provenance::RecordedWinner]>,
+    /// The earlier winners that this run's are timed against.
+    pub rivals: Option<&'a Rivals>,
 }
 
 /// What the recipe of one target may use.

@@ -6,6 +6,7 @@ mod executor;
 mod files;
 mod progress;
 mod provenance;
+mod rivals;
 mod side_record;
 mod target;
 mod temporary;
@@ -17,6 +18,7 @@ pub use devices::{Devices, Pools, depend_on_machine, driver_variables, keyed_dri
 pub use executor::Executor;
 pub use files::{Anchors, Comparison, Files, LIBRARY_TABLE, Listing, Look, Probe, Prober};
 pub use progress::Progress;
+pub use rivals::Rivals;
 pub use side_record::{Recordable, SideRecord};
 pub use target::{
     Artifact, Plan, Prerequisite, Product, ProgramCommand, Recipe, SweepSize, Target, need,

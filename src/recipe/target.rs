@@ -69,6 +69,16 @@ pub struct Product {
     pub summary: String,
 }
 
+impl Product {
+    /// The `results.json` of a sweep. A step's files are all stored, so none of them is taken for one.
+    pub fn results(&self) -> Option<&[u8]> {
+        match self.files.get(crate::results::FILE)? {
+            Artifact::Bytes(bytes) => Some(bytes),
+            Artifact::Stored(_) => None,
+        }
+    }
+}
+
 /// The content of a file to publish.
 pub enum Artifact {
     /// A blob in the store.

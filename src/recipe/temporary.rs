@@ -32,6 +32,7 @@ pub fn with_temporary_store(
         measures: false,
         offline: true,
         winners: None,
+        rivals: None,
     };
     let engine = Engine::new(store, progress, run.policy, run.jobs)?;
     let (files, scope) = (Files::new(facts), engine.scope(name, History::default()));

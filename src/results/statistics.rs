@@ -35,6 +35,28 @@ pub fn quantile(samples: &[f64], share: f64) -> Option<(f64, [f64; 2])> {
     Some((at(rank.round()), [at(rank - reach), at((rank + reach).ceil())]))
 }
 
+/// Returns the mean without the lowest and the highest fifth, and how far from it the truth may lie.
+/// It lies further above, or further below, each with a chance of about `risk`.
+pub fn trimmed_mean(samples: &[f64], risk: f64) -> Option<(f64, f64)> {
+    let (sorted, cut) = (sorted(samples), samples.len() / 5);
+    let kept = Some(&sorted[cut..sorted.len() - cut]).filter(|kept| kept.len() > 2)?;
+    let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+    // This is Yuen's standard error, for which the samples that were cut count as the nearest kept one.
+    let clamped =
+        Vec::from_iter(sorted.iter().map(|sample| sample.clamp(kept[0], kept[kept.len() - 1])));
+    let (centre, freedom) = (mean(&clamped), kept.len() as f64 - 1.0);
+    let squares: f64 = clamped.iter().map(|sample| (sample - centre).powi(2)).sum();
+    let error = (squares / (freedom * (freedom + 1.0))).sqrt();
+    Some((mean(kept), student_quantile(risk, freedom) * error))
+}
+
+/// The value that Student's t exceeds with a small chance, from the normal distribution's tail.
+fn student_quantile(chance: f64, freedom: f64) -> f64 {
+    let tail = -2.0 * chance.ln();
+    let normal_squared = tail - (std::f64::consts::TAU * tail).ln();
+    (freedom * (normal_squared * (freedom - 1.5) / (freedom - 1.0).powi(2)).exp_m1()).sqrt()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -50,6 +72,15 @@ mod tests {
                 chance *= (count - below) as f64 / (below + 1) as f64;
             }
             assert_eq!(misses <= 0.05, count >= CONFIDENT_SAMPLES, "{count}");
+        }
+    }
+
+    #[test]
+    fn the_quantiles_are_near_those_of_the_tables() {
+        for (chance, freedom, listed) in
+            [(0.005, 3.0, 5.841), (0.001, 10.0, 4.144), (0.0005, 120.0, 3.373)]
+        {
+            assert!((student_quantile(chance, freedom) / listed - 1.0).abs() < 0.08, "{freedom}");
         }
     }
 

@@ -1,12 +1,13 @@
 //! `results.json`: every trial of a kernel target, and its winners.
 
+use graphrun_cache::Digest;
 use graphrun_kernels::worker::ProcessorTime;
 use graphrun_kernels::{Device, ENERGY, Fault, Measurements, Status, TIME_MS};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::audit::AuditReport;
-use crate::input::Values;
+use crate::input::{Values, problem_name};
 
 pub const FILE: &str = "results.json";
 pub const FORMAT: u32 = 1;
@@ -198,6 +199,35 @@ pub struct Best {
     pub ties: Vec<Values>,
     /// The best variants, which were timed again in turns. The winner is first.
     pub finalists: Vec<VariantTiming>,
+    /// What the winner is measured against, by name.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub baselines: IndexMap<String, BaselineTime>,
+    /// A digest of the winner's code, launches and inputs, under which the store keeps it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work: Option<Digest>,
+}
+
+impl Best {
+    pub fn identity(&self) -> String {
+        identity(&self.sweep, &self.problem)
+    }
+}
+
+/// Names a problem or a variant, in whatever order its values were written.
+pub fn identity(sweep: &Option<String>, values: &Values) -> String {
+    let mut values = values.clone();
+    values.sort_keys();
+    problem_name(sweep.as_deref(), &values)
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct BaselineTime {
+    pub time_ms: f64,
+    pub interval_ms: [f64; 2],
+    /// The baseline's time divided by the winner's.
+    pub speedup: f64,
+    /// Whether its answer has passed the target's checks. A baseline that fails them is an error.
+    pub checked: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

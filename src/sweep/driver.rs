@@ -69,6 +69,12 @@ fn sweep_each(
         let sweep = Sweep { cx, device, settings, problem, fastest_ms: Default::default() };
         let mut trials = Vec::new();
         let mut winner = find_winner(&sweep, 1.0 / count as f64, &mut trials, place);
+        if let (Some(rivals), Ok(Some(Winner { best, trial, .. }))) = (cx.run.rivals, &winner) {
+            let params = problem.params(trials[*trial].point);
+            rivals.meet((cx.name, best), 1.0 / count as f64, |old, referee| {
+                problem.variants.duel(old, params, referee)
+            });
+        }
         outputs.add(problem, trials, winner.as_mut().ok().and_then(Option::take));
         winner?;
     }

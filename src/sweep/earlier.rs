@@ -13,11 +13,13 @@ use super::settings::AuditLimit;
 use super::trials::Sweep;
 use crate::input::Values;
 use crate::recipe::{Recordable, SideRecord};
-use crate::results::{Best, figure};
+use crate::results::{Best, Duel, DuelRules, figure};
 
 /// How many of a target's latest sweeps are kept as priors, and how many trials of each.
 const MOST_PRIORS: usize = 8;
 const MOST_PRIOR_TRIALS: usize = 2000;
+/// The user is waiting for the first time after an edit, so it is paired only briefly.
+const AFTER_AN_EDIT: DuelRules = DuelRules { threshold: 2.0, seconds: 0.25, duels: 1 };
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct LastWinner {
@@ -26,6 +28,9 @@ struct LastWinner {
     time_ms: f64,
     /// The winner's code at that time.
     code: Vec<Digest>,
+    /// The name under which the store keeps that winner.
+    #[serde(default)]
+    work: Option<Digest>,
 }
 
 /// The points of one sweep, each with its cost unless it failed.
@@ -69,10 +74,8 @@ impl Sweep<'_> {
             for SweepTrial { trial, .. } in self.evaluate(&[winner])? {
                 let now = match trial.time_ms {
                     Some(time) => format!(
-                        "{} ms, against {} ms before ({:+.1}%), {}validated",
-                        figure(time),
-                        figure(last.time_ms),
-                        (time / last.time_ms - 1.0) * 100.0,
+                        "{}, {}validated",
+                        self.against(&last, winner, time),
                         if trial.validated > 0 { "" } else { "not " }
                     ),
                     None => format!(
@@ -87,6 +90,23 @@ impl Sweep<'_> {
             }
         }
         Ok(Some(points).filter(|points| !points.is_empty()))
+    }
+
+    /// Says how the last winner's time has changed, now that its trial has taken `time_ms`.
+    fn against(&self, last: &LastWinner, point: u64, time_ms: f64) -> String {
+        let (stored, params) = ([last.time_ms, time_ms], self.problem.params(point));
+        // A user who has fixed the number of runs gets no further ones.
+        let old = last.work.filter(|_| self.settings.timing.repeats.is_none());
+        let hold = |old| {
+            Duel::hold(AFTER_AN_EDIT, stored, |referee| {
+                self.problem.variants.duel(old, params, referee)
+            })
+        };
+        let ([before, now], percent, method) = match old.map(hold) {
+            Some(Duel::Timed(paired)) => (paired.times_ms, paired.change.percent, ""),
+            _ => (stored, (time_ms / last.time_ms - 1.0) * 100.0, ", by stored times"),
+        };
+        format!("{} ms, against {} ms before ({percent:+.1}%{method})", figure(now), figure(before))
     }
 
     /// After an edit to a kernel without parameters, tells its new time before the audit starts.
@@ -136,7 +156,12 @@ impl Sweep<'_> {
         let first = self.problem.point(&points[0]).unwrap_or(ties[0]);
         let raced = best.finalists.iter().find(|finalist| point(&finalist.params) == Some(first));
         let time_ms = raced.unwrap_or(&best.winner).time_ms;
-        let now = LastWinner { points, time_ms, code: self.code(first)? };
+        let now = LastWinner {
+            points,
+            time_ms,
+            code: self.code(first)?,
+            work: best.work.filter(|_| first == ties[0]),
+        };
         if last.as_ref() != Some(&now) {
             self.remember(&record, &now)?;
         }

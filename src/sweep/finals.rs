@@ -8,11 +8,11 @@ use graphrun_kernels::{Fault, Measurements, TIME_MS};
 
 use super::audit::Audit;
 use super::fault::catch_fault;
-use super::runner::{Delivery, KernelCode, OutputFile, Race, SweepTrial};
+use super::runner::{BaselineSamples, Delivery, KernelCode, OutputFile, Race, SweepTrial};
 use super::time_budget::{LEAST_ROUNDS, MOST_FINALISTS, RaceLimit};
 use super::trials::Sweep;
 use super::unwritten::fail_incomplete;
-use crate::results::{AuditReport, Best, Energy, VariantTiming, statistics};
+use crate::results::{AuditReport, BaselineTime, Best, Energy, VariantTiming, statistics};
 
 /// Each rule admits up to a number of finalists, whose best sample must be within a share of the
 /// best trial's. The second, wider rule admits a good variant whose whole trial fell into a burst
@@ -171,7 +171,7 @@ impl Sweep<'_> {
         let (runner, params) =
             (&self.problem.variants, |tried: &SweepTrial| self.problem.params(tried.point));
         let mut race = Race::default();
-        if !settled && limit.finalists > 0 {
+        if (!settled && limit.finalists > 0) || runner.has_baselines() {
             let entrants = finalists.iter().map(|ranked| params(&trials[ranked.trial]));
             race = match runner.race(entrants.collect(), &timing)? {
                 Ok(race) => race,
@@ -203,7 +203,7 @@ impl Sweep<'_> {
         order.sort_by(|(a, ..), (b, ..)| a.cost.total_cmp(&b.cost));
         let (winner, as_tried, samples) =
             order.first().ok_or_else(|| anyhow!("the finalists gave no samples"))?;
-        let Delivery { files, is_checked, unchecked, kernel } =
+        let Delivery { files, is_checked, unchecked, kernel, work } =
             match catch_fault(runner.deliver(params(&trials[winner.trial])))? {
                 Ok(delivery) => delivery,
                 Err(fault) => return Ok(Err((winner.trial, fault))),
@@ -217,7 +217,18 @@ impl Sweep<'_> {
             None => trials[winner.trial].processor.clone(),
         };
         let measurements = with_time(&trials[winner.trial].measurements, winner.measured.time_ms);
+        let baseline = |(name, BaselineSamples { times_ms, is_checked }): (&String, &_)| {
+            let (time_ms, interval_ms) =
+                statistics::median(times_ms).zip(statistics::interval(times_ms))?;
+            let speedup = time_ms / winner.measured.time_ms;
+            Some((
+                name.clone(),
+                BaselineTime { time_ms, interval_ms, speedup, checked: *is_checked },
+            ))
+        };
         let best = Best {
+            baselines: race.baselines.iter().filter_map(baseline).collect(),
+            work,
             sweep: self.problem.sweep.clone(),
             problem: self.problem.values.clone(),
             metrics: self.problem.variants.metrics(&winner.measured.params, &measurements)?,

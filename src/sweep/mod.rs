@@ -39,15 +39,15 @@ pub use check::draw::Draw;
 pub use check::impostors::{Cause, Input, Subject, Weakness};
 pub use check::rule::{Check, CheckRule};
 pub use driver::{for_this_run, run};
-pub use fault::{catch_fault, demand_or_fault, fault};
+pub use fault::{blame_baseline, catch_fault, demand_or_fault, fault};
 pub use file_name::FileName;
 pub use outputs::{SweepOutputs, csv};
 pub use probe::{Finding, Probe};
 pub use problem::{ProblemOf, ProblemsOf, reference_params};
 pub use retrial::{CostedTrial, Retrial};
 pub use runner::{
-    Batch, CheckTests, Delivery, KernelCode, OutputFile, Race, RaceResult, RunTrial, Runner,
-    SweepTrial, SweptProblems,
+    BaselineSamples, Batch, CheckTests, Delivery, KernelCode, OutputFile, Race, RaceResult,
+    RunTrial, Runner, SweepTrial, SweptProblems,
 };
 pub use settings::{AuditLimit, EnergyUse, FailurePolicy, Settings, TIMEOUT, with_counts};
 pub use spec::SweepSpec;

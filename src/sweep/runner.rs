@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use graphrun_cache::Digest;
 use graphrun_kernels::worker::{Coverage, ProcessorTime, Samples};
 use graphrun_kernels::{Device, Fault, Job, Measurements, Program, Timing};
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::check::impostors::Weakness;
 use super::probe::{Finding, Probe};
 use super::problem::{ProblemOf, ProblemsOf};
 use crate::input::{Values, describe};
-use crate::results::{Metrics, Trial};
+use crate::results::{Metrics, Referee, Trial};
 
 pub type SweptProblem<'a> = ProblemOf<Box<dyn Runner + 'a>>;
 pub type SweptProblems<'a> = ProblemsOf<'a, Box<dyn Runner + 'a>>;
@@ -34,7 +35,18 @@ pub trait Runner: Sync {
 
     /// Times these valid variants again, in turns, so that noise affects them all alike. The node's
     /// key must cover the finalists and the `timing`, which may differ from that of the trials.
+    /// The target's baselines take part too.
     fn race(&self, finalists: Vec<Values>, timing: &Timing) -> Result<RaceResult>;
+
+    fn has_baselines(&self) -> bool {
+        false
+    }
+
+    /// Times the [`Delivery::work`] of an earlier run and a valid variant in turns, for as long as
+    /// the referee asks. This is no node, since only a new measurement is of use.
+    fn duel(&self, _old: Digest, _new: Values, _referee: &mut Referee) -> Result<()> {
+        bail!("the winners of this kind of target are not kept")
+    }
 
     /// Measures what is too slow to measure in every trial, such as energy.
     fn measure_finalist(&self, _finalist: Values) -> Result<Measurements> {
@@ -138,6 +150,12 @@ pub struct Race {
     pub samples: Vec<Samples>,
     /// Whether the device's timer gave impossible times, so that the host's clock was used instead.
     pub timer_is_faulty: bool,
+    pub baselines: IndexMap<String, BaselineSamples>,
+}
+
+pub struct BaselineSamples {
+    pub times_ms: Vec<f64>,
+    pub is_checked: bool,
 }
 
 /// The error has the position among the finalists, and the fault, of one that has failed.
@@ -151,6 +169,8 @@ pub struct Delivery {
     /// The names of the outputs that have no check.
     pub unchecked: Vec<String>,
     pub kernel: Option<KernelCode>,
+    /// The name under which the winner is kept for a later [duel](Runner::duel).
+    pub work: Option<Digest>,
 }
 
 /// What an application needs to build and launch a kernel's winner.

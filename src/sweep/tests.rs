@@ -93,7 +93,7 @@ impl Runner for FakeRunner<'_> {
             Ok(Samples { times_ms: vec![time_ms; 9], ..Samples::default() })
         });
         let samples = samples.collect::<Result<_, _>>();
-        Ok(samples.map(|samples| Race { samples, timer_is_faulty: false }))
+        Ok(samples.map(|samples| Race { samples, ..Race::default() }))
     }
 
     fn deliver(&self, winner: Values) -> Result<Delivery> {
@@ -187,6 +187,7 @@ impl FakeTarget {
             probes: Default::default(),
             jobs: 1,
             origin: "graphrun.toml",
+            rivals: None,
             manifests: Default::default(),
             measures: false,
             offline: true,

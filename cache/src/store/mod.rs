@@ -24,7 +24,7 @@ use crate::layout::{FileKind, StoreLayout};
 use crate::run_folder::{RunFolder, Scratch};
 use crate::shared::SharedCache;
 use crate::warnings::Warnings;
-use crate::{Claim, Digest, Record, foreign_files};
+use crate::{Claim, Digest, Record, RunHistory, foreign_files};
 
 const DEFAULT_MAX_BYTES: u64 = 20 << 30;
 
@@ -98,6 +98,11 @@ impl Store {
     /// The store's folder, as an absolute path.
     pub fn folder(&self) -> &Path {
         &self.layout.0
+    }
+
+    /// The history of runs, which is the user's data and has no part in the size limit.
+    pub fn history(&self) -> RunHistory {
+        RunHistory::of_store(&self.layout)
     }
 
     /// The store's identity. It also changes when the store is used with another shared cache.

@@ -1,7 +1,12 @@
 //! Decides how many times to run a job: until its median is steady, until it is clearly slow, or
 //! until its time is up.
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
+
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::model::job::Timing;
 use crate::model::measurement::Samples;
@@ -73,12 +78,12 @@ pub fn trial<E>(
 /// Times several jobs in turn, so that slowly changing noise affects all of them alike.
 pub fn race<E>(jobs: usize, timing: &Timing, sample: &mut Sample<E>) -> Result<Vec<Samples>, E> {
     let mut all = vec![Samples::default(); jobs];
-    let mut spent = 0.0;
+    let (mut spent, mut order) = (0.0, Vec::from_iter(0..jobs));
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(RandomState::new().hash_one(jobs));
     for round in 0..timing.repeats.map_or(RACE_ROUNDS.1, |repeats| repeats.max(1) as usize) {
-        for turn in 0..jobs {
-            // Rotating the order keeps any job from always following the same one.
-            let job =
-                if round % 2 == 0 { (round + turn) % jobs } else { (round + jobs - turn) % jobs };
+        // A random order cannot fall into step with any other rhythm of the machine.
+        order.shuffle(&mut random);
+        for &job in &order {
             let warmups = if round == 0 { timing.warmup.unwrap_or(1).max(1) } else { 0 };
             for _ in 0..warmups {
                 sample(job)?;

@@ -2,22 +2,23 @@
 
 use crate::input::{describe, problem_name};
 use crate::inspect::regression::{
-    ComparedProblem, ComparedWinner, ProblemChange, ResultsComparison, TimeBasis, TimeChange,
+    ComparedProblem, ComparedWinner, Method, ProblemChange, ResultsComparison,
 };
-use crate::results::{at_most, breakdown, counted, figure, table};
+use crate::results::{TimeBasis, TimeChange, at_most, breakdown, counted, figure, table};
 
 const HEADINGS: [&str; 7] =
     ["Target", "Problem", "Old ms", "New ms", "Change", "Interval", "Verdict"];
 /// The Markdown table is cut at this size, since GitHub limits a comment to 65,536 characters.
 const MOST_MARKDOWN: usize = 50_000;
 const MOST_NOTES: usize = 20;
-const BY_PROCESSOR: &str = "The load on the CPU differed, so this is the change in processor time, corrected for its speed.";
+const BY_PROCESSOR: &str = "Other programs used the CPU, so this is the change in processor time.";
 
 impl ProblemChange {
     fn in_words(self) -> &'static str {
         match self {
             Self::LostValidation => "lost validation",
             Self::Slower => "slower",
+            Self::Unsure => "unsure",
             Self::Faster => "faster",
             Self::Added => "added",
             Self::Removed => "removed",
@@ -42,6 +43,7 @@ impl ComparedProblem {
             Some(TimeChange { percent, interval_percent: [low, high], .. }) => {
                 (format!("{percent:+.1}%{mark}"), format!("{low:+.1}% to {high:+.1}%"))
             }
+            None if self.method == Some(Method::EqualCode) => ("same code".into(), String::new()),
             None => Default::default(),
         };
         let mut verdict = self.verdict.in_words().to_owned();
@@ -68,7 +70,8 @@ impl ResultsComparison {
 
     fn headline(&self) -> String {
         match self.problems.iter().filter(|row| row.verdict.is_regression()).count() as u64 {
-            0 => "no regression".into(),
+            0 if self.ok => "no regression".into(),
+            0 => "a failure".into(),
             count => counted(count, "regression"),
         }
     }

@@ -68,7 +68,7 @@ impl<'a> CkRunner<'a> {
                 }
             }
         }
-        Ok(Ok(Race { samples, timer_is_faulty: false }))
+        Ok(Ok(Race { samples, ..Race::default() }))
     }
 }
 

@@ -163,8 +163,12 @@ impl KernelReader<'_> {
         })
     }
 
-    pub fn reference(&self, table: &ReferenceTable, common: &KernelSpec) -> Result<ReferenceSpec> {
-        let place = self.place.at("reference");
+    pub fn reference(
+        &self,
+        table: &ReferenceTable,
+        common: &KernelSpec,
+        place: Place,
+    ) -> Result<ReferenceSpec> {
         let launch = LaunchTable {
             entry: table.entry.clone(),
             global: table.global.clone(),

@@ -6,12 +6,13 @@ use anyhow::Result;
 
 use super::reader::{KernelReader, language_of, refuse_given, source_files};
 use super::schema::{ArgTable, KernelTable};
-use super::{names, operation, spec};
+use super::{baselines, names, operation, spec};
 use crate::input::{Choices, Formula, Place, suggestion};
 use crate::recipe::{Target, need};
 use crate::sweep::{ArrayFile, FileName};
 use crate::targets::kernel::{
-    DeclaredKernel, KernelSource, KernelSpec, KernelTarget, RegistryFolders, SEED, Workload,
+    Baseline, DeclaredKernel, KernelSource, KernelSpec, KernelTarget, RegistryFolders, SEED,
+    Workload,
 };
 
 pub fn lower(
@@ -35,6 +36,13 @@ pub fn lower(
             let kernel = operation::lower(operation, &table, common, source, place)?;
             let answer = kernel.check.iter().flat_map(|check| &check.file);
             needs.extend(needs_of(&kernel.common, kernel.inputs.iter().chain(answer)));
+            needs.extend(
+                kernel
+                    .baselines
+                    .iter()
+                    .filter_map(Baseline::script)
+                    .flat_map(|script| script.needs()),
+            );
             Box::new(kernel)
         }
         None if source.is_empty()
@@ -93,7 +101,16 @@ fn declared(
     refuse_given(&[("inputs", !table.inputs.is_empty())], place, cause)?;
     let (args, steps) = (reader.arguments()?, reader.target_steps(&common.sweep.name)?);
     let (checks, judges) = reader.checks(&args)?;
-    let reference = table.reference.as_ref().map(|table| reader.reference(table, &common));
+    let reference = table.reference.as_ref().map(|table| {
+        refuse_given(
+            &baselines::own_keys(table),
+            &place.at("reference"),
+            "is for a baseline; a tolerance goes in `check`",
+        )?;
+        reader.reference(table, &common, place.at("reference"))
+    });
+    let baselines = baselines::read(table, &common, place)?;
+    let baseline_kernels = reader.baseline_kernels(&baselines, &common)?;
     let (reference, names_read) = (reference.transpose()?, reader.names_read.take());
     let given_checks = Vec::new();
     Ok(DeclaredKernel {
@@ -105,6 +122,8 @@ fn declared(
         given_checks,
         judges,
         reference,
+        baselines,
+        baseline_kernels,
         names_read,
         is_manifest: true,
     })

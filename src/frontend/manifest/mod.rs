@@ -1,6 +1,7 @@
 //! The front end for graphrun's own manifest, `graphrun.toml` or `graphrun.json`.
 
 mod arguments;
+mod baselines;
 pub(super) mod checks;
 mod json_schema;
 mod kernel;
@@ -122,7 +123,7 @@ fn lower_tables(
     let packs = in_library(&manifest.library.packs, root, "packs");
     for (name, mut table) in manifest.kernel {
         if choices.unchecked {
-            (table.check, table.reference) = Default::default();
+            (table.check, table.reference, table.baseline) = Default::default();
         }
         settable.extend(names::settable(&table));
         lowered.add("kernel", name, |name, place| {
@@ -131,7 +132,7 @@ fn lower_tables(
     }
     for (name, mut table) in manifest.program {
         if choices.unchecked {
-            (table.check, table.reference) = Default::default();
+            (table.check, table.reference, table.baseline) = Default::default();
         }
         lowered.add("program", name, |name, place| {
             program::lower(name, table, place, choices, settable)

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use graphrun_kernels::Language;
 
+use super::baselines;
 use super::checks::comparison;
 use super::reader::{file_name, given, refuse_given};
 use super::schema::KernelTable;
@@ -48,7 +49,8 @@ pub fn lower(
         refuse_given(&keys, &place, "is for a kernel of your own")?;
         check = Some(comparison(name, table, &place)?);
     }
-    Ok(LibraryKernel { common, place: place.clone(), operation, source, inputs, check })
+    let baselines = baselines::read(table, &common, place)?;
+    Ok(LibraryKernel { baselines, common, place: place.clone(), operation, source, inputs, check })
 }
 
 /// Refuses a variable that neither the operation, a formula nor a path uses, since it is probably

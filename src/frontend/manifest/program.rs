@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use indexmap::IndexMap;
 
 use super::checks::{self, check_params};
 use super::reader::refuse_given;
@@ -48,6 +49,12 @@ pub fn lower(
     if let Some(params) = &reference {
         check_params(params, &common, &place.at("reference"))?;
     }
+    let baselines = IndexMap::from_iter(
+        table.baseline.into_iter().map(|(name, variant)| (name, variant.params)),
+    );
+    for (name, params) in &baselines {
+        check_params(params, &common, &place.at("baseline").at(name))?;
+    }
     let outputs = paths_inside(&table.outputs, &place.at("outputs"))?;
     let (checks, judges) = checks::read(
         &table.check,
@@ -68,6 +75,7 @@ pub fn lower(
         checks,
         judges,
         reference,
+        baselines,
         place,
     };
     check_use(&program)?;

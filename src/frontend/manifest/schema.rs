@@ -135,6 +135,8 @@ pub struct KernelTable {
     /// What computes the right answer for every output: a Python function, a kernel, a variant or a
     /// script.
     pub reference: Option<ReferenceTable>,
+    /// What the winner is measured against, by name: another kernel, one variant or a Python function.
+    pub baseline: IndexMap<String, ReferenceTable>,
     /// The check for each output, by the argument's name.
     pub check: IndexMap<String, CheckTable>,
     /// `false` skips the audit of the winners, and `{ seconds = 30 }` bounds it.
@@ -178,6 +180,8 @@ pub struct ProgramTable {
     pub timeout: Option<f64>,
     /// The variant whose outputs are right.
     pub reference: Option<TrustedVariant>,
+    /// The variants that the winner is measured against, by name.
+    pub baseline: IndexMap<String, TrustedVariant>,
     /// The check for each output, by its file's name with or without the extension.
     pub check: IndexMap<String, CheckTable>,
     /// `false` skips the audit of the winners, and `{ seconds = 30 }` bounds it.
@@ -314,6 +318,17 @@ pub struct ReferenceTable {
     pub run: Option<Vec<String>>,
     /// The further files and folders that the function or the command reads.
     pub inputs: Vec<String>,
+    /// With "torch", a baseline's function gets PyTorch tensors on the target's device.
+    pub tensors: Option<TensorLibrary>,
+    /// A baseline's own tolerance, in place of that of the checks.
+    pub atol: Option<f64>,
+    pub rtol: Option<f64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TensorLibrary {
+    Torch,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]

@@ -111,6 +111,8 @@ impl T1Workload {
             given_checks,
             judges: Vec::new(),
             reference: None,
+            baselines: Vec::new(),
+            baseline_kernels: Default::default(),
             names_read: Default::default(),
             is_manifest: false,
         };

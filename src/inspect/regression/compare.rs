@@ -1,20 +1,24 @@
 //! Two sets of results side by side: what got slower, and what is no longer validated.
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use anyhow::{Result, ensure};
 use graphrun_kernels::Status;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::change::TimeChange;
-use crate::input::{Values, describe};
-use crate::results::{self, Best, DeviceInfo, Results, Trial, counted};
+use crate::input::Values;
+use crate::recipe::Rivals;
+use crate::results::{
+    Best, DeviceInfo, Duel, Pace, PairedTimes, Results, TimeChange, Trial, counted, identity,
+};
 
+#[derive(Clone, Copy)]
 pub struct CompareRules {
     /// The smallest slowdown that counts as a regression, in percent.
     pub threshold: f64,
+    /// The most time that one target's winners may be timed for.
+    pub seconds: f64,
     pub allow_different_devices: bool,
     pub allow_missing: bool,
 }
@@ -37,6 +41,18 @@ pub struct ComparedProblem {
     pub old: Option<ComparedWinner>,
     pub new: Option<ComparedWinner>,
     pub change: Option<TimeChange>,
+    /// How the times were compared, if both sides have a winner.
+    pub method: Option<Method>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    /// The two winners were timed in turns.
+    Paired,
+    EqualCode,
+    /// The times are those of the two runs.
+    Stored,
 }
 
 #[derive(Serialize)]
@@ -52,6 +68,7 @@ pub struct ComparedWinner {
 pub enum ProblemChange {
     LostValidation,
     Slower,
+    Unsure,
     Faster,
     Added,
     Removed,
@@ -70,21 +87,26 @@ pub struct TargetNote {
     pub text: String,
 }
 
-/// Compares two sets of results. Each path is a `results/` folder, a project, one target's folder
-/// or a `results.json`.
-pub fn compare(old: &Path, new: &Path, rules: &CompareRules) -> Result<ResultsComparison> {
-    let (mut olds, mut news) = (load(old)?, load(new)?);
-    ensure!(!olds.is_empty(), "{} holds no {} of a kernel target", old.display(), results::FILE);
-    // If both paths name one target, the two are compared even if their names differ.
-    if [old, new].into_iter().all(is_one_target) {
-        olds[0].target.clone_from(&news[0].target);
-    } else if is_one_target(old) {
-        news.retain(|results| results.target == olds[0].target);
-    } else if is_one_target(new) {
-        olds.retain(|results| results.target == news[0].target);
+impl ResultsComparison {
+    /// Marks a target as one that has failed, and was not removed.
+    pub fn note_failure(&mut self, note: TargetNote) {
+        for row in self.problems.iter_mut().filter(|row| row.target == note.target) {
+            row.verdict = ProblemChange::LostValidation;
+        }
+        self.ok = false;
+        self.notes.push(note);
     }
+}
+
+/// Compares two sets of results, by the duels that `rivals` has seen, or else by their stored times.
+pub fn compare(
+    olds: &[Results],
+    news: &[Results],
+    rivals: &Rivals,
+    rules: &CompareRules,
+) -> Result<ResultsComparison> {
     let mut targets: IndexMap<&str, [Option<&Results>; 2]> = IndexMap::new();
-    for (side, all) in [&olds, &news].into_iter().enumerate() {
+    for (side, all) in [olds, news].into_iter().enumerate() {
         for results in all {
             targets.entry(&results.target).or_default()[side] = Some(results);
         }
@@ -97,7 +119,7 @@ pub fn compare(old: &Path, new: &Path, rules: &CompareRules) -> Result<ResultsCo
         notes: Vec::new(),
     };
     for (target, sides) in targets {
-        let notes = match sides {
+        let mut notes = match sides {
             [Some(old), Some(new)] => remarks(old, new, rules)?,
             [Some(old), None]
                 if !rules.allow_missing && old.best.iter().any(|best| best.checked) =>
@@ -106,41 +128,26 @@ pub fn compare(old: &Path, new: &Path, rules: &CompareRules) -> Result<ResultsCo
             }
             _ => Vec::new(),
         };
+        notes.extend(why_stored(sides, rivals));
         comparison
             .notes
             .extend(notes.into_iter().map(|text| TargetNote { target: target.into(), text }));
-        comparison.problems.extend(rows(target, sides, rules));
+        comparison.problems.extend(rows(target, sides, rivals, rules));
     }
     comparison.ok = !comparison.problems.iter().any(|row| row.verdict.is_regression());
     Ok(comparison)
 }
 
-fn is_one_target(path: &Path) -> bool {
-    path.is_file() || path.join(results::FILE).is_file()
-}
-
-fn load(path: &Path) -> Result<Vec<Results>> {
-    let inner = path.join(crate::input::paths::RESULTS);
-    match is_one_target(path) {
-        true if path.is_file() => Ok(vec![Results::read(path)?]),
-        true => Ok(vec![Results::read(&path.join(results::FILE))?]),
-        false if inner.is_dir() && !is_one_target(&inner) => Results::all_in(&inner),
-        false => Results::all_in(path),
-    }
-}
-
-/// Names a problem, in whatever order its variables were written.
-fn identity(sweep: &Option<String>, values: &Values) -> (Option<String>, String) {
-    let mut values = values.clone();
-    values.sort_keys();
-    (sweep.clone(), describe(&values))
-}
-
-fn rows(target: &str, sides: [Option<&Results>; 2], rules: &CompareRules) -> Vec<ComparedProblem> {
+fn rows(
+    target: &str,
+    sides: [Option<&Results>; 2],
+    rivals: &Rivals,
+    rules: &CompareRules,
+) -> Vec<ComparedProblem> {
     let mut problems: IndexMap<_, [Option<&Best>; 2]> = IndexMap::new();
     for (side, results) in sides.iter().enumerate() {
         for best in results.iter().flat_map(|results| &results.best) {
-            problems.entry(identity(&best.sweep, &best.problem)).or_default()[side] = Some(best);
+            problems.entry(best.identity()).or_default()[side] = Some(best);
         }
     }
     let failures = sides[1].iter().flat_map(|new| &new.trials).filter(|trial| trial.has_failed());
@@ -148,24 +155,38 @@ fn rows(target: &str, sides: [Option<&Results>; 2], rules: &CompareRules) -> Vec
         failures.map(|trial| identity(&trial.sweep, &trial.problem)).collect();
     let alike = matches!(sides, [Some(old), Some(new)] if are_alike(&old.device, &new.device));
     let row = |(identity, [old, new]): (_, [Option<&Best>; 2])| {
-        let change = old.zip(new).and_then(|(old, new)| {
-            TimeChange::between(old.into(), new.into(), &sides[1]?.device, alike)
+        let timed = old.zip(new).zip(sides[1]).map(|((old, new), Results { device, .. })| {
+            let times_ms = [old.winner.time_ms, new.winner.time_ms];
+            match rivals.duel(target, new) {
+                Some(Duel::EqualCode) => (Method::EqualCode, times_ms, None, Pace::Unchanged),
+                Some(Duel::Timed(PairedTimes { times_ms, change, pace })) => {
+                    (Method::Paired, times_ms, Some(change), pace)
+                }
+                _ => {
+                    let change = TimeChange::between(old.into(), new.into(), device, alike);
+                    let pace = change
+                        .as_ref()
+                        .map_or(Pace::Unchanged, |change| change.pace(rules.threshold));
+                    (Method::Stored, times_ms, change, pace)
+                }
+            }
         });
         let vanished = failing.contains(&identity) || (sides[1].is_none() && !rules.allow_missing);
-        let verdict = match (old, new, &change) {
+        let verdict = match (old, new, timed.as_ref().map(|(.., pace)| pace)) {
             (None, ..) => ProblemChange::Added,
             (Some(old), None, _) if old.checked && vanished => ProblemChange::LostValidation,
             (_, None, _) => ProblemChange::Removed,
             (Some(old), Some(new), _) if old.checked && !new.checked => {
                 ProblemChange::LostValidation
             }
-            (.., Some(change)) if change.is_slowdown(rules.threshold) => ProblemChange::Slower,
-            (.., Some(change)) if change.is_speedup(rules.threshold) => ProblemChange::Faster,
+            (.., Some(Pace::Slower)) => ProblemChange::Slower,
+            (.., Some(Pace::Faster)) => ProblemChange::Faster,
+            (.., Some(Pace::Unsure)) => ProblemChange::Unsure,
             _ => ProblemChange::Unchanged,
         };
-        let side = |best: &Best| ComparedWinner {
+        let side = |best: &Best, side: usize| ComparedWinner {
             params: best.winner.params.clone(),
-            time_ms: best.winner.time_ms,
+            time_ms: timed.as_ref().map_or(best.winner.time_ms, |(_, times_ms, ..)| times_ms[side]),
             checked: best.checked,
         };
         let Best { sweep, problem, .. } = new.or(old)?;
@@ -174,12 +195,27 @@ fn rows(target: &str, sides: [Option<&Results>; 2], rules: &CompareRules) -> Vec
             sweep: sweep.clone(),
             problem: problem.clone(),
             verdict,
-            old: old.map(side),
-            new: new.map(side),
-            change,
+            old: old.map(|best| side(best, 0)),
+            new: new.map(|best| side(best, 1)),
+            method: timed.as_ref().map(|(method, ..)| *method),
+            change: timed.and_then(|(_, _, change, _)| change),
         })
     };
     problems.into_iter().filter_map(row).collect()
+}
+
+/// A note on why some of a target's winners were not timed in turns, if that is so.
+fn why_stored(sides: [Option<&Results>; 2], rivals: &Rivals) -> Option<String> {
+    let (old, new) = sides[0].zip(sides[1])?;
+    let earlier = HashSet::<_>::from_iter(old.best.iter().map(Best::identity));
+    let reason = |best: &Best| match rivals.duel(&new.target, best) {
+        Some(Duel::Impossible(reason)) => Some(format!(", since {reason}")),
+        Some(_) => None,
+        None => Some(String::new()),
+    };
+    let reason =
+        new.best.iter().filter(|best| earlier.contains(&best.identity())).find_map(reason)?;
+    Some(format!("compared by stored times, which are noisier than times taken in turns{reason}"))
 }
 
 /// Whether two devices are the same model. Their drivers may differ, since the effect of a new

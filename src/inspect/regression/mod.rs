@@ -1,9 +1,11 @@
-//! Finds the regressions between two sets of results.
+//! Finds the regressions between two sets of results, or between a project and a revision of it.
 
-mod change;
 mod compare;
+mod gate;
+mod revision;
 
-pub use change::{TimeBasis, TimeChange};
 pub use compare::{
-    CompareRules, ComparedProblem, ComparedWinner, ProblemChange, ResultsComparison, compare,
+    CompareRules, ComparedProblem, ComparedWinner, Method, ProblemChange, ResultsComparison,
+    compare,
 };
+pub use gate::{compare_folders, compare_with_revision};

@@ -15,9 +15,9 @@ use tar::EntryType;
 use tempfile::TempDir;
 
 use super::index::{self, BundleIndex};
-use super::secrets::{is_secret, named_inputs, without_url_credentials};
 use crate::frontend::manifest;
 use crate::input::paths::{self, RESULTS, results_of};
+use crate::input::secrets::{is_secret, named_inputs, without_url_credentials};
 use crate::input::{name_to_text, on_disk};
 use crate::inspect::published::{alteration, own_provenance, published_targets};
 use crate::make;
@@ -100,7 +100,12 @@ impl BundleContents {
         contents.secrets = secrets.collect();
         for path in manifests {
             let name = name_to_text(paths::in_bundle(&path));
-            contents.redacted.extend(without_url_credentials(&path).map(|text| (name, text)));
+            contents.redacted.extend(
+                std::fs::read(&path)
+                    .ok()
+                    .and_then(|text| without_url_credentials(&text))
+                    .map(|text| (name, text)),
+            );
         }
         Ok(contents)
     }

@@ -6,7 +6,6 @@ mod check;
 mod index;
 mod outcome;
 mod rerun;
-mod secrets;
 
 pub use check::verify;
 pub use index::{FILE as BUNDLE_INDEX, is_bundle};

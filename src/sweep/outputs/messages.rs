@@ -7,8 +7,8 @@ use indexmap::IndexSet;
 
 use crate::input::describe;
 use crate::results::{
-    Best, Energy, LOG_LINES, Results, Trial, at_most, breakdown, counted, excerpt, figure, listed,
-    table,
+    BaselineTime, Best, Energy, LOG_LINES, Results, Trial, at_most, breakdown, counted, excerpt,
+    figure, listed, table,
 };
 use crate::sweep::runner::{SweepTrial, SweptProblem};
 
@@ -84,6 +84,7 @@ pub(super) fn summary(results: &Results, winners: &[WinnerDetails], problems: us
     let rows: Vec<_> =
         shown().map(|(best, winner)| row(winner, best, &trials[winner.trial])).collect();
     lines.extend((!rows.is_empty()).then(|| table("  ", &rows)));
+    lines.extend(shown().filter_map(|(best, winner)| against_baselines(best, &winner.label)));
     if best.len() > MOST_WINNERS {
         lines.push(format!("  and {} more in results.json", best.len() - MOST_WINNERS));
     }
@@ -109,6 +110,17 @@ pub(super) fn summary(results: &Results, winners: &[WinnerDetails], problems: us
         }
     }
     lines.join("\n")
+}
+
+fn against_baselines(best: &Best, label: &str) -> Option<String> {
+    let against = |(name, BaselineTime { time_ms, speedup, checked, .. }): (&String, &_)| {
+        let digits =
+            if *speedup < 2.0 { (1.0 - speedup.log10().floor()).max(2.0) as usize } else { 1 };
+        let unchecked = if *checked { "" } else { ", not validated" };
+        format!("{speedup:.digits$} times as fast as {name} ({} ms{unchecked})", figure(*time_ms))
+    };
+    let all = Vec::from_iter(best.baselines.iter().map(against));
+    (!all.is_empty()).then(|| format!("  {}{}", on_problem(label), all.join("; ")))
 }
 
 /// The start of a sentence about one problem. It is empty if the target has no other.

@@ -131,7 +131,7 @@ impl<'a> Examiner<'a> {
             problem,
             self.cx,
             self.pool,
-            &self.headers,
+            (&self.headers, &[]),
             Arc::clone(settings),
         );
         work(Retrial::new(self.cx, &self.device().name, settings, &problem))

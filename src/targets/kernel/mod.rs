@@ -5,10 +5,11 @@
 //!   kernel, and an operation of the library.
 //! - `nodes` are the cached steps that one variant goes through: build, run and validate.
 //! - `runner` takes a kernel's variants through the nodes, as the sweep asks, and `audit` tries
-//!   to prove its winner wrong.
+//!   to prove its winner wrong. `baselines` adds to the finals what the winner is measured against.
 //! - `recipe` joins these parts to make a target. `sanitize` runs the variants in a simulator instead.
 
 mod audit;
+mod baselines;
 mod declared;
 mod examiner;
 mod model;
@@ -26,8 +27,8 @@ pub use declared::{
 };
 pub use examiner::{Examiner, Planned, Verdict};
 pub use model::{
-    KernelTarget, LaunchPlan, OpenVariables, Problem, Problems, ReferenceScript, Shippable,
-    Variant, Variants, Work, WorkBuffer, Workload,
+    Baseline, BaselineKind, KernelTarget, LaunchPlan, OpenVariables, Problem, Problems,
+    PythonBaseline, ReferenceScript, Shippable, Variant, Variants, Work, WorkBuffer, Workload,
 };
 pub use operation::{LibraryKernel, Numbers, OperationProblem, Plain, Product, traced_plan};
 pub use sanitize::Sanitizer;

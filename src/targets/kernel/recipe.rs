@@ -32,7 +32,13 @@ impl Recipe for KernelTarget {
             sweep::run(cx, &self.place, pool.device().into(), &self.settings, |settings| {
                 let Problems { count, each } = self.workload.problems(cx, pool.device())?;
                 let each = each.map(move |problem| {
-                    Ok(KernelRunner::take_over(problem?, cx, pool, headers, Arc::clone(&settings)))
+                    Ok(KernelRunner::take_over(
+                        problem?,
+                        cx,
+                        pool,
+                        (headers, self.workload.baselines()),
+                        Arc::clone(&settings),
+                    ))
                 });
                 Ok(SweptProblems { count, each: Box::new(each) })
             })?;

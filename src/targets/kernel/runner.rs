@@ -9,18 +9,18 @@ use graphrun_kernels::{
     HeaderSearch, Measurements, RESOURCES, Status, TIME_MS, Timing, WORST_ERROR,
 };
 
+use graphrun_tune::Space;
 use parking_lot::Mutex;
 
-use super::model::{Problem, Variant, Variants, Work};
+use super::model::{Baseline, Problem, Variant, Variants, Work};
 use super::nodes::build;
-use super::nodes::race::race;
 use super::nodes::reference::{self, References};
 use super::nodes::run::{RunOutput, RunPurpose, Runnable};
 use super::nodes::same_code::rough_key;
 use super::nodes::validate::validate;
 use crate::input::Values;
 use crate::recipe::Context;
-use crate::results::{Metrics, excerpt};
+use crate::results::{Metrics, Referee, excerpt};
 use crate::sweep::{
     Batch, CheckTests, Delivery, Draw, EnergyUse, Finding, KernelCode, Probe, ProblemOf,
     RaceResult, RunTrial, Runner, Settings, SweepTrial, catch_fault, fault,
@@ -35,11 +35,14 @@ pub struct KernelRunner<'a> {
     pub(super) cx: &'a Context<'a>,
     pub(super) pool: &'a Pool,
     pub(super) settings: Arc<Settings>,
-    headers: &'a HeaderSearch,
-    /// The problem's label.
+    pub(super) headers: &'a HeaderSearch,
+    /// The problem's label, its variables and its space.
     pub(super) label: String,
+    pub(super) values: Values,
+    pub(super) space: Arc<Space>,
+    pub(super) baselines: &'a [Baseline],
     pub(super) variants: Box<dyn Variants + 'a>,
-    references: References,
+    pub(super) references: References,
     /// The other data of the audit, once it has started.
     pub(super) draws: OnceLock<Vec<Draw>>,
     pub(super) probe_turn: Mutex<()>,
@@ -77,7 +80,21 @@ impl Runner for KernelRunner<'_> {
         let (variants, mut lease) = (self.variants(finalists)?, self.pool.lease());
         let runnables = variants.iter().map(|variant| self.prepare_again(&mut lease, variant));
         let runnables = runnables.collect::<Result<Vec<_>>>()?;
-        race(self.cx, &mut lease, &self.label, &runnables, timing)
+        self.race_with_baselines(&mut lease, runnables, timing)
+    }
+
+    fn has_baselines(&self) -> bool {
+        !self.baselines.is_empty()
+    }
+
+    fn duel(&self, old: Digest, new: Values, referee: &mut Referee) -> Result<()> {
+        let (variant, mut lease) = (self.unchecked_variant(new)?, self.pool.lease());
+        self.prepare_again(&mut lease, &variant)?.duel(
+            &mut lease,
+            old,
+            &self.settings.timing,
+            referee,
+        )
     }
 
     fn measure_finalist(&self, finalist: Values) -> Result<Measurements> {
@@ -109,6 +126,7 @@ impl Runner for KernelRunner<'_> {
         let work = runnable.work;
         Ok(Delivery {
             files,
+            work: Some(runnable.keep()?),
             is_checked: work.checked().next().is_some(),
             unchecked: work.unchecked().map(String::from).collect(),
             kernel: Some(KernelCode {
@@ -171,11 +189,14 @@ impl<'a> KernelRunner<'a> {
         problem: Problem<'a>,
         cx: &'a Context<'a>,
         pool: &'a Pool,
-        headers: &'a HeaderSearch,
+        (headers, baselines): (&'a HeaderSearch, &'a [Baseline]),
         settings: Arc<Settings>,
     ) -> ProblemOf<Box<dyn Runner + 'a>> {
         let (label, references) = (problem.label.clone(), References::default());
         let is_only_variant = problem.space.params().is_empty();
+        let (values, space) = (problem.values.clone(), Arc::clone(&problem.space));
+        // A verification compares no times.
+        let baselines = if cx.run.winners.is_some() { &[] } else { baselines };
         problem.map(|variants| -> Box<dyn Runner> {
             Box::new(Self {
                 cx,
@@ -183,6 +204,9 @@ impl<'a> KernelRunner<'a> {
                 settings,
                 headers,
                 label,
+                values,
+                space,
+                baselines,
                 variants,
                 references,
                 draws: OnceLock::new(),

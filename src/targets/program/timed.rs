@@ -4,7 +4,7 @@
 //! A program may report a time that is a tiny part of its run. The rules therefore see the wall
 //! clock, which keeps the cost in bounds, while the samples are the times that the program reports.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Named, Node, Outcome};
 use graphrun_kernels::worker::{Samples, sampling};
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::action::{Action, Runs};
 use crate::input::Values;
 use crate::recipe::{Context, Listing};
-use crate::results::statistics;
+use crate::results::{Referee, statistics};
 use crate::sweep::{
     Batch, Finding, Race, RaceResult, RunTrial, SweepTrial, catch_fault, demand_or_fault,
     with_counts,
@@ -178,7 +178,30 @@ pub fn race(
         }
     }
     let samples = all.into_iter().map(|sampled| sampled.samples).collect();
-    Ok(Ok(Race { samples, timer_is_faulty: false }))
+    Ok(Ok(Race { samples, ..Race::default() }))
+}
+
+/// Times an old and a new action in turns, for as long as the referee asks.
+pub fn duel(
+    cx: &Context,
+    [old, new]: [&Action; 2],
+    referee: &mut Referee,
+    run: impl Fn(&mut Runs) -> Result<Run>,
+) -> Result<()> {
+    let mut runs = [Runs::new(cx, old)?, Runs::new(cx, new)?];
+    while let Some(rounds) = referee.next_rounds() {
+        let _quiet = TimingLock::whole_machine(None)?;
+        let mut sides =
+            in_turns(2, &Timing { repeats: Some(rounds), ..Timing::default() }, |at| {
+                run(&mut runs[at])
+            })?;
+        ensure!(
+            sides[0].wall_ms.is_some() == sides[1].wall_ms.is_some(),
+            "only one of the two reports its own time"
+        );
+        referee.add([sides.remove(0).samples, sides.remove(0).samples]);
+    }
+    Ok(())
 }
 
 /// The probe that runs a timed action once more, with other bytes in the memory that it gets from

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use graphrun_kernels::Language;
+use indexmap::IndexMap;
 
 use super::{Arg, Initial, KernelSpec, LaunchStep, RegistryFolders};
 use crate::input::{Place, Values};
 use crate::sweep::{ArrayFile, Check, CheckSpec, FileName};
 use crate::targets::judge::Judge;
-use crate::targets::kernel::model::ReferenceScript;
+use crate::targets::kernel::model::{Baseline, ReferenceScript};
 use crate::targets::script::Script;
 
 pub struct DeclaredKernel {
@@ -22,6 +23,9 @@ pub struct DeclaredKernel {
     pub given_checks: Vec<Check>,
     pub judges: Vec<Judge>,
     pub reference: Option<ReferenceSpec>,
+    pub baselines: Vec<Baseline>,
+    /// The launches of the baselines that have their own, by name.
+    pub baseline_kernels: IndexMap<String, ReferenceKernel>,
     /// The names that the arguments and the launches read.
     pub names_read: BTreeSet<String>,
     /// Whether the user wrote the description for graphrun, and can mend what is doubtful in it.
@@ -69,16 +73,27 @@ impl DeclaredKernel {
             Some(ReferenceSpec::Script(reference)) => Some(&*reference.script),
             _ => None,
         };
-        self.judges.iter().map(|judge| &*judge.script).chain(reference)
+        self.judges
+            .iter()
+            .map(|judge| &*judge.script)
+            .chain(reference)
+            .chain(self.baselines.iter().filter_map(Baseline::script))
     }
 
-    /// The lists of source files that launches and the reference have of their own.
+    /// The lists of source files that launches, the reference and baselines have of their own.
     pub fn further_sources(&self) -> impl Iterator<Item = &[FileName]> {
-        let (source, steps) = match &self.reference {
-            Some(ReferenceSpec::Kernel(kernel)) => (&kernel.source[..], &kernel.steps[..]),
-            _ => Default::default(),
+        let reference = match &self.reference {
+            Some(ReferenceSpec::Kernel(kernel)) => Some(kernel),
+            _ => None,
         };
-        let launches = [&self.steps[..], steps].into_iter().flat_map(LaunchStep::launches);
-        launches.map(|launch| &launch.source[..]).chain([source]).filter(|files| !files.is_empty())
+        let others = Vec::from_iter(reference.into_iter().chain(self.baseline_kernels.values()));
+        let steps = Vec::from_iter(
+            [&self.steps[..]].into_iter().chain(others.iter().map(|kernel| &kernel.steps[..])),
+        );
+        let of_launches =
+            steps.into_iter().flat_map(LaunchStep::launches).map(|launch| &launch.source[..]);
+        of_launches
+            .chain(others.into_iter().map(|kernel| &kernel.source[..]))
+            .filter(|files| !files.is_empty())
     }
 }

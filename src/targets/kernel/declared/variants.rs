@@ -83,11 +83,17 @@ impl DeclaredKernel {
 
 impl Variants for DeclaredVariants {
     fn variant(&self, params: Values) -> Result<Variant> {
-        let work = match self.checked_work(&mut self.scope.for_variant(&params), &params) {
-            Ok(work) => Ok(work),
-            Err(error) => Err(error.downcast::<Misfit>()?.0),
-        };
+        let work = or_misfit(self.checked_work(&mut self.scope.for_variant(&params), &params))?;
         Ok(Variant { params, work })
+    }
+
+    fn baseline(&self, name: &str, params: &Values) -> Result<Result<Work, String>> {
+        let (kernel, mut scope) =
+            (&self.declared.baseline_kernels[name], self.scope.for_variant(params));
+        or_misfit(
+            self.reference_work(kernel, &mut scope, params)
+                .and_then(|work| self.with_checks(work, &scope)),
+        )
     }
 
     fn formulas(&self, params: &Values) -> Result<Option<(&SweepSpec, Scope)>> {
@@ -106,7 +112,10 @@ impl Variants for DeclaredVariants {
         let Some(ReferenceSpec::Kernel(kernel)) = &self.declared.reference else { return Ok(None) };
         let Some(error) = mistakes::lent_parameters(kernel, params) else { return Ok(None) };
         let params = params.clone().into_iter().chain(kernel.params.clone()).collect();
-        Ok(self.reference_work(kernel, &params).ok().map(|work| (work, error)))
+        Ok(self
+            .reference_work(kernel, &mut self.scope.for_variant(&params), &params)
+            .ok()
+            .map(|work| (work, error)))
     }
 
     fn how_to_repeat(&self, draw: &Draw) -> Option<String> {
@@ -162,7 +171,7 @@ impl DeclaredVariants {
         };
         let (mut works, mut misfit) = (Vec::new(), None);
         for params in reference_params(&self.space, params) {
-            match self.reference_work(kernel, &params) {
+            match self.reference_work(kernel, &mut self.scope.for_variant(&params), &params) {
                 Ok(work) => works.push(work),
                 Err(error) => misfit = Some(error.downcast::<Misfit>()?),
             }
@@ -175,11 +184,15 @@ impl DeclaredVariants {
         }
     }
 
-    fn reference_work(&self, kernel: &ReferenceKernel, params: &Values) -> Result<Work> {
+    fn reference_work(
+        &self,
+        kernel: &ReferenceKernel,
+        scope: &mut Scope,
+        params: &Values,
+    ) -> Result<Work> {
         let ReferenceKernel { source, language, steps, timeout, .. } = kernel;
         let (common, source) = (&self.declared.common, &self.sources[&paths(source)]);
         let steps = if steps.is_empty() { &self.declared.steps } else { steps };
-        let scope = &mut self.scope.for_variant(params);
         let mut program = common.build.program(*language, source, scope, params)?;
         // The target's options are for the compiler of the target's language.
         if *language != common.language {
@@ -189,13 +202,17 @@ impl DeclaredVariants {
     }
 
     fn checked_work(&self, scope: &mut Scope, params: &Values) -> Result<Work> {
-        let DeclaredKernel { common, args, steps, checks, given_checks, judges, .. } =
-            &*self.declared;
+        let DeclaredKernel { common, steps, .. } = &*self.declared;
         let program =
             common.build.program(common.language, &self.sources[&Vec::new()], scope, params)?;
-        let mut work = Work { judges: judges.clone(), ..self.work(program, steps, scope)? };
+        let work = self.work(program, steps, scope)?;
         mistakes::refuse_redefinitions(&self.declared, &work, params, &self.device)?;
-        work.checks.clone_from(given_checks);
+        self.with_checks(work, scope)
+    }
+
+    fn with_checks(&self, work: Work, scope: &Scope) -> Result<Work> {
+        let DeclaredKernel { args, checks, given_checks, judges, .. } = &*self.declared;
+        let mut work = Work { judges: judges.clone(), checks: given_checks.clone(), ..work };
         let mut rules = Vec::new();
         for CheckSpec { rule, file } in checks {
             let arg = args.iter().find(|arg| arg.name == rule.buffer);
@@ -302,6 +319,11 @@ impl DeclaredVariants {
             false => file.file.place.error(cause),
         })
     }
+}
+
+/// Takes out of the errors the reason why work does not fit its problem.
+fn or_misfit(work: Result<Work>) -> Result<Result<Work, String>> {
+    work.map(Ok).or_else(|error| Ok(Err(error.downcast::<Misfit>()?.0)))
 }
 
 /// An argument as a script gets it, if it has content.

@@ -12,7 +12,7 @@ use super::{DeclaredKernel, KernelSource, KernelSpec, LaunchStep};
 use crate::input::{Formula, Values};
 use crate::recipe::{Context, Files, Plan};
 use crate::sweep::{FileName, SweepSpec};
-use crate::targets::kernel::model::{Problems, Workload};
+use crate::targets::kernel::model::{Baseline, Problems, Workload};
 
 impl DeclaredKernel {
     /// Reads the sources of the target, of its launches and of its reference.
@@ -86,6 +86,10 @@ impl DeclaredKernel {
 impl Workload for Arc<DeclaredKernel> {
     fn language(&self) -> Language {
         self.common.language
+    }
+
+    fn baselines(&self) -> &[Baseline] {
+        &self.baselines
     }
 
     fn how_to_check(&self) -> Option<String> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Error, Result};
 use graphrun_kernels::{Device, HeaderSearch, Language, Launch, Measurements};
 
-use super::{LaunchPlan, OpenVariables, Work};
+use super::{Baseline, LaunchPlan, OpenVariables, Work};
 use crate::input::{Place, Scope, Values, describe};
 use crate::recipe::{Artifact, Context, Files, Plan};
 use crate::results::{Metrics, Results};
@@ -26,6 +26,10 @@ pub trait Workload: Send + Sync {
     /// The language of the kernels, which decides the back end.
     fn language(&self) -> Language {
         Language::OpenCl
+    }
+
+    fn baselines(&self) -> &[Baseline] {
+        &[]
     }
 
     /// A line that tells the user of an unchecked sweep how to add a check.
@@ -79,6 +83,11 @@ pub type ParameterNames<'a> = dyn Fn(&Launch) -> Vec<String> + 'a;
 /// The variants of one problem.
 pub trait Variants: Sync {
     fn variant(&self, params: Values) -> Result<Variant>;
+
+    /// The work of the baseline of this name that has launches of its own, or why it does not fit.
+    fn baseline(&self, name: &str, _params: &Values) -> Result<Result<Work, String>> {
+        Ok(Err(format!("the target has no launches for `{name}`")))
+    }
 
     /// The metrics that the workload itself brings, such as GFLOP/s.
     fn metrics(&self, _params: &Values, _measurements: &Measurements) -> Result<Metrics> {

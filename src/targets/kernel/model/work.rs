@@ -6,7 +6,7 @@ use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_kernels::{Buffer, HeaderSearch, Job, Launch, Program, WithBundled};
 
-use crate::input::{Format, Place, Values};
+use crate::input::{Array, Format, Place, Values};
 use crate::recipe::Files;
 use crate::sweep::{Check, CheckRule, Data, Draw, Input};
 use crate::targets::judge::Judge;
@@ -182,6 +182,24 @@ pub struct WorkBuffer {
 }
 
 impl WorkBuffer {
+    /// The buffer as a script gets it, in row-major order without gaps, if it has content.
+    pub fn script_input(&self) -> Option<ScriptInput> {
+        let (Buffer { name, layout, .. }, mut data) = (self.buffer.clone(), self.data.clone()?);
+        let shape = layout.shape();
+        if !layout.is_dense() {
+            let (id, padded) = (Digest::of_value(&("gathered", data.id(), &layout)), data);
+            data = Data::made(id, f64::MAX, move |cx| {
+                let Array { element, bytes, .. } = Array::clone(&*padded.load(cx)?);
+                Ok(Array {
+                    shape: layout.shape(),
+                    bytes: layout.gather(element.size(), bytes),
+                    element,
+                })
+            });
+        }
+        Some(ScriptInput { name, shape, data, is_tuned: false })
+    }
+
     /// `data` fills the whole buffer, including any gaps in its layout. A buffer without data
     /// starts out poisoned.
     pub fn new(buffer: Buffer, data: Option<Arc<Data>>) -> Self {

@@ -3,10 +3,12 @@
 
 pub mod bandwidth;
 pub mod build;
+mod duel;
 mod filler;
 pub mod judge;
 mod launch_key;
 pub mod measure;
+pub mod python_baseline;
 pub mod race;
 pub mod reference;
 pub mod run;

@@ -49,7 +49,11 @@ pub fn race(
         let timed = timed[&finalist.identity()].clone();
         timed.map(|timed| timed.samples).map_err(|fault| (position, fault))
     });
-    Ok(samples.collect::<Result<_, _>>().map(|samples| Race { samples, timer_is_faulty }))
+    Ok(samples.collect::<Result<_, _>>().map(|samples| Race {
+        samples,
+        timer_is_faulty,
+        ..Race::default()
+    }))
 }
 
 fn time_all(

@@ -15,7 +15,8 @@ use crate::results::{Metrics, Results};
 use crate::sweep::{ArrayFile, CheckSpec, FileName, ProblemOf, SweepSpec, reference_params};
 use crate::targets::kernel::declared::{KernelSpec, SEED};
 use crate::targets::kernel::model::{
-    LaunchPlan, OpenVariables, Problem, Problems, Shippable, Variant, Variants, Work, Workload,
+    Baseline, LaunchPlan, OpenVariables, Problem, Problems, Shippable, Variant, Variants, Work,
+    WorkBuffer, Workload,
 };
 
 pub struct LibraryKernel {
@@ -27,6 +28,7 @@ pub struct LibraryKernel {
     pub inputs: Vec<ArrayFile>,
     /// The user's changes to the operation's own check.
     pub check: Option<CheckSpec>,
+    pub baselines: Vec<Baseline>,
 }
 
 impl LibraryKernel {
@@ -95,6 +97,10 @@ impl LibraryKernel {
 impl Workload for LibraryKernel {
     fn language(&self) -> Language {
         self.common.language
+    }
+
+    fn baselines(&self) -> &[Baseline] {
+        &self.baselines
     }
 
     fn advice(&self, device: &Device, results: &Results) -> Option<String> {
@@ -168,6 +174,9 @@ impl Variants for LibraryVariants<'_> {
             }
             program.options.extend(users.options);
             program.defines.extend(users.defines);
+        }
+        if let Ok(work) = &mut work {
+            work.script_inputs = work.buffers.iter().filter_map(WorkBuffer::script_input).collect();
         }
         Ok(Variant { params, work })
     }

@@ -12,10 +12,10 @@ use super::spec::DeclaredProgram;
 use crate::action::{Action, Runs};
 use crate::input::{Scope, Values, describe};
 use crate::recipe::{Context, Listing};
-use crate::results::Metrics;
+use crate::results::{Metrics, Referee};
 use crate::sweep::{
-    Batch, CheckTests, Delivery, Finding, OutputFile, Probe, RaceResult, Runner, SweepTrial,
-    catch_fault, fault, reference_params,
+    BaselineSamples, Batch, CheckTests, Delivery, Finding, OutputFile, Probe, RaceResult, Runner,
+    SweepTrial, blame_baseline, catch_fault, fault, reference_params,
 };
 use crate::targets::program::timed;
 use crate::targets::script::Script;
@@ -27,6 +27,8 @@ pub struct ProgramRunner<'a> {
     label: &'a str,
     scope: Scope,
     checks: Checks<'a>,
+    /// Each baseline's name and all its parameters.
+    baselines: Vec<(&'a String, Values)>,
 }
 
 impl<'a> ProgramRunner<'a> {
@@ -40,7 +42,14 @@ impl<'a> ProgramRunner<'a> {
     ) -> Result<Self> {
         let scope = Scope::default().with(vars);
         let checks = Checks { cx, expected: Vec::new(), judges: &spec.judges };
-        let mut runner = Self { cx, spec, timing, label, scope, checks };
+        // A verification compares no times.
+        let baselines = spec.baselines.iter().filter(|_| cx.run.winners.is_none());
+        let baselines = baselines
+            .filter_map(|(name, given)| {
+                Some((name, reference_params(space, given).into_iter().next()?))
+            })
+            .collect();
+        let mut runner = Self { cx, spec, timing, label, scope, checks, baselines };
         let reference =
             spec.reference.iter().flat_map(|given| reference_params(space, given)).next();
         let failure = |error: Error| match error.is::<Fault>() {
@@ -123,8 +132,16 @@ impl Runner for ProgramRunner<'_> {
 
     fn race(&self, finalists: Vec<Values>, timing: &Timing) -> Result<RaceResult> {
         let (mut commands, mut actions) = (Vec::new(), Vec::new());
-        for params in &finalists {
-            let (_, command, action) = self.timed(params)?;
+        let blame =
+            |at: usize, error| match at.checked_sub(finalists.len()).map(|at| self.baselines[at].0)
+            {
+                Some(name) => blame_baseline(name, &self.spec.place.at("baseline").at(name), error),
+                None => error,
+            };
+        for (at, params) in
+            finalists.iter().chain(self.baselines.iter().map(|(_, params)| params)).enumerate()
+        {
+            let (_, command, action) = self.timed(params).map_err(|error| blame(at, error))?;
             actions.push((command.trial(&action, &self.timing, None)?.0, action));
             commands.push(command);
         }
@@ -132,7 +149,33 @@ impl Runner for ProgramRunner<'_> {
         let check = |at: usize, race, outputs: &Listing| {
             self.checks.check((Kind::Validate, &actions[at].1.name), race, outputs).map(drop)
         };
-        timed::race(self.cx, self.label, &actions, (timing, None), time, check)
+        let mut race =
+            match timed::race(self.cx, self.label, &actions, (timing, None), time, check)? {
+                Ok(race) => race,
+                Err((at, fault)) if at < finalists.len() => return Ok(Err((at, fault))),
+                Err((at, fault)) => return Err(blame(at, Error::msg(fault))),
+            };
+        let is_checked = self.spec.outputs.iter().any(|name| self.spec.is_checked(name));
+        for ((name, _), samples) in
+            self.baselines.iter().zip(race.samples.split_off(finalists.len()))
+        {
+            race.baselines.insert(
+                name.to_string(),
+                BaselineSamples { times_ms: samples.times_ms, is_checked },
+            );
+        }
+        Ok(Ok(race))
+    }
+
+    fn has_baselines(&self) -> bool {
+        !self.baselines.is_empty()
+    }
+
+    fn duel(&self, old: Digest, new: Values, referee: &mut Referee) -> Result<()> {
+        let (_, command, action) = self.timed(&new)?;
+        timed::duel(self.cx, [&action.predecessor(self.cx, old)?, &action], referee, |runs| {
+            Ok(command.run(runs)?.0)
+        })
     }
 
     fn test_checks(&self, variant: Values) -> Result<CheckTests> {
@@ -165,10 +208,18 @@ impl Runner for ProgramRunner<'_> {
         }
     }
 
-    fn deliver(&self, _winner: Values) -> Result<Delivery> {
+    fn deliver(&self, winner: Values) -> Result<Delivery> {
+        let (_, command, action) = self.timed(&winner)?;
+        let work = command.trial(&action, &self.timing, None)?.0;
+        action.keep(self.cx, work)?;
         let (checked, unchecked): (Vec<_>, _) =
             self.spec.outputs.iter().cloned().partition(|name| self.spec.is_checked(name));
-        Ok(Delivery { is_checked: !checked.is_empty(), unchecked, ..Delivery::default() })
+        Ok(Delivery {
+            is_checked: !checked.is_empty(),
+            unchecked,
+            work: Some(work),
+            ..Delivery::default()
+        })
     }
 
     fn code(&self, variant: Values) -> Result<Vec<Digest>> {

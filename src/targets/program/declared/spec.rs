@@ -32,6 +32,8 @@ pub struct DeclaredProgram {
     pub judges: Vec<Judge>,
     /// The parameters of the variant whose outputs are right.
     pub reference: Option<Values>,
+    /// The parameters of the variants that the winner is measured against.
+    pub baselines: indexmap::IndexMap<String, Values>,
 }
 
 impl DeclaredProgram {

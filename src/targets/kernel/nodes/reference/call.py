@@ -1,10 +1,11 @@
-"""Calls a user's reference function on each set of inputs that `.call.json` lists."""
+"""Calls a user's function on each set of inputs that `.call.json` lists, or times it on one."""
 
 import contextlib
 import inspect
 import json
 import os
 import resource
+import runpy
 import signal
 import sys
 import traceback
@@ -78,6 +79,14 @@ def by_name(returned: Any, outputs: list[str], needed: list[str]) -> Mapping[str
     sys.exit(f"it must return {wanted}, and returns {'nothing' if returned is None else given}")
 
 
+def as_array(answer: Any) -> Any:
+    """NumPy takes no PyTorch tensor that is on a GPU, is bfloat16 or has a gradient."""
+    if hasattr(answer, "detach"):
+        answer = answer.detach().cpu()
+        answer = answer.float() if "bfloat16" in str(answer.dtype) else answer
+    return np.asarray(answer)
+
+
 @contextlib.contextmanager
 def within(seconds: float, input_bytes: int) -> Iterator[None]:
     """Limits time and memory, since a function may take a random integer for a count or a size."""
@@ -98,15 +107,20 @@ def main() -> None:
     request = json.loads(Path(".call.json").read_text(encoding="utf-8"))
     function = load(*sys.argv[1:])
 
-    def answer(folder: str) -> None:
-        returned = function(**arguments(function, folder, request["variables"]))
-        answers = by_name(returned, request["outputs"], request["needed"])
+    def answer(folder: str, place: Callable[[str, Any], Any] = lambda _, value: value) -> None:
+        given = arguments(function, folder, request["variables"])
+        returned = function(**{name: place(name, value) for name, value in given.items()})
         for name in request["needed"]:
-            array = np.asarray(answers[name])
+            array = as_array(by_name(returned, request["outputs"], request["needed"])[name])
             np.save(".answer.npy", array.astype(np.uint8) if array.dtype == bool else array)
             os.replace(".answer.npy", f"{folder}out/{name}.npy")
 
-    for folder, seconds in request["cases"]:
+    if "timing" in request:
+        watch = runpy.run_path(".timing.py")["Stopwatch"](request["timing"] | {"written": request["outputs"]})
+        answer("", watch.placed)
+        times = watch.times(function, arguments(function, "", request["variables"]))
+        Path("times.json").write_text(json.dumps(times), encoding="utf-8")
+    for folder, seconds in request.get("cases", []):
         if seconds is None:
             answer(folder)
             continue
@@ -127,5 +141,5 @@ if __name__ == "__main__":
             if frame.filename != __file__ and not frame.filename.startswith("<frozen")
         ]
         is_missing = isinstance(error, (ModuleNotFoundError, FileNotFoundError))
-        hint = "if that is a file of the project, add it to the reference's `inputs`"
+        hint = "if that is a file of the project, add it to the `inputs` beside `python`"
         sys.exit("".join([*report.format(), hint if is_missing else ""]).rstrip())

@@ -16,10 +16,11 @@ use parking_lot::Mutex;
 
 use self::answers::Answers;
 pub use self::answers::OtherData;
+pub use self::script::{call_tree, inputs_of};
 use super::script_files::with_inputs;
 use crate::input::{ArrayType, Place};
 use crate::recipe::Context;
-use crate::sweep::{CheckRule, Data};
+use crate::sweep::{Check, CheckRule, Data};
 use crate::targets::kernel::model::{Reference, Work};
 
 /// The answers for one problem's own data. A script has one for each distinct set of inputs.
@@ -30,7 +31,7 @@ impl References {
     /// Gives a variant the checks that its reference stands for. `label` names the problem.
     pub fn add_checks(&self, cx: &Context, label: &str, work: &mut Work) -> Result<()> {
         let Some((reference, rules)) = work.reference.take() else { return Ok(()) };
-        let inputs = with_inputs(Key::new(Kind::Post, ""), "", &script::inputs(work));
+        let inputs = with_inputs(Key::new(Kind::Post, ""), "", &inputs_of(work));
         let slot = matches!(*reference, Reference::Script(_)).then(|| inputs.digest());
         let known = self.0.lock().get(&slot).cloned();
         let answers = match (known, &*reference) {
@@ -77,6 +78,24 @@ pub fn disagrees(cx: &Context, label: &str, work: &Work, other: Work) -> Result<
         }
     }
     Ok(false)
+}
+
+/// What is wrong with the array that a function has stored for one of the checks of `work`, if anything.
+pub fn answer_error(
+    cx: &Context,
+    work: &Work,
+    check: &Check,
+    blob: Digest,
+) -> Result<Option<String>> {
+    let (name, answer) = answers::read(cx, &check.rule.buffer, blob)?;
+    let Some((answer, buffer)) =
+        work.buffer(&name).and_then(|buffer| Some((fitted(&answer, buffer)?, buffer)))
+    else {
+        let given = answer.as_given().map(ArrayType::describe).unwrap_or_default();
+        return Ok(Some(format!("it gives {given}, which does not fit `{name}`")));
+    };
+    let (answer, reference) = (answer.load(cx)?, check.reference.load(cx)?);
+    Ok(check.rule.compare(&buffer.layout.shape(), answer.items(), reference.items()).mismatch)
 }
 
 fn add_checks(

@@ -2,21 +2,22 @@
 
 use anyhow::{Context as _, Result};
 use graphrun_graph::{Key, Kind};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::answers::{Answers, OtherData, read};
-use crate::action::{Action, Runs};
+use crate::action::{Action, Runs, Tree};
 use crate::recipe::{Context, Listing};
 use crate::sweep::{CheckRule, TIMEOUT};
 use crate::targets::kernel::model::{ReferenceScript, ScriptInput, Work};
 use crate::targets::kernel::nodes::script_files::{add_inputs, output_path, with_inputs};
+use crate::targets::script::Script;
 use crate::targets::step;
 
 /// The seconds that Python gets to start, before the time of the first case counts.
 const START_SECONDS: f64 = TIMEOUT;
 
 /// The arguments that a reference gets. The right answer cannot depend on a tuned one.
-pub(super) fn inputs(work: &Work) -> Vec<&ScriptInput> {
+pub fn inputs_of(work: &Work) -> Vec<&ScriptInput> {
     work.script_inputs.iter().filter(|input| !input.is_tuned).collect()
 }
 
@@ -92,26 +93,42 @@ fn action(
     cases: &[Case],
     rules: &[CheckRule],
 ) -> Result<Action> {
-    let add = |key, case: &Case| with_inputs(key, &case.folder, &inputs(case.work));
+    let add = |key, case: &Case| with_inputs(key, &case.folder, &inputs_of(case.work));
     let outputs = Vec::from_iter(cases.iter().flat_map(|case| case.outputs(rules)));
     let key = cases.iter().fold(Key::new(kind, "reference 2"), add);
-    let mut tree = script.tree(&cx.files, &outputs)?;
-    if let Some(variables) = variables {
-        let work = cases[0].work;
-        let request = json!({
+    let request = variables.as_ref().map(|variables| {
+        json!({
             "cases": Vec::from_iter(cases.iter().map(|case| (&case.folder, case.seconds))),
-            "outputs": Vec::from_iter(work.outputs().map(|slot| &slot.buffer.name)),
+            "outputs": Vec::from_iter(cases[0].work.outputs().map(|slot| &slot.buffer.name)),
             "needed": Vec::from_iter(rules.iter().map(|rule| &rule.buffer)),
             "variables": variables,
-        });
-        tree.add_bytes(".call.json".into(), request.to_string().into(), false);
-        tree.add_bytes(ReferenceScript::CALLER.into(), include_bytes!("call.py").into(), false);
-    }
+        })
+    });
+    let tree = call_tree(cx, script, &outputs, request)?;
     script.action(&cx.files, key.text("outputs", format!("{outputs:?}")), tree)
 }
 
+/// A script's files. A function also gets the program that calls it, and the request for that program.
+pub fn call_tree(
+    cx: &Context,
+    script: &Script,
+    outputs: &[String],
+    request: Option<Value>,
+) -> Result<Tree> {
+    let mut tree = script.tree(&cx.files, outputs)?;
+    if let Some(request) = request {
+        tree.add_bytes(".call.json".into(), request.to_string().into(), false);
+        tree.add_bytes(ReferenceScript::CALLER.into(), include_bytes!("call.py").into(), false);
+        if request.get("timing").is_some() {
+            tree.add_bytes(".timing.py".into(), include_bytes!("timing.py").into(), false);
+        }
+    }
+    Ok(tree)
+}
+
 fn add_cases(cx: &Context, runs: &mut Runs, cases: &[Case]) -> Result<()> {
-    let add = |case: &Case| add_inputs(cx, &mut runs.action.tree, &case.folder, &inputs(case.work));
+    let add =
+        |case: &Case| add_inputs(cx, &mut runs.action.tree, &case.folder, &inputs_of(case.work));
     cases.iter().try_for_each(add)
 }
 

@@ -1,13 +1,14 @@
-//! Recognises the files that hold credentials, which a bundle must not carry unasked.
+//! Recognises the files that hold credentials, which graphrun must not copy unasked.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use crate::input::{Node, paths};
+use super::node::Node;
+use super::paths;
 
 const NAMES: &str = r"(?x-u)
       (^|/)( \.env([._-][^/]*)? | \.(envrc|netrc|pypirc|npmrc|pgpass|htpasswd|s3cfg|boto) | _netrc
@@ -40,11 +41,10 @@ pub fn is_secret(path: &Path) -> bool {
 
 /// Returns a manifest's text without the user and password of any web address, and without the query
 /// of an address that it fetches. Returns `None` if it has none of those.
-pub fn without_url_credentials(manifest: &Path) -> Option<Vec<u8>> {
+pub fn without_url_credentials(original: &[u8]) -> Option<Vec<u8>> {
     const USER: &str = r#"(?i-u)(https?://)[^\s"'/]+@"#;
     const QUERY: &str = r#"(?i-u)(\b(?:url|git)["']?\s*[=:]\s*["']+https?://[^\s"'?]+)\?[^\s"']+"#;
-    let original = fs::read(manifest).ok()?;
-    let text = [USER, QUERY].into_iter().fold(original.clone(), |text, pattern| {
+    let text = [USER, QUERY].into_iter().fold(original.to_vec(), |text, pattern| {
         Regex::new(pattern).expect("the pattern is valid").replace_all(&text, b"$1").into()
     });
     (text != original).then_some(text)

@@ -5,7 +5,8 @@
 use graphrun_kernels::worker::ProcessorTime;
 use serde::Serialize;
 
-use crate::results::{Best, DeviceInfo, statistics};
+use super::statistics;
+use super::trials::{Best, DeviceInfo};
 
 /// How much a time may differ between two runs of the same kernel, because the buffers lie
 /// elsewhere and the clock speed varies.
@@ -28,24 +29,31 @@ const WAKE_MS: f64 = 0.005;
 const PROBE_POWERS: [f64; 2] = [0.5, 1.5];
 /// If the driver's threads waited for a core for more than this share of their time, the elapsed
 /// time includes other programs' work.
-const DISTURBED: f64 = 0.05;
+pub(super) const DISTURBED: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TimeBasis {
-    /// The change is between the medians of the elapsed times.
+    /// The change is in the elapsed time.
     Elapsed,
-    /// The change is between the lower quartiles of the processor times, corrected for the change
-    /// in the CPU's speed.
+    /// The change is in the processor time, since other programs have competed for the CPU.
     Processor,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct TimeChange {
     /// The change in time, which is positive if the new run is slower.
     pub percent: f64,
     pub interval_percent: [f64; 2],
     pub basis: TimeBasis,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    Slower,
+    Faster,
+    Unchanged,
+    Unsure,
 }
 
 /// A figure with the ends of its 95% confidence interval.
@@ -71,7 +79,7 @@ impl<'a> From<&'a Best> for WinnerTime<'a> {
 }
 
 impl TimeChange {
-    /// Compares two times, or returns `None` if one is not positive. `alike` says whether the old
+    /// Compares two stored times, or returns `None` if one is not positive. `alike` says whether the old
     /// run's device was the same model as `device`.
     pub fn between(
         old: WinnerTime,
@@ -116,12 +124,13 @@ impl TimeChange {
         sound.then_some(Self { percent, interval_percent: [low, high], basis })
     }
 
-    pub fn is_slowdown(&self, threshold: f64) -> bool {
-        self.percent > threshold && self.interval_percent[0] > 0.0
-    }
-
-    pub fn is_speedup(&self, threshold: f64) -> bool {
-        self.percent < -threshold && self.interval_percent[1] < 0.0
+    /// The verdict on a change between stored times.
+    pub fn pace(&self, threshold: f64) -> Pace {
+        match self.interval_percent {
+            [low, _] if self.percent > threshold && low > 0.0 => Pace::Slower,
+            [_, high] if self.percent < -threshold && high < 0.0 => Pace::Faster,
+            _ => Pace::Unchanged,
+        }
     }
 }
 
@@ -167,7 +176,7 @@ mod tests {
             samples: 9,
             processor: (kind == "cpu").then_some(&processor_times[run]),
         });
-        TimeChange::between(old, new, &device, true).unwrap().is_slowdown(5.0)
+        TimeChange::between(old, new, &device, true).unwrap().pace(5.0) == Pace::Slower
     }
 
     #[test]
