@@ -29,22 +29,12 @@ jobs:
           key: graphrun-${{ github.sha }}
           restore-keys: graphrun-
 
-      - name: Time the base on this runner
-        if: github.event_name == 'pull_request'
-        continue-on-error: true # The base may be broken, and this pull request may be its fix.
-        run: |
-          git worktree add --detach "$RUNNER_TEMP/base" HEAD^1
-          graphrun make -C "$RUNNER_TEMP/base" --keep-going --remeasure
-
       - name: Make
         run: graphrun make --keep-going --junit junit.xml
 
       - name: Compare
         if: github.event_name == 'pull_request'
-        run: |
-          if ls "$RUNNER_TEMP"/base/results/*/results.json; then
-            graphrun compare "$RUNNER_TEMP/base/results" results --allow-missing --markdown >> "$GITHUB_STEP_SUMMARY"
-          fi
+        run: graphrun compare --against HEAD^1 --markdown >> "$GITHUB_STEP_SUMMARY"
 
       - name: Report and bundle
         if: ${{ !cancelled() }}
@@ -59,8 +49,7 @@ jobs:
             graphrun-bundle.tar.gz
             junit.xml
 
-      # Only main saves the store. A pull request that restored its own store would be judged by
-      # timings from another runner.
+      # Only main saves the store. Its history then has one line of runs.
       - uses: actions/cache/save@v5
         if: github.event_name == 'push'
         with:

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use graphrun_cache::Digest;
 use parking_lot::Mutex;
 
-const MAGIC: &[u8] = b"graphrun log 1\n";
+const MAGIC: &[u8] = b"graphrun log 2\n";
 /// An entry starts with its kind, its length and its checksum.
 const HEADER: usize = 1 + 8 + 32;
 

@@ -9,6 +9,7 @@ use graphrun_cache::Digest;
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_bytes::Bytes;
 
 use crate::FactId;
 
@@ -18,6 +19,8 @@ pub struct Memo<'a> {
     /// The target's name.
     #[serde(borrow)]
     pub name: Cow<'a, str>,
+    /// One digest of all the published files. It and the name come first, since they are read by themselves.
+    pub product: Digest,
     /// The file that defined the target.
     #[serde(borrow)]
     pub origin: Cow<'a, str>,
@@ -35,8 +38,6 @@ pub struct Memo<'a> {
     /// The files that the target published.
     #[serde(borrow)]
     pub outputs: List<'a, FactId>,
-    /// One digest of all the published files.
-    pub product: Digest,
     /// How many nodes of each kind the target has.
     pub nodes: [u32; crate::Kind::ALL.len()],
     /// The target's summary, as it is shown to the user.
@@ -122,7 +123,7 @@ impl<T: Serialize> FromIterator<T> for List<'_, T> {
 /// The memos by their targets' names, in the order in which the targets were first attempted.
 #[derive(Default)]
 pub struct Memos {
-    /// Each holds encoded memos, one after the other.
+    /// Each holds encoded memos, each after its length.
     buffers: Vec<Vec<u8>>,
     places: IndexMap<Box<str>, (usize, Range<usize>), foldhash::fast::RandomState>,
     /// The buffers from this one on are not in the log.
@@ -136,6 +137,14 @@ impl Memos {
         self.decode(self.places.get(name)?)
     }
 
+    /// The `product` of a target's memo.
+    pub fn product(&self, name: &str) -> Option<Digest> {
+        let (buffer, range) = self.places.get(name)?;
+        postcard::from_bytes::<(&Bytes, Digest)>(&self.buffers[*buffer][range.clone()])
+            .ok()
+            .map(|(_, product)| product)
+    }
+
     /// All the memos.
     pub fn iter(&self) -> impl Iterator<Item = Memo<'_>> {
         self.places.values().filter_map(|place| self.decode(place))
@@ -147,7 +156,7 @@ impl Memos {
 
     /// Adds a memo, in place of any earlier one of its target.
     pub fn insert(&mut self, memo: EncodedMemo) {
-        self.add(memo.0);
+        self.add(postcard::to_stdvec(Bytes::new(&memo.0)).expect("bytes are plain data"));
     }
 
     /// Forgets the memos that `keep` refuses.
@@ -161,9 +170,13 @@ impl Memos {
 
     fn add(&mut self, bytes: Vec<u8>) {
         let mut start = 0;
-        while let Ok((memo, rest)) = postcard::take_from_bytes::<Memo>(&bytes[start..]) {
+        // This is a little more room than most memos need.
+        self.places.reserve(bytes.len() / 256);
+        while let Ok((memo, rest)) = postcard::take_from_bytes::<&Bytes>(&bytes[start..])
+            && let Ok(name) = postcard::from_bytes::<&str>(memo)
+        {
             let end = bytes.len() - rest.len();
-            self.places.insert(memo.name.into(), (self.buffers.len(), start..end));
+            self.places.insert(name.into(), (self.buffers.len(), end - memo.len()..end));
             start = end;
         }
         self.buffers.push(bytes);
@@ -185,7 +198,7 @@ impl Memos {
 pub(crate) fn encode_all<'a>(memos: impl Iterator<Item = Memo<'a>>) -> postcard::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     for memo in memos {
-        postcard::to_io(&memo, &mut bytes)?;
+        postcard::to_io(Bytes::new(&memo.encode().0), &mut bytes)?;
     }
     Ok(bytes)
 }

@@ -23,15 +23,30 @@ const ANNOUNCEMENT: u8 = b'a';
 const SLACK: u64 = 64 << 10;
 
 /// A remembered answer, such as the list of devices, which is valid as long as some facts hold.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Note {
     /// The name of the question that the note answers.
     pub name: String,
     /// The facts that the answer depends on.
     pub facts: Vec<FactId>,
     /// The answer.
-    #[serde(with = "serde_bytes")]
     pub answer: Vec<u8>,
+}
+
+impl Note {
+    /// The answer may be large. It comes first, so that decoding can keep its bytes where they are.
+    fn encode(&self) -> postcard::Result<Vec<u8>> {
+        let mut bytes = postcard::to_extend(&(&self.name, &self.facts), self.answer.clone())?;
+        bytes.extend((self.answer.len() as u64).to_le_bytes());
+        Ok(bytes)
+    }
+
+    fn decode(mut answer: Vec<u8>) -> Option<Self> {
+        let length = u64::from_le_bytes(*answer.last_chunk()?) as usize;
+        let (name, facts) = postcard::from_bytes(answer.get(length..)?).ok()?;
+        answer.truncate(length);
+        Some(Self { name, facts, answer })
+    }
 }
 
 /// Says which files a target is about to publish, so that they are known even after a kill.
@@ -71,7 +86,7 @@ impl Snapshot {
             match kind {
                 FACTS => snapshot.facts.add_saved(&bytes)?,
                 NOTE => {
-                    let note: Note = postcard::from_bytes(&bytes).ok()?;
+                    let note = Note::decode(bytes)?;
                     snapshot.notes.insert(note.name.clone(), note);
                 }
                 // The memos end each run's entries.
@@ -146,7 +161,7 @@ impl Snapshot {
         let mut entries = vec![(FACTS, self.facts.unsaved()?)];
         for name in &self.unsaved_notes {
             let Some(note) = self.notes.get(name) else { return Ok(None) };
-            entries.push((NOTE, postcard::to_stdvec(note)?));
+            entries.push((NOTE, note.encode()?));
         }
         entries.push((MEMOS, memos));
         let size =
@@ -171,7 +186,7 @@ impl Snapshot {
         let mut entries = Vec::new();
         for note in self.notes.values_mut() {
             note.facts.iter_mut().for_each(|id| *id = rename(*id));
-            entries.push((NOTE, postcard::to_stdvec(note)?));
+            entries.push((NOTE, note.encode()?));
         }
         entries.insert(0, (FACTS, self.facts.encode(used.into_iter().zip(0..))?));
         entries.push((MEMOS, memos));

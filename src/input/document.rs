@@ -152,9 +152,11 @@ impl Place {
     }
 
     /// The same place, for a value whose parts are at these places.
-    pub(super) fn with_parts(&self, parts: impl Iterator<Item = (String, Self)>) -> Self {
+    pub(super) fn with_parts(&self, parts: impl Iterator<Item = (impl AsRef<str>, Self)>) -> Self {
         let moved = HashMap::from_iter(
-            parts.filter(|(name, part)| part.moved.is_some() || !part.is_at(self, name)),
+            parts
+                .filter(|(name, part)| part.moved.is_some() || !part.is_at(self, name.as_ref()))
+                .map(|(name, part)| (name.as_ref().into(), part)),
         );
         Self { moved: (!moved.is_empty()).then(|| moved.into()), ..self.clone() }
     }

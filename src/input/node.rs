@@ -103,7 +103,15 @@ impl Node {
 
     /// The node's place, from which [`Place::at`] leads to where each part was written.
     pub fn places(&self) -> Place {
-        self.place.with_parts(self.parts().into_iter().map(|(key, node)| (key, node.places())))
+        match &self.form {
+            Form::Table(table) => {
+                self.place.with_parts(table.iter().map(|(key, node)| (key, node.places())))
+            }
+            Form::List(items) => self.place.with_parts(
+                items.iter().enumerate().map(|(at, node)| (at.to_string(), node.places())),
+            ),
+            _ => self.place.clone(),
+        }
     }
 }
 

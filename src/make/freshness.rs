@@ -1,6 +1,7 @@
 //! Decides from the snapshot which targets are up to date.
 
 use anyhow::Result;
+use graphrun_cache::Digest;
 use graphrun_graph::{Memo, Snapshot};
 
 use super::outline::Outline;
@@ -23,26 +24,31 @@ impl Freshness {
             graph.wanted(&request.goals.targets)?,
             request.policy.remeasure || request.policy.retry_failed,
         );
-        let memo = |&at: &usize| Some((at, memos.get(&graph.names[at])?));
-        let is_candidate =
-            |(at, memo): &(usize, Memo)| memo.setting == Some(outline.settings[*at]) && !is_forced;
-        let candidates = || wanted.iter().filter_map(memo).filter(is_candidate);
-        candidates().for_each(|(_, memo)| facts.queue(memo.facts()));
+        let candidate = |&at: &usize| {
+            let memo = memos
+                .get(&graph.names[at])
+                .filter(|memo| memo.setting == Some(outline.settings[at]) && !is_forced)?;
+            facts.queue(memo.facts());
+            let is_in_step = has_same_needs(&memo, |name| memos.product(name))
+                && names_todays_manifests(&memo, outline);
+            Some((at, [memo.inputs, memo.outputs], is_in_step))
+        };
+        let candidates = Vec::from_iter(wanted.iter().filter_map(candidate));
         facts.check([]);
         let (mut is_intact, mut is_fresh) =
             (vec![false; graph.names.len()], vec![false; graph.names.len()]);
-        for (at, memo) in candidates() {
+        for (at, [inputs, outputs], is_in_step) in candidates {
             // An input may have become a link to an equal file of a target that was not needed before.
-            let is_needed = |(target, _)| memo.needs.iter().any(|(need, _)| need == target);
-            is_intact[at] = facts.hold(memo.facts())
+            let is_needed = |(target, _): (String, _)| {
+                graph.schedule.needs(at).any(|need| *graph.names[need] == target)
+            };
+            is_intact[at] = facts.hold(inputs.iter().chain(outputs.iter()))
                 && facts
-                    .reread_files(memo.inputs.iter())
+                    .reread_files(inputs.iter())
                     .iter()
                     .filter_map(|path| owner(path))
                     .all(is_needed);
-            is_fresh[at] = is_intact[at]
-                && has_same_needs(&memo, |name| memos.get(name))
-                && names_todays_manifests(&memo, outline);
+            is_fresh[at] = is_intact[at] && is_in_step;
         }
         let mut affected =
             graph.schedule.dependants(wanted.iter().copied().filter(|&at| !is_fresh[at]));
@@ -52,8 +58,8 @@ impl Freshness {
 }
 
 /// Whether the targets that a memo's target needs have the products that it was made from.
-pub fn has_same_needs<'a>(memo: &Memo, latest: impl Fn(&str) -> Option<Memo<'a>>) -> bool {
-    memo.needs.iter().all(|(name, then)| latest(&name).is_some_and(|now| now.product == then))
+pub fn has_same_needs(memo: &Memo, product_of: impl Fn(&str) -> Option<Digest>) -> bool {
+    memo.needs.iter().all(|(name, then)| product_of(&name) == Some(then))
 }
 
 /// A provenance has the digests of the manifest's files, which any edit to those changes.

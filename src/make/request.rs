@@ -6,8 +6,10 @@ use graphrun_cache::Store;
 use graphrun_graph::Policy;
 
 use super::goals::Goals;
-use crate::input::Choices;
+use crate::input::{Choices, on_disk};
 use crate::recipe::{Devices, Executor, Progress, Rivals, RunContext};
+use crate::results::DeviceInfo;
+use crate::results::provenance::Provenance;
 
 #[derive(Clone, Default)]
 pub struct MakeRequest {
@@ -29,6 +31,23 @@ pub struct MakeRequest {
 }
 
 impl MakeRequest {
+    /// A dry run, as yet of no target, that finds in the store what was made in this way on this device.
+    pub fn to_find_again(
+        Provenance { manifest, choices, .. }: &Provenance,
+        device: &DeviceInfo,
+    ) -> Self {
+        // A program's machine is no device that can be chosen.
+        let device = (!device.platform.is_empty()).then(|| device.name.clone());
+        Self {
+            goals: Goals { file: Some(on_disk(manifest)), ..Goals::default() },
+            choices: Choices { device, ..choices.clone() },
+            policy: Policy { dry_run: true, ..Policy::default() },
+            jobs: std::thread::available_parallelism().map_or(1, usize::from),
+            keep_going: true,
+            ..Self::default()
+        }
+    }
+
     /// Whether the run leaves the project's folder as it is.
     pub fn is_read_only(&self) -> bool {
         self.policy.dry_run || self.publishes_nothing

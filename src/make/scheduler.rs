@@ -102,7 +102,8 @@ impl Scheduler<'_> {
         }
         // The targets that it needs may have come out as they were.
         let is_done = |memo: &Memo| {
-            self.freshness.is_intact[index] && has_same_needs(memo, |name| self.latest_memo(name))
+            self.freshness.is_intact[index]
+                && has_same_needs(memo, |name| Some(self.latest_memo(name)?.product))
         };
         let kept = maker.snapshot.memos.get(&target.name).filter(is_done).and_then(|memo| {
             match names_todays_manifests(&memo, maker.outline) {

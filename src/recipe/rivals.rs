@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 
 use crate::results::{Best, Duel, DuelRules, Referee, Results};
 
-/// A target's name, and the identity of one of its problems.
-type Slot = (String, String);
+/// A target's name, a digest of its device, and the identity of one of its problems.
+type Slot = (String, Digest, String);
 
 pub struct Rivals {
     /// The seconds in these rules are those of one target.
@@ -27,9 +27,11 @@ impl Rivals {
         threshold: f64,
         seconds: f64,
     ) -> Self {
-        let of_target = |Results { target, best, .. }: &'a Results| {
-            best.iter()
-                .filter_map(|best| Some((slot(target, best), (best.work?, best.winner.time_ms))))
+        let of_target = |results: &'a Results| {
+            results
+                .best
+                .iter()
+                .filter_map(|best| Some((slot(results, best), (best.work?, best.winner.time_ms))))
         };
         let earlier = HashMap::from_iter(earlier.into_iter().flat_map(of_target));
         Self {
@@ -43,11 +45,11 @@ impl Rivals {
     /// and `take_turns` times the rival's work in turns with it.
     pub fn meet(
         &self,
-        (target, best): (&str, &Best),
+        (results, best): (&Results, &Best),
         share: f64,
         take_turns: impl FnOnce(Digest, &mut Referee) -> Result<()>,
     ) {
-        let slot = slot(target, best);
+        let slot = slot(results, best);
         let Some((&(old, old_ms), new)) = self.earlier.get(&slot).zip(best.work) else { return };
         let rules = DuelRules { seconds: self.rules.seconds * share, ..self.rules };
         self.duels.lock().entry((slot, new)).or_insert_with(|| match old == new {
@@ -59,11 +61,11 @@ impl Rivals {
     }
 
     /// The duel of this very winner, if it has had one.
-    pub fn duel(&self, target: &str, best: &Best) -> Option<Duel> {
-        self.duels.lock().get(&(slot(target, best), best.work?)).cloned()
+    pub fn duel(&self, results: &Results, best: &Best) -> Option<Duel> {
+        self.duels.lock().get(&(slot(results, best), best.work?)).cloned()
     }
 }
 
-fn slot(target: &str, best: &Best) -> Slot {
-    (target.into(), best.identity())
+fn slot(Results { target, device, .. }: &Results, best: &Best) -> Slot {
+    (target.clone(), Digest::of_value(device), best.identity())
 }

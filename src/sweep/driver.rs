@@ -71,7 +71,7 @@ fn sweep_each(
         let mut winner = find_winner(&sweep, 1.0 / count as f64, &mut trials, place);
         if let (Some(rivals), Ok(Some(Winner { best, trial, .. }))) = (cx.run.rivals, &winner) {
             let params = problem.params(trials[*trial].point);
-            rivals.meet((cx.name, best), 1.0 / count as f64, |old, referee| {
+            rivals.meet((&outputs.results, best), 1.0 / count as f64, |old, referee| {
                 problem.variants.duel(old, params, referee)
             });
         }

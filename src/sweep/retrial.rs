@@ -33,8 +33,8 @@ impl<'a> Retrial<'a> {
     /// near the best are then timed in turns, as finalists are.
     pub fn compare(&self, variants: &[Values]) -> Result<Vec<CostedTrial>> {
         let Self(sweep) = self;
-        let mut trials =
-            sweep.evaluate_variants(variants.iter().map(|params| (0, params.clone())).collect())?;
+        let mut trials = sweep
+            .evaluate_variants(variants.iter().map(|params| (0, params.clone())).collect(), None)?;
         let time = |tried: &SweepTrial| tried.trial.time_ms.filter(|_| tried.can_win());
         let best = trials.iter().filter_map(time).fold(f64::INFINITY, f64::min);
         let near = Vec::from_iter(

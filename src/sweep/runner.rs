@@ -1,6 +1,7 @@
 //! What a sweep asks of the thing that it tunes, such as a kernel or a whole program.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use anyhow::{Result, bail};
 use graphrun_cache::Digest;
@@ -111,6 +112,9 @@ pub type RunTrial<'a> = Box<dyn Fn(&mut SweepTrial, Option<f64>) -> Result<()> +
 pub struct SweepTrial {
     pub point: u64,
     pub trial: Trial,
+    /// When the budget's seconds are up. A runner that gives the trial up then says so.
+    pub deadline: Option<Instant>,
+    pub is_abandoned: bool,
     /// The numbers that the metrics and the objective are computed from. A failed trial has none.
     pub measurements: Measurements,
     /// The digest of the trial's run node, if it got that far. Variants with equal work share one.

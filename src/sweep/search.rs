@@ -30,8 +30,10 @@ const PROPOSED_AHEAD: usize = 1024;
 enum SearchLimit<'a> {
     /// Nothing else does. With `ahead`, many points are proposed before any of them is tried.
     Trials { ahead: bool },
-    /// A budget in seconds, which has been running since this instant.
-    Time(&'a mut TimeBudget, Instant),
+    /// The search repeats one under a budget in seconds, which has given these points up.
+    AsBefore(&'a [u64]),
+    /// A budget in seconds, which has been running since this instant, and the points that it has given up.
+    Time(&'a mut TimeBudget, Instant, &'a mut Vec<u64>),
 }
 
 fn elapsed_ms(start: Instant) -> f64 {
@@ -86,19 +88,25 @@ impl Sweep<'_> {
                 let mut search = new_search(strategy);
                 let most = self.settings.most_trials.unwrap_or(size);
                 let order = Digest::of_value(&(most, strategy, seed, &starts));
-                let key = self.search_key("what fitted in the time 1")?;
+                let key = self.search_key("what fitted in the time 2")?;
                 let key = key.text("seconds", seconds).content("the search", order);
                 let fitted = self.record("trials that fit the time", key);
-                if let Some((count, race)) = fitted.consult(self.cx) {
-                    self.spend(&mut search, count, SearchLimit::Trials { ahead: false }, trials)?;
+                if let Some((count, race, abandoned)) = fitted.consult(self.cx) {
+                    let abandoned: Vec<u64> = abandoned;
+                    self.spend(&mut search, count, SearchLimit::AsBefore(&abandoned), trials)?;
                     return Ok(race);
                 }
                 let (mut time, start) = (TimeBudget::new(seconds * share), Instant::now());
-                let count =
-                    self.spend(&mut search, most, SearchLimit::Time(&mut time, start), trials)?;
+                let mut abandoned = Vec::new();
+                let count = self.spend(
+                    &mut search,
+                    most,
+                    SearchLimit::Time(&mut time, start, &mut abandoned),
+                    trials,
+                )?;
                 let race = time.race_that_fits(elapsed_ms(start), self.settings.timing.repeats);
                 if !trials.iter().any(|evaluated| self.ends_sweep(&evaluated.trial)) {
-                    self.remember(&fitted, &(count, race))?;
+                    self.remember(&fitted, &(count, race, abandoned))?;
                 }
                 Ok(race)
             }
@@ -117,7 +125,7 @@ impl Sweep<'_> {
         let (mut spent, mut tried, mut has_ended) = (0, 0, false);
         let proposes_ahead = matches!(limit, SearchLimit::Trials { ahead: true });
         let covers_all =
-            budget >= self.problem.space.len() && matches!(limit, SearchLimit::Trials { .. });
+            budget >= self.problem.space.len() && !matches!(limit, SearchLimit::Time(..));
         while spent < budget && tried < budget.saturating_mul(MOST_SKIPS) && !has_ended {
             let start = Instant::now();
             while proposed.is_empty() || (proposes_ahead && proposed.len() < PROPOSED_AHEAD) {
@@ -125,22 +133,38 @@ impl Sweep<'_> {
                 if batch.is_empty() {
                     break;
                 }
-                proposed.extend(batch);
+                let is_given_up = |point: &u64| matches!(limit, SearchLimit::AsBefore(points) if points.contains(point));
+                proposed.extend(batch.into_iter().filter(|point| !is_given_up(point)));
             }
             let event = || json!({ "event": "proposed", "search_ms": elapsed_ms(start) });
             self.cx.run.progress.event(event);
-            let most = match &limit {
-                SearchLimit::Trials { .. } => usize::MAX,
-                SearchLimit::Time(time, start) => {
-                    time.trials_that_fit(elapsed_ms(*start)).min(self.cx.run.jobs)
-                }
+            let (most, deadline) = match &limit {
+                SearchLimit::Time(time, start, _) => (
+                    time.trials_that_fit(elapsed_ms(*start)).min(self.cx.run.jobs),
+                    time.deadline(*start),
+                ),
+                _ => (usize::MAX, None),
             };
             let points: Vec<_> =
                 proposed.drain(..proposed.len().min(most).min((budget - spent) as usize)).collect();
             if points.is_empty() {
                 break;
             }
-            for mut evaluated in self.evaluate(&points)? {
+            for mut evaluated in self.evaluate_until(&points, deadline)? {
+                if evaluated.is_abandoned
+                    && let SearchLimit::Time(.., abandoned) = &mut limit
+                {
+                    let name = self
+                        .problem
+                        .full_name(&self.problem.variants.name(&evaluated.trial.params));
+                    self.cx
+                        .run
+                        .progress
+                        .note(format!("{}: the time is up, so {name} is given up", self.cx.name));
+                    abandoned.push(evaluated.point);
+                    has_ended = true;
+                    continue;
+                }
                 let trial = &evaluated.trial;
                 search.observe(evaluated.point, self.observed_cost(&evaluated)?);
                 tried += 1;
@@ -159,7 +183,7 @@ impl Sweep<'_> {
                 }
                 if trial.status != Status::Skipped || !trial.unmet.is_empty() {
                     spent += 1;
-                    if let SearchLimit::Time(time, _) = &mut limit {
+                    if let SearchLimit::Time(time, ..) = &mut limit {
                         time.observe(trial);
                     }
                 }

@@ -36,6 +36,8 @@ pub struct Settings {
     pub audit: AuditLimit,
     /// A limit on one launch, if it is lower than the target's own.
     pub most_seconds: Option<f64>,
+    /// The user's limit on one compilation.
+    pub compile_seconds: Option<f64>,
 }
 
 /// How long the winners may be audited.

@@ -1,7 +1,9 @@
 //! Divides a budget in seconds between a problem's trials and the race of its finalists.
 //!
-//! A launch cannot be interrupted, so a step starts only if the trials so far suggest that it will
+//! Work that is given up is wasted, so a step starts only if the trials so far suggest that it will
 //! end in time. The estimates count the device's time alone, because compilers run in parallel.
+
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -72,6 +74,13 @@ impl TimeBudget {
         let race_ms = RESERVED_ROUNDS * self.fastest_ms.iter().sum::<f64>();
         let reserved_ms = race_ms.min(MOST_RESERVED * self.budget_ms);
         ((self.left_ms(elapsed_ms) - reserved_ms) / trial_ms) as usize
+    }
+
+    /// When the trials in flight are given up. There is no such time until one trial is valid.
+    pub fn deadline(&self, start: Instant) -> Option<Instant> {
+        let left =
+            Duration::try_from_secs_f64((1.0 - LEAST_RESERVED) * self.budget_ms / 1e3).ok()?;
+        start.checked_add(left).filter(|_| !self.fastest_ms.is_empty())
     }
 
     /// The largest race that fits. `repeats` is the number of rounds, if the user has fixed it.

@@ -1,6 +1,7 @@
 //! Runs one problem's trials, several at once, and says what each costs.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use anyhow::Result;
 use graphrun_kernels::{Measurements, TIME_MS};
@@ -60,8 +61,17 @@ impl Sweep<'_> {
     /// Runs a trial of the variant at each point, and returns the trials in the same order. No
     /// trial is started after one that [ends the sweep](Self::ends_sweep).
     pub fn evaluate(&self, points: &[u64]) -> Result<Vec<SweepTrial>> {
+        self.evaluate_until(points, None)
+    }
+
+    pub(super) fn evaluate_until(
+        &self,
+        points: &[u64],
+        deadline: Option<Instant>,
+    ) -> Result<Vec<SweepTrial>> {
         self.evaluate_variants(
             points.iter().map(|&point| (point, self.problem.params(point))).collect(),
+            deadline,
         )
     }
 
@@ -69,6 +79,7 @@ impl Sweep<'_> {
     pub(super) fn evaluate_variants(
         &self,
         variants: Vec<(u64, Values)>,
+        deadline: Option<Instant>,
     ) -> Result<Vec<SweepTrial>> {
         let all = variants.iter().map(|(_, params)| params.clone()).collect();
         let Batch { trials, at_once } = self.problem.variants.batch(all)?;
@@ -78,7 +89,10 @@ impl Sweep<'_> {
             if has_ended.load(Ordering::Relaxed) {
                 return Ok(None);
             }
-            let evaluated = self.try_variant(*point, params, run)?;
+            let evaluated = self.try_variant(*point, params, run, deadline)?;
+            if evaluated.is_abandoned {
+                return Ok(Some(evaluated));
+            }
             self.cx.run.progress.event(
                 || json!({ "event": "trial", "target": self.cx.name, "trial": evaluated.trial }),
             );
@@ -93,10 +107,16 @@ impl Sweep<'_> {
         self.settings.failure_policy == FailurePolicy::FirstFailure && trial.has_failed()
     }
 
-    fn try_variant(&self, point: u64, params: &Values, run: &RunTrial) -> Result<SweepTrial> {
+    fn try_variant(
+        &self,
+        point: u64,
+        params: &Values,
+        run: &RunTrial,
+        deadline: Option<Instant>,
+    ) -> Result<SweepTrial> {
         let SweptProblem { sweep, values, variants, .. } = self.problem;
         let trial = Trial::new(sweep.clone(), params.clone(), values.clone());
-        let mut evaluated = SweepTrial { point, trial, ..SweepTrial::default() };
+        let mut evaluated = SweepTrial { point, trial, deadline, ..SweepTrial::default() };
         let objective = &self.settings.objective;
         let is_by_time = objective.name == TIME_MS && objective.goal == Goal::Min;
         let slow_ms = self.fastest_ms.lock().filter(|_| is_by_time).map(|ms| SLOW_FACTOR * ms);

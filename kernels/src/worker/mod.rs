@@ -10,7 +10,7 @@ pub(crate) mod timing_lock;
 mod waits;
 
 pub use client::handle::{Launcher, Worker};
-pub use client::pool::{Lease, Pool};
+pub use client::pool::{GivenUp, Lease, Pool};
 pub use client::relay::relay;
 pub use protocol::{Coverage, Inventory, Launched};
 pub use server::serve::serve;

@@ -61,8 +61,18 @@ pub(super) enum Request {
     Energy(Job),
     /// Builds and launches a trivial kernel, to show that the driver works.
     Canary,
+    /// Sets how long the following work may take.
+    Patience(Patience),
     /// Makes a relay replace its worker process.
     Renew,
+}
+
+/// Limits that come from the client's hurry, and not from the variant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Patience {
+    /// The seconds from now after which any work is given up.
+    pub seconds: Option<f64>,
+    pub compile_seconds: Option<f64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::reader::{KernelReader, language_of, refuse_given, source_files};
+use super::reader::{KernelReader, language_of, refuse_given, seconds, source_files};
 use super::schema::{ArgTable, KernelTable};
 use super::{baselines, names, operation, spec};
 use crate::input::{Choices, Formula, Place, suggestion};
@@ -26,6 +26,8 @@ pub fn lower(
     let source = source_files(table.source.as_ref(), place)?;
     let language = language_of(table.language, &source).unwrap_or_default();
     let (common, mut settings) = spec::lower(&name, &table, language, place, choices)?;
+    settings.compile_seconds =
+        table.compile_timeout.map(|time| seconds(time, place.at("compile_timeout"))).transpose()?;
     settings.packs = packs.iter().map(|pack| pack.path.clone().into()).collect();
     let of_file = |file: &FileName| need(&file.path, || file.place.clone());
     let include =

@@ -12,6 +12,7 @@ use super::sweep::SweepKeys;
 use super::{names, settings};
 use crate::input::{Choices, Place, Scope, suggestion};
 use crate::recipe::{Target, need};
+use crate::sweep::Settings;
 use crate::targets::program::declared::DeclaredProgram;
 use crate::targets::script::paths_inside;
 
@@ -64,7 +65,11 @@ pub fn lower(
         |name, table, place| checked_output(&outputs, name, table, place),
     )?;
     let program = DeclaredProgram {
-        settings: settings::lower(&keys, &common)?,
+        // A second single sample would decide no better than the first.
+        settings: Settings {
+            no_finals: timing.repeats == Some(1),
+            ..settings::lower(&keys, &common)?
+        },
         common,
         build: table.build,
         run: table.run,

@@ -130,6 +130,8 @@ pub struct KernelTable {
     pub launches: Vec<LaunchTable>,
     /// The longest that one launch may take, in seconds. By default, 60.
     pub timeout: Option<f64>,
+    /// The longest that compiling one variant may take, in seconds. It is never more than 600.
+    pub compile_timeout: Option<f64>,
     /// The kernel's arguments, in order.
     pub args: Vec<ArgTable>,
     /// What computes the right answer for every output: a Python function, a kernel, a variant or a

@@ -1,22 +1,27 @@
 //! What the page shows, gathered from `results/` and the project's snapshot.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Result, ensure};
+use graphrun_cache::{Digest, Store};
 use graphrun_graph::{History, Kind, Memo, State};
 use graphrun_kernels::Status;
 use graphrun_tune::Value;
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
+use super::code::{CodeReader, PageCode};
+use super::history::PageHistory;
 use crate::input::paths::{self, results_of};
 use crate::input::{Exit, Values, describe, on_disk};
 use crate::inspect::published::{altered_files, own_provenance, published_targets};
 use crate::inspect::verify::is_bundle;
-use crate::make::{TargetStatus, last_snapshot};
+use crate::make::{TargetStatus, history_of, last_snapshot};
 use crate::results::provenance::Provenance;
 use crate::results::statistics::CONFIDENT_SAMPLES;
-use crate::results::{Best, DeviceInfo, Objective, Results, failed_sweep};
+use crate::results::{
+    AuditReport, BaselineTime, Best, DeviceInfo, Objective, Results, failed_sweep,
+};
 
 /// How many nodes are named as examples of a group.
 const MOST_NAMED: usize = 3;
@@ -42,6 +47,8 @@ pub struct PageTarget {
     /// The trials that a kernel target had run when it failed.
     failed_sweep: Option<PageKernel>,
     provenance: Option<Provenance>,
+    history: PageHistory,
+    code: PageCode,
     /// The files that no longer match the target's provenance, each with the cause.
     altered: Vec<(String, String)>,
 }
@@ -86,8 +93,11 @@ struct PageWinner {
     checked: bool,
     is_beyond_doubt: bool,
     verdict: String,
-    /// The probes that the winner has passed, and the sentences behind the gaps in its verdict.
-    passed: Vec<String>,
+    audit: AuditReport,
+    baselines: IndexMap<String, BaselineTime>,
+    /// Whether the winner was timed a second time.
+    is_raced: bool,
+    /// The sentences behind the gaps in the verdict.
     doubts: Vec<String>,
     /// The parameters of the other variants that tie with the winner.
     ties: Vec<Vec<Option<PageValue>>>,
@@ -101,7 +111,7 @@ struct PageWinner {
 
 /// A trial as an array, which keeps a large page small. It holds the problem's position, the
 /// status, the median time, the number of samples, the log's position, the parameters, the
-/// metrics and the resources.
+/// metrics, the resources, whether it meets the requirements, and the probe that it has failed.
 #[derive(Serialize)]
 struct PageTrial(
     usize,
@@ -112,6 +122,8 @@ struct PageTrial(
     Vec<Option<PageValue>>,
     Vec<Option<f64>>,
     Vec<Option<f64>>,
+    bool,
+    Option<String>,
 );
 
 /// A parameter's value: a number if JavaScript can hold it exactly, and otherwise text.
@@ -137,17 +149,23 @@ impl ReportPage {
     /// Gathers the results of the project in the current folder.
     pub fn gather() -> Result<Self> {
         let snapshot = last_snapshot();
-        let mut targets = BTreeMap::new();
+        let (mut targets, mut reader) = (BTreeMap::new(), CodeReader::default());
+        // A downloaded copy of the results may be read where there is no store.
+        let store = snapshot.memos.iter().next().and_then(|_| Store::from_env(true).ok());
         for name in published_targets()? {
-            let target = match PageTarget::published(&name, snapshot.made(&name).as_ref()) {
-                Ok(target) => target,
-                Err(error) if Exit::of(&error) == Exit::Refused => return Err(error),
-                Err(error) => PageTarget {
-                    name: name.clone(),
-                    error: Some(format!("{error:#}")),
-                    ..PageTarget::default()
-                },
-            };
+            let mut target =
+                match PageTarget::published(&name, snapshot.made(&name).as_ref(), &mut reader) {
+                    Ok(target) => target,
+                    Err(error) if Exit::of(&error) == Exit::Refused => return Err(error),
+                    Err(error) => PageTarget {
+                        name: name.clone(),
+                        error: Some(format!("{error:#}")),
+                        ..PageTarget::default()
+                    },
+                };
+            if let Some(store) = store.as_ref().filter(|_| target.kernel.is_some()) {
+                target.history = PageHistory::of(&history_of(&name, &snapshot, store)?);
+            }
             targets.insert(name, target);
         }
         for memo in snapshot.memos.iter().filter(|memo| memo.setting.is_none()) {
@@ -196,9 +214,9 @@ impl PageTarget {
         }
     }
 
-    fn published(name: &str, memo: Option<&Memo>) -> Result<Self> {
+    fn published(name: &str, memo: Option<&Memo>, reader: &mut CodeReader) -> Result<Self> {
         let mut target = Self { name: name.into(), ..memo.map(Self::of_memo).unwrap_or_default() };
-        target.kernel = Results::of_target(&results_of(name))?.map(PageKernel::from);
+        let results = Results::of_target(&results_of(name))?;
         target.provenance = own_provenance(name)?;
         if let Some(provenance) = &target.provenance {
             let owners = provenance.inputs.keys().filter_map(|path| paths::owner(path.as_ref()));
@@ -209,7 +227,14 @@ impl PageTarget {
             if target.is_copy {
                 target.altered.retain(|(_, cause)| cause != "this input is missing");
             }
+            if let Some(results) =
+                results.as_ref().filter(|_| memo.is_some() && target.altered.is_empty())
+            {
+                // Without the device there is no code, and the page says where else to get it.
+                target.code = reader.read(results, provenance).unwrap_or_default();
+            }
         }
+        target.kernel = results.map(PageKernel::from);
         target.needs.sort();
         Ok(target)
     }
@@ -265,10 +290,14 @@ impl From<Results> for PageKernel {
                 cells(&trial.params),
                 figures(&trial.metrics),
                 resources.iter().map(|name| trial.resources.get(*name).copied()).collect(),
+                trial.unmet.is_empty(),
+                trial.failed_probe.clone(),
             )
         }));
         let positions =
             Vec::from_iter(best.iter().map(|best| position(&best.sweep, &best.problem)));
+        let first_samples =
+            HashSet::<_>::from_iter(trials.iter().map(|trial| Digest::of_value(&trial.samples_ms)));
         for (best, at) in best.iter().zip(positions) {
             let Best { winner, metrics, audit, host_clock, ties, finalists, .. } = best;
             let finalists = [winner].into_iter().chain(finalists.iter().skip(1));
@@ -276,7 +305,9 @@ impl From<Results> for PageKernel {
                 checked: best.checked,
                 is_beyond_doubt: best.is_beyond_doubt(),
                 verdict: best.verdict(),
-                passed: audit.passed.clone(),
+                audit: audit.clone(),
+                baselines: best.baselines.clone(),
+                is_raced: !first_samples.contains(&Digest::of_value(&winner.samples_ms)),
                 doubts: audit.doubts().collect(),
                 ties: ties.iter().filter(|tie| **tie != winner.params).map(cells).collect(),
                 few_samples: winner.samples_ms.len() < CONFIDENT_SAMPLES,

@@ -1,6 +1,8 @@
 //! `results/report.html`: one page that holds its data, its code and Chart.js, and loads nothing.
 
+mod code;
 mod data;
+mod history;
 
 use std::io::Write;
 
@@ -8,7 +10,7 @@ use anyhow::Result;
 
 pub use data::ReportPage;
 
-const SCRIPTS: [&str; 10] = [
+const SCRIPTS: [&str; 12] = [
     include_str!("vendor/chart.umd.min.js"),
     include_str!("page/elements.js"),
     include_str!("page/address.js"),
@@ -17,6 +19,8 @@ const SCRIPTS: [&str; 10] = [
     include_str!("page/charts.js"),
     include_str!("page/graph.js"),
     include_str!("page/plots.js"),
+    include_str!("page/diff.js"),
+    include_str!("page/reasons.js"),
     include_str!("page/target.js"),
     include_str!("page/main.js"),
 ];

@@ -155,22 +155,23 @@ fn rows(
         failures.map(|trial| identity(&trial.sweep, &trial.problem)).collect();
     let alike = matches!(sides, [Some(old), Some(new)] if are_alike(&old.device, &new.device));
     let row = |(identity, [old, new]): (_, [Option<&Best>; 2])| {
-        let timed = old.zip(new).zip(sides[1]).map(|((old, new), Results { device, .. })| {
-            let times_ms = [old.winner.time_ms, new.winner.time_ms];
-            match rivals.duel(target, new) {
-                Some(Duel::EqualCode) => (Method::EqualCode, times_ms, None, Pace::Unchanged),
-                Some(Duel::Timed(PairedTimes { times_ms, change, pace })) => {
-                    (Method::Paired, times_ms, Some(change), pace)
+        let timed =
+            old.zip(new).zip(sides[1]).map(|((old, new), results @ Results { device, .. })| {
+                let times_ms = [old.winner.time_ms, new.winner.time_ms];
+                match rivals.duel(results, new) {
+                    Some(Duel::EqualCode) => (Method::EqualCode, times_ms, None, Pace::Unchanged),
+                    Some(Duel::Timed(PairedTimes { times_ms, change, pace })) => {
+                        (Method::Paired, times_ms, Some(change), pace)
+                    }
+                    _ => {
+                        let change = TimeChange::between(old.into(), new.into(), device, alike);
+                        let pace = change
+                            .as_ref()
+                            .map_or(Pace::Unchanged, |change| change.pace(rules.threshold));
+                        (Method::Stored, times_ms, change, pace)
+                    }
                 }
-                _ => {
-                    let change = TimeChange::between(old.into(), new.into(), device, alike);
-                    let pace = change
-                        .as_ref()
-                        .map_or(Pace::Unchanged, |change| change.pace(rules.threshold));
-                    (Method::Stored, times_ms, change, pace)
-                }
-            }
-        });
+            });
         let vanished = failing.contains(&identity) || (sides[1].is_none() && !rules.allow_missing);
         let verdict = match (old, new, timed.as_ref().map(|(.., pace)| pace)) {
             (None, ..) => ProblemChange::Added,
@@ -208,7 +209,7 @@ fn rows(
 fn why_stored(sides: [Option<&Results>; 2], rivals: &Rivals) -> Option<String> {
     let (old, new) = sides[0].zip(sides[1])?;
     let earlier = HashSet::<_>::from_iter(old.best.iter().map(Best::identity));
-    let reason = |best: &Best| match rivals.duel(&new.target, best) {
+    let reason = |best: &Best| match rivals.duel(new, best) {
         Some(Duel::Impossible(reason)) => Some(format!(", since {reason}")),
         Some(_) => None,
         None => Some(String::new()),

@@ -5,12 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use graphrun_graph::Policy;
 
 use super::compare::{CompareRules, ResultsComparison, TargetNote, compare};
 use super::revision::results_at;
 use crate::input::paths::{RESULTS, results_of};
-use crate::input::{Choices, on_disk};
 use crate::make::{Goals, MakeRequest, make};
 use crate::recipe::{Progress, Rivals};
 use crate::results::provenance::Provenance;
@@ -127,27 +125,12 @@ fn requests_that_made<'a>(
 ) -> impl Iterator<Item = MakeRequest> {
     let mut requests = BTreeMap::new();
     for Results { target, device, .. } in targets {
-        let Ok(Provenance { manifest, choices, .. }) = Provenance::read(&results_of(target)) else {
-            continue;
-        };
-        // A program's machine is no device that can be chosen.
-        let choices = Choices {
-            device: selector.clone().or((!device.platform.is_empty()).then(|| device.name.clone())),
-            ..choices
-        };
-        let request =
-            requests.entry((manifest.clone(), format!("{choices:?}"))).or_insert_with(|| {
-                MakeRequest {
-                    goals: Goals { file: Some(on_disk(manifest)), ..Goals::default() },
-                    choices,
-                    policy: Policy { dry_run: true, ..Policy::default() },
-                    jobs: std::thread::available_parallelism().map_or(1, usize::from),
-                    keep_going: true,
-                    thorough: true,
-                    ..MakeRequest::default()
-                }
-            });
-        request.goals.targets.push(target.clone());
+        let Ok(provenance) = Provenance::read(&results_of(target)) else { continue };
+        let mut request =
+            MakeRequest { thorough: true, ..MakeRequest::to_find_again(&provenance, device) };
+        request.choices.device = selector.clone().or(request.choices.device);
+        let way = (provenance.manifest, format!("{:?}", request.choices));
+        requests.entry(way).or_insert(request).goals.targets.push(target.clone());
     }
     requests.into_values()
 }

@@ -1,10 +1,11 @@
 //! Takes a kernel's variants through their nodes, as a sweep asks for trials, finals and outputs.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use graphrun_cache::Digest;
-use graphrun_kernels::worker::{Lease, Pool};
+use graphrun_kernels::worker::{GivenUp, Lease, Pool};
 use graphrun_kernels::{
     HeaderSearch, Measurements, RESOURCES, Status, TIME_MS, Timing, WORST_ERROR,
 };
@@ -19,7 +20,7 @@ use super::nodes::run::{RunOutput, RunPurpose, Runnable};
 use super::nodes::same_code::rough_key;
 use super::nodes::validate::validate;
 use crate::input::Values;
-use crate::recipe::Context;
+use crate::recipe::{Context, SideRecord};
 use crate::results::{Metrics, Referee, excerpt};
 use crate::sweep::{
     Batch, CheckTests, Delivery, Draw, EnergyUse, Finding, KernelCode, Probe, ProblemOf,
@@ -58,13 +59,24 @@ impl Runner for KernelRunner<'_> {
         // a driver that compiles at the launch must launch in the worker that built the program.
         if at_once < self.cx.run.jobs && !self.pool.device().compiles_at_launch {
             self.cx.scope.map(&variants, usize::MAX, |variant| {
-                catch_fault(self.prepare(&mut self.pool.lease(), variant)).map(drop)
+                catch_fault(
+                    self.within_limits(variant, None, |lease| {
+                        self.prepare(lease, variant).map(drop)
+                    }),
+                )
+                .map(drop)
             })?;
         }
         let trial = |variant: Variant| -> RunTrial<'_> {
             Box::new(move |tried, slow_ms| {
                 tried.trial.params = variant.params.clone();
-                let outcome = self.measure(&variant, tried, slow_ms);
+                let outcome = self.within_limits(&variant, tried.deadline, |lease| {
+                    self.measure(lease, &variant, tried, slow_ms)
+                });
+                if outcome.as_ref().is_err_and(|error| error.is::<GivenUp>()) {
+                    tried.is_abandoned = true;
+                    return Ok(());
+                }
                 if let Ok(work) = &variant.work {
                     let compile_ms =
                         |program| build::compile_ms(self.cx, program, self.pool.device());
@@ -277,18 +289,54 @@ impl<'a> KernelRunner<'a> {
             .clamp(1, self.cx.run.jobs as u64) as usize
     }
 
+    /// Does a variant's work under the budget's deadline and the limit on compiling. A build's key
+    /// does not have that limit, so a record of its own remembers the variants that have passed it.
+    fn within_limits(
+        &self,
+        variant: &Variant,
+        deadline: Option<Instant>,
+        work: impl FnOnce(&mut Lease) -> Result<()>,
+    ) -> Result<()> {
+        let mut lease = self.pool.lease();
+        (lease.deadline, lease.compile_seconds) = (deadline, self.settings.compile_seconds);
+        let Some((seconds, own)) = lease.compile_seconds.zip(variant.work.as_ref().ok()) else {
+            return work(&mut lease);
+        };
+        let code =
+            own.programs.iter().map(|program| rough_key(program, self.pool.device())).collect();
+        let is_slow =
+            SideRecord::new("slow to compile 1", Digest::of_value(&(own.job(code), seconds)));
+        if self.cx.run.policy.retry_failed || is_slow.get(self.cx) != Some(true) {
+            match work(&mut lease) {
+                Err(error)
+                    if error.is::<GivenUp>() && deadline.is_none_or(|end| Instant::now() < end) =>
+                {
+                    is_slow.set(self.cx, &true)?
+                }
+                Ok(()) if self.cx.run.policy.retry_failed => return is_slow.set(self.cx, &false),
+                outcome => return outcome,
+            }
+        }
+        Err(fault(
+            Status::Timeout,
+            format!(
+                "the compiler ran for more than {seconds} s; raise `compile_timeout` if it needs longer"
+            ),
+        ))
+    }
+
     /// Fills in the trial, as far as the variant gets.
     fn measure(
         &self,
+        lease: &mut Lease,
         variant: &Variant,
         evaluated: &mut SweepTrial,
         slow_ms: Option<f64>,
     ) -> Result<()> {
-        let mut lease = self.pool.lease();
-        let runnable = self.prepare(&mut lease, variant)?;
+        let runnable = self.prepare(lease, variant)?;
         let Settings { timing, timings_only, needs_resources, energy, .. } = &*self.settings;
         if *needs_resources && let Some((spec, scope)) = self.variants.formulas(&variant.params)? {
-            evaluated.trial.resources = runnable.resources(&mut lease)?;
+            evaluated.trial.resources = runnable.resources(lease)?;
             evaluated.trial.unmet = spec.unmet(&scope, &evaluated.trial.resources, false)?;
             if let Some(reason) = evaluated.trial.unmet.first() {
                 return Err(fault(Status::Skipped, reason.clone()));
@@ -299,10 +347,10 @@ impl<'a> KernelRunner<'a> {
         } else {
             RunPurpose::Both(timing)
         };
-        let (node, ran) = runnable.run(&mut lease, purpose)?;
+        let (node, ran) = runnable.run(lease, purpose)?;
         evaluated.run = Some(node);
         let ran = ran?;
-        let findings = validate(&runnable, &mut lease, node, &ran)?;
+        let findings = validate(&runnable, lease, node, &ran)?;
         let RunOutput { launched, timed, files } = ran;
         let trial = &mut evaluated.trial;
         (trial.validated, trial.worst_error, trial.printed) =
@@ -324,7 +372,7 @@ impl<'a> KernelRunner<'a> {
         measurements.extend(findings.worst_error.map(|error| (WORST_ERROR.into(), error)));
         measurements.extend(trial.resources.clone());
         if *energy == EnergyUse::Trials {
-            measurements.extend(runnable.energy(&mut lease)?);
+            measurements.extend(runnable.energy(lease)?);
         }
         (trial.samples_ms, trial.cut_short) = (timed.samples.times_ms, timed.samples.cut_short);
         (trial.log, trial.host_clock) = (runnable.warnings(), timed.timer_is_faulty);

@@ -4,12 +4,14 @@ use std::io::Write;
 use std::process::Command;
 
 use anyhow::{Context as _, Result, bail, ensure};
+use graphrun_kernels::worker::Pool;
 use graphrun_kernels::{Binary, Device, HeaderSearch};
 
 use super::model::{KernelTarget, Problem};
 use super::nodes::build::BuiltProgram;
 use crate::input::{Values, describe, refusal};
 use crate::recipe::Context;
+use crate::results::Trial;
 use crate::results::provenance::RecordedWinner;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,43 +31,70 @@ impl KernelTarget {
         view: View,
     ) -> Result<(String, Vec<Vec<u8>>)> {
         let pool = cx.pool(self.workload.language())?;
-        let device = pool.device();
-        let problem = self.workload.problems(cx, device)?.each.next();
+        let problem = self.workload.problems(cx, pool.device())?.each.next();
         let problem = problem.ok_or_else(|| refusal("the target has no problem"))??;
-        let (point, headers) = (chosen_point(&problem, winners)?, HeaderSearch::new(device));
-        let variant = problem.variants.complete(problem.params(point), &headers, &cx.files)?;
-        let name = problem.full_name(&problem.variants.name(&variant.params));
-        let work =
-            variant.work.map_err(|reason| refusal(format!("{name} is skipped: {reason}")))?;
-        let mut texts = Vec::new();
-        for program in &work.programs {
-            if view == View::Source {
-                texts.push(
-                    [program.define_lines().into(), program.standalone_text(device)].concat(),
-                );
-                continue;
-            }
-            texts.push(
-                match BuiltProgram::demand(cx, device, &mut pool.lease(), &name, program, &[])? {
-                    Ok(built) if view == View::Assembly => {
-                        let binary = built.binary();
-                        assembly(
-                            &binary.context("the binary has vanished from the store; run again")?,
-                            device,
-                        )?
-                    }
-                    Ok(built) => {
-                        let report = built.binary().map(|binary| binary.assembler_report(device));
-                        built.warnings() + &report.unwrap_or_default()
-                    }
-                    Err(fault) if view == View::Log => fault.log,
-                    Err(fault) => bail!("{name} does not compile:\n{fault}"),
-                }
-                .into(),
-            );
-        }
-        Ok((name, texts))
+        show_variant(cx, pool, (&problem, chosen_point(&problem, winners)?), view)
     }
+
+    /// Calls `take` with the position of each of these trials, and a function that gives its views.
+    pub fn show_trials(
+        &self,
+        cx: &Context,
+        trials: &[&Trial],
+        mut take: impl FnMut(usize, &dyn Fn(View) -> Result<Vec<Vec<u8>>>),
+    ) -> Result<()> {
+        let pool = cx.pool(self.workload.language())?;
+        for problem in self.workload.problems(cx, pool.device())?.each {
+            let problem = problem?;
+            let own = trials.iter().enumerate().filter(|(_, trial)| {
+                trial.sweep == problem.sweep && trial.problem == problem.values
+            });
+            for (at, point) in
+                own.filter_map(|(at, trial)| Some((at, problem.point(&trial.params)?)))
+            {
+                take(at, &|view| Ok(show_variant(cx, pool, (&problem, point), view)?.1));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn show_variant(
+    cx: &Context,
+    pool: &Pool,
+    (problem, point): (&Problem, u64),
+    view: View,
+) -> Result<(String, Vec<Vec<u8>>)> {
+    let (device, headers) = (pool.device(), HeaderSearch::new(pool.device()));
+    let variant = problem.variants.complete(problem.params(point), &headers, &cx.files)?;
+    let name = problem.full_name(&problem.variants.name(&variant.params));
+    let work = variant.work.map_err(|reason| refusal(format!("{name} is skipped: {reason}")))?;
+    let mut texts = Vec::new();
+    for program in &work.programs {
+        if view == View::Source {
+            texts.push([program.define_lines().into(), program.standalone_text(device)].concat());
+            continue;
+        }
+        texts.push(
+            match BuiltProgram::demand(cx, device, &mut pool.lease(), &name, program, &[])? {
+                Ok(built) if view == View::Assembly => {
+                    let binary = built.binary();
+                    assembly(
+                        &binary.context("the binary has vanished from the store; run again")?,
+                        device,
+                    )?
+                }
+                Ok(built) => {
+                    let report = built.binary().map(|binary| binary.assembler_report(device));
+                    built.warnings() + &report.unwrap_or_default()
+                }
+                Err(fault) if view == View::Log => fault.log,
+                Err(fault) => bail!("{name} does not compile:\n{fault}"),
+            }
+            .into(),
+        );
+    }
+    Ok((name, texts))
 }
 
 fn chosen_point(problem: &Problem, winners: &[RecordedWinner]) -> Result<u64> {

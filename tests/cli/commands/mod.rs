@@ -2,7 +2,10 @@
 
 mod basics;
 mod compare;
+mod gate;
+mod history;
 mod output;
 mod replay;
 mod report;
+mod report_reasons;
 mod verify;

@@ -205,7 +205,7 @@ fn the_page_tells_all_that_the_summary_does() {
     );
     assert_eq!(
         browser.texts("#effects .multiples p"),
-        ["Best at 2. Always failed at 3.", "Best at [8, 4]."]
+        ["Best at 2, tied with 4. Always failed at 3.", "Best at [8, 4], tied with [4, 4]."]
     );
     assert_eq!(browser.texts("#speed select:last-child option"), ["n × m", "n", "m", "alpha"]);
     assert!(browser.texts("#winners td[data-name='of bandwidth']")[0].ends_with('%'));

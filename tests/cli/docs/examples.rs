@@ -57,10 +57,7 @@ examples! {
     testing_long_checks("docs/contributing/testing.md", "GRAPHRUN_GEMM_VARIANTS") => names_tests;
     ci("docs/guide/ci.md", "--junit") => |text| {
         let project = demo();
-        project.make("");
-        for (name, bytes) in files_under(&project.path("results")) {
-            project.write(&format!("base/results/{name}"), bytes);
-        }
+        project.commit_all();
         shell(&project, text);
         assert!(project.read("junit.xml").contains("blur"));
     };
@@ -84,6 +81,11 @@ examples! {
             shell(&project, text);
             assert!(project.path("demo/results/blur/best.cu").exists());
         }
+    };
+    history_baselines("docs/guide/history.md", "one_per_item") => |text| {
+        let project = demo();
+        project.write(MANIFEST, project.read(MANIFEST) + text);
+        project.run("make --budget 1 --no-audit").exits(0).says("times as fast as numpy");
     };
     installing_devices("docs/guide/installing.md", "graphrun devices") => |text| {
         let project = demo();

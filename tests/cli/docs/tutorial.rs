@@ -22,8 +22,8 @@ const MAY_DIFFER: [(&str, &str); 10] = [
     // The finalists add nodes, so only the number of builds and a total of 0 are certain.
     (r"[1-9]\d* nodes? ran \((\d+ build)?[^)]*\)", "some nodes ran ($1)"),
     (r"\d+ cached", "some cached"),
-    (r"(?m)^(matmul n=360) .* (faster|slower|unchanged)(; .*)?\n(† .*\n)?", "$1 VERDICT\n"),
-    (r"(no|1) regression in 1 problem: 1 (faster|slower|unchanged)", "VERDICT"),
+    (r"(?m)^(matmul n=360) .* (faster|slower|unchanged|unsure)(; .*)?\n(† .*\n)?", "$1 VERDICT\n"),
+    (r"(no|1) regression in 1 problem: 1 (faster|slower|unchanged|unsure)", "VERDICT"),
 ];
 
 #[test]

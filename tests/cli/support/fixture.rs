@@ -66,6 +66,17 @@ impl Project {
         self.root.path().join("project").join(name)
     }
 
+    /// Makes the project a git repository, with all its files in one commit on `main`.
+    pub fn commit_all(&self) {
+        for line in [
+            "init -q -b main",
+            "add .",
+            "-c user.name=test -c user.email=test@example.com commit -q -m base",
+        ] {
+            assert!(self.program("git").args(line.split(' ')).status().unwrap().success());
+        }
+    }
+
     pub fn store(&self) -> PathBuf {
         self.root.path().join("store")
     }

@@ -25,7 +25,7 @@ use crate::model::measurement::{Measurements, Timed};
 use crate::model::program::{Binary, Built, Program};
 use crate::model::staging::Staging;
 use crate::system;
-use crate::worker::protocol::{self, Inventory, Launched, Reply, Request};
+use crate::worker::protocol::{self, Inventory, Launched, Patience, Reply, Request};
 use crate::worker::waits;
 
 /// The signals that mean that a process crashed, and was not killed from outside.
@@ -82,6 +82,7 @@ pub struct Worker {
     launched: Option<(Job, Staging)>,
     /// Whether [`Worker::load_filler`] has been called.
     has_filler: bool,
+    patience: Patience,
     /// How many jobs the process has run. Any of them may have corrupted it.
     pub(super) jobs_run: usize,
     /// Counts a remote worker towards the limit on their number, for as long as it lives.
@@ -138,6 +139,7 @@ impl Worker {
             programs: Vec::new(),
             launched: None,
             has_filler: false,
+            patience: Patience::default(),
             jobs_run: 0,
             slot: None,
         };
@@ -154,8 +156,15 @@ impl Worker {
     /// Makes a relay replace its worker process. The new one has no device open.
     pub(super) fn renew(&mut self) -> Result<(), DeviceError> {
         (self.held, self.launched, self.jobs_run) = (HashSet::new(), None, 0);
-        self.has_filler = false;
+        (self.has_filler, self.patience) = (false, Patience::default());
         ask!(self, Request::Renew, Reply::Done => ())
+    }
+
+    pub(super) fn set_patience(&mut self, patience: Patience) -> Result<(), DeviceError> {
+        match std::mem::replace(&mut self.patience, patience) == patience {
+            true => Ok(()),
+            false => ask!(self, Request::Patience(patience), Reply::Done => ()),
+        }
     }
 
     /// The devices that a back end reaches on the worker's machine.

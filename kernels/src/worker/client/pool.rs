@@ -1,8 +1,10 @@
 //! A pool of workers for one kind of device. Workers start when they are needed, are reused, and
 //! are replaced when a variant may have damaged them.
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use parking_lot::Mutex;
@@ -12,6 +14,7 @@ use super::remote::RemoteWorkers;
 use crate::model::device::Device;
 use crate::model::fault::{DeviceError, Fault, Status};
 use crate::model::language::Language;
+use crate::worker::protocol::Patience;
 
 /// How many workers one piece of work may lose before the run gives up.
 const MOST_LOSSES: usize = 5;
@@ -69,7 +72,14 @@ impl Pool {
     /// Returns a lease. Its worker is found or started when it is first used.
     pub fn lease(&self) -> Lease<'_> {
         let number = self.leases.fetch_add(1, Ordering::Relaxed);
-        Lease { pool: self, number, worker: None, needs_unused_worker: false }
+        Lease {
+            pool: self,
+            number,
+            worker: None,
+            needs_unused_worker: false,
+            deadline: None,
+            compile_seconds: None,
+        }
     }
 
     /// Returns what has gone wrong with remote workers since the last call.
@@ -142,7 +152,23 @@ pub struct Lease<'a> {
     number: usize,
     worker: Option<Worker>,
     needs_unused_worker: bool,
+    /// When work is given up, and how long one compilation may take. Either ends in [`GivenUp`].
+    pub deadline: Option<Instant>,
+    /// See [`Self::deadline`].
+    pub compile_seconds: Option<f64>,
 }
+
+/// The error of work that has passed one of its lease's limits. It says nothing about the variant.
+#[derive(Debug)]
+pub struct GivenUp;
+
+impl fmt::Display for GivenUp {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("the work was given up")
+    }
+}
+
+impl std::error::Error for GivenUp {}
 
 impl Lease<'_> {
     /// Has the next work done in a process that has launched nothing. Only there are a program's
@@ -185,9 +211,13 @@ impl Lease<'_> {
         let mut losses = 0;
         let mut needs_new_worker = std::mem::take(&mut self.needs_unused_worker);
         loop {
-            let mut unused = true;
+            let (mut unused, deadline, compile_seconds) =
+                (true, self.deadline, self.compile_seconds);
             let result = self.worker(needs_new_worker).and_then(|worker| {
                 unused = worker.jobs_run == 0;
+                let seconds =
+                    deadline.map(|end| end.saturating_duration_since(Instant::now()).as_secs_f64());
+                worker.set_patience(Patience { seconds, compile_seconds })?;
                 work(worker)
             });
             let error = match result {
@@ -199,6 +229,9 @@ impl Lease<'_> {
             };
             self.discard();
             match error {
+                DeviceError::Variant(Fault { status: Status::Skipped, log }) if log.is_empty() => {
+                    return Err(GivenUp.into());
+                }
                 DeviceError::Variant(fault) => return Ok(Err(fault)),
                 DeviceError::Environment(error) => return Err(error),
                 // An earlier variant may have corrupted the worker, so the work is tried again in a

@@ -111,6 +111,10 @@ impl<B: Backend> Server<B> {
             (Request::Open(device), _) => {
                 return Ok(self.open(Device::clone(device)).map(|()| Reply::Done)?);
             }
+            (Request::Patience(patience), Some(device)) => {
+                device.watchdog.set_patience(*patience);
+                return Ok(Reply::Done);
+            }
             (_, device) => device.as_mut().context("no device is open")?,
         };
         let lock = &device.session.device().lock();
@@ -124,7 +128,9 @@ impl<B: Backend> Server<B> {
             _ => device.is_host().then(|| TimingLock::shared(lock)).transpose()?,
         };
         Ok(match request {
-            Request::Inventory(_) | Request::Open(_) | Request::Renew => Reply::Done,
+            Request::Inventory(_) | Request::Open(_) | Request::Patience(_) | Request::Renew => {
+                Reply::Done
+            }
             Request::Build(name, source) => {
                 let (program, built) =
                     device.watchdog.compiling(|| device.session.build(&source))?;

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use crate::backend::traits::HasStarted;
 use crate::model::fault::{Fault, Status};
+use crate::worker::protocol::Patience;
 
 const COMPILE_SECONDS: f64 = 600.0;
 const TICK: Duration = Duration::from_millis(25);
@@ -32,6 +33,9 @@ struct State {
     last_tick: Instant,
     /// When the last pause ended.
     resumed: Option<Instant>,
+    /// When the worker is to give up, and how long it may compile, if its client is impatient.
+    give_up_at: Option<Instant>,
+    compile_seconds: Option<f64>,
 }
 
 pub(super) struct Watchdog(Arc<Mutex<State>>);
@@ -40,7 +44,13 @@ impl Watchdog {
     /// Starts the watchdog's thread. It calls `expire` when a limit has passed, and `expire` must
     /// end the process.
     pub fn start(expire: impl FnOnce(Fault) + Send + 'static) -> Self {
-        let state = State { deadline: None, last_tick: Instant::now(), resumed: None };
+        let state = State {
+            deadline: None,
+            last_tick: Instant::now(),
+            resumed: None,
+            give_up_at: None,
+            compile_seconds: None,
+        };
         let state = Arc::new(Mutex::new(state));
         let shared = Arc::clone(&state);
         std::thread::spawn(move || {
@@ -51,13 +61,20 @@ impl Watchdog {
                 if now - std::mem::replace(&mut state.last_tick, now) > PAUSE {
                     state.resumed = Some(now);
                 }
-                if let Some(fault) = state.deadline.as_mut().and_then(|deadline| deadline.tick(now))
-                {
+                if let Some(fault) = state.tick(now) {
                     return expire(fault);
                 }
             }
         });
         Self(state)
+    }
+
+    pub fn set_patience(&self, Patience { seconds, compile_seconds }: Patience) {
+        let mut state = self.0.lock();
+        state.give_up_at = seconds.and_then(|seconds| {
+            Instant::now().checked_add(Duration::try_from_secs_f64(seconds).ok()?)
+        });
+        state.compile_seconds = compile_seconds;
     }
 
     /// Whether the process has been paused at any time since `start`.
@@ -94,6 +111,19 @@ impl Watchdog {
         let result = work();
         self.0.lock().deadline = None;
         result
+    }
+}
+
+impl State {
+    /// The end of the client's patience says nothing about the variant, so its status is `Skipped`.
+    fn tick(&mut self, now: Instant) -> Option<Fault> {
+        let deadline = self.deadline.as_mut()?;
+        let overdue = deadline.tick(now);
+        let is_compiling = deadline.seconds.is_none() || deadline.unstarted.is_some();
+        let is_slow = is_compiling
+            && self.compile_seconds.is_some_and(|most| deadline.spent.as_secs_f64() > most);
+        let is_late = self.give_up_at.is_some_and(|time| now > time);
+        overdue.or((is_slow || is_late).then(|| Fault::new(Status::Skipped, String::new())))
     }
 }
 

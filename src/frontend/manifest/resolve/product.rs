@@ -118,6 +118,9 @@ impl Combination<'_> {
 
     /// Fills every key and string of a table.
     pub fn fill(&self, table: Table) -> Table {
+        if self.0.is_empty() {
+            return table;
+        }
         let fill = |(key, node): (String, _)| (self.fill_text(&key), self.fill_node(node));
         table.into_iter().map(fill).collect()
     }

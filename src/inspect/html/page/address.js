@@ -11,6 +11,15 @@ function address(name, value) {
   history.replaceState(null, "", `#${state}`);
 }
 
+/** Chooses an entry of a drop-down list, as a user would. */
+function pick(list, index) {
+  list.selectedIndex = index;
+  list.dispatchEvent(new Event("change"));
+}
+
+/** The id of the table whose filter or order the address has, if there is one. */
+const addressedTable = () => [...new URLSearchParams(location.hash.slice(1)).keys()].findLast((key) => key.includes("."))?.split(".")[0];
+
 /** Builds a drop-down list whose choice is kept under `key`. `choose` gets the position of the chosen name, at once and after each change. */
 function chooser(key, label, names, choose, usual = 0) {
   const change = () => {

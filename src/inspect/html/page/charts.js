@@ -23,7 +23,7 @@ function plot(label, configuration) {
 /** Configures an axis. If the values span a wide range, the axis is logarithmic and marked only at round numbers. */
 function axis(title, values) {
   const [least, most] = [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b), values[0]));
-  const callback = (value) => (Math.abs(value) >= 1e5 ? compact : exact).format(value);
+  const callback = (value) => (value && Math.abs(value) < 1e-3 ? Number(value.toPrecision(3)).toExponential() : (Math.abs(value) >= 1e5 ? compact : exact).format(value));
   const common = { title: { display: Boolean(title), text: title }, ticks: { callback, maxTicksLimit: 7, maxRotation: 0 } };
   if (!(least > 0 && most / least > 10)) return { type: "linear", grace: "4%", ...common };
   const round = most / least > 1000 ? /^1e/ : /^[125]e/;
@@ -32,6 +32,35 @@ function axis(title, values) {
   };
   return { type: "logarithmic", min: least / 1.25, max: most * 1.25, afterBuildTicks, ...common };
 }
+
+/**
+ * Like `axis`, but 0 does not make a wide range linear: it gets a mark of its own, a power of ten below the
+ * rest. Also returns the function that places a value on the axis.
+ */
+function axisWithZero(title, values) {
+  const least = values.reduce((smallest, value) => (value > 0 ? Math.min(smallest, value) : smallest), Infinity);
+  const zero = Number(`1e${Math.floor(Math.log10(least)) - 1}`);
+  if (!values.includes(0) || values.some((value) => value < 0) || !values.some((value) => value > 10 * least)) return [axis(title, values), (value) => value];
+  const scale = axis(title, values.map((value) => value || zero));
+  const callback = (value) => (value < 1.01 * zero ? "0" : value < 9.9 * zero ? null : scale.ticks.callback(value));
+  return [{ ...scale, ticks: { ...scale.ticks, callback, autoSkip: false } }, (value) => value || zero];
+}
+
+/** Writes its name beside each point that has one, on the side that has more room. */
+const pointNames = {
+  id: "pointNames",
+  afterDatasetsDraw(chart) {
+    const { ctx: pen, chartArea: { left, right, top }, data } = chart;
+    pen.save();
+    pen.fillStyle = colour("text");
+    data.datasets.forEach((dataset, at) => chart.getDatasetMeta(at).data.forEach(({ x, y }, index) => {
+      const isRight = x > (left + right) / 2;
+      pen.textAlign = isRight ? "right" : "left";
+      pen.fillText(dataset.data[index].name ?? "", x + (isRight ? -9 : 9), y < top + 16 ? y + 14 : y - 6);
+    }));
+    pen.restore();
+  },
+};
 
 const tooltip = { callbacks: { title: () => "", label: ({ raw }) => raw.text?.() ?? "" } };
 
@@ -69,7 +98,9 @@ function progressPlot(trials, objective) {
     const [x, y] = [index + 1, objective.value(trial)];
     const text = () => [y == null ? trial.status : `${figure(y)} ${objective.name}`, ...trial.label().match(/.{1,48}(\s|$)|\S+/g)];
     (y == null ? failed : tried).push({ x, y: y ?? 1, text });
-    if (y != null && (!records.length || objective.order(y, records.at(-1).y) < 0)) records.push({ x, y, text });
+    // A trial that has only seemed better than the winner is no record.
+    const counts = trial.isAllowed && y != null && objective.standing(trial) === y;
+    if (trial.rank === "winner" || (counts && (!records.length || objective.order(y, records.at(-1).y) < 0))) records.push({ x, y, text });
   });
   const count = tried.length + failed.length;
   if (records.length) records.push({ ...records.at(-1), x: count });
@@ -88,9 +119,9 @@ function progressPlot(trials, objective) {
 
 /** Groups the trials' scores by the value of one parameter. Each group has its best score first. */
 function scoresByValue(trials, param, objective) {
-  const valid = trials.filter((trial) => objective.value(trial) != null && trial.params[param] != null);
+  const valid = trials.filter((trial) => trial.isAllowed && objective.value(trial) != null && trial.params[param] != null);
   const groups = [...groupBy(valid, (trial) => trial.params[param])].sort(([a], [b]) => ascending(a, b));
-  return groups.map(([value, members]) => [value, members.map(objective.value).sort(objective.order)]);
+  return groups.map(([value, members]) => [value, members.map(objective.standing).sort(objective.order)]);
 }
 
 function effectPlot(name, groups, objective) {
@@ -116,16 +147,36 @@ function effectPlot(name, groups, objective) {
 
 /** Plots two measures of the trials. Each has a `sign`, which is 1 if lower is better and -1 if higher is. */
 function paretoPlot(trials, [across, up]) {
-  const point = (trial) => ({ x: across.value(trial), y: up.value(trial), text: () => trial.label().match(/.{1,48}(\s|$)|\S+/g) });
-  const points = trials.map(point).filter(({ x, y }) => x != null && y != null);
+  const MOST_NAMED = 8;
+  trials = trials.filter((trial) => across.value(trial) != null && up.value(trial) != null);
+  const scale = ({ name, sign, value }) => axisWithZero(`${name} (${sign > 0 ? "lower" : "higher"} is better)`, trials.map(value));
+  const [[x, placeX], [y, placeY]] = [across, up].map(scale);
+  const text = (trial) => [...trial.label().match(/.{1,48}(\s|$)|\S+/g), ...[across, up].map(({ name, value }) => `${name} ${figure(value(trial))}`)];
+  const points = trials.map((trial) => ({ trial, x: placeX(across.value(trial)), y: placeY(up.value(trial)), text: () => text(trial) }));
+  const [allowed, forbidden] = [true, false].map((wanted) => points.filter(({ trial }) => trial.isAllowed === wanted));
+  const isWinner = ({ trial }) => trial.rank === "winner";
   const front = [];
-  for (const candidate of points.sort((a, b) => across.sign * (a.x - b.x) || up.sign * (a.y - b.y))) {
+  for (const candidate of allowed.sort((a, b) => across.sign * (a.x - b.x) || up.sign * (a.y - b.y) || isWinner(b) - isWinner(a))) {
     if (!front.length || up.sign * (candidate.y - front.at(-1).y) < 0) front.push(candidate);
   }
+  const named = (point) => ({ ...point, name: point.trial.shortLabel().slice(0, 48) });
+  const some = (all, isNamed) => all.map((point) => (isNamed && !isWinner(point) ? named(point) : point));
+  const isFew = points.length <= MOST_NAMED;
   const datasets = [
-    { label: "Pareto front", data: front, showLine: true, pointRadius: 4, borderWidth: 2, ...painted(colour("accent")) },
-    { label: "trial", data: points, pointRadius: points.length > 1000 ? 1 : 3, ...painted(colour("soft")) },
-  ];
-  const scale = ({ name, sign }, key) => axis(`${name} (${sign > 0 ? "lower" : "higher"} is better)`, points.map((placed) => placed[key]));
-  return plot("One figure against another", { type: "scatter", data: { datasets }, options: { scales: { x: scale(across, "x"), y: scale(up, "y") }, plugins: { tooltip } } });
+    { label: "Pareto front", data: some(front, !isFew && front.length <= MOST_NAMED), showLine: true, pointRadius: 4, borderWidth: 2, order: 1, ...painted(colour("accent")) },
+    { label: "winner", data: points.filter(isWinner).map(named), pointStyle: "rectRot", pointRadius: 8, ...painted(colour("good")) },
+    { label: "trial", data: some(allowed, isFew), pointRadius: points.length > 1000 ? 1 : 3, order: 2, ...painted(colour("soft")) },
+    { label: "ruled out by require", data: some(forbidden, isFew), pointStyle: "crossRot", pointRadius: 4, ...painted(colour("bad")) },
+  ].filter(({ data }) => data.length);
+  return plot("One figure against another", { type: "scatter", data: { datasets }, plugins: [pointNames], options: { scales: { x, y }, plugins: { tooltip } } });
+}
+
+/** Plots the runs of a history, oldest first. A click on one calls `choose`. */
+function historyPlot(runs, choose) {
+  const point = (run, index) => ({ run, x: index + 1, y: run.time_ms, text: () => [`${run.id}: ${figure(run.time_ms)} ms`, ...run.changed.map(([file]) => file)] });
+  const data = runs.toReversed().map(point).filter(({ y }) => y != null);
+  const scales = { x: { title: { display: true, text: "run" }, grace: "4%", ticks: { precision: 0 } }, y: { ...axis("time_ms", data.map(({ y }) => y)), beginAtZero: true } };
+  const onClick = (_, [hit]) => hit && choose(data[hit.index].run);
+  const datasets = [{ data, showLine: true, pointRadius: 4, borderWidth: 2, ...painted(colour("accent")) }];
+  return plot("The time of each run", { type: "scatter", data: { datasets }, options: { scales, onClick, plugins: { legend: { display: false }, tooltip } } });
 }

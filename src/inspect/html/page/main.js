@@ -24,7 +24,16 @@ function show() {
   document.querySelector("main").replaceChildren(element("div", {}, target ? targetPage(target) : overview(targets)));
 }
 
-addEventListener("hashchange", () => { show(); scrollTo(0, 0); });
+/** Shows the page from its top, or from the table that a link has filtered. The tables fit themselves first. */
+function follow() {
+  show();
+  scrollTo(0, 0);
+  queueMicrotask(() => document.getElementById(addressedTable())?.scrollIntoView());
+}
+
+history.scrollRestoration = "manual";
+addEventListener("hashchange", follow);
+addEventListener("resize", () => document.querySelectorAll("table").forEach(fit));
 // A chart keeps the colours that it was drawn with, so a new colour scheme needs a redraw.
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", show);
-show();
+follow();

@@ -31,27 +31,35 @@ function effectsSection({ params, objective }, problem) {
   const effects = params.map((name, index) => {
     const groups = scoresByValue(problem.trials, index, objective);
     const ranked = [...groups].sort(([, a], [, b]) => objective.order(a[0], b[0]));
+    const valuesOf = (rank) => problem.trials.filter((trial) => trial.rank === rank).map((trial) => trial.params[index]);
+    const [best = ranked[0]?.[0]] = valuesOf("winner");
+    const tied = [...new Set(valuesOf("tie"))].filter((value) => value !== best).sort(ascending);
     const bests = groups.map(([, scores]) => scores[0]).sort((a, b) => a - b);
     const byValue = [...groupBy(problem.trials, (trial) => trial.params[index])];
     const failing = byValue.filter(([, members]) => members.some(hasFailed) && !members.some((trial) => trial.status === "ok")).map(([value]) => value);
-    return { name, groups, best: ranked[0]?.[0], failing, ratio: bests[0] > 0 ? bests.at(-1) / bests[0] : null };
+    return { name, groups, best, tied, failing, ratio: bests[0] > 0 ? bests.at(-1) / bests[0] : null };
   }).filter(({ groups, failing }) => groups.length && groups.length + failing.length > 1).sort((a, b) => b.ratio - a.ratio);
-  const multiples = effects.map(({ name, groups, best, failing, ratio }) => element("div", {},
+  const multiples = effects.map(({ name, groups, best, tied, failing, ratio }) => element("div", {},
     element("h3", {}, name, ratio && span("faint", ` ${ratio.toFixed(2)}×`)),
-    element("p", {}, `Best at ${best}.`, failing.length > 0 && span("bad", ` Always failed at ${failing.join(", ")}.`)),
+    element("p", {}, `Best at ${best}${tied.length ? `, tied with ${tied.join(", ")}` : ""}.`, failing.length > 0 && span("bad", ` Always failed at ${failing.join(", ")}.`)),
     effectPlot(name, groups, objective)));
-  const note = "For each value: the best trial as a dot, and the median and middle half of its trials. The factor is between the best and worst dot.";
+  const note = "For each value: the best trial as a dot, and the median and middle half of its trials. The factor is between the best and worst dot. Trials that `require` rules out are left out, and none is drawn better than the winner.";
   return effects.length > 0 && section("effects", titled("The effect of each parameter", problem), { note }, element("div", { class: "multiples" }, multiples));
 }
 
+const RATE_NAME = /(\/|_per_)(s|sec|W|J)$|[KMGT]i?Bps$|flops|^fps$|^occupancy$|bandwidth|throughput|speedup/i;
+
 function tradeOffSection({ measures, resources, objective }, problem) {
   const valid = problem.trials.filter((trial) => trial.status === "ok");
-  const options = [...measures, ...resources].filter(({ value }) => varies(valid, value));
+  const standing = (measure) => (measure.name === objective.name ? { ...measure, value: objective.standing } : measure);
+  const options = [...measures.map(standing), ...resources].filter(({ value }) => varies(valid, value));
   if (options.length < 2) return null;
   // Apart from the objective, a rate or an occupancy is better when higher, and anything else when lower.
-  const signOf = ({ name }) => (name === objective.name ? Math.sign(objective.order(1, 0)) : /\/[sWJ]$|flops|^occupancy$/i.test(name) ? -1 : 1);
+  const work = (value, trial) => value(trial) * trial.time;
+  const isRate = ({ name, value }) => RATE_NAME.test(name) || valid.every((trial) => Math.abs(work(value, trial) / work(value, valid[0]) - 1) < 1e-6);
+  const signOf = (measure) => (measure.name === objective.name ? Math.sign(objective.order(1, 0)) : isRate(measure) ? -1 : 1);
   const axes = [["x", "Across", options], ["y", "Up", options, options.length - 1]];
   const [controls, box] = withChoices(axes, (...both) => paretoPlot(valid, both.map((measure) => ({ ...measure, sign: signOf(measure) }))));
-  const note = "The line is the Pareto front: the trials that no other beats in both figures.";
+  const note = "The line is the Pareto front: the trials that may win, and that no other beats in both figures.";
   return section("trade-off", titled("One figure against another", problem), { note, controls }, box);
 }

@@ -1,6 +1,12 @@
 // A table that sorts and filters all its rows, and draws one page of them.
 "use strict";
 
+/** Lets the rows of a table wrap if it is too wide, so that no column is hidden or cut. */
+function fit(grid) {
+  grid.classList.remove("wrapped");
+  grid.classList.toggle("wrapped", grid.parentElement.scrollWidth > grid.parentElement.clientWidth);
+}
+
 /**
  * Builds a table. Each column has a `name` and a function `value(row)`. It may also have `show(row)`,
  * which formats the cell, and `kind`, the cell's class. `decorate` is called with each row's element
@@ -18,7 +24,7 @@ function table(columns, rows, { id, pageSize = 10, hint, decorate, hidden = [] }
 
   function draw(wanted) {
     page = wanted;
-    const [first, end] = [page * pageSize, Math.min((page + 1) * pageSize, shown.length)];
+    const [first, end] = [page && page * pageSize, Math.min((page + 1) * pageSize, shown.length)];
     body.replaceChildren(...shown.slice(first, end).map((row) => {
       const cell = ({ show, value }, index) => element("td", { class: kinds[index], "data-name": columns[index].name }, show ? show(row) : value(row));
       const line = element("tr", {}, columns.map(cell));
@@ -27,6 +33,7 @@ function table(columns, rows, { id, pageSize = 10, hint, decorate, hidden = [] }
     }));
     count.textContent = shown.length ? `${first + 1}–${end} of ${shown.length.toLocaleString("en")}` : "No row matches";
     [previous.disabled, next.disabled] = [page === 0, end === shown.length];
+    queueMicrotask(() => fit(body.parentElement));
   }
 
   function filter() {

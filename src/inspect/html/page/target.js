@@ -4,6 +4,7 @@
 /** Turns a kernel target's compact rows into objects, and lists the measures: the time and each metric. */
 function expand({ params, metrics, resources, logs, ...kernel }) {
   const labelled = (values) => describe(params.map((name, index) => [name, values[index]]));
+  const isTuned = params.map((_, index) => varies(kernel.trials, (trial) => trial[5][index]));
   const distinguishing = problemColumns(kernel.problems, (problem) => problem);
   const problems = kernel.problems.map((problem) => {
     const caveats = [problem.best?.few_samples && " (under 95%: too few samples)", problem.best?.host_clock && " by the host's clock"].filter(Boolean).join("");
@@ -11,12 +12,16 @@ function expand({ params, metrics, resources, logs, ...kernel }) {
     const label = describe(distinguishing.map(({ name, value }) => [name, value(problem)]));
     const ranks = new Map((problem.best?.ties ?? []).map((tie) => [JSON.stringify(tie), "tie"]));
     if (finalists.length) ranks.set(JSON.stringify(finalists[0].params), "winner");
+    finalists.forEach((finalist) => (finalist.rank = ranks.get(JSON.stringify(finalist.params))));
     return { ...problem, label, finalists, ranks, ties: problem.best?.ties.map(labelled), trials: [], winner: problem.best && { ...finalists[0], metrics: problem.best.metrics } };
   });
-  const trials = kernel.trials.map(([at, status, time, samples, log, values, figures, used], index) => {
-    const trial = { number: index + 1, problem: problems[at], status, time, samples, log: logs[log], params: values, metrics: figures, resources: used };
+  const trials = kernel.trials.map(([at, status, time, samples, log, values, figures, used, isAllowed, failedProbe], index) => {
+    const trial = { number: index + 1, problem: problems[at], status, time, samples, log: logs[log], params: values, metrics: figures, resources: used, isAllowed, failedProbe };
     trial.rank = problems[at].ranks.get(JSON.stringify(values));
     trial.label = () => labelled(values) || "the kernel";
+    trial.shortLabel = () => labelled(values.map((value, index) => (isTuned[index] ? value : null))) || "the kernel";
+    trial.finalist = problems[at].finalists.find((finalist) => finalist.params.every((value, index) => value === values[index]));
+    if (trial.rank === "winner") problems[at].winningTrial = trial;
     problems[at].trials.push(trial);
     return trial;
   });
@@ -25,15 +30,21 @@ function expand({ params, metrics, resources, logs, ...kernel }) {
   const sign = kernel.objective.goal === "max" ? -1 : 1;
   const objective = { ...(measures.find(({ name }) => name === kernel.objective.name) ?? time), order: (a, b) => sign * (a - b) };
   const used = resources.map((name, index) => ({ name, value: (trial) => trial.resources[index] }));
-  return { ...kernel, params, problems, trials, measures, resources: used, objective, goal: kernel.objective.goal };
+  // The finals and the ties have shown that no trial is better than the winner, whatever its first timing says.
+  objective.standing = (trial) => {
+    const [own, best] = [trial, trial.problem.winningTrial].map((one) => one && objective.value(one));
+    return own != null && best != null && trial.isAllowed && objective.order(own, best) < 0 ? best : own;
+  };
+  const isRaced = problems.some(({ best }) => best?.is_raced);
+  return { ...kernel, isRaced, params, problems, trials, measures, resources: used, objective, goal: kernel.objective.goal };
 }
 
 const titled = (title, { label }) => [title, label && span("faint", ` on ${label}`)];
 const hasFailed = (trial) => !["ok", "skipped"].includes(trial.status);
 const statusBadge = (trial) => span(hasFailed(trial) ? "bad" : trial.status === "ok" ? "good" : "faint", trial.status);
 const measureColumn = ({ name, value }, of = (row) => row) => ({ name, rounded: true, value: (row) => of(row) && value(of(row)), show: (row) => figure(of(row) && value(of(row))) });
-/** A trial is timed once, and a finalist again. The filter knows both columns as `time_ms`. */
-const timeColumn = (label, of) => ({ ...measureColumn({ name: `time_ms (${label})`, value: (row) => row.time }, of), aliases: ["time_ms"] });
+/** A trial is timed once, and in most targets a finalist again. The filter knows both columns as `time_ms`. */
+const timeColumn = ({ isRaced }, label, of) => ({ ...measureColumn({ name: isRaced ? `time_ms (${label})` : "time_ms", value: (row) => row.time }, of), aliases: ["time_ms"] });
 const intervalColumn = (of) => ({ name: "95% interval", kind: "number", value: (row) => of(row)?.interval[0], show: (row) => span("faint", of(row) && of(row).interval.map(figure).join(" – ") + of(row).caveats) });
 
 /** Whether a column is a matrix's leading dimension, which adds no work and usually equals one of the sizes. */
@@ -49,7 +60,7 @@ function problemColumns(problems, of) {
 }
 
 /** The names of the tables' own columns. A parameter with such a name gets a prefix. */
-const OWN_COLUMNS = ["status", "time_ms", "samples", "log", "answer", "ties", "rank", "sweep"];
+const OWN_COLUMNS = ["status", "time_ms", "samples", "log", "answer", "ties", "rank", "sweep", "winner"];
 
 /** Returns a column for each parameter that has more than one value. */
 function paramColumns({ params, trials }, of) {
@@ -62,7 +73,7 @@ const tiesCell = ({ ties }) => (ties?.length ? element("details", {}, element("s
 /** Shows a winner's verdict, which opens to what the audit has tried and found. */
 function verdictCell({ best }) {
   const verdict = span(best?.is_beyond_doubt ? "good" : "warn", best?.verdict ?? "no winner");
-  const lines = best ? [...best.doubts, ...best.passed.map((probe) => `passed: ${probe}`)] : [];
+  const lines = best ? [...best.doubts, ...best.audit.passed.map((probe) => `passed: ${probe}`)] : [];
   return lines.length ? element("details", {}, element("summary", {}, verdict), element("pre", {}, lines.join("\n"))) : verdict;
 }
 
@@ -76,7 +87,7 @@ function winnersSection(kernel, choose) {
   const columns = [
     ...problemColumns(problems, (problem) => problem),
     ...params,
-    timeColumn("final", winner),
+    timeColumn(kernel, "final", winner),
     intervalColumn(winner),
     ...metrics.map((metric) => measureColumn(metric, winner)),
     ...(rate ? [{ name: "of bandwidth", value: share, show: (problem) => share(problem) && `${(100 * share(problem)).toFixed(0)}%` }] : []),
@@ -101,10 +112,12 @@ function winnersSection(kernel, choose) {
   return [section("winners", problems.length === 1 ? "Winner" : "Winners", { note }, table(columns, problems, { id: "winners", decorate })), mark];
 }
 
+const rankColumn = { name: "rank", value: (row) => row.rank, show: (row) => row.rank && span("good", row.rank) };
+
 function finalistsSection(kernel, problem) {
   const { finalists } = problem;
-  const columns = [timeColumn("final"), intervalColumn((row) => row), ...paramColumns(kernel, (row) => row)];
-  const note = "The best trials, timed again in turns. The first is the winner.";
+  const columns = [timeColumn(kernel, "final"), intervalColumn((row) => row), ...paramColumns(kernel, (row) => row), rankColumn];
+  const note = "The best trials, timed again in turns.";
   return finalists.length > 1 && section("finalists", titled("Finalists", problem), { note }, table(columns, finalists, { id: "finalists", pageSize: 5 }));
 }
 
@@ -121,19 +134,23 @@ function trialsSection(kernel) {
     { name: "#", value: (trial) => trial.number },
     ...problemColumns(problems, (trial) => trial.problem),
     { name: "status", value: (trial) => trial.status, show: statusBadge },
-    timeColumn("first"),
+    timeColumn(kernel, "first"),
     ...measures.slice(1).map((measure) => measureColumn(measure)),
     { name: "samples", value: (trial) => trial.samples || null },
     ...params,
-    ...(trials.some((trial) => trial.rank) && params.length ? [{ name: "rank", value: (trial) => trial.rank, show: (trial) => span("good", trial.rank) }] : []),
+    ...(trials.some((trial) => trial.rank) && params.length ? [rankColumn] : []),
     ...resources.map(({ name, value }) => ({ name, value })),
     ...(trials.some((trial) => trial.log) ? [{ name: "log", kind: "prose", value: (trial) => trial.log || null, show: (trial) => logCell(trial.log) }] : []),
   ];
   const example = params.length ? describe([[params[0].name, params[0].value(trials[0])]]).replaceAll(" ", "") : "";
-  const variables = Object.keys(problems[0].values).map((name) => ({ name, value: (trial) => trial.problem.values[name] }));
+  const variables = [...new Set(problems.flatMap(({ values }) => Object.keys(values)))].map((name) => ({ name, value: (trial) => trial.problem.values[name] }));
   const fixed = kernel.params.map((name, index) => ({ name, value: (trial) => trial.params[index] }));
-  const hidden = [...fixed, ...variables].filter(({ name }) => !columns.some((column) => column.name === name));
-  const note = "These are the first timings. The best trials were timed again, and those final timings chose the winner.";
+  // The filter knows every column of `results.csv`, where a name that is taken has a prefix.
+  const prefixed = (prefix, all) => all.map((column) => ({ ...column, name: `${prefix}.${column.name}` }));
+  const own = [{ name: "winner", value: (trial) => String(trial.rank === "winner") }, { name: "sweep", value: (trial) => trial.problem.sweep }];
+  const ofCsv = [...own, ...fixed, ...variables, ...prefixed("params", fixed), ...prefixed("problem", variables), ...prefixed("metrics", measures.slice(1))];
+  const hidden = ofCsv.filter(({ name }) => !columns.some((column) => column.name === name));
+  const note = kernel.isRaced && "These are the first timings. The best trials were timed again, and those final timings chose the winner.";
   return section("trials", "Trials", { note }, table(columns, trials, { id: "trials", hidden, pageSize: 20, hint: `Filter, as in: status=ok time_ms<2 ${example}` }));
 }
 
@@ -175,23 +192,20 @@ function provenanceSection({ graphrun, manifest, choices, device, programs, inpu
     table(fileColumns, files), programs.length > 0 && [element("h3", {}, "The winners' programs"), table(programColumns, programs, { pageSize: 5 })]);
 }
 
-function kernelSections(kernel) {
+function kernelSections(kernel, { history, name }) {
   const searched = kernel.problems.filter((problem) => problem.trials.length > 1);
   const [progress, details] = [element("div"), element("div")];
-  const pick = (problem) => {
-    if (!searched.includes(problem)) return;
-    picker.selectedIndex = searched.indexOf(problem);
-    picker.dispatchEvent(new Event("change"));
-  };
-  const [winners, mark] = winnersSection(kernel, searched.length > 1 ? pick : null);
+  const choose = (problem) => searched.includes(problem) && pick(picker, searched.indexOf(problem));
+  const [winners, mark] = winnersSection(kernel, searched.length > 1 ? choose : null);
   const picker = searched.length > 0 && chooser("problem", "Problem", searched.map(({ label }) => label), (index) => {
     const problem = searched[index];
     mark(problem);
     progress.replaceChildren(progressPlot(problem.trials, kernel.objective));
-    details.replaceChildren(element("div", {}, effectsSection(kernel, problem), tradeOffSection(kernel, problem), finalistsSection(kernel, problem)));
+    details.replaceChildren(element("div", {}, effectsSection(kernel, problem), tradeOffSection(kernel, problem), finalistsSection(kernel, problem), sideBySideSection(kernel, problem)));
   }, searched.length - 1);
   const search = searched.length > 0 && section("progress", "Search progress", { controls: searched.length > 1 && picker }, progress);
-  return [winners, element("div", { class: "row" }, speedSection(kernel), search), details, trialsSection(kernel), failuresSection(kernel)];
+  const plots = element("div", { class: "row" }, speedSection(kernel), search);
+  return [winners, baselinesSection(kernel), historySection(history, name), plots, details, trialsSection(kernel), failuresSection(kernel), auditSection(kernel)];
 }
 
 /** Says what decided the winners, and how much of the space was tried. */
@@ -202,7 +216,7 @@ function searchNote({ objective, goal, quick, trials, possible_trials: possible 
 }
 
 function targetPage(target) {
-  const kernel = target.kernel && expand(target.kernel);
+  const kernel = target.kernel && expand({ ...target.kernel, code: target.code });
   const failedSweep = target.failed_sweep && expand(target.failed_sweep);
   const counts = kernel && [...groupBy(kernel.trials, (trial) => trial.status)].map(([status, members]) => `${members.length.toLocaleString("en")} ${status}`);
   const alarm = (title, text, more) => element("section", { class: "alarm" }, element("h2", {}, title), element("pre", {}, text), more);
@@ -214,7 +228,7 @@ function targetPage(target) {
     target.is_copy && element("p", {}, "This is a copy of the results without their sources, so they cannot be checked for edits."),
     target.error && alarm("It has no results", target.error, causes.map((cause) => element("p", {}, "See ", element("a", { href: linkTo(cause) }, cause.name)))),
     target.altered.length > 0 && alarm("Files have changed since it was made", target.altered.map((file) => file.join(": ")).join("\n")),
-    kernel && kernelSections(kernel),
+    kernel && kernelSections(kernel, target),
     failedSweep && [failuresSection(failedSweep), trialsSection(failedSweep)],
     target.nodes.length > 0 && nodesSection(target),
     target.provenance && provenanceSection(target.provenance),

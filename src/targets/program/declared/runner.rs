@@ -131,6 +131,8 @@ impl Runner for ProgramRunner<'_> {
     }
 
     fn race(&self, finalists: Vec<Values>, timing: &Timing) -> Result<RaceResult> {
+        // A program may be slow to start, so its `repeats` bound the finals however few they are.
+        let timing = &Timing { repeats: self.timing.repeats.or(timing.repeats), ..timing.clone() };
         let (mut commands, mut actions) = (Vec::new(), Vec::new());
         let blame =
             |at: usize, error| match at.checked_sub(finalists.len()).map(|at| self.baselines[at].0)
