@@ -7,7 +7,6 @@
 use std::collections::HashSet;
 use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -188,11 +187,9 @@ impl Series {
         Record::decode(self.key, &fs::read(self.folder().join(self.names.get(position)?)).ok()?)
     }
 
+    /// Only the owner may read the file, as its original may be private.
     fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        let mut file = tempfile::Builder::new()
-            .prefix(PENDING)
-            .permissions(fs::Permissions::from_mode(0o666))
-            .tempfile_in(&self.layout.0)?;
+        let mut file = tempfile::Builder::new().prefix(PENDING).tempfile_in(&self.layout.0)?;
         file.write_all(bytes)?;
         with_parent(path, || fs::rename(file.path(), path))
     }

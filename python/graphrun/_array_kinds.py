@@ -30,6 +30,10 @@ class Arrays(ABC):
         """A function that makes an array. `dtype` is a name, or the type of another array."""
 
     @abstractmethod
+    def start(self, array: Any) -> int:
+        """A number that two views of one array share."""
+
+    @abstractmethod
     def run(self, commands: list[Command], arrays: list[Any], written: list[int]) -> None:
         """`written` has the positions of the outputs."""
 
@@ -67,6 +71,9 @@ class _Host(Arrays):
             )
         return functools.partial(np.empty, shape, _numpy_type(dtype))
 
+    def start(self, array: Any) -> int:
+        return id(array)
+
     def run(self, commands: list[Command], arrays: list[Any], written: list[int]) -> None:
         if self._is_torch:
             arrays = [
@@ -97,6 +104,9 @@ class _Torch(Arrays):
         model = self._torch.empty(0, dtype=_torch_type(dtype), device=f"cuda:{self._card}")
         return functools.partial(model.new_empty, shape)
 
+    def start(self, array: Any) -> int:
+        return int(array.data_ptr())
+
     def run(self, commands: list[Command], arrays: list[Any], written: list[int]) -> None:
         _run_at(
             self.driver, commands, [array.data_ptr() for array in arrays], self._stream(self._card)
@@ -114,6 +124,9 @@ class _CuPy(Arrays):
 
         return make
 
+    def start(self, array: Any) -> int:
+        return int(array.data.ptr)
+
     def run(self, commands: list[Command], arrays: list[Any], written: list[int]) -> None:
         stream = self._cupy.cuda.get_current_stream(self._card).ptr
         _run_at(self.driver, commands, [array.data.ptr for array in arrays], stream)
@@ -130,12 +143,15 @@ class _PyOpenCl(Arrays):
             self._cl.array.empty, self._queue, tuple(shape), _numpy_type(dtype)
         )
 
+    def start(self, array: Any) -> int:
+        return int(array.base_data.int_ptr) if array.size else 0
+
     def run(self, commands: list[Command], arrays: list[Any], written: list[int]) -> None:
         if any(array.offset for array in arrays):
             raise Error("an array starts inside its buffer, as a slice does; copy it")
         if events := [event for array in arrays for event in array.events]:
             self._cl.enqueue_barrier(self._queue, wait_for=events)
-        buffers = [array.base_data.int_ptr if array.size else 0 for array in arrays]
+        buffers = [self.start(array) for array in arrays]
         self.driver.run(commands, buffers, self.driver.queue)
         end = self._cl.enqueue_marker(self._queue)
         for at in written:

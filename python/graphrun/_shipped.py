@@ -164,7 +164,8 @@ class _Plan:
 
     def run(self, arrays: list[Any]) -> Any:
         for at in self._given_outputs:
-            if sum(array is arrays[at] for array in arrays) > 1:
+            starts = [self._arrays.start(array) for array in arrays]
+            if starts[at] and starts.count(starts[at]) > 1:
                 raise Error(
                     "one array is given twice and is written, which no variant was checked for; copy it"
                 )

@@ -12,7 +12,7 @@ use crate::input::Exit;
 use crate::input::paths::RESULTS;
 use crate::inspect::published_targets;
 use crate::inspect::trackers::Tracker;
-use crate::make::{history_of, last_snapshot};
+use crate::make::history_of;
 use crate::results::history::PastRun;
 use crate::results::{Results, at_most, counted, figure, table};
 
@@ -61,7 +61,7 @@ pub fn history_of_one(words: &[String]) -> Result<(String, Series)> {
     let [name] = &names[..] else {
         bail!("name one target, as in {RESULTS}/NAME; `graphrun list` shows them")
     };
-    let series = history_of(name, &last_snapshot(), &Store::from_env(true)?)?;
+    let series = history_of(name, &Store::from_env(true)?)?;
     ensure!(
         series.ids().len() > 0,
         "{RESULTS}/{name} has no history; `make` keeps one for each kernel and program"
@@ -102,9 +102,11 @@ impl LogArgs {
             (count > self.limit)
                 .then(|| format!("  and {} older; -n shows more", count - self.limit)),
         );
+        let is_mixed = runs.iter().any(|run| run.league() != runs[0].league());
+        let among = if is_mixed { " of those like the newest" } else { "" };
         lines.extend(fastest.iter().filter(|_| count > 1).map(|run @ PastRun { id, .. }| {
             let time = run.time_ms().map(figure).unwrap_or_default();
-            format!("the fastest is {id}, at {time} ms; to get it back:\n  graphrun restore {RESULTS}/{target} --at {id} -o DIR")
+            format!("the fastest{among} is {id}, at {time} ms; to get it back:\n  graphrun restore {RESULTS}/{target} --at {id} -o DIR")
         }));
         let runs = Vec::from_iter(steps.map(|(run, before)| entry(run, before)));
         answer(
@@ -137,6 +139,13 @@ fn row(run: &PastRun, before: Option<&PastRun>, is_fastest: bool) -> Vec<String>
             true => "no options".into(),
             false => command_line(&run.options),
         }));
+    }
+    if before.is_some_and(|before| {
+        before.league() != run.league()
+            && before.is_checked() == run.is_checked()
+            && before.device == run.device
+    }) {
+        what.push("other problems".into());
     }
     if what.is_empty() {
         what.push(if before.is_some() { "timed again" } else { "the first run" }.into());

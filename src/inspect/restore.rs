@@ -55,30 +55,29 @@ pub fn restore(run: &PastRun, series: &Series, to: &Path) -> Result<Restored> {
                 "{} exists with other content, and nothing was written; name a new folder",
                 path.display()
             ),
-            Err(_) => missing.push((path, bytes, file.executable)),
+            Err(_) => missing.push((path, bytes, file.mode)),
         }
     }
-    for (path, bytes, executable) in missing {
+    for (path, bytes, mode) in missing {
         let write = || {
             path.parent().map(fs::create_dir_all).transpose()?;
-            File::options()
-                .write(true)
-                .create_new(true)
-                .mode(if executable { 0o777 } else { 0o666 })
-                .open(&path)?
-                .write_all(&bytes)
+            File::options().write(true).create_new(true).mode(mode).open(&path)?.write_all(&bytes)
         };
         write().with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(restored)
 }
 
-/// The history's copy if it is exact, or else the project's file if that has not changed.
+/// The history's copy if it is exact, or else the project's file if that has not changed. A secret is
+/// never copied, since the folder may be handed on.
 fn content(
     name: &str,
-    &PastFile { digest, copy, .. }: &PastFile,
+    &PastFile { digest, copy, is_secret, .. }: &PastFile,
     series: &Series,
 ) -> Option<Vec<u8>> {
     let unchanged = || fs::read(on_disk(name)).ok().filter(|bytes| Digest::of(bytes) == digest);
-    series.file(digest).or_else(unchanged).or_else(|| series.file(copy?))
+    series
+        .file(digest)
+        .or_else(|| unchanged().filter(|_| !is_secret))
+        .or_else(|| series.file(copy?))
 }

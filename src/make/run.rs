@@ -123,7 +123,7 @@ impl Run<'_> {
         };
         let engine = Engine::new(store, progress, request.policy, request.jobs)?;
         let keeps_history = measures && !request.no_history && !request.is_read_only();
-        let recorder = keeps_history.then(|| Recorder::new(snapshot)).transpose()?;
+        let recorder = keeps_history.then(Recorder::new).transpose()?;
         let maker = TargetMaker {
             request,
             run: &run,

@@ -36,7 +36,9 @@ pub struct PastRun {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct PastFile {
     pub digest: Digest,
-    pub executable: bool,
+    /// The file's permissions.
+    pub mode: u32,
+    pub is_secret: bool,
     /// The digest of the history's copy. A large or secret file has none, and a manifest's lacks any
     /// credentials.
     pub copy: Option<Digest>,

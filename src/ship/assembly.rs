@@ -19,6 +19,9 @@ use crate::results::Results;
 use crate::results::provenance::RecordedWinner;
 use crate::targets::kernel::{Examiner, Planned};
 
+/// Even an index of 24 bits with a sign reaches this many elements.
+const SAFE_ELEMENTS: i64 = 1 << 23;
+
 /// The programs that the variants use, by their builds.
 type Programs = IndexMap<Digest, Program>;
 
@@ -127,16 +130,15 @@ fn case(
     }
 }
 
-/// Each size has grown alone, so several large ones might overflow a kernel's 32-bit index. Such a
-/// buffer is offered only up to the size at which it was tuned.
+/// Each size has grown alone, so several large ones might overflow a kernel's index. A buffer is
+/// therefore offered only up to the largest size that it has had.
 fn ranges(problems: &CaseProblems, candidate: &Candidate) -> Vec<Vec<Term>> {
     let limit = |shape: &Vec<Term>| {
         let elements = shape.iter().cloned().fold(Term::Integer(1), |all, extent| all * extent);
-        let tuned = problems
-            .tuned
-            .iter()
-            .filter_map(|tuned| elements.eval(&|name| tuned.values.get(name).cloned())?.as_i64());
-        let most = tuned.fold(i32::MAX.into(), i64::max);
+        let tried = problems.tuned.iter().map(|tuned| &tuned.values).chain(&candidate.successes);
+        let counts =
+            tried.filter_map(|values| elements.eval(&|name| values.get(name).cloned())?.as_i64());
+        let most = counts.fold(SAFE_ELEMENTS, i64::max);
         elements.with(Operator::AtMost, most)
     };
     let mut limits = Vec::from_iter(

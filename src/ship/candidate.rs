@@ -34,6 +34,8 @@ pub struct Candidate<'a> {
     /// The plans that have proved right.
     pub plans: Vec<Planned>,
     pub ranges: Vec<Range>,
+    /// The problems that were not tuned, and at which the variant was right.
+    pub successes: Vec<Values>,
     /// The problems at which the variant, or the reference, has failed, each with the reason.
     pub failures: Vec<(Values, String)>,
     /// Whether all its code is the library's own, whose plans state all that it assumes.
@@ -50,7 +52,7 @@ impl<'a> Candidate<'a> {
         point: Values,
     ) -> Self {
         let (params, losses) = (point.clone(), vec![None; case.tuned.len()]);
-        let (plans, ranges, failures, is_bundled, lacked_answer) = Default::default();
+        let (plans, ranges, successes, failures, is_bundled, lacked_answer) = Default::default();
         Self {
             examiner,
             case,
@@ -60,6 +62,7 @@ impl<'a> Candidate<'a> {
             losses,
             plans,
             ranges,
+            successes,
             failures,
             is_bundled,
             lacked_answer,
@@ -212,6 +215,7 @@ impl Subject for Candidate<'_> {
         let is_slow = self.case.tuned.iter().any(|tuned| tuned.best.winner.time_ms > SLOW_MS);
         let reason = match self.examiner.verdict(home, values, &self.point, is_slow)? {
             Verdict::Right { time_ms, seconds } => {
+                self.successes.push(planned.values.clone());
                 return self.keep(planned).map(|()| Outcome::Right { time_ms, seconds });
             }
             Verdict::Failed(reason) => reason,

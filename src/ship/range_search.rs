@@ -16,8 +16,8 @@ use super::range::{Bound, Class, Range};
 use crate::input::Values;
 
 /// The positions in a class that are tried where they lie below the problem's own. They are small,
-/// odd, even and round, so that any remainder which matters is likely to be among them.
-const POSITIONS: [i64; 11] = [4099, 1027, 258, 101, 64, 30, 7, 3, 2, 1, 0];
+/// odd, and odd multiples of each small power of two, so that every width of a vector's tail is used.
+const POSITIONS: [i64; 14] = [4099, 1027, 258, 172, 101, 88, 64, 48, 30, 7, 3, 2, 1, 0];
 /// A class in which a value has failed needs this many that pass.
 const LEAST_PASSES: usize = 4;
 /// While one size grows, the others are at most this, if the variant allows.
@@ -114,7 +114,7 @@ impl Search<'_> {
     }
 
     fn bound_real(&mut self, name: &str, own: f64) -> Result<()> {
-        let positive = [own.abs() * 0.375 + f64::from(own == 0.0), own.abs() * 2.5 + 0.25];
+        let positive = [own.abs() * 0.375 + f64::from(own == 0.0), own.abs() * 2.5 + 2.25];
         if !self.all_pass(name, &positive)? {
             return Ok(());
         }

@@ -164,7 +164,7 @@ impl ReportPage {
                     },
                 };
             if let Some(store) = store.as_ref().filter(|_| target.kernel.is_some()) {
-                target.history = PageHistory::of(&history_of(&name, &snapshot, store)?);
+                target.history = PageHistory::of(&history_of(&name, store)?);
             }
             targets.insert(name, target);
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::compare::{CompareRules, ResultsComparison, TargetNote, compare};
-use super::revision::results_at;
+use super::revision::{Made, make_at};
 use crate::input::paths::{RESULTS, results_of};
 use crate::make::{Goals, MakeRequest, make};
 use crate::recipe::{Progress, Rivals};
@@ -60,7 +60,7 @@ pub fn compare_with_revision(
     progress: &Progress,
 ) -> Result<ResultsComparison> {
     progress.note(format!("making {revision}"));
-    let olds = results_at(revision, &request)?;
+    let Made { results: olds, failures } = make_at(revision, &request)?;
     progress.note("making the project as it is");
     let request =
         MakeRequest { publishes_nothing: true, thorough: true, keep_going: true, ..request };
@@ -86,6 +86,13 @@ pub fn compare_with_revision(
     }
     let mut comparison =
         compare(&olds, &news, &rivals, &CompareRules { allow_missing: true, ..*rules })?;
+    for (target, error) in failures {
+        let cause = error.lines().next().unwrap_or_default();
+        comparison.notes.push(TargetNote {
+            target,
+            text: format!("it was not compared, since it fails at {revision}: {cause}"),
+        });
+    }
     for target in failed {
         comparison.note_failure(TargetNote {
             target: target.name.clone(),

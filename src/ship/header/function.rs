@@ -219,7 +219,12 @@ impl FunctionWriter<'_> {
         }
         let sizes = case.buffers.iter().enumerate().filter(|(_, buffer)| !buffer.is_image);
         let sizes = sizes.map(|(at, buffer)| format!("        if (!{prefix}_holds(given[{at}], (size_t){})) return {prefix}_bad_buffer;\n", formulas.text(&buffer.bytes)));
-        let (sizes, count) = (String::from_iter(sizes), case.variants.len());
+        let is_written = |at: usize| matches!(case.buffers[at].access, Access::Out | Access::InOut);
+        let pairs = (0..case.buffers.len()).flat_map(|at| (0..at).map(move |other| (at, other)));
+        let apart = pairs.filter(|&(at, other)| is_written(at) || is_written(other)).map(|(at, other)| {
+            format!("        if (given[{at}] && given[{at}] == given[{other}]) return {prefix}_bad_buffer;\n")
+        });
+        let (sizes, count) = (String::from_iter(sizes.chain(apart)), case.variants.len());
         text + &format!(
             "static inline int {name}({prefix}_handle *self, const {prefix}_buffer *given, const {values} *v, const char **choice) {{
     static const struct {{

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use graphrun_graph::Pending;
 use graphrun_kernels::worker::Pool;
-use graphrun_kernels::{Binary, Device, HeaderSearch, Program, Timing};
+use graphrun_kernels::{Binary, Device, HeaderSearch, Program, Timing, WORST_ERROR};
 use graphrun_tune::Space;
 
 use super::model::{KernelTarget, LaunchPlan, OpenVariables, Problem, Shippable, Variants, Work};
@@ -173,6 +173,10 @@ impl<'a> Examiner<'a> {
         let Some((time_ms, run)) = tried.trial.time_ms.zip(tried.run) else {
             return Ok(Verdict::Failed(format!("{}: {}", tried.trial.status, tried.trial.log)));
         };
+        // A requirement on the time or the resources is about the tuned problem alone.
+        if let Some(unmet) = tried.trial.unmet.iter().find(|unmet| unmet.contains(WORST_ERROR)) {
+            return Ok(Verdict::Failed(unmet.clone()));
+        }
         // The first time is kept, so that a later run takes the same decisions.
         let record = SideRecord::new("seconds of a trial 1", run);
         let (known, taken) = (record.get(self.cx), start.elapsed().as_secs_f64());

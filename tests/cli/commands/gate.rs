@@ -68,6 +68,35 @@ fn a_revision_is_timed_in_turns_and_the_checkout_stays_as_it_is() {
 }
 
 #[test]
+fn the_revision_never_passes_off_todays_files_or_inputs_as_its_own() {
+    let manifest = MANIFEST.replace("audit =", "include = ['inc']\naudit =");
+    let kernel = format!("#include \"wait.h\"\n{}", KERNEL.replace("1000", "WAIT"));
+    let project = Project::new(&[
+        ("graphrun.toml", &manifest),
+        ("k.cl", &kernel),
+        ("inc/wait.h", "#define WAIT 1000"),
+        (".gitignore", "*.npy"),
+    ]);
+    project.commit_all();
+    project.write_array("x.npy", &[256], (0..256_u16).map(f32::from));
+    project.write("wait.h", "#define WAIT 30000");
+    assert_eq!(
+        rows(&project.run("compare --against HEAD k --json").exits(1).json()),
+        ["k slower paired"]
+    );
+
+    project.write(
+        "graphrun.toml",
+        manifest.replace("x.npy", "other.npy") + "[program.new]\nrun = ['true']",
+    );
+    project.write_array("other.npy", &[256], (1..257_u16).map(f32::from));
+    let comparison = project.run("compare --against HEAD k new --json").exits(1).json();
+    assert_eq!(rows(&comparison), ["k slower paired", "new added -"]);
+    std::fs::remove_file(project.path("x.npy")).unwrap();
+    project.run("compare --against HEAD k").exits(0).says("it fails at HEAD");
+}
+
+#[test]
 fn two_folders_are_timed_in_turns_where_the_store_has_both_winners() {
     let project = committed();
     project.make("-C sub results/p");

@@ -18,16 +18,11 @@ run = ["sh", "run/p.sh"]
 measurements = "time.json"
 timing.repeats = 1
 "#;
-const SCRIPT: &str =
-    "cat run/.env; echo \"{\\\"time_ms\\\": $(cat results/time/ms)}\" > time.json\r\n";
+const SCRIPT: &str = "echo \"{\\\"time_ms\\\": $(cat results/time/ms)}\" > time.json\r\n";
 
 /// A project whose program has taken each of these times, by an edit to the source of another target.
 fn after_edits(times: &[&str]) -> Project {
-    let project = Project::new(&[
-        ("graphrun.toml", MANIFEST),
-        ("run/p.sh", SCRIPT.trim_end()),
-        ("run/.env", ""),
-    ]);
+    let project = Project::new(&[("graphrun.toml", MANIFEST), ("run/p.sh", SCRIPT.trim_end())]);
     for time in times {
         project.write("lib/time.txt", time);
         project.make("");
@@ -75,7 +70,6 @@ fn the_fastest_of_three_edits_comes_back_and_repeats_no_work() {
 #[test]
 fn history_outlives_the_cache_and_the_log_but_keeps_no_secret() {
     let project = after_edits(&["8", "2"]);
-    project.write("run/.env", "");
     project.write("run/id_rsa", "hush-hush");
     project.write("lib/time.txt", "3");
     project.make("");
@@ -87,7 +81,6 @@ fn history_outlives_the_cache_and_the_log_but_keeps_no_secret() {
     fs::remove_dir_all(project.path(".graphrun")).unwrap();
     let log = project.run("log results/p --json").exits(0).json();
     assert_eq!(each(&log, "/winners/0/time_ms"), json!([3.0, 2.0, 8.0]));
-    project.write("run/id_rsa", "another");
     let line = format!("restore results/p --at {} -o back", log["runs"][0]["id"].as_str().unwrap());
     project.run(&line).exits(0).says("put these back yourself: run/id_rsa");
 

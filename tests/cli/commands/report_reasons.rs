@@ -70,7 +70,10 @@ fn the_page_shows_history_code_baselines_and_the_audit() {
     project.write("k.cl", KERNEL);
     project.make("");
     open(&project, &browser, "");
-    assert_eq!(browser.texts("#history td[data-name='what changed']"), ["k.cl", "--no-audit"]);
+    assert_eq!(
+        browser.texts("#history td[data-name='what changed']"),
+        ["k.cl --device cpu", "--device cpu --no-audit"]
+    );
     assert!(browser.texts("#history td[data-name=run]")[0].ends_with("fastest"));
     assert!(browser.texts("#history .diff .bad")[0].contains("900 * V"));
     assert!(browser.texts("#history .diff .good")[0].contains("100 * V"));

@@ -48,7 +48,7 @@ fn a_baseline_is_checked_and_timed_and_never_wins() {
     project.make("").executed("");
 
     project.edit("f.py", "x + x", "x + x + 0.01");
-    project.run("make").exits(1).says("the baseline `sleepy` (graphrun.toml:12");
+    project.run("make").exits(1).says("the baseline `sleepy` (graphrun.toml:13");
     project.edit("graphrun.toml", "f.py:sleepy\"", "f.py:sleepy\", atol = 0.02");
     project.make("");
     project.edit("k.cl", "* 2; }", "* 3; }");

@@ -34,7 +34,7 @@ function sideBySideSection(kernel, problem) {
   if (valid.length < 2) return null;
   const { params, measures: [, ...metrics], resources, objective, code } = kernel;
   const isWinner = (trial) => trial.rank === "winner";
-  const ranked = valid.toSorted((a, b) => isWinner(b) - isWinner(a) || objective.order(objective.value(a), objective.value(b)));
+  const ranked = valid.toSorted((a, b) => isWinner(b) - isWinner(a) || b.isAllowed - a.isAllowed || objective.order(objective.value(a), objective.value(b)));
   const options = ranked.map((trial) => ({ name: `${trial.shortLabel()}${trial.rank ? ` (${trial.rank})` : ""}`, trial }));
   const rows = [
     ...params.map((name, index) => ({ name, value: (trial) => trial.params[index] })),

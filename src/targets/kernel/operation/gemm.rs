@@ -97,22 +97,30 @@ pub(super) fn instantiate(
     let is_batch = given.get("batch", 1)? != 1;
     let seed = given.get("seed", 0)?;
     let mut instance = OperationProblem::new(operation, |operand| {
-        let name = match operand.name {
-            "a" => "b",
-            "b" => "a",
-            _ if beta == [0.0; 2] && !given.inputs.contains_key("c") => return Ok(None),
-            name => name,
-        };
+        let name = users_name(operand.name);
+        if !["a", "b"].contains(&name) && beta == [0.0; 2] && !given.inputs.contains_key("c") {
+            return Ok(None);
+        }
         Ok(Some(match given.inputs.get(name) {
             Some(data) if operand.element == Element::BF16 => data.rounded_to_bf16(name),
             Some(data) => Arc::clone(data),
             None => Data::random(operand.element, operand.layout.span(), seed, name),
         }))
     })?;
+    instance.script_inputs.iter_mut().for_each(|input| input.name = users_name(&input.name).into());
     if output.is_complex() {
         publish_as_complex(&mut instance, is_batch);
     }
     Ok(instance)
+}
+
+/// The library gets the factors swapped.
+fn users_name(operand: &str) -> &str {
+    match operand {
+        "a" => "b",
+        "b" => "a",
+        other => other,
+    }
 }
 
 /// The formats of A and B, and of C and D.

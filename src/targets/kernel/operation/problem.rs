@@ -14,7 +14,7 @@ use super::{reference, sources};
 use crate::input::{Formula, Place, Scope, Values};
 use crate::results::Metrics;
 use crate::sweep::{Check, Data, ProblemOf, TIMEOUT};
-use crate::targets::kernel::model::{Work, WorkBuffer};
+use crate::targets::kernel::model::{ScriptInput, Work, WorkBuffer};
 
 /// An operation's tolerance follows from its largest inputs, which may be outliers. So its absolute
 /// part is also limited to this share of the largest element of the answer.
@@ -29,6 +29,8 @@ pub struct OperationProblem {
     pub source: Option<Arc<Source>>,
     pub timeout: f64,
     pub checks: Vec<Check>,
+    /// The inputs under the names that the user knows, for a Python baseline.
+    pub script_inputs: Vec<ScriptInput>,
     /// The values of the operation's variables that the user has left out.
     pub defaults: Values,
 }
@@ -53,6 +55,7 @@ impl OperationProblem {
         }
         let mut instance = Self {
             operation,
+            script_inputs: buffers.iter().filter_map(WorkBuffer::script_input).collect(),
             buffers,
             source: None,
             timeout: TIMEOUT,
@@ -160,7 +163,11 @@ impl OperationProblem {
         launches.iter().for_each(|launch| programs[launch.program].require_entry(&launch.entry));
         let buffers = self.buffers.iter().cloned().chain(own_buffers).collect();
         let work = Work::new(programs, buffers, launches, self.timeout);
-        Ok(Ok(Work { checks: self.checks.clone(), ..work }))
+        Ok(Ok(Work {
+            checks: self.checks.clone(),
+            script_inputs: self.script_inputs.clone(),
+            ..work
+        }))
     }
 
     /// The operation's own metric, which is a rate such as GFLOP/s.

@@ -16,7 +16,7 @@ use crate::sweep::{ArrayFile, CheckSpec, FileName, ProblemOf, SweepSpec, referen
 use crate::targets::kernel::declared::{KernelSpec, SEED};
 use crate::targets::kernel::model::{
     Baseline, LaunchPlan, OpenVariables, Problem, Problems, Shippable, Variant, Variants, Work,
-    WorkBuffer, Workload,
+    Workload,
 };
 
 pub struct LibraryKernel {
@@ -174,9 +174,6 @@ impl Variants for LibraryVariants<'_> {
             }
             program.options.extend(users.options);
             program.defines.extend(users.defines);
-        }
-        if let Ok(work) = &mut work {
-            work.script_inputs = work.buffers.iter().filter_map(WorkBuffer::script_input).collect();
         }
         Ok(Variant { params, work })
     }
