@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import shlex
 import shutil
 import socket
 import sys
@@ -147,6 +148,9 @@ class Call:
         for word in words:
             if word.startswith("-I"):
                 include.append(Path(word[2:].strip() or next(words, ".")).absolute())
+            elif language == "cuda" and word.startswith("-D") and word.endswith('"'):
+                # Kernel Tuner hands NVRTC these quotes, so the macro is a string.
+                options.append(shlex.quote(word))
             else:
                 options.append(word)
         return {

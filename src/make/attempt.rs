@@ -160,7 +160,10 @@ impl TargetMaker<'_> {
         sweep: Option<Results>,
     ) -> Attempt {
         let (name, progress, message) = (&target.name, self.run.progress, format!("{error:#}"));
-        progress.note(format!("error: {name}: {message}"));
+        // With outdated devices, the target gets another attempt.
+        if !self.run.devices.are_outdated() {
+            progress.note(format!("error: {name}: {message}"));
+        }
         let status = TargetStatus::Failed { message, exit: Exit::of(error) };
         let mut attempt = self.give_up(target, status, Some(history));
         if let Some(sweep) = sweep.as_ref().filter(|_| !self.request.is_read_only()) {

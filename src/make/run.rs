@@ -108,9 +108,9 @@ impl Run<'_> {
     /// Returns the summaries of the affected targets, and puts their new memos in the snapshot.
     fn attempt(
         &self,
-        Work { outline, freshness, targets }: &Work,
+        work @ Work { outline, freshness, targets }: &Work,
         snapshot: &mut Snapshot,
-        watch: Option<&mut Watcher>,
+        mut watch: Option<&mut Watcher>,
     ) -> Result<Vec<TargetSummary>> {
         let Self { loader: Loader { request, ref origin, .. }, store, progress } = *self;
         let devices = Devices::new(&request.executor, request.choices.device.clone(), snapshot)?
@@ -146,7 +146,12 @@ impl Run<'_> {
         }
         devices.notes().for_each(|note| snapshot.set_note(note));
         devices.take_warnings().into_iter().for_each(|warning| progress.warn(warning));
-        watch.into_iter().for_each(|watch| watch.pools = devices.standby());
+        watch.iter_mut().for_each(|watch| watch.pools = devices.standby());
+        if devices.are_outdated() {
+            progress
+                .note("the device has changed since the last run; starting again with the new one");
+            return self.attempt(work, snapshot, watch);
+        }
         store.finish();
         Ok(attempts.into_iter().map(|attempt| attempt.summary).collect())
     }

@@ -102,10 +102,24 @@ impl Devices {
         Ok(pool)
     }
 
-    /// Returns each list of devices as a note, which saves the next run from asking the drivers.
+    /// Returns each list of devices as a note, which saves the next run from asking the drivers. A
+    /// list that has proved wrong gives an empty note, which takes the place of the remembered one.
     pub fn notes(&self) -> impl Iterator<Item = Note> {
         let chosen = self.choices.iter().filter_map(|choice| choice.chosen.get()?.as_ref().ok());
-        chosen.filter(|_| !self.launcher.remote).map(|(_, note)| note.clone())
+        chosen.filter(|_| !self.launcher.remote).map(|(pool, note)| {
+            match pool.has_device_changed() {
+                true => Note { name: note.name.clone(), facts: Vec::new(), answer: Vec::new() },
+                false => note.clone(),
+            }
+        })
+    }
+
+    /// Whether a worker has found that a list from an earlier run no longer holds. The run is then
+    /// worth repeating with a new list.
+    pub fn are_outdated(&self) -> bool {
+        let remembered = self.choices.iter().filter(|choice| choice.remembered.is_some());
+        let mut chosen = remembered.filter_map(|choice| choice.chosen.get()?.as_ref().ok());
+        chosen.any(|(pool, _)| pool.has_device_changed())
     }
 
     /// Returns the workers, so that a later run of this process can reuse them.
@@ -192,9 +206,27 @@ pub fn depend_on_machine(files: &Files) -> Result<()> {
     Ok(())
 }
 
+/// Depends on which of NVIDIA's cards and MIG devices this process may open. Slurm and containers
+/// change that from one job to the next, and number the first card that is left 0.
+fn depend_on_card_access(files: &Files) -> Result<()> {
+    const MOST_CARDS: u32 = 32;
+    if files.observe(Subject::Entry("/dev/nvidiactl".into()))?.is_none() {
+        return Ok(());
+    }
+    let cards = (0..MOST_CARDS).map(|number| PathBuf::from(format!("/dev/nvidia{number}")));
+    let folder = Path::new("/dev/nvidia-caps");
+    let parts = files.names_in(folder).ok().flatten().unwrap_or_default();
+    for path in cards.chain(parts.iter().map(|name| folder.join(name))) {
+        // A file that cannot even be looked at is no device of ours.
+        let _ = files.observe(Subject::Entry(path));
+    }
+    Ok(())
+}
+
 /// Depends on whatever decides which drivers and compilers are found.
 fn depend_on_loader(files: &Files, language: Language) -> Result<()> {
     depend_on_machine(files)?;
+    depend_on_card_access(files)?;
     files.observe(Subject::Stat("/etc/ld.so.cache".into()))?;
     files.observe(Subject::Stat(std::env::current_exe()?))?;
     if language == Language::Cuda {

@@ -59,6 +59,12 @@ pub(crate) trait Session {
 
     fn device(&self) -> &Device;
 
+    /// Waits until the device can be used, for a back end that compiles while it still opens the
+    /// device. Only [`Session::build`] may be called before this.
+    fn wait_until_open(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Compiles a program from its source.
     fn build(&self, program: &Program) -> Result<(Self::Program, Built), DeviceError>;
 
@@ -83,8 +89,12 @@ pub(crate) trait Session {
     }
 
     /// The memory and the size of a program's variable. The program must outlive the memory.
-    fn variable(&self, _program: &Self::Program, _name: &str) -> Option<(Self::Memory, usize)> {
-        None
+    fn variable(
+        &self,
+        _program: &Self::Program,
+        _name: &str,
+    ) -> Result<Option<(Self::Memory, usize)>, DeviceError> {
+        Ok(None)
     }
 
     /// Copies from the host to the device, and waits until the copy is done.
@@ -114,7 +124,7 @@ pub(crate) trait Session {
     ) -> Result<Self::Kernel, DeviceError>;
 
     /// What a launch takes of the device, as far as the driver tells, such as `local_bytes`.
-    fn resources(&self, program: &Self::Program, launch: &Launch) -> Measurements;
+    fn resources(&self, program: &Self::Program, launch: &Launch) -> Result<Measurements>;
 
     /// Keeps the device busy for a moment, if the back end can. The host meanwhile enqueues the
     /// launches that are to be timed, so that the gaps between them hold none of the host's delays.
@@ -137,5 +147,5 @@ pub(crate) trait Session {
 
     /// The milliseconds from the start of one finished launch to the end of another, by the
     /// device's clock. A faulty clock may give zero or less.
-    fn elapsed_ms(&self, first: &Self::Event, last: &Self::Event) -> f64;
+    fn elapsed_ms(&self, first: &Self::Event, last: &Self::Event) -> Result<f64, DeviceError>;
 }

@@ -27,6 +27,13 @@ pub enum Argument {
     Sampler(Sampler),
     /// A description of matrices, for Hopper's bulk copies.
     TensorMap(TensorMap),
+    /// A pointer to nothing, for a buffer that the kernel can do without.
+    Null,
+}
+
+impl Argument {
+    /// The value that both CUDA and OpenCL take as a null pointer.
+    pub const NULL_BYTES: [u8; 8] = [0; 8];
 }
 
 /// How a kernel reads an image.

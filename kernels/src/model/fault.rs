@@ -70,6 +70,19 @@ pub enum DeviceError {
     Environment(anyhow::Error),
 }
 
+/// An error of the environment: the machine's device or compiler is not the one that was listed
+/// before. The text says what differs.
+#[derive(Debug)]
+pub(crate) struct DeviceChanged(pub String);
+
+impl fmt::Display for DeviceChanged {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}; delete the folder .graphrun, so that the devices are listed again", self.0)
+    }
+}
+
+impl std::error::Error for DeviceChanged {}
+
 impl From<Fault> for DeviceError {
     fn from(fault: Fault) -> Self {
         Self::Variant(fault)

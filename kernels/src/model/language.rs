@@ -24,8 +24,11 @@ impl Language {
 
     /// The language that a file's name shows, if it shows one.
     pub fn of_file(path: impl AsRef<Path>) -> Option<Self> {
-        let extension = path.as_ref().extension()?;
-        Self::ALL.into_iter().find(|language| extension == language.extension())
+        match path.as_ref().extension()?.to_str()? {
+            "cl" => Some(Self::OpenCl),
+            "cu" | "cuh" => Some(Self::Cuda),
+            _ => None,
+        }
     }
 
     /// The usual extension of a source file.

@@ -78,7 +78,10 @@ pub fn unquote(word: &str) -> String {
 pub(crate) fn parse(mut words: &[String]) -> Vec<(Meaning, &[String])> {
     let mut options = Vec::new();
     while let Some(first) = words.first().map(|word| unquote(word)) {
-        let names = ["-D", "-U"].iter().chain(&FOLDER_OPTIONS).chain(&FILE_OPTIONS);
+        let names = ["-D", "--define-macro", "-U", "--undefine-macro"]
+            .iter()
+            .chain(&FOLDER_OPTIONS)
+            .chain(&FILE_OPTIONS);
         let name = names.copied().find(|name| first.starts_with(name)).unwrap_or_default();
         let (operand, length) = match (&first[name.len()..], words.get(1)) {
             ("", Some(next)) if !name.is_empty() => (unquote(next), 2),
@@ -86,11 +89,11 @@ pub(crate) fn parse(mut words: &[String]) -> Vec<(Meaning, &[String])> {
         };
         let meaning = match name {
             "" => Meaning::Other(operand),
-            "-D" => {
+            "-D" | "--define-macro" => {
                 let (name, value) = operand.split_once('=').unwrap_or((&operand, "1"));
                 Meaning::Define(name.into(), value.into())
             }
-            "-U" => Meaning::Undefine(operand),
+            "-U" | "--undefine-macro" => Meaning::Undefine(operand),
             _ if FOLDER_OPTIONS.contains(&name) => Meaning::Folder(operand),
             _ => Meaning::ForcedInclude(operand),
         };

@@ -257,6 +257,7 @@ impl Job {
                 data(Passing::Value, &bytes, "a tensor map")
             }
             Argument::Sampler(_) => other(Passing::Value, DeclaredType::Sampler, "a sampler"),
+            Argument::Null => other(Passing::Buffer, DeclaredType::Unknown, "a null pointer"),
             Argument::Local(_) => other(Passing::Local, DeclaredType::Unknown, "local memory"),
             Argument::Buffer(name) => match self.buffer(name) {
                 Some(buffer) if !matches!(buffer.storage, Storage::Image(_)) => {

@@ -9,6 +9,7 @@ use graphrun_graph::{Key, Kind, Node, Outcome, recall, remember};
 use serde::{Deserialize, Serialize};
 
 use super::device_key::with_device;
+use crate::backend::cuda::c_library;
 use crate::model::device::Device;
 use crate::model::fault::Fault;
 use crate::model::language::Language;
@@ -42,6 +43,10 @@ impl CodeKey {
             let key = Key::new(Kind::Build, "driver macros 1")
                 .text("options", without_macros(&program.options).join(" "))
                 .text("headers", code.system_headers.join(" "));
+            let key = match program.language {
+                Language::OpenCl => key,
+                Language::Cuda => key.content("C library", Digest::of(c_library::TEXT)),
+            };
             let node = Node::new("", with_device(key, device));
             let _claim = store.claim(node.digest())?;
             let mut answers: Answers = recall(store, node.digest()).unwrap_or_default();

@@ -17,8 +17,8 @@ const MOST_FILES: usize = 10_000;
 const MOST_MIB: usize = 128;
 /// The extensions of the files that count as possible headers when a macro builds a file name from
 /// tokens.
-const HEADER_EXTENSIONS: [&str; 10] =
-    ["h", "hh", "hpp", "cl", "clh", "hcl", "inc", "inl", "def", "opencl"];
+const HEADER_EXTENSIONS: [&str; 11] =
+    ["h", "hh", "hpp", "cuh", "cl", "clh", "hcl", "inc", "inl", "def", "opencl"];
 
 impl Source {
     /// Reads `main` and whatever it includes. The folders of `include` are searched in order, but a

@@ -18,7 +18,7 @@ use serde_bytes::ByteBuf;
 use crate::model::compare::{Comparison, Expectation};
 use crate::model::data_type::DataType;
 use crate::model::device::Device;
-use crate::model::fault::{DeviceError, Fault};
+use crate::model::fault::{DeviceChanged, DeviceError, Fault};
 use crate::model::job::{Job, Timing};
 use crate::model::language::Language;
 use crate::model::measurement::{Measurements, Timed};
@@ -84,6 +84,7 @@ pub(super) enum Reply {
     Lost(String),
     /// A notice for the user that the worker is waiting for a lock. The reply is still to come.
     Waiting(String),
+    DeviceChanged(String),
 }
 
 impl From<DeviceError> for Reply {
@@ -92,7 +93,10 @@ impl From<DeviceError> for Reply {
             DeviceError::Variant(fault) => Self::Fault(fault),
             DeviceError::Crashed(log) => Self::Crashed(log),
             DeviceError::Lost(log) => Self::Lost(log),
-            DeviceError::Environment(error) => Self::Environment(format!("{error:#}")),
+            DeviceError::Environment(error) => match error.downcast() {
+                Ok(DeviceChanged(difference)) => Self::DeviceChanged(difference),
+                Err(error) => Self::Environment(format!("{error:#}")),
+            },
         }
     }
 }

@@ -42,8 +42,18 @@ impl KernelReader<'_> {
         refuse_given(&[("normalized", *normalized && !image)], &place, "goes with `image = true`")?;
         self.only_in(Language::OpenCl, &[("image", *image)], &place)?;
         self.only_in(Language::Cuda, &[("symbol", *symbol)], &place)?;
-        let is_sampler = matches!(&table.element, TypeWord::Text(name) if name == SAMPLER);
+        let is_sampler = matches!(&table.element, Some(TypeWord::Text(name)) if name == SAMPLER);
         let kind = match &table.value {
+            _ if table.null => {
+                let keys = given!(table: value, shape, file, fill, access);
+                refuse_given(
+                    &keys,
+                    &place,
+                    "is not for a null pointer; drop this, or drop `null`",
+                )?;
+                table.element.as_ref().map(|_| self.type_of(table, &place)).transpose()?;
+                ArgKind::Null
+            }
             Some(_)
                 if table.shape.is_some()
                     || table.file.is_some()
@@ -56,7 +66,7 @@ impl KernelReader<'_> {
             }
             value if is_sampler => self.sampler(value.as_ref(), table, &place)?,
             Some(value) => {
-                let element = self.type_spec(&table.element, &place.at("type"))?;
+                let element = self.type_of(table, &place)?;
                 let fill = self.fill(value, &element, false, place.at("value"))?;
                 match symbol {
                     true => ArgKind::Buffer(Box::new(BufferSpec {
@@ -97,7 +107,7 @@ impl KernelReader<'_> {
     }
 
     fn array(&self, table: &ArgTable, place: &Place) -> Result<ArgKind> {
-        let element = self.type_spec(&table.element, &place.at("type"))?;
+        let element = self.type_of(table, place)?;
         let shape = self.formulas_if_given(&table.shape, place.at("shape"))?;
         let initial = match (&table.file, &table.fill) {
             (Some(_), Some(_)) => {
@@ -170,6 +180,13 @@ impl KernelReader<'_> {
             is_cleared,
             storage,
         })))
+    }
+
+    fn type_of(&self, table: &ArgTable, place: &Place) -> Result<TypeSpec> {
+        let word = table.element.as_ref();
+        let word =
+            word.ok_or_else(|| place.error("an argument needs a `type`, such as \"f32\""))?;
+        self.type_spec(word, &place.at("type"))
     }
 
     fn type_spec(&self, word: &TypeWord, place: &Place) -> Result<TypeSpec> {

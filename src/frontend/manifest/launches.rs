@@ -184,7 +184,7 @@ impl KernelReader<'_> {
             Ok((name.clone(), self.formula(value, place.at("computed").at(name))?))
         };
         Ok(BuildSpec {
-            options: compiler_options(&table.options, &place.at("options"), None)?,
+            options: compiler_options(&table.options, self.language, &place.at("options"), None)?,
             defines: table.defines.clone(),
             computed: table.computed.iter().map(computed).collect::<Result<_>>()?,
             ..BuildSpec::default()

@@ -37,6 +37,12 @@ pub fn known_names(table: &KernelTable) -> Vec<String> {
     settable(table).chain(macros).chain(of_device).collect()
 }
 
+/// The parameters that `macros` leaves out.
+pub fn params_without_macros(table: &KernelTable) -> impl Iterator<Item = &String> {
+    let is_left_out = |name: &&String| table.macros.as_ref().is_some_and(|all| !all.contains(name));
+    table.tune.params.keys().filter(is_left_out)
+}
+
 /// Checks that each of these macros or parameters has a valid name, which no variable has.
 pub fn check_macros(macros: &Values, variables: &[String], place: &Place) -> Result<()> {
     for name in macros.keys() {
@@ -74,11 +80,21 @@ pub fn check_names(table: &KernelTable, place: &Place) -> Result<()> {
             .chain([&table.defines, &table.tune.params, &table.computed])
             .any(|macros| macros.contains_key(name))
     };
-    if let Some(at) = table.overrides.iter().position(|name| !is_macro(name)) {
-        let (name, known) = (&table.overrides[at], table.tune.params.keys().map(String::as_str));
+    let macros = table.macros.as_deref().unwrap_or_default();
+    for (key, names) in [("override", &table.overrides[..]), ("macros", macros)] {
+        if let Some(at) = names.iter().position(|name| !is_macro(name)) {
+            let (name, known) = (&names[at], table.tune.params.keys().map(String::as_str));
+            let cause = format!(
+                "the target has no parameter or define `{name}`{}",
+                suggestion(name, known)
+            );
+            return Err(place.at(key).at(at).error(cause));
+        }
+    }
+    if let Some(name) = params_without_macros(table).find(|name| table.overrides.contains(name)) {
         let cause =
-            format!("the target has no parameter or define `{name}`{}", suggestion(name, known));
-        return Err(place.at("override").at(at).error(cause));
+            format!("`override` needs `{name}` to be a macro; add it here, or drop it there");
+        return Err(place.at("macros").error(cause));
     }
     for (place, macros) in conditional.chain([(place.at("defines"), &table.defines)]) {
         if let Some(name) = macros.keys().find(|name| table.tune.params.contains_key(*name)) {

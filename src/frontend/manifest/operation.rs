@@ -21,7 +21,8 @@ pub fn lower(
     let brought =
         given!(table: entry, global, grid, shared_bytes, cluster, reference, local, launches, args);
     let include = ("include", source.is_empty() && !common.build.include.is_empty());
-    let brought = [&brought[..], &[include, ("override", !table.overrides.is_empty())]].concat();
+    let macros = [("override", !table.overrides.is_empty()), ("macros", table.macros.is_some())];
+    let brought = [&brought[..], &[include], &macros].concat();
     refuse_given(&brought, place, "comes with the operation; drop this, or drop `use`")?;
     if common.language != Language::OpenCl && operation == OperationName::Dilate {
         return Err(place.at("language").error("dilate has no CUDA form; drop `language`"));

@@ -90,10 +90,10 @@ pub struct KernelTable {
     pub operation: Option<OperationName>,
     /// With `use`: the file to read for each of the operation's inputs.
     pub inputs: IndexMap<String, String>,
-    /// The `.cl` or `.cu` file, or a list of files that are joined in order. By default, the file in
-    /// `library.folders` that defines the kernel.
+    /// The `.cl`, `.cu` or `.cuh` file, or a list of files that are joined in order. By default, the
+    /// file in `library.folders` that defines the kernel.
     pub source: Option<Paths>,
-    /// The kernel's language. By default, CUDA for a `.cu` file, and otherwise OpenCL.
+    /// The kernel's language. By default, CUDA for a `.cu` or `.cuh` file, and otherwise OpenCL.
     pub language: Option<Language>,
     /// The name of the kernel function, or a template instance. By default, the target's name.
     pub entry: Option<String>,
@@ -108,6 +108,8 @@ pub struct KernelTable {
     /// The parameters and defines that replace the source's own `#define` of their name.
     #[serde(rename = "override")]
     pub overrides: Vec<String>,
+    /// The only parameters that become macros. By default, all do.
+    pub macros: Option<Vec<String>>,
     /// Options and defines that apply where a condition holds.
     pub when: Vec<WhenTable>,
     /// Variables, such as sizes, for use in expressions. The compiler does not see them.
@@ -337,8 +339,12 @@ pub enum TensorLibrary {
 pub struct ArgTable {
     #[serde(default)]
     pub name: String,
+    /// The type of a value, or of a buffer's elements. Only a null pointer needs none.
     #[serde(rename = "type")]
-    pub element: TypeWord,
+    pub element: Option<TypeWord>,
+    /// Whether the kernel gets a null pointer in place of a buffer.
+    #[serde(default)]
+    pub null: bool,
     /// The value of a scalar, a vector, a struct or a sampler.
     pub value: Option<Nested>,
     /// A buffer's number of elements along each axis.

@@ -4,7 +4,7 @@
 use anyhow::Result;
 use graphrun_kernels::Language;
 
-use super::names::{check_names, known_names, variables};
+use super::names::{check_names, known_names, params_without_macros, variables};
 use super::schema::KernelTable;
 use super::sweep::SweepKeys;
 use crate::frontend::options::compiler_options;
@@ -45,18 +45,19 @@ pub fn lower(
             .collect(),
         defines: table.defines.clone(),
         overrides: table.overrides.clone(),
+        not_macros: params_without_macros(table).cloned().collect(),
         ..BuildSpec::default()
     };
     let set = choices.set.values().filter(|(name, _)| table.defines.contains_key(*name));
     build.defines.extend(set.map(|(name, value)| (name.into(), value)));
     let (options, mut folders) = (place.at("options"), Vec::new());
-    build.options = compiler_options(&table.options, &options, Some(&mut folders))?;
+    build.options = compiler_options(&table.options, language, &options, Some(&mut folders))?;
     build.include.extend(folders.iter().map(|folder| from_folder(options.folder(), folder)));
     for (index, when) in table.when.iter().enumerate() {
         let place = place.at("when").at(index);
         build.conditionals.push(Conditional {
             condition: keys.formula(&when.condition, place.at("if"), &keys.known)?,
-            options: compiler_options(&when.options, &place.at("options"), None)?,
+            options: compiler_options(&when.options, language, &place.at("options"), None)?,
             defines: when.defines.clone(),
         });
     }

@@ -30,8 +30,12 @@ pub fn recognises(document: &Document) -> bool {
 
 pub fn lower(document: &Arc<Document>) -> Result<Vec<Target>> {
     let (mut request, place): (Request, _) = (document.parse_json()?, document.root());
-    request.options =
-        compiler_options(&request.options, &place.at("options"), Some(&mut request.include))?;
+    request.options = compiler_options(
+        &request.options,
+        request.language,
+        &place.at("options"),
+        Some(&mut request.include),
+    )?;
     let settings = Settings {
         strategy: Some(request.strategy),
         budget: Some(request.seconds.map_or(Budget::Evaluations(request.trials), Budget::Seconds)),

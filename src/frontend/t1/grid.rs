@@ -87,11 +87,15 @@ impl Grid {
         let shared =
             shared.map(|bytes| Formula::of(&Value::Int(bytes as i64), place.at("SharedMemory")));
         let is_passed = |at: &usize| kernel.arguments[*at].memory_type != MemoryType::Symbol;
+        // As in KTT, a file that does not say follows the custom of its language.
+        let counts_groups = match &kernel.global_size_type {
+            Some(stated) => matches!(stated, SizeType::Cuda | SizeType::Vulkan),
+            None => kernel.language() == Some(Language::Cuda),
+        };
         Ok(LaunchSpec {
             entry: kernel.kernel_name.clone(),
             size,
-            counts_groups: kernel.problem_size.is_some()
-                || matches!(kernel.global_size_type, Some(SizeType::Cuda | SizeType::Vulkan)),
+            counts_groups: kernel.problem_size.is_some() || counts_groups,
             local: Some(local),
             shared_bytes: shared.transpose()?,
             cluster: None,

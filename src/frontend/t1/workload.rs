@@ -80,7 +80,8 @@ impl T1Workload {
             .ok_or_else(|| at.error(not_found(&kernel.kernel_file)))?;
         let mut include = Vec::new();
         let at = place.at("CompilerOptions");
-        let options = compiler_options(&kernel.compiler_options, &at, Some(&mut include))?;
+        let options =
+            compiler_options(&kernel.compiler_options, self.language(), &at, Some(&mut include))?;
         let under = |base: &Path| Vec::from_iter(include.iter().map(|inner| base.join(inner)));
         let include = [under(Path::new("")), under(folder)].concat();
 

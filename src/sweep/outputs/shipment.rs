@@ -124,6 +124,7 @@ fn argument(argument: &Argument) -> Value {
             json!({ "type": scalar.element().to_string(), "value": value, "hex": hex(scalar.bytes()) })
         }
         Argument::Value(kind, bytes) => json!({ "type": kind.to_string(), "hex": hex(bytes) }),
+        Argument::Null => json!({ "null": true, "hex": hex(&Argument::NULL_BYTES) }),
         Argument::Sampler(sampler) => json!({ "sampler": sampler }),
         Argument::TensorMap(map) => json!({ "tensor_map": map }),
     }

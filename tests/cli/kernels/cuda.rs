@@ -6,7 +6,7 @@ use crate::support::fixture::{Project, corpus};
 use crate::support::samples::MANIFEST;
 
 /// The kernel of `twice.cu` in these modes, checked against an OpenCL kernel.
-fn twice(modes: &str) -> Project {
+pub fn twice(modes: &str) -> Project {
     let manifest = format!(
         "[kernel.k]\nsource = 'k.cu'\nentry = 'twice<float>'\ngrid = [4]\nlocal = [64]\ntimeout = 2\nargs = [
           {{ name = 'factor', type = 'f32', value = 2, symbol = true }},

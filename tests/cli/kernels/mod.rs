@@ -4,6 +4,8 @@ mod arguments;
 mod conditions;
 mod contractions;
 mod cuda;
+mod cuda_machine;
+mod cuda_sources;
 mod cuda_variants;
 mod drivers;
 mod edit_loop;

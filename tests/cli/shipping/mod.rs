@@ -3,6 +3,7 @@
 mod any_size;
 mod command;
 mod cuda;
+mod null;
 mod published;
 mod sequences;
 mod tensile;

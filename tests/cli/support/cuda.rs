@@ -13,18 +13,29 @@ impl Project {
                 "GRAPHRUN_TEST_PYTHON names no folder with NVRTC; scripts/test sets it",
             );
         };
-        let (folder, source) =
-            (self.root.path(), Path::new(CHECKOUT).join("tests/cli/support/cuda/driver.c"));
-        let mut compiler = self.program("cc");
-        compiler.args(["-shared", "-fPIC", "-o"]).arg(folder.join("libcuda.so.1")).arg(source);
-        Outcome::from(compiler.output().unwrap()).exits(0);
+        self.build_double("driver.c", "libcuda.so.1");
+        let folder = self.root.path();
         let variables = [
             ("LD_LIBRARY_PATH", folder.display().to_string()),
+            ("STAND_IN", folder.display().to_string()),
             ("CUDA_HOME", nvrtc),
             ("GRAPHRUN_DEVICE", "gpu,cpu".into()),
         ];
         self.env.extend(variables.map(|(name, value)| (name.into(), value)));
         Some(self)
+    }
+
+    /// Compiles a file of `cuda/` to a library that the project's commands find.
+    pub fn build_double(&self, source: &str, library: &str) {
+        let source = Path::new(CHECKOUT).join("tests/cli/support/cuda").join(source);
+        let mut compiler = self.program("cc");
+        compiler.args(["-shared", "-fPIC", "-o"]).arg(self.root.path().join(library)).arg(source);
+        Outcome::from(compiler.output().unwrap()).exits(0);
+    }
+
+    /// Changes one of the settings that `cuda/driver.c` reads.
+    pub fn set_stand_in(&self, setting: &str, number: i32) {
+        std::fs::write(self.root.path().join(setting), number.to_string()).unwrap();
     }
 
     /// Makes the project use the machine's NVIDIA GPU.

@@ -3,15 +3,14 @@
 //! The first part of a [`Binary`] of this back end is its [`Listing`], and the second its cubin.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::nvrtc::{Nvrtc, Output};
-use super::signature;
 use super::toolkit::Toolkit;
+use super::{c_library, signature};
 use crate::backend::nvidia::cubin;
 use crate::model::device::Device;
 use crate::model::fault::{DeviceError, Fault, Status};
@@ -20,10 +19,8 @@ use crate::model::program::{Binary, Built, Program};
 use crate::model::signature::Signature;
 use crate::source::stage::{NESTING, STAGING_FOLDER};
 
-/// The folder, inside a worker's own, that holds the stand-ins for the C library's headers.
-const C_LIBRARY: &str = "c-library";
-const C_HEADERS: [&str; 9] =
-    ["assert", "float", "inttypes", "limits", "math", "stddef", "stdint", "stdio", "stdlib"];
+/// The options whose operand goes to the assembler.
+const FOR_ASSEMBLER: [&str; 2] = ["-Xptxas", "--ptxas-options"];
 
 /// What is kept of a build besides its machine code.
 #[derive(Serialize, Deserialize)]
@@ -46,25 +43,38 @@ pub(super) fn architecture(compute_capability: u32) -> String {
 
 pub(super) struct Compiler {
     nvrtc: Nvrtc,
-    /// The options that follow the user's in every build.
+    /// The options that precede the user's in every build.
     options: Vec<String>,
     architecture: String,
 }
 
 impl Compiler {
-    pub fn new(toolkit: &Toolkit, device: &Device) -> Result<Self> {
-        fs::create_dir_all(C_LIBRARY)?;
-        for name in C_HEADERS.iter().flat_map(|name| [format!("{name}.h"), format!("c{name}")]) {
-            fs::write(Path::new(C_LIBRARY).join(name), include_str!("c_library.h"))?;
-        }
-        let staged = [Path::new(STAGING_FOLDER).join(NESTING), C_LIBRARY.into()];
+    pub fn new(toolkit: &Toolkit, nvrtc: Nvrtc, device: &Device) -> Result<Self> {
+        let staged = [Path::new(STAGING_FOLDER).join(NESTING), c_library::write()?];
         let folders = staged.iter().chain(&toolkit.include);
         let mut options = Vec::from_iter(folders.map(|folder| format!("-I{}", folder.display())));
         options.push("--ptxas-options=-v".into());
-        let nvrtc = Nvrtc::open(toolkit)?;
         // NVRTC's own cache would start the driver, and answer without the assembler's report.
         options.extend((nvrtc.version >= (12, 9)).then(|| "--no-cache".into()));
         Ok(Self { nvrtc, options, architecture: architecture(device.compute_capability) })
+    }
+
+    /// graphrun's options come first, so that none can become the operand of one of the user's.
+    fn options_for(&self, program: &Program) -> Vec<String> {
+        let (mut options, mut has_architecture) = (self.options.clone(), false);
+        let mut words = program.options.iter().cloned();
+        while let Some(word) = words.next() {
+            has_architecture |= word.starts_with("-arch") || word.starts_with("--gpu-arch");
+            let operand = FOR_ASSEMBLER.contains(&&*word).then(|| words.next()).flatten();
+            // NVRTC always optimises fully, and refuses nvcc's way of asking for that.
+            if !matches!(&*word, "-O2" | "-O3") {
+                options.extend([word].into_iter().chain(operand));
+            }
+        }
+        if !has_architecture {
+            options.insert(0, format!("-arch={}", self.architecture));
+        }
+        options
     }
 
     pub fn build(&self, program: &Program) -> Result<Built, DeviceError> {
@@ -72,16 +82,7 @@ impl Compiler {
             .source
             .stage(Path::new(STAGING_FOLDER))
             .context("cannot write headers for the compiler")?;
-        // NVRTC always optimises fully, and refuses nvcc's way of asking for that.
-        let mut options = program.options.clone();
-        options.retain(|option| !matches!(&**option, "-O2" | "-O3"));
-        if !options
-            .iter()
-            .any(|option| option.starts_with("-arch") || option.starts_with("--gpu-arch"))
-        {
-            options.push(format!("-arch={}", self.architecture));
-        }
-        options.extend_from_slice(&self.options);
+        let options = self.options_for(program);
         let Program { entries, variables, .. } = program;
         let questions = entries.iter().map(|entry| signature::question(entry));
         let addresses = entries.iter().chain(variables).map(|name| format!("&{name}"));

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use anyhow::{Result, anyhow};
 
 use crate::backend::foreign::foreign_library;
-use crate::model::fault::DeviceError;
+use crate::model::fault::{DeviceError, Fault, Status};
 
 /// A context, a module, a function, a stream or an event.
 pub(super) type Handle = usize;
@@ -87,13 +87,32 @@ pub(super) fn driver() -> Result<&'static Driver> {
 pub(super) struct Error(pub c_int);
 
 impl Error {
-    pub const OUT_OF_MEMORY: c_int = 2;
     pub const OUT_OF_RESOURCES: c_int = 701;
 
     /// Whether a kernel has ruined the context, as an illegal address does. Every later call then
     /// fails with the same status.
     pub fn is_crash(self) -> bool {
-        matches!(self.0, 700 | 702 | 710 | 714..=719)
+        matches!(self.0, 700 | 702 | 710 | 714..=719 | 721)
+    }
+
+    /// Whether the driver refuses what it was asked for, and would do so again: a value, a name, a
+    /// feature, or the size of a launch. Any status that is neither this nor a crash may be the
+    /// machine's, such as a failed memory chip or memory that other programs hold.
+    pub fn is_refusal(self) -> bool {
+        matches!(self.0, 1 | 225 | 500 | 701 | 703 | 720 | 801 | 811 | 812 | 912)
+    }
+
+    /// Blames the variant for a refusal, with this explanation.
+    pub fn explained(self, status: Status, log: String) -> DeviceError {
+        if self.is_refusal() { Fault::new(status, log).into() } else { self.into() }
+    }
+}
+
+/// Gives `None` for a refusal, and keeps any other error.
+pub(super) fn unless_refused<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(error) if error.is_refusal() => Ok(None),
+        other => other.map(Some),
     }
 }
 
@@ -121,7 +140,10 @@ impl From<Error> for DeviceError {
     fn from(error: Error) -> Self {
         match error.is_crash() {
             true => Self::Crashed(format!("the device failed during the launch ({error})")),
-            false => Self::Environment(anyhow!("the CUDA driver failed: {error}")),
+            false => Self::Environment(anyhow!(
+                "the CUDA driver failed ({error}), and no variant is blamed; check the GPU with \
+                 `nvidia-smi`, and run again"
+            )),
         }
     }
 }

@@ -69,6 +69,7 @@ impl BoundKernel {
                 Argument::Value(_, bytes) => bytes.clone(),
                 Argument::Buffer(name) => address(name)?.to_le_bytes().into(),
                 Argument::TensorMap(map) => encode(driver, map, address(&map.buffer)?)?,
+                Argument::Null => Argument::NULL_BYTES.into(),
                 Argument::Local(_) => continue,
                 Argument::Sampler(_) => return Err(refuse("CUDA has no samplers".into())),
             });
@@ -114,7 +115,6 @@ impl BoundKernel {
     fn explain(&self, error: Error) -> DeviceError {
         let Self { entry, grid, block, shared_bytes, cluster, .. } = self;
         let (status, reason) = match error.0 {
-            _ if error.is_crash() || error.0 == Error::OUT_OF_MEMORY => return error.into(),
             Error::OUT_OF_RESOURCES => {
                 let threads: u32 = block.iter().product();
                 (
@@ -133,7 +133,7 @@ impl BoundKernel {
                 )
             }
         };
-        Fault::new(status, format!("cannot launch `{entry}` ({error}): {reason}")).into()
+        error.explained(status, format!("cannot launch `{entry}` ({error}): {reason}"))
     }
 }
 
@@ -160,6 +160,8 @@ fn encode(driver: &Driver, map: &TensorMap, buffer: Address) -> Result<Vec<u8>, 
             0,
         )
     };
-    check(status).map_err(|error| refuse(format!("the driver refuses {map:?} ({error})")))?;
+    check(status).map_err(|error| {
+        error.explained(Status::Launch, format!("the driver refuses {map:?} ({error})"))
+    })?;
     Ok(encoded.0.into())
 }

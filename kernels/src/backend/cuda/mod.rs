@@ -1,6 +1,7 @@
 //! The CUDA back end. NVRTC compiles, and the driver's API launches. Both are loaded at run time.
 #![expect(unsafe_code, reason = "NVRTC and the driver are C libraries")]
 
+pub(crate) mod c_library;
 pub(crate) mod compile;
 mod devices;
 mod driver;

@@ -10,6 +10,8 @@ use crate::backend::foreign::foreign_library;
 
 foreign_library!(Library {
     nvrtcVersion(*mut c_int, *mut c_int);
+    nvrtcGetNumSupportedArchs(*mut c_int);
+    nvrtcGetSupportedArchs(*mut u32);
     nvrtcCreateProgram(*mut usize, *const c_char, *const c_char, c_int, *const u8, *const u8);
     nvrtcDestroyProgram(*mut usize);
     nvrtcAddNameExpression(usize, *const c_char);
@@ -51,6 +53,18 @@ impl Nvrtc {
         // SAFETY: both pointers outlive the call.
         unsafe { (library.nvrtcVersion)(&mut version.0, &mut version.1) };
         Ok(Self { library, version })
+    }
+
+    /// Whether this release compiles for cards of a compute capability.
+    pub fn supports(&self, compute_capability: u32) -> bool {
+        let mut count = 0;
+        // SAFETY: the pointer outlives the call. On failure the count stays zero.
+        unsafe { (self.library.nvrtcGetNumSupportedArchs)(&mut count) };
+        let mut known = vec![0; count.max(0) as usize];
+        // SAFETY: the list has room for as many numbers as NVRTC has announced.
+        let status = (count > 0)
+            .then(|| unsafe { (self.library.nvrtcGetSupportedArchs)(known.as_mut_ptr()) });
+        status == Some(0) && known.contains(&compute_capability)
     }
 
     /// Compiles a text. `names` are C++ expressions for the kernels and variables that it must have.

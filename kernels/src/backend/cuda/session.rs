@@ -14,13 +14,13 @@ use anyhow::{Context, Result, anyhow};
 
 use super::compile::{Compiler, Listing};
 use super::devices;
-use super::driver::{Address, Driver, Error, Handle, Owned, STREAM, check, driver};
+use super::driver::{Address, Driver, Error, Handle, Owned, STREAM, check, driver, unless_refused};
 use super::launch::{BoundKernel, allow_shared};
 use crate::backend::nvidia::PAUSE;
 use crate::backend::nvidia::cubin;
 use crate::backend::traits::{Backend, Session};
 use crate::model::device::Device;
-use crate::model::fault::{DeviceError, Fault, Status};
+use crate::model::fault::{DeviceError, Status};
 use crate::model::job::Launch;
 use crate::model::measurement::{LOCAL_BYTES, Measurements, OCCUPANCY};
 use crate::model::program::{Binary, Built, Program};
@@ -35,23 +35,21 @@ impl Backend for Cuda {
     }
 
     fn devices() -> Result<(Vec<Device>, Vec<PathBuf>)> {
-        let toolkit = devices::toolkit(driver()?)?;
-        Ok((devices::list(&toolkit)?, toolkit.version_files()))
+        devices::list(driver()?)
     }
 
     fn open(device: Device) -> Result<CudaSession> {
-        let (driver, ordinal) = (driver()?, device.position[1] as c_int);
+        let (driver, listed) = (driver()?, device.clone());
         let starting = std::thread::spawn(move || {
-            let mut context = 0;
+            devices::confirm(driver, &listed)?;
+            let (mut context, ordinal) = (0, listed.position[1] as c_int);
             // SAFETY: the pointer outlives the call, and the driver checks the ordinal.
-            unsafe {
-                check((driver.cuInit)(0))?;
-                check((driver.cuDevicePrimaryCtxRetain)(&mut context, ordinal))?;
-            }
+            check(unsafe { (driver.cuDevicePrimaryCtxRetain)(&mut context, ordinal) })?;
             Ok(context)
         });
+        let (toolkit, nvrtc) = devices::toolkit_of(driver, &device)?;
         Ok(CudaSession {
-            compiler: Compiler::new(&devices::toolkit(driver)?, &device)?,
+            compiler: Compiler::new(&toolkit, nvrtc, &device)?,
             device,
             driver,
             starting: Some(starting).into(),
@@ -66,7 +64,7 @@ pub(crate) struct CudaSession {
     compiler: Compiler,
     driver: &'static Driver,
     /// The thread that makes the context, until the context is first needed.
-    starting: Cell<Option<JoinHandle<Result<Handle, Error>>>>,
+    starting: Cell<Option<JoinHandle<Result<Handle>>>>,
     /// Whether nothing has been launched since the last wait.
     is_idle: Cell<bool>,
     /// The kernel of [`PAUSE`] with its module, if the driver takes it.
@@ -108,22 +106,11 @@ impl Module {
 }
 
 impl CudaSession {
-    /// The driver, with this thread's context ready.
-    fn driver(&self) -> Result<&'static Driver> {
-        if let Some(starting) = self.starting.take() {
-            let context = starting.join().map_err(|_| anyhow!("the driver's thread has failed"))?;
-            let context = context.with_context(|| format!("cannot open {}", self.device.name))?;
-            // SAFETY: the handle is that of a context which is never released.
-            check(unsafe { (self.driver.cuCtxSetCurrent)(context) })?;
-        }
-        Ok(self.driver)
-    }
-
     fn loaded(&self, module: &Module) -> Result<Handle, DeviceError> {
         if let Some(loaded) = module.loaded.get() {
             return Ok(loaded.value);
         }
-        let driver = self.driver()?;
+        let driver = self.driver;
         // SAFETY: the bytes are a whole ELF file, which the driver copies.
         let load = |handle: &mut Handle| unsafe {
             (driver.cuModuleLoadData)(handle, module.cubin.as_ptr())
@@ -138,22 +125,29 @@ impl CudaSession {
         // SAFETY: the module is loaded, and the symbol ends with a NUL.
         check(unsafe { (self.driver.cuModuleGetFunction)(&mut function, handle, symbol.as_ptr()) })
             .map_err(|error| {
-                Fault::new(Status::Launch, format!("cannot find kernel `{entry}` ({error})"))
+                // The driver loads a kernel only now, so it may also run out of memory here.
+                error.explained(Status::Launch, format!("cannot find kernel `{entry}` ({error})"))
             })?;
         Ok(function)
     }
 
-    /// The share of a multiprocessor's threads that the launch can keep resident.
-    fn occupancy(&self, module: &Module, launch: &Launch) -> Option<f64> {
-        let (driver, function) = (self.driver, self.function(module, &launch.entry).ok()?);
+    /// The share of a multiprocessor's threads that the launch can keep resident. There is none if
+    /// the driver would refuse the launch.
+    fn occupancy(&self, module: &Module, launch: &Launch) -> Result<Option<f64>> {
+        let (driver, function) = match self.function(module, &launch.entry) {
+            Err(DeviceError::Variant(_)) => return Ok(None),
+            function => (self.driver, function?),
+        };
         let (threads, shared) = (launch.block().iter().product::<usize>(), launch.local_bytes());
-        allow_shared(driver, function, shared as u32).ok()?;
         let (count, mut blocks) = (driver.cuOccupancyMaxActiveBlocksPerMultiprocessor, 0);
-        // SAFETY: the function belongs to a module that is loaded.
-        check(unsafe { count(&mut blocks, function, threads as c_int, shared as usize) }).ok()?;
+        let counted = allow_shared(driver, function, shared as u32).and_then(|()| {
+            // SAFETY: the function belongs to a module that is loaded.
+            check(unsafe { count(&mut blocks, function, threads as c_int, shared as usize) })
+        });
         let ordinal = self.device.position[1] as c_int;
-        let most = devices::attribute(driver, ordinal, devices::MULTIPROCESSOR_THREADS);
-        Some(f64::from(blocks) * threads.next_multiple_of(32) as f64 / f64::from(most))
+        let most = devices::attribute(driver, ordinal, devices::MULTIPROCESSOR_THREADS)?;
+        let share = f64::from(blocks) * threads.next_multiple_of(32) as f64 / f64::from(most);
+        Ok(unless_refused(counted)?.map(|()| share))
     }
 
     fn load_pause(&self) -> Option<(BoundKernel, Owned<Handle>)> {
@@ -207,6 +201,14 @@ impl Session for CudaSession {
         &self.device
     }
 
+    fn wait_until_open(&self) -> Result<()> {
+        let Some(starting) = self.starting.take() else { return Ok(()) };
+        let context = starting.join().map_err(|_| anyhow!("the driver's thread has failed"))?;
+        let context = context.with_context(|| format!("cannot open {}", self.device.name))?;
+        // SAFETY: the handle is that of a context which is never released.
+        Ok(check(unsafe { (self.driver.cuCtxSetCurrent)(context) })?)
+    }
+
     fn build(&self, program: &Program) -> Result<(Module, Built), DeviceError> {
         let built = self.compiler.build(program)?;
         Ok((Module::new(&built.binary).context("NVRTC's output is no cubin")?, built))
@@ -217,7 +219,7 @@ impl Session for CudaSession {
     }
 
     fn allocate(&self, size: usize) -> Result<Memory> {
-        let driver = self.driver()?;
+        let driver = self.driver;
         // SAFETY: the pointer outlives the call. The driver refuses a size of zero.
         let allocate =
             |address: &mut Address| unsafe { (driver.cuMemAlloc_v2)(address, size.max(1)) };
@@ -229,15 +231,18 @@ impl Session for CudaSession {
         Ok(Memory { address: memory.address + range.start as u64, _allocation: None })
     }
 
-    fn variable(&self, module: &Module, name: &str) -> Option<(Memory, usize)> {
-        let (handle, symbol) = (self.loaded(module).ok()?, CString::new(module.symbol(name)).ok()?);
-        let (mut address, mut size) = (0, 0);
+    fn variable(
+        &self,
+        module: &Module,
+        name: &str,
+    ) -> Result<Option<(Memory, usize)>, DeviceError> {
+        let (handle, mut address, mut size) = (self.loaded(module)?, 0, 0);
+        let symbol = CString::new(module.symbol(name)).unwrap_or_default();
         // SAFETY: the module is loaded, and the symbol ends with a NUL.
-        check(unsafe {
+        let found = check(unsafe {
             (self.driver.cuModuleGetGlobal_v2)(&mut address, &mut size, handle, symbol.as_ptr())
-        })
-        .ok()?;
-        Some((Memory { address, _allocation: None }, size))
+        });
+        Ok(unless_refused(found)?.map(|()| (Memory { address, _allocation: None }, size)))
     }
 
     fn write(&self, to: &mut Memory, offset: usize, bytes: &[u8]) -> Result<(), DeviceError> {
@@ -297,11 +302,11 @@ impl Session for CudaSession {
         BoundKernel::new(self.driver, self.function(module, &launch.entry)?, launch, &addresses)
     }
 
-    fn resources(&self, module: &Module, launch: &Launch) -> Measurements {
+    fn resources(&self, module: &Module, launch: &Launch) -> Result<Measurements> {
         let mut resources = cubin::resources(&module.report, module.symbol(&launch.entry));
         *resources.entry(LOCAL_BYTES.into()).or_default() += launch.local_bytes() as f64;
-        resources.extend(self.occupancy(module, launch).map(|share| (OCCUPANCY.into(), share)));
-        resources
+        resources.extend(self.occupancy(module, launch)?.map(|share| (OCCUPANCY.into(), share)));
+        Ok(resources)
     }
 
     fn pause(&self) -> Result<(), DeviceError> {
@@ -328,13 +333,13 @@ impl Session for CudaSession {
     fn finish(&self) -> Result<(), DeviceError> {
         self.is_idle.set(true);
         // SAFETY: the call takes no arguments.
-        Ok(check(unsafe { (self.driver()?.cuCtxSynchronize)() })?)
+        Ok(check(unsafe { (self.driver.cuCtxSynchronize)() })?)
     }
 
-    fn elapsed_ms(&self, first: &Marks, last: &Marks) -> f64 {
+    fn elapsed_ms(&self, first: &Marks, last: &Marks) -> Result<f64, DeviceError> {
         let (start, mut time) = (first.start.as_ref().unwrap_or(&first.end), 0.0);
-        // SAFETY: both handles are those of live events. On failure the time stays zero.
-        unsafe { (self.driver.cuEventElapsedTime)(&mut time, start.value, last.end.value) };
-        time.into()
+        // SAFETY: both handles are those of live events.
+        check(unsafe { (self.driver.cuEventElapsedTime)(&mut time, start.value, last.end.value) })?;
+        Ok(time.into())
     }
 }

@@ -1,10 +1,16 @@
 //! Finds NVRTC and CUDA's headers: in a toolkit, a conda environment or NVIDIA's Python wheels.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use graphrun_cache::Digest;
+
+use super::nvrtc::Nvrtc;
+
+/// CUDA 13 no longer compiles for the cards before Turing.
+const OLDEST_CARD_OF_CUDA_13: u32 = 75;
 
 /// The headers that hold the versions of all the others.
 const VERSION_HEADERS: [&str; 4] =
@@ -18,24 +24,37 @@ pub(crate) struct Toolkit {
 }
 
 impl Toolkit {
-    /// Finds the first NVRTC whose code a driver for this major version of CUDA can load.
-    pub fn find(driver_major: u32) -> Result<Self> {
+    /// Finds the first NVRTC that compiles for a card, and whose code a driver for this major
+    /// version of CUDA can load.
+    pub fn find(driver_major: u32, compute_capability: u32) -> Result<(Self, Nvrtc)> {
         let search_path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-        let mut folders = roots().flat_map(library_folders).chain(env::split_paths(&search_path));
-        let nvrtc = folders.find_map(|folder| {
-            let mut files = (12..=driver_major).rev().map(|major| format!("libnvrtc.so.{major}"));
-            files.find_map(|file| Some(folder.join(file)).filter(|path| path.is_file()))
+        let folders = roots().flat_map(library_folders).chain(env::split_paths(&search_path));
+        let files = folders.flat_map(|folder| {
+            (12..=driver_major).rev().map(move |major| folder.join(format!("libnvrtc.so.{major}")))
         });
-        let nvrtc = nvrtc.with_context(|| {
-            let suffix = if driver_major == 12 { "-cu12" } else { "==13.*" };
-            format!(
-                "CUDA kernels need the compiler NVRTC, version 12 to {driver_major}, and none was found. \
-                 Set CUDA_HOME to a CUDA toolkit, or install NVIDIA's wheels in the active Python \
-                 environment:\n  pip install 'nvidia-cuda-nvrtc{suffix}' 'nvidia-cuda-runtime{suffix}' \
-                 'nvidia-cuda-cccl{suffix}'"
-            )
-        })?;
-        Ok(Self { include: header_folders(&nvrtc), nvrtc })
+        let (mut seen, mut passed_over) = (HashSet::new(), String::new());
+        for file in files.filter(|file| file.is_file() && seen.insert(file.canonicalize().ok())) {
+            let toolkit = Self { include: header_folders(&file), nvrtc: file };
+            let reason = match Nvrtc::open(&toolkit) {
+                Ok(nvrtc) if nvrtc.supports(compute_capability) => return Ok((toolkit, nvrtc)),
+                Ok(_) => {
+                    format!("{} does not know sm_{compute_capability}", toolkit.nvrtc.display())
+                }
+                Err(error) => format!("{error:#}"),
+            };
+            passed_over += &format!("\n{reason}");
+        }
+        let suffix = match driver_major <= 12 || compute_capability < OLDEST_CARD_OF_CUDA_13 {
+            true => "-cu12",
+            false => "==13.*",
+        };
+        bail!(
+            "CUDA kernels need the compiler NVRTC, version 12 to {driver_major}, and none was found \
+             for this card (sm_{compute_capability}). Set CUDA_HOME to a CUDA toolkit, or install \
+             NVIDIA's wheels in the active Python environment:\n  pip install \
+             'nvidia-cuda-nvrtc{suffix}' 'nvidia-cuda-runtime{suffix}' 'nvidia-cuda-cccl{suffix}' \
+             --upgrade{passed_over}"
+        )
     }
 
     /// The library that NVRTC loads by name, which the system's loader may not find by itself.

@@ -1,7 +1,7 @@
 //! Reads a card's sensors through NVIDIA's management library. Nothing here changes a setting.
 #![expect(unsafe_code, reason = "NVML is a C library")]
 
-use std::ffi::{CString, c_char};
+use std::ffi::{CString, c_char, c_int};
 use std::ptr;
 
 use anyhow::{Context, Result, ensure};
@@ -13,38 +13,69 @@ foreign_library!(Library {
     nvmlInit_v2();
     nvmlDeviceGetHandleByUUID(*const c_char, *mut usize);
     nvmlDeviceGetTotalEnergyConsumption(usize, *mut u64);
-    nvmlDeviceGetCurrentClocksThrottleReasons(usize, *mut u64);
+    nvmlDeviceGetDeviceHandleFromMigDeviceHandle(usize, *mut usize);
     nvmlDeviceGetComputeRunningProcesses_v3(usize, *mut u32, *mut u8);
 });
 
+// Driver 535 gave this function a new name, and the old one is deprecated.
+foreign_library!(NewName { nvmlDeviceGetCurrentClocksEventReasons(usize, *mut u64); });
+foreign_library!(OldName { nvmlDeviceGetCurrentClocksThrottleReasons(usize, *mut u64); });
+
+const FILE: &str = "libnvidia-ml.so.1";
+
 /// The bits that say why the clocks are lowered, other than by idleness or the user's own setting.
-const THROTTLE_REASONS: [(u64, &str); 3] =
-    [(0x4, "its power limit"), (0x60, "its temperature"), (0x88, "a hardware brake")];
+const THROTTLE_REASONS: [(u64, &str); 6] = [
+    (0x4, "its power limit"),
+    (0x60, "its temperature"),
+    (0x88, "a hardware brake"),
+    (0x10, "a slower card of its sync boost group"),
+    (0x200, "its board's limit"),
+    (0x400, "its reliability policy"),
+];
 
 pub(crate) struct Sensors {
     library: Library,
+    read_reasons: unsafe extern "C" fn(usize, *mut u64) -> c_int,
+    /// What the kernels run on: the card, or a MIG device, which is a part of it.
+    device: usize,
     card: usize,
 }
 
 impl Sensors {
     pub fn open(device: &Device) -> Result<Self> {
-        let uuid = device.uuid.filter(|_| device.compute_capability > 0);
-        let uuid = uuid.with_context(|| format!("{} is not an NVIDIA GPU", device.name))?;
+        let (name, uuid) = (&device.name, device.uuid.filter(|_| device.compute_capability > 0));
+        let uuid = uuid.with_context(|| format!("{name} is not an NVIDIA GPU"))?;
         let hex = format!("{:032x}", u128::from_be_bytes(uuid));
-        let groups = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]];
-        let name = CString::new(format!("GPU-{}", groups.join("-")))?;
-        let library = Library::open("libnvidia-ml.so.1").context("NVML is not installed")?;
-        let mut card = 0;
-        // SAFETY: the name ends with a NUL, and both pointers outlive the call.
-        let status = unsafe {
-            (library.nvmlInit_v2)() | (library.nvmlDeviceGetHandleByUUID)(name.as_ptr(), &mut card)
+        let uuid = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
+        let library = Library::open(FILE).context("NVML is not installed")?;
+        let read_reasons = match NewName::open(FILE) {
+            Ok(new) => new.nvmlDeviceGetCurrentClocksEventReasons,
+            Err(_) => OldName::open(FILE)?.nvmlDeviceGetCurrentClocksThrottleReasons,
         };
-        ensure!(status == 0, "NVML does not know {} (error {status})", device.name);
-        Ok(Self { library, card })
+        // SAFETY: the call takes no arguments.
+        let status = unsafe { (library.nvmlInit_v2)() };
+        ensure!(status == 0, "NVML does not start (error {status})");
+        let find = |prefix| {
+            let (id, mut handle) = (CString::new(format!("{prefix}-{uuid}")).ok()?, 0);
+            // SAFETY: the id ends with a NUL, and both pointers outlive the call.
+            let status = unsafe { (library.nvmlDeviceGetHandleByUUID)(id.as_ptr(), &mut handle) };
+            (status == 0).then_some(handle)
+        };
+        let device = find("GPU").or_else(|| find("MIG"));
+        let device = device.with_context(|| format!("NVML does not know {name}"))?;
+        let (find_card, mut card) = (library.nvmlDeviceGetDeviceHandleFromMigDeviceHandle, 0);
+        // SAFETY: the handle is NVML's, and the pointer outlives the call. NVML refuses a whole card.
+        let is_part = unsafe { find_card(device, &mut card) } == 0;
+        Ok(Self { library, read_reasons, device, card: if is_part { card } else { device } })
     }
 
     /// The millijoules that the card has used so far. The count moves about ten times a second.
     pub fn energy_mj(&self) -> Result<u64> {
+        ensure!(
+            self.device == self.card,
+            "a MIG device shares its card's energy counter with other users; use a whole card, or \
+             drop `timing.energy`"
+        );
         let mut energy = 0;
         // SAFETY: the handle is NVML's, and the pointer outlives the call.
         let status =
@@ -57,15 +88,15 @@ impl Sensors {
     pub fn throttled_by(&self) -> Option<&'static str> {
         let mut bits = 0;
         // SAFETY: the handle is NVML's, and the pointer outlives the call.
-        unsafe { (self.library.nvmlDeviceGetCurrentClocksThrottleReasons)(self.card, &mut bits) };
+        unsafe { (self.read_reasons)(self.card, &mut bits) };
         THROTTLE_REASONS.iter().find(|(mask, _)| bits & mask != 0).map(|(_, reason)| *reason)
     }
 
-    /// How many processes have the card open for computing.
+    /// How many processes have the device open for computing.
     pub fn processes(&self) -> usize {
         let (count_them, mut count) = (self.library.nvmlDeviceGetComputeRunningProcesses_v3, 0);
         // SAFETY: given room for no process, NVML only sets the count.
-        unsafe { count_them(self.card, &mut count, ptr::null_mut()) };
+        unsafe { count_them(self.device, &mut count, ptr::null_mut()) };
         count as usize
     }
 }

@@ -57,6 +57,7 @@ impl BoundKernel {
             let set = match argument {
                 Argument::Scalar(scalar) => set_bytes(scalar.bytes()),
                 Argument::Value(_, bytes) => set_bytes(bytes),
+                Argument::Null => set_bytes(&Argument::NULL_BYTES),
                 Argument::TensorMap(_) => return Err(refuse("OpenCL has no tensor maps".into())),
                 Argument::Sampler(Sampler { normalized, address, filter }) => {
                     let address = CL_ADDRESS_NONE + *address as u32;

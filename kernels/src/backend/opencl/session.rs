@@ -186,13 +186,13 @@ impl Session for ClSession {
         })
     }
 
-    fn resources(&self, program: &LoadedProgram, launch: &Launch) -> Measurements {
+    fn resources(&self, program: &LoadedProgram, launch: &Launch) -> Result<Measurements> {
         let mut resources = cubin::resources(&program.report, &launch.entry);
         let kernel = Kernel::create(&program.program, &launch.entry);
         let declared = kernel.and_then(|kernel| kernel.get_local_mem_size(self.handle.id()));
         let local_bytes = declared.unwrap_or(0).saturating_add(launch.local_bytes());
         resources.insert(LOCAL_BYTES.into(), local_bytes as f64);
-        resources
+        Ok(resources)
     }
 
     fn pause(&self) -> Result<(), DeviceError> {
@@ -225,9 +225,9 @@ impl Session for ClSession {
         self.queue.finish().map_err(crashed)
     }
 
-    fn elapsed_ms(&self, first: &Arc<Event>, last: &Arc<Event>) -> f64 {
+    fn elapsed_ms(&self, first: &Arc<Event>, last: &Arc<Event>) -> Result<f64, DeviceError> {
         let start = first.profiling_command_start().unwrap_or(0);
         let end = last.profiling_command_end().unwrap_or(0);
-        (i128::from(end) - i128::from(start)) as f64 / 1e6
+        Ok((i128::from(end) - i128::from(start)) as f64 / 1e6)
     }
 }

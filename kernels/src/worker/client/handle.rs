@@ -18,7 +18,7 @@ use crate::backend::variables::secrets_with_driver_prefix;
 use crate::model::compare::{Comparison, Expectation};
 use crate::model::data_type::DataType;
 use crate::model::device::Device;
-use crate::model::fault::DeviceError;
+use crate::model::fault::{DeviceChanged, DeviceError};
 use crate::model::job::{Job, Timing};
 use crate::model::language::Language;
 use crate::model::measurement::{Measurements, Timed};
@@ -336,6 +336,7 @@ impl Worker {
             Ok(Reply::Crashed(log)) => Err(DeviceError::Crashed(log)),
             Ok(Reply::Lost(log)) => Err(DeviceError::Lost(log)),
             Ok(Reply::Environment(message)) => Err(anyhow!(message).into()),
+            Ok(Reply::DeviceChanged(difference)) => Err(anyhow!(DeviceChanged(difference)).into()),
             Ok(reply) => Ok(reply),
             Err(error) => Err(self.diagnose(&error)),
         }

@@ -2,7 +2,7 @@
 //! are replaced when a variant may have damaged them.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use anyhow::{Result, anyhow};
 use parking_lot::Mutex;
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::handle::{Launcher, Worker};
 use super::remote::RemoteWorkers;
 use crate::model::device::Device;
-use crate::model::fault::{DeviceError, Fault, Status};
+use crate::model::fault::{DeviceChanged, DeviceError, Fault, Status};
 use crate::model::language::Language;
 
 /// How many workers one piece of work may lose before the run gives up.
@@ -25,6 +25,7 @@ pub struct Pool {
     idle: Mutex<Vec<Worker>>,
     remote: Option<Arc<RemoteWorkers>>,
     leases: AtomicUsize,
+    has_device_changed: AtomicBool,
 }
 
 /// Starts workers, and has each open the pool's device.
@@ -50,12 +51,18 @@ impl Pool {
     ) -> Self {
         let remote = launcher.remote.then(|| RemoteWorkers::new(workers));
         let starter = Arc::new(Starter { launcher, selector, device });
-        Self { starter, idle: Mutex::default(), remote, leases: AtomicUsize::new(0) }
+        let (idle, leases, has_device_changed) = Default::default();
+        Self { starter, idle, remote, leases, has_device_changed }
     }
 
     /// The device that the workers open.
     pub fn device(&self) -> &Device {
         &self.starter.device
+    }
+
+    /// Whether a worker has found another device, or another compiler, in place of the pool's.
+    pub fn has_device_changed(&self) -> bool {
+        self.has_device_changed.load(Ordering::Relaxed)
     }
 
     /// Adds a worker that is running already, if it can open the device.
@@ -107,9 +114,14 @@ impl Starter {
                     }
                     None => format!("no {}", self.device.name),
                 };
-                return Err(DeviceError::Lost(format!(
+                let log = format!(
                     "a worker has {difference}; timings of unlike devices are never pooled"
-                )));
+                );
+                // The next remote worker may be on a machine that has the right device.
+                return Err(match self.launcher.remote {
+                    true => DeviceError::Lost(log),
+                    false => anyhow!(DeviceChanged(log)).into(),
+                });
             };
             worker.open(&devices[index])
         };
@@ -170,6 +182,9 @@ impl Lease<'_> {
         work: impl FnMut(&mut Worker) -> Result<T, DeviceError>,
     ) -> Result<Result<T, Fault>> {
         let result = self.retry(work);
+        if result.as_ref().is_err_and(|error| error.is::<DeviceChanged>()) {
+            self.pool.has_device_changed.store(true, Ordering::Relaxed);
+        }
         // There may be fewer remote workers than leases, so a lease gives its worker back after
         // each piece of work.
         if let Some(remote) = &self.pool.remote {

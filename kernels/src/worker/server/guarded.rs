@@ -52,7 +52,9 @@ impl<S: Session> GuardedBuffer<S> {
                     .map_err(|error| refuse(format!("the device cannot hold {name}: {error:#}")));
             }
             Storage::Variable => {
-                return match programs.iter().find_map(|program| session.variable(program, name)) {
+                let found =
+                    programs.iter().find_map(|program| session.variable(program, name).transpose());
+                return match found.transpose()? {
                     Some((memory, room)) if room >= size => Ok(unguarded(memory)),
                     Some((_, room)) => Err(refuse(format!(
                         "the variable {name} has {room} bytes, and is given {size}"

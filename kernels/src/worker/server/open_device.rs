@@ -49,7 +49,7 @@ impl<S: Session> OpenDevice<S> {
                 continue;
             }
             for (name, value) in
-                self.session.resources(self.program(job.programs[launch.program])?, launch)
+                self.session.resources(self.program(job.programs[launch.program])?, launch)?
             {
                 let worse = if name == OCCUPANCY { f64::min } else { f64::max };
                 worst

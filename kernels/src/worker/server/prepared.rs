@@ -276,5 +276,6 @@ fn run_kernels<'k, S: Session<Kernel: 'k>>(
     for event in &events {
         watchdog.launching(timeout, session.delayed_start(event), || session.wait(event))?;
     }
-    Ok(events.first().zip(events.last()).map(|(first, last)| session.elapsed_ms(first, last)))
+    let ends = events.first().zip(events.last());
+    ends.map(|(first, last)| session.elapsed_ms(first, last)).transpose()
 }

@@ -113,6 +113,12 @@ impl<B: Backend> Server<B> {
             }
             (_, device) => device.as_mut().context("no device is open")?,
         };
+        if !matches!(
+            request,
+            Request::Build(..) | Request::Hold(..) | Request::KeepOnly(_) | Request::Refine(_)
+        ) {
+            device.session.wait_until_open()?;
+        }
         let lock = &device.session.device().lock();
         let _lock = match request {
             Request::Time(..) | Request::Race(..) | Request::Energy(_) => {

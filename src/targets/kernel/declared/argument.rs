@@ -24,6 +24,7 @@ pub struct Arg {
 pub enum ArgKind {
     Value(TypeSpec, Fill),
     Sampler(Sampler),
+    Null,
     /// Local memory of this shape.
     Local(TypeSpec, Vec<Formula>),
     Buffer(Box<BufferSpec>),
@@ -120,6 +121,7 @@ impl Arg {
                 }
                 (kind, _) => Argument::Value(kind.clone(), fill.value(&kind, scope)?),
             },
+            ArgKind::Null => Argument::Null,
             ArgKind::Sampler(sampler) => Argument::Sampler(*sampler),
             ArgKind::Local(kind, shape) => {
                 let count: usize = positive_sizes(shape, scope)?.iter().product();

@@ -4,7 +4,7 @@
 
 use anyhow::Result;
 use graphrun_kernels::{
-    Access, ArgumentTerms, Buffer, DataType, Device, Element, LaunchTerms, Step, Storage,
+    Access, Argument, ArgumentTerms, Buffer, DataType, Device, Element, LaunchTerms, Step, Storage,
 };
 use graphrun_tune::{Operator, Term, Value};
 
@@ -210,6 +210,11 @@ impl Planner<'_> {
                 let (kind, shape) = (resolve(kind)?, self.sizes(shape, scope)?);
                 ArgumentTerms::Local(self.plan.bytes(&kind, &shape))
             }
+            ArgKind::Null => ArgumentTerms::Value {
+                bytes: Argument::NULL_BYTES.into(),
+                numbers: Vec::new(),
+                kind: None,
+            },
             ArgKind::Sampler(sampler) => ArgumentTerms::Sampler(*sampler),
             ArgKind::Buffer(_) => ArgumentTerms::Buffer(arg.name.clone()),
         })

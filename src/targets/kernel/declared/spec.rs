@@ -30,6 +30,8 @@ pub struct BuildSpec {
     pub computed: Vec<(String, Formula)>,
     /// The macros whose definitions in the source are ignored.
     pub overrides: Vec<String>,
+    /// The parameters that the compiler is not told.
+    pub not_macros: Vec<String>,
 }
 
 /// Options and defines that apply where a condition holds.
@@ -154,7 +156,8 @@ impl BuildSpec {
         last: &Values,
     ) -> Result<Program> {
         let (options, mut defines) = self.resolve_defines(scope)?;
-        defines.extend(last.clone());
+        defines
+            .extend(last.clone().into_iter().filter(|(name, _)| !self.not_macros.contains(name)));
         let defines = defines.into_iter().map(|(name, value)| (name, macro_text(&value)));
         Ok(Program { language, ..Program::new(Arc::clone(source), options, defines.collect()) })
     }

@@ -69,16 +69,21 @@ impl DeclaredKernel {
         let macros =
             format!("{:?}", Vec::from_iter(conditional.chain([(&build.options, &build.defines)])));
         for name in params.iter().map(|param| param.name.as_str()) {
-            if !read.contains(&name)
-                && !self.names_read.contains(name)
-                && !sources.values().any(|source| source.mentions(name))
+            if read.contains(&name) || self.names_read.contains(name) {
+                continue;
+            }
+            let cause = if build.not_macros.iter().any(|other| other == name) {
+                format!(
+                    "`macros` leaves out the parameter `{name}`, and no size or argument names it; add it to `macros`"
+                )
+            } else if !sources.values().any(|source| source.mentions(name))
                 && !macros.contains(name)
             {
-                cx.warn(format!(
-                    "{}: no source, size or argument names the parameter `{name}`; is it misspelt?",
-                    params_place.at(name).line()
-                ));
-            }
+                format!("no source, size or argument names the parameter `{name}`; is it misspelt?")
+            } else {
+                continue;
+            };
+            cx.warn(format!("{}: {cause}", params_place.at(name).line()));
         }
     }
 }

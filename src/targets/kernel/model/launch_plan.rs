@@ -213,6 +213,7 @@ fn essence(launch: &Launch) -> Launch {
     let arguments = launch.arguments.iter().filter_map(|argument| match argument {
         Argument::Scalar(scalar) => Some(untyped(scalar.bytes())),
         Argument::Value(_, bytes) => Some(untyped(bytes)),
+        Argument::Null => Some(untyped(&Argument::NULL_BYTES)),
         Argument::Buffer(_) | Argument::TensorMap(_) => None,
         Argument::Local(_) | Argument::Sampler(_) => Some(argument.clone()),
     });

@@ -37,6 +37,7 @@ pub(super) fn add(mut key: Key, work: &Work, builds: &[BuiltProgram]) -> Key {
                 Argument::Value(kind, bytes) => {
                     format!("{kind} {:.16}", graphrun_cache::Digest::of(bytes))
                 }
+                Argument::Null => "null".into(),
                 Argument::Sampler(sampler) => format!("{sampler:?}"),
                 Argument::TensorMap(map) => format!("{map:?}"),
             };

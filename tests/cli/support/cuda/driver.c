@@ -2,8 +2,11 @@
 //
 // It cannot run machine code. A test kernel holds the text "stand-in N", and a launch of it does on
 // the host what tests/cli/support/cuda/twice.cu does with MODE == N. Any other kernel does nothing.
+//
+// A test changes the machine by writing a number to a file in the folder that STAND_IN names.
 #define _GNU_SOURCE
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -18,20 +21,35 @@ typedef struct { int mode, other, canary; float factor; } Module;
 static int state, hangs;
 static int wait_for_device(void) { while (hangs) pause(); return state; }
 
+// The number in the file of this name, or else the usual one.
+static int setting(const char *name, int usual) {
+    char path[4096];
+    if (!getenv("STAND_IN")) return usual;
+    snprintf(path, sizeof path, "%s/%s", getenv("STAND_IN"), name);
+    FILE *file = fopen(path, "r");
+    if (file) fscanf(file, "%d", &usual), fclose(file);
+    return usual;
+}
+// A function fails with the status in the file of its name.
+#define MAY_FAIL if (setting(__func__, 0)) return setting(__func__, 0)
+
 int cuInit(unsigned flags) { return 0; }
 int cuDriverGetVersion(int *version) { *version = 13000; return 0; }
 int cuGetErrorName(int error, const char **name) {
     *name = error == ILLEGAL_ADDRESS ? "CUDA_ERROR_ILLEGAL_ADDRESS" : "CUDA_ERROR_INVALID_VALUE";
-    return 0;
+    return error == ILLEGAL_ADDRESS || error == INVALID_VALUE ? 0 : INVALID_VALUE;
 }
 int cuDeviceGetCount(int *count) { *count = 1; return 0; }
-int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "Stand-in for a GPU"); return 0; }
-int cuDeviceGetUuid_v2(char *uuid, int device) { memset(uuid, 7, 16); return 0; }
+int cuDeviceGetName(char *name, int size, int device) {
+    strcpy(name, setting("card", 0) ? "Another stand-in" : "Stand-in for a GPU");
+    return 0;
+}
+int cuDeviceGetUuid_v2(char *uuid, int device) { memset(uuid, 7 + setting("card", 0), 16); return 0; }
 int cuDeviceTotalMem_v2(uint64_t *bytes, int device) { *bytes = 1ull << 32; return 0; }
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
     static const int values[128] = {
         [1] = 1024, [2] = 1024, [3] = 1024, [4] = 64, [16] = 2, [38] = 1 << 20, [39] = 2048, [75] = 9, [97] = 232448};
-    *value = values[attribute];
+    *value = attribute == 75 ? setting("major", 9) : values[attribute];
     return 0;
 }
 int cuDevicePrimaryCtxRetain(void **context, int device) { *context = &state; return 0; }
@@ -54,16 +72,19 @@ int cuModuleLoadData(Module **module, const char *elf) {
 }
 int cuModuleUnload(Module *module) { free(module); return 0; }
 int cuModuleGetFunction(int **function, Module *module, const char *name) {
+    MAY_FAIL;
     *function = strstr(name, "twice") ? &module->mode : strstr(name, "canary") ? &module->canary : &module->other;
     return state;
 }
 int cuModuleGetGlobal_v2(float **address, size_t *size, Module *module, const char *name) {
+    MAY_FAIL;
     *address = &module->factor;
     *size = sizeof module->factor;
     return state;
 }
 int cuFuncSetAttribute(void *function, int attribute, int value) { return state; }
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, void *function, int threads, size_t shared) {
+    MAY_FAIL;
     *blocks = 1024 / threads;
     return state;
 }
@@ -83,6 +104,8 @@ int cuTensorMapEncodeTiled(void) { return state; }
 int cuLaunchKernelEx(const Config *config, int *function, void **arguments, void *extra) {
     if (*function == CANARY) **(float **)arguments[0] = 1;
     if (*function >= CANARY) return state;
+    MAY_FAIL;
+    if (setting("launch_ms", 0)) usleep(1000 * setting("launch_ms", 0));
     const float *x = *(float **)arguments[0], factor = ((Module *)function)->factor;
     float *y = *(float **)arguments[1];
     size_t count = config->grid[0] * config->block[0];
@@ -90,7 +113,7 @@ int cuLaunchKernelEx(const Config *config, int *function, void **arguments, void
     if (*function == OVERRUN) y[count] = 0;
     hangs = *function == HANG;
     if (*function != WILD_ADDRESS) return state;
-    state = ILLEGAL_ADDRESS;
+    state = setting("crash", ILLEGAL_ADDRESS);
     return 0;
 }
 
@@ -102,5 +125,5 @@ int cuEventRecord(double *event, void *stream) {
     return state;
 }
 int cuEventSynchronize(double *event) { return wait_for_device(); }
-int cuEventElapsedTime(float *ms, double *start, double *end) { *ms = *end - *start; return state; }
+int cuEventElapsedTime(float *ms, double *start, double *end) { MAY_FAIL; *ms = *end - *start; return state; }
 int cuEventDestroy_v2(double *event) { free(event); return 0; }
