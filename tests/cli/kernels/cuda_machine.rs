@@ -63,8 +63,8 @@ fn a_mig_device_has_its_cards_throttling_but_no_energy() {
     let Some(project) = twice("[0]").on_stand_in() else { return };
     project.build_double("nvml.c", "libnvidia-ml.so.1");
     // The sensors are read only during a timing that lasts a while.
-    project.set_stand_in("launch_ms", 100);
-    project.edit(MANIFEST, "tune.params", "audit = false\ntiming.repeats = 2\ntune.params");
+    project.set_stand_in("launch_ms", 60);
+    project.edit(MANIFEST, "tune.params", "audit = false\ntune.params");
     project.make("").says("its board's limit lowered the GPU's clocks");
     project.edit(MANIFEST, "tune.params", "timing.energy = true\ntune.params");
     project.run("make").exits(1).says("a MIG device shares");
