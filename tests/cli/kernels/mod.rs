@@ -5,6 +5,8 @@ mod baselines;
 mod conditions;
 mod contractions;
 mod cuda;
+mod cuda_machine;
+mod cuda_sources;
 mod cuda_variants;
 mod drivers;
 mod edit_loop;

@@ -3,7 +3,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::handle::{Launcher, Worker};
 use super::remote::RemoteWorkers;
 use crate::model::device::Device;
-use crate::model::fault::{DeviceError, Fault, Status};
+use crate::model::fault::{DeviceChanged, DeviceError, Fault, Status};
 use crate::model::language::Language;
 use crate::worker::protocol::Patience;
 
@@ -28,6 +28,7 @@ pub struct Pool {
     idle: Mutex<Vec<Worker>>,
     remote: Option<Arc<RemoteWorkers>>,
     leases: AtomicUsize,
+    has_device_changed: AtomicBool,
 }
 
 /// Starts workers, and has each open the pool's device.
@@ -53,12 +54,18 @@ impl Pool {
     ) -> Self {
         let remote = launcher.remote.then(|| RemoteWorkers::new(workers));
         let starter = Arc::new(Starter { launcher, selector, device });
-        Self { starter, idle: Mutex::default(), remote, leases: AtomicUsize::new(0) }
+        let (idle, leases, has_device_changed) = Default::default();
+        Self { starter, idle, remote, leases, has_device_changed }
     }
 
     /// The device that the workers open.
     pub fn device(&self) -> &Device {
         &self.starter.device
+    }
+
+    /// Whether a worker has found another device, or another compiler, in place of the pool's.
+    pub fn has_device_changed(&self) -> bool {
+        self.has_device_changed.load(Ordering::Relaxed)
     }
 
     /// Adds a worker that is running already, if it can open the device.
@@ -117,9 +124,14 @@ impl Starter {
                     }
                     None => format!("no {}", self.device.name),
                 };
-                return Err(DeviceError::Lost(format!(
+                let log = format!(
                     "a worker has {difference}; timings of unlike devices are never pooled"
-                )));
+                );
+                // The next remote worker may be on a machine that has the right device.
+                return Err(match self.launcher.remote {
+                    true => DeviceError::Lost(log),
+                    false => anyhow!(DeviceChanged(log)).into(),
+                });
             };
             worker.open(&devices[index])
         };
@@ -196,6 +208,9 @@ impl Lease<'_> {
         work: impl FnMut(&mut Worker) -> Result<T, DeviceError>,
     ) -> Result<Result<T, Fault>> {
         let result = self.retry(work);
+        if result.as_ref().is_err_and(|error| error.is::<DeviceChanged>()) {
+            self.pool.has_device_changed.store(true, Ordering::Relaxed);
+        }
         // There may be fewer remote workers than leases, so a lease gives its worker back after
         // each piece of work.
         if let Some(remote) = &self.pool.remote {
