@@ -36,6 +36,7 @@ pub use registry::shipped::Shipped;
 pub use registry::winner::{Winner, WinnerLaunch};
 
 // These items serve the command.
+pub use backend::cuda::nvcc::NvccRun;
 pub use backend::variables::{
     driver_settings, driver_variable_prefixes, driver_variables, is_harmless_variable,
     is_secret_variable,
@@ -59,8 +60,8 @@ pub use model::measurement::{
     ENERGY, MEASUREMENTS, Measurements, RESOURCES, SPILL_BYTES, TIME_MS, WORST_ERROR,
     is_measurement,
 };
-pub use model::options::{reads_files, split_options, unquote};
-pub use model::program::{Binary, Program};
+pub use model::options::{USE_NVCC, USE_NVRTC, reads_files, split_options, unquote};
+pub use model::program::{Binary, Built, Program};
 pub use model::shipped::{ShippedLaunch, ShippedWinner, ShippedWinners};
 pub use model::signature::{ProgramTypes, Signature};
 pub use model::source::Source;

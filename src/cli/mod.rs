@@ -1,5 +1,7 @@
 //! The command line: one module for each command.
 
+mod architecture;
+mod build;
 mod bundle;
 mod cache;
 mod choices;
@@ -66,6 +68,7 @@ struct Cli {
 #[derive(clap::Subcommand)]
 enum CliCommand {
     Make(make::MakeArgs),
+    Build(build::BuildArgs),
     Plan(plan::PlanArgs),
     Export(export::ExportArgs),
     Replay(replay::ReplayArgs),
@@ -122,6 +125,7 @@ impl CliCommand {
     fn relative_args(&mut self) -> Option<RelativeArgs<'_>> {
         Some(match self {
             Self::Make(command) => command.relative_args(),
+            Self::Build(command) => command.selection.relative_args(),
             Self::Plan(command) => command.selection.relative_args(),
             Self::Export(command) => command.selection.relative_args(),
             Self::Explain(command) => command.selection.relative_args(),
@@ -167,6 +171,7 @@ impl Cli {
         let json = self.json;
         match &self.command {
             CliCommand::Make(command) => command.run(json),
+            CliCommand::Build(command) => command.run(json),
             CliCommand::Plan(command) => command.run(json),
             CliCommand::Export(command) => command.run(json),
             CliCommand::Replay(command) => command.run(json),

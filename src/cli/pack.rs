@@ -1,6 +1,5 @@
 //! `graphrun pack`.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -9,6 +8,8 @@ use graphrun_graph::{Facts, Kind};
 use graphrun_kernels::{Device, Language, Pack};
 use serde_json::json;
 
+use super::architecture::ArchitectureArg;
+use super::build::{has_failed, prebuild};
 use super::executor::ExecutorArgs;
 use super::output::{answer, say_json};
 use super::output_file::{OutputFile, OutputKind};
@@ -19,8 +20,9 @@ use crate::frontend::manifest;
 use crate::input::paths::results_of;
 use crate::input::{Exit, describe, refusal};
 use crate::make::{MakeRequest, ReadOnlySession, TargetSummary};
-use crate::recipe::{Files, Progress, Target};
+use crate::recipe::{Files, Progress, Target, tell};
 use crate::results::{self, Results, counted};
+use crate::targets::kernel::NVCC_NODE;
 
 /// Makes targets, and writes their built programs to one file for shipping
 #[derive(clap::Args)]
@@ -33,13 +35,16 @@ pub struct PackArgs {
     output: PathBuf,
 
     /// Packs only each problem's winner, and not every variant that was built
-    #[arg(long)]
+    #[arg(long, conflicts_with = "capability")]
     winners: bool,
 
     /// Builds and packs the program of a kernel in the registry, without making any target or
     /// launching anything; may be repeated
-    #[arg(long, value_name = "'NAME [OPTIONS]'", conflicts_with = "winners")]
+    #[arg(long, value_name = "'NAME [OPTIONS]'", conflicts_with_all = ["winners", "capability"])]
     kernel: Vec<String>,
+
+    #[command(flatten)]
+    architecture: ArchitectureArg,
 
     #[command(flatten)]
     selection: Selection,
@@ -60,6 +65,9 @@ impl PackArgs {
             ..self.selection.request()?.on(self.executor.resolve()?)
         };
         let output = OutputFile::new(&self.output, OutputKind::Pack, &request.choices.pack)?;
+        if self.architecture.capability.is_some() {
+            return self.pack_for_architecture(&request, &output, json);
+        }
         if !self.kernel.is_empty() {
             return self.pack_by_name(&request, &output, json);
         }
@@ -93,6 +101,34 @@ impl PackArgs {
                 self.builds(target)?.into_iter().try_for_each(|key| pack.add(cx.store(), key))?;
             }
             self.write(&pack, device, &output, json)
+        })
+    }
+
+    /// Without a card nothing can be made, so every variant is compiled and packed.
+    fn pack_for_architecture(
+        &self,
+        request: &MakeRequest,
+        output: &OutputFile,
+        json: bool,
+    ) -> Result<Exit> {
+        if request.executor.is_remote() {
+            return Err(refusal("--arch compiles on this machine, so drop --executor"));
+        }
+        prebuild(&self.selection, self.architecture, |session, variants, _| {
+            let cx = session.context("pack");
+            let device = cx.pool(Language::Cuda)?.device();
+            let mut pack = Pack::new(device);
+            variants
+                .iter()
+                .flat_map(|variant| &variant.builds)
+                .try_for_each(|build| pack.add(cx.store(), *build))?;
+            if let failed @ 1.. = variants.iter().filter(has_failed).count() {
+                tell(format!(
+                    "warning: {} did not compile; `graphrun build` shows why",
+                    counted(failed, "variant")
+                ));
+            }
+            self.write(&pack, device, output, json)
         })
     }
 
@@ -130,16 +166,21 @@ impl PackArgs {
     /// Returns the keys of the target's builds that belong in the pack.
     fn builds(&self, target: &TargetSummary) -> Result<Vec<graphrun_cache::Digest>> {
         let visits = || target.history.iter().flat_map(|history| &history.visits);
-        let builds = visits().filter(|visit| visit.kind == Kind::Build).map(|visit| visit.key);
+        let runs = visits().filter(|visit| visit.kind == Kind::Run);
         if !self.winners {
-            return Ok(builds.collect());
+            // What nvcc has built is known only by the runs that have used it.
+            let builds = visits()
+                .filter(|visit| visit.kind == Kind::Build && !visit.name.starts_with(NVCC_NODE));
+            return Ok(builds
+                .map(|visit| visit.key)
+                .chain(runs.flat_map(|visit| visit.after.clone()))
+                .collect());
         }
         let Results { best, .. } = Results::read(&results_of(&target.name).join(results::FILE))?;
         // Variants that share a program have one build node, which is named after any one of them.
         // So a winner is found by its run node, whose name ends with its parameters.
         let names: Vec<_> = best.iter().map(|best| describe(&best.winner.params)).collect();
-        let runs = visits().filter(|visit| names.iter().any(|name| visit.name.ends_with(name)));
-        let programs: HashSet<_> = runs.flat_map(|visit| &visit.after).collect();
-        Ok(builds.filter(|key| programs.contains(key)).collect())
+        let runs = runs.filter(|visit| names.iter().any(|name| visit.name.ends_with(name)));
+        Ok(runs.flat_map(|visit| visit.after.clone()).collect())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use graphrun_graph::Kind;
+use graphrun_graph::{Kind, Tally};
 use serde_json::{Map, Value, json};
 
 use crate::input::Exit;
@@ -10,9 +10,7 @@ use crate::input::paths::results_of;
 use crate::make::{RunSummary, StoredSweep, TargetStatus, TargetSummary};
 use crate::results::{Best, Results, counted};
 
-/// Builds the object that `make --json` prints.
-pub fn json(summary: &RunSummary) -> Value {
-    let tally = summary.tally();
+pub fn node_counts(tally: &Tally) -> Value {
     let count = |kind: Kind| {
         let mut count = json!({ "ran": tally[kind].ran, "cached": tally[kind].cached, "failed": tally[kind].failed });
         if tally[kind].would_run > 0 {
@@ -20,6 +18,11 @@ pub fn json(summary: &RunSummary) -> Value {
         }
         (kind.name().to_owned(), count)
     };
+    Map::from_iter(Kind::ALL.map(count)).into()
+}
+
+/// Builds the object that `make --json` prints.
+pub fn json(summary: &RunSummary) -> Value {
     let target = |target: &TargetSummary| {
         let mut object = json!({ "name": target.name, "status": target.status.name() });
         if let TargetStatus::Failed { message, .. } = &target.status {
@@ -43,7 +46,7 @@ pub fn json(summary: &RunSummary) -> Value {
         object
     };
     let (nodes, targets) =
-        (Map::from_iter(Kind::ALL.map(count)), Vec::from_iter(summary.targets.iter().map(target)));
+        (node_counts(&summary.tally()), Vec::from_iter(summary.targets.iter().map(target)));
     json!({ "ok": summary.exit() == Exit::Done, "nodes": nodes, "targets": targets })
 }
 

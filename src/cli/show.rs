@@ -3,11 +3,12 @@
 use anyhow::Result;
 use serde_json::json;
 
+use super::architecture::ArchitectureArg;
 use super::output::{say_json, write_stdout};
 use super::selection::Selection;
 use crate::input::paths::results_of;
 use crate::input::{Exit, refusal};
-use crate::make::ReadOnlySession;
+use crate::make::{MakeRequest, ReadOnlySession};
 use crate::recipe::{Progress, tell};
 use crate::results::provenance::Provenance;
 use crate::targets::kernel::View;
@@ -32,12 +33,18 @@ pub struct ShowArgs {
     log: bool,
 
     #[command(flatten)]
+    architecture: ArchitectureArg,
+
+    #[command(flatten)]
     pub selection: Selection,
 }
 
 impl ShowArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
-        let (request, targets) = (self.selection.request()?, self.selection.named()?);
+        let (request, targets) = (
+            MakeRequest { architecture: self.architecture.capability, ..self.selection.request()? },
+            self.selection.named()?,
+        );
         let [(target, kernel)] =
             Vec::from_iter(targets.iter().filter_map(|target| Some((target, target.as_kernel()?))))
                 [..]

@@ -27,6 +27,8 @@ pub struct MakeRequest {
     /// Whether to execute the nodes but write nothing in the project. The summary then has the results.
     pub publishes_nothing: bool,
     pub no_history: bool,
+    /// The compute capability that a read-only session compiles for, without a card.
+    pub architecture: Option<u32>,
     pub rivals: Option<Arc<Rivals>>,
 }
 

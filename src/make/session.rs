@@ -49,7 +49,8 @@ impl ReadOnlySession<'_> {
         let store = Store::from_env(request.offline)?;
         let origin = name_to_text(request.goals.origin()?);
         let selector = request.choices.device.clone();
-        let devices = Devices::new(&request.executor, selector, &snapshot)?;
+        let mut devices = Devices::new(&request.executor, selector, &snapshot)?;
+        devices.architecture = request.architecture;
         let run = request.run_context(&store, progress, &devices, &origin);
         let engine = Engine::new(&store, progress, request.policy, request.jobs)?;
         let facts = &snapshot.facts;

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use graphrun_cache::Digest;
 use graphrun_graph::{Facts, Note, Snapshot, Subject};
 use graphrun_kernels::worker::{Launcher, Pool, Worker};
@@ -51,6 +51,8 @@ pub struct Devices {
     launcher: Launcher,
     selector: Option<String>,
     workers: usize,
+    /// The compute capability to compile CUDA for, in place of that of a card.
+    pub architecture: Option<u32>,
     choices: [DeviceChoice; Language::ALL.len()],
 }
 
@@ -77,7 +79,13 @@ impl Devices {
             DeviceChoice { remembered, standby: None, chosen: OnceLock::new() }
         });
         let selector = selector.filter(|selector| !selector.is_empty());
-        Ok(Self { launcher: executor.launcher()?, selector, workers: executor.workers(), choices })
+        Ok(Self {
+            launcher: executor.launcher()?,
+            selector,
+            workers: executor.workers(),
+            architecture: None,
+            choices,
+        })
     }
 
     /// Reuses the workers of an earlier run, unless this machine's drivers have changed since.
@@ -148,6 +156,15 @@ impl Devices {
             (Files::new(facts), &self.choices[language as usize]);
         let note =
             |answer| Note { name: NOTES[language as usize].into(), facts: files.seen(), answer };
+        if let Some(capability) = self.architecture {
+            ensure!(
+                language == Language::Cuda,
+                "--arch is for CUDA kernels, and this one is in {language}"
+            );
+            let device =
+                Worker::start(&self.launcher)?.architecture(capability)?.devices.swap_remove(0);
+            return Ok((Pool::new(self.launcher.clone(), None, device).into(), note(Vec::new())));
+        }
         if let Some(pool) = standby {
             return Ok((Arc::clone(pool), remembered.clone().unwrap_or(note(Vec::new()))));
         }

@@ -7,9 +7,12 @@ use graphrun_cache::Digest;
 use super::cuda::compile::Listing;
 use super::nvidia::cubin;
 use crate::model::device::Device;
+use crate::model::job::Launch;
 use crate::model::language::Language;
+use crate::model::measurement::{LOCAL_BYTES, Measurements};
 use crate::model::options::without_macros;
 use crate::model::program::{Binary, Program};
+use crate::model::signature::Signature;
 
 impl Binary {
     /// A digest of the machine code, on a device whose compiler gives equal bytes for equal code.
@@ -53,6 +56,23 @@ impl Binary {
     pub fn symbols(&self, device: &Device) -> BTreeMap<String, String> {
         let listing = (device.language == Language::Cuda).then(|| Listing::of(self));
         listing.flatten().map(|listing| listing.symbols).unwrap_or_default()
+    }
+
+    /// What the compiler has told of the registers and the memory of a launch's kernel.
+    pub fn resources(
+        &self,
+        device: &Device,
+        kernels: &[Signature],
+        launch: &Launch,
+    ) -> Measurements {
+        let symbol = self.symbols(device).remove(&launch.entry).unwrap_or(launch.entry.clone());
+        let mut resources = cubin::resources(&self.assembler_report(device), &symbol);
+        let declared = kernels
+            .iter()
+            .find(|kernel| kernel.name() == launch.entry)
+            .map_or(0, Signature::local_memory);
+        resources.insert(LOCAL_BYTES.into(), declared as f64 + launch.local_bytes() as f64);
+        resources
     }
 
     /// The machine code, as the ELF files that the binary holds.

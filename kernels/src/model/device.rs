@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::language::Language;
 use super::options::split_options;
 
+const ANY_CARD: &str = "any card of sm_";
 const NO_DEVICE: &str = "no OpenCL device was found. Install your GPU's OpenCL driver, or PoCL to use \
     the CPU: `apt install pocl-opencl-icd` on Debian and Ubuntu, `dnf install pocl` on Fedora";
 
@@ -181,6 +182,40 @@ impl Device {
             DeviceKind::Cpu => HOST_LOCK.into(),
             _ => format!("{:.16}", Digest::of_value(&(&self.name, self.uuid))),
         }
+    }
+
+    /// Stands for every CUDA card of an architecture that has this compiler. Nothing can be launched
+    /// on it, and its limits are those of the architecture's largest card.
+    pub(crate) fn of_architecture(compute_capability: u32, platform: String) -> Self {
+        let (compute_units, shared_kib) = match compute_capability {
+            ..75 => (80, 96),
+            75 => (72, 64),
+            80 | 87 => (108, 163),
+            90..110 => (132, 227),
+            _ => (128, 99),
+        };
+        Self {
+            name: format!("{ANY_CARD}{compute_capability}"),
+            platform,
+            compute_capability,
+            compute_units,
+            local_memory: shared_kib << 10,
+            global_memory: 1 << 40,
+            max_allocation: 1 << 40,
+            properties: vec![("opencl_c".into(), 0)],
+            extensions: Vec::new(),
+            ..Self::typical_gpu_for(Language::Cuda)
+        }
+    }
+
+    /// For a CUDA card, the stand-in for its architecture, whose builds are good for it too.
+    pub fn architecture(&self) -> Option<Self> {
+        (self.language == Language::Cuda)
+            .then(|| Self::of_architecture(self.compute_capability, self.platform.clone()))
+    }
+
+    pub(crate) fn is_architecture(&self) -> bool {
+        self.name.starts_with(ANY_CARD)
     }
 
     /// The facts about the device that a compiled program or a measurement depends on, each with

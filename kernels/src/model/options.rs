@@ -2,6 +2,11 @@
 
 use serde::Serialize;
 
+/// Among a CUDA program's options, these say that only nvcc, or only NVRTC, may compile it.
+pub const USE_NVCC: &str = "--compiler=nvcc";
+/// See [`USE_NVCC`].
+pub const USE_NVRTC: &str = "--compiler=nvrtc";
+
 /// The options that name a folder of headers.
 const FOLDER_OPTIONS: [&str; 7] = [
     "-I",

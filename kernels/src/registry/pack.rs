@@ -84,6 +84,9 @@ impl Pack {
 
     /// Says how the pack's device differs from this one, if it does.
     fn difference(&self, device: &Device) -> Option<String> {
+        let is_for_any_card = |any: &Device| self.device.first() == identity(any).first();
+        let device =
+            &device.architecture().filter(is_for_any_card).unwrap_or_else(|| device.clone());
         // Packs of release 0.1.0 hold the values of the driver's settings.
         let unmasked = (SETTINGS_LABEL.to_owned(), device.driver_settings.join(" "));
         let mut parts = self.device.iter().zip(identity(device));

@@ -1,6 +1,6 @@
 //! Writes a source's headers to a folder, where a compiler can find them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::files::tidy_path;
@@ -19,18 +19,23 @@ impl Source {
         if folder.exists() {
             fs::remove_dir_all(folder)?;
         }
-        for (name, text) in &self.staged {
-            let inside = Path::new(NESTING).join(name);
-            let stays = |path: &Path| path.is_relative() && !tidy_path(path).starts_with("..");
-            if inside.ancestors().all(stays) {
-                let path = folder.join(inside);
-                fs::create_dir_all(path.parent().unwrap_or(folder))?;
-                // A name with a detour, such as `a/../b.h`, must not take the place of `b.h`.
-                if !path.exists() || tidy_path(Path::new(name)) == Path::new(name) {
-                    fs::write(path, text)?;
-                }
-            }
+        for (path, text) in self.staged_files() {
+            let path = folder.join(path);
+            fs::create_dir_all(path.parent().unwrap_or(folder))?;
+            fs::write(path, text)?;
         }
         Ok(())
+    }
+
+    /// The headers by their paths in a staging folder. A name with a detour, such as `a/../b.h`, comes
+    /// before `b.h`, so that it does not take its place.
+    pub(crate) fn staged_files(&self) -> impl Iterator<Item = (PathBuf, &[u8])> {
+        let stays = |path: &Path| path.is_relative() && !tidy_path(path).starts_with("..");
+        let mut files = Vec::from_iter(
+            self.staged.iter().map(|(name, text)| (Path::new(NESTING).join(name), &text[..])),
+        );
+        files.retain(|(path, _)| path.ancestors().all(stays));
+        files.sort_by_key(|(path, _)| tidy_path(path).as_os_str() == path.as_os_str());
+        files.into_iter()
     }
 }

@@ -33,6 +33,8 @@ const MARK: &[u8] = concat!("graphrun ", env!("CARGO_PKG_VERSION"), "\0").as_byt
 pub(super) enum Request {
     /// Lists the devices of a back end. A worker serves only the back end that it is first asked for.
     Inventory(Language),
+    /// Describes the stand-in for the CUDA cards of a compute capability. The worker then only compiles.
+    Architecture(u32),
     Open(Box<Device>),
     Build(Digest, Program),
     Load(Digest, Binary),

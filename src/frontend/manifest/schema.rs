@@ -132,6 +132,8 @@ pub struct KernelTable {
     pub launches: Vec<LaunchTable>,
     /// The longest that one launch may take, in seconds. By default, 60.
     pub timeout: Option<f64>,
+    /// The compiler of a CUDA kernel. By default NVRTC, and nvcc for a file with host code.
+    pub compiler: Option<CudaCompiler>,
     /// The longest that compiling one variant may take, in seconds. It is never more than 600.
     pub compile_timeout: Option<f64>,
     /// The kernel's arguments, in order.
@@ -327,6 +329,13 @@ pub struct ReferenceTable {
     /// A baseline's own tolerance, in place of that of the checks.
     pub atol: Option<f64>,
     pub rtol: Option<f64>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum CudaCompiler {
+    Nvcc,
+    Nvrtc,
 }
 
 #[derive(Deserialize, JsonSchema)]

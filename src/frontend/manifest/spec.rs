@@ -5,7 +5,7 @@ use anyhow::Result;
 use graphrun_kernels::Language;
 
 use super::names::{check_names, known_names, params_without_macros, variables};
-use super::schema::KernelTable;
+use super::schema::{CudaCompiler, KernelTable};
 use super::sweep::SweepKeys;
 use crate::frontend::options::compiler_options;
 use crate::input::paths::from_folder;
@@ -52,6 +52,15 @@ pub fn lower(
     build.defines.extend(set.map(|(name, value)| (name.into(), value)));
     let (options, mut folders) = (place.at("options"), Vec::new());
     build.options = compiler_options(&table.options, language, &options, Some(&mut folders))?;
+    if table.compiler.is_some() && language != Language::Cuda {
+        return Err(place
+            .at("compiler")
+            .error("`compiler` is for CUDA; set language = \"cuda\", or drop it"));
+    }
+    build.options.extend(table.compiler.map(|compiler| match compiler {
+        CudaCompiler::Nvcc => graphrun_kernels::USE_NVCC.into(),
+        CudaCompiler::Nvrtc => graphrun_kernels::USE_NVRTC.into(),
+    }));
     build.include.extend(folders.iter().map(|folder| from_folder(options.folder(), folder)));
     for (index, when) in table.when.iter().enumerate() {
         let place = place.at("when").at(index);

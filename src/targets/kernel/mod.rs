@@ -15,6 +15,7 @@ mod examiner;
 mod model;
 mod nodes;
 mod operation;
+mod prebuild;
 mod recipe;
 mod runner;
 mod sanitize;
@@ -30,6 +31,8 @@ pub use model::{
     Baseline, BaselineKind, KernelTarget, LaunchPlan, OpenVariables, Problem, Problems,
     PythonBaseline, ReferenceScript, Shippable, Variant, Variants, Work, WorkBuffer, Workload,
 };
+pub use nodes::nvcc::NAME as NVCC_NODE;
 pub use operation::{LibraryKernel, Numbers, OperationProblem, Plain, Product, traced_plan};
+pub use prebuild::BuiltVariant;
 pub use sanitize::Sanitizer;
 pub use show::View;

@@ -33,7 +33,11 @@ impl KernelTarget {
         let pool = cx.pool(self.workload.language())?;
         let problem = self.workload.problems(cx, pool.device())?.each.next();
         let problem = problem.ok_or_else(|| refusal("the target has no problem"))??;
-        show_variant(cx, pool, (&problem, chosen_point(&problem, winners)?), view)
+        // Without a card there can be no winner, so the first variant that `--set` leaves will do.
+        let is_first =
+            winners.is_empty() && cx.run.devices.architecture.is_some() && problem.space.len() > 0;
+        let point = if is_first { 0 } else { chosen_point(&problem, winners)? };
+        show_variant(cx, pool, (&problem, point), view)
     }
 
     /// Calls `take` with the position of each of these trials, and a function that gives its views.

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod baselines;
+mod build;
 mod conditions;
 mod contractions;
 mod cuda;

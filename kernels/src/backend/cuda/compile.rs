@@ -15,6 +15,7 @@ use crate::backend::nvidia::cubin;
 use crate::model::device::Device;
 use crate::model::fault::{DeviceError, Fault, Status};
 use crate::model::measurement::LOCAL_BYTES;
+use crate::model::options::USE_NVRTC;
 use crate::model::program::{Binary, Built, Program};
 use crate::model::signature::Signature;
 use crate::source::stage::{NESTING, STAGING_FOLDER};
@@ -41,7 +42,7 @@ pub(super) fn architecture(compute_capability: u32) -> String {
     format!("sm_{compute_capability}{}", if compute_capability >= 90 { "a" } else { "" })
 }
 
-pub(super) struct Compiler {
+pub(crate) struct Compiler {
     nvrtc: Nvrtc,
     /// The options that precede the user's in every build.
     options: Vec<String>,
@@ -61,20 +62,16 @@ impl Compiler {
 
     /// graphrun's options come first, so that none can become the operand of one of the user's.
     fn options_for(&self, program: &Program) -> Vec<String> {
-        let (mut options, mut has_architecture) = (self.options.clone(), false);
+        let mut options = self.options.clone();
         let mut words = program.options.iter().cloned();
         while let Some(word) = words.next() {
-            has_architecture |= word.starts_with("-arch") || word.starts_with("--gpu-arch");
             let operand = FOR_ASSEMBLER.contains(&&*word).then(|| words.next()).flatten();
             // NVRTC always optimises fully, and refuses nvcc's way of asking for that.
-            if !matches!(&*word, "-O2" | "-O3") {
+            if !matches!(&*word, "-O2" | "-O3" | USE_NVRTC) {
                 options.extend([word].into_iter().chain(operand));
             }
         }
-        if !has_architecture {
-            options.insert(0, format!("-arch={}", self.architecture));
-        }
-        options
+        with_architecture(options, &self.architecture)
     }
 
     pub fn build(&self, program: &Program) -> Result<Built, DeviceError> {
@@ -82,34 +79,50 @@ impl Compiler {
             .source
             .stage(Path::new(STAGING_FOLDER))
             .context("cannot write headers for the compiler")?;
-        let options = self.options_for(program);
-        let Program { entries, variables, .. } = program;
-        let questions = entries.iter().map(|entry| signature::question(entry));
-        let addresses = entries.iter().chain(variables).map(|name| format!("&{name}"));
-        let names = Vec::from_iter(questions.chain(addresses));
         let text = program.text()? + &signature::templates();
-
-        let Output { log, mut cubin, ptx, symbols } =
-            self.nvrtc.compile(&text, &options, &names)?;
-        let (log, report) = cubin::take_report(&log);
-        if cubin.is_empty() {
-            return Err(refusal(log).into());
-        }
-        let (answers, symbols) = symbols.split_at(entries.len());
-        let describe = |((entry, answer), symbol): ((&String, &String), &String)| Signature {
-            name: entry.clone(),
-            parameters: signature::answer(answer),
-            local_memory: cubin::resources(&report, symbol)
-                .get(LOCAL_BYTES)
-                .map_or(0, |n| *n as u64),
-        };
-        let kernels = entries.iter().zip(answers).zip(symbols).map(describe).collect();
-        let symbols = entries.iter().chain(variables).cloned().zip(symbols.to_vec()).collect();
-        let listing =
-            postcard::to_stdvec(&Listing { symbols, ptx }).expect("a listing is plain data");
-        cubin.extend(report.bytes());
-        Ok(Built { binary: Binary([listing.into(), cubin.into()]), log, kernels })
+        Ok(built(
+            program,
+            self.nvrtc.compile(&text, &self.options_for(program), &names_of(program))?,
+        )?)
     }
+}
+
+/// Adds the architecture to options that name none.
+pub(super) fn with_architecture(mut options: Vec<String>, architecture: &str) -> Vec<String> {
+    if !options
+        .iter()
+        .any(|word| ["-arch", "--gpu-arch", "-gencode"].iter().any(|start| word.starts_with(start)))
+    {
+        options.insert(0, format!("-arch={architecture}"));
+    }
+    options
+}
+
+/// The C++ expressions whose symbols a build needs: each kernel's signature, each kernel, and each variable.
+pub(super) fn names_of(Program { entries, variables, .. }: &Program) -> Vec<String> {
+    let questions = entries.iter().map(|entry| signature::question(entry));
+    questions.chain(entries.iter().chain(variables).map(|name| format!("&{name}"))).collect()
+}
+
+pub(super) fn built(
+    Program { entries, variables, .. }: &Program,
+    Output { log, mut cubin, ptx, symbols }: Output,
+) -> Result<Built, Fault> {
+    let (log, report) = cubin::take_report(&log);
+    if cubin.is_empty() {
+        return Err(refusal(log));
+    }
+    let (answers, symbols) = symbols.split_at(entries.len());
+    let describe = |((entry, answer), symbol): ((&String, &String), &String)| Signature {
+        name: entry.clone(),
+        parameters: signature::answer(answer),
+        local_memory: cubin::resources(&report, symbol).get(LOCAL_BYTES).map_or(0, |n| *n as u64),
+    };
+    let kernels = entries.iter().zip(answers).zip(symbols).map(describe).collect();
+    let symbols = entries.iter().chain(variables).cloned().zip(symbols.to_vec()).collect();
+    let listing = postcard::to_stdvec(&Listing { symbols, ptx }).expect("a listing is plain data");
+    cubin.extend(report.bytes());
+    Ok(Built { binary: Binary([listing.into(), cubin.into()]), log, kernels })
 }
 
 fn refusal(log: String) -> Fault {
@@ -122,7 +135,7 @@ fn refusal(log: String) -> Fault {
         () if log.is_empty() => {
             "the options make NVRTC give no machine code; name an sm_ architecture"
         }
-        () if log.contains("__nv_name_map") => {
+        () if log.contains("__nv_name_map") || log.contains("graphrun_pointer_") => {
             "\ncheck that `entry` and each `symbol` name something in the source"
         }
         () => "",

@@ -41,6 +41,13 @@ fn platform((toolkit, nvrtc): &(Toolkit, Nvrtc), compute_capability: u32) -> Res
     Ok(format!("NVIDIA CUDA for {target}, NVRTC {major}.{minor} with its headers ({build:.8})"))
 }
 
+/// The stand-in for all cards of an architecture, and its toolkit. No driver limits the toolkit's release.
+pub(crate) fn for_architecture(compute_capability: u32) -> Result<(Device, (Toolkit, Nvrtc))> {
+    const NEWEST_RELEASE: u32 = 13;
+    let found = Toolkit::find(NEWEST_RELEASE, compute_capability)?;
+    Ok((Device::of_architecture(compute_capability, platform(&found, compute_capability)?), found))
+}
+
 /// The toolkit that a device was listed with.
 pub(super) fn toolkit_of(driver: &Driver, device: &Device) -> Result<(Toolkit, Nvrtc)> {
     let found = toolkit(driver, device.compute_capability)?;

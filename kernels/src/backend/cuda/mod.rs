@@ -3,9 +3,10 @@
 
 pub(crate) mod c_library;
 pub(crate) mod compile;
-mod devices;
+pub(crate) mod devices;
 mod driver;
 mod launch;
+pub(crate) mod nvcc;
 pub(crate) mod nvrtc;
 pub(crate) mod session;
 mod signature;

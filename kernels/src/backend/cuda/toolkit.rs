@@ -28,7 +28,7 @@ impl Toolkit {
     /// version of CUDA can load.
     pub fn find(driver_major: u32, compute_capability: u32) -> Result<(Self, Nvrtc)> {
         let search_path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-        let folders = roots().flat_map(library_folders).chain(env::split_paths(&search_path));
+        let folders = library_folders_everywhere().chain(env::split_paths(&search_path));
         let files = folders.flat_map(|folder| {
             (12..=driver_major).rev().map(move |major| folder.join(format!("libnvrtc.so.{major}")))
         });
@@ -74,6 +74,10 @@ impl Toolkit {
         let files = self.version_files().into_iter().filter_map(|file| Digest::of_file(&file).ok());
         Digest::of_value(&Vec::from_iter(files))
     }
+}
+
+pub(super) fn library_folders_everywhere() -> impl Iterator<Item = PathBuf> {
+    roots().flat_map(library_folders)
 }
 
 /// The folders that a toolkit or an environment may be installed in, the likeliest first.

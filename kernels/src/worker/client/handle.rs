@@ -172,6 +172,11 @@ impl Worker {
         ask!(self, Request::Inventory(language), Reply::Inventory(inventory) => inventory)
     }
 
+    /// The stand-in for the CUDA cards of a compute capability, which needs a compiler but no driver.
+    pub fn architecture(&mut self, compute_capability: u32) -> Result<Inventory, DeviceError> {
+        ask!(self, Request::Architecture(compute_capability), Reply::Inventory(inventory) => inventory)
+    }
+
     /// Opens a device of the worker's machine.
     pub fn open(&mut self, device: &Device) -> Result<(), DeviceError> {
         ask!(self, Request::Open(device.clone().into()), Reply::Done => ())

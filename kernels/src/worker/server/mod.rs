@@ -1,6 +1,7 @@
 //! The worker's side: launches and times jobs on a back end, and checks what they did to memory.
 
 mod checked;
+mod compile_only;
 mod energy;
 mod folder;
 mod guarded;

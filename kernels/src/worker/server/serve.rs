@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getppid, setrlimit};
 
 use super::checked::CheckedLaunch;
+use super::compile_only::CompileOnly;
 use super::energy;
 use super::folder::Folder;
 use super::open_device::OpenDevice;
@@ -56,6 +57,10 @@ pub fn serve() -> Result<()> {
     let path = folder.path.clone();
     let mut requests = protocol::listen(move || leave(&path)).into_iter().peekable();
     match requests.peek() {
+        Some((Request::Architecture(_), _)) => only_compile(folder, &replies, requests),
+        Some((Request::Open(device), _)) if device.is_architecture() => {
+            only_compile(folder, &replies, requests)
+        }
         Some((Request::Inventory(Language::Cuda), _)) => {
             answer_all::<Cuda>(folder, replies, requests)
         }
@@ -64,6 +69,20 @@ pub fn serve() -> Result<()> {
         }
         _ => answer_all::<OpenCl>(folder, replies, requests),
     }
+}
+
+fn only_compile(
+    folder: Folder,
+    replies: &Mutex<File>,
+    mut requests: impl Iterator<Item = Incoming>,
+) -> ! {
+    let mut compiler = CompileOnly::default();
+    let _ = requests.try_for_each(|(request, _)| {
+        let reply = compiler.answer(request);
+        let reply = folder.check_room().map_err(DeviceError::from).and(reply);
+        protocol::send(&mut *replies.lock(), &reply.unwrap_or_else(Reply::from))
+    });
+    leave(&folder.path)
 }
 
 fn answer_all<B: Backend>(
@@ -134,9 +153,11 @@ impl<B: Backend> Server<B> {
             _ => device.is_host().then(|| TimingLock::shared(lock)).transpose()?,
         };
         Ok(match request {
-            Request::Inventory(_) | Request::Open(_) | Request::Patience(_) | Request::Renew => {
-                Reply::Done
-            }
+            Request::Inventory(_)
+            | Request::Architecture(_)
+            | Request::Open(_)
+            | Request::Patience(_)
+            | Request::Renew => Reply::Done,
             Request::Build(name, source) => {
                 let (program, built) =
                     device.watchdog.compiling(|| device.session.build(&source))?;

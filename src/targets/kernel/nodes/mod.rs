@@ -8,6 +8,7 @@ mod filler;
 pub mod judge;
 mod launch_key;
 pub mod measure;
+pub mod nvcc;
 pub mod python_baseline;
 pub mod race;
 pub mod reference;

@@ -29,6 +29,12 @@ pub fn is_bundled(cx: &Context, program: &Program, identity: Digest) -> Result<b
     Ok(is_known || program.source.is_bundled())
 }
 
+/// Gives a build that no [`Build`] has demanded its identity.
+pub fn identify_by_machine_code(cx: &Context, node: &Node, code: Option<Digest>) -> Result<()> {
+    let record = identity_record(node.digest());
+    code.filter(|code| record.get(cx) != Some(*code)).map_or(Ok(()), |code| record.set(cx, &code))
+}
+
 fn identity_record(build: Digest) -> SideRecord<Digest> {
     SideRecord::new("identity of a build 1", build)
 }

@@ -1,0 +1,101 @@
+//! `build`, also for a card that is not here, and nvcc as a compiler.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::support::fixture::{CHECKOUT, Project};
+
+fn each(built: &Value, key: &str) -> Value {
+    built["variants"].as_array().unwrap().iter().map(|variant| variant[key].clone()).collect()
+}
+
+/// A project that finds the compilers but no driver.
+fn without_driver(mut project: Project) -> Option<Project> {
+    project = project.on_stand_in()?;
+    project.env.remove("LD_LIBRARY_PATH");
+    Some(project)
+}
+
+fn cuda_demo() -> Project {
+    let project = Project::new(&[]);
+    project.run("init --language cuda").exits(0);
+    project
+}
+
+#[test]
+fn build_compiles_what_make_then_finds() {
+    let project = Project::new(&[(
+        "k.cl",
+        "kernel void k(global int *y) { char odd[V % 2 ? 1 : -1]; y[0] = V; }",
+    )]);
+    let manifest = "[kernel.k]\nsource = 'k.cl'\nglobal = [1]\ntune.params.V = [1, 2, 3]\nargs = [{ name = 'y', type = 'i32', shape = [1], access = 'out' }]";
+    project.write("graphrun.toml", manifest);
+    let built = project.run("build --json").exits(1).json();
+    assert_eq!(
+        [each(&built, "status"), built["nodes"]["run"]["ran"].clone()],
+        [json!(["ok", "compile", "ok"]), json!(0)]
+    );
+    assert!(!project.path("results").exists());
+    assert_eq!(project.make("").ran("build"), 0);
+    project.run("build --arch sm_90a").exits(2).says("no CUDA kernel");
+    project.run("build --arch hopper").exits(2).says("sm_90a");
+    project.run("build --quick").exits(2).says("nothing is timed");
+}
+
+#[test]
+fn a_machine_without_a_driver_compiles_for_one_with_a_card() {
+    let Some((builder, card)) = without_driver(cuda_demo()).zip(cuda_demo().on_stand_in()) else {
+        return;
+    };
+    let built = builder.run("build --arch sm_90a --json").exits(0).json();
+    assert!(
+        each(&built, "resources")
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|resources| resources["registers"].as_f64() > Some(0.0))
+    );
+    builder.run("show results/blur --asm --arch sm_90a").exits(0).says(".target sm_90a");
+    let pack = card.path("all.pack");
+    builder.run(&format!("pack --arch sm_90a -o {}", pack.display())).exits(0);
+    assert_eq!(card.run("build --pack all.pack --json").exits(0).ran("build"), 0);
+
+    // The same holds through the store.
+    let Some(both) = cuda_demo().on_stand_in() else { return };
+    assert!(both.run("build --arch sm_90 --json").exits(0).ran("build") > 0);
+    assert_eq!(both.run("build --json").exits(0).ran("build"), 0);
+}
+
+#[test]
+fn a_file_with_host_code_goes_to_nvcc() {
+    let Some(project) =
+        without_driver(Project::copy_of(Path::new(CHECKOUT).join("examples/cuda-host")))
+    else {
+        return;
+    };
+    let build = |status| project.run("build --arch sm_90a --json").exits(status);
+    let built = build(0).json();
+    assert_eq!(
+        [each(&built, "status"), built["nodes"]["build"]["failed"].clone()],
+        [json!(["ok", "ok"]), json!(0)]
+    );
+    assert!(built["variants"][0]["resources"]["registers"].as_f64() > Some(0.0));
+    assert_eq!(build(0).ran("build"), 0);
+    project.run("pack --arch sm_90a -o all.pack").exits(0).says("2 programs");
+    project.edit("scale.cu", "2 * x[i]", "two * x[i]");
+    build(1).says("scale.cu(9)");
+    project.edit("graphrun.toml", "macros =", "compiler = 'nvrtc'\nmacros =");
+    build(1).says("cannot open source file");
+}
+
+#[test]
+fn a_kernel_from_nvcc_validates_and_a_comment_times_nothing() {
+    let Some(project) = Project::copy_of(Path::new(CHECKOUT).join("examples/cuda-host")).on_gpu()
+    else {
+        return;
+    };
+    project.run("make").exits(0).says("validated");
+    project.edit("scale.cu", "template", "// A comment.\ntemplate");
+    assert_eq!(project.make("").ran("run"), 0);
+}
