@@ -101,7 +101,11 @@ def chains(nodes: int, bench: Bench) -> Iterator[Result]:
         options = "-" + "f" * (number + 1)
         for name, pattern, new in [
             ("graphrun.toml", r'(step\.a7\]\nrun = \["cp",)( "-f+",)?', rf'\1 "{options}",'),
-            ("build.ninja", r"(build built/a7/o: .*\n)(  options = .*\n)?", rf"\1  options = {options}\n"),
+            (
+                "build.ninja",
+                r"(build built/a7/o: .*\n)(  options = .*\n)?",
+                rf"\1  options = {options}\n",
+            ),
         ]:
             path = bench.folder / name
             path.write_text(re.sub(pattern, new, path.read_text()))

@@ -344,7 +344,7 @@ impl Facts {
         // Starting threads costs more than a few hundred `stat` calls.
         match std::mem::take(queued) {
             0 => {}
-            ..500 => facts.iter_mut().filter(is_queued).for_each(Fact::check),
+            1..500 => facts.iter_mut().filter(is_queued).for_each(Fact::check),
             _ => facts.par_iter_mut().filter(is_queued).for_each(Fact::check),
         }
     }

@@ -22,6 +22,9 @@ const ANNOUNCEMENT: u8 = b'a';
 /// The log may grow by this many bytes, and by half its first size, before it is written anew.
 const SLACK: u64 = 64 << 10;
 
+/// Some entries of the log, each with its kind.
+type Entries = Vec<(u8, Vec<u8>)>;
+
 /// A remembered answer, such as the list of devices, which is valid as long as some facts hold.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Note {
@@ -153,7 +156,7 @@ impl Snapshot {
     }
 
     /// The entries to append. Returns `None` if the log must be written anew.
-    fn changes(&mut self) -> Result<Option<Vec<(u8, Vec<u8>)>>> {
+    fn changes(&mut self) -> Result<Option<Entries>> {
         let Some(memos) = self.memos.unsaved() else { return Ok(None) };
         if memos.is_empty() && self.unsaved_notes.is_empty() && !self.facts.has_new_stamps() {
             return Ok(Some(Vec::new()));
@@ -170,7 +173,7 @@ impl Snapshot {
     }
 
     /// The entries of a new log, which has only the facts that are still referred to.
-    fn everything(&mut self) -> Result<Vec<(u8, Vec<u8>)>> {
+    fn everything(&mut self) -> Result<Entries> {
         let (mut used, mut renamed) = (Vec::new(), vec![None; self.facts.len()]);
         let mut rename = |id: FactId| {
             *renamed[id.0 as usize].get_or_insert_with(|| {

@@ -89,7 +89,9 @@ class Call:
                 return self._judge(Path(question["judge"]))
 
             arguments = ["call.json", *self._device_option(language)]
-            outcome = _process.make(folder, ["--no-history", *arguments], self.quiet, self._follow, (listener, answer))
+            outcome = _process.make(
+                folder, ["--no-history", *arguments], self.quiet, self._follow, (listener, answer)
+            )
             if not outcome["ok"]:
                 raise Error(_process.failures(outcome))
             yield outcome, folder / "results" / request["name"]

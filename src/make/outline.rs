@@ -108,8 +108,10 @@ impl<'a> Loader<'a> {
             .note(&format!("{DEFINITIONS_NOTE}{}", self.origin))
             .filter(|note| note.facts == outline.facts)?;
         let all: Vec<&Bytes> = postcard::from_bytes(&note.answer).ok()?;
-        let definitions =
-            positions.iter().map(|&at| Some(&***all.get(at)?)).collect::<Option<Vec<_>>>()?;
+        let definitions = positions
+            .iter()
+            .map(|&at| Some(&***all.get(at)?).filter(|bytes| !bytes.is_empty()))
+            .collect::<Option<Vec<_>>>()?;
         let TargetGraph { names, schedule } = &outline.graph;
         let (files, all_names) =
             (Files::new(&snapshot.facts), Vec::from_iter(names.iter().map(AsRef::as_ref)));
@@ -159,8 +161,13 @@ impl<'a> Loader<'a> {
             settings: targets.iter().enumerate().map(setting).collect(),
             manifests,
         };
-        let definitions =
-            Vec::from_iter(definitions.iter().map(|definition| Bytes::new(&definition.bytes)));
+        let definitions = Vec::from_iter(definitions.iter().map(|definition| {
+            Bytes::new(if may_hold_credentials(&definition.bytes) {
+                &[]
+            } else {
+                &definition.bytes
+            })
+        }));
         for (name, answer) in [
             (OUTLINE_NOTE, postcard::to_stdvec(&stored)?),
             (DEFINITIONS_NOTE, postcard::to_stdvec(&definitions)?),
@@ -181,4 +188,17 @@ impl<'a> Loader<'a> {
         };
         Ok((outline, targets.into_iter().enumerate().collect()))
     }
+}
+
+/// The log keeps no definition with an address in it, so such a target needs its manifest parsed.
+fn may_hold_credentials(definition: &[u8]) -> bool {
+    let has_password = |at: usize| {
+        definition[..at]
+            .iter()
+            .rev()
+            .take_while(|byte| byte.is_ascii_graphic())
+            .any(|byte| *byte == b':')
+    };
+    definition.windows(3).any(|part| part == b"://")
+        || memchr::memchr_iter(b'@', definition).any(has_password)
 }

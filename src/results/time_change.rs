@@ -79,6 +79,9 @@ impl<'a> From<&'a Best> for WinnerTime<'a> {
 }
 
 impl TimeChange {
+    pub const NONE: Self =
+        Self { percent: 0.0, interval_percent: [0.0; 2], basis: TimeBasis::Elapsed };
+
     /// Compares two stored times, or returns `None` if one is not positive. `alike` says whether the old
     /// run's device was the same model as `device`.
     pub fn between(

@@ -220,11 +220,8 @@ impl Search<'_> {
             last = self.try_at(name, rung)?;
             match last {
                 Outcome::Right { time_ms: longer, .. } => {
-                    growth = (longer / time_ms)
-                        .log(rung as f64 / most.max(1) as f64)
-                        .round()
-                        .max(1.0)
-                        .min(3.0);
+                    let measured = (longer / time_ms).log(rung as f64 / most.max(1) as f64).round();
+                    growth = if measured > 1.0 { measured.min(3.0) } else { 1.0 };
                     most = rung;
                 }
                 _ => most = self.round_limit(name, class, most, rung)?,

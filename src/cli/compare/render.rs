@@ -40,10 +40,10 @@ impl ComparedProblem {
         let problem = problem_name(self.sweep.as_deref(), &self.problem);
         let mark = if self.is_by_processor() { " †" } else { "" };
         let (change, interval) = match self.change {
+            _ if self.method == Some(Method::EqualCode) => ("same code".into(), String::new()),
             Some(TimeChange { percent, interval_percent: [low, high], .. }) => {
                 (format!("{percent:+.1}%{mark}"), format!("{low:+.1}% to {high:+.1}%"))
             }
-            None if self.method == Some(Method::EqualCode) => ("same code".into(), String::new()),
             None => Default::default(),
         };
         let mut verdict = self.verdict.in_words().to_owned();

@@ -159,7 +159,9 @@ fn rows(
             old.zip(new).zip(sides[1]).map(|((old, new), results @ Results { device, .. })| {
                 let times_ms = [old.winner.time_ms, new.winner.time_ms];
                 match rivals.duel(results, new) {
-                    Some(Duel::EqualCode) => (Method::EqualCode, times_ms, None, Pace::Unchanged),
+                    Some(Duel::EqualCode) => {
+                        (Method::EqualCode, times_ms, Some(TimeChange::NONE), Pace::Unchanged)
+                    }
                     Some(Duel::Timed(PairedTimes { times_ms, change, pace })) => {
                         (Method::Paired, times_ms, Some(change), pace)
                     }

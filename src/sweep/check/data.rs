@@ -50,7 +50,7 @@ impl ArraySummary {
     pub fn of(array: &Array) -> Self {
         let of_part = |part: Part| {
             let whole = array.element.as_number().map(|_| Cow::from(&array.bytes));
-            let bytes = whole.unwrap_or_else(|| part.gather(&array.bytes).into());
+            let bytes = whole.unwrap_or_else(|| part.gather(&array.bytes));
             part.element
                 .decode(&bytes)
                 .map(f64::abs)

@@ -34,8 +34,9 @@ impl KernelTarget {
         let problem = self.workload.problems(cx, pool.device())?.each.next();
         let problem = problem.ok_or_else(|| refusal("the target has no problem"))??;
         // Without a card there can be no winner, so the first variant that `--set` leaves will do.
-        let is_first =
-            winners.is_empty() && cx.run.devices.architecture.is_some() && problem.space.len() > 0;
+        let is_first = winners.is_empty()
+            && cx.run.devices.architecture.is_some()
+            && !problem.space.is_empty();
         let point = if is_first { 0 } else { chosen_point(&problem, winners)? };
         show_variant(cx, pool, (&problem, point), view)
     }

@@ -21,7 +21,7 @@ fn one_program_multiplies_all_four_transpositions() {
     assert!(
         project
             .read("results/seed/2_BenchmarkData/Cijk_Ailk_Bjlk_DB_00.yaml")
-            .contains("TransposeB\": true")
+            .contains("TransposeB\":true")
     );
     project.run_c(&open_cl_program(include_str!("tensile.c")), "-lOpenCL").exits(0);
     let script = "

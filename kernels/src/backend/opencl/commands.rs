@@ -27,8 +27,8 @@ pub(crate) fn enqueue<'a>(
     commands: &'a [Command],
 ) -> Result<()> {
     let is_out_of_order = queue.properties()? & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0;
-    // SAFETY: the list of events is empty.
     let keep_order = || {
+        // SAFETY: the list of events is empty.
         is_out_of_order.then(|| unsafe { queue.enqueue_barrier_with_wait_list(&[]) }).transpose()
     };
     // The driver keeps a released buffer until the launches that use it have ended.

@@ -116,7 +116,9 @@ def main() -> None:
             os.replace(".answer.npy", f"{folder}out/{name}.npy")
 
     if "timing" in request:
-        watch = runpy.run_path(".timing.py")["Stopwatch"](request["timing"] | {"written": request["outputs"]})
+        watch = runpy.run_path(".timing.py")["Stopwatch"](
+            request["timing"] | {"written": request["outputs"]}
+        )
         answer("", watch.placed)
         times = watch.times(function, arguments(function, "", request["variables"]))
         Path("times.json").write_text(json.dumps(times), encoding="utf-8")
