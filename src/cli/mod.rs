@@ -34,6 +34,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser};
 use serde_json::json;
 
@@ -98,9 +99,21 @@ enum CliCommand {
 pub fn run() -> Exit {
     match Cli::try_parse() {
         Ok(cli) => cli.run(),
-        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        Err(mistake) if mistake.use_stderr() => suggest_make(mistake).exit(),
         Err(help) => print_help(&help).map_or_else(|error| report_error(&error), |()| Exit::Done),
     }
+}
+
+/// Other tools have commands of these names for what `make` does here.
+fn suggest_make(mut mistake: clap::Error) -> clap::Error {
+    const SYNONYMS: [&str; 6] = ["tune", "autotune", "run", "build", "bench", "benchmark"];
+    let word = mistake.get(ContextKind::InvalidSubcommand).map(ToString::to_string);
+    if word.is_some_and(|word| SYNONYMS.contains(&word.as_str())) {
+        let tip = "`graphrun make` builds, runs and tunes whatever is out of date";
+        mistake.remove(ContextKind::SuggestedSubcommand);
+        mistake.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    mistake
 }
 
 /// Prints the text of `--help` or `--version`. clap's own `exit` would ignore a failed write.

@@ -16,7 +16,7 @@ use crate::results::{counted, figure};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  graphrun replay space.csv --budget 100 --seed 3")]
 pub struct ReplayArgs {
-    /// A CSV table, T4 results or a Kernel Tuner cache; may end in .gz
+    /// A CSV table, T4 results or a Kernel Tuner cache; may be gzipped
     file: PathBuf,
 
     /// How many variants to evaluate at most, including those that fail
@@ -47,8 +47,11 @@ impl ReplayArgs {
         if !self.prior.is_empty() && self.strategy != Strategy::Guided {
             bail!("only the guided search learns from a prior; drop --strategy");
         }
-        let priors =
-            self.prior.iter().map(|path| recording.prior_from(path)).collect::<Result<Vec<_>>>()?;
+        let priors = self
+            .prior
+            .iter()
+            .map(|path| recording.prior_from(path, self.problem))
+            .collect::<Result<Vec<_>>>()?;
         let evaluated = self.search(&recording, &priors);
         let timed = evaluated.iter().filter_map(|&index| Some((index, recording.time_ms(index)?)));
         let best = timed.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, time_ms)| {

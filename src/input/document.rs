@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use toml::de::{DeTable, DeValue};
 
 use crate::input::error::{mask_credentials, refusal, suggestion};
-use crate::input::{parse_limit, paths};
+use crate::input::{parse_limit, paths, unquoted};
 
 /// The longest line, and the longest message, that an error shows.
 const MOST_SHOWN: usize = 1 << 16;
@@ -38,11 +38,16 @@ impl Document {
         Self { path: path.into(), text, spans: OnceLock::new() }
     }
 
+    /// Whether the text is to be read as TOML, and not as JSON. No TOML starts with a brace. The
+    /// file's name matters only for the error that a damaged text gets.
     pub fn is_toml(&self) -> bool {
-        self.path.extension().is_some_and(|extension| extension == "toml")
+        !self.text.trim_start().starts_with('{') && !self.has_extension("json")
     }
 
-    /// Parses the text as TOML if the file's name ends in `.toml`, and otherwise as JSON.
+    pub fn has_extension(&self, wanted: &str) -> bool {
+        self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+    }
+
     pub fn parse_toml_or_json<T: DeserializeOwned>(&self) -> Result<T> {
         self.parse_with(PhantomData)
     }
@@ -51,9 +56,23 @@ impl Document {
         if !self.is_toml() {
             return self.parse_json_with(seed);
         }
-        toml::Deserializer::parse(&self.text)
-            .and_then(|parsed| seed.deserialize(parsed))
-            .map_err(|error| self.error(error.span().unwrap_or(0..0), helpful(error.message())))
+        let parsed =
+            toml::Deserializer::parse(&self.text).map_err(|error| self.syntax_error(&error))?;
+        seed.deserialize(parsed).map_err(|error| self.toml_error(&error))
+    }
+
+    fn toml_error(&self, error: &toml::de::Error) -> anyhow::Error {
+        self.error(error.span().unwrap_or(0..0), helpful(error.message()))
+    }
+
+    fn syntax_error(&self, error: &toml::de::Error) -> anyhow::Error {
+        match error.span().and_then(|span| unquoted::value_at(&self.text, span.start)) {
+            Some(span) => {
+                let value = &self.text[span.clone()];
+                self.error(span, format!("an expression or a text needs quotes; write \"{value}\""))
+            }
+            None => self.toml_error(error),
+        }
     }
 
     pub fn parse_json<T: DeserializeOwned>(&self) -> Result<T> {

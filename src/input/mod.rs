@@ -18,9 +18,10 @@ pub mod paths;
 pub mod pattern;
 mod resolved_key;
 pub mod secrets;
+mod unquoted;
 mod values;
 
-pub use array::{Array, ArrayType, Format};
+pub use array::{Array, ArrayType, FileKind, Format, Member};
 pub use budget::Budget;
 pub use choices::{Assignments, Choices, CkOptions, SearchOptions, options};
 pub use definition::Definition;

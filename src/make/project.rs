@@ -67,8 +67,8 @@ pub fn refuse_clashes(requests: &[MakeRequest]) -> Result<()> {
 
 /// Whether a file is one of graphrun's own manifests.
 pub fn is_manifest(document: &Document) -> bool {
-    let others = [python::recognises, ck::recognises, t1::recognises];
-    !tensile::is_config(&document.path) && !others.iter().any(|recognises| recognises(document))
+    let others = [python::recognises, ck::recognises, t1::recognises, tensile::recognises];
+    !others.iter().any(|recognises| recognises(document))
 }
 
 /// The targets that a file describes, whatever its format.
@@ -92,11 +92,11 @@ fn lower(files: &Files, path: &Path, choices: &Choices) -> Result<Loaded> {
             path.display()
         )));
     }
-    if tensile::is_config(path) {
-        return tensile::lower(&document, choices).map(whole);
-    }
     if t1::recognises(&document) {
         return t1::lower(&document, choices).map(whole);
+    }
+    if tensile::recognises(&document) {
+        return tensile::lower(&document, choices).map(whole);
     }
     manifest::lower(files, &document, choices)
 }

@@ -136,6 +136,29 @@ impl Element {
         (0..bytes.len() / self.size()).flat_map(exact).collect()
     }
 
+    /// The first number in `bytes` that is beyond the range of the type `to`. A float keeps its
+    /// infinities and NaNs, but must not gain any.
+    pub fn first_overflow(self, bytes: &[u8], to: Self) -> Option<f64> {
+        let overflows = |&index: &usize| {
+            let number = self.get(bytes, index);
+            match (to.integer_range(), to) {
+                (Some((least, most)), _) if self.is_float() => {
+                    number.is_nan() || !(least..=most).contains(&(number as i128))
+                }
+                (Some((least, most)), _) => {
+                    !(least..=most).contains(&self.get_integer(bytes, index))
+                }
+                _ if !number.is_finite() => false,
+                (_, Self::F16) => f16::from_f64(number).is_infinite(),
+                (_, Self::BF16) => bf16::from_f64(number).is_infinite(),
+                (_, Self::F32) => (number as f32).is_infinite(),
+                _ => false,
+            }
+        };
+        let count = if self == to { 0 } else { bytes.len() / self.size() };
+        (0..count).find(overflows).map(|index| self.get(bytes, index))
+    }
+
     /// Appends every element of `bytes` to `numbers`. For floats this is far quicker than [`Self::decode`].
     pub(crate) fn decode_into(self, bytes: &[u8], numbers: &mut Vec<f64>) {
         match self {

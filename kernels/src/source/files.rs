@@ -10,6 +10,7 @@ use graphrun_cache::Digest;
 use regex::bytes::Regex;
 
 use super::lex::{Lexed, lex, regex};
+use super::raw_string::unwrapped;
 
 /// Where source files come from.
 pub trait SourceFiles {
@@ -21,12 +22,14 @@ pub trait SourceFiles {
 }
 
 /// A file's bytes, without a byte-order mark and with Unix line ends. UTF-16, which no driver reads,
-/// becomes UTF-8. Every other byte stays, whatever its encoding is.
+/// becomes UTF-8, and a C++ raw string around the code is removed. Every other byte stays, whatever
+/// its encoding is.
 pub(crate) fn normalized(bytes: &[u8]) -> Vec<u8> {
     static LINE_END: LazyLock<Regex> = LazyLock::new(|| regex(r"\r\n?"));
     let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
     let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]);
-    LINE_END.replace_all(text.as_deref().map_or(&bytes[mark..], str::as_bytes), b"\n").into()
+    let text = LINE_END.replace_all(text.as_deref().map_or(&bytes[mark..], str::as_bytes), b"\n");
+    unwrapped(&text).unwrap_or_else(|| text.into())
 }
 
 /// The digest of a [`normalized`] file. Stores and packs know a file by its text as UTF-8, which

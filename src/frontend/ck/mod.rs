@@ -28,9 +28,10 @@ use crate::recipe::{Files, Recipe, Target};
 /// Whether a file is meant as a CK manifest, even if it cannot be parsed.
 pub fn recognises(document: &Document) -> bool {
     let Document { path, text, .. } = document;
-    let is_json = path.extension().is_some_and(|extension| extension == "json");
     path.ends_with(".cm/meta.json")
-        || (is_json && !path.ends_with("graphrun.json") && text.contains("\"run_cmds\""))
+        || (!document.is_toml()
+            && !path.ends_with("graphrun.json")
+            && text.contains("\"run_cmds\""))
 }
 
 /// Returns the program's target, preceded by the targets of `graphrun.toml` that it needs.

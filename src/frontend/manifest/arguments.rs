@@ -269,8 +269,9 @@ pub fn array_file(
     conversion: Conversion,
     place: &Place,
 ) -> Result<ArrayFile> {
-    let cause = "is for a .npz file, and a raw file is none";
+    let cause = "is for a .npz or safetensors file, and a raw file is none";
     refuse_given(&[("member", is_raw && member.is_some())], place, cause)?;
     let file = file_name(path, place.at("file"));
-    Ok(ArrayFile { file, argument: argument.into(), member: member.clone(), is_raw, conversion })
+    let (member, keys) = (member.clone(), &["member", "raw"]);
+    Ok(ArrayFile { file, argument: argument.into(), member, is_raw, conversion, keys })
 }

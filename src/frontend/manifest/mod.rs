@@ -79,6 +79,12 @@ pub fn lower(
     }
     let mut settable = BTreeSet::new();
     let mut targets = lower_tables(manifest, &resolved.root.places(), choices, &mut settable)?;
+    if targets.is_empty() {
+        return Err(refusal(format!(
+            "{} defines no target; add a table such as [kernel.NAME], of which `graphrun init demo` writes an example",
+            document.path.display()
+        )));
+    }
     if let Some((name, _)) = choices.set.iter().find(|(name, _)| !settable.contains(name)) {
         return Err(refusal(format!(
             "--set {name}: no target has such a variable{}",

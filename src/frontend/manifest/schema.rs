@@ -343,9 +343,9 @@ pub struct ArgTable {
     pub value: Option<Nested>,
     /// A buffer's number of elements along each axis.
     pub shape: Option<Value>,
-    /// A `.npy` or `.npz` file or an image that holds the buffer's content.
+    /// A NumPy, safetensors or CSV file, or a picture, that holds the buffer's content.
     pub file: Option<String>,
-    /// The array to take from a `.npz` file. By default, the one with the argument's name.
+    /// The array to take from a `.npz` or safetensors file. By default, the one with the argument's name.
     pub member: Option<String>,
     /// Whether the file holds just the buffer's bytes.
     #[serde(default)]
@@ -423,7 +423,7 @@ pub struct CheckTable {
     /// The file with the array that the output must equal. By default, the target's `reference`
     /// gives the array.
     pub file: Option<String>,
-    /// The array to take from a `.npz` file. By default, the one with the output's name.
+    /// The array to take from a `.npz` or safetensors file. By default, the one with the output's name.
     pub member: Option<String>,
     /// Whether the file holds just the output's bytes.
     #[serde(default)]

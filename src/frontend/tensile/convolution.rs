@@ -61,9 +61,12 @@ impl Convolution {
         let formats = ["NCHW", "NHWC", "CNHW", "NCDHW", "NDHWC", "CNDHW"];
         let a = config.word("TensorAFormat", "NCHW", &formats)?;
         let count = a.len() - 2;
-        let filters =
-            if count == 2 { ["KCYX", "CKYX", "CYXK"] } else { ["KCZYX", "CKZYX", "CZYXK"] };
-        let b = config.word("TensorBFormat", filters[0], &filters)?;
+        let filters: &[_] = if count == 2 {
+            &["KCYX", "KYXC", "CKYX", "CYXK"]
+        } else {
+            &["KCZYX", "CKZYX", "CZYXK"]
+        };
+        let b = config.word("TensorBFormat", filters[0], filters)?;
         let d = config.word("TensorDFormat", a, &formats[3 * (count - 2)..][..3])?;
         let mut settings = <[Vec<_>; 6]>::default();
         for (values, (key, usual, _)) in settings.iter_mut().zip(SPATIAL) {

@@ -26,12 +26,11 @@ mod tests;
 mod workload;
 mod yaml;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::input::paths::check_target_name;
+use crate::input::paths::{MANIFESTS, check_target_name};
 use crate::input::{Choices, Document, refusal};
 use crate::recipe::Target;
 use crate::sweep::Settings;
@@ -41,10 +40,20 @@ use globals::Globals;
 use notes::Notes;
 use workload::TensileWorkload;
 
-/// Whether a file is a Tensile config. Its extension decides, since graphrun reads no other YAML.
-pub fn is_config(path: &Path) -> bool {
-    let extension = path.extension().unwrap_or_default();
-    ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+/// Whether a file is meant as a Tensile config. graphrun reads no other YAML, so a file with that
+/// extension is one even if it lacks the key that all configs have.
+pub fn recognises(document: &Document) -> bool {
+    const KEY: &str = "BenchmarkProblems";
+    let Document { path, text, .. } = document;
+    let is_key = |(at, _): (usize, &str)| {
+        text[at + KEY.len()..].trim_start_matches(['"', '\'', ' ']).starts_with(':')
+    };
+    // A manifest may have a config in one of its strings.
+    let is_manifest = || {
+        MANIFESTS.iter().any(|name| path.ends_with(name)) || toml::de::DeTable::parse(text).is_ok()
+    };
+    ["yaml", "yml"].iter().any(|extension| document.has_extension(extension))
+        || (text.match_indices(KEY).any(is_key) && !is_manifest())
 }
 
 pub fn lower(document: &Arc<Document>, choices: &Choices) -> Result<Vec<Target>> {

@@ -7,6 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use graphrun_kernels::{DataType, Element, Field, Layout};
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 
+use super::user_file::PICKLE_ADVICE;
+use super::{Array, Member};
+
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself reads no longer header than this.
 const LONGEST_HEADER: usize = 10_000;
@@ -14,8 +17,7 @@ const LONGEST_HEADER: usize = 10_000;
 const MOST_RECORD_BYTES: usize = 1 << 20;
 const MOST_MEMBER_BYTES: u64 = 16 << 30;
 
-/// Returns the type, the shape, and the elements as little-endian bytes in row-major order.
-pub fn decode(mut bytes: Vec<u8>) -> Result<(DataType, Vec<usize>, Vec<u8>)> {
+pub fn decode(mut bytes: Vec<u8>) -> Result<Array> {
     check_header(&bytes)?;
     let mut rest = &bytes[..];
     let header = NpyHeader::from_reader(&mut rest).context("its .npy header is damaged")?;
@@ -42,7 +44,7 @@ pub fn decode(mut bytes: Vec<u8>) -> Result<(DataType, Vec<usize>, Vec<u8>)> {
         bytes = Layout { offset: 0, axes: shape.iter().copied().zip(strides).collect() }
             .gather(kind.size(), bytes);
     }
-    Ok((kind, shape, bytes))
+    Ok(Array { element: kind, shape, bytes })
 }
 
 /// Translates a type that lies `offset` bytes into an element, and notes where its big-endian
@@ -124,20 +126,21 @@ pub fn encode(kind: &DataType, shape: &[usize], mut bytes: Vec<u8>) -> Result<Ve
     Ok(bytes)
 }
 
-/// Takes a `.npy` file out of a `.npz` archive. Unless `is_exact`, an archive's only member is
-/// taken whatever its name.
-pub fn member(archive: &[u8], name: &str, is_exact: bool) -> Result<Vec<u8>> {
+/// Takes a `.npy` file out of a `.npz` archive.
+pub fn member(archive: &[u8], member: &Member) -> Result<Vec<u8>> {
     let mut archive =
         zip::ZipArchive::new(Cursor::new(archive)).context("the archive is damaged")?;
     let files =
         (0..archive.len()).map(|index| Ok(archive.by_index_raw(index)?.name()?.into_owned()));
     let files = files.collect::<Result<Vec<String>>>()?;
     let names = Vec::from_iter(files.iter().map(|file| file.strip_suffix(".npy").unwrap_or(file)));
-    let only = (names.len() == 1 && !is_exact).then_some(0);
-    let index = names.iter().position(|member| *member == name).or(only);
-    let index = index.with_context(|| {
-        format!("it has no array `{name}`; set `member` to one of: {}", names.join(", "))
-    })?;
+    ensure!(!files.iter().any(|file| file.ends_with("data.pkl")), PICKLE_ADVICE);
+    ensure!(
+        !names.contains(&"[Content_Types].xml") && !names.contains(&"content.xml"),
+        "it is a spreadsheet; save its sheet as CSV"
+    );
+    let index = member.position(&names)?;
+    let name = names[index];
     let (file, mut bytes) = (archive.by_index(index)?, Vec::new());
     let size = file.size();
     ensure!(
@@ -145,6 +148,7 @@ pub fn member(archive: &[u8], name: &str, is_exact: bool) -> Result<Vec<u8>> {
         "`{name}` has {size} bytes, and the limit is {MOST_MEMBER_BYTES}"
     );
     file.take(size).read_to_end(&mut bytes).context("the archive is damaged")?;
+    ensure!(bytes.starts_with(MAGIC), "its `{name}` is no .npy file; unpack the archive");
     Ok(bytes)
 }
 

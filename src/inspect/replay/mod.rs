@@ -2,11 +2,12 @@
 
 mod evaluations;
 mod kernel_tuner;
+mod problems;
 mod t4;
 mod table;
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -37,15 +38,13 @@ impl Recording {
             }
         }
         let is_cache = is_json && document.text.contains("\"tune_params_keys\"");
-        let evaluations = if is_json && !is_cache {
+        let evaluations = if is_cache {
+            problems::choose(&[String::new()].into(), problem, path)?;
+            kernel_tuner::read(document)?
+        } else if is_json {
             t4::read(&document, problem)?
         } else {
-            ensure!(
-                problem.is_none_or(|number| number == 1),
-                "{} holds one problem; leave out --problem",
-                path.display()
-            );
-            if is_cache { kernel_tuner::read(document)? } else { table::read(&document)? }
+            table::read(&document, problem)?
         };
         Self::new(evaluations).with_context(|| format!("cannot replay {}", path.display()))
     }
@@ -70,8 +69,14 @@ impl Recording {
     }
 
     /// Reads another recording, and returns its times at the points that this one has too.
-    pub fn prior_from(&self, path: &Path) -> Result<Vec<(u64, Option<f64>)>> {
-        let Self { space: other, times_ms } = Self::read(path, None)?;
+    /// `problem` counts only if the other recording has several.
+    pub fn prior_from(
+        &self,
+        path: &Path,
+        problem: Option<usize>,
+    ) -> Result<Vec<(u64, Option<f64>)>> {
+        let Self { space: other, times_ms } =
+            Self::read(path, None).or_else(|_| Self::read(path, problem))?;
         let mut columns = Vec::new();
         for Parameter { name, values } in self.space.params() {
             let column = other.params().iter().position(|param| param.name == *name);
@@ -104,11 +109,11 @@ impl Recording {
 
 fn text(path: &Path) -> Result<String> {
     let read = || {
-        let file = File::open(path)?;
+        let mut file = BufReader::new(File::open(path)?);
         let too_large =
             || format!("it holds more than {} MiB, which is the limit", MOST_BYTES >> 20);
-        ensure!(file.metadata()?.len() <= MOST_BYTES, too_large());
-        let packed = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+        ensure!(file.get_ref().metadata()?.len() <= MOST_BYTES, too_large());
+        let packed = file.fill_buf()?.starts_with(&[0x1f, 0x8b]);
         let source: Box<dyn Read> =
             if packed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
         let mut bytes = Vec::new();

@@ -5,6 +5,7 @@ use indexmap::IndexSet;
 use serde::Deserialize;
 
 use super::evaluations::{Evaluations, is_success};
+use super::problems;
 use crate::input::{Document, Values, problem_name};
 use crate::results::t4::Invalidity;
 
@@ -99,18 +100,7 @@ pub(super) fn read(document: &Document, problem: Option<usize>) -> Result<Evalua
     let T4File { metadata, results } = document.parse_json()?;
     let path = document.path.display();
     let problems: IndexSet<_> = results.iter().map(T4Row::problem).collect();
-    let chosen = match problem {
-        Some(number) if (1..=problems.len()).contains(&number) => problems.get_index(number - 1),
-        None if problems.len() <= 1 => problems.first(),
-        _ => {
-            let line = |(problem, number)| format!("\n  {number}: {problem}");
-            let listed = String::from_iter(problems.iter().zip(1..=20).map(line));
-            bail!(
-                "choose one of the problems of {path} with --problem, from 1 to {}:{listed}",
-                problems.len()
-            );
-        }
-    };
+    let chosen = problems::choose(&problems, problem, &document.path)?;
     let wanted: Vec<_> =
         results.iter().zip(1..).filter(|(row, _)| Some(&row.problem()) == chosen).collect();
     let names: IndexSet<_> = wanted.iter().flat_map(|(row, _)| row.configuration.keys()).collect();

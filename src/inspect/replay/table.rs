@@ -8,13 +8,14 @@ use graphrun_kernels::TIME_MS;
 use graphrun_tune::Value;
 
 use super::evaluations::{Evaluations, is_success};
+use super::problems;
 use crate::input::Document;
 use crate::results::PARAM_PREFIX;
 
 /// How many rows of titles and notes may come before the header.
 const MOST_PREAMBLE: usize = 100;
 
-pub(super) fn read(document: &Document) -> Result<Evaluations> {
+pub(super) fn read(document: &Document, problem: Option<usize>) -> Result<Evaluations> {
     let records = |delimiter| {
         let mut builder = ReaderBuilder::new();
         builder.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
@@ -45,7 +46,30 @@ pub(super) fn read(document: &Document) -> Result<Evaluations> {
     if rows.first().and_then(|row| row.get(time)).is_some_and(is_unit) {
         rows.remove(0);
     }
-    let (columns, status) = (parameter_columns(&header, time, &rows), column(&header, "status"));
+    let status = column(&header, "status");
+    // Only graphrun's own table has `status` before the time, and `winner` after it.
+    let winner =
+        column(&header, "winner").filter(|&at| at > time && status.is_some_and(|at| at < time));
+    let leading =
+        winner.zip(status).map_or(0, |(at, most)| problems::leading_columns(&rows, at, most));
+    let problem_of = |row: &StringRecord| {
+        let cells = header.iter().zip(row).take(leading).filter(|(_, cell)| !cell.is_empty());
+        Vec::from_iter(cells.map(|(name, cell)| format!("{name}={cell}"))).join(" ")
+    };
+    let all = rows.iter().map(problem_of).collect();
+    let chosen = problems::choose(&all, problem, &document.path)?;
+    rows.retain(|row| Some(&problem_of(row)) == chosen);
+    let columns = match winner.and(status) {
+        Some(status) => {
+            // As in T4 results, a variant that does not fit is no evaluation.
+            rows.retain(|row| row.get(status) != Some("skipped"));
+            let is_used = |&at: &usize| {
+                rows.iter().any(|row| row.get(at).is_some_and(|cell| !cell.is_empty()))
+            };
+            (leading..status).filter(|&at| !header[at].is_empty()).filter(is_used).collect()
+        }
+        None => parameter_columns(&header, time, &rows),
+    };
     let evaluation = |row: &StringRecord| {
         if row.len() < time || row.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
             return Err(error(

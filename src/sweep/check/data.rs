@@ -1,18 +1,17 @@
 //! The content of an input or a reference. Its digest is known at once, so keys can use it. Its
 //! bytes are generated only when a worker needs them.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result};
 use graphrun_cache::Digest;
-use graphrun_kernels::{DataType, Element, Part, Scalar};
+use graphrun_kernels::{DataType, Element, Scalar};
 use graphrun_tune::Value;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use super::draw::{Draw, OpenInput};
-use crate::input::{Array, ArrayType, Formula, Scope};
+use super::summary::ArraySummary;
+use crate::input::{Array, ArrayType, FileKind, Formula, Scope, refusal};
 use crate::recipe::Context;
 
 /// The name by which an expression that generates data refers to an element's index.
@@ -20,14 +19,17 @@ pub const INDEX: &str = "i";
 
 type Generator = Box<dyn Fn(&Context) -> Result<Array> + Send + Sync>;
 type Drawer = Box<dyn Fn(&Draw) -> Arc<Data> + Send + Sync>;
+type Channels = Box<dyn Fn(usize) -> Arc<Data> + Send + Sync>;
 
 pub struct Data {
     id: Digest,
     make: Generator,
     made: Mutex<Option<Arc<Array>>>,
     magnitude: f64,
-    /// The array's type, if it came from a file.
-    given: Option<ArrayType>,
+    /// What is known about the array, if it came from a file.
+    given: Option<ArraySummary>,
+    /// How to read the file with another number of channels, if it is a picture.
+    channels: Option<Channels>,
     /// How to draw the data again, if it is random or follows from random data.
     redraw: Option<Redraw>,
 }
@@ -37,49 +39,27 @@ struct Redraw {
     open: Vec<OpenInput>,
 }
 
-/// All that keys and plans need to know about an array from a file.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct ArraySummary {
-    id: Digest,
-    kind: ArrayType,
-    magnitude: f64,
-}
-
-impl ArraySummary {
-    /// The digest covers only the elements, so the file's format does not matter.
-    pub fn of(array: &Array) -> Self {
-        let of_part = |part: Part| {
-            let whole = array.element.as_number().map(|_| Cow::from(&array.bytes));
-            let bytes = whole.unwrap_or_else(|| part.gather(&array.bytes).into());
-            part.element
-                .decode(&bytes)
-                .map(f64::abs)
-                .fold(0.0, |most, size| if size > most && size.is_finite() { size } else { most })
-        };
-        let id = Digest::of_value(&(&array.element, Digest::of(&array.bytes)));
-        let magnitude = array.element.parts().into_iter().map(of_part).fold(0.0, f64::max);
-        Self { id, kind: array.kind(), magnitude }
-    }
-}
-
 impl Data {
     /// Wraps an array that was read from a file.
     pub fn given(array: Array) -> Arc<Self> {
-        Self::of_file(ArraySummary::of(&array), Some(array), |_| unreachable!("the array is there"))
+        let summary = ArraySummary::of(&array, FileKind::Typed);
+        Self::of_file(summary, Some(array), |_| unreachable!("the array is there"), None)
     }
 
     /// An array in a file. Unless it has been `read` already, `read_again` does so when it is needed.
-    pub fn of_file(
-        ArraySummary { id, kind, magnitude }: ArraySummary,
+    pub(super) fn of_file(
+        summary: ArraySummary,
         read: Option<Array>,
         read_again: impl Fn(&Context) -> Result<Array> + Send + Sync + 'static,
+        channels: Option<Channels>,
     ) -> Arc<Self> {
         Arc::new(Self {
-            id,
+            id: summary.id,
             make: Box::new(read_again),
             made: read.map(Arc::new).into(),
-            magnitude,
-            given: Some(kind),
+            magnitude: summary.range[1].max(summary.range[0].abs()),
+            given: Some(summary),
+            channels,
             redraw: None,
         })
     }
@@ -97,6 +77,7 @@ impl Data {
             made: Mutex::default(),
             magnitude,
             given: None,
+            channels: None,
             redraw: None,
         })
     }
@@ -239,11 +220,11 @@ impl Data {
         Self::made(Digest::of_value(&("converted", self.id, &from, &to)), f64::MAX, move |cx| {
             let source = self.load(cx)?;
             for (part, other) in from.paired_with(&to).into_iter().flatten() {
-                let Some((least, most)) = other.element.integer_range() else { continue };
-                let fits = |number: &f64| (least as f64..=most as f64).contains(&number.trunc());
-                let numbers = part.gather(&source.bytes);
-                if let Some(misfit) = part.element.decode(&numbers).find(|number| !fits(number)) {
-                    bail!("{name} holds {misfit:?}, which is no {}", other.element);
+                let (numbers, element) = (part.gather(&source.bytes), other.element);
+                if let Some(number) = part.element.first_overflow(&numbers, element) {
+                    return Err(refusal(format!(
+                        "{name} holds {number:?}, which is no {element}; bring its numbers into that type's range"
+                    )));
                 }
             }
             let bytes = from.convert(source.bytes.clone(), &to).context("the fields differ")?;
@@ -251,10 +232,19 @@ impl Data {
         })
     }
 
-    /// Takes `f32` numbers. Unlike [`Self::converted`], this keeps their magnitude known.
-    pub fn rounded_to_bf16(self: &Arc<Self>, name: &str) -> Arc<Self> {
-        let rounded = self.converted(name.into(), Element::F32.into(), Element::BF16.into());
+    /// Unlike [`Self::converted`], this keeps the numbers' magnitude known.
+    pub fn rounded(self: &Arc<Self>, name: String, from: DataType, to: DataType) -> Arc<Self> {
+        let rounded = self.converted(name, from, to);
         Self::made(rounded.id, self.magnitude(), move |cx| Ok(Array::clone(&*rounded.load(cx)?)))
+    }
+
+    /// The picture that this data is the grey of, with so many channels.
+    pub(super) fn with_channels(&self, count: usize) -> Option<Arc<Self>> {
+        self.channels.as_ref().map(|read| read(count))
+    }
+
+    pub fn summary(&self) -> Option<&ArraySummary> {
+        self.given.as_ref()
     }
 
     pub fn id(&self) -> Digest {
@@ -263,7 +253,7 @@ impl Data {
 
     /// The array's type, if it came from a file.
     pub fn as_given(&self) -> Option<&ArrayType> {
-        self.given.as_ref()
+        self.summary().map(|summary| &summary.kind)
     }
 
     /// An upper bound on the absolute value of the finite elements.

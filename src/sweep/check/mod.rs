@@ -7,3 +7,4 @@ pub mod draw;
 pub mod impostors;
 mod random;
 pub mod rule;
+pub mod summary;

@@ -87,7 +87,7 @@ fn every_form_of_a_recording_gives_the_same_search() {
         ("zero.csv", table().replace(",\n", ",0\n").into()),
         ("t4.json", t4("miliseconds", 1.0).into()),
         ("ktt.json", t4("microseconds", 1000.0).into()),
-        ("t4.json.gz", packed.finish().unwrap()),
+        ("packed", packed.finish().unwrap()),
         ("closed.json", format!("{}}}\n}}", open_cache().trim_end_matches(',')).into()),
         ("open.json", open_cache().into()),
         (
@@ -146,4 +146,27 @@ fn a_published_space_has_its_published_optimum() {
     let table = std::fs::read(spaces.join("convolution_A100.csv")).unwrap();
     let all = replay("s.csv", table, "--budget 9999");
     assert_eq!((&all["best_ms"], &all["evaluations"]), (&json!(0.5536), &json!(4362)));
+}
+
+#[test]
+fn each_problem_of_our_own_table_replays_like_its_t4_results() {
+    let manifest = r#"[program.p]
+run = ["sh", "-c", "echo '{\"time_ms\": '$(($0 * $1 + $2))'}' > t", "{T}", "{m}", "{n}"]
+measurements = "t"
+problems = [{ m = 1, n = 1 }, { m = 1, n = 50 }, { m = 100, n = 1 }]
+timing = { repeats = 1, warmup = 0 }
+tune.params.T = [3, 2]"#;
+    let project = Project::new(&[("graphrun.toml", manifest)]);
+    project.make("");
+    project.run("replay results/p/results.csv").exits(2).says("2: m=1 n=50");
+    for (number, best) in [(1, 3.0), (2, 52.0), (3, 201.0)] {
+        let [table, t4] = ["csv", "t4.json"].map(|form| {
+            let file = format!("results/p/results.{form}");
+            project
+                .run(&format!("replay {file} --prior {file} --problem {number} --json"))
+                .exits(0)
+                .json()
+        });
+        assert_eq!((&table, &table["best_ms"]), (&t4, &json!(best)));
+    }
 }

@@ -159,7 +159,7 @@ fn a_removed_target_loses_its_results_even_without_the_snapshot() {
 
     if rustix::fs::setxattr(project.path("k.cl"), "user.probe", b"", XattrFlags::empty()).is_ok() {
         fs::remove_dir_all(project.path(".graphrun")).unwrap();
-        project.write("graphrun.toml", "");
+        project.write("graphrun.toml", step("echo 1 > a", "'a'").replace("step.s", "step.t"));
         project.make("");
         assert!(!project.path("results/s").exists());
     }

@@ -16,6 +16,7 @@ macro_rules! mistakes {
 
 mistakes! {
     syntax: MANIFEST, "timeout = 30" => "timeout = = 30", 2, "graphrun.toml:10";
+    unquoted_expression: MANIFEST, "global = [\"n\"]" => "global = [n]", 2, "graphrun.toml:8", "write \"n\"";
     unknown_key: MANIFEST, "timeout" => "timeuot", 2, "graphrun.toml:10", "did you mean `timeout`?";
     unknown_type: MANIFEST, "\"i32\"" => "\"int\"", 2, "graphrun.toml:23", "`int`";
     unknown_name: MANIFEST, "value = \"shift\"" => "value = \"shfit\"", 2, "graphrun.toml:13", "did you mean `shift`?";
@@ -84,4 +85,13 @@ fn a_json_manifest_has_the_same_schema_and_errors_stay_json() {
     let outcome =
         project.run("make --json").exits(2).says("graphrun.json:3").says("did you mean `outputs`?");
     assert_eq!(outcome.json()["ok"], false);
+}
+
+#[test]
+fn an_empty_manifest_and_another_tools_command_lead_the_way() {
+    let project = Project::new(&[(MANIFEST, "# Nothing yet.\n")]);
+    project.run("make").exits(2).says("defines no target");
+    for command in ["tune", "run k"] {
+        project.run(command).exits(2).says("`graphrun make`");
+    }
 }

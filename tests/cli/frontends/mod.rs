@@ -9,6 +9,7 @@ mod errors;
 mod limits;
 mod programs;
 mod real_files;
+mod recognition;
 mod t1;
 mod tensile;
 mod tensile_corpus;

@@ -76,7 +76,11 @@ fn the_programs_own_measurements_decide() {
         "tune.objective = 'joules'\ntune.constraints = ['T + J == 7']",
     );
     project.make("").says("winner: T=3 J=4");
-    project.edit(MANIFEST, "{J}", "[{J}]");
+    project.edit(MANIFEST, "{J}", r#"{J}, "device": "cpu", "shape": [2, 3], "warm": true"#);
+    project.make("").says("winner: T=3 J=4");
+    project.edit(MANIFEST, "{T}", "[{T}]");
+    project.run("make").exits(1).says("time_ms must be a number");
+    project.edit(MANIFEST, "[{T}]", "{T} ms");
     project.run("make").exits(1).says("write an object of numbers");
 }
 

@@ -4,7 +4,7 @@ use crate::support::fixture::Project;
 use crate::support::samples::MANIFEST;
 
 /// A kernel that copies `x` to `y`. Both have the C type `kind`, and `keys` complete the table of `x`.
-fn copying(kind: &str, name: &str, keys: &str) -> Project {
+pub fn copying(kind: &str, name: &str, keys: &str) -> Project {
     let manifest = format!(
         "[kernel.k]\nsource = 'k.cl'\nglobal = [64]\ntiming.repeats = 1\nargs = [
           {{ name = 'x', type = {name}, shape = [64], {keys} }},
@@ -18,7 +18,7 @@ fn copying(kind: &str, name: &str, keys: &str) -> Project {
 
 /// Runs Python with NumPy in the project. The code asserts what it must.
 #[track_caller]
-fn numpy(project: &Project, code: &str) {
+pub fn numpy(project: &Project, code: &str) {
     let output =
         project.program("python3").args(["-c", &format!("import numpy as np\n{code}")]).output();
     crate::support::fixture::Outcome::from(output.unwrap()).exits(0);

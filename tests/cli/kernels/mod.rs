@@ -1,6 +1,7 @@
 //! Kernel targets: sweeps, drivers, the registry and the library.
 
 mod arguments;
+mod array_files;
 mod conditions;
 mod contractions;
 mod cuda;

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::input::{Misfit, Scope, Values};
 use crate::recipe::Context;
-use crate::sweep::{ArrayFile, CheckSpec, Conversion, Data, Draw, SweepSpec, reference_params};
+use crate::sweep::{ArrayFile, CheckSpec, Data, Draw, SweepSpec, reference_params};
 use crate::targets::kernel::model::{
     LaunchPlan, OpenVariables, ParameterNames, Problem, Reference, ScriptInput, Shippable, Variant,
     Variants, Work, WorkBuffer,
@@ -301,16 +301,13 @@ impl DeclaredVariants {
             true => format!("{} bytes", array.bytes()),
             false => array.describe(),
         });
-        let could_convert = ArrayFile { conversion: Conversion::Convert, ..file.clone() }
-            .fit(data, kind, shape)
-            .is_some();
         let cause = format!(
             "{} holds {}, but the type and shape of `{}` are {kind} {}; change one to fit the other{}",
             file.file.resolve(&scope.fixed).display(),
             has.unwrap_or_default(),
             arg.name,
             shape.map_or("[...]".into(), |shape| format!("{shape:?}")),
-            if could_convert && !has_other_shape { ", or set `convert = true`" } else { "" }
+            file.advice(data, kind, shape)
         );
         let mut extents =
             arg.as_buffer().into_iter().flat_map(|buffer| buffer.shape.iter().flatten());

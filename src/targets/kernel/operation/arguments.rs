@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::input::Values;
+use crate::input::{FileKind, Values};
 use crate::sweep::Data;
 
 /// The product of a problem's extents must stay below this limit, so that no size overflows.
@@ -23,13 +23,15 @@ pub type InputArrays = IndexMap<String, Arc<Data>>;
 pub(super) struct OperationArguments<'a> {
     pub vars: &'a mut Values,
     pub inputs: &'a InputArrays,
+    /// The inputs whose sizes have been taken, in the types that the operation needs.
+    pub fitted: InputArrays,
     /// The values that were taken for the variables which the user has left out.
     pub defaults: RefCell<Values>,
 }
 
 impl<'a> OperationArguments<'a> {
     pub fn new(vars: &'a mut Values, inputs: &'a InputArrays) -> Self {
-        Self { vars, inputs, defaults: RefCell::default() }
+        Self { vars, inputs, fitted: InputArrays::new(), defaults: RefCell::default() }
     }
 
     pub fn get<T: Serialize + DeserializeOwned>(&self, name: &str, default: T) -> Result<T> {
@@ -62,17 +64,29 @@ impl<'a> OperationArguments<'a> {
         Ok(sizes)
     }
 
-    /// If the user has given this input, sets the variables named in `axes` from its shape.
+    /// If the user has given this input, converts it to `kind`, and sets the variables named in
+    /// `axes` from its shape.
     pub fn take_sizes_from(&mut self, input: &str, kind: DataType, axes: &[&str]) -> Result<()> {
-        let Some(array) = self.inputs.get(input).and_then(|data| data.as_given()) else {
-            return Ok(());
-        };
+        let given = self.inputs.get(input).and_then(|data| Some((data, data.summary()?)));
+        let Some((data, summary)) = given else { return Ok(()) };
+        let mut array = summary.kind.clone();
+        if let FileKind::Text { rows, columns } = summary.file {
+            array.shape = vec![rows, columns];
+        }
         let has = format!("the input `{input}` holds {}", array.describe());
-        let fits = |(stored, shape): &(DataType, Vec<usize>)| {
-            stored.parts()[0].element == kind.parts()[0].element && shape.len() == axes.len()
+        let (stored, shape) =
+            (array.grouped_like(&kind).filter(|(_, shape)| shape.len() == axes.len()))
+                .with_context(|| format!("{has}, but must be {kind} [{}]", axes.join(", ")))?;
+        let element = kind.parts()[0].element;
+        ensure!(
+            summary.keeps_fractions_as(element),
+            "{has} with fractions, but must be {element}; round it to whole numbers"
+        );
+        let fitted = match stored.parts()[0].element == element {
+            true => Arc::clone(data),
+            false => data.rounded(format!("the input `{input}`"), stored, kind),
         };
-        let (_, shape) = (array.grouped_like(&kind).filter(fits))
-            .with_context(|| format!("{has}, but must be {kind} [{}]", axes.join(", ")))?;
+        self.fitted.insert(input.into(), fitted);
         for (&name, &extent) in axes.iter().zip(&shape) {
             let known = self.vars.entry(name.into()).or_insert(Value::Int(extent as i64));
             if known.as_i64() != Some(extent as i64) {

@@ -10,6 +10,7 @@ use graphrun_tune::Value;
 use super::OperationProblem;
 use super::arguments::OperationArguments;
 use super::tracing::{Numbers, Plain, Product};
+use crate::input::FileKind;
 use crate::sweep::Data;
 use crate::targets::kernel::model::{LaunchPlan, OpenVariables};
 
@@ -103,8 +104,12 @@ pub(super) fn instantiate(
             _ if beta == [0.0; 2] && !given.inputs.contains_key("c") => return Ok(None),
             name => name,
         };
-        Ok(Some(match given.inputs.get(name) {
-            Some(data) if operand.element == Element::BF16 => data.rounded_to_bf16(name),
+        Ok(Some(match given.fitted.get(name) {
+            Some(data) if operand.element == Element::BF16 => data.rounded(
+                format!("the input `{name}`"),
+                Element::F32.into(),
+                Element::BF16.into(),
+            ),
             Some(data) => Arc::clone(data),
             None => Data::random(operand.element, operand.layout.span(), seed, name),
         }))
@@ -117,12 +122,17 @@ pub(super) fn instantiate(
 
 /// The formats of A and B, and of C and D.
 fn formats(given: &OperationArguments) -> Result<[NumberFormat; 2]> {
-    let stored = ["a", "b"].iter().find_map(|name| given.inputs.get(*name)?.as_given());
+    // Numbers in text have no type of their own.
+    let typed = |name: &&str| {
+        let summary = given.inputs.get(*name)?.summary()?;
+        (!matches!(summary.file, FileKind::Text { .. })).then(|| summary.kind.element.to_string())
+    };
     let name: String =
-        given.get("type", stored.map_or("f32".into(), |array| array.element.to_string()))?;
+        given.get("type", ["a", "b"].iter().find_map(typed).unwrap_or("f32".into()))?;
     let find = |name: &str| TYPES.into_iter().find(|(known, ..)| *known == name);
     let (_, input, outputs) = find(&name).with_context(|| {
-        format!("gemm takes {}, and not {name}", TYPES.map(|(name, ..)| name).join(", "))
+        let known = TYPES.map(|(name, ..)| name).join(", ");
+        format!("gemm takes {known}, and not {name}; set `type` in `vars` to one of those")
     })?;
     let output: String = given.get("output_type", outputs[0].into())?;
     ensure!(

@@ -141,6 +141,6 @@ fn with_inputs(
     let seed = given.get("seed", 0)?;
     OperationProblem::new(operation, |operand| {
         let random = || Data::random(operand.element, operand.layout.span(), seed, operand.name);
-        Ok(Some(given.inputs.get(operand.name).cloned().unwrap_or_else(random)))
+        Ok(Some(given.fitted.get(operand.name).cloned().unwrap_or_else(random)))
     })
 }

@@ -83,7 +83,7 @@ impl LibraryKernel {
             check.set_tolerance(tolerance);
         }
         if let Some(file) = file {
-            check.reference = file.read(cx, vars)?;
+            check.reference = file.never_raw().read(cx, vars)?;
             if let Some(array) = check.reference.as_given().filter(|array| array.shape != shape) {
                 let (has, name) = (array.describe(), &check.rule.buffer);
                 let cause = format!("this holds {has}, but the shape of `{name}` is {shape:?}");

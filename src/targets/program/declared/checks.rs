@@ -49,7 +49,7 @@ pub fn expected(
             ));
         }
         let data: Arc<Data> = match file {
-            Some(file) => file.read(cx, vars)?,
+            Some(file) => file.never_raw().read(cx, vars)?,
             None => {
                 let bytes = stored_output(cx, of_reference()?)?;
                 Data::given(

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::spec::DeclaredProgram;
 use crate::action::{Action, Changes, Ending, Runs, Tree};
+use crate::input::encoding;
 use crate::recipe::{Context, Listing};
 use crate::sweep::{demand_or_fault, fault, with_counts};
 use crate::targets::program::host;
@@ -91,7 +92,9 @@ impl Command<'_> {
     /// The action that times the variant which a build has made.
     pub fn run_action(&self, name: &str, built: &Built, timing: &Timing) -> Result<Action> {
         let DeclaredProgram { outputs, measurements, common, .. } = self.spec;
-        let key = Key::new(Kind::Run, "program 3")
+        // Version 3 stored a failure for measurements with labels. Its other runs are still good.
+        let version = if measurements.is_some() { "program 4" } else { "program 3" };
+        let key = Key::new(Kind::Run, version)
             .text("outputs", format!("{outputs:?}"))
             .text("measurements", measurements.as_deref().unwrap_or_default())
             .text("timeout", common.timeout)
@@ -161,13 +164,14 @@ fn read_measurements(path: &std::path::Path) -> Result<Measurements> {
     anyhow::ensure!(path.is_file(), "the run did not write this file");
     anyhow::ensure!(path.metadata()?.len() <= MOST_MEASUREMENT_BYTES, "the limit is 1 MiB");
     let bytes = fs::read(path)?;
-    let numbers: BTreeMap<String, f64> = serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0)
-        .map_err(|error| {
+    let fields: BTreeMap<String, serde_json::Value> =
+        serde_json::from_str(&encoding::decode(&bytes)).map_err(|error| {
             anyhow::anyhow!("{error}; write an object of numbers, as in {{\"time_ms\": 1.5}}")
         })?;
     anyhow::ensure!(
-        numbers.get(TIME_MS).is_none_or(|time| *time > 0.0),
-        "{TIME_MS} must be above 0"
+        fields.get(TIME_MS).is_none_or(|time| time.as_f64().is_some_and(|time| time > 0.0)),
+        "{TIME_MS} must be a number above 0, without quotes"
     );
-    Ok(numbers.into_iter().collect())
+    // Any other value is a label, such as the device's name.
+    Ok(fields.into_iter().filter_map(|(name, value)| Some((name, value.as_f64()?))).collect())
 }
