@@ -1,26 +1,21 @@
 //! Arrays as files: NumPy's own, safetensors, tables of numbers, and pictures.
 
+mod member;
 mod npy;
 mod picture;
 mod safetensors;
 #[cfg(test)]
 mod tests;
 mod text;
+mod types;
 mod user_file;
 
 use anyhow::{Result, bail};
-use graphrun_kernels::{DataType, Element, Field, Items};
-use serde::{Deserialize, Serialize};
+use graphrun_kernels::{DataType, Element, Field};
 
-pub use user_file::{FileKind, Member};
-
-/// An array in memory. Its elements are little-endian and in row-major order, without gaps.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Array {
-    pub element: DataType,
-    pub shape: Vec<usize>,
-    pub bytes: Vec<u8>,
-}
+pub use member::Member;
+use types::axes_of;
+pub use types::{Array, ArrayType, FileKind};
 
 /// The kind of file that an array is written as.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,57 +35,7 @@ impl Format {
     }
 }
 
-/// What an array is, without its elements.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct ArrayType {
-    pub element: DataType,
-    pub shape: Vec<usize>,
-}
-
-impl ArrayType {
-    /// The array's type and shape if it is read as values like `wanted`. A file has a vector's lanes
-    /// as its last axis. Returns `None` if the array has other lanes or fields.
-    pub fn grouped_like(&self, wanted: &DataType) -> Option<(DataType, Vec<usize>)> {
-        let (shape, inner) =
-            self.shape.split_at(self.shape.len().checked_sub(axes_of(wanted).1.len())?);
-        let group = |item: DataType, length: &usize| DataType::Array(item.into(), *length);
-        let grouped = (inner == axes_of(wanted).1)
-            .then(|| inner.iter().rfold(self.element.clone(), group))?;
-        grouped.paired_with(wanted).map(|_| (grouped, shape.into()))
-    }
-
-    /// The axes that a file has for values of this type in this shape.
-    pub fn axes_in_file(kind: &DataType, shape: &[usize]) -> Vec<usize> {
-        [shape, &axes_of(kind).1].concat()
-    }
-
-    /// The type and the shape for a message, such as "f32 [3, 4]".
-    pub fn describe(&self) -> String {
-        format!("{} {:?}", self.element, self.shape)
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.shape.iter().product::<usize>() * self.element.size()
-    }
-}
-
 impl Array {
-    pub fn kind(&self) -> ArrayType {
-        ArrayType { element: self.element.clone(), shape: self.shape.clone() }
-    }
-
-    pub fn items(&self) -> Items<'_> {
-        Items { kind: &self.element, bytes: &self.bytes }
-    }
-
-    /// Every number in the array, one field after another.
-    pub fn numbers(&self) -> impl Iterator<Item = f64> {
-        self.element.parts().into_iter().flat_map(|part| {
-            let bytes = part.gather(&self.bytes);
-            (0..bytes.len() / part.element.size()).map(move |index| part.element.get(&bytes, index))
-        })
-    }
-
     /// Reads a `.npy` file, or a picture as 8-bit grey, which is what OpenCV gives a program.
     pub fn decode(file: Vec<u8>) -> Result<Self> {
         match picture::recognises(&file) {
@@ -114,18 +59,6 @@ impl Array {
             }
             (Format::Png, _) => bail!("{} cannot be written as an image", self.kind().describe()),
         }
-    }
-}
-
-/// Splits a vector or an array type into its innermost type and its extents.
-fn axes_of(kind: &DataType) -> (DataType, Vec<usize>) {
-    match kind {
-        DataType::Vector(element, lanes, _) => ((*element).into(), vec![*lanes]),
-        DataType::Array(item, length) => {
-            let (innermost, inner) = axes_of(item);
-            (innermost, [vec![*length], inner].concat())
-        }
-        _ => (kind.clone(), Vec::new()),
     }
 }
 

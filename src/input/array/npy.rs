@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use graphrun_kernels::{DataType, Element, Field, Layout};
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 
-use super::user_file::PICKLE_ADVICE;
-use super::{Array, Member};
+use super::member::{Member, PICKLE_ADVICE};
+use super::types::Array;
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself reads no longer header than this.

@@ -10,7 +10,7 @@ use image::codecs::pnm::PnmDecoder;
 use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageEncoder, ImageReader, Limits};
 use libjpeg_turbo_rs::{Decoder, PixelFormat};
 
-use super::Array;
+use super::types::Array;
 
 /// The most memory that decoding a picture may take.
 const MOST_BYTES: usize = 2 << 30;

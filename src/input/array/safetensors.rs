@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Array, Member};
+use super::member::Member;
+use super::types::Array;
 
 const MOST_HEADER_BYTES: usize = 16 << 20;
 const MOST_AXES: usize = 64;

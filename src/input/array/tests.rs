@@ -1,3 +1,5 @@
+//! Each format gives the right numbers, or an error that names the cause.
+
 use graphrun_kernels::Element::{BF16, F16, F32, F64, I64, U8, U16, U64};
 
 use super::*;
@@ -133,7 +135,7 @@ fn a_table_is_the_same_however_it_was_saved() {
 #[test]
 fn a_file_that_would_be_misread_is_refused_with_its_cause() {
     for (file, cause) in [
-        (&b"1,2\n\n3\n"[..], "line 3: this row has 1 cells"),
+        (&b"1,2\n\n3\n"[..], "line 3: this row has a length of 1"),
         (b"1,,2\n", "a cell is empty"),
         (b"1,x\n3,4\n", "line 1: `x` is no number"),
         (b"1\n#N/A\n", "`#N/A` is no number"),

@@ -4,7 +4,7 @@ use anyhow::{Error, Result, anyhow, bail, ensure};
 use csv::{ReaderBuilder, StringRecord, Trim};
 use graphrun_kernels::Element;
 
-use super::{Array, FileKind};
+use super::types::{Array, FileKind};
 use crate::input::encoding;
 
 const MOST_BYTES: usize = 128 << 20;
@@ -131,7 +131,7 @@ impl Table {
         let has_margin = self.has_index || before.iter().all(|cell| cell.is_empty());
         ensure!(
             has_margin && numbers.len() == self.columns,
-            "this row has {} cells, and the first row of numbers has {}; make all rows equally long",
+            "this row has a length of {}, and the first row of numbers of {}; make all rows equally long",
             if has_margin { numbers.len() } else { cells.len() },
             self.columns
         );

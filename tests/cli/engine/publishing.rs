@@ -27,8 +27,9 @@ fn names(project: &Project) -> Vec<String> {
 fn other_files_survive_a_change_a_failure_and_the_targets_removal() {
     let mine = ["notes", "other/x", "s/d/mine", "s/notes"];
     let changed = step("echo 2 > e", "'e'");
+    let renamed = changed.replace("step.s", "step.t");
     for (manifest, published) in
-        [(changed, &["s/e"][..]), (step("false", "'a'"), &[]), (String::new(), &[])]
+        [(changed, &["s/e"][..]), (step("false", "'a'"), &[]), (renamed, &["t/e"])]
     {
         let project = made();
         mine.iter().for_each(|name| project.write(&format!("results/{name}"), "mine"));

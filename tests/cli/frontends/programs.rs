@@ -76,7 +76,7 @@ fn the_programs_own_measurements_decide() {
         "tune.objective = 'joules'\ntune.constraints = ['T + J == 7']",
     );
     project.make("").says("winner: T=3 J=4");
-    project.edit(MANIFEST, "{J}", r#"{J}, "device": "cpu", "shape": [2, 3], "warm": true"#);
+    project.edit(MANIFEST, "{J}", r#"{J}, \"device\": \"cpu\", \"shape\": [2, 3]"#);
     project.make("").says("winner: T=3 J=4");
     project.edit(MANIFEST, "{T}", "[{T}]");
     project.run("make").exits(1).says("time_ms must be a number");

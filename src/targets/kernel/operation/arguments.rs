@@ -23,7 +23,7 @@ pub type InputArrays = IndexMap<String, Arc<Data>>;
 pub(super) struct OperationArguments<'a> {
     pub vars: &'a mut Values,
     pub inputs: &'a InputArrays,
-    /// The inputs whose sizes have been taken, in the types that the operation needs.
+    /// The inputs, each in the operation's type once its sizes have been taken.
     pub fitted: InputArrays,
     /// The values that were taken for the variables which the user has left out.
     pub defaults: RefCell<Values>,
@@ -31,7 +31,7 @@ pub(super) struct OperationArguments<'a> {
 
 impl<'a> OperationArguments<'a> {
     pub fn new(vars: &'a mut Values, inputs: &'a InputArrays) -> Self {
-        Self { vars, inputs, fitted: InputArrays::new(), defaults: RefCell::default() }
+        Self { vars, inputs, fitted: inputs.clone(), defaults: RefCell::default() }
     }
 
     pub fn get<T: Serialize + DeserializeOwned>(&self, name: &str, default: T) -> Result<T> {
@@ -82,11 +82,10 @@ impl<'a> OperationArguments<'a> {
             summary.keeps_fractions_as(element),
             "{has} with fractions, but must be {element}; round it to whole numbers"
         );
-        let fitted = match stored.parts()[0].element == element {
-            true => Arc::clone(data),
-            false => data.rounded(format!("the input `{input}`"), stored, kind),
-        };
-        self.fitted.insert(input.into(), fitted);
+        if stored.parts()[0].element != element {
+            let name = format!("the input `{input}`");
+            self.fitted.insert(input.into(), data.rounded(name, stored, kind));
+        }
         for (&name, &extent) in axes.iter().zip(&shape) {
             let known = self.vars.entry(name.into()).or_insert(Value::Int(extent as i64));
             if known.as_i64() != Some(extent as i64) {
