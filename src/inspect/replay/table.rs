@@ -47,9 +47,9 @@ pub(super) fn read(document: &Document, problem: Option<usize>) -> Result<Evalua
         rows.remove(0);
     }
     let status = column(&header, "status");
-    // Only graphrun's own table has `status` before the time, and `winner` after it.
-    let winner =
-        column(&header, "winner").filter(|&at| at > time && status.is_some_and(|at| at < time));
+    // Only graphrun's own table has `status` just before the time, and `winner` after it.
+    let winner = column(&header, "winner")
+        .filter(|&at| at > time && status.is_some_and(|at| at + 1 == time));
     let leading =
         winner.zip(status).map_or(0, |(at, most)| problems::leading_columns(&rows, at, most));
     let problem_of = |row: &StringRecord| {
