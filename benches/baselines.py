@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+
 from harness import Bench, Result, Row, peer_module
 
 KERNEL = """
@@ -27,7 +28,7 @@ def as_baseline(bench: Bench, device: str, size: int, baseline: dict[str, str]) 
     (bench.folder / "functions.py").write_text(FUNCTIONS)
     x = {"name": "x", "type": "f32", "shape": [size], "fill": "random"}
     y = {"name": "y", "type": "f32", "shape": [size], "access": "out"}
-    table = {"source": "wave.cl", "entry": "wave", "global": [size], "args": [x, y]}
+    table: dict[str, Any] = {"source": "wave.cl", "entry": "wave", "global": [size], "args": [x, y]}
     table |= {"reference": {"python": "functions.py:plain"}}
     bench.write_manifest({"kernel": {"wave": {**table, "baseline": {"it": baseline}}}})
     bench.run("make", "--no-audit", "--device", device)

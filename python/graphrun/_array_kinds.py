@@ -18,6 +18,8 @@ from ._process import Json
 
 _cuda = functools.cache(Cuda)
 _open_cl = functools.cache(_opencl.OpenCl)
+# The library and the place of a call that is given no array.
+_NO_ARRAYS: tuple[Any, Any] = ("numpy", None)
 
 
 class Arrays(ABC):
@@ -195,7 +197,7 @@ def arrays_like(dispatcher: Json, given: dict[str, Any]) -> Arrays:
     if len(places) > 1:
         first, second, *_ = places.values()
         raise Error(f"`{first}` and `{second}` differ in their library, device or queue")
-    library, place = next(iter(places), ("numpy", None))
+    library, place = next(iter(places), _NO_ARRAYS)
     if library == "numpy" or (library == "torch" and place.type == "cpu"):
         return _Host(dispatcher, library == "torch")
     is_cuda = dispatcher["language"] == "cuda"

@@ -17,8 +17,17 @@ from ._terms import NoValue, Values, evaluate, holds
 _ENDING = ".ship.json"
 _FORMAT = 1
 _CODES = {
-    **{"i8": "b", "i16": "h", "i32": "i", "i64": "q", "u8": "B", "u16": "H", "u32": "I"},
-    **{"u64": "Q", "f16": "e", "f32": "f", "f64": "d"},
+    "i8": "b",
+    "i16": "h",
+    "i32": "i",
+    "i64": "q",
+    "u8": "B",
+    "u16": "H",
+    "u32": "I",
+    "u64": "Q",
+    "f16": "e",
+    "f32": "f",
+    "f64": "d",
 }
 
 

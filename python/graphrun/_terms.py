@@ -60,9 +60,10 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "whole": _whole,
     "floor_log2": _floor_log2,
     "largest_divisor": lambda a, most: max(d for d in range(1, most + 1) if a % d == 0),
-} | {
-    name: getattr(math, name)
-    for name in ["floor", "ceil", "gcd", "sqrt", "log2", "log", "exp", "sin", "cos"]
+    **{
+        name: getattr(math, name)
+        for name in ["floor", "ceil", "gcd", "sqrt", "log2", "log", "exp", "sin", "cos"]
+    },
 }
 
 

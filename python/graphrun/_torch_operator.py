@@ -11,7 +11,7 @@ from ._variables import DTYPES, Form
 _TYPES = {"integer": "SymInt", "real": "float", "text": "str"}
 _numbers = itertools.count()
 # PyTorch forgets an operator with its library, and compiled code may still call it.
-_libraries = []
+_libraries: list[object] = []
 
 
 class Operator:

@@ -14,7 +14,9 @@ DTYPES = {
     **{f"i{bits}": f"int{bits}" for bits in [8, 16, 32, 64]},
     **{f"u{bits}": f"uint{bits}" for bits in [8, 16, 32, 64]},
     **{f"f{bits}": f"float{bits}" for bits in [16, 32, 64]},
-    **{"bf16": "bfloat16", "complex64": "complex64", "complex128": "complex128"},
+    "bf16": "bfloat16",
+    "complex64": "complex64",
+    "complex128": "complex128",
 }
 
 
@@ -43,7 +45,7 @@ def typed(function: Json, keywords: Values) -> dict[str, Any]:
             raise Error(f"`{name}` must be a finite number, and is {value!r}")
         elif kind == "real":
             values[name] = float(value)
-        elif value != math.floor(value) or abs(value) >= 2**63:
+        elif value != math.floor(value) or abs(math.floor(value)) >= 2**63:
             raise Error(f"`{name}` must be a whole number of 64 bits, and is {value!r}")
         else:
             values[name] = math.floor(value)

@@ -15,8 +15,8 @@ def blur(x: Vector) -> ArrayLike:
 
 
 def erode(x: Vector) -> ArrayLike:
-    return np.min(windows(x), axis=1)
+    return np.asarray(windows(x).min(axis=1))
 
 
 def dilate(x: Vector) -> ArrayLike:
-    return np.max(windows(x), axis=1)
+    return np.asarray(windows(x).max(axis=1))

@@ -27,8 +27,9 @@ fn names(project: &Project) -> Vec<String> {
 fn other_files_survive_a_change_a_failure_and_the_targets_removal() {
     let mine = ["notes", "other/x", "s/d/mine", "s/notes"];
     let changed = step("echo 2 > e", "'e'");
+    let renamed = changed.replace("step.s", "step.t");
     for (manifest, published) in
-        [(changed, &["s/e"][..]), (step("false", "'a'"), &[]), (String::new(), &[])]
+        [(changed, &["s/e"][..]), (step("false", "'a'"), &[]), (renamed, &["t/e"])]
     {
         let project = made();
         mine.iter().for_each(|name| project.write(&format!("results/{name}"), "mine"));
@@ -159,7 +160,7 @@ fn a_removed_target_loses_its_results_even_without_the_snapshot() {
 
     if rustix::fs::setxattr(project.path("k.cl"), "user.probe", b"", XattrFlags::empty()).is_ok() {
         fs::remove_dir_all(project.path(".graphrun")).unwrap();
-        project.write("graphrun.toml", "");
+        project.write("graphrun.toml", step("echo 1 > a", "'a'").replace("step.s", "step.t"));
         project.make("");
         assert!(!project.path("results/s").exists());
     }

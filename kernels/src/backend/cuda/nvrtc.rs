@@ -1,11 +1,11 @@
 //! Calls NVRTC, the library that compiles CUDA C++. It needs no GPU.
 
 use std::ffi::{CStr, CString, c_char, c_int};
+use std::path::{Path, PathBuf};
 use std::ptr;
 
 use anyhow::{Context, Result, ensure};
 
-use super::toolkit::Toolkit;
 use crate::backend::foreign::foreign_library;
 
 foreign_library!(Library {
@@ -44,11 +44,20 @@ pub(crate) struct Output {
     pub symbols: Vec<String>,
 }
 
+/// The library that NVRTC loads by name, which the system's loader may not find by itself.
+fn builtins(nvrtc: &Path) -> Option<PathBuf> {
+    let files = nvrtc.parent()?.read_dir().ok()?.flatten();
+    files
+        .filter(|file| file.file_name().to_string_lossy().starts_with("libnvrtc-builtins.so."))
+        .map(|file| file.path())
+        .min()
+}
+
 impl Nvrtc {
-    pub fn open(toolkit: &Toolkit) -> Result<Self> {
-        std::mem::forget(toolkit.builtins().map(dlopen2::raw::Library::open));
-        let library = Library::open(&toolkit.nvrtc)
-            .with_context(|| format!("cannot load {}", toolkit.nvrtc.display()))?;
+    pub fn open(file: &Path) -> Result<Self> {
+        std::mem::forget(builtins(file).map(dlopen2::raw::Library::open));
+        let library =
+            Library::open(file).with_context(|| format!("cannot load {}", file.display()))?;
         let mut version = (0, 0);
         // SAFETY: both pointers outlive the call.
         unsafe { (library.nvrtcVersion)(&mut version.0, &mut version.1) };

@@ -35,7 +35,7 @@ impl Toolkit {
         let (mut seen, mut passed_over) = (HashSet::new(), String::new());
         for file in files.filter(|file| file.is_file() && seen.insert(file.canonicalize().ok())) {
             let toolkit = Self { include: header_folders(&file), nvrtc: file };
-            let reason = match Nvrtc::open(&toolkit) {
+            let reason = match Nvrtc::open(&toolkit.nvrtc) {
                 Ok(nvrtc) if nvrtc.supports(compute_capability) => return Ok((toolkit, nvrtc)),
                 Ok(_) => {
                     format!("{} does not know sm_{compute_capability}", toolkit.nvrtc.display())
@@ -55,11 +55,6 @@ impl Toolkit {
              'nvidia-cuda-nvrtc{suffix}' 'nvidia-cuda-runtime{suffix}' 'nvidia-cuda-cccl{suffix}' \
              --upgrade{passed_over}"
         )
-    }
-
-    /// The library that NVRTC loads by name, which the system's loader may not find by itself.
-    pub fn builtins(&self) -> Option<PathBuf> {
-        children(self.nvrtc.parent()?, "libnvrtc-builtins.so.").into_iter().next()
     }
 
     /// The files that change whenever the headers do.

@@ -15,7 +15,6 @@ use walkdir::WalkDir;
 
 use super::*;
 use crate::backend::cuda::nvrtc::Nvrtc;
-use crate::backend::cuda::toolkit::Toolkit;
 use crate::fuzz::{Random, fuzz};
 use crate::model::language::Language;
 use crate::model::source::Source;
@@ -47,7 +46,7 @@ static NVRTC: LazyLock<Option<Nvrtc>> = LazyLock::new(|| {
     };
     let mut files = WalkDir::new(folder).into_iter().flatten();
     let nvrtc = files.find(|file| file.file_name() == "libnvrtc.so.13").unwrap().into_path();
-    Some(Nvrtc::open(&Toolkit { nvrtc, include: Vec::new() }).unwrap())
+    Some(Nvrtc::open(&nvrtc).unwrap())
 });
 
 /// A main file, the header `h.h`, and defines as lines of `NAME=value`. A define that starts with

@@ -4,7 +4,7 @@ import importlib
 import sys
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Stopwatch:
 
     def __init__(self, timing: Mapping[str, Any]) -> None:
         self.timing = timing
-        self.torch: Any = importlib.import_module("torch") if timing["tensors"] else None
+        self.torch = cast(Any, timing["tensors"] and importlib.import_module("torch"))
         self.on_gpu = bool(self.torch and timing["gpu"])
         if self.on_gpu:
             cuda = self.torch.cuda
