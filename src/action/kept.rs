@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context as _, Result};
 use graphrun_cache::Digest;
-use graphrun_graph::Content;
+use graphrun_graph::{Content, Key, Kind};
 use serde::{Deserialize, Serialize};
 
 use super::definition::Action;
@@ -28,7 +28,9 @@ struct KeptAction {
 }
 
 fn record(name: Digest) -> SideRecord<KeptAction> {
-    SideRecord::new("kept action 1", name)
+    // It holds the command's environment, which must not reach a shared cache.
+    let key = Key::new(Kind::Memory, "kept action 1").content("subject", name);
+    SideRecord::named("kept action", key.local("environment"))
 }
 
 impl Action {
