@@ -82,6 +82,18 @@ pub fn remember<T: Outcome>(store: &Store, node: &Node, outcome: &T) -> Result<(
     store.put_record(node.digest, &if node.key.is_local() { record.local() } else { record })
 }
 
+/// The error with which a node gives way to another that does its work. It has neither run nor failed.
+#[derive(Debug)]
+pub struct Withdrawn;
+
+impl std::fmt::Display for Withdrawn {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("the node was withdrawn")
+    }
+}
+
+impl std::error::Error for Withdrawn {}
+
 /// Receives the progress of nodes. It may be called from any thread.
 pub trait Observer: Send + Sync {
     /// A node begins to execute on this thread.
@@ -354,7 +366,12 @@ impl Scope<'_> {
             .and_then(|(node, outcome)| self.keep(found.insert(node), &outcome).map(|()| outcome));
         let node = found.as_ref().unwrap_or(node);
         self.engine.executed.lock().insert(node.digest);
-        self.visit(node, State::Ran, result.as_ref().map_or(true, T::failed), reasons);
+        match &result {
+            Err(error) if error.is::<Withdrawn>() => {
+                self.visit(node, State::NotReached, false, reasons)
+            }
+            _ => self.visit(node, State::Ran, result.as_ref().map_or(true, T::failed), reasons),
+        }
         result
     }
 

@@ -17,7 +17,7 @@ mod schedule;
 mod snapshot;
 mod stamp;
 
-pub use engine::{Engine, Node, Observer, Pending, Policy, Scope, recall, remember};
+pub use engine::{Engine, Node, Observer, Pending, Policy, Scope, Withdrawn, recall, remember};
 pub use facts::{Content, FactId, Facts, Subject};
 pub use history::{Count, History, State, Tally, Visit};
 pub use key::{Key, Kind};

@@ -37,6 +37,7 @@ pub use registry::winner::{Winner, WinnerLaunch};
 
 // These items serve the command.
 pub use backend::cuda::nvcc::NvccRun;
+pub use backend::cuda::triton;
 pub use backend::variables::{
     driver_settings, driver_variable_prefixes, driver_variables, is_harmless_variable,
     is_secret_variable,

@@ -22,7 +22,7 @@ use crate::input::{Exit, describe, refusal};
 use crate::make::{MakeRequest, ReadOnlySession, TargetSummary};
 use crate::recipe::{Files, Progress, Target, tell};
 use crate::results::{self, Results, counted};
-use crate::targets::kernel::NVCC_NODE;
+use crate::targets::kernel::EXTERNAL;
 
 /// Makes targets, and writes their built programs to one file for shipping
 #[derive(clap::Args)]
@@ -168,9 +168,9 @@ impl PackArgs {
         let visits = || target.history.iter().flat_map(|history| &history.visits);
         let runs = visits().filter(|visit| visit.kind == Kind::Run);
         if !self.winners {
-            // What nvcc has built is known only by the runs that have used it.
+            // What nvcc or Triton has built is known only by the runs that have used it.
             let builds = visits()
-                .filter(|visit| visit.kind == Kind::Build && !visit.name.starts_with(NVCC_NODE));
+                .filter(|visit| visit.kind == Kind::Build && !visit.name.contains(EXTERNAL));
             return Ok(builds
                 .map(|visit| visit.key)
                 .chain(runs.flat_map(|visit| visit.after.clone()))

@@ -127,6 +127,10 @@ impl Observer for Progress {
         // The node is found by its thread, since its key may have changed while it ran.
         let here = std::thread::current().id();
         let position = live.running.iter().rposition(|(thread, ..)| *thread == here);
+        if let Some(withdrawn) = position.filter(|_| visit.state == State::NotReached) {
+            live.running.remove(withdrawn);
+            return;
+        }
         let Some(position) = position.filter(|_| visit.state == State::Ran) else {
             live.cached += 1;
             return;

@@ -14,7 +14,7 @@ pub enum Language {
     /// OpenCL C.
     #[default]
     OpenCl,
-    /// CUDA C++.
+    /// CUDA C++, or Triton, whose machine code the same back end launches.
     Cuda,
 }
 
@@ -26,7 +26,7 @@ impl Language {
     pub fn of_file(path: impl AsRef<Path>) -> Option<Self> {
         match path.as_ref().extension()?.to_str()? {
             "cl" => Some(Self::OpenCl),
-            "cu" | "cuh" => Some(Self::Cuda),
+            "cu" | "cuh" | "py" => Some(Self::Cuda),
             _ => None,
         }
     }

@@ -47,6 +47,11 @@ impl Program {
         program
     }
 
+    /// Whether the source is Python, in which only a Triton function can be a kernel.
+    pub fn is_triton(&self) -> bool {
+        self.language == Language::Cuda && self.source.is_python()
+    }
+
     /// Notes that a kernel will be launched, if the language's compiler needs to know.
     pub fn require_entry(&mut self, entry: &str) {
         if self.language == Language::Cuda && !self.entries.iter().any(|known| known == entry) {

@@ -41,6 +41,11 @@ pub(crate) struct Origin {
 }
 
 impl Source {
+    /// Whether the main file is Python, and so not for a C preprocessor.
+    pub fn is_python(&self) -> bool {
+        self.files().first().is_some_and(|(name, _)| name.ends_with(".py"))
+    }
+
     /// A source that includes nothing.
     pub fn of_text(name: &str, text: impl AsRef<[u8]>) -> Self {
         let (files, mut staged) = (vec![(name.to_owned(), Digest::of(&text))], BTreeMap::new());

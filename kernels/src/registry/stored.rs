@@ -96,12 +96,18 @@ impl Compilation {
         (build, program): (Digest, &Program),
     ) -> Result<Option<Self>> {
         let stored = recall(store, earlier).filter(|stored: &Self| !stored.names_a_line());
-        let Some(Self(mut outcome)) = stored else { return Ok(None) };
-        outcome.iter_mut().for_each(|compiled| compiled.fingerprint = program.fingerprint());
+        let Some(outcome) = stored else { return Ok(None) };
         recall_types(store, earlier)
             .map(|types| remember_types(store, build, types))
             .transpose()?;
-        Ok(Some(Self(outcome)))
+        Ok(Some(outcome.for_program(program)))
+    }
+
+    /// The same outcome, as that of a program with the same code.
+    #[must_use]
+    pub fn for_program(mut self, program: &Program) -> Self {
+        self.0.iter_mut().for_each(|compiled| compiled.fingerprint = program.fingerprint());
+        self
     }
 }
 

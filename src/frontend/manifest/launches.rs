@@ -114,10 +114,14 @@ impl KernelReader<'_> {
             return Err(place.at("source").error(cause));
         }
         let reader = self.knowing(defines.keys().chain(computed.keys()).map(String::as_str));
+        let is_triton = source_files(self.table.source.as_ref(), self.place)?
+            .iter()
+            .chain(&source)
+            .any(|file| file.path.ends_with(".py"));
         let (key, size) = match (&table.global, &table.grid, &table.local) {
             (Some(global), None, _) => ("global", global),
-            (None, Some(grid), Some(_)) => ("grid", grid),
-            (None, Some(_), None) => {
+            (None, Some(grid), local) if local.is_some() || is_triton => ("grid", grid),
+            (None, Some(_), _) => {
                 return Err(place
                     .at("grid")
                     .error("`grid` counts work-groups, so it needs their size in `local`"));

@@ -94,6 +94,8 @@ impl<'a> Examiner<'a> {
         let Some(work) = variant.ok().and_then(|variant| variant.work.ok()) else {
             return Ok(None);
         };
+        let cause = "`ship` does not take Triton kernels; give `best.h`'s values to Triton itself";
+        ensure!(!work.programs.iter().any(Program::is_triton), crate::input::refusal(cause));
         let values = problem.variables();
         let fits = |plan: &LaunchPlan| {
             work.job(Vec::new()).check_limits(self.device()).is_ok() && plan.holds_for(&values)

@@ -31,7 +31,7 @@ pub use model::{
     Baseline, BaselineKind, KernelTarget, LaunchPlan, OpenVariables, Problem, Problems,
     PythonBaseline, ReferenceScript, Shippable, Variant, Variants, Work, WorkBuffer, Workload,
 };
-pub use nodes::nvcc::NAME as NVCC_NODE;
+pub use nodes::compilers::EXTERNAL;
 pub use operation::{LibraryKernel, Numbers, OperationProblem, Plain, Product, traced_plan};
 pub use prebuild::BuiltVariant;
 pub use sanitize::Sanitizer;

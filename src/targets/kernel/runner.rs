@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use graphrun_cache::Digest;
 use graphrun_kernels::worker::{GivenUp, Lease, Pool};
 use graphrun_kernels::{
-    HeaderSearch, Measurements, RESOURCES, Status, TIME_MS, Timing, WORST_ERROR,
+    HeaderSearch, Measurements, Program, RESOURCES, Status, TIME_MS, Timing, WORST_ERROR,
 };
 
 use graphrun_tune::Space;
@@ -141,7 +141,8 @@ impl Runner for KernelRunner<'_> {
             work: Some(runnable.keep()?),
             is_checked: work.checked().next().is_some(),
             unchecked: work.unchecked().map(String::from).collect(),
-            kernel: Some(KernelCode {
+            // An application has no compiler for a Triton function's source.
+            kernel: (!work.programs.iter().any(Program::is_triton)).then(|| KernelCode {
                 programs: work.programs.clone(),
                 job: work.job(Vec::new()),
                 starts_as: work

@@ -99,3 +99,38 @@ fn a_kernel_from_nvcc_validates_and_a_comment_times_nothing() {
     project.edit("scale.cu", "template", "// A comment.\ntemplate");
     assert_eq!(project.make("").ran("run"), 0);
 }
+
+fn triton_example() -> Project {
+    Project::copy_of(Path::new(CHECKOUT).join("examples/triton"))
+}
+
+#[test]
+fn a_triton_function_compiles_again_only_if_it_or_what_it_uses_has_changed() {
+    let Some(mut project) = without_driver(triton_example()) else { return };
+    let python = format!("{}/bin:{}", project.env["CUDA_HOME"], std::env::var("PATH").unwrap());
+    project.env.insert("PATH".into(), python);
+    let build = |status| project.run("build --arch sm_90a --budget 1 --json").exits(status);
+    let first = build(0);
+    assert!(first.json()["variants"][0]["resources"]["registers"].as_f64() > Some(0.0));
+    assert!(!first.stderr.contains("misspelt"), "{}", first.stderr);
+    project.write(
+        "matmul.py",
+        format!("# A comment.\n{}\nraise SystemExit('never run')", project.read("matmul.py")),
+    );
+    assert_eq!(build(0).ran("build"), 0);
+    project.edit("matmul.py", "tl.arange(0, size)", "tl.arange(0, size) + 0 * start");
+    assert_eq!(build(0).ran("build"), 1);
+    project.edit("matmul.py", "tl.dot(", "tl.dots(");
+    build(1).says("dots");
+    project.edit("graphrun.toml", "grid =", "local = [32, 1]\ngrid =");
+    build(2).says("only `grid`");
+}
+
+#[test]
+fn a_triton_variant_that_is_wrong_cannot_win() {
+    let Some(project) = triton_example().on_gpu() else { return };
+    project.edit("matmul.py", "range(0, k, BLOCK_K)", "range(0, k - BLOCK_K // 64 * 64, BLOCK_K)");
+    project
+        .make("--set BLOCK_M=64 --set BLOCK_N=64 --set num_warps=4 --set num_stages=3 --no-audit");
+    assert_eq!(project.statuses("matmul"), ["ok", "wrong"]);
+}

@@ -11,3 +11,4 @@ pub(crate) mod nvrtc;
 pub(crate) mod session;
 mod signature;
 pub(crate) mod toolkit;
+pub mod triton;

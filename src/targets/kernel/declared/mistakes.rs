@@ -58,7 +58,8 @@ pub(super) fn refuse_redefinitions(
     device: &Device,
 ) -> Result<()> {
     let names = Vec::from_iter(params.keys().map(String::as_str));
-    let mut programs = work.programs.iter().filter(|_| kernel.is_manifest);
+    let mut programs =
+        work.programs.iter().filter(|program| kernel.is_manifest && !program.is_triton());
     let Some((name, place)) = programs.find_map(|program| program.redefinition(&names, device))
     else {
         return Ok(());

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Access, Argument, Language, Launch, Program, Source, Storage};
+use graphrun_kernels::{Access, Argument, Language, Launch, Program, Source, Storage, triton};
 use graphrun_tune::Value;
 
 use super::argument::{Arg, positive_sizes, sizes};
@@ -113,6 +113,39 @@ impl<'a> Sequence<'a> {
             program.source = Arc::clone(&self.sources[&paths(&spec.source)]);
         }
         let entry = instantiate(&spec.entry, scope, &mut program);
+        let mut arguments = Vec::new();
+        for passed in &spec.args {
+            match passed {
+                Passed::Declared(position) => {
+                    arguments.extend_from_slice(&self.slots[self.holders[*position]].passed)
+                }
+                Passed::InPlace(arg) => arguments.push(arg.evaluate(scope, self.base.language)?),
+            }
+        }
+        if let Some(bytes) = &spec.shared_bytes {
+            arguments.push(Argument::Local(bytes.size(scope)?));
+        }
+        if program.is_triton() {
+            let refuse = |cause: &str| spec.size[0].place().error(cause);
+            if !spec.counts_groups
+                || spec.local.is_some()
+                || spec.shared_bytes.is_some()
+                || spec.cluster.is_some()
+            {
+                return Err(refuse(
+                    "give a Triton kernel only `grid`, and `num_warps` as a parameter or a define",
+                ));
+            }
+            let buffer = |name: &str| {
+                self.slots
+                    .iter()
+                    .flat_map(|slot| &slot.buffer)
+                    .map(|slot| &slot.buffer)
+                    .find(|buffer| buffer.name == name)
+            };
+            triton::specialise(&mut program, &entry, &arguments, buffer)
+                .map_err(|cause| refuse(&cause))?;
+        }
         let is_same = |other: &Program| {
             Arc::ptr_eq(&other.source, &program.source)
                 && (&other.options, &other.defines) == (&program.options, &program.defines)
@@ -134,18 +167,6 @@ impl<'a> Sequence<'a> {
             global.iter_mut().zip(local.iter().flatten()).filter(|_| spec.counts_groups)
         {
             *groups = groups.saturating_mul(*side);
-        }
-        let mut arguments = Vec::new();
-        for passed in &spec.args {
-            match passed {
-                Passed::Declared(position) => {
-                    arguments.extend_from_slice(&self.slots[self.holders[*position]].passed)
-                }
-                Passed::InPlace(arg) => arguments.push(arg.evaluate(scope, self.base.language)?),
-            }
-        }
-        if let Some(bytes) = &spec.shared_bytes {
-            arguments.push(Argument::Local(bytes.size(scope)?));
         }
         let cluster =
             spec.cluster.as_ref().map(|cluster| positive_sizes(cluster, scope)).transpose()?;

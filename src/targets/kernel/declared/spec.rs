@@ -126,7 +126,19 @@ impl BuildSpec {
     ) -> Result<Arc<Source>> {
         let paths = Vec::from_iter(mains.iter().map(|main| PathBuf::from(&main.path)));
         for (main, path) in mains.iter().zip(&paths) {
-            from.read(path)?.ok_or_else(|| main.place.error(files.missing(path)))?;
+            let text = from.read(path)?.ok_or_else(|| main.place.error(files.missing(path)))?;
+            if main.path.ends_with(".py") {
+                let cause = "a Triton kernel is one file, which imports any others, and takes no `include`, `options` or `override`";
+                let is_plain = mains.len() == 1
+                    && self.include.is_empty()
+                    && self.options.is_empty()
+                    && self.overrides.is_empty();
+                return if is_plain {
+                    Ok(Source::of_text(&main.path, text).into())
+                } else {
+                    Err(main.place.error(cause))
+                };
+            }
         }
         let Self { include, options, defines, conditionals, overrides, .. } = self;
         let conditional = conditionals.iter().flat_map(|conditional| conditional.defines.values());

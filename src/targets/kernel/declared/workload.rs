@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Device, Language, Source, WithBundled};
+use graphrun_kernels::{Device, Language, Source, WithBundled, triton};
 use graphrun_tune::Parameter;
 
 use super::sequence::{Sources, paths};
@@ -68,8 +68,10 @@ impl DeclaredKernel {
         let conditional = build.conditionals.iter().map(|when| (&when.options, &when.defines));
         let macros =
             format!("{:?}", Vec::from_iter(conditional.chain([(&build.options, &build.defines)])));
+        let is_triton = sources.values().any(|source| source.is_python());
         for name in params.iter().map(|param| param.name.as_str()) {
-            if read.contains(&name) || self.names_read.contains(name) {
+            let is_launch_option = is_triton && triton::OPTIONS.contains(&name);
+            if read.contains(&name) || self.names_read.contains(name) || is_launch_option {
                 continue;
             }
             let cause = if build.not_macros.iter().any(|other| other == name) {

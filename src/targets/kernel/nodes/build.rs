@@ -3,20 +3,19 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Result, anyhow};
 use graphrun_cache::Digest;
-use graphrun_graph::{Node, recall};
+use graphrun_graph::Node;
 pub use graphrun_kernels::build_node as node;
 use graphrun_kernels::worker::{Lease, Worker};
 use graphrun_kernels::{
-    Binary, Compilation, Compiled, DeclaredTypes, Device, DeviceError, Fault, Language, NvccRun,
-    Packs, Program, Signature, USE_NVCC, declared_types,
+    Binary, Compilation, Compiled, DeclaredTypes, Device, DeviceError, Fault, Packs, Program,
+    Signature, declared_types,
 };
 use parking_lot::Mutex;
 
-use super::nvcc;
-use super::same_code::{self, Build};
-use crate::input::refusal;
+use super::compilers::Wanted;
+use super::same_code;
 use crate::recipe::{Context, SideRecord};
 
 /// Opens the packs in `paths` and those on the command line. Only the first call for a language
@@ -54,9 +53,13 @@ impl<'a> BuiltProgram<'a> {
         program: &'a Program,
         keep: &[Digest],
     ) -> Result<Result<Self, Fault>> {
-        let (node, Compilation(compiled)) =
-            by_any_compiler(cx, lease, (name, program, device), keep)?;
+        let own = node(name, program, device).digest();
+        let compile = |lease: &mut Lease| compile(cx, lease, own, program, Some(keep));
+        let (node, Compilation(compiled), reused) =
+            Wanted { cx, name, program, device }.build(lease, compile)?;
         let build = node.digest();
+        let time = reused.and_then(|earlier| compile_time(earlier).get(cx));
+        time.map(|time| compile_time(build).set(cx, &time)).transpose()?;
         let identity = same_code::identity(cx, build);
         let is_harmless =
             |earlier| earlier != build && same_code::identity(cx, earlier) == identity;
@@ -150,91 +153,6 @@ impl<'a> BuiltProgram<'a> {
             self.binary().map_or(Ok(false), |binary| worker.load(self.name(), binary))
         })
     }
-}
-
-/// The error with which a build by the device's own compiler gives way to one by nvcc.
-#[derive(Debug)]
-struct NeedsNvcc;
-
-impl std::fmt::Display for NeedsNvcc {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("this program needs nvcc")
-    }
-}
-
-/// Builds with the device's own compiler, or with nvcc if the user says so or only that can take the program.
-fn by_any_compiler(
-    cx: &Context,
-    lease: &mut Lease,
-    (name, program, device): (&str, &Program, &Device),
-    keep: &[Digest],
-) -> Result<(Node, Compilation)> {
-    let own = node(name, program, device);
-    take_ready_made(cx, &own, program, device)?;
-    let (is_asked_for, was_refused) = (
-        program.options.iter().any(|word| word == USE_NVCC),
-        SideRecord::new(
-            "needs nvcc 1",
-            node("", program, &device.architecture().unwrap_or_else(|| device.clone())).digest(),
-        ),
-    );
-    let wants_nvcc = |Compilation(outcome): &Compilation| {
-        outcome.as_ref().is_err_and(|fault| NvccRun::could_mend(program, fault))
-    };
-    let is_packed =
-        || recall::<Compilation>(cx.store(), own.digest()).is_some_and(|stored| stored.0.is_ok());
-    let is_for_nvcc = program.language == Language::Cuda
-        && (is_asked_for || was_refused.get(cx) == Some(true))
-        && !is_packed();
-    if !is_for_nvcc || (!is_asked_for && nvcc::find(cx)?.is_none()) {
-        let compile =
-            |lease: &mut Lease| match compile(cx, lease, own.digest(), program, Some(keep))? {
-                outcome if wants_nvcc(&outcome) && nvcc::find(cx)?.is_some() => {
-                    Err(Error::msg(NeedsNvcc))
-                }
-                outcome => Ok(outcome),
-            };
-        match (Build { cx, node: &own, program, device }).demand(lease, compile) {
-            Ok((outcome, reused)) if !wants_nvcc(&outcome) => {
-                let time = reused.and_then(|earlier| compile_time(earlier).get(cx));
-                time.map(|time| compile_time(own.digest()).set(cx, &time)).transpose()?;
-                return Ok((own, outcome));
-            }
-            Ok((Compilation(Err(mut fault)), _)) if nvcc::find(cx)?.is_none() => {
-                fault.log += &format!(
-                    "\nhost code and the host's headers need nvcc: {}",
-                    nvcc::HOW_TO_INSTALL
-                );
-                return Ok((own, Compilation(Err(fault))));
-            }
-            Err(error) if !error.is::<NeedsNvcc>() => return Err(error),
-            _ => was_refused.set(cx, &true)?,
-        }
-    }
-    let found = nvcc::find(cx)?
-        .ok_or_else(|| refusal(format!("nvcc is not found; {}", nvcc::HOW_TO_INSTALL)))?;
-    let (node, outcome) = nvcc::build(cx, found, name, program, device)?;
-    same_code::identify_by_machine_code(
-        cx,
-        &node,
-        outcome.machine_code(cx.store(), program, device),
-    )?;
-    Ok((node, outcome))
-}
-
-/// Gives a build that the store lacks the outcome from a pack, or from a build for the card's architecture.
-fn take_ready_made(cx: &Context, own: &Node, program: &Program, device: &Device) -> Result<()> {
-    if let Some(packs) = cx.run.packs[device.language as usize].get() {
-        packs.unpack(cx.store(), own, program)?;
-    }
-    if let Some(any_card) =
-        device.architecture().filter(|_| cx.store().record(own.digest()).is_none())
-        && let Some(outcome) =
-            recall::<Compilation>(cx.store(), node("", program, &any_card).digest())
-    {
-        cx.scope.keep(own, &outcome)?;
-    }
-    Ok(())
 }
 
 /// How long a program took to compile when it was built. The store does not know that for a program

@@ -3,16 +3,18 @@
 
 pub mod bandwidth;
 pub mod build;
+pub mod compilers;
 mod duel;
 mod filler;
 pub mod judge;
 mod launch_key;
 pub mod measure;
-pub mod nvcc;
+mod nvcc;
 pub mod python_baseline;
 pub mod race;
 pub mod reference;
 pub mod run;
 pub mod same_code;
 mod script_files;
+mod triton;
 pub mod validate;

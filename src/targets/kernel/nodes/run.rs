@@ -1,11 +1,11 @@
 //! The run node: one variant's launches on one problem.
 
-use anyhow::{Error, Result};
+use anyhow::{Context as _, Error, Result};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::worker::{Launched, Lease, Timed, Worker};
 use graphrun_kernels::{
-    Buffer, Device, DeviceError, Fault, Job, Launch, ProgramTypes, Staging, Storage, Timing,
+    Buffer, Device, DeviceError, Fault, Job, Launch, ProgramTypes, Staging, Storage, Timing, triton,
 };
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
@@ -123,6 +123,16 @@ impl<'a> Runnable<'a> {
             return Err(Error::msg(fault));
         }
         job.mark_writable(&types);
+        for launch in
+            job.launches.iter_mut().filter(|launch| work.programs[launch.program].is_triton())
+        {
+            triton::complete(
+                launch,
+                &builds[launch.program]
+                    .binary()
+                    .context("a binary has vanished from the store; run again")?,
+            )?;
+        }
         let name = format!("{problem} {variant}").trim().into();
         Ok(Self { cx, name, work, device, builds, job, probing: None })
     }

@@ -46,7 +46,7 @@ fn build_of(code: Digest) -> SideRecord<Digest> {
 
 /// Like a program's [`CodeKey`], but unconfirmed. This is for memories that decide no result.
 pub fn rough_key(program: &Program, device: &Device) -> Digest {
-    let code = CodeKey::of(program, device, &Default::default());
+    let code = CodeKey::of(program, device, &Default::default()).filter(|_| !program.is_triton());
     code.map_or_else(
         || graphrun_kernels::build_node("", program, device).digest(),
         |code| code.digest,

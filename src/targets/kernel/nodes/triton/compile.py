@@ -1,0 +1,119 @@
+"""Compiles the variant of a Triton function that `.request.json` describes. It needs no GPU."""
+
+import ast
+import importlib.util
+import json
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+# The status that blames the installation, and not the variant.
+UNUSABLE = 3
+# Only for these releases is it known that the hidden parameters come last, and may be null.
+RELEASES = [(3, 6), (3, 7), (3, 8), (3, 9)]
+OPTIONS = ["num_warps", "num_stages", "num_ctas", "maxnreg"]
+
+
+def give_up(message: str) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(UNUSABLE)
+
+
+os.environ.update(
+    TRITON_CACHE_DIR=os.path.abspath(".cache"),
+    TRITON_DISABLE_LINE_INFO="1",
+    TRITON_DUMP_PTXAS_LOG="1",
+)
+try:
+    import triton
+    from triton.backends.compiler import GPUTarget
+except ImportError:
+    give_up(
+        f"a Triton kernel needs Triton; install it with: {sys.executable} -m pip install triton"
+    )
+
+
+def literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        is_type = text.startswith("tl.") and hasattr(triton.language, text[3:])
+        return getattr(triton.language, text[3:]) if is_type else text
+
+
+def load(entry: str) -> Any:
+    sys.path.insert(0, os.getcwd())
+    spec = importlib.util.spec_from_file_location("kernel", ".kernel.py")
+    assert spec and spec.loader
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    function = getattr(module, entry)
+    if not isinstance(function, triton.JITFunction):
+        sys.exit(f"error: `{entry}` is no @triton.jit function")
+    return function
+
+
+def source(function: Any, arguments: list[str], values: dict[str, Any]) -> Any:
+    """Specialises as Triton does: on an integer that is 1, and on multiples of 16."""
+    passed = [parameter.name for parameter in function.params if not parameter.is_constexpr]
+    if len(passed) != len(arguments):
+        takes = f"`{function.__name__}({', '.join(passed)})` takes {len(passed)} arguments"
+        sys.exit(f"error: {takes} besides its constants, but `args` gives {len(arguments)}")
+    given = dict(zip(passed, arguments))
+    signature, constants, hints = {}, dict[str, Any](), {}
+    for position, parameter in enumerate(function.params):
+        name = parameter.name
+        kind, _, hint = given.get(name, "constexpr").partition(":")
+        hint = "" if parameter.do_not_specialize else hint
+        if parameter.is_constexpr:
+            if name not in values and not parameter.has_default:
+                sys.exit(f"error: the constant `{name}` needs a parameter or a define of its name")
+            constants[name] = values.get(name, parameter.default)
+        elif kind == "null" or hint == "1":
+            constants[name] = None if kind == "null" else 1
+        elif hint == "16":
+            hints[position,] = [["tt.divisibility", 16]]
+        signature[name] = "constexpr" if name in constants else kind
+    parameters = [(name, name not in constants) for name in passed]
+    return triton.compiler.ASTSource(function, signature, constants, hints), parameters
+
+
+def main() -> None:
+    if tuple(map(int, re.findall(r"\d+", triton.__version__)[:2])) not in RELEASES:
+        give_up(
+            f"graphrun knows how to call the kernels of Triton 3.6 to 3.9, and not {triton.__version__}"
+        )
+    # Triton would hash all its libraries for a cache that is thrown away here.
+    triton.runtime.cache.triton_key = lambda: triton.__version__
+    request = json.loads(Path(".request.json").read_text(encoding="utf-8"))
+    values = {name: literal(text) for name, text in request["defines"]}
+    code, parameters = source(load(request["entry"]), request["arguments"], values)
+    options = {name: values[name] for name in OPTIONS if name in values}
+    kernel = triton.compile(code, GPUTarget("cuda", request["capability"], 32), options)
+    facts, ptx = kernel.metadata, kernel.asm["ptx"]
+    if facts.global_scratch_size or facts.profile_scratch_size:
+        sys.exit(
+            "error: the kernel needs Triton's own scratch memory, which graphrun does not give"
+        )
+    declared = ptx.split(f".entry {facts.name}(")[1].split(")")[0].count(".param")
+    launch = {
+        "symbol": facts.name,
+        "parameters": parameters,
+        "hidden": declared - sum(is_passed for _, is_passed in parameters),
+        "threads": 32 * facts.num_warps,
+        "cluster": facts.num_ctas,
+        "shared_bytes": facts.shared,
+    }
+    Path("kernel.cubin").write_bytes(kernel.asm["cubin"])
+    Path("kernel.ptx").write_text(ptx, encoding="utf-8")
+    Path("launch.json").write_text(json.dumps(launch), encoding="utf-8")
+
+
+try:
+    main()
+except (ImportError, MemoryError, OSError) as error:
+    give_up(f"{type(error).__name__}: {error}")
+except Exception as error:  # noqa: BLE001
+    sys.exit(f"error: {type(error).__name__}: {error}\n{error.__cause__ or ''}".rstrip())

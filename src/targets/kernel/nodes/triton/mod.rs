@@ -1,0 +1,109 @@
+//! Compiles a Triton function with the user's own Triton, in traced actions. The CUDA back end then
+//! launches the machine code like any other.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context as _, Result, ensure};
+use graphrun_cache::Digest;
+use graphrun_graph::{Key, Kind, Plain};
+use graphrun_kernels::{Compilation, Compiled, Device, Fault, Program, Status, triton};
+
+use crate::action::{Action, Origin, Tree};
+use crate::input::{name_to_text, on_disk, refusal};
+use crate::recipe::Context;
+
+const PYTHON: &str = "python3";
+const KERNEL: &str = ".kernel.py";
+/// The status with which `compile.py` blames the installation.
+const UNUSABLE: i32 = 3;
+
+/// Returns the digest of the action's node, and its outcome.
+pub fn build(
+    cx: &Context,
+    (name, seconds): (&str, f64),
+    program: &Program,
+    device: &Device,
+) -> Result<(Digest, Compilation)> {
+    let has_python =
+        cx.files.find_program(&cx.files.search_path(&Default::default())?, PYTHON)?.is_some();
+    ensure!(
+        has_python,
+        refusal("a Triton kernel needs `python3` on the PATH, with Triton installed")
+    );
+    let (run, text) = match extract(cx, program)? {
+        (run, Err(log)) => return Ok((run, Compilation(Err(Fault::new(Status::Compile, log))))),
+        (run, Ok(text)) => (run, text),
+    };
+    let mut tree = neighbours(cx, &on_disk(&program.source.files()[0].0))?;
+    tree.add_bytes(KERNEL.into(), text.into(), false);
+    tree.add_bytes(".request.json".into(), triton::request(program, device).into(), false);
+    let mut action =
+        python(cx, Key::new(Kind::Build, "triton 1"), include_bytes!("compile.py"), &[], tree)?;
+    (action.name, action.after, action.limit) = (name.into(), vec![run], Some(seconds));
+    action.demand(cx, |runs| {
+        let ending = runs.run().context("Triton did not run")?;
+        ensure!(ending.status.code() != Some(UNUSABLE), refusal(&ending.log));
+        if !ending.status.success() {
+            return Ok(Compilation(Err(Fault::new(Status::Compile, ending.log))));
+        }
+        let [cubin, ptx, launch] = ["kernel.cubin", "kernel.ptx", "launch.json"]
+            .map(|name| anyhow::Ok(fs::read(runs.path(name)?)?));
+        Ok(Compilation(Ok(Compiled::new(
+            cx.store(),
+            program,
+            triton::built(program, &ending.log, [cubin?, ptx?, launch?])?,
+        )?)))
+    })
+}
+
+/// The text of the program's function with all that it uses, or why there is none.
+fn extract(cx: &Context, program: &Program) -> Result<(Digest, Result<String, String>)> {
+    let (mut tree, (path, entry)) =
+        (Tree::default(), (&program.source.files()[0].0, &program.entries[0]));
+    tree.add_bytes(".source.py".into(), triton::text(program), false);
+    let mut action = python(
+        cx,
+        Key::new(Kind::Post, "triton function 1"),
+        include_bytes!("extract.py"),
+        &[path, entry],
+        tree,
+    )?;
+    action.name = format!("the function {entry}");
+    let (run, Plain(text)) = action.demand(cx, |runs| {
+        let ending = runs.run().context("Python did not run")?;
+        Ok(Plain(if ending.status.success() {
+            Ok(fs::read_to_string(runs.path(KERNEL)?)?)
+        } else {
+            Err(ending.log)
+        }))
+    })?;
+    Ok((run, text))
+}
+
+/// The modules beside a source. Only those that it imports count for the key.
+fn neighbours(cx: &Context, source: &Path) -> Result<Tree> {
+    let (folder, mut tree) = (source.parent().unwrap_or(Path::new("")), Tree::default());
+    for name in cx.files.matching(folder, Path::new("*.py"))? {
+        let path = folder.join(&name);
+        if let Some(content) = cx.files.content(&path)?.filter(|_| path != source) {
+            tree.add(name_to_text(name), content, Origin::Found(path));
+        }
+    }
+    Ok(tree)
+}
+
+/// The action that runs one of graphrun's own scripts. The files that graphrun has made are in its key.
+fn python(
+    cx: &Context,
+    key: Key,
+    script: &[u8],
+    arguments: &[&str],
+    mut tree: Tree,
+) -> Result<Action> {
+    tree.add_bytes(".run.py".into(), script.into(), false);
+    let own = tree.files.iter().filter(|(_, file)| matches!(file.origin, Origin::Bytes(_)));
+    let key = own.fold(key, |key, (path, file)| key.content(path.clone(), file.content.digest));
+    let words = [PYTHON, ".run.py"].iter().chain(arguments).map(|word| word.to_string()).collect();
+    Action::new(&cx.files, key, words, Default::default(), tree)
+}
