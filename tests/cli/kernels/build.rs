@@ -134,3 +134,15 @@ fn a_triton_variant_that_is_wrong_cannot_win() {
         .make("--set BLOCK_M=64 --set BLOCK_N=64 --set num_warps=4 --set num_stages=3 --no-audit");
     assert_eq!(project.statuses("matmul"), ["ok", "wrong"]);
 }
+
+#[test]
+fn a_build_that_outlasts_its_limit_is_a_timeout_until_the_limit_is_raised() {
+    let manifest = "[kernel.k]\nsource = 'k.cl'\nglobal = [1]\ncompile_timeout = 0.002\n\
+                    args = [{ name = 'y', type = 'f32', shape = [1], access = 'out' }]\n";
+    let kernel = "kernel void k(global float *y) { y[0] = sin((float)get_global_id(0)); }";
+    let project = Project::new(&[("graphrun.toml", manifest), ("k.cl", kernel)]);
+    project.run("make").exits(1).says("raise `compile_timeout`");
+    project.edit("graphrun.toml", "0.002", "500");
+    project.make("");
+    assert_eq!(project.statuses("k"), ["ok"]);
+}
