@@ -24,7 +24,8 @@ pub(crate) fn split(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
 pub(crate) fn take_report(log: &str) -> (String, String) {
     let is_report = |line: &&str| {
         // An `info` line with a code, such as (C7510), is a warning about speed.
-        (line.starts_with("ptxas info") && !line.contains(": (C"))
+        // The assembler names itself by its file, which Triton calls `ptxas-blackwell`.
+        (line.starts_with("ptxas") && line.contains(" info ") && !line.contains(": (C"))
             || line.contains("bytes stack frame")
     };
     let (report, messages): (Vec<_>, Vec<_>) = log.lines().partition(is_report);

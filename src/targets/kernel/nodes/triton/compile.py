@@ -6,6 +6,7 @@ import json
 import os
 import re
 import sys
+import warnings
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -85,6 +86,8 @@ def main() -> None:
         give_up(
             f"graphrun knows how to call the kernels of Triton 3.6 to 3.9, and not {triton.__version__}"
         )
+    # Triton's notices about its own settings would stand in the log of every variant.
+    warnings.filterwarnings("ignore", module=r"triton\.knobs")
     # Triton would hash all its libraries for a cache that is thrown away here.
     triton.runtime.cache.triton_key = lambda: triton.__version__
     request = json.loads(Path(".request.json").read_text(encoding="utf-8"))
