@@ -45,7 +45,7 @@ def typed(function: Json, keywords: Values) -> dict[str, Any]:
             raise Error(f"`{name}` must be a finite number, and is {value!r}")
         elif kind == "real":
             values[name] = float(value)
-        elif value != math.floor(value) or abs(math.floor(value)) >= 2**63:
+        elif value != math.floor(value) or math.fabs(value) >= 2**63:
             raise Error(f"`{name}` must be a whole number of 64 bits, and is {value!r}")
         else:
             values[name] = math.floor(value)

@@ -417,11 +417,9 @@ fn saxpy(manifest: &str) -> Project {
     project
 }
 
-/// A project with `saxpy` in a folder of its registry, and a step in place of the fetch.
+/// A project with `saxpy` in a folder of its registry.
 fn by_name(manifest: &str) -> Project {
-    let upstream = "[step.upstream]\nrun = ['cp', '-r', 'theirs', 'kernels']\ninputs = ['theirs']\noutputs = ['kernels']\n";
-    let project = saxpy(&format!("{manifest}\n{upstream}"));
+    let project = saxpy(manifest);
     project.write("cl/saxpy.cl", project.read("saxpy.cl").replace("WPT", "UNROLL"));
-    project.write("theirs/other.cl", "kernel void other() {}");
     project
 }
