@@ -175,7 +175,7 @@ fn each_problem_has_a_winner_and_a_folder_and_they_share_builds() {
     assert!(
         project
             .read("results/k/best.h")
-            .contains("#if GRAPHRUN_PROBLEM == 0 /* n=12 */\n#define V 4\n")
+            .contains("#elif GRAPHRUN_PROBLEM == 0 /* n=12 */\n#define V 4\n")
     );
 }
 
