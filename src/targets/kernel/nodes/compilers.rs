@@ -49,17 +49,14 @@ impl Wanted<'_> {
                 )?,
             );
         }
-        let any_card = device.architecture().unwrap_or_else(|| device.clone());
-        let was_refused =
-            SideRecord::new("needs nvcc 1", build_node("", program, &any_card).digest());
         let is_for_nvcc = program.language == Language::Cuda
             && (program.options.iter().any(|word| word == USE_NVCC)
-                || (was_refused.get(cx) == Some(true) && nvcc::find(cx)?.is_some()));
+                || (self.needs_nvcc().get(cx) == Some(true) && nvcc::find(cx)?.is_some()));
         if !is_for_nvcc || has_own() {
             if let Some((outcome, reused)) = self.by_own_compiler(&own, lease, compile)? {
                 return Ok((own, outcome, reused));
             }
-            was_refused.set(cx, &true)?;
+            self.needs_nvcc().set(cx, &true)?;
         }
         let found = nvcc::find(cx)?
             .ok_or_else(|| refusal(format!("nvcc is not found; {}", nvcc::HOW_TO_INSTALL)))?;
@@ -73,6 +70,13 @@ impl Wanted<'_> {
                 device,
             )?,
         )
+    }
+
+    /// Whether NVRTC has refused the program on any card of this architecture.
+    fn needs_nvcc(&self) -> SideRecord<bool> {
+        let any_card = self.device.architecture();
+        let build = build_node("", self.program, any_card.as_ref().unwrap_or(self.device));
+        SideRecord::new("needs nvcc 1", build.digest())
     }
 
     /// Returns `None` if the compiler refuses something that the machine's nvcc takes.
