@@ -31,5 +31,6 @@ mod fuzz;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    graphrun_graph::read_settings_with(graphrun_kernels::power_settings);
     cli::run().into()
 }

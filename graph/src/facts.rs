@@ -41,6 +41,16 @@ pub enum Subject {
     Link(#[serde(with = "any_path")] PathBuf),
     /// The present moment. Work that depends on it is never up to date in a later run.
     Now,
+    /// A device's setting of this name, which the function of [`read_settings_with`] tells.
+    Setting(String),
+}
+
+type SettingReader = fn(&str) -> Option<String>;
+static SETTING_READER: std::sync::OnceLock<SettingReader> = std::sync::OnceLock::new();
+
+/// Says how to read a [`Subject::Setting`], for the whole process.
+pub fn read_settings_with(read: SettingReader) {
+    SETTING_READER.get_or_init(|| read);
 }
 
 /// Serialises a path even if it is not UTF-8. postcard writes text and bytes alike.
@@ -71,7 +81,7 @@ impl Subject {
             | Self::Folder(path)
             | Self::Entry(path)
             | Self::Link(path) => Some(path),
-            Self::Variable(_) | Self::Variables(_) | Self::Now => None,
+            Self::Variable(_) | Self::Variables(_) | Self::Now | Self::Setting(_) => None,
         }
     }
 
@@ -201,6 +211,9 @@ impl Fact {
             }
             Subject::Link(path) => {
                 fs::read_link(path).ok().map(|target| Digest::of(target.as_os_str().as_bytes()))
+            }
+            Subject::Setting(name) => {
+                SETTING_READER.get().and_then(|read| read(name)).map(Digest::of)
             }
             Subject::Now => Some(Digest::of_value(&SystemTime::now())),
         };

@@ -18,7 +18,7 @@ mod snapshot;
 mod stamp;
 
 pub use engine::{Engine, Node, Observer, Pending, Policy, Scope, Withdrawn, recall, remember};
-pub use facts::{Content, FactId, Facts, Subject};
+pub use facts::{Content, FactId, Facts, Subject, read_settings_with};
 pub use history::{Count, History, State, Tally, Visit};
 pub use key::{Key, Kind};
 pub use memo::{EncodedMemo, List, Memo, Memos};

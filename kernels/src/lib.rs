@@ -38,13 +38,12 @@ pub use registry::winner::{Winner, WinnerLaunch};
 // These items serve the command.
 pub use backend::cuda::nvcc::NvccRun;
 pub use backend::cuda::triton;
+pub use backend::nvidia::nvml::{is_card_in_use, power_settings};
 pub use backend::variables::{
     driver_settings, driver_variable_prefixes, driver_variables, is_harmless_variable,
     is_secret_variable,
 };
-pub use model::argument::{
-    Access, Argument, Buffer, ImageFormat, Layout, Sampler, Storage, TensorMap,
-};
+pub use model::argument::{Access, Argument, Buffer, ImageFormat, Layout, Sampler, Storage};
 pub use model::compare::{Comparison, Expectation};
 pub use model::compare_items::{Items, OtherAnswer};
 pub use model::data_type::{DataType, Field, Part};
@@ -58,7 +57,7 @@ pub use model::fault::{DeviceError, Fault, Status};
 pub use model::job::{Job, Launch, Timing};
 pub use model::language::Language;
 pub use model::measurement::{
-    ENERGY, MEASUREMENTS, Measurements, RESOURCES, SPILL_BYTES, TIME_MS, WORST_ERROR,
+    ENERGY, MEASUREMENTS, Measurements, RESOURCES, SPILL_BYTES, TIME_MS, WARM_TIME_MS, WORST_ERROR,
     is_measurement,
 };
 pub use model::options::{USE_NVCC, USE_NVRTC, reads_files, split_options, unquote};
@@ -68,6 +67,7 @@ pub use model::signature::{ProgramTypes, Signature};
 pub use model::source::Source;
 pub use model::staging::{Poison, Staging};
 pub use model::steps::{ArgumentTerms, Command, LaunchTerms, Step, holds};
+pub use model::tensor_map::TensorMap;
 pub use model::tolerance::{Scaling, Tolerance};
 pub use model::type_layout::DeclaredTypes;
 pub use registry::first_release::{inherited_identity, note_recompiled};

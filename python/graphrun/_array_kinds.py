@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import _opencl
+from ._arrays import BITS
 from ._cuda import Cuda
 from ._driver import Command, Driver
 from ._errors import Error
@@ -41,7 +42,7 @@ class Arrays(ABC):
 
 
 def _numpy_type(dtype: Any) -> Any:
-    return np.dtype("uint16" if isinstance(dtype, str) and dtype == "bfloat16" else dtype)
+    return np.dtype(BITS.get(dtype, dtype) if isinstance(dtype, str) else dtype)
 
 
 def _torch_type(dtype: Any) -> Any:

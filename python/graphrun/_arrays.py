@@ -1,18 +1,21 @@
 """Turns a caller's arguments into NumPy arrays."""
 
+import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+# NumPy lacks these floats, so their bits come and go as integers.
+BITS = {"bfloat16": "uint16", "float8_e4m3fn": "uint8", "float8_e5m2": "uint8"}
 
 
 def on_host(value: Any) -> NDArray[Any]:
     """A NumPy, CuPy or PyTorch array or a NumPy scalar, as a NumPy array."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()
-        # NumPy has no bfloat16, so the kernel gets the same bits as integers.
-        is_bfloat16 = str(value.dtype) == "torch.bfloat16"
-        return np.asarray(value.view(__import__("torch").int16) if is_bfloat16 else value)
+        bits = BITS.get(str(value.dtype).removeprefix("torch."))
+        return np.asarray(value.view(getattr(sys.modules["torch"], bits)) if bits else value)
     return np.asarray(value.get() if hasattr(value, "__cuda_array_interface__") else value)
 
 

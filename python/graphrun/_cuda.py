@@ -26,10 +26,9 @@ from ._errors import Error
 from ._process import Json
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
-_MOST_SHARED_BYTES, _CLUSTER_DIMENSION = 8, 4
-# Copies only move bits, so any type of the right size will do.
-_MAP_TYPES = {1: 0, 2: 1, 4: 2, 8: 4}
-_MAP_BYTES, _SWIZZLE_128, _PROMOTION_256 = 128, 3, 3
+_MOST_SHARED_BYTES, _ALLOW_LARGE_CLUSTERS = 8, 14
+_COOPERATIVE, _CLUSTER_DIMENSION = 2, 4
+_MAP_BYTES, _PROMOTION_256 = 128, 3
 
 
 class _LaunchConfig(Structure):
@@ -68,15 +67,26 @@ def _copy(source: int, to: int, size: int, stream: int) -> None:
     _call("cuMemcpyDtoDAsync_v2", c_uint64(to), c_uint64(source), c_size_t(size), c_void_p(stream))
 
 
+def _store(address: int, value: bytes, stream: int) -> None:
+    """Stores by fills, because a CUDA graph would keep only the address of what a copy reads."""
+    period = 1 if len(value) % 4 else 4
+    for at in range(0, len(value), period):
+        _fill(address + at, period, value[at : at + period], stream)
+
+
 def _encode_map(place: int, start: int, content: Json) -> None:
-    extents, strides = (
-        (c_uint64 * 3)(*content["layout"][:3]),
-        (c_uint64 * 2)(*content["layout"][3:]),
-    )
-    tile, steps = (c_uint * 3)(*content["tile"]), (c_uint * 3)(1, 1, 1)
-    kind, first = _MAP_TYPES[content["element_size"]], c_void_p(start + content["offset"])
-    layout = (extents, strides, tile, steps, 0, _SWIZZLE_128, _PROMOTION_256, 0)
-    _call("cuTensorMapEncodeTiled", c_void_p(place), kind, 3, first, *layout)
+    extents, strides = ((c_uint64 * 5)(*content[name]) for name in ["extents", "strides"])
+    tile, steps = (c_uint * 5)(*content["tile"]), (c_uint * 5)(1, 1, 1, 1, 1)
+    array = (content["data_type"], len(content["tile"]), c_void_p(start + content["offset"]))
+    layout = (extents, strides, tile, steps, 0, content["swizzle"], _PROMOTION_256, 0)
+    _call("cuTensorMapEncodeTiled", c_void_p(place), *array, *layout)
+
+
+def _attributes(launch: Json) -> list[list[int]]:
+    """Each attribute has its kind, a gap, and then a union of 16 words."""
+    cluster = [[_CLUSTER_DIMENSION, 0, *[*launch["cluster"], 1, 1][:3]]] if launch["cluster"] else []
+    listed = cluster + [[_COOPERATIVE, 0, 1]] * launch["cooperative"]
+    return [words + [0] * (18 - len(words)) for words in listed]
 
 
 class Cuda(Driver):
@@ -125,6 +135,11 @@ class Cuda(Driver):
         if command["do"] == "copy":
             source, to = slots[command["from"]], slots[command["to"]]
             return lambda buffers, stream: _copy(buffers[source], buffers[to], size, stream)
+        if command["do"] == "pointers":
+            table, listed = slots[command["buffer"]], [slots[name] for name in command["of"]]
+            return lambda buffers, stream: _store(
+                buffers[table], b"".join(buffers[at].to_bytes(8, "little") for at in listed), stream
+            )
         with self._entered():
             return (self._launch if command["do"] == "launch" else self._set_symbol)(command, slots)
 
@@ -145,14 +160,7 @@ class Cuda(Driver):
             return lambda buffers, stream: _copy(
                 buffers[slots[content]], address.value, size, stream
             )
-        period = 1 if size % 4 else 4
-
-        # A CUDA graph would keep only the address of what a copy reads.
-        def set_value(buffers: list[int], stream: int) -> None:
-            for at in range(0, size, period):
-                _fill(address.value + at, period, content[at : at + period], stream)
-
-        return set_value
+        return lambda buffers, stream: _store(address.value, content, stream)
 
     def _launch(self, command: Json, slots: Mapping[str, int]) -> Command:
         kernel, config = c_void_p(), _LaunchConfig()
@@ -167,13 +175,12 @@ class Cuda(Driver):
             items // side
             for items, side in zip([*command["global"], 1, 1], config.block, strict=False)
         ]
-        # The attribute has its kind, a gap, and then a union of 64 bytes.
-        cluster = (c_uint * 18)(_CLUSTER_DIMENSION, 0, *(command["cluster"] or []), 1, 1)
-        config.attributes, config.attribute_count = (
-            addressof(cluster),
-            int(bool(command["cluster"])),
-        )
-        kept: list[Any] = [cluster]
+        listed = _attributes(command)
+        attributes = (c_uint * 36)(*(word for words in listed for word in words))
+        config.attributes, config.attribute_count = addressof(attributes), len(listed)
+        # A card without clusters refuses this, and needs none.
+        _api().cuFuncSetAttribute(kernel, _ALLOW_LARGE_CLUSTERS, 1)
+        kept: list[Any] = [attributes]
         places, cells, maps = [], [], []
         for kind, content in command["arguments"]:
             if kind == "local":

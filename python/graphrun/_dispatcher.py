@@ -113,6 +113,8 @@ def _commands(steps: list[Json], values: Values, held: _Holders) -> Iterator[Jso
                 yield step | {"buffer": held[step["buffer"]]}
             case "copy" if step["bytes"] > 0 and held[step["from"]] != step["to"]:
                 yield step | {"from": held[step["from"]]}
+            case "pointers":
+                yield step | {"of": [held[name] for name in step["of"]]}
             case "set_symbol":
                 yield step | {"from": _argument(step["from"], values, held)}
             case "launch":
@@ -135,11 +137,10 @@ def _argument(argument: Json, values: Values, held: _Holders) -> tuple[str, Any]
                 struct.pack_into("<" + _CODES[element], data, offset, evaluate(term, values))
             return kind, bytes(data)
         case "tensor_map":
-            layout = [evaluate(term, values) for term in content["extents"] + content["strides"]]
-            offset = evaluate(content["offset"], values)
-            return kind, content | {
-                "buffer": held[content["buffer"]],
-                "offset": offset,
-                "layout": layout,
+            layout = {
+                name: [evaluate(term, values) for term in content[name]]
+                for name in ["extents", "strides"]
             }
+            start = {"buffer": held[content["buffer"]], "offset": evaluate(content["offset"], values)}
+            return kind, content | layout | start
     return kind, content

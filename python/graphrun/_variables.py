@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ._errors import Error
+from ._arrays import BITS
 from ._process import Json
 from ._terms import NoValue, Term, Values, evaluate, names
 
@@ -15,6 +16,8 @@ DTYPES = {
     **{f"u{bits}": f"uint{bits}" for bits in [8, 16, 32, 64]},
     **{f"f{bits}": f"float{bits}" for bits in [16, 32, 64]},
     "bf16": "bfloat16",
+    "f8e4m3": "float8_e4m3fn",
+    "f8e5m2": "float8_e5m2",
     "complex64": "complex64",
     "complex128": "complex128",
 }
@@ -85,8 +88,7 @@ def resolve(function: Json, forms: Mapping[str, Form], given: Values) -> list[tu
 
 
 def _is_type(dtype: str, element: str) -> bool:
-    # NumPy has no bfloat16 of its own, so its bits may come as integers.
-    return dtype == DTYPES[element] or (element, dtype) == ("bf16", "uint16")
+    return dtype in (DTYPES[element], BITS.get(DTYPES[element]))
 
 
 def _values(function: Json, case: Json, forms: Mapping[str, Form], given: Values) -> Values:

@@ -22,7 +22,7 @@ use crate::recipe::Look;
 const MOST_STATTED_BYTES: u64 = 16 << 20;
 
 /// What the traced runs of one action have done.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Accesses {
     /// What was done with each path of the tree.
     pub inside: BTreeMap<String, HashSet<Access>>,

@@ -15,6 +15,7 @@ mod leftovers;
 mod node;
 mod outputs;
 mod process_group;
+mod resident;
 mod runs;
 mod sandbox;
 mod trace;
@@ -22,6 +23,7 @@ mod tracer;
 mod tree;
 
 pub use definition::{Action, command_line};
+pub use resident::REQUEST;
 pub use runs::{Ending, Runs};
 pub use sandbox::is_plain_character;
 pub use tree::{Changes, Origin, ROOT, Tree};

@@ -17,7 +17,8 @@ const STEP: Duration = Duration::from_millis(50);
 
 static GROUP_LEADER: LazyLock<io::Result<Child>> = LazyLock::new(start_leader);
 
-fn start_leader() -> io::Result<Child> {
+/// Starts a group, which is killed when the leader's input is closed.
+pub fn start_leader() -> io::Result<Child> {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", SCRIPT]).env_clear().current_dir("/").process_group(0);
     shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()

@@ -48,7 +48,7 @@ impl Ending {
 
 /// The runs of one action. The methods that take files take those of the latest run.
 pub struct Runs<'a> {
-    cx: &'a Context<'a>,
+    pub(super) cx: &'a Context<'a>,
     declared: &'a Action,
     /// What the next run executes. Only what the declared action's key covers may be added to it.
     pub action: Action,
@@ -97,7 +97,7 @@ impl<'a> Runs<'a> {
         let is_build = self.action.key.kind() == Kind::Build;
         let name = is_build.then(|| self.declared.declared_key(&self.cx.files)).transpose()?;
         let sandbox = Sandbox::new(self.cx, name.map(|key| key.digest()))?;
-        self.altered.extend(self.action.tree.write(self.cx, &sandbox.plain("work"))?);
+        self.write_tree(&sandbox)?;
         let mut command = self.command(&sandbox)?;
         // The log is a file, since a child left in the background would hold a pipe open.
         let log = tempfile::tempfile_in(&sandbox.top)?;
@@ -138,8 +138,13 @@ impl<'a> Runs<'a> {
         Ok((ending, was_killed))
     }
 
+    pub(super) fn write_tree(&mut self, sandbox: &Sandbox) -> Result<()> {
+        self.altered.extend(self.action.tree.write(self.cx, &sandbox.plain("work"))?);
+        Ok(())
+    }
+
     /// The command, with only the documented environment variables.
-    fn command(&self, sandbox: &Sandbox) -> Result<Command> {
+    pub(super) fn command(&self, sandbox: &Sandbox) -> Result<Command> {
         let Action { words, env, search_path, folder, uses_drivers, .. } = &self.action;
         let root = sandbox.plain("work");
         let real = |text: &String| on_disk(text.replace(ROOT, &root));

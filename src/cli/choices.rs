@@ -42,7 +42,7 @@ pub struct ChoiceArgs {
     #[arg(long, conflicts_with_all = ["budget", "strategy", "warm_start"], help_heading = "Tuning")]
     quick: bool,
 
-    /// Overwrites the device's cache before every timed launch
+    /// Overwrites the device's cache before every sample, as is the default on a GPU
     #[arg(long, help_heading = "Tuning")]
     flush_cache: bool,
 

@@ -63,6 +63,7 @@ fn in_words(row: &ComparedProblem, is_only: bool) -> Option<String> {
         (ProblemChange::Faster, _) => "faster",
         (ProblemChange::Slower, _) => "slower",
         (ProblemChange::LostValidation, _) => "it was validated",
+        _ if row.change.is_none() && row.verdict == ProblemChange::Unsure => return None,
         _ => "within the noise",
     };
     let stored = if row.method == Some(Method::Stored) { ", by stored times" } else { "" };

@@ -76,6 +76,7 @@ impl MakeRequest {
             policy,
             devices,
             packs: Default::default(),
+            residents: Default::default(),
             probes: Default::default(),
             jobs,
             origin,

@@ -1,5 +1,6 @@
 //! What a recipe may use while it makes its target.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::OnceLock;
@@ -9,6 +10,7 @@ use graphrun_cache::{Digest, Store};
 use graphrun_graph::{Node, Outcome, Policy, Scope};
 use graphrun_kernels::worker::Pool;
 use graphrun_kernels::{Language, Packs, TimingLock};
+use parking_lot::Mutex;
 
 use crate::input::{Choices, refusal};
 use crate::recipe::devices::Devices;
@@ -26,6 +28,8 @@ pub struct RunContext<'a> {
     /// The packs of `--pack`, which the first kernel target of each language opens.
     pub packs: [OnceLock<Packs>; Language::ALL.len()],
     pub probes: ProbeCache,
+    /// The idle processes that wait for further actions, each under a digest of its command.
+    pub residents: Mutex<Vec<(Digest, Box<dyn Any + Send>)>>,
     /// How many nodes may execute at once.
     pub jobs: usize,
     /// The manifest or other file that defines the targets.

@@ -10,7 +10,8 @@ use graphrun_cache::Digest;
 use graphrun_graph::{Facts, Note, Snapshot, Subject};
 use graphrun_kernels::worker::{Launcher, Pool, Worker};
 use graphrun_kernels::{
-    Device, Language, driver_settings, driver_variable_prefixes, is_harmless_variable,
+    Device, Language, driver_settings, driver_variable_prefixes, is_card_in_use,
+    is_harmless_variable, power_settings,
 };
 
 use crate::input::refusal;
@@ -107,6 +108,9 @@ impl Devices {
         });
         let (pool, note) = chosen.as_ref().map_err(refusal)?;
         files.depend_on(&note.facts);
+        if let Some(card) = pool.device().card_id().filter(|_| !self.launcher.remote) {
+            files.observe(Subject::Setting(card))?;
+        }
         Ok(pool)
     }
 
@@ -165,11 +169,15 @@ impl Devices {
                 Worker::start(&self.launcher)?.architecture(capability)?.devices.swap_remove(0);
             return Ok((Pool::new(self.launcher.clone(), None, device).into(), note(Vec::new())));
         }
-        if let Some(pool) = standby {
+        let is_unchanged = |pool: &&Arc<Pool>| {
+            let now = || pool.device().card_id().and_then(|card| power_settings(&card));
+            self.launcher.remote || now() == pool.device().power_settings
+        };
+        if let Some(pool) = standby.as_ref().filter(is_unchanged) {
             return Ok((Arc::clone(pool), remembered.clone().unwrap_or(note(Vec::new()))));
         }
         let remembered = remembered.as_ref().and_then(|note| Some((note, devices_in(note)?)));
-        let (note, mut devices, worker) = match remembered {
+        let (note, devices, worker) = match remembered {
             Some((note, devices)) => (note.clone(), devices, None),
             None => {
                 let Launcher { command, remote, .. } = &self.launcher;
@@ -187,11 +195,32 @@ impl Devices {
                 (note(masked_list(&inventory.devices)?), inventory.devices, Some(worker))
             }
         };
-        let device = devices.swap_remove(Device::select(&devices, self.selector.as_deref())?);
+        let equals = self.equal_devices(devices)?;
         let pool =
-            Pool::of_at_most(self.workers, self.launcher.clone(), self.selector.clone(), device);
+            Pool::of_equals(self.workers, self.launcher.clone(), self.selector.clone(), equals);
         worker.into_iter().for_each(|worker| pool.adopt(worker));
         Ok((Arc::new(pool), note))
+    }
+
+    /// The chosen device, and then this machine's idle ones that equal it, unless its number was given.
+    fn equal_devices(&self, mut all: Vec<Device>) -> Result<Vec<Device>> {
+        let position = Device::select(&all, self.selector.as_deref())?;
+        let mut chosen = all.remove(position);
+        if self.launcher.remote {
+            return Ok(vec![chosen]);
+        }
+        let is_by_number = |word: &str| word.trim().parse() == Ok(position);
+        let is_single = self.selector.iter().any(|selector| selector.split(',').any(is_by_number));
+        all.retain(|other| !is_single && other.identity() == chosen.identity());
+        // A list from an earlier run may have other settings than the cards have now.
+        for device in all.iter_mut().chain([&mut chosen]) {
+            device.power_settings = device.card_id().and_then(|card| power_settings(&card));
+        }
+        all.retain(|other| {
+            other.power_settings == chosen.power_settings
+                && !other.card_id().is_some_and(|card| is_card_in_use(&card))
+        });
+        Ok([chosen].into_iter().chain(all).collect())
     }
 }
 

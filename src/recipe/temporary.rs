@@ -25,6 +25,7 @@ pub fn with_temporary_store(
         policy: Policy::default(),
         devices: &Devices::new(&Executor::default(), None, &Snapshot::default())?,
         packs: Default::default(),
+        residents: Default::default(),
         probes: Default::default(),
         jobs: 1,
         origin: "",

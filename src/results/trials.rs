@@ -36,6 +36,9 @@ pub struct Results {
     /// The rate of a plain copy on the device, if the target has the metric `GB/s`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bandwidth_gb_s: Option<f64>,
+    /// How a kernel was timed, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timing: Option<String>,
     pub objective: Objective,
     /// A trial for each variant and problem, in the order in which they were tried.
     pub trials: Vec<Trial>,
@@ -112,6 +115,9 @@ pub struct Trial {
     /// The parameters of an earlier trial that has the same code and launches, and so the same time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub same_as: Option<Values>,
+    /// Which of several equal devices has timed the variant, counting from 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<usize>,
     /// How long the variant took to compile when it was built, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compile_ms: Option<f64>,
@@ -237,6 +243,9 @@ pub struct VariantTiming {
     /// A 95% confidence interval of that median, or the samples' range if there are fewer than six.
     pub interval_ms: [f64; 2],
     pub samples_ms: Vec<f64>,
+    /// The time with the data in the device's cache, if the others are without that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warm_time_ms: Option<f64>,
     #[serde(flatten)]
     pub energy: Energy,
 }

@@ -83,7 +83,7 @@ fn case(
     for candidate in &coverage.shipped {
         let first = variants.len();
         for Planned { plan, programs: own, .. } in &candidate.plans {
-            let mut steps = plan.steps.clone();
+            let mut steps = plan.steps_sparing(&candidate.overwritten);
             Step::walk(&mut steps, &mut |step| {
                 if let Step::Launch(LaunchTerms { program, .. }) | Step::SetSymbol { program, .. } =
                     step

@@ -1,5 +1,7 @@
 //! A variant that may be shipped, and all that has been found out about it.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_kernels::build_node;
@@ -42,6 +44,8 @@ pub struct Candidate<'a> {
     pub is_bundled: bool,
     /// Whether the last problem that was tried had no answer from the reference.
     pub lacked_answer: bool,
+    /// The inputs that the variant has written to on any problem.
+    pub overwritten: BTreeSet<String>,
 }
 
 impl<'a> Candidate<'a> {
@@ -66,6 +70,7 @@ impl<'a> Candidate<'a> {
             failures,
             is_bundled,
             lacked_answer,
+            overwritten: BTreeSet::new(),
         }
     }
 
@@ -120,6 +125,11 @@ impl<'a> Candidate<'a> {
     pub fn offer_around(&mut self, tuned: &'a Tuned<'a>) -> Result<()> {
         let (home, changed) = self.way_to(tuned);
         self.plan(home, &changed)?.map_or(Ok(()), |planned| self.keep(planned))?;
+        for (tried, _) in
+            self.examiner.compare(home, &changed, std::slice::from_ref(&self.point))?
+        {
+            self.overwritten.extend(tried.overwritten);
+        }
         self.widen(&tuned.values, tuned.best.checked)
     }
 
@@ -214,7 +224,8 @@ impl Subject for Candidate<'_> {
         }
         let is_slow = self.case.tuned.iter().any(|tuned| tuned.best.winner.time_ms > SLOW_MS);
         let reason = match self.examiner.verdict(home, values, &self.point, is_slow)? {
-            Verdict::Right { time_ms, seconds } => {
+            Verdict::Right { time_ms, seconds, overwritten } => {
+                self.overwritten.extend(overwritten);
                 self.successes.push(planned.values.clone());
                 return self.keep(planned).map(|()| Outcome::Right { time_ms, seconds });
             }

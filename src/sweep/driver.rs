@@ -43,7 +43,8 @@ pub fn run<'a>(
 
 /// A target's settings, with what the command line changes.
 pub fn for_this_run(cx: &Context, mut settings: Settings) -> Settings {
-    settings.timing.flush_cache |= cx.run.choices.search.flush_cache;
+    settings.timing.flush_cache =
+        cx.run.choices.search.flush_cache.then_some(true).or(settings.timing.flush_cache);
     if cx.run.choices.search.no_audit || cx.run.winners.is_some() {
         settings.audit = AuditLimit::Off;
     }

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, anyhow};
-use graphrun_kernels::{Fault, Measurements, TIME_MS};
+use graphrun_kernels::{Fault, Measurements, TIME_MS, WARM_TIME_MS};
 
 use super::audit::Audit;
 use super::fault::catch_fault;
@@ -109,6 +109,7 @@ impl Sweep<'_> {
             time_ms,
             interval_ms,
             samples_ms: samples_ms.to_vec(),
+            warm_time_ms: tried.measurements.get(WARM_TIME_MS).copied(),
             energy: tried.trial.energy,
         };
         Ok(Some(RankedTrial {
@@ -161,8 +162,9 @@ impl Sweep<'_> {
     ) -> Result<Result<Winner, (usize, Fault)>> {
         // A single finalist needs no race if its trial was timed in full. That is so for a kernel
         // without parameters, and when the user has fixed the number of samples.
-        let settled =
-            finalists.len() == 1 && (!self.is_tuned() || self.settings.timing.repeats.is_some());
+        let settled = finalists.len() == 1
+            && !trials[finalists[0].trial].trial.cut_short
+            && (!self.is_tuned() || self.settings.timing.repeats.is_some());
         // If the device's timer failed for any finalist, the host's clock times them all.
         let timer_failed = finalists.iter().any(|ranked| trials[ranked.trial].trial.host_clock);
         let mut timing = self.settings.timing.clone();
@@ -195,6 +197,10 @@ impl Sweep<'_> {
                 trial.energy = Energy::among(measurements);
                 trial.metrics = runner.metrics(&trial.params, measurements)?;
             }
+            let warm = race.warm_ms.get(position).copied().flatten();
+            trials[ranked.trial]
+                .measurements
+                .extend(warm.map(|time_ms| (WARM_TIME_MS.into(), time_ms)));
             let samples = race.samples.get(position);
             let times = samples.map_or(&ranked.measured.samples_ms, |samples| &samples.times_ms);
             let again = self.rank(ranked.trial, &trials[ranked.trial], times)?;

@@ -47,7 +47,7 @@ pub use problem::{ProblemOf, ProblemsOf, reference_params};
 pub use retrial::{CostedTrial, Retrial};
 pub use runner::{
     BaselineSamples, Batch, CheckTests, Delivery, KernelCode, OutputFile, Race, RaceResult,
-    RunTrial, Runner, SweepTrial, SweptProblems,
+    RunTrial, Runner, SlowMs, SweepTrial, SweptProblems,
 };
 pub use settings::{AuditLimit, EnergyUse, FailurePolicy, Settings, TIMEOUT, with_counts};
 pub use spec::SweepSpec;

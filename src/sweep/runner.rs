@@ -101,11 +101,14 @@ pub struct Batch<'a> {
     pub at_once: usize,
 }
 
-/// Fills in a trial. Sampling may stop early if the variant takes longer than the given milliseconds.
+/// Fills in a trial. Sampling may stop early if the variant is slow.
 ///
 /// A valid variant must get `trial.samples_ms`, their median as `time_ms` in `measurements`, and
 /// `run`. The sweep then derives the trial's status, time, metrics and unmet requirements.
-pub type RunTrial<'a> = Box<dyn Fn(&mut SweepTrial, Option<f64>) -> Result<()> + Send + Sync + 'a>;
+pub type RunTrial<'a> = Box<dyn Fn(&mut SweepTrial, SlowMs) -> Result<()> + Send + Sync + 'a>;
+
+/// Tells the milliseconds above which a variant is slow, by the trials so far.
+pub type SlowMs<'a> = &'a (dyn Fn() -> Option<f64> + Sync);
 
 /// A trial, with what the sweep needs to know about it beyond its published form.
 #[derive(Default)]
@@ -123,6 +126,8 @@ pub struct SweepTrial {
     pub files: Vec<OutputFile>,
     /// A sentence about each output that the variant left partly unwritten.
     pub unwritten: Vec<String>,
+    /// The inputs that the variant has written to, which it may if they are not `const`.
+    pub overwritten: Vec<String>,
     /// How much the variant wrote of each output that has no check.
     pub unchecked: BTreeMap<String, Coverage>,
     pub processor: Option<ProcessorTime>,
@@ -154,6 +159,8 @@ pub struct Race {
     pub samples: Vec<Samples>,
     /// Whether the device's timer gave impossible times, so that the host's clock was used instead.
     pub timer_is_faulty: bool,
+    /// Each finalist's time with a warm cache, if the race had a cold one.
+    pub warm_ms: Vec<Option<f64>>,
     pub baselines: IndexMap<String, BaselineSamples>,
 }
 

@@ -184,6 +184,7 @@ impl FakeTarget {
             policy,
             devices: &Devices::new(&Executor::Local, None, &Snapshot::default()).unwrap(),
             packs: Default::default(),
+            residents: Default::default(),
             probes: Default::default(),
             jobs: 1,
             origin: "graphrun.toml",

@@ -119,7 +119,7 @@ impl Sweep<'_> {
         let mut evaluated = SweepTrial { point, trial, deadline, ..SweepTrial::default() };
         let objective = &self.settings.objective;
         let is_by_time = objective.name == TIME_MS && objective.goal == Goal::Min;
-        let slow_ms = self.fastest_ms.lock().filter(|_| is_by_time).map(|ms| SLOW_FACTOR * ms);
+        let slow_ms = &|| self.fastest_ms.lock().filter(|_| is_by_time).map(|ms| SLOW_FACTOR * ms);
         let fault = catch_fault(run(&mut evaluated, slow_ms))?.err();
         let SweepTrial { trial, measurements, .. } = &mut evaluated;
         match (fault, measurements.get(TIME_MS)) {

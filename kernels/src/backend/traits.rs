@@ -123,6 +123,21 @@ pub(crate) trait Session {
         buffers: &HashMap<&str, &Self::Memory>,
     ) -> Result<Self::Kernel, DeviceError>;
 
+    /// The address by which kernels know some memory, if the back end has such addresses.
+    fn address(&self, _memory: &Self::Memory) -> Option<u64> {
+        None
+    }
+
+    /// Whether [`Session::join`] can succeed.
+    fn can_join(&self) -> bool {
+        false
+    }
+
+    /// One kernel that launches these in order, with nothing between them. It does not need them afterwards.
+    fn join(&self, _kernels: &[&Self::Kernel]) -> Option<Self::Kernel> {
+        None
+    }
+
     /// What a launch takes of the device, as far as the driver tells, such as `local_bytes`.
     fn resources(&self, program: &Self::Program, launch: &Launch) -> Result<Measurements>;
 

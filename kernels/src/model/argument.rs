@@ -6,11 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::data_type::DataType;
 use super::device::Device;
 use super::element::{Element, Scalar};
+use super::tensor_map::TensorMap;
 
 /// The bytes in a guard zone.
 const GUARD: usize = 64 << 10;
-/// A buffer starts at a multiple of this many bytes, which suits every device.
-const ALIGNMENT: usize = 4 << 10;
 
 /// One argument of a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,11 +28,29 @@ pub enum Argument {
     TensorMap(TensorMap),
     /// A pointer to nothing, for a buffer that the kernel can do without.
     Null,
+    /// An array of the addresses of the buffers of these names.
+    Pointers(Vec<String>),
 }
 
 impl Argument {
     /// The value that both CUDA and OpenCL take as a null pointer.
     pub const NULL_BYTES: [u8; 8] = [0; 8];
+
+    /// The name of the buffer that holds the addresses of these. No manifest can give a buffer such a name.
+    pub fn pointer_table(buffers: &[String]) -> String {
+        format!("the array of pointers [{}]", buffers.join(", "))
+    }
+
+    /// The names of the buffers that the kernel reaches through this argument.
+    pub fn buffers_mut(&mut self) -> &mut [String] {
+        match self {
+            Self::Buffer(name) | Self::TensorMap(TensorMap { buffer: name, .. }) => {
+                std::slice::from_mut(name)
+            }
+            Self::Pointers(names) => names,
+            _ => &mut [],
+        }
+    }
 }
 
 /// How a kernel reads an image.
@@ -73,29 +90,6 @@ pub enum Filter {
     #[default]
     Nearest,
     Linear,
-}
-
-/// A batch of matrices in a buffer, of which the device copies one tile at a time. Each list starts
-/// with the axis along which elements are neighbours.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TensorMap<N = u64> {
-    /// The name of the buffer.
-    pub buffer: String,
-    /// The bytes before the first matrix.
-    pub offset: N,
-    /// The bytes in an element.
-    pub element_size: usize,
-    /// The elements in a line, the lines in a matrix, and the matrices.
-    pub extents: [N; 3],
-    /// The bytes from one line to the next, and from one matrix to the next.
-    pub strides: [N; 2],
-    /// The extents of what one copy takes.
-    pub tile: [u32; 3],
-}
-
-impl TensorMap {
-    /// The size of the value that a kernel gets.
-    pub(crate) const BYTES: usize = 128;
 }
 
 /// Where a buffer's elements are kept.
@@ -144,6 +138,9 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    /// A buffer starts at a multiple of this many bytes, which suits every device.
+    pub(crate) const ALIGNMENT: usize = 4 << 10;
+
     /// A buffer in global memory, without content.
     pub fn new(name: &str, element: impl Into<DataType>, layout: Layout, access: Access) -> Self {
         let (name, element) = (name.into(), element.into());
@@ -162,7 +159,7 @@ impl Buffer {
         let is_guarded = self.storage == Storage::Global && !device.is_simulator;
         let most = if is_guarded { device.max_allocation as usize } else { 0 };
         let room = most.saturating_sub(self.size()).min(2 * GUARD);
-        let before = room / 2 / ALIGNMENT * ALIGNMENT;
+        let before = room / 2 / Self::ALIGNMENT * Self::ALIGNMENT;
         [before, (room - before) / self.element.size() * self.element.size()]
     }
 

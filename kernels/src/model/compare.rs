@@ -235,6 +235,7 @@ impl Numbers<'_> {
         // the output has been rounded more.
         let floats = [got.element, want.element].into_iter().filter(|element| element.is_float());
         let share = match floats.min_by_key(|element| element.size())? {
+            Element::F8E4M3 | Element::F8E5M2 => 0.5,
             Element::F16 | Element::BF16 => 0.1,
             Element::F32 => 5e-3,
             _ => 6e-6,

@@ -90,6 +90,9 @@ pub struct Device {
     /// Whether the driver compiles more of a program at its first launch. The stored binary is then
     /// complete only if one worker has both built and launched the program.
     pub compiles_at_launch: bool,
+    /// The card's power limit and chosen clocks, in words. They change times but no binaries, so they are
+    /// not part of the identity.
+    pub power_settings: Option<String>,
     /// The number that tells this card from others of its kind, if its driver has one.
     pub(crate) uuid: Option<[u8; 16]>,
 }
@@ -98,6 +101,23 @@ impl Device {
     /// Whether the device is a graphics processor.
     pub fn is_gpu(&self) -> bool {
         self.kind == DeviceKind::Gpu
+    }
+
+    /// How many bytes must be written to push everything else out of the cache.
+    pub fn flush_bytes(&self) -> usize {
+        // OpenCL reports the size of a GPU's first-level caches, and the last level is far larger.
+        let least =
+            if self.is_gpu() && self.language == Language::OpenCl { 256 << 20 } else { 1 << 20 };
+        (2 * self.cache_size).max(least).min(self.max_allocation / 2) as usize / 8 * 8
+    }
+
+    /// The name by which NVIDIA's tools know the card, without `GPU-` or `MIG-`.
+    pub fn card_id(&self) -> Option<String> {
+        let hex = format!(
+            "{:032x}",
+            u128::from_be_bytes(self.uuid.filter(|_| self.compute_capability > 0)?)
+        );
+        Some([&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
     }
 
     /// A made-up GPU, for counting the variants of a tuning space when no device is open.
@@ -123,6 +143,7 @@ impl Device {
             position: [0, 0],
             is_simulator: false,
             compiles_at_launch: false,
+            power_settings: None,
             uuid: None,
             language: Language::OpenCl,
         }

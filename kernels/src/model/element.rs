@@ -5,6 +5,8 @@ use std::fmt;
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
+use super::small_float::SmallFloat;
+
 /// The type of a scalar or of a buffer's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -22,13 +24,15 @@ pub enum Element {
     F32,
     F64,
     BF16,
+    F8E4M3,
+    F8E5M2,
 }
 
 impl Element {
     /// Every type.
-    pub const ALL: [Self; 12] = {
+    pub const ALL: [Self; 14] = {
         use Element::*;
-        [I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, BF16]
+        [I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, BF16, F8E4M3, F8E5M2]
     };
 
     /// The type with this name, such as `f32`.
@@ -39,7 +43,7 @@ impl Element {
     /// Bytes in one element.
     pub fn size(self) -> usize {
         match self {
-            Self::I8 | Self::U8 => 1,
+            Self::I8 | Self::U8 | Self::F8E4M3 | Self::F8E5M2 => 1,
             Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::U64 | Self::F64 => 8,
@@ -54,23 +58,55 @@ impl Element {
                 Some((-(1 << (bits - 1)), (1 << (bits - 1)) - 1))
             }
             Self::U8 | Self::U16 | Self::U32 | Self::U64 => Some((0, (1 << bits) - 1)),
-            Self::F16 | Self::BF16 | Self::F32 | Self::F64 => None,
+            _ => None,
         }
     }
 
     /// Whether this is a floating-point type.
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
+        self.integer_range().is_none()
     }
 
-    /// The type's name in OpenCL C, which holds a `bf16` as its bits.
+    /// Whether this is a float that neither NumPy nor OpenCL C has. Files hold it as an `f32`, and a
+    /// kernel may take its bits as an integer.
+    pub fn is_exotic(self) -> bool {
+        matches!(self, Self::BF16 | Self::F8E4M3 | Self::F8E5M2)
+    }
+
+    /// The largest finite number.
+    pub fn largest(self) -> f64 {
+        match self {
+            Self::F8E4M3 => 448.0,
+            Self::F8E5M2 => 57344.0,
+            Self::F16 => f16::MAX.to_f64(),
+            Self::BF16 => bf16::MAX.to_f64(),
+            Self::F32 => f32::MAX.into(),
+            _ => self.integer_range().map_or(f64::MAX, |(_, most)| most as f64),
+        }
+    }
+
+    /// For a float, the gap between 1 and the next number, and the smallest number that has all its
+    /// digits.
+    pub fn precision(self) -> (f64, f64) {
+        let (mantissa_bits, least_exponent) = match self {
+            Self::F8E4M3 => (3, -6),
+            Self::F8E5M2 => (2, -14),
+            Self::F16 => (10, -14),
+            Self::BF16 => (7, -126),
+            Self::F32 => (23, -126),
+            _ => (52, -1022),
+        };
+        (2f64.powi(-mantissa_bits), 2f64.powi(least_exponent))
+    }
+
+    /// The type's name in OpenCL C, which holds an exotic float as its bits.
     pub fn opencl_name(self) -> &'static str {
         match self {
             Self::I8 => "char",
             Self::I16 => "short",
             Self::I32 => "int",
             Self::I64 => "long",
-            Self::U8 => "uchar",
+            Self::U8 | Self::F8E4M3 | Self::F8E5M2 => "uchar",
             Self::U16 | Self::BF16 => "ushort",
             Self::U32 => "uint",
             Self::U64 => "ulong",
@@ -85,6 +121,8 @@ impl Element {
         let values = values.into_iter();
         let mut bytes = Vec::with_capacity(values.size_hint().0 * self.size());
         match self {
+            Self::F8E4M3 => bytes.extend(values.map(|v| SmallFloat::E4M3.encode(v))),
+            Self::F8E5M2 => bytes.extend(values.map(|v| SmallFloat::E5M2.encode(v))),
             Self::F16 => values.for_each(|v| bytes.extend(f16::from_f64(v).to_le_bytes())),
             Self::BF16 => values.for_each(|v| bytes.extend(bf16::from_f64(v).to_le_bytes())),
             Self::F32 => values.for_each(|v| bytes.extend((v as f32).to_le_bytes())),
@@ -98,6 +136,8 @@ impl Element {
     #[inline]
     pub fn get(self, bytes: &[u8], index: usize) -> f64 {
         match self {
+            Self::F8E4M3 => SmallFloat::E4M3.decode(bytes[index]),
+            Self::F8E5M2 => SmallFloat::E5M2.decode(bytes[index]),
             Self::F16 => f16::from_le_bytes(bytes.as_chunks().0[index]).to_f64(),
             Self::BF16 => bf16::from_le_bytes(bytes.as_chunks().0[index]).to_f64(),
             Self::F32 => f32::from_le_bytes(bytes.as_chunks().0[index]).into(),
@@ -111,7 +151,7 @@ impl Element {
     pub(crate) fn get_integer(self, bytes: &[u8], index: usize) -> i128 {
         match self {
             Self::I8 => (bytes[index] as i8).into(),
-            Self::U8 => bytes[index].into(),
+            Self::U8 | Self::F8E4M3 | Self::F8E5M2 => bytes[index].into(),
             Self::I16 => i16::from_le_bytes(bytes.as_chunks().0[index]).into(),
             Self::U16 | Self::F16 | Self::BF16 => {
                 u16::from_le_bytes(bytes.as_chunks().0[index]).into()
@@ -149,6 +189,8 @@ impl Element {
                     !(least..=most).contains(&self.get_integer(bytes, index))
                 }
                 _ if !number.is_finite() => false,
+                (_, Self::F8E4M3) => SmallFloat::E4M3.saturates(number),
+                (_, Self::F8E5M2) => SmallFloat::E5M2.saturates(number),
                 (_, Self::F16) => f16::from_f64(number).is_infinite(),
                 (_, Self::BF16) => bf16::from_f64(number).is_infinite(),
                 (_, Self::F32) => (number as f32).is_infinite(),
@@ -239,9 +281,7 @@ impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.element {
             Element::F32 => write!(f, "{:?}", self.element.get(&self.bytes, 0) as f32),
-            Element::F16 | Element::BF16 | Element::F64 => {
-                write!(f, "{:?}", self.element.get(&self.bytes, 0))
-            }
+            float if float.is_float() => write!(f, "{:?}", float.get(&self.bytes, 0)),
             _ => write!(f, "{}", self.element.get_integer(&self.bytes, 0)),
         }
     }

@@ -4,6 +4,7 @@ use graphrun_cache::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::argument::{Access, Argument, Buffer, Layout};
+use super::device::Device;
 use super::element::Element;
 
 /// A job with more bytes of buffers than this is large.
@@ -55,23 +56,38 @@ pub struct Timing {
     pub enqueues: u32,
     /// Use the host's clock around the launches instead of the device's events.
     pub host_clock: bool,
-    /// Overwrite the device's cache before each sample.
-    pub flush_cache: bool,
-    /// Poison the outputs, scratch buffers and local memory before each sample. Only kernels that
-    /// are known to write all these before reading them can do without.
-    pub poison: bool,
+    /// Whether to overwrite the device's cache before each sample. See [`Timing::is_cold`].
+    pub flush_cache: Option<bool>,
+    /// Whether a cold race also takes each job's time with a warm cache.
+    pub adds_warm_time: bool,
 }
 
 impl Default for Timing {
     fn default() -> Self {
-        Self {
-            warmup: None,
-            repeats: None,
-            enqueues: 1,
-            host_clock: false,
-            flush_cache: false,
-            poison: true,
-        }
+        let (warmup, repeats, host_clock, flush_cache, adds_warm_time) = Default::default();
+        Self { warmup, repeats, enqueues: 1, host_clock, flush_cache, adds_warm_time }
+    }
+}
+
+impl Timing {
+    /// Whether each sample starts with nothing in the device's cache. That is the default on a GPU,
+    /// where an application's kernels seldom find their data there.
+    pub fn is_cold(&self, device: &Device) -> bool {
+        self.flush_cache.unwrap_or(device.is_gpu())
+    }
+
+    /// The method in words, without the numbers of samples. Only times by one method can be compared.
+    pub fn method(&self, device: &Device) -> String {
+        let cache = if self.is_cold(device) { "a cold cache" } else { "a warm cache" };
+        let enqueues =
+            (self.enqueues > 1).then(|| format!("{} launches in a sample", self.enqueues));
+        let clock = self.host_clock.then(|| "the host's clock".into());
+        let parts = [cache.into()]
+            .into_iter()
+            .chain(enqueues)
+            .chain(clock)
+            .chain(device.power_settings.clone());
+        Vec::from_iter(parts).join(", ")
     }
 }
 
@@ -92,6 +108,10 @@ pub struct Launch {
     pub program: usize,
     /// In CUDA, the blocks in a cluster along each axis.
     pub cluster: Option<Vec<usize>>,
+    /// In CUDA, whether all blocks must run at once, so that they can wait for each other.
+    pub is_cooperative: bool,
+    /// A launch that only prepares data is left out of the job's time.
+    pub is_timed: bool,
 }
 
 impl Launch {
@@ -105,7 +125,8 @@ impl Launch {
         local: Option<Vec<usize>>,
         arguments: Vec<Argument>,
     ) -> Self {
-        Self { entry: entry.into(), global, local, arguments, program: 0, cluster: None }
+        let (entry, (program, cluster, is_cooperative)) = (entry.into(), Default::default());
+        Self { entry, global, local, arguments, program, cluster, is_cooperative, is_timed: true }
     }
 
     /// The launch's block in CUDA. If it names none, this is the largest usual one that divides the

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 /// The name of the measurement that holds the median time, in milliseconds.
 pub const TIME_MS: &str = "time_ms";
+/// The median time of a finalist whose data is in the cache, if the deciding time is without that.
+pub const WARM_TIME_MS: &str = "warm_time_ms";
 /// The largest absolute error among a variant's checked elements.
 pub const WORST_ERROR: &str = "worst_error";
 /// The registers of one work-item.
@@ -46,7 +48,7 @@ pub struct Timed {
     pub measurements: Measurements,
     /// Whether the device's timer gave impossible times, so that the host's clock was used instead.
     pub timer_is_faulty: bool,
-    /// A sentence about each thing that disturbed the GPU during a race.
+    /// A sentence about each thing that disturbed the GPU meanwhile.
     pub disturbances: Vec<String>,
 }
 

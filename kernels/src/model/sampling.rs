@@ -27,6 +27,8 @@ const LONG_MS: f64 = 250.0;
 const LONG_TRIAL_SAMPLES: usize = 3;
 /// The range of fewer samples than this covers the median with less than 95% confidence.
 const LONG_RACE_ROUNDS: usize = 6;
+/// A single sample below this time may be slow only because the machine was busy.
+const HICCUP_MS: f64 = 8.0;
 /// About how long a trial's warm-up takes.
 const WARMUP_MS: f64 = 5.0;
 
@@ -40,8 +42,14 @@ fn is_steady(times: &[f64]) -> bool {
     (quantile(3) - quantile(1)) / (sorted.len() as f64).sqrt() <= PRECISION * quantile(2)
 }
 
+/// Whether a job with this time is far behind one that takes `slow_ms`.
+pub(crate) fn is_hopeless(time_ms: f64, slow_ms: Option<f64>) -> bool {
+    slow_ms.is_some_and(|slow_ms| time_ms > 2.0 * slow_ms)
+}
+
 /// Times the only job of a trial. `first_ms` is how long its checked launch took; that launch also
-/// counts as one warm-up.
+/// counts as one warm-up. A job that takes longer than `slow_ms` is cut short, however many samples
+/// the timing asks for.
 pub fn trial<E>(
     timing: &Timing,
     first_ms: f64,
@@ -50,26 +58,25 @@ pub fn trial<E>(
 ) -> Result<Samples, E> {
     let by_default =
         if first_ms < LONG_MS { (WARMUP_MS / first_ms.max(1e-3)).min(5.0) as u32 } else { 0 };
-    for _ in 0..timing.warmup.unwrap_or(by_default) {
-        sample(0)?;
-    }
-    let mut times_ms = Vec::new();
+    let (warmups, mut all) = (timing.warmup.unwrap_or(by_default) as usize, Vec::new());
     loop {
-        times_ms.push(sample(0)?);
+        all.push(sample(0)?);
+        let times_ms = &all[warmups.min(all.len())..];
         let (count, spent) = (times_ms.len(), times_ms.iter().sum::<f64>());
-        let fastest = times_ms.iter().copied().fold(f64::INFINITY, f64::min);
+        let fastest = all.iter().copied().fold(f64::INFINITY, f64::min);
         let least = if fastest < LONG_MS { TRIAL_SAMPLES.0 } else { LONG_TRIAL_SAMPLES };
         let enough = match timing.repeats {
-            Some(repeats) => count >= repeats as usize,
+            Some(repeats) => count >= repeats.max(1) as usize,
             None => {
                 count >= least
-                    && (count >= TRIAL_SAMPLES.1 || spent > TRIAL_MS || is_steady(&times_ms))
+                    && (count >= TRIAL_SAMPLES.1 || spent > TRIAL_MS || is_steady(times_ms))
             }
         };
         // Noise only ever adds time, so a job is slow only if even its fastest sample is.
-        let margin = if count < 3 { 2.0 } else { 1.0 };
-        let slow = timing.repeats.is_none() && slow_ms.is_some_and(|slow| fastest > margin * slow);
-        if enough || slow {
+        let is_slow = (is_hopeless(fastest, slow_ms) && (all.len() > 1 || fastest > HICCUP_MS))
+            || (count >= 3 && slow_ms.is_some_and(|slow_ms| fastest > slow_ms));
+        if enough || is_slow {
+            let times_ms = if times_ms.is_empty() { vec![fastest] } else { times_ms.into() };
             return Ok(Samples { times_ms, cut_short: !enough, processor: None });
         }
     }
@@ -141,7 +148,18 @@ mod tests {
             sampled(&[9.0], Some(2.0)).unwrap(),
             Samples { times_ms: vec![9.0], cut_short: true, processor: None }
         );
-        assert!(!sampled(&[3.5, 1.0, 1.0, 1.0], Some(2.0)).unwrap().cut_short);
+        assert!(!sampled(&[7.0, 1.0, 1.0, 1.0], Some(2.0)).unwrap().cut_short);
+    }
+
+    #[test]
+    fn a_hopeless_job_costs_one_sample_however_many_are_asked_for() {
+        let (timing, mut launches) =
+            (Timing { warmup: Some(9), repeats: Some(32), ..Timing::default() }, 0);
+        let samples = trial::<()>(&timing, 50.0, Some(2.0), &mut |_| {
+            launches += 1;
+            Ok(50.0)
+        });
+        assert_eq!((launches, samples.unwrap().times_ms), (1, vec![50.0]));
     }
 
     #[test]

@@ -42,6 +42,8 @@ pub struct ShippedLaunch {
     pub shared_bytes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Vec<usize>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cooperative: bool,
     pub args: Vec<Value>,
 }
 

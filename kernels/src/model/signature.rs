@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::argument::{Access, Argument, Storage, TensorMap};
+use super::argument::{Access, Argument, Storage};
 use super::data_type::DataType;
 use super::device::Device;
 use super::element::Element;
 use super::fault::{Fault, Status};
 use super::job::{Job, Launch};
 use super::language::Language;
+use super::tensor_map::TensorMap;
 use super::type_layout::{DeclaredType, DeclaredTypes, TypeLayout};
 
 /// A kernel's name, its parameters and the local memory that it declares.
@@ -170,6 +171,15 @@ impl Job {
                 return skip(format!("a work-group of {local:?} exceeds the device's {most:?}"));
             }
             check_local_memory(launch, 0, device)?;
+            for argument in &launch.arguments {
+                let Argument::TensorMap(map) = argument else { continue };
+                if device.compute_capability < 90 {
+                    return skip(
+                        "a tensor map needs a card of compute capability 9.0 or more".into(),
+                    );
+                }
+                map.broken_rule().map_or(Ok(()), skip)?;
+            }
         }
         for buffer in &self.buffers {
             if buffer.size() as u64 > device.max_allocation {
@@ -258,6 +268,9 @@ impl Job {
             }
             Argument::Sampler(_) => other(Passing::Value, DeclaredType::Sampler, "a sampler"),
             Argument::Null => other(Passing::Buffer, DeclaredType::Unknown, "a null pointer"),
+            Argument::Pointers(_) => {
+                other(Passing::Buffer, DeclaredType::Unknown, "an array of pointers")
+            }
             Argument::Local(_) => other(Passing::Local, DeclaredType::Unknown, "local memory"),
             Argument::Buffer(name) => match self.buffer(name) {
                 Some(buffer) if !matches!(buffer.storage, Storage::Image(_)) => {

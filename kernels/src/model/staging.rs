@@ -74,6 +74,8 @@ impl Poison {
             (Self::Marker | Self::OtherMarker, ..) => vec![0xf0 | number, 0x7f | number],
             (Self::High, Some(only), Some((_, most))) => most.to_le_bytes()[..only.size()].into(),
             (Self::Low, Some(only), Some((least, _))) => least.to_le_bytes()[..only.size()].into(),
+            (Self::High, Some(only), _) if only.size() == 1 => only.encode([only.largest()]),
+            (Self::Low, Some(only), _) if only.size() == 1 => only.encode([-only.largest()]),
             _ => self.word().to_le_bytes().repeat(2)[..only.map_or(2, Element::size)].into(),
         }
     }
@@ -94,6 +96,9 @@ impl Poison {
 fn marker(element: Element, number: u8) -> Vec<u8> {
     let number = u64::from(number);
     let bits = match element {
+        // CUDA's conversions give the NaN 0x7f, and E4M3 has only one other.
+        Element::F8E4M3 => 0xff ^ ((number & 1) << 7),
+        Element::F8E5M2 => 0xfd ^ ((number & 1) << 7),
         Element::F16 => 0x7d00 | number,
         Element::BF16 => 0x7f81 + number % 63,
         Element::F32 => 0x7fa5_5a00 | number,

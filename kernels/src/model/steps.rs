@@ -7,10 +7,11 @@ use std::collections::HashMap;
 use graphrun_tune::{Term, Value};
 use serde::{Deserialize, Serialize};
 
-use super::argument::{Argument, Sampler, TensorMap};
+use super::argument::{Argument, Sampler};
 use super::data_type::DataType;
 use super::element::{Element, Scalar};
 use super::job::Launch;
+use super::tensor_map::TensorMap;
 
 /// Gives the value of a variable.
 pub type Lookup<'a> = dyn Fn(&str) -> Option<Value> + 'a;
@@ -46,6 +47,11 @@ pub enum Step {
         from: ArgumentTerms,
         bytes: Term,
     },
+    /// Writes the addresses of the buffers `of` into a buffer.
+    Pointers {
+        buffer: String,
+        of: Vec<String>,
+    },
     Launch(LaunchTerms),
     Swap {
         buffers: [String; 2],
@@ -65,6 +71,7 @@ pub struct LaunchTerms {
     pub global: Vec<Term>,
     pub local: Option<Vec<Term>>,
     pub cluster: Option<Vec<Term>>,
+    pub cooperative: bool,
     pub arguments: Vec<ArgumentTerms>,
 }
 
@@ -90,10 +97,22 @@ pub enum ArgumentTerms {
 /// A step with its numbers worked out, and its buffers named as they were before any swap.
 #[derive(Debug, PartialEq)]
 pub enum Command {
-    Scratch { buffer: String, bytes: usize },
-    Fill { buffer: String, bytes: usize, pattern: Vec<u8> },
-    Copy { from: String, to: String, bytes: usize },
-    SetSymbol { symbol: String },
+    Scratch {
+        buffer: String,
+        bytes: usize,
+    },
+    Fill {
+        buffer: String,
+        bytes: usize,
+        pattern: Vec<u8>,
+    },
+    Copy {
+        from: String,
+        to: String,
+        bytes: usize,
+    },
+    /// A step that only CUDA has, which Rust does not launch.
+    ForCuda,
     Launch(Launch),
 }
 
@@ -125,15 +144,11 @@ impl Step {
                     let bytes = size(bytes, values)?;
                     commands.push(Command::Copy { from: held(from), to: to.clone(), bytes });
                 }
-                Self::SetSymbol { symbol, .. } => {
-                    commands.push(Command::SetSymbol { symbol: symbol.clone() })
-                }
+                Self::SetSymbol { .. } | Self::Pointers { .. } => commands.push(Command::ForCuda),
                 Self::Launch(launch) => {
                     let mut launch = launch.eval(values)?;
-                    for argument in &mut launch.arguments {
-                        if let Argument::Buffer(name) = argument {
-                            *name = held(name);
-                        }
+                    for name in launch.arguments.iter_mut().flat_map(Argument::buffers_mut) {
+                        *name = held(name);
                     }
                     commands.push(Command::Launch(launch));
                 }
@@ -174,7 +189,8 @@ impl LaunchTerms {
         local: Option<Vec<Term>>,
         arguments: Vec<ArgumentTerms>,
     ) -> Self {
-        Self { program: 0, entry: entry.into(), global, local, cluster: None, arguments }
+        let (entry, (program, cluster, cooperative)) = (entry.into(), Default::default());
+        Self { program, entry, global, local, cluster, cooperative, arguments }
     }
 
     pub fn eval(&self, values: &Lookup) -> Option<Launch> {
@@ -190,6 +206,8 @@ impl LaunchTerms {
             global: sizes(&self.global)?,
             local: if_given(&self.local)?,
             cluster: if_given(&self.cluster)?,
+            is_cooperative: self.cooperative,
+            is_timed: true,
             arguments: arguments.collect::<Option<_>>()?,
         })
     }
@@ -199,6 +217,10 @@ impl ArgumentTerms {
     /// A value of this type that depends on no variable.
     pub fn constant(kind: DataType, bytes: Vec<u8>) -> Self {
         Self::Value { bytes, numbers: Vec::new(), kind: Some(kind) }
+    }
+
+    pub fn null() -> Self {
+        Self::Value { bytes: Argument::NULL_BYTES.into(), numbers: Vec::new(), kind: None }
     }
 
     /// A vector or an array of these numbers.
@@ -257,16 +279,7 @@ impl ArgumentTerms {
             Self::Local(bytes) => Argument::Local(size(bytes, values)?),
             Self::Sampler(sampler) => Argument::Sampler(*sampler),
             Self::TensorMap(map) => {
-                let number = |term: &Term| size(term, values).map(|size| size as u64);
-                let TensorMap { buffer, offset, element_size, extents, strides, tile } = &**map;
-                Argument::TensorMap(TensorMap {
-                    buffer: buffer.clone(),
-                    offset: number(offset)?,
-                    element_size: *element_size,
-                    extents: [number(&extents[0])?, number(&extents[1])?, number(&extents[2])?],
-                    strides: [number(&strides[0])?, number(&strides[1])?],
-                    tile: *tile,
-                })
+                Argument::TensorMap(map.try_map(|term| Some(size(term, values)? as u64))?)
             }
         })
     }

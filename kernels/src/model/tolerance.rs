@@ -59,6 +59,8 @@ impl Tolerance {
     /// The tolerance for numbers of this type near 1, where the user states none.
     pub fn default_for(element: Element) -> Self {
         let limit = match element {
+            // A right kernel may round to the neighbour of the reference's number.
+            Element::F8E4M3 | Element::F8E5M2 => element.precision().0,
             Element::BF16 => 1e-2,
             Element::F16 => 1e-3,
             Element::F32 => 1e-5,
@@ -201,12 +203,9 @@ impl Limit {
 /// The gap between 1 and the next number of a type, and the smallest number that a right kernel
 /// keeps. Devices may flush `float` and `double` subnormals to zero.
 fn resolution(element: Element) -> (f64, f64) {
-    match element {
-        Element::F16 => (half::f16::EPSILON.to_f64(), half::f16::MIN_POSITIVE_SUBNORMAL.to_f64()),
-        Element::BF16 => (half::bf16::EPSILON.to_f64(), f32::MIN_POSITIVE.into()),
-        Element::F32 => (f32::EPSILON.into(), f32::MIN_POSITIVE.into()),
-        _ => (f64::EPSILON, f64::MIN_POSITIVE),
-    }
+    let (gap, normal) = element.precision();
+    let keeps_subnormals = element.size() == 1 || element == Element::F16;
+    (gap, if keeps_subnormals { gap * normal } else { normal })
 }
 
 /// The sizes below which these shares of the finite numbers lie, zeros aside.

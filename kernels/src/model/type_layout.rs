@@ -74,8 +74,7 @@ impl TypeLayout {
     pub(crate) fn of(kind: &DataType) -> Self {
         let mut numbers = Vec::new();
         for Part { element, offsets, .. } in kind.parts() {
-            // No compiler has a number that is a `bf16`, so kernels take its bits.
-            let (size, is_float) = (element.size(), element.is_float() && element != Element::BF16);
+            let (size, is_float) = (element.size(), element.is_float() && !element.is_exotic());
             numbers.extend(offsets.into_iter().map(|offset| Number { offset, size, is_float }));
         }
         numbers.sort_by_key(|number| number.offset);

@@ -25,9 +25,7 @@ impl Values<'_> {
     pub(super) fn show(self, index: usize) -> String {
         match self.element {
             Element::F64 => format!("{:?}", self.element.get(self.bytes, index)),
-            Element::F16 | Element::BF16 | Element::F32 => {
-                format!("{:?}", self.element.get(self.bytes, index) as f32)
-            }
+            float if float.is_float() => format!("{:?}", float.get(self.bytes, index) as f32),
             _ => self.element.get_integer(self.bytes, index).to_string(),
         }
     }

@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::stored::{Compilation, Compiled};
 use super::types::{recall_types, remember_types};
+use crate::backend::cuda::compile::Listing;
 use crate::model::device::{Device, SETTINGS_LABEL};
+use crate::model::language::Language;
 use crate::model::program::{Built, Program};
 use crate::model::type_layout::DeclaredTypes;
 
@@ -132,9 +134,20 @@ impl Packs {
         self.0.iter().find_map(|pack| pack.programs.get(&program.fingerprint()))
     }
 
+    /// The packed build of a program, if nvcc or Triton has made it. The program's text does not tell
+    /// all that those have read, so such a build counts only for as long as its pack is given.
+    pub fn find_external(&self, program: &Program) -> Option<&Built> {
+        self.find(program).filter(|built| {
+            program.language == Language::Cuda && Listing::is_followed_in(&built.binary)
+        })
+    }
+
     /// If a pack has the program and the store does not, stores it as the outcome of its build node.
     pub fn unpack(&self, store: &Store, node: &Node, program: &Program) -> Result<()> {
-        let is_missing = |_: &_| recall::<Compilation>(store, node.digest()).is_none();
+        let is_missing = |_: &_| {
+            self.find_external(program).is_none()
+                && recall::<Compilation>(store, node.digest()).is_none()
+        };
         let Some(built) = self.find(program).filter(is_missing) else { return Ok(()) };
         if let Some(types) = self.0.iter().find_map(|pack| pack.types.get(&program.fingerprint())) {
             remember_types(store, node.digest(), types.clone())?;

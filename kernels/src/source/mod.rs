@@ -24,6 +24,7 @@ mod lexed;
 mod macros;
 mod mentions;
 mod parameter_names;
+mod python;
 mod raw_string;
 mod redefinition;
 pub(crate) mod stage;

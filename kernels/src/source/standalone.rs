@@ -14,6 +14,9 @@ impl Program {
     /// The main file, with the headers that this variant reaches in place of their includes. The
     /// defines are not in it.
     pub fn standalone_text(&self, device: &Device) -> Vec<u8> {
+        if self.is_triton() {
+            return self.source.python_text().into();
+        }
         let walks = GuessedWalks::new(self, device).take(MOST_GUESSED_WALKS);
         let included = BTreeMap::from_iter(walks.flat_map(|walk| walk.included));
         let forced = included.iter().filter(|(way, _)| way.len() == 2 && way[0] == 0);

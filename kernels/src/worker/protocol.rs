@@ -50,6 +50,8 @@ pub(super) enum Request {
     /// Launches a job on fresh inputs. The worker keeps its buffers and outputs for `Time`,
     /// `Compare` and `Output`.
     Launch(Job, Staging),
+    /// Waits until the worker has the device to itself, for the `Time` that must follow.
+    AwaitTurn,
     /// Times the job that was launched last. Sampling may stop early if it takes more than this
     /// many milliseconds.
     Time(Timing, Option<f64>),
@@ -132,6 +134,10 @@ pub struct Launched {
     pub unwritten: Vec<(String, String)>,
     /// How much of each output was written.
     pub coverage: BTreeMap<String, Coverage>,
+    /// The inputs that the kernels take without `const`, and have written to.
+    pub overwritten: Vec<String>,
+    /// The position of the device among the machine's.
+    pub position: [u32; 2],
 }
 
 /// How much of an output a launch wrote. An output that starts with content counts as written in

@@ -50,12 +50,22 @@ pub fn is_available() -> bool {
 pub fn run(command: &Command, log: &File, group: i32, listen: &mut Listener) -> io::Result<Traced> {
     // A new thread has no other children, so its `waitpid` sees only this command's processes.
     std::thread::scope(|threads| {
-        let tracer = threads.spawn(|| follow(spawn::spawn(command, log, group)?, listen));
+        let tracer = threads.spawn(|| follow(spawn::spawn(command, log, group)?, listen, false));
         tracer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
-fn follow(first: i32, listen: &mut Listener) -> io::Result<Traced> {
+/// Like [`run`], but kills the command at the first gap. The calling thread must have no other children.
+pub fn run_without_gaps(
+    command: &Command,
+    log: &File,
+    group: i32,
+    listen: &mut Listener,
+) -> io::Result<Traced> {
+    follow(spawn::spawn(command, log, group)?, listen, true)
+}
+
+fn follow(first: i32, listen: &mut Listener, ends_at_gap: bool) -> io::Result<Traced> {
     // Each living process, with the signal by which ptrace is yet to announce it.
     let mut living = HashMap::from([(first, Some(libc::SIGTRAP))]);
     let (mut ending, mut was_killed, mut gap) = (None, false, None);
@@ -88,6 +98,9 @@ fn follow(first: i32, listen: &mut Listener) -> io::Result<Traced> {
             }
             0 => deliver = signal,
             _ => {}
+        }
+        if ends_at_gap && gap.is_some() {
+            Tracee::kill(first);
         }
         tracee.resume(deliver);
     }

@@ -8,9 +8,12 @@ use super::reader::{KernelReader, file_name, given, refuse_given};
 use super::schema::{AccessWord, ArgTable, Nested, TypeWord};
 use crate::input::{Place, suggestion};
 use crate::sweep::{ArrayFile, Conversion, INDEX};
-use crate::targets::kernel::{Arg, ArgKind, BufferSpec, Fill, Initial, StorageSpec, TypeSpec};
+use crate::targets::kernel::{
+    Arg, ArgKind, BufferSpec, Fill, Initial, StorageSpec, TensorMapSpec, TypeSpec,
+};
 
 const SAMPLER: &str = "sampler";
+const MOST_POINTERS: usize = 4096;
 
 impl KernelReader<'_> {
     pub fn arguments(&self) -> Result<Vec<Arg>> {
@@ -44,6 +47,7 @@ impl KernelReader<'_> {
         self.only_in(Language::Cuda, &[("symbol", *symbol)], &place)?;
         let is_sampler = matches!(&table.element, Some(TypeWord::Text(name)) if name == SAMPLER);
         let kind = match &table.value {
+            _ if let Some(kind) = self.indirect(table, &place)? => kind,
             _ if table.null => {
                 let keys = given!(table: value, shape, file, fill, access);
                 refuse_given(
@@ -91,6 +95,61 @@ impl KernelReader<'_> {
             refuse_given(&keys, &place, "is for a buffer in global memory")?;
         }
         Ok(Arg { name: table.name.clone(), place, kind })
+    }
+
+    /// Reads a tensor map or an array of pointers, if the argument is one.
+    fn indirect(&self, table: &ArgTable, place: &Place) -> Result<Option<ArgKind>> {
+        self.only_in(Language::Cuda, &given!(table: tensor_map, pointers), place)?;
+        if table.tensor_map.is_none() {
+            let keys = [("box", table.tile.is_some()), ("swizzle", table.swizzle.is_some())];
+            refuse_given(&keys, place, "goes with `tensor_map`")?;
+        }
+        let kind = match (&table.tensor_map, &table.pointers) {
+            (None, None) => return Ok(None),
+            (Some(_), Some(_)) => {
+                return Err(place
+                    .at("pointers")
+                    .error("give `tensor_map` or `pointers`, and not both"));
+            }
+            (Some(name), None) => {
+                let missing =
+                    || place.error("a tensor map needs `box`, the shape of what one copy takes");
+                let swizzle =
+                    table.swizzle.as_ref().map(|bytes| self.formula(bytes, place.at("swizzle")));
+                ArgKind::TensorMap(TensorMapSpec {
+                    buffer: self.global_buffer(name, &place.at("tensor_map"))?,
+                    tile: self
+                        .formulas(table.tile.as_ref().ok_or_else(missing)?, place.at("box"))?,
+                    swizzle: swizzle.transpose()?,
+                    place: place.clone(),
+                })
+            }
+            (None, Some(names)) if (1..=MOST_POINTERS).contains(&names.len()) => {
+                let each = place
+                    .at("pointers")
+                    .items(names)
+                    .map(|(name, at)| self.global_buffer(name, &at));
+                ArgKind::Pointers(each.collect::<Result<_>>()?)
+            }
+            (None, Some(_)) => {
+                return Err(place
+                    .at("pointers")
+                    .error(format!("list from 1 to {MOST_POINTERS} buffers")));
+            }
+        };
+        let others = [("type", table.element.is_some()), ("null", table.null)];
+        let keys = [&given!(table: value, shape, file, fill, access)[..], &others].concat();
+        refuse_given(&keys, place, "belongs to the buffer that this argument names")?;
+        Ok(Some(kind))
+    }
+
+    /// The position of the target's buffer of this name.
+    pub fn global_buffer(&self, name: &str, place: &Place) -> Result<usize> {
+        let position = self.position(name, place)?;
+        let table = &self.table.args[position];
+        let has_elements = table.shape.is_some() || table.file.is_some();
+        let is_buffer = has_elements && !table.symbol && table.access != Some(AccessWord::Local);
+        is_buffer.then_some(position).ok_or_else(|| place.error(format!("`{name}` is no buffer")))
     }
 
     fn sampler(&self, value: Option<&Nested>, table: &ArgTable, place: &Place) -> Result<ArgKind> {

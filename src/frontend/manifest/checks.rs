@@ -230,6 +230,7 @@ fn inheriting(mut launch: LaunchTable, target: LaunchTable) -> LaunchTable {
     launch.entry = launch.entry.or(target.entry);
     if launch.global.is_none() && launch.grid.is_none() {
         (launch.global, launch.grid, launch.cluster) = (target.global, target.grid, target.cluster);
+        launch.cooperative = target.cooperative;
         (launch.local, launch.shared_bytes) =
             (launch.local.or(target.local), launch.shared_bytes.or(target.shared_bytes));
     }

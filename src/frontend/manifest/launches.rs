@@ -23,6 +23,7 @@ impl KernelReader<'_> {
             local: table.local.clone(),
             shared_bytes: table.shared_bytes.clone(),
             cluster: table.cluster.clone(),
+            cooperative: table.cooperative,
             ..LaunchTable::default()
         }
     }
@@ -34,7 +35,13 @@ impl KernelReader<'_> {
         }
         let beside = LaunchTable { entry: table.entry.clone(), ..self.only_launch(target) };
         refuse_given(&launch_keys(&beside), place, "goes in each of the `launches`")?;
-        self.steps(&table.launches, place)
+        let steps = self.steps(&table.launches, place)?;
+        match LaunchStep::launches(&steps).iter().any(|launch| launch.is_timed) {
+            true => Ok(steps),
+            false => Err(place
+                .at("launches")
+                .error("every launch has `timed = false`; time at least one")),
+        }
     }
 
     /// Reads the key `launches` of the table at `place`.
@@ -73,13 +80,7 @@ impl KernelReader<'_> {
             Some(Value::List(pairs)) if matches!(pairs.first(), Some(Value::List(_))) => &pairs[..],
             swap => swap.as_slice(),
         };
-        let buffer = |name: &str| {
-            let position = self.position(name, &at)?;
-            let table = &self.table.args[position];
-            let is_buffer =
-                self.argument(table, at.clone())?.as_buffer().is_some() && !table.symbol;
-            is_buffer.then_some(position).ok_or_else(|| at.error(format!("`{name}` is no buffer")))
-        };
+        let buffer = |name: &str| self.global_buffer(name, &at);
         let swap = |pair: &Value| match if let Value::List(names) = pair { &names[..] } else { &[] }
         {
             [Value::Str(a), Value::Str(b)] if a != b => Ok([buffer(a)?, buffer(b)?]),
@@ -99,7 +100,7 @@ impl KernelReader<'_> {
     fn launch(&self, table: &LaunchTable, place: &Place) -> Result<LaunchSpec> {
         let LaunchTable { shared_bytes, cluster, defines, computed, .. } = table;
         refuse_given(&given!(table: swap, counter), place, "goes with `repeat`")?;
-        self.only_in(Language::Cuda, &given!(table: shared_bytes, cluster), place)?;
+        self.only_in(Language::Cuda, &given!(table: shared_bytes, cluster, cooperative), place)?;
         let unnamed = || place.error("a launch needs `entry`, the name of its kernel");
         let entry = table.entry.clone().ok_or_else(unnamed)?;
         self.names_read.borrow_mut().extend(template_words(&entry).map(String::from));
@@ -153,6 +154,9 @@ impl KernelReader<'_> {
             cluster: along_axes("cluster", cluster)?,
             size,
             counts_groups: key == "grid",
+            is_cooperative: table.cooperative == Some(true),
+            is_timed: table.timed != Some(false),
+            passes_all: table.args.is_none(),
             shared_bytes: shared_bytes
                 .as_ref()
                 .map(|bytes| reader.formula(bytes, place.at("shared_bytes")))
@@ -197,6 +201,6 @@ impl KernelReader<'_> {
 }
 
 /// The keys that describe one launch, each with whether the table has it.
-pub fn launch_keys(table: &LaunchTable) -> [(&'static str, bool); 11] {
-    given!(table: entry, global, grid, local, shared_bytes, cluster, args, source, options, defines, computed)
+pub fn launch_keys(table: &LaunchTable) -> [(&'static str, bool); 13] {
+    given!(table: entry, global, grid, local, shared_bytes, cluster, cooperative, timed, args, source, options, defines, computed)
 }

@@ -18,8 +18,7 @@ pub fn lower(
     source: Vec<FileName>,
     place: &Place,
 ) -> Result<LibraryKernel> {
-    let brought =
-        given!(table: entry, global, grid, shared_bytes, cluster, reference, local, launches, args);
+    let brought = given!(table: entry, global, grid, shared_bytes, cluster, cooperative, reference, local, launches, args);
     let include = ("include", source.is_empty() && !common.build.include.is_empty());
     let macros = [("override", !table.overrides.is_empty()), ("macros", table.macros.is_some())];
     let brought = [&brought[..], &[include], &macros].concat();

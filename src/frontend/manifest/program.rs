@@ -25,7 +25,7 @@ pub fn lower(
     settable: &mut BTreeSet<String>,
 ) -> Result<Target> {
     let ProgramTable { ref vars, ref problems, ref metrics, ref timing, ref tune, .. } = table;
-    let of_kernels = [("flush_cache", timing.flush_cache), ("energy", timing.energy)];
+    let of_kernels = [("flush_cache", timing.flush_cache == Some(true)), ("energy", timing.energy)];
     refuse_given(&of_kernels, &place.at("timing"), "is for kernels, and this is a program")?;
     let variables = names::listed_variables(vars, problems);
     names::check_macros(&tune.params, &variables, &place.at("tune").at("params"))?;

@@ -126,6 +126,8 @@ pub struct KernelTable {
     pub shared_bytes: Option<Value>,
     /// CUDA: the blocks in a cluster along each axis.
     pub cluster: Option<Value>,
+    /// CUDA: whether all blocks run at once, so that they can wait for each other.
+    pub cooperative: Option<bool>,
     /// The size of a work-group along each axis. By default, the driver chooses.
     pub local: Option<Value>,
     /// Launches that run in order and share the buffers, in place of `entry`, `global` and `local`.
@@ -248,6 +250,9 @@ pub struct LaunchTable {
     pub local: Option<Value>,
     pub shared_bytes: Option<Value>,
     pub cluster: Option<Value>,
+    pub cooperative: Option<bool>,
+    /// With `false`, the launch only prepares data, and its time does not count.
+    pub timed: Option<bool>,
     /// The names of the target's arguments to pass, and scalars in place. By default, all of the
     /// target's arguments.
     pub args: Option<Vec<LaunchArg>>,
@@ -350,12 +355,22 @@ pub enum TensorLibrary {
 pub struct ArgTable {
     #[serde(default)]
     pub name: String,
-    /// The type of a value, or of a buffer's elements. Only a null pointer needs none.
+    /// The type of a value, or of a buffer's elements. A null pointer, a tensor map and an array of
+    /// pointers need none.
     #[serde(rename = "type")]
     pub element: Option<TypeWord>,
     /// Whether the kernel gets a null pointer in place of a buffer.
     #[serde(default)]
     pub null: bool,
+    /// CUDA: the name of the buffer over which the kernel gets a `CUtensorMap`.
+    pub tensor_map: Option<String>,
+    /// The elements that one copy through a tensor map takes along each axis of the buffer's `shape`.
+    #[serde(rename = "box")]
+    pub tile: Option<Value>,
+    /// A tensor map's swizzle in bytes: 0, 32, 64 or 128. By default, 0.
+    pub swizzle: Option<Value>,
+    /// CUDA: the names of the buffers whose addresses the kernel gets as an array.
+    pub pointers: Option<Vec<String>>,
     /// The value of a scalar, a vector, a struct or a sampler.
     pub value: Option<Nested>,
     /// A buffer's number of elements along each axis.
@@ -485,8 +500,8 @@ pub struct TimingTable {
     pub warmup: Option<u32>,
     /// The number of samples. By default, graphrun takes more samples when the times are noisy.
     pub repeats: Option<u32>,
-    /// Whether to overwrite the device's cache before each sample.
-    pub flush_cache: bool,
+    /// Whether to overwrite the device's cache before each sample. By default, that is done on a GPU.
+    pub flush_cache: Option<bool>,
     /// Whether to measure the finalists' energy, on an NVIDIA GPU.
     pub energy: bool,
 }

@@ -44,6 +44,8 @@ pub fn lower(document: &Arc<Document>) -> Result<Vec<Target>> {
         timing: Timing {
             repeats: Some(request.iterations),
             warmup: request.publishes.then_some(0),
+            // Kernel Tuner times with a warm cache.
+            flush_cache: Some(false),
             ..Timing::default()
         },
         objective: request.objective.clone(),

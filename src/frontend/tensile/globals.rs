@@ -103,8 +103,9 @@ impl Globals {
             repeats: Some(count("SyncsPerBenchmark", 0, 1)?.max(1).saturating_mul(benchmarks)),
             enqueues: count("EnqueuesPerSync", 0, 1)?.max(1),
             host_clock: !map.flag("KernelTime", false)?,
-            flush_cache: count("FlushCount", 0, 1)? > 1
-                || map.int("FlushMemorySize", 0, 0..=i64::MAX)? > 0,
+            flush_cache: Some(
+                count("FlushCount", 0, 1)? > 1 || map.int("FlushMemorySize", 0, 0..=i64::MAX)? > 0,
+            ),
             ..Timing::default()
         };
         let both = Fill::read(map, "DataInitTypeAB", Fill::Random)?;

@@ -62,17 +62,17 @@ impl Array {
     }
 }
 
-/// The type that stands for this one in NumPy, which has neither vectors nor `bf16`. A struct keeps
+/// The type that stands for this one in NumPy, which has neither vectors nor exotic floats. A struct keeps
 /// its layout unless a field has to grow.
 fn in_files(kind: &DataType) -> DataType {
-    let has_bf16 = kind.parts().iter().any(|part| part.element == Element::BF16);
+    let must_grow = kind.parts().iter().any(|part| part.element.is_exotic());
     match kind {
-        DataType::Number(Element::BF16) => Element::F32.into(),
+        DataType::Number(element) if element.is_exotic() => Element::F32.into(),
         DataType::Vector(element, lanes, _) => {
             DataType::Array(in_files(&(*element).into()).into(), *lanes)
         }
         DataType::Array(item, length) => DataType::Array(in_files(item).into(), *length),
-        DataType::Struct { fields, .. } if has_bf16 => DataType::of_fields(
+        DataType::Struct { fields, .. } if must_grow => DataType::of_fields(
             fields.iter().map(|field| (field.name.clone(), in_files(&field.kind))),
         ),
         DataType::Struct { fields, size } => {

@@ -38,7 +38,7 @@ pub fn decode(mut file: Vec<u8>, member: &Member) -> Result<Array> {
     let chosen = member.position(&Vec::from_iter(tensors.keys().map(String::as_str)))?;
     let Tensor { dtype, shape, data_offsets: [start, end] } =
         serde_json::from_str(tensors[chosen].get()).context(damaged)?;
-    let element = match (dtype.as_str(), Element::named(&dtype.to_lowercase())) {
+    let element = match (dtype.as_str(), Element::named(&dtype.to_lowercase().replace('_', ""))) {
         (_, Some(element)) => element.into(),
         ("BOOL", _) => Element::U8.into(),
         ("C64", _) => DataType::Complex(Element::F32),

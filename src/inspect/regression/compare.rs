@@ -154,17 +154,20 @@ fn rows(
     let failing: HashSet<_> =
         failures.map(|trial| identity(&trial.sweep, &trial.problem)).collect();
     let alike = matches!(sides, [Some(old), Some(new)] if are_alike(&old.device, &new.device));
+    let are_comparable = sides[0].zip(sides[1]).and_then(changed_method).is_none();
     let row = |(identity, [old, new]): (_, [Option<&Best>; 2])| {
         let timed =
             old.zip(new).zip(sides[1]).map(|((old, new), results @ Results { device, .. })| {
                 let times_ms = [old.winner.time_ms, new.winner.time_ms];
                 match rivals.duel(results, new) {
                     Some(Duel::EqualCode) => {
+                        let times_ms = if are_comparable { times_ms } else { [times_ms[1]; 2] };
                         (Method::EqualCode, times_ms, Some(TimeChange::NONE), Pace::Unchanged)
                     }
                     Some(Duel::Timed(PairedTimes { times_ms, change, pace })) => {
                         (Method::Paired, times_ms, Some(change), pace)
                     }
+                    _ if !are_comparable => (Method::Stored, times_ms, None, Pace::Unsure),
                     _ => {
                         let change = TimeChange::between(old.into(), new.into(), device, alike);
                         let pace = change
@@ -218,7 +221,21 @@ fn why_stored(sides: [Option<&Results>; 2], rivals: &Rivals) -> Option<String> {
     };
     let reason =
         new.best.iter().filter(|best| earlier.contains(&best.identity())).find_map(reason)?;
+    if let Some([before, now]) = changed_method((old, new)) {
+        return Some(format!(
+            "not compared, since it was timed with {before}, and now with {now}; `compare --against` times both alike"
+        ));
+    }
     Some(format!("compared by stored times, which are noisier than times taken in turns{reason}"))
+}
+
+/// The old and the new method of timing a kernel, if they differ.
+fn changed_method<'a>((old, new): (&'a Results, &'a Results)) -> Option<[&'a str; 2]> {
+    // Release 0.1.0 names no method. On a CPU, it had today's default.
+    let unnamed =
+        if new.device.kind == "cpu" { "a warm cache" } else { "the method of release 0.1.0" };
+    let [before, now] = [old, new].map(|results| results.timing.as_deref().unwrap_or(unnamed));
+    (before != now).then_some([before, now])
 }
 
 /// Whether two devices are the same model. Their drivers may differ, since the effect of a new

@@ -133,6 +133,14 @@ impl VariantWriter<'_> {
                     &format!("{program}, {}, from, {}", literal(symbol), self.size(bytes)),
                 );
             }
+            Step::Pointers { buffer, of } => {
+                let each =
+                    Vec::from_iter(of.iter().map(|name| format!("held[{}]", self.slot(name))));
+                let addresses =
+                    format!("        const CUdeviceptr addresses[] = {{{}}};\n", each.join(", "));
+                let arguments = format!("held[{}], addresses, sizeof addresses", self.slot(buffer));
+                self.call(&addresses, "store", &arguments);
+            }
             Step::Launch(launch) => self.launch(launch),
             Step::Swap { buffers } => {
                 let [first, second] = buffers.each_ref().map(|buffer| self.slot(buffer));
@@ -161,7 +169,7 @@ impl VariantWriter<'_> {
 
     fn launch(
         &mut self,
-        LaunchTerms { program, entry, global, local, cluster, arguments }: &LaunchTerms,
+        LaunchTerms { program, entry, global, local, cluster, cooperative, arguments }: &LaunchTerms,
     ) {
         let (kernel, prefix) =
             (self.tables.kernels.insert_full(self.symbol(*program, entry)).0, self.formulas.prefix);
@@ -177,9 +185,10 @@ impl VariantWriter<'_> {
         });
         let _ = writeln!(
             declarations,
-            "        const {prefix}_sizes sizes = {{{}, {}}};",
+            "        const {prefix}_sizes sizes = {{{}, {}, {}}};",
             global.len(),
-            sizes.join(", ")
+            sizes.join(", "),
+            u8::from(*cooperative)
         );
         let each = arguments
             .iter()
@@ -221,20 +230,20 @@ impl VariantWriter<'_> {
                 format!("{{{prefix}_sampler(self, {settings}), sizeof(cl_sampler), 0}}")
             }
             ArgumentTerms::TensorMap(map) => {
-                let TensorMap { buffer, offset, element_size, extents, strides, tile: [x, y, z] } =
-                    &*map;
+                let TensorMap {
+                    buffer, offset, data_type, extents, strides, tile, swizzle, ..
+                } = &*map;
                 let numbers = extents
                     .iter()
                     .chain(strides)
-                    .map(|number| format!("(cuuint64_t){}", self.formulas.text(number)));
-                let (numbers, start) = (
-                    Vec::from_iter(numbers).join(", "),
-                    format!("held[{}] + {}", self.slot(buffer), self.size(offset)),
-                );
+                    .map(|number| format!("(cuuint64_t){}, ", self.formulas.text(number)));
+                let (numbers, axes) = (String::from_iter(numbers), extents.len());
+                let tile = Vec::from_iter(tile.iter().map(u32::to_string)).join(", ");
+                let start = format!("held[{}] + {}", self.slot(buffer), self.size(offset));
                 let _ = writeln!(
                     declarations,
-                    "        const cuuint64_t layout_{at}[] = {{{numbers}}};\n        unsigned char room_{at}[256];\n        \
-                     const void *map_{at} = {prefix}_tensor_map(room_{at}, {start}, {element_size}, layout_{at}, {x}, {y}, {z}, &error);\n        \
+                    "        const cuuint64_t layout_{at}[] = {{{numbers}0}};\n        const cuuint32_t tile_{at}[] = {{{tile}}};\n        unsigned char room_{at}[256];\n        \
+                     const void *map_{at} = {prefix}_tensor_map(room_{at}, {start}, {data_type}, {axes}, layout_{at}, tile_{at}, {swizzle}, &error);\n        \
                      if (error) return error;"
                 );
                 format!("{{map_{at}, sizeof(CUtensorMap), 0}}")

@@ -154,10 +154,9 @@ impl ArrayFile {
             false => array.grouped_like(kind)?,
         };
         let is_text = matches!(summary.file, FileKind::Text { .. });
-        // NumPy has no `bf16`, so such numbers come as `f32`.
         let is_same = stored.paired_with(kind)?.iter().all(|(part, wanted)| {
             part.element == wanted.element
-                || (part.element, wanted.element) == (Element::F32, Element::BF16)
+                || (part.element == Element::F32 && wanted.element.is_exotic())
                 || (is_text && summary.keeps_fractions_as(wanted.element))
         });
         let to = match self.conversion {

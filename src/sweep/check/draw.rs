@@ -94,8 +94,8 @@ impl Draw {
         let are = |element| inputs.iter().map(move |input| input.element == element);
         // `exp` overflows at these sizes.
         let large = if are(Element::F64).all(|is_it| is_it) { 1024.0 } else { 128.0 };
-        // Half precision has few digits for tiny numbers, and none for huge ones.
-        let is_half = are(Element::F16).any(|is_it| is_it);
+        // The narrow floats have few digits for tiny numbers, and none for huge ones.
+        let is_half = inputs.iter().any(|input| input.element.largest() < 1e5);
         let tiny = if is_half { 0.0625 } else { TINY };
         // These catch a running maximum that starts at 0 or -1e4. `exp` of each of them is zero.
         let low = if is_half { [-128.0, -108.0] } else { [-2e5, -1e5] };

@@ -165,11 +165,7 @@ fn without_small_elements(answer: &Array) -> Vec<u8> {
     let mut sizes = Vec::from_iter(sizes.step_by((numbers.len() >> 14) | 1));
     sizes.sort_by(f64::total_cmp);
     // What is too small for the type to hold in full may rightly be flushed to zero.
-    let smallest = match part.element {
-        Element::F16 => half::f16::MIN_POSITIVE.to_f64(),
-        Element::F64 => f64::MIN_POSITIVE,
-        _ => f32::MIN_POSITIVE.into(),
-    };
+    let smallest = part.element.precision().1;
     let median = sizes.get(sizes.len() / 2).filter(|median| **median > 4.0 * smallest);
     let largest = sizes.last().copied().unwrap_or(0.0);
     let is_lost = |size: f64| median.is_some_and(|median| size <= *median && size < largest);

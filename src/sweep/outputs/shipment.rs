@@ -63,6 +63,7 @@ impl Shipment {
                 local: launch.local.clone(),
                 shared_bytes: is_cuda.then(|| launch.local_bytes()),
                 cluster: launch.cluster.clone(),
+                cooperative: launch.is_cooperative,
                 args: passed.map(argument).collect(),
             }
         };
@@ -125,6 +126,7 @@ fn argument(argument: &Argument) -> Value {
         }
         Argument::Value(kind, bytes) => json!({ "type": kind.to_string(), "hex": hex(bytes) }),
         Argument::Null => json!({ "null": true, "hex": hex(&Argument::NULL_BYTES) }),
+        Argument::Pointers(names) => json!({ "pointers": names }),
         Argument::Sampler(sampler) => json!({ "sampler": sampler }),
         Argument::TensorMap(map) => json!({ "tensor_map": map }),
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use graphrun_graph::Pending;
 use graphrun_kernels::worker::Pool;
-use graphrun_kernels::{Binary, Device, HeaderSearch, Program, Timing, WORST_ERROR};
+use graphrun_kernels::{Binary, Device, Fault, HeaderSearch, Program, Timing, WORST_ERROR};
 use graphrun_tune::Space;
 
 use super::model::{KernelTarget, LaunchPlan, OpenVariables, Problem, Shippable, Variants, Work};
@@ -40,6 +40,8 @@ pub enum Verdict {
     Right {
         time_ms: f64,
         seconds: f64,
+        /// The inputs that the variant has written to.
+        overwritten: Vec<String>,
     },
     Failed(String),
     /// The reference has failed, so nothing is known.
@@ -94,13 +96,11 @@ impl<'a> Examiner<'a> {
         let Some(work) = variant.ok().and_then(|variant| variant.work.ok()) else {
             return Ok(None);
         };
-        let cause = "`ship` does not take Triton kernels; give `best.h`'s values to Triton itself";
-        ensure!(!work.programs.iter().any(Program::is_triton), crate::input::refusal(cause));
         let values = problem.variables();
         let fits = |plan: &LaunchPlan| {
             work.job(Vec::new()).check_limits(self.device()).is_ok() && plan.holds_for(&values)
         };
-        let Some(plan) = problem.launch_plan(params, &work, open)?.filter(fits) else {
+        let Some(mut plan) = problem.launch_plan(params, &work, open)?.filter(fits) else {
             return Ok(None);
         };
         ensure!(
@@ -109,12 +109,28 @@ impl<'a> Examiner<'a> {
             describe(params),
             describe(&values)
         );
+        if !self.complete_triton(&mut plan, &work.programs)? {
+            return Ok(None);
+        }
         let by_reference = Vec::from_iter(
             work.reference.iter().flat_map(|(_, rules)| rules).map(|rule| &*rule.buffer),
         );
         let is_checked = work.outputs().next().is_some()
             && work.unchecked().all(|name| by_reference.contains(&name));
         Ok(Some(Planned { plan, is_checked, programs: work.programs, values }))
+    }
+
+    /// Gives the launches of Triton functions the form that their machine code wants. Returns whether
+    /// all have compiled.
+    fn complete_triton(&self, plan: &mut LaunchPlan, programs: &[Program]) -> Result<bool> {
+        let mut binaries = Vec::new();
+        for program in programs {
+            if program.is_triton() && self.try_build(program)?.is_err() {
+                return Ok(false);
+            }
+            binaries.push(program.is_triton().then(|| self.binary(program)).transpose()?);
+        }
+        plan.complete_triton(programs, &binaries).map(|()| true)
     }
 
     /// Gives `work` the variants of the problem `home` with some values changed.
@@ -183,7 +199,11 @@ impl<'a> Examiner<'a> {
         let record = SideRecord::new("seconds of a trial 1", run);
         let (known, taken) = (record.get(self.cx), start.elapsed().as_secs_f64());
         known.is_none().then(|| record.set(self.cx, &taken)).transpose()?;
-        Ok(Verdict::Right { time_ms, seconds: known.unwrap_or(taken) })
+        Ok(Verdict::Right {
+            time_ms,
+            seconds: known.unwrap_or(taken),
+            overwritten: tried.overwritten,
+        })
     }
 
     /// Whether a variant passes the audit. It may be limited where `is_excused` says.
@@ -199,16 +219,20 @@ impl<'a> Examiner<'a> {
         })
     }
 
-    fn built<'p>(&'p self, program: &'p Program) -> Result<BuiltProgram<'p>> {
-        let built = BuiltProgram::demand(
+    fn try_build<'p>(&'p self, program: &'p Program) -> Result<Result<BuiltProgram<'p>, Fault>> {
+        BuiltProgram::demand(
             self.cx,
             self.device(),
             &mut self.pool.lease(),
             "a program",
             program,
             &[],
-        )?;
-        built.map_err(|fault| anyhow!("a program that compiled before no longer does:\n{fault}"))
+        )
+    }
+
+    fn built<'p>(&'p self, program: &'p Program) -> Result<BuiltProgram<'p>> {
+        self.try_build(program)?
+            .map_err(|fault| anyhow!("a program that compiled before no longer does:\n{fault}"))
     }
 
     /// Whether a program that has compiled is the library's own, whose plan knows all its conditions.

@@ -24,7 +24,8 @@ mod show;
 pub use declared::{
     Action, Arg, ArgKind, BufferSpec, BuildSpec, Conditional, DeclaredKernel, Fill, Initial,
     KernelSource, KernelSpec, LaunchSpec, LaunchStep, MOST_ELEMENTS, Passed, ReferenceKernel,
-    ReferenceSpec, RegistryFolders, Repeat, SEED, StorageSpec, TypeSpec, template_words,
+    ReferenceSpec, RegistryFolders, Repeat, SEED, StorageSpec, TensorMapSpec, TypeSpec,
+    template_words,
 };
 pub use examiner::{Examiner, Planned, Verdict};
 pub use model::{

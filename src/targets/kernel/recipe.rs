@@ -42,6 +42,8 @@ impl Recipe for KernelTarget {
                 });
                 Ok(SweptProblems { count, each: Box::new(each) })
             })?;
+        outputs.results.timing =
+            Some(sweep::for_this_run(cx, self.settings.clone()).timing.method(pool.device()));
         outputs.language = self.workload.language();
         if outputs.results.best.iter().any(|best| best.metrics.contains_key(bandwidth::RATE)) {
             outputs.results.bandwidth_gb_s = bandwidth::of_device(cx, pool)?;

@@ -24,7 +24,7 @@ use crate::recipe::{Context, SideRecord};
 use crate::results::{Metrics, Referee, excerpt};
 use crate::sweep::{
     Batch, CheckTests, Delivery, Draw, EnergyUse, Finding, KernelCode, Probe, ProblemOf,
-    RaceResult, RunTrial, Runner, Settings, SweepTrial, catch_fault, fault,
+    RaceResult, RunTrial, Runner, Settings, SlowMs, SweepTrial, catch_fault, fault,
 };
 
 /// The most bytes that all workers together should spend on copies of a problem's data.
@@ -332,7 +332,7 @@ impl<'a> KernelRunner<'a> {
         lease: &mut Lease,
         variant: &Variant,
         evaluated: &mut SweepTrial,
-        slow_ms: Option<f64>,
+        slow_ms: SlowMs,
     ) -> Result<()> {
         let runnable = self.prepare(lease, variant)?;
         let Settings { timing, timings_only, needs_resources, energy, .. } = &*self.settings;
@@ -356,6 +356,10 @@ impl<'a> KernelRunner<'a> {
         let trial = &mut evaluated.trial;
         (trial.validated, trial.worst_error, trial.printed) =
             (findings.checked, findings.worst_error, launched.printed);
+        let equals = self.pool.equals();
+        trial.device = equals
+            .iter()
+            .position(|device| equals.len() > 1 && device.position == launched.position);
         let resources = RESOURCES.iter().filter_map(|name| timed.measurements.get_key_value(*name));
         trial.resources.extend(resources.map(|(name, value)| (name.clone(), *value)));
         if findings.wrong > 0
@@ -380,7 +384,7 @@ impl<'a> KernelRunner<'a> {
         (evaluated.files, evaluated.processor) = (files, timed.samples.processor);
         evaluated.unwritten =
             launched.unwritten.into_iter().map(|(_, sentence)| sentence).collect();
-        evaluated.unchecked = launched.coverage;
+        (evaluated.unchecked, evaluated.overwritten) = (launched.coverage, launched.overwritten);
         evaluated.unchecked.retain(|name, _| runnable.work.checked().all(|other| other != name));
         Ok(())
     }

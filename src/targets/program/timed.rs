@@ -105,7 +105,7 @@ pub fn batch<'a>(
     measure: impl Fn(&mut SweepTrial, Option<f64>) -> Result<()> + Copy + Send + Sync + 'a,
 ) -> Result<Batch<'a>> {
     cx.scope.map(variants, usize::MAX, |params| catch_fault(build(params)))?;
-    let trial = |_| -> RunTrial<'a> { Box::new(measure) };
+    let trial = |_| -> RunTrial<'a> { Box::new(move |tried, slow_ms| measure(tried, slow_ms())) };
     Ok(Batch { trials: variants.iter().map(trial).collect(), at_once: 1 })
 }
 

@@ -35,6 +35,11 @@ impl Listing {
     pub fn of(binary: &Binary) -> Option<Self> {
         postcard::from_bytes(&binary.0[0]).ok()
     }
+
+    /// Whether nvcc or Triton has made a binary. Only they put something after the listing.
+    pub fn is_followed_in(binary: &Binary) -> bool {
+        postcard::take_from_bytes::<Self>(&binary.0[0]).is_ok_and(|(_, rest)| !rest.is_empty())
+    }
 }
 
 /// The architecture to compile for. From Hopper on, the suffix `a` adds the card's own instructions.

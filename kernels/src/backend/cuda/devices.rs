@@ -146,6 +146,7 @@ fn describe(driver: &Driver, ordinal: c_int) -> Result<Device> {
         position: [0, ordinal as u32],
         is_simulator: false,
         compiles_at_launch: false,
+        power_settings: None,
         uuid: Some(uuid),
     })
 }

@@ -9,6 +9,8 @@ use anyhow::{Result, anyhow};
 use crate::backend::foreign::foreign_library;
 use crate::model::fault::{DeviceError, Fault, Status};
 
+pub(super) const FILE: &str = "libcuda.so.1";
+
 /// A context, a module, a function, a stream or an event.
 pub(super) type Handle = usize;
 /// An address in the device's memory.
@@ -30,6 +32,12 @@ pub(crate) struct LaunchConfig {
 pub(crate) struct LaunchAttribute {
     pub id: u64,
     pub value: [u32; 16],
+}
+
+impl LaunchAttribute {
+    pub fn new(id: u64, words: &[u32]) -> Self {
+        Self { id, value: std::array::from_fn(|at| words.get(at).copied().unwrap_or(0)) }
+    }
 }
 
 foreign_library!(Driver {
@@ -73,8 +81,7 @@ foreign_library!(Driver {
 /// Loads the driver's library. That is quick, unlike `cuInit`.
 pub(super) fn driver() -> Result<&'static Driver> {
     static DRIVER: OnceLock<Result<Driver, String>> = OnceLock::new();
-    let opened =
-        DRIVER.get_or_init(|| Driver::open("libcuda.so.1").map_err(|error| error.to_string()));
+    let opened = DRIVER.get_or_init(|| Driver::open(FILE).map_err(|error| error.to_string()));
     opened.as_ref().map_err(|error| {
         anyhow!(
             "CUDA kernels need NVIDIA's driver, version 525 or later, and none was found ({error})"
@@ -88,6 +95,7 @@ pub(super) struct Error(pub c_int);
 
 impl Error {
     pub const OUT_OF_RESOURCES: c_int = 701;
+    pub const COOPERATIVE_LAUNCH_TOO_LARGE: c_int = 720;
 
     /// Whether a kernel has ruined the context, as an illegal address does. Every later call then
     /// fails with the same status.

@@ -4,25 +4,30 @@ use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
-use super::driver::{Address, Driver, Error, Handle, LaunchAttribute, LaunchConfig, STREAM, check};
-use crate::model::argument::{Argument, TensorMap};
+use super::driver::{
+    Address, Driver, Error, Handle, LaunchAttribute, LaunchConfig, check, unless_refused,
+};
+use crate::model::argument::Argument;
 use crate::model::fault::{DeviceError, Fault, Status};
 use crate::model::job::Launch;
+use crate::model::tensor_map::TensorMap;
 
 /// The numbers of the driver's settings.
 const MAX_DYNAMIC_SHARED_BYTES: c_int = 8;
+const ALLOW_LARGE_CLUSTERS: c_int = 14;
+const COOPERATIVE: u64 = 2;
 const CLUSTER_DIMENSION: u64 = 4;
-const SWIZZLE_128_BYTES: c_int = 3;
 const PROMOTE_TO_256_BYTES: c_int = 3;
 
 /// A kernel with its arguments set. Its module and its buffers must outlive it.
 pub(crate) struct BoundKernel {
-    function: Handle,
+    pub(super) function: Handle,
     entry: String,
     grid: [u32; 3],
     block: [u32; 3],
     cluster: Option<[u32; 3]>,
-    shared_bytes: u32,
+    is_cooperative: bool,
+    pub(super) shared_bytes: u32,
     arguments: Vec<Vec<u8>>,
 }
 
@@ -69,13 +74,22 @@ impl BoundKernel {
                 Argument::Value(_, bytes) => bytes.clone(),
                 Argument::Buffer(name) => address(name)?.to_le_bytes().into(),
                 Argument::TensorMap(map) => encode(driver, map, address(&map.buffer)?)?,
+                Argument::Pointers(names) => {
+                    address(&Argument::pointer_table(names))?.to_le_bytes().into()
+                }
                 Argument::Null => Argument::NULL_BYTES.into(),
                 Argument::Local(_) => continue,
                 Argument::Sampler(_) => return Err(refuse("CUDA has no samplers".into())),
             });
         }
+        // The source may ask for a cluster of more than 8 blocks too. A card without clusters refuses.
+        // SAFETY: the function belongs to a module that is loaded.
+        unless_refused(check(unsafe {
+            (driver.cuFuncSetAttribute)(function, ALLOW_LARGE_CLUSTERS, 1)
+        }))?;
         Ok(Self {
             function,
+            is_cooperative: launch.is_cooperative,
             entry: entry.clone(),
             grid: narrow([0, 1, 2].map(|axis| all[axis] / block[axis].max(1))),
             block: narrow(block),
@@ -95,13 +109,14 @@ impl BoundKernel {
         }
     }
 
-    pub(super) fn enqueue(&self, driver: &Driver) -> Result<(), DeviceError> {
+    pub(super) fn enqueue(&self, driver: &Driver, stream: Handle) -> Result<(), DeviceError> {
         let Self { grid, block, shared_bytes, .. } = *self;
-        let mut cluster = LaunchAttribute { id: CLUSTER_DIMENSION, value: [0; 16] };
-        cluster.value[..3].copy_from_slice(&self.cluster.unwrap_or_default());
-        let (attributes, attribute_count) = (&raw const cluster, self.cluster.is_some().into());
+        let cluster = self.cluster.map(|sides| LaunchAttribute::new(CLUSTER_DIMENSION, &sides));
+        let cooperative = self.is_cooperative.then(|| LaunchAttribute::new(COOPERATIVE, &[1]));
+        let listed = Vec::from_iter(cluster.into_iter().chain(cooperative));
+        let (attributes, attribute_count) = (listed.as_ptr(), listed.len() as u32);
         let config =
-            LaunchConfig { grid, block, shared_bytes, stream: STREAM, attributes, attribute_count };
+            LaunchConfig { grid, block, shared_bytes, stream, attributes, attribute_count };
         let arguments =
             Vec::from_iter(self.arguments.iter().map(|bytes| bytes.as_ptr().cast::<c_void>()));
         // SAFETY: the scheduler has compared the arguments' number and sizes with the signature. What
@@ -124,6 +139,10 @@ impl BoundKernel {
                     ),
                 )
             }
+            Error::COOPERATIVE_LAUNCH_TOO_LARGE => {
+                let blocks: u64 = grid.iter().map(|side| u64::from(*side)).product();
+                (Status::Skipped, format!("the device cannot run {blocks} of its blocks at once"))
+            }
             _ => {
                 let cluster =
                     cluster.map(|cluster| format!(", cluster {cluster:?}")).unwrap_or_default();
@@ -141,21 +160,21 @@ fn encode(driver: &Driver, map: &TensorMap, buffer: Address) -> Result<Vec<u8>, 
     #[repr(align(64))]
     struct Aligned([u8; TensorMap::BYTES]);
     let mut encoded = Aligned([0; TensorMap::BYTES]);
-    // Copies only move bits, so any type of the right size will do.
-    let kind = [1, 2, 4, 0, 8].iter().position(|size| *size == map.element_size).unwrap_or(0);
-    // SAFETY: each pointer is to as many values as a map of three axes has.
+    // The driver wants an array of strides even for one axis.
+    let strides = [&map.strides[..], &[0]].concat();
+    // SAFETY: each pointer is to a value for each of the map's axes, which are at most five.
     let status = unsafe {
         (driver.cuTensorMapEncodeTiled)(
             encoded.0.as_mut_ptr(),
-            kind as c_int,
-            3,
+            map.data_type as c_int,
+            map.extents.len() as u32,
             buffer + map.offset,
             map.extents.as_ptr(),
-            map.strides.as_ptr(),
+            strides.as_ptr(),
             map.tile.as_ptr(),
-            [1; 3].as_ptr(),
+            [1; 5].as_ptr(),
             0,
-            SWIZZLE_128_BYTES,
+            map.swizzle as c_int,
             PROMOTE_TO_256_BYTES,
             0,
         )

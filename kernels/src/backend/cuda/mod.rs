@@ -5,6 +5,7 @@ pub(crate) mod c_library;
 pub(crate) mod compile;
 pub(crate) mod devices;
 mod driver;
+mod graph;
 mod launch;
 pub(crate) mod nvcc;
 pub(crate) mod nvrtc;

@@ -114,6 +114,8 @@ impl NvccRun {
                 .into_iter()
                 .for_each(|slot| *slot = symbol.into());
         }
-        built(program, Output { log, cubin, ptx, symbols })
+        let mut built = built(program, Output { log, cubin, ptx, symbols })?;
+        built.binary.0[0].extend(b"nvcc");
+        Ok(built)
     }
 }

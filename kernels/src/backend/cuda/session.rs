@@ -15,6 +15,7 @@ use anyhow::{Context, Result, anyhow};
 use super::compile::{Compiler, Listing};
 use super::devices;
 use super::driver::{Address, Driver, Error, Handle, Owned, STREAM, check, driver, unless_refused};
+use super::graph::Graph;
 use super::launch::{BoundKernel, allow_shared};
 use crate::backend::nvidia::PAUSE;
 use crate::backend::nvidia::cubin;
@@ -83,6 +84,11 @@ pub(crate) struct Memory {
     address: Address,
     /// A slice or a module's variable owns no allocation.
     _allocation: Option<Owned<Address>>,
+}
+
+pub(crate) enum Launchable {
+    Kernel(BoundKernel),
+    Graph(Graph),
 }
 
 /// The marks before and after a launch. Marks cost time, so a launch that follows another has no
@@ -181,7 +187,7 @@ impl CudaSession {
 impl Session for CudaSession {
     type Program = Module;
     type Memory = Memory;
-    type Kernel = BoundKernel;
+    type Kernel = Launchable;
     type Event = Marks;
 
     const CANARY: &str = "__global__ void canary(float *out) { *out = 1; }";
@@ -297,9 +303,26 @@ impl Session for CudaSession {
         module: &Module,
         launch: &Launch,
         buffers: &HashMap<&str, &Memory>,
-    ) -> Result<BoundKernel, DeviceError> {
+    ) -> Result<Launchable, DeviceError> {
         let addresses = buffers.iter().map(|(name, memory)| (*name, memory.address)).collect();
         BoundKernel::new(self.driver, self.function(module, &launch.entry)?, launch, &addresses)
+            .map(Launchable::Kernel)
+    }
+
+    fn address(&self, memory: &Memory) -> Option<u64> {
+        Some(memory.address)
+    }
+
+    fn can_join(&self) -> bool {
+        Graph::is_supported()
+    }
+
+    fn join(&self, kernels: &[&Launchable]) -> Option<Launchable> {
+        let plain = kernels.iter().map(|kernel| match kernel {
+            Launchable::Kernel(kernel) => Some(kernel),
+            Launchable::Graph(_) => None,
+        });
+        Graph::of(self.driver, &plain.collect::<Option<Vec<_>>>()?).map(Launchable::Graph)
     }
 
     fn resources(&self, module: &Module, launch: &Launch) -> Result<Measurements> {
@@ -311,15 +334,21 @@ impl Session for CudaSession {
 
     fn pause(&self) -> Result<(), DeviceError> {
         let pause = self.pause.get_or_init(|| self.load_pause());
-        pause.iter().try_for_each(|(kernel, _)| kernel.enqueue(self.driver))
+        pause.iter().try_for_each(|(kernel, _)| kernel.enqueue(self.driver, STREAM))
     }
 
-    fn launch(&self, kernel: &BoundKernel) -> Result<Marks, DeviceError> {
-        kernel.prepare(self.driver)?;
+    fn launch(&self, launched: &Launchable) -> Result<Marks, DeviceError> {
+        match launched {
+            Launchable::Kernel(kernel) => kernel.prepare(self.driver)?,
+            Launchable::Graph(graph) => graph.prepare(self.driver)?,
+        }
         let start = self.is_idle.replace(false).then(|| self.mark()).transpose()?;
         let end = self.mark()?;
         start.iter().try_for_each(|start| self.record(start))?;
-        kernel.enqueue(self.driver)?;
+        match launched {
+            Launchable::Kernel(kernel) => kernel.enqueue(self.driver, STREAM)?,
+            Launchable::Graph(graph) => graph.enqueue()?,
+        }
         self.record(&end)?;
         Ok(Marks { start, end })
     }

@@ -37,6 +37,7 @@ fn known_types() -> Vec<(String, String)> {
             types.push((format!("{lane}{lanes}"), format!("{lane}{known}")));
         }
     }
+    types.extend(["e4m3", "e5m2"].map(|name| (format!("struct __nv_fp8_{name}"), "uchar".into())));
     types
 }
 
@@ -44,7 +45,7 @@ fn known_types() -> Vec<(String, String)> {
 pub(super) fn templates() -> String {
     let mut text = String::from(
         "#line 1 \"<signatures>\"
-        struct __half; struct __half2; struct __nv_bfloat16;
+        struct __half; struct __half2; struct __nv_bfloat16; struct __nv_fp8_e4m3; struct __nv_fp8_e5m2;
         template <long long _N> struct $number { static const long long _v = _N; };
         template <class _T, class = void> struct $size : $number<0> {};
         template <class _T> struct $size<_T, decltype(void(sizeof(_T)))> : $number<sizeof(_T)> {};

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use graphrun_tune::{Operator, Term};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -17,6 +18,7 @@ use crate::model::element::Element;
 use crate::model::job::Launch;
 use crate::model::program::{Binary, Built, Program};
 use crate::model::signature::{Parameter, Passing, Signature};
+use crate::model::steps::{ArgumentTerms, LaunchTerms};
 
 const ARGUMENT: &str = "--argument=";
 /// The parameters that Triton takes as options, and that its source therefore never names.
@@ -74,17 +76,12 @@ pub fn specialise<'a>(
 }
 
 fn type_name(element: Element) -> String {
-    let name = element.to_string();
+    let name = element.to_string().replace("e4m3", "e4nv").replace("e5m2", "e5");
     name.strip_prefix('f').map_or(name.clone(), |bits| format!("fp{bits}"))
 }
 
 fn arguments(program: &Program) -> impl Iterator<Item = &str> {
     program.options.iter().filter_map(|word| word.strip_prefix(ARGUMENT))
-}
-
-/// The program's Python source.
-pub fn text(program: &Program) -> Vec<u8> {
-    program.source.texts().last().map(|(_, text)| text.to_vec()).unwrap_or_default()
 }
 
 /// Describes a variant to the compiler, as JSON.
@@ -125,18 +122,54 @@ pub fn built(
     })
 }
 
+impl Convention {
+    fn of(binary: &Binary) -> Result<Self> {
+        Ok(postcard::from_bytes::<(Listing, Self)>(&binary.0[0])?.1)
+    }
+
+    /// Drops the arguments that have become constants, and adds Triton's own.
+    fn adapt<A: Clone>(&self, arguments: &mut Vec<A>, null: A, shared: A) {
+        let mut is_passed = self.parameters.iter().map(|(_, is_passed)| *is_passed);
+        arguments.retain(|_| is_passed.next() == Some(true));
+        arguments.extend(std::iter::repeat_n(null, self.hidden).chain([shared]));
+    }
+
+    /// The block and the cluster of a launch with this many axes.
+    fn sizes<N: From<usize>>(&self, axes: usize) -> (Option<Vec<N>>, Option<Vec<N>>) {
+        let along_x = |size: usize| [size, 1, 1].into_iter().take(axes).map(N::from).collect();
+        (Some(along_x(self.threads)), (self.cluster > 1).then(|| along_x(self.cluster)))
+    }
+}
+
 /// Turns a launch of programs, as Triton counts them, into the launch that its machine code wants.
 pub fn complete(launch: &mut Launch, binary: &Binary) -> Result<()> {
-    let (_, Convention { parameters, hidden, threads, cluster, shared_bytes, .. }) =
-        postcard::from_bytes::<(Listing, Convention)>(&binary.0[0])?;
-    let mut is_passed = parameters.iter().map(|(_, is_passed)| *is_passed);
-    launch.arguments.retain(|_| is_passed.next() == Some(true));
-    launch
-        .arguments
-        .extend(std::iter::repeat_n(Argument::Null, hidden).chain([Argument::Local(shared_bytes)]));
-    let along_x = |size: usize| Vec::from_iter([size, 1, 1].into_iter().take(launch.global.len()));
-    (launch.local, launch.cluster) =
-        (Some(along_x(threads)), (cluster > 1).then(|| along_x(cluster)));
-    launch.global[0] = launch.global[0].saturating_mul(threads * cluster);
+    let wanted = Convention::of(binary)?;
+    wanted.adapt(&mut launch.arguments, Argument::Null, Argument::Local(wanted.shared_bytes));
+    (launch.local, launch.cluster) = wanted.sizes(launch.global.len());
+    launch.global[0] = launch.global[0].saturating_mul(wanted.threads * wanted.cluster);
     Ok(())
+}
+
+/// Like [`complete`], for formulas. Returns the conditions that the program was specialised on.
+pub fn complete_terms(
+    launch: &mut LaunchTerms,
+    program: &Program,
+    binary: &Binary,
+) -> Result<Vec<Term>> {
+    let mut conditions = Vec::new();
+    for (argument, kind) in launch.arguments.iter().zip(arguments(program)) {
+        for (_, number) in argument.numbers() {
+            conditions.extend(match kind.split_once(':') {
+                Some((_, "1")) => Some(number.clone().with(Operator::Equal, 1_i64)),
+                Some(_) => Some((number.clone() % Term::Integer(16)).with(Operator::Equal, 0_i64)),
+                None => None,
+            });
+        }
+    }
+    let wanted = Convention::of(binary)?;
+    let shared = ArgumentTerms::Local(wanted.shared_bytes.into());
+    wanted.adapt(&mut launch.arguments, ArgumentTerms::null(), shared);
+    (launch.local, launch.cluster) = wanted.sizes(launch.global.len());
+    launch.global[0] = launch.global[0].clone() * (wanted.threads * wanted.cluster);
+    Ok(conditions)
 }

@@ -21,6 +21,17 @@ foreign_library!(Library {
 foreign_library!(NewName { nvmlDeviceGetCurrentClocksEventReasons(usize, *mut u64); });
 foreign_library!(OldName { nvmlDeviceGetCurrentClocksThrottleReasons(usize, *mut u64); });
 
+foreign_library!(Settings {
+    nvmlDeviceGetEnforcedPowerLimit(usize, *mut u32);
+    nvmlDeviceGetApplicationsClock(usize, c_int, *mut u32);
+    nvmlDeviceGetDefaultApplicationsClock(usize, c_int, *mut u32);
+    nvmlDeviceGetClockInfo(usize, c_int, *mut u32);
+});
+
+/// The numbers of two clocks, and the bit that says that the user has locked them.
+const CLOCKS: [(c_int, &str); 2] = [(0, "cores"), (2, "memory")];
+const LOCKED: u64 = 0x2;
+
 const FILE: &str = "libnvidia-ml.so.1";
 
 /// The bits that say why the clocks are lowered, other than by idleness or the user's own setting.
@@ -41,12 +52,24 @@ pub(crate) struct Sensors {
     card: usize,
 }
 
+/// The [`Device::power_settings`] that the card with this [`Device::card_id`] has at this moment.
+pub fn power_settings(card_id: &str) -> Option<String> {
+    Sensors::of_card(card_id).ok()?.power_settings()
+}
+
+/// Whether any process has the card with this [`Device::card_id`] open for computing.
+pub fn is_card_in_use(card_id: &str) -> bool {
+    Sensors::of_card(card_id).is_ok_and(|sensors| sensors.processes() > 0)
+}
+
 impl Sensors {
     pub fn open(device: &Device) -> Result<Self> {
-        let (name, uuid) = (&device.name, device.uuid.filter(|_| device.compute_capability > 0));
-        let uuid = uuid.with_context(|| format!("{name} is not an NVIDIA GPU"))?;
-        let hex = format!("{:032x}", u128::from_be_bytes(uuid));
-        let uuid = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
+        let id =
+            device.card_id().with_context(|| format!("{} is not an NVIDIA GPU", device.name))?;
+        Self::of_card(&id)
+    }
+
+    fn of_card(uuid: &str) -> Result<Self> {
         let library = Library::open(FILE).context("NVML is not installed")?;
         let read_reasons = match NewName::open(FILE) {
             Ok(new) => new.nvmlDeviceGetCurrentClocksEventReasons,
@@ -62,7 +85,7 @@ impl Sensors {
             (status == 0).then_some(handle)
         };
         let device = find("GPU").or_else(|| find("MIG"));
-        let device = device.with_context(|| format!("NVML does not know {name}"))?;
+        let device = device.with_context(|| format!("NVML does not know the card {uuid}"))?;
         let (find_card, mut card) = (library.nvmlDeviceGetDeviceHandleFromMigDeviceHandle, 0);
         // SAFETY: the handle is NVML's, and the pointer outlives the call. NVML refuses a whole card.
         let is_part = unsafe { find_card(device, &mut card) } == 0;
@@ -84,11 +107,41 @@ impl Sensors {
         Ok(energy)
     }
 
-    /// What is holding the card's clocks down at this moment, if anything is.
-    pub fn throttled_by(&self) -> Option<&'static str> {
+    fn clock_reasons(&self) -> u64 {
         let mut bits = 0;
         // SAFETY: the handle is NVML's, and the pointer outlives the call.
         unsafe { (self.read_reasons)(self.card, &mut bits) };
+        bits
+    }
+
+    fn power_settings(&self) -> Option<String> {
+        let (nvml, mut milliwatts) = (Settings::open(FILE).ok()?, 0);
+        // SAFETY: the handle is NVML's, and the pointer outlives the call.
+        let status = unsafe { (nvml.nvmlDeviceGetEnforcedPowerLimit)(self.card, &mut milliwatts) };
+        let mut parts = Vec::from_iter(
+            (status == 0).then(|| format!("a power limit of {} W", milliwatts / 1000)),
+        );
+        for (clock, name) in CLOCKS {
+            let read = |get: unsafe extern "C" fn(usize, c_int, *mut u32) -> c_int| {
+                let mut mhz = 0;
+                // SAFETY: the handle is NVML's, and the pointer outlives the call.
+                (unsafe { get(self.card, clock, &mut mhz) } == 0).then_some(mhz)
+            };
+            // NVML does not tell what a clock is locked to, but a locked clock stays there.
+            let chosen = match read(nvml.nvmlDeviceGetApplicationsClock) {
+                chosen if chosen != read(nvml.nvmlDeviceGetDefaultApplicationsClock) => chosen,
+                _ => {
+                    read(nvml.nvmlDeviceGetClockInfo).filter(|_| self.clock_reasons() & LOCKED != 0)
+                }
+            };
+            parts.extend(chosen.map(|mhz| format!("{name} locked to {mhz} MHz")));
+        }
+        (!parts.is_empty()).then(|| parts.join(", "))
+    }
+
+    /// What is holding the card's clocks down at this moment, if anything is.
+    pub fn throttled_by(&self) -> Option<&'static str> {
+        let bits = self.clock_reasons();
         THROTTLE_REASONS.iter().find(|(mask, _)| bits & mask != 0).map(|(_, reason)| *reason)
     }
 

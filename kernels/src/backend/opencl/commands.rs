@@ -77,7 +77,7 @@ pub(crate) fn enqueue<'a>(
                 };
                 drop(Event::new(event.map_err(ClError)?));
             }
-            Command::SetSymbol { symbol } => bail!("OpenCL cannot set the symbol `{symbol}`"),
+            Command::ForCuda => bail!("OpenCL has neither symbols nor arrays of pointers"),
             Command::Launch(launch) => {
                 let program =
                     programs[launch.program].as_ref().context("a program has not been built")?;

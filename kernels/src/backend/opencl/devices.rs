@@ -82,6 +82,7 @@ pub(crate) fn describe(device: &ClDevice, position: [u32; 2]) -> Result<Device, 
         is_simulator: false,
         compiles_at_launch: false,
         language: Language::OpenCl,
+        power_settings: None,
         uuid: device.uuid_khr().ok(),
     };
     described.is_simulator = Driver::of(&described) == Driver::Oclgrind;

@@ -58,7 +58,9 @@ impl BoundKernel {
                 Argument::Scalar(scalar) => set_bytes(scalar.bytes()),
                 Argument::Value(_, bytes) => set_bytes(bytes),
                 Argument::Null => set_bytes(&Argument::NULL_BYTES),
-                Argument::TensorMap(_) => return Err(refuse("OpenCL has no tensor maps".into())),
+                Argument::TensorMap(_) | Argument::Pointers(_) => {
+                    return Err(refuse("only CUDA has tensor maps and arrays of pointers".into()));
+                }
                 Argument::Sampler(Sampler { normalized, address, filter }) => {
                     let address = CL_ADDRESS_NONE + *address as u32;
                     let filter = CL_FILTER_NEAREST + *filter as u32;

@@ -1,6 +1,7 @@
 //! The formats in which a contraction's tensors hold their numbers.
 
 use crate::model::element::Element;
+use crate::model::small_float::SmallFloat;
 
 /// `contraction.cl` knows the formats by their positions in this list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,11 +84,10 @@ impl NumberFormat {
         matches!(self, Self::I8 | Self::I8x4 | Self::I32)
     }
 
-    /// The bits of mantissa and the exponent's bias of an 8-bit float.
-    fn small_float(self) -> Option<(i32, i32)> {
+    fn small_float(self) -> Option<SmallFloat> {
         match self {
-            Self::F8 => Some((3, 8)),
-            Self::BF8 => Some((2, 16)),
+            Self::F8 => Some(SmallFloat { mantissa_bits: 3, bias: 8, largest: 0x7f }),
+            Self::BF8 => Some(SmallFloat { mantissa_bits: 2, bias: 16, largest: 0x7f }),
             _ => None,
         }
     }
@@ -97,13 +97,7 @@ impl NumberFormat {
         let value = self.element().get(bytes, index);
         match self.small_float() {
             Some(_) if bytes[index] == NAN_BYTE => f64::NAN,
-            Some((bits, bias)) => {
-                let (exponent, mantissa) =
-                    (i32::from(bytes[index] & 0x7f) >> bits, i32::from(bytes[index]) % (1 << bits));
-                let size = f64::from(mantissa + (exponent.min(1) << bits))
-                    * 2f64.powi(exponent.max(1) - bias - bits);
-                if bytes[index] > NAN_BYTE { -size } else { size }
-            }
+            Some(format) => format.decode(bytes[index]),
             None if self == Self::XF32 => f32::from_bits((value as f32).to_bits() & !0x1fff).into(),
             None => value,
         }
@@ -111,18 +105,13 @@ impl NumberFormat {
 
     /// Rounds each value to the nearest number, and returns the bytes. An 8-bit float saturates.
     pub fn encode(self, values: impl IntoIterator<Item = f64>) -> Vec<u8> {
-        let Some((bits, bias)) = self.small_float() else { return self.element().encode(values) };
-        let byte = |value: f64| {
-            let exponent = (((value.to_bits() >> 52) & 0x7ff) as i32 - 1023 + bias).max(1);
-            let steps = (value.abs() * 2f64.powi(bias + bits - exponent)).round_ties_even() as i32;
-            match (((exponent - 1) << bits) + steps).min(0x7f) as u8 {
-                0 => 0,
-                size => size | if value < 0.0 { 0x80 } else { 0 },
-            }
+        let Some(format) = self.small_float() else { return self.element().encode(values) };
+        let byte = |value: f64| match format.encode(value) {
+            _ if !value.is_finite() => NAN_BYTE,
+            // These formats have no negative zero, since its byte is their NaN.
+            NAN_BYTE => 0,
+            byte => byte,
         };
-        values
-            .into_iter()
-            .map(|value| if value.is_finite() { byte(value) } else { NAN_BYTE })
-            .collect()
+        values.into_iter().map(byte).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! A pool of workers for one kind of device. Workers start when they are needed, are reused, and
+//! A pool of workers for equal devices. Workers start when they are needed, are reused, and
 //! are replaced when a variant may have damaged them.
 
 use std::fmt;
@@ -21,7 +21,7 @@ const MOST_LOSSES: usize = 5;
 /// Drivers leak a little memory with every program, so a worker is replaced after this many jobs.
 const MOST_JOBS: usize = 500;
 
-/// The workers of one device.
+/// The workers of one device, or of several equal ones.
 pub struct Pool {
     starter: Arc<Starter>,
     /// The local workers that no lease is using.
@@ -36,24 +36,28 @@ struct Starter {
     launcher: Launcher,
     selector: Option<String>,
     device: Device,
+    /// This machine's devices that local workers open in turn, starting with `device`.
+    equals: Vec<Device>,
+    opened: AtomicUsize,
 }
 
 impl Pool {
     /// A pool whose workers all open a device like `device`, preferably the one that `selector` means.
     pub fn new(launcher: Launcher, selector: Option<String>, device: Device) -> Self {
-        Self::of_at_most(usize::MAX, launcher, selector, device)
+        Self::of_equals(usize::MAX, launcher, selector, vec![device])
     }
 
-    /// Like [`Pool::new`], with a limit on the number of remote workers. There are always as many
-    /// local workers as leases in use.
-    pub fn of_at_most(
+    /// Like [`Pool::new`], for one or more equal devices, and with a limit on the number of remote
+    /// workers. There are always as many local workers as leases in use.
+    pub fn of_equals(
         workers: usize,
         launcher: Launcher,
         selector: Option<String>,
-        device: Device,
+        equals: Vec<Device>,
     ) -> Self {
+        let (device, opened) = (equals[0].clone(), AtomicUsize::new(0));
         let remote = launcher.remote.then(|| RemoteWorkers::new(workers));
-        let starter = Arc::new(Starter { launcher, selector, device });
+        let starter = Arc::new(Starter { launcher, selector, device, equals, opened });
         let (idle, leases, has_device_changed) = Default::default();
         Self { starter, idle, remote, leases, has_device_changed }
     }
@@ -61,6 +65,11 @@ impl Pool {
     /// The device that the workers open.
     pub fn device(&self) -> &Device {
         &self.starter.device
+    }
+
+    /// The devices among which the workers are shared out.
+    pub fn equals(&self) -> &[Device] {
+        &self.starter.equals
     }
 
     /// Whether a worker has found another device, or another compiler, in place of the pool's.
@@ -107,17 +116,25 @@ impl Starter {
     }
 
     fn open(&self, mut worker: Worker) -> Result<Worker, DeviceError> {
+        let wanted = &self.equals[self.opened.fetch_add(1, Ordering::Relaxed) % self.equals.len()];
         let mut open = || {
             // Listing CUDA's devices takes long, and compiling does not have to wait for it.
             if !self.launcher.remote && self.device.language == Language::Cuda {
-                return worker.open(&self.device);
+                return worker.open(wanted);
             }
             let devices = worker.inventory(self.device.language)?.devices;
-            let alike = |index: &usize| devices[*index].identity() == self.device.identity();
-            let selected = Device::select(&devices, self.selector.as_deref()).ok();
+            let facts = |device: &Device| {
+                let power = ("power settings", device.power_settings.clone().unwrap_or_default());
+                Vec::from_iter(device.identity().into_iter().chain([power]))
+            };
+            let alike = |index: &usize| facts(&devices[*index]) == facts(wanted);
+            let selected = match self.launcher.remote {
+                true => Device::select(&devices, self.selector.as_deref()).ok(),
+                false => devices.iter().position(|device| device.position == wanted.position),
+            };
             let Some(index) = selected.into_iter().chain(0..devices.len()).find(alike) else {
-                let offered = selected.map(|index| devices[index].identity());
-                let mut parts = offered.into_iter().flatten().zip(self.device.identity());
+                let offered = selected.map(|index| facts(&devices[index]));
+                let mut parts = offered.into_iter().flatten().zip(facts(wanted));
                 let difference = match parts.find(|(its, ours)| its != ours) {
                     Some(((label, its), (_, ours))) => {
                         format!("the {label} `{its}`, and not `{ours}`")

@@ -25,6 +25,7 @@ pub(super) struct CheckedLaunch<S: Session> {
     pub time_ms: f64,
     /// The distinct answers, in the order of their launches.
     answers: Vec<Answer>,
+    overwritten: Vec<String>,
 }
 
 impl<S: Session> CheckedLaunch<S> {
@@ -55,7 +56,13 @@ impl<S: Session> CheckedLaunch<S> {
         let unwritten =
             certain.filter_map(|output| Some((name(output), output.describe_unwritten()?)));
         let coverage = launch.outputs().map(|output| (name(output), output.coverage())).collect();
-        let launched = Launched { printed, unwritten: unwritten.collect(), coverage };
+        let launched = Launched {
+            printed,
+            unwritten: unwritten.collect(),
+            coverage,
+            overwritten: launch.overwritten.clone(),
+            position: device.session.device().position,
+        };
         Ok((launch, launched))
     }
 
@@ -71,6 +78,7 @@ impl<S: Session> CheckedLaunch<S> {
             }
             Staging::After(earlier) => relaunch::after(device, &mut prepared, earlier)?,
         }
+        let overwritten = prepared.overwritten();
         let read = |buffer: &GuardedBuffer<S>| Output::read(device, buffer, poison);
         let (outputs, prepared): (Result<_, _>, _) = match job.is_large() {
             true => {
@@ -79,7 +87,7 @@ impl<S: Session> CheckedLaunch<S> {
             false => (prepared.outputs().map(read).collect(), Some(prepared)),
         };
         Answer { launch, outputs: outputs? }.add_to(&mut answers);
-        Ok(Self { job, prepared, time_ms, answers })
+        Ok(Self { job, prepared, time_ms, answers, overwritten })
     }
 
     /// Launches the job again over the other marker, which tells an integer that equals the first

@@ -18,13 +18,16 @@ const PIECE: usize = 1 << 20;
 pub(super) struct GuardedBuffer<S: Session> {
     pub spec: Buffer,
     /// The part that kernels get.
-    pub inner: S::Memory,
+    inner: S::Memory,
     /// The buffer with both guard zones. An image or a variable has none.
     whole: Option<S::Memory>,
     /// What the guard zones before and after the buffer must hold.
     guards: [Vec<u8>; 2],
     /// A copy of an `inout` buffer's content, which is faster to restore from than the host's.
     initial: Option<S::Memory>,
+    /// Further copies for the runs of a batch, and the allocations that they are parts of.
+    copies: Vec<S::Memory>,
+    allocations: Vec<S::Memory>,
 }
 
 impl<S: Session> GuardedBuffer<S> {
@@ -42,6 +45,8 @@ impl<S: Session> GuardedBuffer<S> {
             whole: None,
             guards: Default::default(),
             initial: None,
+            copies: Vec::new(),
+            allocations: Vec::new(),
         };
         let refuse = |reason| DeviceError::from(Fault::new(Status::Launch, reason));
         match &spec.storage {
@@ -76,11 +81,41 @@ impl<S: Session> GuardedBuffer<S> {
             let initial = (spec.access == Access::InOut && has_own_memory)
                 .then(|| session.allocate(size))
                 .transpose()?;
-            anyhow::Ok(Self { spec: spec.clone(), inner, whole: Some(whole), guards, initial })
+            anyhow::Ok(Self { whole: Some(whole), guards, initial, ..unguarded(inner) })
         };
         allocate().map_err(|error| {
             anyhow!("the device has no room for the {size} bytes of {}: {error}", spec.name).into()
         })
+    }
+
+    /// The memory that kernels get for one run of a batch. That of the first run has the guard zones.
+    pub fn memory(&self, run: usize) -> &S::Memory {
+        run.checked_sub(1).map_or(&self.inner, |copy| &self.copies[copy])
+    }
+
+    /// Makes a copy of the buffer for each of so many runs. Returns whether the device had room.
+    pub fn make_copies(&mut self, session: &S, runs: usize) -> Result<bool, DeviceError> {
+        let missing = runs.saturating_sub(1 + self.copies.len());
+        if missing == 0 {
+            return Ok(true);
+        }
+        // A kernel that reads a little past a buffer must find memory there, as in a guard zone.
+        let (size, gap) = (self.spec.size(), self.guards[0].len());
+        let stride = size.next_multiple_of(Buffer::ALIGNMENT) + gap;
+        let Ok(all) = session.allocate(gap + missing * stride) else { return Ok(false) };
+        for start in (0..missing).map(|copy| gap + copy * stride) {
+            let mut copy = session.slice(&all, start..start + size)?;
+            session.copy(&self.inner, &mut copy, size)?;
+            self.copies.push(copy);
+        }
+        self.allocations.push(all);
+        session.finish().map(|()| true)
+    }
+
+    /// Frees the copies. No kernel that was given one may be launched afterwards.
+    pub fn drop_copies(&mut self) {
+        self.copies.clear();
+        self.allocations.clear();
     }
 
     /// Sets the buffer's content.
@@ -96,10 +131,12 @@ impl<S: Session> GuardedBuffer<S> {
 
     /// Gives the buffer the content that was uploaded before.
     pub fn restore(&mut self, session: &S, content: &[u8]) -> Result<(), DeviceError> {
+        let size = self.spec.size();
         match &self.initial {
-            Some(initial) => session.copy(initial, &mut self.inner, self.spec.size()),
-            None => session.write(&mut self.inner, 0, content),
+            Some(initial) => session.copy(initial, &mut self.inner, size)?,
+            None => session.write(&mut self.inner, 0, content)?,
         }
+        self.copies.iter_mut().try_for_each(|copy| session.copy(&self.inner, copy, size))
     }
 
     /// Fills the buffer with poison.
@@ -107,7 +144,9 @@ impl<S: Session> GuardedBuffer<S> {
         let (one, size) = (poison.pattern(&self.spec.element), self.spec.size());
         // Some drivers store the pattern one copy at a time, so a longer pattern is faster.
         let copies = if size.is_multiple_of(8) { 8 / one.len() } else { 1 };
-        session.fill(&mut self.inner, &one.repeat(copies), size)
+        let (pattern, mut all) =
+            (one.repeat(copies), std::iter::once(&mut self.inner).chain(&mut self.copies));
+        all.try_for_each(|memory| session.fill(memory, &pattern, size))
     }
 
     /// The buffer's bytes, including the gaps between its elements.

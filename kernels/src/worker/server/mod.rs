@@ -1,5 +1,6 @@
 //! The worker's side: launches and times jobs on a back end, and checks what they did to memory.
 
+mod batch;
 mod checked;
 mod compile_only;
 mod energy;

@@ -1,18 +1,20 @@
 //! The device that a worker has opened, with the programs and data that the scheduler has sent.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use graphrun_cache::Digest;
 
 use super::local_memory;
 use super::watchdog::Watchdog;
+use crate::backend::nvidia::nvml::Sensors;
 use crate::backend::traits::Session;
 use crate::model::argument::Buffer;
 use crate::model::compare_items::Items;
 use crate::model::data_type::DataType;
 use crate::model::device::DeviceKind;
+use crate::model::fault::DeviceError;
 use crate::model::job::Job;
 use crate::model::measurement::{Measurements, OCCUPANCY};
 use crate::model::program::Binary;
@@ -22,19 +24,40 @@ pub(super) struct OpenDevice<S: Session> {
     pub data: HashMap<Digest, (DataType, Vec<u8>)>,
     /// The program that fills local memory.
     filler: OnceCell<S::Program>,
+    /// Memory that is written to push everything else out of the device's cache.
+    flusher: RefCell<Option<S::Memory>>,
+    sensors: OnceCell<Option<Sensors>>,
     pub session: S,
     pub watchdog: Watchdog,
 }
 
 impl<S: Session> OpenDevice<S> {
     pub fn new(session: S, watchdog: Watchdog) -> Self {
-        let (programs, data, filler) = Default::default();
-        Self { programs, data, filler, session, watchdog }
+        let (programs, data, filler, flusher, sensors) = Default::default();
+        Self { programs, data, filler, flusher, sensors, session, watchdog }
     }
 
     /// Whether the device is the host's own processor, which compiling and comparing use too.
     pub fn is_host(&self) -> bool {
         self.session.device().kind == DeviceKind::Cpu
+    }
+
+    /// The card's sensors, if it has any.
+    pub fn sensors(&self) -> Option<&Sensors> {
+        self.sensors.get_or_init(|| Sensors::open(self.session.device()).ok()).as_ref()
+    }
+
+    /// Pushes everything out of the device's cache.
+    pub fn flush_cache(&self) -> Result<(), DeviceError> {
+        let (size, mut flusher) = (self.session.device().flush_bytes(), self.flusher.borrow_mut());
+        let flusher = match &mut *flusher {
+            Some(flusher) => flusher,
+            none => none.insert(self.session.allocate(size).map_err(|error| {
+                anyhow!("the device has no room for the {size} bytes of the cache flush; set `timing.flush_cache = false`: {error}")
+            })?),
+        };
+        self.session.fill(flusher, &[0x5a; 8], size)?;
+        self.session.finish()
     }
 
     pub fn program(&self, name: Digest) -> Result<&S::Program> {

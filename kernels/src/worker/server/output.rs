@@ -53,10 +53,15 @@ impl Output {
         Ok(Self { spec: buffer.spec.clone(), bytes, poisoned, unchanged })
     }
 
-    /// Whether some integer equals the poison, which the right answer may do too.
+    /// Whether some integer or 8-bit float equals the poison, which the right answer may do too.
     pub fn is_in_doubt(&self) -> bool {
         self.poisoned.count() > 0
-            && self.spec.element.parts().iter().any(|part| !part.element.is_float())
+            && self
+                .spec
+                .element
+                .parts()
+                .iter()
+                .any(|part| !part.element.is_float() || part.element.size() == 1)
     }
 
     /// Takes what a launch over the first marker left poisoned. Only the elements that have held both

@@ -1,33 +1,39 @@
 //! Jobs that are set up on the device. Every run of a job starts from the same state, so that
 //! nothing that an earlier launch left behind can help it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap};
 
-use anyhow::anyhow;
+use anyhow::Context;
 
+use super::batch::{Elapsed, MOST_JOINED, Stretch, run_kernels, runs_in_batch};
 use super::guarded::GuardedBuffer;
 use super::local_memory::LocalFiller;
 use super::open_device::OpenDevice;
 use crate::backend::traits::Session;
-use crate::model::argument::{Access, Buffer, Storage};
-use crate::model::device::DeviceKind;
+use crate::model::argument::{Access, Argument, Buffer, Layout, Storage};
+use crate::model::element::Element;
 use crate::model::fault::{DeviceError, Fault, Status};
-use crate::model::job::{Job, Timing};
+use crate::model::job::Job;
 use crate::model::measurement::{LOCAL_BYTES, Measurements};
 use crate::model::staging::Poison;
 
 struct BoundJob<S: Session> {
+    job: Job,
     /// The job's launches, except those of size zero.
-    kernels: Vec<S::Kernel>,
+    stretches: Vec<Stretch<S::Kernel>>,
     /// The positions of the job's buffers in [`PreparedJobs::buffers`].
     buffers: Vec<usize>,
     /// Poisons the local memory that the kernels use, if they use any.
     filler: Option<LocalFiller<S>>,
     resources: Measurements,
-    /// The seconds that each launch may take.
-    timeout: f64,
     /// Whether [`PreparedJobs::note_overwritten`] has seen a run of the job.
     examined: bool,
+}
+
+/// Several runs of a job, with one kernel for each of the job's stretches.
+pub(super) struct Batch<S: Session> {
+    pub runs: usize,
+    stretches: Vec<Stretch<S::Kernel>>,
 }
 
 /// One job for a trial, or several for a race, with their buffers on the device.
@@ -35,18 +41,18 @@ pub(super) struct PreparedJobs<S: Session> {
     jobs: Vec<BoundJob<S>>,
     /// Jobs share the buffers that they declare alike, so a race needs the memory of only one job.
     buffers: Vec<GuardedBuffer<S>>,
-    /// Memory that is written to push everything else out of the device's cache.
-    flusher: Option<S::Memory>,
+    /// The arrays of pointers, each with its content.
+    tables: Vec<(GuardedBuffer<S>, Vec<u8>)>,
     /// The positions of the writable inputs that a job has written to.
-    overwritten: HashSet<usize>,
+    overwritten: BTreeSet<usize>,
 }
 
 impl<S: Session> PreparedJobs<S> {
     /// Allocates the jobs' buffers, gives each its content or poison, and sets the kernels'
     /// arguments.
     pub fn new(device: &OpenDevice<S>, jobs: &[Job], poison: Poison) -> Result<Self, DeviceError> {
-        let (flusher, overwritten) = Default::default();
-        let mut prepared = Self { jobs: Vec::new(), buffers: Vec::new(), flusher, overwritten };
+        let (buffers, tables, overwritten) = Default::default();
+        let mut prepared = Self { jobs: Vec::new(), buffers, tables, overwritten };
         for job in jobs {
             prepared.add(device, job, poison)?;
         }
@@ -89,21 +95,11 @@ impl<S: Session> PreparedJobs<S> {
             let shared = self.buffers.iter().position(is_shared);
             buffers.push(shared.unwrap_or(self.buffers.len()));
             if shared.is_none() {
-                self.buffers.push(GuardedBuffer::new(
-                    session,
-                    spec,
-                    (poison, self.buffers.len()),
-                    &programs,
-                )?);
+                let pattern = (poison, self.buffers.len());
+                self.buffers.push(GuardedBuffer::new(session, spec, pattern, &programs)?);
             }
         }
-        let used = buffers.iter().map(|&position| &self.buffers[position]);
-        let by_name = used.map(|buffer| (buffer.spec.name.as_str(), &buffer.inner)).collect();
-        let mut kernels = Vec::new();
-        for launch in &job.launches {
-            let kernel = session.bind(programs[launch.program], launch, &by_name)?;
-            kernels.extend((!launch.global.contains(&0)).then_some(kernel));
-        }
+        let stretches = self.bind(device, job, &buffers, |_| 0)?;
         let resources = device.resources(job)?;
         let local_bytes = resources.get(LOCAL_BYTES).map_or(0, |bytes| *bytes as u64);
         // A simulator finds reads of unwritten local memory itself.
@@ -111,14 +107,107 @@ impl<S: Session> PreparedJobs<S> {
             .then(|| LocalFiller::new(session, device.filler()?, local_bytes, poison))
             .transpose()?;
         self.jobs.push(BoundJob {
-            kernels,
+            job: job.clone(),
+            stretches,
             buffers,
             filler,
             resources,
-            timeout: job.timeout,
             examined: false,
         });
         Ok(())
+    }
+
+    /// Sets the arguments of a job's kernels. `copy` chooses a copy of the buffer at each position.
+    fn bind(
+        &mut self,
+        device: &OpenDevice<S>,
+        job: &Job,
+        positions: &[usize],
+        copy: impl Fn(usize) -> usize,
+    ) -> Result<Vec<Stretch<S::Kernel>>, DeviceError> {
+        let (session, first_table) = (&device.session, self.tables.len());
+        let memory =
+            |&at: &usize| (&*self.buffers[at].spec.name, self.buffers[at].memory(copy(at)));
+        let mut by_name = HashMap::from_iter(positions.iter().map(memory));
+        let arguments = job.launches.iter().flat_map(|launch| &launch.arguments);
+        let lists = arguments.filter_map(|argument| match argument {
+            Argument::Pointers(names) => Some(names),
+            _ => None,
+        });
+        for names in BTreeSet::from_iter(lists) {
+            let address =
+                |name: &String| Some(session.address(by_name.get(&**name)?)?.to_le_bytes());
+            let addresses = names.iter().map(address).collect::<Option<Vec<_>>>();
+            let content = addresses.context("the device has no arrays of pointers")?.concat();
+            let layout = Layout::dense(&[names.len()]);
+            let spec =
+                Buffer::new(&Argument::pointer_table(names), Element::U64, layout, Access::In);
+            let mut table = GuardedBuffer::new(session, &spec, (Poison::Marker, 0), &[])?;
+            table.upload(session, &content)?;
+            self.tables.push((table, content));
+        }
+        by_name.extend(
+            self.tables[first_table..]
+                .iter()
+                .map(|(table, _)| (&*table.spec.name, table.memory(0))),
+        );
+        let mut kernels = Vec::new();
+        for launch in &job.launches {
+            let kernel =
+                session.bind(device.program(job.programs[launch.program])?, launch, &by_name)?;
+            kernels.extend((!launch.global.contains(&0)).then_some((kernel, launch.is_timed)));
+        }
+        Ok(Stretch::split(kernels))
+    }
+
+    /// The batch for a job that takes about this long, unless it is best launched as it is. A batch is
+    /// `cold` if no run finds its data in the cache because of an earlier one.
+    pub fn batch(
+        &mut self,
+        device: &OpenDevice<S>,
+        job: usize,
+        time_ms: f64,
+        is_cold: bool,
+    ) -> Result<Option<Batch<S>>, DeviceError> {
+        let (session, launches) = (&device.session, self.launches(job));
+        let BoundJob { job, buffers, .. } = &self.jobs[job];
+        let (job, buffers) = (job.clone(), buffers.clone());
+        let has_untimed = job.launches.iter().any(|launch| !launch.is_timed);
+        let must_be_own = |at: &usize| match self.buffers[*at].spec.access {
+            Access::In | Access::Writable => self.overwritten.contains(at),
+            Access::InOut => true,
+            Access::Out | Access::Scratch => has_untimed,
+        };
+        let is_global = |at: &usize| self.buffers[*at].spec.storage == Storage::Global;
+        let own = Vec::from_iter(
+            buffers.iter().copied().filter(|at| must_be_own(at) || (is_cold && is_global(at))),
+        );
+        let bytes = own.iter().map(|at| self.buffers[*at].spec.size()).sum();
+        let most = if own.iter().all(is_global) { MOST_JOINED / launches.max(1) } else { 1 };
+        let runs = runs_in_batch(time_ms, bytes, is_cold, session.device()).min(most);
+        if !session.can_join() || runs * launches < 2 {
+            return Ok(None);
+        }
+        for &at in &own {
+            if !self.buffers[at].make_copies(session, runs)? {
+                return Ok(None);
+            }
+        }
+        let each = (0..runs).map(|run| {
+            self.bind(device, &job, &buffers, |at| if own.contains(&at) { run } else { 0 })
+        });
+        let (each, mut stretches) = (each.collect::<Result<Vec<_>, _>>()?, Vec::new());
+        for (at, Stretch { is_timed, .. }) in each[0].iter().enumerate() {
+            let kernels = Vec::from_iter(each.iter().flat_map(|run| &run[at].kernels));
+            let Some(joined) = session.join(&kernels) else { return Ok(None) };
+            stretches.push(Stretch { is_timed: *is_timed, kernels: vec![joined] });
+        }
+        Ok(Some(Batch { runs, stretches }))
+    }
+
+    /// Frees the memory of all batches, none of which may be launched afterwards.
+    pub fn end_batches(&mut self) {
+        self.buffers.iter_mut().for_each(GuardedBuffer::drop_copies);
     }
 
     /// The buffers that hold results.
@@ -134,12 +223,17 @@ impl<S: Session> PreparedJobs<S> {
 
     /// The number of kernels that one run of a job launches.
     pub fn launches(&self, job: usize) -> usize {
-        self.jobs[job].kernels.len()
+        self.jobs[job].stretches.iter().map(|stretch| stretch.kernels.len()).sum()
     }
 
     /// What a job's kernels take of the device.
     pub fn resources(&self, job: usize) -> Measurements {
         self.jobs[job].resources.clone()
+    }
+
+    /// The names of the writable inputs that a job has written to.
+    pub fn overwritten(&self) -> Vec<String> {
+        self.overwritten.iter().map(|at| self.buffers[*at].spec.name.clone()).collect()
     }
 
     /// Whether a run leaves some buffer with other content than it needs at its start.
@@ -151,78 +245,90 @@ impl<S: Session> PreparedJobs<S> {
     /// Runs the only job for its answer, with local memory poisoned before each of its kernels.
     /// Returns about how many milliseconds the kernels took.
     pub fn run_checked(&mut self, device: &OpenDevice<S>) -> Result<f64, DeviceError> {
-        let BoundJob { kernels, filler, timeout, .. } = &mut self.jobs[0];
-        let mut time_ms = 0.0;
-        for kernel in kernels.iter() {
+        let BoundJob { stretches, filler, job, .. } = &mut self.jobs[0];
+        let mut elapsed = Elapsed::default();
+        for kernel in stretches.iter().flat_map(|stretch| &stretch.kernels) {
             if let Some(filler) = filler {
                 filler.enqueue(&device.session)?;
                 device.session.finish()?;
             }
-            time_ms += run_kernels(device, [kernel], *timeout)?.unwrap_or(0.0);
+            elapsed += run_kernels(device, [kernel], job.timeout)?;
         }
         device.session.finish()?;
         self.check_memory(device)?;
         self.note_overwritten(device, 0)?;
-        Ok(time_ms)
+        Ok(elapsed.device_ms.unwrap_or(0.0))
     }
 
-    /// Runs a job `times` in a row. Returns the milliseconds from the start of the first kernel to
-    /// the end of the last by the device's clock, or `None` if the job launches nothing.
-    pub fn run(
-        &self,
-        device: &OpenDevice<S>,
+    /// Runs the only job `times` in a row, and returns the milliseconds of all its kernels.
+    pub fn run(&self, device: &OpenDevice<S>, times: u32) -> Result<f64, DeviceError> {
+        let BoundJob { stretches, job, .. } = &self.jobs[0];
+        let kernels = (0..times).flat_map(|_| stretches).flat_map(|stretch| &stretch.kernels);
+        Ok(run_kernels(device, kernels, job.timeout)?.device_ms.unwrap_or(0.0))
+    }
+
+    /// The launches of a sample, which are a batch's if there is one, and the seconds that each may take.
+    pub fn stretches<'a>(
+        &'a self,
         job: usize,
-        times: u32,
-    ) -> Result<Option<f64>, DeviceError> {
-        let BoundJob { kernels, timeout, .. } = &self.jobs[job];
-        run_kernels(device, (0..times).flat_map(|_| kernels), *timeout)
+        batch: Option<&'a Batch<S>>,
+    ) -> (&'a [Stretch<S::Kernel>], f64) {
+        let BoundJob { stretches, job: Job { timeout, .. }, .. } = &self.jobs[job];
+        match batch {
+            Some(batch) => (&batch.stretches, timeout * self.launches(job) as f64),
+            None => (stretches, *timeout),
+        }
     }
 
     /// Undoes what earlier runs did to the memory that a job uses.
-    pub fn reset(
+    pub fn reset(&mut self, device: &OpenDevice<S>, job: usize) -> Result<(), DeviceError> {
+        let (session, BoundJob { filler, buffers, .. }) = (&device.session, &mut self.jobs[job]);
+        filler.as_mut().map(|filler| filler.enqueue(session)).transpose()?;
+        for &position in buffers.iter() {
+            let buffer = &mut self.buffers[position];
+            if buffer.spec.content.is_none() {
+                buffer.poison(session, Poison::Marker)?;
+            }
+        }
+        self.restore_inputs(device, job)
+    }
+
+    /// Gives the buffers that a job changes their first content.
+    pub fn restore_inputs(
         &mut self,
         device: &OpenDevice<S>,
         job: usize,
-        timing: &Timing,
     ) -> Result<(), DeviceError> {
-        let (session, job) = (&device.session, &mut self.jobs[job]);
-        if let Some(filler) = job.filler.as_mut().filter(|_| timing.poison) {
-            filler.enqueue(session)?;
-        }
-        for position in &job.buffers {
+        for position in &self.jobs[job].buffers {
             let buffer = &mut self.buffers[*position];
-            let is_stale = match buffer.spec.access {
-                Access::In | Access::Writable => self.overwritten.contains(position),
-                Access::InOut => true,
-                Access::Out | Access::Scratch => timing.poison,
-            };
-            match device.content(&buffer.spec)? {
-                _ if !is_stale => {}
-                Some(content) => buffer.restore(session, content)?,
-                None => buffer.poison(session, Poison::Marker)?,
+            let is_stale =
+                buffer.spec.access == Access::InOut || self.overwritten.contains(position);
+            if let Some(content) = device.content(&buffer.spec)?.filter(|_| is_stale) {
+                buffer.restore(&device.session, content)?;
             }
         }
-        if timing.flush_cache {
-            self.flush_cache(session)?;
-        }
-        session.finish()
+        device.session.finish()
     }
 
     /// Blames the variant if it has written to a guard zone or to a constant input.
     pub fn check_memory(&self, device: &OpenDevice<S>) -> Result<(), DeviceError> {
         let session = &device.session;
-        // A simulator reports invalid accesses itself, with their lines.
-        for buffer in self.buffers.iter().filter(|_| !session.device().is_simulator) {
+        let check = |buffer: &GuardedBuffer<S>, content: Option<&[u8]>| {
             buffer.check_guards(session)?;
-            if let (Access::In, Some(content)) = (buffer.spec.access, device.content(&buffer.spec)?)
+            if let (Access::In, Some(content)) = (buffer.spec.access, content)
                 && let Some(index) = buffer.first_change(session, content)?
             {
                 let name = &buffer.spec.name;
                 let log = format!("it changed its const input {name}, first at index {index}");
                 return Err(Fault::new(Status::Wrong, log).into());
             }
+            Ok(())
+        };
+        // A simulator reports invalid accesses itself, with their lines.
+        for buffer in self.buffers.iter().filter(|_| !session.device().is_simulator) {
+            check(buffer, device.content(&buffer.spec)?)?;
         }
-        Ok(())
+        self.tables.iter().try_for_each(|(table, content)| check(table, Some(content)))
     }
 
     /// After a job's first run, notes which writable inputs it wrote to, so that [`Self::reset`]
@@ -247,35 +353,4 @@ impl<S: Session> PreparedJobs<S> {
         }
         Ok(())
     }
-
-    fn flush_cache(&mut self, session: &S) -> Result<(), DeviceError> {
-        let device = session.device();
-        // GPUs report the size of their first-level caches, and the last level is far larger.
-        let least = if device.kind == DeviceKind::Cpu { 1 << 20 } else { 256 << 20 };
-        let size =
-            (2 * device.cache_size).max(least).min(device.max_allocation / 2) as usize / 8 * 8;
-        let flusher = match &mut self.flusher {
-            Some(flusher) => flusher,
-            none => none.insert(session.allocate(size).map_err(|error| {
-                anyhow!("the device has no room for the {size} bytes of the cache flush: {error}")
-            })?),
-        };
-        session.fill(flusher, &[0x5a; 8], size)
-    }
-}
-
-/// Enqueues kernels back to back, and waits up to `timeout` seconds for each. Returns the
-/// milliseconds that they span by the device's clock, or `None` if there are no kernels.
-fn run_kernels<'k, S: Session<Kernel: 'k>>(
-    OpenDevice { session, watchdog, .. }: &OpenDevice<S>,
-    kernels: impl IntoIterator<Item = &'k S::Kernel>,
-    timeout: f64,
-) -> Result<Option<f64>, DeviceError> {
-    let enqueued = kernels.into_iter().map(|kernel| session.launch(kernel));
-    let events = watchdog.compiling(|| enqueued.collect::<Result<Vec<_>, _>>())?;
-    for event in &events {
-        watchdog.launching(timeout, session.delayed_start(event), || session.wait(event))?;
-    }
-    let ends = events.first().zip(events.last());
-    ends.map(|(first, last)| session.elapsed_ms(first, last)).transpose()
 }

@@ -19,16 +19,18 @@ pub(super) struct ProcessorMeter {
     runs: Vec<Vec<(f64, f64)>>,
     /// The processor time of the calling thread and of all others, during the samples.
     totals: [Duration; 2],
+    /// The processor time of the sample so far, in milliseconds for one run.
+    sample_ms: f64,
 }
 
 impl ProcessorMeter {
     pub fn new(jobs: usize, on_host: bool) -> Self {
         let start = on_host.then(SchedulerTimes::of_other_threads).flatten();
-        Self { start, runs: vec![Vec::new(); jobs], totals: Default::default() }
+        Self { start, runs: vec![Vec::new(); jobs], totals: Default::default(), sample_ms: 0.0 }
     }
 
-    /// Measures `work`, which runs a job `times` in a row.
-    pub fn measure<T>(&mut self, job: usize, times: u32, work: impl FnOnce() -> T) -> T {
+    /// Measures `work`, which is a part of a sample and runs a job `times` in a row.
+    pub fn measure<T>(&mut self, times: u32, work: impl FnOnce() -> T) -> T {
         if self.start.is_none() {
             return work();
         }
@@ -38,14 +40,16 @@ impl ProcessorMeter {
         let [own, all] = [0, 1].map(|clock| after[clock].saturating_sub(before[clock]));
         let others = all.saturating_sub(own);
         self.totals = [self.totals[0] + own, self.totals[1] + others];
-        let probe_ms = probe().min(probe()).as_nanos() as f64 / 1e6;
-        self.runs[job].push((others.as_nanos() as f64 / 1e6 / f64::from(times), probe_ms));
+        self.sample_ms += others.as_nanos() as f64 / 1e6 / f64::from(times);
         result
     }
 
-    /// Forgets a job's last run, which gave no sample.
-    pub fn discard_last(&mut self, job: usize) {
-        self.runs[job].pop();
+    /// Notes a job's sample, or forgets it unless it `is_kept`.
+    pub fn end_sample(&mut self, job: usize, is_kept: bool) {
+        let sample_ms = std::mem::take(&mut self.sample_ms);
+        if is_kept && self.start.is_some() {
+            self.runs[job].push((sample_ms, probe().min(probe()).as_nanos() as f64 / 1e6));
+        }
     }
 
     /// The share of their runnable time that the driver's threads have spent waiting for a

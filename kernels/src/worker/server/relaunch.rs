@@ -7,7 +7,7 @@ use super::prepared::PreparedJobs;
 use crate::backend::traits::Session;
 use crate::model::argument::Buffer;
 use crate::model::fault::{DeviceError, Fault, Status};
-use crate::model::job::{Job, Timing};
+use crate::model::job::Job;
 use crate::model::staging::Poison;
 
 /// A job is repeated at least this often. After that, it stops when its kernels have
@@ -64,8 +64,8 @@ pub(super) fn repeat<S: Session>(
                 prepared.outputs().map(|buffer| Output::read(device, buffer, Poison::Marker));
             Answer { launch, outputs: read.collect::<Result<_, _>>()? }.add_to(answers);
         }
-        prepared.reset(device, 0, &Timing::default())?;
-        spent_ms += prepared.run(device, 0, 1)?.unwrap_or(0.0);
+        prepared.reset(device, 0)?;
+        spent_ms += prepared.run(device, 1)?;
         launch += 1;
     }
     prepared.check_memory(device).map(|()| launch)
@@ -81,7 +81,7 @@ pub(super) fn after<S: Session>(
 ) -> Result<(), DeviceError> {
     let mut launch = |contents: &[Buffer]| -> Result<f64, DeviceError> {
         prepared.fill(device, contents, Poison::Marker)?;
-        Ok(prepared.run(device, 0, 1)?.unwrap_or(0.0))
+        prepared.run(device, 1)
     };
     let (mut new_ms, mut same_ms) = (f64::INFINITY, f64::INFINITY);
     for _ in 0..GAIN_ROUNDS {

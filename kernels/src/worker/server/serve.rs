@@ -18,6 +18,7 @@ use super::prepared::PreparedJobs;
 use super::stopwatch::{time_race, time_trial};
 use super::watchdog::Watchdog;
 use crate::backend::cuda::session::Cuda;
+use crate::backend::nvidia::nvml::power_settings;
 use crate::backend::opencl::session::OpenCl;
 use crate::backend::traits::{Backend, Session};
 use crate::model::device::Device;
@@ -25,7 +26,6 @@ use crate::model::element::Element;
 use crate::model::fault::DeviceError;
 use crate::model::job::Job;
 use crate::model::language::Language;
-use crate::model::measurement::Timed;
 use crate::model::program::Program;
 use crate::model::staging::Poison;
 use crate::system;
@@ -90,7 +90,7 @@ fn answer_all<B: Backend>(
     replies: Arc<Mutex<File>>,
     requests: impl Iterator<Item = Incoming>,
 ) -> ! {
-    let mut server = Server::<B> { folder, replies, launched: None, device: None };
+    let mut server = Server::<B> { folder, replies, launched: None, device: None, turn: None };
     for (request, bytes) in requests {
         let reply =
             server.answer_if_room(request, bytes.unwrap_or_default()).unwrap_or_else(Reply::from);
@@ -111,6 +111,8 @@ struct Server<B: Backend> {
     replies: Arc<Mutex<File>>,
     launched: Option<CheckedLaunch<B::Session>>,
     device: Option<OpenDevice<B::Session>>,
+    /// The lock that is held from one request to the next.
+    turn: Option<TimingLock>,
 }
 
 impl<B: Backend> Server<B> {
@@ -143,8 +145,11 @@ impl<B: Backend> Server<B> {
             device.session.wait_until_open()?;
         }
         let lock = &device.session.device().lock();
-        let _lock = match request {
-            Request::Time(..) | Request::Race(..) | Request::Energy(_) => {
+        let held = match request {
+            _ if self.turn.is_some() => self.turn.take(),
+            Request::AwaitTurn | Request::Time(..) | Request::Race(..) | Request::Energy(_) => {
+                // Opening the sensors takes long, and must not keep others from the device.
+                device.sensors();
                 Some(TimingLock::exclusive(lock)?)
             }
             Request::Launch(..) | Request::LoadFiller(_) | Request::Canary => {
@@ -158,6 +163,10 @@ impl<B: Backend> Server<B> {
             | Request::Open(_)
             | Request::Patience(_)
             | Request::Renew => Reply::Done,
+            Request::AwaitTurn => {
+                self.turn = held;
+                Reply::Done
+            }
             Request::Build(name, source) => {
                 let (program, built) =
                     device.watchdog.compiling(|| device.session.build(&source))?;
@@ -200,10 +209,7 @@ impl<B: Backend> Server<B> {
             Request::Race(jobs, timing) => {
                 self.launched = None;
                 let mut prepared = PreparedJobs::new(device, &jobs, Poison::Marker)?;
-                let race = || time_race(device, &mut prepared, jobs.len(), &timing);
-                let (timed, disturbances) = energy::watching(device.session.device(), race);
-                let noted = |timed| Timed { disturbances: disturbances.clone(), ..timed };
-                Reply::Raced(timed?.into_iter().map(noted).collect())
+                Reply::Raced(time_race(device, &mut prepared, jobs.len(), &timing)?)
             }
             Request::Resources(job) => Reply::Measured(device.resources(&job)?),
             Request::Energy(job) => {
@@ -251,9 +257,10 @@ fn run_canary<S: Session>(device: &mut OpenDevice<S>) -> Result<(), DeviceError>
 }
 
 fn inventory<B: Backend>() -> Result<Inventory> {
-    let (devices, files) = B::devices()?;
-    Ok(Inventory {
-        devices,
-        libraries: system::loaded_libraries().into_iter().chain(files).collect(),
-    })
+    let (mut devices, files) = B::devices()?;
+    let libraries = system::loaded_libraries().into_iter().chain(files).collect();
+    for device in &mut devices {
+        device.power_settings = device.card_id().and_then(|card| power_settings(&card));
+    }
+    Ok(Inventory { devices, libraries })
 }

@@ -1,14 +1,17 @@
 //! Takes samples of prepared jobs, and checks the device's timer against the host's clock.
 
-use std::time::Instant;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
+use super::batch::{Elapsed, Stretch, run_kernels};
+use super::folder::live_workers;
 use super::open_device::OpenDevice;
-use super::prepared::PreparedJobs;
+use super::prepared::{Batch, PreparedJobs};
 use super::processor::{ProcessorMeter, process_time};
 use crate::backend::traits::Session;
 use crate::model::fault::DeviceError;
 use crate::model::job::Timing;
-use crate::model::measurement::{Samples, Timed};
+use crate::model::measurement::{Samples, TIME_MS, Timed, WARM_TIME_MS};
 use crate::model::sampling;
 
 /// How often a sample is tried before the device's timer counts as faulty.
@@ -19,6 +22,15 @@ const SHORTEST_MS: f64 = 1e-4;
 /// which may have other programs' work to do first.
 const CPU_OVERHEAD_MS: f64 = 0.2;
 const GPU_OVERHEAD_MS: f64 = 10.0;
+/// What the events around a single launch may add to its time.
+const EVENTS_MS: f64 = 0.005;
+/// A throttled card rests this long before its sample is taken again, and at most so often in one
+/// trial or race. A job that is throttled even then cannot run faster anywhere.
+const REST: Duration = Duration::from_millis(20);
+const MOST_RESTS: u32 = 10;
+/// The rounds for the finalists' warm times, and the milliseconds after which one round is enough.
+const WARM_ROUNDS: u32 = 5;
+const LONG_ROUND_MS: f64 = 20.0;
 
 /// Times the only job of a trial. `first_ms` is how long its checked launch took.
 pub(super) fn time_trial<S: Session>(
@@ -29,6 +41,7 @@ pub(super) fn time_trial<S: Session>(
     slow_ms: Option<f64>,
 ) -> Result<Timed, DeviceError> {
     let mut timed = on_one_clock(device, prepared, 1, timing, |watch| {
+        watch.slow_ms = slow_ms;
         Ok(vec![sampling::trial(timing, first_ms, slow_ms, &mut |job| watch.sample(job))?])
     })?;
     Ok(timed.remove(0))
@@ -41,13 +54,33 @@ pub(super) fn time_race<S: Session>(
     jobs: usize,
     timing: &Timing,
 ) -> Result<Vec<Timed>, DeviceError> {
-    let timed = on_one_clock(device, prepared, jobs, timing, |watch| {
-        let mut all = sampling::race(jobs, timing, &mut |job| watch.sample(job))?;
-        if timing.repeats.is_none() && watch.meter.is_busy() {
-            sampling::prolong(&mut all, &mut |job| watch.sample(job))?;
+    let mut race = |timing: &Timing| {
+        on_one_clock(device, prepared, jobs, timing, |watch| {
+            let mut all = sampling::race(jobs, timing, &mut |job| watch.sample(job))?;
+            if timing.repeats.is_none() && watch.meter.is_busy() {
+                sampling::prolong(&mut all, &mut |job| watch.sample(job))?;
+            }
+            Ok(all)
+        })
+    };
+    let mut timed = race(timing)?;
+    if timing.adds_warm_time && timing.is_cold(device.session.device()) {
+        let round_ms: f64 = timed.iter().flat_map(|timed| timed.measurements.get(TIME_MS)).sum();
+        let repeats = Some(if round_ms > LONG_ROUND_MS { 1 } else { WARM_ROUNDS });
+        let warm =
+            race(&Timing { flush_cache: Some(false), warmup: None, repeats, ..timing.clone() })?;
+        for (timed, warm) in timed.iter_mut().zip(warm) {
+            timed
+                .measurements
+                .extend(warm.measurements.get(TIME_MS).map(|ms| (WARM_TIME_MS.into(), *ms)));
         }
-        Ok(all)
-    })?;
+    }
+    // A container hides the numbers of processes, so graphrun's own are told apart by counting.
+    if device.sensors().is_some_and(|sensors| sensors.processes() > live_workers()) {
+        timed
+            .iter_mut()
+            .for_each(|timed| timed.disturbances.push("another program had the GPU open".into()));
+    }
     // A kernel that damages memory only now and then has had many chances to do so.
     prepared.check_memory(device)?;
     Ok(timed)
@@ -64,17 +97,32 @@ fn on_one_clock<S: Session>(
 ) -> Result<Vec<Timed>, DeviceError> {
     let mut timer_is_faulty = false;
     loop {
+        prepared.end_batches();
         let meter = ProcessorMeter::new(jobs, device.is_host());
         let host_clock = timing.host_clock || timer_is_faulty;
-        let mut watch = Stopwatch { device, prepared, timing, host_clock, meter };
+        let (batches, slow_ms, rests, throttled_by) = Default::default();
+        let mut watch = Stopwatch {
+            device,
+            prepared,
+            timing,
+            host_clock,
+            meter,
+            batches,
+            slow_ms,
+            rests,
+            throttled_by,
+        };
         match measure(&mut watch) {
             Err(Interruption::Failed(error)) => return Err(error),
             Err(Interruption::FaultyTimer) => timer_is_faulty = true,
             Ok(mut all) => {
                 watch.meter.annotate(&mut all);
+                let throttled =
+                    watch.throttled_by.map(|reason| format!("{reason} lowered the GPU's clocks"));
                 let timed = |(job, samples)| {
-                    let mut timed = Timed { timer_is_faulty, ..Timed::from(samples) };
-                    timed.measurements.extend(prepared.resources(job));
+                    let disturbances = Vec::from_iter(throttled.clone());
+                    let mut timed = Timed { timer_is_faulty, disturbances, ..Timed::from(samples) };
+                    timed.measurements.extend(watch.prepared.resources(job));
                     timed
                 };
                 return Ok(all.into_iter().enumerate().map(timed).collect());
@@ -101,42 +149,96 @@ struct Stopwatch<'a, S: Session> {
     timing: &'a Timing,
     host_clock: bool,
     meter: ProcessorMeter,
+    /// The batch of each job that has had its first sample, if it needs one.
+    batches: HashMap<usize, Option<Batch<S>>>,
+    /// The time above which a trial is cut short.
+    slow_ms: Option<f64>,
+    rests: u32,
+    /// What has throttled the card during a sample that was kept.
+    throttled_by: Option<&'static str>,
 }
 
 impl<S: Session> Stopwatch<'_, S> {
-    /// Takes one sample of a job's time, in milliseconds. The sample is taken again if its time is
-    /// impossible, or if the process was paused during it.
+    /// Takes one sample of a job's time, in milliseconds. The first launch shows whether the job needs a batch.
     fn sample(&mut self, job: usize) -> Result<f64, Interruption> {
-        let (device, times) = (self.device, self.timing.enqueues.max(1));
-        for attempt in 1..=ATTEMPTS {
-            self.prepared.reset(device, job, self.timing)?;
-            if !self.host_clock {
-                device.session.pause()?;
+        let time_ms = self.undisturbed_sample(job)?;
+        let is_hopeless = sampling::is_hopeless(time_ms - EVENTS_MS, self.slow_ms);
+        if self.batches.contains_key(&job)
+            || is_hopeless
+            || self.host_clock
+            || self.timing.enqueues > 1
+        {
+            return Ok(time_ms);
+        }
+        let is_cold = self.timing.is_cold(self.device.session.device());
+        let batch = self.prepared.batch(self.device, job, time_ms, is_cold)?;
+        match self.batches.entry(job).or_insert(batch) {
+            Some(_) => self.undisturbed_sample(job),
+            None => Ok(time_ms),
+        }
+    }
+
+    fn undisturbed_sample(&mut self, job: usize) -> Result<f64, Interruption> {
+        loop {
+            let time_ms = self.possible_sample(job)?;
+            let throttled_by = self.device.sensors().and_then(|sensors| sensors.throttled_by());
+            let is_hopeless = sampling::is_hopeless(time_ms / 2.0, self.slow_ms);
+            if throttled_by.is_none() || is_hopeless || self.rests == MOST_RESTS {
+                self.throttled_by = self.throttled_by.or(throttled_by.filter(|_| !is_hopeless));
+                return Ok(time_ms);
             }
-            let (start, used_before) = (Instant::now(), process_time());
-            let (device_ms, host_ms, used) = self.meter.measure(job, times, || {
-                let device_ms = self.prepared.run(device, job, times);
-                (device_ms, start.elapsed().as_secs_f64() * 1e3, process_time() - used_before)
-            });
-            let device_ms = device_ms?.filter(|_| !self.host_clock);
+            self.rests += 1;
+            std::thread::sleep(REST);
+        }
+    }
+
+    /// The sample is taken again if its time is impossible, or if the process was paused during it.
+    fn possible_sample(&mut self, job: usize) -> Result<f64, Interruption> {
+        let (device, times) = (self.device, self.timing.enqueues.max(1));
+        let batch = self.batches.get(&job).and_then(Option::as_ref);
+        let runs = f64::from(times) * batch.map_or(1, |batch| batch.runs) as f64;
+        for attempt in 1..=ATTEMPTS {
+            self.prepared.reset(device, job)?;
+            let (start, mut elapsed, mut used) =
+                (Instant::now(), Elapsed::default(), Duration::ZERO);
+            let (stretches, timeout) = self.prepared.stretches(job, batch);
+            for Stretch { is_timed, kernels } in stretches {
+                if !is_timed {
+                    run_kernels(device, kernels, timeout)?;
+                    continue;
+                }
+                self.timing
+                    .is_cold(device.session.device())
+                    .then(|| device.flush_cache())
+                    .transpose()?;
+                (!self.host_clock).then(|| device.session.pause()).transpose()?;
+                elapsed += self.meter.measure(times, || {
+                    let before = process_time();
+                    let ran = run_kernels(device, (0..times).flat_map(|_| kernels), timeout);
+                    used += process_time() - before;
+                    ran
+                })?;
+            }
             let was_paused = device.watchdog.was_paused_since(start);
             self.prepared.note_overwritten(device, job)?;
 
             // On a CPU, the processor time shows how long the kernels ran at least, however busy
             // the machine is.
+            let (device_ms, host_ms) =
+                (elapsed.device_ms.filter(|_| !self.host_clock), elapsed.host_ms);
             let units = f64::from(device.session.device().compute_units.max(1));
             let (busy_ms, overhead_ms) = match device.is_host() {
                 true => (host_ms.min(used.as_secs_f64() * 1e3 / units), CPU_OVERHEAD_MS),
                 false => (host_ms, GPU_OVERHEAD_MS),
             };
-            let launches = self.prepared.launches(job) as f64 * f64::from(times);
-            let least_ms = busy_ms - launches * overhead_ms;
-            if device_ms.is_none_or(|device_ms| is_possible(device_ms, least_ms, host_ms))
-                && (!was_paused || attempt == ATTEMPTS)
-            {
-                return Ok(device_ms.unwrap_or(host_ms) / f64::from(times));
+            let least_ms = busy_ms - self.prepared.launches(job) as f64 * runs * overhead_ms;
+            let is_kept = device_ms
+                .is_none_or(|device_ms| is_possible(device_ms, least_ms, host_ms))
+                && (!was_paused || attempt == ATTEMPTS);
+            self.meter.end_sample(job, is_kept);
+            if is_kept {
+                return Ok(device_ms.unwrap_or(host_ms).max(SHORTEST_MS) / runs);
             }
-            self.meter.discard_last(job);
         }
         Err(Interruption::FaultyTimer)
     }

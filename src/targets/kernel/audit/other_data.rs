@@ -2,7 +2,7 @@
 //! one, so most of this decides whether a failure is the kernel's own.
 
 use anyhow::Result;
-use graphrun_kernels::{DataType, Element, Fault, OtherAnswer, Poison, Scaling, Staging, Status};
+use graphrun_kernels::{DataType, Fault, OtherAnswer, Poison, Scaling, Staging, Status};
 
 use super::Attempt;
 use crate::input::{Array, Values};
@@ -212,11 +212,7 @@ fn largest(answer: &Array) -> f64 {
 /// Whether an output of this type can hold every number of an answer as a finite one.
 fn fits(answer: &Array, kind: &DataType) -> bool {
     answer.element.paired_with(kind).into_iter().flatten().all(|(part, output)| {
-        let largest = match output.element {
-            Element::F16 => half::f16::MAX.to_f64(),
-            Element::BF16 | Element::F32 => half::bf16::MAX.to_f64(),
-            _ => f64::MAX,
-        };
+        let largest = output.element.largest();
         let whole = output.element.integer_range().map(|(least, most)| least as f64..=most as f64);
         let (ends, are_finite) = part.element.finite_range(&part.gather(&answer.bytes));
         let range = whole.unwrap_or(-largest..=largest);

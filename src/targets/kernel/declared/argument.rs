@@ -9,6 +9,7 @@ use graphrun_kernels::{
 use graphrun_tune::Term;
 
 use super::fill::Fill;
+use super::indirect::TensorMapSpec;
 use crate::input::{Formula, Place, Scope};
 use crate::sweep::{ArrayFile, Data};
 
@@ -25,6 +26,9 @@ pub enum ArgKind {
     Value(TypeSpec, Fill),
     Sampler(Sampler),
     Null,
+    TensorMap(TensorMapSpec),
+    /// The addresses of the buffers at these positions among the target's arguments.
+    Pointers(Vec<usize>),
     /// Local memory of this shape.
     Local(TypeSpec, Vec<Formula>),
     Buffer(Box<BufferSpec>),
@@ -70,7 +74,7 @@ pub enum TypeSpec {
 }
 
 impl TypeSpec {
-    pub const NAMES: &str = "i8 to i64, u8 to u64, f16, bf16, f32, f64, a vector such as f32x4, complex64 or complex128";
+    pub const NAMES: &str = "i8 to i64, u8 to u64, f8e4m3, f8e5m2, f16, bf16, f32, f64, a vector such as f32x4, complex64 or complex128";
 
     /// The formulas that choose the type.
     pub fn formulas(&self) -> Vec<&Formula> {
@@ -112,9 +116,20 @@ impl Arg {
         self.as_buffer().is_some_and(|buffer| matches!(buffer.access, Access::Out | Access::InOut))
     }
 
-    /// What a launch passes for the argument. A buffer is passed by its name.
-    pub fn evaluate(&self, scope: &Scope, language: Language) -> Result<Argument> {
-        Ok(match &self.kind {
+    /// The positions of the buffers that the kernel reaches through this argument.
+    pub fn reaches(&self) -> &[usize] {
+        match &self.kind {
+            ArgKind::TensorMap(map) => std::slice::from_ref(&map.buffer),
+            ArgKind::Pointers(buffers) => buffers,
+            _ => &[],
+        }
+    }
+
+    /// What a launch passes for the argument. A buffer is passed by its name. What an argument
+    /// [reaches](Self::reaches) depends on the swaps before the launch, so that is `None`.
+    pub fn evaluate(&self, scope: &Scope, language: Language) -> Result<Option<Argument>> {
+        Ok(Some(match &self.kind {
+            ArgKind::TensorMap(_) | ArgKind::Pointers(_) => return Ok(None),
             ArgKind::Value(kind, fill) => match (kind.resolve(scope, language)?, fill) {
                 (DataType::Number(element), Fill::Constant(formulas, _)) if formulas.len() == 1 => {
                     Argument::Scalar(formulas[0].scalar(element, scope)?)
@@ -128,7 +143,7 @@ impl Arg {
                 Argument::Local(count.saturating_mul(kind.resolve(scope, language)?.size()))
             }
             ArgKind::Buffer(_) => Argument::Buffer(self.name.clone()),
-        })
+        }))
     }
 }
 
@@ -152,7 +167,7 @@ impl StorageSpec {
             _ => (Element::F64, Vec::new()),
         };
         let is_small_integer = !element.is_float() && element.size() <= 2;
-        if element.size() > 4 || element == Element::BF16 || (is_normalized && !is_small_integer) {
+        if element.size() > 4 || element.is_exotic() || (is_normalized && !is_small_integer) {
             let cause = "an image holds f16, f32 or integers of up to 32 bits, and a normalized one integers of up to 16";
             return Err(place.at("type").error(cause));
         }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use graphrun_kernels::{Language, Program};
+use graphrun_kernels::{Language, Program, Source};
 use regex::{Captures, Regex};
 
 use super::argument::Arg;
@@ -40,7 +40,11 @@ pub struct LaunchSpec {
     pub local: Option<Vec<Formula>>,
     pub shared_bytes: Option<Formula>,
     pub cluster: Option<Vec<Formula>>,
+    pub is_cooperative: bool,
+    pub is_timed: bool,
     pub args: Vec<Passed>,
+    /// Whether `args` are the target's, because the launch lists none of its own.
+    pub passes_all: bool,
     /// The launch's own source files. With none, it uses the target's.
     pub source: Vec<FileName>,
     /// The options and defines that the launch adds to the target's.
@@ -51,6 +55,33 @@ pub enum Passed {
     /// The target's argument at this position.
     Declared(usize),
     InPlace(Box<Arg>),
+}
+
+impl Passed {
+    pub(super) fn arg<'a>(&'a self, declared: &'a [Arg]) -> &'a Arg {
+        match self {
+            Self::Declared(position) => &declared[*position],
+            Self::InPlace(arg) => arg,
+        }
+    }
+}
+
+impl LaunchSpec {
+    /// The arguments that the kernel gets. A buffer that another argument leads to is among them only
+    /// if the kernel has a parameter for it.
+    pub(super) fn passed(&self, declared: &[Arg], source: &Source) -> Vec<&Passed> {
+        let is_reached = |passed: &Passed| matches!(passed, Passed::Declared(at) if declared.iter().any(|arg| arg.reaches().contains(at)));
+        let direct =
+            self.args.iter().filter(|passed| !self.passes_all || !is_reached(passed)).count();
+        let names =
+            if direct < self.args.len() { source.parameter_names(&self.entry) } else { Vec::new() };
+        let is_taken = |passed: &&Passed| {
+            [direct, names.len()].contains(&self.args.len())
+                || !is_reached(passed)
+                || (names.len() > direct && names.contains(&passed.arg(declared).name))
+        };
+        self.args.iter().filter(is_taken).collect()
+    }
 }
 
 impl From<LaunchSpec> for LaunchStep {

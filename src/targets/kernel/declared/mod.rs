@@ -2,6 +2,7 @@
 
 mod argument;
 mod fill;
+mod indirect;
 mod kernel;
 mod launch;
 mod mistakes;
@@ -14,6 +15,7 @@ mod workload;
 
 pub use argument::{Arg, ArgKind, BufferSpec, Initial, MOST_ELEMENTS, StorageSpec, TypeSpec};
 pub use fill::{Fill, SEED};
+pub use indirect::TensorMapSpec;
 pub use kernel::{DeclaredKernel, KernelSource, ReferenceKernel, ReferenceSpec};
 pub use launch::{Action, LaunchSpec, LaunchStep, Passed, Repeat, template_words};
 pub use registry::RegistryFolders;

@@ -2,9 +2,12 @@
 //! through the manifest's conditions and loops that [`Sequence`](super::sequence::Sequence) took for
 //! the values at hand, and records the conditions of that way.
 
-use anyhow::Result;
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
 use graphrun_kernels::{
     Access, Argument, ArgumentTerms, Buffer, DataType, Device, Element, LaunchTerms, Step, Storage,
+    TensorMap,
 };
 use graphrun_tune::{Operator, Term, Value};
 
@@ -27,15 +30,16 @@ pub fn plan(
         return Ok(None);
     }
     kernel.common.build.keep_in(&mut plan, &mut scope, open)?;
-    let (open, passed) = (open.clone(), Vec::new());
-    let mut planner = Planner { kernel, device, work, open, plan, passed, launched: 0 };
+    let (open, passed, shapes) = (open.clone(), Vec::new(), HashMap::new());
+    let mut planner = Planner { kernel, device, work, open, plan, passed, shapes, launched: 0 };
     let mut closing = Vec::new();
     for (position, arg) in kernel.args.iter().enumerate() {
         let passed = match arg.as_buffer().zip(work.buffer(&arg.name)) {
             Some((spec, now)) => {
                 planner.buffer((position, arg), spec, now, &scope, &mut closing)?
             }
-            None => vec![planner.argument(arg, &scope)?],
+            None if arg.reaches().is_empty() => vec![planner.argument(arg, &scope)?],
+            None => Vec::new(),
         };
         planner.passed.push(passed);
     }
@@ -53,6 +57,8 @@ struct Planner<'a> {
     plan: LaunchPlan,
     /// What a launch passes for each of the target's arguments.
     passed: Vec<Vec<ArgumentTerms>>,
+    /// The shape of the buffer at each position.
+    shapes: HashMap<usize, Vec<Term>>,
     /// How many of the work's launches have been planned.
     launched: usize,
 }
@@ -81,6 +87,7 @@ impl Planner<'_> {
             Some(shape) => self.sizes(shape, scope)?,
             None => now.layout.shape().into_iter().map(Term::from).collect(),
         };
+        self.shapes.insert(position, shape.clone());
         let (name, kind, partners) = (&arg.name, &now.element, self.partners(position));
         let bytes = self.plan.bytes(kind, &shape);
         let is_scratch = spec.access == Access::Scratch;
@@ -185,8 +192,8 @@ impl Planner<'_> {
         let mut numbers = Vec::new();
         for (offset, element, formula) in fill.constants(kind)? {
             match formula.specialise(scope, &self.open).filter(|_| formula.reads_any(&self.open)) {
-                // C has no portable floats of 16 bits.
-                Some(term) if !matches!(element, Element::F16 | Element::BF16) => {
+                // C has no portable floats of 8 or 16 bits.
+                Some(term) if !element.is_float() || element.size() >= 4 => {
                     numbers.push((offset, element, term))
                 }
                 _ => self.keep_values([formula], scope),
@@ -210,11 +217,33 @@ impl Planner<'_> {
                 let (kind, shape) = (resolve(kind)?, self.sizes(shape, scope)?);
                 ArgumentTerms::Local(self.plan.bytes(&kind, &shape))
             }
-            ArgKind::Null => ArgumentTerms::Value {
-                bytes: Argument::NULL_BYTES.into(),
-                numbers: Vec::new(),
-                kind: None,
-            },
+            ArgKind::Null => ArgumentTerms::null(),
+            ArgKind::TensorMap(spec) => {
+                self.keep_values(spec.tile.iter().chain(&spec.swizzle), scope);
+                let like = self
+                    .work
+                    .buffer(&self.kernel.args[spec.buffer].name)
+                    .context("a buffer is missing")?;
+                let map =
+                    spec.over((&self.held(spec.buffer), like), &self.shapes[&spec.buffer], scope)?;
+                for extent in &map.extents {
+                    self.plan.require_within(extent, 1_i64, 1_i64 << 32);
+                }
+                for stride in &map.strides {
+                    self.plan.require(
+                        (stride.clone() % Term::from(TensorMap::ALIGNMENT))
+                            .with(Operator::Equal, 0_i64),
+                    );
+                }
+                ArgumentTerms::TensorMap(map.into())
+            }
+            ArgKind::Pointers(positions) => {
+                let of = Vec::from_iter(positions.iter().map(|position| self.held(*position)));
+                let (buffer, bytes) = (Argument::pointer_table(&of), Term::from(8 * of.len()));
+                self.plan.steps.push(Step::Scratch { buffer: buffer.clone(), bytes });
+                self.plan.steps.push(Step::Pointers { buffer: buffer.clone(), of });
+                ArgumentTerms::Buffer(buffer)
+            }
             ArgKind::Sampler(sampler) => ArgumentTerms::Sampler(*sampler),
             ArgKind::Buffer(_) => ArgumentTerms::Buffer(arg.name.clone()),
         })
@@ -282,13 +311,17 @@ impl Planner<'_> {
         scope.fixed.insert(repeat.counter.clone(), Value::Int(pass as i64));
         self.steps(&repeat.steps, scope)?;
         for pair in &repeat.swaps {
-            let buffers = pair.map(|position| match &self.passed[position][0] {
-                ArgumentTerms::Buffer(name) => name.clone(),
-                _ => String::new(),
-            });
-            self.plan.steps.push(Step::Swap { buffers });
+            self.plan.steps.push(Step::Swap { buffers: pair.map(|position| self.held(position)) });
         }
         Ok(())
+    }
+
+    /// The name by which the steps know the buffer at a position.
+    fn held(&self, position: usize) -> String {
+        match &self.passed[position][0] {
+            ArgumentTerms::Buffer(name) => name.clone(),
+            _ => String::new(),
+        }
     }
 
     fn launch(&mut self, spec: &LaunchSpec, mut scope: Scope) -> Result<()> {
@@ -307,16 +340,21 @@ impl Planner<'_> {
             *groups = groups.clone() * side.clone();
         }
         let mut arguments = Vec::new();
-        for passed in &spec.args {
-            match passed {
-                Passed::Declared(position) => arguments.extend_from_slice(&self.passed[*position]),
-                Passed::InPlace(arg) => arguments.push(self.argument(arg, &scope)?),
+        for passed in spec.passed(&self.kernel.args, &self.work.programs[now.program].source) {
+            match (passed, passed.arg(&self.kernel.args)) {
+                (Passed::Declared(position), arg) if arg.reaches().is_empty() => {
+                    arguments.extend_from_slice(&self.passed[*position])
+                }
+                (_, arg) => arguments.push(self.argument(arg, &scope)?),
             }
         }
         let shared_bytes = self.sizes(spec.shared_bytes.as_slice(), &scope)?;
         arguments.extend(shared_bytes.into_iter().map(ArgumentTerms::Local));
-        let (program, entry) = (now.program, now.entry.clone());
-        let launch = LaunchTerms { program, entry, global, local, cluster, arguments };
+        let (program, entry, cooperative) = (now.program, now.entry.clone(), now.is_cooperative);
+        // A Triton kernel's size counts blocks, which get their threads once it is compiled.
+        let is_triton = self.work.programs[program].is_triton();
+        let local = local.or(is_triton.then(|| vec![Term::Integer(1); global.len()]));
+        let launch = LaunchTerms { program, entry, global, local, cluster, cooperative, arguments };
         self.plan.add_launch(launch, now, self.device);
         Ok(())
     }

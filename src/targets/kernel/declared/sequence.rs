@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use graphrun_kernels::{Access, Argument, Language, Launch, Program, Source, Storage, triton};
-use graphrun_tune::Value;
+use graphrun_tune::{Term, Value};
 
-use super::argument::{Arg, positive_sizes, sizes};
+use super::argument::{Arg, ArgKind, positive_sizes, sizes};
 use super::launch::{Action, LaunchSpec, LaunchStep, Passed, Repeat, instantiate};
 use crate::input::Scope;
 use crate::sweep::FileName;
@@ -114,12 +114,13 @@ impl<'a> Sequence<'a> {
         }
         let entry = instantiate(&spec.entry, scope, &mut program);
         let mut arguments = Vec::new();
-        for passed in &spec.args {
+        for passed in spec.passed(self.args, &program.source) {
+            arguments.extend(self.indirect(passed.arg(self.args), scope)?);
             match passed {
                 Passed::Declared(position) => {
                     arguments.extend_from_slice(&self.slots[self.holders[*position]].passed)
                 }
-                Passed::InPlace(arg) => arguments.push(arg.evaluate(scope, self.base.language)?),
+                Passed::InPlace(arg) => arguments.extend(arg.evaluate(scope, self.base.language)?),
             }
         }
         if let Some(bytes) = &spec.shared_bytes {
@@ -155,6 +156,8 @@ impl<'a> Sequence<'a> {
         self.programs[position].require_entry(&entry);
 
         let local = spec.local.as_ref().map(|local| positive_sizes(local, scope)).transpose()?;
+        let is_triton = self.programs[position].is_triton();
+        let local = local.or(is_triton.then(|| vec![1; spec.size.len()]));
         let mut global = sizes(&spec.size, scope)?;
         if let Some((zero, _)) =
             spec.size.iter().zip(&global).find(|(size, value)| **value == 0 && size.varies(scope))
@@ -173,9 +176,29 @@ impl<'a> Sequence<'a> {
         self.launches.push(Launch {
             program: position,
             cluster,
+            is_cooperative: spec.is_cooperative,
+            is_timed: spec.is_timed,
             ..Launch::new(&entry, global, local, arguments)
         });
         Ok(())
+    }
+
+    /// What is passed for a tensor map or an array of pointers, at this point.
+    fn indirect(&self, arg: &Arg, scope: &Scope) -> Result<Option<Argument>> {
+        let slots = arg.reaches().iter().flat_map(|at| &self.slots[self.holders[*at]].buffer);
+        let buffers = Vec::from_iter(slots.map(|slot| &slot.buffer));
+        Ok(match (&arg.kind, &buffers[..]) {
+            (_, []) => None,
+            (ArgKind::TensorMap(map), [buffer]) => {
+                let shape = Vec::from_iter(buffer.layout.shape().into_iter().map(Term::from));
+                let map = map.over((&buffer.name, buffer), &shape, scope)?;
+                map.try_map(|term| Some(term.eval(&|_| None)?.as_i64()? as u64))
+                    .map(Argument::TensorMap)
+            }
+            _ => {
+                Some(Argument::Pointers(buffers.iter().map(|buffer| buffer.name.clone()).collect()))
+            }
+        })
     }
 
     /// Gives each buffer the name that stands for it at the end, and that name's role.
@@ -200,15 +223,15 @@ impl<'a> Sequence<'a> {
             );
             buffers.push(slot);
         }
-        for argument in self.launches.iter_mut().flat_map(|launch| &mut launch.arguments) {
-            if let Argument::Buffer(name) = argument {
-                *name = renamed[name].clone();
-            }
+        let arguments = self.launches.iter_mut().flat_map(|launch| &mut launch.arguments);
+        for name in arguments.flat_map(Argument::buffers_mut) {
+            *name = renamed[name].clone();
         }
         // A variant that launches nothing takes no time, so it would win any sweep that has no check.
         let has_output =
             buffers.iter().any(|slot| slot.buffer.is_output() && slot.buffer.size() > 0);
-        let is_idle = self.launches.iter().all(|launch| launch.global.contains(&0));
+        let is_idle =
+            self.launches.iter().all(|launch| !launch.is_timed || launch.global.contains(&0));
         if let Some(reason) =
             self.emptiness.filter(|_| self.launches.is_empty() || (is_idle && has_output))
         {

@@ -134,7 +134,7 @@ impl BuildSpec {
                     && self.options.is_empty()
                     && self.overrides.is_empty();
                 return if is_plain {
-                    Ok(Source::of_text(&main.path, text).into())
+                    Ok(Source::of_python(&main.path, &text, from)?.into())
                 } else {
                     Err(main.place.error(cause))
                 };

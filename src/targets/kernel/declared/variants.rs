@@ -239,11 +239,17 @@ impl DeclaredVariants {
             pairs.filter_map(|(arg, slot)| script_input(arg, slot, scope)).collect();
         let mut sequence = Sequence::new(args, slots, &self.sources, program);
         sequence.add(steps, scope)?;
-        Ok(Work { script_inputs, ..sequence.finish(common.sweep.timeout)? })
+        let mut work = Work { script_inputs, ..sequence.finish(common.sweep.timeout)? };
+        // A tensor from a running program may hold an earlier answer, which would hide unwritten elements.
+        if work.programs.iter().any(Program::is_triton) {
+            let updated = work.outputs().filter(|slot| slot.data.is_some());
+            work.maybe_only_written = updated.map(|slot| slot.buffer.name.clone()).collect();
+        }
+        Ok(work)
     }
 
     fn slot(&self, arg: &Arg, scope: &Scope, language: Language) -> Result<Slot> {
-        let mut passed = vec![arg.evaluate(scope, language)?];
+        let mut passed = Vec::from_iter(arg.evaluate(scope, language)?);
         let Some(BufferSpec { element, shape, initial, access, storage, .. }) = arg.as_buffer()
         else {
             return Ok(Slot { passed, buffer: None });

@@ -1,9 +1,11 @@
 //! What a variant does for any values of the variables, as an application must do it.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use graphrun_kernels::{
-    Access, Argument, ArgumentTerms, CallerBuffer, Command, DataType, Device, Element, Language,
-    Launch, LaunchTerms, Step, holds,
+    Access, Argument, ArgumentTerms, Binary, CallerBuffer, Command, DataType, Device, Element,
+    Language, Launch, LaunchTerms, Program, Step, holds, triton,
 };
 use graphrun_tune::{Operator, Term, Value};
 use indexmap::IndexMap;
@@ -33,7 +35,7 @@ impl LaunchPlan {
         }
     }
 
-    fn require_within(&mut self, number: &Term, least: impl Into<Term>, most: impl Into<Term>) {
+    pub fn require_within(&mut self, number: &Term, least: impl Into<Term>, most: impl Into<Term>) {
         self.require(least.into().with(Operator::AtMost, number.clone()));
         self.require(number.clone().with(Operator::AtMost, most));
     }
@@ -193,6 +195,51 @@ impl LaunchPlan {
         self.steps.push(Step::Launch(launch));
     }
 
+    /// Adapts the launches of the programs that have a binary here, which are Triton's, to it.
+    pub fn complete_triton(
+        &mut self,
+        programs: &[Program],
+        binaries: &[Option<Binary>],
+    ) -> Result<()> {
+        fn complete(
+            steps: &mut Vec<Step>,
+            programs: &[Program],
+            binaries: &[Option<Binary>],
+        ) -> Result<()> {
+            for mut step in std::mem::take(steps) {
+                match &mut step {
+                    Step::Launch(launch) if let Some(binary) = &binaries[launch.program] => {
+                        let conditions =
+                            triton::complete_terms(launch, &programs[launch.program], binary)?;
+                        steps.extend(
+                            conditions.into_iter().map(|condition| Step::Require { condition }),
+                        );
+                    }
+                    Step::Repeat { steps, .. } => complete(steps, programs, binaries)?,
+                    _ => {}
+                }
+                steps.push(step);
+            }
+            Ok(())
+        }
+        complete(&mut self.steps, programs, binaries)
+    }
+
+    /// The steps, which work on copies of these inputs, so that the application's stay as they are.
+    pub fn steps_sparing(&self, inputs: &BTreeSet<String>) -> Vec<Step> {
+        let spared = self.buffers.iter().filter(|buffer| inputs.contains(&buffer.name));
+        let copy = |CallerBuffer { name, bytes, .. }: &CallerBuffer| {
+            let (name, copy) = (name.clone(), format!("writable {name}"));
+            [
+                Step::Scratch { buffer: copy.clone(), bytes: bytes.clone() },
+                Step::Copy { from: name.clone(), to: copy.clone(), bytes: bytes.clone() },
+                Step::Swap { buffers: [name, copy] },
+            ]
+        };
+        let spared = spared.filter(|buffer| buffer.access == Access::In && !buffer.is_image);
+        spared.flat_map(copy).chain(self.steps.iter().cloned()).collect()
+    }
+
     /// Whether the plan makes the launches that the work was checked with.
     pub fn agrees_with(&self, work: &Work, values: &Values) -> bool {
         let Some(commands) = Step::unroll(&self.steps, &|name| values.get(name).cloned()) else {
@@ -214,8 +261,13 @@ fn essence(launch: &Launch) -> Launch {
         Argument::Scalar(scalar) => Some(untyped(scalar.bytes())),
         Argument::Value(_, bytes) => Some(untyped(bytes)),
         Argument::Null => Some(untyped(&Argument::NULL_BYTES)),
-        Argument::Buffer(_) | Argument::TensorMap(_) => None,
+        Argument::Buffer(_) | Argument::TensorMap(_) | Argument::Pointers(_) => None,
         Argument::Local(_) | Argument::Sampler(_) => Some(argument.clone()),
     });
-    Launch { arguments: arguments.collect(), local: Some(launch.block()), ..launch.clone() }
+    Launch {
+        arguments: arguments.collect(),
+        local: Some(launch.block()),
+        is_timed: true,
+        ..launch.clone()
+    }
 }

@@ -45,7 +45,7 @@ pub fn of_device(cx: &Context, pool: &Pool) -> Result<Option<f64>> {
         launches: vec![launch],
         timeout: 60.0,
     };
-    let timing = Timing { warmup: Some(1), repeats: Some(5), poison: false, ..Timing::default() };
+    let timing = Timing { warmup: Some(1), repeats: Some(5), ..Timing::default() };
     let timed = cx.phase("measure the bandwidth", || {
         pool.lease().attempt(|worker| {
             worker.build(name, &Program::of_text("copy", text, device.language))?;

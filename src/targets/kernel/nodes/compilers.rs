@@ -4,7 +4,9 @@ use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Withdrawn, recall};
 use graphrun_kernels::worker::Lease;
-use graphrun_kernels::{Compilation, Device, Language, NvccRun, Program, USE_NVCC, build_node};
+use graphrun_kernels::{
+    Compilation, Compiled, Device, Language, NvccRun, Program, USE_NVCC, build_node,
+};
 
 use super::same_code::{self, Build};
 use super::{nvcc, triton};
@@ -34,49 +36,37 @@ impl Wanted<'_> {
     ) -> Result<(Node, Compilation, Option<Digest>)> {
         let Self { cx, name, program, device } = *self;
         let own = build_node(name, program, device);
-        self.take_ready_made(&own)?;
-        let has_own = || {
-            recall::<Compilation>(cx.store(), own.digest()).is_some_and(|stored| stored.0.is_ok())
-        };
-        if program.is_triton() && !has_own() {
-            return self.keep(
-                &own,
-                triton::build(
-                    cx,
-                    (&format!("{name}{EXTERNAL}Triton"), MOST_SECONDS),
-                    program,
-                    device,
-                )?,
-            );
+        let packs = cx.run.packs[device.language as usize].get();
+        if let Some(built) = packs.and_then(|packs| packs.find_external(program)) {
+            let compiled = Compiled::new(cx.store(), program, built.clone())?;
+            return self.keep(&own, (compiled.binary, Compilation(Ok(compiled))));
         }
+        let by = |compiler| format!("{name}{EXTERNAL}{compiler}");
+        let seconds = lease.compile_seconds.unwrap_or(MOST_SECONDS).min(MOST_SECONDS);
+        if program.is_triton() {
+            return self.keep(&own, triton::build(cx, (&by("Triton"), seconds), program, device)?);
+        }
+        packs.map(|packs| packs.unpack(cx.store(), &own, program)).transpose()?;
+        let for_any_card = device.architecture().map(|any| build_node("", program, &any).digest());
+        if let Some(build) = for_any_card.filter(|_| cx.store().record(own.digest()).is_none())
+            && let Some(outcome) = recall::<Compilation>(cx.store(), build)
+        {
+            cx.scope.keep(&own, &outcome)?;
+        }
+        // What NVRTC refuses on one card, it refuses on all of that architecture.
+        let needs_nvcc = SideRecord::new("needs nvcc 1", for_any_card.unwrap_or(own.digest()));
         let is_for_nvcc = program.language == Language::Cuda
             && (program.options.iter().any(|word| word == USE_NVCC)
-                || (self.needs_nvcc().get(cx) == Some(true) && nvcc::find(cx)?.is_some()));
-        if !is_for_nvcc || has_own() {
+                || (needs_nvcc.get(cx) == Some(true) && nvcc::find(cx)?.is_some()));
+        if !is_for_nvcc {
             if let Some((outcome, reused)) = self.by_own_compiler(&own, lease, compile)? {
                 return Ok((own, outcome, reused));
             }
-            self.needs_nvcc().set(cx, &true)?;
+            needs_nvcc.set(cx, &true)?;
         }
         let found = nvcc::find(cx)?
             .ok_or_else(|| refusal(format!("nvcc is not found; {}", nvcc::HOW_TO_INSTALL)))?;
-        self.keep(
-            &own,
-            nvcc::build(
-                cx,
-                found,
-                (&format!("{name}{EXTERNAL}nvcc"), MOST_SECONDS),
-                program,
-                device,
-            )?,
-        )
-    }
-
-    /// Whether NVRTC has refused the program on any card of this architecture.
-    fn needs_nvcc(&self) -> SideRecord<bool> {
-        let any_card = self.device.architecture();
-        let build = build_node("", self.program, any_card.as_ref().unwrap_or(self.device));
-        SideRecord::new("needs nvcc 1", build.digest())
+        self.keep(&own, nvcc::build(cx, found, (&by("nvcc"), seconds), program, device)?)
     }
 
     /// Returns `None` if the compiler refuses something that the machine's nvcc takes.
@@ -132,21 +122,5 @@ impl Wanted<'_> {
             outcome.machine_code(cx.store(), program, device),
         )?;
         Ok((node, outcome, None))
-    }
-
-    /// Gives a build that the store lacks the outcome from a pack, or from a build for the card's architecture.
-    fn take_ready_made(&self, own: &Node) -> Result<()> {
-        let Self { cx, program, device, .. } = *self;
-        if let Some(packs) = cx.run.packs[device.language as usize].get() {
-            packs.unpack(cx.store(), own, program)?;
-        }
-        if let Some(any_card) =
-            device.architecture().filter(|_| cx.store().record(own.digest()).is_none())
-            && let Some(outcome) =
-                recall::<Compilation>(cx.store(), build_node("", program, &any_card).digest())
-        {
-            cx.scope.keep(own, &outcome)?;
-        }
-        Ok(())
     }
 }

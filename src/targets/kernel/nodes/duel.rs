@@ -21,7 +21,6 @@ const MOST_INPUT_BYTES: usize = 256 << 10;
 #[derive(Clone, Serialize, Deserialize)]
 struct KeptJob {
     job: Job,
-    is_bundled: bool,
     /// The type and the blob of each small input, by its digest.
     inputs: BTreeMap<Digest, (DataType, Digest)>,
 }
@@ -45,10 +44,7 @@ impl Runnable<'_> {
                 inputs
                     .insert(data.id(), (array.element.clone(), cx.store().put_blob(&array.bytes)?));
             }
-            self.kept(work).set(
-                cx,
-                &KeptJob { job: self.job.clone(), is_bundled: self.is_bundled(), inputs },
-            )?;
+            self.kept(work).set(cx, &KeptJob { job: self.job.clone(), inputs })?;
         }
         Ok(work)
     }
@@ -61,7 +57,7 @@ impl Runnable<'_> {
         timing: &Timing,
         referee: &mut Referee,
     ) -> Result<()> {
-        let KeptJob { job, is_bundled, inputs } = self.kept(old).get(self.cx).context(GONE)?;
+        let KeptJob { job, inputs } = self.kept(old).get(self.cx).context(GONE)?;
         let store = self.cx.store();
         // On today's inputs the old code might do other work than it did, so it gets its own.
         let has_changed = |old: &&Buffer| {
@@ -78,10 +74,10 @@ impl Runnable<'_> {
             job.buffers.iter().filter(has_changed).map(input).collect::<Result<Vec<_>>>()?;
         let binary = |build: &Digest| recall::<Compilation>(store, *build)?.0.ok()?.load(store);
         let binaries = job.programs.iter().map(binary).collect::<Option<Vec<_>>>().context(GONE)?;
-        let (programs, poison) = (job.programs.clone(), !(is_bundled && self.is_bundled()));
+        let programs = job.programs.clone();
         let (mut jobs, mut is_swapped) = ([job, self.job.clone()], false);
         while let Some(rounds) = referee.next_rounds() {
-            let timing = Timing { warmup: None, repeats: Some(rounds), poison, ..timing.clone() };
+            let timing = Timing { warmup: None, repeats: Some(rounds), ..timing.clone() };
             let timed = self.attempt(lease, |worker| {
                 self.install(worker)?;
                 for (name, binary) in programs.iter().zip(&binaries) {

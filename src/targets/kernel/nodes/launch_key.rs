@@ -23,7 +23,9 @@ pub(super) fn add(mut key: Key, work: &Work, builds: &[BuiltProgram]) -> Key {
             .text(format!("{prefix}entry"), &launch.entry)
             .text(format!("{prefix}global size"), format!("{:?}", launch.global))
             .text(format!("{prefix}local size"), sizes(&launch.local))
-            .text(format!("{prefix}cluster"), sizes(&launch.cluster));
+            .text(format!("{prefix}cluster"), sizes(&launch.cluster))
+            .text(format!("{prefix}cooperative"), launch.is_cooperative)
+            .text(format!("{prefix}timed"), launch.is_timed);
         let kernels = builds[launch.program].kernels();
         let kernel = kernels.iter().find(|kernel| kernel.name() == launch.entry);
         for (index, argument) in launch.arguments.iter().enumerate() {
@@ -37,6 +39,7 @@ pub(super) fn add(mut key: Key, work: &Work, builds: &[BuiltProgram]) -> Key {
                 Argument::Value(kind, bytes) => {
                     format!("{kind} {:.16}", graphrun_cache::Digest::of(bytes))
                 }
+                Argument::Pointers(names) => Argument::pointer_table(names),
                 Argument::Null => "null".into(),
                 Argument::Sampler(sampler) => format!("{sampler:?}"),
                 Argument::TensorMap(map) => format!("{map:?}"),

@@ -5,6 +5,7 @@ pub mod bandwidth;
 pub mod build;
 pub mod compilers;
 mod duel;
+mod external;
 mod filler;
 pub mod judge;
 mod launch_key;

@@ -8,6 +8,7 @@ use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind};
 use graphrun_kernels::{Compilation, Compiled, Device, NvccRun, Program};
 
+use super::external::too_slow;
 use crate::action::{Action, Tree};
 use crate::input::name_to_text;
 use crate::recipe::Context;
@@ -45,6 +46,9 @@ pub fn build(
     (action.counts_unread_files, action.limit) = (true, Some(seconds));
     action.demand(cx, |runs| {
         let ending = runs.run().context("nvcc did not run")?;
+        if ending.timed_out {
+            return Ok(too_slow(seconds));
+        }
         let read = |name: &str| anyhow::Ok(fs::read(runs.path(name)?)?);
         let [cubin, ptx] = NvccRun::OUTPUTS.map(read);
         let outputs = cubin.ok().zip(ptx.ok()).filter(|_| ending.status.success()).map(Into::into);

@@ -1,8 +1,10 @@
 //! Times a baseline that is a Python function, in the user's own interpreter.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context as _, Result, ensure};
 use graphrun_graph::{Key, Kind};
-use graphrun_kernels::{Element, Timing, TimingLock};
+use graphrun_kernels::{Timing, TimingLock};
 use serde_json::json;
 
 use super::reference::{answer_error, call_tree, inputs_of};
@@ -34,15 +36,15 @@ pub fn time(
         "timing": {
             "tensors": takes_tensors,
             "gpu": device.is_gpu().then_some(&device.name),
-            "bf16": Vec::from_iter(buffers().filter(|buffer| buffer.element == Element::BF16.into()).map(|buffer| &buffer.name)),
+            "types": BTreeMap::from_iter(buffers().map(|buffer| (&buffer.name, buffer.element.to_string()))),
             "warmup": timing.warmup,
             "repeats": timing.repeats,
-            "flush_bytes": if timing.flush_cache { 2 * device.cache_size } else { 0 },
+            "flush_bytes": if timing.is_cold(device) { device.flush_bytes() } else { 0 },
         },
     });
     let outputs =
         Vec::from_iter(checked.iter().map(|name| output_path(name)).chain([TIMES.into()]));
-    let key = with_timing(host::add_to(Key::new(Kind::Run, "python baseline 1")), timing);
+    let key = with_timing(host::add_to(Key::new(Kind::Run, "python baseline 2")), timing, device);
     let mut action = script.action(
         &cx.files,
         with_inputs(key, "", &inputs),

@@ -6,7 +6,7 @@ use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::worker::{Lease, Timed};
-use graphrun_kernels::{Fault, Timing};
+use graphrun_kernels::{Fault, Timing, WARM_TIME_MS};
 use serde::{Deserialize, Serialize};
 
 use super::run::{Runnable, warn_about, with_timing};
@@ -34,17 +34,23 @@ pub fn race(
     let distinct: BTreeMap<_, _> =
         finalists.iter().map(|finalist| (finalist.identity(), finalist)).collect();
     let all = Vec::from_iter(distinct.values().copied());
-    let timing = Timing { poison: !finalists.iter().all(Runnable::is_bundled), ..timing.clone() };
-    let key = Key::new(Kind::Run, "finals 2")
+    let timing = Timing { adds_warm_time: true, ..timing.clone() };
+    let key = Key::new(Kind::Run, "finals 3")
         .content("the finalists", Digest::of_value(&Vec::from_iter(distinct.keys())));
-    let node = Node::new(format!("{label} finalists").trim(), with_timing(key, &timing))
-        .after(all.iter().flat_map(|finalist| finalist.job.programs.clone()));
+    let node = Node::new(
+        format!("{label} finalists").trim(),
+        with_timing(key, &timing, finalists[0].device),
+    )
+    .after(all.iter().flat_map(|finalist| finalist.job.programs.clone()));
     let RaceOutcome(timed) = cx.demand(&node, || {
         let timed = time_all(lease, &all, &timing)?;
         timed.iter().flatten().for_each(|timed| warn_about(cx, &timed.disturbances));
         Ok(RaceOutcome(distinct.keys().copied().zip(timed).collect()))
     })?;
     let timer_is_faulty = timed.values().flatten().any(|timed| timed.timer_is_faulty);
+    let warm = |finalist: &Runnable| {
+        timed[&finalist.identity()].as_ref().ok()?.measurements.get(WARM_TIME_MS).copied()
+    };
     let samples = finalists.iter().enumerate().map(|(position, finalist)| {
         let timed = timed[&finalist.identity()].clone();
         timed.map(|timed| timed.samples).map_err(|fault| (position, fault))
@@ -52,6 +58,7 @@ pub fn race(
     Ok(samples.collect::<Result<_, _>>().map(|samples| Race {
         samples,
         timer_is_faulty,
+        warm_ms: finalists.iter().map(warm).collect(),
         ..Race::default()
     }))
 }

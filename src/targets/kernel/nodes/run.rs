@@ -14,7 +14,7 @@ use super::build::BuiltProgram;
 use super::{filler, launch_key};
 use crate::input::Array;
 use crate::recipe::Context;
-use crate::sweep::{Data, OutputFile, with_counts};
+use crate::sweep::{Data, OutputFile, SlowMs, with_counts};
 use crate::targets::kernel::model::{Work, WorkBuffer};
 
 /// What a run that did not fail has produced.
@@ -36,7 +36,7 @@ impl Outcome for RunOutput {
 pub enum RunPurpose<'a> {
     /// Times a trial. Sampling may stop early if the variant takes longer than `slow_ms`, which is
     /// not part of the key.
-    Trial { timing: &'a Timing, slow_ms: Option<f64> },
+    Trial { timing: &'a Timing, slow_ms: SlowMs<'a> },
     /// Only launches the variant, so that its outputs can be checked.
     Check,
     /// Stores the winner's outputs, without timing it.
@@ -166,7 +166,7 @@ impl<'a> Runnable<'a> {
         })
     }
 
-    /// Whether all the code is the library's own, which never reads what an earlier launch wrote.
+    /// Whether all the code is the library's own, which needs only a brief audit.
     pub fn is_bundled(&self) -> bool {
         self.builds.iter().all(|build| build.is_bundled)
     }
@@ -246,14 +246,14 @@ impl<'a> Runnable<'a> {
                 key.text(format!("format of {}", slot.buffer.name), slot.format.extension())
             })
         };
-        let timed = |action, timing| with_timing(self.key(action), timing);
+        let timed = |action, timing| with_timing(self.key(action), timing, self.device);
         let (name, key) = match purpose {
-            RunPurpose::Trial { timing, .. } => (self.name.clone(), timed("trial 2", timing)),
-            RunPurpose::Check => (self.name.clone(), self.key("check 1")),
+            RunPurpose::Trial { timing, .. } => (self.name.clone(), timed("trial 3", timing)),
+            RunPurpose::Check => (self.name.clone(), self.key("check 2")),
             RunPurpose::Outputs => {
-                (format!("outputs of {}", self.name), with_formats(self.key("outputs 2")))
+                (format!("outputs of {}", self.name), with_formats(self.key("outputs 3")))
             }
-            RunPurpose::Both(timing) => (self.name.clone(), with_formats(timed("run 2", timing))),
+            RunPurpose::Both(timing) => (self.name.clone(), with_formats(timed("run 3", timing))),
         };
         let node = Node::new(name, key).after(self.job.programs.clone());
         let attempt = || {
@@ -275,22 +275,24 @@ impl<'a> Runnable<'a> {
                 files.push(OutputFile { name, buffer, blob });
             }
         }
-        let poisoned = |timing: &Timing| Timing { poison: !self.is_bundled(), ..timing.clone() };
         let timed = match purpose {
             RunPurpose::Trial { timing, slow_ms } => {
-                self.cx.phase("time", || worker.time(&poisoned(timing), slow_ms))?
+                self.cx.phase("time", || worker.time(timing, slow_ms))?
             }
             RunPurpose::Check | RunPurpose::Outputs => Timed::default(),
             RunPurpose::Both(timing) => {
                 let job = std::slice::from_ref(&self.job);
-                let mut timed = self.cx.phase("time", || worker.race(job, &poisoned(timing)))?;
+                let timing = Timing { adds_warm_time: true, ..timing.clone() };
+                let mut timed = self.cx.phase("time", || worker.race(job, &timing))?;
                 timed.pop().unwrap_or_default()
             }
         };
         self.cx.phase("store the binary", || {
             self.builds.iter().try_for_each(|build| build.refine(worker))
         })?;
-        warn_about(self.cx, &timed.disturbances);
+        if matches!(purpose, RunPurpose::Both(_)) {
+            warn_about(self.cx, &timed.disturbances);
+        }
         Ok(RunOutput { launched, timed, files })
     }
 
@@ -336,8 +338,6 @@ pub(super) fn warn_about(cx: &Context, disturbances: &[String]) {
 }
 
 /// Adds to a key how its variants are timed.
-pub(super) fn with_timing(key: Key, timing: &Timing) -> Key {
-    let Timing { warmup: _, repeats: _, enqueues, host_clock, flush_cache, poison: _ } = timing;
-    let key = with_counts(key, timing).text("enqueues", enqueues);
-    key.text("host clock", host_clock).text("cache flush", flush_cache)
+pub(super) fn with_timing(key: Key, timing: &Timing, device: &Device) -> Key {
+    with_counts(key, timing).text("timed with", timing.method(device))
 }

@@ -6,11 +6,11 @@ use crate::library::extent::Extent;
 use crate::library::gemm::problem::Gemm;
 use crate::library::operation::{Params, Plan};
 use crate::library::parameters::{buffer, define, int, launch, long, reserve};
-use crate::model::argument::TensorMap;
 use crate::model::data_type::DataType;
 use crate::model::device::Device;
 use crate::model::element::Element;
 use crate::model::steps::{ArgumentTerms, LaunchTerms};
+use crate::model::tensor_map::TensorMap;
 
 /// The threads in a block of the kernels that copy a factor.
 const COPIERS: usize = 256;
@@ -128,8 +128,11 @@ fn tensor_map(
         buffer: name.into(),
         offset: at.offset.times(size).term(),
         element_size: size,
-        extents: [length, lines, batch].map(Extent::term),
-        strides: strides.map(|stride| stride.times(size).term()),
-        tile: [(LINE_BYTES / size) as u32, box_lines as u32, 1],
+        data_type: TensorMap::data_type(matrix.element),
+        extents: [length, lines, batch].map(Extent::term).into(),
+        strides: strides.map(|stride| stride.times(size).term()).into(),
+        tile: vec![(LINE_BYTES / size) as u32, box_lines as u32, 1],
+        // This is the swizzle of a whole line.
+        swizzle: 3,
     }))
 }

@@ -80,10 +80,11 @@ def by_name(returned: Any, outputs: list[str], needed: list[str]) -> Mapping[str
 
 
 def as_array(answer: Any) -> Any:
-    """NumPy takes no PyTorch tensor that is on a GPU, is bfloat16 or has a gradient."""
+    """NumPy takes no PyTorch tensor that is on a GPU, has a float that NumPy lacks, or has a gradient."""
     if hasattr(answer, "detach"):
         answer = answer.detach().cpu()
-        answer = answer.float() if "bfloat16" in str(answer.dtype) else answer
+        is_exotic = "bfloat16" in str(answer.dtype) or "float8" in str(answer.dtype)
+        answer = answer.float() if is_exotic else answer
     return np.asarray(answer)
 
 

@@ -1,4 +1,4 @@
-"""Times a baseline's function as graphrun times a finalist: warm, alone, and by its median."""
+"""Times a baseline's function as graphrun times a finalist: alone, in batches if it is short, and by its median."""
 
 import importlib
 import sys
@@ -13,6 +13,10 @@ SECONDS = 2.0
 WARM_SECONDS = 0.05
 # The GPU waits for this many cycles while the host enqueues the work, so that is not timed.
 PAUSE_CYCLES = 2_000_000
+# A short function is called so often in one sample that the events around the calls hardly count.
+BATCH_MS, MOST_CALLS, MOST_BYTES = 0.4, 32, 2 << 30
+# Files hold these types as `f32`.
+EXOTIC = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
 
 
 class Stopwatch:
@@ -36,19 +40,19 @@ class Stopwatch:
             return value
         if not self.torch:
             return value.copy()
-        kind = self.torch.bfloat16 if name in self.timing["bf16"] else None
+        kind = getattr(self.torch, EXOTIC.get(self.timing["types"].get(name), ""), None)
         return self.torch.from_numpy(value).to("cuda" if self.on_gpu else "cpu", kind, copy=True)
 
-    def sample(self, call: Callable[[], object]) -> float:
+    def sample(self, call: Callable[[], object], calls: int) -> float:
         self.filler += 1
         if self.on_gpu:
             start, end = (self.torch.cuda.Event(enable_timing=True) for _ in range(2))
-            self.torch.cuda._sleep(PAUSE_CYCLES)
+            self.torch.cuda._sleep(PAUSE_CYCLES * (1 + calls // 8))
             start.record()
             call()
             end.record()
             end.synchronize()
-            return float(start.elapsed_time(end))
+            return float(start.elapsed_time(end)) / calls
         started = time.perf_counter()
         call()
         # A function that takes NumPy arrays may still leave work on a GPU.
@@ -58,12 +62,13 @@ class Stopwatch:
 
     def times(self, function: Callable[..., object], given: Mapping[str, Any]) -> list[float]:
         """An argument that the target writes starts afresh in each sample."""
-        placed = {name: self.placed(name, value) for name, value in given.items()}
+        copies = [{name: self.placed(name, value) for name, value in given.items()}]
 
         def sample() -> float:
-            for name in given.keys() & self.timing["written"]:
-                placed[name] = self.placed(name, given[name])
-            return self.sample(lambda: function(**placed))
+            for placed in copies:
+                for name in given.keys() & self.timing["written"]:
+                    placed[name] = self.placed(name, given[name])
+            return self.sample(lambda: [function(**placed) for placed in copies], len(copies))
 
         def until(least: int, most: int, seconds: float) -> list[float]:
             end, times = time.perf_counter() + seconds, list[float]()
@@ -73,4 +78,11 @@ class Stopwatch:
 
         warmup, repeats = self.timing["warmup"], self.timing["repeats"]
         until(warmup or 1, warmup or ROUNDS[1], WARM_SECONDS)
+        if self.on_gpu:
+            size = sum(getattr(value, "nbytes", 0) for value in given.values())
+            calls = min(MOST_CALLS, int(BATCH_MS / sample()), MOST_BYTES // max(size, 1))
+            own = given.keys() if self.timing["flush_bytes"] else ()
+            for _ in range(calls):
+                copies.append(copies[0] | {name: self.placed(name, given[name]) for name in own})
+            sample()
         return until(repeats or ROUNDS[0], repeats or ROUNDS[1], SECONDS)

@@ -1,6 +1,10 @@
-"""Compiles the variant of a Triton function that `.request.json` describes. It needs no GPU."""
+"""Compiles the variant of a Triton function that `.request.json` describes. It needs no GPU.
+
+Starting Triton takes seconds, so the process then waits for further requests.
+"""
 
 import ast
+import functools
 import importlib.util
 import json
 import os
@@ -23,7 +27,8 @@ def give_up(message: str) -> NoReturn:
 
 
 os.environ.update(
-    TRITON_CACHE_DIR=os.path.abspath(".cache"),
+    TRITON_CACHE_DIR=os.path.join(os.environ["TMPDIR"], "cache"),
+    TRITON_ALWAYS_COMPILE="1",
     TRITON_DISABLE_LINE_INFO="1",
     TRITON_DUMP_PTXAS_LOG="1",
 )
@@ -44,6 +49,7 @@ def literal(text: str) -> Any:
         return getattr(triton.language, text[3:]) if is_type else text
 
 
+@functools.cache
 def load(entry: str) -> Any:
     sys.path.insert(0, os.getcwd())
     spec = importlib.util.spec_from_file_location("kernel", ".kernel.py")
@@ -81,15 +87,7 @@ def source(function: Any, arguments: list[str], values: dict[str, Any]) -> Any:
     return triton.compiler.ASTSource(function, signature, constants, hints), parameters
 
 
-def main() -> None:
-    if tuple(map(int, re.findall(r"\d+", triton.__version__)[:2])) not in RELEASES:
-        give_up(
-            f"graphrun knows how to call the kernels of Triton 3.6 to 3.9, and not {triton.__version__}"
-        )
-    # Triton's notices about its own settings would stand in the log of every variant.
-    warnings.filterwarnings("ignore", module=r"triton\.knobs")
-    # Triton would hash all its libraries for a cache that is thrown away here.
-    triton.runtime.cache.triton_key = lambda: triton.__version__
+def compile_request() -> None:
     request = json.loads(Path(".request.json").read_text(encoding="utf-8"))
     values = {name: literal(text) for name, text in request["defines"]}
     code, parameters = source(load(request["entry"]), request["arguments"], values)
@@ -114,9 +112,35 @@ def main() -> None:
     Path("launch.json").write_text(json.dumps(launch), encoding="utf-8")
 
 
-try:
-    main()
-except (ImportError, MemoryError, OSError) as error:
-    give_up(f"{type(error).__name__}: {error}")
-except Exception as error:  # noqa: BLE001
-    sys.exit(f"error: {type(error).__name__}: {error}\n{error.__cause__ or ''}".rstrip())
+def answer() -> int:
+    """Compiles the current request, and returns its status."""
+    try:
+        compile_request()
+    except (ImportError, MemoryError, OSError) as error:
+        give_up(f"{type(error).__name__}: {error}")
+    except Exception as error:  # noqa: BLE001
+        print(f"error: {type(error).__name__}: {error}\n{error.__cause__ or ''}".rstrip())
+        return 1
+    return 0
+
+
+def main() -> None:
+    if tuple(map(int, re.findall(r"\d+", triton.__version__)[:2])) not in RELEASES:
+        give_up(
+            f"graphrun knows how to call the kernels of Triton 3.6 to 3.9, and not {triton.__version__}"
+        )
+    # Triton's notices about its own settings would stand in the log of every variant.
+    warnings.filterwarnings("ignore", module=r"triton\.knobs")
+    # Triton would hash all its libraries for a cache that is thrown away here.
+    triton.runtime.cache.triton_key = lambda: triton.__version__
+    if not os.path.exists(".done"):
+        sys.exit(answer())
+    with open(".done", "wb", 0) as done, open(".more", "rb", 0) as more:
+        while True:
+            status = answer()
+            sys.stdout.flush()
+            done.write(bytes([status]))
+            more.read(1)
+
+
+main()

@@ -2,15 +2,15 @@
 //! launches the machine code like any other.
 
 use std::fs;
-use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Plain};
 use graphrun_kernels::{Compilation, Compiled, Device, Fault, Program, Status, triton};
 
-use crate::action::{Action, Origin, Tree};
-use crate::input::{name_to_text, on_disk, refusal};
+use super::external::too_slow;
+use crate::action::{Action, Origin, REQUEST, Tree};
+use crate::input::refusal;
 use crate::recipe::Context;
 
 const PYTHON: &str = "python3";
@@ -35,20 +35,26 @@ pub fn build(
         (run, Err(log)) => return Ok((run, Compilation(Err(Fault::new(Status::Compile, log))))),
         (run, Ok(text)) => (run, text),
     };
-    let mut tree = neighbours(cx, &on_disk(&program.source.files()[0].0))?;
+    let mut tree = Tree::default();
     tree.add_bytes(KERNEL.into(), text.into(), false);
-    tree.add_bytes(".request.json".into(), triton::request(program, device).into(), false);
+    tree.add_bytes(REQUEST.into(), triton::request(program, device).into(), false);
     let mut action =
-        python(cx, Key::new(Kind::Build, "triton 1"), include_bytes!("compile.py"), &[], tree)?;
+        python(cx, Key::new(Kind::Build, "triton 2"), include_bytes!("compile.py"), &[], tree)?;
+    // A module counts only through the trace, so one that the function does not need can change.
+    for (path, text) in program.source.python_modules() {
+        action.tree.add_bytes(path.clone(), text.into(), false);
+    }
     (action.name, action.after, action.limit) = (name.into(), vec![run], Some(seconds));
     action.demand(cx, |runs| {
-        let ending = runs.run().context("Triton did not run")?;
+        let (ending, outputs) = runs.run_resident(["kernel.cubin", "kernel.ptx", "launch.json"])?;
+        if ending.timed_out {
+            return Ok(too_slow(seconds));
+        }
         ensure!(ending.status.code() != Some(UNUSABLE), refusal(&ending.log));
         if !ending.status.success() {
             return Ok(Compilation(Err(Fault::new(Status::Compile, ending.log))));
         }
-        let [cubin, ptx, launch] = ["kernel.cubin", "kernel.ptx", "launch.json"]
-            .map(|name| anyhow::Ok(fs::read(runs.path(name)?)?));
+        let [cubin, ptx, launch] = outputs.map(|file| file.context("Triton has left no output"));
         Ok(Compilation(Ok(Compiled::new(
             cx.store(),
             program,
@@ -61,7 +67,7 @@ pub fn build(
 fn extract(cx: &Context, program: &Program) -> Result<(Digest, Result<String, String>)> {
     let (mut tree, (path, entry)) =
         (Tree::default(), (&program.source.files()[0].0, &program.entries[0]));
-    tree.add_bytes(".source.py".into(), triton::text(program), false);
+    tree.add_bytes(".source.py".into(), program.source.python_text().into(), false);
     let mut action = python(
         cx,
         Key::new(Kind::Post, "triton function 1"),
@@ -79,18 +85,6 @@ fn extract(cx: &Context, program: &Program) -> Result<(Digest, Result<String, St
         }))
     })?;
     Ok((run, text))
-}
-
-/// The modules beside a source. Only those that it imports count for the key.
-fn neighbours(cx: &Context, source: &Path) -> Result<Tree> {
-    let (folder, mut tree) = (source.parent().unwrap_or(Path::new("")), Tree::default());
-    for name in cx.files.matching(folder, Path::new("*.py"))? {
-        let path = folder.join(&name);
-        if let Some(content) = cx.files.content(&path)?.filter(|_| path != source) {
-            tree.add(name_to_text(name), content, Origin::Found(path));
-        }
-    }
-    Ok(tree)
 }
 
 /// The action that runs one of graphrun's own scripts. The files that graphrun has made are in its key.

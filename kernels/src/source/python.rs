@@ -1,0 +1,84 @@
+//! Reads a Python source together with the modules that it imports from its own folder.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use graphrun_cache::Digest;
+use indexmap::IndexSet;
+use regex::bytes::Regex;
+
+use super::files::SourceFiles;
+use crate::model::source::{Source, marked, unmarked};
+
+impl Source {
+    /// The Python file at `path`, which has this text. An import in a string or in dead code only
+    /// adds a file that is never read.
+    pub fn of_python(path: &str, text: &[u8], from: &dyn SourceFiles) -> Result<Self> {
+        let (mut source, main) = (Self::of_text(path, text), Path::new(path));
+        let folder = main.parent().unwrap_or(Path::new(""));
+        let (mut wanted, mut done) = (IndexSet::<_>::from_iter(imports(text, Path::new(""))), 0);
+        while let Some(module) = wanted.get_index(done).cloned() {
+            done += 1;
+            let file = folder.join(&module);
+            let Some(text) = from.read(&file)?.filter(|_| file != main) else { continue };
+            wanted.extend(imports(&text, module.parent().unwrap_or(Path::new(""))));
+            let name = module.display().to_string();
+            source.files.push((file.display().to_string(), Digest::of(&text)));
+            source.staged.insert(name.clone(), marked(&name, &text).into());
+        }
+        Ok(source)
+    }
+
+    /// The text of a Python source's main file.
+    pub fn python_text(&self) -> &[u8] {
+        let main = self.texts().find(|(label, _)| *label == self.files[0].0);
+        main.map_or(&[], |(_, text)| text)
+    }
+
+    /// Each module that a Python source imports, by its path from the source's folder.
+    pub fn python_modules(&self) -> impl Iterator<Item = (&String, &[u8])> {
+        let modules = self.staged.iter().filter(|(name, _)| name.ends_with(".py"));
+        modules.filter_map(|(name, text)| Some((name, unmarked(text)?.1)))
+    }
+}
+
+/// The files that a module in the folder `package` may import.
+fn imports(text: &[u8], package: &Path) -> Vec<PathBuf> {
+    static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern =
+            r"(?:\bfrom[ \t]+([\w.]+)[ \t]+|\b)import\b(\s*\([^)]*|(?:[\w., \t]|\\\r?\n)*)";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let mut modules = Vec::new();
+    for found in IMPORT.captures_iter(text) {
+        let part = |at| found.get(at).and_then(|part| str::from_utf8(part.as_bytes()).ok());
+        let (origin, names) = (part(1).unwrap_or_default(), part(2).unwrap_or_default());
+        let dots = origin.len() - origin.trim_start_matches('.').len();
+        let start = dots.checked_sub(1).and_then(|up| package.ancestors().nth(up));
+        let names = names.split(|c: char| !c.is_alphanumeric() && !"_.".contains(c));
+        for name in names.filter(|name| *name != "as") {
+            let mut module = PathBuf::from(start.unwrap_or(Path::new("")));
+            for word in origin.split('.').chain(name.split('.')).filter(|word| !word.is_empty()) {
+                module.push(word);
+                modules.extend([module.with_extension("py"), module.join("__init__.py")]);
+            }
+        }
+    }
+    modules
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_of_import_leads_to_its_files() {
+        let text =
+            b"import a.b as c, d\nfrom e import (f,\n g)\nfrom .h import *\nfrom .. import i";
+        let found = imports(text, Path::new("p/q"));
+        for file in ["a/__init__.py", "a/b.py", "d.py", "e.py", "e/g.py", "p/q/h.py", "p/i.py"] {
+            assert!(found.contains(&file.into()), "{file}");
+        }
+    }
+}
