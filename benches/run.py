@@ -20,13 +20,17 @@ import scheduler
 import shipping
 import spaces
 import sweeps
+import timing
 import tracing
+import triton_tuning
 from harness import Bench, Failed, Missing, Result, Row
 
 GROUPS: dict[str, list[Row]] = {
     "gpu": kernels_gpu.ROWS,
     "cpu": kernels_cpu.ROWS,
     "sweeps": sweeps.ROWS,
+    "timing": timing.ROWS,
+    "triton": triton_tuning.ROWS,
     "edits": edits.ROWS,
     "audit": audit.ROWS,
     "baselines": baselines.ROWS,

@@ -55,7 +55,7 @@ pub use model::dispatcher::{
 pub use model::element::{Element, Scalar};
 pub use model::fault::{DeviceError, Fault, Status};
 pub use model::job::{Job, Launch, Timing};
-pub use model::language::Language;
+pub use model::language::{Features, Language};
 pub use model::measurement::{
     ENERGY, MEASUREMENTS, Measurements, RESOURCES, SPILL_BYTES, TIME_MS, WARM_TIME_MS, WORST_ERROR,
     is_measurement,

@@ -1,5 +1,6 @@
 """Builds, runs, validates and tunes OpenCL and CUDA kernels, and never does the same work twice."""
 
+from ._autotune import autotune
 from ._errors import CompileError, Error, WrongAnswer
 from ._projects import Run, best, make
 from ._shipped import Shipped, load
@@ -11,6 +12,7 @@ __all__ = [
     "Run",
     "Shipped",
     "WrongAnswer",
+    "autotune",
     "best",
     "load",
     "make",

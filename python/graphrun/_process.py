@@ -8,7 +8,7 @@ import socket
 import subprocess
 import tempfile
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,7 @@ def make(
     quiet: bool,
     on_event: Callable[[Json], None] = lambda event: None,
     server: tuple[socket.socket, Callable[[Json], Any]] | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> Json:
     """Runs `graphrun make --json`, and returns what it prints.
 
@@ -68,6 +69,7 @@ def make(
         process = subprocess.Popen(
             [*command, *arguments],
             cwd=folder,
+            env={**os.environ, **(variables or {})},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=errors,

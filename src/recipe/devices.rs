@@ -162,7 +162,7 @@ impl Devices {
             |answer| Note { name: NOTES[language as usize].into(), facts: files.seen(), answer };
         if let Some(capability) = self.architecture {
             ensure!(
-                language == Language::Cuda,
+                language.features().compiles_without_device,
                 "--arch is for CUDA kernels, and this one is in {language}"
             );
             let device =
@@ -275,7 +275,7 @@ fn depend_on_loader(files: &Files, language: Language) -> Result<()> {
     depend_on_card_access(files)?;
     files.observe(Subject::Stat("/etc/ld.so.cache".into()))?;
     files.observe(Subject::Stat(std::env::current_exe()?))?;
-    if language == Language::Cuda {
+    if language.features().compiles_without_device {
         return ["PATH", "VIRTUAL_ENV", "CONDA_PREFIX"]
             .iter()
             .try_for_each(|name| files.variable(name).map(drop));

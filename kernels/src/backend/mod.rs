@@ -3,6 +3,8 @@
 
 mod code;
 pub(crate) mod cuda;
+#[cfg(test)]
+pub(crate) mod fake;
 mod foreign;
 pub(crate) mod nvidia;
 pub(crate) mod opencl;

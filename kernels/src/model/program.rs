@@ -54,7 +54,9 @@ impl Program {
 
     /// Notes that a kernel will be launched, if the language's compiler needs to know.
     pub fn require_entry(&mut self, entry: &str) {
-        if self.language == Language::Cuda && !self.entries.iter().any(|known| known == entry) {
+        if self.language.features().names_entries
+            && !self.entries.iter().any(|known| known == entry)
+        {
             self.entries.push(entry.into());
         }
     }
@@ -66,9 +68,9 @@ impl Program {
         let mut defines: Vec<_> = self.defines.iter().collect();
         defines.sort_by_key(|(name, _)| name);
         let digest = Digest::of_value(&(texts, self.source.resolution(), &self.options, defines));
-        match self.language {
-            Language::OpenCl => digest,
-            Language::Cuda => Digest::of_value(&(digest, &self.entries, &self.variables)),
+        match self.language.features().names_entries {
+            false => digest,
+            true => Digest::of_value(&(digest, &self.entries, &self.variables)),
         }
     }
 

@@ -10,7 +10,6 @@ use super::device::Device;
 use super::element::Element;
 use super::fault::{Fault, Status};
 use super::job::{Job, Launch};
-use super::language::Language;
 use super::tensor_map::TensorMap;
 use super::type_layout::{DeclaredType, DeclaredTypes, TypeLayout};
 
@@ -208,7 +207,8 @@ impl Job {
             let (entry, ProgramTypes { kernels, types }) =
                 (&launch.entry, &programs[launch.program]);
             let is_passed = |argument: &&Argument| {
-                device.language == Language::OpenCl || !matches!(argument, Argument::Local(_))
+                device.language.features().passes_local_memory
+                    || !matches!(argument, Argument::Local(_))
             };
             let arguments = Vec::from_iter(launch.arguments.iter().filter(is_passed));
             let Some(kernel) = kernels.iter().find(|kernel| kernel.name == *entry) else {

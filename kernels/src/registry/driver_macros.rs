@@ -77,10 +77,7 @@ impl CodeKey {
         let include = |name| format!("#if __has_include(<{name}>)\n#include <{name}>\n#endif\n");
         let question =
             |name: &String| format!("#ifdef {name}\n#error {}\n#endif\n", complaint(name));
-        let kernel = match program.language {
-            Language::OpenCl => "__kernel void probe() {}",
-            Language::Cuda => "__global__ void probe() {}",
-        };
+        let kernel = format!("{} void probe() {{}}", program.language.features().kernel_keyword);
         let text = String::from_iter(
             self.system_headers.iter().map(include).chain(names.iter().map(question)),
         );

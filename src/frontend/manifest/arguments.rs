@@ -153,8 +153,8 @@ impl KernelReader<'_> {
     }
 
     fn sampler(&self, value: Option<&Nested>, table: &ArgTable, place: &Place) -> Result<ArgKind> {
-        if self.language == Language::Cuda {
-            return Err(place.at("type").error("CUDA has no samplers"));
+        if !self.language.features().has_images {
+            return Err(place.at("type").error(format!("{} has no samplers", self.language)));
         }
         let keys = given!(table: shape, file, fill);
         refuse_given(&keys, place, "is not for a sampler, which has only a `value`")?;
@@ -203,7 +203,7 @@ impl KernelReader<'_> {
             (AccessWord::Scratch | AccessWord::Local, false) => {
                 return Err(place.error("scratch and local memory have no first content; drop `file` and `fill`, or use access = \"inout\""));
             }
-            (AccessWord::Local, true) if self.language == Language::Cuda => {
+            (AccessWord::Local, true) if !self.language.features().passes_local_memory => {
                 return Err(place.at("access").error(
                     "CUDA takes no local memory as an argument; give the launch `shared_bytes`",
                 ));

@@ -24,7 +24,9 @@ pub fn read(kernel: &Kernel, reader: &DataReader, place: &Place) -> Result<(Vec<
         let (place, name) = (place.at("Arguments").at(index), name(argument, index));
         let (element, width) = element(argument, &place)?;
         let kind = match argument.memory_type {
-            MemoryType::Symbol if kernel.language() != Some(Language::Cuda) => {
+            MemoryType::Symbol
+                if !kernel.language().unwrap_or_default().features().has_variables =>
+            {
                 let cause = "OpenCL has no symbols; pass this as a Vector or a Scalar";
                 return Err(place.at("MemoryType").error(cause));
             }

@@ -81,16 +81,16 @@ impl Grid {
         let is_one = |size: &Formula| size.size(&Scope::default()).is_ok_and(|size| size == 1);
         let last = self.0.iter().rposition(|(global, local)| !is_one(global) || !is_one(local));
         let (size, local) = self.0[..=last.unwrap_or(0)].iter().cloned().unzip();
-        let shared = kernel
-            .shared_memory
-            .filter(|bytes| *bytes > 0.0 && kernel.language() == Some(Language::Cuda));
+        let shared = kernel.shared_memory.filter(|bytes| {
+            *bytes > 0.0 && !kernel.language().unwrap_or_default().features().passes_local_memory
+        });
         let shared =
             shared.map(|bytes| Formula::of(&Value::Int(bytes as i64), place.at("SharedMemory")));
         let is_passed = |at: &usize| kernel.arguments[*at].memory_type != MemoryType::Symbol;
         // As in KTT, a file that does not say follows the custom of its language.
         let counts_groups = match &kernel.global_size_type {
             Some(stated) => matches!(stated, SizeType::Cuda | SizeType::Vulkan),
-            None => kernel.language() == Some(Language::Cuda),
+            None => kernel.language().unwrap_or_default().features().counts_blocks,
         };
         Ok(LaunchSpec {
             entry: kernel.kernel_name.clone(),

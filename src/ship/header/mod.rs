@@ -88,7 +88,7 @@ fn data(dispatcher: &Dispatcher, prefix: &str, tables: &Tables) -> String {
             u8::from(device.is_gpu)
         );
         // CUDA's driver has no compiler for the source, and takes the PTX among the binaries.
-        let is_compiled = dispatcher.language == Language::OpenCl;
+        let is_compiled = !dispatcher.language.features().compiles_without_device;
         let sources = Vec::from_iter(
             device.sources.iter().map(|source| bytes(if is_compiled { &source.0 } else { &[] })),
         );

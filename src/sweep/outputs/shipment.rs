@@ -47,8 +47,8 @@ impl Shipment {
         let files = Vec::from_iter(programs.iter().map(|program| self.file_of(program, device)));
         let launch = |launch: &Launch| {
             let program = &programs[launch.program];
-            let is_cuda = device.language == Language::Cuda;
-            let is_shared = |arg: &&Argument| is_cuda && matches!(arg, Argument::Local(_));
+            let has_shared_bytes = !device.language.features().passes_local_memory;
+            let is_shared = |arg: &&Argument| has_shared_bytes && matches!(arg, Argument::Local(_));
             let passed = launch.arguments.iter().filter(|arg| !is_shared(arg));
             ShippedLaunch {
                 source: files[launch.program].clone(),
@@ -61,7 +61,7 @@ impl Shipment {
                     .collect(),
                 global: launch.global.clone(),
                 local: launch.local.clone(),
-                shared_bytes: is_cuda.then(|| launch.local_bytes()),
+                shared_bytes: has_shared_bytes.then(|| launch.local_bytes()),
                 cluster: launch.cluster.clone(),
                 cooperative: launch.is_cooperative,
                 args: passed.map(argument).collect(),
@@ -84,7 +84,7 @@ impl Shipment {
             } else {
                 format!("-{}", self.sources.len() + 1)
             };
-            let name = format!("best{number}.{}", program.language.extension());
+            let name = format!("best{number}.{}", program.language.features().extension);
             self.sources.entry(program.standalone_text(device)).or_insert(name).clone()
         });
         name.clone()

@@ -32,7 +32,7 @@ ingredients! {
     timeout: MANIFEST, "timeout = 30" => "timeout = 40", "1 run", "timeout 30 -> 40";
     repeats: MANIFEST, "repeats = 2" => "repeats = 3", "1 run", "repeats 2 -> 3";
     warm_ups: MANIFEST, "repeats = 2" => "repeats = 2, warmup = 3", "1 run", "warm-ups adaptive -> 3";
-    cache_flush: MANIFEST, "repeats = 2" => "repeats = 2, flush_cache = true", "1 run", "cache flush false -> true";
+    cache_flush: MANIFEST, "repeats = 2" => "repeats = 2, flush_cache = true", "1 run", "timed with a warm cache -> a cold cache";
     absolute_tolerance: MANIFEST, "atol = 100.0" => "atol = 0.5", "1 validate", "atol 100 -> 0.5";
     relative_tolerance: MANIFEST, "atol = 100.0" => "atol = 100.0, rtol = 0.5", "1 validate", "rtol 0 -> 0.5";
     step_command: MANIFEST, "\"cp\"," => "\"cp\", \"-f\",", "1 post", "-> cp -f";

@@ -129,3 +129,16 @@ fn a_tensor_is_passed_with_its_strides_and_offset() {
     assert_eq!(project.array::<u32>("results/k/y.npy"), [4, 8, 32, 32, 0]);
     project.reruns(&[("[2, 1]", "true", "1 run")]);
 }
+
+#[test]
+fn floats_of_8_bits_are_rounded_from_f32_and_published_as_that() {
+    let manifest = "[kernel.k]\nsource = 'k.cl'\nglobal = [4]\nargs = [
+        { name = 'x', type = 'f8e4m3', shape = [4], fill = { expr = '17 + i' } },
+        { name = 'y', type = 'f8e4m3', shape = [4], access = 'out' },\n]";
+    let kernel = "kernel void k(global const uchar *x, global uchar *y) { int i = get_global_id(0); y[i] = x[i] ^ 0x80; }";
+    let project = Project::new(&[("graphrun.toml", manifest), ("k.cl", kernel)]);
+    project.make("");
+    assert_eq!(project.array::<f32>("results/k/y.npy"), [-16.0, -18.0, -20.0, -20.0]);
+    project.edit("graphrun.toml", "global = [4]", "global = [3]");
+    project.make("").says("unwritten");
+}

@@ -100,6 +100,31 @@ fn a_kernel_from_nvcc_validates_and_a_comment_times_nothing() {
     assert_eq!(project.make("").ran("run"), 0);
 }
 
+#[test]
+fn tensor_maps_pointer_arrays_and_cooperative_launches_build_without_a_card() {
+    let example = |name: &str| {
+        without_driver(Project::copy_of(Path::new(CHECKOUT).join("examples").join(name)))
+    };
+    let Some((map, sum)) = example("tensor-map").zip(example("cooperative")) else { return };
+    let build =
+        |project: &Project, options: &str| project.run(&format!("build --json --arch {options}"));
+    assert_eq!(
+        each(&build(&sum, "sm_90a").exits(0).json(), "status"),
+        json!(["ok", "ok", "ok", "ok"])
+    );
+    assert_eq!(
+        each(&build(&map, "sm_90a --set ROWS=16").exits(0).json(), "status"),
+        json!(["ok", "ok"])
+    );
+    let log = |options| each(&build(&map, options).json(), "log")[0].to_string();
+    assert!(log("sm_80").contains("compute capability 9.0"));
+    assert!(log("sm_90a --set columns=2001").contains("a row has 8004 bytes"));
+    map.edit("graphrun.toml", "box =", "swizzle = 128, box =");
+    assert!(log("sm_90a").contains("more than `swizzle = 128` allows"));
+    map.edit("graphrun.toml", "tensor_map = \"x\"", "tensor_map = \"rows\"");
+    build(&map, "sm_90a").exits(2).says("`rows` is no buffer");
+}
+
 fn triton_example() -> Project {
     Project::copy_of(Path::new(CHECKOUT).join("examples/triton"))
 }
@@ -124,6 +149,28 @@ fn a_triton_function_compiles_again_only_if_it_or_what_it_uses_has_changed() {
     build(1).says("dots");
     project.edit("graphrun.toml", "grid =", "local = [32, 1]\ngrid =");
     build(2).says("only `grid`");
+}
+
+#[test]
+fn one_triton_process_serves_several_variants_and_a_pack_hides_no_edit_to_a_module() {
+    let Some(mut project) = without_driver(triton_example()) else { return };
+    let python = format!("{}/bin:{}", project.env["CUDA_HOME"], std::env::var("PATH").unwrap());
+    project.env.insert("PATH".into(), python);
+    project.write(
+        "parts/start.py",
+        "import os, triton.language as tl\nprint('started', os.getpid())\nZERO = tl.constexpr(0)",
+    );
+    project.edit("matmul.py", "import triton\n", "import triton\nfrom parts.start import ZERO\n");
+    project.edit("matmul.py", "range(0, k", "range(ZERO, k");
+    let two =
+        "--arch sm_90a -j1 --set BLOCK_M=64 --set BLOCK_N=64 --set BLOCK_K=32 --set num_warps=4";
+    let built = project.run(&format!("build --json {two}")).exits(0).json();
+    assert_eq!(each(&built, "status"), json!(["ok", "ok"]));
+    assert_eq!(each(&built, "log").to_string().matches("started").count(), 1);
+    project.run(&format!("pack -o all.pack {two}")).exits(0).says("2 programs");
+    project.edit("parts/start.py", "ZERO =", "NOUGHT =");
+    let stale = project.run(&format!("build --pack all.pack {two}"));
+    stale.exits(1).says("cannot import name 'ZERO'");
 }
 
 #[test]

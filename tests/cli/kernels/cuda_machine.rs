@@ -62,10 +62,21 @@ fn a_card_that_nvrtc_does_not_know_blames_no_variant() {
 fn a_mig_device_has_its_cards_throttling_but_no_energy() {
     let Some(project) = twice("[0]").on_stand_in() else { return };
     project.build_double("nvml.c", "libnvidia-ml.so.1");
-    // The sensors are read only during a timing that lasts a while.
-    project.set_stand_in("launch_ms", 60);
     project.edit(MANIFEST, "tune.params", "audit = false\ntune.params");
     project.make("").says("its board's limit lowered the GPU's clocks");
     project.edit(MANIFEST, "tune.params", "timing.energy = true\ntune.params");
     project.run("make").exits(1).says("a MIG device shares");
+}
+
+#[test]
+fn another_power_limit_times_again_and_compiles_nothing() {
+    let Some(mut project) = twice("[0]").on_stand_in() else { return };
+    project.build_double("nvml.c", "libnvidia-ml.so.1");
+    project.make("--no-audit");
+    project.make("--no-audit").executed("");
+    project.env.insert("WATTS".into(), "300".into());
+    let made = project.make("--no-audit");
+    assert!(made.ran("build") == 0 && made.ran("run") > 0);
+    let method = project.json("results/k/results.json")["timing"].take();
+    assert_eq!(method, "a cold cache, a power limit of 300 W");
 }

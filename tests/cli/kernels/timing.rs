@@ -1,10 +1,12 @@
 //! Timing under bad conditions: a faulty timer, a paused process and a device that is in use.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use super::drivers::faked;
+use crate::support::fixture::Project;
 use crate::support::samples::{MANIFEST, sweep};
 
 #[test]
@@ -57,4 +59,53 @@ fn a_wait_for_another_runs_timing_is_reported() {
     lock.unlock().unwrap();
     assert!(make.wait().unwrap().success());
     assert!(notice.unwrap().contains(&format!("process {}", std::process::id())));
+}
+
+#[test]
+fn two_equal_devices_share_a_sweep_unless_one_is_named() {
+    let mut project = sweep("y[i] += 0 * V;", "[1, 2, 3, 4, 5, 6]");
+    project.env.insert("POCL_DEVICES".into(), "pthread pthread".into());
+    let devices = |options: &str| {
+        project.make(&format!("-j2 --remeasure --no-audit {options}"));
+        let trials = project.json("results/k/results.json")["trials"].take();
+        BTreeSet::from_iter(trials.as_array().unwrap().iter().map(|trial| trial["device"].as_u64()))
+    };
+    assert_eq!(devices(""), [Some(0), Some(1)].into());
+    assert_eq!(devices("--device 1"), [None].into());
+}
+
+#[test]
+fn a_launch_that_only_prepares_is_not_timed() {
+    let kernels =
+        "kernel void slow(global volatile int *t) { for (int n = 0; n <= 30000000; n++) t[0] = n; }
+                   kernel void copy(global int *t, global int *y) { y[0] = t[0]; }";
+    let manifest = "[kernel.k]\nsource = 'k.cl'\ntiming.repeats = 3
+        args = [{ name = 't', type = 'i32', shape = [1], access = 'scratch' }, { name = 'y', type = 'i32', shape = [1], access = 'out' }]
+        launches = [{ entry = 'slow', global = [1], args = ['t'], timed = true }, { entry = 'copy', global = [1] }]";
+    let project = Project::new(&[(MANIFEST, manifest), ("k.cl", kernels)]);
+    let time = || {
+        project.make("");
+        assert_eq!(project.array::<i32>("results/k/y.npy"), [30_000_000]);
+        project.json("results/k/results.json")["best"][0]["time_ms"].as_f64().unwrap()
+    };
+    let with_both = time();
+    project.edit(MANIFEST, "timed = true", "timed = false");
+    assert!(time() < with_both / 2.0);
+    project.edit(MANIFEST, "global = [1] }", "global = [1], timed = false }");
+    project.run("make").exits(2).says("time at least one");
+}
+
+#[test]
+fn times_by_two_methods_are_not_compared() {
+    let project = sweep("", "[1]");
+    project.make("");
+    fs::rename(project.path("results"), project.path("warm")).unwrap();
+    project.make("--flush-cache");
+    let compared = project.run("compare warm results --json").exits(0).json();
+    assert_eq!(compared["problems"][0]["verdict"], "unsure");
+    assert!(
+        compared["notes"]
+            .to_string()
+            .contains("timed with a warm cache, and now with a cold cache")
+    );
 }

@@ -112,3 +112,23 @@ for n in range(1, 100): print(k(np.full(n, 5, 'i'), steps=n, op='subtract' if n 
         assert_eq!(u, vec![wanted(n); n as usize]);
     }
 }
+
+#[test]
+fn a_kernel_that_writes_to_an_input_leaves_the_applications_array_alone() {
+    let manifest = "[kernel.k]\nsource = 'k.cl'\nvars = { n = 8 }\nglobal = ['n']\naudit = false
+        reference = { python = 'plain.py:plain' }\nargs = [
+          { name = 'x', type = 'f32', shape = ['n'], fill = 'random' },
+          { name = 'y', type = 'f32', shape = ['n'], access = 'out' },\n]";
+    let kernel = "kernel void k(global float *x, global float *y) { int i = get_global_id(0); y[i] = 2 * x[i]; x[i] = 0; }";
+    let project = Project::new(&[
+        ("graphrun.toml", manifest),
+        ("k.cl", kernel),
+        ("plain.py", "def plain(x): return 2 * x"),
+    ]);
+    project.ship("results/k");
+    let script = "import numpy, graphrun, pyopencl, pyopencl.array
+queue = pyopencl.CommandQueue(pyopencl.create_some_context(False))
+x, k = pyopencl.array.to_device(queue, numpy.ones(8, 'f')), graphrun.load('shipped')
+print(k(x).get()[0], k(x).get()[0], x.get()[0])";
+    project.run_python(script).map(|outcome| outcome.says("2.0 2.0 1.0"));
+}

@@ -12,17 +12,19 @@ use serde_json::json;
 
 use super::compile::Listing;
 use crate::backend::nvidia::cubin;
-use crate::model::argument::{Argument, Buffer};
+use crate::model::argument::{Access, Argument, Buffer, Layout};
 use crate::model::device::Device;
 use crate::model::element::Element;
 use crate::model::job::Launch;
 use crate::model::program::{Binary, Built, Program};
 use crate::model::signature::{Parameter, Passing, Signature};
-use crate::model::steps::{ArgumentTerms, LaunchTerms};
+use crate::model::steps::{ArgumentTerms, LaunchTerms, Step};
 
+const SCRATCH: &str = "Triton's scratch";
 const ARGUMENT: &str = "--argument=";
 /// The parameters that Triton takes as options, and that its source therefore never names.
-pub const OPTIONS: [&str; 4] = ["num_warps", "num_stages", "num_ctas", "maxnreg"];
+pub const OPTIONS: [&str; 5] =
+    ["num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion"];
 
 /// How the machine code wants to be launched. It follows the [`Listing`] in a binary.
 #[derive(Serialize, Deserialize)]
@@ -35,6 +37,8 @@ struct Convention {
     threads: usize,
     cluster: usize,
     shared_bytes: usize,
+    /// The global memory that each of Triton's programs needs, as for the tensor maps that it makes.
+    scratch_bytes: usize,
 }
 
 /// Makes a program that of one function with these arguments. The error names one that Triton cannot take.
@@ -128,10 +132,11 @@ impl Convention {
     }
 
     /// Drops the arguments that have become constants, and adds Triton's own.
-    fn adapt<A: Clone>(&self, arguments: &mut Vec<A>, null: A, shared: A) {
+    fn adapt<A: Clone>(&self, arguments: &mut Vec<A>, [scratch, null, shared]: [A; 3]) {
         let mut is_passed = self.parameters.iter().map(|(_, is_passed)| *is_passed);
         arguments.retain(|_| is_passed.next() == Some(true));
-        arguments.extend(std::iter::repeat_n(null, self.hidden).chain([shared]));
+        let scratch = (self.scratch_bytes > 0).then_some(scratch).into_iter();
+        arguments.extend(scratch.chain(std::iter::repeat(null)).take(self.hidden).chain([shared]));
     }
 
     /// The block and the cluster of a launch with this many axes.
@@ -142,20 +147,31 @@ impl Convention {
 }
 
 /// Turns a launch of programs, as Triton counts them, into the launch that its machine code wants.
-pub fn complete(launch: &mut Launch, binary: &Binary) -> Result<()> {
+/// Adds the scratch buffer that this needs, if any, to `buffers`.
+pub fn complete(launch: &mut Launch, binary: &Binary, buffers: &mut Vec<Buffer>) -> Result<()> {
     let wanted = Convention::of(binary)?;
-    wanted.adapt(&mut launch.arguments, Argument::Null, Argument::Local(wanted.shared_bytes));
+    let bytes =
+        launch.global.iter().fold(wanted.scratch_bytes, |all, size| all.saturating_mul(*size));
+    let name = format!("{SCRATCH} of {bytes} bytes");
+    if wanted.scratch_bytes > 0 && buffers.iter().all(|buffer| buffer.name != name) {
+        buffers.push(Buffer::new(&name, Element::U8, Layout::dense(&[bytes]), Access::Scratch));
+    }
+    wanted.adapt(
+        &mut launch.arguments,
+        [Argument::Buffer(name), Argument::Null, Argument::Local(wanted.shared_bytes)],
+    );
     (launch.local, launch.cluster) = wanted.sizes(launch.global.len());
     launch.global[0] = launch.global[0].saturating_mul(wanted.threads * wanted.cluster);
     Ok(())
 }
 
-/// Like [`complete`], for formulas. Returns the conditions that the program was specialised on.
+/// Like [`complete`], for formulas. Returns the steps that must come first, which require
+/// what the program was specialised on.
 pub fn complete_terms(
     launch: &mut LaunchTerms,
     program: &Program,
     binary: &Binary,
-) -> Result<Vec<Term>> {
+) -> Result<Vec<Step>> {
     let mut conditions = Vec::new();
     for (argument, kind) in launch.arguments.iter().zip(arguments(program)) {
         for (_, number) in argument.numbers() {
@@ -168,8 +184,18 @@ pub fn complete_terms(
     }
     let wanted = Convention::of(binary)?;
     let shared = ArgumentTerms::Local(wanted.shared_bytes.into());
-    wanted.adapt(&mut launch.arguments, ArgumentTerms::null(), shared);
+    let mut steps =
+        Vec::from_iter(conditions.into_iter().map(|condition| Step::Require { condition }));
+    let bytes =
+        launch.global.iter().fold(Term::from(wanted.scratch_bytes), |all, size| all * size.clone());
+    steps.extend(
+        (wanted.scratch_bytes > 0).then(|| Step::Scratch { buffer: SCRATCH.into(), bytes }),
+    );
+    wanted.adapt(
+        &mut launch.arguments,
+        [ArgumentTerms::Buffer(SCRATCH.into()), ArgumentTerms::null(), shared],
+    );
     (launch.local, launch.cluster) = wanted.sizes(launch.global.len());
     launch.global[0] = launch.global[0].clone() * (wanted.threads * wanted.cluster);
-    Ok(conditions)
+    Ok(steps)
 }

@@ -13,7 +13,6 @@ use super::handle::{Launcher, Worker};
 use super::remote::RemoteWorkers;
 use crate::model::device::Device;
 use crate::model::fault::{DeviceChanged, DeviceError, Fault, Status};
-use crate::model::language::Language;
 use crate::worker::protocol::Patience;
 
 /// How many workers one piece of work may lose before the run gives up.
@@ -119,7 +118,7 @@ impl Starter {
         let wanted = &self.equals[self.opened.fetch_add(1, Ordering::Relaxed) % self.equals.len()];
         let mut open = || {
             // Listing CUDA's devices takes long, and compiling does not have to wait for it.
-            if !self.launcher.remote && self.device.language == Language::Cuda {
+            if !self.launcher.remote && self.device.language.features().compiles_without_device {
                 return worker.open(wanted);
             }
             let devices = worker.inventory(self.device.language)?.devices;

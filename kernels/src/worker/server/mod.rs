@@ -14,4 +14,6 @@ mod processor;
 mod relaunch;
 pub(super) mod serve;
 mod stopwatch;
+#[cfg(test)]
+mod tests;
 mod watchdog;

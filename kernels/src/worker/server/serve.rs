@@ -56,18 +56,14 @@ pub fn serve() -> Result<()> {
 
     let path = folder.path.clone();
     let mut requests = protocol::listen(move || leave(&path)).into_iter().peekable();
-    match requests.peek() {
-        Some((Request::Architecture(_), _)) => only_compile(folder, &replies, requests),
-        Some((Request::Open(device), _)) if device.is_architecture() => {
-            only_compile(folder, &replies, requests)
-        }
-        Some((Request::Inventory(Language::Cuda), _)) => {
-            answer_all::<Cuda>(folder, replies, requests)
-        }
-        Some((Request::Open(device), _)) if device.language == Language::Cuda => {
-            answer_all::<Cuda>(folder, replies, requests)
-        }
-        _ => answer_all::<OpenCl>(folder, replies, requests),
+    let language = match requests.peek() {
+        Some((Request::Inventory(language), _)) => *language,
+        Some((Request::Open(device), _)) if !device.is_architecture() => device.language,
+        _ => only_compile(folder, &replies, requests),
+    };
+    match language {
+        Language::OpenCl => answer_all::<OpenCl>(folder, replies, requests),
+        Language::Cuda => answer_all::<Cuda>(folder, replies, requests),
     }
 }
 

@@ -42,7 +42,8 @@ impl Outcome for Sanitized {
 
 pub(super) fn is_at_hand(Runnable { cx, device, .. }: &Runnable) -> Result<bool> {
     // compute-sanitizer needs the GPU itself.
-    let is_far = device.language == Language::Cuda && cx.run.devices.are_remote();
+    let is_far =
+        !device.language.features().is_simulated_to_sanitize && cx.run.devices.are_remote();
     Ok(!is_far && cx.files.program(Simulator::command(device.language))?.is_some())
 }
 
@@ -98,7 +99,8 @@ fn sanitize(runnable: &Runnable, small: Option<Work>) -> Result<Sanitized> {
         return Ok(at_small);
     }
     // A kernel need not work at another size, so its own size decides wherever that can be checked.
-    let is_whole = device.language == Language::Cuda || Coverage::brief(work) == Coverage::Whole;
+    let is_whole = !device.language.features().is_simulated_to_sanitize
+        || Coverage::brief(work) == Coverage::Whole;
     Ok(match (simulate(runnable, &simulator, work)?, at_small) {
         (at_own, Sanitized::OutsideBuffer(_)) => at_own,
         (Sanitized::Unfinished, at_small) => at_small,
@@ -108,7 +110,7 @@ fn sanitize(runnable: &Runnable, small: Option<Work>) -> Result<Sanitized> {
 }
 
 fn simulate(runnable: &Runnable, simulator: &Simulator, work: &Work) -> Result<Sanitized> {
-    let is_simulated = runnable.device.language == Language::OpenCl;
+    let is_simulated = runnable.device.language.features().is_simulated_to_sanitize;
     let run = |coverage| {
         // A later launch would read the poison in what the work-groups that were left out must write.
         let launches = if is_simulated && coverage != Coverage::Whole { 1 } else { MOST_LAUNCHES };

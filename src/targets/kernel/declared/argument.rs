@@ -156,9 +156,9 @@ impl StorageSpec {
         language: Language,
         place: &Place,
     ) -> Result<Storage> {
-        let is_normalized = match (self, language) {
-            (Self::Variable, Language::Cuda) => return Ok(Storage::Variable),
-            (Self::Image { is_normalized }, Language::OpenCl) => *is_normalized,
+        let is_normalized = match self {
+            Self::Variable if language.features().has_variables => return Ok(Storage::Variable),
+            Self::Image { is_normalized } if language.features().has_images => *is_normalized,
             _ => return Ok(Storage::Global),
         };
         let (element, shape) = match *kind {

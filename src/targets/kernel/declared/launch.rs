@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use graphrun_kernels::{Language, Program, Source};
+use graphrun_kernels::{Program, Source};
 use regex::{Captures, Regex};
 
 use super::argument::Arg;
@@ -124,7 +124,7 @@ pub(super) fn instantiate(entry: &str, scope: &Scope, program: &mut Program) -> 
     let value =
         |word: &Captures| scope.get(&word[0]).map_or(word[0].into(), |value| macro_text(&value));
     let instance = format!("{name}{}", WORD.replace_all(arguments, value));
-    if program.language == Language::Cuda {
+    if program.language.features().names_entries {
         let parameters = program.source.template_parameters();
         program.defines.retain(|(name, _)| !parameters.contains(name));
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use graphrun_kernels::{Access, Argument, Language, Launch, Program, Source, Storage, triton};
+use graphrun_kernels::{Access, Argument, Launch, Program, Source, Storage, triton};
 use graphrun_tune::{Term, Value};
 
 use super::argument::{Arg, ArgKind, positive_sizes, sizes};
@@ -238,9 +238,7 @@ impl<'a> Sequence<'a> {
             return Err(reason);
         }
         let variables = buffers.iter().filter(|slot| slot.buffer.storage == Storage::Variable);
-        for name in
-            variables.map(|slot| &slot.buffer.name).filter(|_| self.base.language == Language::Cuda)
-        {
+        for name in variables.map(|slot| &slot.buffer.name) {
             let users = self.programs.iter_mut().filter(|program| program.source.mentions(name));
             users.for_each(|program| program.variables.push(name.clone()));
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use graphrun_kernels::{
     Access, Argument, ArgumentTerms, Binary, CallerBuffer, Command, DataType, Device, Element,
-    Language, Launch, LaunchTerms, Program, Step, holds, triton,
+    Features, Launch, LaunchTerms, Program, Step, holds, triton,
 };
 use graphrun_tune::{Operator, Term, Value};
 use indexmap::IndexMap;
@@ -155,8 +155,8 @@ impl LaunchPlan {
         if let Some(axis) = now.global.iter().position(|size| *size == 0) {
             return self.require(launch.global[axis].clone().with(Operator::Equal, 0_i64));
         }
-        let is_cuda = device.language == Language::Cuda;
-        if is_cuda && launch.local.is_none() {
+        let &Features { counts_blocks, passes_local_memory, .. } = device.language.features();
+        if counts_blocks && launch.local.is_none() {
             let first =
                 launch.global[0].clone().with(Operator::LargestDivisor, Launch::USUAL_BLOCK);
             launch.local =
@@ -176,7 +176,7 @@ impl LaunchPlan {
                 device.max_work_item_sizes.get(axis).copied().unwrap_or(1),
             );
             self.require((all.clone() % side.clone()).with(Operator::Equal, 0_i64));
-            if is_cuda {
+            if counts_blocks {
                 self.require(all.clone().with(Operator::AtMost, side.clone() * MOST_BLOCKS[axis]));
             }
             items = items * side.clone();
@@ -186,7 +186,10 @@ impl LaunchPlan {
         let mut local_bytes = Term::Integer(0);
         for argument in std::mem::take(&mut launch.arguments) {
             if let ArgumentTerms::Local(bytes) = &argument {
-                self.require(Term::from(i64::from(!is_cuda)).with(Operator::AtMost, bytes.clone()));
+                self.require(
+                    Term::from(i64::from(passes_local_memory))
+                        .with(Operator::AtMost, bytes.clone()),
+                );
                 local_bytes = local_bytes + bytes.clone();
             }
             launch.arguments.push(self.checked(argument));
@@ -209,11 +212,11 @@ impl LaunchPlan {
             for mut step in std::mem::take(steps) {
                 match &mut step {
                     Step::Launch(launch) if let Some(binary) = &binaries[launch.program] => {
-                        let conditions =
-                            triton::complete_terms(launch, &programs[launch.program], binary)?;
-                        steps.extend(
-                            conditions.into_iter().map(|condition| Step::Require { condition }),
-                        );
+                        steps.extend(triton::complete_terms(
+                            launch,
+                            &programs[launch.program],
+                            binary,
+                        )?);
                     }
                     Step::Repeat { steps, .. } => complete(steps, programs, binaries)?,
                     _ => {}

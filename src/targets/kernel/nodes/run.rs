@@ -131,6 +131,7 @@ impl<'a> Runnable<'a> {
                 &builds[launch.program]
                     .binary()
                     .context("a binary has vanished from the store; run again")?,
+                &mut job.buffers,
             )?;
         }
         let name = format!("{problem} {variant}").trim().into();

@@ -8,7 +8,8 @@ use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::worker::{Launcher, Worker};
 use graphrun_kernels::{
-    Buffer, Device, DeviceError, Element, Fault, Job, Language, Program, ProgramTypes, Status,
+    Binary, Buffer, Device, DeviceError, Element, Fault, Job, Language, Program, ProgramTypes,
+    Status,
 };
 use serde::{Deserialize, Serialize};
 
@@ -17,8 +18,10 @@ use super::log::{self, Finding, OFFSET_BITS};
 use super::size::Coverage;
 use crate::input::{describe, refusal};
 use crate::recipe::Context;
+use crate::sweep::catch_fault;
 use crate::targets::kernel::model::{Variant, Work};
-use crate::targets::kernel::nodes::build;
+use crate::targets::kernel::nodes::build::{self, BuiltProgram};
+use crate::targets::kernel::nodes::run::Runnable;
 
 /// A simulated launch may take this many times the target's `timeout`.
 const TIMEOUT_FACTOR: f64 = 5.0;
@@ -58,7 +61,7 @@ impl Simulator {
     }
 
     pub fn find(cx: &Context, language: Language) -> Result<Self> {
-        if language == Language::Cuda {
+        if !language.features().is_simulated_to_sanitize {
             let (program, _) = cx.files.program(Self::command(language))?.ok_or_else(|| {
                 refusal("--sanitize needs compute-sanitizer on the PATH for a CUDA kernel; it comes with the CUDA toolkit")
             })?;
@@ -133,14 +136,25 @@ impl Simulator {
         coverage: Coverage,
         seconds: f64,
     ) -> Result<Simulation> {
-        let (mut work, job) = (work.clone(), Job { timeout: seconds, ..self.job(work) });
-        for program in work.programs.iter_mut().filter(|program| program.language == Language::Cuda)
-        {
-            program.options.push("-lineinfo".into());
+        let (mut work, mut job, mut binaries) = (work.clone(), self.job(work), Vec::new());
+        // A tool that watches the real device gets binaries from the usual compiler, whichever that is.
+        if !self.device.language.features().is_simulated_to_sanitize {
+            let with_lines = work.programs.iter_mut().filter(|program| !program.is_triton());
+            with_lines.for_each(|program| program.options.push("-lineinfo".into()));
+            let (lease, name) =
+                (&mut cx.pool(self.device.language)?.lease(), "for the sanitizer".into());
+            match catch_fault(Runnable::prepare(cx, &self.imitated, lease, "", name, &work))? {
+                Ok(built) => {
+                    (binaries, job) =
+                        (built.builds.iter().map(BuiltProgram::binary).collect(), built.job)
+                }
+                Err(fault) => return Ok(Simulation { findings: Vec::new(), fault: Some(fault) }),
+            }
         }
+        job.timeout = seconds;
         // An invalid access ends a CUDA program, so the later tools would learn nothing.
         let runs = self.runs(&job, coverage).into_iter();
-        let mut outcomes = runs.map(|options| self.run_tool(cx, &work, &job, options));
+        let mut outcomes = runs.map(|options| self.run_tool(cx, &work, (&job, &binaries), options));
         outcomes
             .find(|outcome| outcome.as_ref().map_or(true, Simulation::failed))
             .unwrap_or(Ok(Simulation::default()))
@@ -182,14 +196,14 @@ impl Simulator {
         &self,
         cx: &Context,
         work: &Work,
-        job: &Job,
+        (job, binaries): (&Job, &[Option<Binary>]),
         mut options: Vec<String>,
     ) -> Result<Simulation> {
         let folder = cx.store().scratch()?;
         let path = folder.path().join("log");
-        let is_cuda = self.device.language == Language::Cuda;
+        let is_watched = !self.device.language.features().is_simulated_to_sanitize;
         options.extend([
-            if is_cuda { "--log-file" } else { "--log" }.into(),
+            if is_watched { "--log-file" } else { "--log" }.into(),
             path.to_string_lossy().into_owned(),
         ]);
         let mut worker = Worker::start(&launcher(&self.program, &options)?)?;
@@ -198,14 +212,22 @@ impl Simulator {
         let mut launch = || {
             // Asking about types would launch a probe, and change the numbers of the buffers.
             let mut types = Vec::new();
-            for (name, program) in job.programs.iter().zip(&work.programs) {
+            for (name, binary) in job.programs.iter().zip(binaries) {
+                worker.load(
+                    *name,
+                    binary.clone().context("a binary has vanished from the store; run again")?,
+                )?;
+            }
+            for (name, program) in job.programs.iter().zip(&work.programs).filter(|_| !is_watched) {
                 types.push(ProgramTypes {
                     kernels: worker.build(*name, program)?.kernels,
                     ..Default::default()
                 });
             }
-            job.check_signatures(&types, &self.imitated)?;
-            first = if is_cuda { 0 } else { next_buffer(&mut worker)? };
+            if !is_watched {
+                job.check_signatures(&types, &self.imitated)?;
+                first = next_buffer(&mut worker)?;
+            }
             for data in work.buffers.iter().filter_map(|slot| slot.data.as_ref()) {
                 let array = data.load(cx)?;
                 worker.hold(data.id(), &array.element, &array.bytes)?;
@@ -217,7 +239,7 @@ impl Simulator {
         let text =
             fs::read(&path).with_context(|| format!("{} wrote no log{stderr}", self.name()))?;
         let text = String::from_utf8_lossy(&text);
-        let (fatal, findings) = match is_cuda {
+        let (fatal, findings) = match is_watched {
             true => (compute_sanitizer::fatal(&text), compute_sanitizer::findings(&text)),
             false => (
                 log::fatal(&text).or_else(|| log::fatal(&stderr)),
@@ -225,7 +247,7 @@ impl Simulator {
             ),
         };
         let fault = match (fatal, trouble) {
-            (Some(cause), _) if is_cuda => {
+            (Some(cause), _) if is_watched => {
                 return Err(refusal(format!("compute-sanitizer cannot run here: {cause}")));
             }
             (Some(cause), _) => {

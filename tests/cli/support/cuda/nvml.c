@@ -1,4 +1,5 @@
 // A test double for NVML. The card of driver.c is a MIG device here, and its board limits its clocks.
+#include <stdlib.h>
 #include <string.h>
 
 enum { CARD = 1, PART };
@@ -17,3 +18,10 @@ int nvmlDeviceGetCurrentClocksEventReasons(size_t device, unsigned long long *re
     return 0;
 }
 int nvmlDeviceGetComputeRunningProcesses_v3(size_t device, unsigned *count, void *list) { *count = 0; return 0; }
+int nvmlDeviceGetEnforcedPowerLimit(size_t device, unsigned *milliwatts) {
+    *milliwatts = 1000 * (getenv("WATTS") ? atoi(getenv("WATTS")) : 700);
+    return 0;
+}
+int nvmlDeviceGetApplicationsClock(size_t device, int clock, unsigned *mhz) { *mhz = 1980; return 0; }
+int nvmlDeviceGetDefaultApplicationsClock(size_t device, int clock, unsigned *mhz) { *mhz = 1980; return 0; }
+int nvmlDeviceGetClockInfo(size_t device, int clock, unsigned *mhz) { *mhz = 1200; return 0; }

@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 UNUSABLE = 3
 # Only for these releases is it known that the hidden parameters come last, and may be null.
 RELEASES = [(3, 6), (3, 7), (3, 8), (3, 9)]
-OPTIONS = ["num_warps", "num_stages", "num_ctas", "maxnreg"]
+OPTIONS = ["num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion"]
 
 
 def give_up(message: str) -> NoReturn:
@@ -42,11 +42,14 @@ except ImportError:
 
 
 def literal(text: str) -> Any:
+    """A define's value. Text that is no Python constant, and no type such as `tl.float16`, is a string."""
     try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        is_type = text.startswith("tl.") and hasattr(triton.language, text[3:])
-        return getattr(triton.language, text[3:]) if is_type else text
+        code = ast.parse(text, mode="eval")
+    except SyntaxError:
+        return text
+    known = {"tl": triton.language, "float": float}
+    names = {part.id for part in ast.walk(code) if isinstance(part, ast.Name)}
+    return eval(text, known) if names <= known.keys() and text not in known else text
 
 
 @functools.cache
@@ -80,7 +83,7 @@ def source(function: Any, arguments: list[str], values: dict[str, Any]) -> Any:
             constants[name] = values.get(name, parameter.default)
         elif kind == "null" or hint == "1":
             constants[name] = None if kind == "null" else 1
-        elif hint == "16":
+        elif hint == "16" and not parameter.do_not_specialize_on_alignment:
             hints[position,] = [["tt.divisibility", 16]]
         signature[name] = "constexpr" if name in constants else kind
     parameters = [(name, name not in constants) for name in passed]
@@ -94,10 +97,8 @@ def compile_request() -> None:
     options = {name: values[name] for name in OPTIONS if name in values}
     kernel = triton.compile(code, GPUTarget("cuda", request["capability"], 32), options)
     facts, ptx = kernel.metadata, kernel.asm["ptx"]
-    if facts.global_scratch_size or facts.profile_scratch_size:
-        sys.exit(
-            "error: the kernel needs Triton's own scratch memory, which graphrun does not give"
-        )
+    if facts.profile_scratch_size:
+        sys.exit("error: the kernel is instrumented for Triton's profiler; switch that off")
     declared = ptx.split(f".entry {facts.name}(")[1].split(")")[0].count(".param")
     launch = {
         "symbol": facts.name,
@@ -106,6 +107,7 @@ def compile_request() -> None:
         "threads": 32 * facts.num_warps,
         "cluster": facts.num_ctas,
         "shared_bytes": facts.shared,
+        "scratch_bytes": facts.global_scratch_size * facts.num_ctas,
     }
     Path("kernel.cubin").write_bytes(kernel.asm["cubin"])
     Path("kernel.ptx").write_text(ptx, encoding="utf-8")
@@ -116,7 +118,7 @@ def answer() -> int:
     """Compiles the current request, and returns its status."""
     try:
         compile_request()
-    except (ImportError, MemoryError, OSError) as error:
+    except (ModuleNotFoundError, MemoryError, OSError) as error:
         give_up(f"{type(error).__name__}: {error}")
     except Exception as error:  # noqa: BLE001
         print(f"error: {type(error).__name__}: {error}\n{error.__cause__ or ''}".rstrip())

@@ -1,0 +1,180 @@
+"""Tunes one call of a Triton function as a project, whose inputs are copies of its tensors."""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from . import _process
+from ._errors import Error, WrongAnswer
+from ._process import Json
+from ._triton_source import ENTRY, module_text, spelling
+from ._variables import DTYPES
+
+# The copies of all calls' tensors may take this much of the disk. The oldest go first.
+MOST_BYTES = 8 << 30
+MOST_REFERENCES = 4
+TYPES = {f"torch.{dtype}": name for name, dtype in DTYPES.items()} | {"torch.bool": "u8"}
+
+
+@dataclass
+class Launch:
+    """One config's launch. `constants` has Triton's options too."""
+
+    label: str
+    grid: Sequence[int]
+    constants: Mapping[str, Any]
+
+
+def is_passed(value: Any) -> bool:
+    """Whether the kernel gets a value at its launch. Any other is compiled in."""
+    return hasattr(value, "data_ptr") or type(value) in (int, float)
+
+
+def tune(
+    function: Any,
+    arguments: Mapping[str, Any],
+    launches: Sequence[Launch],
+    prepare: Callable[[dict[str, Any]], None],
+    tolerance: Mapping[str, float],
+) -> tuple[int, Json]:
+    """Returns the winner's position, and how many nodes have run.
+
+    `arguments` are those that are passed, and `prepare` may change copies of them.
+    """
+    tensors = {name: value for name, value in arguments.items() if hasattr(value, "data_ptr")}
+    # A tensor that is passed twice is one buffer, which is named after its longest view.
+    longest = {t.data_ptr(): name for name, t in sorted(tensors.items(), key=lambda p: _span(p[1]))}
+    owners = {name: longest[tensor.data_ptr()] for name, tensor in tensors.items()}
+    args = [_argument(name, value) for name, value in arguments.items() if owners.get(name, name) == name]
+    with _folder([function.module, function.__name__, args]) as folder:
+        if not (folder / "complete").exists():
+            flat = {name: _flat(tensors[name]).clone() for name in longest.values()}
+            views = {name: _like(flat[owners[name]], tensor) for name, tensor in tensors.items()}
+            prepare({**arguments, **views})
+            for name, copy in flat.items():
+                copy.view(sys.modules["torch"].uint8).cpu().numpy().tofile(folder / f"{name}.bin")
+            (folder / "complete").touch()
+        constants = {name for launch in launches for name in launch.constants}
+        (folder / "kernel.py").write_text(module_text(function, constants), encoding="utf-8")
+        passed = [owners.get(name, name) for name in arguments]
+        target = {
+            "source": "kernel.py",
+            "macros": [],
+            "args": args,
+            "launches": [_launch(at, launch, passed) for at, launch in enumerate(launches)],
+            "check": {name: {"equal_nan": True, **tolerance} for name in longest.values()},
+            "tune": {"params": {"config": list(range(len(launches)))}, "strategy": "exhaustive"},
+        }
+        cards = [tensor.device.index for tensor in tensors.values() if tensor.is_cuda]
+        return _by_majority(folder, target, launches, [f"--device={card}" for card in cards[:1]])
+
+
+def _by_majority(
+    folder: Path, target: Json, launches: Sequence[Launch], options: list[str]
+) -> tuple[int, Json]:
+    """Takes one config's outputs as the answer. That counts only if most of the others agree."""
+    waiting, failure = list(range(len(launches))), Error("no config can run")
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
+    for _ in range(min(MOST_REFERENCES, len(waiting))):
+        if not waiting:
+            break
+        reference = waiting.pop(0)
+        manifest = {"kernel": {ENTRY: target | {"reference": {"params": {"config": reference}}}}}
+        (folder / "graphrun.json").write_text(json.dumps(manifest), encoding="utf-8")
+        arguments = ["graphrun.json", "--no-history", *options]
+        outcome = _process.make(folder, arguments, quiet=True, variables={"PATH": path})
+        if not outcome["ok"]:
+            failure = Error(_process.failures(outcome))
+            continue
+        results = json.loads((folder / "results" / ENTRY / "results.json").read_bytes())
+        trials = {trial["params"]["config"]: trial for trial in results["trials"]}
+        valid = [at for at, trial in trials.items() if trial["status"] == "ok"]
+        wrong = [at for at, trial in trials.items() if trial["status"] == "wrong"]
+        if len(valid) > len(wrong):
+            for at, trial in trials.items():
+                if trial["status"] not in ("ok", "skipped"):
+                    warnings.warn(f"{launches[at].label} is left out: {trial['log']}", stacklevel=2)
+            return results["best"][0]["params"]["config"], outcome["nodes"]
+        failure = WrongAnswer(
+            f"no answer has a majority: {len(wrong)} configs disagree with "
+            f"{launches[reference].label}, such as {launches[wrong[0]].label}. If that is only "
+            f"rounding, give `atol` and `rtol`.\n{trials[wrong[0]]['log']}"
+        )
+        waiting = [at for at in waiting if at in wrong]
+    raise failure
+
+
+def _span(tensor: Any) -> int:
+    """The elements from a tensor's first to its last, with any gaps."""
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
+    return int(last + 1) if tensor.numel() else 0
+
+
+def _flat(tensor: Any) -> Any:
+    return tensor.detach().as_strided([_span(tensor)], [1])
+
+
+def _like(flat: Any, tensor: Any) -> Any:
+    return flat.view(tensor.dtype).as_strided(tensor.shape, tensor.stride())
+
+
+def _argument(name: str, value: Any) -> Json:
+    if isinstance(value, float):
+        return {"name": name, "type": "f32", "value": value if abs(value) < 1e39 else str(value)}
+    if isinstance(value, int):
+        return {"name": name, "type": "i32" if -(2**31) <= value < 2**31 else "i64", "value": value}
+    if str(value.dtype) not in TYPES:
+        raise Error(f"graphrun cannot tune with `{name}`, whose type is {value.dtype}")
+    # Nothing says which tensors the function writes, so each is restored and compared.
+    content = {"file": f"{name}.bin", "raw": True, "access": "inout"}
+    return {"name": name, "type": TYPES[str(value.dtype)], "shape": [_span(value)], **content}
+
+
+def _launch(position: int, launch: Launch, passed: list[str]) -> Json:
+    return {
+        "if": f"config == {position}",
+        "entry": ENTRY,
+        "grid": [int(size) for size in launch.grid],
+        "args": passed,
+        "defines": {name: spelling(value) for name, value in launch.constants.items()},
+    }
+
+
+@contextmanager
+def _folder(call: Any) -> Iterator[Path]:
+    """The project for calls of one form. It keeps the first call's tensors, so that a later process
+    finds its trials in the store, although its own tensors hold other numbers."""
+    parent = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "graphrun-autotune")
+    folder = parent / hashlib.sha256(json.dumps(call).encode()).hexdigest()[:24]
+    parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(folder.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        _trim(parent)
+        folder.mkdir(exist_ok=True)
+        try:
+            yield folder
+        finally:
+            # The results hold each tensor once more, and the store can bring them back.
+            shutil.rmtree(folder / "results", ignore_errors=True)
+
+
+def _trim(parent: Path) -> None:
+    room = MOST_BYTES
+    for path in sorted(parent.glob("*.lock"), key=lambda path: -path.stat().st_mtime):
+        with open(path) as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            room -= sum(file.stat().st_size for file in path.with_suffix("").glob("*.bin"))
+            if room < 0:
+                shutil.rmtree(path.with_suffix(""), ignore_errors=True)

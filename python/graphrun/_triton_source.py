@@ -1,0 +1,103 @@
+"""Writes a live Triton function, with all that it uses, as a module of its own."""
+
+import ast
+import importlib
+from collections.abc import Collection, Mapping
+from types import ModuleType
+from typing import Any
+
+from ._errors import Error
+
+ENTRY = "kernel"
+
+
+def spelling(value: Any) -> str:
+    """A constant as Python text, in which `tl` is Triton's language."""
+    language = importlib.import_module("triton.language")
+    value = value.value if isinstance(value, language.constexpr) else value
+    if isinstance(value, language.dtype):
+        return f"tl.{value.codegen_name()}"
+    if isinstance(value, tuple):
+        return f"({''.join(spelling(item) + ', ' for item in value)})"
+    if isinstance(value, float):
+        return f"float('{value}')"
+    if value is None or isinstance(value, int | str):
+        return repr(int(value) if isinstance(value, int) and type(value) is not bool else value)
+    raise Error(f"graphrun cannot give Triton's compiler the constant {value!r}")
+
+
+def module_text(function: Any, constants: Collection[str]) -> str:
+    """The function is called `ENTRY` there, and these of its parameters become constants."""
+    module = _Module()
+    module.add_function(function, ENTRY, constants)
+    return "\n\n".join(["import triton\nimport triton.language as tl", *module.statements]) + "\n"
+
+
+class _Module:
+    def __init__(self) -> None:
+        self.statements: list[str] = []
+        self._names: dict[int, str] = {}
+
+    def add_function(self, function: Any, name: str, constants: Collection[str] = ()) -> None:
+        (definition,) = ast.parse(function.src).body
+        assert isinstance(definition, ast.FunctionDef)
+        parts = list(ast.walk(definition))
+        own = {part.arg for part in parts if isinstance(part, ast.arg)}
+        own |= {p.id for p in parts if isinstance(p, ast.Name) and isinstance(p.ctx, ast.Store)}
+        scope = {k: value for k, value in function.get_capture_scope().items() if k not in own}
+        _Renamer(self, scope).visit(definition)
+        definition.name = name
+        for parameter in definition.args.args:
+            if parameter.arg in constants:
+                parameter.annotation = ast.Name("tl.constexpr")
+        options = ["do_not_specialize", "do_not_specialize_on_alignment", "noinline"]
+        given = {key: value for key in options if (value := getattr(function, key, None))}
+        decorator = f"jit(**{given!r})" if hasattr(function, "params") else "constexpr_function"
+        self.statements.append(f"@triton.{decorator}\n{ast.unparse(definition)}")
+
+    def name_of(self, value: Any, known_as: str) -> str:
+        """The name under which the module has a global of the user's."""
+        if id(value) in self._names:
+            return self._names[id(value)]
+        name = self._names[id(value)] = f"{known_as}_{len(self._names)}"
+        if isinstance(value, ModuleType):
+            self.statements.append(f"import {value.__name__} as {name}")
+        elif _is_tritons(value) and hasattr(value, "__name__"):
+            self.statements.append(f"from {value.__module__} import {value.__name__} as {name}")
+        elif hasattr(value, "get_capture_scope"):
+            self.add_function(value, name)
+        else:
+            self.statements.append(f"{name} = tl.constexpr({spelling(value)})")
+        return name
+
+
+def _is_tritons(value: Any) -> bool:
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+    return str(name).partition(".")[0] in ("triton", "math")
+
+
+class _Renamer(ast.NodeTransformer):
+    """Gives each global, also one in another of the user's modules, its name in the new module."""
+
+    def __init__(self, module: _Module, scope: Mapping[str, Any]) -> None:
+        self.module, self.scope = module, scope
+
+    def _users_module(self, node: ast.expr) -> Any:
+        value = self.scope.get(node.id) if isinstance(node, ast.Name) else None
+        if isinstance(node, ast.Attribute):
+            value = getattr(self._users_module(node.value), node.attr, None)
+        return value if isinstance(value, ModuleType) and not _is_tritons(value) else None
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if owner := self._users_module(node.value):
+            return ast.Name(self.module.name_of(getattr(owner, node.attr), node.attr))
+        return self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        if node.id not in self.scope:
+            return node
+        value = self.scope[node.id]
+        # Triton knows a constant parameter by the word `constexpr` in its annotation's text.
+        if value is importlib.import_module("triton.language").constexpr:
+            return ast.Name("tl.constexpr")
+        return ast.Name(self.module.name_of(value, node.id))
