@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -46,7 +47,7 @@ def tune(
     prepare: Callable[[dict[str, Any]], None],
     tolerance: Mapping[str, float],
 ) -> tuple[int, Json]:
-    """Returns the winner's position, and how many nodes have run.
+    """Returns the winner's position, and how many nodes of each kind have run.
 
     `arguments` are those that are passed, and `prepare` may change copies of them.
     """
@@ -82,7 +83,10 @@ def _by_majority(
     folder: Path, target: Json, launches: Sequence[Launch], options: list[str]
 ) -> tuple[int, Json]:
     """Takes one config's outputs as the answer. That counts only if most of the others agree."""
-    waiting, failure = list(range(len(launches))), Error("no config can run")
+    trusted = folder / "reference"
+    last = trusted.read_text(encoding="utf-8") if trusted.exists() else None
+    waiting = sorted(range(len(launches)), key=lambda at: launches[at].label != last)
+    failure, nodes = Error("no config can run"), Counter[str]()
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
     for _ in range(min(MOST_REFERENCES, len(waiting))):
         if not waiting:
@@ -92,6 +96,7 @@ def _by_majority(
         (folder / "graphrun.json").write_text(json.dumps(manifest), encoding="utf-8")
         arguments = ["graphrun.json", "--no-history", *options]
         outcome = _process.make(folder, arguments, quiet=True, variables={"PATH": path})
+        nodes.update({kind: counts["ran"] for kind, counts in outcome.get("nodes", {}).items()})
         if not outcome["ok"]:
             failure = Error(_process.failures(outcome))
             continue
@@ -103,7 +108,8 @@ def _by_majority(
             for at, trial in trials.items():
                 if trial["status"] not in ("ok", "skipped"):
                     warnings.warn(f"{launches[at].label} is left out: {trial['log']}", stacklevel=2)
-            return results["best"][0]["params"]["config"], outcome["nodes"]
+            trusted.write_text(launches[reference].label, encoding="utf-8")
+            return results["best"][0]["params"]["config"], dict(nodes)
         failure = WrongAnswer(
             f"no answer has a majority: {len(wrong)} configs disagree with "
             f"{launches[reference].label}, such as {launches[wrong[0]].label}. If that is only "

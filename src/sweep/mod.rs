@@ -46,8 +46,8 @@ pub use probe::{Finding, Probe};
 pub use problem::{ProblemOf, ProblemsOf, reference_params};
 pub use retrial::{CostedTrial, Retrial};
 pub use runner::{
-    BaselineSamples, Batch, CheckTests, Delivery, KernelCode, OutputFile, Race, RaceResult,
-    RunTrial, Runner, SlowMs, SweepTrial, SweptProblems,
+    BaselineSamples, Batch, BestMs, CheckTests, Delivery, KernelCode, OutputFile, Race, RaceResult,
+    RunTrial, Runner, SweepTrial, SweptProblems,
 };
 pub use settings::{AuditLimit, EnergyUse, FailurePolicy, Settings, TIMEOUT, with_counts};
 pub use spec::SweepSpec;

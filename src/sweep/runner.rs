@@ -105,10 +105,10 @@ pub struct Batch<'a> {
 ///
 /// A valid variant must get `trial.samples_ms`, their median as `time_ms` in `measurements`, and
 /// `run`. The sweep then derives the trial's status, time, metrics and unmet requirements.
-pub type RunTrial<'a> = Box<dyn Fn(&mut SweepTrial, SlowMs) -> Result<()> + Send + Sync + 'a>;
+pub type RunTrial<'a> = Box<dyn Fn(&mut SweepTrial, BestMs) -> Result<()> + Send + Sync + 'a>;
 
-/// Tells the milliseconds above which a variant is slow, by the trials so far.
-pub type SlowMs<'a> = &'a (dyn Fn() -> Option<f64> + Sync);
+/// Tells the time of the best valid variant so far, if time decides.
+pub type BestMs<'a> = &'a (dyn Fn() -> Option<f64> + Sync);
 
 /// A trial, with what the sweep needs to know about it beyond its published form.
 #[derive(Default)]

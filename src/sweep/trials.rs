@@ -15,8 +15,6 @@ use crate::input::Values;
 use crate::recipe::Context;
 use crate::results::{Energy, Goal, Trial};
 
-/// A variant that takes this many times as long as the best valid one gets fewer samples.
-const SLOW_FACTOR: f64 = 1.5;
 /// The cost of a maximised objective whose value is 0. Every positive value costs less.
 const NOT_POSITIVE: f64 = 1e100;
 
@@ -119,8 +117,8 @@ impl Sweep<'_> {
         let mut evaluated = SweepTrial { point, trial, deadline, ..SweepTrial::default() };
         let objective = &self.settings.objective;
         let is_by_time = objective.name == TIME_MS && objective.goal == Goal::Min;
-        let slow_ms = &|| self.fastest_ms.lock().filter(|_| is_by_time).map(|ms| SLOW_FACTOR * ms);
-        let fault = catch_fault(run(&mut evaluated, slow_ms))?.err();
+        let best_ms = &|| self.fastest_ms.lock().filter(|_| is_by_time);
+        let fault = catch_fault(run(&mut evaluated, best_ms))?.err();
         let SweepTrial { trial, measurements, .. } = &mut evaluated;
         match (fault, measurements.get(TIME_MS)) {
             (Some(fault), _) => trial.fail(fault),

@@ -53,8 +53,8 @@ def test_a_wrong_or_overrunning_config_cannot_win_and_nothing_is_done_twice():
     with pytest.warns(UserWarning, match="left out") as said:
         assert tuned_add(*configs).best_config.kwargs["FAULT"] is None
         again = tuned_add(*configs).nodes
-        assert (again["build"]["ran"], again["run"]["ran"]) == (0, 0)
-        assert tuned_add(*configs, (128, None)).nodes["build"]["ran"] == 1
+        assert (again["build"], again["run"]) == (0, 0)
+        assert tuned_add(*configs, (128, None)).nodes["build"] == 1
     assert any("wrote outside" in str(warning.message) for warning in said)
 
 

@@ -59,8 +59,10 @@ pub(crate) trait Session {
 
     fn device(&self) -> &Device;
 
-    /// Waits until the device can be used, for a back end that compiles while it still opens the
-    /// device. Only [`Session::build`] may be called before this.
+    /// Starts to open the device, for a back end that compiles without it.
+    fn start_opening(&self) {}
+
+    /// Waits until the device can be used. Only [`Session::build`] may be called before this.
     fn wait_until_open(&self) -> Result<()> {
         Ok(())
     }
@@ -111,6 +113,16 @@ pub(crate) trait Session {
         to: &mut Self::Memory,
         size: usize,
     ) -> Result<(), DeviceError>;
+
+    /// Whether the device itself finds the first `size` bytes equal. One that cannot tell says no.
+    fn are_surely_equal(
+        &self,
+        _: &Self::Memory,
+        _: &Self::Memory,
+        _size: usize,
+    ) -> Result<bool, DeviceError> {
+        Ok(false)
+    }
 
     /// Enqueues repeating a pattern of 1, 2, 4 or 8 bytes over the first `size` bytes.
     fn fill(&self, to: &mut Self::Memory, pattern: &[u8], size: usize) -> Result<(), DeviceError>;

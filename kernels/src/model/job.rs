@@ -58,14 +58,15 @@ pub struct Timing {
     pub host_clock: bool,
     /// Whether to overwrite the device's cache before each sample. See [`Timing::is_cold`].
     pub flush_cache: Option<bool>,
-    /// Whether a cold race also takes each job's time with a warm cache.
-    pub adds_warm_time: bool,
+    /// Whether a race is between finalists. Those that are beaten drop out, and after a cold race each
+    /// gets its time with a warm cache.
+    pub is_final: bool,
 }
 
 impl Default for Timing {
     fn default() -> Self {
-        let (warmup, repeats, host_clock, flush_cache, adds_warm_time) = Default::default();
-        Self { warmup, repeats, enqueues: 1, host_clock, flush_cache, adds_warm_time }
+        let (warmup, repeats, host_clock, flush_cache, is_final) = Default::default();
+        Self { warmup, repeats, enqueues: 1, host_clock, flush_cache, is_final }
     }
 }
 

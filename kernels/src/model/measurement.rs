@@ -55,10 +55,7 @@ pub struct Timed {
 impl From<Samples> for Timed {
     /// Adds the one measurement that follows from the samples alone: their median.
     fn from(samples: Samples) -> Self {
-        let mut sorted = samples.times_ms.clone();
-        sorted.sort_by(f64::total_cmp);
-        let median = |last: usize| sorted[last / 2].midpoint(sorted[last.div_ceil(2)]);
-        let time = sorted.len().checked_sub(1).map(|last| (TIME_MS.into(), median(last)));
+        let time = samples.median().map(|time_ms| (TIME_MS.into(), time_ms));
         Self { samples, measurements: time.into_iter().collect(), ..Self::default() }
     }
 }
@@ -72,6 +69,15 @@ pub struct Samples {
     pub cut_short: bool,
     /// On a CPU device, what the samples cost in processor time.
     pub processor: Option<ProcessorTime>,
+}
+
+impl Samples {
+    pub(crate) fn median(&self) -> Option<f64> {
+        let mut sorted = self.times_ms.clone();
+        sorted.sort_by(f64::total_cmp);
+        let last = sorted.len().checked_sub(1)?;
+        Some(sorted[last / 2].midpoint(sorted[last.div_ceil(2)]))
+    }
 }
 
 /// How much processor time the driver's threads got while a job was timed.

@@ -27,6 +27,10 @@ const LONG_MS: f64 = 250.0;
 const LONG_TRIAL_SAMPLES: usize = 3;
 /// The range of fewer samples than this covers the median with less than 95% confidence.
 const LONG_RACE_ROUNDS: usize = 6;
+/// A job is beaten if it takes this many times as long as the best, with the steadiest and with the
+/// noisiest samples. It is hopeless at the next factor.
+const BEATEN: (f64, f64) = (1.1, 1.5);
+const HOPELESS: f64 = 3.0;
 /// A single sample below this time may be slow only because the machine was busy.
 const HICCUP_MS: f64 = 8.0;
 /// About how long a trial's warm-up takes.
@@ -42,18 +46,26 @@ fn is_steady(times: &[f64]) -> bool {
     (quantile(3) - quantile(1)) / (sorted.len() as f64).sqrt() <= PRECISION * quantile(2)
 }
 
-/// Whether a job with this time is far behind one that takes `slow_ms`.
-pub(crate) fn is_hopeless(time_ms: f64, slow_ms: Option<f64>) -> bool {
-    slow_ms.is_some_and(|slow_ms| time_ms > 2.0 * slow_ms)
+/// Whether a job with this time is far behind the best so far.
+pub(crate) fn is_hopeless(time_ms: f64, best_ms: Option<f64>) -> bool {
+    best_ms.is_some_and(|best_ms| time_ms > HOPELESS * best_ms)
+}
+
+/// Whether a job with these samples is behind one that takes `best_ms`. The steadier they are, the
+/// less it takes.
+fn is_beaten(times_ms: &[f64], best_ms: f64) -> bool {
+    let fastest = times_ms.iter().copied().fold(f64::INFINITY, f64::min);
+    let spread = times_ms.iter().copied().fold(0.0, f64::max) / fastest - 1.0;
+    fastest > best_ms * (BEATEN.0 + 10.0 * spread).min(BEATEN.1)
 }
 
 /// Times the only job of a trial. `first_ms` is how long its checked launch took; that launch also
-/// counts as one warm-up. A job that takes longer than `slow_ms` is cut short, however many samples
+/// counts as one warm-up. A job that is clearly behind `best_ms` is cut short, however many samples
 /// the timing asks for.
 pub fn trial<E>(
     timing: &Timing,
     first_ms: f64,
-    slow_ms: Option<f64>,
+    best_ms: Option<f64>,
     sample: &mut Sample<E>,
 ) -> Result<Samples, E> {
     let by_default =
@@ -73,8 +85,8 @@ pub fn trial<E>(
             }
         };
         // Noise only ever adds time, so a job is slow only if even its fastest sample is.
-        let is_slow = (is_hopeless(fastest, slow_ms) && (all.len() > 1 || fastest > HICCUP_MS))
-            || (count >= 3 && slow_ms.is_some_and(|slow_ms| fastest > slow_ms));
+        let is_slow = (is_hopeless(fastest, best_ms) && (all.len() > 1 || fastest > HICCUP_MS))
+            || (count >= 3 && best_ms.is_some_and(|best_ms| is_beaten(times_ms, best_ms)));
         if enough || is_slow {
             let times_ms = if times_ms.is_empty() { vec![fastest] } else { times_ms.into() };
             return Ok(Samples { times_ms, cut_short: !enough, processor: None });
@@ -82,7 +94,8 @@ pub fn trial<E>(
     }
 }
 
-/// Times several jobs in turn, so that slowly changing noise affects all of them alike.
+/// Times several jobs in turn, so that slowly changing noise affects all of them alike. In a final,
+/// a job that is beaten drops out.
 pub fn race<E>(jobs: usize, timing: &Timing, sample: &mut Sample<E>) -> Result<Vec<Samples>, E> {
     let mut all = vec![Samples::default(); jobs];
     let (mut spent, mut order) = (0.0, Vec::from_iter(0..jobs));
@@ -99,10 +112,15 @@ pub fn race<E>(jobs: usize, timing: &Timing, sample: &mut Sample<E>) -> Result<V
             all[job].times_ms.push(time);
             spent += time;
         }
-        let mean_ms = spent / ((round + 1) * jobs) as f64;
+        let mean_ms =
+            spent / all.iter().map(|samples| samples.times_ms.len()).sum::<usize>() as f64;
         let least = if mean_ms < LONG_MS { RACE_ROUNDS.0 } else { LONG_RACE_ROUNDS };
+        if timing.is_final && round + 1 >= least {
+            let best_ms = all.iter().filter_map(Samples::median).fold(f64::INFINITY, f64::min);
+            order.retain(|job| !is_beaten(&all[*job].times_ms, best_ms));
+        }
         let steady =
-            round + 1 >= 2 * least && all.iter().all(|samples| is_steady(&samples.times_ms));
+            round + 1 >= 2 * least && order.iter().all(|job| is_steady(&all[*job].times_ms));
         if timing.repeats.is_none() && round + 1 >= least && (spent > RACE_MS || steady) {
             break;
         }
@@ -131,9 +149,9 @@ pub(crate) fn prolong<E>(all: &mut [Samples], sample: &mut Sample<E>) -> Result<
 mod tests {
     use super::*;
 
-    fn sampled(times: &[f64], slow_ms: Option<f64>) -> Result<Samples, ()> {
+    fn sampled(times: &[f64], best_ms: Option<f64>) -> Result<Samples, ()> {
         let mut times = times.iter().cycle();
-        trial(&Timing::default(), 100.0, slow_ms, &mut |_| Ok(*times.next().unwrap()))
+        trial(&Timing::default(), 100.0, best_ms, &mut |_| Ok(*times.next().unwrap()))
     }
 
     #[test]
@@ -145,10 +163,10 @@ mod tests {
     #[test]
     fn a_clearly_slow_job_is_cut_short_but_one_hiccup_is_forgiven() {
         assert_eq!(
-            sampled(&[9.0], Some(2.0)).unwrap(),
+            sampled(&[9.0], Some(1.0)).unwrap(),
             Samples { times_ms: vec![9.0], cut_short: true, processor: None }
         );
-        assert!(!sampled(&[7.0, 1.0, 1.0, 1.0], Some(2.0)).unwrap().cut_short);
+        assert!(!sampled(&[7.0, 1.0, 1.0, 1.0], Some(1.0)).unwrap().cut_short);
     }
 
     #[test]
@@ -176,6 +194,13 @@ mod tests {
             prolong::<()>(&mut all, &mut |_| Ok(time)).unwrap();
             assert_eq!(all[0].times_ms.len(), count);
         }
+    }
+
+    #[test]
+    fn a_beaten_finalist_drops_out_but_a_close_one_does_not() {
+        let timing = Timing { repeats: Some(32), is_final: true, ..Timing::default() };
+        let all = race::<()>(3, &timing, &mut |job| Ok([1.0, 1.05, 1.2][job])).unwrap();
+        assert_eq!(Vec::from_iter(all.iter().map(|samples| samples.times_ms.len())), [32, 32, 9]);
     }
 
     #[test]

@@ -82,7 +82,7 @@ impl CodeKey {
             self.system_headers.iter().map(include).chain(names.iter().map(question)),
         );
         let options = without_macros(&program.options);
-        Program { options, ..Program::of_text("probe", &(text + kernel), program.language) }
+        Program { options, ..Program::of_text("probe", &(text + &kernel), program.language) }
     }
 }
 

@@ -36,6 +36,8 @@ pub(super) enum Request {
     /// Describes the stand-in for the CUDA cards of a compute capability. The worker then only compiles.
     Architecture(u32),
     Open(Box<Device>),
+    /// Says that the worker will not only compile, so that it can get the device ready meanwhile.
+    ExpectLaunches,
     Build(Digest, Program),
     Load(Digest, Binary),
     /// Asks for a program's binary again, in case a launch has compiled more of it.
@@ -52,8 +54,8 @@ pub(super) enum Request {
     Launch(Job, Staging),
     /// Waits until the worker has the device to itself, for the `Time` that must follow.
     AwaitTurn,
-    /// Times the job that was launched last. Sampling may stop early if it takes more than this
-    /// many milliseconds.
+    /// Times the job that was launched last. Sampling may stop early if it is clearly behind one that
+    /// takes this many milliseconds.
     Time(Timing, Option<f64>),
     /// Compares an output with the data of this name.
     Compare(Expectation, Digest),

@@ -35,8 +35,8 @@ impl<'a> CkRunner<'a> {
         }
     }
 
-    fn measure(&self, tried: &mut SweepTrial, slow_ms: Option<f64>) -> Result<()> {
-        let sampling = Sampling { slow_ms, ..self.sampling.clone() };
+    fn measure(&self, tried: &mut SweepTrial, best_ms: Option<f64>) -> Result<()> {
+        let sampling = Sampling { best_ms, ..self.sampling.clone() };
         let FinishedRun { run, report, .. } = self.finish(&tried.trial.params, &sampling)?;
         run.times.sampled.add_to(tried);
         (tried.run, tried.trial.printed) = (Some(run.times.node), run.printed);
@@ -76,7 +76,7 @@ impl Runner for CkRunner<'_> {
     fn batch(&self, variants: Vec<Values>) -> Result<Batch<'_>> {
         let build = |params: &Values| self.pipeline(params)?.built().map(drop);
         let cx = self.plain.pipeline.cx;
-        timed::batch(cx, &variants, build, move |tried, slow_ms| self.measure(tried, slow_ms))
+        timed::batch(cx, &variants, build, move |tried, best_ms| self.measure(tried, best_ms))
     }
 
     fn race(&self, finalists: Vec<Values>, timing: &Timing) -> Result<RaceResult> {

@@ -1,7 +1,7 @@
 //! A T1 kernel's arguments and references.
 
 use anyhow::{Context, Result};
-use graphrun_kernels::{Access, Element, Expectation, Language, Scaling, Tolerance};
+use graphrun_kernels::{Access, Element, Expectation, Scaling, Tolerance};
 use graphrun_tune::Value;
 
 use super::fill::DataReader;

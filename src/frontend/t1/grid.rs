@@ -1,7 +1,6 @@
 //! The sizes of a T1 kernel's launch, which KTT and Kernel Tuner read from different keys.
 
 use anyhow::Result;
-use graphrun_kernels::Language;
 use graphrun_tune::Value;
 
 use super::fill::DataReader;

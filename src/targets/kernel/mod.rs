@@ -19,6 +19,7 @@ mod prebuild;
 mod recipe;
 mod runner;
 mod sanitize;
+mod seats;
 mod show;
 
 pub use declared::{

@@ -19,16 +19,19 @@ use super::nodes::reference::{self, References};
 use super::nodes::run::{RunOutput, RunPurpose, Runnable};
 use super::nodes::same_code::rough_key;
 use super::nodes::validate::validate;
+use super::seats::Seats;
 use crate::input::Values;
 use crate::recipe::{Context, SideRecord};
 use crate::results::{Metrics, Referee, excerpt};
 use crate::sweep::{
-    Batch, CheckTests, Delivery, Draw, EnergyUse, Finding, KernelCode, Probe, ProblemOf,
-    RaceResult, RunTrial, Runner, Settings, SlowMs, SweepTrial, catch_fault, fault,
+    Batch, BestMs, CheckTests, Delivery, Draw, EnergyUse, Finding, KernelCode, Probe, ProblemOf,
+    RaceResult, RunTrial, Runner, Settings, SweepTrial, catch_fault, fault,
 };
 
 /// The most bytes that all workers together should spend on copies of a problem's data.
 const MOST_HELD_BYTES: u64 = 16 << 30;
+/// The workers that keep a device busy, if others compile: while one times, these check their answers.
+const LAUNCHERS: usize = 4;
 /// How many lines of the compiler's warnings about a winner are shown. `results.json` has them all.
 const MOST_WARNINGS: usize = 12;
 
@@ -54,10 +57,15 @@ pub struct KernelRunner<'a> {
 impl Runner for KernelRunner<'_> {
     fn batch(&self, variants: Vec<Values>) -> Result<Batch<'_>> {
         let variants = self.variants(variants)?;
-        let at_once = self.workers_that_fit(&variants);
+        let (jobs, fitting) = (self.cx.run.jobs, self.workers_that_fit(&variants));
+        let (at_once, seats) = match self.pool.compiles_apart() {
+            true => (jobs, fitting.min(LAUNCHERS * self.pool.equals().len())),
+            false => (fitting, fitting),
+        };
+        let seats = Arc::new(Seats::new(seats));
         // When memory allows only a few launches at once, every worker can still compile ahead. But
         // a driver that compiles at the launch must launch in the worker that built the program.
-        if at_once < self.cx.run.jobs && !self.pool.device().compiles_at_launch {
+        if at_once < jobs && !self.pool.device().compiles_at_launch {
             self.cx.scope.map(&variants, usize::MAX, |variant| {
                 catch_fault(
                     self.within_limits(variant, None, |lease| {
@@ -68,10 +76,16 @@ impl Runner for KernelRunner<'_> {
             })?;
         }
         let trial = |variant: Variant| -> RunTrial<'_> {
-            Box::new(move |tried, slow_ms| {
+            let seats = Arc::clone(&seats);
+            Box::new(move |tried, best_ms| {
                 tried.trial.params = variant.params.clone();
                 let outcome = self.within_limits(&variant, tried.deadline, |lease| {
-                    self.measure(lease, &variant, tried, slow_ms)
+                    let runnable = self.prepare(lease, &variant)?;
+                    seats.take(|| {
+                        let measured = self.measure(lease, (&variant, runnable), tried, best_ms);
+                        lease.give_back();
+                        measured
+                    })
                 });
                 if outcome.as_ref().is_err_and(|error| error.is::<GivenUp>()) {
                     tried.is_abandoned = true;
@@ -330,11 +344,10 @@ impl<'a> KernelRunner<'a> {
     fn measure(
         &self,
         lease: &mut Lease,
-        variant: &Variant,
+        (variant, runnable): (&Variant, Runnable),
         evaluated: &mut SweepTrial,
-        slow_ms: SlowMs,
+        best_ms: BestMs,
     ) -> Result<()> {
-        let runnable = self.prepare(lease, variant)?;
         let Settings { timing, timings_only, needs_resources, energy, .. } = &*self.settings;
         if *needs_resources && let Some((spec, scope)) = self.variants.formulas(&variant.params)? {
             evaluated.trial.resources = runnable.resources(lease)?;
@@ -344,7 +357,7 @@ impl<'a> KernelRunner<'a> {
             }
         }
         let purpose = if !self.is_only_variant || *timings_only {
-            RunPurpose::Trial { timing, slow_ms }
+            RunPurpose::Trial { timing, best_ms }
         } else {
             RunPurpose::Both(timing)
         };

@@ -105,7 +105,7 @@ pub fn batch<'a>(
     measure: impl Fn(&mut SweepTrial, Option<f64>) -> Result<()> + Copy + Send + Sync + 'a,
 ) -> Result<Batch<'a>> {
     cx.scope.map(variants, usize::MAX, |params| catch_fault(build(params)))?;
-    let trial = |_| -> RunTrial<'a> { Box::new(move |tried, slow_ms| measure(tried, slow_ms())) };
+    let trial = |_| -> RunTrial<'a> { Box::new(move |tried, best_ms| measure(tried, best_ms())) };
     Ok(Batch { trials: variants.iter().map(trial).collect(), at_once: 1 })
 }
 
@@ -115,16 +115,16 @@ pub fn samples(
     timing: &Timing,
     is_tuned: bool,
     first: Run,
-    slow_ms: Option<f64>,
+    best_ms: Option<f64>,
     mut run: impl FnMut() -> Result<Run>,
 ) -> Result<Sampled> {
     if !is_tuned {
         let mut first = Some(first);
         return Ok(in_turns(1, timing, |_| first.take().map_or_else(&mut run, Ok))?.remove(0));
     }
-    let (first_ms, slow_ms) = (first.wall_ms, slow_ms.filter(|_| first.own_ms.is_none()));
+    let (first_ms, best_ms) = (first.wall_ms, best_ms.filter(|_| first.own_ms.is_none()));
     let mut runs = vec![first];
-    let samples = sampling::trial(timing, first_ms, slow_ms, &mut |_| noted(&mut runs, run()))?;
+    let samples = sampling::trial(timing, first_ms, best_ms, &mut |_| noted(&mut runs, run()))?;
     Ok(Sampled::new(samples, &runs))
 }
 

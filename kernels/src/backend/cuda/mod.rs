@@ -6,6 +6,7 @@ pub(crate) mod compile;
 pub(crate) mod devices;
 mod driver;
 mod graph;
+mod helpers;
 mod launch;
 pub(crate) mod nvcc;
 pub(crate) mod nvrtc;

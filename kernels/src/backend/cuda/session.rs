@@ -1,7 +1,7 @@
 //! CUDA's implementation of the back-end traits.
 //!
-//! Compiling needs no context, and making one takes long. So a thread makes the context while the
-//! worker compiles its first program, and a program is loaded when it is first used.
+//! Compiling needs no context, and making one takes long. So a worker that only compiles makes
+//! none, another makes it in a thread, and a program is loaded when it is first used.
 
 use std::cell::{Cell, OnceCell};
 use std::collections::{BTreeMap, HashMap};
@@ -16,6 +16,7 @@ use super::compile::{Compiler, Listing};
 use super::devices;
 use super::driver::{Address, Driver, Error, Handle, Owned, STREAM, check, driver, unless_refused};
 use super::graph::Graph;
+use super::helpers::{COUNT_EQUAL, Helper};
 use super::launch::{BoundKernel, allow_shared};
 use crate::backend::nvidia::PAUSE;
 use crate::backend::nvidia::cubin;
@@ -40,22 +41,17 @@ impl Backend for Cuda {
     }
 
     fn open(device: Device) -> Result<CudaSession> {
-        let (driver, listed) = (driver()?, device.clone());
-        let starting = std::thread::spawn(move || {
-            devices::confirm(driver, &listed)?;
-            let (mut context, ordinal) = (0, listed.position[1] as c_int);
-            // SAFETY: the pointer outlives the call, and the driver checks the ordinal.
-            check(unsafe { (driver.cuDevicePrimaryCtxRetain)(&mut context, ordinal) })?;
-            Ok(context)
-        });
+        let driver = driver()?;
         let (toolkit, nvrtc) = devices::toolkit_of(driver, &device)?;
         Ok(CudaSession {
             compiler: Compiler::new(&toolkit, nvrtc, &device)?,
             device,
             driver,
-            starting: Some(starting).into(),
+            starting: Cell::new(None),
+            has_started: false.into(),
             is_idle: true.into(),
             pause: OnceCell::new(),
+            comparer: OnceCell::new(),
         })
     }
 }
@@ -66,10 +62,12 @@ pub(crate) struct CudaSession {
     driver: &'static Driver,
     /// The thread that makes the context, until the context is first needed.
     starting: Cell<Option<JoinHandle<Result<Handle>>>>,
+    has_started: Cell<bool>,
     /// Whether nothing has been launched since the last wait.
     is_idle: Cell<bool>,
-    /// The kernel of [`PAUSE`] with its module, if the driver takes it.
-    pause: OnceCell<Option<(BoundKernel, Owned<Handle>)>>,
+    /// graphrun's own kernels, if the driver takes them.
+    pause: OnceCell<Option<Helper>>,
+    comparer: OnceCell<Option<Helper>>,
 }
 
 pub(crate) struct Module {
@@ -156,22 +154,6 @@ impl CudaSession {
         Ok(unless_refused(counted)?.map(|()| share))
     }
 
-    fn load_pause(&self) -> Option<(BoundKernel, Owned<Handle>)> {
-        let (driver, mut function) = (self.driver, 0);
-        // SAFETY: the text ends with a NUL, and the driver copies it.
-        let load = |handle: &mut Handle| unsafe {
-            (driver.cuModuleLoadData)(handle, PAUSE.as_ptr().cast())
-        };
-        let module = Owned::new(load, driver.cuModuleUnload).ok()?;
-        // SAFETY: the module is loaded, and the name ends with a NUL.
-        check(unsafe {
-            (driver.cuModuleGetFunction)(&mut function, module.value, c"pause".as_ptr())
-        })
-        .ok()?;
-        let launch = Launch::new("pause", vec![1], None, Vec::new());
-        Some((BoundKernel::new(driver, function, &launch, &HashMap::new()).ok()?, module))
-    }
-
     fn mark(&self) -> Result<Owned<Handle>, Error> {
         // SAFETY: the pointer outlives the call.
         let create = |event: &mut Handle| unsafe { (self.driver.cuEventCreate)(event, 0) };
@@ -207,7 +189,20 @@ impl Session for CudaSession {
         &self.device
     }
 
+    fn start_opening(&self) {
+        let (driver, listed) = (self.driver, self.device.clone());
+        self.starting.set(Some(std::thread::spawn(move || {
+            devices::confirm(driver, &listed)?;
+            let (mut context, ordinal) = (0, listed.position[1] as c_int);
+            // SAFETY: the pointer outlives the call, and the driver checks the ordinal.
+            check(unsafe { (driver.cuDevicePrimaryCtxRetain)(&mut context, ordinal) })?;
+            Ok(context)
+        })));
+        self.has_started.set(true);
+    }
+
     fn wait_until_open(&self) -> Result<()> {
+        (!self.has_started.get()).then(|| self.start_opening());
         let Some(starting) = self.starting.take() else { return Ok(()) };
         let context = starting.join().map_err(|_| anyhow!("the driver's thread has failed"))?;
         let context = context.with_context(|| format!("cannot open {}", self.device.name))?;
@@ -268,6 +263,24 @@ impl Session for CudaSession {
         Ok(check(unsafe {
             (self.driver.cuMemcpyDtoDAsync_v2)(to.address, from.address, size, STREAM)
         })?)
+    }
+
+    fn are_surely_equal(&self, a: &Memory, b: &Memory, size: usize) -> Result<bool, DeviceError> {
+        const THREADS: usize = 1 << 17;
+        let comparer =
+            self.comparer.get_or_init(|| Helper::load(self.driver, COUNT_EQUAL, c"count_equal"));
+        let Some(comparer) = comparer.as_ref().filter(|_| size.is_multiple_of(4)) else {
+            return Ok(false);
+        };
+        let (mut count, mut bytes) = (self.allocate(8)?, [0; 8]);
+        self.write(&mut count, 0, &bytes)?;
+        comparer.enqueue(
+            self.driver,
+            THREADS,
+            &[a.address, b.address, size as u64, count.address],
+        )?;
+        self.read(&count, 0, &mut bytes)?;
+        Ok(u64::from_le_bytes(bytes) == size as u64)
     }
 
     fn fill(&self, to: &mut Memory, pattern: &[u8], size: usize) -> Result<(), DeviceError> {
@@ -333,8 +346,8 @@ impl Session for CudaSession {
     }
 
     fn pause(&self) -> Result<(), DeviceError> {
-        let pause = self.pause.get_or_init(|| self.load_pause());
-        pause.iter().try_for_each(|(kernel, _)| kernel.enqueue(self.driver, STREAM))
+        let pause = self.pause.get_or_init(|| Helper::load(self.driver, PAUSE, c"pause"));
+        pause.iter().try_for_each(|pause| pause.enqueue(self.driver, 1, &[]))
     }
 
     fn launch(&self, launched: &Launchable) -> Result<Marks, DeviceError> {

@@ -26,11 +26,14 @@ foreign_library!(Settings {
     nvmlDeviceGetApplicationsClock(usize, c_int, *mut u32);
     nvmlDeviceGetDefaultApplicationsClock(usize, c_int, *mut u32);
     nvmlDeviceGetClockInfo(usize, c_int, *mut u32);
+    nvmlDeviceGetMaxClockInfo(usize, c_int, *mut u32);
 });
 
 /// The numbers of two clocks, and the bit that says that the user has locked them.
 const CLOCKS: [(c_int, &str); 2] = [(0, "cores"), (2, "memory")];
 const LOCKED: u64 = 0x2;
+/// A card under load names a reason all the time, and counts as throttled only below this share of its clock.
+const FULL_SPEED: f64 = 0.95;
 
 const FILE: &str = "libnvidia-ml.so.1";
 
@@ -46,6 +49,7 @@ const THROTTLE_REASONS: [(u64, &str); 6] = [
 
 pub(crate) struct Sensors {
     library: Library,
+    settings: Option<Settings>,
     read_reasons: unsafe extern "C" fn(usize, *mut u64) -> c_int,
     /// What the kernels run on: the card, or a MIG device, which is a part of it.
     device: usize,
@@ -89,7 +93,13 @@ impl Sensors {
         let (find_card, mut card) = (library.nvmlDeviceGetDeviceHandleFromMigDeviceHandle, 0);
         // SAFETY: the handle is NVML's, and the pointer outlives the call. NVML refuses a whole card.
         let is_part = unsafe { find_card(device, &mut card) } == 0;
-        Ok(Self { library, read_reasons, device, card: if is_part { card } else { device } })
+        Ok(Self {
+            library,
+            settings: Settings::open(FILE).ok(),
+            read_reasons,
+            device,
+            card: if is_part { card } else { device },
+        })
     }
 
     /// The millijoules that the card has used so far. The count moves about ten times a second.
@@ -114,19 +124,25 @@ impl Sensors {
         bits
     }
 
+    fn mhz(
+        &self,
+        get: unsafe extern "C" fn(usize, c_int, *mut u32) -> c_int,
+        clock: c_int,
+    ) -> Option<u32> {
+        let mut mhz = 0;
+        // SAFETY: the handle is NVML's, and the pointer outlives the call.
+        (unsafe { get(self.card, clock, &mut mhz) } == 0).then_some(mhz)
+    }
+
     fn power_settings(&self) -> Option<String> {
-        let (nvml, mut milliwatts) = (Settings::open(FILE).ok()?, 0);
+        let (nvml, mut milliwatts) = (self.settings.as_ref()?, 0);
         // SAFETY: the handle is NVML's, and the pointer outlives the call.
         let status = unsafe { (nvml.nvmlDeviceGetEnforcedPowerLimit)(self.card, &mut milliwatts) };
         let mut parts = Vec::from_iter(
             (status == 0).then(|| format!("a power limit of {} W", milliwatts / 1000)),
         );
         for (clock, name) in CLOCKS {
-            let read = |get: unsafe extern "C" fn(usize, c_int, *mut u32) -> c_int| {
-                let mut mhz = 0;
-                // SAFETY: the handle is NVML's, and the pointer outlives the call.
-                (unsafe { get(self.card, clock, &mut mhz) } == 0).then_some(mhz)
-            };
+            let read = |get| self.mhz(get, clock);
             // NVML does not tell what a clock is locked to, but a locked clock stays there.
             let chosen = match read(nvml.nvmlDeviceGetApplicationsClock) {
                 chosen if chosen != read(nvml.nvmlDeviceGetDefaultApplicationsClock) => chosen,
@@ -142,7 +158,13 @@ impl Sensors {
     /// What is holding the card's clocks down at this moment, if anything is.
     pub fn throttled_by(&self) -> Option<&'static str> {
         let bits = self.clock_reasons();
-        THROTTLE_REASONS.iter().find(|(mask, _)| bits & mask != 0).map(|(_, reason)| *reason)
+        let (_, reason) = THROTTLE_REASONS.iter().find(|(mask, _)| bits & mask != 0)?;
+        let share = self.settings.as_ref().and_then(|nvml| {
+            let [now, most] = [nvml.nvmlDeviceGetClockInfo, nvml.nvmlDeviceGetMaxClockInfo]
+                .map(|get| self.mhz(get, CLOCKS[0].0));
+            Some(f64::from(now?) / f64::from(most?))
+        });
+        share.is_none_or(|share| share < FULL_SPEED).then_some(reason)
     }
 
     /// How many processes have the device open for computing.

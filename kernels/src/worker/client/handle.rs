@@ -182,6 +182,11 @@ impl Worker {
         ask!(self, Request::Open(device.clone().into()), Reply::Done => ())
     }
 
+    /// Has the worker get its device ready while it does other things.
+    pub(super) fn expect_launches(&mut self) -> Result<(), DeviceError> {
+        ask!(self, Request::ExpectLaunches, Reply::Done => ())
+    }
+
     /// Whether the worker holds the program or data of this name.
     pub fn holds(&self, name: Digest) -> bool {
         self.held.contains(&name)
@@ -273,16 +278,16 @@ impl Worker {
     }
 
     /// Times the job that was launched last, while no other work runs on the device. Sampling may
-    /// stop early if the job takes more than `slow_ms`, which is asked for after the wait for the
+    /// stop early if the job is clearly behind `best_ms`, which is asked for after the wait for the
     /// device, since other variants are timed meanwhile. The outputs of a large job are lost.
     pub fn time(
         &mut self,
         timing: &Timing,
-        slow_ms: impl FnOnce() -> Option<f64>,
+        best_ms: impl FnOnce() -> Option<f64>,
     ) -> Result<Timed, DeviceError> {
         self.launched.take_if(|(job, _)| job.is_large());
         ask!(self, Request::AwaitTurn, Reply::Done => ())?;
-        ask!(self, Request::Time(timing.clone(), slow_ms()), Reply::Timed(timed) => timed)
+        ask!(self, Request::Time(timing.clone(), best_ms()), Reply::Timed(timed) => timed)
     }
 
     /// Compares an output of the last launch with a reference that the worker holds.

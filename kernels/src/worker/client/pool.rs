@@ -25,6 +25,9 @@ pub struct Pool {
     starter: Arc<Starter>,
     /// The local workers that no lease is using.
     idle: Mutex<Vec<Worker>>,
+    /// The idle ones among those that only compile.
+    compilers: Mutex<Vec<Worker>>,
+    has_launcher: AtomicBool,
     remote: Option<Arc<RemoteWorkers>>,
     leases: AtomicUsize,
     has_device_changed: AtomicBool,
@@ -57,8 +60,8 @@ impl Pool {
         let (device, opened) = (equals[0].clone(), AtomicUsize::new(0));
         let remote = launcher.remote.then(|| RemoteWorkers::new(workers));
         let starter = Arc::new(Starter { launcher, selector, device, equals, opened });
-        let (idle, leases, has_device_changed) = Default::default();
-        Self { starter, idle, remote, leases, has_device_changed }
+        let (idle, compilers, has_launcher, leases, has_device_changed) = Default::default();
+        Self { starter, idle, compilers, has_launcher, remote, leases, has_device_changed }
     }
 
     /// The device that the workers open.
@@ -71,6 +74,12 @@ impl Pool {
         &self.starter.equals
     }
 
+    /// Whether compiling has workers of its own. A GPU's driver starts its contexts one after the
+    /// other, and slowly, so only the few workers that launch should have one.
+    pub fn compiles_apart(&self) -> bool {
+        self.remote.is_none() && self.device().language.features().compiles_without_device
+    }
+
     /// Whether a worker has found another device, or another compiler, in place of the pool's.
     pub fn has_device_changed(&self) -> bool {
         self.has_device_changed.load(Ordering::Relaxed)
@@ -78,7 +87,8 @@ impl Pool {
 
     /// Adds a worker that is running already, if it can open the device.
     pub fn adopt(&self, worker: Worker) {
-        match (self.starter.open(worker), &self.remote) {
+        self.has_launcher.store(true, Ordering::Relaxed);
+        match (self.starter.open(worker, true), &self.remote) {
             (Ok(worker), Some(remote)) => remote.put(worker, None),
             (opened, _) => self.idle.lock().extend(opened),
         }
@@ -91,6 +101,7 @@ impl Pool {
             pool: self,
             number,
             worker: None,
+            only_compiles: false,
             needs_unused_worker: false,
             deadline: None,
             compile_seconds: None,
@@ -104,18 +115,19 @@ impl Pool {
 }
 
 impl Starter {
-    fn start(&self) -> Result<Worker, DeviceError> {
-        self.open(Worker::start(&self.launcher)?)
+    fn start(&self, launches: bool) -> Result<Worker, DeviceError> {
+        self.open(Worker::start(&self.launcher)?, launches)
     }
 
     /// Replaces the process behind a remote worker's relay.
     fn renew(&self, mut worker: Worker) -> Result<Worker, DeviceError> {
         worker.renew()?;
-        self.open(worker)
+        self.open(worker, true)
     }
 
-    fn open(&self, mut worker: Worker) -> Result<Worker, DeviceError> {
-        let wanted = &self.equals[self.opened.fetch_add(1, Ordering::Relaxed) % self.equals.len()];
+    fn open(&self, mut worker: Worker, launches: bool) -> Result<Worker, DeviceError> {
+        let wanted = &self.equals
+            [self.opened.fetch_add(launches.into(), Ordering::Relaxed) % self.equals.len()];
         let mut open = || {
             // Listing CUDA's devices takes long, and compiling does not have to wait for it.
             if !self.launcher.remote && self.device.language.features().compiles_without_device {
@@ -151,7 +163,7 @@ impl Starter {
             };
             worker.open(&devices[index])
         };
-        match open() {
+        match open().and_then(|()| if launches { worker.expect_launches() } else { Ok(()) }) {
             Ok(()) => Ok(worker),
             Err(DeviceError::Crashed(log)) => {
                 Err(DeviceError::Lost(format!("a worker failed to start: {log}")))
@@ -164,6 +176,7 @@ impl Starter {
 impl Drop for Pool {
     fn drop(&mut self) {
         // This lets all workers end at the same time. Dropping them would wait for each in turn.
+        self.idle.get_mut().append(self.compilers.get_mut());
         self.idle.get_mut().iter_mut().for_each(Worker::close_input);
         // A GPU's driver takes seconds to destroy its contexts, one after the other. The workers
         // need only a moment to remove their folders, and can end by themselves.
@@ -179,6 +192,7 @@ pub struct Lease<'a> {
     pool: &'a Pool,
     number: usize,
     worker: Option<Worker>,
+    only_compiles: bool,
     needs_unused_worker: bool,
     /// When work is given up, and how long one compilation may take. Either ends in [`GivenUp`].
     pub deadline: Option<Instant>,
@@ -211,10 +225,38 @@ impl Lease<'_> {
         self.worker.as_ref()
     }
 
-    fn give_back(&mut self) {
+    /// Lets other leases use the worker.
+    pub fn give_back(&mut self) {
         if let Some(worker) = self.worker.take().filter(|worker| worker.jobs_run < MOST_JOBS) {
-            self.pool.idle.lock().push(worker);
+            self.idle().lock().push(worker);
         }
+    }
+
+    fn idle(&self) -> &Mutex<Vec<Worker>> {
+        if self.only_compiles { &self.pool.compilers } else { &self.pool.idle }
+    }
+
+    /// Like [`Self::attempt`], for work that only compiles.
+    pub fn compile<T>(
+        &mut self,
+        work: impl FnMut(&mut Worker) -> Result<T, DeviceError>,
+    ) -> Result<Result<T, Fault>> {
+        if !self.pool.compiles_apart() {
+            return self.attempt(work);
+        }
+        let mut own = self.pool.lease();
+        (own.only_compiles, own.deadline, own.compile_seconds) =
+            (true, self.deadline, self.compile_seconds);
+        let pool = self.pool;
+        std::thread::scope(|threads| {
+            // The device gets ready during the first build. Whoever needs it next finds out if that fails.
+            if !pool.device().is_architecture() && !pool.has_launcher.swap(true, Ordering::Relaxed)
+            {
+                threads
+                    .spawn(|| pool.starter.start(true).map(|worker| pool.idle.lock().push(worker)));
+            }
+            own.attempt(work)
+        })
     }
 
     /// Does `work`, which must be safe to repeat, and decides who is to blame if it fails. The
@@ -301,17 +343,17 @@ impl Lease<'_> {
     }
 
     fn worker(&mut self, new: bool) -> Result<&mut Worker, DeviceError> {
-        let Pool { starter, idle, remote, .. } = self.pool;
+        let (Pool { starter, remote, .. }, launches) = (self.pool, !self.only_compiles);
         let worker = match (self.worker.take(), remote) {
             (Some(worker), _) => worker,
-            (None, None) if new => starter.start()?,
+            (None, None) if new => starter.start(launches)?,
             (None, None) => {
-                let at_hand = idle.lock().pop();
-                at_hand.map_or_else(|| starter.start(), Ok)?
+                let at_hand = self.idle().lock().pop();
+                at_hand.map_or_else(|| starter.start(launches), Ok)?
             }
             (None, Some(remote)) => {
                 let shared = Arc::clone(starter);
-                let worker = remote.take(self.number, move || Ok(shared.start()?))?;
+                let worker = remote.take(self.number, move || Ok(shared.start(true)?))?;
                 let most = if new { 1 } else { MOST_JOBS };
                 if worker.jobs_run < most { worker } else { starter.renew(worker)? }
             }

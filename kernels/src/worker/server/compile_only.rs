@@ -25,7 +25,10 @@ impl CompileOnly {
             Request::Build(_, program) => {
                 Reply::Built(self.0.as_ref().context("no device is open")?.build(&program)?)
             }
-            Request::KeepOnly(_) | Request::Canary => Reply::Done,
+            Request::KeepOnly(_)
+            | Request::ExpectLaunches
+            | Request::Patience(_)
+            | Request::Canary => Reply::Done,
             _ => return Err(anyhow!("this needs the card itself, so drop --arch").into()),
         })
     }

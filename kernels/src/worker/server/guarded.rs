@@ -5,9 +5,9 @@
 
 use anyhow::anyhow;
 
+use super::originals::Content;
 use crate::backend::traits::Session;
-use crate::model::argument::{Access, Buffer, Storage};
-use crate::model::device::DeviceKind;
+use crate::model::argument::{Buffer, Storage};
 use crate::model::fault::{DeviceError, Fault, Status};
 use crate::model::staging::Poison;
 
@@ -23,8 +23,6 @@ pub(super) struct GuardedBuffer<S: Session> {
     whole: Option<S::Memory>,
     /// What the guard zones before and after the buffer must hold.
     guards: [Vec<u8>; 2],
-    /// A copy of an `inout` buffer's content, which is faster to restore from than the host's.
-    initial: Option<S::Memory>,
     /// Further copies for the runs of a batch, and the allocations that they are parts of.
     copies: Vec<S::Memory>,
     allocations: Vec<S::Memory>,
@@ -44,7 +42,6 @@ impl<S: Session> GuardedBuffer<S> {
             inner,
             whole: None,
             guards: Default::default(),
-            initial: None,
             copies: Vec::new(),
             allocations: Vec::new(),
         };
@@ -71,17 +68,12 @@ impl<S: Session> GuardedBuffer<S> {
         let marker = poison.numbered_pattern(&spec.element, 1 + (number % 60) as u8);
         let guards = spec.guard_zones(device).map(|bytes| marker.repeat(bytes / marker.len()));
         let [before, after] = guards.each_ref().map(Vec::len);
-        // A simulator's addresses tell the buffers apart only if each buffer is one allocation.
-        let has_own_memory = device.kind != DeviceKind::Cpu && !device.is_simulator;
         let allocate = || {
             let mut whole = session.allocate(before + size + after)?;
             session.write(&mut whole, 0, &guards[0])?;
             session.write(&mut whole, before + size, &guards[1])?;
             let inner = session.slice(&whole, before..before + size)?;
-            let initial = (spec.access == Access::InOut && has_own_memory)
-                .then(|| session.allocate(size))
-                .transpose()?;
-            anyhow::Ok(Self { whole: Some(whole), guards, initial, ..unguarded(inner) })
+            anyhow::Ok(Self { whole: Some(whole), guards, ..unguarded(inner) })
         };
         allocate().map_err(|error| {
             anyhow!("the device has no room for the {size} bytes of {}: {error}", spec.name).into()
@@ -118,23 +110,16 @@ impl<S: Session> GuardedBuffer<S> {
         self.allocations.clear();
     }
 
-    /// Sets the buffer's content.
-    pub fn upload(&mut self, session: &S, content: &[u8]) -> Result<(), DeviceError> {
+    /// Sets the content of the buffer and of its copies.
+    pub fn set(&mut self, session: &S, content: &Content<S>) -> Result<(), DeviceError> {
         let (name, size) = (&self.spec.name, self.spec.size());
-        if content.len() != size {
-            let given = content.len();
+        if content.bytes.len() != size {
+            let given = content.bytes.len();
             return Err(anyhow!("{name} needs {size} bytes of data, and got {given}").into());
         }
-        let mut copies = std::iter::once(&mut self.inner).chain(&mut self.initial);
-        copies.try_for_each(|memory| session.write(memory, 0, content))
-    }
-
-    /// Gives the buffer the content that was uploaded before.
-    pub fn restore(&mut self, session: &S, content: &[u8]) -> Result<(), DeviceError> {
-        let size = self.spec.size();
-        match &self.initial {
-            Some(initial) => session.copy(initial, &mut self.inner, size)?,
-            None => session.write(&mut self.inner, 0, content)?,
+        match &content.on_device {
+            Some(original) if size > 0 => session.copy(original, &mut self.inner, size)?,
+            _ => session.write(&mut self.inner, 0, content.bytes)?,
         }
         self.copies.iter_mut().try_for_each(|copy| session.copy(&self.inner, copy, size))
     }
@@ -157,7 +142,17 @@ impl<S: Session> GuardedBuffer<S> {
     }
 
     /// The index of the first element that differs from `content`, if any does.
-    pub fn first_change(&self, session: &S, content: &[u8]) -> Result<Option<usize>, DeviceError> {
+    pub fn first_change(
+        &self,
+        session: &S,
+        content: &Content<S>,
+    ) -> Result<Option<usize>, DeviceError> {
+        if let Some(original) = &content.on_device
+            && session.are_surely_equal(original, &self.inner, self.spec.size())?
+        {
+            return Ok(None);
+        }
+        let content = content.bytes;
         let step = if self.whole.is_some() { PIECE } else { content.len().max(1) };
         let mut piece = vec![0; step.min(content.len())];
         for (before, offset) in content.chunks(step).zip((0..).step_by(step)) {

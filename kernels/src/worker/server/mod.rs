@@ -8,6 +8,7 @@ mod folder;
 mod guarded;
 mod local_memory;
 mod open_device;
+mod originals;
 mod output;
 mod prepared;
 mod processor;

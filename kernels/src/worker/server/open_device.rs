@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use graphrun_cache::Digest;
 
 use super::local_memory;
+use super::originals::{Content, Originals};
 use super::watchdog::Watchdog;
 use crate::backend::nvidia::nvml::Sensors;
 use crate::backend::traits::Session;
@@ -22,6 +23,7 @@ use crate::model::program::Binary;
 pub(super) struct OpenDevice<S: Session> {
     pub programs: HashMap<Digest, S::Program>,
     pub data: HashMap<Digest, (DataType, Vec<u8>)>,
+    pub originals: Originals<S>,
     /// The program that fills local memory.
     filler: OnceCell<S::Program>,
     /// Memory that is written to push everything else out of the device's cache.
@@ -34,7 +36,16 @@ pub(super) struct OpenDevice<S: Session> {
 impl<S: Session> OpenDevice<S> {
     pub fn new(session: S, watchdog: Watchdog) -> Self {
         let (programs, data, filler, flusher, sensors) = Default::default();
-        Self { programs, data, filler, flusher, sensors, session, watchdog }
+        Self {
+            programs,
+            data,
+            originals: Originals::new(),
+            filler,
+            flusher,
+            sensors,
+            session,
+            watchdog,
+        }
     }
 
     /// Whether the device is the host's own processor, which compiling and comparing use too.
@@ -90,8 +101,9 @@ impl<S: Session> OpenDevice<S> {
     }
 
     /// A buffer's initial content, or `None` if it starts out poisoned.
-    pub fn content(&self, buffer: &Buffer) -> Result<Option<&[u8]>> {
-        buffer.content.map(|name| Ok(self.data(name)?.bytes)).transpose()
+    pub fn content(&self, buffer: &Buffer) -> Result<Option<Content<'_, S>>, DeviceError> {
+        let content = |name| self.originals.content(&self.session, buffer, self.data(name)?.bytes);
+        buffer.content.map(content).transpose()
     }
 
     /// Loads the program that fills local memory from a stored binary. Without a binary that the

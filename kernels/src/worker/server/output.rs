@@ -32,6 +32,7 @@ impl Output {
     ) -> Result<Self, DeviceError> {
         let Buffer { name, element, layout, .. } = &buffer.spec;
         let (bytes, content) = (buffer.download(&device.session)?, device.content(&buffer.spec)?);
+        let content = content.map(|content| content.bytes);
         let shows_unwritten = content.is_none() && poison.is_marker();
         let (poison, size) = (poison.pattern(element), element.size());
         if !layout.is_dense() {

@@ -9,6 +9,7 @@ use super::batch::{Elapsed, MOST_JOINED, Stretch, run_kernels, runs_in_batch};
 use super::guarded::GuardedBuffer;
 use super::local_memory::LocalFiller;
 use super::open_device::OpenDevice;
+use super::originals::Content;
 use crate::backend::traits::Session;
 use crate::model::argument::{Access, Argument, Buffer, Layout, Storage};
 use crate::model::element::Element;
@@ -70,7 +71,7 @@ impl<S: Session> PreparedJobs<S> {
         for buffer in &mut self.buffers {
             let other = others.iter().find(|other| other.name == buffer.spec.name);
             match device.content(other.unwrap_or(&buffer.spec))? {
-                Some(content) => buffer.upload(&device.session, content)?,
+                Some(content) => buffer.set(&device.session, &content)?,
                 None => buffer.poison(&device.session, poison)?,
             }
         }
@@ -143,7 +144,7 @@ impl<S: Session> PreparedJobs<S> {
             let spec =
                 Buffer::new(&Argument::pointer_table(names), Element::U64, layout, Access::In);
             let mut table = GuardedBuffer::new(session, &spec, (Poison::Marker, 0), &[])?;
-            table.upload(session, &content)?;
+            table.set(session, &Content { bytes: &content, on_device: None })?;
             self.tables.push((table, content));
         }
         by_name.extend(
@@ -304,7 +305,7 @@ impl<S: Session> PreparedJobs<S> {
             let is_stale =
                 buffer.spec.access == Access::InOut || self.overwritten.contains(position);
             if let Some(content) = device.content(&buffer.spec)?.filter(|_| is_stale) {
-                buffer.restore(&device.session, content)?;
+                buffer.set(&device.session, &content)?;
             }
         }
         device.session.finish()
@@ -313,10 +314,10 @@ impl<S: Session> PreparedJobs<S> {
     /// Blames the variant if it has written to a guard zone or to a constant input.
     pub fn check_memory(&self, device: &OpenDevice<S>) -> Result<(), DeviceError> {
         let session = &device.session;
-        let check = |buffer: &GuardedBuffer<S>, content: Option<&[u8]>| {
+        let check = |buffer: &GuardedBuffer<S>, content: Option<Content<S>>| {
             buffer.check_guards(session)?;
             if let (Access::In, Some(content)) = (buffer.spec.access, content)
-                && let Some(index) = buffer.first_change(session, content)?
+                && let Some(index) = buffer.first_change(session, &content)?
             {
                 let name = &buffer.spec.name;
                 let log = format!("it changed its const input {name}, first at index {index}");
@@ -328,7 +329,9 @@ impl<S: Session> PreparedJobs<S> {
         for buffer in self.buffers.iter().filter(|_| !session.device().is_simulator) {
             check(buffer, device.content(&buffer.spec)?)?;
         }
-        self.tables.iter().try_for_each(|(table, content)| check(table, Some(content)))
+        self.tables
+            .iter()
+            .try_for_each(|(table, bytes)| check(table, Some(Content { bytes, on_device: None })))
     }
 
     /// After a job's first run, notes which writable inputs it wrote to, so that [`Self::reset`]
@@ -346,7 +349,7 @@ impl<S: Session> PreparedJobs<S> {
             let buffer = &self.buffers[position];
             if let (Access::Writable, Some(content)) =
                 (buffer.spec.access, device.content(&buffer.spec)?)
-                && buffer.first_change(&device.session, content)?.is_some()
+                && buffer.first_change(&device.session, &content)?.is_some()
             {
                 self.overwritten.insert(position);
             }

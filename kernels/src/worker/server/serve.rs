@@ -132,6 +132,10 @@ impl<B: Backend> Server<B> {
                 device.watchdog.set_patience(*patience);
                 return Ok(Reply::Done);
             }
+            (Request::ExpectLaunches, Some(device)) => {
+                device.session.start_opening();
+                return Ok(Reply::Done);
+            }
             (_, device) => device.as_mut().context("no device is open")?,
         };
         if !matches!(
@@ -158,6 +162,7 @@ impl<B: Backend> Server<B> {
             | Request::Architecture(_)
             | Request::Open(_)
             | Request::Patience(_)
+            | Request::ExpectLaunches
             | Request::Renew => Reply::Done,
             Request::AwaitTurn => {
                 self.turn = held;
@@ -189,6 +194,7 @@ impl<B: Backend> Server<B> {
                 self.launched = None;
                 device.programs.retain(|name, _| names.contains(name));
                 device.data.retain(|name, _| names.contains(name));
+                device.originals.retain(|name| names.contains(name));
                 Reply::Done
             }
             Request::Launch(job, staging) => {
@@ -197,10 +203,10 @@ impl<B: Backend> Server<B> {
                 self.launched = Some(launch);
                 Reply::Launched(launched)
             }
-            Request::Time(timing, slow_ms) => {
+            Request::Time(timing, best_ms) => {
                 let launch = self.launched.as_mut().context(NOT_LAUNCHED)?;
                 let mut prepared = launch.take_prepared(device)?;
-                Reply::Timed(time_trial(device, &mut prepared, &timing, launch.time_ms, slow_ms)?)
+                Reply::Timed(time_trial(device, &mut prepared, &timing, launch.time_ms, best_ms)?)
             }
             Request::Race(jobs, timing) => {
                 self.launched = None;
@@ -215,7 +221,10 @@ impl<B: Backend> Server<B> {
             }
             Request::Compare(expectation, reference) => {
                 let launch = self.launched.as_ref().context(NOT_LAUNCHED)?;
-                Reply::Compared(launch.compare(&expectation, device.data(reference)?)?)
+                let comparison = launch.compare(&expectation, device.data(reference)?)?;
+                // A kernel that is wrong may also have written anywhere.
+                device.originals.retain(|_| comparison.mismatch.is_none());
+                Reply::Compared(comparison)
             }
             Request::Output(name, range) => {
                 let output = self.launched.as_ref().context(NOT_LAUNCHED)?.output(&name)?;

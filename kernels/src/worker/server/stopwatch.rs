@@ -24,10 +24,11 @@ const CPU_OVERHEAD_MS: f64 = 0.2;
 const GPU_OVERHEAD_MS: f64 = 10.0;
 /// What the events around a single launch may add to its time.
 const EVENTS_MS: f64 = 0.005;
-/// A throttled card rests this long before its sample is taken again, and at most so often in one
-/// trial or race. A job that is throttled even then cannot run faster anywhere.
+/// A throttled card rests this long before its sample is taken again, and at most so often in a
+/// trial and in a race. A job that is throttled even then cannot run faster anywhere.
 const REST: Duration = Duration::from_millis(20);
-const MOST_RESTS: u32 = 10;
+const TRIAL_RESTS: u32 = 2;
+const RACE_RESTS: u32 = 10;
 /// The rounds for the finalists' warm times, and the milliseconds after which one round is enough.
 const WARM_ROUNDS: u32 = 5;
 const LONG_ROUND_MS: f64 = 20.0;
@@ -38,11 +39,11 @@ pub(super) fn time_trial<S: Session>(
     prepared: &mut PreparedJobs<S>,
     timing: &Timing,
     first_ms: f64,
-    slow_ms: Option<f64>,
+    best_ms: Option<f64>,
 ) -> Result<Timed, DeviceError> {
     let mut timed = on_one_clock(device, prepared, 1, timing, |watch| {
-        watch.slow_ms = slow_ms;
-        Ok(vec![sampling::trial(timing, first_ms, slow_ms, &mut |job| watch.sample(job))?])
+        (watch.best_ms, watch.rests_left) = (best_ms, TRIAL_RESTS);
+        Ok(vec![sampling::trial(timing, first_ms, best_ms, &mut |job| watch.sample(job))?])
     })?;
     Ok(timed.remove(0))
 }
@@ -56,6 +57,7 @@ pub(super) fn time_race<S: Session>(
 ) -> Result<Vec<Timed>, DeviceError> {
     let mut race = |timing: &Timing| {
         on_one_clock(device, prepared, jobs, timing, |watch| {
+            watch.rests_left = RACE_RESTS;
             let mut all = sampling::race(jobs, timing, &mut |job| watch.sample(job))?;
             if timing.repeats.is_none() && watch.meter.is_busy() {
                 sampling::prolong(&mut all, &mut |job| watch.sample(job))?;
@@ -64,7 +66,7 @@ pub(super) fn time_race<S: Session>(
         })
     };
     let mut timed = race(timing)?;
-    if timing.adds_warm_time && timing.is_cold(device.session.device()) {
+    if timing.is_final && timing.is_cold(device.session.device()) {
         let round_ms: f64 = timed.iter().flat_map(|timed| timed.measurements.get(TIME_MS)).sum();
         let repeats = Some(if round_ms > LONG_ROUND_MS { 1 } else { WARM_ROUNDS });
         let warm =
@@ -100,7 +102,7 @@ fn on_one_clock<S: Session>(
         prepared.end_batches();
         let meter = ProcessorMeter::new(jobs, device.is_host());
         let host_clock = timing.host_clock || timer_is_faulty;
-        let (batches, slow_ms, rests, throttled_by) = Default::default();
+        let (batches, best_ms, rests_left, throttled_by) = Default::default();
         let mut watch = Stopwatch {
             device,
             prepared,
@@ -108,8 +110,8 @@ fn on_one_clock<S: Session>(
             host_clock,
             meter,
             batches,
-            slow_ms,
-            rests,
+            best_ms,
+            rests_left,
             throttled_by,
         };
         match measure(&mut watch) {
@@ -151,9 +153,9 @@ struct Stopwatch<'a, S: Session> {
     meter: ProcessorMeter,
     /// The batch of each job that has had its first sample, if it needs one.
     batches: HashMap<usize, Option<Batch<S>>>,
-    /// The time above which a trial is cut short.
-    slow_ms: Option<f64>,
-    rests: u32,
+    /// The time of the best trial so far.
+    best_ms: Option<f64>,
+    rests_left: u32,
     /// What has throttled the card during a sample that was kept.
     throttled_by: Option<&'static str>,
 }
@@ -162,7 +164,7 @@ impl<S: Session> Stopwatch<'_, S> {
     /// Takes one sample of a job's time, in milliseconds. The first launch shows whether the job needs a batch.
     fn sample(&mut self, job: usize) -> Result<f64, Interruption> {
         let time_ms = self.undisturbed_sample(job)?;
-        let is_hopeless = sampling::is_hopeless(time_ms - EVENTS_MS, self.slow_ms);
+        let is_hopeless = sampling::is_hopeless(time_ms - EVENTS_MS, self.best_ms);
         if self.batches.contains_key(&job)
             || is_hopeless
             || self.host_clock
@@ -182,12 +184,12 @@ impl<S: Session> Stopwatch<'_, S> {
         loop {
             let time_ms = self.possible_sample(job)?;
             let throttled_by = self.device.sensors().and_then(|sensors| sensors.throttled_by());
-            let is_hopeless = sampling::is_hopeless(time_ms / 2.0, self.slow_ms);
-            if throttled_by.is_none() || is_hopeless || self.rests == MOST_RESTS {
+            let is_hopeless = sampling::is_hopeless(time_ms / 2.0, self.best_ms);
+            if throttled_by.is_none() || is_hopeless || self.rests_left == 0 {
                 self.throttled_by = self.throttled_by.or(throttled_by.filter(|_| !is_hopeless));
                 return Ok(time_ms);
             }
-            self.rests += 1;
+            self.rests_left -= 1;
             std::thread::sleep(REST);
         }
     }

@@ -35,7 +35,7 @@ fn measured(
     let job = Job { programs: vec![name], buffers: vec![x], launches, timeout: 60.0 };
     let mut prepared = PreparedJobs::new(&device, &[job], Poison::Marker)?;
     prepared.run_checked(&device)?;
-    let timing = Timing { repeats: Some(3), adds_warm_time: true, ..Timing::default() };
+    let timing = Timing { repeats: Some(3), is_final: true, ..Timing::default() };
     Ok(time_race(&device, &mut prepared, 1, &timing)?.remove(0).measurements)
 }
 

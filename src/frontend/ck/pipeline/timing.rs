@@ -38,7 +38,7 @@ pub struct Sampling {
     /// Whether finals will follow, so that fewer samples will do.
     pub is_trial: bool,
     /// A trial that takes longer than this may stop early.
-    pub slow_ms: Option<f64>,
+    pub best_ms: Option<f64>,
     /// Tells apart executions that must not stand in for each other.
     pub round: String,
 }
@@ -92,7 +92,7 @@ impl TimedStage {
                 Ok(time)
             };
             let sampled =
-                timed::samples(&timing, sampling.is_trial, first, sampling.slow_ms, again)?;
+                timed::samples(&timing, sampling.is_trial, first, sampling.best_ms, again)?;
             drop(quiet);
             let is_self_timed = self.reported_seconds(runs).is_some();
             Ok(StageOutcome { sampled, is_self_timed, ..StageOutcome::of(runs, last)? })

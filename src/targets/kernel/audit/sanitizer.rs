@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use graphrun_graph::{Key, Kind, Named, Node, Outcome};
-use graphrun_kernels::{Device, Fault, HeaderSearch, Language, Status};
+use graphrun_kernels::{Device, Fault, HeaderSearch, Status};
 use serde::{Deserialize, Serialize};
 
 use crate::input::{Exit, Values};

@@ -331,7 +331,7 @@ fn or_misfit(work: Result<Work>) -> Result<Result<Work, String>> {
 
 /// An argument as a script gets it, if it has content.
 fn script_input(arg: &Arg, slot: &Slot, scope: &Scope) -> Option<ScriptInput> {
-    let (shape, data) = match (&slot.buffer, &slot.passed[0]) {
+    let (shape, data) = match (&slot.buffer, slot.passed.first()?) {
         (Some(WorkBuffer { buffer, data, .. }), _) => (buffer.layout.shape(), data.clone()?),
         (_, Argument::Scalar(scalar)) => (Vec::new(), Data::repeated(scalar.clone(), 1)),
         (_, Argument::Value(kind, bytes)) => {

@@ -174,7 +174,7 @@ fn compile(
     keep: Option<&[Digest]>,
 ) -> Result<Compilation> {
     let mut compile_ms = 0.0_f64;
-    let built = lease.attempt(|worker| {
+    let built = lease.compile(|worker| {
         keep.map(|names| worker.keep_only(names.to_vec())).transpose()?;
         let start = Instant::now();
         let built = cx.phase("compile", || worker.build(name, program));

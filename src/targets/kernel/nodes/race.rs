@@ -34,7 +34,7 @@ pub fn race(
     let distinct: BTreeMap<_, _> =
         finalists.iter().map(|finalist| (finalist.identity(), finalist)).collect();
     let all = Vec::from_iter(distinct.values().copied());
-    let timing = Timing { adds_warm_time: true, ..timing.clone() };
+    let timing = Timing { is_final: true, ..timing.clone() };
     let key = Key::new(Kind::Run, "finals 3")
         .content("the finalists", Digest::of_value(&Vec::from_iter(distinct.keys())));
     let node = Node::new(

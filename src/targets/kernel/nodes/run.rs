@@ -14,7 +14,7 @@ use super::build::BuiltProgram;
 use super::{filler, launch_key};
 use crate::input::Array;
 use crate::recipe::Context;
-use crate::sweep::{Data, OutputFile, SlowMs, with_counts};
+use crate::sweep::{BestMs, Data, OutputFile, with_counts};
 use crate::targets::kernel::model::{Work, WorkBuffer};
 
 /// What a run that did not fail has produced.
@@ -34,9 +34,9 @@ impl Outcome for RunOutput {
 /// What a run is for.
 #[derive(Clone, Copy)]
 pub enum RunPurpose<'a> {
-    /// Times a trial. Sampling may stop early if the variant takes longer than `slow_ms`, which is
+    /// Times a trial. Sampling may stop early if the variant is clearly behind `best_ms`, which is
     /// not part of the key.
-    Trial { timing: &'a Timing, slow_ms: SlowMs<'a> },
+    Trial { timing: &'a Timing, best_ms: BestMs<'a> },
     /// Only launches the variant, so that its outputs can be checked.
     Check,
     /// Stores the winner's outputs, without timing it.
@@ -277,13 +277,13 @@ impl<'a> Runnable<'a> {
             }
         }
         let timed = match purpose {
-            RunPurpose::Trial { timing, slow_ms } => {
-                self.cx.phase("time", || worker.time(timing, slow_ms))?
+            RunPurpose::Trial { timing, best_ms } => {
+                self.cx.phase("time", || worker.time(timing, best_ms))?
             }
             RunPurpose::Check | RunPurpose::Outputs => Timed::default(),
             RunPurpose::Both(timing) => {
                 let job = std::slice::from_ref(&self.job);
-                let timing = Timing { adds_warm_time: true, ..timing.clone() };
+                let timing = Timing { is_final: true, ..timing.clone() };
                 let mut timed = self.cx.phase("time", || worker.race(job, &timing))?;
                 timed.pop().unwrap_or_default()
             }

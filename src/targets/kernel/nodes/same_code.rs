@@ -122,7 +122,7 @@ impl Build<'_> {
             let ask =
                 |worker: &mut Worker| worker.build(Digest::of("macro probe"), probe).map(drop);
             let lease = lease.as_mut().filter(|_| !cx.run.policy.dry_run);
-            lease.map(|lease| cx.phase("ask about macros", || lease.attempt(ask))).transpose()
+            lease.map(|lease| cx.phase("ask about macros", || lease.compile(ask))).transpose()
         })
     }
 

@@ -110,13 +110,13 @@ impl Command<'_> {
         &self,
         action: &Action,
         timing: &Timing,
-        slow_ms: Option<f64>,
+        best_ms: Option<f64>,
     ) -> Result<(Digest, Result<Tried>)> {
         demand_or_fault(self.cx, action, |runs| {
             let _quiet = TimingLock::whole_machine(None)?;
             let ((first, log), is_tuned) = (self.run(runs)?, !self.spec.common.params.is_empty());
             let sampled =
-                timed::samples(timing, is_tuned, first, slow_ms, || Ok(self.run(runs)?.0))?;
+                timed::samples(timing, is_tuned, first, best_ms, || Ok(self.run(runs)?.0))?;
             Ok(Tried { sampled, log })
         })
     }

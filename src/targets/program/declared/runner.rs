@@ -93,10 +93,10 @@ impl<'a> ProgramRunner<'a> {
         Ok(ran?.sampled.outputs.into_iter().next().unwrap_or_default())
     }
 
-    fn measure(&self, tried: &mut SweepTrial, slow_ms: Option<f64>) -> Result<()> {
+    fn measure(&self, tried: &mut SweepTrial, best_ms: Option<f64>) -> Result<()> {
         let (built, command, action) = self.timed(&tried.trial.params)?;
         tried.trial.compile_ms = built.time_ms;
-        let (node, ran) = command.trial(&action, &self.timing, slow_ms)?;
+        let (node, ran) = command.trial(&action, &self.timing, best_ms)?;
         tried.run = Some(node);
         let Tried { mut sampled, log } = ran?;
         tried.trial.printed = log;
@@ -127,7 +127,7 @@ impl<'a> ProgramRunner<'a> {
 impl Runner for ProgramRunner<'_> {
     fn batch(&self, variants: Vec<Values>) -> Result<Batch<'_>> {
         let build = |params: &Values| self.build(params).map(drop);
-        timed::batch(self.cx, &variants, build, move |tried, slow_ms| self.measure(tried, slow_ms))
+        timed::batch(self.cx, &variants, build, move |tried, best_ms| self.measure(tried, best_ms))
     }
 
     fn race(&self, finalists: Vec<Values>, timing: &Timing) -> Result<RaceResult> {

@@ -25,3 +25,4 @@ int nvmlDeviceGetEnforcedPowerLimit(size_t device, unsigned *milliwatts) {
 int nvmlDeviceGetApplicationsClock(size_t device, int clock, unsigned *mhz) { *mhz = 1980; return 0; }
 int nvmlDeviceGetDefaultApplicationsClock(size_t device, int clock, unsigned *mhz) { *mhz = 1980; return 0; }
 int nvmlDeviceGetClockInfo(size_t device, int clock, unsigned *mhz) { *mhz = 1200; return 0; }
+int nvmlDeviceGetMaxClockInfo(size_t device, int clock, unsigned *mhz) { *mhz = 1980; return 0; }
