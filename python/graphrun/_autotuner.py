@@ -3,7 +3,9 @@
 # Triton has no annotations.
 # mypy: allow-subclassing-any
 
+import sys
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from triton.runtime.autotuner import Autotuner as TritonAutotuner
@@ -69,6 +71,15 @@ class Autotuner(TritonAutotuner):
                 self.pre_hook(values, reset_only=True)
 
         launches = [launch(config) for config in configs]
-        winner, self.nodes = tune(function, passed, launches, prepare, self.tolerance)
+        with ThreadPoolExecutor() as threads:
+            # Triton's first compilation in a process takes seconds, whatever it compiles.
+            threads.submit(self._warm_up, args, kwargs | configs[0].all_kwargs(), passed)
+            winner, self.nodes = tune(function, passed, launches, prepare, self.tolerance)
         self.pre_hook(given | configs[winner].all_kwargs(), reset_only=True)
         return configs[winner]
+
+    def _warm_up(self, args: Any, kwargs: dict[str, Any], passed: Mapping[str, Any]) -> None:
+        """Has Triton compile and load a config, without a launch. A failure is the tuning's to report."""
+        tensors = [value for value in passed.values() if hasattr(value, "data_ptr")]
+        with sys.modules["torch"].cuda.device_of(tensors[0]):
+            self.fn.run(*args, **kwargs | {"warmup": True})[1, 1, 1]

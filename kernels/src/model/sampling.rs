@@ -31,6 +31,8 @@ const LONG_RACE_ROUNDS: usize = 6;
 /// noisiest samples. It is hopeless at the next factor.
 const BEATEN: (f64, f64) = (1.1, 1.5);
 const HOPELESS: f64 = 3.0;
+/// A steady trial stops after this long, even if the timing asks for more samples.
+const KNOWN_MS: f64 = 20.0;
 /// A single sample below this time may be slow only because the machine was busy.
 const HICCUP_MS: f64 = 8.0;
 /// About how long a trial's warm-up takes.
@@ -87,7 +89,9 @@ pub fn trial<E>(
         // Noise only ever adds time, so a job is slow only if even its fastest sample is.
         let is_slow = (is_hopeless(fastest, best_ms) && (all.len() > 1 || fastest > HICCUP_MS))
             || (count >= 3 && best_ms.is_some_and(|best_ms| is_beaten(times_ms, best_ms)));
-        if enough || is_slow {
+        // Further samples of a steady job would tell nothing. If it is among the best, the finals take them.
+        let is_known = count >= least && spent > KNOWN_MS && is_steady(times_ms);
+        if enough || is_slow || is_known {
             let times_ms = if times_ms.is_empty() { vec![fastest] } else { times_ms.into() };
             return Ok(Samples { times_ms, cut_short: !enough, processor: None });
         }

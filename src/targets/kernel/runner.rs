@@ -1,5 +1,6 @@
 //! Takes a kernel's variants through their nodes, as a sweep asks for trials, finals and outputs.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -13,7 +14,7 @@ use graphrun_kernels::{
 use graphrun_tune::Space;
 use parking_lot::Mutex;
 
-use super::model::{Baseline, Problem, Variant, Variants, Work};
+use super::model::{Baseline, Problem, Reference, Variant, Variants, Work};
 use super::nodes::build;
 use super::nodes::reference::{self, References};
 use super::nodes::run::{RunOutput, RunPurpose, Runnable};
@@ -56,6 +57,7 @@ pub struct KernelRunner<'a> {
 
 impl Runner for KernelRunner<'_> {
     fn batch(&self, variants: Vec<Values>) -> Result<Batch<'_>> {
+        self.build_beside_reference(&variants)?;
         let variants = self.variants(variants)?;
         let (jobs, fitting) = (self.cx.run.jobs, self.workers_that_fit(&variants));
         let (at_once, seats) = match self.pool.compiles_apart() {
@@ -66,14 +68,7 @@ impl Runner for KernelRunner<'_> {
         // When memory allows only a few launches at once, every worker can still compile ahead. But
         // a driver that compiles at the launch must launch in the worker that built the program.
         if at_once < jobs && !self.pool.device().compiles_at_launch {
-            self.cx.scope.map(&variants, usize::MAX, |variant| {
-                catch_fault(
-                    self.within_limits(variant, None, |lease| {
-                        self.prepare(lease, variant).map(drop)
-                    }),
-                )
-                .map(drop)
-            })?;
+            self.cx.scope.map(&variants, usize::MAX, |variant| self.build_only(variant))?;
         }
         let trial = |variant: Variant| -> RunTrial<'_> {
             let seats = Arc::clone(&seats);
@@ -261,6 +256,31 @@ impl<'a> KernelRunner<'a> {
             self.references.add_checks(self.cx, &self.label, work)?;
         }
         Ok(variant)
+    }
+
+    /// A script takes a while to give its answer, so the first variants compile meanwhile.
+    fn build_beside_reference(&self, variants: &[Values]) -> Result<()> {
+        let is_first = self.pool.compiles_apart() && self.references.is_empty();
+        let Some(first) = variants.first().filter(|_| is_first) else { return Ok(()) };
+        let reference =
+            self.unchecked_variant(first.clone())?.work.ok().and_then(|work| work.reference);
+        if !reference.is_some_and(|(reference, _)| matches!(*reference, Reference::Script(_))) {
+            return Ok(());
+        }
+        let has_answer = AtomicBool::new(false);
+        let tasks = Vec::from_iter([None].into_iter().chain(variants.iter().map(Some)));
+        let done = self.cx.scope.map(&tasks, usize::MAX, |task| match task {
+            None => self.variant(first.clone()).map(|_| has_answer.store(true, Ordering::Relaxed)),
+            Some(_) if has_answer.load(Ordering::Relaxed) => Ok(()),
+            Some(params) => self.build_only(&self.unchecked_variant(Values::clone(params))?),
+        });
+        done.map(drop)
+    }
+
+    fn build_only(&self, variant: &Variant) -> Result<()> {
+        let built =
+            self.within_limits(variant, None, |lease| self.prepare(lease, variant).map(drop));
+        catch_fault(built).map(drop)
     }
 
     fn variants(&self, all: Vec<Values>) -> Result<Vec<Variant>> {

@@ -140,5 +140,5 @@ fn floats_of_8_bits_are_rounded_from_f32_and_published_as_that() {
     project.make("");
     assert_eq!(project.array::<f32>("results/k/y.npy"), [-16.0, -18.0, -20.0, -20.0]);
     project.edit("graphrun.toml", "global = [4]", "global = [3]");
-    project.make("").says("unwritten");
+    project.make("").says("1 of 4 elements of y were never written");
 }

@@ -101,7 +101,7 @@ fn times_by_two_methods_are_not_compared() {
     project.make("");
     fs::rename(project.path("results"), project.path("warm")).unwrap();
     project.make("--flush-cache");
-    let compared = project.run("compare warm results --json").exits(0).json();
+    let compared = project.run("compare warm results --seconds 0 --json").exits(0).json();
     assert_eq!(compared["problems"][0]["verdict"], "unsure");
     assert!(
         compared["notes"]

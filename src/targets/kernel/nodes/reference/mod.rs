@@ -28,6 +28,10 @@ use crate::targets::kernel::model::{Reference, Work};
 pub struct References(Mutex<HashMap<Option<Digest>, Arc<Answers>>>);
 
 impl References {
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+
     /// Gives a variant the checks that its reference stands for. `label` names the problem.
     pub fn add_checks(&self, cx: &Context, label: &str, work: &mut Work) -> Result<()> {
         let Some((reference, rules)) = work.reference.take() else { return Ok(()) };
