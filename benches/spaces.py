@@ -19,7 +19,7 @@ from harness import Bench, Failed, Missing, Result, Row, peer_module
 
 ROUNDS = 5
 SEEDS = range(20)
-BUDGETS = (50, 100, 200)
+BUDGETS = (25, 50, 100, 200)
 PRIOR_BUDGET = 25
 MAX_THREADS = 1024
 # The time that stands for a failed variant. It is finite, as in Kernel Tuner.

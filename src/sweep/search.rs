@@ -88,7 +88,7 @@ impl Sweep<'_> {
                 let mut search = new_search(strategy);
                 let most = self.settings.most_trials.unwrap_or(size);
                 let order = Digest::of_value(&(most, strategy, seed, &starts));
-                let key = self.search_key("what fitted in the time 2")?;
+                let key = self.search_key("what fitted in the time 3")?;
                 let key = key.text("seconds", seconds).content("the search", order);
                 let fitted = self.record("trials that fit the time", key);
                 if let Some((count, race, abandoned)) = fitted.consult(self.cx) {

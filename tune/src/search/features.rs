@@ -5,7 +5,7 @@ use crate::space::{Parameter, ascending};
 /// One property of a parameter's values, such as their size.
 pub(super) struct Feature {
     pub param: usize,
-    /// A number for each of the parameter's values.
+    /// A number for each of the parameter's values. Ordered ones run from 0 to 1.
     pub of_choice: Vec<f32>,
     /// Whether close numbers mean similar values. Otherwise only equal numbers do.
     ordered: bool,
@@ -18,7 +18,7 @@ impl Feature {
     pub fn add_distances(&self, weight: f32, from: f32, to: &[f32], sums: &mut [f32]) {
         let pairs = sums.iter_mut().zip(to);
         if self.ordered {
-            pairs.for_each(|(sum, &to)| *sum += weight * (from - to) * (from - to));
+            pairs.for_each(|(sum, &to)| *sum += weight * (from - to).abs());
         } else {
             pairs.for_each(|(sum, &to)| *sum += if from == to { 0.0 } else { weight });
         }
@@ -36,15 +36,15 @@ pub(super) fn features(params: &[Parameter]) -> Vec<Feature> {
         };
         let identity = (0..param.values.len()).map(|choice| choice as f32).collect();
         let Some(sizes) = sizes(param) else {
-            add(identity, false, 1.2);
+            add(identity, false, 0.5);
             continue;
         };
-        add(identity, false, 0.3);
-        add(sizes, true, 2.0);
+        add(identity, false, 0.17);
+        add(sizes, true, 1.65);
         let is_round = |value: &crate::Value| value.as_i64().is_some_and(|n| n.count_ones() <= 1);
         let round: Vec<_> = param.values.iter().map(|value| f32::from(is_round(value))).collect();
         if round.iter().any(|&flag| flag != round[0]) {
-            add(round, false, 0.6);
+            add(round, false, 0.33);
         }
     }
     features
@@ -57,8 +57,7 @@ pub(super) fn ascending_choices(param: &Parameter) -> Vec<u32> {
     choices
 }
 
-/// Each value's size, from 0 to 1. It is the value's rank, averaged with its logarithm if all
-/// values are positive.
+/// Each value's size, from 0 to 1: its logarithm if all values are positive, and else its rank.
 fn sizes(param: &Parameter) -> Option<Vec<f32>> {
     let numbers: Vec<_> = param.values.iter().map(|value| value.as_f64()).collect::<Option<_>>()?;
     let order = ascending_choices(param);
@@ -68,8 +67,7 @@ fn sizes(param: &Parameter) -> Option<Vec<f32>> {
     let mut sizes = vec![0.0; order.len()];
     for (rank, &choice) in order.iter().enumerate() {
         let rank = rank as f64 / (order.len() - 1) as f64;
-        let size =
-            if logarithmic { rank.midpoint(logarithm(choice) / logarithm(greatest)) } else { rank };
+        let size = if logarithmic { logarithm(choice) / logarithm(greatest) } else { rank };
         sizes[choice as usize] = size as f32;
     }
     Some(sizes)

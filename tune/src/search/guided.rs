@@ -4,15 +4,18 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::candidates::{Axis, Candidate, CandidatePool, axes};
-use super::model::{Fit, Forecast, Model};
+use super::model::{Fit, Forecast, Model, focus};
 use super::prior::Prior;
 use super::unseen::Unseen;
 use crate::space::Space;
 
-/// How many points are evaluated before the model is used. They are random, except for those at
-/// `PRIOR_RANKS` in a prior. The ranks thin out, since a prior's very best points are much alike.
-const FIRST_BATCH: usize = 8;
+/// How many points are evaluated before the model is used. They start with those at `PRIOR_RANKS`
+/// in a prior. The ranks thin out, since a prior's very best points are much alike.
+const FIRST_BATCH: usize = 6;
 const PRIOR_RANKS: [usize; 5] = [0, 2, 8, 26, 80];
+/// Each of the others is the best of this many random points. More would always give the same few
+/// values, and the corners of the space.
+const FIRST_DRAWS: usize = 6;
 /// The most evaluations that the model is fitted to. Fitting takes time in the cube of their
 /// number.
 const MAX_KNOWN: usize = 256;
@@ -26,12 +29,14 @@ const CLIMBS: usize = 2;
 const CLIMBERS: usize = 8;
 /// How many of the most promising candidates compete for the places in a batch.
 const SHORTLIST: usize = 400;
-/// The model predicts merit, where higher is better. These are the merits of the best evaluation,
-/// and of the one at the upper quartile of cost.
+/// The model predicts merit, where higher is better. These are the merit of the best evaluation,
+/// and the most that a failure gets.
 const BEST: f32 = 1.0;
-const POOR: f32 = 2.0 / 3.0;
+const POOR: f32 = 0.6;
+/// How fast merit falls with cost, at a [`focus`] of 1.
+const STEEPNESS: f32 = 2.0;
 /// The share of a merit that comes from its rank. This keeps nearly equal costs apart.
-const BY_RANK: f32 = 0.3;
+const BY_RANK: f32 = 0.6;
 
 pub(super) struct Guided<'a> {
     space: &'a Space,
@@ -49,7 +54,7 @@ impl<'a> Guided<'a> {
             axes: axes(space),
             model: Model::new(space.params()),
             costs: BTreeMap::new(),
-            prior: Prior::default(),
+            prior: Prior::new(&[], space),
         }
     }
 
@@ -64,7 +69,8 @@ impl<'a> Guided<'a> {
             0 => FIRST_BATCH,
             // A prior is given where each evaluation counts, so each should inform the next.
             count if count < 24 && has_prior => 2,
-            1..48 => 4,
+            1..24 => 3,
+            24..48 => 4,
             count => (count / 9).clamp(8, 64),
         };
         if self.costs.len() >= FIRST_BATCH && self.costs.values().any(|cost| cost.is_finite()) {
@@ -73,17 +79,35 @@ impl<'a> Guided<'a> {
             let leaders =
                 PRIOR_RANKS.iter().filter_map(|&rank| self.prior.ranking.get(rank).copied());
             batch.extend(leaders.filter(|&index| unseen.take(index)));
+            self.spread(size, batch, unseen);
         }
         batch.extend((batch.len()..size).map_while(|_| unseen.take_any()));
     }
 
+    /// Fills a batch without the model, with well-aligned points that have few values in common.
+    fn spread(&self, size: usize, batch: &mut Vec<u64>, unseen: &mut Unseen) {
+        if self.space.is_empty() {
+            return;
+        }
+        for _ in batch.len()..size {
+            let chosen = Vec::from_iter(batch.iter().map(|&index| self.space.coordinates(index)));
+            let appeal = |Candidate { coordinates, .. }: &Candidate| {
+                let pairs = chosen.iter().flat_map(|other| other.iter().zip(coordinates));
+                self.prior.alignment(coordinates) - pairs.filter(|(a, b)| a == b).count() as f32
+            };
+            let mut pool = CandidatePool::new(self.space, &self.axes, unseen);
+            pool.add_random(FIRST_DRAWS);
+            let best = pool.candidates.into_iter().max_by(|a, b| appeal(a).total_cmp(&appeal(b)));
+            batch.extend(best.map(|best| best.index).filter(|&index| unseen.take(index)));
+        }
+    }
+
     fn choose(&mut self, size: usize, batch: &mut Vec<u64>, unseen: &mut Unseen) {
-        let (evidence, prior) = (self.evidence(), &self.prior);
-        let hints = Vec::from_iter(evidence.iter().map(|(index, _)| prior.hint(*index)));
-        let (known, merits): (Vec<_>, Vec<_>) = evidence
-            .into_iter()
-            .map(|(index, merit)| (self.space.coordinates(index), merit))
-            .unzip();
+        let prior = &self.prior;
+        let (indices, merits): (Vec<_>, Vec<_>) = self.evidence().into_iter().unzip();
+        let known = Vec::from_iter(indices.iter().map(|&index| self.space.coordinates(index)));
+        let hints =
+            Vec::from_iter(indices.iter().zip(&known).map(|(&index, at)| prior.hint(index, at)));
         let known: Vec<_> = known.iter().map(Vec::as_slice).collect();
         let fit = self.model.fit(&known, &merits, &hints);
 
@@ -127,14 +151,17 @@ impl<'a> Guided<'a> {
         let successes = ranked.partition_point(|(_, cost)| cost.is_finite());
         // The costs are halved, so that the difference of two finite costs is finite.
         let excess = |rank: usize| ranked[rank].1 / 2.0 - ranked[0].1 / 2.0;
-        let unit = excess(successes * 3 / 4).max(f64::MIN_POSITIVE);
+        let quartile = successes * 3 / 4;
+        let unit = excess(quartile).max(f64::MIN_POSITIVE);
+        let steepness = STEEPNESS * focus(ranked.len());
         let merit = |rank: usize| {
-            let by_cost = BEST / (1.0 + (BEST / POOR - 1.0) * (excess(rank) / unit) as f32);
+            let by_cost = BEST / (1.0 + steepness * (excess(rank) / unit) as f32);
             let better = ranked.partition_point(|(_, cost)| *cost < ranked[rank].1);
             let by_rank = BEST * (1.0 - 0.5 * better as f32 / successes as f32);
             by_cost + BY_RANK * (by_rank - by_cost)
         };
-        let failure = merit(successes - 1).min(POOR);
+        // Failures often border on the best points, so they must not count as the very worst.
+        let failure = merit(quartile).min(POOR);
         // With more than `MAX_KNOWN` evaluations, half of the places go to the best ones, and half
         // to an even sample of the rest.
         let (count, half) = (ranked.len().min(MAX_KNOWN), MAX_KNOWN / 2);
@@ -174,7 +201,7 @@ fn forecast<'a, 'm>(
     candidates: impl Iterator<Item = &'a Candidate>,
 ) -> Forecast<'m> {
     let (coordinates, hints): (Vec<_>, Vec<_>) = candidates
-        .map(|candidate| (&candidate.coordinates[..], prior.hint(candidate.index)))
+        .map(|Candidate { index, coordinates }| (&coordinates[..], prior.hint(*index, coordinates)))
         .unzip();
     fit.forecast(&coordinates, &hints)
 }

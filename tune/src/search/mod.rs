@@ -55,7 +55,7 @@ impl<'a> Search<'a> {
     /// failure. The search trusts them only as far as its own results agree.
     #[must_use]
     pub fn with_priors(mut self, sweeps: &[Vec<(u64, Option<f64>)>]) -> Self {
-        self.guided.prior = Prior::new(sweeps, self.space.len());
+        self.guided.prior = Prior::new(sweeps, self.space);
         self
     }
 

@@ -8,10 +8,15 @@ use crate::space::Parameter;
 
 /// The prior for the variance of the noise, as a share of the signal's variance. `MIN_NOISE` is its
 /// lower limit.
-const NOISE: f32 = 0.02;
+const NOISE: f32 = 0.005;
 const MIN_NOISE: f32 = 0.001;
+/// The further noise of a point whose merit is 0, at a [`focus`] of 1. A kernel can be slow for many
+/// reasons, so a slow point says less about those around it than a fast one does.
+const SLOW_NOISE: f32 = 3.0;
+/// How much of the signal is a sum of each feature's own effect, for each unit of weight.
+const ADDITIVE: f32 = 1.5;
 /// The precision of each weight's log-normal prior.
-const PRIOR_PRECISION: f32 = 1.0;
+const PRIOR_PRECISION: f32 = 0.7;
 /// The steps of learning for each batch. The weights carry over between batches, so a few steps are
 /// enough.
 const LEARNING_STEPS: usize = 8;
@@ -23,6 +28,12 @@ const PESSIMISM: f32 = 1.0;
 /// expectation counts as.
 const FIRST_TRUST: f32 = 0.04;
 const FIRST_TRUST_WEIGHT: f32 = 30.0;
+
+/// How much the model favours the best of this many points over the others. With few, it can only
+/// hope to improve on the best. With many, it can also map the poor regions, which may hide a peak.
+pub(super) fn focus(points: usize) -> f32 {
+    16.0 / points.min(100) as f32
+}
 
 /// Points as the model sees them: a column for each feature.
 struct Points {
@@ -81,9 +92,8 @@ impl Model {
         Points { columns: self.features.iter().map(column).collect(), len: coordinates.len() }
     }
 
-    /// The correlations of one point of `from` with the first `len` of `to`: a rational quadratic
-    /// kernel, which mixes short and long ranges.
-    fn correlations(&self, from: &Points, point: usize, to: &Points, len: usize) -> Vec<f32> {
+    /// The weighted distances from one point of `from` to the first `len` of `to`.
+    fn distances(&self, from: &Points, point: usize, to: &Points, len: usize) -> Vec<f32> {
         let mut row = vec![0.0; len];
         for (at, feature) in self.features.iter().enumerate() {
             feature.add_distances(
@@ -93,11 +103,24 @@ impl Model {
                 &mut row,
             );
         }
-        for entry in &mut row {
-            let root = 1.0 / (1.0 + *entry / 2.0);
-            *entry = root * root;
-        }
         row
+    }
+
+    /// The signal's variance at any point.
+    fn signal(&self) -> f32 {
+        1.0 + ADDITIVE * self.weights[..self.features.len()].iter().sum::<f32>()
+    }
+
+    /// The covariances of points at these distances. One part is rational quadratic, which mixes
+    /// short and long ranges. The other falls in a straight line, so it is a sum over the features:
+    /// what a few points tell of one parameter then holds whatever the others are.
+    fn covariances(&self, mut distances: Vec<f32>) -> Vec<f32> {
+        let additive = self.signal() - 1.0;
+        for entry in &mut distances {
+            let root = 1.0 / (1.0 + *entry / 2.0);
+            *entry = root * root + additive - ADDITIVE * *entry;
+        }
+        distances
     }
 }
 
@@ -105,9 +128,9 @@ impl Model {
 pub(super) struct Fit<'a> {
     model: &'a Model,
     known: Points,
-    /// The known points' correlations, below the diagonal.
-    correlations: Vec<Vec<f32>>,
-    /// The rows of the inverse of their Cholesky factor.
+    /// The distances between the known points, below the diagonal.
+    distances: Vec<Vec<f32>>,
+    /// The rows of the inverse of their covariances' Cholesky factor.
     whitener: Vec<Vec<f32>>,
     /// The merits minus `mean`, whitened.
     residuals: Vec<f32>,
@@ -120,12 +143,15 @@ pub(super) struct Fit<'a> {
 impl<'a> Fit<'a> {
     fn new(model: &'a Model, known: &[&[u32]], merits: &[f32], hints: &[f32]) -> Self {
         let known = model.points(known);
-        let correlations: Vec<_> =
-            (0..known.len).map(|i| model.correlations(&known, i, &known, i)).collect();
+        let distances: Vec<_> =
+            (0..known.len).map(|i| model.distances(&known, i, &known, i)).collect();
         let mut whitener: Vec<Vec<f32>> = Vec::new();
-        for correlation in &correlations {
-            let factor: Vec<_> = whitener.iter().map(|row| dot(row, correlation)).collect();
-            let pivot = 1.0 / ((1.0 - dot(&factor, &factor)).max(0.0) + model.noise()).sqrt();
+        for (distances, merit) in distances.iter().zip(merits) {
+            let covariances = model.covariances(distances.clone());
+            let factor: Vec<_> = whitener.iter().map(|row| dot(row, &covariances)).collect();
+            let noise =
+                model.noise() + SLOW_NOISE * focus(known.len) * (1.0 - merit) * (1.0 - merit);
+            let pivot = 1.0 / ((model.signal() - dot(&factor, &factor)).max(0.0) + noise).sqrt();
             let mut row =
                 combination(factor.iter().map(|entry| -entry * pivot), &whitener, factor.len());
             row.push(pivot);
@@ -144,7 +170,7 @@ impl<'a> Fit<'a> {
         add_scaled(&mut residuals, -trust, &hints);
         let mean = mean_merit - trust * mean_hint;
         let variance = (dot(&residuals, &residuals) / known.len as f32).max(1e-9);
-        Self { model, known, correlations, whitener, residuals, mean, trust, variance }
+        Self { model, known, distances, whitener, residuals, mean, trust, variance }
     }
 
     /// The derivative of the log-likelihood by each weight.
@@ -153,21 +179,26 @@ impl<'a> Fit<'a> {
         let dual = combination(self.residuals.iter().copied(), &self.whitener, self.known.len);
         let mut gradient = vec![0.0; features.len() + 1];
         let mut distances = Vec::new();
-        for (i, correlations) in self.correlations.iter().enumerate() {
-            // `slopes` holds the derivative by each correlation in row i, and then that by each
+        for (i, apart) in self.distances.iter().enumerate() {
+            // `slopes` holds the derivative by each covariance in row i, and then that by each
             // distance.
             let below = &self.whitener[i..];
             let mut slopes = combination(below.iter().map(|row| -row[i]), below, i + 1);
             add_scaled(&mut slopes, dual[i] / self.variance, &dual);
             gradient[features.len()] += slopes[i] / 2.0;
-            slopes.iter_mut().zip(correlations).for_each(|(slope, k)| *slope *= -k * k.sqrt());
+            // Every weight adds alike to all covariances, besides its share of the distances.
+            let by_signal = ADDITIVE * (slopes[..i].iter().sum::<f32>() + slopes[i] / 2.0);
+            for (slope, distance) in slopes.iter_mut().zip(apart) {
+                let root = 1.0 / (1.0 + distance / 2.0);
+                *slope *= -(root * root * root + ADDITIVE);
+            }
             for ((feature, column), sum) in
                 features.iter().zip(&self.known.columns).zip(&mut gradient)
             {
                 distances.clear();
                 distances.resize(i, 0.0);
                 feature.add_distances(1.0, column[i], column, &mut distances);
-                *sum += dot(&slopes, &distances);
+                *sum += by_signal + dot(&slopes, &distances);
             }
         }
         gradient
@@ -176,18 +207,19 @@ impl<'a> Fit<'a> {
     pub fn forecast(&self, candidates: &[&[u32]], hints: &[f32]) -> Forecast<'a> {
         let (model, points) = (self.model, self.model.points(candidates));
         let len = points.len;
-        let correlations: Vec<_> =
-            (0..self.known.len).map(|i| model.correlations(&self.known, i, &points, len)).collect();
+        let covariances: Vec<_> = (0..self.known.len)
+            .map(|i| model.covariances(model.distances(&self.known, i, &points, len)))
+            .collect();
         let mut forecast = Forecast {
             model,
             points,
             means: hints.iter().map(|hint| self.mean + self.trust * hint).collect(),
-            unexplained: vec![1.0; len],
+            unexplained: vec![model.signal(); len],
             factors: Vec::new(),
             deviation: self.variance.sqrt(),
         };
         for (row, &residual) in self.whitener.iter().zip(&self.residuals) {
-            forecast.condition(combination(row.iter().copied(), &correlations, len), residual);
+            forecast.condition(combination(row.iter().copied(), &covariances, len), residual);
         }
         forecast
     }
@@ -198,7 +230,7 @@ pub(super) struct Forecast<'a> {
     model: &'a Model,
     points: Points,
     means: Vec<f32>,
-    /// The share of each candidate's variance that the known points do not explain.
+    /// The part of each candidate's variance that the known points do not explain.
     unexplained: Vec<f32>,
     /// For each known point, how much it explains of each candidate.
     factors: Vec<Vec<f32>>,
@@ -208,14 +240,14 @@ pub(super) struct Forecast<'a> {
 impl Forecast<'_> {
     fn condition(&mut self, factor: Vec<f32>, residual: f32) {
         add_scaled(&mut self.means, residual, &factor);
-        self.unexplained.iter_mut().zip(&factor).for_each(|(share, entry)| *share -= entry * entry);
+        self.unexplained.iter_mut().zip(&factor).for_each(|(part, entry)| *part -= entry * entry);
         self.factors.push(factor);
     }
 
     /// Takes into account that a candidate is about to be evaluated.
     pub fn assume_evaluated(&mut self, candidate: usize) {
-        let mut factor =
-            self.model.correlations(&self.points, candidate, &self.points, self.points.len);
+        let Self { model, points, .. } = self;
+        let mut factor = model.covariances(model.distances(points, candidate, points, points.len));
         self.factors
             .iter()
             .for_each(|earlier| add_scaled(&mut factor, -earlier[candidate], earlier));

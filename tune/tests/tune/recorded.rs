@@ -7,7 +7,7 @@ use graphrun_tune::{Search, Space, Strategy, Value};
 
 const SEEDS: u64 = 20;
 /// Numbers of evaluations, each with the least mean score that the search must reach by then.
-const GOALS: [(usize, f64); 3] = [(50, 0.94), (100, 0.98), (200, 0.995)];
+const GOALS: [(usize, f64); 4] = [(25, 0.89), (50, 0.94), (100, 0.98), (200, 0.995)];
 
 /// A table's space, and the time of each point.
 fn read(path: &Path) -> (Space, Vec<Option<f64>>) {
@@ -27,12 +27,12 @@ fn read(path: &Path) -> (Space, Vec<Option<f64>>) {
 }
 
 /// The score at each goal's number of evaluations: the optimal time divided by the best found.
-fn scores(space: &Space, costs: &[Option<f64>], seed: u64) -> [f64; 3] {
+fn scores(space: &Space, costs: &[Option<f64>], seed: u64) -> [f64; GOALS.len()] {
     let least =
         |costs: &[Option<f64>]| costs.iter().flatten().copied().fold(f64::INFINITY, f64::min);
     let optimum = least(costs);
     let (mut search, mut found) = (Search::new(space, Strategy::Guided, seed, &[]), Vec::new());
-    while found.len() < GOALS[2].0 && least(&found) > optimum {
+    while found.len() < GOALS[GOALS.len() - 1].0 && least(&found) > optimum {
         for index in search.propose() {
             search.observe(index, costs[index as usize]);
             found.push(costs[index as usize]);

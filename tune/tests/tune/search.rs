@@ -92,6 +92,35 @@ fn the_guided_search_finds_what_random_sampling_cannot() {
 }
 
 #[test]
+fn the_first_batch_prefers_aligned_sizes_and_varies_the_other_values() {
+    let space = space(&[("size", "range(16, 257, 16)"), ("method", "range(6)")], &[]).unwrap();
+    let (mut aligned, mut methods) = (0, 0);
+    for seed in 0..20 {
+        let batch = Search::new(&space, Strategy::Guided, seed, &[]).propose();
+        let values = |param: usize| {
+            Vec::from_iter(batch.iter().map(|&index| space.point(index)[param].as_i64().unwrap()))
+        };
+        aligned += values(0).iter().filter(|size| size.count_ones() == 1).count();
+        methods += (0..6).filter(|method| values(1).contains(method)).count();
+    }
+    // Of 120 random points, about 38 would be aligned, and 80 the first with their method.
+    assert!(aligned > 70 && methods > 85, "{aligned} {methods}");
+}
+
+#[test]
+fn the_guided_search_finds_an_optimum_that_is_badly_aligned() {
+    let space = space(&[("X", "range(8, 513, 8)"), ("Y", "range(1, 65)")], &[]).unwrap();
+    let cost = |index| {
+        let errors = space.point(index).into_iter().zip([216.0, 27.0]);
+        errors.map(|(value, ideal)| (value.as_f64().unwrap() / ideal).ln().abs()).sum::<f64>()
+    };
+    for seed in 0..4 {
+        let order = run(Search::new(&space, Strategy::Guided, seed, &[]), 60, |at| Some(cost(at)));
+        assert!(order.into_iter().any(|index| cost(index) == 0.0), "{seed}");
+    }
+}
+
+#[test]
 fn batches_grow_and_ignore_the_order_of_their_results() {
     let space = space(&[("A", "range(5000)"), ("B", "[0.5, 'x', True]")], &[]).unwrap();
     let [mut forwards, mut backwards] =
@@ -104,5 +133,5 @@ fn batches_grow_and_ignore_the_order_of_their_results() {
         batch.iter().rev().for_each(|&index| backwards.observe(index, Some((index / 50) as f64)));
         sizes.push(batch.len());
     }
-    assert!(sizes[0] == 8 && sizes[sizes.len() - 1] >= 32, "{sizes:?}");
+    assert!(sizes[0] == 6 && sizes[sizes.len() - 1] >= 32, "{sizes:?}");
 }
