@@ -1,4 +1,4 @@
-//! Reads a Python source together with the modules that it imports from its own folder.
+//! Reads a Python source together with the modules that it imports from its own folder or the project's.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -9,19 +9,21 @@ use indexmap::IndexSet;
 use regex::bytes::Regex;
 
 use super::files::SourceFiles;
-use crate::model::source::{Source, marked, unmarked};
+use crate::model::source::{STAGED_PREFIX, Source, marked, unmarked};
 
 impl Source {
     /// The Python file at `path`, which has this text. An import in a string or in dead code only
     /// adds a file that is never read.
     pub fn of_python(path: &str, text: &[u8], from: &dyn SourceFiles) -> Result<Self> {
-        let (mut source, main) = (Self::of_text(path, text), Path::new(path));
-        let folder = main.parent().unwrap_or(Path::new(""));
+        let mut source = Self::of_text(path, text);
+        let folder = Path::new(path).parent().unwrap_or(Path::new(""));
         let (mut wanted, mut done) = (IndexSet::<_>::from_iter(imports(text, Path::new(""))), 0);
         while let Some(module) = wanted.get_index(done).cloned() {
             done += 1;
-            let file = folder.join(&module);
-            let Some(text) = from.read(&file)?.filter(|_| file != main) else { continue };
+            let read =
+                |file: PathBuf| from.read(&file).map(|text| Some(file).zip(text)).transpose();
+            let found = [folder.join(&module), module.clone()].into_iter().find_map(read);
+            let Some((file, text)) = found.transpose()? else { continue };
             wanted.extend(imports(&text, module.parent().unwrap_or(Path::new(""))));
             let name = module.display().to_string();
             source.files.push((file.display().to_string(), Digest::of(&text)));
@@ -32,11 +34,11 @@ impl Source {
 
     /// The text of a Python source's main file.
     pub fn python_text(&self) -> &[u8] {
-        let main = self.texts().find(|(label, _)| *label == self.files[0].0);
-        main.map_or(&[], |(_, text)| text)
+        let in_other_encoding = || unmarked(self.staged.get(&format!("{STAGED_PREFIX}main.h"))?);
+        unmarked(self.main.as_bytes()).or_else(in_other_encoding).map_or(&[], |(_, text)| text)
     }
 
-    /// Each module that a Python source imports, by its path from the source's folder.
+    /// Each module that a Python source imports, by the path under which it is imported.
     pub fn python_modules(&self) -> impl Iterator<Item = (&String, &[u8])> {
         let modules = self.staged.iter().filter(|(name, _)| name.ends_with(".py"));
         modules.filter_map(|(name, text)| Some((name, unmarked(text)?.1)))

@@ -71,6 +71,11 @@ impl<S: Session> OpenDevice<S> {
         self.session.finish()
     }
 
+    /// Frees the memory of the flush, which all workers together might not have room for.
+    pub fn end_flushing(&self) {
+        self.flusher.take();
+    }
+
     pub fn program(&self, name: Digest) -> Result<&S::Program> {
         self.programs.get(&name).context("the worker was not sent a program")
     }

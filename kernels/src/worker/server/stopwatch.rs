@@ -114,7 +114,9 @@ fn on_one_clock<S: Session>(
             rests_left,
             throttled_by,
         };
-        match measure(&mut watch) {
+        let measured = measure(&mut watch);
+        device.end_flushing();
+        match measured {
             Err(Interruption::Failed(error)) => return Err(error),
             Err(Interruption::FaultyTimer) => timer_is_faulty = true,
             Ok(mut all) => {

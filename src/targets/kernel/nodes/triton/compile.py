@@ -10,6 +10,7 @@ import json
 import os
 import re
 import sys
+import types
 import warnings
 from pathlib import Path
 from typing import Any, NoReturn
@@ -55,7 +56,10 @@ def literal(text: str) -> Any:
 @functools.cache
 def load(entry: str) -> Any:
     sys.path.insert(0, os.getcwd())
-    spec = importlib.util.spec_from_file_location("kernel", ".kernel.py")
+    # The file may be part of a package, and import its neighbours as `.name`.
+    sys.modules["folder"] = package = types.ModuleType("folder")
+    package.__path__ = [os.getcwd()]
+    spec = importlib.util.spec_from_file_location("folder._kernel", ".kernel.py")
     assert spec and spec.loader
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
