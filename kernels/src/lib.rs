@@ -79,5 +79,5 @@ pub use source::bundled::{BUNDLED, WithBundled};
 pub use source::code_key::CodeKey;
 pub use source::files::{SourceFiles, tidy_path};
 pub use source::header_search::HeaderSearch;
-pub use system::{end_when_interrupted, end_with_parent};
+pub use system::{MappedFile, end_when_interrupted, end_with_parent};
 pub use worker::timing_lock::TimingLock;

@@ -3,10 +3,48 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::fs::File;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{io, ptr, slice};
 
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use rustix::process::Signal;
+
+/// The bytes of a file, which all processes that map it share.
+pub struct MappedFile {
+    start: *mut std::ffi::c_void,
+    size: usize,
+}
+
+impl MappedFile {
+    /// Maps a file that is not empty, and that its owner never changes.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let size = file.metadata()?.len() as usize;
+        // SAFETY: the system chooses the address, so no other memory is replaced.
+        let start =
+            unsafe { mmap(ptr::null_mut(), size, ProtFlags::READ, MapFlags::SHARED, file, 0) }?;
+        Ok(Self { start, size })
+    }
+}
+
+impl Deref for MappedFile {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the mapping lasts as long as `self`, and nothing writes to the file.
+        unsafe { slice::from_raw_parts(self.start.cast(), self.size) }
+    }
+}
+
+impl Drop for MappedFile {
+    fn drop(&mut self) {
+        // SAFETY: this is the whole mapping, and no borrow of it is left.
+        let _ = unsafe { munmap(self.start, self.size) };
+    }
+}
 
 /// On Linux, makes the system kill a command when the thread that started it ends.
 pub fn end_with_parent(command: &mut Command) {
@@ -46,7 +84,7 @@ pub fn end_when_interrupted() {
             let mut action: libc::sigaction = std::mem::zeroed();
             action.sa_sigaction = end as extern "C" fn(libc::c_int) as libc::sighandler_t;
             action.sa_flags = libc::SA_RESETHAND | libc::SA_NODEFER;
-            libc::sigaction(signal, &action, std::ptr::null_mut());
+            libc::sigaction(signal, &action, ptr::null_mut());
         }
     }
 }
@@ -61,7 +99,7 @@ pub(crate) fn loaded_libraries() -> BTreeSet<PathBuf> {
 /// Flushes what a driver has printed through C's streams.
 pub(crate) fn flush_c_streams() {
     // SAFETY: `fflush` accepts a null pointer, and then flushes every stream.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
+    unsafe { libc::fflush(ptr::null_mut()) };
 }
 
 /// Ends the process without running exit handlers. A driver's handler would wait for a hung kernel.

@@ -28,6 +28,13 @@ def argument(value: Any, place: str) -> NDArray[Any]:
     return on_host(value)
 
 
+def is_pinned(array: Any) -> bool:
+    """Whether CuPy or PyCUDA has allocated a host array so that kernels can reach it."""
+    while isinstance(array, np.ndarray | memoryview):
+        array = array.base if isinstance(array, np.ndarray) else array.obj
+    return any(word in type(array).__name__ for word in ("Pinned", "Pagelocked"))
+
+
 def memory_order(array: NDArray[Any]) -> Any:
     """A kernel sees an array's elements as they lie in memory."""
     return "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"

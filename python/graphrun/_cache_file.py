@@ -27,7 +27,7 @@ class CacheFile:
             "tune_params_keys": list(params),
         }
         self._params = params
-        self._earlier = self._read()
+        self.earlier = self._read()
         self._require(self._header)
 
     def write(
@@ -48,13 +48,13 @@ class CacheFile:
         unfinished = self.path.with_name(f".{self.path.name}.{os.getpid()}")
         unfinished.write_text(json.dumps(content, indent=0, default=_plain), encoding="utf-8")
         # graphrun's own results are in its store, but another tuner's may be nowhere else.
-        if self._earlier.get("written_by") != WRITER:
+        if self.earlier.get("written_by") != WRITER:
             self.set_aside()
         unfinished.replace(self.path)
 
     def set_aside(self) -> None:
         """Moves the earlier results to a new name, if there are any."""
-        if self._earlier.get("cache"):
+        if self.earlier.get("cache"):
             names = (Path(f"{self.path}.{number}.old") for number in itertools.count(1))
             kept = self.path.rename(next(name for name in names if not name.exists()))
             warnings.warn(
@@ -76,7 +76,7 @@ class CacheFile:
 
     def _require(self, header: Json) -> None:
         for key, value in header.items():
-            earlier = self._earlier.get(key, value)
+            earlier = self.earlier.get(key, value)
             # A problem of one dimension may be written with or without brackets.
             if earlier not in (value, [value]) and [earlier] != value:
                 raise ValueError(

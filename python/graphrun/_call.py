@@ -3,6 +3,7 @@
 import fcntl
 import itertools
 import json
+import logging
 import os
 import re
 import shlex
@@ -11,28 +12,30 @@ import socket
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from . import _arrays, _process
+from . import _process
+from ._arguments import Arguments, Outputs
 from ._errors import CompileError, Error, WrongAnswer
+from ._host import HostProgram
 from ._kernel import Kernel
+from ._observers import Observers
 from ._process import Json
-from ._space import Config, label
+from ._space import Config, Space, label
 from ._times import Times
 
-# A judge is a command. This one passes the question on to the caller's `verify`.
+LOG = logging.getLogger("graphrun")
+
+# A judge is a command. This one passes the question on to the caller's `verify` and observers.
 JUDGE = """
 import json, os, socket, sys
 line = socket.socket(socket.AF_UNIX)
 line.connect(sys.argv[1])
-line.sendall(json.dumps({"judge": os.getcwd()}).encode() + b"\\n")
+line.sendall(json.dumps({"judge": os.getcwd(), "of": sys.argv[2:]}).encode() + b"\\n")
 sys.exit(int(not json.loads(line.makefile().readline())))
 """
 
@@ -40,112 +43,126 @@ sys.exit(int(not json.loads(line.makefile().readline())))
 @dataclass
 class Call:
     kernel: Kernel
-    configs: list[Config]
-    arguments: Sequence[Any]
-    cmem_args: Mapping[str, Any] | None
+    space: Space
+    arguments: Arguments
     lang: str | None
     device: int
     platform: int
+    compiler: str | None
     compiler_options: Sequence[str] | None
     quiet: bool
     # The fields of the request that steer the search and the timing.
     settings: Json
-    # The expected value of each argument, or None. With `verify`, any value marks an output.
-    answer: Sequence[Any] | None = None
     atol: float | None = None
-    verify: Callable[[list[NDArray[Any] | None]], bool] | None = None
-    objective: Callable[[Config, float], float | None] = lambda config, time: time
+    verify: Callable[[list[Any] | None, Outputs], bool] | None = None
+    observers: Observers = field(default_factory=lambda: Observers([]))
+    objective: Callable[[Config], float | None] = lambda known: None
+    jobs: int | None = None
     times: Times = field(init=False, default_factory=Times)
-    _by_labels: dict[tuple[Any, ...], Config] = field(init=False)
-    _arrays: dict[int, NDArray[Any]] = field(init=False, default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self._by_labels = {tuple(map(label, config.values())): config for config in self.configs}
+    _host: HostProgram | None = field(init=False, default=None)
 
     def config(self, params: Json) -> Config:
         """The caller's own values for a trial's parameters."""
-        return self._by_labels[tuple(params[name] for name in self.configs[0])]
+        return self._host.configs[params["variant"]] if self._host else self.space.config(params)
 
     @contextmanager
     def run(self) -> Iterator[tuple[Json, Path]]:
         """Gives the command's outcome, and the folder of the results while it lasts."""
-        language = self.kernel.language(self.lang, self.configs[0])
+        self._language = self.kernel.language(self.lang, self.space.first)
         with (
-            _project() as folder,
+            _project() as self._folder,
             tempfile.TemporaryDirectory(dir="/tmp") as private,
             socket.socket(socket.AF_UNIX) as listener,
         ):
             address = f"{private}/line"
             listener.bind(address)
             listener.listen(256)
-            request = self._request(address, language, folder)
-            (folder / "call.json").write_text(json.dumps(request), encoding="utf-8")
-
-            def answer(question: Json) -> Any:
-                if "variant" in question:
-                    return self.kernel.describe(self.config(question["variant"]), language, folder)
-                if "objective" in question:
-                    return self.objective(self.config(question["objective"]), question["time"])
-                return self._judge(Path(question["judge"]))
-
-            arguments = ["call.json", *self._device_option(language)]
+            request = content = self._request(address)
+            if self._language == "c":
+                self._host = HostProgram(self.kernel, self.space.listed(), self._folder)
+                content = self._host.manifest(request, self.arguments, self.compiler)
+            (self._folder / "call.json").write_text(json.dumps(content), encoding="utf-8")
+            LOG.debug("request: %s", content)
+            words = ["--no-history", "call.json", *self._device_option(self._language)]
+            words += [f"--jobs={self.jobs}"] if self.jobs else []
             outcome = _process.make(
-                folder, ["--no-history", *arguments], self.quiet, self._follow, (listener, answer)
+                self._folder, words, self.quiet, self._follow, (listener, self._answer)
             )
             if not outcome["ok"]:
                 raise Error(_process.failures(outcome))
-            yield outcome, folder / "results" / request["name"]
+            yield outcome, self._folder / "results" / request["name"]
 
-    def outputs(self, folder: Path) -> list[NDArray[Any] | None]:
-        """For each argument, its array after the launch, if the folder has it."""
+    def outputs(self, config: Config, results: Path) -> Outputs:
+        return self.arguments.outputs(config, self._folder, results)
 
-        def load(position: int) -> NDArray[Any] | None:
-            path = folder / f"argument_{position}.npy"
-            if not path.exists():
+    def _answer(self, question: Json) -> Any:
+        if "variant" in question:
+            config = self.config(question["variant"])
+            if not self.space.allows(config):
                 return None
-            before = self._arrays[position]
-            after: NDArray[Any] = np.load(path).view(before.dtype.newbyteorder("<"))
-            return after.reshape(before.shape, order=_arrays.memory_order(before))
+            args = self.arguments.describe(config, self._folder)
+            return self.kernel.describe(config, self._language, self._folder) | {"args": args}
+        if "count_allowed" in question:
+            points = (dict(zip(self.space.params, point)) for point in question["count_allowed"])
+            return sum(self.space.allows(self.config(point)) for point in points)
+        if "list_allowed" in question:
+            return [list(map(label, config.values())) for config in self.space.listed()]
+        if "objective" in question:
+            config, measured = self.config(question["objective"]), question["measured"]
+            observed = self.observers.values(config, measured)
+            return self.objective(config | observed | {"time": measured["time_ms"]})
+        if "hashed" in question:
+            for snapshot in self.arguments.snapshots:
+                if snapshot.path == question["hashed"]:
+                    snapshot.digest = question["digest"]
+            return None
+        config = self.config(json.loads(question["of"][0])) if question["of"] else self.space.first
+        return self._judge(config, Path(question["judge"]))
 
-        return [load(position) for position in range(len(self.arguments))]
-
-    def _judge(self, folder: Path) -> bool:
-        assert self.verify
-        outputs = self.outputs(folder / "out")
+    def _judge(self, config: Config, folder: Path) -> bool:
+        """As in Kernel Tuner, any output passes if only observers look at it."""
+        answer, outputs = self.arguments.answer_for(config), self.outputs(config, folder / "out")
+        verify = self.verify or (lambda answer, outputs: True)
         if not (folder / ".impostor").exists():
-            return self.verify(outputs)
+            self.observers.show(config, answer, outputs)
+            return verify(answer, outputs)
         # graphrun tests the check with a wrong answer, so what `verify` says about that is no news.
         with suppress(Exception), redirect_stdout(None), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return self.verify(outputs)
+            return verify(answer, outputs)
         return False
 
     def _follow(self, event: Json) -> None:
         self.times.follow(event)
-        if event["event"] == "trial":
-            self._raise_for(event["trial"])
-
-    def _raise_for(self, trial: Json) -> None:
+        if event["event"] != "trial":
+            LOG.debug("%s", event)
+            return
+        trial = event["trial"]
+        config = self.config(trial["params"])
+        LOG.info(
+            "%s: %s, %s ms %s", config, trial["status"], trial["time_ms"], trial.get("log", "")
+        )
+        if trial["status"] == "ok":
+            # This refuses a missing measurement before the rest of the sweep is spent.
+            self.observers.values(config, trial.get("metrics", {}))
         kind = {"compile": CompileError, "wrong": WrongAnswer}.get(trial["status"])
-        if kind:
-            cause = (
-                "verify rejects the output"
-                if self.verify and " rejects " in trial["log"]
-                else trial["log"]
-            )
-            raise kind(f"{self.kernel.name} with {self.config(trial['params'])}:\n{cause}")
+        if kind and not (self._host and "too much shared data" in trial["log"]):
+            is_verdict = self.verify and " rejects " in trial["log"]
+            cause = "verify rejects the output" if is_verdict else trial["log"]
+            raise kind(f"{self.kernel.name} with {config}:\n{cause}")
 
-    def _request(self, address: str, language: str, folder: Path) -> Json:
-        args = [self._argument(position, folder) for position in range(len(self.arguments))]
-        if self.verify and not any(arg["is_output"] for arg in args):
-            raise ValueError("verify would get no output; give answer an entry for an array")
-        if language != "cuda" and (self.cmem_args or self.kernel.smem_args):
-            raise ValueError("cmem_args and smem_args are for CUDA; in OpenCL, pass an argument")
-        for name, value in (self.cmem_args or {}).items():
-            file = _save(folder, f"symbol-{name}", _arrays.argument(value, f"cmem_args[{name!r}]"))
-            args.append({"name": name, "kind": "symbol", "file": file, "is_output": False})
+    def _request(self, address: str) -> Json:
+        language, is_judged = self._language, bool(self.verify or self.observers.of_outputs)
+        self.arguments.may_share = language != "c"
+        args = self.arguments.describe(self.space.first, self._folder)
+        if is_judged and not any(arg["is_output"] for arg in args):
+            raise ValueError(
+                "verify and observers would get no output; give answer an entry for an array"
+            )
+        if language != "cuda" and (self.arguments.cmem_args or self.kernel.smem_args):
+            raise ValueError("cmem_args and smem_args are for CUDA kernels; pass an argument")
         # The command works in another folder, so the caller's folders are made absolute.
-        options, include = [], [self.kernel.path.parent] if self.kernel.path else []
+        options, include = self._compiler_option(), list(self.kernel.folders)
         words = iter(self.compiler_options or [])
         for word in words:
             if word.startswith("-I"):
@@ -159,51 +176,31 @@ class Call:
             "python_call": address,
             "name": re.sub(r"\W.*", "", self.kernel.name) or "kernel",
             "language": language,
-            "problem": dict(zip("xyz", self.kernel.sizes(self.configs[0]))),
-            "names": list(self.configs[0]),
-            "points": list(self._by_labels),
+            "problem": dict(zip("xyz", self.kernel.sizes(self.space.first))),
+            "space": self.space.setting(),
             "options": options,
             "include": [str(path) for path in [*include, Path.cwd()]],
-            "args": args,
-            "judge": [sys.executable, "-I", "-S", "-c", JUDGE, address] if self.verify else None,
+            "judge": [sys.executable, "-I", "-S", "-c", JUDGE, address] if is_judged else None,
             "atol": None if self.atol is None else float(self.atol),
             "audit": False,
             "publishes": False,
+            **self.observers.setting(),
             **self.settings,
         }
 
-    def _argument(self, position: int, folder: Path) -> Json:
-        name, value = f"argument_{position}", self.arguments[position]
-        if type(value).__name__ == "LocalMemory":
-            return {"name": name, "kind": {"local": value.size}, "is_output": False}
-        array = self._arrays[position] = _arrays.argument(value, f"arguments[{position}]")
-        is_array = not isinstance(value, np.generic)
-        expected = None if self.answer is None else self.answer[position]
-        entry = {
-            "name": name,
-            "kind": "array" if is_array else "value",
-            "file": _save(folder, name, array),
-            "is_output": is_array and (expected is not None or "publishes" in self.settings),
-        }
-        if expected is not None and not self.verify:
-            expected = _arrays.on_host(expected)
-            if not is_array or expected.size != array.size:
-                raise TypeError(
-                    f"answer[{position}] has {expected.size} elements, and must be like "
-                    f"arguments[{position}], an array; give None for an argument that is no output"
-                )
-            if expected.dtype.kind in "fc" and np.isnan(expected).any():
-                warnings.warn(
-                    f"answer[{position}] has NaNs, which the output must have too", stacklevel=2
-                )
-            ordered = expected.reshape(array.shape).ravel(_arrays.memory_order(array))
-            entry["answer"] = _save(folder, f"answer_{position}", ordered)
-        return entry
+    def _compiler_option(self) -> list[str]:
+        if self._language == "cuda" and self.compiler in ("nvcc", "nvrtc"):
+            return [f"--compiler={self.compiler}"]
+        if self._language != "c" and self.compiler:
+            warnings.warn(f"compiler={self.compiler!r} has no effect on a kernel", stacklevel=2)
+        return []
 
     def _device_option(self, language: str) -> list[str]:
         """Device 0 of platform 0 is graphrun's usual choice, which GRAPHRUN_DEVICE can change."""
         if not self.device and not self.platform:
             return []
+        if language == "c":
+            raise NotImplementedError("host code chooses its own device; leave out device")
         if language == "cuda":
             return [f"--device={self.device}"]
         listed = enumerate(_process.devices())
@@ -215,11 +212,6 @@ class Call:
             raise ValueError(
                 f"there is no device {self.device} on platform {self.platform}"
             ) from None
-
-
-def _save(folder: Path, name: str, array: NDArray[Any]) -> str:
-    np.save(folder / f"{name}.npy", array.ravel(_arrays.memory_order(array)))
-    return f"{name}.npy"
 
 
 @contextmanager

@@ -16,9 +16,12 @@ from ._process import Json
 from ._space import Config, evaluate, substitute
 
 Source = str | os.PathLike[str] | Callable[[Config], str]
-LANGUAGES = {"opencl": "opencl", "cuda": "cuda", "cupy": "cuda", "nvcuda": "cuda", "pycuda": "cuda"}
+LANGUAGES = {"opencl": "opencl", "c": "c"} | dict.fromkeys(
+    ["cuda", "cupy", "nvcuda", "pycuda"], "cuda"
+)
 BLOCK_SIZE_NAMES = ("block_size_x", "block_size_y", "block_size_z")
 USUAL_BLOCK = (256, 1, 1)
+NEEDS_NVCC = re.compile(r"__global__|<<<|#\s*include\s*<cuda|cudaMemcpy")
 
 
 @dataclass
@@ -32,13 +35,13 @@ class Kernel:
     smem_args: Mapping[str, Any] | None
 
     def __post_init__(self) -> None:
+        # Where includes are looked for. The first source includes any further ones.
+        self.folders: list[Path] = []
         if isinstance(self.source, list | tuple):
-            if len(self.source) != 1:
-                raise NotImplementedError(
-                    "kernel_source with several files is for host code, which graphrun tunes as a "
-                    "[program] target; give one source, and #include the others"
-                )
-            self.source = self.source[0]
+            self.source, *others = self.source
+            if any(callable(other) or not os.path.isfile(other) for other in others):
+                raise ValueError("in kernel_source, every entry after the first must be a file")
+            self.folders = [Path(other).absolute().parent for other in others]
         if other := set(self.smem_args or {}) - {"size"}:
             raise NotImplementedError(f"smem_args can have only 'size', and has {min(other)!r}")
         if isinstance(self.block_size_names, str) or len(self.block_size_names or []) > 3:
@@ -51,6 +54,7 @@ class Kernel:
             self._text = os.fspath(self.source)
             if not re.search(r"[\n;{]", self._text):
                 self.path = Path(self._text).absolute()
+                self.folders.insert(0, self.path.parent)
                 self._text = self.path.read_text(encoding="utf-8-sig", errors="replace")
 
     def text(self, config: Config) -> str:
@@ -59,14 +63,12 @@ class Kernel:
     def language(self, lang: str | None, config: Config) -> str:
         if lang is not None:
             if lang.lower() not in LANGUAGES:
-                raise NotImplementedError(f"lang={lang!r} is not supported; use CUDA or OpenCL")
+                raise NotImplementedError(f"lang={lang!r} is not supported; use CUDA, OpenCL or C")
             return LANGUAGES[lang.lower()]
         text = self.text(config)
         if "__global__" in text:
             return "cuda"
-        if re.search(r"\b(__)?kernel\b", text):
-            return "opencl"
-        raise ValueError("kernel_source has neither __global__ nor __kernel in it; give lang")
+        return "opencl" if re.search(r"\b(__)?kernel\b", text) else "c"
 
     def sizes(self, config: Config) -> list[int]:
         """The problem's size along each of three axes."""
@@ -78,8 +80,8 @@ class Kernel:
             raise ValueError(f"problem_size must give one to three sizes, and gives {sizes}")
         return [*sizes, 1, 1][:3]
 
-    def describe(self, config: Config, language: str, folder: Path) -> Json:
-        """Writes the configuration's source to `folder`, and says how it is built and launched."""
+    def _launch(self, config: Config) -> tuple[list[int], list[int], Config]:
+        """The grid, the block and the defines."""
         names = self._block_size_names(config)
         block = [int(config.get(name, usual)) for name, usual in zip(names, USUAL_BLOCK)]
         grid = []
@@ -94,6 +96,22 @@ class Kernel:
             defines |= dict(zip(names, block)) | config | {"kernel_tuner": 1}
         else:
             defines = {name: _defined(value, config) for name, value in self.defines.items()}
+        return grid, block, defines
+
+    def host_text(self, config: Config) -> str:
+        """The source of a function of host code, with its defines."""
+        defines = self._launch(config)[2]
+        text = self.text(config)
+        # The kernels that the text includes may need the constants too.
+        language = "cuda" if NEEDS_NVCC.search(text) else "c"
+        body = text if 'extern "C"' in text else f'extern "C" {{\n#line 1\n{text}\n}}'
+        body = _with_unrolling(body, defines, language)
+        lines = [f"#define {name} {_as_c(value)}" for name, value in defines.items()]
+        return "\n".join([*lines, "#line 1", body])
+
+    def describe(self, config: Config, language: str, folder: Path) -> Json:
+        """Writes the configuration's source to `folder`, and says how it is built and launched."""
+        grid, block, defines = self._launch(config)
         text = _with_unrolling(self.text(config), defines, language)
         file = self.path.name if self.path else f"kernel.{'cu' if language == 'cuda' else 'cl'}"
         path = Path(

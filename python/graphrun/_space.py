@@ -1,16 +1,20 @@
-"""Lists the configurations that meet a caller's restrictions."""
+"""A caller's parameters and restrictions."""
 
 import inspect
+import itertools
 import math
+import random
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 Config = dict[str, Any]
 Restriction = str | Callable[..., Any] | tuple[Callable[..., Any], Sequence[str]]
-MOST_CONFIGURATIONS = 5_000_000
+MOST_LISTED = 1_000_000
+DRAWS = 2000
 # What an expression may use besides the parameters.
 GLOBALS = {"math": math, "np": np, "inf": math.inf, "nan": math.nan}
 RESERVED_NAMES = ("time", "grid_size_x", "grid_size_y", "grid_size_z")
@@ -32,43 +36,111 @@ def evaluate(rule: Any, config: Mapping[str, Any]) -> Any:
 
 
 def label(value: Any) -> int | float | str:
-    """A parameter's value as the command knows it. Only its search looks at the value."""
+    """A parameter's value as the command knows it."""
     value = value.item() if isinstance(value, np.generic) else value
     is_number = isinstance(value, int | float) and abs(value) < 2**63
     return value + 0 if is_number else str(value)
 
 
-def configurations(
-    params: Mapping[str, Iterable[Any]], restrictions: Restriction | Iterable[Restriction] | None
-) -> list[Config]:
-    """Each restriction is applied as soon as its parameters have values, which prunes early."""
-    for name in params:
-        if name in RESERVED_NAMES:
-            raise ValueError(f"tune_params has {name!r}, which is a reserved name; rename it")
-        if DEVICE_SETTINGS.fullmatch(name):
-            raise NotImplementedError(
-                f"tune_params has {name!r}, but graphrun changes no setting of a device"
-            )
-    is_single = isinstance(restrictions, str) or callable(restrictions)
-    listed: Any = [restrictions] if is_single else restrictions or []
-    waiting = [_test(restriction, list(params)) for restriction in listed]
-    configs: list[Config] = [{}]
-    known: set[str] = set()
-    for name, given in params.items():
-        known.add(name)
-        tests = [test for needs, test in waiting if needs <= known]
-        waiting = [(needs, test) for needs, test in waiting if not needs <= known]
-        values = list(given)
-        if len(configs) * len(values) > MOST_CONFIGURATIONS:
-            raise ValueError(
-                f"tune_params has more than {MOST_CONFIGURATIONS} configurations; "
-                "give fewer values, or restrictions as strings"
-            )
-        longer = ({**config, name: value} for config in configs for value in values)
-        configs = [config for config in longer if all(test(config) for test in tests)]
-    if not configs:
-        raise ValueError("no configuration of tune_params meets the restrictions")
-    return configs
+class Space:
+    """The command counts the configurations, and applies the restrictions that it understands."""
+
+    def __init__(
+        self,
+        params: Mapping[str, Iterable[Any]],
+        restrictions: Restriction | Iterable[Restriction] | None = None,
+    ) -> None:
+        self.params = {name: list(values) for name, values in params.items()}
+        for name, values in self.params.items():
+            if name in RESERVED_NAMES:
+                raise ValueError(f"tune_params has {name!r}, which is a reserved name; rename it")
+            if DEVICE_SETTINGS.fullmatch(name):
+                raise NotImplementedError(
+                    f"tune_params has {name!r}, but graphrun changes no setting of a device"
+                )
+            if not values:
+                raise ValueError(f"tune_params has no value for {name!r}")
+        self._positions = {
+            name: {label(value): at for at, value in enumerate(values)}
+            for name, values in self.params.items()
+        }
+        is_single = isinstance(restrictions, str) or callable(restrictions)
+        listed: Any = [restrictions] if is_single else restrictions or []
+        self._restrictions, names = list(listed), list(self.params)
+        # The tests that can be applied once so many parameters have values.
+        self._tests: list[list[Callable[[Config], Any]]] = [[] for _ in range(len(names) + 1)]
+        for restriction in self._restrictions:
+            needs, test = _test(restriction, names)
+            self._tests[max((names.index(name) + 1 for name in needs), default=0)].append(test)
+
+    def setting(self) -> dict[str, Any]:
+        # Such a value reaches the command as its text, which a restriction might treat otherwise.
+        disguised = [
+            name
+            for name, values in self.params.items()
+            if any(isinstance(label(value), str) != isinstance(value, str) for value in values)
+        ]
+        texts = [text.strip() for text in self._restrictions if isinstance(text, str)]
+        texts = [text for text in texts if not any(name in text for name in disguised)]
+        return {
+            "params": [(name, list(labels)) for name, labels in self._positions.items()],
+            "constraints": texts,
+            "has_tests": len(texts) < len(self._restrictions),
+        }
+
+    def config(self, labels: Mapping[str, Any]) -> Config:
+        """The caller's own values for a variant's parameters."""
+        return {
+            name: values[at] for (name, values), at in zip(self.params.items(), self.rank(labels))
+        }
+
+    def rank(self, labels: Mapping[str, Any]) -> list[int]:
+        """Sorts variants into the order of nested loops over the parameters."""
+        return [positions[labels[name]] for name, positions in self._positions.items()]
+
+    def allows(self, config: Config) -> bool:
+        return all(test(config) for tests in self._tests for test in tests)
+
+    def require(self, point: list[Any]) -> None:
+        """Refuses a starting point that is no allowed configuration."""
+        labels = dict(zip(self.params, point))
+        is_known = len(point) == len(self.params) and all(
+            value in self._positions[name] for name, value in labels.items()
+        )
+        if not is_known or not self.allows(self.config(labels)):
+            raise ValueError(f"strategy_options['x0'] is {point}, which is no configuration")
+
+    @cached_property
+    def first(self) -> Config:
+        """An allowed configuration. A late restriction may rule out millions of the first in order."""
+        draw = random.Random(0).choice
+        drawn = ({name: draw(values) for name, values in self.params.items()} for _ in range(DRAWS))
+        start = {name: values[0] for name, values in self.params.items()}
+        candidates = itertools.chain([start], drawn, self._completions({}, list(self.params)))
+        return (
+            next((config for config in candidates if self.allows(config)), None) or self.listed()[0]
+        )
+
+    def listed(self) -> list[Config]:
+        configs = list(itertools.islice(self._completions({}, list(self.params)), MOST_LISTED + 1))
+        if not configs:
+            raise ValueError("no configuration of tune_params meets the restrictions")
+        if len(configs) > MOST_LISTED:
+            raise ValueError(f"this call must list its configurations, and has over {MOST_LISTED}")
+        return configs
+
+    def _completions(self, config: Config, rest: list[str]) -> Iterator[Config]:
+        """Each restriction is applied as soon as its parameters have values, which prunes early."""
+        if not config and not all(test(config) for test in self._tests[0]):
+            return
+        if not rest:
+            yield config
+            return
+        tests = self._tests[len(config) + 1]
+        for value in self.params[rest[0]]:
+            longer = {**config, rest[0]: value}
+            if all(test(longer) for test in tests):
+                yield from self._completions(longer, rest[1:])
 
 
 def _test(restriction: Restriction, names: list[str]) -> tuple[set[str], Callable[[Config], Any]]:
@@ -90,4 +162,4 @@ def _test(restriction: Restriction, names: list[str]) -> tuple[set[str], Callabl
         )
     if len(taken) > 1:
         return set(names), lambda config: function(*config.values())
-    return set(names), function
+    return set(names), lambda config: function(dict(config))

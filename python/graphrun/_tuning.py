@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import logging
 import os
 import time
 import warnings
@@ -9,15 +10,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timezone
 from typing import Any
 
-from numpy.typing import NDArray
-
+from ._arguments import Arguments, Outputs
 from ._cache_file import CacheFile
 from ._call import Call
 from ._errors import Error, WrongAnswer
 from ._kernel import Kernel, Source
+from ._observers import Observers
 from ._process import Json
 from ._settings import Objective, refuse, search
-from ._space import Config, Restriction, configurations
+from ._simulation import simulate
+from ._space import Config, Restriction, Space, label
 
 TIMES = ("compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time")
 # What `verify` gets unless the caller gives a tolerance, as in Kernel Tuner.
@@ -44,20 +46,20 @@ def tune_kernel(
     smem_args: Mapping[str, Any] | None = None,
     cmem_args: Mapping[str, Any] | None = None,
     texmem_args: None = None,
-    compiler: None = None,
+    compiler: str | None = None,
     compiler_options: Sequence[str] | None = None,
     defines: Mapping[str, Any] | None = None,
-    log: None = None,
+    log: int | str | None = None,
     iterations: int = 7,
     block_size_names: Sequence[str] | None = None,
     quiet: bool = False,
-    strategy: str | None = None,
+    strategy: Any = None,
     strategy_options: Mapping[str, Any] | None = None,
     cache: str | os.PathLike[str] | None = None,
     metrics: Mapping[str, Any] | None = None,
     simulation_mode: bool | None = None,
-    parallel: None = None,
-    observers: None = None,
+    parallel: bool | int | None = None,
+    observers: Iterable[Any] | None = None,
     objective: str | Sequence[str] | None = None,
     objective_higher_is_better: bool | Sequence[bool] | None = None,
     objectives: Mapping[str, bool] | None = None,
@@ -72,50 +74,50 @@ def tune_kernel(
     and in `nodes` how much work ran.
     """
     start = time.perf_counter()
-    refuse(
-        texmem_args=texmem_args,
-        compiler=compiler,
-        log=log,
-        observers=observers,
-        simulation_mode=simulation_mode,
-        parallel=parallel,
-    )
-    if answer and len(answer) != len(arguments):
-        raise TypeError("answer needs an entry for each argument, with None for an input")
+    refuse(texmem_args=texmem_args)
+    _start_log(kernel_name, log)
     if iterations < 1:
         raise ValueError("iterations must be at least 1")
-    goal = Objective.of(objective, objective_higher_is_better, objectives, metrics or {})
-    params = {name: list(values) for name, values in tune_params.items()}
+    if parallel and parallel < 1:
+        raise ValueError("parallel must be True or a number of workers")
+    watchers = Observers(observers)
+    goal = Objective.of(
+        objective, objective_higher_is_better, objectives, metrics or {}, watchers.names()
+    )
+    space = Space(tune_params, restrictions)
+    params = space.params
+    shown = [*params, "time", *watchers.names(), *goal.metrics]
     cache_file = CacheFile(cache, kernel_name, params, problem_size) if cache else None
-    configs = configurations(params, restrictions)
-    settings = search(strategy, strategy_options or {}, len(configs)) | {
+    # No launch could fail the audit's probes if only observers look at the outputs.
+    is_only_observed = bool(watchers.of_outputs) and not verify
+    settings: Json = search(strategy, strategy_options or {}) | {
         "iterations": iterations,
         "seed": seed or 0,
         "objective": goal.setting(),
-        "audit": audit,
+        "audit": audit and not is_only_observed,
     }
+    for point in settings["starts"]:
+        space.require(point)
+    if simulation_mode:
+        recorded = cache_file.earlier if cache_file else {"cache": {}}
+        results, facts = simulate(recorded, space, goal, settings)
+        if not quiet:
+            _print(facts["device_name"], results, facts["best_config"], shown)
+        return results, facts
     divisors = [grid_div_x, grid_div_y, grid_div_z]
     kernel = Kernel(
         kernel_name, kernel_source, problem_size, divisors, block_size_names, defines, smem_args
     )
-    kernel.warn_about_block_sizes(params)
+    if kernel.language(lang, space.first) != "c":
+        kernel.warn_about_block_sizes(params)
+    passed = Arguments(arguments, cmem_args, answer, bool(verify or watchers.of_outputs))
     call = Call(
-        kernel,
-        configs,
-        arguments,
-        cmem_args,
-        lang,
-        device,
-        platform,
-        compiler_options,
-        quiet,
-        settings,
+        kernel, space, passed, lang, device, platform, compiler, compiler_options, quiet, settings
     )
-    call.answer, call.atol, call.objective = answer or None, atol, goal.value
+    call.atol, call.observers, call.objective = atol, watchers, goal.value
+    call.jobs = None if isinstance(parallel, bool) else parallel
     if verify:
-        call.verify = _verifier(verify, answer, ATOL if atol is None else atol)
-        # Without an answer, `verify` gets every array.
-        call.answer = answer or arguments
+        call.verify = _verifier(verify, ATOL if atol is None else atol)
     try:
         with call.run() as (outcome, folder):
             published = json.loads((folder / "results.json").read_text(encoding="utf-8"))
@@ -128,16 +130,15 @@ def tune_kernel(
 
     (winner,) = published["best"]
     shares = call.times.shares(len(valid))
-    results = [
-        goal.with_metrics(
-            _result(call.config(trial["params"]), trial, winner["finalists"]) | shares
-        )
-        for trial in valid
-    ]
+    results = []
+    for trial in valid:
+        config = call.config(trial["params"])
+        observed = watchers.values(config, trial.get("metrics", {}))
+        result = _result(config, trial, winner["finalists"]) | observed | shares
+        results.append(goal.with_metrics(result))
     best = results[[trial["params"] for trial in valid].index(winner["params"])]
     if settings["strategy"] == "exhaustive":
-        order = {repr(list(config.values())): at for at, config in enumerate(configs)}
-        results.sort(key=lambda result: order[repr([result[name] for name in params])])
+        results.sort(key=lambda result: space.rank({name: label(result[name]) for name in params}))
     facts = published["device"]
     if cache_file:
         failures = [
@@ -147,9 +148,7 @@ def tune_kernel(
         ]
         cache_file.write(results, failures, facts["name"], goal.name)
     if not quiet:
-        shown = [*params, "time", *goal.metrics]
-        lines = [f"Using: {facts['name']}", *(_line(result, shown) for result in results)]
-        print(*lines, "best configuration:", _line(best, shown), sep="\n")
+        _print(facts["name"], results, best, shown)
     totals = {f"total_{name}": sum(result[name] for result in results) for name in TIMES}
     return results, totals | {
         "overhead_time": (time.perf_counter() - start) * 1e3 - call.times.last_event_ms,
@@ -179,17 +178,18 @@ def run_kernel(
     smem_args: Mapping[str, Any] | None = None,
     cmem_args: Mapping[str, Any] | None = None,
     texmem_args: None = None,
-    compiler: None = None,
+    compiler: str | None = None,
     compiler_options: Sequence[str] | None = None,
     defines: Mapping[str, Any] | None = None,
     block_size_names: Sequence[str] | None = None,
     quiet: bool = False,
-    log: None = None,
+    log: int | str | None = None,
 ) -> list[Any]:
     """Launches one configuration. Returns the arguments as they are afterwards, as NumPy arrays."""
-    refuse(texmem_args=texmem_args, compiler=compiler, log=log)
+    refuse(texmem_args=texmem_args)
+    _start_log(kernel_name, log)
     objective = {"name": "time_ms", "goal": "min"}
-    settings = search(None, {}, 1) | {
+    settings = search(None, {}) | {
         "iterations": 1,
         "seed": 0,
         "objective": objective,
@@ -199,37 +199,36 @@ def run_kernel(
     kernel = Kernel(
         kernel_name, kernel_source, problem_size, divisors, block_size_names, defines, smem_args
     )
+    space = Space({name: [value] for name, value in params.items()})
+    passed = Arguments(arguments, cmem_args, are_returned=True)
     call = Call(
-        kernel,
-        [dict(params)],
-        arguments,
-        cmem_args,
-        lang,
-        device,
-        platform,
-        compiler_options,
-        True,
-        settings,
+        kernel, space, passed, lang, device, platform, compiler, compiler_options, True, settings
     )
     with call.run() as (_, folder):
         published = json.loads((folder / "results.json").read_text(encoding="utf-8"))
         (trial,) = _valid(published["trials"], call, verbose=False)
-        outputs = call.outputs(folder)
+        outputs = call.outputs(dict(params), folder)
     if not quiet:
         print(f"Using: {published['device']['name']}")
     print(trial.get("printed", ""), end="")
     return [given if output is None else output for given, output in zip(arguments, outputs)]
 
 
-def _verifier(
-    verify: Callable[..., Any], answer: Sequence[Any] | None, atol: float
-) -> Callable[[list[NDArray[Any] | None]], bool]:
+def _start_log(kernel_name: str, level: int | str | None) -> None:
+    """As in Kernel Tuner, this does nothing if the program has set up its logging already."""
+    if level:
+        name = f"{kernel_name}{time.strftime('%Y%m%d-%H:%M:%S')}.log"
+        logging.basicConfig(filename=name, level=level)
+
+
+def _verifier(verify: Callable[..., Any], atol: float) -> Callable[[Any, Outputs], bool]:
     parameters = inspect.signature(verify).parameters.values()
     takes_atol = any(
         parameter.name == "atol" or parameter.kind is parameter.VAR_KEYWORD
         for parameter in parameters
     )
-    return lambda outputs: bool(verify(answer, outputs, **({"atol": atol} if takes_atol else {})))
+    more = {"atol": atol} if takes_atol else {}
+    return lambda answer, outputs: bool(verify(answer, outputs, **more))
 
 
 def _valid(trials: list[Json], call: Call, verbose: bool) -> list[Json]:
@@ -262,9 +261,14 @@ def _result(config: Config, trial: Json, finalists: list[Json]) -> Json:
     return config | measured | spent | {"timestamp": str(datetime.now(timezone.utc))}
 
 
+def _print(device: str, results: list[Json], best: Json, names: list[str]) -> None:
+    lines = [f"Using: {device}", *(_line(result, names) for result in results)]
+    print(*lines, "best configuration:", _line(best, names), sep="\n")
+
+
 def _line(result: Json, names: list[str]) -> str:
     def text(name: str) -> str:
         value = f"{result[name]:.3f}" if isinstance(result[name], float) else result[name]
         return f"{name}={value}{'ms' if name == 'time' else ''}"
 
-    return ", ".join(map(text, names))
+    return ", ".join(text(name) for name in names if name in result)

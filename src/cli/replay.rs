@@ -54,10 +54,11 @@ impl ReplayArgs {
             .collect::<Result<Vec<_>>>()?;
         let evaluated = self.search(&recording, &priors);
         let timed = evaluated.iter().filter_map(|&index| Some((index, recording.time_ms(index)?)));
-        let best = timed.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, time_ms)| {
+        let params = |index: u64| {
             let names = space.params().iter().map(|param| param.name.clone());
-            (names.zip(space.point(index)).collect::<Values>(), time_ms)
-        });
+            names.zip(space.point(index)).collect::<Values>()
+        };
+        let best = timed.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(index, ms)| (params(index), ms));
         let spent = format!(
             "{} of {}",
             counted(evaluated.len() as u64, "evaluation"),
@@ -67,6 +68,7 @@ impl ReplayArgs {
             say_json(&json!({
                 "best_ms": best.as_ref().map(|best| best.1),
                 "evaluations": evaluated.len(),
+                "evaluated": Vec::from_iter(evaluated.iter().copied().map(params)),
                 "params": best.as_ref().map(|best| &best.0),
                 "optimum_ms": recording.optimum_ms(),
                 "configurations": space.len(),

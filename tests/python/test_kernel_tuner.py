@@ -2,13 +2,14 @@
 
 import json
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import graphrun
 from graphrun._settings import Objective, search
-from graphrun._space import configurations
+from graphrun._space import Space
 
 ONES = np.ones(16, np.float32)
 LAUNCH = """kernel void k(global int *y) {
@@ -63,11 +64,13 @@ def test_every_optimiser_selects_the_guided_search():
         greedy_ils dual_annealing mls pso simulated_annealing skopt firefly_algorithm bayes_opt
         pyatf_strategies hybrid_vndx adaptive_tabu_greywolf nsga2 nsga3"""
     for name in names.split():
-        assert search(name, {"max_fevals": 5}, 50) == {
-            "strategy": "guided",
-            "trials": 5,
-            "seconds": None,
-        }
+        found = search(name, {"max_fevals": 5})
+        assert (found["strategy"], found["trials"], found["seconds"]) == ("guided", 5, None)
+    assert search(SimpleNamespace(__name__="a.random_sample", tune=id), {})["strategy"] == "random"
+    with pytest.warns(UserWarning, match="popsize.* no effect"):
+        assert search("pso", {"popsize": 3})["trials"] == 100
+    with pytest.warns(UserWarning, match="in place of this strategy"):
+        assert search(SimpleNamespace(tune=id), {})["strategy"] == "guided"
 
 
 @pytest.mark.parametrize(
@@ -111,7 +114,7 @@ def test_parameters_are_replaced_in_defines_and_in_the_name():
 
 
 def test_a_restriction_may_name_its_parameters():
-    found = configurations({"a": [1, 2], "b": [1, 2]}, [(lambda x, y: x < y, ["b", "a"])])
+    found = Space({"a": [1, 2], "b": [1, 2]}, [(lambda x, y: x < y, ["b", "a"])]).listed()
     assert found == [{"a": 2, "b": 1}]
 
 

@@ -24,6 +24,8 @@ pub const RESOURCES: [&str; 4] = [REGISTERS, SPILL_BYTES, LOCAL_BYTES, OCCUPANCY
 pub(crate) const ENERGY_J: &str = "energy_j";
 /// The card's mean power while it runs a job over and over, in watts.
 pub(crate) const POWER_W: &str = "power_w";
+/// The card's temperature and clocks at the end of a reading of its energy.
+pub(crate) const GAUGES: [&str; 3] = ["temperature_c", "core_mhz", "memory_mhz"];
 /// The measurements that need a run of their own, of a second or more.
 pub const ENERGY: [&str; 2] = [ENERGY_J, POWER_W];
 

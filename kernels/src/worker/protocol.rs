@@ -47,6 +47,8 @@ pub(super) enum Request {
     LoadFiller(Option<Binary>),
     /// Gives the worker data to hold under this name. A frame with the raw bytes follows.
     Hold(Digest, DataType),
+    /// Like `Hold`, for data in a file of the worker's machine, which never changes.
+    Map(Digest, DataType, PathBuf),
     /// Drops all programs and data but these.
     KeepOnly(Vec<Digest>),
     /// Launches a job on fresh inputs. The worker keeps its buffers and outputs for `Time`,

@@ -4,20 +4,21 @@
 //! functions, so the package stays on the line and answers questions about each variant. Both sides
 //! ship together, so the request is no stable format.
 
+mod arrays;
 mod caller;
 mod request;
+mod space;
 mod workload;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use graphrun_kernels::Timing;
-use graphrun_tune::Space;
 
 use super::options::compiler_options;
 use crate::input::{Budget, Document};
 use crate::recipe::Target;
-use crate::sweep::{AuditLimit, FailurePolicy, Settings};
+use crate::sweep::{AuditLimit, EnergyUse, FailurePolicy, Settings};
 use crate::targets::kernel::KernelTarget;
 use request::Request;
 use workload::PythonWorkload;
@@ -36,10 +37,16 @@ pub fn lower(document: &Arc<Document>) -> Result<Vec<Target>> {
         &place.at("options"),
         Some(&mut request.include),
     )?;
+    let (space, size) = space::of_request(&request.python_call, &request.space)?;
+    // An estimate of the size must not end a search of the whole space early.
+    let trials = request.trials.unwrap_or(match request.fraction {
+        1.0.. => space.len(),
+        fraction => (fraction * size as f64).ceil() as u64,
+    });
     let settings = Settings {
         strategy: Some(request.strategy),
-        budget: Some(request.seconds.map_or(Budget::Evaluations(request.trials), Budget::Seconds)),
-        most_trials: Some(request.trials),
+        budget: Some(request.seconds.map_or(Budget::Evaluations(trials), Budget::Seconds)),
+        most_trials: Some(trials),
         seed: request.seed,
         timing: Timing {
             repeats: Some(request.iterations),
@@ -52,11 +59,11 @@ pub fn lower(document: &Arc<Document>) -> Result<Vec<Target>> {
         // The package raises the errors.
         failure_policy: FailurePolicy::Never,
         timings_only: !request.publishes,
+        energy: if request.measures_energy { EnergyUse::Trials } else { EnergyUse::None },
         audit: if request.audit { AuditLimit::Unlimited } else { AuditLimit::Off },
         ..Settings::default()
     };
-    let space = Arc::new(Space::from_points(&request.names, &std::mem::take(&mut request.points))?);
-    let name = request.name.clone();
+    let (name, space) = (request.name.clone(), Arc::new(space));
     let workload = Box::new(PythonWorkload { request, space, place: place.clone() });
     Ok(vec![Target {
         name,

@@ -11,15 +11,15 @@ use graphrun_kernels::{
 };
 use graphrun_tune::Space;
 use parking_lot::Mutex;
-use serde::Deserialize;
 use serde_json::json;
 
+use super::arrays::Arrays;
 use super::caller::ask;
-use super::request::{ArgKind, Request, RequestArg};
+use super::request::{ArgKind, Description, Request, RequestArg};
 use crate::input::{Place, Values};
 use crate::recipe::{Context, Files, Plan};
 use crate::results::Metrics;
-use crate::sweep::{ArrayFile, Check, Data, FileName, TIMEOUT};
+use crate::sweep::{Check, TIMEOUT};
 use crate::targets::judge::Judge;
 use crate::targets::kernel::{Problem, Problems, Variant, Variants, Work, WorkBuffer, Workload};
 use crate::targets::script::Script;
@@ -34,23 +34,11 @@ pub struct PythonWorkload {
     pub place: Place,
 }
 
-/// What the package says about one variant.
-#[derive(Deserialize)]
-struct Description {
-    source: PathBuf,
-    entry: String,
-    defines: Vec<(String, String)>,
-    global: Vec<usize>,
-    local: Vec<usize>,
-    shared_bytes: usize,
-}
-
 struct PythonVariants<'a> {
     cx: &'a Context<'a>,
     request: &'a Request,
-    /// What all variants share: the buffers, the checks, and one launch's arguments.
-    common: Work,
-    arguments: Vec<Argument>,
+    place: &'a Place,
+    arrays: Arrays<'a>,
     sources: Mutex<HashMap<PathBuf, Arc<Source>>>,
 }
 
@@ -66,56 +54,29 @@ impl Workload for PythonWorkload {
 
     fn problems<'a>(&'a self, cx: &'a Context<'a>, _: &'a Device) -> Result<Problems<'a>> {
         let Self { request, space, place } = self;
-        let files = Vec::from_iter(request.args.iter().flat_map(|arg| [&arg.file, &arg.answer]));
-        let arrays = cx.scope.map(&files, usize::MAX, |path| {
-            let file = |path: &String| {
-                ArrayFile::plain(FileName { path: path.clone(), place: place.clone() }, "")
-            };
-            path.as_ref().map(|path| file(path).read(cx, &Values::new())).transpose()
-        })?;
-        let (mut common, mut arguments) =
-            (Work::new(Vec::new(), Vec::new(), Vec::new(), TIMEOUT), Vec::new());
-        for (arg, [data, answer]) in request.args.iter().zip(arrays.as_chunks().0) {
-            arguments.extend(self.add_argument(
-                cx,
-                &mut common,
-                arg,
-                data.clone(),
-                answer.clone(),
-            )?);
-        }
-        let output = common.outputs().next().map(|slot| slot.buffer.name.clone());
-        if let Some((command, buffer)) = request.judge.clone().zip(output) {
-            let script = Script::new(command, &[], Default::default(), place.clone())?;
-            common.judges.push(Judge { buffer, script: script.into() });
-        }
-        let variants = PythonVariants { cx, request, common, arguments, sources: Mutex::default() };
+        let arrays = Arrays::new(cx, &request.python_call, place);
+        let variants = PythonVariants { cx, request, place, arrays, sources: Mutex::default() };
+        let starts = request.starts.iter().filter_map(|point| space.position(point)).collect();
         let (values, space) = (request.problem.clone(), Arc::clone(space));
         let problem = Problem::new(String::new(), values, space, Box::new(variants));
-        Ok(Problems::one(problem))
+        Ok(Problems::one(Problem { starts, ..problem }))
     }
 }
 
-impl PythonWorkload {
+impl PythonVariants<'_> {
     /// Adds an argument's buffer and check to the work, and returns what is passed for it.
-    fn add_argument(
-        &self,
-        cx: &Context,
-        work: &mut Work,
-        arg: &RequestArg,
-        data: Option<Arc<Data>>,
-        answer: Option<Arc<Data>>,
-    ) -> Result<Option<Argument>> {
+    fn add_argument(&self, work: &mut Work, arg: &RequestArg) -> Result<Option<Argument>> {
         if let ArgKind::Local(bytes) = arg.kind {
             return Ok(Some(Argument::Local(bytes)));
         }
-        let array =
-            data.as_ref().and_then(|data| data.as_given()).context("an argument has no file")?;
+        let data = self.arrays.get(arg.content.as_ref().context("an argument has no content")?)?;
+        let array = data.as_given().context("an argument has no type")?;
         let (kind, shape) = (array.element.clone(), array.shape.clone());
-        if let Some(data) = data.as_ref().filter(|_| arg.kind == ArgKind::Value) {
-            return Ok(Some(Argument::Value(kind, data.load(cx)?.bytes.clone())));
+        if arg.kind == ArgKind::Value {
+            return Ok(Some(Argument::Value(kind, data.load(self.cx)?.bytes.clone())));
         }
-        if let Some(answer) = answer {
+        if let Some(answer) = &arg.answer {
+            let answer = self.arrays.get(answer)?;
             let is_float = kind.parts().iter().any(|part| part.element.is_float());
             let (name, rtol) = (&arg.name, if is_float { RTOL } else { 0.0 });
             let rule = match self.request.atol {
@@ -135,16 +96,30 @@ impl PythonWorkload {
         let storage = if arg.kind == ArgKind::Symbol { Storage::Variable } else { Storage::Global };
         let buffer =
             Buffer { storage, ..Buffer::new(&arg.name, kind, Layout::dense(&shape), access) };
-        work.buffers.push(WorkBuffer::new(buffer, data));
+        work.buffers.push(WorkBuffer::new(buffer, Some(data)));
         Ok((arg.kind == ArgKind::Array).then(|| Argument::Buffer(arg.name.clone())))
     }
 }
 
 impl Variants for PythonVariants<'_> {
     fn variant(&self, params: Values) -> Result<Variant> {
-        let Request { python_call, language, options, include, args, .. } = self.request;
-        let Description { source, entry, defines, global, local, shared_bytes } =
-            ask(python_call, &json!({ "variant": params }))?;
+        let Request { python_call, language, options, include, judge, .. } = self.request;
+        let Some(Description { source, entry, defines, global, local, shared_bytes, args }) =
+            ask(python_call, &json!({ "variant": params }))?
+        else {
+            return Ok(Variant { params, work: Err("the restrictions rule it out".into()) });
+        };
+        let (mut work, mut arguments) =
+            (Work::new(Vec::new(), Vec::new(), Vec::new(), TIMEOUT), Vec::new());
+        for arg in &args {
+            arguments.extend(self.add_argument(&mut work, arg)?);
+        }
+        let output = work.outputs().next().map(|slot| slot.buffer.name.clone());
+        if let Some((mut command, buffer)) = judge.clone().zip(output) {
+            command.push(serde_json::to_string(&params)?);
+            let script = Script::new(command, &[], Default::default(), self.place.clone())?;
+            work.judges.push(Judge { buffer, script: script.into() });
+        }
         let mut sources = self.sources.lock();
         if !sources.contains_key(&source) {
             sources.insert(
@@ -159,23 +134,23 @@ impl Variants for PythonVariants<'_> {
         program.require_entry(&entry);
         let symbols = args.iter().filter(|arg| arg.kind == ArgKind::Symbol);
         program.variables = symbols.map(|arg| arg.name.clone()).collect();
-        let shared = (shared_bytes > 0).then_some(Argument::Local(shared_bytes));
-        let arguments = self.arguments.iter().cloned().chain(shared);
-        let launches = vec![Launch::new(&entry, global, Some(local), arguments.collect())];
-        Ok(Variant {
-            params,
-            work: Ok(Work { programs: vec![program], launches, ..self.common.clone() }),
-        })
+        arguments.extend((shared_bytes > 0).then_some(Argument::Local(shared_bytes)));
+        work.programs.push(program);
+        work.launches.push(Launch::new(&entry, global, Some(local), arguments));
+        Ok(Variant { params, work: Ok(work) })
     }
 
-    /// The package computes its metrics afterwards, so only the objective is asked for.
+    /// The package computes its metrics afterwards from what was observed, so only the objective is
+    /// asked for.
     fn metrics(&self, params: &Values, measurements: &Measurements) -> Result<Metrics> {
-        let name = &self.request.objective.name;
-        if name == TIME_MS {
-            return Ok(Metrics::new());
+        let Request { python_call, objective, observed, .. } = self.request;
+        let observed = measurements.iter().filter(|(name, _)| observed.contains(name));
+        let mut metrics = Metrics::from_iter(observed.map(|(name, value)| (name.clone(), *value)));
+        if objective.name != TIME_MS {
+            let question = json!({ "objective": params, "measured": measurements });
+            let value: Option<f64> = ask(python_call, &question)?;
+            metrics.extend(value.map(|value| (objective.name.clone(), value)));
         }
-        let question = json!({ "objective": params, "time": measurements.get(TIME_MS) });
-        let value: Option<f64> = ask(&self.request.python_call, &question)?;
-        Ok(value.map(|value| (name.clone(), value)).into_iter().collect())
+        Ok(metrics)
     }
 }

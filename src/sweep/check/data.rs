@@ -1,6 +1,7 @@
 //! The content of an input or a reference. Its digest is known at once, so keys can use it. Its
 //! bytes are generated only when a worker needs them.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
@@ -32,6 +33,8 @@ pub struct Data {
     channels: Option<Channels>,
     /// How to draw the data again, if it is random or follows from random data.
     redraw: Option<Redraw>,
+    /// A file with just the bytes, which workers can map, and the array's type.
+    shared: Option<(PathBuf, ArrayType)>,
 }
 
 struct Redraw {
@@ -61,6 +64,7 @@ impl Data {
             given: Some(summary),
             channels,
             redraw: None,
+            shared: None,
         })
     }
 
@@ -79,7 +83,19 @@ impl Data {
             given: None,
             channels: None,
             redraw: None,
+            shared: None,
         })
+    }
+
+    /// An array whose bytes are all of a file that never changes. The digest `id` must determine it.
+    pub fn shared(id: Digest, path: PathBuf, kind: ArrayType) -> Arc<Self> {
+        let shared = Some((path.clone(), kind.clone()));
+        let mut data = Self::made(id, f64::MAX, move |cx| {
+            let (_busy, ArrayType { element, shape }) = (cx.busy()?, kind.clone());
+            Ok(Array { element, shape, bytes: std::fs::read(&path)? })
+        });
+        Arc::get_mut(&mut data).into_iter().for_each(|data| data.shared.clone_from(&shared));
+        data
     }
 
     /// The first `count` numbers that `values` yields. The text `recipe` must determine those
@@ -253,7 +269,13 @@ impl Data {
 
     /// The array's type, if it came from a file.
     pub fn as_given(&self) -> Option<&ArrayType> {
-        self.summary().map(|summary| &summary.kind)
+        let shared = self.shared.as_ref().map(|(_, kind)| kind);
+        self.summary().map(|summary| &summary.kind).or(shared)
+    }
+
+    /// The file that workers can map, and the type of its elements.
+    pub fn as_shared(&self) -> Option<(&Path, &DataType)> {
+        self.shared.as_ref().map(|(path, kind)| (path.as_path(), &kind.element))
     }
 
     /// An upper bound on the absolute value of the finite elements.

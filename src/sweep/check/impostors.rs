@@ -120,6 +120,12 @@ impl Impostor<'_> {
         let first = answer.element.parts()[0].element;
         Ok(match self {
             Self::Zeros => Some(vec![0; bytes.len()]),
+            // Reading a large input takes seconds.
+            Self::Unchanged(input)
+                if input.data.as_given().is_some_and(|given| given.bytes() != bytes.len()) =>
+            {
+                None
+            }
             Self::Unchanged(input) => {
                 let input = input.data.load(cx)?;
                 let fits =

@@ -43,16 +43,16 @@ pub(super) struct Candidate {
     pub coordinates: Vec<u32>,
 }
 
-pub(super) struct CandidatePool<'a> {
+pub(super) struct CandidatePool<'a, 's> {
     space: &'a Space,
     axes: &'a [Axis],
-    unseen: &'a mut Unseen,
+    unseen: &'a mut Unseen<'s>,
     offered: HashSet<u64>,
     pub candidates: Vec<Candidate>,
 }
 
-impl<'a> CandidatePool<'a> {
-    pub fn new(space: &'a Space, axes: &'a [Axis], unseen: &'a mut Unseen) -> Self {
+impl<'a, 's> CandidatePool<'a, 's> {
+    pub fn new(space: &'a Space, axes: &'a [Axis], unseen: &'a mut Unseen<'s>) -> Self {
         Self { space, axes, unseen, offered: HashSet::new(), candidates: Vec::new() }
     }
 

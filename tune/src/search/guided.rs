@@ -124,21 +124,22 @@ impl<'a> Guided<'a> {
 
         let mut forecast = forecast(&fit, prior, shortlist.iter().copied());
         let mut open: Vec<_> = (0..shortlist.len()).collect();
-        for place in batch.len()..size {
+        while batch.len() < size {
             // Real kernels have single points that are much faster than those around them, which a
             // model smooths over. An eighth of each batch therefore goes to neighbours of the best
             // point.
             let local = open.partition_point(|&at| at < near_best);
-            let eligible = if place < size / 8 && local > 0 { local } else { open.len() };
+            let eligible = if batch.len() < size / 8 && local > 0 { local } else { open.len() };
             let improvements = open[..eligible]
                 .iter()
                 .map(|&at| forecast.expected_improvement(at, BEST, prior.caution()))
                 .enumerate();
             let Some((chosen, _)) = improvements.max_by(|a, b| a.1.total_cmp(&b.1)) else { break };
             let chosen = open.remove(chosen);
-            forecast.assume_evaluated(chosen);
-            unseen.take(shortlist[chosen].index);
-            batch.push(shortlist[chosen].index);
+            if unseen.take(shortlist[chosen].index) {
+                forecast.assume_evaluated(chosen);
+                batch.push(shortlist[chosen].index);
+            }
         }
     }
 

@@ -38,14 +38,14 @@ pub struct Search<'a> {
     space: &'a Space,
     strategy: Strategy,
     starts: Vec<u64>,
-    unseen: Unseen,
+    unseen: Unseen<'a>,
     guided: Guided<'a>,
 }
 
 impl<'a> Search<'a> {
     /// A search that proposes the points `starts` before any other.
     pub fn new(space: &'a Space, strategy: Strategy, seed: u64, starts: &[u64]) -> Self {
-        let mut unseen = Unseen::new(space.len(), seed);
+        let mut unseen = Unseen::new(space, seed);
         let starts = starts.iter().copied().filter(|&index| unseen.take(index)).collect();
         Self { space, strategy, starts, unseen, guided: Guided::new(space) }
     }

@@ -5,8 +5,11 @@ use std::collections::{HashMap, HashSet};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
 
+use crate::space::Space;
+
 /// The points that have not been proposed yet. Memory grows only with the points that have been.
-pub(super) struct Unseen {
+pub(super) struct Unseen<'a> {
+    space: &'a Space,
     len: u64,
     taken: HashSet<u64>,
     /// No point before this one is left.
@@ -17,19 +20,28 @@ pub(super) struct Unseen {
     drawn: u64,
 }
 
-impl Unseen {
-    pub fn new(len: u64, seed: u64) -> Self {
-        let random = Random::seed_from_u64(seed);
-        Self { len, taken: HashSet::new(), first: 0, random, moved: HashMap::new(), drawn: 0 }
+impl<'a> Unseen<'a> {
+    pub fn new(space: &'a Space, seed: u64) -> Self {
+        let (len, random) = (space.len(), Random::seed_from_u64(seed));
+        Self {
+            space,
+            len,
+            taken: HashSet::new(),
+            first: 0,
+            random,
+            moved: HashMap::new(),
+            drawn: 0,
+        }
     }
 
     pub fn contains(&self, index: u64) -> bool {
         index < self.len && !self.taken.contains(&index)
     }
 
-    /// Marks a point as proposed. Returns false if it already was, or is not in the space.
+    /// Marks a point as proposed. Returns false if it already was, is not in the space, or
+    /// fails its test.
     pub fn take(&mut self, index: u64) -> bool {
-        index < self.len && self.taken.insert(index)
+        index < self.len && self.taken.insert(index) && self.space.passes_test(index)
     }
 
     pub fn take_first(&mut self) -> Option<u64> {

@@ -10,6 +10,8 @@ mod integers;
 mod parameter;
 
 use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
 
 use diagram::Diagram;
 pub use parameter::Parameter;
@@ -29,6 +31,17 @@ pub struct Space {
     diagrams: Vec<Diagram>,
     permutations: u128,
     len: u64,
+    test: Option<Test>,
+}
+
+#[derive(Clone)]
+struct Test(Arc<Predicate>);
+type Predicate = dyn Fn(&[Value]) -> bool + Send + Sync;
+
+impl fmt::Debug for Test {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Test")
+    }
 }
 
 impl Space {
@@ -81,7 +94,18 @@ impl Space {
                 "the space has more than 2^64 valid points; tune fewer parameters at once",
             ));
         }
-        Ok(Self { params, group_of, diagrams, permutations, len: count })
+        Ok(Self { params, group_of, diagrams, permutations, len: count, test: None })
+    }
+
+    /// Adds a condition that is no expression. It changes neither the points' numbers nor their
+    /// count: a search asks it about each point that it is about to propose.
+    #[must_use]
+    pub fn with_test(self, test: impl Fn(&[Value]) -> bool + Send + Sync + 'static) -> Self {
+        Self { test: Some(Test(Arc::new(test))), ..self }
+    }
+
+    pub(crate) fn passes_test(&self, index: u64) -> bool {
+        self.test.as_ref().is_none_or(|Test(test)| test(&self.point(index)))
     }
 
     /// The parameters, without repeated values.

@@ -135,3 +135,16 @@ fn batches_grow_and_ignore_the_order_of_their_results() {
     }
     assert!(sizes[0] == 6 && sizes[sizes.len() - 1] >= 32, "{sizes:?}");
 }
+
+#[test]
+fn every_strategy_proposes_just_the_points_that_pass_the_test() {
+    let passes = |point: &[Value]| point[0].as_i64().is_some_and(|a| a % 5 == 2);
+    let space = small().with_test(passes);
+    let expected = Vec::from_iter((0..space.len()).filter(|&index| passes(&space.point(index))));
+    for strategy in STRATEGIES {
+        let cost = |index| Some(index as f64);
+        let mut order = run(Search::new(&space, strategy, 1, &[0]), 9999, cost);
+        order.sort_unstable();
+        assert_eq!(order, expected);
+    }
+}

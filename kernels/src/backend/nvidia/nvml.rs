@@ -29,6 +29,8 @@ foreign_library!(Settings {
     nvmlDeviceGetMaxClockInfo(usize, c_int, *mut u32);
 });
 
+foreign_library!(Thermometer { nvmlDeviceGetTemperature(usize, c_int, *mut u32); });
+
 /// The numbers of two clocks, and the bit that says that the user has locked them.
 const CLOCKS: [(c_int, &str); 2] = [(0, "cores"), (2, "memory")];
 const LOCKED: u64 = 0x2;
@@ -117,6 +119,14 @@ impl Sensors {
         Ok(energy)
     }
 
+    /// The chip's temperature and both clocks at this moment, as far as the card tells them.
+    pub fn gauges(&self) -> [Option<u32>; 3] {
+        let heat = Thermometer::open(FILE).ok().map(|nvml| nvml.nvmlDeviceGetTemperature);
+        let clock = self.settings.as_ref().map(|nvml| nvml.nvmlDeviceGetClockInfo);
+        [(heat, 0), (clock, CLOCKS[0].0), (clock, CLOCKS[1].0)]
+            .map(|(get, which)| self.gauge(get?, which))
+    }
+
     fn clock_reasons(&self) -> u64 {
         let mut bits = 0;
         // SAFETY: the handle is NVML's, and the pointer outlives the call.
@@ -124,14 +134,15 @@ impl Sensors {
         bits
     }
 
-    fn mhz(
+    /// Reads one of the card's clocks or thermometers.
+    fn gauge(
         &self,
         get: unsafe extern "C" fn(usize, c_int, *mut u32) -> c_int,
-        clock: c_int,
+        which: c_int,
     ) -> Option<u32> {
-        let mut mhz = 0;
+        let mut value = 0;
         // SAFETY: the handle is NVML's, and the pointer outlives the call.
-        (unsafe { get(self.card, clock, &mut mhz) } == 0).then_some(mhz)
+        (unsafe { get(self.card, which, &mut value) } == 0).then_some(value)
     }
 
     fn power_settings(&self) -> Option<String> {
@@ -142,7 +153,7 @@ impl Sensors {
             (status == 0).then(|| format!("a power limit of {} W", milliwatts / 1000)),
         );
         for (clock, name) in CLOCKS {
-            let read = |get| self.mhz(get, clock);
+            let read = |get| self.gauge(get, clock);
             // NVML does not tell what a clock is locked to, but a locked clock stays there.
             let chosen = match read(nvml.nvmlDeviceGetApplicationsClock) {
                 chosen if chosen != read(nvml.nvmlDeviceGetDefaultApplicationsClock) => chosen,
@@ -161,7 +172,7 @@ impl Sensors {
         let (_, reason) = THROTTLE_REASONS.iter().find(|(mask, _)| bits & mask != 0)?;
         let share = self.settings.as_ref().and_then(|nvml| {
             let [now, most] = [nvml.nvmlDeviceGetClockInfo, nvml.nvmlDeviceGetMaxClockInfo]
-                .map(|get| self.mhz(get, CLOCKS[0].0));
+                .map(|get| self.gauge(get, CLOCKS[0].0));
             Some(f64::from(now?) / f64::from(most?))
         });
         share.is_none_or(|share| share < FULL_SPEED).then_some(reason)

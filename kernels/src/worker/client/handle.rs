@@ -4,6 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -76,6 +77,8 @@ pub struct Worker {
     remote: bool,
     /// The names of the programs and data that the worker holds.
     held: HashSet<Digest>,
+    /// The data that the worker has mapped, and so may have on the device.
+    pub(super) mapped: HashSet<Digest>,
     /// The names of the programs that the worker holds, the newest last.
     programs: Vec<Digest>,
     /// The job whose outputs the worker still has, and how it was launched.
@@ -136,6 +139,7 @@ impl Worker {
             stderr,
             remote: launcher.remote,
             held: HashSet::new(),
+            mapped: HashSet::new(),
             programs: Vec::new(),
             launched: None,
             has_filler: false,
@@ -234,11 +238,23 @@ impl Worker {
         Ok(())
     }
 
+    /// Has the worker hold the bytes of a file that never changes, without a copy. On a GPU it
+    /// keeps them there between jobs. Returns `false` if the worker is on another machine.
+    pub fn map(&mut self, name: Digest, kind: &DataType, file: &Path) -> Result<bool, DeviceError> {
+        if !self.remote {
+            self.call(&Request::Map(name, kind.clone(), file.into()), None)?;
+            self.held.insert(name);
+            self.mapped.insert(name);
+        }
+        Ok(!self.remote)
+    }
+
     /// Makes the worker drop everything that it holds, except these names and its newest programs.
     pub fn keep_only(&mut self, mut names: Vec<Digest>) -> Result<(), DeviceError> {
         self.programs.drain(..self.programs.len().saturating_sub(KEPT_PROGRAMS));
         names.extend(&self.programs);
         self.held.retain(|name| names.contains(name));
+        self.mapped.retain(|name| names.contains(name));
         self.launched = None;
         ask!(self, Request::KeepOnly(names), Reply::Done => ())
     }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
+use graphrun_cache::Digest;
 use parking_lot::Mutex;
 
 use super::handle::{Launcher, Worker};
@@ -105,6 +106,17 @@ impl Pool {
             needs_unused_worker: false,
             deadline: None,
             compile_seconds: None,
+        }
+    }
+
+    /// Frees the device's memory in which idle workers keep mapped data.
+    fn evict(&self) {
+        let holders =
+            Vec::from_iter(self.idle.lock().extract_if(.., |worker| !worker.mapped.is_empty()));
+        for mut worker in holders {
+            if worker.keep_only(Vec::new()).is_ok() {
+                self.idle.lock().push(worker);
+            }
         }
     }
 
@@ -217,7 +229,26 @@ impl Lease<'_> {
     /// variables sure to have their first values, since PoCL keeps them when it loads a program again.
     pub fn renew(&mut self) {
         self.give_back();
+        self.pool.evict();
         self.needs_unused_worker = true;
+    }
+
+    /// On a GPU, changes to an idle worker that has mapped this data. If there is none, the idle workers
+    /// give up what they have, so that the device holds no more copies than there are launches at once.
+    pub fn prefer(&mut self, mapped: &[Digest]) {
+        let has_all = |worker: &Worker| mapped.iter().all(|name| worker.mapped.contains(name));
+        let is_settled = self.needs_unused_worker || self.worker.as_ref().is_some_and(has_all);
+        if is_settled || mapped.is_empty() || !self.pool.device().is_gpu() {
+            return;
+        }
+        let holder = self.pool.idle.lock().extract_if(.., |worker| has_all(worker)).next();
+        match holder {
+            Some(holder) => {
+                self.give_back();
+                self.worker = Some(holder);
+            }
+            None => self.pool.evict(),
+        }
     }
 
     /// The worker that did the latest work, if the lease still has it.

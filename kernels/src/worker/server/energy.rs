@@ -10,7 +10,7 @@ use super::prepared::PreparedJobs;
 use crate::backend::nvidia::nvml::Sensors;
 use crate::backend::traits::Session;
 use crate::model::fault::DeviceError;
-use crate::model::measurement::{ENERGY_J, Measurements, POWER_W};
+use crate::model::measurement::{ENERGY_J, GAUGES, Measurements, POWER_W};
 
 /// The card's power needs this long to settle under a new load.
 const SETTLING: Duration = Duration::from_millis(400);
@@ -67,7 +67,10 @@ fn read(sensors: &Sensors, runs: &AtomicU64, has_failed: &AtomicBool) -> Result<
             let joules = last.saturating_sub(first) as f64 / 1e3;
             let (energy, power) =
                 (joules / (runs - runs_before) as f64, joules / (end - start).as_secs_f64());
-            return Ok([(ENERGY_J.into(), energy), (POWER_W.into(), power)].into());
+            let gauges = GAUGES.into_iter().zip(sensors.gauges());
+            let gauges = gauges.filter_map(|(name, value)| Some((name, f64::from(value?))));
+            let all = gauges.chain([(ENERGY_J, energy), (POWER_W, power)]);
+            return Ok(all.map(|(name, value)| (name.into(), value)).collect());
         }
     }
 }

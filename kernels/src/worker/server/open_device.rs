@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use graphrun_cache::Digest;
 
 use super::local_memory;
-use super::originals::{Content, Originals};
+use super::originals::{Content, Held, Originals};
 use super::watchdog::Watchdog;
 use crate::backend::nvidia::nvml::Sensors;
 use crate::backend::traits::Session;
@@ -22,7 +22,7 @@ use crate::model::program::Binary;
 
 pub(super) struct OpenDevice<S: Session> {
     pub programs: HashMap<Digest, S::Program>,
-    pub data: HashMap<Digest, (DataType, Vec<u8>)>,
+    pub data: HashMap<Digest, (DataType, Held)>,
     pub originals: Originals<S>,
     /// The program that fills local memory.
     filler: OnceCell<S::Program>,
@@ -95,14 +95,18 @@ impl<S: Session> OpenDevice<S> {
         Ok(worst)
     }
 
+    fn held(&self, name: Digest) -> Result<&(DataType, Held)> {
+        self.data.get(&name).context("the worker was not sent some data")
+    }
+
     pub fn data(&self, name: Digest) -> Result<Items<'_>> {
-        let (kind, bytes) = self.data.get(&name).context("the worker was not sent some data")?;
+        let (kind, bytes) = self.held(name)?;
         Ok(Items { kind, bytes })
     }
 
     /// A buffer's initial content, or `None` if it starts out poisoned.
     pub fn content(&self, buffer: &Buffer) -> Result<Option<Content<'_, S>>, DeviceError> {
-        let content = |name| self.originals.content(&self.session, buffer, self.data(name)?.bytes);
+        let content = |name| self.originals.content(&self.session, buffer, &self.held(name)?.1);
         buffer.content.map(content).transpose()
     }
 

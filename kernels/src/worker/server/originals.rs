@@ -3,6 +3,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ops::Deref;
 use std::rc::Rc;
 
 use graphrun_cache::Digest;
@@ -10,9 +11,28 @@ use graphrun_cache::Digest;
 use crate::backend::traits::Session;
 use crate::model::argument::{Access, Buffer, Storage};
 use crate::model::fault::DeviceError;
+use crate::system::MappedFile;
 
-/// A larger input gets a copy only if it must be restored before every sample.
+/// A larger input gets a copy only if it must be restored before every sample, or if it is mapped.
+/// The pool sees to it that few workers have mapped data.
 const MOST_BYTES: usize = 256 << 20;
+
+/// The bytes of some data on the host.
+pub(super) enum Held {
+    Sent(Vec<u8>),
+    Mapped(MappedFile),
+}
+
+impl Deref for Held {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Sent(bytes) => bytes,
+            Self::Mapped(file) => file,
+        }
+    }
+}
 
 /// A buffer's first content.
 pub(super) struct Content<'a, S: Session> {
@@ -32,11 +52,13 @@ impl<S: Session> Originals<S> {
         &self,
         session: &S,
         buffer: &Buffer,
-        bytes: &'a [u8],
+        bytes: &'a Held,
     ) -> Result<Content<'a, S>, DeviceError> {
         // A simulator's addresses tell the buffers apart only if each buffer is one allocation.
         let has_own_memory = session.device().is_gpu() && !session.device().is_simulator;
-        let is_worth_it = bytes.len() <= MOST_BYTES || buffer.access == Access::InOut;
+        let is_worth_it = bytes.len() <= MOST_BYTES
+            || buffer.access == Access::InOut
+            || matches!(bytes, Held::Mapped(_));
         let name = buffer
             .content
             .filter(|_| has_own_memory && is_worth_it && buffer.storage == Storage::Global);

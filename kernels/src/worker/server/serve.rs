@@ -14,6 +14,7 @@ use super::compile_only::CompileOnly;
 use super::energy;
 use super::folder::Folder;
 use super::open_device::OpenDevice;
+use super::originals::Held;
 use super::prepared::PreparedJobs;
 use super::stopwatch::{time_race, time_trial};
 use super::watchdog::Watchdog;
@@ -28,7 +29,7 @@ use crate::model::job::Job;
 use crate::model::language::Language;
 use crate::model::program::Program;
 use crate::model::staging::Poison;
-use crate::system;
+use crate::system::{self, MappedFile};
 use crate::worker::protocol::{self, Incoming, Inventory, Reply, Request};
 use crate::worker::timing_lock::TimingLock;
 use crate::worker::waits::report_waits_of;
@@ -140,7 +141,11 @@ impl<B: Backend> Server<B> {
         };
         if !matches!(
             request,
-            Request::Build(..) | Request::Hold(..) | Request::KeepOnly(_) | Request::Refine(_)
+            Request::Build(..)
+                | Request::Hold(..)
+                | Request::Map(..)
+                | Request::KeepOnly(_)
+                | Request::Refine(_)
         ) {
             device.session.wait_until_open()?;
         }
@@ -187,7 +192,13 @@ impl<B: Backend> Server<B> {
             }
             Request::LoadFiller(stored) => Reply::Refined(device.load_filler(stored.as_ref())?),
             Request::Hold(name, element) => {
-                device.data.insert(name, (element, bytes));
+                device.data.insert(name, (element, Held::Sent(bytes)));
+                Reply::Done
+            }
+            Request::Map(name, element, path) => {
+                let file = MappedFile::open(&path)
+                    .with_context(|| format!("cannot map {}", path.display()))?;
+                device.data.insert(name, (element, Held::Mapped(file)));
                 Reply::Done
             }
             Request::KeepOnly(names) => {

@@ -3,6 +3,7 @@
 use graphrun_cache::Digest;
 
 use super::open_device::OpenDevice;
+use super::originals::Held;
 use super::prepared::PreparedJobs;
 use super::stopwatch::time_race;
 use super::watchdog::Watchdog;
@@ -27,7 +28,7 @@ fn measured(
     let (mut device, name) =
         (OpenDevice::new(FakeSession::new(), Watchdog::start(drop)), Digest::of(""));
     device.programs.insert(name, program);
-    device.data.insert(name, (Element::U8.into(), vec![7]));
+    device.data.insert(name, (Element::U8.into(), Held::Sent(vec![7])));
     let x = Buffer {
         content: Some(name),
         ..Buffer::new("x", Element::U8, Layout::dense(&[1]), access)

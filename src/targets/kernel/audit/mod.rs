@@ -96,8 +96,11 @@ impl KernelRunner<'_> {
             probes.extend(work.maybe_only_written.iter().cloned().map(Probe::PoisonedOutput));
             probes.extend(self.draws(&params, &runnable)?.iter().cloned().map(Probe::Data));
         }
-        probes
-            .extend((!is_bundled && sanitizer::is_at_hand(&runnable)?).then_some(Probe::Sanitizer));
+        // A sanitizer would spend far longer on a large job's buffers than it gets for the kernel.
+        let can_be_small = !runnable.job.is_large() || self.variants.shippable().is_some();
+        if !is_bundled && can_be_small && sanitizer::is_at_hand(&runnable)? {
+            probes.push(Probe::Sanitizer);
+        }
         Ok(probes)
     }
 

@@ -19,7 +19,7 @@ impl Runnable<'_> {
 
     /// The energy of one run of the variant, and the card's power meanwhile.
     pub fn energy(&self, lease: &mut Lease) -> Result<Measurements> {
-        self.measure(lease, "energy", self.key("energy 1"), |worker| {
+        self.measure(lease, "energy", self.key("energy 2"), |worker| {
             self.install(worker)?;
             worker.energy(&self.job)
         })

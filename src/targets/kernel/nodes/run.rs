@@ -188,8 +188,12 @@ impl<'a> Runnable<'a> {
         Vec::from_iter(all).join("\n").trim().into()
     }
 
-    /// Makes sure that the stored binaries load, as a step before the work that needs them.
+    /// Chooses a worker and makes sure that it loads the stored binaries, as a step before the work
+    /// that needs them.
     pub fn ensure_loads(&self, lease: &mut Lease) -> Result<()> {
+        let inputs = self.work.inputs().into_iter().map(|input| input.data);
+        let shared = inputs.filter(|data| data.as_shared().is_some());
+        lease.prefer(&Vec::from_iter(shared.map(Data::id)));
         self.builds.iter().try_for_each(|build| build.ensure_loads(lease))
     }
 
@@ -318,11 +322,16 @@ impl<'a> Runnable<'a> {
     }
 
     pub fn send(&self, worker: &mut Worker, data: &Data) -> Result<(), DeviceError> {
-        if !worker.holds(data.id()) {
-            let array = data.load(self.cx)?;
-            self.cx.phase("send data", || worker.hold(data.id(), &array.element, &array.bytes))?;
+        if worker.holds(data.id()) {
+            return Ok(());
         }
-        Ok(())
+        if let Some((file, kind)) = data.as_shared()
+            && worker.map(data.id(), kind, file)?
+        {
+            return Ok(());
+        }
+        let array = data.load(self.cx)?;
+        self.cx.phase("send data", || worker.hold(data.id(), &array.element, &array.bytes))
     }
 }
 
