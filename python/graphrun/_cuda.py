@@ -84,7 +84,9 @@ def _encode_map(place: int, start: int, content: Json) -> None:
 
 def _attributes(launch: Json) -> list[list[int]]:
     """Each attribute has its kind, a gap, and then a union of 16 words."""
-    cluster = [[_CLUSTER_DIMENSION, 0, *[*launch["cluster"], 1, 1][:3]]] if launch["cluster"] else []
+    cluster = (
+        [[_CLUSTER_DIMENSION, 0, *[*launch["cluster"], 1, 1][:3]]] if launch["cluster"] else []
+    )
     listed = cluster + [[_COOPERATIVE, 0, 1]] * launch["cooperative"]
     return [words + [0] * (18 - len(words)) for words in listed]
 

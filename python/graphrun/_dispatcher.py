@@ -141,6 +141,9 @@ def _argument(argument: Json, values: Values, held: _Holders) -> tuple[str, Any]
                 name: [evaluate(term, values) for term in content[name]]
                 for name in ["extents", "strides"]
             }
-            start = {"buffer": held[content["buffer"]], "offset": evaluate(content["offset"], values)}
+            start = {
+                "buffer": held[content["buffer"]],
+                "offset": evaluate(content["offset"], values),
+            }
             return kind, content | layout | start
     return kind, content

@@ -55,7 +55,11 @@ def tune(
     # A tensor that is passed twice is one buffer, which is named after its longest view.
     longest = {t.data_ptr(): name for name, t in sorted(tensors.items(), key=lambda p: _span(p[1]))}
     owners = {name: longest[tensor.data_ptr()] for name, tensor in tensors.items()}
-    args = [_argument(name, value) for name, value in arguments.items() if owners.get(name, name) == name]
+    args = [
+        _argument(name, value)
+        for name, value in arguments.items()
+        if owners.get(name, name) == name
+    ]
     with _folder([function.module, function.__name__, args]) as folder:
         if not (folder / "complete").exists():
             flat = {name: _flat(tensors[name]).clone() for name in longest.values()}

@@ -6,8 +6,8 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ._errors import Error
 from ._arrays import BITS
+from ._errors import Error
 from ._process import Json
 from ._terms import NoValue, Term, Values, evaluate, names
 

@@ -51,10 +51,9 @@ def tuned_add(*configs):
 def test_a_wrong_or_overrunning_config_cannot_win_and_nothing_is_done_twice():
     configs = [(512, "gap"), (512, "overrun"), (32, None), (64, None)]
     with pytest.warns(UserWarning, match="left out") as said:
-        assert tuned_add(*configs).best_config.kwargs["FAULT"] is None
-        again = tuned_add(*configs).nodes
-        assert (again["build"], again["run"]) == (0, 0)
-        assert tuned_add(*configs, (128, None)).nodes["build"] == 1
+        first, again, more = (tuned_add(*configs, *extra) for extra in [[], [], [(128, None)]])
+    assert first.best_config.kwargs["FAULT"] is None
+    assert (again.nodes["build"], again.nodes["run"], more.nodes["build"]) == (0, 0, 1)
     assert any("wrote outside" in str(warning.message) for warning in said)
 
 
