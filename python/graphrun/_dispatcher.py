@@ -2,6 +2,7 @@
 
 import json
 import math
+import operator
 import struct
 import tempfile
 from collections.abc import Iterator
@@ -46,7 +47,8 @@ def read(path: Path) -> Json:
             return read(Path(folder)) | {"name": results.resolve().name}
     try:
         dispatcher = dict(json.loads(files[0].read_bytes()))
-        if dispatcher["format"] != _FORMAT:
+        # A tool may have rewritten each whole number as 1.0, which changes what the formulas mean.
+        if operator.index(dispatcher["format"]) != _FORMAT:
             raise Error(f"{files[0]} has format {dispatcher['format']}; use a newer graphrun")
         dispatcher["devices"][0]["functions"][0]["cases"][0]
     except (ValueError, LookupError, TypeError, RecursionError):

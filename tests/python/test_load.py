@@ -1,5 +1,6 @@
 """`load` with the arrays of NumPy and PyOpenCL."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -100,3 +101,11 @@ def test_pyopencl_arrays_stay_on_their_queue(k):
 def test_a_mistake_is_refused(k, arrays, keywords, message):
     with pytest.raises(graphrun.Error, match=message):
         k(*arrays, **keywords)
+
+
+def test_a_description_whose_whole_numbers_were_rewritten_is_refused(tmp_path):
+    cases = [{"regions": [{"order": [0.0]}]}]
+    description = {"format": 1.0, "devices": [{"functions": [{"cases": cases}]}]}
+    (tmp_path / "k.ship.json").write_text(json.dumps(description))
+    with pytest.raises(graphrun.Error, match="is damaged"):
+        graphrun.load(tmp_path)
