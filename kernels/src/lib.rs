@@ -53,6 +53,7 @@ pub use model::dispatcher::{
     TunedDevice, VariableType,
 };
 pub use model::element::{Element, Scalar};
+pub use model::encoding;
 pub use model::fault::{DeviceError, Fault, Status};
 pub use model::job::{Job, Launch, Timing};
 pub use model::language::{Features, Language};
@@ -79,5 +80,6 @@ pub use source::bundled::{BUNDLED, WithBundled};
 pub use source::code_key::CodeKey;
 pub use source::files::{SourceFiles, tidy_path};
 pub use source::header_search::HeaderSearch;
+pub use source::prototype::{Constant, ConstantKind, Formal, Passed, Prototype};
 pub use system::{MappedFile, end_when_interrupted, end_with_parent};
 pub use worker::timing_lock::TimingLock;

@@ -25,6 +25,7 @@ use super::runs::{Ending, Runs};
 use super::sandbox::Sandbox;
 use super::tracer::{self, Access};
 use super::tree::Origin;
+use crate::input::encoding;
 
 pub const REQUEST: &str = ".request.json";
 /// The tracer's thread writes this byte to `.done` when the process has ended.
@@ -130,7 +131,7 @@ impl Resident {
         self.log.read_exact_at(&mut bytes, from)?;
         Ok(Some(Ending {
             status: ExitStatus::from_raw(i32::from(status) << 8),
-            log: self.sandbox.portable(String::from_utf8_lossy(&bytes).trim_end()),
+            log: self.sandbox.portable(encoding::decode(&bytes).trim_end()),
             seconds: start.elapsed().as_secs_f64(),
             timed_out: false,
         }))

@@ -20,7 +20,7 @@ use super::sandbox::Sandbox;
 use super::trace::Trace;
 use super::tracer::{self, Access, Gap, KILLS, Traced};
 use super::tree::{Changes, ROOT};
-use crate::input::{on_disk, refusal};
+use crate::input::{encoding, on_disk, refusal};
 use crate::recipe::{Context, Listing, driver_variables};
 
 /// Only this much of the end of a command's output is kept.
@@ -195,7 +195,7 @@ impl<'a> Runs<'a> {
         }
         log.seek(SeekFrom::Start(length.saturating_sub(MOST_LOG)))?;
         log.take(length.min(MOST_LOG)).read_to_end(&mut bytes)?;
-        Ok(String::from_utf8_lossy(&bytes).trim_end().into())
+        Ok(encoding::decode(&bytes).trim_end().into())
     }
 
     /// Where a path of the tree is on disk.
@@ -207,7 +207,7 @@ impl<'a> Runs<'a> {
     /// Reads a text file, with [`ROOT`] for the sandbox's path. A missing file gives an empty text.
     pub fn text(&self, path: &str) -> Result<String> {
         let bytes = fs::read(self.path(path)?).unwrap_or_default();
-        let text = String::from_utf8_lossy(&bytes);
+        let text = encoding::decode(&bytes);
         Ok(self.sandbox.iter().map(|sandbox| sandbox.portable(&text)).collect())
     }
 

@@ -9,7 +9,7 @@ use super::architecture::ArchitectureArg;
 use super::output::answer;
 use super::run_report;
 use super::selection::Selection;
-use crate::input::{Exit, describe, options, refusal};
+use crate::input::{Exit, describe, refusal};
 use crate::make::{MakeRequest, ReadOnlySession};
 use crate::recipe::{Progress, Target};
 use crate::results::{LOG_LINES, at_most, breakdown, excerpt, table};
@@ -37,12 +37,6 @@ pub fn prebuild<T>(
 ) -> Result<T> {
     let (request, targets) =
         (MakeRequest { architecture: capability, ..selection.request()? }, selection.named()?);
-    if let Some(option) = options(&request.choices.search)
-        .iter()
-        .find(|word| word.starts_with("--") && *word != "--budget")
-    {
-        return Err(refusal(format!("{option} is about timing, and nothing is timed here")));
-    }
     // A project may have kernels in both languages, and only CUDA's have an architecture.
     let is_wanted = |target: &&Target| {
         let is_cuda = target

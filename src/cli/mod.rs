@@ -17,6 +17,7 @@ mod kernels;
 mod list;
 mod log;
 mod make;
+mod options_in_use;
 mod output;
 mod output_file;
 mod pack;
@@ -31,13 +32,14 @@ mod show;
 mod subfolder;
 mod time_changes;
 mod verify;
+mod wrap;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::error::{ContextKind, ContextValue};
-use clap::{CommandFactory, Parser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 use serde_json::json;
 
 use self::output::{say_failure, stdout_is_closed, write_stdout};
@@ -98,10 +100,15 @@ enum CliCommand {
     Relay,
 }
 
+fn definition() -> clap::Command {
+    Cli::command().mut_subcommands(options_in_use::hide_unused)
+}
+
 /// Runs the command that this process's arguments name.
 pub fn run() -> Exit {
-    match Cli::try_parse() {
-        Ok(cli) => cli.run(),
+    let parsed = definition().try_get_matches();
+    match parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
+        Ok((cli, matches)) => cli.run(&matches),
         Err(mistake) if mistake.use_stderr() => suggest_make(mistake).exit(),
         Err(help) => print_help(&help).map_or_else(|error| report_error(&error), |()| Exit::Done),
     }
@@ -109,7 +116,7 @@ pub fn run() -> Exit {
 
 /// Other tools have commands of these names for what `make` does here.
 fn suggest_make(mut mistake: clap::Error) -> clap::Error {
-    const SYNONYMS: [&str; 6] = ["tune", "autotune", "run", "build", "bench", "benchmark"];
+    const SYNONYMS: [&str; 5] = ["tune", "autotune", "run", "bench", "benchmark"];
     let word = mistake.get(ContextKind::InvalidSubcommand).map(ToString::to_string);
     if word.is_some_and(|word| SYNONYMS.contains(&word.as_str())) {
         let tip = "`graphrun make` builds, runs and tunes whatever is out of date";
@@ -159,20 +166,22 @@ impl CliCommand {
 }
 
 impl Cli {
-    fn run(mut self) -> Exit {
-        self.dispatch().unwrap_or_else(|error| {
-            let exit = report_error(&error);
-            if self.json && !stdout_is_closed() {
-                let object = match self.command {
-                    CliCommand::Make(_) => run_report::json(&RunSummary::default()),
-                    _ => json!({}),
-                };
-                if let Err(error) = say_failure(object, &error) {
-                    report_error(&error);
+    fn run(mut self, matches: &ArgMatches) -> Exit {
+        options_in_use::refuse_unused(matches).and_then(|()| self.dispatch()).unwrap_or_else(
+            |error| {
+                let exit = report_error(&error);
+                if self.json && !stdout_is_closed() {
+                    let object = match self.command {
+                        CliCommand::Make(_) => run_report::json(&RunSummary::default()),
+                        _ => json!({}),
+                    };
+                    if let Err(error) = say_failure(object, &error) {
+                        report_error(&error);
+                    }
                 }
-            }
-            exit
-        })
+                exit
+            },
+        )
     }
 
     fn dispatch(&mut self) -> Result<Exit> {
@@ -204,7 +213,7 @@ impl Cli {
             CliCommand::Devices(command) => command.run(json),
             CliCommand::Cache(command) => command.run(json),
             CliCommand::Init(command) => command.run(json),
-            CliCommand::Generate(command) => command.run(Self::command(), json),
+            CliCommand::Generate(command) => command.run(definition(), json),
             CliCommand::Relay => graphrun_kernels::worker::relay().map(|()| Exit::Done),
             CliCommand::Worker => graphrun_kernels::worker::serve().map(|()| Exit::Done),
         }
@@ -230,7 +239,8 @@ mod tests {
                 .collect();
             assert!(!examples.is_empty(), "{} has no example", command.get_name());
             for example in examples {
-                assert!(Cli::try_parse_from(shlex::split(example).unwrap()).is_ok(), "{example}");
+                let matches = definition().try_get_matches_from(shlex::split(example).unwrap());
+                options_in_use::refuse_unused(&matches.expect(example)).expect(example);
             }
         }
     }

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use flate2::read::GzDecoder;
 use graphrun_graph::Subject;
 
+use crate::input::encoding;
 use crate::inspect::verify::BUNDLE_INDEX;
 use crate::make::last_snapshot;
 use crate::ship::HEADER_TITLE;
@@ -50,7 +51,7 @@ impl OutputKind {
         let mut head = Vec::new();
         // A file that was cut short is judged by as much as could be read.
         let _ = reader.take(HEAD_BYTES).read_to_end(&mut head);
-        let head = String::from_utf8_lossy(&head);
+        let head = encoding::decode(&head);
         match self {
             Self::Trace => head.starts_with("{\"traceEvents\":"),
             Self::Junit => head.starts_with('<') && head.contains("<testsuite"),

@@ -5,10 +5,11 @@ use std::time::Duration;
 use graphrun_graph::{Kind, Tally};
 use serde_json::{Map, Value, json};
 
+use super::wrap::wrapped;
 use crate::input::Exit;
 use crate::input::paths::results_of;
 use crate::make::{RunSummary, StoredSweep, TargetStatus, TargetSummary};
-use crate::results::{Best, Results, counted};
+use crate::results::{Best, Results, counted, listed};
 
 pub fn node_counts(tally: &Tally) -> Value {
     let count = |kind: Kind| {
@@ -62,17 +63,16 @@ fn winner(best: &Best) -> Value {
 /// Builds the summary that `make` prints at the end of a run.
 pub fn text(summary: &RunSummary, elapsed: Duration) -> String {
     const MOST_LISTED: usize = 20;
-    let summaries = summary.targets.iter().map(|target| target.summary.clone());
+    let summaries = summary.targets.iter().map(|target| wrapped(&target.summary));
     let mut lines = Vec::from_iter(summaries.filter(|summary| !summary.is_empty()));
     let mut unfinished = Vec::from_iter(&summary.targets);
     unfinished
         .retain(|target| !target.status.is_published() && target.status != TargetStatus::Clean);
     unfinished.sort_by_key(|target| !matches!(target.status, TargetStatus::Failed { .. }));
     lines.extend(
-        unfinished
-            .iter()
-            .take(MOST_LISTED)
-            .map(|target| format!("results/{} {}", target.name, target.status.in_words())),
+        unfinished.iter().take(MOST_LISTED).map(|target| {
+            wrapped(&format!("results/{} {}", target.name, target.status.in_words()))
+        }),
     );
     if unfinished.len() > MOST_LISTED {
         lines.push(format!("and {} more", unfinished.len() - MOST_LISTED));
@@ -87,24 +87,23 @@ pub fn text(summary: &RunSummary, elapsed: Duration) -> String {
     let by_kind = |count: fn(&graphrun_graph::Count) -> u32| {
         let kinds = Kind::ALL.into_iter().filter(|kind| count(&tally[*kind]) > 0);
         let parts: Vec<_> = kinds.map(|kind| format!("{} {kind}", count(&tally[kind]))).collect();
-        if parts.is_empty() { String::new() } else { format!(" ({})", parts.join(", ")) }
+        listed("\n  ", &parts, "")
     };
-    let done = match total.would_run {
-        0 => format!("{} ran{}", counted(total.ran, "node"), by_kind(|count| count.ran)),
-        nodes => format!(
-            "at least {} would run{}",
-            counted(nodes, "node"),
-            by_kind(|count| count.would_run)
+    let (done, kinds) = match total.would_run {
+        0 => (format!("{} ran", counted(total.ran, "node")), by_kind(|count| count.ran)),
+        nodes => (
+            format!("at least {} would run", counted(nodes, "node")),
+            by_kind(|count| count.would_run),
         ),
     };
     let failed =
         if total.failed > 0 { format!(", {} failed", total.failed) } else { String::new() };
-    lines.push(format!(
-        "{}: {done}, {} cached{failed}, in {:.2} s",
+    lines.push(wrapped(&format!(
+        "{}: {done}, {} cached{failed}, in {:.2} s{kinds}",
         counted(summary.targets.len(), "target"),
         total.cached,
         elapsed.as_secs_f64()
-    ));
+    )));
     lines.join("\n")
 }
 
@@ -116,7 +115,9 @@ fn stored_sweep(target: &str, sweep: &StoredSweep) -> String {
         [] => String::new(),
         files => format!("undo the changes to {} and ", files.join(", ")),
     };
-    format!(
-        "{target}: the sweep of {variants} variants{winner} is still stored\n  to bring it back, {undo}run: {command}"
-    )
+    let sentences = wrapped(&format!(
+        "{target}: the sweep of {variants} variants{winner} is still stored\n  to bring it back, {undo}run:"
+    ));
+    // The command stays on one line, so that it can be copied.
+    format!("{sentences}\n    {command}")
 }

@@ -7,7 +7,7 @@ use super::architecture::ArchitectureArg;
 use super::output::{say_json, write_stdout};
 use super::selection::Selection;
 use crate::input::paths::results_of;
-use crate::input::{Exit, refusal};
+use crate::input::{Exit, encoding, refusal};
 use crate::make::{MakeRequest, ReadOnlySession};
 use crate::recipe::{Progress, tell};
 use crate::results::provenance::Provenance;
@@ -69,7 +69,7 @@ impl ShowArgs {
         })?;
         let text = texts.join(&b'\n');
         if json {
-            let text = String::from_utf8_lossy(&text);
+            let text = encoding::decode(&text);
             return say_json(&json!({ "variant": variant, key: text })).map(|()| Exit::Done);
         }
         tell(format!("results/{} {variant}", target.name).trim_end());

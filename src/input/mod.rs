@@ -7,7 +7,6 @@ mod budget;
 mod choices;
 mod definition;
 mod document;
-pub mod encoding;
 mod error;
 mod file_names;
 mod formula;
@@ -23,7 +22,7 @@ mod values;
 
 pub use array::{Array, ArrayType, FileKind, Format, Member};
 pub use budget::Budget;
-pub use choices::{Assignments, Choices, CkOptions, SearchOptions, options};
+pub use choices::{Assignments, Choices, CkOptions, SearchOptions, options, shell_line};
 pub use definition::Definition;
 pub use document::{Document, Place};
 pub use error::{Exit, mask_credentials, refusal, suggestion};
@@ -31,6 +30,7 @@ pub use file_names::{name_to_text, on_disk};
 pub use formula::{
     Formula, Misfit, Scope, check_constraints, check_macro_name, device_values, parameters,
 };
+pub use graphrun_kernels::encoding;
 pub use node::{Form, Node, Scalar, Table};
 pub use operation::OperationName;
 pub use resolved_key::{Lists, ResolvedKey};

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::input::paths::{STATE, inside_results, tidy};
 use crate::input::secrets::{is_secret, without_url_credentials};
-use crate::input::{name_to_text, on_disk, options};
+use crate::input::{encoding, name_to_text, on_disk, options};
 use crate::recipe::RunContext;
 use crate::results::Results;
 use crate::results::history::{FORMAT, PastFile, PastRun};
@@ -152,5 +152,5 @@ fn current_commit() -> Option<String> {
         .stdin(Stdio::null())
         .output()
         .ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(output.stdout.trim_ascii()).into())
+    output.status.success().then(|| encoding::decode(output.stdout.trim_ascii()))
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::request::MakeRequest;
 use super::summary::{StoredSweep, TargetStatus, TargetSummary};
 use crate::input::paths::{owner, results_of};
-use crate::input::{Choices, describe, on_disk, options};
+use crate::input::{Choices, describe, on_disk, options, shell_line};
 use crate::recipe::Executor;
 use crate::results::Results;
 use crate::results::provenance::Provenance;
@@ -102,20 +102,9 @@ pub fn track(
 /// Builds the command line that makes one target as this request does.
 fn command(target: &str, request: &MakeRequest) -> Option<String> {
     let goal = request.goals.file.clone().unwrap_or_else(|| results_of(target));
-    let mut words = vec!["graphrun".into(), "make".into(), goal.to_str()?.into()];
-    words.extend(options(&request.choices.without_recording()));
+    let mut words = request.choices.without_recording().make_command(goal.to_str()?);
     if let Executor::Remote { prefix, .. } = &request.executor {
         words.extend(["--executor".into(), shell_line(prefix)?]);
     }
     shell_line(&words)
-}
-
-/// Joins words for a shell. `NAME=VALUE` needs no quotes as an argument, and reads better without.
-fn shell_line(words: &[String]) -> Option<String> {
-    let quote = |word: &String| {
-        let plain = word.replace('=', "-");
-        let needs_quotes = shlex::try_quote(&plain).ok()? != plain;
-        Some(if needs_quotes { shlex::try_quote(word).ok()?.into_owned() } else { word.clone() })
-    };
-    Some(words.iter().map(quote).collect::<Option<Vec<_>>>()?.join(" "))
 }

@@ -7,6 +7,7 @@ use graphrun_cache::Digest;
 use super::cuda::compile::Listing;
 use super::nvidia::cubin;
 use crate::model::device::Device;
+use crate::model::encoding;
 use crate::model::job::Launch;
 use crate::model::language::Language;
 use crate::model::measurement::{LOCAL_BYTES, Measurements};
@@ -85,8 +86,6 @@ impl Binary {
     /// What NVIDIA's assembler has said about the kernels' registers and memory.
     pub fn assembler_report(&self, device: &Device) -> String {
         let report = cubin::split(&self.0[1]).filter(|_| device.compute_capability > 0);
-        report
-            .map(|(_, report)| format!("\n{}", String::from_utf8_lossy(report)))
-            .unwrap_or_default()
+        report.map(|(_, report)| format!("\n{}", encoding::decode(report))).unwrap_or_default()
     }
 }

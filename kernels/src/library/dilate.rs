@@ -36,6 +36,13 @@ pub struct Dilate<S = usize> {
     pub size: usize,
 }
 
+impl Dilate {
+    /// The names of all tuning parameters. A problem's space may have only some of them.
+    pub fn parameter_names() -> Vec<String> {
+        Variant::names()
+    }
+}
+
 /// The shape of a structuring element, as OpenCV's `getStructuringElement` draws it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

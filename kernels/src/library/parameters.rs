@@ -16,10 +16,14 @@ macro_rules! parameters {
         pub(super) struct $name { $(pub $field: $type,)* }
 
         impl $name {
+            pub fn names() -> Vec<String> {
+                [$(stringify!($field)),*].map(str::to_uppercase).into()
+            }
+
             /// Fills in defaults, and refuses unknown names and values out of range.
             pub fn resolve(params: &$crate::library::operation::Params) -> Result<Self, String> {
                 use $crate::library::parameters::{check_names, look_up};
-                check_names(params, &[$(stringify!($field)),*])?;
+                check_names(params, &Self::names())?;
                 Ok(Self { $($field: look_up(params, stringify!($field), $default, $range)?,)* })
             }
 
@@ -77,8 +81,7 @@ impl Value for bool {
     }
 }
 
-pub(super) fn check_names(params: &Params, fields: &[&str]) -> Result<(), String> {
-    let known: Vec<_> = fields.iter().map(|field| field.to_uppercase()).collect();
+pub(super) fn check_names(params: &Params, known: &[String]) -> Result<(), String> {
     match params.keys().find(|name| !known.contains(name)) {
         Some(name) => Err(format!("there is no parameter {name}; there are {}", known.join(", "))),
         None => Ok(()),

@@ -8,6 +8,7 @@ pub(crate) mod data_type;
 pub(crate) mod device;
 pub(crate) mod dispatcher;
 pub(crate) mod element;
+pub mod encoding;
 pub(crate) mod fault;
 pub(crate) mod job;
 pub(crate) mod language;

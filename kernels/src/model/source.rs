@@ -9,6 +9,8 @@ use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::encoding;
+
 /// The start of the names that graphrun gives to its copies of headers.
 pub(crate) const STAGED_PREFIX: &str = "graphrun-";
 
@@ -74,7 +76,7 @@ impl Source {
     /// A line of one of the source's files, for a message. Lines count from 1.
     pub fn line(&self, file: &str, number: usize) -> Option<String> {
         let (_, text) = self.texts().find(|(label, _)| label == file)?;
-        Some(String::from_utf8_lossy(text).lines().nth(number.checked_sub(1)?)?.into())
+        Some(encoding::decode(text).lines().nth(number.checked_sub(1)?)?.into())
     }
 
     /// Whether any of the source's files contains this identifier, even in a comment.

@@ -24,6 +24,7 @@ mod lexed;
 mod macros;
 mod mentions;
 mod parameter_names;
+pub(crate) mod prototype;
 mod python;
 mod raw_string;
 mod redefinition;

@@ -1,6 +1,7 @@
 //! Reads the names of a CUDA kernel's parameters from its source, since a cubin has none.
 
 use super::lex::{Token, lex};
+use super::prototype::declarator::{Declarator, list};
 use crate::model::source::Source;
 
 impl Source {
@@ -22,23 +23,8 @@ impl Source {
 fn names_in(head: &[Token], function: &str) -> Option<Vec<String>> {
     let start = head.windows(2).position(|pair| pair[0].is(function) && pair[1].is("("))?;
     head[..start].iter().find(|token| token.is("__global__"))?;
-    let (mut names, mut latest, mut depth) = (Vec::new(), String::new(), 0);
-    for token in &head[start + 2..] {
-        match &*token.text {
-            "," | ")" if depth == 0 => {
-                names.push(std::mem::take(&mut latest));
-                if token.is(")") {
-                    return Some(names);
-                }
-            }
-            "(" | "<" | "[" => depth += 1,
-            ")" | ">" | "]" => depth -= 1,
-            ">>" => depth -= 2,
-            word if depth == 0 && token.is_identifier() => latest = word.into(),
-            _ => {}
-        }
-    }
-    None
+    let name = |tokens| Declarator::of(tokens).words.last().copied().unwrap_or_default().into();
+    Some(list(&head[start + 1..])?.0.into_iter().map(name).collect())
 }
 
 #[cfg(test)]

@@ -4,7 +4,6 @@
 //! each stage of one variant into an action, and `runner` offers the variants to the sweep.
 
 mod format;
-mod operation;
 mod pipeline;
 mod program;
 mod providers;
@@ -12,6 +11,7 @@ mod random;
 mod recipe;
 mod runner;
 mod table;
+mod with;
 
 use std::sync::Arc;
 
@@ -47,7 +47,7 @@ pub fn lower(files: &Files, document: &Arc<Document>, choices: &Choices) -> Resu
         None => Vec::new(),
     };
     let recipe: Box<dyn Recipe> = match (choices.ck.with, options(&choices.search).first()) {
-        (Some(with), _) => operation::recipe(program, with)?,
+        (Some(with), _) => with::recipe(program, with)?,
         (None, _) if choices.search.flush_cache => {
             return Err(refusal(
                 "--flush-cache is for kernels, so a CK program takes it only with --with",

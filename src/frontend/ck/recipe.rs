@@ -82,7 +82,8 @@ impl Recipe for CkProgram {
         // help while they are missing.
         let certain = self.dependencies(self.command_name().unwrap_or_default());
         let repositories = self.repositories(&cx.files)?;
-        resolve(cx, &repositories, &self.providers, certain)?;
+        let way_out = || self.advice_to_use_library(&repositories, cx.run.origin);
+        resolve(cx, &repositories, &self.providers, certain, way_out)?;
         let (space, repeats) = (Arc::new(self.space()?), self.choices.ck.repeats);
         let pipeline = Pipeline::new(cx, self, &repositories, &Values::new())?;
         self.warn_of_new_variables(cx, &pipeline.invocation);

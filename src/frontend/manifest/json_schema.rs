@@ -39,6 +39,7 @@ pub fn json_schema() -> Value {
         json!({ "allOf": [step], "anyOf": has_command });
     schema["properties"]["template"]["additionalProperties"] =
         json!({ "anyOf": TARGETS.map(reference) });
+    schema["properties"]["library"] = json!({ "description": "The earlier name of `registry`.", "allOf": [reference("RegistryTable")] });
     schema
 }
 

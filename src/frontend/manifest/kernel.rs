@@ -1,5 +1,6 @@
 //! Lowers a `[kernel.NAME]` table to a target.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -15,16 +16,18 @@ use crate::targets::kernel::{
     Workload,
 };
 
+/// Adds to `settable` the names that `--set` may have.
 pub fn lower(
     name: String,
     table: KernelTable,
     place: &Place,
     choices: &Choices,
-    registry: &Arc<RegistryFolders>,
-    packs: &[FileName],
+    (registry, packs): (&Arc<RegistryFolders>, &[FileName]),
+    settable: &mut BTreeSet<String>,
 ) -> Result<Target> {
     let source = source_files(table.source.as_ref(), place)?;
     let language = language_of(table.language, &source).unwrap_or_default();
+    settable.extend(names::settable(&table, language));
     let (common, mut settings) = spec::lower(&name, &table, language, place, choices)?;
     settings.compile_seconds =
         table.compile_timeout.map(|time| seconds(time, place.at("compile_timeout"))).transpose()?;
@@ -35,7 +38,7 @@ pub fn lower(
     let mut needs = Vec::from_iter(include.chain(source.iter().chain(packs).filter_map(of_file)));
     let workload: Box<dyn Workload> = match table.operation {
         Some(operation) => {
-            let kernel = operation::lower(operation, &table, common, source, place)?;
+            let kernel = operation::lower(operation, &table, common, source, place, &choices.set)?;
             let answer = kernel.check.iter().flat_map(|check| &check.file);
             needs.extend(needs_of(&kernel.common, kernel.inputs.iter().chain(answer)));
             needs.extend(

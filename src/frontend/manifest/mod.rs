@@ -55,12 +55,12 @@ pub fn ck_table(files: &Files, document: &Arc<Document>) -> Result<CkTable> {
 pub fn registry(files: &Files) -> Result<RegistryFolders> {
     let Some(document) = read(files)? else { return Ok(RegistryFolders::default()) };
     let (manifest, root) = parse(files, &document)?;
-    Ok(RegistryFolders::new(in_library(&manifest.library.folders, &root, "folders")))
+    Ok(RegistryFolders::new(in_registry(&manifest.registry.folders, &root, "folders")))
 }
 
-/// The paths under one key of the `[library]` table, each with its place.
-fn in_library(paths: &[String], root: &Place, key: &str) -> Vec<FileName> {
-    reader::listed_files(paths, root.at("library").at(key))
+/// The paths under one key of the `[registry]` table, each with its place.
+fn in_registry(paths: &[String], root: &Place, key: &str) -> Vec<FileName> {
+    reader::listed_files(paths, root.at("registry").at(key))
 }
 
 /// Returns every target of a manifest, and the definition of each.
@@ -125,15 +125,14 @@ fn lower_tables(
         lowered.add("fetch", name, |name, place| table.lower(name, place))?;
     }
     let registry =
-        Arc::new(RegistryFolders::new(in_library(&manifest.library.folders, root, "folders")));
-    let packs = in_library(&manifest.library.packs, root, "packs");
+        Arc::new(RegistryFolders::new(in_registry(&manifest.registry.folders, root, "folders")));
+    let packs = in_registry(&manifest.registry.packs, root, "packs");
     for (name, mut table) in manifest.kernel {
         if choices.unchecked {
             (table.check, table.reference, table.baseline) = Default::default();
         }
-        settable.extend(names::settable(&table));
         lowered.add("kernel", name, |name, place| {
-            kernel::lower(name, table, &place, choices, &registry, &packs)
+            kernel::lower(name, table, &place, choices, (&registry, &packs), settable)
         })?;
     }
     for (name, mut table) in manifest.program {

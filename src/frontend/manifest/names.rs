@@ -1,7 +1,7 @@
 //! The names that a `[kernel.NAME]` table defines: its variables, defines and parameters.
 
 use anyhow::Result;
-use graphrun_kernels::Device;
+use graphrun_kernels::{Device, Language};
 
 use super::schema::{ArgTable, KernelTable};
 use crate::input::{Place, Scope, Values, check_macro_name, suggestion};
@@ -24,9 +24,22 @@ pub fn variables(table: &KernelTable) -> impl Iterator<Item = String> {
         .chain(table.operation.iter().flat_map(|operation| operation.variables()).map(String::from))
 }
 
-/// The names that `--set` can change in a target.
-pub fn settable(table: &KernelTable) -> impl Iterator<Item = String> {
+/// The variables, defines and parameters that the table itself has.
+fn declared(table: &KernelTable) -> impl Iterator<Item = String> {
     variables(table).chain(table.defines.keys().chain(table.tune.params.keys()).cloned())
+}
+
+/// The parameters of the target's operation that the table does not name itself.
+pub fn operation_params(table: &KernelTable, language: Language) -> Vec<String> {
+    let Some(operation) = table.operation else { return Vec::new() };
+    let mut names = operation.parameters(language);
+    names.retain(|name| declared(table).all(|taken| taken != *name));
+    names
+}
+
+/// The names that `--set` can change in a target.
+pub fn settable(table: &KernelTable, language: Language) -> impl Iterator<Item = String> {
+    declared(table).chain(operation_params(table, language))
 }
 
 /// The names that a target's formulas may use.
@@ -34,7 +47,7 @@ pub fn known_names(table: &KernelTable) -> Vec<String> {
     let conditional = table.when.iter().flat_map(|when| when.defines.keys().cloned());
     let of_device = Scope::of_device(&Device::typical_gpu()).fixed.into_keys();
     let macros = conditional.chain(table.computed.keys().cloned());
-    settable(table).chain(macros).chain(of_device).collect()
+    declared(table).chain(macros).chain(of_device).collect()
 }
 
 /// The parameters that `macros` leaves out.

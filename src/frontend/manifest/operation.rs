@@ -5,11 +5,12 @@ use graphrun_kernels::Language;
 
 use super::baselines;
 use super::checks::comparison;
+use super::names::operation_params;
 use super::reader::{file_name, given, refuse_given};
 use super::schema::KernelTable;
-use crate::input::{OperationName, Place, suggestion};
+use crate::input::{Assignments, OperationName, Place, suggestion};
 use crate::sweep::{ArrayFile, FileName};
-use crate::targets::kernel::{KernelSpec, LibraryKernel};
+use crate::targets::kernel::{FixedParams, KernelSpec, LibraryKernel};
 
 pub fn lower(
     operation: OperationName,
@@ -17,6 +18,7 @@ pub fn lower(
     common: KernelSpec,
     source: Vec<FileName>,
     place: &Place,
+    set: &Assignments,
 ) -> Result<LibraryKernel> {
     let brought = given!(table: entry, global, grid, shared_bytes, cluster, cooperative, reference, local, launches, args);
     let include = ("include", source.is_empty() && !common.build.include.is_empty());
@@ -50,7 +52,17 @@ pub fn lower(
         check = Some(comparison(name, table, &place)?);
     }
     let baselines = baselines::read(table, &common, place)?;
-    Ok(LibraryKernel { baselines, common, place: place.clone(), operation, source, inputs, check })
+    let fixed = FixedParams::new(set, &operation_params(table, common.language))?;
+    Ok(LibraryKernel {
+        baselines,
+        fixed,
+        common,
+        place: place.clone(),
+        operation,
+        source,
+        inputs,
+        check,
+    })
 }
 
 /// Refuses a variable that neither the operation, a formula nor a path uses, since it is probably

@@ -29,7 +29,8 @@ pub struct Manifest {
     #[serde(rename = "template")]
     _template: ResolvedKey<IndexMap<String, ()>>,
     /// The folders in which kernels are found by name, and packs of compiled programs.
-    pub library: LibraryTable,
+    #[serde(alias = "library")]
+    pub registry: RegistryTable,
     /// Files, archives and git commits to download. Each is published as `results/NAME`.
     pub fetch: IndexMap<String, FetchTable>,
     /// Kernels to build, time, validate and tune.
@@ -43,7 +44,7 @@ pub struct Manifest {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct LibraryTable {
+pub struct RegistryTable {
     /// Folders of `.cl` files. A target without `source` finds its kernel there by name.
     pub folders: Vec<String>,
     /// Files of compiled programs that `graphrun pack` wrote.
@@ -91,7 +92,7 @@ pub struct KernelTable {
     /// With `use`: the file to read for each of the operation's inputs.
     pub inputs: IndexMap<String, String>,
     /// The `.cl`, `.cu` or `.cuh` file, or a list of files that are joined in order. By default, the
-    /// file in `library.folders` that defines the kernel.
+    /// file in `registry.folders` that defines the kernel.
     pub source: Option<Paths>,
     /// The kernel's language. By default, CUDA for a `.cu` or `.cuh` file, and otherwise OpenCL.
     pub language: Option<Language>,

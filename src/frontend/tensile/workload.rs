@@ -13,8 +13,8 @@ use super::solution::{self, Solution};
 use super::{calling, problem, reports};
 use crate::input::{Scope, Values, refusal};
 use crate::recipe::{Artifact, Context, Files, Plan, SweepSize, tell};
-use crate::results::{Metrics, Results, counted};
-use crate::sweep::reference_params;
+use crate::results::{Metrics, counted};
+use crate::sweep::{SweepOutputs, reference_params};
 use crate::targets::kernel::{
     LaunchPlan, OpenVariables, OperationProblem, Plain, Problem, Problems, Shippable, Variant,
     Variants, Work, Workload, traced_plan,
@@ -103,8 +103,8 @@ impl Workload for TensileWorkload {
         Ok(Problems { count: self.problem_count(), each: Box::new(each) })
     }
 
-    fn reports(&self, results: &Results) -> Result<BTreeMap<String, Artifact>> {
-        let files = reports::files(&self.config, results);
+    fn reports(&self, sweep: &SweepOutputs) -> Result<BTreeMap<String, Artifact>> {
+        let files = reports::files(&self.config, &sweep.results);
         Ok(files.into_iter().map(|(path, text)| (path, Artifact::Bytes(text.into()))).collect())
     }
 }

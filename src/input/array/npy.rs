@@ -9,6 +9,7 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBu
 
 use super::member::{Member, PICKLE_ADVICE};
 use super::types::Array;
+use crate::input::encoding;
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself reads no longer header than this.
@@ -165,7 +166,7 @@ fn check_header(file: &[u8]) -> Result<()> {
         length <= LONGEST_HEADER,
         "its .npy header has {length} bytes, and the limit is {LONGEST_HEADER}"
     );
-    let header = String::from_utf8_lossy(&rest[..length.min(rest.len())]);
+    let header = encoding::decode(&rest[..length.min(rest.len())]);
     let (mut depth, mut steps, mut quote) = (0_u32, 0_u64, None);
     for c in header.chars() {
         match (c, quote) {

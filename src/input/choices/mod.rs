@@ -46,6 +46,11 @@ impl Choices {
     pub fn without_recording(&self) -> Self {
         Self { ck: CkOptions { record: false, ..self.ck.clone() }, ..self.clone() }
     }
+
+    /// The words of the command that makes a goal with these choices.
+    pub fn make_command(&self, goal: &str) -> Vec<String> {
+        ["graphrun", "make", goal].map(String::from).into_iter().chain(options(self)).collect()
+    }
 }
 
 /// Spells [`Choices`], or a group of them, as words of a command line. Each field is named after its
@@ -70,4 +75,14 @@ pub fn options(choices: &impl Serialize) -> Vec<String> {
         }
     }
     words
+}
+
+/// Joins words for a shell. `NAME=VALUE` needs no quotes as an argument, and reads better without.
+pub fn shell_line(words: &[String]) -> Option<String> {
+    let quote = |word: &String| {
+        let plain = word.replace('=', "-");
+        let needs_quotes = shlex::try_quote(&plain).ok()? != plain;
+        Some(if needs_quotes { shlex::try_quote(word).ok()?.into_owned() } else { word.clone() })
+    };
+    Some(words.iter().map(quote).collect::<Option<Vec<_>>>()?.join(" "))
 }

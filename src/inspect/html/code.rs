@@ -9,6 +9,7 @@ use graphrun_graph::Facts;
 use indexmap::IndexSet;
 use serde::Serialize;
 
+use crate::input::encoding;
 use crate::make::{MakeRequest, Project, ReadOnlySession};
 use crate::recipe::{Files, Progress};
 use crate::results::provenance::Provenance;
@@ -71,7 +72,7 @@ impl CodeReader {
                         bytes += 6 + if is_new { line.len() } else { 0 };
                         position
                     };
-                    Some(String::from_utf8_lossy(&text).lines().map(&mut add).collect())
+                    Some(encoding::decode(&text).lines().map(&mut add).collect())
                 });
                 code.variants.insert(wanted[at], views);
             })

@@ -13,7 +13,7 @@ use graphrun_cache::{Digest, Store};
 use serde::Deserialize;
 
 use crate::input::paths::{RESULTS, STATE, results_of};
-use crate::input::{on_disk, options, pattern};
+use crate::input::{encoding, on_disk, options, pattern};
 use crate::make::MakeRequest;
 use crate::results::Results;
 use crate::results::provenance::Provenance;
@@ -109,7 +109,7 @@ fn git(folder: &Path, index: Option<&Path>, arguments: &[impl AsRef<OsStr>]) -> 
         .args(arguments);
     git.envs(index.map(|index| ("GIT_INDEX_FILE", index))).env("GIT_OPTIONAL_LOCKS", "0");
     let output = git.stdin(Stdio::null()).output().context("cannot run git")?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(output.stderr.trim_ascii()));
+    ensure!(output.status.success(), "{}", encoding::decode(output.stderr.trim_ascii()));
     Ok(output.stdout)
 }
 
@@ -231,7 +231,7 @@ fn targets_of(
     ensure!(
         output.status.success() || !targets.is_empty(),
         "{}",
-        String::from_utf8_lossy(output.stderr.trim_ascii())
+        encoding::decode(output.stderr.trim_ascii())
     );
     Ok(targets)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use graphrun_kernels::Language;
 
 use super::folders::{self, ProblemFolders};
@@ -135,6 +135,16 @@ impl<'a> SweepOutputs<'a> {
             let results = Results { checked: false, best: Vec::new(), ..self.results };
             self.cx.failed_sweep.get_or_init(|| results);
         }
+    }
+
+    /// The first of the files that the winners have written.
+    pub fn first_output(&self) -> Result<Option<Vec<u8>>> {
+        let read = |(name, file): (&String, &Artifact)| match file {
+            Artifact::Bytes(bytes) => Ok(bytes.clone()),
+            Artifact::Stored(content) => (self.cx.store().blob(content.digest))
+                .with_context(|| format!("{name} has vanished from the store; run again")),
+        };
+        self.outputs.first_key_value().map(read).transpose()
     }
 
     pub fn summary(&self) -> String {

@@ -15,7 +15,7 @@ use super::download::{LARGEST_DOWNLOAD, OFFLINE};
 use super::location::without_secrets;
 use super::tree::OutwardLinks;
 use super::web::{ATTEMPTS, PAUSES, TIMEOUT};
-use crate::input::{mask_credentials, refusal};
+use crate::input::{encoding, mask_credentials, refusal};
 use crate::recipe::Listing;
 
 /// Git attributes that turn off every conversion, so that files arrive exactly as they were
@@ -205,9 +205,9 @@ impl BareRepository<'_> {
             ErrorKind::NotFound => refusal("`git` is not on the PATH; install it"),
             _ => anyhow!("cannot run git: {error}"),
         })?;
-        let message = String::from_utf8_lossy(&output.stderr);
+        let message = encoding::decode(&output.stderr);
         ensure!(output.status.success(), mask_credentials(message.trim()));
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        Ok(encoding::decode(&output.stdout))
     }
 
     fn command(&self, arguments: &[&str]) -> Command {

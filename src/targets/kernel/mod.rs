@@ -34,7 +34,9 @@ pub use model::{
     PythonBaseline, ReferenceScript, Shippable, Variant, Variants, Work, WorkBuffer, Workload,
 };
 pub use nodes::compilers::EXTERNAL;
-pub use operation::{LibraryKernel, Numbers, OperationProblem, Plain, Product, traced_plan};
+pub use operation::{
+    FixedParams, LibraryKernel, Numbers, OperationProblem, Plain, Product, traced_plan,
+};
 pub use prebuild::BuiltVariant;
 pub use sanitize::Sanitizer;
 pub use show::View;

@@ -48,7 +48,7 @@ impl Recipe for KernelTarget {
         if outputs.results.best.iter().any(|best| best.metrics.contains_key(bandwidth::RATE)) {
             outputs.results.bandwidth_gb_s = bandwidth::of_device(cx, pool)?;
         }
-        let reports = self.workload.reports(&outputs.results)?;
+        let reports = self.workload.reports(&outputs)?;
         let advice = self.workload.advice(pool.device(), &outputs.results);
         let mut product = outputs.publish(reports, self.workload.how_to_check())?;
         product.summary.extend(advice.map(|line| format!("\n  {line}")));

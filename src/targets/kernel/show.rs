@@ -9,7 +9,7 @@ use graphrun_kernels::{Binary, Device, HeaderSearch};
 
 use super::model::{KernelTarget, Problem};
 use super::nodes::build::BuiltProgram;
-use crate::input::{Values, describe, refusal};
+use crate::input::{Values, describe, encoding, refusal};
 use crate::recipe::Context;
 use crate::results::Trial;
 use crate::results::provenance::RecordedWinner;
@@ -147,9 +147,7 @@ fn assembly(binary: &Binary, device: &Device) -> Result<String> {
             .output();
         let output = output.context("cannot run objdump, which comes with binutils")?;
         text.extend(
-            String::from_utf8_lossy(&output.stdout)
-                .split_once("section .text:")
-                .map(|(_, code)| code),
+            encoding::decode(&output.stdout).split_once("section .text:").map(|(_, code)| code),
         );
     }
     ensure!(!text.is_empty(), "objdump cannot read the machine code of {}", device.name);

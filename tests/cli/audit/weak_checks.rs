@@ -1,14 +1,14 @@
 //! Checks that prove nothing.
 
 use super::{FLOATS, contest, float_contest, loses_by, winner};
-use crate::support::fixture::Project;
+use crate::support::fixture::{Project, unwrapped};
 use crate::support::samples::MANIFEST;
 
 #[track_caller]
 fn is_weak(project: &Project, reason: &str) {
     let outcome = project.run("make --no-audit").exits(0).says("weakly checked");
     assert!(
-        !outcome.stdout.contains("validated") && outcome.stdout.contains(reason),
+        !outcome.stdout.contains("validated") && unwrapped(&outcome.stdout).contains(reason),
         "{}",
         outcome.stdout
     );

@@ -17,6 +17,8 @@ fn the_first_project_is_tuned_and_validated_once() {
     assert!(!project.path("results").exists());
     let first = project.make("").says("winner: GROUP=").says("GB/s").says("validated");
     assert_eq!(first.ran("build"), 4);
+    let summary = project.run("make").exits(0).stdout;
+    assert!(summary.lines().all(|line| line.chars().count() <= 80), "{summary}");
     assert_eq!(project.statuses("blur"), ["ok"; 4]);
     project.make("").executed("").says("winner: GROUP=");
     project.run("init").exits(2).says("exists already");
@@ -81,4 +83,25 @@ fn a_trace_has_a_slice_for_each_node_that_ran() {
     for name in ["other: build other.cl", "compile", "other: run other.cl", "launch", "time"] {
         assert!(names.contains(&name), "{names:?}");
     }
+}
+
+#[test]
+fn a_command_shows_and_takes_only_the_options_that_it_uses() {
+    let project = initialised();
+    for (command, used, unused) in [
+        ("plan", "--set", "--budget 1"),
+        ("export", "--set", "--with gemm"),
+        ("list", "--command", "--device cpu"),
+        ("build", "--budget", "--seed 1"),
+        ("show --log", "--device", "--budget 1"),
+        ("pack -o p", "--strategy", "--record"),
+    ] {
+        let help = project.run(&format!("{command} --help")).exits(0).says(used).stdout;
+        let option = unused.split(' ').next().unwrap();
+        assert!(!help.contains(option), "{help}");
+        project.run(&format!("{command} {unused}")).exits(2).says(&format!("no use for {option}"));
+    }
+    project.run("graph --budget 1").exits(2).says("without --nodes");
+    project.run("graph --budget 1 --nodes").exits(0);
+    project.run("pack -o p --kernel k --seed 1").exits(2).says("no use for --seed");
 }

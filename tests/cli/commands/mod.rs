@@ -4,6 +4,7 @@ mod basics;
 mod compare;
 mod gate;
 mod history;
+mod init;
 mod output;
 mod replay;
 mod report;

@@ -133,7 +133,7 @@ examples! {
         ]);
         project.make("-C blas").executed("1 post");
     };
-    registry_by_name("docs/guide/registry.md", "[library]") => |text| {
+    registry_by_name("docs/guide/registry.md", "[registry]") => |text| {
         let project = by_name(text);
         project.make("saxpy");
         assert_eq!(project.statuses("saxpy"), ["ok"]);
@@ -263,7 +263,7 @@ examples! {
         assert_eq!(project.array::<f32>("results/copy/answer.npy"), [7.0; 4096]);
     };
     manifest_conditions("docs/reference/manifest.md", "[kernel.saxpy.computed]") => |text| {
-        let project = by_name(&(block("docs/guide/registry.md", "[library]") + text));
+        let project = by_name(&(block("docs/guide/registry.md", "[registry]") + text));
         project.make("saxpy");
         assert!(project.read("results/saxpy/provenance.json").contains("LOCAL_KIB"));
     };

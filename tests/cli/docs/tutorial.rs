@@ -7,20 +7,19 @@ use regex::Regex;
 
 use super::examples::shell_line;
 use super::{Block, Page};
-use crate::support::fixture::Project;
+use crate::support::fixture::{Project, unwrapped};
 
 pub const PAGE: &str = "docs/tutorial.md";
 
 /// The parts of the output that depend on the driver or on times, each with its replacement.
-const MAY_DIFFER: [(&str, &str); 10] = [
-    (r" +", " "),
+const MAY_DIFFER: [(&str, &str); 9] = [
     (r"matmul on .*", "matmul on DEVICE"),
     (r"[\d.]+ ms \[.*\] [\d.]+ GFLOP/s|in [\d.]+ s", "TIME"),
     (r"worst error [\d.e-]+\)", "worst error ERROR)"),
     (r"winner: ROWS=[14] COLUMNS=[48]( \(tied with .*\))?", "WINNER"),
     (r"#define (ROWS [14]|COLUMNS [48])\n", "WINNER\n"),
     // The finalists add nodes, so only the number of builds and a total of 0 are certain.
-    (r"[1-9]\d* nodes? ran \((\d+ build)?[^)]*\)", "some nodes ran ($1)"),
+    (r"[1-9]\d* nodes? ran(.*)\n (\d+ build)?.*", "some nodes ran$1 ($2)"),
     (r"\d+ cached", "some cached"),
     (r"(?m)^(matmul n=360) .* (faster|slower|unchanged|unsure)(; .*)?\n(† .*\n)?", "$1 VERDICT\n"),
     (r"(no|1) regression in 1 problem: 1 (faster|slower|unchanged|unsure)", "VERDICT"),
@@ -67,7 +66,7 @@ fn run_commands(project: &Project, block: &Block) {
 }
 
 fn masked(output: &str) -> String {
-    MAY_DIFFER.iter().fold(output.to_owned(), |text, (pattern, replacement)| {
+    MAY_DIFFER.iter().fold(unwrapped(output), |text, (pattern, replacement)| {
         Regex::new(pattern).unwrap().replace_all(&text, *replacement).into_owned()
     })
 }

@@ -70,7 +70,7 @@ const EXAMPLES: [Example; 3] = [
         indices: &["get_global_size(0)"],
     },
     Example {
-        source: include_str!("../../../src/cli/template/blur.cl"),
+        source: include_str!("../../../src/cli/init/template/blur.cl"),
         keys: "entry = 'blur'\ndefines = { GROUP = 16, PER_ITEM = 2 }\nglobal = [64]\nlocal = [16]",
         args: "{ name = 'x', INPUT }, { name = 'y', OUTPUT }",
         signature: "void blur(__global const float *x, __global float *y) {",

@@ -126,3 +126,57 @@ fn a_workload_follows_its_variables_and_says_what_ran_it() {
     make("--set CK_GEMM_K=-1").exits(2).says("CK_GEMM_K is -1");
     project.run("make p.json --with softmax").exits(2).says("needs the run variable");
 }
+
+/// The command that the refusal of `p.json` starts with, without `graphrun`.
+fn advised(project: &Project, options: &str) -> String {
+    let refused = project.run(&format!("make -q p.json {options}")).exits(2).stderr;
+    let command = refused.lines().nth(1).and_then(|line| line.trim().strip_prefix("graphrun "));
+    command.expect(&refused).into()
+}
+
+#[test]
+fn the_refusal_leads_with_a_command_that_writes_the_declared_files() {
+    let files = ["tmp-ck-timer.json", "raw.out", "tmp/numbers.json", "log", "own.txt"];
+    let run_time = json!({"run_output_files": files, "run_cmd_out1": "log", "fine_grain_timer_file": files[0]});
+    let meta = json!({
+        "tags": ["softmax"],
+        "compile_deps": {"library": {"tags": "lib,absent"}},
+        "run_vars": {"CK_IN_SHAPE_N": 1, "CK_OUT_RAW_DATA": "raw.out"},
+        "run_cmds": {"first": {"dataset_tags": ["absent"], "run_time": run_time}, "second": {}},
+    });
+    let project = Project::new(&[("p.json", &meta.to_string())]);
+    let command = advised(&project, "--set CK_IN_SHAPE_N=100 --set OTHER=1 --repeats 2");
+    let outcome = project.run(&format!("{command} --budget 1 --no-audit --set TEAM=1")).exits(0);
+    outcome.says("TEAM=1").says("only the program can write own.txt");
+
+    let y: Vec<f32> = project.array("results/p/y.npy");
+    let bytes = Vec::from_iter(y.iter().flat_map(|number| number.to_le_bytes()));
+    assert!(
+        y.len() == 102_400 && std::fs::read(project.path("results/p/raw.out")).unwrap() == bytes
+    );
+    // NNTest keeps 100,000 of the numbers, give or take its rounding.
+    let numbers: Vec<f32> = serde_json::from_value(project.json("results/p/numbers.json")).unwrap();
+    assert!(numbers.len().abs_diff(100_000) <= 1 && numbers[50_001] == y[51_201]);
+    assert!(project.read("results/p/log").contains("ran in place of the program"));
+    assert_eq!(project.json("results/p/tmp-ck-timer.json")["with"], "softmax");
+
+    project.edit("p.json", "softmax", "sorting");
+    assert!(!project.run("make p.json").exits(2).stderr.contains("--with"));
+}
+
+#[test]
+fn the_advised_command_names_a_dataset() {
+    let meta = json!({
+        "data_name": "dilate",
+        "compile_deps": {"library": {"tags": "lib,absent"}},
+        "run_cmds": {"default": {"dataset_tags": ["image"]}},
+    });
+    let project = Project::new(&[("p.json", &meta.to_string())]);
+    assert!(advised(&project, "").ends_with("--dataset photo.jpg --with dilate"));
+    let pictures = json!({"tags": ["image"], "dataset_files": ["a b.pgm", "c.pgm"]});
+    project.write("repo/dataset/d/.cm/meta.json", pictures.to_string());
+    project.write("repo/dataset/d/a b.pgm", "P2 2 1 255 3 7 ");
+    project.write("graphrun.toml", "ck.repositories = ['repo']");
+    project.run(&format!("{} --budget 1 --no-audit", advised(&project, ""))).exits(0);
+    assert_eq!(*image::open(project.path("results/p/out.png")).unwrap().into_luma8(), [7, 7]);
+}

@@ -49,3 +49,26 @@ fn a_broken_copy_of_the_source_fails_the_host_reference() {
 fn a_misspelt_variable_is_refused() {
     product("vars.alhpa = 2").run("make").exits(2).says("did you mean `alpha`?");
 }
+
+#[test]
+fn set_fixes_a_parameter_of_the_operation_that_has_it() {
+    let project = product("[kernel.s]\nuse = 'softmax'\nvars = { rows = 2, width = 8 }\n");
+    let variants = |options: &str| {
+        let plan = project.run(&format!("plan --json {options}")).exits(0).json();
+        [0, 1].map(|sweep| plan["sweeps"][sweep]["valid"].as_u64().unwrap())
+    };
+    let ([gemm, softmax], [fewer, same]) = (variants(""), variants("--set TILE_N=4"));
+    assert!(0 < fewer && fewer < gemm && same == softmax, "{fewer} of {gemm}");
+
+    // On a CPU, the space has no UNROLL, and its constraints leave out a tile that is this wide.
+    for (name, value) in [("TILE_N", 8), ("UNROLL", 0), ("TILE_N", 16)] {
+        project
+            .make(&format!("p --no-audit --set {name}={value}"))
+            .says(&format!("{name}={value}"));
+        assert_eq!(project.array::<f32>("results/p/d.npy"), [321.0, 654.0]);
+    }
+    project.run("plan --set TILE_NN=4").exits(2).says("did you mean `TILE_N`");
+    project.run("plan --set TILE_N=wide").exits(2).says("give a whole number");
+    project.edit(MANIFEST, "tune.budget = 1", "tune.params = { TILE_M = [4, 8] }");
+    assert_eq!(variants("--set 'TILE_N=[2,4,8]'")[0], 6);
+}

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use crate::support::fixture::{BINARY, CHECKOUT, Outcome, Project};
 
 const MANIFEST: &str = r#"
-[library]
+[registry]
 folders = ["cl"]
 
 [kernel.saxpy]
@@ -53,7 +53,7 @@ fn a_pack_is_loaded_without_compiling_and_a_bad_one_costs_a_warning() {
     let pack = fs::read(first.path("out/all.pack")).unwrap();
     let with_pack = |bytes: &[u8]| {
         let other = project();
-        other.edit("graphrun.toml", "[library]", "[library]\npacks = ['all.pack']");
+        other.edit("graphrun.toml", "[registry]", "[registry]\npacks = ['all.pack']");
         other.write("all.pack", bytes);
         other
     };

@@ -210,6 +210,11 @@ impl From<std::process::Output> for Outcome {
     }
 }
 
+/// A summary with each of its long lines joined again, and with single spaces.
+pub fn unwrapped(summary: &str) -> String {
+    regex::Regex::new(r"\n {4,}| +").unwrap().replace_all(summary, " ").into()
+}
+
 impl Outcome {
     #[track_caller]
     pub fn exits(self, status: i32) -> Self {
@@ -217,11 +222,15 @@ impl Outcome {
         self
     }
 
-    /// Asserts that standard output or standard error contains the text.
+    /// Asserts that standard output or standard error contains the text, wherever the summary has
+    /// broken its lines.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
+        let is_broken = || {
+            [&self.stdout, &self.stderr].iter().any(|all| unwrapped(all).contains(&unwrapped(text)))
+        };
         assert!(
-            self.stdout.contains(text) || self.stderr.contains(text),
+            self.stdout.contains(text) || self.stderr.contains(text) || is_broken(),
             "no {text:?} in:\n{}{}",
             self.stdout,
             self.stderr

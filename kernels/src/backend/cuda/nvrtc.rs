@@ -7,6 +7,7 @@ use std::ptr;
 use anyhow::{Context, Result, ensure};
 
 use crate::backend::foreign::foreign_library;
+use crate::model::encoding;
 
 foreign_library!(Library {
     nvrtcVersion(*mut c_int, *mut c_int);
@@ -101,7 +102,7 @@ impl Nvrtc {
                 (length > 0).then(|| get(program, bytes.as_mut_ptr()));
                 bytes
             };
-            let as_text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).replace('\0', "");
+            let as_text = |bytes: Vec<u8>| encoding::decode(&bytes).replace('\0', "");
             let symbol = |name: &CString| {
                 let mut symbol = c"".as_ptr();
                 (nvrtc.nvrtcGetLoweredName)(program, name.as_ptr(), &mut symbol);

@@ -22,6 +22,7 @@ use crate::backend::nvidia::PAUSE;
 use crate::backend::nvidia::cubin;
 use crate::backend::traits::{Backend, Session};
 use crate::model::device::Device;
+use crate::model::encoding;
 use crate::model::fault::{DeviceError, Status};
 use crate::model::job::Launch;
 use crate::model::measurement::{LOCAL_BYTES, Measurements, OCCUPANCY};
@@ -99,8 +100,7 @@ pub(crate) struct Marks {
 impl Module {
     fn new(binary: &Binary) -> Option<Self> {
         let (cubin, report) = cubin::split(&binary.0[1])?;
-        let (report, symbols) =
-            (String::from_utf8_lossy(report).into(), Listing::of(binary)?.symbols);
+        let (report, symbols) = (encoding::decode(report), Listing::of(binary)?.symbols);
         Some(Self { cubin: cubin.into(), report, symbols, loaded: OnceCell::new() })
     }
 

@@ -1,5 +1,6 @@
 //! Repairs the log of Oclgrind's compiler, which ignores `#line`.
 
+use crate::model::encoding;
 use crate::model::program::Program;
 
 /// Rewrites each `FILE:LINE:` in a log so that it names the user's file and line.
@@ -11,7 +12,7 @@ pub(super) fn relocate(program: &Program, log: &str) -> String {
         let mut headers = program.source.staged.iter();
         let header = headers.find(|(name, _)| file.ends_with(*name)).map(|(_, text)| &text[..]);
         let text = header.or((file == "input.cl").then_some(main.as_bytes()))?;
-        let text = String::from_utf8_lossy(text);
+        let text = encoding::decode(text);
         let before: Vec<_> = text.lines().take(number.parse().ok()?).collect();
         before.iter().rev().enumerate().find_map(|(line, text)| {
             let label = text.strip_prefix("#line 1 \"")?.strip_suffix('"')?;

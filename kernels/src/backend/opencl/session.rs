@@ -26,6 +26,7 @@ use crate::backend::nvidia::{PAUSE, cubin};
 use crate::backend::traits::{Backend, HasStarted, Session};
 use crate::model::argument::ImageFormat;
 use crate::model::device::Device;
+use crate::model::encoding;
 use crate::model::fault::DeviceError;
 use crate::model::job::Launch;
 use crate::model::measurement::{LOCAL_BYTES, Measurements};
@@ -88,7 +89,7 @@ pub(crate) struct LoadedProgram {
 }
 
 fn report_in(binary: &Binary) -> String {
-    String::from_utf8_lossy(cubin::split(&binary.0[1]).unwrap_or_default().1).into()
+    encoding::decode(cubin::split(&binary.0[1]).unwrap_or_default().1)
 }
 
 impl ClSession {

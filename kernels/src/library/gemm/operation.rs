@@ -12,6 +12,14 @@ use crate::model::language::Language;
 use crate::model::tolerance::Tolerance;
 
 impl Gemm {
+    /// The names of all tuning parameters. A problem's space may have only some of them.
+    pub fn parameter_names(language: Language) -> Vec<String> {
+        match language {
+            Language::OpenCl => Variant::names(),
+            Language::Cuda => cuda::parameter_names(),
+        }
+    }
+
     /// The bytes of local memory that a variant needs; 0 if a parameter is unknown or out of range.
     pub fn local_memory(&self, params: &Params) -> u64 {
         Variant::resolve(params).map_or(0, |variant| variant.local_memory(self))

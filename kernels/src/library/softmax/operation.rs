@@ -1,7 +1,7 @@
 //! Softmax as an [`Operation`], with its reference.
 
-use super::cuda;
 use super::problem::Softmax;
+use super::{cuda, opencl};
 use crate::library::extent::Extent;
 use crate::library::operation::{Operand, Operation, Params, Plan, Tuning};
 use crate::model::argument::{Access, Layout};
@@ -9,6 +9,16 @@ use crate::model::device::Device;
 use crate::model::element::Element;
 use crate::model::language::Language;
 use crate::model::tolerance::Tolerance;
+
+impl Softmax {
+    /// The names of all tuning parameters. A problem's space may have only some of them.
+    pub fn parameter_names(language: Language) -> Vec<String> {
+        match language {
+            Language::OpenCl => opencl::Variant::names(),
+            Language::Cuda => cuda::Variant::names(),
+        }
+    }
+}
 
 impl<S: Extent> Softmax<S> {
     /// [`Operation::plan`], for plain or traced sizes.

@@ -103,6 +103,19 @@ impl Dataset {
         Ok(matches)
     }
 
+    /// A value for `--dataset` that names a file of the first dataset with these tags.
+    pub fn first_choice(repositories: &Repositories, tags: &[String]) -> Option<String> {
+        let entry = Self::with_tags(repositories, tags)
+            .ok()?
+            .into_iter()
+            .next()
+            .filter(|_| !tags.is_empty())?;
+        let description: Description =
+            repositories.files.document(&entry.manifest()).ok()?.parse_json().ok()?;
+        let file = description.dataset_files.first().map(|file| format!(":{file}"));
+        Some(entry.name + &file.unwrap_or_default())
+    }
+
     /// The path of the chosen file.
     pub fn path(&self) -> PathBuf {
         self.folder.join(&self.file)

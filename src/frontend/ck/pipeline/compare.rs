@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use crate::frontend::ck::program::THRESHOLD;
+use crate::input::encoding;
 use crate::sweep::{Cause, Weakness};
 
 /// Splits plain text or JSON, in any encoding that extends ASCII, into words without the punctuation.
@@ -61,8 +62,8 @@ pub fn compare(output: &[u8], reference: &[u8], threshold: Option<f64>) -> Resul
         Some((index, got, wanted)) => bail!(
             "{} of {count} items differ by more than {threshold}; item {index} is {}, and should be {}",
             wrong.len(),
-            String::from_utf8_lossy(got),
-            String::from_utf8_lossy(wanted)
+            encoding::decode(got),
+            encoding::decode(wanted)
         ),
         None => Ok(worst),
     }

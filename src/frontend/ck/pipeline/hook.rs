@@ -16,7 +16,7 @@ use crate::frontend::ck::format::{
     MODULES, Mark, Meaning, Reference, Script, Variables, expand, or,
 };
 use crate::frontend::ck::providers::{Resolved, builtin};
-use crate::input::refusal;
+use crate::input::{encoding, refusal};
 
 const BRIDGE: &str = include_str!("bridge.py");
 /// The name and UID that CK gives the repository in which it works.
@@ -103,7 +103,7 @@ impl Pipeline<'_> {
             let scripts = self.tree.below(&folder).filter(|name| name.ends_with(".py"));
             for path in scripts.map(|name| format!("{folder}/{name}")).collect::<Vec<_>>() {
                 let bytes = self.tree.read(self.cx, &path)?.unwrap_or_default();
-                for word in names_in(&String::from_utf8_lossy(&bytes))
+                for word in names_in(&encoding::decode(&bytes))
                     .filter(|word| tried.insert(word.to_string()))
                 {
                     for (module, _) in MODULES {

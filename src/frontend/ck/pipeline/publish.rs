@@ -12,7 +12,7 @@ use super::timing::Clock;
 use super::validate::Validation;
 use crate::action::Origin;
 use crate::frontend::ck::format::Variables;
-use crate::input::describe;
+use crate::input::{describe, encoding};
 use crate::recipe::{Artifact, Product};
 use crate::results::provenance::{self, Provenance};
 use crate::results::{self, DeviceInfo, Results, indented};
@@ -111,7 +111,7 @@ impl FinishedRun<'_> {
         let of_command = &pipeline.invocation.command.print_files_after_run;
         for name in pipeline.program.meta.print_files_after_run.iter().chain(of_command) {
             let bytes = pipeline.read(name)?.unwrap_or_default();
-            shown.push((name, String::from_utf8_lossy(&bytes).into()));
+            shown.push((name, encoding::decode(&bytes)));
         }
         for (label, text) in shown.iter().filter(|(_, text)| !text.trim().is_empty()) {
             lines.push(format!("  {label}:\n{}", indented("    ", &excerpt(text, MOST_SHOWN))));

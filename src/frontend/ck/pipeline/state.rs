@@ -62,7 +62,8 @@ impl<'a> Pipeline<'a> {
         let mut variables = invocation.variables.clone();
         threshold(&variables)?;
         let wanted = dependencies(&program.meta, invocation.name, &variables);
-        let dependencies = resolve(cx, repositories, &program.providers, wanted)?;
+        let way_out = || program.advice_to_use_library(repositories, cx.run.origin);
+        let dependencies = resolve(cx, repositories, &program.providers, wanted, way_out)?;
         let entry = match &*program.meta.base_uoa {
             "" => program.entry.clone(),
             base => repositories.require(&Reference::parse(base))?,

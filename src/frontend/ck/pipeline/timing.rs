@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::stage::{PRIVATE, Stage, StageOutcome};
 use crate::action::{Ending, ROOT, Runs};
 use crate::frontend::ck::format::positive;
+use crate::input::encoding;
 use crate::recipe::Context;
 use crate::sweep::with_counts;
 use crate::targets::program::host;
@@ -18,7 +19,7 @@ pub const TIMER: &str = "execution_time";
 
 /// Reads the JSON object in a timer file.
 pub fn timers(bytes: &[u8]) -> serde_json::Result<Map<String, Value>> {
-    serde_json::from_str(&encoding_rs::UTF_8.decode(bytes).0)
+    serde_json::from_str(&encoding::decode(bytes))
 }
 
 #[derive(Clone, Copy, PartialEq)]

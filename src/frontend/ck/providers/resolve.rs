@@ -34,12 +34,14 @@ pub struct Resolved {
     pub provider: Provider,
 }
 
-/// Finds a provider for each dependency. The error lists all the dependencies that are missing.
+/// Finds a provider for each dependency. The error starts with any other `way_out`, and lists all the
+/// dependencies that are missing.
 pub fn resolve(
     cx: &Context,
     repositories: &Repositories,
     declared: &[DeclaredProvider],
     wanted: Vec<Dependency>,
+    way_out: impl FnOnce() -> Option<String>,
 ) -> Result<Vec<Resolved>> {
     let (mut resolved, mut missing, mut tables) = (Vec::new(), IndexSet::new(), IndexMap::new());
     for dependency in wanted {
@@ -60,15 +62,13 @@ pub fn resolve(
         return Ok(resolved);
     }
     let mut message =
-        String::from_iter(["these dependencies are missing:".into()].into_iter().chain(missing));
+        way_out().map(|advice| advice + "\nFor the program itself, ").unwrap_or_default();
+    message.extend(["these dependencies are missing:".into()].into_iter().chain(missing));
     if !tables.is_empty() {
         message += "\nSay in graphrun.toml where they are. A folder may be a fetch target's results/NAME and have `sources` to compile, or `pkg_config` may replace it:\n";
         message.extend(tables.into_values());
     }
-    Err(refusal(
-        message
-            + "\nA GEMM, softmax or dilation can run on graphrun's own kernels instead: --with gemm|softmax|dilate",
-    ))
+    Err(refusal(message))
 }
 
 /// The TOML table that would declare a provider for a query.

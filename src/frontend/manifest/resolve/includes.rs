@@ -16,7 +16,7 @@ const MOST_DEPTH: usize = 32;
 #[derive(Default)]
 pub struct Gathered {
     pub definitions: Definitions,
-    /// The other top-level keys, such as `library`.
+    /// The other top-level keys, such as `registry`.
     pub settings: Table,
     pub files: Vec<PathBuf>,
 }
@@ -91,6 +91,8 @@ impl Gathered {
             if key == "ck" && is_included {
                 return Err(node.place.error("move [ck] to the project's own manifest"));
             }
+            // Release 0.1.0 called the registry `library`.
+            let key = if key == "library" { "registry".into() } else { key };
             return join(&mut self.settings, key, node);
         };
         let expected = format!("a table of its own for each {kind}, as in [{kind}.NAME]");
@@ -104,7 +106,7 @@ impl Gathered {
 }
 
 /// Adds one file's setting to those of the others. Lists are joined, so that each file can bring its
-/// own folders to `[library]`.
+/// own folders to `[registry]`.
 fn join(settings: &mut Table, key: String, node: Node) -> Result<()> {
     match (settings.get_mut(&key).map(|earlier| &mut earlier.form), node.form) {
         (None, form) => _ = settings.insert(key, Node { form, ..node }),

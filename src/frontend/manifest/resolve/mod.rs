@@ -37,9 +37,9 @@ impl Resolved {
         let mut values = vec![(&keys[..], table)];
         values.extend(
             self.root
-                .get("library")
+                .get("registry")
                 .filter(|_| kind == "kernel")
-                .map(|library| (&["library"][..], library)),
+                .map(|registry| (&["registry"][..], registry)),
         );
         Definition::of(&values)
     }

@@ -106,7 +106,7 @@ impl RegistryFolders {
             let offer = offer.map_err(clash)?.ok_or_else(|| {
                 place.error(format!(
                     "the library has no kernel `{name}`{}\n\
-                     Give `source`, its .cl file, or name its folder in `[library] folders`; `graphrun kernels` lists the library.{}",
+                     Give `source`, its .cl file, or name its folder in `[registry] folders`; `graphrun kernels` lists the library.{}",
                     suggestion(name, index.all().map(|(name, _)| name)),
                     index.hint_at_macros()
                 ))

@@ -9,7 +9,7 @@ use super::{Baseline, LaunchPlan, OpenVariables, Work};
 use crate::input::{Place, Scope, Values, describe};
 use crate::recipe::{Artifact, Context, Files, Plan};
 use crate::results::{Metrics, Results};
-use crate::sweep::{Draw, ProblemOf, ProblemsOf, Settings, SweepSpec};
+use crate::sweep::{Draw, ProblemOf, ProblemsOf, Settings, SweepOutputs, SweepSpec};
 
 pub struct KernelTarget {
     /// Where the user's file defines the target.
@@ -52,8 +52,8 @@ pub trait Workload: Send + Sync {
     /// comes, because there may be millions.
     fn problems<'a>(&'a self, cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>>;
 
-    /// Extra files to publish, which present the measurements in the front end's own format.
-    fn reports(&self, _results: &Results) -> Result<BTreeMap<String, Artifact>> {
+    /// Extra files to publish, which present the sweep in the front end's own format.
+    fn reports(&self, _sweep: &SweepOutputs) -> Result<BTreeMap<String, Artifact>> {
         Ok(BTreeMap::new())
     }
 }

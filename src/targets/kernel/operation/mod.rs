@@ -2,6 +2,7 @@
 //! reference.
 
 mod arguments;
+mod fixed;
 mod gemm;
 mod problem;
 mod reference;
@@ -10,6 +11,7 @@ mod tracing;
 mod variables;
 mod workload;
 
+pub use fixed::FixedParams;
 pub use problem::OperationProblem;
 pub use tracing::{Numbers, Plain, Product, traced_plan};
 pub use workload::LibraryKernel;

@@ -10,6 +10,7 @@ use graphrun_kernels::{
 };
 use graphrun_tune::{Parameter, Space, Value};
 
+use super::fixed::FixedParams;
 use super::{reference, sources};
 use crate::input::{Formula, Place, Scope, Values};
 use crate::results::Metrics;
@@ -88,42 +89,38 @@ impl OperationProblem {
         reference::of(Arc::clone(&self.operation), self.inputs(), step)
     }
 
-    /// The operation's own space on a device, narrowed by the user's `constraints` over `scope`, with
-    /// its starting points and its budget. The caller names the problem and adds its variants.
+    /// The operation's own space on a device, narrowed by the `fixed` parameters and by the user's
+    /// `constraints` over `scope`, with its starting points and its budget. The caller names the problem
+    /// and adds its variants.
     pub fn search_space(
         &self,
         device: &Device,
+        fixed: &FixedParams,
         (constraints, scope): (&[Formula], &Scope),
         place: &Place,
     ) -> Result<ProblemOf<()>> {
-        let tuning = self.operation.tuning(device);
-        let values = |point: &Params| -> Values {
-            point.iter().map(|(name, value)| (name.clone(), Value::Int(*value))).collect()
-        };
-        let params = Vec::from_iter(tuning.params.into_iter().map(|(name, values)| Parameter {
+        let mut tuning = self.operation.tuning(device);
+        fixed.narrow(&mut tuning);
+        let params = fixed.apply(tuning.params.into_iter().map(|(name, values)| Parameter {
             name: name.into(),
             values: values.into_iter().map(Value::Int).collect(),
         }));
         // An operation lists either its points, or its parameters and constraints.
-        let listed = Vec::from_iter(tuning.points.iter().take(1).flat_map(Params::keys).cloned());
-        let known = params.iter().map(|param| &param.name).chain(&listed).chain(scope.fixed.keys());
+        let listed = tuning.points.iter().take(1).flat_map(Params::keys);
+        let known = params.iter().map(|param| &param.name).chain(listed).chain(scope.fixed.keys());
         let known = Vec::from_iter(known.cloned());
         let bundled = tuning.constraints.iter().map(|text| Formula::parse(text, place.at("use")));
-        let constraints = bundled
+        let all = bundled
             .chain(constraints.iter().map(|formula| formula.clone().knowing(&known)))
             .collect::<Result<Vec<_>>>()?;
-        let mut admitted = Vec::new();
-        for point in tuning.points.iter().map(values) {
-            let scope = scope.for_variant(&point);
-            let verdicts = constraints.iter().map(|formula| formula.value(&scope));
-            if verdicts.collect::<Result<Vec<_>>>()?.iter().all(Value::is_true) {
-                admitted.push(Vec::from_iter(point.into_values()));
-            }
-        }
-        let space = match listed.is_empty() {
-            true => scope.space(params, &constraints, place)?,
-            false => Space::from_points(&listed, &admitted)?,
+        let mut space = match tuning.points.is_empty() {
+            true => scope.space(params, &all, place)?,
+            false => listed_space(&tuning.points, &all, scope)?,
         };
+        // The operation's constraints also leave out variants that are merely thought to be slow.
+        if space.is_empty() && !fixed.is_empty() && !tuning.starts.is_empty() {
+            space = listed_space(&tuning.starts, constraints, scope)?;
+        }
         let problem = ProblemOf::new(String::new(), Values::new(), space.into(), ());
         let starts =
             tuning.starts.iter().filter_map(|start| problem.point(&values(start))).collect();
@@ -176,6 +173,23 @@ impl OperationProblem {
         let rate = measurements.get(TIME_MS).map(|time_ms| in_one_second * 1e3 / time_ms);
         Metrics::from_iter(rate.filter(|rate| rate.is_finite()).map(|rate| (name.to_owned(), rate)))
     }
+}
+
+fn values(point: &Params) -> Values {
+    point.iter().map(|(name, value)| (name.clone(), Value::Int(*value))).collect()
+}
+
+/// The space of those points that meet the constraints. There is at least one point.
+fn listed_space(points: &[Params], constraints: &[Formula], scope: &Scope) -> Result<Space> {
+    let mut admitted = Vec::new();
+    for point in points.iter().map(values) {
+        let scope = scope.for_variant(&point);
+        let verdicts = constraints.iter().map(|formula| formula.value(&scope));
+        if verdicts.collect::<Result<Vec<_>>>()?.iter().all(Value::is_true) {
+            admitted.push(Vec::from_iter(point.into_values()));
+        }
+    }
+    Ok(Space::from_points(&Vec::from_iter(points[0].keys().cloned()), &admitted)?)
 }
 
 pub(super) fn whole_params(point: &Values) -> Result<Params, String> {

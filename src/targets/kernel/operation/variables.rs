@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use graphrun_kernels::library::{Dilate, Extent, Operation, Params, Shape, Softmax};
+use graphrun_kernels::library::{Dilate, Extent, Gemm, Operation, Params, Shape, Softmax};
 use graphrun_kernels::{Access, Device, Element, Language};
 
 use super::arguments::{InputArrays, OperationArguments};
@@ -40,6 +40,14 @@ impl OperationName {
             Self::Dilate => &["shape", "size"],
         };
         [self.sizes(), others, &["seed"]].concat()
+    }
+
+    pub fn parameters(self, language: Language) -> Vec<String> {
+        match self {
+            Self::Gemm => Gemm::parameter_names(language),
+            Self::Softmax => Softmax::parameter_names(language),
+            Self::Dilate => Dilate::parameter_names(),
+        }
     }
 
     pub fn inputs(self) -> &'static [&'static str] {

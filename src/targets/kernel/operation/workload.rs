@@ -8,6 +8,7 @@ use graphrun_tune::Value;
 
 use super::OperationProblem;
 use super::arguments::InputArrays;
+use super::fixed::FixedParams;
 use super::problem::whole_params;
 use crate::input::{OperationName, Place, Scope, Values};
 use crate::recipe::{Context, Files, Plan};
@@ -23,6 +24,7 @@ pub struct LibraryKernel {
     pub common: KernelSpec,
     pub place: Place,
     pub operation: OperationName,
+    pub fixed: FixedParams,
     /// The user's own source files, if they replace the bundled one.
     pub source: Vec<FileName>,
     pub inputs: Vec<ArrayFile>,
@@ -63,9 +65,13 @@ impl LibraryKernel {
     ) -> Result<ProblemOf<()>> {
         let sweep = &self.common.sweep;
         match sweep.params.is_empty() {
-            true => instance.search_space(device, (&sweep.constraints, scope), &self.place),
+            true => {
+                instance.search_space(device, &self.fixed, (&sweep.constraints, scope), &self.place)
+            }
             false => {
-                Ok(ProblemOf::new(String::new(), Values::new(), sweep.space(scope)?.into(), ()))
+                let params = self.fixed.apply(sweep.params_in(scope)?);
+                let space = scope.space(params, &sweep.constraints, &sweep.params_place)?;
+                Ok(ProblemOf::new(String::new(), Values::new(), space.into(), ()))
             }
         }
     }

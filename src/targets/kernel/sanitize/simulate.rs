@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::compute_sanitizer;
 use super::log::{self, Finding, OFFSET_BITS};
 use super::size::Coverage;
-use crate::input::{describe, refusal};
+use crate::input::{describe, encoding, refusal};
 use crate::recipe::Context;
 use crate::sweep::catch_fault;
 use crate::targets::kernel::model::{Variant, Work};
@@ -238,7 +238,7 @@ impl Simulator {
         let stderr = worker.stop_and_read_stderr();
         let text =
             fs::read(&path).with_context(|| format!("{} wrote no log{stderr}", self.name()))?;
-        let text = String::from_utf8_lossy(&text);
+        let text = encoding::decode(&text);
         let (fatal, findings) = match is_watched {
             true => (compute_sanitizer::fatal(&text), compute_sanitizer::findings(&text)),
             false => (

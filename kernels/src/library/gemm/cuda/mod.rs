@@ -9,3 +9,7 @@ mod variant;
 
 pub(super) use plan::plan;
 pub(super) use space::tuning;
+
+pub(super) fn parameter_names() -> Vec<String> {
+    variant::Variant::names()
+}

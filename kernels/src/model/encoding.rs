@@ -1,4 +1,5 @@
-//! Decodes a text file in whichever way the user's editor saved it.
+//! The one way from bytes to text: for a file, however the user's editor saved it, and for what a
+//! compiler or a command has printed.
 
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 

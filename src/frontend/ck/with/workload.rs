@@ -1,5 +1,4 @@
-//! `--with` runs the problem that a CK manifest describes on an operation of the library, in place
-//! of the program.
+//! The workload that an operation takes from a CK manifest.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -10,47 +9,34 @@ use graphrun_kernels::{Device, Element, Language, Measurements, Tolerance};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::format::{Variables, or, text};
-use super::program::{CkProgram, Invocation, THRESHOLD, threshold};
-use super::random::Rand;
+use super::files;
+use super::variables::{self, GEMM, PLANES, SEED, TENSOR};
+use crate::frontend::ck::format::{Dataset, Variables, text};
+use crate::frontend::ck::program::{CkProgram, threshold};
+use crate::frontend::ck::random::Rand;
 use crate::input::{Array, OperationName, Scope, Values, refusal, suggestion};
 use crate::recipe::{Artifact, Context, Files, Plan, Recipe};
-use crate::results::{self, Metrics, Results};
-use crate::sweep::{Data, Settings};
+use crate::results::{self, Metrics, Results, listed};
+use crate::sweep::{Data, Settings, SweepOutputs};
 use crate::targets::kernel::{
-    KernelTarget, OperationProblem, Problem, Problems, Variant, Variants, Workload,
+    FixedParams, KernelTarget, OperationProblem, Problem, Problems, Variant, Variants, Workload,
 };
 
-const SEED: &str = "CK_SEED";
-const GEMM: [&str; 5] = ["CK_GEMM_M", "CK_GEMM_N", "CK_GEMM_K", "CK_GEMM_ALPHA", "CK_GEMM_BETA"];
-/// The two ways in which softmax manifests give their sizes.
-const PLANES: [&str; 3] = ["CK_BSIZE", "CK_HEIGHT", "CK_WIDTH"];
-const TENSOR: [&str; 4] = ["CK_IN_SHAPE_N", "CK_IN_SHAPE_C", "CK_IN_SHAPE_H", "CK_IN_SHAPE_W"];
-
 pub fn recipe(program: CkProgram, operation: OperationName) -> Result<Box<dyn Recipe>> {
-    let read = match operation {
-        OperationName::Gemm => [&GEMM[..], &[SEED, THRESHOLD]].concat(),
-        OperationName::Softmax if program.meta.run_vars.contains_key(PLANES[2]) => {
-            [&PLANES[..], &[SEED, THRESHOLD]].concat()
-        }
-        OperationName::Softmax => [&TENSOR[..], &[SEED, THRESHOLD]].concat(),
-        OperationName::Dilate => vec![THRESHOLD],
-    };
-    let with = name_of(operation);
-    if let Some((name, _)) = program.choices.set.iter().find(|(name, _)| !read.contains(&&**name)) {
-        let hint = suggestion(name, read.iter().copied());
+    let ((read, _), params) =
+        (variables::of(&program, operation), operation.parameters(Language::OpenCl));
+    let settable = || read.iter().copied().chain(params.iter().map(String::as_str));
+    let set = &program.choices.set;
+    if let Some((name, _)) = set.iter().find(|(name, _)| settable().all(|known| known != name)) {
         return Err(refusal(format!(
-            "--set {name}: --with {with} reads only {}{hint}",
-            read.join(", ")
+            "--set {name}: --with {operation} reads only its parameters and {}{}",
+            read.join(", "),
+            suggestion(name, settable())
         )));
     }
-    let place = program.place.clone();
-    let workload = Box::new(OperationWorkload { program, operation });
+    let (place, fixed) = (program.place.clone(), FixedParams::new(set, &params)?);
+    let workload = Box::new(OperationWorkload { program, operation, fixed });
     Ok(Box::new(KernelTarget { place, workload, settings: Settings::default() }))
-}
-
-fn name_of(operation: OperationName) -> String {
-    format!("{operation:?}").to_lowercase()
 }
 
 /// A `results.json` which says that the library's kernel ran, and not the program.
@@ -64,12 +50,35 @@ struct LabelledResults<'a> {
 struct OperationWorkload {
     program: CkProgram,
     operation: OperationName,
+    fixed: FixedParams,
 }
 
 /// An operation's variables, and its input arrays by name.
 type Inputs = (Values, indexmap::IndexMap<String, Arc<Data>>);
 
 impl OperationWorkload {
+    fn note(&self) -> String {
+        format!("--with {}: graphrun's kernel ran in place of the program", self.operation)
+    }
+
+    /// The run variables and the dataset. Only a dilation needs a dataset, since `--set` can give the
+    /// others their sizes.
+    fn variables_and_dataset(&self, files: &Files) -> Result<(Variables, Option<Dataset>)> {
+        let (program, repositories) = (&self.program, self.program.repositories(files)?);
+        let (set, command) =
+            (&program.choices.set, program.command_name().map(|name| &program.meta.run_cmds[name]));
+        if let Some(command) = command
+            && self.operation != OperationName::Dilate
+            && program.choices.ck.dataset.is_none()
+            && !command.dataset_tags.is_empty()
+            && Dataset::with_tags(&repositories, &command.dataset_tags)?.is_empty()
+        {
+            return Ok((program.variables(set, Some(command), None), None));
+        }
+        let invocation = program.invocation(&repositories, set.clone(), &Values::new())?;
+        Ok((invocation.variables, invocation.dataset))
+    }
+
     fn number<T: FromStr>(
         &self,
         variables: &Variables,
@@ -81,7 +90,7 @@ impl OperationWorkload {
             return default.ok_or_else(|| {
                 place.error(format!(
                     "--with {} needs the run variable {name}; if this is that operation, add --set {name}=VALUE",
-                    name_of(self.operation)
+                    self.operation
                 ))
             });
         };
@@ -123,14 +132,20 @@ impl OperationWorkload {
         ))
     }
 
-    fn inputs(&self, files: &Files, invocation: &Invocation) -> Result<Inputs> {
+    fn inputs(
+        &self,
+        files: &Files,
+        variables: &Variables,
+        dataset: Option<Dataset>,
+    ) -> Result<Inputs> {
         if self.operation == OperationName::Dilate {
             let no_image = || {
-                invocation
+                self.program
                     .place
+                    .at("run_cmds")
                     .error("--with dilate needs a command that takes an image as its dataset")
             };
-            let path = invocation.dataset.as_ref().ok_or_else(no_image)?.path();
+            let path = dataset.ok_or_else(no_image)?.path();
             let bytes = files.read(&path)?.ok_or_else(|| refusal(files.missing(&path)))?;
             let image =
                 Array::decode(bytes).with_context(|| format!("cannot read {}", path.display()));
@@ -139,8 +154,8 @@ impl OperationWorkload {
                 [("image".into(), Data::given(image.map_err(refusal)?))].into(),
             ));
         }
-        let (values, counts) = self.sizes(&invocation.variables)?;
-        let seed: u32 = self.number(&invocation.variables, SEED, Some(42))?;
+        let (values, counts) = self.sizes(variables)?;
+        let seed: u32 = self.number(variables, SEED, Some(42))?;
         let mut drawn = 0_usize;
         let inputs = counts.into_iter().map(|(name, count)| {
             let skipped = drawn;
@@ -170,42 +185,52 @@ impl Workload for OperationWorkload {
             .instantiate(&mut values, &Default::default(), Language::OpenCl)
             .map_err(refusal)?;
         let (device, place) = (Device::typical_gpu(), &self.program.place);
-        let problem = instance.search_space(&device, (&[], &Scope::default()), place)?;
+        let problem =
+            instance.search_space(&device, &self.fixed, (&[], &Scope::default()), place)?;
         plan.add_sweep(&entry.name, &problem.space, 1);
         Ok(())
     }
 
     fn problems<'a>(&'a self, cx: &'a Context<'a>, device: &'a Device) -> Result<Problems<'a>> {
-        let repositories = self.program.repositories(&cx.files)?;
-        let invocation = self.program.invocation(
-            &repositories,
-            self.program.choices.set.clone(),
-            &Values::new(),
-        )?;
-        let (mut values, inputs) = self.inputs(&cx.files, &invocation)?;
+        let (variables, dataset) = self.variables_and_dataset(&cx.files)?;
+        let (mut values, inputs) = self.inputs(&cx.files, &variables, dataset)?;
         let mut instance =
             self.operation.instantiate(&mut values, &inputs, Language::OpenCl).map_err(refusal)?;
-        if let Some(atol) = threshold(&invocation.variables)? {
+        if let Some(atol) = threshold(&variables)? {
             for check in &mut instance.checks {
                 check.set_tolerance(Tolerance::Close { atol, rtol: 0.0 });
             }
         }
-        let problem =
-            instance.search_space(device, (&[], &Scope::default()), &self.program.place)?;
+        let problem = instance.search_space(
+            device,
+            &self.fixed,
+            (&[], &Scope::default()),
+            &self.program.place,
+        )?;
         let variants: Box<dyn Variants> = Box::new(OperationVariants { instance, device });
         Ok(Problems::one(Problem { values, ..problem.map(|()| variants) }))
     }
 
     fn advice(&self, _device: &Device, _results: &Results) -> Option<String> {
-        let with = name_of(self.operation);
-        Some(format!("--with {with}: graphrun's kernel ran in place of the program"))
+        let declared = files::declared(&self.program, self.operation).into_iter();
+        let unknown = Vec::from_iter(
+            declared.filter_map(|(name, content)| content.is_none().then_some(name)),
+        );
+        Some(self.note() + &listed("; only the program can write ", &unknown, ""))
     }
 
-    /// Writes the labelled results, and CK's timer file with the winner's time.
-    fn reports(&self, results: &Results) -> Result<BTreeMap<String, Artifact>> {
+    /// Writes the labelled results, the program's output files, and its timer file with the winner's time.
+    fn reports(&self, sweep: &SweepOutputs) -> Result<BTreeMap<String, Artifact>> {
+        let (results, mut reports) = (&sweep.results, BTreeMap::new());
         let Some((name, best)) = self.program.command_name().zip(results.best.first()) else {
-            return Ok(BTreeMap::new());
+            return Ok(reports);
         };
+        if let Some(answer) = sweep.first_output()? {
+            for (name, content) in files::declared(&self.program, self.operation) {
+                let bytes = content.map(|content| content.of(&answer, &self.note())).transpose()?;
+                reports.extend(bytes.map(|bytes| (name, Artifact::Bytes(bytes))));
+            }
+        }
         let seconds = best.winner.time_ms / 1e3;
         let mut timers = json!({
             "execution_time": seconds,
@@ -222,9 +247,10 @@ impl Workload for OperationWorkload {
             OperationName::Dilate => {}
         }
         let named = &self.program.meta.run_cmds[name].run_time.fine_grain_timer_file;
-        let file = or(named.rsplit('/').next().unwrap_or_default(), "tmp-ck-timer.json");
+        let file = files::published_name(named).unwrap_or("tmp-ck-timer.json".into());
         let labelled = Artifact::json(&LabelledResults { usual: results, with: self.operation })?;
-        Ok([(file.into(), Artifact::json(&timers)?), (results::FILE.into(), labelled)].into())
+        reports.extend([(file, Artifact::json(&timers)?), (results::FILE.into(), labelled)]);
+        Ok(reports)
     }
 }
 
