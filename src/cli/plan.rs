@@ -6,7 +6,7 @@ use graphrun_graph::Facts;
 use super::output::{say, say_json};
 use super::selection::Selection;
 use crate::input::Exit;
-use crate::recipe::{Files, Plan, ProgramCommand};
+use crate::recipe::{CkCommand, Files, Plan};
 use crate::results::table;
 
 /// Counts the variants and problems, and lists what must be installed; runs nothing
@@ -37,7 +37,7 @@ impl PlanArgs {
             ]
         }));
         say(if plan.sweeps.is_empty() { "no sweeps".into() } else { table("", &rows) })?;
-        for ProgramCommand { name, dataset_tags, datasets } in &plan.commands {
+        for CkCommand { name, dataset_tags, datasets } in &plan.commands {
             say(match (&dataset_tags[..], &datasets[..]) {
                 ([], _) => format!("command {name}"),
                 (tags, []) => format!("command {name}: no dataset has the tags {}", tags.join(",")),

@@ -21,7 +21,7 @@ pub use progress::Progress;
 pub use rivals::Rivals;
 pub use side_record::{Recordable, SideRecord};
 pub use target::{
-    Artifact, Plan, Prerequisite, Product, ProgramCommand, Recipe, SweepSize, Target, need,
+    Artifact, CkCommand, Plan, Prerequisite, Product, Recipe, SweepSize, Target, need,
 };
 pub use temporary::with_temporary_store;
 pub use terminal::tell;

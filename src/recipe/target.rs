@@ -106,7 +106,7 @@ pub struct Plan {
     pub sweeps: Vec<SweepSize>,
     pub needs: Vec<Prerequisite>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub commands: Vec<ProgramCommand>,
+    pub commands: Vec<CkCommand>,
     /// The spaces that `graphrun export` can list.
     #[serde(skip)]
     pub spaces: Vec<Arc<Space>>,
@@ -144,7 +144,7 @@ pub struct Prerequisite {
 
 /// One of a CK program's commands, with the datasets that it can take.
 #[derive(Serialize)]
-pub struct ProgramCommand {
+pub struct CkCommand {
     pub name: String,
     pub dataset_tags: Vec<String>,
     pub datasets: Vec<String>,

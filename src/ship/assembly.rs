@@ -10,10 +10,10 @@ use graphrun_tune::{Operator, Term};
 use indexmap::IndexMap;
 
 use super::candidate::Candidate;
+use super::case_summary::CaseSummary;
 use super::coverage::Coverage;
 use super::problems::{self, CaseProblems};
 use super::selection;
-use super::summary::CaseSummary;
 use crate::input::{describe, refusal};
 use crate::results::Results;
 use crate::results::provenance::RecordedWinner;

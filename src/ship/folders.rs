@@ -9,7 +9,7 @@ use graphrun_graph::Facts;
 use graphrun_kernels::Dispatcher;
 
 use super::assembly;
-use super::summary::CaseSummary;
+use super::case_summary::CaseSummary;
 use crate::frontend::manifest::project_root;
 use crate::input::paths::{RESULTS, results_of};
 use crate::input::refusal;

@@ -12,6 +12,7 @@
 
 mod assembly;
 mod candidate;
+mod case_summary;
 mod coverage;
 mod folders;
 mod header;
@@ -20,7 +21,6 @@ mod range;
 mod range_search;
 mod samples;
 mod selection;
-mod summary;
 
 use std::path::PathBuf;
 

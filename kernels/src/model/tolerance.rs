@@ -172,9 +172,9 @@ impl Limit {
     /// The largest error that passes in one element.
     pub fn at(&self, got: f64, want: f64) -> f64 {
         let absolute = self.tolerance.absolute_part();
-        let own = |own: &OwnScale| absolute.min(own.least.max(own.share * want.abs()));
+        let scaled = |scale: &OwnScale| absolute.min(scale.least.max(scale.share * want.abs()));
         self.tolerance
-            .with_absolute_part(self.own_scale.as_ref().map_or(absolute, own))
+            .with_absolute_part(self.own_scale.as_ref().map_or(absolute, scaled))
             .at(got, want)
     }
 
@@ -189,7 +189,9 @@ impl Limit {
 
     /// Whether an absolute tolerance of this size would let the typical element be anything.
     pub fn would_hide_most(&self, absolute: f64) -> bool {
-        self.own_scale.as_ref().is_some_and(|own| absolute > own.median && absolute > own.least)
+        self.own_scale
+            .as_ref()
+            .is_some_and(|scale| absolute > scale.median && absolute > scale.least)
     }
 
     /// Whether one element passes with this error. `Summed` judges only the whole output, so it

@@ -60,7 +60,7 @@ impl Registry {
         );
         let has_sizes = |winner: &&ShippedWinner| {
             sizes.iter().all(|(name, size)| {
-                winner.problem.get(*name).and_then(|own| own.as_f64()) == Some(*size)
+                winner.problem.get(*name).and_then(|value| value.as_f64()) == Some(*size)
             })
         };
         let way_out = "run `graphrun ship`, and give its folder to `Registry::load`";

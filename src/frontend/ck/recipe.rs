@@ -15,7 +15,7 @@ use super::providers::{is_present, resolve};
 use super::runner::CkRunner;
 use crate::input::{Values, refusal, suggestion};
 use crate::recipe::{
-    Context, Files, Plan, Prerequisite, Product, ProgramCommand, Recipe, with_temporary_store,
+    CkCommand, Context, Files, Plan, Prerequisite, Product, Recipe, with_temporary_store,
 };
 use crate::results::DeviceInfo;
 use crate::sweep::{self, ProblemOf, ProblemsOf, Runner, Settings};
@@ -122,7 +122,7 @@ impl Recipe for CkProgram {
                 _ => Vec::new(),
             };
             let datasets = entries.into_iter().map(|entry| entry.name).collect();
-            plan.commands.push(ProgramCommand { name: name.clone(), dataset_tags: tags, datasets });
+            plan.commands.push(CkCommand { name: name.clone(), dataset_tags: tags, datasets });
         }
         if self.is_tuned() {
             plan.add_sweep(&self.entry.name, &self.space()?, 1);

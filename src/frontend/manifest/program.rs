@@ -13,7 +13,7 @@ use super::{names, settings};
 use crate::input::{Choices, Place, Scope, suggestion};
 use crate::recipe::{Target, need};
 use crate::sweep::Settings;
-use crate::targets::program::declared::DeclaredProgram;
+use crate::targets::program::declared::WholeProgram;
 use crate::targets::script::paths_inside;
 
 /// Also adds the names that `--set` can change to `settable`.
@@ -64,7 +64,7 @@ pub fn lower(
         &place,
         |name, table, place| checked_output(&outputs, name, table, place),
     )?;
-    let program = DeclaredProgram {
+    let program = WholeProgram {
         // A second single sample would decide no better than the first.
         settings: Settings {
             no_finals: timing.repeats == Some(1),
@@ -110,7 +110,7 @@ fn checked_output(
 }
 
 /// Refuses a parameter that reaches no command, since all its values would do the same.
-fn check_use(program: &DeclaredProgram) -> Result<()> {
+fn check_use(program: &WholeProgram) -> Result<()> {
     let used = Vec::from_iter(program.placeholders());
     let mut params = program.common.params.iter().map(|param| param.name.as_str());
     match params.find(|name| !used.contains(name)) {
@@ -122,7 +122,7 @@ fn check_use(program: &DeclaredProgram) -> Result<()> {
     }
 }
 
-fn needs(program: &DeclaredProgram) -> Result<Vec<(String, Place)>> {
+fn needs(program: &WholeProgram) -> Result<Vec<(String, Place)>> {
     let mut needs = Vec::from_iter(program.judges.iter().flat_map(|judge| judge.script.needs()));
     for (_, vars) in &program.common.problems {
         let scope = Scope::default().with(vars);

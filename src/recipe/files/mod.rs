@@ -7,10 +7,10 @@
 //! paths may be built from that text.
 
 mod bundle;
+mod executables;
 mod folders;
 mod patterns;
 mod probes;
-mod programs;
 mod published;
 mod read;
 mod record;

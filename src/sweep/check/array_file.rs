@@ -8,9 +8,9 @@ use graphrun_cache::Digest;
 use graphrun_graph::Content;
 use graphrun_kernels::{DataType, Element};
 
+use super::array_summary::ArraySummary;
 use super::data::Data;
 use super::rule::CheckRule;
-use super::summary::ArraySummary;
 use crate::input::{Array, ArrayType, FileKind, Member, Values};
 use crate::recipe::{Context, SideRecord};
 use crate::sweep::file_name::FileName;

@@ -10,8 +10,8 @@ use graphrun_kernels::{DataType, Element, Scalar};
 use graphrun_tune::Value;
 use parking_lot::Mutex;
 
+use super::array_summary::ArraySummary;
 use super::draw::{Draw, OpenInput};
-use super::summary::ArraySummary;
 use crate::input::{Array, ArrayType, FileKind, Formula, Scope, refusal};
 use crate::recipe::Context;
 

@@ -25,7 +25,7 @@ const MOST_SHOWN: usize = 20;
 
 /// A program's `results.json`. It has the keys of a kernel target, and some of its own.
 #[derive(Serialize)]
-struct ProgramResults<'a> {
+struct CkResults<'a> {
     #[serde(flatten)]
     usual: &'a Results,
     validation: Validation,
@@ -41,7 +41,7 @@ impl FinishedRun<'_> {
     /// Collects the files to publish. This run is the winner of the `sweep`.
     pub fn publish(&self, sweep: SweepOutputs) -> Result<Product> {
         let Self { pipeline, built, run, report } = self;
-        let results = ProgramResults {
+        let results = CkResults {
             usual: &sweep.results,
             validation: report.validation,
             timed_by: if run.times.clock == Clock::Wall { "wall clock" } else { "timer file" },
@@ -83,7 +83,7 @@ impl FinishedRun<'_> {
         provenance.publish(outputs, measurements, summary)
     }
 
-    fn summary(&self, results: &ProgramResults) -> Result<String> {
+    fn summary(&self, results: &CkResults) -> Result<String> {
         let Self { pipeline, run, report, .. } = self;
         let (Results { target, device, best, .. }, timed_by) = (results.usual, results.timed_by);
         let (files, references) = (report.files.join(", "), report.references.folder.display());

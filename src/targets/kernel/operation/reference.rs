@@ -27,7 +27,7 @@ impl Outcome for ReferenceOutcome {
 pub fn of(operation: Arc<dyn Operation>, inputs: Vec<Option<Arc<Data>>>, step: usize) -> Arc<Data> {
     let own = Vec::from_iter(inputs.iter().flatten().cloned());
     Data::derived(own.clone(), move |drawn| {
-        let is_own = drawn.iter().zip(&own).all(|(drawn, own)| drawn.id() == own.id());
+        let is_own = drawn.iter().zip(&own).all(|(drawn, given)| drawn.id() == given.id());
         let mut drawn = drawn.into_iter();
         let inputs = inputs.iter().map(|input| input.as_ref().and_then(|_| drawn.next()));
         let kind = if is_own { Kind::Validate } else { Kind::Audit };

@@ -7,7 +7,7 @@ use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Plain};
 use graphrun_kernels::{DataType, Status};
 
-use super::spec::DeclaredProgram;
+use super::spec::WholeProgram;
 use crate::action::{Action, Origin, Runs};
 use crate::input::{Array, Values};
 use crate::recipe::{Context, Listing};
@@ -27,7 +27,7 @@ pub enum Expected {
 /// Reads one problem's references. `trusted` holds the outputs of the reference variant.
 pub fn expected(
     cx: &Context,
-    spec: &DeclaredProgram,
+    spec: &WholeProgram,
     vars: &Values,
     trusted: &Listing,
 ) -> Result<Vec<Expected>> {

@@ -7,4 +7,4 @@ mod recipe;
 mod runner;
 mod spec;
 
-pub use spec::DeclaredProgram;
+pub use spec::WholeProgram;

@@ -9,7 +9,7 @@ use graphrun_graph::{Key, Kind, Outcome};
 use graphrun_kernels::{Measurements, Status, TIME_MS, Timing, TimingLock};
 use serde::{Deserialize, Serialize};
 
-use super::spec::DeclaredProgram;
+use super::spec::WholeProgram;
 use crate::action::{Action, Changes, Ending, Runs, Tree};
 use crate::input::encoding;
 use crate::recipe::{Context, Listing};
@@ -53,14 +53,14 @@ impl Outcome for Tried {
 /// One of a variant's two commands.
 pub struct Command<'a> {
     pub cx: &'a Context<'a>,
-    pub spec: &'a DeclaredProgram,
+    pub spec: &'a WholeProgram,
     pub script: Script,
 }
 
 impl Command<'_> {
     /// The inputs, without any old copy of what a run must write.
     pub fn inputs(&self) -> Result<Tree> {
-        let DeclaredProgram { outputs, measurements, .. } = self.spec;
+        let WholeProgram { outputs, measurements, .. } = self.spec;
         self.script
             .tree(&self.cx.files, &Vec::from_iter(outputs.iter().chain(measurements).cloned()))
     }
@@ -91,7 +91,7 @@ impl Command<'_> {
 
     /// The action that times the variant which a build has made.
     pub fn run_action(&self, name: &str, built: &Built, timing: &Timing) -> Result<Action> {
-        let DeclaredProgram { outputs, measurements, common, .. } = self.spec;
+        let WholeProgram { outputs, measurements, common, .. } = self.spec;
         // Version 3 stored a failure for measurements with labels. Its other runs are still good.
         let version = if measurements.is_some() { "program 4" } else { "program 3" };
         let key = Key::new(Kind::Run, version)

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::runner::ProgramRunner;
-use super::spec::DeclaredProgram;
+use super::runner::WholeProgramRunner;
+use super::spec::WholeProgram;
 use crate::input::Scope;
 use crate::recipe::{Context, Files, Plan, Product, Recipe};
 use crate::sweep::{self, ProblemOf, Runner, SweptProblems};
 use crate::targets::program::host;
 
-impl Recipe for DeclaredProgram {
+impl Recipe for WholeProgram {
     fn kind(&self) -> &'static str {
         "program"
     }
@@ -26,7 +26,7 @@ impl Recipe for DeclaredProgram {
             let each = problems.iter().map(move |problem @ (label, vars)| {
                 let space = Arc::new(self.common.space(&Scope::default().with(vars))?);
                 let runner =
-                    ProgramRunner::new(cx, self, settings.timing.clone(), problem, &space)?;
+                    WholeProgramRunner::new(cx, self, settings.timing.clone(), problem, &space)?;
                 let runner: Box<dyn Runner> = Box::new(runner);
                 Ok(ProblemOf::new(label.clone(), vars.clone(), space, runner))
             });

@@ -8,7 +8,7 @@ use graphrun_tune::Space;
 
 use super::checks::{self, Checks};
 use super::nodes::{Built, Command, Tried};
-use super::spec::DeclaredProgram;
+use super::spec::WholeProgram;
 use crate::action::{Action, Runs};
 use crate::input::{Scope, Values, describe};
 use crate::recipe::{Context, Listing};
@@ -20,9 +20,9 @@ use crate::sweep::{
 use crate::targets::program::timed;
 use crate::targets::script::Script;
 
-pub struct ProgramRunner<'a> {
+pub struct WholeProgramRunner<'a> {
     cx: &'a Context<'a>,
-    spec: &'a DeclaredProgram,
+    spec: &'a WholeProgram,
     timing: Timing,
     label: &'a str,
     scope: Scope,
@@ -31,11 +31,11 @@ pub struct ProgramRunner<'a> {
     baselines: Vec<(&'a String, Values)>,
 }
 
-impl<'a> ProgramRunner<'a> {
+impl<'a> WholeProgramRunner<'a> {
     /// Prepares one problem, which includes running its reference.
     pub fn new(
         cx: &'a Context<'a>,
-        spec: &'a DeclaredProgram,
+        spec: &'a WholeProgram,
         timing: Timing,
         (label, vars): &'a (String, Values),
         space: &Space,
@@ -124,7 +124,7 @@ impl<'a> ProgramRunner<'a> {
     }
 }
 
-impl Runner for ProgramRunner<'_> {
+impl Runner for WholeProgramRunner<'_> {
     fn batch(&self, variants: Vec<Values>) -> Result<Batch<'_>> {
         let build = |params: &Values| self.build(params).map(drop);
         timed::batch(self.cx, &variants, build, move |tried, best_ms| self.measure(tried, best_ms))

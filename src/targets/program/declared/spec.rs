@@ -16,7 +16,7 @@ use crate::targets::shell_words::without_shell;
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{(\w+)\}").expect("the pattern is valid"));
 
-pub struct DeclaredProgram {
+pub struct WholeProgram {
     pub place: Place,
     pub common: SweepSpec,
     pub settings: Settings,
@@ -36,7 +36,7 @@ pub struct DeclaredProgram {
     pub baselines: indexmap::IndexMap<String, Values>,
 }
 
-impl DeclaredProgram {
+impl WholeProgram {
     pub fn build_script(&self, scope: &Scope) -> Result<Option<Script>> {
         self.build.as_ref().map(|words| self.script("build", words, scope)).transpose()
     }

@@ -1,4 +1,4 @@
-//! Finds programs on `PATH`.
+//! Finds executables on `PATH`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
