@@ -87,6 +87,9 @@ pub(super) fn items(tokens: &[Token]) -> Vec<Item<'_>> {
                 {
                     items.push(Item::Function(function));
                     (start, opening) = (at + 1, None);
+                } else {
+                    // This is no function, so its head need not be read again at each further brace.
+                    opening = Some(start);
                 }
             }
             (";", 0) => {

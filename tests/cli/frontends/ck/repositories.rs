@@ -152,8 +152,7 @@ fn the_lines_for_a_repositorys_package_work_as_they_are_printed() {
         tar.args(["czf", "repo/package/lib-one/one.tar.gz", "src"]).status().unwrap().success()
     );
     let said = project.run(&format!("make {SMALL}")).exits(2).stderr;
-    let (start, end) = (said.find("[ck.provider").unwrap(), said.find("A GEMM").unwrap());
-    project.write("graphrun.toml", &said[start..end]);
+    project.write("graphrun.toml", &said[said.find("[ck.provider").unwrap()..]);
     project.make(SMALL);
     assert_eq!(project.read("results/p/out"), "1");
 }
