@@ -77,8 +77,7 @@ def compare(bench: Bench) -> Iterator[Result]:
     yield Result("triton.autotune, cold", ours["seconds"], theirs["seconds"], "s", True)
     yield Result("its winner", ours["times_us"][0], ours["times_us"][1], "µs", True)
     yield Result("its cost of a call", ours["call_us"], theirs["call_us"], "µs", True)
-    again = [process(tuner)["seconds"] for tuner in ["graphrun", "triton"]]
-    yield Result("triton.autotune, in a new process", again[0], again[1], "s", True)
+    yield Result("a new process, no peer", process("graphrun")["seconds"], None, "s", True)
 
 
 ROWS = [Row(f"Tuning {len(SPACE)} configs of a Triton matmul", compare)]

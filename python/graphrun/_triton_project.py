@@ -99,7 +99,10 @@ def _by_majority(
         manifest = {"kernel": {ENTRY: target | {"reference": {"params": {"config": reference}}}}}
         (folder / "graphrun.json").write_text(json.dumps(manifest), encoding="utf-8")
         arguments = ["graphrun.json", "--no-history", *options]
-        outcome = _process.make(folder, arguments, quiet=True, variables={"PATH": path})
+        with warnings.catch_warnings():
+            # That other program is this one, which only waits.
+            warnings.filterwarnings("ignore", ".*another program had the GPU open")
+            outcome = _process.make(folder, arguments, quiet=True, variables={"PATH": path})
         nodes.update({kind: counts["ran"] for kind, counts in outcome.get("nodes", {}).items()})
         if not outcome["ok"]:
             failure = Error(_process.failures(outcome))

@@ -22,6 +22,10 @@ const MOST_FAILURES: usize = 3;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  graphrun build\n  graphrun build results/blur --arch sm_90a")]
 pub struct BuildArgs {
+    /// Runs at most this many compilers at once [default: the number of cores]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    jobs: Option<u16>,
+
     #[command(flatten)]
     architecture: ArchitectureArg,
 
@@ -33,10 +37,12 @@ pub struct BuildArgs {
 pub fn prebuild<T>(
     selection: &Selection,
     ArchitectureArg { capability }: ArchitectureArg,
+    jobs: Option<u16>,
     take: impl FnOnce(&ReadOnlySession, Vec<BuiltVariant>, Tally) -> Result<T>,
 ) -> Result<T> {
-    let (request, targets) =
+    let (mut request, targets) =
         (MakeRequest { architecture: capability, ..selection.request()? }, selection.named()?);
+    request.jobs = jobs.map_or(request.jobs, usize::from);
     // A project may have kernels in both languages, and only CUDA's have an architecture.
     let is_wanted = |target: &&Target| {
         let is_cuda = target
@@ -73,7 +79,7 @@ pub fn has_failed(variant: &&BuiltVariant) -> bool {
 
 impl BuildArgs {
     pub fn run(&self, json: bool) -> Result<Exit> {
-        prebuild(&self.selection, self.architecture, |_, variants, tally| {
+        prebuild(&self.selection, self.architecture, self.jobs, |_, variants, tally| {
             let name = |variant: &BuiltVariant| {
                 format!(
                     "{} {} {}",

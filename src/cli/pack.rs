@@ -114,7 +114,7 @@ impl PackArgs {
         if request.executor.is_remote() {
             return Err(refusal("--arch compiles on this machine, so drop --executor"));
         }
-        prebuild(&self.selection, self.architecture, |session, variants, _| {
+        prebuild(&self.selection, self.architecture, None, |session, variants, _| {
             let cx = session.context("pack");
             let device = cx.pool(Language::Cuda)?.device();
             let mut pack = Pack::new(device);

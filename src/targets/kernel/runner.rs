@@ -14,7 +14,7 @@ use graphrun_kernels::{
 use graphrun_tune::Space;
 use parking_lot::Mutex;
 
-use super::model::{Baseline, Problem, Reference, Variant, Variants, Work};
+use super::model::{Baseline, Problem, Variant, Variants, Work};
 use super::nodes::build;
 use super::nodes::reference::{self, References};
 use super::nodes::run::{RunOutput, RunPurpose, Runnable};
@@ -258,13 +258,11 @@ impl<'a> KernelRunner<'a> {
         Ok(variant)
     }
 
-    /// A script takes a while to give its answer, so the first variants compile meanwhile.
+    /// A reference takes a while to give its answer, so the first variants compile meanwhile.
     fn build_beside_reference(&self, variants: &[Values]) -> Result<()> {
         let is_first = self.pool.compiles_apart() && self.references.is_empty();
         let Some(first) = variants.first().filter(|_| is_first) else { return Ok(()) };
-        let reference =
-            self.unchecked_variant(first.clone())?.work.ok().and_then(|work| work.reference);
-        if !reference.is_some_and(|(reference, _)| matches!(*reference, Reference::Script(_))) {
+        if !self.unchecked_variant(first.clone())?.work.is_ok_and(|work| work.reference.is_some()) {
             return Ok(());
         }
         let has_answer = AtomicBool::new(false);

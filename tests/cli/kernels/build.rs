@@ -162,9 +162,8 @@ fn one_triton_process_serves_several_variants_and_a_pack_hides_no_edit_to_a_modu
     );
     project.edit("matmul.py", "import triton\n", "import triton\nfrom parts.start import ZERO\n");
     project.edit("matmul.py", "range(0, k", "range(ZERO, k");
-    let two =
-        "--arch sm_90a -j1 --set BLOCK_M=64 --set BLOCK_N=64 --set BLOCK_K=32 --set num_warps=4";
-    let built = project.run(&format!("build --json {two}")).exits(0).json();
+    let two = "--arch sm_90a --set BLOCK_M=64 --set BLOCK_N=64 --set BLOCK_K=32 --set num_warps=4";
+    let built = project.run(&format!("build --json -j1 {two}")).exits(0).json();
     assert_eq!(each(&built, "status"), json!(["ok", "ok"]));
     assert_eq!(each(&built, "log").to_string().matches("started").count(), 1);
     project.run(&format!("pack -o all.pack {two}")).exits(0).says("2 programs");

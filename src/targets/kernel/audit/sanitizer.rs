@@ -60,6 +60,10 @@ fn shrunk(cx: &Context, variants: &dyn Variants, variant: &Variant) -> Option<Wo
     work.ok()
 }
 
+pub(super) fn has_small_form(cx: &Context, variants: &dyn Variants, variant: &Variant) -> bool {
+    is_small(std::slice::from_ref(variant)) || shrunk(cx, variants, variant).is_some()
+}
+
 pub(super) fn probe(
     runnable: &Runnable,
     variants: &dyn Variants,

@@ -9,7 +9,6 @@ use graphrun_kernels::{
 use graphrun_tune::Term;
 
 use super::fill::Fill;
-use super::indirect::TensorMapSpec;
 use crate::input::{Formula, Place, Scope};
 use crate::sweep::{ArrayFile, Data};
 
@@ -32,6 +31,15 @@ pub enum ArgKind {
     /// Local memory of this shape.
     Local(TypeSpec, Vec<Formula>),
     Buffer(Box<BufferSpec>),
+}
+
+pub struct TensorMapSpec {
+    /// The position of the buffer among the target's arguments.
+    pub buffer: usize,
+    /// The extents of a tile, slowest axis first like a shape.
+    pub tile: Vec<Formula>,
+    pub swizzle: Option<Formula>,
+    pub place: Place,
 }
 
 pub struct BufferSpec {

@@ -2,7 +2,6 @@
 
 mod argument;
 mod fill;
-mod indirect;
 mod kernel;
 mod launch;
 mod mistakes;
@@ -10,12 +9,14 @@ mod planning;
 mod registry;
 mod sequence;
 mod spec;
+mod tensor_map;
 mod variants;
 mod workload;
 
-pub use argument::{Arg, ArgKind, BufferSpec, Initial, MOST_ELEMENTS, StorageSpec, TypeSpec};
+pub use argument::{
+    Arg, ArgKind, BufferSpec, Initial, MOST_ELEMENTS, StorageSpec, TensorMapSpec, TypeSpec,
+};
 pub use fill::{Fill, SEED};
-pub use indirect::TensorMapSpec;
 pub use kernel::{DeclaredKernel, KernelSource, ReferenceKernel, ReferenceSpec};
 pub use launch::{Action, LaunchSpec, LaunchStep, Passed, Repeat, template_words};
 pub use registry::RegistryFolders;

@@ -5,7 +5,8 @@ use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Node, Outcome};
 use graphrun_kernels::worker::{Launched, Lease, Timed, Worker};
 use graphrun_kernels::{
-    Buffer, Device, DeviceError, Fault, Job, Launch, ProgramTypes, Staging, Storage, Timing, triton,
+    Buffer, Device, DeviceError, Fault, Job, Launch, Program, ProgramTypes, Staging, Storage,
+    Timing, triton,
 };
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
@@ -227,7 +228,8 @@ impl<'a> Runnable<'a> {
 
     /// What a program's variables keep between launches shows only from its very first launch.
     fn start_afresh(&self, lease: &mut Lease) {
-        if !matches!(self.staging(), Staging::Once(_)) && !self.is_bundled() {
+        let has_none = self.is_bundled() || self.work.programs.iter().all(Program::is_triton);
+        if !matches!(self.staging(), Staging::Once(_)) && !has_none {
             lease.renew();
         }
     }

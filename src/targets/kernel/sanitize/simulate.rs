@@ -153,7 +153,9 @@ impl Simulator {
         }
         job.timeout = seconds;
         // An invalid access ends a CUDA program, so the later tools would learn nothing.
-        let runs = self.runs(&job, coverage).into_iter();
+        // The barriers of a Triton function are its compiler's, so only its accesses are checked.
+        let most = if work.programs.iter().all(Program::is_triton) { 1 } else { usize::MAX };
+        let runs = self.runs(&job, coverage).into_iter().take(most);
         let mut outcomes = runs.map(|options| self.run_tool(cx, &work, (&job, &binaries), options));
         outcomes
             .find(|outcome| outcome.as_ref().map_or(true, Simulation::failed))

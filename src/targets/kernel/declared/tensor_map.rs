@@ -1,21 +1,11 @@
-//! The arguments through which a CUDA kernel reaches buffers that it is not passed: tensor maps, and
-//! arrays of pointers.
+//! Works out the tensor map that a manifest describes.
 
 use anyhow::Result;
 use graphrun_kernels::{Buffer, TensorMap};
 use graphrun_tune::Term;
 
-use super::argument::positive_sizes;
-use crate::input::{Formula, Place, Scope};
-
-pub struct TensorMapSpec {
-    /// The position of the buffer among the target's arguments.
-    pub buffer: usize,
-    /// The extents of a tile, slowest axis first like a shape.
-    pub tile: Vec<Formula>,
-    pub swizzle: Option<Formula>,
-    pub place: Place,
-}
+use super::argument::{TensorMapSpec, positive_sizes};
+use crate::input::Scope;
 
 impl TensorMapSpec {
     /// The map over the buffer of this name, which has the type of `like` and this shape.
