@@ -137,9 +137,11 @@ impl Numbers<'_> {
         self.got.count().div_ceil(self.rule.step.max(1))
     }
 
-    /// Whether the numbers are integers that are equal if their bytes are, which spares decoding them.
+    /// Whether numbers pass if their bytes are equal, which spares decoding them.
     fn compares_bytes(&self) -> bool {
-        !self.got.element.is_float() && self.got.element == self.want.element && self.rule.step == 1
+        (!self.got.element.is_float() || self.rule.equal_nan)
+            && self.got.element == self.want.element
+            && self.rule.step == 1
     }
 
     pub fn limit(&self) -> Limit {

@@ -1,6 +1,7 @@
 //! The number types of kernel arguments, and their little-endian bytes.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
@@ -207,6 +208,22 @@ impl Element {
             Self::F32 => numbers
                 .extend(bytes.as_chunks().0.iter().map(|v| f64::from(f32::from_le_bytes(*v)))),
             Self::F64 => numbers.extend(bytes.as_chunks().0.iter().map(|v| f64::from_le_bytes(*v))),
+            Self::F16 => {
+                static ALL: LazyLock<Vec<f32>> = LazyLock::new(|| {
+                    (0..=u16::MAX).map(|bits| f16::from_bits(bits).into()).collect()
+                });
+                let (all, bits) =
+                    (&ALL[..], bytes.as_chunks().0.iter().map(|v| u16::from_le_bytes(*v)));
+                numbers.extend(bits.map(|bits| f64::from(all[usize::from(bits)])));
+            }
+            Self::BF16 => {
+                let widened = bytes
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&[low, high]| f32::from_le_bytes([0, 0, low, high]));
+                numbers.extend(widened.map(f64::from));
+            }
             _ => numbers.extend(self.decode(bytes)),
         }
     }

@@ -91,10 +91,10 @@ pub struct KernelTable {
     pub operation: Option<OperationName>,
     /// With `use`: the file to read for each of the operation's inputs.
     pub inputs: IndexMap<String, String>,
-    /// The `.cl`, `.cu` or `.cuh` file, or a list of files that are joined in order. By default, the
+    /// The `.cl`, `.cu`, `.cuh` or Triton file, or a list of files that are joined in order. By default, the
     /// file in `registry.folders` that defines the kernel.
     pub source: Option<Paths>,
-    /// The kernel's language. By default, CUDA for a `.cu` or `.cuh` file, and otherwise OpenCL.
+    /// The kernel's language. By default, CUDA for a `.cu`, `.cuh` or `.py` file, and otherwise OpenCL.
     pub language: Option<Language>,
     /// The name of the kernel function, or a template instance. By default, the target's name.
     pub entry: Option<String>,

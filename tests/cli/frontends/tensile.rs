@@ -62,7 +62,7 @@ fn the_example_runs_incrementally_and_its_reports_agree() {
             rows[problem + 1][13..].iter().map(|cell| cell.parse().unwrap()).collect();
         for (trial, speed) in trials.iter().zip(&speeds) {
             assert_eq!(trial["validated"], number("m") * number("n") * number("batch"));
-            assert_eq!(items(&trial["samples_ms"]).len(), 5);
+            assert_eq!(items(&trial["samples_ms"]).len() < 5, trial["cut_short"] == true);
             assert!((trial["metrics"]["GFLOP/s"].as_f64().unwrap() - speed).abs() < 1e-6);
         }
         let best = &results["best"][problem]["params"];
