@@ -1,4 +1,21 @@
 //! The layout of a store's folder, and checked reading of its records and blobs.
+//!
+//! ```text
+//! format                 the text "graphrun store format 1"
+//! id                     a random name, by which a project notices another store
+//! blobs/ab/abcd…         content, named by its digest
+//! records/ab/abcd…       a node's outcome, named by its key; `record.rs` has the encoding
+//! runs/                  a folder for each run in progress, with its journal of the results used
+//! claims/                a lock file for each node that is being computed
+//! journals/              the journals of finished runs, until the index merges them
+//! run-history/           a folder for each project's target, with a JSON record for each run
+//! index.sled/            each record's last use and hits, which only garbage collection needs
+//! index.seal             a digest of the index's files
+//! gate.lock, index.lock  the locks for garbage collection and for the index
+//! ```
+//!
+//! Records and blobs are written under a temporary name and then renamed. They are not synced to
+//! disk, so a power failure may damage the newest, which their checksums then reveal.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
