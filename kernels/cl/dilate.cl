@@ -31,6 +31,9 @@
 #ifndef BATCH
 #define BATCH 1 // rows that it reads before it uses any; 0 is all of its strip
 #endif
+#ifndef AHEAD
+#define AHEAD 0 // with WORDS, a batch this many rows after the next one is fetched into the cache
+#endif
 #ifndef WORDS
 #define WORDS 0 // 0 compares bytes; 1 pairs of pixels in 32-bit words; 2 those with Hopper's instruction
 #endif
@@ -110,22 +113,40 @@ __kernel GROUP void dilate(int width, int height, int margin, int pitch, int rad
 }
 
 #else
+#define SIZE (2 * RADIUS + 1)
 // The rows that are read together.
 #define READS (BATCH ? BATCH : ROWS + 2 * RADIUS)
 
 #include "dilate_strip.h"
 
+// Sets runs[RADIUS + dy] to the maxima under row dy of the element.
+INLINE void find_runs(Strip *runs, const Window *window) {
+    Strip run = shifted(window, 0);
+    UNROLLED for (int dx = 0; dx <= RADIUS; dx++) {
+        if (dx > 0) run = brighter(brighter(run, shifted(window, -dx)), shifted(window, dx));
+        UNROLLED for (int dy = -RADIUS; dy <= RADIUS; dy++) if (covers(RADIUS, dx, dy)) runs[RADIUS + dy] = run;
+    }
+}
+
 // Takes in the next row. After row y, pending[i] is the maximum so far for row y - RADIUS + i.
 INLINE void add_row(Strip *pending, const Window *window) {
-    Strip runs[RADIUS + 1];
-    runs[0] = shifted(window, 0);
-    UNROLLED for (int dx = 1; dx <= RADIUS; dx++)
-        runs[dx] = brighter(brighter(runs[dx - 1], shifted(window, -dx)), shifted(window, dx));
-    UNROLLED for (int dy = -RADIUS; dy <= RADIUS; dy++) {
-        Strip run = runs[0];
-        UNROLLED for (int dx = 1; dx <= RADIUS; dx++) if (covers(RADIUS, dx, dy)) run = runs[dx];
-        pending[RADIUS + dy] = dy < RADIUS ? brighter(pending[RADIUS + dy + 1], run) : run;
+    Strip runs[SIZE];
+    find_runs(runs, window);
+    UNROLLED for (int i = 0; i < SIZE; i++) pending[i] = i + 1 < SIZE ? brighter(pending[i + 1], runs[i]) : runs[i];
+}
+
+// Takes in two rows, and returns the result that the first one finishes. This needs half as many
+// instructions where a maximum can have three inputs.
+INLINE Strip add_two_rows(Strip *pending, const Window *windows) {
+    Strip upper[SIZE], lower[SIZE];
+    find_runs(upper, &windows[0]);
+    find_runs(lower, &windows[1]);
+    const Strip finished = SIZE > 1 ? brighter(pending[1 % SIZE], upper[0]) : upper[0];
+    UNROLLED for (int i = 0; i < SIZE; i++) {
+        if (i + 2 < SIZE) pending[i] = brighter(brighter(pending[i + 2], upper[i + 1]), lower[i]);
+        else pending[i] = i + 1 < SIZE ? brighter(upper[i + 1], lower[i]) : lower[i];
     }
+    return finished;
 }
 
 #if WORDS == 0
@@ -135,8 +156,8 @@ __kernel GROUP void dilate(int width, int height, const __global uchar *restrict
     if (own.x >= width || (long)own.y * ROWS >= height) return;
     const int top = own.y * ROWS, bottom = min(top + ROWS, height);
 
-    Strip pending[2 * RADIUS + 1];
-    UNROLLED for (int i = 0; i <= 2 * RADIUS; i++) pending[i] = no_pixels();
+    Strip pending[SIZE];
+    UNROLLED for (int i = 0; i < SIZE; i++) pending[i] = no_pixels();
     for (int first = top - RADIUS; first < bottom + RADIUS; first += READS) {
         Window windows[READS];
         UNROLLED for (int i = 0; i < READS; i++) {
@@ -153,6 +174,13 @@ __kernel GROUP void dilate(int width, int height, const __global uchar *restrict
 }
 
 #else
+// The start of row `read` of those that the strip from `top` needs. The nearest row stands in for one
+// outside the image. That adds no pixel to any maximum, because the element's runs never grow away
+// from its centre.
+INLINE long row_start(int top, int read, int width, int height) {
+    return (long)clamp(top + read - RADIUS, 0, min(height, top + ROWS + RADIUS) - 1) * width;
+}
+
 // A GPU needs many loads in flight, so no test comes between one row's loads and the next's. The
 // loop above is faster on a CPU.
 __kernel GROUP void dilate(int width, int height, const __global uchar *restrict image,
@@ -168,29 +196,34 @@ __kernel GROUP void dilate(int width, int height, const __global uchar *restrict
     // All work-items must reach the same barriers, so they go on as long as the group's first strip.
     const int reads = (REALIGN ? min(ROWS, height - top + strip * ROWS) : rows) + 2 * RADIUS;
 
-    Strip pending[2 * RADIUS + 1];
-    UNROLLED for (int i = 0; i <= 2 * RADIUS; i++) pending[i] = no_pixels();
+    Strip pending[SIZE];
+    UNROLLED for (int i = 0; i < SIZE; i++) pending[i] = no_pixels();
     int first = 0;
     do {
-        // The nearest row stands in for one outside the image. That adds no pixel to any maximum,
-        // because the element's runs never grow away from its centre.
         long starts[READS];
-        UNROLLED for (int i = 0; i < READS; i++)
-            starts[i] = (long)clamp(top + first + i - RADIUS, 0, min(height, top + ROWS + RADIUS) - 1) * width;
+        UNROLLED for (int i = 0; i < READS; i++) starts[i] = row_start(top, first + i, width, height);
         Window windows[READS];
 #if REALIGN
         read_windows(windows, image, starts, own.x, width, height);
 #else
         UNROLLED for (int i = 0; i < READS; i++) read_window(&windows[i], image + starts[i], own.x, width);
 #endif
+        if (AHEAD) UNROLLED for (int i = 0; i < READS; i++)
+            fetch_early(image + row_start(top, first + READS + AHEAD + i, width, height) + min(own.x, width - 1));
+        Words results[READS];
+        UNROLLED for (int i = 0; i < READS; i += 2) {
+            const int last = i + 1 < READS ? i + 1 : i;
+            if (last > i) results[i] = merged(add_two_rows(pending, &windows[i]));
+            else add_row(pending, &windows[i]);
+            results[last] = merged(pending[0]);
+        }
         UNROLLED for (int i = 0; i < READS; i++) {
-            add_row(pending, &windows[i]);
             const int row = first + i - 2 * RADIUS;
             if (row < 0) continue;
 #if REALIGN
-            stage_strip(pending[0], &lines[strip][BATCH ? i : row]);
+            stage_words(results[i], &lines[strip][BATCH ? i : row]);
 #else
-            if (row < rows) write_strip(pending[0], out + (long)(top + row) * width, own.x, width);
+            if (row < rows) write_words(results[i], out + (long)(top + row) * width + own.x);
 #endif
         }
 #if REALIGN

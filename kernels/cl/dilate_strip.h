@@ -59,6 +59,14 @@ INLINE uint straddling(uint low, uint high, uint bytes) {
 #endif
 }
 
+INLINE void fetch_early(const __global uchar *pixel) {
+#if WORDS == 2
+    __asm__ volatile("prefetch.global.L2 [%0];" : : "l"(pixel));
+#else
+    prefetch(pixel, 1);
+#endif
+}
+
 // Puts the upper bytes of the halves back in order.
 INLINE Words merged(Strip strip) {
     Words words;
@@ -85,10 +93,12 @@ INLINE Strip brighter(Strip a, Strip b) {
     return a;
 }
 
-// The four pixels from `x` on, counted from the strip's first.
+// A word whose upper bytes are the pixels `x + 1` and `x + 3`, counted from the strip's first. A plain
+// shift to the left can be a multiplication, which leaves the unit that takes the maxima free.
 INLINE uint word_at(const Window *window, int x) {
-    const int index = (x + 4 * HALO) / 4, bytes = (x + 4 * HALO) % 4;
-    return bytes ? straddling(window->at[index], window->at[index + 1], bytes) : window->at[index];
+    const int even = (x + 4 * HALO + 1) & -2, index = even / 4;
+    const uint word = even % 4 ? straddling(window->at[index], window->at[index + 1], 2) : window->at[index];
+    return x & 1 ? word << 8 : word;
 }
 
 INLINE Strip shifted(const Window *window, int dx) {
@@ -139,8 +149,8 @@ INLINE void read_windows(Window *to, const __global uchar *image, const long *st
     }
 }
 
-INLINE void stage_strip(Strip strip, __local Line *line) {
-    line->vectors[(uint)get_local_id(0) % WG_X] = merged(strip).all;
+INLINE void stage_words(Words words, __local Line *line) {
+    line->vectors[(uint)get_local_id(0) % WG_X] = words.all;
 }
 
 // Writes the work-item's share of a line, whose row starts at `start`.
@@ -172,8 +182,6 @@ INLINE void read_window(Window *to, const __global uchar *row, int x, int width)
     }
 }
 
-INLINE void write_strip(Strip strip, __global uchar *row, int x, int width) {
-    *(__global VECTOR_OF(uint, COUNT) *)(row + x) = merged(strip).all;
-}
+INLINE void write_words(Words words, __global uchar *to) { *(__global VECTOR_OF(uint, COUNT) *)to = words.all; }
 #endif
 #endif

@@ -14,8 +14,9 @@
 // - The grid has one dimension, and is any multiple of CLUSTER_M * CLUSTER_N. It is fastest with as
 //   many clusters as the device holds at once, or SPLIT for each cluster's tile if that is fewer.
 // - With CLUSTER_K above 1, the grid must instead have exactly one cluster for each cluster's tile.
-// - With HOPPER, all three kernels may be launched with programmatic stream serialization, which
-//   lets them set up while the kernel before them ends. graphrun times them without it.
+// - With HOPPER, all three kernels may start early (programmatic stream serialization), and set up
+//   while the kernel before them ends. So each must call follow_earlier_kernels.
+// - The arguments `scales_a` and `scales_b` exist only if that operand has scale factors.
 // - m, n and batch are at least 1, and k at least 0. D may be C, but overlaps neither A nor B.
 // - With SPLIT above 1, `partials` has room for one macro tile of sums for each block, and
 //   `arrivals` holds a zero for each consumer warp of each block. A launch leaves zeros there.
@@ -33,19 +34,21 @@
 //   of M and N exchanged, which pays if TILE_M's fine steps fit the other side better.
 // - The lines of 8-bit operands must run along K. gemm_pack.h turns those that do not.
 
-#define F16 1
-#define BF16 2
-#define F32 3
-#define F64 4
-#define I8 5
-#define I32 6
-
 // The problem's kind.
 #ifndef INPUT
-#define INPUT F16 // A and B hold F16 or BF16 (summed in F32), I8 (summed in I32), F32 or F64
+#define INPUT F16 // A and B hold floats, which below 64 bits are summed in F32, or I8 (in I32)
 #endif
 #ifndef OUTPUT
-#define OUTPUT (INPUT == I8 ? I32 : INPUT) // the type of C and D; F16 and BF16 may also give F32
+#define OUTPUT (INPUT == I8 ? I32 : INPUT) // the type of C and D; gemm_types.h has the choices
+#endif
+#ifndef SCALING_A
+#define SCALING_A NONE // A's scale factors: one for the TENSOR, or a VECTOR of one for each row of D
+#endif
+#ifndef SCALING_B
+#define SCALING_B NONE // the same for B and the columns of D
+#endif
+#ifndef FAST_SUMS
+#define FAST_SUMS 0 // 1: 8-bit floats are summed in the tensor cores alone, which keep 14 bits
 #endif
 #ifndef TRANSPOSE_A
 #define TRANSPOSE_A 0 // 1: neighbours in A's memory run along K, not M
@@ -78,7 +81,7 @@
 #endif
 #ifndef TILE_M
 #define TILE_M 64 // elements of D for one warp along M: 8, 16, or a multiple of 32 up to 256.
-                  // With HOPPER and 16-bit inputs, it can be any multiple of 8.
+                  // With HOPPER and floats of 8 or 16 bits, it can be any multiple of 8.
 #endif
 #ifndef TILE_N
 #define TILE_N 16 // and along N: a multiple of 16
@@ -115,12 +118,6 @@
 #ifndef HELD_BOXES
 #define HELD_BOXES 0 // boxes of results that wait in registers, to be stored during the next tile
 #endif
-#ifndef STREAM_A
-#define STREAM_A 0 // 1: A is read only once, so the cache should drop it before anything else
-#endif
-#ifndef STREAM_B
-#define STREAM_B 0 // the same for B
-#endif
 #ifndef WATCHDOG
 #define WATCHDOG 0 // 1: trap when a wait for the ring lasts seconds; for work on the kernel
 #endif
@@ -129,6 +126,7 @@
 #include "gemm_load.h"
 #include "gemm_pack.h"
 #include "gemm_ring.h"
+#include "gemm_scale.h"
 #include "gemm_schedule.h"
 #include "gemm_split.h"
 #include "gemm_store.h"
@@ -146,7 +144,7 @@ constexpr int START_REGISTERS = 65536 / BLOCKS / BLOCK_THREADS / 8 * 8;
 constexpr int PRODUCER_REGISTERS = !THREADS_COPY ? 40 : ASYNC_ELEMENTS ? 56 : 104;
 constexpr int SPARE_REGISTERS = (START_REGISTERS - PRODUCER_REGISTERS) * 4 / WARPS / 8 * 8;
 constexpr bool MOVE_REGISTERS =
-    START_REGISTERS <= 168 && SPARE_REGISTERS > 0 && 3 * SUM_REGISTERS > START_REGISTERS;
+    START_REGISTERS <= 168 && SPARE_REGISTERS > 0 && 3 * (SUM_REGISTERS + PART_REGISTERS) > START_REGISTERS;
 
 #if CLUSTER > 1
 #define CLUSTER_DIMS __cluster_dims__(CLUSTER)
@@ -154,9 +152,18 @@ constexpr bool MOVE_REGISTERS =
 #define CLUSTER_DIMS
 #endif
 
+// The kernel's arguments of these names, if it has them, hide these.
+[[maybe_unused]] constexpr const float *scales_a = nullptr, *scales_b = nullptr;
+
 extern "C" __global__ void CLUSTER_DIMS __launch_bounds__(BLOCK_THREADS, BLOCKS)
 gemm(int m, int n, int k, int batch, Sum alpha, Sum beta, MATRIX(const Input, a),
      MATRIX(const Input, b), MATRIX(const Output, c), MATRIX(Output, d), Sum *partials, u32 *arrivals,
+#if SCALING_A != NONE
+     const float *scales_a,
+#endif
+#if SCALING_B != NONE
+     const float *scales_b,
+#endif
      const __grid_constant__ TensorMap map_a, const __grid_constant__ TensorMap map_b,
      const __grid_constant__ TensorMap map_d) {
     // The shuffle tells the compiler that all lanes agree, so it can use the uniform registers.
@@ -171,24 +178,26 @@ gemm(int m, int n, int k, int batch, Sum alpha, Sum beta, MATRIX(const Input, a)
     const Schedule schedule(m, n, k, batch);
     Ring ring;
     ring.set_up();
-    follow_earlier_kernels();
 
     if (warp >= WARPS) {
         if constexpr (MOVE_REGISTERS) shrink_registers<PRODUCER_REGISTERS>();
         if (!is_copier(warp)) return;
         const Source source_a = {VIEW(a), map_a, m, k}, source_b = {VIEW(b), map_b, n, k};
+        follow_earlier_kernels();
         for (u32 job = schedule.first_job(); job < schedule.jobs; job += schedule.clusters)
             load_slabs(ring, source_a, source_b, schedule.tile(job));
         ring.drain();
     } else {
         if constexpr (MOVE_REGISTERS) grow_registers<START_REGISTERS + SPARE_REGISTERS>();
         Results results({m, n, alpha, beta, VIEW(c), VIEW(d), map_d}, warp);
+        follow_earlier_kernels();
         for (u32 job = schedule.first_job(); job < schedule.jobs; job += schedule.clusters) {
             const Tile tile = schedule.tile(job);
+            const int row = tile.row + warp_row(warp), column = tile.column + warp_column(warp);
+            const TileScales scales({scales_a, m}, {scales_b, n}, tile.product, row, column);
             Sums sums = {};
             multiply_slabs(sums, ring, warp, tile.slabs, [&] { results.store_held_box(); });
             results.store_held_boxes();
-            const int row = tile.row + warp_row(warp), column = tile.column + warp_column(warp);
 #if CLUSTER_K > 1
             // No block may send its sums into a ring that is still being read.
             sync_cluster();
@@ -196,6 +205,7 @@ gemm(int m, int n, int k, int batch, Sum alpha, Sum beta, MATRIX(const Input, a)
 #endif
             if (row >= m || column >= n) continue;
             if (tile.shares > 1 && !add_up_shares(sums, tile, warp, partials, arrivals)) continue;
+            scales.apply(sums);
             results.take(sums, tile.product, row, column);
         }
         results.drain();

@@ -9,6 +9,10 @@
 #define SUM_REGISTERS (TILE_M * TILE_N / (INPUT == F64 ? 16 : 32))
 // wgmma has no form for F32 or F64.
 #define WGMMA (HOPPER && INPUT != F32 && INPUT != F64)
+// The tensor cores keep only 14 bits of a sum of 8-bit floats. So they sum one short part of K at a
+// time, and the parts are added up in full precision.
+#define SUMS_IN_PARTS (INPUT_IS_SMALL_FLOAT && !FAST_SUMS)
+#define PART_REGISTERS (SUMS_IN_PARTS && WGMMA ? TILE_M / 2 : 0)
 
 constexpr int MACRO_M = WARPS_M * TILE_M, MACRO_N = WARPS_N * TILE_N;
 constexpr int PRODUCER_THREADS = 128;
@@ -46,7 +50,7 @@ template <int WIDTH_, bool ALONG_K_> struct Slab {
     static constexpr int WIDTH = WIDTH_, BYTES = WIDTH * LINE_BYTES;
     static constexpr int LINES = ALONG_K ? WIDTH : DEPTH, PANELS = WIDTH / LINES;
     static_assert(WIDTH % LINES == 0, "the macro tile must hold whole lines of 128 bytes");
-    static_assert(ALONG_K || INPUT != I8, "8-bit operands must run along K: use gemm_turn first");
+    static_assert(ALONG_K || !INPUT_IS_8_BITS, "8-bit operands must run along K: use gemm_turn first");
 
     // The offset of the element that is `across` along M or N, and `deep` along K.
     static INLINE u32 offset(u32 across, u32 deep) {

@@ -36,7 +36,7 @@ INLINE bool is_copier(u32 warp) {
 // Starts the bulk copies of a slab that SHARERS blocks need, whose bits are set in `ranks`. This
 // block is number `sharer` of them. Each fetches a part of every panel for all of them. If the
 // parts would not be multiples of 8 lines, the blocks take turns at fetching whole slabs.
-template <typename Slab, int SHARERS, bool STREAMED>
+template <typename Slab, int SHARERS>
 INLINE void copy_in_bulk(u32 to, const Source &source, Corner corner, u32 barrier, u32 sharer,
                          u16 ranks) {
     constexpr int PARTS = Slab::LINES % (8 * SHARERS) ? 1 : SHARERS;
@@ -49,8 +49,8 @@ INLINE void copy_in_bulk(u32 to, const Source &source, Corner corner, u32 barrie
     UNROLLED for (int panel = 0; panel < Slab::PANELS; panel++) {
         const u32 box = shared_address(to + (panel * Slab::LINES + first_line) * LINE_BYTES);
         const int x = corner.within + panel * DEPTH;
-        if (SHARERS > 1) multicast_box<STREAMED>(box, source.map, x, y, z, barrier, ranks);
-        else load_box<STREAMED>(box, source.map, x, y, z, barrier);
+        if (SHARERS > 1) multicast_box(box, source.map, x, y, z, barrier, ranks);
+        else load_box(box, source.map, x, y, z, barrier);
     }
 }
 #endif
@@ -121,13 +121,11 @@ INLINE void fill_stage(const Ring &ring, const Source &a, const Source &b, Corne
         constexpr u32 FIRST_ALONG_N = ((1 << TEAM) - 1) / FIRST_ALONG_M;
         const u32 team = rank_k() * TEAM;
         if constexpr (ALIGNED_A)
-            copy_in_bulk<SlabA, CLUSTER_N, STREAM_A>(
-                ring.slab_a(), a, in_a, ring.filled(), rank_n(),
-                FIRST_ALONG_N << (team + rank_m()));
+            copy_in_bulk<SlabA, CLUSTER_N>(ring.slab_a(), a, in_a, ring.filled(), rank_n(),
+                                           FIRST_ALONG_N << (team + rank_m()));
         if constexpr (ALIGNED_B)
-            copy_in_bulk<SlabB, CLUSTER_M, STREAM_B>(
-                ring.slab_b(), b, in_b, ring.filled(), rank_m(),
-                FIRST_ALONG_M << (team + rank_n() * CLUSTER_M));
+            copy_in_bulk<SlabB, CLUSTER_M>(ring.slab_b(), b, in_b, ring.filled(), rank_m(),
+                                           FIRST_ALONG_M << (team + rank_n() * CLUSTER_M));
     }
     if constexpr (!ALIGNED_A) copy_by_threads<SlabA, false>(ring.slab_a(), a, in_a);
     if constexpr (!ALIGNED_B) copy_by_threads<SlabB, false>(ring.slab_b(), b, in_b);

@@ -66,11 +66,23 @@ INLINE void multiply(Sum (&sums)[4], const Fragment &b, u32 a_first, u32 a_secon
     MMA("k16.row.col.f32.f16.f16.f32", "+f");
 #elif INPUT == BF16
     MMA("k16.row.col.f32.bf16.bf16.f32", "+f");
+#elif INPUT == F8E4M3
+    MMA("k32.row.col.f32.e4m3.e4m3.f32", "+f");
+#elif INPUT == F8E5M2
+    MMA("k32.row.col.f32.e5m2.e5m2.f32", "+f");
 #else
     MMA("k32.row.col.s32.s8.s8.s32", "+r");
 #endif
 }
 #endif
+
+template <typename Entry>
+INLINE void add_step(Sum (&sums)[4], const Fragment &b, Entry a_first, Entry a_second) {
+    if (!SUMS_IN_PARTS) return multiply(sums, b, a_first, a_second);
+    Sum part[4] = {};
+    multiply(part, b, a_first, a_second);
+    UNROLLED for (int i = 0; i < 4; i++) sums[i] += part[i];
+}
 
 // Adds the products of the ring's next slabs to the sums, and calls `meanwhile` after each.
 template <typename Work>
@@ -86,8 +98,8 @@ INLINE void multiply_slabs(Sums &sums, Ring &ring, u32 warp, int slabs, Work mea
                 Fragment a;
                 read_fragment<SlabA, true>(a, ring.slab_a(), row + 16 * i, step);
                 UNROLLED for (int s = 0; s < STRIPS; s++) {
-                    multiply(sums[s][2 * i], b[s], a[0], a[1]);
-                    multiply(sums[s][2 * i + 1], b[s], a[2], a[3]);
+                    add_step(sums[s][2 * i], b[s], a[0], a[1]);
+                    add_step(sums[s][2 * i + 1], b[s], a[2], a[3]);
                 }
             }
         }

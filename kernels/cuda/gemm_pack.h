@@ -25,7 +25,7 @@ gemm_align(int length, int lines, int batch, MATRIX(const Input, from), MATRIX(I
         }
 }
 
-#if INPUT == I8
+#if INPUT_IS_8_BITS
 // Byte `index` of each of four words.
 INLINE u32 gather_bytes(const u32 *words, u32 index) {
     const u32 selector = index | (4 + index) << 4;

@@ -2,10 +2,30 @@
 #pragma once
 #include "ptx.h"
 
+#define F16 1
+#define BF16 2
+#define F32 3
+#define F64 4
+#define I8 5
+#define I32 6
+#define F8E4M3 7
+#define F8E5M2 8
+
+#define NONE 0
+#define TENSOR 1
+#define VECTOR 2
+
+#define INPUT_IS_SMALL_FLOAT (INPUT == F8E4M3 || INPUT == F8E5M2)
+#define INPUT_IS_8_BITS (INPUT_IS_SMALL_FLOAT || INPUT == I8)
+#define OUTPUT_IS_16_BITS (OUTPUT == F16 || OUTPUT == BF16)
+
 // The kernel only moves inputs and 16-bit results, so it holds them as plain bits. Integer sums are
 // unsigned, because they wrap around.
 #if (INPUT == F16 || INPUT == BF16) && (OUTPUT == INPUT || OUTPUT == F32)
 typedef u16 Input;
+typedef float Sum;
+#elif INPUT_IS_SMALL_FLOAT && (OUTPUT_IS_16_BITS || OUTPUT == F32)
+typedef u8 Input;
 typedef float Sum;
 #elif INPUT == I8 && OUTPUT == I32
 typedef u8 Input;
@@ -17,11 +37,10 @@ typedef float Sum;
 typedef double Input;
 typedef double Sum;
 #else
-#error "OUTPUT must be I32 for an INPUT of I8, and otherwise the same, or F32 for F16 and BF16"
+#error "this INPUT cannot give this OUTPUT"
 #endif
 
 // Pair is two results that are neighbours in memory.
-#define OUTPUT_IS_16_BITS (OUTPUT == F16 || OUTPUT == BF16)
 #if OUTPUT_IS_16_BITS
 typedef u16 Output;
 typedef u32 Pair;

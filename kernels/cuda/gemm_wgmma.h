@@ -52,33 +52,54 @@ static_assert(SlabA::ALONG_K || TILE_M % DEPTH == 0, "a warp must take whole pan
 #define TEXT_NOW(value) #value
 #define TEXT(value) TEXT_NOW(value)
 
-// The options say: add to the sums, negate neither operand, and which operands run along M or N.
+// The options say: negate neither operand, and which operands run along M or N.
 #if INPUT == I8
 #define SUM(sum) "+r"(sum)
-#define DEPTH_AND_TYPES "k32.s32.s8.s8"
-#define OPTIONS "1"
+#define OPTIONS ""
 #else
 #define SUM(sum) "+f"(sum)
-#if INPUT == F16
+#if INPUT_IS_SMALL_FLOAT
+#define OPTIONS ", 1, 1"
+#elif TRANSPOSE_A
+#define OPTIONS ", 1, 1, " TEXT(TRANSPOSE_B) ", 0"
+#else
+#define OPTIONS ", 1, 1, " TEXT(TRANSPOSE_B) ", 1"
+#endif
+#endif
+
+#if INPUT == I8
+#define DEPTH_AND_TYPES "k32.s32.s8.s8"
+#elif INPUT == F8E4M3
+#define DEPTH_AND_TYPES "k32.f32.e4m3.e4m3"
+#elif INPUT == F8E5M2
+#define DEPTH_AND_TYPES "k32.f32.e5m2.e5m2"
+#elif INPUT == F16
 #define DEPTH_AND_TYPES "k16.f32.f16.f16"
 #else
 #define DEPTH_AND_TYPES "k16.f32.bf16.bf16"
-#endif
-#if TRANSPOSE_A
-#define OPTIONS "1, 1, 1, " TEXT(TRANSPOSE_B) ", 0"
-#else
-#define OPTIONS "1, 1, 1, " TEXT(TRANSPOSE_B) ", 1"
-#endif
 #endif
 
 // One instruction takes a step of 32 bytes along K.
 constexpr int STEPS = 4, STEP_DEPTH = DEPTH / STEPS;
 
 // The descriptors are marked as outputs only so that their numbers do not depend on TILE_M.
-INLINE void start_step(Strip &strip, u64 b, u64 a) {
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" TEXT(TILE_M) DEPTH_AND_TYPES
-                 " {" STRIP_NAMES "}, %0, %1, " OPTIONS ";"
-                 : "+l"(b), "+l"(a), STRIP_SUMS::"memory");
+#define START_STEP(adds) \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" TEXT(TILE_M) DEPTH_AND_TYPES \
+                 " {" STRIP_NAMES "}, %0, %1, " #adds OPTIONS ";" \
+                 : "+l"(b), "+l"(a), STRIP_SUMS::"memory")
+
+// Starts to add a step's products to the strip, or else to overwrite it with them.
+INLINE void start_step(Strip &strip, u64 b, u64 a, bool adds = true) {
+    if (adds) START_STEP(1);
+    else START_STEP(0);
+}
+
+INLINE void begin_steps() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+INLINE void end_steps() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+// Waits for all but the latest PENDING groups of steps.
+template <int PENDING> INLINE void await_steps() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
 
 // Describes to wgmma the part of a slab that starts at (across, deep). The fields count units of
@@ -93,10 +114,43 @@ template <typename Slab> INLINE u64 descriptor(u32 slab, u32 across, u32 deep) {
 }
 
 // Stops the compiler from moving its own reads and writes of the sums across this point.
+INLINE void pin(Strip &strip) { asm volatile("" : STRIP_SUMS::"memory"); }
+
 INLINE void pin(Sums &sums) {
-    UNROLLED for (Strip &strip : sums) asm volatile("" : STRIP_SUMS::"memory");
+    UNROLLED for (Strip &strip : sums) pin(strip);
 }
 
+#if SUMS_IN_PARTS
+// Adds the products of the ring's next slabs to the sums, one strip of one slab at a time. While
+// four warps add up such a part, the block's other warps keep the tensor cores busy.
+template <typename Work>
+INLINE void multiply_slabs(Sums &sums, Ring &ring, u32 warp, int slabs, Work meanwhile) {
+    const u32 row = warp_row(warp), column = warp_column(warp) / 64 * 64;
+    NOT_UNROLLED for (int slab = 0; slab < slabs; slab++) {
+        ring.await_filled();
+        UNROLLED for (int s = 0; s < STRIPS; s++) {
+            Strip part;
+            pin(part);
+            begin_steps();
+            UNROLLED for (int step = 0; step < STEPS; step++) {
+                const u32 deep = step * STEP_DEPTH;
+                const u64 b = descriptor<SlabB>(ring.slab_b(), column + s * STRIP_DISTANCE, deep);
+                start_step(part, b, descriptor<SlabA>(ring.slab_a(), row, deep), step > 0);
+            }
+            end_steps();
+            if (s == 0) meanwhile();
+            await_steps<0>();
+            pin(part);
+            if (s == STRIPS - 1) ring.release();
+            UNROLLED for (int i = 0; i < TILE_M / 8; i++) UNROLLED for (int j = 0; j < 4; j++)
+                sums[s][i][j] += part[i][j];
+            pin(sums[s]);
+        }
+        ring.advance();
+    }
+}
+
+#else
 // Adds the products of the ring's next slabs to the sums. Each slab's instructions are queued
 // before those of the slab before it are awaited, so the tensor cores never run dry. While they
 // work on a slab, the warp calls `meanwhile`.
@@ -107,7 +161,7 @@ INLINE void multiply_slabs(Sums &sums, Ring &ring, u32 warp, int slabs, Work mea
     pin(sums);
     NOT_UNROLLED for (int slab = 0; slab < slabs; slab++) {
         ring.await_filled();
-        asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+        begin_steps();
         UNROLLED for (int step = 0; step < STEPS; step++) {
             const u32 deep = step * STEP_DEPTH;
             const u64 a = descriptor<SlabA>(ring.slab_a(), row, deep);
@@ -116,14 +170,15 @@ INLINE void multiply_slabs(Sums &sums, Ring &ring, u32 warp, int slabs, Work mea
                 start_step(sums[s], b, a);
             }
         }
-        asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-        asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
+        end_steps();
+        await_steps<1>();
         if (slab > 0) previous.release();
         previous = ring;
         ring.advance();
         meanwhile();
     }
-    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    await_steps<0>();
     pin(sums);
     if (slabs > 0) previous.release();
 }
+#endif

@@ -92,7 +92,8 @@ template <bool TRANSPOSED> INLINE void load_matrices(u32 (&words)[4], u32 row) {
 }
 
 // A kernel calls this before it touches global memory. It waits for the stream's earlier kernels,
-// in case the launch let this one start early, and allows the next one to start early too.
+// in case the launch let this one start early, and allows the next one to start early too. The
+// compiler may move a read-only load such as __ldg ahead of this, so there must be none.
 INLINE void follow_earlier_kernels() {
     if (HOPPER) asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 }
@@ -175,41 +176,20 @@ INLINE void prefetch_map(const TensorMap &map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-// Asks the second-level cache to drop what a copy reads before anything else. Other copies must
-// name no policy at all, since even `evict_normal` makes them slower.
-INLINE u64 evict_first() {
-    u64 policy;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-    return policy;
-}
-
 #define LOAD_BOX "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
 #define BOX_OPERANDS " [%0], [%1, {%2, %3, %4}], [%5]"
 #define BOX_VALUES "r"(to), "l"(&map), "r"(x), "r"(y), "r"(z), "r"(barrier)
 
 // Starts to copy the map's box at (x, y, z) to shared memory. The barrier counts its bytes.
-template <bool STREAMED>
 INLINE void load_box(u32 to, const TensorMap &map, int x, int y, int z, u32 barrier) {
-    if (STREAMED)
-        asm volatile(LOAD_BOX ".L2::cache_hint" BOX_OPERANDS ", %6;"
-                     :
-                     : BOX_VALUES, "l"(evict_first())
-                     : "memory");
-    else asm volatile(LOAD_BOX BOX_OPERANDS ";" ::BOX_VALUES : "memory");
+    asm volatile(LOAD_BOX BOX_OPERANDS ";" ::BOX_VALUES : "memory");
 }
 
 // Like load_box, into each block of the cluster whose bit is set in `ranks`.
-template <bool STREAMED>
 INLINE void multicast_box(u32 to, const TensorMap &map, int x, int y, int z, u32 barrier,
                           u16 ranks) {
-    if (STREAMED)
-        asm volatile(LOAD_BOX ".multicast::cluster.L2::cache_hint" BOX_OPERANDS ", %6, %7;"
-                     :
-                     : BOX_VALUES, "h"(ranks), "l"(evict_first())
-                     : "memory");
-    else
-        asm volatile(LOAD_BOX ".multicast::cluster" BOX_OPERANDS ", %6;" ::BOX_VALUES, "h"(ranks)
-                     : "memory");
+    asm volatile(LOAD_BOX ".multicast::cluster" BOX_OPERANDS ", %6;" ::BOX_VALUES, "h"(ranks)
+                 : "memory");
 }
 
 // Starts to copy a box from shared memory to (x, y, z). It leaves out what lies outside the matrix,

@@ -9,7 +9,8 @@
 // The launch contract:
 // - x and y start on multiples of 16 bytes. Their rows need not.
 // - A block has TEAM * ROWS threads, and the grid has one dimension.
-// - `softmax` needs CLUSTER blocks for every ROWS rows.
+// - `softmax` needs CLUSTER blocks for every ROWS rows. The host must allow a cluster above 8.
+// - From compute capability 9.0 on, the kernels may start early (programmatic stream serialization).
 // - With SPLIT, `softmax_survey` and then `softmax_finish` each need `parts` blocks for every row.
 //   A part is 4 * TEAM * HOLD elements, and `summaries` has two floats for each block.
 
@@ -40,6 +41,14 @@ static_assert(THREADS % 32 == 0, "a block needs whole warps");
 static_assert(CLUSTER == 1 || (ROWS == 1 && TEAM >= 32), "a cluster takes one row, in whole warps");
 static_assert(!SPLIT || (ROWS == 1 && CLUSTER == 1), "with SPLIT, a block takes one part of a row");
 
+// Waits for the stream's earlier kernels, and allows the next one to start early. The compiler may
+// move a read-only load such as __ldg ahead of this, so there must be none.
+INLINE void follow_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 INLINE float minus_infinity() { return __int_as_float(0xff800000); }
 
 // A row as aligned vectors, with up to three loose elements before them and three after them.
@@ -58,7 +67,7 @@ struct Row {
     INLINE float4 load(int vector) const {
         const float none = minus_infinity();
         if (vector >= vectors) return {none, none, none, none};
-        return __ldg((const float4 *)(x + head) + vector);
+        return __ldca((const float4 *)(x + head) + vector);
     }
 
     INLINE void store(int vector, float4 weights, float scale) const {
@@ -70,7 +79,7 @@ struct Row {
     INLINE int place_of(int loose) const { return loose < head ? loose : loose + 4 * vectors; }
 
     INLINE float load_loose(int loose) const {
-        return has_loose(loose) ? __ldg(x + place_of(loose)) : minus_infinity();
+        return has_loose(loose) ? __ldca(x + place_of(loose)) : minus_infinity();
     }
 
     INLINE void store_loose(int loose, float result) const {
@@ -124,23 +133,56 @@ INLINE Summary merge_list(const Summary *list, int count) {
     return merge_lanes(summary);
 }
 
-// Gives each thread the summary of its whole team. In a cluster, each warp writes its summary into
-// every block, and the caller must have arrived at the cluster's barrier to say that its block
-// runs.
+#if CLUSTER > 1
+// Each warp sends its summary to every block of the cluster, where this barrier counts the bytes. The
+// cluster's own barrier would need a fence, which waits for all other traffic to memory.
+__shared__ unsigned long long inbox;
+
+INLINE unsigned shared_address(const void *place) { return __cvta_generic_to_shared(place); }
+
+// Every thread calls this first.
+INLINE void open_inbox() {
+    if (threadIdx.x == 0)
+        asm volatile("mbarrier.init.shared.b64 [%0], 1;"
+                     "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
+                     "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(&inbox)),
+                     "n"(CLUSTER * WARPS * sizeof(Summary))
+                     : "memory");
+    __cluster_barrier_arrive_relaxed();
+}
+
+// Writes the warp's summary to this place in every block, and waits for those of all other warps.
+INLINE void exchange(Summary summary, Summary *place) {
+    const unsigned rank = threadIdx.x % 32;
+    __cluster_barrier_wait();
+    if (rank < CLUSTER)
+        asm volatile("{ .reg .b32 to, barrier;"
+                     "mapa.shared::cluster.u32 to, %0, %2;"
+                     "mapa.shared::cluster.u32 barrier, %1, %2;"
+                     "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32"
+                     " [to], {%3, %4}, [barrier]; }" ::"r"(shared_address(place)),
+                     "r"(shared_address(&inbox)), "r"(rank), "f"(summary.top), "f"(summary.sum)
+                     : "memory");
+    for (unsigned ended = 0; !ended;)
+        asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0;"
+                     "selp.u32 %0, 1, 0, p; }"
+                     : "=r"(ended)
+                     : "r"(shared_address(&inbox))
+                     : "memory");
+}
+#endif
+
+// Gives each thread the summary of its whole team.
 INLINE Summary merge_team(Summary summary) {
     summary = merge_lanes(summary);
     if (WARPS * CLUSTER == 1) return summary;
     __shared__ Summary lists[ROWS][CLUSTER * WARPS];
     Summary *list = lists[threadIdx.x / TEAM];
     Summary *place = list + blockIdx.x % CLUSTER * WARPS + threadIdx.x % TEAM / 32;
-    const unsigned lane = threadIdx.x % 32;
 #if CLUSTER > 1
-    __cluster_barrier_wait();
-    if (lane < CLUSTER) *(Summary *)__cluster_map_shared_rank(place, lane) = summary;
-    __cluster_barrier_arrive();
-    __cluster_barrier_wait();
+    exchange(summary, place);
 #else
-    if (lane == 0) *place = summary;
+    if (threadIdx.x % 32 == 0) *place = summary;
     __syncthreads();
 #endif
     return merge_list(list, CLUSTER * WARPS);
@@ -175,6 +217,7 @@ INLINE int first_in_part(int parts) { return blockIdx.x % parts * HOLD * TEAM + 
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 softmax_survey(int width, int parts, const float *x, float *summaries) {
+    follow_earlier_kernels();
     const Held held(Row(x, nullptr, blockIdx.x / parts, width), first_in_part(parts));
     const Summary part = merge_team({held.top, held.sum});
     if (threadIdx.x == 0) ((Summary *)summaries)[blockIdx.x] = part;
@@ -182,6 +225,7 @@ softmax_survey(int width, int parts, const float *x, float *summaries) {
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 softmax_finish(int width, int parts, const float *x, const float *summaries, float *y) {
+    follow_earlier_kernels();
     const Row row(x, y, blockIdx.x / parts, width);
     const Held held(row, first_in_part(parts));
     const Summary *list = (const Summary *)summaries + blockIdx.x / parts * parts;
@@ -206,7 +250,7 @@ constexpr int BLOCKS = FITTING_BLOCKS > MOST_BLOCKS ? MOST_BLOCKS : FITTING_BLOC
 extern "C" __global__ void CLUSTER_DIMS __launch_bounds__(THREADS, BLOCKS > 0 ? BLOCKS : 1)
 softmax(long long rows, int width, const float *x, float *y) {
 #if CLUSTER > 1
-    __cluster_barrier_arrive_relaxed();
+    open_inbox();
 #endif
     const long long index = (long long)(blockIdx.x / CLUSTER) * ROWS + threadIdx.x / TEAM;
     // An idle team must still reach the barriers.
@@ -214,6 +258,7 @@ softmax(long long rows, int width, const float *x, float *y) {
     const int first = blockIdx.x % CLUSTER * TEAM + threadIdx.x % TEAM;
     const int rest = first + HOLD * MEMBERS;
 
+    follow_earlier_kernels();
     const Held held(row, first);
     Summary summary = {held.top, held.sum};
     _Pragma("unroll 1") for (int at = rest; at < row.vectors; at += MEMBERS) {

@@ -13,7 +13,7 @@ template <int WORDS> struct UnalignedRead {
         bytes = count;
         const u32 *words = (const u32 *)((const u8 *)from - skipped);
         const int end = bytes > 0 ? skipped + bytes : 0;
-        UNROLLED for (int i = 0; i <= WORDS; i++) loaded[i] = 4 * i < end ? __ldg(words + i) : 0;
+        UNROLLED for (int i = 0; i <= WORDS; i++) loaded[i] = 4 * i < end ? __ldca(words + i) : 0;
     }
 
     // Word i of the bytes, with zeros after the last of them.

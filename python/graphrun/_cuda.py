@@ -27,8 +27,8 @@ from ._process import Json
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _MOST_SHARED_BYTES, _ALLOW_LARGE_CLUSTERS = 8, 14
-_COOPERATIVE, _CLUSTER_DIMENSION = 2, 4
-_MAP_BYTES, _PROMOTION_256 = 128, 3
+_COOPERATIVE, _CLUSTER_DIMENSION, _EARLY_START = 2, 4, 6
+_MAP_BYTES, _PROMOTION_128 = 128, 2
 
 
 class _LaunchConfig(Structure):
@@ -78,7 +78,7 @@ def _encode_map(place: int, start: int, content: Json) -> None:
     extents, strides = ((c_uint64 * 5)(*content[name]) for name in ["extents", "strides"])
     tile, steps = (c_uint * 5)(*content["tile"]), (c_uint * 5)(1, 1, 1, 1, 1)
     array = (content["data_type"], len(content["tile"]), c_void_p(start + content["offset"]))
-    layout = (extents, strides, tile, steps, 0, content["swizzle"], _PROMOTION_256, 0)
+    layout = (extents, strides, tile, steps, 0, content["swizzle"], _PROMOTION_128, 0)
     _call("cuTensorMapEncodeTiled", c_void_p(place), *array, *layout)
 
 
@@ -88,6 +88,7 @@ def _attributes(launch: Json) -> list[list[int]]:
         [[_CLUSTER_DIMENSION, 0, *[*launch["cluster"], 1, 1][:3]]] if launch["cluster"] else []
     )
     listed = cluster + [[_COOPERATIVE, 0, 1]] * launch["cooperative"]
+    listed += [[_EARLY_START, 0, 1]] * launch["starts_early"]
     return [words + [0] * (18 - len(words)) for words in listed]
 
 

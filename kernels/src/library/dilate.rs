@@ -80,6 +80,7 @@ parameters!(Variant {
     tables: bool = 0, 0..=1;
     rows: usize = 16, 1..=4096;
     batch: usize = 1, 0..=16;
+    ahead: usize = 0, 0..=64;
     words: usize = 0, 0..=2;
     realign: bool = 0, 0..=1;
 });
@@ -123,6 +124,10 @@ impl<S: Extent> Dilate<S> {
                 "REALIGN is 0, and VECTOR {vector} does not divide the width {width}"
             );
             require!(!variant.realign || words > 0, "REALIGN needs WORDS");
+            require!(
+                variant.ahead == 0 || (words > 0 && variant.batch > 0),
+                "AHEAD needs WORDS and BATCH"
+            );
             require!(
                 variant.batch > 0 || variant.rows <= MOST_ROWS_AT_ONCE,
                 "ROWS is {}, and BATCH 0 allows at most {MOST_ROWS_AT_ONCE}",
@@ -181,22 +186,24 @@ impl Dilate {
             ("VECTOR", vec![4, 8, 16]),
             ("ROWS", vec![4, 8, 12, 16, 28, 60]),
             ("BATCH", vec![0, 4, 8]),
+            ("AHEAD", vec![0, 4, 12]),
             ("WORDS", vec![words]),
             ("REALIGN", vec![0, 1]),
         ];
         let wide = if alignment == 8 { 8 } else { 16 };
         let mut rows = [
-            [128, 1, wide, 8, 0],
-            [64, 1, wide, 12, 0],
-            [64, 1, 16, 28, 4],
-            [64, 1, 16, 60, 4],
-            [64, 1, 8, 60, 4],
-            [128, 1, 4, 12, 0],
-            [32, 2, 8, 4, 0],
-            [64, 1, 4, 4, 0],
+            [64, 1, wide, 16, 0, 0],
+            [64, 1, wide, 12, 0, 0],
+            [128, 1, wide, 8, 0, 0],
+            [64, 1, 16, 28, 4, 0],
+            [64, 1, 16, 60, 4, 4],
+            [64, 1, 8, 60, 4, 4],
+            [128, 1, 4, 12, 0, 0],
+            [32, 2, 8, 4, 0, 0],
+            [64, 1, 4, 4, 0, 0],
         ]
-        .map(|[x, y, vector, rows, batch]| {
-            [x, y, vector, rows, batch, words, (vector > alignment).into()]
+        .map(|[x, y, vector, rows, batch, ahead]| {
+            [x, y, vector, rows, batch, ahead, words, (vector > alignment).into()]
         });
         // Only the smallest strips give a small image enough work-items.
         if self.width.saturating_mul(self.height) < 1 << 23 {
@@ -205,6 +212,7 @@ impl Dilate {
         let starts = points(&params, &rows);
         let constraints = vec![
             format!("BATCH > 0 or ROWS <= {MOST_ROWS_AT_ONCE}"),
+            "BATCH > 0 or AHEAD == 0".into(),
             format!("REALIGN == (1 if VECTOR > {alignment} else 0)"),
             format!(
                 "REALIGN * WG_Y * (BATCH if BATCH > 0 else ROWS) * (WG_X + 1) * VECTOR <= {}",

@@ -14,7 +14,7 @@ pub use contraction::format::NumberFormat;
 pub use contraction::problem::{Contraction, Tensor, ZeroPad};
 pub use dilate::{Dilate, Shape};
 pub use extent::{Extent, Traced, trace};
-pub use gemm::problem::{Gemm, Strides};
+pub use gemm::problem::{Gemm, ScaleFactors, Strides};
 pub use operation::{Operand, Operation, Params, Plan, Tuning};
 pub use parameters::MOST_EXTENT;
 pub use softmax::problem::Softmax;

@@ -14,6 +14,8 @@ use crate::model::tolerance::Tolerance;
 /// The values of an operation's tuning parameters. A parameter that is absent takes its default.
 pub type Params = BTreeMap<String, i64>;
 
+pub(super) const USUAL_ERROR_SHARE: f64 = 1.0 / 1024.0;
+
 /// One problem of a bundled operation, such as a GEMM of given sizes and types.
 pub trait Operation: Send + Sync {
     /// The problem in words. Problems with equal descriptions have equal references on equal inputs.
@@ -34,6 +36,12 @@ pub trait Operation: Send + Sync {
 
     /// The rounding error to allow, given the largest finite magnitude in each input.
     fn tolerance(&self, magnitudes: &[f64]) -> Tolerance;
+
+    /// The largest inputs may be outliers. So the absolute part of the tolerance is also limited to
+    /// this share of the answer's largest element.
+    fn most_error_share(&self) -> f64 {
+        USUAL_ERROR_SHARE
+    }
 
     /// The name of the operation's rate, such as `GFLOP/s`, and its value for a time of one second.
     fn rate(&self) -> (&'static str, f64);
@@ -95,6 +103,12 @@ impl Plan {
             helper: None,
             launches: Vec::new(),
         }
+    }
+
+    /// Lets each kernel start while the one before it ends, or forbids that.
+    pub(super) fn starting_early(mut self, starts_early: bool) -> Self {
+        self.launches.iter_mut().for_each(|launch| launch.starts_early = starts_early);
+        self
     }
 
     /// The plan's own buffers and its launches, for a problem of plain sizes. The counters have

@@ -98,18 +98,18 @@ fn a_thin_product_starts_with_tiles_that_cover_just_its_short_side() {
 #[test]
 fn every_cuda_start_lies_in_its_space_and_every_point_can_run() {
     let hopper = Device::typical_gpu_for(Language::Cuda);
-    let ampere = Device { compute_capability: 80, local_memory: 163 << 10, ..hopper.clone() };
+    let ada = Device { compute_capability: 89, local_memory: 99 << 10, ..hopper.clone() };
     let mut operations: Vec<Box<dyn Operation>> = Vec::new();
     for (m, n, k) in [(1, 1, 0), (4096, 8, 4096), (5120, 300, 1024), (1001, 4099, 777)] {
-        for input in [Element::BF16, Element::I8, Element::F32] {
-            let output = if input == Element::I8 { Element::I32 } else { input };
+        use Element::{BF16, F8E4M3, F32, I8, I32};
+        for (input, output) in [(BF16, BF16), (I8, I32), (F32, F32), (F8E4M3, BF16)] {
             operations.push(Box::new(Gemm { output, ..Gemm::new(input, m, n, k, true, false) }));
         }
     }
     for width in [0, 1, 1000, 32 << 10, 128_256, 1 << 24] {
         operations.push(Box::new(Softmax { rows: 8, width }));
     }
-    for device in [hopper, ampere] {
+    for device in [hopper, ada] {
         for operation in &operations {
             let (tuning, context) = (operation.tuning(&device), operation.describe());
             assert!((1..=tuning.budget).contains(&tuning.starts.len()), "{context}");
@@ -123,8 +123,16 @@ fn every_cuda_start_lies_in_its_space_and_every_point_can_run() {
 }
 
 #[test]
-fn a_linear_layer_of_few_rows_starts_by_streaming_its_weights_past_a_narrow_tile() {
-    let gemm = Gemm::new(Element::BF16, 14336, 8, 4096, true, false);
-    let first = &gemm.tuning(&Device::typical_gpu_for(Language::Cuda)).starts[0];
-    assert_eq!([first["SWAP"], first["TILE_M"], first["STREAM_B"]], [1, 8, 1], "{first:?}");
+fn a_linear_layer_starts_with_tiles_that_fit_its_rows_and_fill_the_device() {
+    let device = Device::typical_gpu_for(Language::Cuda);
+    for (rows, width) in [(8, 14336), (40, 8192), (200, 4096), (2048, 4096)] {
+        let gemm = Gemm::new(Element::BF16, width, rows, 4096, true, false);
+        let first = &gemm.tuning(&device).starts[0];
+        let side = if first["SWAP"] == 1 { "M" } else { "N" };
+        let tile = (first[&format!("WARPS_{side}")] * first[&format!("TILE_{side}")]) as usize;
+        assert!(rows.next_multiple_of(tile) < rows + 32, "{rows}: {first:?}");
+        let (_, launches) = gemm.plan(&device, first).unwrap().evaluated().unwrap();
+        let blocks = launches[0].global[0] / launches[0].local.as_ref().unwrap()[0];
+        assert!(blocks >= 48 && launches[0].starts_early, "{rows}: {first:?}");
+    }
 }

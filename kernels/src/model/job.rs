@@ -111,6 +111,9 @@ pub struct Launch {
     pub cluster: Option<Vec<usize>>,
     /// In CUDA, whether all blocks must run at once, so that they can wait for each other.
     pub is_cooperative: bool,
+    /// In CUDA, whether the kernel may start before the one ahead of it has ended. It must then wait
+    /// for that one itself, with `griddepcontrol.wait`.
+    pub starts_early: bool,
     /// A launch that only prepares data is left out of the job's time.
     pub is_timed: bool,
 }
@@ -126,8 +129,19 @@ impl Launch {
         local: Option<Vec<usize>>,
         arguments: Vec<Argument>,
     ) -> Self {
-        let (entry, (program, cluster, is_cooperative)) = (entry.into(), Default::default());
-        Self { entry, global, local, arguments, program, cluster, is_cooperative, is_timed: true }
+        let (entry, (program, cluster, is_cooperative, starts_early)) =
+            (entry.into(), Default::default());
+        Self {
+            entry,
+            global,
+            local,
+            arguments,
+            program,
+            cluster,
+            is_cooperative,
+            starts_early,
+            is_timed: true,
+        }
     }
 
     /// The launch's block in CUDA. If it names none, this is the largest usual one that divides the

@@ -44,6 +44,8 @@ pub struct ShippedLaunch {
     pub cluster: Option<Vec<usize>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cooperative: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub starts_early: bool,
     pub args: Vec<Value>,
 }
 

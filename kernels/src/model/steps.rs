@@ -72,6 +72,8 @@ pub struct LaunchTerms {
     pub local: Option<Vec<Term>>,
     pub cluster: Option<Vec<Term>>,
     pub cooperative: bool,
+    #[serde(default)]
+    pub starts_early: bool,
     pub arguments: Vec<ArgumentTerms>,
 }
 
@@ -189,8 +191,9 @@ impl LaunchTerms {
         local: Option<Vec<Term>>,
         arguments: Vec<ArgumentTerms>,
     ) -> Self {
-        let (entry, (program, cluster, cooperative)) = (entry.into(), Default::default());
-        Self { program, entry, global, local, cluster, cooperative, arguments }
+        let (entry, (program, cluster, cooperative, starts_early)) =
+            (entry.into(), Default::default());
+        Self { program, entry, global, local, cluster, cooperative, starts_early, arguments }
     }
 
     pub fn eval(&self, values: &Lookup) -> Option<Launch> {
@@ -207,6 +210,7 @@ impl LaunchTerms {
             local: if_given(&self.local)?,
             cluster: if_given(&self.cluster)?,
             is_cooperative: self.cooperative,
+            starts_early: self.starts_early,
             is_timed: true,
             arguments: arguments.collect::<Option<_>>()?,
         })

@@ -41,6 +41,7 @@ pub const SOURCES: &[(&str, &str)] = embed![
     "gemm_mma.h",
     "gemm_pack.h",
     "gemm_ring.h",
+    "gemm_scale.h",
     "gemm_schedule.h",
     "gemm_split.h",
     "gemm_store.h",

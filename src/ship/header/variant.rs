@@ -169,7 +169,16 @@ impl VariantWriter<'_> {
 
     fn launch(
         &mut self,
-        LaunchTerms { program, entry, global, local, cluster, cooperative, arguments }: &LaunchTerms,
+        LaunchTerms {
+            program,
+            entry,
+            global,
+            local,
+            cluster,
+            cooperative,
+            starts_early,
+            arguments,
+        }: &LaunchTerms,
     ) {
         let (kernel, prefix) =
             (self.tables.kernels.insert_full(self.symbol(*program, entry)).0, self.formulas.prefix);
@@ -185,10 +194,11 @@ impl VariantWriter<'_> {
         });
         let _ = writeln!(
             declarations,
-            "        const {prefix}_sizes sizes = {{{}, {}, {}}};",
+            "        const {prefix}_sizes sizes = {{{}, {}, {}, {}}};",
             global.len(),
             sizes.join(", "),
-            u8::from(*cooperative)
+            u8::from(*cooperative),
+            u8::from(*starts_early)
         );
         let each = arguments
             .iter()

@@ -64,6 +64,7 @@ impl Shipment {
                 shared_bytes: has_shared_bytes.then(|| launch.local_bytes()),
                 cluster: launch.cluster.clone(),
                 cooperative: launch.is_cooperative,
+                starts_early: launch.starts_early,
                 args: passed.map(argument).collect(),
             }
         };

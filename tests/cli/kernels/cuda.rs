@@ -144,7 +144,7 @@ fn a_missing_compiler_is_explained() {
 #[test]
 fn the_librarys_gemm_compiles_in_every_type() {
     let Some(project) = Project::new(&[]).on_stand_in() else { return };
-    for kind in ["f16", "bf16", "i8", "f32", "f64"] {
+    for kind in ["f8e4m3", "f8e5m2", "f16", "bf16", "i8", "f32", "f64"] {
         let vars = format!("vars = {{ m = 100, n = 128, k = 64, type = '{kind}' }}");
         project.write(
             MANIFEST,

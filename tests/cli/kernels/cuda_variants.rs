@@ -15,10 +15,19 @@ const GEMM: [&str; 10] = [
     "SWAP=1 TILE_M=8 CLUSTER_K=8",
     "SWAP=1 TILE_M=16 CLUSTER_N=2 SPLIT=8",
     "SWAP=1 TILE_M=64 WARPS_N=12 CLUSTER_N=2 CLUSTER_K=2 ALIGN_A=1",
-    "SWAP=1 TILE_M=168 TILE_N=32 WARPS_N=8 CLUSTER_N=2 ALIGN_A=1 ALIGN_B=1 STREAM_A=1 STREAM_B=1",
+    "SWAP=1 TILE_M=168 TILE_N=32 WARPS_N=8 CLUSTER_N=2 ALIGN_A=1 ALIGN_B=1",
     "SWAP=1 TILE_M=128 WARPS_N=8 HELD_BOXES=2",
 ];
-const SOFTMAX: [&str; 7] = [
+/// With 8-bit floats, a warp also needs registers for one part of its sums.
+const SMALL_FLOAT_GEMM: [&str; 5] = [
+    "TILE_M=128 TILE_N=32 WARPS_N=8 CLUSTER_M=2 ALIGN_A=1 ALIGN_B=1",
+    "TILE_M=72 WARPS_M=2 HELD_BOXES=1 SPLIT=4",
+    "TILE_M=48 TILE_N=32 CLUSTER_N=2 CLUSTER_K=2",
+    "SWAP=1 TILE_M=8 CLUSTER_K=4 BLOCKS=2",
+    "SWAP=1 TILE_M=104 WARPS_N=12 ALIGN_A=1 ALIGN_B=1",
+];
+const SOFTMAX: [&str; 8] = [
+    "TEAM=128 CLUSTER=16",
     "TEAM=1 ROWS=64 HOLD=2",
     "TEAM=8 ROWS=12",
     "TEAM=128 ROWS=3 HOLD=8",
@@ -55,12 +64,19 @@ fn product([m, n, k, batch]: [u32; 4], kind: &str, beta: f64) -> Value {
     json!({ "type": kind, "m": m, "n": n, "k": k, "batch": batch, "alpha": 0.5, "beta": beta, "transpose_b": true })
 }
 
+fn scaled(mut product: Value, [of_a, of_b]: [&str; 2]) -> Value {
+    (product["scaling_a"], product["scaling_b"]) = (of_a.into(), of_b.into());
+    product
+}
+
 /// The stand-in launches nothing, so a variant that builds and takes its arguments is wrong.
 #[test]
 fn the_variants_compile() {
     let Some(project) = Project::new(&[]).on_stand_in() else { return };
     let gemm = json!({ "use": "gemm", "vars": product([9, 16, 64, 1], "bf16", 1.0) });
     try_variants(&project, gemm, &GEMM, &["wrong"]);
+    let vars = scaled(product([9, 16, 64, 1], "f8e4m3", 1.0), ["vector", "none"]);
+    try_variants(&project, json!({ "use": "gemm", "vars": vars }), &SMALL_FLOAT_GEMM, &["wrong"]);
     let softmax = json!({ "use": "softmax", "vars": { "rows": 3, "width": 99 } });
     try_variants(&project, softmax, &SOFTMAX, &["wrong"]);
 }
@@ -76,6 +92,22 @@ fn gemm_is_right_on_awkward_problems() {
         product([2100, 2600, 136, 1], "bf16", 0.0),
     ];
     try_variants(&project, json!({ "use": "gemm", "problems": problems }), &GEMM, &["ok"; 5]);
+}
+
+#[test]
+fn gemm_is_right_for_8_bit_floats_with_any_scale_factors() {
+    let Some(project) = Project::new(&[]).on_hopper() else { return };
+    let mut problems = [
+        scaled(product([203, 1000, 1104, 2], "f8e4m3", 0.0), ["vector", "vector"]),
+        scaled(product([37, 331, 200, 3], "f8e5m2", -2.0), ["tensor", "vector"]),
+        scaled(product([2100, 2600, 144, 1], "f8e4m3", 0.0), ["none", "tensor"]),
+        scaled(product([130, 75, 4099, 1], "f8e4m3", 1.0), ["vector", "none"]),
+    ];
+    problems[1]["transpose_b"] = false.into();
+    problems[2]["output_type"] = "f16".into();
+    problems[3]["fast_sums"] = true.into();
+    let target = json!({ "use": "gemm", "problems": problems });
+    try_variants(&project, target, &SMALL_FLOAT_GEMM, &["ok"; 4]);
 }
 
 #[test]

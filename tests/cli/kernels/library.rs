@@ -209,7 +209,8 @@ fn dilation_is_right_for_any_element_and_image() {
     for (shape, sizes, variant) in [
         (Shape::Ellipse, &[5, 15][..], "ROWS=8"),
         (Shape::Ellipse, &[9], "WORDS=1 VECTOR=8 ROWS=5 BATCH=2 WG_X=4"),
-        (Shape::Cross, &[3], "WORDS=1 BATCH=4"),
+        (Shape::Cross, &[3], "WORDS=1 BATCH=4 AHEAD=1"),
+        (Shape::Ellipse, &[1, 7], "WORDS=1 VECTOR=4 ROWS=7 BATCH=3 AHEAD=1"),
         (Shape::Ellipse, &[5], "WORDS=1 BATCH=0 ROWS=4 WG_X=2 WG_Y=3"),
         (Shape::Rectangle, &[3], "WORDS=1 REALIGN=1 VECTOR=4 BATCH=0 ROWS=3 WG_X=9"),
         (Shape::Rectangle, &[1, 7], "VECTOR=4"),

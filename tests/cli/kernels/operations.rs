@@ -72,3 +72,21 @@ fn set_fixes_a_parameter_of_the_operation_that_has_it() {
     project.edit(MANIFEST, "tune.budget = 1", "tune.params = { TILE_M = [4, 8] }");
     assert_eq!(variants("--set 'TILE_N=[2,4,8]'")[0], 6);
 }
+
+#[test]
+fn scale_factors_that_do_not_fit_the_product_are_refused() {
+    let project = Project::new(&[]);
+    project.write_array("three.npy", &[3, 1], [1.0_f32, 2.0, 3.0]);
+    for (language, more, input, reason) in [
+        ("opencl", "type = 'f8e4m3'", "", "only a CUDA form"),
+        ("cuda", "type = 'f16', fast_sums = true", "", "are for floats of 8 bits"),
+        ("cuda", "type = 'f8e4m3', scaling_a = 'block'", "", "`tensor`, `vector`"),
+        ("opencl", "type = 'f32'", "scale_a = 'three.npy'", "are for floats of 8 bits"),
+        ("opencl", "type = 'f8e4m3'", "scale_b = 'three.npy'", "and 5 (batch times n)"),
+    ] {
+        let sizes = format!("vars = {{ m = 3, n = 5, k = 16, {more} }}\ninputs = {{ {input} }}");
+        project
+            .write(MANIFEST, format!("[kernel.g]\nuse = 'gemm'\nlanguage = '{language}'\n{sizes}"));
+        project.run(if input.is_empty() { "plan" } else { "make" }).exits(2).says(reason);
+    }
+}

@@ -17,7 +17,8 @@ const MAX_DYNAMIC_SHARED_BYTES: c_int = 8;
 const ALLOW_LARGE_CLUSTERS: c_int = 14;
 const COOPERATIVE: u64 = 2;
 const CLUSTER_DIMENSION: u64 = 4;
-const PROMOTE_TO_256_BYTES: c_int = 3;
+const EARLY_START: u64 = 6;
+const PROMOTE_TO_128_BYTES: c_int = 2;
 
 /// A kernel with its arguments set. Its module and its buffers must outlive it.
 pub(crate) struct BoundKernel {
@@ -27,6 +28,7 @@ pub(crate) struct BoundKernel {
     block: [u32; 3],
     cluster: Option<[u32; 3]>,
     is_cooperative: bool,
+    starts_early: bool,
     pub(super) shared_bytes: u32,
     arguments: Vec<Vec<u8>>,
 }
@@ -90,6 +92,7 @@ impl BoundKernel {
         Ok(Self {
             function,
             is_cooperative: launch.is_cooperative,
+            starts_early: launch.starts_early,
             entry: entry.clone(),
             grid: narrow([0, 1, 2].map(|axis| all[axis] / block[axis].max(1))),
             block: narrow(block),
@@ -113,7 +116,8 @@ impl BoundKernel {
         let Self { grid, block, shared_bytes, .. } = *self;
         let cluster = self.cluster.map(|sides| LaunchAttribute::new(CLUSTER_DIMENSION, &sides));
         let cooperative = self.is_cooperative.then(|| LaunchAttribute::new(COOPERATIVE, &[1]));
-        let listed = Vec::from_iter(cluster.into_iter().chain(cooperative));
+        let early = self.starts_early.then(|| LaunchAttribute::new(EARLY_START, &[1]));
+        let listed = Vec::from_iter(cluster.into_iter().chain(cooperative).chain(early));
         let (attributes, attribute_count) = (listed.as_ptr(), listed.len() as u32);
         let config =
             LaunchConfig { grid, block, shared_bytes, stream, attributes, attribute_count };
@@ -175,7 +179,7 @@ fn encode(driver: &Driver, map: &TensorMap, buffer: Address) -> Result<Vec<u8>, 
             [1; 5].as_ptr(),
             0,
             map.swizzle as c_int,
-            PROMOTE_TO_256_BYTES,
+            PROMOTE_TO_128_BYTES,
             0,
         )
     };

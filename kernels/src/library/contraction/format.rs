@@ -30,6 +30,10 @@ pub enum NumberFormat {
     Complex64,
     /// Two `f64`, the real part first.
     Complex128,
+    /// The Open Compute Project's E4M3, which only the CUDA form of GEMM reads.
+    F8E4M3,
+    /// Its E5M2, likewise.
+    F8E5M2,
 }
 
 /// The only NaN among the 8-bit floats.
@@ -53,6 +57,8 @@ impl NumberFormat {
             Self::F8 | Self::BF8 => Element::U8,
             Self::I8 | Self::I8x4 => Element::I8,
             Self::I32 => Element::I32,
+            Self::F8E4M3 => Element::F8E4M3,
+            Self::F8E5M2 => Element::F8E5M2,
         }
     }
 

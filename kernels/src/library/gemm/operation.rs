@@ -1,10 +1,10 @@
 //! GEMM as an [`Operation`].
 
-use super::problem::{Gemm, Strides};
+use super::problem::{Gemm, SCALES, ScaleFactors, Strides};
 use super::variant::Variant;
 use super::{cuda, plan, reference, space};
 use crate::library::extent::Extent;
-use crate::library::operation::{Operand, Operation, Params, Plan, Tuning};
+use crate::library::operation::{Operand, Operation, Params, Plan, Tuning, USUAL_ERROR_SHARE};
 use crate::model::argument::{Access, Layout};
 use crate::model::device::Device;
 use crate::model::element::Element;
@@ -51,7 +51,12 @@ impl Operation for Gemm {
                 words += &format!(", {name} at {} with strides {strides:?}", layout.offset);
             }
         }
-        words + if self.in_place { ", in place" } else { "" }
+        for factor in self.scaled_factors() {
+            words += &format!(", {} as {:?}", SCALES[factor], self.scaling[factor]);
+        }
+        words
+            + if self.in_place { ", in place" } else { "" }
+            + if self.fast_sums { ", fast sums" } else { "" }
     }
 
     fn operands(&self) -> Vec<Operand> {
@@ -64,6 +69,14 @@ impl Operation for Gemm {
             operand("a", input, self.a, if self.transpose_a { (k, m) } else { (m, k) }, Access::In),
             operand("b", input, self.b, if self.transpose_b { (n, k) } else { (k, n) }, Access::In),
         ];
+        operands.extend(self.scaled_factors().map(|factor| {
+            let shape = match self.scaling[factor] {
+                ScaleFactors::Vector => vec![self.batch, [m, n][factor]],
+                _ => vec![1],
+            };
+            let (name, layout) = (SCALES[factor], Layout::dense(&shape));
+            Operand { name, element: Element::F32, layout, access: Access::In }
+        }));
         if self.in_place {
             operands.push(operand("d", output, self.d, (m, n), Access::InOut));
         } else {
@@ -90,6 +103,14 @@ impl Operation for Gemm {
 
     fn tolerance(&self, magnitudes: &[f64]) -> Tolerance {
         reference::tolerance(self, magnitudes)
+    }
+
+    fn most_error_share(&self) -> f64 {
+        match self.has_small_floats() {
+            true if self.fast_sums => 1.0 / 32.0,
+            true => 1.0 / 256.0,
+            false => USUAL_ERROR_SHARE,
+        }
     }
 
     fn rate(&self) -> (&'static str, f64) {

@@ -1,5 +1,7 @@
 //! One GEMM problem: its types, sizes and strides.
 
+use serde::{Deserialize, Serialize};
+
 use crate::library::extent::Extent;
 use crate::model::element::Element;
 
@@ -13,9 +15,10 @@ use crate::model::element::Element;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gemm<S: Extent = usize> {
     /// The type of A and B: `f16`, `bf16`, `f32` or `f64`. Floats of 16 bits are summed in `f32`.
-    /// In CUDA it may also be `i8`, for an output of `i32`.
+    /// In CUDA it may also be `i8`, for an output of `i32`, or a float of 8 bits.
     pub input: Element,
-    /// The type of C and D: the same, or `f32` for an input of 16 bits.
+    /// The type of C and D: the same, or `f32` for an input of 16 bits. Floats of 8 bits give
+    /// `f16`, `bf16` or `f32`.
     pub output: Element,
     /// The rows of D.
     pub m: S,
@@ -43,7 +46,26 @@ pub struct Gemm<S: Extent = usize> {
     pub d: Strides<S>,
     /// Whether D starts out as C. There is then no operand `c`.
     pub in_place: bool,
+    /// The scale factors of A and B, in the operands `scale_a` and `scale_b`. Only CUDA has them.
+    pub scaling: [ScaleFactors; 2],
+    /// Whether floats of 8 bits are summed in the tensor cores alone, which keep about 14 bits.
+    pub fast_sums: bool,
 }
+
+/// The numbers of type `f32` by which an input is multiplied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ScaleFactors {
+    /// The input is taken as it is.
+    None,
+    /// One for the whole batch.
+    Tensor,
+    /// One for each row of `op(A)`, or each column of `op(B)`, in each product.
+    Vector,
+}
+
+/// The operands that hold the scale factors of A and B.
+pub(super) const SCALES: [&str; 2] = ["scale_a", "scale_b"];
 
 /// Where a batch of column-major matrices lies in its buffer, in elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,6 +116,8 @@ impl<S: Extent> Gemm<S> {
             c: Strides::dense(m, n),
             d: Strides::dense(m, n),
             in_place: false,
+            scaling: [ScaleFactors::None; 2],
+            fast_sums: false,
         }
     }
 
@@ -109,6 +133,21 @@ impl<S: Extent> Gemm<S> {
     /// Whether A and B hold floats of 16 bits.
     pub(super) fn is_narrow(&self) -> bool {
         matches!(self.input, Element::F16 | Element::BF16)
+    }
+
+    /// Whether A and B hold floats of 8 bits.
+    pub fn has_small_floats(&self) -> bool {
+        matches!(self.input, Element::F8E4M3 | Element::F8E5M2)
+    }
+
+    /// Whether the tensor cores sum only one short part of K at a time.
+    pub(super) fn sums_in_parts(&self) -> bool {
+        self.has_small_floats() && !self.fast_sums
+    }
+
+    /// The factors that have scale factors, as 0 for A and 1 for B.
+    pub(super) fn scaled_factors(&self) -> impl Iterator<Item = usize> {
+        (0..2).filter(|&factor| self.scaling[factor] != ScaleFactors::None)
     }
 
     /// The number of terms that the kernel sums, which is 0 if `alpha` is.

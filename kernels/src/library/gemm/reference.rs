@@ -5,7 +5,7 @@ use std::thread;
 
 use half::{bf16, f16};
 
-use super::problem::{Gemm, Strides};
+use super::problem::{Gemm, ScaleFactors, Strides};
 use crate::model::element::Element;
 use crate::model::tolerance::Tolerance;
 
@@ -14,6 +14,17 @@ const THREAD_WORK: usize = 1 << 26;
 /// If at most one element in this many is checked, separate dot products cost less than the whole
 /// product.
 const SPARSE_STEP: usize = 64;
+/// The tensor cores cut each product of 8-bit floats off at this share of the sum that it joins.
+const ROUGH_UNIT: f64 = 1.0 / 8192.0;
+/// The terms that they sum at a time, without `fast_sums`.
+const ROUGH_TERMS: f64 = 128.0;
+
+/// The inputs are A, B, the scale factors that there are, and C.
+const FIRST_SCALES: usize = 2;
+
+fn position_of_c(gemm: &Gemm) -> usize {
+    FIRST_SCALES + gemm.scaled_factors().count()
+}
 
 /// Every `step`-th element of D, counting rows fastest, then columns, then the batch.
 pub(crate) fn product(gemm: &Gemm, inputs: &[&[u8]], step: usize) -> Vec<f64> {
@@ -26,11 +37,16 @@ pub(crate) fn product(gemm: &Gemm, inputs: &[&[u8]], step: usize) -> Vec<f64> {
     } else {
         places.clone().map(|place| one_sum(gemm, inputs, place)).collect()
     };
-    let (_, c) = gemm.addend();
+    let ((_, c), c_input) = (gemm.addend(), position_of_c(gemm));
     for (sum, (matrix, row, column)) in sums.iter_mut().zip(places) {
         *sum *= gemm.alpha;
+        for (factor, scales) in gemm.scaled_factors().zip(&inputs[FIRST_SCALES..]) {
+            let is_vector = gemm.scaling[factor] == ScaleFactors::Vector;
+            let index = if is_vector { [matrix * m + row, matrix * n + column][factor] } else { 0 };
+            *sum *= Element::F32.get(scales, index);
+        }
         if gemm.beta != 0.0 {
-            *sum += gemm.beta * gemm.output.get(inputs[2], c.position(matrix, row, column));
+            *sum += gemm.beta * gemm.output.get(inputs[c_input], c.position(matrix, row, column));
         }
         if gemm.output == Element::F16 && f16::from_f64(*sum).is_infinite() {
             *sum *= f64::INFINITY;
@@ -135,11 +151,16 @@ pub(crate) fn tolerance(gemm: &Gemm, magnitudes: &[f64]) -> Tolerance {
         _ => f64::from(f32::EPSILON) / 2.0,
     };
     let k = gemm.terms() as f64;
-    let term = gemm.alpha.abs() * magnitude(0) * magnitude(1);
-    let addend = if gemm.beta == 0.0 { 0.0 } else { gemm.beta.abs() * magnitude(2) };
+    let term = gemm.alpha.abs() * (0..position_of_c(gemm)).map(magnitude).product::<f64>();
+    let addend =
+        if gemm.beta == 0.0 { 0.0 } else { gemm.beta.abs() * magnitude(position_of_c(gemm)) };
     let one_sign = unit * (k / 2.0 + 4.0);
     let random_signs = 4.0 * unit * k;
     let runs_of_signs = (unit * k * k.sqrt() / 4.0).min(1.0 / 64.0);
+    let rough_unit = if gemm.has_small_floats() { ROUGH_UNIT } else { 0.0 };
+    let rough_terms = if gemm.fast_sums { k } else { k.min(ROUGH_TERMS) };
+    let rough_one_sign = (rough_unit * (rough_terms / 2.0 + 4.0)).min(0.25);
+    let rough_random_signs = 2.0 * rough_unit * (rough_terms * k).sqrt();
     let (last_place, least) = match gemm.output {
         Element::F16 => (f16::EPSILON.to_f64(), f16::MIN_POSITIVE_SUBNORMAL.to_f64()),
         Element::BF16 => (bf16::EPSILON.to_f64(), f32::MIN_POSITIVE.into()),
@@ -147,7 +168,9 @@ pub(crate) fn tolerance(gemm: &Gemm, magnitudes: &[f64]) -> Tolerance {
         _ => (0.0, f64::MIN_POSITIVE),
     };
     Tolerance::Close {
-        atol: term * random_signs.max(runs_of_signs) + addend * one_sign + least,
-        rtol: one_sign + last_place,
+        atol: term * (random_signs.max(runs_of_signs) + rough_random_signs)
+            + addend * one_sign
+            + least,
+        rtol: one_sign + rough_one_sign + last_place,
     }
 }

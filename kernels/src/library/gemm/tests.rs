@@ -3,12 +3,13 @@
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::problem::{Gemm, Strides};
+use super::problem::{Gemm, ScaleFactors, Strides};
 use crate::library::operation::{Operand, Operation, Params};
 use crate::library::tests::{params, passes};
-use crate::model::argument::Access;
+use crate::model::argument::{Access, Argument};
 use crate::model::device::{Device, DeviceKind};
 use crate::model::element::Element;
+use crate::model::language::Language;
 
 fn random_inputs(gemm: &Gemm, least: f64) -> Vec<Vec<u8>> {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(7);
@@ -83,6 +84,50 @@ fn the_tolerance_passes_rounding_and_catches_a_dropped_term() {
         assert!(passes(tolerance, &summed(k), &want), "k {k}");
         assert!(!passes(tolerance, &summed(k - 1), &want), "k {k}");
     }
+}
+
+fn of_small_floats(m: usize, n: usize, k: usize, scaling: [ScaleFactors; 2]) -> Gemm {
+    Gemm { output: Element::BF16, scaling, ..Gemm::new(Element::F8E4M3, m, n, k, true, false) }
+}
+
+#[test]
+fn scale_factors_apply_to_the_product_and_not_to_c() {
+    use ScaleFactors::{Tensor, Vector};
+    let [a, b] = [[1., 2.], [3., 4.]].map(|values| Element::F8E4M3.encode(values));
+    let scaled = |scaling, of_a: &[f64], of_b: &[f64]| {
+        let [of_a, of_b] = [of_a, of_b].map(|values| Element::F32.encode(values.iter().copied()));
+        let inputs = [a.clone(), b.clone(), of_a, of_b, Element::BF16.encode([1.; 4])];
+        reference(&Gemm { beta: 0.5, ..of_small_floats(2, 2, 1, scaling) }, &inputs, 1)
+    };
+    assert_eq!(scaled([Vector, Tensor], &[1., 10.], &[2.]), [6.5, 120.5, 8.5, 160.5]);
+    assert_eq!(scaled([Tensor, Vector], &[2.], &[1., 10.]), [6.5, 12.5, 80.5, 160.5]);
+}
+
+#[test]
+fn a_swapped_variant_swaps_the_scale_factors_too() {
+    let gemm = of_small_floats(64, 8, 128, [ScaleFactors::Vector, ScaleFactors::Tensor]);
+    let hopper = Device::typical_gpu_for(Language::Cuda);
+    for (swap, kind, first) in [(0, "VECTOR", "scale_a"), (1, "TENSOR", "scale_b")] {
+        let plan = gemm.plan(&hopper, &params(&[("SWAP", swap)])).unwrap();
+        assert!(plan.defines.contains(&("SCALING_A".into(), kind.into())));
+        let (_, launches) = plan.evaluated().unwrap();
+        let is_scales =
+            |it: &&Argument| matches!(it, Argument::Buffer(name) if name.starts_with("scale"));
+        assert_eq!(
+            launches[0].arguments.iter().find(is_scales),
+            Some(&Argument::Buffer(first.into()))
+        );
+    }
+    let ampere = Device { compute_capability: 80, ..hopper };
+    assert!(gemm.plan(&ampere, &Params::new()).unwrap_err().contains("8.9"));
+}
+
+#[test]
+fn the_tolerance_for_8_bit_floats_catches_a_dropped_term() {
+    let gemm = of_small_floats(8, 8, 4096, [ScaleFactors::None; 2]);
+    let inputs = random_inputs(&gemm, -1.0);
+    let [want, short] = [4096, 4095].map(|k| reference(&Gemm { k, ..gemm.clone() }, &inputs, 1));
+    assert!(!passes(gemm.tolerance(&[1.0; 3]), &short, &want));
 }
 
 #[test]

@@ -22,7 +22,7 @@ parameters!(Variant {
     team: usize = 64, 1..=1024;
     rows: usize = 1, 1..=1024;
     hold: usize = 4, 1..=32;
-    cluster: usize = 1, 1..=8;
+    cluster: usize = 1, 1..=16;
     split: bool = 0, 0..=1;
 });
 
@@ -50,6 +50,7 @@ impl Variant {
             cluster == 1 || device.compute_capability >= 90,
             "CLUSTER needs compute capability 9.0"
         );
+        require!(cluster <= 8 || device.compute_capability == 90, "a CLUSTER above 8 needs Hopper");
         require!(cluster == 1 || !split, "CLUSTER and SPLIT exclude each other");
         require!(rows == 1 || (cluster == 1 && !split), "CLUSTER and SPLIT need ROWS 1");
         Ok(())
@@ -77,7 +78,7 @@ pub(super) fn plan(
         let arguments = vec![long(rows), int(width), buffer("x"), buffer("y")];
         plan.launches.push(launch("softmax", clusters.times(variant.cluster), threads, arguments)?);
     }
-    Ok(plan)
+    Ok(plan.starting_early(device.compute_capability >= 90))
 }
 
 /// The space has the teams that are just large enough to hold a row. For a wide row it also has
@@ -86,7 +87,7 @@ pub(super) fn tuning(softmax: &Softmax, device: &Device) -> Tuning {
     let alone = |team, hold, cluster, split| Variant { team, rows: 1, hold, cluster, split };
     let mut variants = Vec::new();
     for hold in [8, 16, 4, 2, 1] {
-        for cluster in [1, 2, 4, 8] {
+        for cluster in [1, 2, 4, 8, 16] {
             let team = softmax.width.div_ceil(VECTOR * hold * cluster).next_power_of_two();
             if team <= MOST_THREADS && (cluster == 1 || team >= LEAST_THREADS) {
                 let rows = (LEAST_THREADS / team).max(1);

@@ -350,11 +350,16 @@ impl Planner<'_> {
         }
         let shared_bytes = self.sizes(spec.shared_bytes.as_slice(), &scope)?;
         arguments.extend(shared_bytes.into_iter().map(ArgumentTerms::Local));
-        let (program, entry, cooperative) = (now.program, now.entry.clone(), now.is_cooperative);
+        let (program, cooperative) = (now.program, now.is_cooperative);
         // A Triton kernel's size counts blocks, which get their threads once it is compiled.
         let is_triton = self.work.programs[program].is_triton();
         let local = local.or(is_triton.then(|| vec![Term::Integer(1); global.len()]));
-        let launch = LaunchTerms { program, entry, global, local, cluster, cooperative, arguments };
+        let launch = LaunchTerms {
+            program,
+            cluster,
+            cooperative,
+            ..LaunchTerms::new(&now.entry, global, local, arguments)
+        };
         self.plan.add_launch(launch, now, self.device);
         Ok(())
     }

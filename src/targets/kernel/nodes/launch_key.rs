@@ -25,6 +25,7 @@ pub(super) fn add(mut key: Key, work: &Work, builds: &[BuiltProgram]) -> Key {
             .text(format!("{prefix}local size"), sizes(&launch.local))
             .text(format!("{prefix}cluster"), sizes(&launch.cluster))
             .text(format!("{prefix}cooperative"), launch.is_cooperative)
+            .text(format!("{prefix}starts early"), launch.starts_early)
             .text(format!("{prefix}timed"), launch.is_timed);
         let kernels = builds[launch.program].kernels();
         let kernel = kernels.iter().find(|kernel| kernel.name() == launch.entry);

@@ -64,28 +64,16 @@ impl<'a> OperationArguments<'a> {
         Ok(sizes)
     }
 
+    /// If the user has given this input, converts it to `kind`, and counts its elements. Their shape
+    /// does not matter.
+    pub fn count_elements(&mut self, input: &str, kind: DataType) -> Result<Option<usize>> {
+        Ok(self.fit(input, kind, None)?.map(|(shape, _)| shape.iter().product()))
+    }
+
     /// If the user has given this input, converts it to `kind`, and sets the variables named in
     /// `axes` from its shape.
     pub fn take_sizes_from(&mut self, input: &str, kind: DataType, axes: &[&str]) -> Result<()> {
-        let given = self.inputs.get(input).and_then(|data| Some((data, data.summary()?)));
-        let Some((data, summary)) = given else { return Ok(()) };
-        let mut array = summary.kind.clone();
-        if let FileKind::Text { rows, columns } = summary.file {
-            array.shape = vec![rows, columns];
-        }
-        let has = format!("the input `{input}` holds {}", array.describe());
-        let (stored, shape) =
-            (array.grouped_like(&kind).filter(|(_, shape)| shape.len() == axes.len()))
-                .with_context(|| format!("{has}, but must be {kind} [{}]", axes.join(", ")))?;
-        let element = kind.parts()[0].element;
-        ensure!(
-            summary.keeps_fractions_as(element),
-            "{has} with fractions, but must be {element}; round it to whole numbers"
-        );
-        if stored.parts()[0].element != element {
-            let name = format!("the input `{input}`");
-            self.fitted.insert(input.into(), data.rounded(name, stored, kind));
-        }
+        let Some((shape, has)) = self.fit(input, kind, Some(axes))? else { return Ok(()) };
         for (&name, &extent) in axes.iter().zip(&shape) {
             let known = self.vars.entry(name.into()).or_insert(Value::Int(extent as i64));
             if known.as_i64() != Some(extent as i64) {
@@ -96,5 +84,36 @@ impl<'a> OperationArguments<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Converts an input that the user has given, and returns its shape and a description.
+    fn fit(
+        &mut self,
+        input: &str,
+        kind: DataType,
+        axes: Option<&[&str]>,
+    ) -> Result<Option<(Vec<usize>, String)>> {
+        let given = self.inputs.get(input).and_then(|data| Some((data, data.summary()?)));
+        let Some((data, summary)) = given else { return Ok(None) };
+        let mut array = summary.kind.clone();
+        if let FileKind::Text { rows, columns } = summary.file {
+            array.shape = vec![rows, columns];
+        }
+        let has = format!("the input `{input}` holds {}", array.describe());
+        let has_axes = |shape: &[usize]| axes.is_none_or(|axes| axes.len() == shape.len());
+        let (stored, shape) = (array.grouped_like(&kind).filter(|(_, shape)| has_axes(shape)))
+            .with_context(|| {
+                format!("{has}, but must be {kind} [{}]", axes.unwrap_or(&["any"]).join(", "))
+            })?;
+        let element = kind.parts()[0].element;
+        ensure!(
+            summary.keeps_fractions_as(element),
+            "{has} with fractions, but must be {element}; round it to whole numbers"
+        );
+        if stored.parts()[0].element != element {
+            let name = format!("the input `{input}`");
+            self.fitted.insert(input.into(), data.rounded(name, stored, kind));
+        }
+        Ok(Some((shape, has)))
     }
 }

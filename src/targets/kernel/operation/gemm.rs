@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use graphrun_kernels::library::{Contraction, Extent, Gemm, NumberFormat, Params, Plan};
+use graphrun_kernels::library::{
+    Contraction, Extent, Gemm, NumberFormat, Params, Plan, ScaleFactors,
+};
 use graphrun_kernels::{Access, DataType, Device, Element, Language, Layout};
 use graphrun_tune::Value;
 
@@ -15,7 +17,9 @@ use crate::sweep::Data;
 use crate::targets::kernel::model::{LaunchPlan, OpenVariables};
 
 /// Each input type with the types of its results, the usual one first.
-const TYPES: [(&str, NumberFormat, &[&str]); 8] = [
+const TYPES: [(&str, NumberFormat, &[&str]); 10] = [
+    ("f8e4m3", NumberFormat::F8E4M3, &["bf16", "f16", "f32"]),
+    ("f8e5m2", NumberFormat::F8E5M2, &["bf16", "f16", "f32"]),
     ("f16", NumberFormat::F16, &["f16", "f32"]),
     ("bf16", NumberFormat::BF16, &["bf16", "f32"]),
     ("f32", NumberFormat::F32, &["f32"]),
@@ -25,6 +29,12 @@ const TYPES: [(&str, NumberFormat, &[&str]); 8] = [
     ("complex64", NumberFormat::Complex64, &["complex64"]),
     ("complex128", NumberFormat::Complex128, &["complex128"]),
 ];
+
+/// Row-major `A B` is column-major `B A`, so the library has other names than the user for these.
+pub(super) const USERS_NAMES: [(&str, &str); 4] =
+    [("a", "b"), ("b", "a"), ("scale_a", "scale_b"), ("scale_b", "scale_a")];
+/// For each factor, the input with its scale factors, the variable for their kind, and their axis.
+const SCALES: [[&str; 3]; 2] = [["scale_a", "scaling_a", "m"], ["scale_b", "scaling_b", "n"]];
 
 /// A product as the variables describe it, with the formats of its inputs and of its results.
 fn product<N: Numbers>(
@@ -39,11 +49,21 @@ fn product<N: Numbers>(
             .map(|[real, imaginary]| [numbers.real(name, real), imaginary.into()])
     });
     let (alpha, beta) = (alpha?, beta?);
-    // Row-major `A B` is column-major `B A`, so the library gets the factors swapped.
+    // The library gets the factors swapped.
+    let scaling = [scale_factors(given, SCALES[1])?, scale_factors(given, SCALES[0])?];
+    let fast_sums = given.get("fast_sums", false)?;
     let conjugates = [given.get("conjugate_b", false)?, given.get("conjugate_a", false)?];
     ensure!(
         input.is_complex() || conjugates == [false; 2],
         "only a complex type can be conjugated"
+    );
+    ensure!(
+        gemm.has_small_floats() || (scaling == [ScaleFactors::None; 2] && !fast_sums),
+        "scale factors and `fast_sums` are for floats of 8 bits; set `type` to f8e4m3 or f8e5m2"
+    );
+    ensure!(
+        !gemm.has_small_floats() || language == Language::Cuda,
+        "floats of 8 bits have only a CUDA form; add: language = \"cuda\""
     );
     let is_direct = match language {
         Language::OpenCl => input.is_native(),
@@ -53,7 +73,7 @@ fn product<N: Numbers>(
         is_direct || language == Language::OpenCl,
         "this type has no CUDA form; drop `language`"
     );
-    let gemm = Gemm { alpha: alpha[0], beta: beta[0], ..gemm };
+    let gemm = Gemm { alpha: alpha[0], beta: beta[0], scaling, fast_sums, ..gemm };
     if is_direct {
         return Ok((Product::Direct(gemm.into()), [input, output]));
     }
@@ -72,17 +92,24 @@ pub(super) fn traced(
     (device, params): (&Device, &Params),
 ) -> Result<Option<Plan>> {
     let (product, [input, output]) = product(given, device.language, open)?;
+    let extents = |axes: &[&str]| {
+        let axes = axes.iter().filter(|axis| given.vars.contains_key(**axis));
+        axes.map(|axis| Ok(open.size(axis, given.get(axis, 0)?).term())).collect::<Result<Vec<_>>>()
+    };
     for (name, format, axes) in arrays(given, input, output)? {
-        let axes = axes.into_iter().filter(|axis| given.vars.contains_key(*axis));
-        let shape = axes
-            .map(|axis| Ok(open.size(axis, given.get(axis, 0)?).term()))
-            .collect::<Result<Vec<_>>>()?;
-        let kind =
-            if format == NumberFormat::BF16 { Element::BF16.into() } else { in_file(format) };
+        let (shape, kind) = (extents(&axes)?, on_device(format));
         if name != "c" || given.vars.contains_key("beta") {
             plan.add_buffer(name, &kind, shape.clone(), Access::In);
         }
         if name == "c" {
+            for [name, variable, axis] in SCALES {
+                let shape = match given.get(variable, ScaleFactors::None)? {
+                    ScaleFactors::None => continue,
+                    ScaleFactors::Tensor => vec![1_i64.into()],
+                    ScaleFactors::Vector => extents(&["batch", axis])?,
+                };
+                plan.add_buffer(name, &Element::F32.into(), shape, Access::In);
+            }
             plan.add_buffer("d", &kind, shape, Access::Out);
         }
     }
@@ -99,14 +126,14 @@ pub(super) fn instantiate(
     let seed = given.get("seed", 0)?;
     let mut instance = OperationProblem::new(operation, |operand| {
         let name = users_name(operand.name);
-        if !["a", "b"].contains(&name) && beta == [0.0; 2] && !given.inputs.contains_key("c") {
+        if ["c", "d"].contains(&name) && beta == [0.0; 2] && !given.inputs.contains_key("c") {
             return Ok(None);
         }
         Ok(Some(match given.fitted.get(name) {
-            Some(data) if operand.element == Element::BF16 => data.rounded(
+            Some(data) if operand.element.is_exotic() => data.rounded(
                 format!("the input `{name}`"),
                 Element::F32.into(),
-                Element::BF16.into(),
+                operand.element.into(),
             ),
             Some(data) => Arc::clone(data),
             None => Data::random(operand.element, operand.layout.span(), seed, name),
@@ -119,13 +146,33 @@ pub(super) fn instantiate(
     Ok(instance)
 }
 
-/// The library gets the factors swapped.
 fn users_name(operand: &str) -> &str {
-    match operand {
-        "a" => "b",
-        "b" => "a",
-        other => other,
-    }
+    USERS_NAMES.iter().find(|(library, _)| *library == operand).map_or(operand, |(_, users)| users)
+}
+
+/// The kind of a factor's scale factors. It follows from their number if the user gives them.
+fn scale_factors(
+    given: &mut OperationArguments,
+    [input, variable, axis]: [&str; 3],
+) -> Result<ScaleFactors> {
+    let Some(count) = given.count_elements(input, Element::F32.into())? else {
+        return given.get(variable, ScaleFactors::None);
+    };
+    let likely = if count == 1 { "tensor" } else { "vector" };
+    given.vars.entry(variable.into()).or_insert(likely.into());
+    let kind = given.get(variable, ScaleFactors::None)?;
+    let in_vectors = given.get("batch", 1)? * given.get(axis, 0_usize)?;
+    let needed = match kind {
+        ScaleFactors::None => 0,
+        ScaleFactors::Tensor => 1,
+        ScaleFactors::Vector => in_vectors,
+    };
+    ensure!(
+        count == needed,
+        "the input `{input}` holds {count} numbers; it needs 1 if `{variable}` is tensor, \
+         and {in_vectors} (batch times {axis}) if it is vector"
+    );
+    Ok(kind)
 }
 
 /// The formats of A and B, and of C and D.
@@ -151,10 +198,13 @@ fn formats(given: &OperationArguments) -> Result<[NumberFormat; 2]> {
     Ok([input, find(&output).map_or(NumberFormat::I32, |(_, format, _)| format)])
 }
 
-/// The type of a format's arrays in a file. NumPy has no `bf16`.
+/// The type of a format's arrays in a file. NumPy has neither `bf16` nor floats of 8 bits.
 fn in_file(format: NumberFormat) -> DataType {
+    if format.element().is_exotic() { Element::F32.into() } else { on_device(format) }
+}
+
+fn on_device(format: NumberFormat) -> DataType {
     match format {
-        NumberFormat::BF16 => Element::F32.into(),
         NumberFormat::I8x4 => DataType::Vector(Element::I8, 4, Language::OpenCl),
         _ if format.is_complex() => DataType::Complex(format.element()),
         _ => format.element().into(),

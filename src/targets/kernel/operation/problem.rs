@@ -17,10 +17,6 @@ use crate::results::Metrics;
 use crate::sweep::{Check, Data, ProblemOf, TIMEOUT};
 use crate::targets::kernel::model::{ScriptInput, Work, WorkBuffer};
 
-/// An operation's tolerance follows from its largest inputs, which may be outliers. So its absolute
-/// part is also limited to this share of the largest element of the answer.
-const MOST_ERROR_SHARE: f64 = 1.0 / 1024.0;
-
 /// One problem of an operation, with its data.
 pub struct OperationProblem {
     pub operation: Arc<dyn Operation>,
@@ -69,7 +65,7 @@ impl OperationProblem {
         let rule = Expectation::new(
             &instance.output().name,
             tolerance,
-            Scaling::Lowered(MOST_ERROR_SHARE),
+            Scaling::Lowered(instance.operation.most_error_share()),
         );
         instance.checks = vec![Check { rule, reference: instance.reference(1) }];
         Ok(instance)

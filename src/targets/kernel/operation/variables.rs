@@ -35,6 +35,9 @@ impl OperationName {
                 "transpose_b",
                 "conjugate_a",
                 "conjugate_b",
+                "scaling_a",
+                "scaling_b",
+                "fast_sums",
             ],
             Self::Softmax => &[],
             Self::Dilate => &["shape", "size"],
@@ -52,7 +55,7 @@ impl OperationName {
 
     pub fn inputs(self) -> &'static [&'static str] {
         match self {
-            Self::Gemm => &["a", "b", "c"],
+            Self::Gemm => &["a", "b", "c", "scale_a", "scale_b"],
             Self::Softmax => &["x"],
             Self::Dilate => &["image"],
         }
@@ -100,9 +103,9 @@ impl OperationName {
         work: &Work,
         open: &OpenVariables,
     ) -> Option<LaunchPlan> {
-        // Row-major `A B` is column-major `B A`. Without a `beta`, the kernel never reads C.
-        let callers =
-            [("a", "b"), ("b", "a"), ("c", if vars.contains_key("beta") { "c" } else { "d" })];
+        // Without a `beta`, the kernel never reads C.
+        let addend = ("c", if vars.contains_key("beta") { "c" } else { "d" });
+        let callers = [&gemm::USERS_NAMES[..], &[addend]].concat();
         let (scope, no_inputs) = (Scope::default().with(&vars), InputArrays::new());
         let given = &mut OperationArguments::new(&mut vars, &no_inputs);
         traced_plan(work, device, &callers, |plan| {

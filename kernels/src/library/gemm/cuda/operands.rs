@@ -75,6 +75,8 @@ impl Matrix {
 pub(super) struct Operands<'a, S: Extent = usize> {
     pub gemm: &'a Gemm<S>,
     pub device: &'a Device,
+    /// The problem's factors that are the kernel's A and B, as 0 for A and 1 for B.
+    pub order: [usize; 2],
     /// The kernel's M and N.
     pub sides: [S; 2],
     /// A and B as they are given, and whether the lines of each run along K.
@@ -102,6 +104,7 @@ impl<'a, S: Extent> Operands<'a, S> {
         Self {
             gemm,
             device,
+            order: [0, 1],
             sides: [m, n],
             factors: [
                 Matrix::new(gemm, "a", input, shape(m, given_along_k[0]), gemm.a),
@@ -125,6 +128,7 @@ impl<'a, S: Extent> Operands<'a, S> {
     /// kernel transposes its results back.
     pub fn swapped_if(mut self, swap: bool) -> Self {
         if swap {
+            self.order.reverse();
             self.sides.reverse();
             self.factors.reverse();
             self.given_along_k.reverse();
@@ -139,7 +143,7 @@ impl<'a, S: Extent> Operands<'a, S> {
 
     /// Whether a factor is transposed first, since tensor cores read 8-bit numbers only along K.
     pub fn must_turn(&self, factor: usize) -> bool {
-        self.gemm.input == Element::I8 && !self.given_along_k[factor]
+        self.gemm.input.size() == 1 && !self.given_along_k[factor]
     }
 
     /// Whether a factor's lines run along K by the time that the main kernel reads it.

@@ -3,7 +3,7 @@
 use super::operands::{LINE_BYTES, Matrix, Operands};
 use super::variant::Variant;
 use crate::library::extent::Extent;
-use crate::library::gemm::problem::Gemm;
+use crate::library::gemm::problem::{Gemm, SCALES, ScaleFactors};
 use crate::library::operation::{Params, Plan};
 use crate::library::parameters::{buffer, define, int, launch, long, reserve};
 use crate::model::data_type::DataType;
@@ -62,14 +62,23 @@ pub(crate) fn plan<S: Extent>(
         [gemm.alpha, gemm.beta].map(|factor| ArgumentTerms::Number(gemm.real(), factor.into())),
     );
     arguments.extend(factors.iter().chain([c, d]).flat_map(matrix));
-    arguments.extend([buffer("partials"), buffer("arrivals")].into_iter().chain(maps));
+    arguments.extend([buffer("partials"), buffer("arrivals")]);
+    let scaled = operands.order.into_iter().filter(|own| gemm.scaling[*own] != ScaleFactors::None);
+    arguments.extend(scaled.map(|factor| buffer(SCALES[factor])).chain(maps));
     arguments.push(ArgumentTerms::Local(variant.shared_bytes().into()));
     plan.launches.push(launch("gemm", blocks, variant.threads(), arguments)?);
-    Ok(plan)
+    Ok(plan.starting_early(operands.is_hopper))
 }
 
 fn defines(operands: &Operands<impl Extent>, variant: &Variant) -> Vec<(String, String)> {
-    let types = [("INPUT", operands.gemm.input), ("OUTPUT", operands.gemm.output)];
+    let Gemm { input, output, scaling, fast_sums, .. } = *operands.gemm;
+    let [of_a, of_b] = operands.order.map(|factor| format!("{:?}", scaling[factor]));
+    let kinds = [
+        ("INPUT", input.to_string()),
+        ("OUTPUT", output.to_string()),
+        ("SCALING_A", of_a),
+        ("SCALING_B", of_b),
+    ];
     let flags = [
         ("TRANSPOSE_A", operands.along_k(0)),
         ("TRANSPOSE_B", !operands.along_k(1)),
@@ -78,10 +87,11 @@ fn defines(operands: &Operands<impl Extent>, variant: &Variant) -> Vec<(String, 
         ("ALIGNED_B", variant.reads_aligned(operands, 1)),
         ("ALIGNED_D", operands.d.is_aligned()),
         ("ADD_C", operands.gemm.beta != 0.0.into()),
+        ("FAST_SUMS", fast_sums),
         ("HOPPER", operands.is_hopper),
     ];
-    let types = types.map(|(name, element)| define(name, element.to_string().to_uppercase()));
-    [&types[..], &flags.map(|(name, is_set)| define(name, u8::from(is_set))), &variant.defines()]
+    let kinds = kinds.map(|(name, kind)| define(name, kind.to_uppercase()));
+    [&kinds[..], &flags.map(|(name, is_set)| define(name, u8::from(is_set))), &variant.defines()]
         .concat()
 }
 

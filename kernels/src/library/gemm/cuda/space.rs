@@ -14,9 +14,7 @@ use crate::model::device::Device;
 
 /// The layouts in the space, and those of them that a search starts with.
 const LAYOUTS: usize = 48;
-const STARTING_LAYOUTS: usize = 18;
-/// Streaming pays in a cold cache and can cost in a warm one, so this many layouts start both ways.
-const STARTING_TWICE: usize = 6;
+const STARTING_LAYOUTS: usize = 24;
 /// The blocks of a cluster along M, N and K. Only `wgmma` is fast enough to need more than two.
 const CLUSTERS: [[usize; 3]; 11] = [
     [1, 1, 1],
@@ -46,9 +44,6 @@ pub(crate) fn tuning(gemm: &Gemm, device: &Device) -> Tuning {
         let forms = forms(&given.swapped_if(layout.swap), layout);
         if rank < STARTING_LAYOUTS {
             starts.push(point(forms[0]));
-        }
-        if rank < STARTING_TWICE && (forms[0].stream_a || forms[0].stream_b) {
-            starts.push(point(Variant { stream_a: false, stream_b: false, ..forms[0] }));
         }
         points.extend(forms.into_iter().map(point));
     }
@@ -172,26 +167,10 @@ fn forms(operands: &Operands, layout: Variant) -> Vec<Variant> {
         stages: 0,
         ..own
     });
-    let all = vary(all, &streams(operands, &layout), |own, [stream_a, stream_b]| Variant {
-        stream_a,
-        stream_b,
-        ..own
-    });
     let has_bands = has_rounds && layout.tile_counts(operands)[1] > 4;
     let mappings = if has_bands { &[layout.mapping, 2, 16][..] } else { &[layout.mapping] };
     let mut all = vary(all, mappings, |own, mapping| Variant { mapping, ..own });
     let mut seen = HashSet::new();
     all.retain(|own| own.fitted(operands).is_ok() && seen.insert(*own));
     all
-}
-
-/// The choices of which factors to stream, the most promising first. The larger factor need not
-/// stay in the cache if only one cluster reads each part of it, or if all clusters run at once.
-fn streams(operands: &Operands, layout: &Variant) -> Vec<[bool; 2]> {
-    let larger = usize::from(operands.sides[1] > operands.sides[0]);
-    let is_read_once = layout.tile_counts(operands)[1 - larger] == 1;
-    match is_read_once || layout.cluster_tiles(operands) <= layout.resident_clusters(operands) {
-        true => vec![[larger == 0, larger == 1], [true, true], [false, false]],
-        false => vec![[false, false]],
-    }
 }

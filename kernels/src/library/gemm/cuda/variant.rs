@@ -34,8 +34,6 @@ parameters!(Variant {
     stages: usize = 0, 0..=32;
     store_boxes: usize = 1, 1..=8;
     held_boxes: usize = 0, 0..=32;
-    stream_a: bool = 0, 0..=1;
-    stream_b: bool = 0, 0..=1;
     align_a: bool = 0, 0..=1;
     align_b: bool = 0, 0..=1;
 });
@@ -140,7 +138,8 @@ impl Variant {
             return None;
         }
         let fragments = if operands.uses_wgmma { 0 } else { self.tile_n / 2 };
-        (start + spare).min(255).checked_sub(sums + fragments + OTHER_REGISTERS)
+        let part = if operands.uses_wgmma && gemm.sums_in_parts() { self.tile_m / 2 } else { 0 };
+        (start + spare).min(255).checked_sub(sums + fragments + part + OTHER_REGISTERS)
     }
 
     /// The rows in a box of results, and the boxes in a warp's tile.
@@ -156,6 +155,10 @@ impl Variant {
         require!(
             device.compute_capability >= 80,
             "the CUDA form of gemm needs compute capability 8.0; drop `language`"
+        );
+        require!(
+            !gemm.has_small_floats() || device.compute_capability >= 89,
+            "floats of 8 bits need compute capability 8.9"
         );
         for (name, extent) in
             [("M", gemm.m), ("N", gemm.n), ("K", gemm.k), ("the batch", gemm.batch)]
@@ -173,7 +176,7 @@ impl Variant {
             "wgmma needs a WARPS_N of 4, 8 or 12"
         );
         let least = if uses_wgmma || gemm.input == Element::F32 { 8 } else { 16 };
-        let step = if uses_wgmma && gemm.is_narrow() { 8 } else { 32 };
+        let step = if uses_wgmma && gemm.input.is_float() { 8 } else { 32 };
         require!(
             [least, 16].contains(&self.tile_m) || self.tile_m.is_multiple_of(step),
             "TILE_M must be {least}, 16 or a multiple of {step}"
@@ -201,10 +204,6 @@ impl Variant {
             require!(
                 is_bulk || side == 8 || side.is_multiple_of(16),
                 "without bulk copies, a tile's side must be 8 or a multiple of 16"
-            );
-            require!(
-                is_bulk || ![self.stream_a, self.stream_b][factor],
-                "STREAM_A and STREAM_B need Hopper, and an aligned operand"
             );
         }
         require!(self.free_registers(operands).is_some(), "the sums do not fit in the registers");
