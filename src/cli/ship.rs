@@ -19,7 +19,7 @@ use crate::input::{Exit, refusal};
 use crate::recipe::Progress;
 use crate::ship::{Shipped, header, ship};
 
-/// Writes a target's winners as one C header, which picks a right and fast variant for any size
+/// Writes a target's winners as one C header, which picks a right and fast variant for each size
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  graphrun ship results/gemm -o shipped\n  graphrun ship results/gemm from-h100/ -o shipped"

@@ -7,12 +7,14 @@ use regex::Regex;
 
 use super::examples::shell_line;
 use super::{Block, Page};
-use crate::support::fixture::{Project, unwrapped};
+use crate::support::fixture::{CHECKOUT, Project, unwrapped};
 
 pub const PAGE: &str = "docs/tutorial.md";
 
 /// The parts of the output that depend on the driver or on times, each with its replacement.
-const MAY_DIFFER: [(&str, &str); 9] = [
+const MAY_DIFFER: [(&str, &str); 10] = [
+    // The ranges of `ship` depend on what its trials cost, but an odd size is always refused.
+    (r"(?s)on [^\n]* from 1 problem.*refused: n=359.*matmul.h: [^\n]*", "SHIPPED"),
     (r"matmul on .*", "matmul on DEVICE"),
     (r"[\d.]+ ms \[.*\] [\d.]+ GFLOP/s|in [\d.]+ s", "TIME"),
     (r"worst error [\d.e-]+\)", "worst error ERROR)"),
@@ -27,7 +29,9 @@ const MAY_DIFFER: [(&str, &str); 9] = [
 
 #[test]
 fn the_tutorial_shows_the_real_output() {
-    let project = Project::new(&[]);
+    let mut project = Project::new(&[]);
+    project.env.insert("PYTHONPATH".into(), format!("{CHECKOUT}/python"));
+    project.env.insert("PYTHONDONTWRITEBYTECODE".into(), "1".into());
     for block in Page::read(PAGE).blocks {
         let text = &block.text;
         match block.info.split(' ').collect::<Vec<_>>()[..] {
