@@ -13,6 +13,7 @@ from triton.runtime.autotuner import Heuristics
 
 from ._process import Json
 from ._triton_project import Launch, is_passed, tune
+from ._triton_source import spelling
 
 
 class Autotuner(TritonAutotuner):
@@ -71,10 +72,14 @@ class Autotuner(TritonAutotuner):
                 self.pre_hook(values, reset_only=True)
 
         launches = [launch(config) for config in configs]
+        fixed = {name: spelling(value) for name, value in given.items() if name not in passed}
+        same = (fixed, self.reset_to_zero, any(config.pre_hook for config in configs))
         with ThreadPoolExecutor() as threads:
             # Triton's first compilation in a process takes seconds, whatever it compiles.
             threads.submit(self._warm_up, args, kwargs | configs[0].all_kwargs(), passed)
-            winner, self.nodes = tune(function, passed, launches, prepare, self.tolerance)
+            winner, self.nodes = tune(
+                function, passed, launches, prepare, repr(same), self.tolerance
+            )
         self.pre_hook(given | configs[winner].all_kwargs(), reset_only=True)
         return configs[winner]
 

@@ -22,7 +22,7 @@ from ._variables import DTYPES
 
 # The copies of all calls' tensors may take this much of the disk. The oldest go first.
 MOST_BYTES = 8 << 30
-MOST_REFERENCES = 4
+MOST_ANSWERS = 4
 TYPES = {f"torch.{dtype}": name for name, dtype in DTYPES.items()} | {"torch.bool": "u8"}
 
 
@@ -45,22 +45,29 @@ def tune(
     arguments: Mapping[str, Any],
     launches: Sequence[Launch],
     prepare: Callable[[dict[str, Any]], None],
+    circumstances: str,
     tolerance: Mapping[str, float],
 ) -> tuple[int, Json]:
     """Returns the winner's position, and how many nodes of each kind have run.
 
-    `arguments` are those that are passed, and `prepare` may change copies of them.
+    `arguments` are those that are passed, and `prepare` may change copies of them. The copies of
+    an earlier call are used again only if its `circumstances` were the same.
     """
     tensors = {name: value for name, value in arguments.items() if hasattr(value, "data_ptr")}
     # A tensor that is passed twice is one buffer, which is named after its longest view.
     longest = {t.data_ptr(): name for name, t in sorted(tensors.items(), key=lambda p: _span(p[1]))}
     owners = {name: longest[tensor.data_ptr()] for name, tensor in tensors.items()}
+    declared = {param.name: param.annotation_type for param in function.params}
     args = [
-        _argument(name, value)
+        _argument(name, value, declared[name])
         for name, value in arguments.items()
         if owners.get(name, name) == name
     ]
-    with _folder([function.module, function.__name__, args]) as folder:
+    constants = {name: "constexpr" for launch in launches for name in launch.constants}
+    masks = {name: "*u1" for name, tensor in tensors.items() if str(tensor.dtype) == "torch.bool"}
+    text = module_text(function, constants | masks)
+    layouts = [(tensor.shape, tensor.stride()) for tensor in tensors.values()]
+    with _folder([text, args, layouts, circumstances]) as folder:
         if not (folder / "complete").exists():
             flat = {name: _flat(tensors[name]).clone() for name in longest.values()}
             views = {name: _like(flat[owners[name]], tensor) for name, tensor in tensors.items()}
@@ -68,8 +75,7 @@ def tune(
             for name, copy in flat.items():
                 copy.view(sys.modules["torch"].uint8).cpu().numpy().tofile(folder / f"{name}.bin")
             (folder / "complete").touch()
-        constants = {name for launch in launches for name in launch.constants}
-        (folder / "kernel.py").write_text(module_text(function, constants), encoding="utf-8")
+        (folder / "kernel.py").write_text(text, encoding="utf-8")
         passed = [owners.get(name, name) for name in arguments]
         target = {
             "source": "kernel.py",
@@ -92,9 +98,8 @@ def _by_majority(
     waiting = sorted(range(len(launches)), key=lambda at: launches[at].label != last)
     failure, nodes = Error("no config can run"), Counter[str]()
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
-    for _ in range(min(MOST_REFERENCES, len(waiting))):
-        if not waiting:
-            break
+    answers = 0
+    while waiting and answers < MOST_ANSWERS:
         reference = waiting.pop(0)
         manifest = {"kernel": {ENTRY: target | {"reference": {"params": {"config": reference}}}}}
         (folder / "graphrun.json").write_text(json.dumps(manifest), encoding="utf-8")
@@ -102,6 +107,8 @@ def _by_majority(
         with warnings.catch_warnings():
             # That other program is this one, which only waits.
             warnings.filterwarnings("ignore", ".*another program had the GPU open")
+            # That is true of every input.
+            warnings.filterwarnings("ignore", "(?s).*the unchanged buffer would pass")
             outcome = _process.make(folder, arguments, quiet=True, variables={"PATH": path})
         nodes.update({kind: counts["ran"] for kind, counts in outcome.get("nodes", {}).items()})
         if not outcome["ok"]:
@@ -115,6 +122,8 @@ def _by_majority(
             for at, trial in trials.items():
                 if trial["status"] not in ("ok", "skipped"):
                     warnings.warn(f"{launches[at].label} is left out: {trial['log']}", stacklevel=2)
+            if not results["checked"]:
+                warnings.warn("on these tensors, a wrong config could pass too", stacklevel=2)
             trusted.write_text(launches[reference].label, encoding="utf-8")
             return results["best"][0]["params"]["config"], dict(nodes)
         failure = WrongAnswer(
@@ -122,7 +131,7 @@ def _by_majority(
             f"{launches[reference].label}, such as {launches[wrong[0]].label}. If that is only "
             f"rounding, give `atol` and `rtol`.\n{trials[wrong[0]]['log']}"
         )
-        waiting = [at for at in waiting if at in wrong]
+        waiting, answers = [at for at in waiting if at in wrong], answers + 1
     raise failure
 
 
@@ -140,7 +149,9 @@ def _like(flat: Any, tensor: Any) -> Any:
     return flat.view(tensor.dtype).as_strided(tensor.shape, tensor.stride())
 
 
-def _argument(name: str, value: Any) -> Json:
+def _argument(name: str, value: Any, declared: str) -> Json:
+    if declared and not declared.startswith("*"):
+        return {"name": name, "type": declared.replace("fp", "f"), "value": value}
     if isinstance(value, float):
         return {"name": name, "type": "f32", "value": value if abs(value) < 1e39 else str(value)}
     if isinstance(value, int):

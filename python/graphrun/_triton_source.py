@@ -2,7 +2,7 @@
 
 import ast
 import importlib
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
@@ -26,10 +26,10 @@ def spelling(value: Any) -> str:
     raise Error(f"graphrun cannot give Triton's compiler the constant {value!r}")
 
 
-def module_text(function: Any, constants: Collection[str]) -> str:
-    """The function is called `ENTRY` there, and these of its parameters become constants."""
+def module_text(function: Any, annotations: Mapping[str, str]) -> str:
+    """The function is called `ENTRY` there, and some of its parameters get these annotations."""
     module = _Module()
-    module.add_function(function, ENTRY, constants)
+    module.add_function(function, ENTRY, annotations)
     return "\n\n".join(["import triton\nimport triton.language as tl", *module.statements]) + "\n"
 
 
@@ -38,18 +38,25 @@ class _Module:
         self.statements: list[str] = []
         self._names: dict[int, str] = {}
 
-    def add_function(self, function: Any, name: str, constants: Collection[str] = ()) -> None:
+    def add_function(self, function: Any, name: str, annotations: Mapping[str, str]) -> None:
         (definition,) = ast.parse(function.src).body
         assert isinstance(definition, ast.FunctionDef)
         parts = list(ast.walk(definition))
         own = {part.arg for part in parts if isinstance(part, ast.arg)}
         own |= {p.id for p in parts if isinstance(p, ast.Name) and isinstance(p.ctx, ast.Store)}
-        scope = {k: value for k, value in function.get_capture_scope().items() if k not in own}
-        _Renamer(self, scope).visit(definition)
-        definition.name = name
+        outer = function.get_capture_scope()
+        inner = _Renamer(self, {known: value for known, value in outer.items() if known not in own})
+        definition.body = [inner.visit(statement) for statement in definition.body]
+        definition.name, definition.returns = name, None
+        # Triton has read the annotations, and keeps as text those that mean something to it.
+        declared = {
+            param.name: "constexpr" if param.is_constexpr else param.annotation_type
+            for param in getattr(function, "params", [])
+        }
         for parameter in definition.args.args:
-            if parameter.arg in constants:
-                parameter.annotation = ast.Name("tl.constexpr")
+            text = {**declared, **annotations}.get(parameter.arg)
+            parameter.annotation = ast.Constant(text) if text else None
+        _Renamer(self, outer).visit(definition.args)
         options = ["do_not_specialize", "do_not_specialize_on_alignment", "noinline"]
         given = {key: value for key in options if (value := getattr(function, key, None))}
         decorator = f"jit(**{given!r})" if hasattr(function, "params") else "constexpr_function"
@@ -65,7 +72,7 @@ class _Module:
         elif _is_tritons(value) and hasattr(value, "__name__"):
             self.statements.append(f"from {value.__module__} import {value.__name__} as {name}")
         elif hasattr(value, "get_capture_scope"):
-            self.add_function(value, name)
+            self.add_function(value, name, {})
         else:
             self.statements.append(f"{name} = tl.constexpr({spelling(value)})")
         return name
@@ -96,8 +103,4 @@ class _Renamer(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.AST:
         if node.id not in self.scope:
             return node
-        value = self.scope[node.id]
-        # Triton knows a constant parameter by the word `constexpr` in its annotation's text.
-        if value is importlib.import_module("triton.language").constexpr:
-            return ast.Name("tl.constexpr")
-        return ast.Name(self.module.name_of(value, node.id))
+        return ast.Name(self.module.name_of(self.scope[node.id], node.id))

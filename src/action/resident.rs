@@ -63,8 +63,11 @@ impl Runs<'_> {
             };
             if let Some(ending) = resident.ending(self.action.limit, start)? {
                 let files = outputs.map(|name| fs::read(resident.sandbox.work.join(name)).ok());
-                self.accesses = resident.accesses.lock().clone();
-                cx.run.residents.lock().push((name, resident));
+                (self.accesses, self.timed_out) =
+                    (resident.accesses.lock().clone(), ending.timed_out);
+                if !ending.timed_out {
+                    cx.run.residents.lock().push((name, resident));
+                }
                 return Ok((ending, files));
             }
             drop(busy);
@@ -122,10 +125,14 @@ impl Resident {
         Ok(self)
     }
 
-    /// Waits for the current work. Returns `None` if the process ends instead, or takes too long.
+    /// Waits for the current work. Returns `None` if the process ends instead.
     fn ending(&mut self, limit: Option<f64>, start: Instant) -> Result<Option<Ending>> {
         let limit = limit.map_or(Duration::MAX, Duration::from_secs_f64);
-        let Ok(status) = self.statuses.recv_timeout(limit) else { return Ok(None) };
+        let (status, timed_out) = match self.statuses.recv_timeout(limit) {
+            Ok(status) => (status, false),
+            Err(mpsc::RecvTimeoutError::Timeout) => (ENDED, true),
+            Err(mpsc::RecvTimeoutError::Disconnected) => return Ok(None),
+        };
         let from = std::mem::replace(&mut self.logged, self.log.stream_position()?);
         let mut bytes = vec![0; (self.logged - from) as usize];
         self.log.read_exact_at(&mut bytes, from)?;
@@ -133,7 +140,7 @@ impl Resident {
             status: ExitStatus::from_raw(i32::from(status) << 8),
             log: self.sandbox.portable(encoding::decode(&bytes).trim_end()),
             seconds: start.elapsed().as_secs_f64(),
-            timed_out: false,
+            timed_out,
         }))
     }
 }

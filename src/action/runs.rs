@@ -58,7 +58,7 @@ pub struct Runs<'a> {
     /// The files of the tree that had changed by the time that they were copied.
     altered: Vec<(String, anyhow::Error)>,
     gap: Option<Gap>,
-    timed_out: bool,
+    pub(super) timed_out: bool,
 }
 
 impl<'a> Runs<'a> {

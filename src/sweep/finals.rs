@@ -172,6 +172,8 @@ impl Sweep<'_> {
         timing.host_clock |= timer_failed;
         let (runner, params) =
             (&self.problem.variants, |tried: &SweepTrial| self.problem.params(tried.point));
+        // A baseline needs every round, for its speedup.
+        timing.drops_beaten = self.is_by_time() && !runner.has_baselines();
         let mut race = Race::default();
         if (!settled && limit.finalists > 0) || runner.has_baselines() {
             let entrants = finalists.iter().map(|ranked| params(&trials[ranked.trial]));
@@ -207,6 +209,8 @@ impl Sweep<'_> {
             order.extend(again.map(|again| (again, ranked, samples)));
         }
         order.sort_by(|(a, ..), (b, ..)| a.cost.total_cmp(&b.cost));
+        // One that has dropped out lost the rounds that it shared, whatever the machine did afterwards.
+        order.sort_by_key(|(.., samples)| samples.is_some_and(|samples| samples.cut_short));
         let (winner, as_tried, samples) =
             order.first().ok_or_else(|| anyhow!("the finalists gave no samples"))?;
         let Delivery { files, is_checked, unchecked, kernel, work } =

@@ -78,5 +78,6 @@ pub enum FailurePolicy {
 /// Adds the numbers of warm-ups and of samples to a key.
 pub fn with_counts(key: Key, timing: &Timing) -> Key {
     let text = |count: Option<u32>| count.map_or("adaptive".into(), |count| count.to_string());
-    key.text("warm-ups", text(timing.warmup)).text("repeats", text(timing.repeats))
+    let key = key.text("warm-ups", text(timing.warmup)).text("repeats", text(timing.repeats));
+    key.text("the beaten drop out", timing.drops_beaten)
 }

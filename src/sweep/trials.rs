@@ -34,6 +34,11 @@ impl Sweep<'_> {
         !self.problem.space.params().is_empty()
     }
 
+    /// Whether the shortest time wins.
+    pub fn is_by_time(&self) -> bool {
+        self.settings.objective.name == TIME_MS && self.settings.objective.goal == Goal::Min
+    }
+
     /// The objective as a number that the search minimises.
     pub fn cost(&self, params: &Values, measurements: &Measurements) -> Result<f64> {
         let objective = &self.settings.objective;
@@ -115,9 +120,7 @@ impl Sweep<'_> {
         let SweptProblem { sweep, values, variants, .. } = self.problem;
         let trial = Trial::new(sweep.clone(), params.clone(), values.clone());
         let mut evaluated = SweepTrial { point, trial, deadline, ..SweepTrial::default() };
-        let objective = &self.settings.objective;
-        let is_by_time = objective.name == TIME_MS && objective.goal == Goal::Min;
-        let best_ms = &|| self.fastest_ms.lock().filter(|_| is_by_time);
+        let best_ms = &|| self.fastest_ms.lock().filter(|_| self.is_by_time());
         let fault = catch_fault(run(&mut evaluated, best_ms))?.err();
         let SweepTrial { trial, measurements, .. } = &mut evaluated;
         match (fault, measurements.get(TIME_MS)) {

@@ -58,15 +58,16 @@ pub struct Timing {
     pub host_clock: bool,
     /// Whether to overwrite the device's cache before each sample. See [`Timing::is_cold`].
     pub flush_cache: Option<bool>,
-    /// Whether a race is between finalists. Those that are beaten drop out, and after a cold race each
-    /// gets its time with a warm cache.
+    /// Whether a race is between finalists. After a cold race, each gets its time with a warm cache.
     pub is_final: bool,
+    /// Whether a job that is beaten drops out of a race.
+    pub drops_beaten: bool,
 }
 
 impl Default for Timing {
     fn default() -> Self {
-        let (warmup, repeats, host_clock, flush_cache, is_final) = Default::default();
-        Self { warmup, repeats, enqueues: 1, host_clock, flush_cache, is_final }
+        let (warmup, repeats, host_clock, flush_cache, is_final, drops_beaten) = Default::default();
+        Self { warmup, repeats, enqueues: 1, host_clock, flush_cache, is_final, drops_beaten }
     }
 }
 

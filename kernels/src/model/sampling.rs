@@ -98,8 +98,8 @@ pub fn trial<E>(
     }
 }
 
-/// Times several jobs in turn, so that slowly changing noise affects all of them alike. In a final,
-/// a job that is beaten drops out.
+/// Times several jobs in turn, so that slowly changing noise affects all of them alike. A job that
+/// drops out is marked as cut short.
 pub fn race<E>(jobs: usize, timing: &Timing, sample: &mut Sample<E>) -> Result<Vec<Samples>, E> {
     let mut all = vec![Samples::default(); jobs];
     let (mut spent, mut order) = (0.0, Vec::from_iter(0..jobs));
@@ -119,9 +119,13 @@ pub fn race<E>(jobs: usize, timing: &Timing, sample: &mut Sample<E>) -> Result<V
         let mean_ms =
             spent / all.iter().map(|samples| samples.times_ms.len()).sum::<usize>() as f64;
         let least = if mean_ms < LONG_MS { RACE_ROUNDS.0 } else { LONG_RACE_ROUNDS };
-        if timing.is_final && round + 1 >= least {
-            let best_ms = all.iter().filter_map(Samples::median).fold(f64::INFINITY, f64::min);
-            order.retain(|job| !is_beaten(&all[*job].times_ms, best_ms));
+        if timing.drops_beaten && round + 1 >= least {
+            let medians = order.iter().filter_map(|job| all[*job].median());
+            let best_ms = medians.fold(f64::INFINITY, f64::min);
+            order
+                .iter()
+                .for_each(|job| all[*job].cut_short = is_beaten(&all[*job].times_ms, best_ms));
+            order.retain(|job| !all[*job].cut_short);
         }
         let steady =
             round + 1 >= 2 * least && order.iter().all(|job| is_steady(&all[*job].times_ms));
@@ -202,7 +206,7 @@ mod tests {
 
     #[test]
     fn a_beaten_finalist_drops_out_but_a_close_one_does_not() {
-        let timing = Timing { repeats: Some(32), is_final: true, ..Timing::default() };
+        let timing = Timing { repeats: Some(32), drops_beaten: true, ..Timing::default() };
         let all = race::<()>(3, &timing, &mut |job| Ok([1.0, 1.05, 1.2][job])).unwrap();
         assert_eq!(Vec::from_iter(all.iter().map(|samples| samples.times_ms.len())), [32, 32, 9]);
     }

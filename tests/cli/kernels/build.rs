@@ -145,6 +145,14 @@ fn a_triton_function_compiles_again_only_if_it_or_what_it_uses_has_changed() {
     assert_eq!(build(0).ran("build"), 0);
     project.edit("matmul.py", "tl.arange(0, size)", "tl.arange(0, size) + 0 * start");
     assert_eq!(build(0).ran("build"), 1);
+    project.edit("matmul.py", "import triton\n", "import triton\nNAMES = {'dot': 1}\n");
+    project.edit(
+        "matmul.py",
+        "@triton.jit\ndef matmul(",
+        "del NAMES['dot']\n@triton.jit(debug=NAMES['dot'])\ndef matmul(",
+    );
+    build(1).says("KeyError");
+    project.edit("matmul.py", "(debug=NAMES['dot'])", "");
     project.edit("matmul.py", "tl.dot(", "tl.dots(");
     build(1).says("dots");
     project.edit("graphrun.toml", "grid =", "local = [32, 1]\ngrid =");
@@ -165,7 +173,10 @@ fn one_triton_process_serves_several_variants_and_a_pack_hides_no_edit_to_a_modu
     let two = "--arch sm_90a --set BLOCK_M=64 --set BLOCK_N=64 --set BLOCK_K=32 --set num_warps=4";
     let built = project.run(&format!("build --json -j1 {two}")).exits(0).json();
     assert_eq!(each(&built, "status"), json!(["ok", "ok"]));
-    assert_eq!(each(&built, "log").to_string().matches("started").count(), 1);
+    let logs = each(&built, "log");
+    assert!(logs[0] == logs[1] && logs[0].to_string().contains("started"), "{logs}");
+    project.edit("parts/start.py", "ZERO =", "# A comment.\nZERO =");
+    assert_eq!(project.run(&format!("build --json {two}")).exits(0).ran("build"), 0);
     project.run(&format!("pack -o all.pack {two}")).exits(0).says("2 programs");
     project.edit("parts/start.py", "ZERO =", "NOUGHT =");
     let stale = project.run(&format!("build --pack all.pack {two}"));

@@ -69,8 +69,13 @@ pub(super) fn time_race<S: Session>(
     if timing.is_final && timing.is_cold(device.session.device()) {
         let round_ms: f64 = timed.iter().flat_map(|timed| timed.measurements.get(TIME_MS)).sum();
         let repeats = Some(if round_ms > LONG_ROUND_MS { 1 } else { WARM_ROUNDS });
-        let warm =
-            race(&Timing { flush_cache: Some(false), warmup: None, repeats, ..timing.clone() })?;
+        let warm = race(&Timing {
+            flush_cache: Some(false),
+            drops_beaten: false,
+            warmup: None,
+            repeats,
+            ..timing.clone()
+        })?;
         for (timed, warm) in timed.iter_mut().zip(warm) {
             timed
                 .measurements

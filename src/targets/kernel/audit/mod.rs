@@ -93,12 +93,7 @@ impl KernelRunner<'_> {
             let has_decoy = !is_bundled && !runnable.job.is_large() && decoy(work).is_some();
             probes.extend(has_decoy.then_some(Probe::AfterOtherData));
             probes.extend([Poison::High, Poison::Low, Poison::Zero].map(Probe::Poison));
-            for name in &work.maybe_only_written {
-                probes.extend(
-                    (!self.stays_as_it_is(work, name)?)
-                        .then(|| Probe::PoisonedOutput(name.clone())),
-                );
-            }
+            probes.extend(work.maybe_only_written.iter().cloned().map(Probe::PoisonedOutput));
             probes.extend(self.draws(&params, &runnable)?.iter().cloned().map(Probe::Data));
         }
         // A sanitizer would spend far longer on a large job's buffers than it gets for the kernel.
@@ -111,14 +106,6 @@ impl KernelRunner<'_> {
             probes.push(Probe::Sanitizer);
         }
         Ok(probes)
-    }
-
-    /// Whether the right answer for an output is its first content, so that it is really an input.
-    fn stays_as_it_is(&self, work: &Work, name: &str) -> Result<bool> {
-        let check = work.checks.iter().find(|check| check.rule.buffer == name);
-        let input = work.inputs().into_iter().find(|input| input.name == name);
-        let Some((check, input)) = check.zip(input) else { return Ok(false) };
-        Ok(input.data.load(self.cx)?.bytes == check.reference.load(self.cx)?.bytes)
     }
 
     pub(super) fn try_probe(&self, params: Values, probe: &Probe) -> Result<Finding> {

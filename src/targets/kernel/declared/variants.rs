@@ -242,7 +242,11 @@ impl DeclaredVariants {
         let mut work = Work { script_inputs, ..sequence.finish(common.sweep.timeout)? };
         // A tensor from a running program may hold an earlier answer, which would hide unwritten elements.
         if work.programs.iter().any(Program::is_triton) {
-            let updated = work.outputs().filter(|slot| slot.data.is_some());
+            // Integers may be indices or counts, in whose place poison would crash or hang the kernel.
+            let is_float = |slot: &WorkBuffer| {
+                slot.buffer.element.as_number().is_some_and(|element| element.is_float())
+            };
+            let updated = work.outputs().filter(|slot| slot.data.is_some() && is_float(slot));
             work.maybe_only_written = updated.map(|slot| slot.buffer.name.clone()).collect();
         }
         Ok(work)

@@ -8,6 +8,7 @@ use graphrun_kernels::{
     Compilation, Compiled, Device, Language, NvccRun, Program, USE_NVCC, build_node,
 };
 
+use super::external::CompileLimit;
 use super::same_code::{self, Build};
 use super::{nvcc, triton};
 use crate::input::refusal;
@@ -15,7 +16,6 @@ use crate::recipe::{Context, SideRecord};
 
 /// Goes before the compiler in the name of its action. Such an outcome is stored again as a build.
 pub const EXTERNAL: &str = " by ";
-const MOST_SECONDS: f64 = 600.0;
 
 /// A program that is to be compiled, under its name in messages.
 #[derive(Clone, Copy)]
@@ -42,9 +42,12 @@ impl Wanted<'_> {
             return self.keep(&own, (compiled.binary, Compilation(Ok(compiled))));
         }
         let by = |compiler| format!("{name}{EXTERNAL}{compiler}");
-        let seconds = lease.compile_seconds.unwrap_or(MOST_SECONDS).min(MOST_SECONDS);
+
         if program.is_triton() {
-            return self.keep(&own, triton::build(cx, (&by("Triton"), seconds), program, device)?);
+            return self.keep(
+                &own,
+                triton::build(cx, (&by("Triton"), CompileLimit::of(lease)), program, device)?,
+            );
         }
         packs.map(|packs| packs.unpack(cx.store(), &own, program)).transpose()?;
         let for_any_card = device.architecture().map(|any| build_node("", program, &any).digest());
@@ -66,7 +69,10 @@ impl Wanted<'_> {
         }
         let found = nvcc::find(cx)?
             .ok_or_else(|| refusal(format!("nvcc is not found; {}", nvcc::HOW_TO_INSTALL)))?;
-        self.keep(&own, nvcc::build(cx, found, (&by("nvcc"), seconds), program, device)?)
+        self.keep(
+            &own,
+            nvcc::build(cx, found, (&by("nvcc"), CompileLimit::of(lease)), program, device)?,
+        )
     }
 
     /// Returns `None` if the compiler refuses something that the machine's nvcc takes.

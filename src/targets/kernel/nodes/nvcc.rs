@@ -8,7 +8,7 @@ use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind};
 use graphrun_kernels::{Compilation, Compiled, Device, NvccRun, Program};
 
-use super::external::too_slow;
+use super::external::CompileLimit;
 use crate::action::{Action, Tree};
 use crate::input::name_to_text;
 use crate::recipe::Context;
@@ -30,7 +30,7 @@ pub fn find(cx: &Context) -> Result<Option<PathBuf>> {
 pub fn build(
     cx: &Context,
     nvcc: PathBuf,
-    (name, seconds): (&str, f64),
+    (name, limit): (&str, CompileLimit),
     program: &Program,
     device: &Device,
 ) -> Result<(Digest, Compilation)> {
@@ -43,11 +43,11 @@ pub fn build(
     let mut action =
         Action::new(&cx.files, Key::new(Kind::Build, "nvcc 1"), words, Default::default(), tree)?;
     action.name = name.into();
-    (action.counts_unread_files, action.limit) = (true, Some(seconds));
+    (action.counts_unread_files, action.limit) = (true, Some(limit.seconds));
     action.demand(cx, |runs| {
         let ending = runs.run().context("nvcc did not run")?;
         if ending.timed_out {
-            return Ok(too_slow(seconds));
+            return limit.passed();
         }
         let read = |name: &str| anyhow::Ok(fs::read(runs.path(name)?)?);
         let [cubin, ptx] = NvccRun::OUTPUTS.map(read);

@@ -4,7 +4,6 @@ Starting Triton takes seconds, so the process then waits for further requests.
 """
 
 import ast
-import functools
 import importlib.util
 import json
 import os
@@ -53,9 +52,11 @@ def literal(text: str) -> Any:
     return eval(text, known) if names <= known.keys() and text not in known else text
 
 
-@functools.cache
 def load(entry: str) -> Any:
-    sys.path.insert(0, os.getcwd())
+    # Triton remembers things in a function, so each variant gets the user's modules afresh.
+    for name, known in list(sys.modules.items()):
+        if name != "__main__" and str(vars(known).get("__file__")).startswith(os.getcwd()):
+            del sys.modules[name]
     # The file may be part of a package, and import its neighbours as `.name`.
     sys.modules["folder"] = package = types.ModuleType("folder")
     package.__path__ = [os.getcwd()]
@@ -80,6 +81,11 @@ def source(function: Any, arguments: list[str], values: dict[str, Any]) -> Any:
     for position, parameter in enumerate(function.params):
         name = parameter.name
         kind, _, hint = given.get(name, "constexpr").partition(":")
+        declared = parameter.annotation_type
+        if (kind, declared) == ("*u8", "*u1"):
+            kind = declared
+        if declared.replace("*k", "*") not in ("", kind) and kind not in ("null", "constexpr"):
+            sys.exit(f"error: `{name}` is annotated as {declared}, but `args` gives {kind}")
         hint = "" if parameter.do_not_specialize else hint
         if parameter.is_constexpr:
             if name not in values and not parameter.has_default:
@@ -139,6 +145,7 @@ def main() -> None:
     warnings.filterwarnings("ignore", module=r"triton\.knobs")
     # Triton would hash all its libraries for a cache that is thrown away here.
     triton.runtime.cache.triton_key = lambda: triton.__version__
+    sys.path.insert(0, os.getcwd())
     if not os.path.exists(".done"):
         sys.exit(answer())
     with open(".done", "wb", 0) as done, open(".more", "rb", 0) as more:

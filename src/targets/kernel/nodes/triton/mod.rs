@@ -1,6 +1,7 @@
 //! Compiles a Triton function with the user's own Triton, in traced actions. The CUDA back end then
 //! launches the machine code like any other.
 
+use std::collections::BTreeMap;
 use std::fs;
 
 use anyhow::{Context as _, Result, ensure};
@@ -8,7 +9,7 @@ use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Plain};
 use graphrun_kernels::{Compilation, Compiled, Device, Fault, Program, Status, triton};
 
-use super::external::too_slow;
+use super::external::CompileLimit;
 use crate::action::{Action, Origin, REQUEST, Tree};
 use crate::input::refusal;
 use crate::recipe::Context;
@@ -18,10 +19,13 @@ const KERNEL: &str = ".kernel.py";
 /// The status with which `compile.py` blames the installation.
 const UNUSABLE: i32 = 3;
 
+/// Python files without comments, by their paths.
+type Modules = BTreeMap<String, Vec<u8>>;
+
 /// Returns the digest of the action's node, and its outcome.
 pub fn build(
     cx: &Context,
-    (name, seconds): (&str, f64),
+    (name, limit): (&str, CompileLimit),
     program: &Program,
     device: &Device,
 ) -> Result<(Digest, Compilation)> {
@@ -31,24 +35,24 @@ pub fn build(
         has_python,
         refusal("a Triton kernel needs `python3` on the PATH, with Triton installed")
     );
-    let (run, text) = match extract(cx, program)? {
+    let (run, mut modules) = match extract(cx, program)? {
         (run, Err(log)) => return Ok((run, Compilation(Err(Fault::new(Status::Compile, log))))),
-        (run, Ok(text)) => (run, text),
+        (run, Ok(modules)) => (run, modules),
     };
     let mut tree = Tree::default();
-    tree.add_bytes(KERNEL.into(), text.into(), false);
+    tree.add_bytes(KERNEL.into(), modules.remove(KERNEL).unwrap_or_default(), false);
     tree.add_bytes(REQUEST.into(), triton::request(program, device).into(), false);
     let mut action =
         python(cx, Key::new(Kind::Build, "triton 2"), include_bytes!("compile.py"), &[], tree)?;
     // A module counts only through the trace, so one that the function does not need can change.
-    for (path, text) in program.source.python_modules() {
-        action.tree.add_bytes(path.clone(), text.into(), false);
+    for (path, text) in modules {
+        action.tree.add_bytes(path, text, false);
     }
-    (action.name, action.after, action.limit) = (name.into(), vec![run], Some(seconds));
+    (action.name, action.after, action.limit) = (name.into(), vec![run], Some(limit.seconds));
     action.demand(cx, |runs| {
         let (ending, outputs) = runs.run_resident(["kernel.cubin", "kernel.ptx", "launch.json"])?;
         if ending.timed_out {
-            return Ok(too_slow(seconds));
+            return limit.passed();
         }
         ensure!(ending.status.code() != Some(UNUSABLE), refusal(&ending.log));
         if !ending.status.success() {
@@ -63,14 +67,17 @@ pub fn build(
     })
 }
 
-/// The text of the program's function with all that it uses, or why there is none.
-fn extract(cx: &Context, program: &Program) -> Result<(Digest, Result<String, String>)> {
+/// The program's function with all that it uses, and its modules, or why there is no such function.
+fn extract(cx: &Context, program: &Program) -> Result<(Digest, Result<Modules, String>)> {
     let (mut tree, (path, entry)) =
         (Tree::default(), (&program.source.files()[0].0, &program.entries[0]));
     tree.add_bytes(".source.py".into(), program.source.python_text().into(), false);
+    for (path, text) in program.source.python_modules() {
+        tree.add_bytes(format!(".modules/{path}"), text.into(), false);
+    }
     let mut action = python(
         cx,
-        Key::new(Kind::Post, "triton function 1"),
+        Key::new(Kind::Post, "triton function 2"),
         include_bytes!("extract.py"),
         &[path, entry],
         tree,
@@ -79,7 +86,10 @@ fn extract(cx: &Context, program: &Program) -> Result<(Digest, Result<String, St
     let (run, Plain(text)) = action.demand(cx, |runs| {
         let ending = runs.run().context("Python did not run")?;
         Ok(Plain(if ending.status.success() {
-            Ok(fs::read_to_string(runs.path(KERNEL)?)?)
+            let paths = program.source.python_modules().map(|(path, _)| &**path).chain([KERNEL]);
+            let read =
+                |path: &str| Ok((path.into(), fs::read(runs.path(&format!(".bare/{path}"))?)?));
+            Ok(paths.map(read).collect::<Result<Modules>>()?)
         } else {
             Err(ending.log)
         }))
