@@ -13,7 +13,7 @@ use graphrun_cache::{Digest, Store};
 use serde::Deserialize;
 
 use crate::input::paths::{RESULTS, STATE, results_of};
-use crate::input::{encoding, on_disk, options, pattern};
+use crate::input::{Choices, CkOptions, encoding, on_disk, options, pattern};
 use crate::make::MakeRequest;
 use crate::results::Results;
 use crate::results::provenance::Provenance;
@@ -178,10 +178,16 @@ fn make_in(
     for pack in &choices.pack {
         words.extend(["--pack".into(), std::path::absolute(pack)?.into()]);
     }
-    words.extend(["--".into()].into_iter().chain(goals.file.clone().map(OsString::from)));
+    let file = || ["--".into()].into_iter().chain(goals.file.clone().map(OsString::from));
+    words.extend(file());
     if !goals.targets.is_empty() {
+        // `list` refuses the options that do not decide which targets there are.
+        let Choices { set, reference, ck: CkOptions { command, with, .. }, .. } = choices.clone();
+        let ck = CkOptions { command, with, ..CkOptions::default() };
+        let naming = Choices { set, reference, ck, ..Choices::default() };
+        let naming = Vec::from_iter(options(&naming).into_iter().map(OsString::from).chain(file()));
         let known = Vec::from_iter(
-            targets_of(&["list"], &words, project, store)?.into_iter().map(|target| target.name),
+            targets_of(&["list"], &naming, project, store)?.into_iter().map(|target| target.name),
         );
         let is_wanted = |name: &&String| {
             goals.targets.iter().any(|goal| {

@@ -105,7 +105,8 @@ fn after_a_typo_the_sweep_is_said_to_be_stored_and_returns_with_the_fix() {
     };
     let kernel = project.read("k.cl");
     save(kernel.replace("int i", "it i"));
-    watching.says("undo the changes to k.cl and run: graphrun make results/k");
+    let said = unwrapped(&watching.says("graphrun make results/k"));
+    assert!(said.contains("undo the changes to k.cl and run: graphrun make results/k"), "{said}");
     save(kernel);
     watching.says("0 nodes ran");
     assert_eq!(results(&project), swept);

@@ -79,8 +79,8 @@ fn arrays_of_structs() {
 fn calls_from_python() {
     let request = json!({
         "python_call": "socket", "name": "k", "language": "opencl", "problem": {"x": 8},
-        "names": ["A", "B"], "points": [[1, "x"], [2, "y"]], "options": ["-DN=1"], "include": [],
-        "args": [{"name": "x", "kind": {"local": 4}, "is_output": false}], "tolerance": [0.1, 0.1],
+        "space": {"params": [["A", [1, 2]], ["B", ["x", "y"]]], "constraints": ["A > 0"], "has_tests": false},
+        "options": ["-DN=1"], "include": [], "fraction": 1.0, "starts": [[1, "x"]], "observed": [], "measures_energy": false,
         "iterations": 7, "strategy": "random", "trials": 2, "seconds": 1.5, "seed": 0,
         "objective": {"name": "time_ms", "goal": "min"}, "publishes": false, "audit": false,
     });
