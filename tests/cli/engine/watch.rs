@@ -5,6 +5,7 @@ use std::process::Child;
 
 use crate::kernels::registry::{answer, target};
 use crate::support::fixture::Project;
+use crate::support::fixture::unwrapped;
 use crate::support::pipeline::{processes_in, results, wait_until};
 use crate::support::samples::{add_parts, sweep, toggle_text};
 
