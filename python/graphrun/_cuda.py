@@ -179,7 +179,7 @@ class Cuda(Driver):
             for items, side in zip([*command["global"], 1, 1], config.block, strict=False)
         ]
         listed = _attributes(command)
-        attributes = (c_uint * 36)(*(word for words in listed for word in words))
+        attributes = (c_uint * (18 * len(listed)))(*(word for words in listed for word in words))
         config.attributes, config.attribute_count = addressof(attributes), len(listed)
         # A card without clusters refuses this, and needs none.
         _api().cuFuncSetAttribute(kernel, _ALLOW_LARGE_CLUSTERS, 1)

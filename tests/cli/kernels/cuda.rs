@@ -24,14 +24,15 @@ pub fn twice(modes: &str) -> Project {
 }
 
 #[test]
-fn bad_variants_are_classified_and_a_rerun_opens_no_driver() {
+fn bad_variants_are_classified_and_a_rerun_starts_no_worker() {
     let Some(project) = twice("[1, 9, 2, 0]").on_gpu_or_stand_in() else { return };
     project.make("").says("winner: MODE=0").says("k.cu(14)");
     assert_eq!(project.statuses("k"), ["wrong", "compile", "bounds", "ok"]);
     let mut rerun = project.command("make --json");
     let outcome =
         crate::support::fixture::Outcome::from(rerun.env("LD_DEBUG", "files").output().unwrap());
-    assert!(!outcome.executed("").stderr.contains("libcuda"));
+    // The rerun reads a card's power limit, for which NVIDIA's library may load the driver.
+    assert!(!outcome.executed("").stderr.contains("libnvrtc"));
     project.run("verify").exits(0);
     project.edit(MANIFEST, "value = 2", "value = 3");
     assert_eq!(project.run("make --json").exits(1).says("2 wrong").ran("build"), 0);
@@ -86,6 +87,19 @@ fn a_pack_saves_the_builds() {
     std::fs::remove_dir_all(project.store()).unwrap();
     assert_eq!(project.make("--pack k.pack").ran("build"), 0);
     project.run("devices").exits(0).says("CUDA");
+}
+
+#[test]
+fn a_sanitizer_that_cannot_start_costs_neither_the_target_nor_a_build() {
+    let Some(mut project) = twice("[0]").on_stand_in() else { return };
+    project.edit(MANIFEST, "reference =", "# reference =");
+    project.write("bin/compute-sanitizer", "#!/bin/sh\nexit 255\n");
+    let executable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+    std::fs::set_permissions(project.path("bin/compute-sanitizer"), executable).unwrap();
+    let path = format!("{}:{}", project.path("bin").display(), std::env::var("PATH").unwrap());
+    project.env.insert("PATH".into(), path);
+    assert_eq!(project.make("").says("under compute-sanitizer").ran("build"), 1);
+    project.run("make --sanitize").exits(2).says("compute-sanitizer cannot run here");
 }
 
 fn examples() -> [Project; 2] {

@@ -125,7 +125,12 @@ impl Simulator {
             );
         let name = format!("{} {problem} {}", self.name(), describe(&variant.params));
         let seconds = TIMEOUT_FACTOR * work.timeout;
-        cx.demand(&Node::new(name.trim(), key), || self.simulate(cx, work, coverage, seconds))
+        let mut work = work.clone();
+        if self.is_watching() {
+            let with_lines = work.programs.iter_mut().filter(|program| !program.is_triton());
+            with_lines.for_each(|program| program.options.push("-lineinfo".into()));
+        }
+        cx.demand(&Node::new(name.trim(), key), || self.simulate(cx, &work, coverage, seconds))
     }
 
     /// Runs some work under the tool, with these seconds for each launch.
@@ -136,14 +141,12 @@ impl Simulator {
         coverage: Coverage,
         seconds: f64,
     ) -> Result<Simulation> {
-        let (mut work, mut job, mut binaries) = (work.clone(), self.job(work), Vec::new());
+        let (mut job, mut binaries) = (self.job(work), Vec::new());
         // A tool that watches the real device gets binaries from the usual compiler, whichever that is.
-        if !self.device.language.features().is_simulated_to_sanitize {
-            let with_lines = work.programs.iter_mut().filter(|program| !program.is_triton());
-            with_lines.for_each(|program| program.options.push("-lineinfo".into()));
+        if self.is_watching() {
             let (lease, name) =
                 (&mut cx.pool(self.device.language)?.lease(), "for the sanitizer".into());
-            match catch_fault(Runnable::prepare(cx, &self.imitated, lease, "", name, &work))? {
+            match catch_fault(Runnable::prepare(cx, &self.imitated, lease, "", name, work))? {
                 Ok(built) => {
                     (binaries, job) =
                         (built.builds.iter().map(BuiltProgram::binary).collect(), built.job)
@@ -156,10 +159,15 @@ impl Simulator {
         // The barriers of a Triton function are its compiler's, so only its accesses are checked.
         let most = if work.programs.iter().all(Program::is_triton) { 1 } else { usize::MAX };
         let runs = self.runs(&job, coverage).into_iter().take(most);
-        let mut outcomes = runs.map(|options| self.run_tool(cx, &work, (&job, &binaries), options));
+        let mut outcomes = runs.map(|options| self.run_tool(cx, work, (&job, &binaries), options));
         outcomes
             .find(|outcome| outcome.as_ref().map_or(true, Simulation::failed))
             .unwrap_or(Ok(Simulation::default()))
+    }
+
+    /// Whether the tool watches the real device, and does not simulate one.
+    fn is_watching(&self) -> bool {
+        !self.device.language.features().is_simulated_to_sanitize
     }
 
     fn job(&self, work: &Work) -> Job {
@@ -203,13 +211,16 @@ impl Simulator {
     ) -> Result<Simulation> {
         let folder = cx.store().scratch()?;
         let path = folder.path().join("log");
-        let is_watched = !self.device.language.features().is_simulated_to_sanitize;
+        let is_watched = self.is_watching();
         options.extend([
             if is_watched { "--log-file" } else { "--log" }.into(),
             path.to_string_lossy().into_owned(),
         ]);
+        let cannot_run = |cause: &str| refusal(format!("{} cannot run here: {cause}", self.name()));
         let mut worker = Worker::start(&launcher(&self.program, &options)?)?;
-        worker.open(&self.device)?;
+        worker
+            .open(&self.device)
+            .map_err(|error| cannot_run(&anyhow::Error::from(error).to_string()))?;
         let mut first = 0;
         let mut launch = || {
             // Asking about types would launch a probe, and change the numbers of the buffers.
@@ -249,15 +260,16 @@ impl Simulator {
             ),
         };
         let fault = match (fatal, trouble) {
-            (Some(cause), _) if is_watched => {
-                return Err(refusal(format!("compute-sanitizer cannot run here: {cause}")));
-            }
+            (Some(cause), _) if is_watched => return Err(cannot_run(&cause)),
             (Some(cause), _) => {
                 Some(Fault::new(Status::Launch, format!("Oclgrind cannot simulate it: {cause}")))
             }
             (None, None) => None,
             (None, Some(DeviceError::Variant(fault))) => Some(fault),
             (None, Some(DeviceError::Crashed(log))) => Some(Fault::new(Status::Crash, log)),
+            (None, Some(trouble)) if is_watched => {
+                return Err(cannot_run(&anyhow::Error::from(trouble).to_string()));
+            }
             (None, Some(trouble)) => return Err(trouble.into()),
         };
         Ok(Simulation { findings, fault })
