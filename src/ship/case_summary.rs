@@ -76,16 +76,17 @@ impl CaseSummary {
             } else {
                 own.clone()
             };
-            let is_said = |text: &String| {
-                ranges.iter().all(|range| range.split(", ").any(|part| part == text))
+            let is_news = |condition: &&Term| {
+                !candidate.ranges.iter().all(|range| range.implies(condition, &case.open))
             };
+            let conditions = shared_conditions(candidate).filter(is_news).map(Term::to_string);
             VariantSummary {
                 name: candidate.home.problem.variants.name(&candidate.params),
                 params: candidate.params.clone(),
                 is_fallback,
                 fastest_on: own.len(),
                 loss: losses.into_iter().reduce(f64::max),
-                conditions: shared_conditions(candidate).filter(|text| !is_said(text)).collect(),
+                conditions: conditions.collect(),
                 ranges,
             }
         };
@@ -106,7 +107,7 @@ impl CaseSummary {
 }
 
 /// The conditions of all a variant's plans, without the limits that only absurd sizes reach.
-fn shared_conditions<'a>(candidate: &'a Candidate) -> impl Iterator<Item = String> + 'a {
+fn shared_conditions<'a>(candidate: &'a Candidate) -> impl Iterator<Item = &'a Term> {
     let is_limit = |condition: &Term| {
         let Term::Operation(Operator::AtMost | Operator::Less | Operator::NotEqual, sides) =
             condition
@@ -121,7 +122,7 @@ fn shared_conditions<'a>(candidate: &'a Candidate) -> impl Iterator<Item = Strin
     let is_shared = |condition: &&Term| {
         candidate.plans.iter().all(|planned| planned.plan.conditions.contains(condition))
     };
-    first.filter(is_shared).filter(move |condition| !is_limit(condition)).map(Term::to_string)
+    first.filter(is_shared).filter(move |condition| !is_limit(condition))
 }
 
 impl fmt::Display for CaseSummary {

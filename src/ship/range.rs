@@ -107,6 +107,21 @@ impl Range {
         all.filter(|condition| *condition != Term::Integer(1)).collect()
     }
 
+    /// Whether a condition is one of the range's own, or asks for a smaller multiple than they do.
+    pub fn implies(&self, condition: &Term, open: &OpenVariables) -> bool {
+        let is_weaker = |(name, bound): (&String, &Bound)| {
+            let Bound::Integers { class: Class::Remainder { modulus, remainder }, .. } = *bound
+            else {
+                return false;
+            };
+            let divisors = (2..modulus).filter(|divisor| modulus % divisor == 0);
+            divisors
+                .map(|modulus| Class::Remainder { modulus, remainder: remainder % modulus })
+                .any(|class| class.condition(open[name].clone()) == *condition)
+        };
+        self.conditions(open).contains(condition) || self.0.iter().any(is_weaker)
+    }
+
     pub fn contains(&self, values: &Values) -> bool {
         self.0.iter().all(|(name, bound)| {
             let conditions =

@@ -22,7 +22,7 @@ const POSITIONS: [i64; 14] = [4099, 1027, 258, 172, 101, 88, 64, 48, 30, 7, 3, 2
 const LEAST_PASSES: usize = 4;
 /// While one size grows, the others are at most this, if the variant allows.
 const SMALL: i64 = 32;
-/// No larger size is tried once its trial is expected to take this long.
+/// No larger size is tried once it is expected to add this much to the time of a trial.
 const MOST_SECONDS: f64 = 4.0;
 const JOINT_TRIALS: usize = 6;
 const MOST_MODULUS: i64 = 1 << 16;
@@ -65,7 +65,7 @@ pub fn widen(
     // If the variables depend on each other, as a stride does on a width, fewer of them may vary.
     for count in (1..=free.len()).rev() {
         let (range, base, passed) = (start.clone(), anchor.clone(), Vec::new());
-        let mut search = Search { subject, range, base, passed };
+        let mut search = Search { subject, range, base, passed, least_seconds: f64::INFINITY };
         free[..count].iter().try_for_each(|name| search.bound(name))?;
         free[..count].iter().try_for_each(|name| search.climb(name))?;
         search.vary_together(largest)?;
@@ -83,6 +83,8 @@ struct Search<'a> {
     base: Values,
     /// Each variable that varies, with some values that have passed.
     passed: Vec<(String, Vec<Value>)>,
+    /// The time of the quickest trial. That much, such as the start of a reference, is spent at any size.
+    least_seconds: f64,
 }
 
 impl Search<'_> {
@@ -93,7 +95,11 @@ impl Search<'_> {
     }
 
     fn try_at(&mut self, name: &str, value: impl Into<Value>) -> Result<Outcome> {
-        self.subject.try_at(&self.at(name, value))
+        let outcome = self.subject.try_at(&self.at(name, value))?;
+        if let Outcome::Right { seconds, .. } = outcome {
+            self.least_seconds = self.least_seconds.min(seconds);
+        }
+        Ok(outcome)
     }
 
     fn all_pass<T: Into<Value> + Copy>(&mut self, name: &str, values: &[T]) -> Result<bool> {
@@ -211,7 +217,8 @@ impl Search<'_> {
             // The odd addend gives each rung other remainders.
             let rung =
                 |factor: i64| class.floor(most.max(1).checked_mul(factor)? + most % 7 * 2 + 1);
-            let is_cheap = |factor: &i64| seconds * (*factor as f64).powf(growth) <= MOST_SECONDS;
+            let growing = seconds - self.least_seconds;
+            let is_cheap = |factor: &i64| growing * (*factor as f64).powf(growth) <= MOST_SECONDS;
             let mut rungs = [8, 4, 2].into_iter().filter(is_cheap).filter_map(rung);
             let fits = |rung: &i64| {
                 *rung <= i64::from(i32::MAX) && self.subject.is_affordable(&self.at(name, *rung))
@@ -313,7 +320,8 @@ mod tests {
         fn try_at(&mut self, values: &Values) -> Result<Outcome> {
             let [m, n] = sizes(values);
             if (self.is_right)(m, n) {
-                return Ok(Outcome::Right { time_ms: (m * n) as f64, seconds: 0.01 });
+                // A reference that is slow to start must not shorten a range.
+                return Ok(Outcome::Right { time_ms: (m * n) as f64, seconds: 5.0 });
             }
             self.failures.push(values.clone());
             Ok(Outcome::NotRight)
