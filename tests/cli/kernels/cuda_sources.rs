@@ -30,7 +30,10 @@ fn the_c_library_has_its_standard_names() {
     let source = r#"#include <cstdint>
         #include <cmath>
         #include <cstring>
+        #if __has_include(<cuda/std/cstdint>)
         #include <cuda/std/cstdint>
+        #endif
+        #define INT8_C(number) (number)
         struct Pair { char first; double second; };
         static_assert(offsetof(Pair, second) == 8 && CHAR_BIT == 8 && LLONG_MIN < 0, "");
         static_assert(SIZE_MAX == std::size_t(-1) && UINT_LEAST16_MAX == 65535, "");

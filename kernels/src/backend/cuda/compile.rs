@@ -85,10 +85,10 @@ impl Compiler {
             .stage(Path::new(STAGING_FOLDER))
             .context("cannot write headers for the compiler")?;
         let text = program.text()? + &signature::templates();
-        Ok(built(
-            program,
-            self.nvrtc.compile(&text, &self.options_for(program), &names_of(program))?,
-        )?)
+        let mut output =
+            self.nvrtc.compile(&text, &self.options_for(program), &names_of(program))?;
+        output.log = c_library::without_redefinitions(&output.log);
+        Ok(built(program, output)?)
     }
 }
 

@@ -14,7 +14,7 @@ use crate::input::name_to_text;
 use crate::recipe::Context;
 
 pub const HOW_TO_INSTALL: &str =
-    "put it on the PATH, set CUDA_HOME, or run: pip install nvidia-cuda-nvcc";
+    "put it on the PATH, set CUDA_HOME, or run: pip install nvidia-cuda-nvcc nvidia-cuda-cccl";
 
 pub fn find(cx: &Context) -> Result<Option<PathBuf>> {
     let path = cx.files.search_path(&Default::default())?;

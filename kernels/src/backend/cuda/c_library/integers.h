@@ -1,5 +1,5 @@
-// The types and macros of <stdint.h>, <limits.h> and <inttypes.h>. They are spelt as in CUDA's own
-// <cuda/std/cstdint>, since a program may include both, and NVRTC warns about each difference.
+// The types and macros of <stdint.h>, <limits.h> and <inttypes.h>. The types are those of CUDA's own
+// <cuda/std/cstdint>, since a program may include both.
 #define _GRAPHRUN_WIDTH(_BITS, _TYPE) \
     typedef signed _TYPE int##_BITS##_t, int_least##_BITS##_t, int_fast##_BITS##_t; \
     typedef unsigned _TYPE uint##_BITS##_t, uint_least##_BITS##_t, uint_fast##_BITS##_t; \

@@ -19,6 +19,15 @@ pub(crate) const TEXT: &str = concat!(
     "#endif\n"
 );
 
+/// A log without the warnings that a macro of these headers is defined again. `<cuda/std/cstdint>` has
+/// the same macros, and spells them differently in each release.
+pub(super) fn without_redefinitions(log: &str) -> String {
+    let origin = format!(" of {FOLDER}/");
+    let is_ours = |message: &str| message.contains("warning #47-D") && message.contains(&origin);
+    let is_advice = |message: &str| message.starts_with("Remark: The warnings can be suppressed");
+    log.split_inclusive("\n\n").filter(|message| !is_ours(message) && !is_advice(message)).collect()
+}
+
 /// Writes the headers under their names in C and in C++, and returns their folder.
 pub(super) fn write() -> io::Result<PathBuf> {
     let folder = PathBuf::from(FOLDER);
