@@ -73,3 +73,17 @@ fn an_integer_may_lie_anywhere_in_the_range_of_its_type() {
     project.write(MANIFEST, manifest("u64", "'top + 1'"));
     project.run("make").exits(2).says("cannot hold 18446744073709551616");
 }
+
+#[test]
+fn a_scalar_may_be_infinite_or_nan_and_is_shipped_so() {
+    let manifest = "[kernel.k]\nsource = 'k.cl'\nglobal = [1]\naudit = false\nargs = [
+        { name = 'y', type = 'i32', shape = [1], access = 'out' },
+        { name = 'low', type = 'f32', value = -inf },
+        { name = 'none', type = 'f32', value = nan },\n]";
+    let kernel = "kernel void k(global int *y, float low, float none) { *y = (low == -INFINITY) + 2 * isnan(none); }";
+    let project = Project::new(&[(MANIFEST, manifest), ("k.cl", kernel)]);
+    project.run("ship results/k -o shipped").exits(0);
+    assert_eq!(project.array::<i32>("results/k/y.npy"), [3]);
+    let script = "import graphrun; print(graphrun.load('shipped')())";
+    project.run_python(script).map(|outcome| outcome.says("[3]"));
+}
