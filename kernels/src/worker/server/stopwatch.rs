@@ -22,7 +22,7 @@ const SHORTEST_MS: f64 = 1e-4;
 /// which may have other programs' work to do first.
 const CPU_OVERHEAD_MS: f64 = 0.2;
 const GPU_OVERHEAD_MS: f64 = 10.0;
-/// What the events around a single launch may add to its time.
+/// What its events may add to the time of each launch outside a batch.
 const EVENTS_MS: f64 = 0.005;
 /// A throttled card rests this long before its sample is taken again, and at most so often in a
 /// trial and in a race. A job that is throttled even then cannot run faster anywhere.
@@ -171,7 +171,8 @@ impl<S: Session> Stopwatch<'_, S> {
     /// Takes one sample of a job's time, in milliseconds. The first launch shows whether the job needs a batch.
     fn sample(&mut self, job: usize) -> Result<f64, Interruption> {
         let time_ms = self.undisturbed_sample(job)?;
-        let is_hopeless = sampling::is_hopeless(time_ms - EVENTS_MS, self.best_ms);
+        let events_ms = EVENTS_MS * self.prepared.launches(job) as f64;
+        let is_hopeless = sampling::is_hopeless(time_ms - events_ms, self.best_ms);
         if self.batches.contains_key(&job)
             || is_hopeless
             || self.host_clock
