@@ -12,8 +12,8 @@ from triton.runtime.autotuner import Autotuner as TritonAutotuner
 from triton.runtime.autotuner import Heuristics
 
 from ._process import Json
-from ._triton_project import Launch, is_passed, tune
-from ._triton_source import spelling
+from ._triton_project import Launch, is_descriptor, is_passed, tensors_among, tune
+from ._triton_source import defines
 
 
 class Autotuner(TritonAutotuner):
@@ -55,14 +55,19 @@ class Autotuner(TritonAutotuner):
         tuned.update(*(layer.values for layer in layers))
         variable = [param.name for param in function.params if not param.is_constexpr]
         passed = {k: given[k] for k in variable if k not in tuned and is_passed(given.get(k))}
+        descriptors = {name: value for name, value in passed.items() if is_descriptor(value)}
 
         def launch(config: Any) -> Launch:
             values = given | config.all_kwargs()
+            # A config's hook is where scripts set the block shapes of their descriptors.
+            if descriptors and config.pre_hook:
+                config.pre_hook(values)
+            boxes = {name: [*map(int, one.block_shape)] for name, one in descriptors.items()}
             for name, rule in (pair for layer in layers for pair in layer.values.items()):
                 values[name] = rule(values)
             grid = named["grid"](values) if callable(named["grid"]) else named["grid"]
             constants = {name: value for name, value in values.items() if name not in passed}
-            return Launch(f"the config {config}", grid, constants)
+            return Launch(f"the config {config}", grid, constants, boxes)
 
         def prepare(copies: dict[str, Any]) -> None:
             for config in configs:
@@ -72,11 +77,11 @@ class Autotuner(TritonAutotuner):
                 self.pre_hook(values, reset_only=True)
 
         launches = [launch(config) for config in configs]
-        fixed = {name: spelling(value) for name, value in given.items() if name not in passed}
+        fixed = defines({name: value for name, value in given.items() if name not in passed})
         same = (fixed, self.reset_to_zero, any(config.pre_hook for config in configs))
         with ThreadPoolExecutor() as threads:
             # Triton's first compilation in a process takes seconds, whatever it compiles.
-            threads.submit(self._warm_up, args, kwargs | configs[0].all_kwargs(), passed)
+            threads.submit(self._warm_up, args, kwargs | configs[-1].all_kwargs(), passed)
             winner, self.nodes = tune(
                 function, passed, launches, prepare, repr(same), self.tolerance
             )
@@ -85,6 +90,6 @@ class Autotuner(TritonAutotuner):
 
     def _warm_up(self, args: Any, kwargs: dict[str, Any], passed: Mapping[str, Any]) -> None:
         """Has Triton compile and load a config, without a launch. A failure is the tuning's to report."""
-        tensors = [value for value in passed.values() if hasattr(value, "data_ptr")]
+        tensors = list(tensors_among(passed).values())
         with sys.modules["torch"].cuda.device_of(tensors[0]):
             self.fn.run(*args, **kwargs | {"warmup": True})[1, 1, 1]

@@ -1,8 +1,10 @@
 """Tunes one call of a Triton function as a project, whose inputs are copies of its tensors."""
 
+import copy
 import fcntl
 import hashlib
 import json
+import math
 import os
 import shutil
 import sys
@@ -17,7 +19,7 @@ from typing import Any
 from . import _process
 from ._errors import Error, WrongAnswer
 from ._process import Json
-from ._triton_source import ENTRY, module_text, spelling
+from ._triton_source import ENTRY, Changes, defines, is_function, module_text
 from ._variables import DTYPES
 
 # The copies of all calls' tensors may take this much of the disk. The oldest go first.
@@ -33,11 +35,23 @@ class Launch:
     label: str
     grid: Sequence[int]
     constants: Mapping[str, Any]
+    boxes: Mapping[str, Sequence[int]]
+    """The block shape of each tensor descriptor."""
+
+
+def is_descriptor(value: Any) -> bool:
+    return hasattr(value, "block_shape")
 
 
 def is_passed(value: Any) -> bool:
     """Whether the kernel gets a value at its launch. Any other is compiled in."""
-    return hasattr(value, "data_ptr") or type(value) in (int, float)
+    return hasattr(value, "data_ptr") or is_descriptor(value) or type(value) in (int, float)
+
+
+def tensors_among(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The tensors that are passed, by themselves or in a descriptor."""
+    inner = {k: value.base if is_descriptor(value) else value for k, value in arguments.items()}
+    return {name: value for name, value in inner.items() if hasattr(value, "data_ptr")}
 
 
 def tune(
@@ -53,40 +67,55 @@ def tune(
     `arguments` are those that are passed, and `prepare` may change copies of them. The copies of
     an earlier call are used again only if its `circumstances` were the same.
     """
-    tensors = {name: value for name, value in arguments.items() if hasattr(value, "data_ptr")}
+    tensors = tensors_among(arguments)
     # A tensor that is passed twice is one buffer, which is named after its longest view.
     longest = {t.data_ptr(): name for name, t in sorted(tensors.items(), key=lambda p: _span(p[1]))}
     owners = {name: longest[tensor.data_ptr()] for name, tensor in tensors.items()}
     declared = {param.name: param.annotation_type for param in function.params}
-    args = [
-        _argument(name, value, declared[name])
+    args = {
+        name: _argument(name, tensors.get(name, value), declared[name])
         for name, value in arguments.items()
         if owners.get(name, name) == name
-    ]
-    constants = {name: "constexpr" for launch in launches for name in launch.constants}
-    masks = {name: "*u1" for name, tensor in tensors.items() if str(tensor.dtype) == "torch.bool"}
-    text = module_text(function, constants | masks)
+    }
+    for name in launches[0].boxes:
+        _describe(name, arguments[name], args[owners[name]])
+    text = module_text(function, _changes(arguments, launches))
     layouts = [(tensor.shape, tensor.stride()) for tensor in tensors.values()]
     with _folder([text, args, layouts, circumstances]) as folder:
         if not (folder / "complete").exists():
             flat = {name: _flat(tensors[name]).clone() for name in longest.values()}
             views = {name: _like(flat[owners[name]], tensor) for name, tensor in tensors.items()}
+            for name in launches[0].boxes:
+                base, views[name] = views[name], copy.copy(arguments[name])
+                views[name].base = base
             prepare({**arguments, **views})
-            for name, copy in flat.items():
-                copy.view(sys.modules["torch"].uint8).cpu().numpy().tofile(folder / f"{name}.bin")
+            for name, whole in flat.items():
+                whole.view(sys.modules["torch"].uint8).cpu().numpy().tofile(folder / f"{name}.bin")
             (folder / "complete").touch()
         (folder / "kernel.py").write_text(text, encoding="utf-8")
-        passed = [owners.get(name, name) for name in arguments]
+        passed = {name: owners.get(name, name) for name in arguments}
         target = {
             "source": "kernel.py",
             "macros": [],
-            "args": args,
+            "args": list(args.values()),
             "launches": [_launch(at, launch, passed) for at, launch in enumerate(launches)],
             "check": {name: {"equal_nan": True, **tolerance} for name in longest.values()},
             "tune": {"params": {"config": list(range(len(launches)))}, "strategy": "exhaustive"},
         }
         cards = [tensor.device.index for tensor in tensors.values() if tensor.is_cuda]
         return _by_majority(folder, target, launches, [f"--device={card}" for card in cards[:1]])
+
+
+def _changes(arguments: Mapping[str, Any], launches: Sequence[Launch]) -> Changes:
+    constants = [pair for launch in launches for pair in launch.constants.items()]
+    functions = {name: value for name, value in constants if is_function(value)}
+    for name, value in constants:
+        if name in functions and value is not functions[name]:
+            raise Error(f"`{name}` is a function, so all configs must have the same one")
+    tensors = {name: value for name, value in arguments.items() if hasattr(value, "data_ptr")}
+    masks = {name: "*u1" for name, tensor in tensors.items() if str(tensor.dtype) == "torch.bool"}
+    unaligned = [name for name, tensor in tensors.items() if tensor.data_ptr() % 16]
+    return Changes({name: "constexpr" for name, _ in constants} | masks, functions, unaligned)
 
 
 def _by_majority(
@@ -150,12 +179,11 @@ def _like(flat: Any, tensor: Any) -> Any:
 
 
 def _argument(name: str, value: Any, declared: str) -> Json:
-    if declared and not declared.startswith("*"):
-        return {"name": name, "type": declared.replace("fp", "f"), "value": value}
-    if isinstance(value, float):
-        return {"name": name, "type": "f32", "value": value if abs(value) < 1e39 else str(value)}
-    if isinstance(value, int):
-        return {"name": name, "type": "i32" if -(2**31) <= value < 2**31 else "i64", "value": value}
+    if isinstance(value, int | float):
+        usual = "f32" if isinstance(value, float) else "i32" if -(2**31) <= value < 2**31 else "i64"
+        # JSON has no infinity and no NaN.
+        number = value if abs(value) < 1e39 else f"float('{value}')"
+        return {"name": name, "type": declared.replace("fp", "f") or usual, "value": number}
     if str(value.dtype) not in TYPES:
         raise Error(f"graphrun cannot tune with `{name}`, whose type is {value.dtype}")
     # Nothing says which tensors the function writes, so each is restored and compared.
@@ -163,13 +191,30 @@ def _argument(name: str, value: Any, declared: str) -> Json:
     return {"name": name, "type": TYPES[str(value.dtype)], "shape": [_span(value)], **content}
 
 
-def _launch(position: int, launch: Launch, passed: list[str]) -> Json:
+def _describe(name: str, descriptor: Any, buffer: Json) -> None:
+    """Gives a buffer the shape of a descriptor over it, from which graphrun makes the tensor map."""
+    shape = [int(size) for size in descriptor.shape]
+    is_dense = list(descriptor.strides) == [math.prod(shape[at + 1 :]) for at in range(len(shape))]
+    is_plain = descriptor.padding == "zero" and not getattr(descriptor, "round_f32_to_tf32", False)
+    if not (is_dense and is_plain and buffer["shape"] in (shape, [math.prod(shape)])):
+        raise Error(
+            f"graphrun cannot tune with the descriptor `{name}`; it takes only one that "
+            "spans a whole contiguous tensor, and has Triton's default options"
+        )
+    buffer["shape"] = shape
+
+
+def _launch(position: int, launch: Launch, passed: Mapping[str, str]) -> Json:
+    def argument(name: str, owner: str) -> str | Json:
+        box = launch.boxes.get(name)
+        return {"name": name, "tensor_map": owner, "box": box} if box else owner
+
     return {
         "if": f"config == {position}",
         "entry": ENTRY,
         "grid": [int(size) for size in launch.grid],
-        "args": passed,
-        "defines": {name: spelling(value) for name, value in launch.constants.items()},
+        "args": [argument(*pair) for pair in passed.items()],
+        "defines": defines(launch.constants),
     }
 
 

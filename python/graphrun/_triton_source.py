@@ -2,7 +2,8 @@
 
 import ast
 import importlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
@@ -26,10 +27,29 @@ def spelling(value: Any) -> str:
     raise Error(f"graphrun cannot give Triton's compiler the constant {value!r}")
 
 
-def module_text(function: Any, annotations: Mapping[str, str]) -> str:
-    """The function is called `ENTRY` there, and some of its parameters get these annotations."""
+def is_function(value: Any) -> bool:
+    return hasattr(value, "get_capture_scope")
+
+
+def defines(constants: Mapping[str, Any]) -> dict[str, str]:
+    """Spells constants. A function is left to `Changes.functions`, and its parameter is unused."""
+    return {k: spelling(None if is_function(value) else value) for k, value in constants.items()}
+
+
+@dataclass
+class Changes:
+    """What one call changes in a function's parameters."""
+
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    functions: Mapping[str, Any] = field(default_factory=dict)
+    """The Triton functions that some constants stand for. No define can spell those."""
+    unaligned: Sequence[str] = ()
+
+
+def module_text(function: Any, changes: Changes) -> str:
+    """The function is called `ENTRY` there."""
     module = _Module()
-    module.add_function(function, ENTRY, annotations)
+    module.add_function(function, ENTRY, changes)
     return "\n\n".join(["import triton\nimport triton.language as tl", *module.statements]) + "\n"
 
 
@@ -38,14 +58,15 @@ class _Module:
         self.statements: list[str] = []
         self._names: dict[int, str] = {}
 
-    def add_function(self, function: Any, name: str, annotations: Mapping[str, str]) -> None:
+    def add_function(self, function: Any, name: str, changes: Changes) -> None:
         (definition,) = ast.parse(function.src).body
         assert isinstance(definition, ast.FunctionDef)
         parts = list(ast.walk(definition))
         own = {part.arg for part in parts if isinstance(part, ast.arg)}
         own |= {p.id for p in parts if isinstance(p, ast.Name) and isinstance(p.ctx, ast.Store)}
         outer = function.get_capture_scope()
-        inner = _Renamer(self, {known: value for known, value in outer.items() if known not in own})
+        visible = {known: value for known, value in outer.items() if known not in own}
+        inner = _Renamer(self, {**visible, **changes.functions})
         definition.body = [inner.visit(statement) for statement in definition.body]
         definition.name, definition.returns = name, None
         # Triton has read the annotations, and keeps as text those that mean something to it.
@@ -53,12 +74,17 @@ class _Module:
             param.name: "constexpr" if param.is_constexpr else param.annotation_type
             for param in getattr(function, "params", [])
         }
+        definition.args.defaults = [*map(_Renamer(self, outer).visit, definition.args.defaults)]
         for parameter in definition.args.args:
-            text = {**declared, **annotations}.get(parameter.arg)
+            text = {**declared, **changes.annotations}.get(parameter.arg)
             parameter.annotation = ast.Constant(text) if text else None
-        _Renamer(self, outer).visit(definition.args)
+            # Triton takes a default for a constant only if it finds the class itself there.
+            if text == "constexpr":
+                parameter.annotation = ast.Name("tl.constexpr")
         options = ["do_not_specialize", "do_not_specialize_on_alignment", "noinline"]
         given = {key: value for key in options if (value := getattr(function, key, None))}
+        if changes.unaligned:
+            given[options[1]] = [*given.get(options[1], []), *changes.unaligned]
         decorator = f"jit(**{given!r})" if hasattr(function, "params") else "constexpr_function"
         self.statements.append(f"@triton.{decorator}\n{ast.unparse(definition)}")
 
@@ -71,8 +97,8 @@ class _Module:
             self.statements.append(f"import {value.__name__} as {name}")
         elif _is_tritons(value) and hasattr(value, "__name__"):
             self.statements.append(f"from {value.__module__} import {value.__name__} as {name}")
-        elif hasattr(value, "get_capture_scope"):
-            self.add_function(value, name, {})
+        elif is_function(value):
+            self.add_function(value, name, Changes())
         else:
             self.statements.append(f"{name} = tl.constexpr({spelling(value)})")
         return name

@@ -13,6 +13,7 @@ if not torch.cuda.is_available():
 
 import triton
 import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 FACTOR = tl.constexpr(2.0)
 
@@ -60,6 +61,29 @@ def test_a_wrong_or_overrunning_config_cannot_win_and_nothing_is_done_twice():
 def test_two_configs_that_disagree_have_no_winner():
     with pytest.raises(graphrun.WrongAnswer, match="no answer has a majority"):
         tuned_add((512, "gap"), (64, None))
+
+
+@triton.jit
+def apply(
+    x, y, floor: tl.float32, RULE: tl.constexpr, BLOCK: tl.constexpr, WAY: tl.constexpr = "up"
+):
+    tile = RULE(x.load([tl.program_id(0) * BLOCK, 0]))
+    y.store([tl.program_id(0) * BLOCK, 0], tl.maximum(tile, floor) if WAY == "up" else tile)
+
+
+def test_descriptors_whose_blocks_a_hook_sets_and_a_function_as_a_constant():
+    if torch.cuda.get_device_capability() < (9, 0):
+        pytest.skip("the GPU has no tensor maps")
+
+    def set_blocks(given):
+        given["x"].block_shape = given["y"].block_shape = [given["BLOCK"], 64]
+
+    configs = [triton.Config({"BLOCK": block}, pre_hook=set_blocks) for block in (16, 32, 64)]
+    x, y = torch.rand(256, 64, device="cuda"), torch.zeros(256, 64, device="cuda")
+    described = [TensorDescriptor.from_tensor(tensor, [1, 4]) for tensor in (x, y)]
+    kernel = graphrun.autotune(configs, key=[])(apply)
+    kernel[lambda meta: [256 // meta["BLOCK"]]](*described, float("-inf"), scaled)
+    assert torch.equal(y, 2 * x)
 
 
 def shipped(example, target, folder, **given):

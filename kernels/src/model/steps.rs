@@ -267,7 +267,7 @@ impl ArgumentTerms {
         Self::Value { bytes, numbers, kind: None }
     }
 
-    fn eval(&self, values: &Lookup) -> Option<Argument> {
+    pub(crate) fn eval(&self, values: &Lookup) -> Option<Argument> {
         Some(match self {
             Self::Buffer(name) => Argument::Buffer(name.clone()),
             Self::Number(element, term) => Argument::Scalar(scalar(*element, term, values)?),

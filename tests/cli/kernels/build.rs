@@ -125,15 +125,19 @@ fn tensor_maps_pointer_arrays_and_cooperative_launches_build_without_a_card() {
     build(&map, "sm_90a").exits(2).says("`rows` is no buffer");
 }
 
+fn with_triton(mut project: Project) -> Project {
+    let python = format!("{}/bin:{}", project.env["CUDA_HOME"], std::env::var("PATH").unwrap());
+    project.env.insert("PATH".into(), python);
+    project
+}
+
 fn triton_example() -> Project {
     Project::copy_of(Path::new(CHECKOUT).join("examples/triton"))
 }
 
 #[test]
 fn a_triton_function_compiles_again_only_if_it_or_what_it_uses_has_changed() {
-    let Some(mut project) = without_driver(triton_example()) else { return };
-    let python = format!("{}/bin:{}", project.env["CUDA_HOME"], std::env::var("PATH").unwrap());
-    project.env.insert("PATH".into(), python);
+    let Some(project) = without_driver(triton_example()).map(with_triton) else { return };
     let build = |status| project.run("build --arch sm_90a --budget 1 --json").exits(status);
     let first = build(0);
     assert!(first.json()["variants"][0]["resources"]["registers"].as_f64() > Some(0.0));
@@ -161,9 +165,7 @@ fn a_triton_function_compiles_again_only_if_it_or_what_it_uses_has_changed() {
 
 #[test]
 fn one_triton_process_serves_several_variants_and_a_pack_hides_no_edit_to_a_module() {
-    let Some(mut project) = without_driver(triton_example()) else { return };
-    let python = format!("{}/bin:{}", project.env["CUDA_HOME"], std::env::var("PATH").unwrap());
-    project.env.insert("PATH".into(), python);
+    let Some(project) = without_driver(triton_example()).map(with_triton) else { return };
     project.write(
         "parts/start.py",
         "import os, triton.language as tl\nprint('started', os.getpid())\nZERO = tl.constexpr(0)",
@@ -181,6 +183,36 @@ fn one_triton_process_serves_several_variants_and_a_pack_hides_no_edit_to_a_modu
     project.edit("parts/start.py", "ZERO =", "NOUGHT =");
     let stale = project.run(&format!("build --pack all.pack {two}"));
     stale.exits(1).says("cannot import name 'ZERO'");
+}
+
+#[test]
+fn a_triton_descriptor_gets_the_tile_that_its_code_expects_with_its_shape_and_strides() {
+    let kernel = "import triton\n@triton.jit\ndef k(x, n: 'i64'):
+        x.store([0, 0], x.load([0, 0]) + n.to(triton.language.float16))";
+    let manifest = "[kernel.k]\nsource = 'k.py'\ngrid = [1]\naudit = false\nargs = [
+        { name = 'a', type = 'f16', shape = [96, 256], fill = 1, access = 'inout' },
+        { name = 'x', tensor_map = 'a', box = [32, 128] },
+        { name = 'n', type = 'i64', value = 1 },\n]";
+    let project = Project::new(&[("graphrun.toml", manifest), ("k.py", kernel)]);
+    let Some(project) = project.on_stand_in().map(with_triton) else { return };
+    project.run("ship results/k -o shipped").exits(0);
+    let shipped: Value = serde_json::from_str(&project.read("shipped/k.ship.json")).unwrap();
+    let steps = &shipped["devices"][0]["functions"][0]["cases"][0]["variants"][0]["steps"];
+    let arguments = &steps.as_array().unwrap().last().unwrap()["arguments"];
+    let map = &arguments[0]["tensor_map"];
+    assert_eq!(json!([map["tile"], map["swizzle"]]), json!([[64, 32], 3]));
+    let numbers = [
+        &96_i32.to_le_bytes()[..],
+        &256_i32.to_le_bytes(),
+        &256_i64.to_le_bytes(),
+        &1_i64.to_le_bytes(),
+        &1_i64.to_le_bytes(),
+    ];
+    for (at, bytes) in (1..).zip(numbers) {
+        assert_eq!(arguments[at]["value"]["bytes"], json!(bytes), "argument {at}");
+    }
+    project.edit("graphrun.toml", "128] }", "32], swizzle = 64 }");
+    project.run("make").exits(2).says("Triton chooses the swizzle");
 }
 
 #[test]

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use graphrun_tune::{Operator, Term};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -19,6 +19,7 @@ use crate::model::job::Launch;
 use crate::model::program::{Binary, Built, Program};
 use crate::model::signature::{Parameter, Passing, Signature};
 use crate::model::steps::{ArgumentTerms, LaunchTerms, Step};
+use crate::model::tensor_map::TensorMap;
 
 const SCRATCH: &str = "Triton's scratch";
 const ARGUMENT: &str = "--argument=";
@@ -32,6 +33,8 @@ struct Convention {
     symbol: String,
     /// The name of each of the function's parameters, and whether it is still passed.
     parameters: Vec<(String, bool)>,
+    /// The tile and the swizzle that the code expects of each tensor map. Its tile may be a part of the given one.
+    tiles: Vec<(Vec<u32>, u32)>,
     /// How many pointers of Triton's own follow.
     hidden: usize,
     threads: usize,
@@ -49,12 +52,20 @@ pub fn specialise<'a>(
     buffer: impl Fn(&str) -> Option<&'a Buffer>,
 ) -> Result<(), String> {
     program.options.push(format!("--entry={entry}"));
+    let element_of = |name: &str| buffer(name)?.element.as_number().map(type_name);
     for (number, argument) in (1..).zip(arguments) {
         let kind = match argument {
             Argument::Null => Some("null".into()),
-            Argument::Buffer(name) => buffer(name)
-                .and_then(|buffer| buffer.element.as_number())
-                .map(|element| format!("*{}:16", type_name(element))),
+            Argument::Buffer(name) => element_of(name).map(|name| format!("*{name}:16")),
+            Argument::TensorMap(map) if map.swizzle > 0 => {
+                return Err(format!(
+                    "Triton chooses the swizzle of argument {number}; remove `swizzle`"
+                ));
+            }
+            Argument::TensorMap(map) => {
+                let sides = Vec::from_iter(map.tile.iter().rev().map(u32::to_string)).join(",");
+                element_of(&map.buffer).map(|name| format!("tensordesc<{name}[{sides}]>"))
+            }
             Argument::Scalar(scalar) => {
                 let (element, bytes) = (scalar.element(), scalar.bytes());
                 let is_one = bytes[0] == 1 && bytes[1..].iter().all(|byte| *byte == 0);
@@ -71,7 +82,7 @@ pub fn specialise<'a>(
         };
         let cause = || {
             format!(
-                "argument {number} is no buffer of numbers, integer, f32, f64 or null, so Triton cannot take it"
+                "argument {number} is no buffer of numbers, tensor map, integer, f32, f64 or null, so Triton cannot take it"
             )
         };
         program.options.push(format!("{ARGUMENT}{}", kind.ok_or_else(cause)?));
@@ -139,6 +150,24 @@ impl Convention {
         arguments.extend(scratch.chain(std::iter::repeat(null)).take(self.hidden).chain([shared]));
     }
 
+    /// What is passed for the tensor map with this number: the map that the code expects, and then
+    /// the array's shape and its strides in elements.
+    fn descriptor(&self, number: usize, map: &TensorMap<Term>) -> Vec<ArgumentTerms> {
+        let (tile, swizzle) = self.tiles[number].clone();
+        let shape = map.extents.iter().rev().map(|extent| (Element::I32, extent.clone()));
+        let strides = map
+            .strides
+            .iter()
+            .rev()
+            .map(|bytes| bytes.clone().with(Operator::FloorDivide, map.element_size));
+        let strides = strides.chain([Term::Integer(1)]).map(|stride| (Element::I64, stride));
+        let numbers = shape
+            .chain(strides)
+            .map(|(element, term)| ArgumentTerms::Number(element, term).folded());
+        let map = ArgumentTerms::TensorMap(TensorMap { tile, swizzle, ..map.clone() }.into());
+        [map].into_iter().chain(numbers).collect()
+    }
+
     /// The block and the cluster of a launch with this many axes.
     fn sizes<N: From<usize>>(&self, axes: usize) -> (Option<Vec<N>>, Option<Vec<N>>) {
         let along_x = |size: usize| [size, 1, 1].into_iter().take(axes).map(N::from).collect();
@@ -160,6 +189,20 @@ pub fn complete(launch: &mut Launch, binary: &Binary, buffers: &mut Vec<Buffer>)
         &mut launch.arguments,
         [Argument::Buffer(name), Argument::Null, Argument::Local(wanted.shared_bytes)],
     );
+    let mut numbers = 0..;
+    for argument in std::mem::take(&mut launch.arguments) {
+        let Argument::TensorMap(map) = &argument else {
+            launch.arguments.push(argument);
+            continue;
+        };
+        let map = map.try_map(|size| Some(Term::Integer((*size).try_into().ok()?)));
+        let passed = map.zip(numbers.next()).and_then(|(map, number)| {
+            wanted.descriptor(number, &map).iter().map(|part| part.eval(&|_| None)).collect()
+        });
+        launch
+            .arguments
+            .extend::<Vec<_>>(passed.context("Triton takes no axis of 2^31 elements or more")?);
+    }
     (launch.local, launch.cluster) = wanted.sizes(launch.global.len());
     launch.global[0] = launch.global[0].saturating_mul(wanted.threads * wanted.cluster);
     Ok(())
@@ -195,6 +238,17 @@ pub fn complete_terms(
         &mut launch.arguments,
         [ArgumentTerms::Buffer(SCRATCH.into()), ArgumentTerms::null(), shared],
     );
+    let mut number = 0;
+    for argument in std::mem::take(&mut launch.arguments) {
+        let ArgumentTerms::TensorMap(map) = &argument else {
+            launch.arguments.push(argument);
+            continue;
+        };
+        let fits = |extent: &Term| extent.clone().with(Operator::AtMost, i64::from(i32::MAX));
+        steps.extend(map.extents.iter().map(|extent| Step::Require { condition: fits(extent) }));
+        launch.arguments.extend(wanted.descriptor(number, map));
+        number += 1;
+    }
     (launch.local, launch.cluster) = wanted.sizes(launch.global.len());
     launch.global[0] = launch.global[0].clone() * (wanted.threads * wanted.cluster);
     Ok(steps)

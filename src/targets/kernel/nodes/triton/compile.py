@@ -71,7 +71,7 @@ def load(entry: str) -> Any:
 
 
 def source(function: Any, arguments: list[str], values: dict[str, Any]) -> Any:
-    """Specialises as Triton does: on an integer that is 1, and on multiples of 16."""
+    """Specialises as Triton does: on an integer without annotation that is 1, and on multiples of 16."""
     passed = [parameter.name for parameter in function.params if not parameter.is_constexpr]
     if len(passed) != len(arguments):
         takes = f"`{function.__name__}({', '.join(passed)})` takes {len(passed)} arguments"
@@ -91,7 +91,7 @@ def source(function: Any, arguments: list[str], values: dict[str, Any]) -> Any:
             if name not in values and not parameter.has_default:
                 sys.exit(f"error: the constant `{name}` needs a parameter or a define of its name")
             constants[name] = values.get(name, parameter.default)
-        elif kind == "null" or hint == "1":
+        elif kind == "null" or (hint == "1" and not declared):
             constants[name] = None if kind == "null" else 1
         elif hint == "16" and not parameter.do_not_specialize_on_alignment:
             hints[position,] = [["tt.divisibility", 16]]
@@ -110,9 +110,16 @@ def compile_request() -> None:
     if facts.profile_scratch_size:
         sys.exit("error: the kernel is instrumented for Triton's profiler; switch that off")
     declared = ptx.split(f".entry {facts.name}(")[1].split(")")[0].count(".param")
+    descriptors = getattr(facts, "tensordesc_meta", None) or []
+    if len(descriptors) != sum(kind.startswith("tensordesc") for kind in request["arguments"]):
+        sys.exit("error: Triton has compiled the function without its tensor maps")
+    tiles = [(list(one["block_size"])[::-1], one["swizzle"]) for one in descriptors]
+    # Each tensor map is followed by a size and a stride for each axis.
+    declared -= sum(2 * len(tile) for tile, _ in tiles)
     launch = {
         "symbol": facts.name,
         "parameters": parameters,
+        "tiles": tiles,
         "hidden": declared - sum(is_passed for _, is_passed in parameters),
         "threads": 32 * facts.num_warps,
         "cluster": facts.num_ctas,
