@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import sys
 import warnings
@@ -13,7 +14,8 @@ import numpy as np
 
 from . import _arrays
 from ._arguments import Arguments
-from ._kernel import NEEDS_NVCC, Kernel
+from ._errors import Error
+from ._kernel import Kernel
 from ._process import Json
 from ._settings import budget
 from ._space import Config
@@ -21,6 +23,7 @@ from ._space import Config
 RUNNER = Path(__file__).with_name("_host_runner.py")
 # Kernel Tuner's default tolerances.
 ATOL, RTOL = 1e-6, 1e-5
+TOOLKITS = ("/usr/local/cuda", "/opt/cuda")
 
 
 class HostProgram:
@@ -28,7 +31,7 @@ class HostProgram:
 
     def __init__(self, kernel: Kernel, configs: Sequence[Config], folder: Path) -> None:
         self._kernel, self._first, self._folder = kernel, configs[0], folder
-        self._is_cuda = bool(NEEDS_NVCC.search(kernel.text(configs[0])))
+        self._is_cuda = any(map(kernel.needs_nvcc, configs))
         self._suffix = "cu" if self._is_cuda else "cc"
         self.configs: dict[str, Config] = {}
         for config in configs:
@@ -73,6 +76,9 @@ class HostProgram:
         relocatable = "-Xcompiler=-fPIC" if Path(compiler).name == "nvcc" else "-fPIC"
         options = [*request["options"], *(f"-I{folder}" for folder in request["include"])]
         options += ["-lOpenCL"] if "CL/cl.h" in self._kernel.text(self._first) else []
+        if compiler == "nvcc":
+            compiler, *libraries = _nvcc()
+            options += libraries
         return [compiler, "-shared", relocatable, source, *options, "-o", "kernel.so"]
 
     def _search(self, request: Json) -> Json:
@@ -88,6 +94,24 @@ class HostProgram:
         return search | (
             {"seconds": request["seconds"]} if request["seconds"] else {"budget": trials}
         )
+
+
+def _nvcc() -> list[str]:
+    """The nvcc on the PATH, or else that of a toolkit or a wheel, with the options that it needs."""
+    names = ("CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX")
+    roots = [*filter(None, map(os.environ.get, names)), sys.prefix, *TOOLKITS]
+    places = ("bin/nvcc", "lib/python3*/*-packages/nvidia/cu*/bin/nvcc")
+    others = (file for root in roots for place in places for file in sorted(Path(root).glob(place)))
+    on_path = shutil.which("nvcc")
+    if not (found := on_path or next(others, None)):
+        raise Error(
+            "host code with CUDA needs nvcc; put it on the PATH, set CUDA_HOME, or run: "
+            "pip install nvidia-cuda-nvcc nvidia-cuda-cccl"
+        )
+    # The nvcc of a wheel looks for the runtime in lib64, which the wheel does not have.
+    libraries = Path(found).resolve().parents[1] / "lib"
+    options = [f"-L{libraries}"] if (libraries / "libcudart_static.a").exists() else []
+    return ["nvcc" if on_path else str(Path(found).absolute()), *options]
 
 
 def _passed(entry: Json, value: Any) -> Json:

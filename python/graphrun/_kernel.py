@@ -21,7 +21,7 @@ LANGUAGES = {"opencl": "opencl", "c": "c"} | dict.fromkeys(
 )
 BLOCK_SIZE_NAMES = ("block_size_x", "block_size_y", "block_size_z")
 USUAL_BLOCK = (256, 1, 1)
-NEEDS_NVCC = re.compile(r"__global__|<<<|#\s*include\s*<cuda|cudaMemcpy")
+NEEDS_NVCC = re.compile(r"__global__|threadIdx|<<<|#\s*include\s*<cuda|cudaMemcpy")
 
 
 @dataclass
@@ -37,6 +37,8 @@ class Kernel:
     def __post_init__(self) -> None:
         # Where includes are looked for. The first source includes any further ones.
         self.folders: list[Path] = []
+        sources = self.source if isinstance(self.source, list | tuple) else [self.source]
+        self._has_cuda_file = any(str(source).endswith(".cu") for source in sources)
         if isinstance(self.source, list | tuple):
             self.source, *others = self.source
             if any(callable(other) or not os.path.isfile(other) for other in others):
@@ -98,12 +100,16 @@ class Kernel:
             defines = {name: _defined(value, config) for name, value in self.defines.items()}
         return grid, block, defines
 
+    def needs_nvcc(self, config: Config) -> bool:
+        """Whether host code is CUDA. Its kernels may all be in the files that it includes."""
+        return self._has_cuda_file or bool(NEEDS_NVCC.search(self.text(config)))
+
     def host_text(self, config: Config) -> str:
         """The source of a function of host code, with its defines."""
         defines = self._launch(config)[2]
         text = self.text(config)
         # The kernels that the text includes may need the constants too.
-        language = "cuda" if NEEDS_NVCC.search(text) else "c"
+        language = "cuda" if self.needs_nvcc(config) else "c"
         body = text if 'extern "C"' in text else f'extern "C" {{\n#line 1\n{text}\n}}'
         body = _with_unrolling(body, defines, language)
         lines = [f"#define {name} {_as_c(value)}" for name, value in defines.items()]
