@@ -42,7 +42,7 @@ class Arguments:
 
     def describe(self, config: Config, folder: Path) -> list[Json]:
         """Writes the arrays that the configuration is the first to use to `folder`."""
-        return [entry for entry, _ in self._entries(config, folder)]
+        return [entry for entry, _ in self.entries(config, folder)]
 
     def outputs(self, config: Config, folder: Path, results: Path) -> Outputs:
         """For each argument, its array after the launch, if `results` has it."""
@@ -54,9 +54,10 @@ class Arguments:
             after: NDArray[Any] = np.load(path).view(before.dtype.newbyteorder("<"))
             return after.reshape(before.shape, order=_arrays.memory_order(before))
 
-        return [load(*each) for each in self._entries(config, folder)[: len(self.values)]]
+        return [load(*each) for each in self.entries(config, folder)[: len(self.values)]]
 
-    def _entries(self, config: Config, folder: Path) -> list[tuple[Json, Any]]:
+    def entries(self, config: Config, folder: Path) -> list[tuple[Json, Any]]:
+        """Each argument's description and its array, followed by those of `cmem_args`."""
         answer = self.answer_for(config)
         given: list[tuple[int | str, Any, Any]] = [
             (position, _selected(value, config), answer and answer[position])

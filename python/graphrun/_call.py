@@ -27,6 +27,7 @@ from ._observers import Observers
 from ._process import Json
 from ._space import Config, Space, label
 from ._times import Times
+from ._watching import Card, Watch
 
 LOG = logging.getLogger("graphrun")
 
@@ -85,15 +86,37 @@ class Call:
             LOG.debug("request: %s", content)
             words = ["--no-history", "call.json", *self._device_option(self._language)]
             words += [f"--jobs={self.jobs}"] if self.jobs else []
-            outcome = _process.make(
-                self._folder, words, self.quiet, self._follow, (listener, self._answer)
-            )
+            self._server = (listener, self._answer)
+            outcome = _process.make(self._folder, words, self.quiet, self._follow, self._server)
             if not outcome["ok"]:
                 raise Error(_process.failures(outcome))
             yield outcome, self._folder / "results" / request["name"]
 
     def outputs(self, config: Config, results: Path) -> Outputs:
         return self.arguments.outputs(config, self._folder, results)
+
+    def watch(self, trials: list[Json], device_name: str) -> None:
+        """Launches each trial's build again for the observers, while the folder lasts."""
+        if not self.observers.of_launches:
+            return
+        chosen = os.environ.get("GRAPHRUN_DEVICE", "")
+        card = Card(self.device or (int(chosen) if chosen.isdigit() else 0))
+        if card.name != device_name:
+            raise Error(f"the observers would watch {card.name}, not {device_name}; give device")
+        watch = Watch(self.observers.of_launches, card, self.settings["iterations"])
+        request = json.loads((self._folder / "call.json").read_text(encoding="utf-8"))
+        words = ["--asm", f"--directory={self._folder}", "one.json", *self._device_option("cuda")]
+        for trial in trials:
+            config = self.config(trial["params"])
+            # The other name keeps the command from showing the sweep's winner.
+            params = [(name, [value]) for name, value in trial["params"].items()]
+            space = {"params": params, "constraints": [], "has_tests": False}
+            one = request | {"name": f"{request['name']}_watched", "space": space, "starts": []}
+            (self._folder / "one.json").write_text(json.dumps(one), encoding="utf-8")
+            ptx = _process.run("show", *words, server=self._server)["asm"]
+            described = self.kernel.describe(config, "cuda", self._folder)
+            with card.loaded(ptx, described, self.arguments.entries(config, self._folder)) as go:
+                self.observers.watched[repr(config)] = watch.values(config, go, trial["time_ms"])
 
     def _answer(self, question: Json) -> Any:
         if "variant" in question:
@@ -161,6 +184,11 @@ class Call:
             )
         if language != "cuda" and (self.arguments.cmem_args or self.kernel.smem_args):
             raise ValueError("cmem_args and smem_args are for CUDA kernels; pass an argument")
+        if language != "cuda" and self.observers.of_launches:
+            raise NotImplementedError(
+                f"observers has a {type(self.observers.of_launches[0]).__name__}, which can watch "
+                "only CUDA kernels; use an NVMLObserver or an observer of outputs"
+            )
         # The command works in another folder, so the caller's folders are made absolute.
         options, include = self._compiler_option(), list(self.kernel.folders)
         words = iter(self.compiler_options or [])

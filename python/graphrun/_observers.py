@@ -26,6 +26,9 @@ class Observers:
         # The observers that look at the outputs, and what they have said about each configuration.
         self.of_outputs: list[Any] = []
         self._seen: dict[str, Json] = {}
+        # The observers that watch launches, and what they have said.
+        self.of_launches: list[Any] = []
+        self.watched: dict[str, Json] = {}
         for observer in given or []:
             is_factory = callable(observer) and (
                 isinstance(observer, type) or not hasattr(observer, "get_results")
@@ -33,8 +36,9 @@ class Observers:
             self._add(observer() if is_factory else observer)
 
     def names(self) -> list[str]:
-        """The names of the values, as far as they are known before the first launch."""
-        return [*self.measured, *(seer.key for seer in self.of_outputs if hasattr(seer, "key"))]
+        """The names of the values, as far as they are known yet."""
+        keys = (seer.key for seer in self.of_outputs if hasattr(seer, "key"))
+        return [*self.measured, *keys, *next(iter(self.watched.values()), {})]
 
     def setting(self) -> Json:
         return {
@@ -59,7 +63,7 @@ class Observers:
             if ours not in measured:
                 raise NotImplementedError(f"observers asks for {name}, which this device lacks")
             values[name] = int(measured[ours]) if name == "num_regs" else measured[ours]
-        return values | self._seen.get(repr(config), {})
+        return values | self._seen.get(repr(config), {}) | self.watched.get(repr(config), {})
 
     def _add(self, observer: Any) -> None:
         kind = type(observer).__name__
@@ -69,10 +73,11 @@ class Observers:
             self._add_nvml(observer)
         elif hasattr(observer, "process_output"):
             self.of_outputs.append(observer)
+        elif hasattr(observer, "before_start"):
+            self.of_launches.append(observer)
         else:
             raise NotImplementedError(
-                f"observers has a {kind}, which cannot watch launches in graphrun's workers; use "
-                "an NVMLObserver, a RegisterObserver or an observer of outputs"
+                f"observers has a {kind}, which watches neither launches nor outputs; remove it"
             )
 
     def _add_nvml(self, observer: Any) -> None:

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from ._errors import Error
 from ._progress import ProgressBar
 
 Json = dict[str, Any]
+# A socket on which the command asks, and the function that answers.
+Server = tuple[socket.socket, Callable[[Json], Any]]
 
 
 def binary() -> str:
@@ -32,17 +34,25 @@ def devices() -> list[Json]:
     return list(json.loads(listed.stdout).get("devices", []))
 
 
-def run(command: str, *arguments: str) -> Json:
+def run(command: str, *arguments: str, server: Server | None = None) -> Json:
     """Runs a command with `--json`, and returns what it prints. Raises `Error` if it fails."""
-    ended = subprocess.run(
-        [binary(), command, "--json", *arguments], capture_output=True, check=False
-    )
-    outcome = dict(json.loads(ended.stdout or "{}"))
-    if ended.returncode:
+    words, pipe = [binary(), command, "--json", *arguments], subprocess.PIPE
+    with ExitStack() as stack:
+        process = stack.enter_context(subprocess.Popen(words, stdout=pipe, stderr=pipe))
+        stack.callback(process.terminate)
+        selector = stack.enter_context(selectors.DefaultSelector())
+        if server:
+            selector.register(server[0], selectors.EVENT_READ)
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                printed, errors = process.communicate(timeout=0.002 if server else None)
+                break
+            if server and selector.select(0):
+                _answer(*server)
+    outcome = dict(json.loads(printed or "{}"))
+    if process.returncode:
         raise Error(
-            failures(outcome)
-            or ended.stderr.decode(errors="replace").strip()
-            or "graphrun was killed"
+            failures(outcome) or errors.decode(errors="replace").strip() or "graphrun was killed"
         )
     return outcome
 
@@ -52,7 +62,7 @@ def make(
     arguments: Sequence[str],
     quiet: bool,
     on_event: Callable[[Json], None] = lambda event: None,
-    server: tuple[socket.socket, Callable[[Json], Any]] | None = None,
+    server: Server | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> Json:
     """Runs `graphrun make --json`, and returns what it prints.

@@ -57,7 +57,8 @@ class Objective:
         name, is_maximised = _only(objective or "time"), _only(higher_is_better)
         if name not in ("time", *metrics, *observed):
             raise ValueError(
-                f"objective must be 'time', a metric or an observer's value, and is {name!r}"
+                f"objective must be 'time', a metric or an observer's value, and is {name!r}; "
+                "an observer of launches gives its values only after the search"
             )
         if is_maximised is None and name not in (*MINIMISED, *MAXIMISED, *observed):
             raise ValueError(
@@ -88,7 +89,8 @@ class Objective:
                 if name == self.name:
                     raise ValueError(
                         f"the objective {name!r} may read only the parameters, the time, the "
-                        f"observers' values and the metrics that follow from them: {error!r}"
+                        "values of observers that do not watch launches, and the metrics that "
+                        f"follow from them: {error!r}"
                     ) from error
         value = float(known[self.name])
         return value if math.isfinite(value) else None

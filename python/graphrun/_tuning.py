@@ -86,7 +86,6 @@ def tune_kernel(
     )
     space = Space(tune_params, restrictions)
     params = space.params
-    shown = [*params, "time", *watchers.names(), *goal.metrics]
     cache_file = CacheFile(cache, kernel_name, params, problem_size) if cache else None
     # No launch could fail the audit's probes if only observers look at the outputs.
     is_only_observed = bool(watchers.of_outputs) and not verify
@@ -102,7 +101,7 @@ def tune_kernel(
         recorded = cache_file.earlier if cache_file else {"cache": {}}
         results, facts = simulate(recorded, space, goal, settings)
         if not quiet:
-            _print(facts["device_name"], results, facts["best_config"], shown)
+            _print(facts["device_name"], results, facts["best_config"], params, watchers, goal)
         return results, facts
     divisors = [grid_div_x, grid_div_y, grid_div_z]
     kernel = Kernel(
@@ -121,7 +120,8 @@ def tune_kernel(
     try:
         with call.run() as (outcome, folder):
             published = json.loads((folder / "results.json").read_text(encoding="utf-8"))
-        valid = _valid(published["trials"], call, verbose)
+            valid = _valid(published["trials"], call, verbose)
+            call.watch(valid, published["device"]["name"])
     except (Error, KeyboardInterrupt):
         # The file may describe the kernel as it was before the edit that broke it.
         if cache_file:
@@ -148,7 +148,7 @@ def tune_kernel(
         ]
         cache_file.write(results, failures, facts["name"], goal.name)
     if not quiet:
-        _print(facts["name"], results, best, shown)
+        _print(facts["name"], results, best, params, watchers, goal)
     totals = {f"total_{name}": sum(result[name] for result in results) for name in TIMES}
     return results, totals | {
         "overhead_time": (time.perf_counter() - start) * 1e3 - call.times.last_event_ms,
@@ -261,7 +261,15 @@ def _result(config: Config, trial: Json, finalists: list[Json]) -> Json:
     return config | measured | spent | {"timestamp": str(datetime.now(timezone.utc))}
 
 
-def _print(device: str, results: list[Json], best: Json, names: list[str]) -> None:
+def _print(
+    device: str,
+    results: list[Json],
+    best: Json,
+    params: Config,
+    watchers: Observers,
+    goal: Objective,
+) -> None:
+    names = [*params, "time", *watchers.names(), *goal.metrics]
     lines = [f"Using: {device}", *(_line(result, names) for result in results)]
     print(*lines, "best configuration:", _line(best, names), sep="\n")
 
