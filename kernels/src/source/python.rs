@@ -11,6 +11,10 @@ use regex::bytes::Regex;
 use super::files::SourceFiles;
 use crate::model::source::{STAGED_PREFIX, Source, marked, unmarked};
 
+/// Only this many parts of a dotted name are looked for, and none that is longer than a file's name may be.
+const MOST_PARTS: usize = 12;
+const LONGEST_PART: usize = 250;
+
 impl Source {
     /// The Python file at `path`, which has this text. An import in a string or in dead code only
     /// adds a file that is never read.
@@ -61,7 +65,8 @@ fn imports(text: &[u8], package: &Path) -> Vec<PathBuf> {
         let names = names.split(|c: char| !c.is_alphanumeric() && !"_.".contains(c));
         for name in names.filter(|name| *name != "as") {
             let mut module = PathBuf::from(start.unwrap_or(Path::new("")));
-            for word in origin.split('.').chain(name.split('.')).filter(|word| !word.is_empty()) {
+            let words = origin.split('.').chain(name.split('.')).filter(|word| !word.is_empty());
+            for word in words.take(MOST_PARTS).take_while(|word| word.len() <= LONGEST_PART) {
                 module.push(word);
                 modules.extend([module.with_extension("py"), module.join("__init__.py")]);
             }
@@ -72,13 +77,28 @@ fn imports(text: &[u8], package: &Path) -> Vec<PathBuf> {
 
 #[cfg(test)]
 mod tests {
+    use std::path::Component;
+
     use super::*;
+    use crate::fuzz::{damaged, fuzz};
+
+    const TEXT: &[u8] =
+        b"import a.b as c, d\nfrom e import (f,\n g)\nfrom .h import *\nfrom .. import i";
+
+    #[test]
+    fn no_text_leads_out_of_the_project_or_to_an_impossible_name() {
+        fuzz(500, |random| {
+            for file in imports(&damaged(random, TEXT), Path::new("p/q")) {
+                assert!(file.components().all(|part| matches!(part, Component::Normal(_))));
+            }
+        });
+        let long = format!("import {}, {}", "a.".repeat(100_000), "b".repeat(300));
+        assert_eq!(imports(long.as_bytes(), Path::new("")).len(), 2 * MOST_PARTS);
+    }
 
     #[test]
     fn every_form_of_import_leads_to_its_files() {
-        let text =
-            b"import a.b as c, d\nfrom e import (f,\n g)\nfrom .h import *\nfrom .. import i";
-        let found = imports(text, Path::new("p/q"));
+        let found = imports(TEXT, Path::new("p/q"));
         for file in ["a/__init__.py", "a/b.py", "d.py", "e.py", "e/g.py", "p/q/h.py", "p/i.py"] {
             assert!(found.contains(&file.into()), "{file}");
         }
