@@ -1,11 +1,15 @@
 //! Runs one problem's trials, several at once, and says what each costs.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::Result;
 use graphrun_kernels::{Measurements, TIME_MS};
 use parking_lot::Mutex;
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::json;
 
 use super::fault::catch_fault;
@@ -87,8 +91,16 @@ impl Sweep<'_> {
         let all = variants.iter().map(|(_, params)| params.clone()).collect();
         let Batch { trials, at_once } = self.problem.variants.batch(all)?;
         let has_ended = AtomicBool::new(false);
-        let trials = Vec::from_iter(variants.into_iter().zip(trials));
-        let trials = self.cx.scope.map(&trials, at_once, |((point, params), run)| {
+        let mut order = Vec::from_iter(0..trials.len());
+        // Lists of values tend to start with the slow ones, and a trial is cut short only once a faster
+        // variant is known. The first stays first, since it may be the last winner.
+        if let [_, others @ ..] = &mut order[..]
+            && self.settings.failure_policy != FailurePolicy::FirstFailure
+        {
+            others.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(0));
+        }
+        let tried = self.cx.scope.map(&order, at_once, |&position| {
+            let ((point, params), run) = (&variants[position], &trials[position]);
             if has_ended.load(Ordering::Relaxed) {
                 return Ok(None);
             }
@@ -102,7 +114,8 @@ impl Sweep<'_> {
             has_ended.fetch_or(self.ends_sweep(&evaluated.trial), Ordering::Relaxed);
             Ok(Some(evaluated))
         })?;
-        Ok(trials.into_iter().flatten().collect())
+        let by_position = BTreeMap::from_iter(order.into_iter().zip(tried));
+        Ok(by_position.into_values().flatten().collect())
     }
 
     /// Whether a trial has failed in a target that stops at its first failure.
