@@ -2,6 +2,9 @@
 //!
 //! Each pair of samples gives one ratio, so noise that lasts longer than a pair cancels out. The
 //! estimate is the trimmed mean of the ratios' logarithms, which a few disturbed pairs do not move.
+//!
+//! A duel is no node. Each winner leaves its launches, or its command, in the store under `Best::work`,
+//! and a run that has `Rivals`, such as `compare` or `--watch`, times those beside its own winners.
 
 use std::time::Instant;
 
