@@ -81,5 +81,6 @@ pub use source::code_key::CodeKey;
 pub use source::files::{SourceFiles, tidy_path};
 pub use source::header_search::HeaderSearch;
 pub use source::prototype::{Constant, ConstantKind, Formal, Passed, Prototype};
+pub use source::python::python_variables;
 pub use system::{MappedFile, end_when_interrupted, end_with_parent};
 pub use worker::timing_lock::TimingLock;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use graphrun_cache::Digest;
 use graphrun_graph::Key;
+use graphrun_kernels::is_secret_variable;
 
 use super::tree::{Origin, Tree};
 use crate::recipe::{Files, depend_on_machine, keyed_driver_variables};
@@ -19,6 +20,8 @@ pub struct Action {
     /// The program and its arguments. A name without `/` is looked up on `PATH`.
     pub words: Vec<String>,
     pub(super) env: BTreeMap<String, String>,
+    /// The variables that the command gets from graphrun's own environment. Keys have only their digests.
+    pub(super) inherited: BTreeMap<String, String>,
     pub(super) search_path: String,
     pub tree: Tree,
     /// The folder of the tree in which the command starts.
@@ -49,6 +52,7 @@ impl Action {
             key,
             words,
             env,
+            inherited: BTreeMap::new(),
             search_path,
             tree,
             folder,
@@ -62,6 +66,11 @@ impl Action {
         self.env.insert(name.into(), value.into());
     }
 
+    pub fn inherit_variable(&mut self, files: &Files, name: &str) -> Result<()> {
+        self.inherited.extend(inherited(files, name)?.map(|value| (name.into(), value)));
+        Ok(())
+    }
+
     pub fn command_line(&self) -> String {
         command_line(&self.words)
     }
@@ -72,6 +81,9 @@ impl Action {
             self.key.clone().text("command", self.command_line()).text("folder", &self.folder);
         for (name, value) in &self.env {
             key = key.text(format!("variable {name}"), value);
+        }
+        for (name, value) in &self.inherited {
+            key = key.content(format!("variable {name}"), Digest::of(value));
         }
         if self.uses_drivers {
             depend_on_machine(files)?;
@@ -89,6 +101,17 @@ impl Action {
             self.words.iter().chain(self.env.values()).any(|text| text.contains(&project));
         Ok(key.text("names the project's folder", names_project))
     }
+}
+
+/// The value of a variable that a command asks for, unless every command has its own or it is a credential.
+pub fn inherited(files: &Files, name: &str) -> Result<Option<String>> {
+    if ["HOME", "TMPDIR", "PATH", "PWD", "LANG", "TZ"].contains(&name) {
+        return Ok(None);
+    }
+    // A count such as `NUM_TOKENS` only has a credential's name.
+    let is_plain =
+        |value: &String| value.parse::<u32>().is_ok() || !is_secret_variable(name, value.as_ref());
+    Ok(files.variable(name)?.filter(is_plain))
 }
 
 /// The words as a shell would need them, for keys and messages.

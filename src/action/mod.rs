@@ -22,7 +22,7 @@ mod trace;
 mod tracer;
 mod tree;
 
-pub use definition::{Action, command_line};
+pub use definition::{Action, command_line, inherited};
 pub use resident::REQUEST;
 pub use runs::{Ending, Runs};
 pub use sandbox::is_plain_character;

@@ -82,7 +82,13 @@ impl Runs<'_> {
         let action = &self.action;
         let files = action.tree.files.iter().filter(|(path, _)| *path != REQUEST);
         let files = Vec::from_iter(files.map(|(path, file)| (path, file.content)));
-        Digest::of_value(&(&action.words, &action.env, &action.search_path, files))
+        Digest::of_value(&(
+            &action.words,
+            &action.env,
+            &action.inherited,
+            &action.search_path,
+            files,
+        ))
     }
 }
 

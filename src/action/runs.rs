@@ -156,6 +156,7 @@ impl<'a> Runs<'a> {
             false => self.cx.files.find_program(search_path, &words[0])?.ok_or_else(missing)?,
         });
         command.args(words[1..].iter().map(real)).current_dir(&folder).env_clear();
+        command.envs(self.action.inherited.iter().map(|(name, value)| (name, on_disk(value))));
         if *uses_drivers {
             command.envs(driver_variables());
         }

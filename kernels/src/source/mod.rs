@@ -25,7 +25,7 @@ mod macros;
 mod mentions;
 mod parameter_names;
 pub(crate) mod prototype;
-mod python;
+pub(crate) mod python;
 mod raw_string;
 mod redefinition;
 pub(crate) mod stage;

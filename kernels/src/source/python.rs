@@ -1,6 +1,10 @@
-//! Reads a Python source together with the modules that it imports from its own folder or the project's.
+//! Reads a Python source together with the project's files that running it may need: the modules that
+//! it imports, and the small data files that they name.
+//!
+//! These are found in the text, so a mention in a string or in dead code only adds a file that is never read.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::Result;
@@ -8,31 +12,54 @@ use graphrun_cache::Digest;
 use indexmap::IndexSet;
 use regex::bytes::Regex;
 
-use super::files::SourceFiles;
+use super::files::{SourceFiles, tidy_path};
+use super::lex::regex;
 use crate::model::source::{STAGED_PREFIX, Source, marked, unmarked};
 
+const INIT: &str = "__init__.py";
+/// The start of the staged names of all files but the main one.
+const STAGED: &str = "python/";
 /// Only this many parts of a dotted name are looked for, and none that is longer than a file's name may be.
 const MOST_PARTS: usize = 12;
 const LONGEST_PART: usize = 250;
 
 impl Source {
-    /// The Python file at `path`, which has this text. An import in a string or in dead code only
-    /// adds a file that is never read.
-    pub fn of_python(path: &str, text: &[u8], from: &dyn SourceFiles) -> Result<Self> {
-        let mut source = Self::of_text(path, text);
-        let folder = Path::new(path).parent().unwrap_or(Path::new(""));
-        let (mut wanted, mut done) = (IndexSet::<_>::from_iter(imports(text, Path::new(""))), 0);
-        while let Some(module) = wanted.get_index(done).cloned() {
+    /// The Python file at `path`, which has this text. `value_of` gives an environment variable's value.
+    pub fn of_python(
+        path: &str,
+        text: &[u8],
+        from: &dyn SourceFiles,
+        value_of: &dyn Fn(&str) -> Result<Option<String>>,
+    ) -> Result<Self> {
+        let (mut source, main) = (Self::of_text(path, text), tidy_path(path.as_ref()));
+        let project = Project { from, main: &main };
+        let packages = project.packages_above(&main)?;
+        let root = packages.last().map_or(folder_of(&main), |top| folder_of(top));
+        let roots = [folder_of(&main), root, Path::new("")];
+        let mut wanted = IndexSet::<_>::from_iter(project.needs(&main, text, &roots)?);
+        let (mut files, mut done) = (Vec::new(), 0);
+        while let Some(file) = wanted.get_index(done).cloned() {
             done += 1;
-            let read =
-                |file: PathBuf| from.read(&file).map(|text| Some(file).zip(text)).transpose();
-            let found = [folder.join(&module), module.clone()].into_iter().find_map(read);
-            let Some((file, text)) = found.transpose()? else { continue };
-            wanted.extend(imports(&text, module.parent().unwrap_or(Path::new(""))));
-            let name = module.display().to_string();
-            source.files.push((file.display().to_string(), Digest::of(&text)));
-            source.staged.insert(name.clone(), marked(&name, &text).into());
+            let Some(text) = project.read(&file)? else { continue };
+            if file.extension() == Some("py".as_ref()) {
+                wanted.extend(project.needs(&file, &text, &roots)?);
+            }
+            files.push((file, text));
         }
+        // These tell the compiler where the root is, even if nothing imports them.
+        for file in packages.iter().map(|package| package.join(INIT)) {
+            files.extend((!wanted.contains(&file)).then(|| (file, Vec::new())));
+        }
+        let texts = files.iter().map(|(_, text)| &text[..]).chain([text]);
+        let values = python_variables(texts).into_iter().map(|name| Ok((value_of(&name)?, name)));
+        let values = values.collect::<Result<Vec<_>>>()?;
+        for (file, text) in files {
+            let name = file.display().to_string();
+            source.staged.insert(format!("{STAGED}{}", inside(&file)), marked(&name, &text).into());
+            source.files.extend(wanted.contains(&file).then(|| (name, Digest::of(&text))));
+        }
+        let layout = (inside(&main), Vec::from_iter(source.staged.keys()));
+        source.resolution = Digest::of_value(&(layout, values));
         Ok(source)
     }
 
@@ -42,33 +69,122 @@ impl Source {
         unmarked(self.main.as_bytes()).or_else(in_other_encoding).map_or(&[], |(_, text)| text)
     }
 
-    /// Each module that a Python source imports, by the path under which it is imported.
-    pub fn python_modules(&self) -> impl Iterator<Item = (&String, &[u8])> {
-        let modules = self.staged.iter().filter(|(name, _)| name.ends_with(".py"));
-        modules.filter_map(|(name, text)| Some((name, unmarked(text)?.1)))
+    /// The other files of a Python source, by their paths in a folder that stands for the project.
+    pub fn python_files(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let staged = self.staged.iter();
+        staged.filter_map(|(name, text)| Some((name.strip_prefix(STAGED)?, unmarked(text)?.1)))
+    }
+
+    /// Where the main file's folder is among the [`Self::python_files`].
+    pub fn python_folder(&self) -> String {
+        inside(folder_of(&tidy_path(self.files[0].0.as_ref())))
     }
 }
 
-/// The files that a module in the folder `package` may import.
-fn imports(text: &[u8], package: &Path) -> Vec<PathBuf> {
+/// The environment variables that some Python texts ask for by name.
+pub fn python_variables<'a>(texts: impl Iterator<Item = &'a [u8]>) -> BTreeSet<String> {
+    static VARIABLE: LazyLock<Regex> =
+        LazyLock::new(|| regex(r#"(?:environ(?:\.get\(|\[)|getenv\()\s*["']([A-Za-z0-9_]+)["']"#));
+    let found = texts.flat_map(|text| VARIABLE.captures_iter(text));
+    found.map(|found| found[1].escape_ascii().to_string()).collect()
+}
+
+fn folder_of(file: &Path) -> &Path {
+    file.parent().unwrap_or(Path::new(""))
+}
+
+/// A path that stays inside one folder, even for a file outside the project.
+fn inside(path: &Path) -> String {
+    let name = |part| match part {
+        Component::Normal(name) => name.display().to_string(),
+        _ => "_outside".into(),
+    };
+    Vec::from_iter(path.components().map(name)).join("/")
+}
+
+struct Project<'a> {
+    from: &'a dyn SourceFiles,
+    main: &'a Path,
+}
+
+impl Project<'_> {
+    /// A target may read only the results that it names, which are those that hold its source.
+    fn read(&self, file: &Path) -> Result<Option<Vec<u8>>> {
+        let is_beside_main = file.iter().take(2).eq(self.main.iter().take(2));
+        if file.starts_with("results") && !is_beside_main { Ok(None) } else { self.from.read(file) }
+    }
+
+    /// The packages that a file lies in, the innermost first.
+    fn packages_above<'p>(&self, file: &'p Path) -> Result<Vec<&'p Path>> {
+        let mut packages = Vec::new();
+        for folder in file.ancestors().skip(1).take_while(|folder| folder.file_name().is_some()) {
+            if self.read(&folder.join(INIT))?.is_none() {
+                break;
+            }
+            packages.push(folder);
+        }
+        Ok(packages)
+    }
+
+    /// The files that a module may need, if absolute imports start at these roots.
+    fn needs(&self, file: &Path, text: &[u8], roots: &[&Path]) -> Result<Vec<PathBuf>> {
+        static DATA: LazyLock<Regex> = LazyLock::new(|| {
+            regex(r#"["']([\w.-][\w./-]{0,200}\.(?:json|toml|ya?ml|txt|csv|ini|cfg))["']"#)
+        });
+        static COMPUTED_IMPORT: LazyLock<Regex> =
+            LazyLock::new(|| regex(r"\b(?:import_module|__import__)\("));
+        let mut files = imports(text, folder_of(file), roots);
+        for found in DATA.captures_iter(text) {
+            let name = Path::new(str::from_utf8(&found[1])?);
+            files.extend([folder_of(file).join(name), name.into()].map(|path| tidy_path(&path)));
+        }
+        if COMPUTED_IMPORT.is_match(text)
+            && let Some(top) = self.packages_above(file)?.last()
+        {
+            self.add_package(top, &mut files)?;
+        }
+        Ok(files)
+    }
+
+    fn add_package(&self, folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
+        for file in self.from.nearby(folder)? {
+            if file.ends_with(INIT) && file != Path::new(INIT) {
+                if folder.iter().count() < 2 * MOST_PARTS {
+                    self.add_package(&folder.join(folder_of(&file)), files)?;
+                }
+            } else if file.extension() == Some("py".as_ref()) {
+                files.push(folder.join(file));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The files that the `import` statements of a module in `folder` may lead to.
+fn imports(text: &[u8], folder: &Path, roots: &[&Path]) -> Vec<PathBuf> {
     static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern =
-            r"(?:\bfrom[ \t]+([\w.]+)[ \t]+|\b)import\b(\s*\([^)]*|(?:[\w., \t]|\\\r?\n)*)";
-        Regex::new(pattern).expect("the pattern is valid")
+        regex(r"(?:\bfrom[ \t]+([\w.]+)[ \t]+|\b)import\b(\s*\([^)]*|(?:[\w., \t]|\\\r?\n)*)")
     });
     let mut modules = Vec::new();
     for found in IMPORT.captures_iter(text) {
         let part = |at| found.get(at).and_then(|part| str::from_utf8(part.as_bytes()).ok());
         let (origin, names) = (part(1).unwrap_or_default(), part(2).unwrap_or_default());
         let dots = origin.len() - origin.trim_start_matches('.').len();
-        let start = dots.checked_sub(1).and_then(|up| package.ancestors().nth(up));
+        let starts = match dots.checked_sub(1) {
+            Some(up) => Vec::from_iter(folder.ancestors().nth(up)),
+            None => roots.into(),
+        };
         let names = names.split(|c: char| !c.is_alphanumeric() && !"_.".contains(c));
-        for name in names.filter(|name| *name != "as") {
-            let mut module = PathBuf::from(start.unwrap_or(Path::new("")));
-            let words = origin.split('.').chain(name.split('.')).filter(|word| !word.is_empty());
-            for word in words.take(MOST_PARTS).take_while(|word| word.len() <= LONGEST_PART) {
-                module.push(word);
-                modules.extend([module.with_extension("py"), module.join("__init__.py")]);
+        for start in starts {
+            modules.extend((dots > 0 && dots == origin.len()).then(|| start.join(INIT)));
+            for name in names.clone().filter(|name| *name != "as") {
+                let words = origin.split('.').chain(name.split('.'));
+                let words = words.filter(|word| !word.is_empty()).take(MOST_PARTS);
+                let mut module = PathBuf::from(start);
+                for word in words.take_while(|word| word.len() <= LONGEST_PART) {
+                    module.push(word);
+                    modules.extend([module.with_extension("py"), module.join(INIT)]);
+                }
             }
         }
     }
@@ -77,30 +193,31 @@ fn imports(text: &[u8], package: &Path) -> Vec<PathBuf> {
 
 #[cfg(test)]
 mod tests {
-    use std::path::Component;
-
     use super::*;
     use crate::fuzz::{damaged, fuzz};
 
     const TEXT: &[u8] =
         b"import a.b as c, d\nfrom e import (f,\n g)\nfrom .h import *\nfrom .. import i";
 
+    fn found(text: &[u8]) -> Vec<PathBuf> {
+        imports(text, Path::new("p/q"), &[Path::new("")])
+    }
+
     #[test]
     fn no_text_leads_out_of_the_project_or_to_an_impossible_name() {
         fuzz(500, |random| {
-            for file in imports(&damaged(random, TEXT), Path::new("p/q")) {
+            for file in found(&damaged(random, TEXT)) {
                 assert!(file.components().all(|part| matches!(part, Component::Normal(_))));
             }
         });
         let long = format!("import {}, {}", "a.".repeat(100_000), "b".repeat(300));
-        assert_eq!(imports(long.as_bytes(), Path::new("")).len(), 2 * MOST_PARTS);
+        assert_eq!(found(long.as_bytes()).len(), 2 * MOST_PARTS);
     }
 
     #[test]
     fn every_form_of_import_leads_to_its_files() {
-        let found = imports(TEXT, Path::new("p/q"));
         for file in ["a/__init__.py", "a/b.py", "d.py", "e.py", "e/g.py", "p/q/h.py", "p/i.py"] {
-            assert!(found.contains(&file.into()), "{file}");
+            assert!(found(TEXT).contains(&file.into()), "{file}");
         }
     }
 }

@@ -32,7 +32,8 @@ fn table<'a>(entries: impl Iterator<Item = (&'a String, String)>) -> String {
 
 /// `name` is the target's, and `source` is the kernel's file.
 pub fn target(name: &str, source: &str, language: Language, kernel: &Prototype) -> String {
-    let (guess, name_key) = (Guess::of(kernel, source.ends_with(".py")), key(name));
+    let is_triton = source.ends_with(".py");
+    let (guess, name_key) = (Guess::of(kernel, is_triton), key(name));
     let of_kind = |kind| {
         kernel
             .constants
@@ -44,6 +45,9 @@ pub fn target(name: &str, source: &str, language: Language, kernel: &Prototype) 
     if Language::of_file(source).unwrap_or_default() != language {
         lines.push("language = \"cuda\"".into());
     }
+    lines.extend(
+        (!kernel.include.is_empty()).then(|| format!("include = {}", list(&kernel.include))),
+    );
     if !kernel.template.is_empty() {
         let entry = quoted(&format!("{}<{}>", kernel.name, kernel.template.join(", ")));
         let macros = Vec::from_iter(
@@ -57,7 +61,8 @@ pub fn target(name: &str, source: &str, language: Language, kernel: &Prototype) 
         lines.push(format!("entry = {}", quoted(&kernel.name)));
     }
     if of_kind(ConstantKind::Type).next().is_some() {
-        let types = table(of_kind(ConstantKind::Type).map(|name| (name, quoted("float"))));
+        let float = quoted(if is_triton { "tl.float32" } else { "float" });
+        let types = table(of_kind(ConstantKind::Type).map(|name| (name, float.clone())));
         lines.push(format!("defines = {types}  # {MARK}: these types, here and in `args`"));
     }
     let vars = table(guess.vars.iter().map(|(name, size)| (name, size.to_string())));

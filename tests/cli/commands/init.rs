@@ -36,6 +36,17 @@ fn a_size_that_the_source_fixes_is_the_buffers_size() {
 }
 
 #[test]
+fn headers_in_a_usual_folder_are_found_and_give_no_parameters() {
+    let kernel = "#include \"tile.h\"\nkernel void k(global int *y) { y[0] = TILE; }";
+    let header = "#define TILE (3)\nkernel void other() {}";
+    let project = Project::new(&[("src/k.cl", kernel), ("include/tile.h", header)]);
+    project.run("init src/k.cl").exits(0);
+    let manifest = project.read(MANIFEST);
+    assert!(!manifest.contains("TILE") && !manifest.contains("other"), "{manifest}");
+    project.run("build").exits(0);
+}
+
+#[test]
 fn a_cuda_template_compiles_as_written() {
     let Some(project) = Project::copy_of("examples/cuda").on_stand_in() else { return };
     std::fs::remove_file(project.path(MANIFEST)).unwrap();

@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use crate::support::fixture::{CHECKOUT, Project};
 
-fn each(built: &Value, key: &str) -> Value {
+pub(super) fn each(built: &Value, key: &str) -> Value {
     built["variants"].as_array().unwrap().iter().map(|variant| variant[key].clone()).collect()
 }
 
 /// A project that finds the compilers but no driver.
-fn without_driver(mut project: Project) -> Option<Project> {
+pub(super) fn without_driver(mut project: Project) -> Option<Project> {
     project = project.on_stand_in()?;
     project.env.remove("LD_LIBRARY_PATH");
     Some(project)
@@ -123,105 +123,6 @@ fn tensor_maps_pointer_arrays_and_cooperative_launches_build_without_a_card() {
     assert!(log("sm_90a").contains("more than `swizzle = 128` allows"));
     map.edit("graphrun.toml", "tensor_map = \"x\"", "tensor_map = \"rows\"");
     build(&map, "sm_90a").exits(2).says("`rows` is no buffer");
-}
-
-fn with_triton(mut project: Project) -> Project {
-    let python = format!("{}/bin:{}", project.env["CUDA_HOME"], std::env::var("PATH").unwrap());
-    project.env.insert("PATH".into(), python);
-    project
-}
-
-fn triton_example() -> Project {
-    Project::copy_of(Path::new(CHECKOUT).join("examples/triton"))
-}
-
-#[test]
-fn a_triton_function_compiles_again_only_if_it_or_what_it_uses_has_changed() {
-    let Some(project) = without_driver(triton_example()).map(with_triton) else { return };
-    let build = |status| project.run("build --arch sm_90a --budget 1 --json").exits(status);
-    let first = build(0);
-    assert!(first.json()["variants"][0]["resources"]["registers"].as_f64() > Some(0.0));
-    assert!(!first.stderr.contains("misspelt"), "{}", first.stderr);
-    project.write(
-        "matmul.py",
-        format!("# A comment.\n{}\nraise SystemExit('never run')", project.read("matmul.py")),
-    );
-    assert_eq!(build(0).ran("build"), 0);
-    project.edit("matmul.py", "tl.arange(0, size)", "tl.arange(0, size) + 0 * start");
-    assert_eq!(build(0).ran("build"), 1);
-    project.edit("matmul.py", "import triton\n", "import triton\nNAMES = {'dot': 1}\n");
-    project.edit(
-        "matmul.py",
-        "@triton.jit\ndef matmul(",
-        "del NAMES['dot']\n@triton.jit(debug=NAMES['dot'])\ndef matmul(",
-    );
-    build(1).says("KeyError");
-    project.edit("matmul.py", "(debug=NAMES['dot'])", "");
-    project.edit("matmul.py", "tl.dot(", "tl.dots(");
-    build(1).says("dots");
-    project.edit("graphrun.toml", "grid =", "local = [32, 1]\ngrid =");
-    build(2).says("only `grid`");
-}
-
-#[test]
-fn one_triton_process_serves_several_variants_and_a_pack_hides_no_edit_to_a_module() {
-    let Some(project) = without_driver(triton_example()).map(with_triton) else { return };
-    project.write(
-        "parts/start.py",
-        "import os, triton.language as tl\nprint('started', os.getpid())\nZERO = tl.constexpr(0)",
-    );
-    project.edit("matmul.py", "import triton\n", "import triton\nfrom parts.start import ZERO\n");
-    project.edit("matmul.py", "range(0, k", "range(ZERO, k");
-    let two = "--arch sm_90a --set BLOCK_M=64 --set BLOCK_N=64 --set BLOCK_K=32 --set num_warps=4";
-    let built = project.run(&format!("build --json -j1 {two}")).exits(0).json();
-    assert_eq!(each(&built, "status"), json!(["ok", "ok"]));
-    let logs = each(&built, "log");
-    assert!(logs[0] == logs[1] && logs[0].to_string().contains("started"), "{logs}");
-    project.edit("parts/start.py", "ZERO =", "# A comment.\nZERO =");
-    assert_eq!(project.run(&format!("build --json {two}")).exits(0).ran("build"), 0);
-    project.run(&format!("pack -o all.pack {two}")).exits(0).says("2 programs");
-    project.edit("parts/start.py", "ZERO =", "NOUGHT =");
-    let stale = project.run(&format!("build --pack all.pack {two}"));
-    stale.exits(1).says("cannot import name 'ZERO'");
-}
-
-#[test]
-fn a_triton_descriptor_gets_the_tile_that_its_code_expects_with_its_shape_and_strides() {
-    let kernel = "import triton\n@triton.jit\ndef k(x, n: 'i64'):
-        x.store([0, 0], x.load([0, 0]) + n.to(triton.language.float16))";
-    let manifest = "[kernel.k]\nsource = 'k.py'\ngrid = [1]\naudit = false\nargs = [
-        { name = 'a', type = 'f16', shape = [96, 256], fill = 1, access = 'inout' },
-        { name = 'x', tensor_map = 'a', box = [32, 128] },
-        { name = 'n', type = 'i64', value = 1 },\n]";
-    let project = Project::new(&[("graphrun.toml", manifest), ("k.py", kernel)]);
-    let Some(project) = project.on_stand_in().map(with_triton) else { return };
-    project.run("ship results/k -o shipped").exits(0);
-    let shipped: Value = serde_json::from_str(&project.read("shipped/k.ship.json")).unwrap();
-    let steps = &shipped["devices"][0]["functions"][0]["cases"][0]["variants"][0]["steps"];
-    let arguments = &steps.as_array().unwrap().last().unwrap()["arguments"];
-    let map = &arguments[0]["tensor_map"];
-    assert_eq!(json!([map["tile"], map["swizzle"]]), json!([[64, 32], 3]));
-    let numbers = [
-        &96_i32.to_le_bytes()[..],
-        &256_i32.to_le_bytes(),
-        &256_i64.to_le_bytes(),
-        &1_i64.to_le_bytes(),
-        &1_i64.to_le_bytes(),
-    ];
-    for (at, bytes) in (1..).zip(numbers) {
-        assert_eq!(arguments[at]["value"]["bytes"], json!(bytes), "argument {at}");
-    }
-    project.edit("graphrun.toml", "128] }", "32], swizzle = 64 }");
-    project.run("make").exits(2).says("Triton chooses the swizzle");
-}
-
-#[test]
-fn a_triton_variant_that_is_wrong_cannot_win() {
-    let Some(project) = triton_example().on_gpu() else { return };
-    project.edit("matmul.py", "range(0, k, BLOCK_K)", "range(0, k - BLOCK_K // 64 * 64, BLOCK_K)");
-    project
-        .make("--set BLOCK_M=64 --set BLOCK_N=64 --set num_warps=4 --set num_stages=3 --no-audit");
-    assert_eq!(project.statuses("matmul"), ["ok", "wrong"]);
 }
 
 #[test]

@@ -26,3 +26,4 @@ mod sequences;
 mod signatures;
 mod sweeps;
 mod timing;
+mod triton;

@@ -140,8 +140,11 @@ fn refusal(log: String) -> Fault {
         () if log.is_empty() => {
             "the options make NVRTC give no machine code; name an sm_ architecture"
         }
-        () if log.contains("__nv_name_map") || log.contains("graphrun_pointer_") => {
-            "\ncheck that `entry` and each `symbol` name something in the source"
+        () if log.contains("No such file or directory") => {
+            "\nadd the header's folder to the target's `include`"
+        }
+        () if ["__nv_name_map", "graphrun_p"].iter().any(|name| log.contains(name)) => {
+            "\ncheck that `entry` and each `symbol` name something in the source, and that a template's arguments fit"
         }
         () => "",
     };

@@ -50,6 +50,10 @@ pub(super) fn read(source: Source, language: Language) -> Result<Vec<Prototype>>
     let has_dynamic_shared = |tokens: &[Token]| {
         tokens.windows(2).any(|pair| pair[0].is("extern") && pair[1].is("__shared__"))
     };
+    let enums =
+        Vec::from_iter(tokens.windows(3).filter(|words| words[0].is("enum")).map(|words| {
+            &*words[1 + usize::from(words[1].is("class") || words[1].is("struct"))].text
+        }));
     let prototype = |function: &Function| {
         let mut found = Prototype {
             name: function.name.clone(),
@@ -59,7 +63,7 @@ pub(super) fn read(source: Source, language: Language) -> Result<Vec<Prototype>>
             has_dynamic_shared: has_dynamic_shared(&tokens),
             ..Prototype::default()
         };
-        found.add_parameters(function, &symbols, types.clone());
+        found.add_parameters(function, &symbols, types.clone(), &enums);
         found
     };
     Ok(kernels.into_iter().map(prototype).collect())
@@ -80,6 +84,7 @@ impl Prototype {
         function: &Function<'a>,
         symbols: &[Declarator],
         mut types: Types<'a>,
+        enums: &[&str],
     ) {
         for parameter in &function.template {
             match parameter.type_and_name() {
@@ -87,14 +92,15 @@ impl Prototype {
                     name.into_iter().for_each(|name| types.assume_float(name));
                     self.template.push("float".into());
                 }
-                (_, Some(name)) => {
-                    let value = spell(parameter.value).parse().ok();
+                (words, Some(name)) => {
+                    let cast = words.last().filter(|word| enums.contains(word));
+                    let value = spell(parameter.value).parse().ok().or(cast.map(|_| 0));
                     self.constants.push(Constant {
                         name: name.into(),
                         kind: ConstantKind::Template,
                         value,
                     });
-                    self.template.push(name.into());
+                    self.template.push(cast.map_or(name.into(), |kind| format!("({kind}){name}")));
                 }
                 (_, None) => self.template.push("1".into()),
             }

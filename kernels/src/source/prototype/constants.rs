@@ -17,7 +17,8 @@ use crate::source::walk::{Seen, Walk};
 const BEFORE_VALUES: &str = "return else case do goto sizeof";
 /// The keywords that [`may_be_the_drivers`] does not know.
 const KEYWORDS: &str = "for while switch break continue default enum auto using operator this public \
-    protected asm override final mutable friend explicit dim3 event_t";
+    protected asm override final mutable friend explicit noexcept consteval constinit virtual try catch new delete \
+    dim3 event_t";
 
 fn is_among(words: &str, word: &str) -> bool {
     words.split(' ').any(|known| known == word)

@@ -62,8 +62,13 @@ pub(super) fn items(tokens: &[Token]) -> Vec<Item<'_>> {
     let (mut items, mut scopes) = (Vec::new(), Vec::new());
     // Where the current declaration starts, and where its first braces do.
     let (mut start, mut opening, mut depth) = (0, None, 0_usize);
+    // Braces between round brackets, as in `__launch_bounds__(Block{}.size)`, open no body.
+    let mut brackets = 0_usize;
     for (at, token) in tokens.iter().enumerate() {
         match (&*token.text, depth) {
+            ("(", 0) => brackets += 1,
+            (")", 0) => brackets = brackets.saturating_sub(1),
+            ("{" | "}", 0) if brackets > 0 => {}
             ("{", 0)
                 if let Some(name) =
                     scope(&tokens[start..at]).filter(|_| scopes.len() < MOST_NAMESPACES) =>
@@ -94,7 +99,7 @@ pub(super) fn items(tokens: &[Token]) -> Vec<Item<'_>> {
             }
             (";", 0) => {
                 items.push(Item::Other(&tokens[start..at]));
-                (start, opening) = (at + 1, None);
+                (start, opening, brackets) = (at + 1, None, 0);
             }
             _ => {}
         }

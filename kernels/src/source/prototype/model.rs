@@ -13,6 +13,8 @@ const MOST_PARAMETERS: usize = 256;
 pub struct Prototype {
     /// The function's name, with its namespaces.
     pub name: String,
+    /// The folders in which its headers were found, apart from those that need no `include`.
+    pub include: Vec<String>,
     /// The arguments of a C++ template: a type, or the name of one of the constants.
     pub template: Vec<String>,
     /// The parameters, in order, and then the variables that the host fills.

@@ -121,6 +121,35 @@ fn tritons_pointers_are_told_by_their_uses() {
 }
 
 #[test]
+fn a_triton_kernel_is_found_under_a_condition_and_its_pointers_in_helpers() {
+    let text = "if HAS_TRITON:
+    @triton.jit
+    def fetch(at, mask):
+        return tl.load(at, mask)
+
+    def k(x, y, token_ids, gain, D: tl.constexpr, out_dtype: tl.constexpr, MODE: tl.constexpr = max(1, 2)):
+        at = tl.arange(0, D)
+        tl.store(y + at, fetch(x + tl.load(token_ids), at < 9) * gain.to(tl.float32))
+    k = triton.jit(k)
+";
+    let (_, parameters, constants) = only(text, None);
+    let expected =
+        ["x Buffer(In) ?", "y Buffer(Out) ?", "token_ids Buffer(In) i32", "gain Value f32 *"];
+    assert_eq!(parameters, expected);
+    assert_eq!(constants, "D Number Some(64), out_dtype Type None");
+}
+
+#[test]
+fn braces_in_an_attribute_hide_no_kernel_and_a_keyword_is_no_constant() {
+    let text = "enum class Order { Big };
+        __device__ int twice(int x) noexcept { return 2 * x; }
+        template <Order O> __global__ __launch_bounds__(Block{}.size) void k(float *y) {}";
+    let (kernel, _, constants) = only(text, Some(Language::Cuda));
+    assert_eq!(kernel.template, ["(Order)O"]);
+    assert!(!constants.contains("noexcept"), "{constants}");
+}
+
+#[test]
 fn too_many_kernels_are_refused_and_structs_cannot_grow_without_end() {
     let many = String::from_iter((0..101).map(|at| format!("kernel void k{at}() {{}}")));
     let error = read(many.as_bytes(), Some(Language::OpenCl)).unwrap_err();

@@ -8,6 +8,7 @@ use anyhow::Result;
 use graphrun_kernels::{Device, Language, Program, Source, SourceFiles};
 use graphrun_tune::{Parameter, Value};
 
+use crate::action::inherited;
 use crate::input::{Formula, Scope, Values};
 use crate::recipe::Files;
 use crate::sweep::{FileName, SweepSpec};
@@ -134,7 +135,8 @@ impl BuildSpec {
                     && self.options.is_empty()
                     && self.overrides.is_empty();
                 return if is_plain {
-                    Ok(Source::of_python(&main.path, &text, from)?.into())
+                    Ok(Source::of_python(&main.path, &text, from, &|name| inherited(files, name))?
+                        .into())
                 } else {
                     Err(main.place.error(cause))
                 };

@@ -1,6 +1,6 @@
-"""Compiles the variant of a Triton function that `.request.json` describes. It needs no GPU.
+"""Compiles the variant that `.request.json` describes, of a Triton function in the given file.
 
-Starting Triton takes seconds, so the process then waits for further requests.
+It needs no GPU. Starting Triton takes seconds, so the process then waits for further requests.
 """
 
 import ast
@@ -19,6 +19,7 @@ UNUSABLE = 3
 # Only for these releases is it known that the hidden parameters come last, and may be null.
 RELEASES = [(3, 6), (3, 7), (3, 8), (3, 9)]
 OPTIONS = ["num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion"]
+KERNEL = Path(sys.argv[1]).absolute()
 
 
 def give_up(message: str) -> NoReturn:
@@ -26,6 +27,7 @@ def give_up(message: str) -> NoReturn:
     sys.exit(UNUSABLE)
 
 
+os.environ.pop("TRITON_INTERPRET", None)
 os.environ.update(
     TRITON_CACHE_DIR=os.path.join(os.environ["TMPDIR"], "cache"),
     TRITON_ALWAYS_COMPILE="1",
@@ -52,21 +54,60 @@ def literal(text: str) -> Any:
     return eval(text, known) if names <= known.keys() and text not in known else text
 
 
+class Target:
+    """Stands for Triton's driver, which code may ask about the card that it is compiled for."""
+
+    def __init__(self, capability: int) -> None:
+        self.target = GPUTarget("cuda", capability, 32)
+
+    def get_current_target(self) -> Any:
+        return self.target
+
+
+class Folder(types.ModuleType):
+    """A package around the kernel's file. Its `__init__.py` often loads a whole library and needs a
+    GPU, so that is run only for a name that it defines."""
+
+    def __getattr__(self, name: str) -> Any:
+        folder = Path(self.__path__[0])
+        is_module = (folder / name).is_dir() or (folder / f"{name}.py").exists()
+        if name.startswith("__") or is_module or vars(self).get("__file__"):
+            raise AttributeError(name)
+        self.__file__ = str(folder / "__init__.py")
+        exec(compile(Path(self.__file__).read_bytes(), self.__file__, "exec"), vars(self))  # noqa: S102
+        return getattr(self, name)
+
+
+def set_search_path() -> None:
+    """Lets a script import its neighbours, and a package's module the package."""
+    folder = root = KERNEL.parent
+    while (root / "__init__.py").exists() and root != Path.cwd():
+        root = root.parent
+    sys.path[:0] = [str(root), os.getcwd()]
+    # Inside a package, a neighbour must not hide an installed module of its name.
+    sys.path.append(str(folder))
+
+
 def load(entry: str) -> Any:
     # Triton remembers things in a function, so each variant gets the user's modules afresh.
     for name, known in list(sys.modules.items()):
         if name != "__main__" and str(vars(known).get("__file__")).startswith(os.getcwd()):
             del sys.modules[name]
-    # The file may be part of a package, and import its neighbours as `.name`.
-    sys.modules["folder"] = package = types.ModuleType("folder")
-    package.__path__ = [os.getcwd()]
-    spec = importlib.util.spec_from_file_location("folder._kernel", ".kernel.py")
+    name = ""
+    for folder in reversed([at for at in KERNEL.parents if at.is_relative_to(Path.cwd())]):
+        name += "." + folder.name.replace(".", "_") if name else "_project"
+        sys.modules[name] = package = Folder(name)
+        package.__path__, package.__package__ = [str(folder)], name
+    spec = importlib.util.spec_from_file_location(f"{name}._kernel", KERNEL)
     assert spec and spec.loader
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    function = getattr(module, entry)
+    function: Any = getattr(module, entry, None)
+    # The manifest takes the place of Triton's own tuner and heuristics.
+    while not isinstance(function, triton.JITFunction) and hasattr(function, "fn"):
+        function = function.fn
     if not isinstance(function, triton.JITFunction):
-        sys.exit(f"error: `{entry}` is no @triton.jit function")
+        raise TypeError(f"`{entry}` is no @triton.jit function")
     return function
 
 
@@ -103,9 +144,11 @@ def source(function: Any, arguments: list[str], values: dict[str, Any]) -> Any:
 def compile_request() -> None:
     request = json.loads(Path(".request.json").read_text(encoding="utf-8"))
     values = {name: literal(text) for name, text in request["defines"]}
+    driver = Target(request["capability"])
+    triton.runtime.driver.set_active(driver)
     code, parameters = source(load(request["entry"]), request["arguments"], values)
     options = {name: values[name] for name in OPTIONS if name in values}
-    kernel = triton.compile(code, GPUTarget("cuda", request["capability"], 32), options)
+    kernel = triton.compile(code, driver.target, options)
     facts, ptx = kernel.metadata, kernel.asm["ptx"]
     if facts.profile_scratch_size:
         sys.exit("error: the kernel is instrumented for Triton's profiler; switch that off")
@@ -135,9 +178,13 @@ def answer() -> int:
     """Compiles the current request, and returns its status."""
     try:
         compile_request()
-    except (ModuleNotFoundError, MemoryError, OSError) as error:
+    except ModuleNotFoundError as error:
+        give_up(f"{error}; put it in the project, or install it for {sys.executable}")
+    except (MemoryError, OSError) as error:
         give_up(f"{type(error).__name__}: {error}")
     except Exception as error:  # noqa: BLE001
+        if "NVIDIA driver" in str(error):
+            give_up(f"a module needs a GPU even to be imported, so build it on one: {error}")
         print(f"error: {type(error).__name__}: {error}\n{error.__cause__ or ''}".rstrip())
         return 1
     return 0
@@ -152,7 +199,7 @@ def main() -> None:
     warnings.filterwarnings("ignore", module=r"triton\.knobs")
     # Triton would hash all its libraries for a cache that is thrown away here.
     triton.runtime.cache.triton_key = lambda: triton.__version__
-    sys.path.insert(0, os.getcwd())
+    set_search_path()
     if not os.path.exists(".done"):
         sys.exit(answer())
     with open(".done", "wb", 0) as done, open(".more", "rb", 0) as more:

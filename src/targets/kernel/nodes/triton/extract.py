@@ -10,6 +10,8 @@ import sys
 from pathlib import Path
 
 BLOCKS = (ast.If, ast.Try, ast.For, ast.While, ast.With)
+# Any other method may change its object.
+READERS = ("get", "keys", "values", "items", "index", "copy", "format", "warmup", "run")
 
 
 def defined_by(statement: ast.stmt) -> set[str]:
@@ -34,7 +36,9 @@ def changed_by(statement: ast.stmt) -> set[str]:
     changed = set()
     for part in ast.walk(statement):
         is_store = isinstance(getattr(part, "ctx", None), (ast.Store, ast.Del))
-        inner = part.func if isinstance(part, ast.Call) else part if is_store else None
+        called = part.func if isinstance(part, ast.Call) else None
+        is_change = isinstance(called, ast.Attribute) and called.attr not in READERS
+        inner = called if is_change else part if is_store else None
         while isinstance(inner, (ast.Attribute, ast.Subscript)):
             inner = inner.value
             changed.update([inner.id] if isinstance(inner, ast.Name) else [])
@@ -53,10 +57,52 @@ def used_by(code: ast.AST) -> set[str]:
     return used
 
 
+def effects(module: ast.Module) -> dict[str, set[str]]:
+    """For each function, the global names that a call of it may change."""
+    functions = [part for part in module.body if isinstance(part, ast.FunctionDef)]
+    changed = {function.name: set[str]() for function in functions}
+    for function in functions:
+        for part in ast.walk(function):
+            changed[function.name].update(part.names if isinstance(part, ast.Global) else [])
+        changed[function.name] |= set().union(*map(changed_by, function.body)) & used_by(function)
+    # Each pass follows the calls one level deeper.
+    uses = {function.name: used_by(function) & changed.keys() for function in functions}
+    while more := [(a, b) for a in uses for b in uses[a] if changed[b] - changed[a]]:
+        for caller, called in more:
+            changed[caller] |= changed[called]
+    return changed
+
+
+def lifted(body: list[ast.stmt], function: ast.stmt, given: set[str]) -> list[ast.stmt]:
+    """Takes a function out of the conditions and functions around it, as if they had all been entered.
+
+    `given` gets the parameters of those functions.
+    """
+    for at, outer in enumerate(body):
+        if outer is not function and function in ast.walk(outer):
+            if isinstance(outer, ast.FunctionDef):
+                given.update(part.arg for part in ast.walk(outer.args) if isinstance(part, ast.arg))
+            fields = (value for part in ast.walk(outer) for _, value in ast.iter_fields(part))
+            blocks = (one for one in fields if isinstance(one, list) and is_block(one))
+            block = next(one for one in blocks if any(function in ast.walk(part) for part in one))
+            return [*body[:at], *lifted(block, function, given), *body[at + 1 :]]
+    return body
+
+
+def is_block(parts: list[object]) -> bool:
+    return all(isinstance(part, ast.stmt) for part in parts)
+
+
 def main(path: str, entry: str) -> None:
     module = ast.parse(Path(".source.py").read_bytes(), path)
-    functions = [part for part in module.body if isinstance(part, ast.FunctionDef)]
-    if entry not in [function.name for function in functions]:
+    functions = [part for part in ast.walk(module) if isinstance(part, ast.FunctionDef)]
+    named = [function for function in functions if function.name == entry]
+    marked = [one for one in named if any("jit" in ast.unparse(d) for d in one.decorator_list)]
+    given = set[str]()
+    # Conditions that choose among several such functions are left to Python.
+    if len(marked or named) == 1:
+        module.body = lifted(module.body, (marked or named)[0], given)
+    if not any(entry in defined_by(statement) for statement in module.body):
         others = ", ".join(function.name for function in functions) or "none"
         sys.exit(f"{path} has no function `{entry}` (it has: {others}); set `entry`")
     for function in functions:
@@ -71,17 +117,33 @@ def main(path: str, entry: str) -> None:
     needed, kept = {entry, "*", "annotations"}, list[ast.stmt]()
     assignments = (part for part in module.body if isinstance(part, (ast.Assign, ast.AnnAssign)))
     variables = set[str]().union(*map(defined_by, assignments))
-    gives = {part: defined_by(part) | (changed_by(part) & variables) for part in module.body}
+    changed = effects(module)
+    variables.update(*(part.names for part in ast.walk(module) if isinstance(part, ast.Global)))
+
+    def given_by(part: ast.stmt) -> set[str]:
+        is_run = not isinstance(part, (ast.FunctionDef, ast.ClassDef))
+        called = (
+            used_by(part) & changed.keys() if is_run and "__name__" not in used_by(part) else []
+        )
+        return defined_by(part) | (
+            changed_by(part).union(*map(changed.__getitem__, called)) & variables
+        )
+
+    gives = {part: given_by(part) for part in module.body}
     while more := [part for part in module.body if part not in kept and gives[part] & needed]:
         kept += more
         needed.update(*map(used_by, more))
+    if unknown := ", ".join(sorted(given & needed)):
+        sys.exit(
+            f"{path}: `{entry}` uses {unknown} of the function around it; make that a constexpr"
+        )
     module.body = [part for part in module.body if part in kept]
     write(Path(".kernel.py"), ast.unparse(module).encode())
-    for file in Path(".modules").rglob("*.py"):
+    for file in filter(Path.is_file, Path(".modules").rglob("*")):
         text = file.read_bytes()
         # A module that is never imported need not be valid.
         with contextlib.suppress(SyntaxError, ValueError):
-            text = ast.unparse(ast.parse(text)).encode()
+            text = ast.unparse(ast.parse(text)).encode() if file.suffix == ".py" else text
         write(file.relative_to(".modules"), text)
 
 

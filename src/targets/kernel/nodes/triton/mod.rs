@@ -3,11 +3,14 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
 use graphrun_cache::Digest;
 use graphrun_graph::{Key, Kind, Plain};
-use graphrun_kernels::{Compilation, Compiled, Device, Fault, Program, Status, triton};
+use graphrun_kernels::{
+    Compilation, Compiled, Device, Fault, Program, Status, python_variables, triton,
+};
 
 use super::external::CompileLimit;
 use crate::action::{Action, Origin, REQUEST, Tree};
@@ -16,10 +19,12 @@ use crate::recipe::Context;
 
 const PYTHON: &str = "python3";
 const KERNEL: &str = ".kernel.py";
+/// The variables by which Triton's users change its code.
+const SETTINGS: [&str; 3] = ["TRITON_F32_DEFAULT", "TRITON_DEFAULT_FP_FUSION", "TRITON_PTXAS_PATH"];
 /// The status with which `compile.py` blames the installation.
 const UNUSABLE: i32 = 3;
 
-/// Python files without comments, by their paths.
+/// Python files without comments, and their data files, by their paths.
 type Modules = BTreeMap<String, Vec<u8>>;
 
 /// Returns the digest of the action's node, and its outcome.
@@ -40,10 +45,20 @@ pub fn build(
         (run, Ok(modules)) => (run, modules),
     };
     let mut tree = Tree::default();
-    tree.add_bytes(KERNEL.into(), modules.remove(KERNEL).unwrap_or_default(), false);
+    let variables = python_variables(modules.values().map(Vec::as_slice));
+    let kernel = Path::new(&program.source.python_folder()).join(KERNEL).display().to_string();
+    tree.add_bytes(kernel.clone(), modules.remove(KERNEL).unwrap_or_default(), false);
     tree.add_bytes(REQUEST.into(), triton::request(program, device).into(), false);
-    let mut action =
-        python(cx, Key::new(Kind::Build, "triton 2"), include_bytes!("compile.py"), &[], tree)?;
+    let mut action = python(
+        cx,
+        Key::new(Kind::Build, "triton 2"),
+        include_bytes!("compile.py"),
+        &[&kernel],
+        tree,
+    )?;
+    for name in variables.iter().map(String::as_str).chain(SETTINGS) {
+        action.inherit_variable(&cx.files, name)?;
+    }
     // A module counts only through the trace, so one that the function does not need can change.
     for (path, text) in modules {
         action.tree.add_bytes(path, text, false);
@@ -54,7 +69,10 @@ pub fn build(
         if ending.timed_out {
             return limit.passed();
         }
-        ensure!(ending.status.code() != Some(UNUSABLE), refusal(&ending.log));
+        ensure!(
+            ending.status.code() != Some(UNUSABLE),
+            refusal(format!("{}: {}", program.source.files()[0].0, ending.log))
+        );
         if !ending.status.success() {
             return Ok(Compilation(Err(Fault::new(Status::Compile, ending.log))));
         }
@@ -72,7 +90,7 @@ fn extract(cx: &Context, program: &Program) -> Result<(Digest, Result<Modules, S
     let (mut tree, (path, entry)) =
         (Tree::default(), (&program.source.files()[0].0, &program.entries[0]));
     tree.add_bytes(".source.py".into(), program.source.python_text().into(), false);
-    for (path, text) in program.source.python_modules() {
+    for (path, text) in program.source.python_files() {
         tree.add_bytes(format!(".modules/{path}"), text.into(), false);
     }
     let mut action = python(
@@ -86,7 +104,7 @@ fn extract(cx: &Context, program: &Program) -> Result<(Digest, Result<Modules, S
     let (run, Plain(text)) = action.demand(cx, |runs| {
         let ending = runs.run().context("Python did not run")?;
         Ok(Plain(if ending.status.success() {
-            let paths = program.source.python_modules().map(|(path, _)| &**path).chain([KERNEL]);
+            let paths = program.source.python_files().map(|(path, _)| path).chain([KERNEL]);
             let read =
                 |path: &str| Ok((path.into(), fs::read(runs.path(&format!(".bare/{path}"))?)?));
             Ok(paths.map(read).collect::<Result<Modules>>()?)

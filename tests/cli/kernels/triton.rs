@@ -1,0 +1,151 @@
+//! Triton functions as kernel targets.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::build::{each, without_driver};
+use crate::support::fixture::{CHECKOUT, Project};
+
+fn with_triton(mut project: Project) -> Project {
+    let python = format!("{}/bin:{}", project.env["CUDA_HOME"], std::env::var("PATH").unwrap());
+    project.env.insert("PATH".into(), python);
+    project
+}
+
+fn triton_example() -> Project {
+    Project::copy_of(Path::new(CHECKOUT).join("examples/triton"))
+}
+
+#[test]
+fn a_triton_function_compiles_again_only_if_it_or_what_it_uses_has_changed() {
+    let Some(project) = without_driver(triton_example()).map(with_triton) else { return };
+    let build = |status| project.run("build --arch sm_90a --budget 1 --json").exits(status);
+    let first = build(0);
+    assert!(first.json()["variants"][0]["resources"]["registers"].as_f64() > Some(0.0));
+    assert!(!first.stderr.contains("misspelt"), "{}", first.stderr);
+    project.write(
+        "matmul.py",
+        format!("# A comment.\n{}\nraise SystemExit('never run')", project.read("matmul.py")),
+    );
+    assert_eq!(build(0).ran("build"), 0);
+    project.edit("matmul.py", "tl.arange(0, size)", "tl.arange(0, size) + 0 * start");
+    assert_eq!(build(0).ran("build"), 1);
+    project.edit("matmul.py", "import triton\n", "import triton\nNAMES = {'dot': 1}\n");
+    project.edit(
+        "matmul.py",
+        "@triton.jit\ndef matmul(",
+        "del NAMES['dot']\n@triton.jit(debug=NAMES['dot'])\ndef matmul(",
+    );
+    build(1).says("KeyError");
+    project.edit("matmul.py", "(debug=NAMES['dot'])", "");
+    project.edit("matmul.py", "tl.dot(", "tl.dots(");
+    build(1).says("dots");
+    project.edit("graphrun.toml", "grid =", "local = [32, 1]\ngrid =");
+    build(2).says("only `grid`");
+}
+
+#[test]
+fn one_triton_process_serves_several_variants_and_a_pack_hides_no_edit_to_a_module() {
+    let Some(project) = without_driver(triton_example()).map(with_triton) else { return };
+    project.write(
+        "parts/start.py",
+        "import os, triton.language as tl\nprint('started', os.getpid())\nZERO = tl.constexpr(0)",
+    );
+    project.edit("matmul.py", "import triton\n", "import triton\nfrom parts.start import ZERO\n");
+    project.edit("matmul.py", "range(0, k", "range(ZERO, k");
+    let two = "--arch sm_90a --set BLOCK_M=64 --set BLOCK_N=64 --set BLOCK_K=32 --set num_warps=4";
+    let built = project.run(&format!("build --json -j1 {two}")).exits(0).json();
+    assert_eq!(each(&built, "status"), json!(["ok", "ok"]));
+    let logs = each(&built, "log");
+    assert!(logs[0] == logs[1] && logs[0].to_string().contains("started"), "{logs}");
+    project.edit("parts/start.py", "ZERO =", "# A comment.\nZERO =");
+    assert_eq!(project.run(&format!("build --json {two}")).exits(0).ran("build"), 0);
+    project.run(&format!("pack -o all.pack {two}")).exits(0).says("2 programs");
+    project.edit("parts/start.py", "ZERO =", "NOUGHT =");
+    let stale = project.run(&format!("build --pack all.pack {two}"));
+    stale.exits(1).says("cannot import name 'ZERO'");
+}
+
+#[test]
+fn a_triton_descriptor_gets_the_tile_that_its_code_expects_with_its_shape_and_strides() {
+    let kernel = "import triton\n@triton.jit\ndef k(x, n: 'i64'):
+        x.store([0, 0], x.load([0, 0]) + n.to(triton.language.float16))";
+    let manifest = "[kernel.k]\nsource = 'k.py'\ngrid = [1]\naudit = false\nargs = [
+        { name = 'a', type = 'f16', shape = [96, 256], fill = 1, access = 'inout' },
+        { name = 'x', tensor_map = 'a', box = [32, 128] },
+        { name = 'n', type = 'i64', value = 1 },\n]";
+    let project = Project::new(&[("graphrun.toml", manifest), ("k.py", kernel)]);
+    let Some(project) = project.on_stand_in().map(with_triton) else { return };
+    project.run("ship results/k -o shipped").exits(0);
+    let shipped: Value = serde_json::from_str(&project.read("shipped/k.ship.json")).unwrap();
+    let steps = &shipped["devices"][0]["functions"][0]["cases"][0]["variants"][0]["steps"];
+    let arguments = &steps.as_array().unwrap().last().unwrap()["arguments"];
+    let map = &arguments[0]["tensor_map"];
+    assert_eq!(json!([map["tile"], map["swizzle"]]), json!([[64, 32], 3]));
+    let numbers = [
+        &96_i32.to_le_bytes()[..],
+        &256_i32.to_le_bytes(),
+        &256_i64.to_le_bytes(),
+        &1_i64.to_le_bytes(),
+        &1_i64.to_le_bytes(),
+    ];
+    for (at, bytes) in (1..).zip(numbers) {
+        assert_eq!(arguments[at]["value"]["bytes"], json!(bytes), "argument {at}");
+    }
+    project.edit("graphrun.toml", "128] }", "32], swizzle = 64 }");
+    project.run("make").exits(2).says("Triton chooses the swizzle");
+}
+
+#[test]
+fn a_triton_variant_that_is_wrong_cannot_win() {
+    let Some(project) = triton_example().on_gpu() else { return };
+    project.edit("matmul.py", "range(0, k, BLOCK_K)", "range(0, k - BLOCK_K // 64 * 64, BLOCK_K)");
+    project
+        .make("--set BLOCK_M=64 --set BLOCK_N=64 --set num_warps=4 --set num_stages=3 --no-audit");
+    assert_eq!(project.statuses("matmul"), ["ok", "wrong"]);
+}
+
+#[test]
+fn a_triton_function_gets_the_constants_that_python_would_give_it() {
+    let kernel = "import json, os, pathlib, triton, triton.language as tl
+from pk.plugins import ONE
+from . import TWO
+from ..tens import TEN
+FILE = json.loads(pathlib.Path(__file__).with_name('c.json').read_text())
+LATE = 0
+def configure():
+    global LATE
+    LATE = 20000
+configure()
+CARD = triton.runtime.driver.active.get_current_target().arch * 100000
+ALL = tl.constexpr(ONE + TWO + TEN + FILE + int(os.environ.get('NUM_TOKENS', 0)) + LATE + CARD)
+if os.path.exists('/no/gpu'):
+    @triton.jit
+    def k(y):
+        tl.store(y, ALL)";
+    let project = Project::new(&[
+        ("src/pk/__init__.py", ""),
+        ("src/pk/plugins.py", "import importlib\nONE = importlib.import_module('pk.' + 'one').N"),
+        ("src/pk/one.py", "N = 1"),
+        ("src/pk/tens.py", "TEN = 10"),
+        ("src/pk/ops/__init__.py", "TWO = 2"),
+        ("src/pk/ops/c.json", "300"),
+        ("src/pk/ops/k.py", kernel),
+    ]);
+    let Some(mut project) = without_driver(project).map(with_triton) else { return };
+    project.run("init src/pk/ops/k.py").exits(0);
+    project.edit("graphrun.toml", "f32", "i32");
+    let stores = |project: &Project, number: &str| {
+        project.run("show k --arch sm_90a --asm").exits(0).says(number);
+    };
+    stores(&project, "9020313");
+    project.env.insert("NUM_TOKENS".into(), "4000".into());
+    project.write("src/pk/ops/c.json", "500");
+    stores(&project, "9024513");
+    project.edit("src/pk/ops/k.py", "20000", "30000");
+    project.write("src/pk/one.py", "N = 3");
+    stores(&project, "9034515");
+    project.edit("src/pk/ops/k.py", "if os.path.exists('/no/gpu'):", "def make(ALL):");
+    project.run("build --arch sm_90a").exits(1).says("uses ALL of the function around it");
+}
