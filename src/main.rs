@@ -1,36 +1,6 @@
-//! graphrun builds, runs, validates and tunes OpenCL and CUDA kernels, incrementally.
-//!
-//! Each module imports only from those that are listed after it.
+//! The command's code is a library, because Cargo can start on one while its dependencies are
+//! still being optimised.
 
-mod cli;
-
-mod inspect;
-
-mod ship;
-
-mod make;
-
-mod frontend;
-
-mod targets;
-
-mod sweep;
-
-mod action;
-
-mod recipe;
-
-mod results;
-
-mod input;
-
-#[cfg(test)]
-#[path = "../kernels/src/fuzz.rs"]
-mod fuzz;
-
-use std::process::ExitCode;
-
-fn main() -> ExitCode {
-    graphrun_graph::read_settings_with(graphrun_kernels::power_settings);
-    cli::run().into()
+fn main() -> std::process::ExitCode {
+    graphrun::run()
 }
