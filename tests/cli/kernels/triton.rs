@@ -40,7 +40,14 @@ fn a_triton_function_compiles_again_only_if_it_or_what_it_uses_has_changed() {
     build(1).says("KeyError");
     project.edit("matmul.py", "(debug=NAMES['dot'])", "");
     project.edit("matmul.py", "tl.dot(", "tl.dots(");
-    build(1).says("dots");
+    build(1).says("has no attribute 'dots'").says("in matmul: sums = tl.dots(");
+    project.edit("matmul.py", "tl.arange(0, size)", "inner(size)");
+    project.edit(
+        "matmul.py",
+        "def span(",
+        "def inner(size):\n return tl.arange(0, 3)\n@triton.jit\ndef span(",
+    );
+    build(1).says("power of 2").says("in span: return").says("in inner: return tl.arange(0, 3)");
     project.edit("graphrun.toml", "grid =", "local = [32, 1]\ngrid =");
     build(2).says("only `grid`");
 }

@@ -118,6 +118,9 @@ fn tritons_pointers_are_told_by_their_uses() {
     );
     assert_eq!(constants, "BLOCK Number Some(256), EVEN Number Some(0)");
     assert_eq!((&*kernel.name, kernel.axes), ("k", 2));
+    for line_end in ["\r\n", "\r"] {
+        assert_eq!(only(&TRITON.replace('\n', line_end), None).1, parameters);
+    }
 }
 
 #[test]

@@ -94,7 +94,8 @@ fn functions(text: &str) -> Result<Vec<Function<'_>>> {
 }
 
 pub(super) fn read(text: &str) -> Result<Vec<Prototype>> {
-    let text = format!("\n{}\n", PROSE.replace_all(&text.replace('\r', ""), ""));
+    let text =
+        format!("\n{}\n", PROSE.replace_all(&text.replace("\r\n", "\n").replace('\r', "\n"), ""));
     let wrapped =
         HashSet::<_>::from_iter(JIT_CALL.captures_iter(&text).map(|it| it.extract::<1>().1[0]));
     let mut functions = functions(&text)?;

@@ -174,6 +174,20 @@ def compile_request() -> None:
     Path("launch.json").write_text(json.dumps(launch), encoding="utf-8")
 
 
+def explain(error: BaseException) -> str:
+    """Triton nests an error for each call. Its line numbers count from the start of a function without
+    comments, so each line is quoted instead."""
+    calls = []
+    while isinstance(error, triton.CompilationError) and error.src:
+        line = error.src.splitlines()[getattr(error.node, "lineno", 1) - 1].strip()
+        calls.append(f"  in {error.src.removeprefix('def ').split('(')[0]}: {line}")
+        if not error.__cause__:
+            return "\n".join([f"error: {error.error_message or type(error).__name__}", *calls])
+        error = error.__cause__
+    lines = [f"error: {type(error).__name__}: {error}", *calls, str(error.__cause__ or "")]
+    return "\n".join(lines).rstrip()
+
+
 def answer() -> int:
     """Compiles the current request, and returns its status."""
     try:
@@ -185,7 +199,7 @@ def answer() -> int:
     except Exception as error:  # noqa: BLE001
         if "NVIDIA driver" in str(error):
             give_up(f"a module needs a GPU even to be imported, so build it on one: {error}")
-        print(f"error: {type(error).__name__}: {error}\n{error.__cause__ or ''}".rstrip())
+        print(explain(error))
         return 1
     return 0
 

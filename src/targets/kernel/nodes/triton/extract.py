@@ -155,4 +155,4 @@ def write(path: Path, text: bytes) -> None:
 try:
     main(*sys.argv[1:])
 except SyntaxError as error:
-    sys.exit(f"{error.filename}:{error.lineno}: error: {error.msg}")
+    sys.exit(f"{sys.argv[1]}:{error.lineno or 1}: error: {error.msg}")
