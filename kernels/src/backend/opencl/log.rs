@@ -3,6 +3,9 @@
 /// Log lines that carry no information: PoCL prints the first for every failed build, and NVIDIA
 /// the second for every kernel.
 const BOILERPLATE: [&str; 2] = ["failed to build the program", "so overriding noinline attribute"];
+/// The end of PoCL's warning at each use of a vector that is wider than the CPU's. PoCL compiles its
+/// built-in functions for the same CPU, so no harm comes of it.
+const WIDE_VECTOR: &str = "enabled changes the ABI";
 /// The starts of the lines in which Intel's compiler reports its progress.
 const PROGRESS: [&str; 9] = [
     "Compilation started",
@@ -26,8 +29,10 @@ pub(super) fn tidy(log: &str) -> String {
         rest.map_or_else(|| word.into(), |(_, rest)| format!("<program>{rest}"))
     };
     let lines = log.lines().filter(|line| {
+        let is_harmless = line.starts_with("warning") && line.ends_with(WIDE_VECTOR);
         !matches!(line.trim(), "" | "Done.")
             && !BOILERPLATE.iter().any(|words| line.contains(words))
+            && !is_harmless
             && !PROGRESS.iter().any(|start| line.starts_with(start))
     });
     let log = lines.collect::<Vec<_>>().join("\n");
@@ -58,5 +63,17 @@ pub(super) fn cause(log: &str) -> Cause {
         Cause::Program
     } else {
         Cause::Unclear
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_wide_vector_is_mentioned_only_if_it_stops_the_build() {
+        let line = "k.cl:1:5: AVX vector return of type 'float16' without 'avx512f' enabled changes the ABI";
+        assert_eq!(
+            super::tidy(&format!("warning: {line}\nerror: {line}")),
+            format!("error: {line}")
+        );
     }
 }
