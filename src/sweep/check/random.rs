@@ -102,7 +102,7 @@ impl Data {
         if nudge == 0 {
             return self;
         }
-        Self::made(Digest::of_value(&("nudged", self.id(), nudge)), self.magnitude(), move |cx| {
+        Self::made(Digest::of_value(&("nudged 2", self.id(), nudge)), self.magnitude(), move |cx| {
             let mut array = Array::clone(&*self.load(cx)?);
             let mut random = generator(&format!("nudge {nudge} {}", self.id()));
             let bits = match array.element.as_number() {
@@ -110,8 +110,11 @@ impl Data {
                 Some(Element::F16 | Element::BF16) if nudge > 1 => 1,
                 _ => 0,
             };
-            let last_bytes = array.bytes.iter_mut().step_by(array.element.size());
-            last_bytes.for_each(|byte| *byte ^= random.random::<u8>() & bits);
+            // A zero is exact, so an answer may depend on it.
+            let numbers = array.bytes.chunks_exact_mut(array.element.size());
+            for number in numbers.filter(|number| number.iter().any(|byte| *byte != 0)) {
+                number[0] ^= random.random::<u8>() & bits;
+            }
             Ok(array)
         })
     }

@@ -137,3 +137,9 @@ exit(int(abs(y - (1 + np.tanh(x / 2)) / 2).max() > 1e-5))";
     project.edit("k.cl", "float e", "if (V && i > 9) return; float e");
     project.run("make --no-audit").says("246 of 256 elements of y were never written");
 }
+
+#[test]
+fn an_answer_that_is_wrong_only_at_zero_loses() {
+    let project = float_contest("y[i] = V ? copysign(1.0f, x[i]) : sign(x[i]);");
+    loses_by(&project, "zeros and equal numbers");
+}

@@ -97,3 +97,9 @@ fn floats_may_be_added_with_compare_and_swap() {
 fn copying_random_numbers_is_a_task_like_any_other() {
     assert!(stays_valid(&float_contest("y[V ? 255 - i : i] = x[V ? 255 - i : i];")).is_empty());
 }
+
+#[test]
+fn either_of_two_equal_numbers_may_be_the_greater() {
+    let body = "float a = x[i], b = x[i ^ 1]; y[i] = a > b || (a == b && i % 2 == V);";
+    stays_valid(&float_contest(body));
+}

@@ -2,7 +2,7 @@
 //! one, so most of this decides whether a failure is the kernel's own.
 
 use anyhow::Result;
-use graphrun_kernels::{DataType, Fault, OtherAnswer, Poison, Scaling, Staging, Status};
+use graphrun_kernels::{DataType, Element, Fault, OtherAnswer, Poison, Scaling, Staging, Status};
 
 use super::Attempt;
 use crate::input::{Array, Values};
@@ -101,10 +101,17 @@ impl KernelRunner<'_> {
         // An overflow leaves NaN, an infinity, or a zero in place of a small quotient.
         let is_giant = results.worst_error.is_some_and(|error| error > f64::from(i32::MAX));
         let may_be_overflow = draw.may_overflow() && !(has_finite_errors && is_giant);
+        // Any of several equal numbers' positions may be right, even among zeros, which no nudge parts.
+        let may_be_position = |name: &str| {
+            work.buffer(name)
+                .is_none_or(|buffer| !buffer.element.as_number().is_some_and(Element::is_float))
+        };
+        let has_positions = !work.judges.is_empty()
+            || work.checks.iter().any(|check| may_be_position(&check.rule.buffer));
         if (status == Status::Timeout && draw.is_wide())
             || may_be_overflow
             || is_beyond_judge
-            || (may_be_rounding && draw.has_ties())
+            || (may_be_rounding && draw.has_ties() && has_positions)
         {
             return Ok(true);
         }
@@ -112,7 +119,7 @@ impl KernelRunner<'_> {
         let are_few = results.wrong <= (results.checked / 1000).max(2);
         let nudges = if !may_be_rounding {
             0..=0
-        } else if are_few {
+        } else if are_few || draw.has_ties() {
             1..=MOST_NUDGES
         } else {
             1..=1
