@@ -11,6 +11,7 @@ use super::outputs::{SweepOutputs, messages};
 use super::problem::{ProblemOf, ProblemsOf};
 use super::runner::{SweepTrial, SweptProblem, SweptProblems};
 use super::settings::{AuditLimit, FailurePolicy, Settings};
+use super::time_budget::Shares;
 use super::trials::Sweep;
 use crate::input::Place;
 use crate::recipe::Context;
@@ -65,11 +66,12 @@ fn sweep_each(
     outputs: &mut SweepOutputs,
 ) -> Result<()> {
     let device = &outputs.results.device.name.clone();
+    let mut shares = Shares::among(count);
     for problem in each {
         let Some(problem) = &only_recorded_winner(problem?, cx.run.winners)? else { continue };
         let sweep = Sweep { cx, device, settings, problem, fastest_ms: Default::default() };
         let mut trials = Vec::new();
-        let mut winner = find_winner(&sweep, 1.0 / count as f64, &mut trials, place);
+        let mut winner = find_winner(&sweep, &mut shares, 1.0 / count as f64, &mut trials, place);
         if let (Some(rivals), Ok(Some(Winner { best, trial, .. }))) = (cx.run.rivals, &winner) {
             let params = problem.params(trials[*trial].point);
             rivals.meet((&outputs.results, best), 1.0 / count as f64, |old, referee| {
@@ -119,15 +121,16 @@ fn only_recorded_winner<'a>(
     Ok(Some(ProblemOf { space, starts: Vec::new(), ..problem }))
 }
 
-/// Sweeps one problem, and adds its trials to `trials`. `share` is the problem's part of a
-/// budget in seconds.
+/// Sweeps one problem, and adds its trials to `trials`. `share` is the problem's part of the
+/// audit's seconds.
 fn find_winner(
     sweep: &Sweep,
+    shares: &mut Shares,
     share: f64,
     trials: &mut Vec<SweepTrial>,
     place: &Place,
 ) -> Result<Option<Winner>> {
-    let race_limit = sweep.search(share, trials)?;
+    let race_limit = sweep.search(shares, trials)?;
     if let Some(failed) = trials.iter().find(|tried| sweep.ends_sweep(&tried.trial)) {
         bail!(failed.trial.describe_failure());
     }

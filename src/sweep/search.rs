@@ -11,9 +11,9 @@ use serde_json::json;
 
 use super::earlier::WarmStart;
 use super::runner::SweepTrial;
-use super::time_budget::{RaceLimit, TimeBudget};
+use super::time_budget::{RaceLimit, Shares, TimeBudget};
 use super::trials::Sweep;
-use crate::input::Budget;
+use crate::input::{Budget, Values};
 
 /// Without a budget, a space of up to this many points is tried in full, and a larger one gets
 /// `USUAL_BUDGET` trials.
@@ -32,8 +32,9 @@ enum SearchLimit<'a> {
     Trials { ahead: bool },
     /// The search repeats one under a budget in seconds, which has given these points up.
     AsBefore(&'a [u64]),
-    /// A budget in seconds, which has been running since this instant, and the points that it has given up.
-    Time(&'a mut TimeBudget, Instant, &'a mut Vec<u64>),
+    /// A budget in seconds, which has been running since this instant, the points that it has given up,
+    /// and the variants that earlier problems have.
+    Time(&'a mut TimeBudget, Instant, &'a mut Vec<u64>, &'a [Values]),
 }
 
 fn elapsed_ms(start: Instant) -> f64 {
@@ -42,8 +43,8 @@ fn elapsed_ms(start: Instant) -> f64 {
 
 impl Sweep<'_> {
     /// Runs the search, and adds its trials to `trials` in the order in which they were proposed.
-    /// `share` is this problem's part of a budget in seconds. Returns the race that the budget allows.
-    pub fn search(&self, share: f64, trials: &mut Vec<SweepTrial>) -> Result<RaceLimit> {
+    /// It takes its part of a budget in seconds from `shares`. Returns the race that the budget allows.
+    pub fn search(&self, shares: &mut Shares, trials: &mut Vec<SweepTrial>) -> Result<RaceLimit> {
         let (choices, size) = (self.cx.run.choices, self.problem.space.len());
         let seed = choices.search.seed.unwrap_or(self.settings.seed);
         let strategy = choices.search.strategy.or(self.settings.strategy).unwrap_or_default();
@@ -85,7 +86,7 @@ impl Sweep<'_> {
             // The store remembers what fitted in the time. Otherwise each rerun would get through
             // the cached trials at once and go further.
             Budget::Seconds(seconds) => {
-                let mut search = new_search(strategy);
+                let (mut search, mut time) = (new_search(strategy), shares.next(seconds));
                 let most = self.settings.most_trials.unwrap_or(size);
                 let order = Digest::of_value(&(most, strategy, seed, &starts));
                 let key = self.search_key("what fitted in the time 3")?;
@@ -96,14 +97,15 @@ impl Sweep<'_> {
                     self.spend(&mut search, count, SearchLimit::AsBefore(&abandoned), trials)?;
                     return Ok(race);
                 }
-                let (mut time, start) = (TimeBudget::new(seconds * share), Instant::now());
-                let mut abandoned = Vec::new();
+                let (start, mut abandoned) = (Instant::now(), Vec::new());
                 let count = self.spend(
                     &mut search,
                     most,
-                    SearchLimit::Time(&mut time, start, &mut abandoned),
+                    SearchLimit::Time(&mut time, start, &mut abandoned, &shares.too_slow),
                     trials,
                 )?;
+                shares.charge(&time, elapsed_ms(start), seconds);
+                shares.too_slow.extend(abandoned.iter().map(|&point| self.problem.params(point)));
                 let race = time.race_that_fits(elapsed_ms(start), self.settings.timing.repeats);
                 if !trials.iter().any(|evaluated| self.ends_sweep(&evaluated.trial)) {
                     self.remember(&fitted, &(count, race, abandoned))?;
@@ -139,20 +141,27 @@ impl Sweep<'_> {
             let event = || json!({ "event": "proposed", "search_ms": elapsed_ms(start) });
             self.cx.run.progress.event(event);
             let (most, deadline) = match &limit {
-                SearchLimit::Time(time, start, _) => (
+                SearchLimit::Time(time, start, ..) => (
                     time.trials_that_fit(elapsed_ms(*start)).min(self.cx.run.jobs),
                     time.deadline(*start),
                 ),
                 _ => (usize::MAX, None),
             };
-            let points: Vec<_> =
+            let mut points: Vec<_> =
                 proposed.drain(..proposed.len().min(most).min((budget - spent) as usize)).collect();
             if points.is_empty() {
                 break;
             }
+            if let (SearchLimit::Time(.., abandoned, too_slow), Some(_)) = (&mut limit, deadline) {
+                let is_too_slow = |point: &mut u64| too_slow.contains(&self.problem.params(*point));
+                abandoned.extend(points.extract_if(.., is_too_slow));
+                if points.is_empty() {
+                    continue;
+                }
+            }
             for mut evaluated in self.evaluate_until(&points, deadline)? {
                 if evaluated.is_abandoned
-                    && let SearchLimit::Time(.., abandoned) = &mut limit
+                    && let SearchLimit::Time(_, _, abandoned, _) = &mut limit
                 {
                     let name = self
                         .problem

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use crate::input::Values;
 use crate::results::Trial;
 
 /// The most finalists in a race.
@@ -36,9 +37,40 @@ impl RaceLimit {
     pub const UNLIMITED: Self = Self { finalists: MOST_FINALISTS, rounds: None };
 }
 
+/// What is left of a target's seconds for its remaining problems.
+pub struct Shares {
+    /// The part of the seconds that is left.
+    left: f64,
+    problems: u64,
+    /// The variants that have not ended in time. No later problem has more time for them.
+    pub too_slow: Vec<Values>,
+}
+
+impl Shares {
+    pub fn among(problems: u64) -> Self {
+        Self { left: 1.0, problems, too_slow: Vec::new() }
+    }
+
+    /// The next problem's budget. Its work in flight may go on for half of all that is left, since
+    /// later problems often need the same builds.
+    pub fn next(&mut self, seconds: f64) -> TimeBudget {
+        let (own, half) = (self.left / self.problems.max(1) as f64, self.left / 2.0);
+        (self.left, self.problems) = (self.left - own, self.problems.saturating_sub(1));
+        TimeBudget { limit_ms: own.max(half) * seconds * 1e3, ..TimeBudget::new(own * seconds) }
+    }
+
+    /// Takes the time by which a problem has overrun its budget from the later ones.
+    pub fn charge(&mut self, budget: &TimeBudget, elapsed_ms: f64, seconds: f64) {
+        let overrun_ms = (elapsed_ms - budget.budget_ms).max(0.0);
+        self.left = (self.left - overrun_ms / 1e3 / seconds).max(0.0);
+    }
+}
+
 /// One problem's budget, and what its trials so far have shown about the cost of further work.
 pub struct TimeBudget {
     budget_ms: f64,
+    /// The time by which work that has started within the budget must end.
+    limit_ms: f64,
     /// The number of trials that were not skipped.
     tried: usize,
     /// The number of valid trials, and the time that their launches took together.
@@ -48,8 +80,9 @@ pub struct TimeBudget {
 }
 
 impl TimeBudget {
-    pub fn new(seconds: f64) -> Self {
-        Self { budget_ms: seconds * 1e3, tried: 0, timed: (0, 0.0), fastest_ms: Vec::new() }
+    fn new(seconds: f64) -> Self {
+        let budget_ms = seconds * 1e3;
+        Self { budget_ms, limit_ms: budget_ms, tried: 0, timed: (0, 0.0), fastest_ms: Vec::new() }
     }
 
     /// Takes note of a trial that was not skipped.
@@ -79,7 +112,7 @@ impl TimeBudget {
     /// When the trials in flight are given up. There is no such time until one trial is valid.
     pub fn deadline(&self, start: Instant) -> Option<Instant> {
         let left =
-            Duration::try_from_secs_f64((1.0 - LEAST_RESERVED) * self.budget_ms / 1e3).ok()?;
+            Duration::try_from_secs_f64((1.0 - LEAST_RESERVED) * self.limit_ms / 1e3).ok()?;
         start.checked_add(left).filter(|_| !self.fastest_ms.is_empty())
     }
 
@@ -133,6 +166,16 @@ mod tests {
                 assert!(within.contains(&spent), "{spent} of {seconds} s at {kernel_ms} ms");
             }
         }
+    }
+
+    #[test]
+    fn a_build_may_outlast_its_problems_share_and_the_later_problems_pay_for_that() {
+        let mut shares = Shares::among(4);
+        let first = shares.next(8.0);
+        assert_eq!((first.budget_ms, first.limit_ms), (2000.0, 4000.0));
+        shares.charge(&first, 3500.0, 8.0);
+        let later = [(); 3].map(|()| shares.next(8.0)).map(|it| (it.budget_ms, it.limit_ms));
+        assert_eq!(later, [(1500.0, 2250.0), (1500.0, 1500.0), (1500.0, 1500.0)]);
     }
 
     #[test]
