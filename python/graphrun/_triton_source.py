@@ -81,7 +81,7 @@ class _Module:
             # Triton takes a default for a constant only if it finds the class itself there.
             if text == "constexpr":
                 parameter.annotation = ast.Name("tl.constexpr")
-        options = ["do_not_specialize", "do_not_specialize_on_alignment", "noinline"]
+        options = ["do_not_specialize", "do_not_specialize_on_alignment", "noinline", "debug"]
         given = {key: value for key in options if (value := getattr(function, key, None))}
         if changes.unaligned:
             given[options[1]] = [*given.get(options[1], []), *changes.unaligned]

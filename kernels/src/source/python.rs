@@ -3,13 +3,13 @@
 //!
 //! These are found in the text, so a mention in a string or in dead code only adds a file that is never read.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::Result;
 use graphrun_cache::Digest;
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use regex::bytes::Regex;
 
 use super::files::{SourceFiles, tidy_path};
@@ -22,6 +22,24 @@ const STAGED: &str = "python/";
 /// Only this many parts of a dotted name are looked for, and none that is longer than a file's name may be.
 const MOST_PARTS: usize = 12;
 const LONGEST_PART: usize = 250;
+/// A module's strings lead to at most this many folders.
+const MOST_FOLDERS: usize = 64;
+const DATA_ENDINGS: &str = "json|toml|ya?ml|txt|csv|ini|cfg";
+/// The variables by which Triton's users change its code.
+const SETTINGS: [&str; 12] = [
+    "DISABLE_FAST_REDUCTION",
+    "DISABLE_LLVM_OPT",
+    "DISABLE_MMA_V3",
+    "DISABLE_MMA_V5",
+    "DISABLE_PTXAS_OPT",
+    "PTXAS_OPTIONS",
+    "TRITON_DEBUG",
+    "TRITON_DEFAULT_FP_FUSION",
+    "TRITON_F32_DEFAULT",
+    "TRITON_LIBDEVICE_PATH",
+    "TRITON_PTXAS_BLACKWELL_PATH",
+    "TRITON_PTXAS_PATH",
+];
 
 impl Source {
     /// The Python file at `path`, which has this text. `value_of` gives an environment variable's value.
@@ -40,8 +58,12 @@ impl Source {
         let (mut files, mut done) = (Vec::new(), 0);
         while let Some(file) = wanted.get_index(done).cloned() {
             done += 1;
-            let Some(text) = project.read(&file)? else { continue };
-            if file.extension() == Some("py".as_ref()) {
+            let is_module = file.extension() == Some("py".as_ref());
+            // A data file that is too large to be a setting belongs to the code that is not run.
+            let text =
+                project.read(&file).or_else(|error| if is_module { Err(error) } else { Ok(None) });
+            let Some(text) = text? else { continue };
+            if is_module {
                 wanted.extend(project.needs(&file, &text, &roots)?);
             }
             files.push((file, text));
@@ -81,12 +103,17 @@ impl Source {
     }
 }
 
-/// The environment variables that some Python texts ask for by name.
+/// The environment variables that change Triton's code, and those that some Python texts may ask for.
+/// A helper may do the asking, so every string that looks like a variable's name counts.
 pub fn python_variables<'a>(texts: impl Iterator<Item = &'a [u8]>) -> BTreeSet<String> {
-    static VARIABLE: LazyLock<Regex> =
-        LazyLock::new(|| regex(r#"(?:environ(?:\.get\(|\[)|getenv\()\s*["']([A-Za-z0-9_]+)["']"#));
+    static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+        regex(
+            r#"(?:environ(?:\.\w+\(|\[)|getenv\()\s*["']([A-Za-z0-9_]+)["']|["']([A-Z][A-Z0-9_]+)["']"#,
+        )
+    });
     let found = texts.flat_map(|text| VARIABLE.captures_iter(text));
-    found.map(|found| found[1].escape_ascii().to_string()).collect()
+    let names = found.map(|found| found.extract::<1>().1[0].escape_ascii().to_string());
+    names.chain(SETTINGS.map(String::from)).collect()
 }
 
 fn folder_of(file: &Path) -> &Path {
@@ -109,9 +136,12 @@ struct Project<'a> {
 
 impl Project<'_> {
     /// A target may read only the results that it names, which are those that hold its source.
+    fn is_forbidden(&self, path: &Path) -> bool {
+        path.starts_with("results") && !path.iter().take(2).eq(self.main.iter().take(2))
+    }
+
     fn read(&self, file: &Path) -> Result<Option<Vec<u8>>> {
-        let is_beside_main = file.iter().take(2).eq(self.main.iter().take(2));
-        if file.starts_with("results") && !is_beside_main { Ok(None) } else { self.from.read(file) }
+        if self.is_forbidden(file) { Ok(None) } else { self.from.read(file) }
     }
 
     /// The packages that a file lies in, the innermost first.
@@ -129,14 +159,33 @@ impl Project<'_> {
     /// The files that a module may need, if absolute imports start at these roots.
     fn needs(&self, file: &Path, text: &[u8], roots: &[&Path]) -> Result<Vec<PathBuf>> {
         static DATA: LazyLock<Regex> = LazyLock::new(|| {
-            regex(r#"["']([\w.-][\w./-]{0,200}\.(?:json|toml|ya?ml|txt|csv|ini|cfg))["']"#)
+            regex(&format!(r#"["']([\w.-][\w./-]{{0,200}}\.(?:{DATA_ENDINGS}))["']"#))
         });
+        static COMPUTED_DATA: LazyLock<Regex> = LazyLock::new(|| {
+            regex(&format!(r#"(?:["'}}*]|%[sd])([\w-]*\.(?:{DATA_ENDINGS}))["']"#))
+        });
+        static SEARCH_PATH: LazyLock<Regex> = LazyLock::new(|| regex(r"\bsys\.path\b"));
         static COMPUTED_IMPORT: LazyLock<Regex> =
             LazyLock::new(|| regex(r"\b(?:import_module|__import__)\("));
-        let mut files = imports(text, folder_of(file), roots);
+        let (sets_path, mut roots) = (SEARCH_PATH.is_match(text), Vec::from(roots));
+        let folders = match sets_path || COMPUTED_DATA.is_match(text) || DATA.is_match(text) {
+            true => self.folders_named(file, text),
+            false => IndexMap::new(),
+        };
+        roots.extend(folders.keys().filter(|_| sets_path).map(PathBuf::as_path));
+        let mut files = imports(text, folder_of(file), &roots);
         for found in DATA.captures_iter(text) {
-            let name = Path::new(str::from_utf8(&found[1])?);
-            files.extend([folder_of(file).join(name), name.into()].map(|path| tidy_path(&path)));
+            let name = str::from_utf8(&found[1])?;
+            files.extend(folders.keys().map(|folder| tidy_path(&folder.join(name))));
+        }
+        // A name that is put together may be that of any file with its ending.
+        for found in COMPUTED_DATA.captures_iter(text) {
+            let ending = str::from_utf8(&found[1])?;
+            let is_whole = !ending.starts_with('.') && matches!(found[0][0], b'"' | b'\'');
+            for (folder, names) in folders.iter().filter(|_| !is_whole) {
+                let fitting = names.iter().filter(|name| name.to_string_lossy().ends_with(ending));
+                files.extend(fitting.map(|name| folder.join(name)));
+            }
         }
         if COMPUTED_IMPORT.is_match(text)
             && let Some(top) = self.packages_above(file)?.last()
@@ -144,6 +193,31 @@ impl Project<'_> {
             self.add_package(top, &mut files)?;
         }
         Ok(files)
+    }
+
+    /// The folders around a module, and those below them that its strings name, each with its files.
+    fn folders_named(&self, file: &Path, text: &[u8]) -> IndexMap<PathBuf, Vec<PathBuf>> {
+        static STRING: LazyLock<Regex> = LazyLock::new(|| regex(r#"["']([\w./-]{1,200})"#));
+        let strings = STRING.captures_iter(text).map(|found| found.extract::<1>().1[0]);
+        let words = BTreeSet::from_iter(strings.flat_map(|text| text.split(|byte| *byte == b'/')));
+        let is_inside = file.components().all(|part| matches!(part, Component::Normal(_)));
+        let around = file.ancestors().skip(1).take(if is_inside { MOST_PARTS } else { 1 });
+        let mut waiting = VecDeque::from_iter(around.chain([Path::new("")]).map(PathBuf::from));
+        let mut folders = IndexMap::new();
+        while let Some(folder) = waiting.pop_front().filter(|_| folders.len() < MOST_FOLDERS) {
+            if folders.contains_key(&folder) || self.is_forbidden(&folder) {
+                continue;
+            }
+            // Nothing says that the module needs this folder, so it may be unreadable.
+            let files = self.from.nearby(&folder).unwrap_or_default();
+            let (own, deeper): (Vec<_>, Vec<_>) =
+                files.into_iter().partition(|file| file.iter().count() == 1);
+            let below = BTreeSet::from_iter(deeper.iter().filter_map(|file| file.iter().next()));
+            let named = below.into_iter().filter(|name| words.contains(name.as_encoded_bytes()));
+            waiting.extend(named.map(|name| folder.join(name)));
+            folders.insert(folder, own);
+        }
+        folders
     }
 
     fn add_package(&self, folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {

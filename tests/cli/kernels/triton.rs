@@ -156,3 +156,89 @@ if os.path.exists('/no/gpu'):
     project.edit("src/pk/ops/k.py", "if os.path.exists('/no/gpu'):", "def make(ALL):");
     project.run("build --arch sm_90a").exits(1).says("uses ALL of the function around it");
 }
+
+/// A project whose function `k` stores the constant `C`, which this code defines.
+fn storing(code: &str, files: &[(&str, &str)]) -> Option<Project> {
+    let kernel = format!(
+        "import json, os, pathlib, sys, triton, triton.language as tl\n{code}
+@triton.jit\ndef k(y):\n    tl.store(y, C)"
+    );
+    let manifest = "[kernel.k]\nsource = 'k.py'\ngrid = [1]
+        args = [{ name = 'y', type = 'i32', shape = [1], access = 'out' }]";
+    let all = [&[("k.py", &*kernel), ("graphrun.toml", manifest)], files].concat();
+    without_driver(Project::new(&all)).map(with_triton)
+}
+
+const SHOW: &str = "show k --arch sm_90a --asm";
+
+#[test]
+fn a_change_counts_under_whichever_name_it_is_made_and_host_code_is_still_not_run() {
+    let code = "import torch_is_missing as torch
+os.environ['FIRST'] = '1'
+os.environ['TRITON_INTERPRET'] = '1'
+import settings, patches
+settings.SECOND = 2
+settings.set_third(3)
+TABLE = {name: [0] for name in 'abcd'}
+def tweak(row): row[0] = 4
+tweak(TABLE['a'])
+for name, row in TABLE.items():
+    if name == 'b': row[0] = 5
+alias = TABLE['c']
+alias[0] = 6
+def register(function): TABLE['d'] = [function()]
+@register
+def seven(): return 7
+class Box: size = 0
+setattr(Box, 'size', 8)
+DIGITS = [*settings.all(), *(row[0] for row in TABLE.values()), Box.size, settings.LAST]
+if C := tl.constexpr(int(''.join(map(str, DIGITS)))): pass
+DEVICE = os.environ.get('DEVICE')
+torch.backends.tf32 = True
+row = torch.zeros(C, device=DEVICE.lower())
+row.zero_()
+for name in DIGITS: torch.print(name)";
+    let settings = "import os\nFIRST, SECOND, THIRD, LAST = int(os.getenv('FIRST', 0)), 0, 0, 0
+def set_third(value):\n    'A docstring.'\n    global THIRD\n    THIRD = value
+def all(): return FIRST, SECOND, THIRD";
+    let files = [("settings.py", settings), ("patches.py", "import settings\nsettings.LAST = 9")];
+    let Some(project) = storing(code, &files) else { return };
+    project.run(SHOW).exits(0).says("123456789");
+    project.edit("settings.py", "A docstring", "Another");
+    assert_eq!(project.run("build --arch sm_90a --json").exits(0).ran("build"), 0);
+}
+
+#[test]
+fn a_triton_function_finds_files_and_variables_whose_names_are_put_together() {
+    let code = "HERE = pathlib.Path(__file__).parent
+sys.path.insert(0, str(HERE / 'lib'))
+try: from local import ONE
+except ImportError: ONE = 0
+def read(path): return json.load(open(path)) if os.path.exists(path) else 0
+def setting(name): return int(os.environ.get(name, 0))
+CARD = 'a100'
+FILES = read(HERE / 'configs' / 'h100.json') + read(f'{CARD}.json')
+C = tl.constexpr(ONE + FILES + setting('THOUSANDS') + 50000 * ('THOUSANDS' in os.environ))";
+    let files = [("lib/local.py", "ONE = 1"), ("configs/h100.json", "20"), ("a100.json", "300")];
+    let Some(mut project) = storing(code, &files) else { return };
+    project.env.insert("THOUSANDS".into(), "4000".into());
+    project.run(SHOW).exits(0).says("54321");
+}
+
+#[test]
+fn a_triton_function_gets_truth_values_and_its_assertions_and_no_default_that_is_never_used() {
+    let Some(project) = storing("@triton.heuristics({'F': lambda args: True})", &[]) else {
+        return;
+    };
+    project.edit(
+        "k.py",
+        "(y):",
+        "(y, F: tl.constexpr = False):\n    tl.device_assert(tl.load(y) > 0)",
+    );
+    project.edit("k.py", "y, C)", "y, 2222 if F is True else 3333)");
+    project.run(SHOW).exits(2).says("`F` needs a parameter");
+    project.edit("graphrun.toml", "grid", "defines.F = true\ngrid");
+    assert!(!project.run(SHOW).exits(0).says("2222").stdout.contains("assertfail"));
+    project.edit("k.py", "@triton.jit", "@triton.jit(debug=True)");
+    project.run(SHOW).exits(0).says("assertfail");
+}

@@ -39,7 +39,7 @@ def span(start, size: tl.constexpr):
 )
 @triton.jit
 def k(x, out,  # a comment (with a bracket)
-      n, eps, BLOCK: tl.constexpr, EVEN: tl.constexpr = False):
+      n: tl.int64, eps, BLOCK: tl.constexpr, EVEN: tl.constexpr = False):
     \"\"\"Calls no k().\"\"\"
     row = x + tl.program_id(axis=1) * n
     at = row + span(0, BLOCK)
@@ -114,9 +114,9 @@ fn tritons_pointers_are_told_by_their_uses() {
     let (kernel, parameters, constants) = only(TRITON, None);
     assert_eq!(
         parameters,
-        ["x Buffer(In) ?", "out Buffer(Out) ?", "n Value i32 *", "eps Value f32"]
+        ["x Buffer(In) ?", "out Buffer(Out) ?", "n Value i64 *", "eps Value f32"]
     );
-    assert_eq!(constants, "BLOCK Number Some(256), EVEN Number Some(0)");
+    assert_eq!(constants, "BLOCK Number Some(256)");
     assert_eq!((&*kernel.name, kernel.axes), ("k", 2));
     for line_end in ["\r\n", "\r"] {
         assert_eq!(only(&TRITON.replace('\n', line_end), None).1, parameters);

@@ -126,6 +126,13 @@ fn parts(parameter: &str) -> [&str; 3] {
     [name, annotation, default].map(str::trim)
 }
 
+/// The type that an annotation such as `tl.int64` or `"fp32"` names.
+fn annotated(annotation: &str) -> Option<Element> {
+    let name = annotation.trim_matches(['"', '\'']).rsplit('.').next()?;
+    let short = [("uint", "u"), ("int", "i"), ("float", "f"), ("fp", "f")];
+    Element::named(&short.iter().fold(name.to_owned(), |name, (from, to)| name.replace(from, to)))
+}
+
 fn prototype(
     Function { decorators, name, parameters, body }: &Function,
     uses: &UsesByName,
@@ -138,8 +145,6 @@ fn prototype(
             let configured = CONFIGURED.captures_iter(decorators).find(|found| found[1] == *name);
             let value = match configured.as_ref().map_or(default, |found| &found[2]) {
                 "" => body.contains(&format!("arange(0, {name})")).then_some(RANGE),
-                "False" => Some(0),
-                "True" => Some(1),
                 number if let Ok(number) = number.parse() => Some(number),
                 // Any other default serves as it is.
                 _ => continue,
@@ -163,7 +168,10 @@ fn prototype(
                 Passed::Buffer(used.access()),
                 INDICES.is_match(&name.to_lowercase()).then_some(Element::I32),
             ),
-            false => (Passed::Value, Some(if is_real { Element::F32 } else { Element::I32 })),
+            false => {
+                let guessed = if is_real { Element::F32 } else { Element::I32 };
+                (Passed::Value, annotated(annotation).or(Some(guessed)))
+            }
         };
         let (name, kind) = (name.into(), element.map(Into::into));
         found.parameters.push(Formal { name, passed, kind, is_factor: used.multiplies });

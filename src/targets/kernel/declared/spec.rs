@@ -51,6 +51,15 @@ pub(super) fn macro_text(value: &Value) -> String {
     }
 }
 
+/// A value as the compiler of this source should see it. Triton tells a truth value from a number.
+fn define_text(source: &Source, value: &Value) -> String {
+    match value {
+        Value::Bool(true) if source.is_python() => "True".into(),
+        Value::Bool(false) if source.is_python() => "False".into(),
+        _ => macro_text(value),
+    }
+}
+
 impl BuildSpec {
     /// Returns the user's options and defines for one variant, and adds the conditional and
     /// computed defines to the scope.
@@ -90,7 +99,8 @@ impl BuildSpec {
     pub(super) fn add_to(&self, program: &mut Program, scope: &mut Scope) -> Result<()> {
         self.add_plain_defines(scope);
         let (options, defines) = self.resolve_defines(scope)?;
-        let defines = defines.iter().map(|(name, value)| (name.clone(), macro_text(value)));
+        let defines =
+            defines.iter().map(|(name, value)| (name.clone(), define_text(&program.source, value)));
         let added = Program::new(Arc::clone(&program.source), options, defines.collect());
         program.defines.retain(|(name, _)| added.defines.iter().all(|(other, _)| other != name));
         program.defines.extend(added.defines);
@@ -172,7 +182,7 @@ impl BuildSpec {
         let (options, mut defines) = self.resolve_defines(scope)?;
         defines
             .extend(last.clone().into_iter().filter(|(name, _)| !self.not_macros.contains(name)));
-        let defines = defines.into_iter().map(|(name, value)| (name, macro_text(&value)));
+        let defines = defines.into_iter().map(|(name, value)| (name, define_text(source, &value)));
         Ok(Program { language, ..Program::new(Arc::clone(source), options, defines.collect()) })
     }
 

@@ -27,7 +27,6 @@ def give_up(message: str) -> NoReturn:
     sys.exit(UNUSABLE)
 
 
-os.environ.pop("TRITON_INTERPRET", None)
 os.environ.update(
     TRITON_CACHE_DIR=os.path.join(os.environ["TMPDIR"], "cache"),
     TRITON_ALWAYS_COMPILE="1",
@@ -129,7 +128,7 @@ def source(function: Any, arguments: list[str], values: dict[str, Any]) -> Any:
             sys.exit(f"error: `{name}` is annotated as {declared}, but `args` gives {kind}")
         hint = "" if parameter.do_not_specialize else hint
         if parameter.is_constexpr:
-            if name not in values and not parameter.has_default:
+            if name not in values and (not parameter.has_default or parameter.default is ...):
                 sys.exit(f"error: the constant `{name}` needs a parameter or a define of its name")
             constants[name] = values.get(name, parameter.default)
         elif kind == "null" or (hint == "1" and not declared):
@@ -146,8 +145,10 @@ def compile_request() -> None:
     values = {name: literal(text) for name, text in request["defines"]}
     driver = Target(request["capability"])
     triton.runtime.driver.set_active(driver)
-    code, parameters = source(load(request["entry"]), request["arguments"], values)
+    function = load(request["entry"])
+    code, parameters = source(function, request["arguments"], values)
     options = {name: values[name] for name in OPTIONS if name in values}
+    options["debug"] = bool(function.debug or triton.knobs.runtime.debug)
     kernel = triton.compile(code, driver.target, options)
     facts, ptx = kernel.metadata, kernel.asm["ptx"]
     if facts.profile_scratch_size:
@@ -213,6 +214,8 @@ def main() -> None:
     warnings.filterwarnings("ignore", module=r"triton\.knobs")
     # Triton would hash all its libraries for a cache that is thrown away here.
     triton.runtime.cache.triton_key = lambda: triton.__version__
+    # The user's file may ask for the interpreter, which makes no machine code.
+    triton.knobs.runtime.interpret = False
     set_search_path()
     if not os.path.exists(".done"):
         sys.exit(answer())

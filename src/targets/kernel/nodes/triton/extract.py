@@ -1,7 +1,7 @@
 """Writes `.bare/.kernel.py`, which has only one Triton function and what it uses, without comments.
 
 The rest of the user's file is never run, and an edit to it compiles nothing. The modules that the
-file may import go from `.modules` to `.bare` too, and lose their comments.
+file may import go from `.modules` to `.bare` too, and lose their comments and docstrings.
 """
 
 import ast
@@ -9,68 +9,7 @@ import contextlib
 import sys
 from pathlib import Path
 
-BLOCKS = (ast.If, ast.Try, ast.For, ast.While, ast.With)
-# Any other method may change its object.
-READERS = ("get", "keys", "values", "items", "index", "copy", "format", "warmup", "run")
-
-
-def defined_by(statement: ast.stmt) -> set[str]:
-    if isinstance(statement, (ast.FunctionDef, ast.ClassDef)):
-        return {statement.name}
-    if isinstance(statement, (ast.Import, ast.ImportFrom)):
-        return {(alias.asname or alias.name).split(".")[0] for alias in statement.names}
-    if isinstance(statement, BLOCKS):
-        inner = (part for part in ast.walk(statement) if isinstance(part, ast.stmt))
-        is_script = isinstance(statement, ast.If) and "__name__" in used_by(statement.test)
-        simple = (part for part in inner if not isinstance(part, BLOCKS))
-        return set() if is_script else {name for part in simple for name in defined_by(part)}
-    names = (part for part in ast.walk(statement) if isinstance(part, ast.Name))
-    is_assignment = isinstance(statement, (ast.Assign, ast.AnnAssign, ast.AugAssign))
-    return {name.id for name in names if is_assignment and isinstance(name.ctx, ast.Store)}
-
-
-def changed_by(statement: ast.stmt) -> set[str]:
-    """The names whose values a statement may change in place, as in `a[0] = 1` or `a.update(b)`."""
-    if isinstance(statement, (ast.FunctionDef, ast.ClassDef)) or "__name__" in used_by(statement):
-        return set()
-    changed = set()
-    for part in ast.walk(statement):
-        is_store = isinstance(getattr(part, "ctx", None), (ast.Store, ast.Del))
-        called = part.func if isinstance(part, ast.Call) else None
-        is_change = isinstance(called, ast.Attribute) and called.attr not in READERS
-        inner = called if is_change else part if is_store else None
-        while isinstance(inner, (ast.Attribute, ast.Subscript)):
-            inner = inner.value
-            changed.update([inner.id] if isinstance(inner, ast.Name) else [])
-    return changed
-
-
-def used_by(code: ast.AST) -> set[str]:
-    """The global names that some code reads."""
-    names = [part for part in ast.walk(code) if isinstance(part, ast.Name)]
-    used = {name.id for name in names}
-    if isinstance(code, ast.FunctionDef):
-        used -= {name.id for name in names if isinstance(name.ctx, ast.Store)}
-        used -= {part.arg for part in ast.walk(code.args) if isinstance(part, ast.arg)}
-        # A default or an annotation is read outside the function.
-        used |= used_by(code.args)
-    return used
-
-
-def effects(module: ast.Module) -> dict[str, set[str]]:
-    """For each function, the global names that a call of it may change."""
-    functions = [part for part in module.body if isinstance(part, ast.FunctionDef)]
-    changed = {function.name: set[str]() for function in functions}
-    for function in functions:
-        for part in ast.walk(function):
-            changed[function.name].update(part.names if isinstance(part, ast.Global) else [])
-        changed[function.name] |= set().union(*map(changed_by, function.body)) & used_by(function)
-    # Each pass follows the calls one level deeper.
-    uses = {function.name: used_by(function) & changed.keys() for function in functions}
-    while more := [(a, b) for a in uses for b in uses[a] if changed[b] - changed[a]]:
-        for caller, called in more:
-            changed[caller] |= changed[called]
-    return changed
+from needs import File, defined_by, used_by
 
 
 def lifted(body: list[ast.stmt], function: ast.stmt, given: set[str]) -> list[ast.stmt]:
@@ -93,6 +32,45 @@ def is_block(parts: list[object]) -> bool:
     return all(isinstance(part, ast.stmt) for part in parts)
 
 
+def drop_tuners(function: ast.FunctionDef) -> None:
+    """The manifest takes the place of Triton's own tuner and heuristics. A default of a constant that
+    those set would never have been compiled, so it becomes `...`, which stands for none."""
+    for one in list(function.decorator_list):
+        if ast.unparse(getattr(one, "func", one)).endswith(("autotune", "heuristics")):
+            function.decorator_list.remove(one)
+            tables = (part for part in ast.walk(one) if isinstance(part, ast.Dict))
+            names = {getattr(key, "value", None) for table in tables for key in table.keys}
+            for at in range(-len(function.args.defaults), 0):
+                if [*function.args.posonlyargs, *function.args.args][at].arg in names:
+                    function.args.defaults[at] = ast.Constant(...)
+
+
+def bare_text(module: ast.Module) -> bytes:
+    for part in ast.walk(module):
+        if isinstance(part, (ast.Module, ast.FunctionDef, ast.ClassDef)) and ast.get_docstring(
+            part
+        ):
+            is_needless = isinstance(part, ast.FunctionDef) and len(part.body) > 1
+            part.body[:1] = [] if is_needless else [ast.Expr(ast.Constant(""))]
+    return ast.unparse(module).encode()
+
+
+def copy_modules(files: list[Path], project: set[str]) -> set[str]:
+    """Returns the names of the modules that change others when they are imported."""
+    meddlers = set()
+    for file in files:
+        text = file.read_bytes()
+        # A module that is never imported need not be valid.
+        with contextlib.suppress(SyntaxError, ValueError):
+            if file.suffix == ".py":
+                module = ast.parse(text)
+                text = bare_text(module)
+                if File(module, project).changes_others():
+                    meddlers.add(file.parent.name if file.stem == "__init__" else file.stem)
+        write(file.relative_to(".modules"), text)
+    return meddlers
+
+
 def main(path: str, entry: str) -> None:
     module = ast.parse(Path(".source.py").read_bytes(), path)
     functions = [part for part in ast.walk(module) if isinstance(part, ast.FunctionDef)]
@@ -106,45 +84,16 @@ def main(path: str, entry: str) -> None:
         others = ", ".join(function.name for function in functions) or "none"
         sys.exit(f"{path} has no function `{entry}` (it has: {others}); set `entry`")
     for function in functions:
-        # The manifest takes the place of Triton's own tuner.
-        names = [ast.unparse(getattr(one, "func", one)) for one in function.decorator_list]
-        pairs = zip(function.decorator_list, names)
-        function.decorator_list = [
-            one for one, name in pairs if not name.endswith(("autotune", "heuristics"))
-        ]
-        if ast.get_docstring(function) and len(function.body) > 1:
-            del function.body[0]
-    needed, kept = {entry, "*", "annotations"}, list[ast.stmt]()
-    assignments = (part for part in module.body if isinstance(part, (ast.Assign, ast.AnnAssign)))
-    variables = set[str]().union(*map(defined_by, assignments))
-    changed = effects(module)
-    variables.update(*(part.names for part in ast.walk(module) if isinstance(part, ast.Global)))
-
-    def given_by(part: ast.stmt) -> set[str]:
-        is_run = not isinstance(part, (ast.FunctionDef, ast.ClassDef))
-        called = (
-            used_by(part) & changed.keys() if is_run and "__name__" not in used_by(part) else []
-        )
-        return defined_by(part) | (
-            changed_by(part).union(*map(changed.__getitem__, called)) & variables
-        )
-
-    gives = {part: given_by(part) for part in module.body}
-    while more := [part for part in module.body if part not in kept and gives[part] & needed]:
-        kept += more
-        needed.update(*map(used_by, more))
-    if unknown := ", ".join(sorted(given & needed)):
+        drop_tuners(function)
+    files = list(filter(Path.is_file, Path(".modules").rglob("*")))
+    sources = (file.with_suffix("") for file in files if file.suffix == ".py")
+    project = {name for source in sources for name in source.parts}
+    module.body = File(module, project).needed_by(entry, copy_modules(files, project))
+    if unknown := ", ".join(sorted(given & set[str]().union(*map(used_by, module.body)))):
         sys.exit(
             f"{path}: `{entry}` uses {unknown} of the function around it; make that a constexpr"
         )
-    module.body = [part for part in module.body if part in kept]
-    write(Path(".kernel.py"), ast.unparse(module).encode())
-    for file in filter(Path.is_file, Path(".modules").rglob("*")):
-        text = file.read_bytes()
-        # A module that is never imported need not be valid.
-        with contextlib.suppress(SyntaxError, ValueError):
-            text = ast.unparse(ast.parse(text)).encode() if file.suffix == ".py" else text
-        write(file.relative_to(".modules"), text)
+    write(Path(".kernel.py"), bare_text(module))
 
 
 def write(path: Path, text: bytes) -> None:

@@ -19,8 +19,6 @@ use crate::recipe::Context;
 
 const PYTHON: &str = "python3";
 const KERNEL: &str = ".kernel.py";
-/// The variables by which Triton's users change its code.
-const SETTINGS: [&str; 3] = ["TRITON_F32_DEFAULT", "TRITON_DEFAULT_FP_FUSION", "TRITON_PTXAS_PATH"];
 /// The status with which `compile.py` blames the installation.
 const UNUSABLE: i32 = 3;
 
@@ -56,7 +54,7 @@ pub fn build(
         &[&kernel],
         tree,
     )?;
-    for name in variables.iter().map(String::as_str).chain(SETTINGS) {
+    for name in &variables {
         action.inherit_variable(&cx.files, name)?;
     }
     // A module counts only through the trace, so one that the function does not need can change.
@@ -89,6 +87,7 @@ pub fn build(
 fn extract(cx: &Context, program: &Program) -> Result<(Digest, Result<Modules, String>)> {
     let (mut tree, (path, entry)) =
         (Tree::default(), (&program.source.files()[0].0, &program.entries[0]));
+    tree.add_bytes("needs.py".into(), include_bytes!("needs.py").into(), false);
     tree.add_bytes(".source.py".into(), program.source.python_text().into(), false);
     for (path, text) in program.source.python_files() {
         tree.add_bytes(format!(".modules/{path}"), text.into(), false);
