@@ -207,7 +207,13 @@ impl Device {
 
     /// Stands for every CUDA card of an architecture that has this compiler. Nothing can be launched
     /// on it, and its limits are those of the architecture's largest card.
-    pub(crate) fn of_architecture(compute_capability: u32, platform: String) -> Self {
+    pub(crate) fn of_architecture(
+        compute_capability: u32,
+        platform: String,
+        mut driver_settings: Vec<String>,
+    ) -> Self {
+        // NVRTC reads none of the driver's settings, and this one is the way to make it compile again.
+        driver_settings.retain(|setting| setting.starts_with("CUDA_REVISION="));
         let (compute_units, shared_kib) = match compute_capability {
             ..75 => (80, 96),
             75 => (72, 64),
@@ -218,6 +224,7 @@ impl Device {
         Self {
             name: format!("{ANY_CARD}{compute_capability}"),
             platform,
+            driver_settings,
             compute_capability,
             compute_units,
             local_memory: shared_kib << 10,
@@ -231,8 +238,13 @@ impl Device {
 
     /// For a CUDA card, the stand-in for its architecture, whose builds are good for it too.
     pub fn architecture(&self) -> Option<Self> {
-        (self.language == Language::Cuda)
-            .then(|| Self::of_architecture(self.compute_capability, self.platform.clone()))
+        (self.language == Language::Cuda).then(|| {
+            Self::of_architecture(
+                self.compute_capability,
+                self.platform.clone(),
+                self.driver_settings.clone(),
+            )
+        })
     }
 
     pub(crate) fn is_architecture(&self) -> bool {

@@ -62,9 +62,13 @@ fn a_machine_without_a_driver_compiles_for_one_with_a_card() {
     assert_eq!(card.run("build --pack all.pack --json").exits(0).ran("build"), 0);
 
     // The same holds through the store.
-    let Some(both) = cuda_demo().on_stand_in() else { return };
+    let Some(mut both) = cuda_demo().on_stand_in() else { return };
     assert!(both.run("build --arch sm_90 --json").exits(0).ran("build") > 0);
     assert_eq!(both.run("build --json").exits(0).ran("build"), 0);
+    for (revision, command) in [("2", "build --json"), ("3", "build --arch sm_90 --json")] {
+        both.env.insert("CUDA_REVISION".into(), revision.into());
+        assert!(both.run(command).exits(0).ran("build") > 0, "{command}");
+    }
 }
 
 #[test]
@@ -87,6 +91,20 @@ fn a_file_with_host_code_goes_to_nvcc() {
     build(1).says("scale.cu(9)");
     project.edit("graphrun.toml", "macros =", "compiler = 'nvrtc'\nmacros =");
     build(1).says("cannot open source file");
+}
+
+#[test]
+fn nvcc_gets_its_own_options_and_variables() {
+    let manifest = "[kernel.k]\nsource = 'k.cu'\ngrid = [1]\nlocal = [1]
+        options = ['--expt-relaxed-constexpr', '-DA=max(2200,3)']
+        args = [{ name = 'y', type = 'i32', shape = [1], access = 'out' }]";
+    let files =
+        [("graphrun.toml", manifest), ("k.cu", "__global__ void k(int *y) { *y = A + B; }")];
+    let Some(mut project) = without_driver(Project::new(&files)) else { return };
+    for (flags, sum) in [("-DB=11", " 2211;"), ("-DB=22", " 2222;")] {
+        project.env.insert("NVCC_APPEND_FLAGS".into(), flags.into());
+        project.run("show k --arch sm_90a --asm").exits(0).says(sum);
+    }
 }
 
 #[test]

@@ -45,7 +45,9 @@ fn platform((toolkit, nvrtc): &(Toolkit, Nvrtc), compute_capability: u32) -> Res
 pub(crate) fn for_architecture(compute_capability: u32) -> Result<(Device, (Toolkit, Nvrtc))> {
     const NEWEST_RELEASE: u32 = 13;
     let found = Toolkit::find(NEWEST_RELEASE, compute_capability)?;
-    Ok((Device::of_architecture(compute_capability, platform(&found, compute_capability)?), found))
+    let platform = platform(&found, compute_capability)?;
+    let settings = variables::driver_settings(&platform);
+    Ok((Device::of_architecture(compute_capability, platform, settings), found))
 }
 
 /// The toolkit that a device was listed with.

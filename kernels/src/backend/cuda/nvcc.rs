@@ -36,6 +36,9 @@ impl NvccRun {
     /// The files that a run writes: the machine code and the PTX.
     pub const OUTPUTS: [&str; 2] = ["program.cubin", "program.ptx"];
 
+    /// The environment variables that nvcc takes options from.
+    pub const VARIABLES: [&str; 3] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"];
+
     /// The files that may be nvcc, the likeliest first.
     pub fn candidates() -> impl Iterator<Item = PathBuf> {
         toolkit::library_folders_everywhere()
@@ -48,7 +51,9 @@ impl NvccRun {
             && !program.options.iter().any(|word| word == USE_NVRTC);
         is_free
             && fault.status == Status::Compile
-            && ["open source file", "in JIT mode"].iter().any(|words| fault.log.contains(words))
+            && ["open source file", "in JIT mode", "unrecognized option"]
+                .iter()
+                .any(|words| fault.log.contains(words))
     }
 
     /// Plans the compilation of a program's device code.
@@ -79,7 +84,12 @@ impl NvccRun {
             MAIN,
         ]
         .map(String::from);
-        let users = program.options.iter().filter(|word| *word != USE_NVCC).cloned();
+        let users = program.options.iter().filter(|word| *word != USE_NVCC);
+        // nvcc would take a comma for the start of another define.
+        let users =
+            users.map(
+                |word| if word.starts_with("-D") { word.replace(',', r"\,") } else { word.clone() },
+            );
         let arguments = with_architecture(
             own.into_iter().chain(users).collect(),
             &architecture(device.compute_capability),

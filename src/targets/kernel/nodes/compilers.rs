@@ -93,7 +93,7 @@ impl Wanted<'_> {
         match (Build { cx, node, program, device }).demand(lease, unless_for_nvcc) {
             Ok((mut outcome, reused)) if wants_nvcc(&outcome) => {
                 let hint = format!(
-                    "\nhost code, the host's headers and CUB need nvcc's toolkit: {}",
+                    "\nhost code, the host's headers, CUB and nvcc's options need nvcc's toolkit: {}",
                     nvcc::HOW_TO_INSTALL
                 );
                 outcome.0.as_mut().err().into_iter().for_each(|fault| fault.log += &hint);

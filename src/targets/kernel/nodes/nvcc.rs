@@ -42,6 +42,9 @@ pub fn build(
     let words = [name_to_text(nvcc)].into_iter().chain(arguments).collect();
     let mut action =
         Action::new(&cx.files, Key::new(Kind::Build, "nvcc 1"), words, Default::default(), tree)?;
+    for variable in NvccRun::VARIABLES {
+        action.inherit_variable(&cx.files, variable)?;
+    }
     action.name = name.into();
     (action.counts_unread_files, action.limit) = (true, Some(limit.seconds));
     action.demand(cx, |runs| {
