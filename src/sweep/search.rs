@@ -32,8 +32,8 @@ enum SearchLimit<'a> {
     Trials { ahead: bool },
     /// The search repeats one under a budget in seconds, which has given these points up.
     AsBefore(&'a [u64]),
-    /// A budget in seconds, which has been running since this instant, the points that it has given up,
-    /// and the variants that earlier problems have.
+    /// A budget in seconds, which has been running since this instant. It comes with the points that
+    /// it has given up, and with the variants that were too slow for earlier problems.
     Time(&'a mut TimeBudget, Instant, &'a mut Vec<u64>, &'a [Values]),
 }
 

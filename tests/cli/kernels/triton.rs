@@ -226,6 +226,20 @@ C = tl.constexpr(ONE + FILES + setting('THOUSANDS') + 50000 * ('THOUSANDS' in os
 }
 
 #[test]
+fn a_setting_of_tritons_compiles_again() {
+    let Some(mut project) = storing("C = tl.constexpr(1)", &[]) else { return };
+    let builds =
+        |project: &Project| project.run("build --arch sm_90a --json").exits(0).ran("build");
+    assert_eq!([builds(&project), builds(&project)], [1, 0]);
+    for (name, value) in
+        [("TRITON_DEBUG", "1"), ("PTXAS_OPTIONS", "-O0"), ("DISABLE_PTXAS_OPT", "1")]
+    {
+        project.env.insert(name.into(), value.into());
+        assert_eq!(builds(&project), 1, "{name}");
+    }
+}
+
+#[test]
 fn a_triton_function_gets_truth_values_and_its_assertions_and_no_default_that_is_never_used() {
     let Some(project) = storing("@triton.heuristics({'F': lambda args: True})", &[]) else {
         return;

@@ -101,7 +101,8 @@ impl KernelRunner<'_> {
         // An overflow leaves NaN, an infinity, or a zero in place of a small quotient.
         let is_giant = results.worst_error.is_some_and(|error| error > f64::from(i32::MAX));
         let may_be_overflow = draw.may_overflow() && !(has_finite_errors && is_giant);
-        // Any of several equal numbers' positions may be right, even among zeros, which no nudge parts.
+        // An integer output may be a position among equal numbers, any of which is right. Nudges
+        // cannot show that for zeros, since they leave those alone.
         let may_be_position = |name: &str| {
             work.buffer(name)
                 .is_none_or(|buffer| !buffer.element.as_number().is_some_and(Element::is_float))

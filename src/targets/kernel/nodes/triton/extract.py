@@ -57,7 +57,7 @@ def bare_text(module: ast.Module) -> bytes:
 
 def copy_modules(files: list[Path], project: set[str]) -> set[str]:
     """Returns the names of the modules that change others when they are imported."""
-    meddlers = set()
+    with_side_effects = set()
     for file in files:
         text = file.read_bytes()
         # A module that is never imported need not be valid.
@@ -66,9 +66,11 @@ def copy_modules(files: list[Path], project: set[str]) -> set[str]:
                 module = ast.parse(text)
                 text = bare_text(module)
                 if File(module, project).changes_others():
-                    meddlers.add(file.parent.name if file.stem == "__init__" else file.stem)
+                    with_side_effects.add(
+                        file.parent.name if file.stem == "__init__" else file.stem
+                    )
         write(file.relative_to(".modules"), text)
-    return meddlers
+    return with_side_effects
 
 
 def main(path: str, entry: str) -> None:

@@ -13,6 +13,7 @@ from itertools import chain
 
 # This stands for the environment, Triton's knobs and `sys.path`, which every function needs.
 SETTINGS = "<settings>"
+# This finds code that touches one of Triton's own settings.
 FOR_TRITON = re.compile(r"\[.TRITON_|setdefault\(.TRITON_|\bknobs\b")
 DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
@@ -203,13 +204,13 @@ class File:
         code = (part for part in self.body if not isinstance(part, DEFINITIONS))
         return any(self.changed_by_running(part, "") & outside for part in code)
 
-    def needed_by(self, entry: str, meddlers: set[str]) -> list[ast.stmt]:
-        """`meddlers` are the project's modules that change others."""
+    def needed_by(self, entry: str, with_side_effects: set[str]) -> list[ast.stmt]:
+        """`with_side_effects` are the project's modules that change others."""
         last = max(at for at, part in enumerate(self.body) if entry in defined_by(part))
         gives = {}
         for at, part in enumerate(self.body):
             gives[part] = defined_by(part)
-            if any(self.origins.get(name, set()) & meddlers for name in gives[part]):
+            if any(self.origins.get(name, set()) & with_side_effects for name in gives[part]):
                 gives[part] |= {SETTINGS}
             gives[part] |= self.changed_by_running(part, entry)
             gives[part] |= self.changed_by_import(part) if at < last else set()
